@@ -1,0 +1,115 @@
+import { CHANNELS, type Channel } from "./message.ts";
+import type { Damage, Header } from "./output.ts";
+
+/** The text that follows one marker of a header. The role part follows `<|start|>`, or stands where that is due. */
+export interface HeaderPart {
+  readonly kind: "role" | "channel" | "constrain";
+  text: string;
+}
+
+export interface HeaderReading {
+  readonly header: Header;
+  /** Text at the end of the last part that is no header: a body that began without its marker. */
+  readonly body: string;
+  readonly damage: readonly Damage[];
+}
+
+const NAME: string = String.raw`[\w-]+(?:[./][\w-]+)*`;
+const RECIPIENT: RegExp = new RegExp(String.raw`^\s*to ?= ?(${NAME})?`);
+const TOOL_NAME: string = String.raw`python|(?:functions|browser)\.${NAME}`;
+const BARE_RECIPIENT: RegExp = new RegExp(String.raw`^\s*(${TOOL_NAME})(?=(?:\s+(?:json|code))?\s*$)`);
+const OTHER_AUTHOR: RegExp = new RegExp(String.raw`^(system|developer|user|${TOOL_NAME}|${NAME}(?= to=))(?= to=|\s*$)`);
+const ASSISTANT: RegExp = /^(?:\s*assistant(?![a-z])|\s*assistant(?=assistant|analysis|commentary|final|to=))+/;
+const KNOWN_CHANNEL: RegExp = /^\s*(analysis|commentary|final)/;
+const TYPE_WORD: RegExp = /^\s*(json|code)(?=\s*$|\s*[{[]|\s+to=|\n)/;
+const MEANINGFUL: RegExp = /[\p{L}\p{N}\p{S}{[]/u;
+
+/**
+ * Reads a header, well-formed or not. `opener` says what came before it, and `marked` whether `<|message|>` closed it.
+ * Whatever is recognised is taken from the front of each part, so that the rest can be kept as the body.
+ */
+export function readHeader(
+  parts: readonly HeaderPart[],
+  opener: "role" | "start" | "nothing",
+  marked: boolean,
+): HeaderReading {
+  const damage = new Set<Damage>(opener === "nothing" ? ["missing_start"] : []);
+  const channels: Channel[] = [];
+  let author = "assistant";
+  let recipient: string | undefined;
+  let contentType: string | undefined;
+  let rest = "";
+
+  const take = (pattern: RegExp): string | undefined => {
+    const match = pattern.exec(rest);
+    if (match === null) return undefined;
+    rest = rest.slice(match[0].length);
+    return match[1] ?? "";
+  };
+
+  const takeRole = (): void => {
+    const roles = ASSISTANT.exec(rest)?.[0];
+    take(ASSISTANT);
+    if (roles !== undefined && (opener === "role" || roles !== "assistant")) damage.add("stray_header_text");
+    if (roles !== undefined || opener !== "start") return;
+    const other = take(OTHER_AUTHOR);
+    if (other === undefined) damage.add("missing_role");
+    else author = other;
+  };
+
+  const takeChannel = (): void => {
+    const word = /^\s*(?!to ?=)(\S*)/.exec(rest)?.[1] ?? "";
+    const known = KNOWN_CHANNEL.exec(rest)?.[1];
+    // With a marker the whole word was meant as the name; without one, its tail is the start of the body.
+    if (known !== undefined && (word === known || !marked || word.startsWith(`${known}to=`))) {
+      channels.push(take(KNOWN_CHANNEL) as Channel);
+      return;
+    }
+    damage.add("garbled_channel");
+    const nearest = CHANNELS.find((name) => (marked ? word.toLowerCase() : word).startsWith(name.slice(0, 4)));
+    if (word === "" || BARE_RECIPIENT.test(rest) || (nearest === undefined && !marked)) return;
+    take(/^\s*\S+/);
+    // An unknown channel is shown, but not as the answer.
+    channels.push(nearest ?? "commentary");
+  };
+
+  const takeAddressing = (): void => {
+    for (let before = ""; before !== rest; ) {
+      before = rest;
+      const named = take(RECIPIENT);
+      const bare = named === undefined && marked && recipient === undefined ? take(BARE_RECIPIENT) : undefined;
+      if (named === "" || bare !== undefined || (named && recipient)) damage.add("garbled_recipient");
+      recipient ??= named || bare;
+      if (marked || recipient !== undefined) contentType ??= take(TYPE_WORD);
+    }
+  };
+
+  for (const part of parts) {
+    if (rest.trim() !== "") damage.add("stray_header_text");
+    rest = part.text;
+    if (part.kind === "role") takeRole();
+    // A channel's name straight after the role has only lost its marker.
+    if (part.kind === "role" && /^\s*(?:analysis|commentary|final)(?:\s*$|\s+to=)/.test(rest)) {
+      damage.add("garbled_channel");
+      takeChannel();
+    }
+    if (part.kind === "channel") takeChannel();
+    if (part.kind === "constrain") contentType = take(/^\s*(?!to=)([a-z][a-z/_-]*)/) ?? contentType;
+    takeAddressing();
+  }
+
+  if (recipient === "all" || recipient === "user") recipient = undefined;
+  if (channels.length > 1) damage.add("repeated_channel");
+  if (channels.length === 0 && author === "assistant") damage.add("missing_channel");
+  // A call keeps the channel it began on; text goes where it was last addressed, so that no answer hides in analysis.
+  const channel = recipient === undefined ? (channels.at(-1) ?? "final") : (channels[0] ?? "commentary");
+
+  const isBody = marked && recipient !== undefined ? /^\s*[{[]/.test(rest) : MEANINGFUL.test(rest);
+  if (isBody) damage.add("missing_message_marker");
+  else if (rest.trim() !== "") damage.add("stray_header_text");
+  return {
+    header: { author, channel, recipient, contentType },
+    body: isBody ? rest.trimStart() : "",
+    damage: [...damage],
+  };
+}

@@ -1,0 +1,58 @@
+export const CHANNELS = ["analysis", "commentary", "final"] as const;
+export type Channel = (typeof CHANNELS)[number];
+
+export type ReasoningEffort = "low" | "medium" | "high";
+export type BuiltinTool = "browser" | "python";
+
+export type Json = null | boolean | number | string | readonly Json[] | JsonObject;
+export type JsonObject = { readonly [key: string]: Json };
+
+export const isJsonObject = (value: unknown): value is JsonObject =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+export interface FunctionTool {
+  readonly name: string;
+  readonly description?: string;
+  /** A JSON Schema. */
+  readonly parameters?: JsonObject;
+}
+
+export interface Namespace {
+  readonly name: string;
+  readonly description?: string;
+  readonly tools: readonly FunctionTool[];
+}
+
+export interface ResponseFormat {
+  readonly name: string;
+  readonly description?: string;
+  readonly schema: JsonObject;
+}
+
+export interface SystemContent {
+  readonly identity?: string;
+  readonly knowledgeCutoff?: string;
+  readonly date?: string;
+  readonly effort?: ReasoningEffort;
+  readonly builtins?: readonly BuiltinTool[];
+  readonly channels?: readonly Channel[];
+}
+
+export interface DeveloperContent {
+  readonly instructions?: string;
+  readonly functions?: readonly FunctionTool[];
+  readonly responseFormat?: ResponseFormat;
+}
+
+export interface TextMessage {
+  readonly kind: "text";
+  /** `user`, `assistant`, or the name of the tool that answers. */
+  readonly author: string;
+  readonly recipient?: string;
+  readonly channel?: Channel;
+  readonly contentType?: { readonly name: string; readonly constrained: boolean };
+  readonly text: string;
+}
+
+export type Message =
+  ({ readonly kind: "system" } & SystemContent) | ({ readonly kind: "developer" } & DeveloperContent) | TextMessage;

@@ -1,0 +1,163 @@
+import { TextDecoder } from "node:util";
+import { type HeaderPart, type HeaderReading, readHeader } from "./header.ts";
+import type { Channel } from "./message.ts";
+import { type Damage, emptySplit, type Header, type OutputEvent, type OutputSplit } from "./output.ts";
+import { CONTROLS, type Control, type Encoding } from "./tokens.ts";
+
+interface InHeader {
+  readonly in: "header";
+  readonly opener: "role" | "start" | "nothing";
+  readonly parts: [HeaderPart, ...HeaderPart[]];
+  /** For each ordinary token of the last part, the offset in that part of the last character it contributes to. */
+  tokenOffsets: number[];
+}
+
+type State = InHeader | { readonly in: "body"; readonly header: Header };
+
+/** How a message came to its end. `overrun` is the start of the next one, and `cut` the end of the output. */
+type Ending = "end" | "return" | "call" | "overrun" | "cut";
+
+const newHeader = (opener: InHeader["opener"]): InHeader => ({
+  in: "header",
+  opener,
+  parts: [{ kind: "role", text: "" }],
+  tokenOffsets: [],
+});
+
+/**
+ * Turns generated ids into messages, one id at a time, so that chunking cannot matter. It never throws:
+ * damage is repaired and reported. `split` always sums to the number of ids pushed.
+ */
+export class HarmonyParser {
+  readonly split: OutputSplit = emptySplit();
+  readonly #encoding: Encoding;
+  readonly #controls: ReadonlyMap<number, Control>;
+  readonly #decoder: TextDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  #state: State;
+  #events: OutputEvent[] = [];
+
+  /** `after` is where the prompt ended: at the assistant's role, between messages, or inside a body on a channel. */
+  constructor(encoding: Encoding, after: "role" | "nothing" | Channel = "role") {
+    this.#encoding = encoding;
+    this.#controls = new Map(CONTROLS.map((control) => [encoding.controlIds[control], control]));
+    this.#state = newHeader(after === "role" ? "role" : "nothing");
+    if (after !== "role" && after !== "nothing") this.#openBody({ author: "assistant", channel: after });
+  }
+
+  push(id: number): OutputEvent[] {
+    const bytes = this.#encoding.bytesOf(id);
+    if (bytes === undefined) this.#onControl(this.#controls.get(id));
+    else this.#onText(this.#decoder.decode(bytes, { stream: true }));
+    return this.#events.splice(0);
+  }
+
+  /** Closes whatever is open. `natural` says that the model chose to stop, though not by a Harmony terminator. */
+  finish(natural: boolean = false): OutputEvent[] {
+    this.#write(this.#decoder.decode());
+    this.#close(natural ? "overrun" : "cut");
+    return this.#events.splice(0);
+  }
+
+  #onText(text: string): void {
+    const state = this.#state;
+    this.split[state.in === "body" ? state.header.channel : "framing"] += 1;
+    this.#write(text);
+    // A token that holds only the first bytes of a character belongs to that character, which is still to come.
+    if (state.in === "header") state.tokenOffsets.push(lastPart(state).text.length - (text === "" ? 0 : 1));
+  }
+
+  #write(text: string): void {
+    if (this.#state.in === "header") lastPart(this.#state).text += text;
+    else if (text !== "") this.#events.push({ type: "text", delta: text });
+  }
+
+  #onControl(control: Control | undefined): void {
+    this.split.framing += 1;
+    const state = this.#state;
+    if (control === undefined || (state.in === "body" && (control === "message" || control === "constrain"))) {
+      this.#repair("stray_token");
+      return;
+    }
+    this.#write(this.#decoder.decode());
+    if (control === "start") {
+      this.#close("overrun");
+      this.#state = newHeader("start");
+    } else if (control === "channel" || control === "constrain") {
+      if (state.in === "body" || read(state, false).body !== "") this.#interruptBody(control);
+      this.#addPart(control);
+    } else if (control === "message") {
+      if (state.in === "header") this.#leaveHeader(state, read(state, true));
+    } else {
+      this.#close(control);
+    }
+  }
+
+  /** A header marker after what looks like a body: either that message lost its terminator, or it was junk. */
+  #interruptBody(control: "channel" | "constrain"): void {
+    const state = this.#state;
+    if (state.in === "header") {
+      const { header, body } = read(state, true);
+      if (body === "" || (header.recipient !== undefined && control === "constrain")) return;
+    }
+    this.#close("overrun");
+  }
+
+  #addPart(kind: HeaderPart["kind"]): void {
+    if (this.#state.in !== "header") return;
+    this.#state.parts.push({ kind, text: "" });
+    this.#state.tokenOffsets = [];
+  }
+
+  #leaveHeader(state: InHeader, { header, body, damage }: HeaderReading): void {
+    for (const kind of damage) this.#repair(kind);
+    this.#openBody(header);
+    if (body === "") return;
+    const bodyOffset = lastPart(state).text.length - body.length;
+    const bodyTokens = state.tokenOffsets.filter((offset) => offset >= bodyOffset).length;
+    this.split.framing -= bodyTokens;
+    this.split[header.channel] += bodyTokens;
+    this.#write(body);
+  }
+
+  #openBody(header: Header): void {
+    this.#state = { in: "body", header };
+    this.#events.push({ type: "messageStart", header });
+  }
+
+  #close(ending: Ending): void {
+    if (this.#state.in === "header") this.#salvage(this.#state, ending);
+    if (this.#state.in === "body") {
+      const { author, recipient } = this.#state.header;
+      const isCall = author === "assistant" && recipient !== undefined;
+      if (ending === "overrun") this.#repair("missing_terminator");
+      else if (ending !== "cut" && isCall !== (ending === "call")) this.#repair("wrong_terminator");
+      this.#events.push({ type: "messageEnd", complete: ending !== "cut" });
+    }
+    this.#state = newHeader("nothing");
+  }
+
+  /** A header that never reached `<|message|>` may still hold a body, or a call that needs none. */
+  #salvage(state: InHeader, ending: Ending): void {
+    const reading = read(state, false);
+    const isUntouched = state.parts.length === 1 && state.parts[0].text.trim() === "";
+    if (ending === "cut") {
+      if (reading.body !== "" && !isHeaderFragment(reading.body)) this.#leaveHeader(state, reading);
+    } else if (reading.body !== "" || (reading.header.recipient !== undefined && ending === "call")) {
+      this.#leaveHeader(state, reading);
+    } else if (!(isUntouched && state.opener === "nothing" && ending === "overrun")) {
+      this.#repair("empty_message");
+    }
+  }
+
+  #repair(damage: Damage): void {
+    this.#events.push({ type: "repair", damage });
+  }
+}
+
+const lastPart = (state: InHeader): HeaderPart => state.parts.at(-1) ?? state.parts[0];
+
+const read = (state: InHeader, marked: boolean): HeaderReading => readHeader(state.parts, state.opener, marked);
+
+/** Output that stops in the middle of a well-formed header has no text in it. */
+const isHeaderFragment = (text: string): boolean =>
+  ["assistant", "analysis", "commentary", "final", "to=", "json", "code"].some((word) => word.startsWith(text));

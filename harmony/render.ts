@@ -1,0 +1,42 @@
+import type { Channel, Message, TextMessage } from "./message.ts";
+import { developerBody, systemBody } from "./preamble.ts";
+import type { ControlIds, Encoding, Piece } from "./tokens.ts";
+
+/** The messages exactly as given, with nothing dropped and no opener. */
+export function renderMessages(messages: readonly Message[], encoding: Encoding): Promise<number[]> {
+  return encoding.encode(layOut(messages, encoding.controlIds));
+}
+
+/** The messages, then the opener of the assistant's next one. With `channel`, that message's whole header is given. */
+export function renderPrompt(messages: readonly Message[], encoding: Encoding, channel?: Channel): Promise<number[]> {
+  const ids = encoding.controlIds;
+  const forced = channel === undefined ? [] : [ids.channel, channel, ids.message];
+  return encoding.encode([...layOut(messages, ids), ids.start, "assistant", ...forced]);
+}
+
+/** Leaves out the reasoning of finished turns. The turn in progress keeps its own, or later tool calls degrade. */
+export function dropFinishedAnalysis(messages: readonly Message[]): Message[] {
+  const isOn = (message: Message, channel: Channel): boolean => message.kind === "text" && message.channel === channel;
+  const lastFinal = messages.findLastIndex((message) => isOn(message, "final"));
+  return messages.filter((message, index) => index > lastFinal || !isOn(message, "analysis"));
+}
+
+function layOut(messages: readonly Message[], ids: ControlIds): Piece[] {
+  const declaresFunctions = messages.some((message) => message.kind === "developer" && message.functions?.length);
+  return messages.flatMap((message) => {
+    if (message.kind === "text") return layOutText(message, ids);
+    const text = message.kind === "system" ? systemBody(message, declaresFunctions) : developerBody(message);
+    return layOutText({ kind: "text", author: message.kind, text }, ids);
+  });
+}
+
+/** Where the pieces split decides the ids, so each split here is the reference renderer's. */
+function layOutText({ author, recipient, channel, contentType, text }: TextMessage, ids: ControlIds): Piece[] {
+  const pieces: Piece[] = [ids.start, author];
+  if (recipient !== undefined && recipient !== "all") pieces.push(` to=${recipient}`);
+  if (channel !== undefined) pieces.push(ids.channel, channel);
+  if (contentType?.constrained) pieces.push(" ", ids.constrain, contentType.name);
+  else if (contentType !== undefined) pieces.push(` ${contentType.name}`);
+  pieces.push(ids.message, text, author === "assistant" && recipient !== undefined ? ids.call : ids.end);
+  return pieces;
+}

@@ -1,0 +1,65 @@
+import { isJsonObject, type Json, type JsonObject } from "./message.ts";
+
+/** References may multiply or nest without end; past these bounds one is left as it is, and reads as `any`. */
+const MAX_INLINED_NODES: number = 10_000;
+const MAX_REFERENCE_DEPTH: number = 16;
+
+/**
+ * Harmony shows `$ref`, `anyOf`, `allOf` and `const` as `any`, and zod and pydantic emit them all the time.
+ * This restates them in the keywords that Harmony does show. The result is for the prompt, not for validation.
+ */
+export function simplifySchema(root: JsonObject): JsonObject {
+  let inlinedNodes = 0;
+
+  function simplify(node: Json, references: readonly string[]): Json {
+    if (!isJsonObject(node)) return node;
+    if (references.length > 0) inlinedNodes += 1;
+    const { $ref, allOf, ...own } = node;
+
+    if (typeof $ref === "string") {
+      const target = resolvePointer(root, $ref);
+      const isBounded = inlinedNodes < MAX_INLINED_NODES && references.length < MAX_REFERENCE_DEPTH;
+      if (isJsonObject(target) && isBounded && !references.includes($ref)) {
+        return simplify({ ...target, ...own }, [...references, $ref]);
+      }
+    }
+    if (Array.isArray(allOf) && allOf.length === 1 && isJsonObject(allOf[0])) {
+      return simplify({ ...allOf[0], ...own }, references);
+    }
+
+    const result: Record<string, Json> = { ...own };
+    const variants = own.oneOf ?? own.anyOf;
+    if (Array.isArray(variants) && own.properties === undefined) {
+      const nonNull = variants.filter((variant) => !(isJsonObject(variant) && variant.type === "null"));
+      if (nonNull.length === 1 && variants.length > 1 && isJsonObject(nonNull[0])) {
+        const { anyOf: _anyOf, oneOf: _oneOf, ...rest } = own;
+        return simplify({ ...nonNull[0], ...rest, nullable: true }, references);
+      }
+      result.oneOf = variants.map((variant) => simplify(variant, references));
+    }
+    if (own.const !== undefined) result.enum = [own.const];
+    if (own.type === "null") result.type = ["null"];
+    if (own.type === undefined && Array.isArray(result.enum) && result.enum.every((item) => typeof item === "string")) {
+      result.type = "string";
+    }
+    if (own.items !== undefined) result.items = simplify(own.items, references);
+    if (isJsonObject(own.properties)) {
+      const entries = Object.entries(own.properties).map(([key, value]) => [key, simplify(value, references)]);
+      result.properties = Object.fromEntries(entries);
+    }
+    return result;
+  }
+
+  const simplified = simplify(root, []);
+  return isJsonObject(simplified) ? simplified : root;
+}
+
+function resolvePointer(root: JsonObject, reference: string): Json | undefined {
+  if (!reference.startsWith("#/")) return undefined;
+  let node: Json | undefined = root;
+  for (const part of reference.slice(2).split("/")) {
+    const key = part.replaceAll("~1", "/").replaceAll("~0", "~");
+    node = isJsonObject(node) && Object.hasOwn(node, key) ? node[key] : undefined;
+  }
+  return node;
+}
