@@ -1,0 +1,30 @@
+export interface Problem {
+  /** Stable, for programs to match on. */
+  readonly code: string;
+  readonly problem: string;
+  readonly remedy?: string;
+  /** The request field or setting at fault. */
+  readonly param?: string;
+}
+
+/** A failure that the user can act on. Any other error is a bug of ours. */
+export class RuntimeError extends Error {
+  override readonly name: string = "RuntimeError";
+  readonly code: string;
+  readonly param: string | undefined;
+
+  constructor({ code, problem, remedy, param }: Problem) {
+    super(remedy === undefined ? problem : `${problem} ${remedy}`);
+    this.code = code;
+    this.param = param;
+  }
+}
+
+export const messageOf = (error: unknown): string =>
+  (error instanceof Error ? error.message : String(error)).replace(/\s*\n\s*/g, " ").trim();
+
+/** An error as plain data that can cross to another thread, or into a reply. */
+export const problemOf = (error: unknown, fallbackCode: string): Problem =>
+  error instanceof RuntimeError
+    ? { code: error.code, problem: error.message, param: error.param }
+    : { code: fallbackCode, problem: messageOf(error) };

@@ -1,0 +1,86 @@
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { mkdir, open, rename, rm, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import { RuntimeError } from "../errors.ts";
+import { type HubFile, networkReason } from "./hub.ts";
+
+/** Attempts in a row that may fail without gaining a byte. */
+const IDLE_ATTEMPTS: number = 3;
+
+export const sizeOnDisk = async (path: string): Promise<number | undefined> =>
+  (await stat(path).catch(() => undefined))?.size;
+
+/** Named after the content, so that a file that has changed on the hub is never resumed from old bytes. */
+export const partialPath = (path: string, file: HubFile): string => `${path}.${file.hash.slice(0, 12)}.part`;
+
+export async function isIntact(path: string, file: HubFile): Promise<boolean> {
+  if ((await sizeOnDisk(path)) !== file.size) return false;
+  const hash = file.hash.length === 64 ? createHash("sha256") : createHash("sha1").update(`blob ${file.size}\0`);
+  for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
+  return hash.digest("hex") === file.hash;
+}
+
+export interface Transfer {
+  readonly file: HubFile;
+  readonly url: string;
+  readonly headers: Record<string, string>;
+  readonly path: string;
+  /** Told how much of the file is on disk. */
+  onBytes(bytes: number): void;
+}
+
+/** The file gets its name only once it is whole and its hash is right. */
+export async function download(transfer: Transfer): Promise<void> {
+  const { file, path } = transfer;
+  const partial = partialPath(path, file);
+  await mkdir(dirname(path), { recursive: true });
+
+  let furthest = await sizeOnDisk(partial);
+  for (let idle = 0; furthest === undefined || furthest < file.size; ) {
+    const reason = await fetchRest(transfer, partial).then(() => "the reply ended early", networkReason);
+    const reached = await sizeOnDisk(partial);
+    idle = (reached ?? 0) > (furthest ?? 0) ? 0 : idle + 1;
+    furthest = reached === undefined ? furthest : Math.max(reached, furthest ?? 0);
+    if (idle === IDLE_ATTEMPTS) {
+      throw new RuntimeError({
+        code: "download_failed",
+        problem: `The download of ${file.path} stopped at ${reached ?? 0} of ${file.size} bytes: ${reason}.`,
+        remedy: "Run the command again to resume it.",
+      });
+    }
+  }
+
+  if (!(await isIntact(partial, file))) {
+    await rm(partial);
+    throw new RuntimeError({
+      code: "download_failed",
+      problem: `The download of ${file.path} does not match the size and hash that the hub lists, and was discarded.`,
+      remedy: "Run the command again.",
+    });
+  }
+  await rename(partial, path);
+}
+
+async function fetchRest({ url, headers, file, onBytes }: Transfer, partial: string): Promise<void> {
+  const offset = (await sizeOnDisk(partial)) ?? 0;
+  const range: Record<string, string> = offset === 0 ? {} : { range: `bytes=${offset}-` };
+  const response = await fetch(url, { headers: { ...headers, ...range, "accept-encoding": "identity" } });
+  if (!response.ok) {
+    await response.body?.cancel();
+    throw new Error(`HTTP ${response.status}`);
+  }
+  // A server that ignores the range sends everything again.
+  let bytes = response.status === 206 ? offset : 0;
+  const output = await open(partial, bytes === 0 ? "w" : "a");
+  try {
+    for await (const chunk of response.body ?? []) {
+      await output.appendFile(chunk);
+      bytes += chunk.length;
+      onBytes(bytes);
+      if (bytes > file.size) break;
+    }
+  } finally {
+    await output.close();
+  }
+}

@@ -1,0 +1,15 @@
+import { RuntimeError } from "../errors.ts";
+
+export const damagedModel = (path: string, fault: string): RuntimeError =>
+  new RuntimeError({
+    code: "model_damaged",
+    problem: `The model file ${path} ${fault}.`,
+    remedy: "Restore it, or for a downloaded model run `runtime pull` with its name, which mends it.",
+  });
+
+export const unsupportedModel = (reason: string, remedy?: string): RuntimeError =>
+  new RuntimeError({
+    code: "model_unsupported",
+    problem: `This model cannot be run: ${reason}.`,
+    remedy: remedy ?? "Use a decoder exported by onnxruntime-genai's model builder.",
+  });

@@ -1,0 +1,84 @@
+/** The part of the ONNX file format that we read and write. Field numbers are those of onnx.proto. */
+import protobuf from "protobufjs";
+
+const SCHEMA: string = `syntax = "proto2";
+  message Model { optional int64 irVersion = 1; optional Graph graph = 7; repeated Opset opsets = 8; }
+  message Opset { optional string domain = 1; optional int64 version = 2; }
+  message Graph {
+    repeated Node nodes = 1; optional string name = 2; repeated Tensor initializers = 5;
+    repeated Value inputs = 11; repeated Value outputs = 12;
+  }
+  message Node {
+    repeated string inputs = 1; repeated string outputs = 2; optional string name = 3; optional string op = 4;
+    repeated Attribute attributes = 5; optional string domain = 7;
+  }
+  message Attribute {
+    optional string name = 1; optional float f = 2; optional int64 i = 3; optional bytes s = 4; optional Tensor t = 5;
+    optional int32 type = 20;
+  }
+  message Tensor {
+    repeated int64 dims = 1; optional int32 type = 2; optional string name = 8; optional bytes raw = 9;
+    repeated Entry external = 13; optional int32 location = 14;
+  }
+  message Entry { optional string key = 1; optional string value = 2; }
+  message Value { optional string name = 1; optional Type type = 2; }
+  message Type { optional TensorType tensor = 1; }
+  message TensorType { optional int32 element = 1; optional Shape shape = 2; }
+  message Shape { repeated Dimension dims = 1; }
+  message Dimension { optional int64 size = 1; optional string symbol = 2; }`;
+
+const MODEL: protobuf.Type = protobuf.parse(SCHEMA).root.lookupType("Model");
+
+/** The C API numbers element types the same way. */
+export const ELEMENT = { float32: 1, uint8: 2, int32: 6, int64: 7, float16: 10, bfloat16: 16 } as const;
+export const ATTRIBUTE = { float: 1, int: 2 } as const;
+export const EXTERNAL_LOCATION: number = 1;
+
+export interface OnnxAttribute {
+  name: string;
+  type: number;
+  f?: number;
+  i?: number;
+}
+
+export interface OnnxNode {
+  name?: string;
+  op: string;
+  domain?: string;
+  inputs: string[];
+  outputs: string[];
+  attributes: OnnxAttribute[];
+}
+
+export interface OnnxTensor {
+  name: string;
+  type: number;
+  dims: number[];
+  raw?: Uint8Array;
+  external: { key: string; value: string }[];
+  location?: number;
+}
+
+export interface OnnxValue {
+  name: string;
+  type?: { tensor?: { element: number; shape?: { dims: { size?: number; symbol?: string }[] } } };
+}
+
+export interface OnnxGraph {
+  name: string;
+  nodes: OnnxNode[];
+  initializers: OnnxTensor[];
+  inputs: OnnxValue[];
+  outputs: OnnxValue[];
+}
+
+export interface OnnxModel {
+  irVersion?: number;
+  opsets: { domain?: string; version: number }[];
+  graph?: OnnxGraph;
+}
+
+export const decodeOnnx = (bytes: Uint8Array): OnnxModel =>
+  MODEL.toObject(MODEL.decode(bytes), { longs: Number, arrays: true }) as OnnxModel;
+
+export const encodeOnnx = (model: OnnxModel): Uint8Array => MODEL.encode(MODEL.fromObject(model)).finish();

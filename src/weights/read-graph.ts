@@ -1,0 +1,33 @@
+import { readFile, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { messageOf } from "../errors.ts";
+import { damagedModel } from "./errors.ts";
+import { decodeOnnx, type OnnxGraph } from "./onnx-proto.ts";
+
+/** Reads a graph, and checks that every weight file it names is there in full. */
+export async function readGraph(path: string): Promise<OnnxGraph> {
+  const model = await readFile(path)
+    .then(decodeOnnx)
+    .catch((error: unknown) => {
+      throw damagedModel(path, `is not a readable ONNX graph (${messageOf(error)})`);
+    });
+  if (model.graph === undefined) throw damagedModel(path, "holds no graph");
+
+  for (const [location, neededBytes] of weightFileSizes(model.graph)) {
+    const file = join(dirname(path), location);
+    const found = await stat(file).catch(() => undefined);
+    if (found === undefined) throw damagedModel(file, "is missing");
+    if (found.size < neededBytes) throw damagedModel(file, `has ${found.size} of its ${neededBytes} bytes`);
+  }
+  return model.graph;
+}
+
+export function weightFileSizes(graph: OnnxGraph): Map<string, number> {
+  const sizes = new Map<string, number>();
+  for (const tensor of graph.initializers) {
+    const { location, offset = 0, length = 0 } = Object.fromEntries(tensor.external.map((it) => [it.key, it.value]));
+    if (location !== undefined)
+      sizes.set(location, Math.max(sizes.get(location) ?? 0, Number(offset) + Number(length)));
+  }
+  return sizes;
+}
