@@ -1,0 +1,102 @@
+/** onnxruntime's C API, called in the library that onnxruntime-node ships. Calls block: use them in a worker. */
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import koffi from "koffi";
+
+export type Pointer = bigint;
+
+const API_VERSION: number = 24;
+const PATH_TYPE: string = process.platform === "win32" ? "str16" : "str";
+
+/**
+ * Each function's position in `struct OrtApi` of onnxruntime_c_api.h, which only grows at its end, and its
+ * parameters: `p` is a pointer, and `out` the pointer through which it returns one.
+ */
+const FUNCTIONS = {
+  CreateEnv: [3, "int str out"],
+  DisableTelemetryEvents: [6, "p"],
+  CreateSession: [7, `p ${PATH_TYPE} p out`],
+  CreateSessionOptions: [10, "out"],
+  DisableMemPattern: [17, "p"],
+  SetIntraOpNumThreads: [24, "p int"],
+  CreateTensorAsOrtValue: [48, "p int64_t* size_t int out"],
+  CreateTensorWithDataAsOrtValue: [49, "p p size_t int64_t* size_t int out"],
+  CreateMemoryInfo: [68, "str int int int out"],
+  AddSessionConfigEntry: [130, "p str str"],
+  CreateAllocator: [131, "p p out"],
+  RunWithBinding: [133, "p p p"],
+  CreateIoBinding: [134, "p out"],
+  BindInput: [136, "p str p"],
+  BindOutput: [137, "p str p"],
+  SessionOptionsAppendExecutionProvider: [216, "p str str* str* size_t"],
+  CopyTensors: [386, "p void** void** p size_t"],
+} as const;
+
+const RELEASES = {
+  Env: 92,
+  Status: 93,
+  MemoryInfo: 94,
+  Session: 95,
+  Value: 96,
+  SessionOptions: 100,
+  Allocator: 132,
+  IoBinding: 135,
+} as const;
+
+const GET_ERROR_MESSAGE: number = 2;
+
+export type Resource = keyof typeof RELEASES;
+type Native = (...values: unknown[]) => unknown;
+
+export function libraryPath(): string {
+  const root = dirname(createRequire(import.meta.url).resolve("onnxruntime-node/package.json"));
+  const names: Record<string, string> = { darwin: "libonnxruntime.1.dylib", win32: "onnxruntime.dll" };
+  return join(root, "bin/napi-v6", process.platform, process.arch, names[process.platform] ?? "libonnxruntime.so.1");
+}
+
+export class Ort {
+  readonly #library: ReturnType<typeof koffi.load> = koffi.load(libraryPath());
+  readonly #table: Pointer;
+  readonly #bound: Map<number, Native> = new Map();
+
+  constructor() {
+    const base: Pointer = this.#library.func("OrtGetApiBase", "void *", [])();
+    const getApi: Native = koffi.decode(koffi.decode(base, "void *"), koffi.proto("void *", ["uint32_t"]));
+    this.#table = getApi(API_VERSION) as Pointer;
+  }
+
+  /** Throws onnxruntime's own message when the call fails. */
+  call(name: keyof typeof FUNCTIONS, ...values: unknown[]): void {
+    const [slot, parameters] = FUNCTIONS[name];
+    const status = this.#function(slot, "void *", parameters)(...values);
+    if (!status) return;
+    const message = this.#function(GET_ERROR_MESSAGE, "str", "p")(status);
+    this.release("Status", status as Pointer);
+    throw new Error(String(message));
+  }
+
+  create(name: keyof typeof FUNCTIONS, ...values: unknown[]): Pointer {
+    const out: [Pointer] = [0n];
+    this.call(name, ...values, out);
+    return out[0];
+  }
+
+  release(resource: Resource, pointer: Pointer): void {
+    this.#function(RELEASES[resource], "void", "p")(pointer);
+  }
+
+  #function(slot: number, result: string, parameters: string): Native {
+    const known = this.#bound.get(slot);
+    if (known !== undefined) return known;
+    const types = parameters
+      .split(" ")
+      .map((type) => (type === "out" ? koffi.out(koffi.pointer("void *")) : type === "p" ? "void *" : type));
+    const address: Pointer = koffi.decode(this.#table, slot * koffi.sizeof("void *"), "void *");
+    const bound: Native = koffi.decode(address, koffi.proto(result, types));
+    this.#bound.set(slot, bound);
+    return bound;
+  }
+}
+
+/** The address of a buffer's bytes. They stay put for as long as the caller keeps the buffer alive. */
+export const addressOf = (view: ArrayBufferView): Pointer => koffi.address(view.buffer) + BigInt(view.byteOffset);

@@ -1,0 +1,124 @@
+import { messageOf } from "../../errors.ts";
+import type { EngineEvent, Generation } from "../engine.ts";
+import { Sampler, seededRandom } from "./sampler.ts";
+import { chooseSlot, type Slot } from "./slots.ts";
+
+export interface Stepper {
+  readonly chunkTokens: number;
+  /** Computes `ids` after the slot's first `pastTokens`. The last one's logits are valid until the next step. */
+  step(slot: number, ids: readonly number[], pastTokens: number): Float32Array;
+  copyPrefix(from: number, to: number, tokens: number): void;
+}
+
+export type JobEvent = EngineEvent | { readonly type: "done" } | { readonly type: "failed"; readonly reason: string };
+
+interface Job extends Generation {
+  readonly id: number;
+}
+
+interface Running extends Job {
+  readonly slotIndex: number;
+  readonly slot: Slot;
+  /** The prompt and the output so far. What the slot lacks of it is still to be computed. */
+  readonly sequence: number[];
+  readonly random: () => number;
+}
+
+/** Admits jobs to slots in order of arrival, and gives the admitted ones a step each in turn. */
+export class Scheduler {
+  readonly #stepper: Stepper;
+  readonly #report: (job: number, event: JobEvent) => void;
+  readonly #sampler: Sampler = new Sampler();
+  readonly #slots: Slot[];
+  readonly #lastJobOf: Map<Slot, number> = new Map();
+  #waiting: Job[] = [];
+  #running: Running[] = [];
+  #clock: number = 0;
+
+  constructor(stepper: Stepper, slotCount: number, report: (job: number, event: JobEvent) => void) {
+    this.#stepper = stepper;
+    this.#report = report;
+    this.#slots = Array.from({ length: slotCount }, () => ({ tokens: [], state: "free", lastUsed: 0 }));
+  }
+
+  get hasWork(): boolean {
+    return this.#waiting.length + this.#running.length > 0;
+  }
+
+  submit(id: number, generation: Generation): void {
+    this.#waiting.push({ ...generation, id });
+  }
+
+  /** Ends a job that is waiting or running. */
+  stop(id: number): void {
+    const running = this.#running.find((job) => job.id === id);
+    if (running !== undefined) this.#end(running, { type: "done" });
+    if (this.#waiting.some((job) => job.id === id)) this.#report(id, { type: "done" });
+    this.#waiting = this.#waiting.filter((job) => job.id !== id);
+  }
+
+  /** Ends a job, and says that no further round will follow it. */
+  release(id: number): void {
+    this.stop(id);
+    for (const [slot, job] of this.#lastJobOf) if (job === id) slot.state = "free";
+  }
+
+  /** Runs one step at most. */
+  tick(): void {
+    this.#admit();
+    const job = this.#running.shift();
+    if (job === undefined) return;
+    this.#running.push(job);
+    try {
+      this.#advance(job);
+    } catch (error) {
+      // What a failed step left in the cache is unknown.
+      job.slot.tokens = [];
+      this.#end(job, { type: "failed", reason: messageOf(error) });
+    }
+  }
+
+  #admit(): void {
+    while (this.#waiting[0] !== undefined && this.#running.length < this.#slots.length) {
+      const job = this.#waiting.shift() as Job;
+      const choice = chooseSlot(this.#slots, job.prompt);
+      const slot = choice && this.#slots[choice.slot];
+      if (choice === undefined || slot === undefined) throw new Error("No slot is idle, though not all are running.");
+      try {
+        slot.tokens = [];
+        if (choice.source !== choice.slot) this.#stepper.copyPrefix(choice.source, choice.slot, choice.cachedTokens);
+      } catch (error) {
+        this.#report(job.id, { type: "failed", reason: messageOf(error) });
+        continue;
+      }
+      slot.tokens = job.prompt.slice(0, choice.cachedTokens);
+      slot.state = "busy";
+      this.#lastJobOf.set(slot, job.id);
+      const random = seededRandom(job.sampling.seed);
+      this.#running.push({ ...job, slot, slotIndex: choice.slot, sequence: [...job.prompt], random });
+      this.#report(job.id, { type: "admitted", cachedTokens: choice.cachedTokens });
+    }
+  }
+
+  #advance(job: Running): void {
+    const { slot, sequence } = job;
+    const chunk = sequence.slice(slot.tokens.length, slot.tokens.length + this.#stepper.chunkTokens);
+    const logits = this.#stepper.step(job.slotIndex, chunk, slot.tokens.length);
+    slot.tokens.push(...chunk);
+    if (slot.tokens.length < sequence.length) return;
+
+    const id = this.#sampler.pick(logits, job.sampling, job.random);
+    sequence.push(id);
+    this.#report(job.id, { type: "tokens", ids: [id] });
+    if (job.stopIds.includes(id) || sequence.length - job.prompt.length >= job.maxTokens)
+      this.#end(job, { type: "done" });
+  }
+
+  #end(job: Running, event: JobEvent): void {
+    this.#running = this.#running.filter((other) => other !== job);
+    this.#clock += 1;
+    job.slot.state = "held";
+    job.slot.lastUsed = this.#clock;
+    this.#report(job.id, event);
+  }
+}
