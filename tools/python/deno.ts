@@ -1,0 +1,36 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { createRequire } from "node:module";
+import { devNull } from "node:os";
+import { dirname, join } from "node:path";
+
+const require: NodeJS.Require = createRequire(import.meta.url);
+const ROOT: string = dirname(require.resolve("#package/package.json"));
+const COMPILED: string = join(ROOT, "dist/tools/python");
+const WASM_PAGES_PER_MB: number = 16;
+
+export const PYODIDE: string = dirname(require.resolve("pyodide/package.json"));
+export const KERNEL_PATH: string = join(ROOT, "tools/python/guest/kernel.py");
+
+function denoPath(): string {
+  const { platform, arch } = process;
+  const name = `@deno/${platform}-${arch}${platform === "linux" ? "-glibc" : ""}`;
+  const folder = dirname(createRequire(require.resolve("deno/package.json")).resolve(`${name}/package.json`));
+  return join(folder, platform === "win32" ? "deno.exe" : "deno");
+}
+
+/** Starts a script of guest/ with one permission: to read its own code and pyodide's. */
+export function spawnGuest(script: string, args: readonly string[], memoryMb: number): ChildProcessWithoutNullStreams {
+  const readable = [PYODIDE, COMPILED].map((folder) => folder.replaceAll(",", ",,")).join(",");
+  const flags = [
+    ...["--no-prompt", "--no-remote", "--no-npm", "--no-config", "--no-lock", "--no-code-cache"],
+    `--v8-flags=--wasm-max-mem-pages=${memoryMb * WASM_PAGES_PER_MB}`,
+    `--allow-read=${readable}`,
+  ];
+  return spawn(denoPath(), ["run", ...flags, join(COMPILED, "guest", script), ...args], {
+    cwd: PYODIDE,
+    // Deno's web storage and caches need no permission, so they are given nowhere to write.
+    env: { DENO_DIR: devNull, TMPDIR: devNull, DENO_NO_UPDATE_CHECK: "1", NO_COLOR: "1" },
+    // In its own process group, a sandbox is not hit by the Ctrl-C that is meant for the runtime.
+    detached: process.platform !== "win32",
+  });
+}
