@@ -1,0 +1,47 @@
+import type { Channel } from "../../harmony/message.ts";
+import type { Damage } from "../../harmony/output.ts";
+import type { ToolResult } from "../../tools/tool.ts";
+import type { Problem } from "../errors.ts";
+import type { Callee } from "../model/conversation.ts";
+import type { CacheRule, RoundUsage, RunUsage } from "../usage/counts.ts";
+
+/** A mistake of the model's that the runtime mended, or told it about. */
+export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "missing_answer";
+
+export type Limit = "outputTokens" | "context" | "rounds" | "toolCalls";
+
+export type RunEnd =
+  | { readonly reason: "answered" | "clientTool" | "cancelled" }
+  | { readonly reason: "limit"; readonly limit: Limit }
+  | { readonly reason: "failed"; readonly problem: Problem };
+
+export interface Round extends RoundUsage {
+  readonly outcome: "completed" | "cancelled" | "failed";
+  /** The recipient of the call that the round ended in, if the call was passed on. */
+  readonly tool: string | null;
+  readonly repairs: readonly Repair[];
+  /** From admission to the first token, and from there to the last. */
+  readonly prefillMs: number;
+  readonly decodeMs: number;
+}
+
+export interface RunResult {
+  readonly end: RunEnd;
+  readonly usage: RunUsage;
+  readonly rounds: readonly Round[];
+  readonly cacheRule: CacheRule;
+}
+
+/** Messages and calls never overlap: each starts, gets its text, and ends before the next one starts. */
+export type RunEvent =
+  | { readonly type: "runStart" }
+  | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number }
+  | { readonly type: "messageStart"; readonly channel: Channel }
+  | { readonly type: "callStart"; readonly callee: Callee }
+  | { readonly type: "text"; readonly delta: string }
+  | { readonly type: "messageEnd" | "callEnd"; readonly complete: boolean }
+  | { readonly type: "roundEnd"; readonly round: Round }
+  /** These two concern the last call. */
+  | { readonly type: "toolStart" }
+  | { readonly type: "toolResult"; readonly result: ToolResult }
+  | { readonly type: "runEnd"; readonly result: RunResult };

@@ -1,0 +1,48 @@
+import type { BuiltinTool } from "../../harmony/message.ts";
+import { type Conversation, type FollowUp, recipientOf } from "../model/conversation.ts";
+import type { Limit, RunEnd } from "./events.ts";
+import type { Call } from "./round-output.ts";
+
+export type State =
+  | { readonly phase: "generating"; readonly followUp?: FollowUp }
+  | { readonly phase: "callingTool"; readonly tool: BuiltinTool; readonly call: Call }
+  | { readonly phase: "finished"; readonly end: RunEnd };
+
+/** What a run may still spend. */
+export type Allowance = Readonly<Record<Limit, number>>;
+
+export interface RoundEnding {
+  /** The model ended the round itself. */
+  readonly stopped: boolean;
+  readonly call: Call | undefined;
+  readonly hasAnswered: boolean;
+  /** The round began with its answer already opened. */
+  readonly wasAskedToAnswer: boolean;
+}
+
+export const finished = (end: RunEnd): State => ({ phase: "finished", end });
+export const limited = (limit: Limit): State => finished({ reason: "limit", limit });
+
+/** Where a run goes after a round that was neither cancelled nor failed. */
+export function afterRound(ending: RoundEnding, left: Allowance, conversation: Conversation): State {
+  const { call } = ending;
+  if (!ending.stopped) return limited("outputTokens");
+  if (call?.callee?.kind === "function") return finished({ reason: "clientTool" });
+  if (call === undefined && (ending.hasAnswered || ending.wasAskedToAnswer)) return finished({ reason: "answered" });
+
+  // All else needs one more round, and a tool is not run for a result that could never be read.
+  const spent = (["outputTokens", "context", "rounds"] as const).find((limit) => left[limit] <= 0);
+  if (spent !== undefined) return limited(spent);
+  if (call === undefined) return { phase: "generating", followUp: { kind: "answerNow" } };
+  if (call.callee === undefined) return { phase: "generating", followUp: noSuchTool(call, conversation) };
+  return left.toolCalls <= 0 ? limited("toolCalls") : { phase: "callingTool", tool: call.callee.name, call };
+}
+
+function noSuchTool({ recipient, channel }: Call, { builtins, functions }: Conversation): FollowUp {
+  const names = [...builtins, ...functions.map(({ name }) => recipientOf({ kind: "function", name }))];
+  const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;
+  // A reply is authored by the tool's name, which must not be taken for a role.
+  const author = /^(?:assistant|system|developer|user)$/.test(recipient) ? "functions.error" : recipient;
+  const text = `Error: the call to "${recipient}" names no tool. ${advice}; otherwise answer the user.`;
+  return { kind: "reply", author, channel, text };
+}

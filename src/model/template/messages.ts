@@ -1,0 +1,81 @@
+/** A conversation as the `messages` and `tools` that chat templates expect. */
+import type { FunctionTool, Json, JsonObject } from "../../../harmony/message.ts";
+import type { Conversation, Turn } from "../conversation.ts";
+
+export interface TemplateInput {
+  readonly messages: readonly JsonObject[];
+  readonly tools?: readonly JsonObject[];
+}
+
+const PYTHON: FunctionTool = {
+  name: "python",
+  description: "Runs Python code and returns what it prints. Variables are kept between calls.",
+  parameters: { type: "object", properties: { code: { type: "string" } }, required: ["code"] },
+};
+
+/** With `knowsTools` false, tools, calls and results are written into the text of ordinary messages. */
+export function templateInput(conversation: Conversation, knowsTools: boolean): TemplateInput {
+  const { instructions, responseFormat, builtins, functions, turns } = conversation;
+  const tools = [...(builtins.includes("python") ? [PYTHON] : []), ...functions].map(
+    ({ name, description = "", parameters = {} }) => ({
+      type: "function",
+      function: { name, description, parameters },
+    }),
+  );
+  const system = [
+    instructions,
+    responseFormat && `Reply with JSON that fits this schema:\n${JSON.stringify(responseFormat.schema)}`,
+    !knowsTools && tools.length > 0 && describeTools(tools),
+  ].filter((part) => typeof part === "string");
+
+  const messages: JsonObject[] = system.length === 0 ? [] : [{ role: "system", content: system.join("\n\n") }];
+  let draft: { reasoning_content?: string; content?: string } = {};
+  for (const [index, turn] of turns.entries()) {
+    if (turn.kind === "assistant") {
+      const field = turn.channel === "analysis" ? "reasoning_content" : "content";
+      draft[field] = draft[field] === undefined ? turn.text : `${draft[field]}\n\n${turn.text}`;
+      const next = turns[index + 1]?.kind;
+      if (next === "assistant" || next === "call") continue;
+    }
+    messages.push({ ...draft, ...messageOf(turn, draft.content ?? "", knowsTools) });
+    draft = {};
+  }
+  return { messages, tools: knowsTools && tools.length > 0 ? tools : undefined };
+}
+
+function messageOf(turn: Turn, said: string, knowsTools: boolean): JsonObject {
+  switch (turn.kind) {
+    case "user":
+      return { role: "user", content: turn.text };
+    case "developer":
+      return { role: "system", content: turn.text };
+    case "assistant":
+      return { role: "assistant", content: said };
+    case "result":
+      return knowsTools
+        ? { role: "tool", name: turn.callee.name, content: turn.text }
+        : { role: "user", content: `<tool_response>\n${turn.text}\n</tool_response>` };
+    case "call": {
+      const values = turn.callee.kind === "builtin" ? { code: turn.text } : (parseJson(turn.text) ?? turn.text);
+      const call = { name: turn.callee.name, arguments: values };
+      return knowsTools
+        ? { role: "assistant", content: said, tool_calls: [{ type: "function", function: call }] }
+        : { role: "assistant", content: `${said}\n<tool_call>\n${JSON.stringify(call)}\n</tool_call>`.trimStart() };
+    }
+  }
+}
+
+const describeTools = (tools: readonly JsonObject[]): string =>
+  [
+    "These tools are available:",
+    ...tools.map((tool) => JSON.stringify(tool.function)),
+    'To use one, write <tool_call>{"name": NAME, "arguments": ARGUMENTS}</tool_call> and wait for its result.',
+  ].join("\n");
+
+export function parseJson(text: string): Json | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

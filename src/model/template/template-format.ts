@@ -1,0 +1,129 @@
+import { randomUUID } from "node:crypto";
+import { Template } from "@huggingface/jinja";
+import { isJsonObject, type Json } from "../../../harmony/message.ts";
+import type { Piece } from "../../../harmony/tokens.ts";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { unsupportedModel } from "../../weights/errors.ts";
+import type { Conversation, FollowUp, Turn } from "../conversation.ts";
+import type { Opening, PromptFormat } from "../format.ts";
+import type { Tokenizer } from "../tokenizer/tokenizer.ts";
+import { templateInput } from "./messages.ts";
+import { TemplateReader } from "./template-reader.ts";
+
+export interface TemplateSource {
+  readonly chatTemplate: string;
+  readonly templateTokens: Readonly<Record<string, string>>;
+  readonly endIds: readonly number[];
+}
+
+const PROBE: Conversation = {
+  turns: [{ kind: "user", text: "?" }],
+  effort: "medium",
+  date: "2025-01-01",
+  builtins: [],
+  functions: [],
+};
+
+/** A model's own Jinja chat template, with `<think>` and `<tool_call>` mapped onto Harmony's channels. */
+export class TemplateFormat implements PromptFormat {
+  readonly stopIds: readonly number[];
+  readonly knowsTools: boolean;
+  readonly #template: Template;
+  readonly #source: TemplateSource;
+  readonly #tokenizer: Tokenizer;
+  readonly #markers: RegExp;
+  /** Text that no user can have typed. It breaks up the markers in users' text while the template runs. */
+  readonly #wedge: string = randomUUID();
+
+  constructor(source: TemplateSource, tokenizer: Tokenizer) {
+    this.#source = source;
+    this.#tokenizer = tokenizer;
+    const endOfTurn = tokenizer.markers.get(source.templateTokens.eos_token ?? "");
+    this.stopIds = [...new Set([endOfTurn, ...source.endIds])].filter((id) => id !== undefined);
+    if (this.stopIds.length === 0) throw unsupportedModel("its configuration names no end-of-turn token");
+    const spellings = [...tokenizer.markers.keys()].sort((a, b) => b.length - a.length);
+    this.#markers = new RegExp(`(${spellings.map((it) => it.replace(/\W/g, "\\$&")).join("|") || "$^"})`, "g");
+    try {
+      this.#template = new Template(source.chatTemplate);
+      const withTool = this.#render({ ...PROBE, functions: [{ name: this.#wedge }] }, true);
+      this.knowsTools = withTool.includes(this.#wedge) && withTool.includes("<tool_call>");
+    } catch (error) {
+      throw unsupportedModel(
+        `its chat template does not render (${messageOf(error)})`,
+        "Mend or replace the template.",
+      );
+    }
+  }
+
+  begin(conversation: Conversation): Promise<Opening> {
+    return this.#open(conversation, this.#piecesOf(this.#render(conversation, this.knowsTools)));
+  }
+
+  /** A template renders only whole conversations, so what follows a turn is cut from the rendering of a short one. */
+  resume(conversation: Conversation, followUp: FollowUp, lastId: number): Promise<Opening> {
+    const callee = { kind: "function", name: followUp.kind === "reply" ? followUp.author : "" } as const;
+    const said = randomUUID();
+    const turns: Turn[] =
+      followUp.kind === "reply"
+        ? [
+            { kind: "call", callee, text: JSON.stringify({ said }) },
+            { kind: "result", callee, text: followUp.text },
+          ]
+        : [
+            { kind: "assistant", channel: "final", text: said },
+            { kind: "user", text: "Now give your answer." },
+          ];
+    const text = this.#render(
+      { ...PROBE, effort: conversation.effort, turns: [...PROBE.turns, ...turns] },
+      this.knowsTools,
+    );
+    const after = this.#piecesOf(text.slice(text.indexOf(said)));
+    const endOfTurn = after.findIndex((piece) => typeof piece === "number" && this.stopIds.includes(piece));
+    if (endOfTurn < 0) throw unsupportedModel("its chat template does not end a turn with a stop token");
+    return this.#open(conversation, after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn));
+  }
+
+  async #open(conversation: Conversation, pieces: readonly Piece[]): Promise<Opening> {
+    const last = pieces.findLast((piece) => typeof piece === "number" || piece.trim() !== "");
+    const isThinking =
+      typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
+    const reader = new TemplateReader(this.#tokenizer, this.stopIds, conversation, isThinking);
+    return { ids: await this.#tokenizer.encode(pieces), reader };
+  }
+
+  #render(conversation: Conversation, knowsTools: boolean): string {
+    const { messages, tools } = templateInput(conversation, knowsTools);
+    try {
+      return this.#template.render({
+        ...this.#source.templateTokens,
+        messages: this.#defuse(messages),
+        tools: tools && this.#defuse(tools),
+        add_generation_prompt: true,
+        enable_thinking: conversation.effort !== "low",
+      });
+    } catch (error) {
+      const problem = `The model's chat template refused this conversation: ${messageOf(error)}`;
+      throw new RuntimeError({ code: "invalid_value", problem, param: "input" });
+    }
+  }
+
+  #defuse(value: Json): Json {
+    if (typeof value === "string") return this.#defuseText(value);
+    if (Array.isArray(value)) return value.map((item) => this.#defuse(item));
+    if (!isJsonObject(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.#defuseText(key), this.#defuse(item)]));
+  }
+
+  #defuseText(text: string): string {
+    return text.replace(this.#markers, (marker) => marker.charAt(0) + this.#wedge + marker.slice(1));
+  }
+
+  /** Splitting on a group leaves the markers at the odd positions. */
+  #piecesOf(text: string): Piece[] {
+    return text
+      .split(this.#markers)
+      .map((part, at) =>
+        at % 2 === 1 ? (this.#tokenizer.markers.get(part) ?? part) : part.replaceAll(this.#wedge, ""),
+      );
+  }
+}

@@ -1,0 +1,146 @@
+import { TextDecoder } from "node:util";
+import { type Channel, isJsonObject } from "../../../harmony/message.ts";
+import { emptySplit, type OutputEvent, type OutputSplit } from "../../../harmony/output.ts";
+import type { Conversation } from "../conversation.ts";
+import type { OutputReader } from "../format.ts";
+import type { Tokenizer } from "../tokenizer/tokenizer.ts";
+import { parseJson } from "./messages.ts";
+
+/** The tags that end each section, and the section that follows. A call is on the commentary channel. */
+const EXITS: Readonly<Record<Channel, Readonly<Record<string, Channel>>>> = {
+  final: { "<think>": "analysis", "<tool_call>": "commentary" },
+  analysis: { "</think>": "final" },
+  commentary: { "</tool_call>": "final" },
+};
+const TAGS: readonly string[] = Object.values(EXITS).flatMap(Object.keys);
+
+/**
+ * Reads `<think>` and `<tool_call>` sections, whether a tag is one token or several. Tags and the white space around a
+ * section's text are framing. A token that holds any of that text counts for the section's channel.
+ */
+export class TemplateReader implements OutputReader {
+  readonly split: OutputSplit = emptySplit();
+  isDone: boolean = false;
+  readonly #tokenizer: Tokenizer;
+  readonly #stopIds: readonly number[];
+  readonly #conversation: Conversation;
+  readonly #decoder: TextDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  #channel: Channel;
+  /** The section's text so far. */
+  #body: string = "";
+  #hasSpoken: boolean = false;
+  /** Text that may yet turn out to be a tag, or white space before one. */
+  #held: string = "";
+  /** The stretch of `#held` that each undecided token covers. Until decided, a token counts as framing. */
+  #spans: { start: number; end: number }[] = [];
+  #events: OutputEvent[] = [];
+
+  constructor(tokenizer: Tokenizer, stopIds: readonly number[], conversation: Conversation, isThinking: boolean) {
+    this.#tokenizer = tokenizer;
+    this.#stopIds = stopIds;
+    this.#conversation = conversation;
+    this.#channel = isThinking ? "analysis" : "final";
+  }
+
+  push(id: number): OutputEvent[] {
+    this.split.framing += 1;
+    if (this.#stopIds.includes(id)) return this.#finish(true);
+    const bytes = this.#tokenizer.bytesOf(id);
+    const text = bytes
+      ? this.#decoder.decode(bytes, { stream: true })
+      : TAGS.find((tag) => this.#tokenizer.markers.get(tag) === id);
+    if (text === undefined) return [{ type: "repair", damage: "stray_token" }];
+    // A token that holds only the first bytes of a character covers that character, which is still to come.
+    this.#spans.push({ start: this.#held.length, end: this.#held.length + Math.max(text.length, 1) });
+    this.#held += text;
+    this.#scan();
+    return this.#events.splice(0);
+  }
+
+  cut(): OutputEvent[] {
+    return this.#finish(false);
+  }
+
+  #finish(complete: boolean): OutputEvent[] {
+    this.#held += this.#decoder.decode();
+    this.#takeText(this.#held.trimEnd().length);
+    if (complete && this.#channel !== "final") this.#events.push({ type: "repair", damage: "missing_terminator" });
+    this.#endSection(complete);
+    this.isDone = true;
+    return this.#events.splice(0);
+  }
+
+  #scan(): void {
+    while (!this.isDone) {
+      if (this.#body === "") this.#take(this.#held.length - this.#held.trimStart().length, "framing");
+      const exits = Object.entries(EXITS[this.#channel]).filter(([tag]) => this.#isTag(tag));
+      const [exit] = exits
+        .map(([tag, next]) => ({ tag, next, at: this.#held.indexOf(tag) }))
+        .filter(({ at }) => at >= 0)
+        .sort((a, b) => a.at - b.at);
+      const lastOpen = this.#held.lastIndexOf("<");
+      const mayBeTag = lastOpen >= 0 && exits.some(([tag]) => tag.startsWith(this.#held.slice(lastOpen)));
+      this.#takeText(this.#held.slice(0, exit?.at ?? (mayBeTag ? lastOpen : undefined)).trimEnd().length);
+      if (exit === undefined) return;
+      this.#take(this.#held.indexOf(exit.tag) + exit.tag.length, "framing");
+      this.#endSection(true);
+      this.#channel = exit.next;
+    }
+  }
+
+  /** An answer may mention a tag: thinking can only come first, and a call needs a tool to go to. */
+  #isTag(tag: string): boolean {
+    if (tag === "<think>") return !this.#hasSpoken && tag.startsWith(this.#held.slice(0, tag.length));
+    return tag !== "<tool_call>" || this.#conversation.builtins.length + this.#conversation.functions.length > 0;
+  }
+
+  #takeText(length: number): void {
+    if (length === 0) return;
+    const channel = this.#channel;
+    const delta = this.#take(length, channel);
+    if (channel !== "commentary") {
+      if (this.#body === "") this.#events.push({ type: "messageStart", header: { author: "assistant", channel } });
+      this.#events.push({ type: "text", delta });
+    }
+    this.#body += delta;
+    this.#hasSpoken = true;
+  }
+
+  #take(length: number, bucket: keyof OutputSplit): string {
+    const isDecided = ({ start, end }: { start: number; end: number }): boolean =>
+      bucket === "framing" ? end <= length : start < length;
+    const undecided = this.#spans.filter((span) => !isDecided(span));
+    this.split.framing -= this.#spans.length - undecided.length;
+    this.split[bucket] += this.#spans.length - undecided.length;
+    this.#spans = undecided.map(({ start, end }) => ({ start: start - length, end: end - length }));
+    const taken = this.#held.slice(0, length);
+    this.#held = this.#held.slice(length);
+    return taken;
+  }
+
+  #endSection(complete: boolean): void {
+    if (this.#channel === "commentary") {
+      // As in Harmony, a round has one call at most.
+      this.isDone = true;
+      const { recipient, input } = this.#readCall();
+      this.#events.push({ type: "messageStart", header: { author: "assistant", channel: "commentary", recipient } });
+      this.#events.push({ type: "text", delta: input }, { type: "messageEnd", complete });
+    } else if (this.#body !== "") {
+      this.#events.push({ type: "messageEnd", complete });
+    }
+    this.#body = "";
+  }
+
+  /** A call that cannot be read goes to a recipient that does not exist, so that the model is told. */
+  #readCall(): { recipient: string; input: string } {
+    const call = parseJson(this.#body);
+    if (!isJsonObject(call) || typeof call.name !== "string") return { recipient: "tool_call", input: this.#body };
+    const { name, arguments: given = {} } = call;
+    const values = typeof given === "string" ? (parseJson(given) ?? given) : given;
+    const json = typeof values === "string" ? values : JSON.stringify(values);
+    if (name !== "python" || this.#conversation.functions.some((tool) => tool.name === name)) {
+      return { recipient: `functions.${name}`, input: json };
+    }
+    return { recipient: name, input: isJsonObject(values) && typeof values.code === "string" ? values.code : json };
+  }
+}

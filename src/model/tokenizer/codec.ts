@@ -1,0 +1,67 @@
+import { Tokenizer } from "@huggingface/tokenizers";
+import { z } from "zod";
+import { CONTROLS, markerOf, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
+import { unsupportedModel } from "../../weights/errors.ts";
+import { readModelJson } from "../../weights/model-files.ts";
+
+/** A vocabulary, and an encoder that only ever gives its ordinary tokens. */
+export interface Codec {
+  /** Control tokens, by their spelling. */
+  readonly markers: ReadonlyMap<string, number>;
+  /** By id, with gaps at control tokens. */
+  readonly tokenBytes: readonly (Uint8Array | undefined)[];
+  encode(text: string): number[];
+}
+
+const TOKENIZER_JSON = z.looseObject({
+  added_tokens: z.array(z.looseObject({ id: z.int(), content: z.string(), special: z.boolean() })),
+  decoder: z.looseObject({ type: z.string() }).nullable(),
+  model: z.looseObject({ vocab: z.custom<Record<string, number>>((vocab) => typeof vocab === "object") }),
+});
+
+/** Without a path, the built-in o200k_harmony. */
+export async function loadCodec(path: string | undefined): Promise<Codec> {
+  if (path === undefined) return o200kCodec();
+  const json = await readModelJson(path, TOKENIZER_JSON);
+  const isMarker = (token: { special: boolean; content: string }): boolean =>
+    token.special || /^<.+>$/.test(token.content);
+  const markers = new Map(json.added_tokens.filter(isMarker).map(({ content, id }) => [content, id]));
+  // gpt-oss's file describes the built-in encoding, which loads faster and in less than half the memory.
+  if (CONTROLS.every((control) => markers.get(markerOf(control)) === O200K_CONTROL_IDS[control])) return o200kCodec();
+  if (json.decoder?.type !== "ByteLevel") {
+    throw unsupportedModel("its tokenizer is not a byte-level BPE", "Use a model whose tokenizer is.");
+  }
+
+  // Left among the added tokens, a marker that a user typed would be encoded as the control token.
+  const words = json.added_tokens.filter((token) => !isMarker(token));
+  const tokenizer = new Tokenizer({ ...json, added_tokens: words }, {});
+  const tokenBytes: (Uint8Array | undefined)[] = [];
+  for (const [spelling, id] of Object.entries(json.model.vocab)) tokenBytes[id] = byteLevelBytes(spelling);
+  for (const { content, id } of words) tokenBytes[id] = Buffer.from(content);
+  for (const id of markers.values()) tokenBytes[id] = undefined;
+  // Some vocabularies lack a few control bytes. Their reference tokenizer skips those, and so do we.
+  const encode = (text: string): number[] =>
+    tokenizer.encode(text, { add_special_tokens: false }).ids.filter(Number.isInteger);
+  return { markers, tokenBytes, encode };
+}
+
+async function o200kCodec(): Promise<Codec> {
+  const { encode } = await import("gpt-tokenizer/encoding/o200k_base");
+  const { default: ranks } = await import("gpt-tokenizer/bpeRanks/o200k_base");
+  const markers = new Map(CONTROLS.map((control) => [markerOf(control), O200K_CONTROL_IDS[control]]));
+  return {
+    markers: markers.set("<|endoftext|>", 199999),
+    tokenBytes: ranks.map((token) => Buffer.from(token)),
+    encode: (text) => encode(text, { disallowedSpecial: new Set() }),
+  };
+}
+
+/** Byte-level vocabularies spell a printable byte as itself, and the others as U+0100 and up, in order. */
+const UNPRINTABLE_BYTES: number[] = Array.from({ length: 256 }, (_, byte) => byte).filter(
+  (byte) => byte <= 0x20 || (byte >= 0x7f && byte <= 0xa0) || byte === 0xad,
+);
+
+const byteLevelBytes = (spelling: string): Uint8Array =>
+  Buffer.from(
+    Array.from(spelling, (letter) => UNPRINTABLE_BYTES[letter.charCodeAt(0) - 0x100] ?? letter.charCodeAt(0)),
+  );
