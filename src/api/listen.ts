@@ -1,0 +1,38 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { messageOf, RuntimeError } from "../errors.ts";
+import { type AppOptions, createApp } from "./app.ts";
+
+/** How long clients get to read their last events at shutdown. */
+const FAREWELL_MS: number = 2000;
+
+export interface Server {
+  /** The root, without `/v1`. */
+  readonly url: string;
+  /** Cancels the runs in progress, tells their clients what they used, and frees everything. */
+  close(): Promise<void>;
+}
+
+export async function listen(host: string, port: number, options: AppOptions): Promise<Server> {
+  const server = createServer(createApp(options).callback());
+  await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
+    throw new RuntimeError(
+      error.code === "EADDRINUSE"
+        ? { code: "port_in_use", problem: `Port ${port} on ${host} is in use.`, remedy: "Choose another with --port." }
+        : { code: "cannot_listen", problem: `Cannot listen: ${messageOf(error)}.`, remedy: "Check --host and --port." },
+    );
+  });
+  const bound = server.address() as AddressInfo;
+  return {
+    url: `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`,
+    async close(): Promise<void> {
+      const closed = new Promise((resolve) => server.close(resolve));
+      await options.backend()?.agent.close();
+      server.closeIdleConnections();
+      const deadline = setTimeout(() => server.closeAllConnections(), FAREWELL_MS);
+      await closed;
+      clearTimeout(deadline);
+    },
+  };
+}

@@ -1,0 +1,60 @@
+import { text } from "node:stream/consumers";
+import { Command, Option } from "commander";
+import type { ReasoningEffort } from "../../harmony/message.ts";
+import { RuntimeError } from "../errors.ts";
+import { createRuntime } from "../index.ts";
+import { loadSettings } from "../settings/load.ts";
+import { Chat, EFFORTS } from "./chat/conversation.ts";
+import { connect } from "./chat/remote.ts";
+import { converse } from "./chat/repl.ts";
+import { answerView, jsonView, terminalView } from "./chat/views.ts";
+import { type CommonFlags, runtimeOptions, settingsIn, withModelFlags } from "./options.ts";
+import { onStopSignal } from "./signals.ts";
+
+type ChatFlags = CommonFlags & { readonly url?: string; readonly effort: ReasoningEffort };
+
+const INTERRUPTED_EXIT: number = 130;
+
+export const chatCommand = (): Command =>
+  withModelFlags(new Command("chat"))
+    .description("talk in the terminal; with a prompt or piped input, answer once")
+    .argument("[prompt...]", 'the question; "-" among its words stands for standard input')
+    .option("--url <url>", "use a running server")
+    .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
+    .action(chat);
+
+/** Undefined when there is a person to talk to. With a prompt, stdin is left alone: a script's may never close. */
+async function promptOf(words: readonly string[]): Promise<string | undefined> {
+  if (words.length === 0 && process.stdin.isTTY) return undefined;
+  const piped = words.length === 0 || words.includes("-") ? `\n\n${await text(process.stdin)}\n\n` : "";
+  const prompt = (words.length === 0 ? piped : words.map((word) => (word === "-" ? piped : word)).join(" ")).trim();
+  if (prompt !== "") return prompt;
+  throw new RuntimeError({
+    code: "invalid_value",
+    problem: "The prompt is empty.",
+    remedy: "Give one as an argument, or pipe it in.",
+  });
+}
+
+async function chat(words: string[], { url, effort, ...flags }: ChatFlags): Promise<void> {
+  const prompt = await promptOf(words);
+  const settings = await loadSettings(settingsIn(flags), process.env);
+  const runtime = url === undefined ? await createRuntime(runtimeOptions(flags)) : await connect(url, flags.model);
+  try {
+    // A model that never learnt about tools only gets confused by them, so it is offered python on request alone.
+    const { builtin_tools: permitted, native_tools: knowsTools } = runtime.model;
+    const isWanted = settings.tools.includes("python") && (knowsTools || flags.tools !== undefined);
+    const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
+    const conversation = new Chat(runtime, view, isWanted && permitted.includes("python"), effort);
+    const stop = new AbortController();
+    onStopSignal(() => stop.abort());
+    // A reader such as `head` may close the pipe early.
+    process.stdout.on("error", () => stop.abort());
+
+    if (prompt === undefined) return await converse(conversation, settings.dataDir, stop.signal);
+    const status = await conversation.ask(prompt, stop.signal);
+    if (status !== "completed") process.exitCode = status === "cancelled" ? INTERRUPTED_EXIT : 1;
+  } finally {
+    await runtime.close();
+  }
+}

@@ -1,0 +1,60 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import { z } from "zod";
+import type { ModelCard } from "../../api/backend.ts";
+import { RuntimeError } from "../../errors.ts";
+import type { CallOptions, ResponseEvent, ResponseRequest } from "../../index.ts";
+import { networkReason } from "../../weights/hub.ts";
+import type { ChatRuntime } from "./conversation.ts";
+
+const ERROR_BODY = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+const MODEL_LIST = z.object({
+  data: z.tuple(
+    [z.custom<ModelCard>((card) => z.object({ builtin_tools: z.array(z.string()) }).safeParse(card).success)],
+    z.unknown(),
+  ),
+});
+
+/** A running server, used as if it were in this process. With `model`, the server must be serving that one. */
+export async function connect(url: string, model: string | undefined): Promise<ChatRuntime> {
+  const root = url.replace(/(?:\/v1)?\/*$/, "");
+  const unreachable = (reason: string): RuntimeError =>
+    new RuntimeError({
+      code: "server_unreachable",
+      problem: `Cannot use the server at ${root}: ${reason}.`,
+      remedy: "Check that `runtime serve` is running there, and that --url looks like http://127.0.0.1:8000.",
+    });
+
+  async function send(path: string, init?: RequestInit): Promise<Response> {
+    const reply = await fetch(root + path, init).catch((error: unknown) =>
+      Promise.reject(unreachable(networkReason(error))),
+    );
+    if (reply.ok) return reply;
+    const error = ERROR_BODY.safeParse(await reply.json().catch(() => undefined)).data?.error;
+    throw error ? new RuntimeError({ code: error.code, problem: error.message }) : unreachable(`HTTP ${reply.status}`);
+  }
+
+  async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
+    const body = JSON.stringify({ ...request, stream: true });
+    try {
+      const reply = await send("/v1/responses", {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body,
+        signal,
+      });
+      for await (const { data } of reply.body
+        ?.pipeThrough(new TextDecoderStream())
+        .pipeThrough(new EventSourceParserStream()) ?? []) {
+        if (data === "[DONE]") return;
+        yield JSON.parse(data);
+      }
+      throw unreachable("the stream ended early");
+    } catch (error) {
+      if (!signal?.aborted) throw error instanceof RuntimeError ? error : unreachable(networkReason(error));
+    }
+  }
+
+  const card = MODEL_LIST.safeParse(await (await send("/v1/models")).json().catch(() => undefined)).data?.data[0];
+  if (card === undefined) throw unreachable("it is some other kind of server");
+  return { model: { ...card, id: model ?? card.id }, stream, close: async () => undefined };
+}

@@ -1,0 +1,65 @@
+import Table from "cli-table3";
+import type { Usage, UsageRound } from "../../api/responses/wire.ts";
+import type { ModelResponse } from "../../index.ts";
+
+type Cell = string | number;
+
+const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "tool output"];
+const BORDERS: readonly string[] = ["top", "bottom", "left", "right", "mid"].flatMap((side) =>
+  ["", "-mid", "-left", "-right"].map((corner) => side + corner),
+);
+
+function table(head: readonly string[], rows: readonly Cell[][]): string {
+  const layout = new Table({
+    head: [...head],
+    chars: { ...Object.fromEntries(BORDERS.map((name) => [name, ""])), middle: "  " },
+    colAligns: head.map((_, column) => (column === 0 ? "left" : "right")),
+    style: { head: [], border: [], "padding-left": 0, "padding-right": 0 },
+  });
+  layout.push(...rows);
+  return layout.toString();
+}
+
+const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+
+const roundCounts = (round: UsageRound): number[] => [
+  round.input_tokens,
+  round.cached_tokens,
+  round.output_tokens,
+  round.reasoning_tokens,
+  round.tool_output_tokens,
+];
+
+const billedCounts = (usage: Usage): number[] => [
+  usage.input_tokens,
+  usage.input_tokens_details.cached_tokens,
+  usage.output_tokens,
+  usage.output_tokens_details.reasoning_tokens,
+  sum(usage.rounds.map((round) => round.tool_output_tokens)),
+];
+
+export function roundsTable({ usage, round_details: details }: ModelResponse): string {
+  if (!usage?.rounds.length) return "No tokens were used.";
+  const rows = usage.rounds.map((round, index): Cell[] => {
+    const decodeMs = details[index]?.decode_ms;
+    // The first token comes out of the prefill.
+    return [
+      index + 1,
+      ...roundCounts(round),
+      decodeMs ? (((round.output_tokens - 1) * 1000) / decodeMs).toFixed(1) : "-",
+    ];
+  });
+  return table(
+    ["round", ...COUNTS, "tokens/s"],
+    rows.length === 1 ? rows : [...rows, ["billed", ...billedCounts(usage), ""]],
+  );
+}
+
+export function totalsTable(responses: readonly ModelResponse[]): string {
+  const rows = responses.flatMap(({ usage }) =>
+    usage === null ? [] : [[usage.rounds.length, ...billedCounts(usage)]],
+  );
+  const head = ["rounds", ...COUNTS];
+  const totals = head.map((_, column) => sum(rows.map((row) => row[column] ?? 0)));
+  return table(["answer", ...head], [...rows.map((row, index) => [index + 1, ...row]), ["billed", ...totals]]);
+}

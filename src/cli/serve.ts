@@ -1,0 +1,17 @@
+import { Command } from "commander";
+import { serve } from "../index.ts";
+import { type CommonFlags, runtimeOptions, withModelFlags } from "./options.ts";
+import { onStopSignal } from "./signals.ts";
+
+export const serveCommand = (): Command =>
+  withModelFlags(new Command("serve"))
+    .description("serve the Responses API")
+    .option("--host <host>", "the address to listen on (127.0.0.1 by default)")
+    .option("--port <port>", "the port to listen on (8000 by default; 0 takes a free one)")
+    .action(async (flags: CommonFlags) => {
+      const server = await serve(runtimeOptions(flags));
+      const stopped = new Promise<void>(onStopSignal);
+      console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
+      await stopped;
+      await server.close();
+    });

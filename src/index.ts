@@ -1,0 +1,63 @@
+import type { Backend, ModelCard } from "./api/backend.ts";
+import { listen, type Server } from "./api/listen.ts";
+import type { ResponseRequest } from "./api/responses/request.ts";
+import { finalResponse, startResponse } from "./api/responses/responses.ts";
+import type { ModelResponse, ResponseEvent } from "./api/responses/wire.ts";
+import { assemble, createLog, type DownloadHooks } from "./assemble.ts";
+import { loadSettings } from "./settings/load.ts";
+import type { SettingsInput } from "./settings/schema.ts";
+
+export { RuntimeError } from "./errors.ts";
+export type { ModelResponse, ResponseEvent, ResponseRequest, Server };
+
+export type RuntimeOptions = SettingsInput & DownloadHooks;
+
+export interface CallOptions {
+  /** Cancels the run. Its response then has the status `cancelled`, and the usage so far. */
+  readonly signal?: AbortSignal;
+}
+
+/** The Responses API in this process. A request that cannot be served rejects with a RuntimeError. */
+export interface Runtime {
+  readonly model: ModelCard;
+  respond(request: ResponseRequest, options?: CallOptions): Promise<ModelResponse>;
+  stream(request: ResponseRequest, options?: CallOptions): AsyncIterable<ResponseEvent>;
+  /** Cancels the runs in progress, and frees the model and the sandboxes. */
+  close(): Promise<void>;
+}
+
+/** Resolves when the model and the tools are ready. Settled runs are logged only if `logLevel` asks for it. */
+export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
+  const { confirmDownload, onProgress, ...given } = options;
+  const settings = await loadSettings(given, process.env);
+  const backend = await assemble(settings, { confirmDownload, onProgress }, createLog(settings.logLevel ?? "silent"));
+  async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
+    yield* await startResponse(backend, request, signal);
+  }
+  return {
+    model: backend.card,
+    stream,
+    respond: (request, callOptions) => finalResponse(stream(request, callOptions)),
+    close: () => backend.agent.close(),
+  };
+}
+
+/** Takes the port at once, answers 503 while the model loads, and resolves when it is ready. */
+export async function serve(options: RuntimeOptions = {}): Promise<Server> {
+  const { confirmDownload, onProgress, ...given } = options;
+  const settings = await loadSettings(given, process.env);
+  const log = createLog(settings.logLevel ?? "info");
+  let backend: Backend | undefined;
+  const server = await listen(settings.host, settings.port, {
+    log,
+    bodyMb: settings.limits.bodyMb,
+    backend: () => backend,
+  });
+  try {
+    backend = await assemble(settings, { confirmDownload, onProgress }, log);
+    return server;
+  } catch (error) {
+    await server.close();
+    throw error;
+  }
+}

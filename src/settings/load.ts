@@ -1,0 +1,83 @@
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import envPaths from "env-paths";
+import { parse } from "yaml";
+import { messageOf, RuntimeError } from "../errors.ts";
+import { packagePath } from "../package-path.ts";
+import { readText } from "../text-file.ts";
+import { firstFault } from "../validate.ts";
+import { SETTINGS, type Settings, type SettingsInput } from "./schema.ts";
+
+export type LoadedSettings = Settings & { readonly dataDir: string; readonly modelsDir: string };
+
+type Tree = Record<string, unknown>;
+
+const isTree = (value: unknown): value is Tree => typeof value === "object" && value !== null && !Array.isArray(value);
+
+const invalid = (problem: string): RuntimeError =>
+  new RuntimeError({ code: "invalid_setting", problem, remedy: "docs/configuration.md lists the settings." });
+
+/** `python.memoryMb` is `RUNTIME_PYTHON_MEMORY_MB`. */
+const variableOf = (path: string): string => `RUNTIME_${path.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`;
+
+/** A key that is left empty keeps the value below it. */
+function overlay(base: Tree, layer: Tree): Tree {
+  const given = Object.entries(layer).filter(([, value]) => value !== undefined && value !== null);
+  const merged = given.map(([key, value]) => [
+    key,
+    isTree(value) && isTree(base[key]) ? overlay(base[key], value) : value,
+  ]);
+  return { ...base, ...Object.fromEntries(merged) };
+}
+
+function variablesFor(tree: Tree, env: NodeJS.ProcessEnv, prefix: string = ""): Tree {
+  const read = ([key, value]: [string, unknown]): [string, unknown] => [
+    key,
+    isTree(value) ? variablesFor(value, env, `${prefix}${key}.`) : env[variableOf(prefix + key)] || undefined,
+  ];
+  return Object.fromEntries(Object.entries(tree).map(read));
+}
+
+/** Paths in a file are relative to that file. */
+async function readSettingsFile(path: string): Promise<Tree> {
+  let tree: unknown;
+  try {
+    tree = parse(await readText(path), { logLevel: "error" }) ?? {};
+  } catch (error) {
+    throw invalid(`Cannot read ${path} as UTF-8 YAML: ${messageOf(error).replace(/(column \d+):.*/, "$1")}.`);
+  }
+  if (!isTree(tree)) throw invalid(`${path} must hold settings as "name: value" lines.`);
+  for (const key of ["dataDir", "modelsDir", "model"]) {
+    const value = tree[key];
+    if (typeof value !== "string" || value === "" || (key === "model" && !/^[.~]/.test(value))) continue;
+    tree[key] = resolve(dirname(path), value.replace(/^~(?=$|[/\\])/, homedir));
+  }
+  return tree;
+}
+
+/** Options override `RUNTIME_*` variables, which override the file, which overrides the defaults. */
+export async function loadSettings(
+  { config, ...options }: SettingsInput,
+  env: NodeJS.ProcessEnv,
+): Promise<LoadedSettings> {
+  const file = config ?? (env.RUNTIME_CONFIG || undefined);
+  let settings = SETTINGS.parse(await readSettingsFile(packagePath("config/defaults.yaml")));
+  const apply = (layer: Tree, where: (path: string) => string): void => {
+    const result = SETTINGS.safeParse(overlay(settings, layer));
+    if (!result.success) {
+      const { path, message } = firstFault(result.error.issues);
+      throw invalid(`${where(path.replace(/\[\d+\]$/, ""))}: ${message}.`);
+    }
+    settings = result.data;
+  };
+  if (file !== undefined) apply(await readSettingsFile(file), (path) => (path === "" ? file : `${path} in ${file}`));
+  apply(variablesFor(settings, env), variableOf);
+  apply(options, (path) => `The option ${path}`.trim());
+
+  const folders = envPaths("harmony-runtime", { suffix: "" });
+  return {
+    ...settings,
+    dataDir: settings.dataDir ?? folders.data,
+    modelsDir: settings.modelsDir ?? join(folders.cache, "models"),
+  };
+}

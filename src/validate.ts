@@ -1,0 +1,27 @@
+import type { z } from "zod";
+
+export interface Fault {
+  /** Where it is, as `input[0].content`. Empty for the value as a whole. */
+  readonly path: string;
+  readonly message: string;
+}
+
+/** The first fault that zod found. In a union, that is the fault of the alternative that the value came closest to. */
+export function firstFault(issues: readonly z.core.$ZodIssue[], base: readonly PropertyKey[] = []): Fault {
+  const [issue] = issues;
+  const path = [...base, ...(issue?.path ?? [])];
+  if (issue?.code === "invalid_union") {
+    const closest = issue.errors.find(
+      ([first]) => first !== undefined && (first.path.length > 0 || first.code !== "invalid_type"),
+    );
+    if (closest !== undefined) return firstFault(closest, path);
+  }
+  const expected =
+    issue?.code === "invalid_union" ? issue.errors.flat().flatMap((it) => ("expected" in it ? it.expected : [])) : [];
+  const spelt = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
+  const message = expected.length > 0 ? `expected ${expected.join(" or ")}` : (issue?.message ?? "invalid");
+  return {
+    path: spelt.replace(/^\./, ""),
+    message: message.replace(/^Invalid (?:input|option): /, "").replace(/\.$/, ""),
+  };
+}
