@@ -1,0 +1,140 @@
+import { describe, expect, test } from "vitest";
+import { ids, spell } from "../support/o200k.ts";
+import { answers, collect, itemsOf, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+
+/** Every line of text is one token, so that counts can be laid out by hand. */
+function lineTokenizer() {
+  const vocabulary = ["start", "end", "message", "channel", "constrain", "return", "call"].map((name) => `<|${name}|>`);
+  const markers = new Map(vocabulary.map((marker, id) => [marker, id]));
+  const encodeText = (text) => text.match(/.*\n|.+/g)?.map((line) => vocabulary.push(line) - 1) ?? [];
+  return {
+    markers,
+    longestTokenBytes: 1000,
+    encode: async (pieces) => pieces.flatMap((piece) => (typeof piece === "string" ? encodeText(piece) : piece)),
+    bytesOf: (id) => (id < markers.size ? undefined : Buffer.from(vocabulary[id])),
+    idsOf: (output) => output.split(/(<\|\w+\|>)/).flatMap((part) => markers.get(part) ?? encodeText(part)),
+  };
+}
+
+const lines = (count) => "line\n".repeat(count);
+
+/**
+ * The example of docs/usage.md.
+ * Prompt: the system message's 15 lines + 4, the user's 55 + 4, and the opener's 2 make 80.
+ * Round 1: 12 + 3 lines of analysis and 10 tokens of framing. The result: 6 lines + 9. Round 2: 6 lines + 4.
+ */
+async function workedExample(options, chunks = []) {
+  const tokenizer = lineTokenizer();
+  const script = [
+    { output: thinks(lines(12)) + runsPython(lines(3)), cached: 64, chunks },
+    { output: answers(lines(6)), cached: 104, chunks },
+  ];
+  const { ask } = await serveScript(script, { tokenizer, idsOf: tokenizer.idsOf, result: lines(6), ...options });
+  return ask({ input: lines(55), tools: [PYTHON] });
+}
+
+describe("the worked example", () => {
+  test.each([[[]], [[25]], [[7, 2, 9]]])("adds up as the contract says, in chunks of %j", async (chunks) => {
+    const response = await workedExample({}, chunks);
+    expect(response.usage).toEqual({
+      input_tokens: 200,
+      input_tokens_details: { cached_tokens: 64, cache_write_tokens: 0 },
+      output_tokens: 35,
+      output_tokens_details: { reasoning_tokens: 15 },
+      total_tokens: 235,
+      context_tokens: 130,
+      rounds: [
+        {
+          input_tokens: 80,
+          cached_tokens: 64,
+          billed_cached_tokens: 64,
+          output_tokens: 25,
+          reasoning_tokens: 15,
+          tool_output_tokens: 0,
+          tool: "python",
+          source: "engine",
+        },
+        {
+          input_tokens: 120,
+          cached_tokens: 104,
+          billed_cached_tokens: 0,
+          output_tokens: 10,
+          reasoning_tokens: 0,
+          tool_output_tokens: 15,
+          tool: null,
+          source: "engine",
+        },
+      ],
+    });
+    expect(response.round_details.map((round) => round.output_split)).toEqual([
+      { analysis: 15, commentary: 0, final: 0, framing: 10 },
+      { analysis: 0, commentary: 0, final: 6, framing: 4 },
+    ]);
+    expect(response.cache_rule).toBe("first-round");
+  });
+
+  test("bills every round's cached tokens under all-rounds, and says so", async () => {
+    const { usage, cache_rule } = await workedExample({ cacheRule: "all-rounds" });
+    expect(usage.input_tokens_details.cached_tokens).toBe(168);
+    expect(usage.rounds.map((round) => round.billed_cached_tokens)).toEqual([64, 104]);
+    expect(cache_rule).toBe("all-rounds");
+  });
+});
+
+test("round 2's prompt is round 1's, its ids as sampled, and the tool's message", async () => {
+  const { ask, engine } = await serveScript([runsPython("1+1"), answers("2")]);
+  const { usage } = await ask({ tools: [PYTHON] });
+  const [first, second] = engine.generations.map((generation) => generation.prompt);
+  const sampled = ids(runsPython("1+1"));
+  expect(second.slice(0, first.length + sampled.length)).toEqual([...first, ...sampled]);
+  const appended = second.slice(first.length + sampled.length);
+  expect(spell(appended)).toBe("‹start›python to=assistant‹channel›analysis‹message›2‹end›‹start›assistant");
+  expect(usage.rounds.map((round) => [round.input_tokens, round.tool_output_tokens])).toEqual([
+    [first.length, 0],
+    [second.length, appended.length],
+  ]);
+});
+
+describe("limits", () => {
+  const endOf = (response) => [response.status, response.incomplete_details?.reason, response.usage.rounds.length];
+
+  test("max_output_tokens spans all rounds", async () => {
+    const { ask } = await serveScript([runsPython("1+1"), thinks("one two three four five six seven")]);
+    // Round 1 is 10 tokens, which leaves 6: a header of 3, and 3 words.
+    const events = await collect(await ask({ tools: [PYTHON], max_output_tokens: 16, stream: true }));
+    const { type, response } = events.at(-1);
+    expect([type, ...endOf(response)]).toEqual(["response.incomplete", "incomplete", "max_output_tokens", 2]);
+    expect(response.usage.rounds.map((round) => round.output_tokens)).toEqual([10, 6]);
+    expect(itemsOf(response)).toEqual(["python: 1+1 -> 2", "reasoning (incomplete): one two three"]);
+  });
+
+  test("an answer that ends on the last allowed token is complete", async () => {
+    const { ask } = await serveScript([answers("Four")]);
+    expect(endOf(await ask({ max_output_tokens: 5 }))).toEqual(["completed", undefined, 1]);
+  });
+
+  test.each([
+    ["is cut short", { max_output_tokens: 9 }, {}, "max_output_tokens", 1],
+    ["uses up the output", { max_output_tokens: 10 }, {}, "max_output_tokens", 1],
+    ["is past the request's limit", { max_tool_calls: 1 }, {}, "max_tool_calls", 2],
+    ["is past the server's limit", { max_tool_calls: 5 }, { toolCalls: 2 }, "max_tool_calls", 3],
+    ["ends the last round", {}, { rounds: 4 }, "max_rounds", 4],
+  ])("a call that %s is not run", async (_, body, limits, reason, rounds) => {
+    const { ask, tool } = await serveScript([runsPython("1+1")], { limits });
+    const response = await ask({ tools: [PYTHON], ...body });
+    expect(endOf(response)).toEqual(["incomplete", reason, rounds]);
+    expect(tool.calls).toHaveLength(rounds - 1);
+    expect([response.output.at(-1).status, response.usage.rounds.at(-1).tool]).toEqual(["incomplete", null]);
+  });
+
+  test("output is clamped to the context left", async () => {
+    const { ask } = await serveScript([answers("word ".repeat(200))], { contextTokens: 100 });
+    const response = await ask({ max_output_tokens: 5000 });
+    expect([...endOf(response), response.usage.context_tokens]).toEqual(["incomplete", "max_output_tokens", 1, 100]);
+  });
+
+  test("a result that overflows the context ends the run, with round 1 billed", async () => {
+    const { ask } = await serveScript([runsPython("1+1")], { contextTokens: 300, result: "word ".repeat(200) });
+    expect(endOf(await ask({ tools: [PYTHON] }))).toEqual(["incomplete", "context_length_exceeded", 1]);
+  });
+});

@@ -1,0 +1,70 @@
+import { pino } from "pino";
+import { expect, onTestFinished, test } from "vitest";
+import { listen } from "../../src/api/listen.ts";
+import { ADD, answers, PYTHON, serveScript } from "../support/scripted.ts";
+
+const deep = JSON.parse(`${'{"items":'.repeat(100)}{}${"}".repeat(100)}`);
+const image = { role: "user", content: [{ type: "input_image", image_url: "data:," }] };
+
+test.each([
+  [{ model: "gpt-5" }, "model", /"gpt-5" is not served here. Use "scripted"/],
+  [{ input: undefined }, "input", /expected string or array/],
+  [{ input: 7 }, "input", /expected string or array/],
+  [{ input: [] }, "input", />=1/],
+  [{ input: ["Hi"] }, "input[0]", /expected an object/],
+  [{ input: [{ role: "robot", content: "x" }] }, "input[0].role", /"user"/],
+  [{ input: [{ role: "user" }] }, "input[0].content", /expected string or array/],
+  [{ input: [image] }, "input[0].content[0].type", /"input_image" is not supported/],
+  [{ input: [{ type: "item_reference", id: "rs_1" }] }, "input[0].type", /"item_reference" is not supported/],
+  [{ input: [{ type: "function_call_output", call_id: "c9", output: "" }] }, "input[0].call_id", /"c9"/],
+  [{ input: "word ".repeat(5000) }, "input", /The prompt has 50\d\d tokens; the context holds 4096/],
+  [{ input: "a".repeat(900_000), stream: true }, "input", /The prompt has at least \d+ tokens/],
+  [{ temperature: 3 }, "temperature", /<=2/],
+  [{ max_output_tokens: 0 }, "max_output_tokens", />=1/],
+  [{ reasoning: { effort: "huge" } }, "reasoning.effort", /"low"/],
+  [{ tools: [{ type: "web_search" }] }, "tools[0].type", /"web_search" is not supported/],
+  [{ tools: [{ ...ADD, name: "a b<|end|>" }] }, "tools[0].name", /letters, digits/],
+  [{ tools: [ADD, ADD] }, "tools[1].name", /declared twice/],
+  [{ tools: [{ ...ADD, parameters: deep }] }, "tools[0].parameters", /64 levels/],
+  [{ tools: [PYTHON] }, "tools[0]", /--tools python/],
+  [{ tool_choice: "required" }, "tool_choice", /"auto" and "none"/],
+  [{ previous_response_id: "resp_1" }, "previous_response_id", /not supported/],
+  [{ background: true }, "background", /not supported/],
+])("bad request %# gets a 400 that names the field", async (body, param, message) => {
+  const { ask, engine } = await serveScript([answers("ok")], { permitsPython: false });
+  await expect(ask(body)).rejects.toMatchObject({
+    status: 400,
+    type: "invalid_request_error",
+    param,
+    message: expect.stringMatching(message),
+  });
+  expect(engine.generations).toEqual([]);
+});
+
+test.each([
+  ["broken JSON", "/v1/responses", '{"input": ', "application/json", 400, /not valid JSON/],
+  ["a body that is no object", "/v1/responses", "[]", "application/json", 400, /Invalid body: expected object/],
+  ["a form", "/v1/responses", "input=Hi", "application/x-www-form-urlencoded", 400, /Content-Type: application\/json/],
+  [
+    "a body past the limit",
+    "/v1/responses",
+    JSON.stringify("a".repeat(2 ** 20)),
+    "application/json",
+    413,
+    /larger than 1 MB/,
+  ],
+  ["an unknown route", "/v1/nothing", "{}", "application/json", 404, /POST \/v1\/responses/],
+])("%s is refused in the API's error shape", async (_, path, body, type, status, message) => {
+  const { server } = await serveScript([]);
+  const reply = await fetch(server.url + path, { method: "POST", headers: { "content-type": type }, body });
+  expect([reply.status, await reply.json()]).toMatchObject([
+    status,
+    { error: { type: "invalid_request_error", message: expect.stringMatching(message) } },
+  ]);
+});
+
+test("health is 503 until the model is ready", async () => {
+  const server = await listen("127.0.0.1", 0, { log: pino({ level: "silent" }), bodyMb: 1, backend: () => undefined });
+  onTestFinished(() => server.close());
+  expect((await fetch(`${server.url}/health`)).status).toBe(503);
+});

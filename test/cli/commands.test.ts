@@ -1,0 +1,101 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { rmSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { expect, onTestFinished, test } from "vitest";
+import manifest from "../../package.json";
+import { packagePath } from "../../src/package-path.ts";
+import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
+import { filesIn, startHub } from "../support/hub.ts";
+
+const QUICK = ["--model", "demo", "--tools", "none"];
+
+function start(args, env = {}) {
+  const child = spawn(process.execPath, [packagePath(manifest.bin.runtime), ...args], {
+    env: { ...process.env, ...env },
+  });
+  onTestFinished(() => child.kill("SIGKILL"));
+  return child;
+}
+
+async function run(args, { input = "", env } = {}) {
+  const child = start(args, env);
+  child.stdin.end(input);
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  return { stdout, stderr, code };
+}
+
+const oneLine = (pattern) => ({
+  code: 1,
+  stdout: "",
+  stderr: expect.stringMatching(new RegExp(`^error: .*${pattern.source}.*\n$`)),
+});
+
+test("chat into a pipe prints the answer alone", async () => {
+  expect(await run(["chat", "--model", "demo", "What is 7351 * 482?"])).toEqual({
+    stdout: "7351 * 482 = 3543182\n",
+    stderr: "",
+    code: 0,
+  });
+});
+
+test("chat reads a piped prompt, and --json prints the response", async () => {
+  const { stdout } = await run(["chat", ...QUICK, "--json"], { input: "\ufeffWho are you?\r\n" });
+  expect(JSON.parse(stdout)).toMatchObject({
+    status: "completed",
+    output: [{}, { content: [{ text: expect.stringMatching(/^I am demo/) }] }],
+  });
+});
+
+test("serve answers chat --url, keeps its port from a second server, logs usage, and stops on SIGTERM", async () => {
+  const server = start(["serve", ...QUICK, "--port", "0", "--json"]);
+  const log = text(server.stderr);
+  const { url } = JSON.parse((await once(createInterface(server.stdout), "line"))[0]);
+  const { usage } = JSON.parse((await run(["chat", "--url", `${url}/v1/`, "--json", "Hi"])).stdout);
+  expect(await run(["chat", "--url", url, "--model", "small", "Hi"])).toEqual(oneLine(/"small" is not served here/));
+  expect(await run(["serve", ...QUICK, "--port", new URL(url).port])).toEqual(
+    oneLine(/is in use. Choose another with --port/),
+  );
+  server.kill("SIGTERM");
+  expect(await once(server, "close")).toEqual([0, null]);
+  expect(JSON.parse(await log)).toMatchObject({ msg: "run settled", reason: "answered", usage });
+});
+
+test("pull fetches a repository that chat can then use, and a large one needs --yes", async () => {
+  const hub = await startHub("someone/tiny", filesIn(DEMO, "onnx/"));
+  const env = { HF_ENDPOINT: hub.url, RUNTIME_MODELS_DIR: temporaryFolder() };
+  hub.sizes["onnx/model.onnx.data"] = 1.2e9;
+  expect(await run(["pull", "someone/tiny"], { env })).toEqual(oneLine(/1.2 GB.*--yes/));
+  hub.sizes = {};
+  expect(await run(["pull", "someone/tiny"], { env })).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("is ready"),
+    stderr: expect.stringContaining("100%"),
+  });
+  hub.stop();
+  expect((await run(["chat", "--model", "someone/tiny", "--tools", "none", "Hi"], { env })).stdout).toMatch(
+    /^I am demo/,
+  );
+});
+
+test.each([
+  [["--model", "gtp-oss", "Hi"], /no model "gtp-oss". Use gpt-oss-20b/],
+  [[...QUICK, "--context", "16", "Hi"], /the context holds 16/],
+  [[...QUICK, "--config", "missing.yaml", "Hi"], /Cannot read missing.yaml/],
+  [QUICK, /prompt is empty/],
+])("chat %j fails with one line", async (args, message) => {
+  expect(await run(["chat", ...args])).toEqual(oneLine(message));
+});
+
+test.each([
+  ["model.onnx.data", (path) => truncateSync(path, 1000), /model.onnx.data has 1000 of its \d+ bytes/],
+  ["model.onnx", (path) => truncateSync(path, 9000), /model.onnx is not a readable ONNX graph/],
+  ["tokenizer.json", rmSync, /tokenizer.json is missing/],
+  ["tokenizer.json", (path) => writeFileSync(path, "<html>"), /tokenizer.json cannot be read/],
+])("a model with a damaged %s fails with one line", async (name, damage, message) => {
+  const folder = copyOfDemo();
+  damage(join(folder, name));
+  expect(await run(["chat", "--model", folder, "Hi"])).toEqual(oneLine(message));
+});

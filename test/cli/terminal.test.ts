@@ -1,0 +1,89 @@
+/** `runtime chat` in a real terminal, driven through tmux. */
+import { execFileSync, spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import manifest from "../../package.json";
+import { packagePath } from "../../src/package-path.ts";
+import { temporaryFolder } from "../support/files.ts";
+import { spell } from "../support/o200k.ts";
+import { answers, serveScript, thinks } from "../support/scripted.ts";
+
+function terminal(args, { noColour = "", dataDir = temporaryFolder() } = {}) {
+  const socket = join(temporaryFolder(), "tmux");
+  const tmux = (...words) =>
+    execFileSync("tmux", ["-u", "-S", socket, "-f", "/dev/null", ...words], { encoding: "utf8" });
+  const command = [
+    "env",
+    `NO_COLOR=${noColour}`,
+    process.execPath,
+    packagePath(manifest.bin.runtime),
+    "chat",
+    "--data-dir",
+    dataDir,
+    ...args,
+  ];
+  tmux("new-session", "-d", "-x", "120", "-y", "80", "sh", "-c", '"$@"; echo "exit $?"; cat', "sh", ...command);
+  onTestFinished(() => tmux("kill-server"));
+  const screen = (...flags) => tmux("capture-pane", "-p", ...flags).trimEnd();
+  return {
+    screen,
+    press: (key) => tmux("send-keys", key),
+    type: (line) => tmux("send-keys", "-l", `${line}\r`),
+    paste: (text) => tmux("set-buffer", text, ";", "paste-buffer", "-p"),
+    shows: (pattern) => expect.poll(screen, { timeout: 90_000 }).toMatch(pattern),
+  };
+}
+
+describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tmux)", () => {
+  test("one question shows dimmed reasoning, the call, its result, the answer and two rounds", async () => {
+    const chat = terminal(["--model", "demo", "What is 7351 * 482?"]);
+    await chat.shows(/exit 0/);
+    expect(chat.screen()).toMatch(
+      /python {2}7351 \* 482\nresult {2}3543182\n7351 \* 482 = 3543182\n\nround +input +cached +output +reasoning +tool output +tokens\/s\n1 .*\n2 .*\nbilled /,
+    );
+    expect(chat.screen("-e")).toContain("\u001b[2mArithmetic");
+  });
+
+  test("a conversation has several lines, commands, history across starts, and no colour on request", async () => {
+    const { server, engine } = await serveScript([thinks("Hm") + answers("Yes\u001b[31m")]);
+    const dataDir = temporaryFolder();
+    const chat = terminal(["--url", server.url], { noColour: "1", dataDir });
+    const prompts = () => engine.generations.map(({ prompt }) => spell(prompt));
+    await chat.shows(/>$/);
+    chat.type("one\\");
+    chat.type("two");
+    await chat.shows(/Yes␛\[31m.*>$/s);
+    chat.type("/effort high");
+    chat.paste("three\nfour");
+    chat.press("Enter");
+    await chat.shows(/four.*tokens\/s.*>$/s);
+    chat.type("/clear");
+    for (const line of ['"""five', 'six"""']) chat.type(line);
+    await chat.shows(/six.*tokens\/s.*>$/s);
+    chat.type("/usage");
+    await chat.shows(/\nbilled +3 /);
+    expect(prompts()[1]).toMatch(/Reasoning: high.*one\ntwo‹end›.*Yes.*three\nfour‹end›/s);
+    expect(prompts()[2]).toMatch(/message\.‹end›‹start›user‹message›five\nsix‹end›‹start›assistant$/);
+    expect(chat.screen("-e")).not.toContain("\u001b");
+    chat.press("C-d");
+    await chat.shows(/exit 0/);
+
+    const again = terminal(["--url", server.url], { dataDir });
+    await again.shows(/>$/);
+    again.press("Up");
+    await again.shows(/> \/usage$/);
+  });
+
+  test("Ctrl-C cancels an answer, and a second one leaves", async () => {
+    const { server, settled } = await serveScript([{ output: "<|channel|>final<|message|>So far", after: "stall" }]);
+    const chat = terminal(["--url", server.url]);
+    await chat.shows(/>$/);
+    chat.type("Hi");
+    await chat.shows(/So far/);
+    chat.press("C-c");
+    await chat.shows(/Cancelled.*>$/s);
+    expect(await settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 5 } });
+    chat.press("C-c");
+    await chat.shows(/exit 0/);
+  });
+});

@@ -1,0 +1,110 @@
+import { expect, test } from "vitest";
+import { tensorValue } from "../../src/weights/convert/graph-writer.ts";
+import { ELEMENT } from "../../src/weights/onnx-proto.ts";
+import { decoderOf, largestGap, prefill } from "../support/decoder.ts";
+import { DEMO, editedDemo } from "../support/files.ts";
+import reference from "./fixtures/demo-logits.json";
+
+const TOLERANCE = 2e-4;
+const { ids, rows, stride } = reference;
+const attention = (graph) => graph.nodes.filter((node) => node.op === "GroupQueryAttention");
+const gapAtEnd = (logits) => largestGap(rows.at(-1).logits, logits, stride);
+
+/** The ways in which published exports differ from demo's. */
+const VARIANTS = {
+  "as shipped": () => {},
+  "with a sliding-window cache": (graph) => {
+    for (const node of attention(graph).filter((_, layer) => layer % 2 === 0))
+      node.attributes.push({ name: "sliding_window_cache", type: 2, i: 1 });
+  },
+  "with logits for every position": (graph) => {
+    const [gather, , head] = graph.nodes.filter((node) => node.name.includes("lm_head"));
+    head.inputs[0] = gather.inputs[0];
+    graph.outputs[0] = tensorValue("logits", ELEMENT.float32, ["batch_size", "sequence_length", 1536]);
+  },
+  "with position_ids, int32 ids and num_logits_to_keep": (graph) => {
+    graph.inputs[0].type.tensor.element = ELEMENT.int32;
+    graph.inputs.push(
+      tensorValue("position_ids", ELEMENT.int64, ["batch_size", "sequence_length"]),
+      tensorValue("num_logits_to_keep", ELEMENT.int64, []),
+    );
+    for (const node of attention(graph)) node.inputs[9] = "position_ids";
+  },
+};
+
+test.each(Object.entries(VARIANTS))(
+  "demo's logits equal transformers', past the window too, and after a rewind: %s",
+  async (_, edit) => {
+    const decoder = await decoderOf(editedDemo(edit));
+    let computed = 0;
+    for (const { position, logits } of [...rows, rows[6]]) {
+      const actual = prefill(decoder, 0, ids.slice(0, position + 1), computed > position ? position - 9 : computed);
+      expect(largestGap(logits, actual, stride), `position ${position}`).toBeLessThan(TOLERANCE);
+      computed = position + 1;
+    }
+  },
+);
+
+test("the check sees a model whose window is one token too wide", async () => {
+  const widen = (graph) => attention(graph)[0].attributes.find(({ name }) => name === "local_window_size").i++;
+  expect(gapAtEnd(prefill(await decoderOf(editedDemo(widen)), 0, ids))).toBeGreaterThan(10 * TOLERANCE);
+});
+
+test.each([1, 7, 128])("the logits are the same in chunks of %i", async (chunkTokens) => {
+  expect(gapAtEnd(prefill(await decoderOf(DEMO), 0, ids, 0, chunkTokens))).toBeLessThan(TOLERANCE);
+});
+
+test("a prefix copied over another sequence gives the logits of a cold run", async () => {
+  const decoder = await decoderOf(DEMO);
+  prefill(decoder, 0, [...ids.slice(0, 200), ...ids.slice(0, 50)]);
+  prefill(decoder, 1, ids.toReversed());
+  decoder.copyPrefix(0, 1, 200);
+  expect(gapAtEnd(prefill(decoder, 1, ids, 200))).toBeLessThan(TOLERANCE);
+});
+
+test("float16 logits are widened", async () => {
+  const toHalves = (graph) => {
+    graph.nodes.at(-1).outputs = ["wide"];
+    graph.nodes.push({
+      op: "Cast",
+      inputs: ["wide"],
+      outputs: ["logits"],
+      attributes: [{ name: "to", type: 2, i: ELEMENT.float16 }],
+    });
+    graph.outputs[0].type.tensor.element = ELEMENT.float16;
+  };
+  expect(gapAtEnd(prefill(await decoderOf(editedDemo(toHalves)), 0, ids))).toBeLessThan(0.02);
+});
+
+test.each([
+  [
+    "an unknown input",
+    (graph) => graph.inputs.push(tensorValue("pixel_values", 1, ["a"])),
+    /needs an input "pixel_values"/,
+  ],
+  ["no mask", (graph) => graph.inputs.splice(1, 1), /no input "attention_mask"/],
+  ["no cache", (graph) => graph.inputs.splice(2), /no key-value cache/],
+  ["no logits", (graph) => graph.outputs.shift(), /no output "logits"/],
+  ["a cache that is not written back", (graph) => graph.outputs.pop(), /would go stale/],
+  ["a cache that grows by Concat", (graph) => Object.assign(attention(graph)[0], { op: "Concat" }), /feeds Concat/],
+  [
+    "a cache whose length is read",
+    (graph) => graph.nodes.push({ op: "Shape", inputs: [graph.inputs[2].name], outputs: ["n"] }),
+    /also read by Shape/,
+  ],
+  [
+    "a cache the size of the window",
+    (graph) => graph.inputs[2].type.tensor.shape.dims.splice(2, 1, { size: 32 }),
+    /fixed at 32 positions/,
+  ],
+  [
+    "an operator that onnxruntime lacks",
+    (graph) => Object.assign(graph.nodes.at(-1), { op: "Imagined" }),
+    /onnxruntime cannot run.*Imagined/,
+  ],
+])("a graph with %s is refused, with the reason", async (_, edit, message) => {
+  await expect(decoderOf(editedDemo(edit))).rejects.toMatchObject({
+    code: "model_unsupported",
+    message: expect.stringMatching(message),
+  });
+});

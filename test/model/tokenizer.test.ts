@@ -1,0 +1,51 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
+import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
+import { DEMO, temporaryFolder } from "../support/files.ts";
+
+const DEMO_TOKENIZER = join(DEMO, "tokenizer.json");
+
+async function start(path) {
+  const tokenizer = await startTokenizer(path);
+  onTestFinished(() => tokenizer.close());
+  return tokenizer;
+}
+
+function edited(edit) {
+  const path = join(temporaryFolder(), "tokenizer.json");
+  writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(DEMO_TOKENIZER, "utf8")), ...edit }));
+  return path;
+}
+
+test.each([DEMO_TOKENIZER, undefined])(
+  "any text, markers included, comes back from ordinary tokens (%#)",
+  async (path) => {
+    const tokenizer = await start(path);
+    const part = fc.oneof(fc.string({ unit: "binary" }), fc.constantFrom(...tokenizer.markers.keys(), "\ufeff", "\0"));
+    const roundTrip = async (text) => Buffer.concat((await tokenizer.encode([text])).map(tokenizer.bytesOf)).toString();
+    await fc.assert(
+      fc.asyncProperty(
+        fc.array(part),
+        async (parts) => expect(await roundTrip(parts.join(""))).toBe(parts.join("")) && true,
+      ),
+    );
+    const long = "q7 zx".repeat(60_000);
+    expect(await roundTrip(long)).toBe(long);
+  },
+);
+
+test("a tokenizer.json with gpt-oss's control ids is served by the built-in encoding", async () => {
+  const added_tokens = Object.entries(O200K_CONTROL_IDS).map(([name, id]) => ({
+    id,
+    content: `<|${name}|>`,
+    special: true,
+  }));
+  expect(await (await start(edited({ added_tokens }))).encode(["commentary"])).toEqual([12606, 815]);
+});
+
+test("a tokenizer that is not byte-level is refused", async () => {
+  await expect(start(edited({ decoder: { type: "Metaspace" } }))).rejects.toThrow(/not a byte-level BPE/);
+});
