@@ -1,0 +1,53 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+import OpenAI from "openai";
+import { packagePath } from "../../src/package-path.ts";
+
+const TASK = "Write a very long story about an otter.";
+
+/** `runtime serve` in its own process, timed from outside by the official client. */
+export async function wholeRuntime(model, contextTokens) {
+  const flags = ["--model", model, "--port", "0", "--context", String(contextTokens), "--json"];
+  const child = spawn(process.execPath, [packagePath("dist/src/cli/main.js"), "serve", ...flags], {
+    env: { ...process.env, RUNTIME_LOG_LEVEL: "error", RUNTIME_SLOTS: "1" },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const { url } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
+  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0 });
+  const request = (padding, tokens) => ({
+    input: `Ignore these:${" so".repeat(padding)}\n\n${TASK}`,
+    max_output_tokens: tokens,
+    temperature: 0,
+  });
+  const unpaddedTokens = (await client.responses.create(request(0, 1))).usage.input_tokens;
+
+  return {
+    async run(promptTokens, steps) {
+      let [started, response] = [0, null];
+      for await (const event of await client.responses.create({
+        ...request(promptTokens - unpaddedTokens, steps + 1),
+        stream: true,
+      })) {
+        if (event.type.endsWith(".delta")) started ||= performance.now();
+        response = event.response ?? response;
+      }
+      const seconds = (performance.now() - started) / 1000;
+      const { input_tokens, output_tokens } = response.usage;
+      if (input_tokens !== promptTokens || output_tokens !== steps + 1)
+        throw new Error(`Wanted ${promptTokens} + ${steps + 1} tokens, got ${input_tokens} + ${output_tokens}.`);
+      return seconds;
+    },
+    /** The peak on Linux; elsewhere, the size now. Sandboxes are other processes, and are not counted. */
+    residentBytes() {
+      if (process.platform !== "linux")
+        return 1024 * Number(execFileSync("ps", ["-o", "rss=", "-p", String(child.pid)]));
+      return 1024 * Number(readFileSync(`/proc/${child.pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]);
+    },
+    async close() {
+      child.kill();
+      await once(child, "close");
+    },
+  };
+}
