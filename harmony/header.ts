@@ -20,8 +20,11 @@ const TOOL_NAME: string = String.raw`python|(?:functions|browser)\.${NAME}`;
 const BARE_RECIPIENT: RegExp = new RegExp(String.raw`^\s*(${TOOL_NAME})(?=(?:\s+(?:json|code))?\s*$)`);
 const OTHER_AUTHOR: RegExp = new RegExp(String.raw`^(system|developer|user|${TOOL_NAME}|${NAME}(?= to=))(?= to=|\s*$)`);
 const ASSISTANT: RegExp = /^(?:\s*assistant(?![a-z])|\s*assistant(?=assistant|analysis|commentary|final|to=))+/;
+/** A channel's name straight after the role has only lost its marker. Prose after it is taken only as reasoning. */
+const UNMARKED_CHANNEL: RegExp = /^\s*(?:analysis(?=\s|$)|(?:commentary|final)(?:\s*$|\s+to=))/;
 const KNOWN_CHANNEL: RegExp = /^\s*(analysis|commentary|final)/;
 const TYPE_WORD: RegExp = /^\s*(json|code)(?=\s*$|\s*[{[]|\s+to=|\n)/;
+const LONE_WORD: RegExp = new RegExp(String.raw`^\s*${NAME}\s*$`);
 const MEANINGFUL: RegExp = /[\p{L}\p{N}\p{S}{[]/u;
 
 /**
@@ -48,11 +51,12 @@ export function readHeader(
   };
 
   const takeRole = (): void => {
-    const roles = ASSISTANT.exec(rest)?.[0];
-    take(ASSISTANT);
+    const pattern = opener === "start" ? new RegExp(ASSISTANT, "i") : ASSISTANT;
+    const roles = pattern.exec(rest)?.[0];
+    take(pattern);
     if (roles !== undefined && (opener === "role" || roles !== "assistant")) damage.add("stray_header_text");
     if (roles !== undefined || opener !== "start") return;
-    const other = take(OTHER_AUTHOR);
+    const other = UNMARKED_CHANNEL.test(rest) ? undefined : take(OTHER_AUTHOR);
     if (other === undefined) damage.add("missing_role");
     else author = other;
   };
@@ -66,7 +70,9 @@ export function readHeader(
       return;
     }
     damage.add("garbled_channel");
-    const nearest = CHANNELS.find((name) => (marked ? word.toLowerCase() : word).startsWith(name.slice(0, 4)));
+    // Without a marker, a word like "Finally" may be the answer's first.
+    const spelling = marked || /^analysis$/i.test(word) ? word.toLowerCase() : word;
+    const nearest = CHANNELS.find((name) => spelling.startsWith(name.slice(0, 4)));
     if (word === "" || BARE_RECIPIENT.test(rest) || (nearest === undefined && !marked)) return;
     take(/^\s*\S+/);
     // An unknown channel is shown, but not as the answer.
@@ -88,23 +94,30 @@ export function readHeader(
     if (rest.trim() !== "") damage.add("stray_header_text");
     rest = part.text;
     if (part.kind === "role") takeRole();
-    // A channel's name straight after the role has only lost its marker.
-    if (part.kind === "role" && /^\s*(?:analysis|commentary|final)(?:\s*$|\s+to=)/.test(rest)) {
+    if (part.kind === "role" && UNMARKED_CHANNEL.test(rest)) {
       damage.add("garbled_channel");
       takeChannel();
     }
     if (part.kind === "channel") takeChannel();
-    if (part.kind === "constrain") contentType = take(/^\s*(?!to=)([a-z][a-z/_-]*)/) ?? contentType;
+    if (part.kind === "constrain" && !BARE_RECIPIENT.test(rest)) {
+      contentType = take(marked ? /^\s*(?!to=)([^\s{["]+)/ : /^\s*(?!to=)([a-z][a-z/_-]*)/i) ?? contentType;
+    }
     takeAddressing();
+    // One more word before the marker is a type that we do not know, or a doubled name, and not the start of the body.
+    if (marked && part.kind !== "role" && take(LONE_WORD) !== undefined) damage.add("stray_header_text");
   }
 
   if (recipient === "all" || recipient === "user") recipient = undefined;
   if (channels.length > 1) damage.add("repeated_channel");
   if (channels.length === 0 && author === "assistant") damage.add("missing_channel");
   // A call keeps the channel it began on; text goes where it was last addressed, so that no answer hides in analysis.
-  const channel = recipient === undefined ? (channels.at(-1) ?? "final") : (channels[0] ?? "commentary");
+  const last = channels.at(-1);
+  const channel = recipient === undefined || last === "final" ? (last ?? "final") : (channels[0] ?? "commentary");
 
-  const isBody = marked && recipient !== undefined ? /^\s*[{[]/.test(rest) : MEANINGFUL.test(rest);
+  const isBody =
+    marked && recipient !== undefined
+      ? /^\s*[{[]/.test(rest) || rest.trimStart().includes("\n")
+      : MEANINGFUL.test(rest);
   if (isBody) damage.add("missing_message_marker");
   else if (rest.trim() !== "") damage.add("stray_header_text");
   return {

@@ -10,12 +10,17 @@ interface InHeader {
   readonly parts: [HeaderPart, ...HeaderPart[]];
   /** For each ordinary token of the last part, the offset in that part of the last character it contributes to. */
   tokenOffsets: number[];
+  /** The header just before, if a terminator came where its `<|message|>` was due. */
+  readonly skipped?: InHeader;
 }
 
 type State = InHeader | { readonly in: "body"; readonly header: Header };
 
 /** How a message came to its end. `overrun` is the start of the next one, and `cut` the end of the output. */
 type Ending = "end" | "return" | "call" | "overrun" | "cut";
+
+/** A header is read again at each of its markers, so one that never ends is cut off. */
+const MAX_HEADER_PARTS: number = 16;
 
 const newHeader = (opener: InHeader["opener"]): InHeader => ({
   in: "header",
@@ -83,23 +88,16 @@ export class HarmonyParser {
       this.#close("overrun");
       this.#state = newHeader("start");
     } else if (control === "channel" || control === "constrain") {
-      if (state.in === "body" || read(state, false).body !== "") this.#interruptBody(control);
+      if (state.in === "body" || state.parts.length === MAX_HEADER_PARTS || endsInBody(state, control))
+        this.#close("overrun");
       this.#addPart(control);
     } else if (control === "message") {
-      if (state.in === "header") this.#leaveHeader(state, read(state, true));
+      if (state.in !== "header") return;
+      const header = isUntouched(state) ? (state.skipped ?? state) : state;
+      this.#leaveHeader(header, read(header, true));
     } else {
       this.#close(control);
     }
-  }
-
-  /** A header marker after what looks like a body: either that message lost its terminator, or it was junk. */
-  #interruptBody(control: "channel" | "constrain"): void {
-    const state = this.#state;
-    if (state.in === "header") {
-      const { header, body } = read(state, true);
-      if (body === "" || (header.recipient !== undefined && control === "constrain")) return;
-    }
-    this.#close("overrun");
   }
 
   #addPart(kind: HeaderPart["kind"]): void {
@@ -133,18 +131,20 @@ export class HarmonyParser {
       else if (ending !== "cut" && isCall !== (ending === "call")) this.#repair("wrong_terminator");
       this.#events.push({ type: "messageEnd", complete: ending !== "cut" });
     }
-    this.#state = newHeader("nothing");
+    this.#state = {
+      ...newHeader("nothing"),
+      skipped: this.#state.in === "header" ? { ...this.#state, skipped: undefined } : undefined,
+    };
   }
 
   /** A header that never reached `<|message|>` may still hold a body, or a call that needs none. */
   #salvage(state: InHeader, ending: Ending): void {
     const reading = read(state, false);
-    const isUntouched = state.parts.length === 1 && state.parts[0].text.trim() === "";
     if (ending === "cut") {
       if (reading.body !== "" && !isHeaderFragment(reading.body)) this.#leaveHeader(state, reading);
     } else if (reading.body !== "" || (reading.header.recipient !== undefined && ending === "call")) {
       this.#leaveHeader(state, reading);
-    } else if (!(isUntouched && state.opener === "nothing" && ending === "overrun")) {
+    } else if (!(isUntouched(state) && state.opener === "nothing" && ending === "overrun")) {
       this.#repair("empty_message");
     }
   }
@@ -157,6 +157,14 @@ export class HarmonyParser {
 const lastPart = (state: InHeader): HeaderPart => state.parts.at(-1) ?? state.parts[0];
 
 const read = (state: InHeader, marked: boolean): HeaderReading => readHeader(state.parts, state.opener, marked);
+
+const isUntouched = ({ parts }: InHeader): boolean => parts.length === 1 && parts[0].text.trim() === "";
+
+/** At a further header marker: whether the text before it is a body that lost its markers, rather than junk. */
+function endsInBody(state: InHeader, marker: "channel" | "constrain"): boolean {
+  const { header, body } = read(state, true);
+  return body !== "" && read(state, false).body !== "" && (header.recipient === undefined || marker === "channel");
+}
 
 /** Output that stops in the middle of a well-formed header has no text in it. */
 const isHeaderFragment = (text: string): boolean =>

@@ -1,7 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "./message.ts";
 
 /** References may multiply or nest without end; past these bounds one is left as it is, and reads as `any`. */
-const MAX_INLINED_NODES: number = 10_000;
+const MAX_INLINED_CHARACTERS: number = 500_000;
 const MAX_REFERENCE_DEPTH: number = 16;
 
 /**
@@ -9,17 +9,17 @@ const MAX_REFERENCE_DEPTH: number = 16;
  * This restates them in the keywords that Harmony does show. The result is for the prompt, not for validation.
  */
 export function simplifySchema(root: JsonObject): JsonObject {
-  let inlinedNodes = 0;
+  let inlinedCharacters = 0;
 
   function simplify(node: Json, references: readonly string[]): Json {
     if (!isJsonObject(node)) return node;
-    if (references.length > 0) inlinedNodes += 1;
     const { $ref, allOf, ...own } = node;
 
     if (typeof $ref === "string") {
       const target = resolvePointer(root, $ref);
-      const isBounded = inlinedNodes < MAX_INLINED_NODES && references.length < MAX_REFERENCE_DEPTH;
+      const isBounded = inlinedCharacters < MAX_INLINED_CHARACTERS && references.length < MAX_REFERENCE_DEPTH;
       if (isJsonObject(target) && isBounded && !references.includes($ref)) {
+        inlinedCharacters += JSON.stringify(target).length;
         return simplify({ ...target, ...own }, [...references, $ref]);
       }
     }

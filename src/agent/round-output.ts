@@ -39,6 +39,7 @@ export class RoundOutput {
     switch (event.type) {
       case "repair":
         this.repairs.push(event.damage);
+        if (event.damage === "wrong_terminator") this.#noteCallToNobody();
         return [];
       case "messageStart":
         return this.#start(event.header);
@@ -67,16 +68,25 @@ export class RoundOutput {
     return callee === undefined ? [] : [{ type: "callStart", callee }];
   }
 
+  /** Text that ends as a call does was meant for a tool, so the model waits for a reply and has not answered. */
+  #noteCallToNobody(): void {
+    if (this.#message === undefined || this.#message.channel === "final" || this.#hasFinal) return;
+    this.call = { recipient: "", callee: undefined, channel: this.#message.channel, input: "" };
+    this.repairs.push("unknown_tool");
+  }
+
   #text(delta: string): RunEvent[] {
     const message = this.#message;
     if (message === undefined) {
       if (this.call !== undefined) this.call.input += delta;
       return this.call?.callee === undefined ? [] : [{ type: "text", delta }];
     }
+    if (delta.trim() !== "") {
+      this.#hasFinal ||= message.channel === "final";
+      this.hasAnswered = this.#hasFinal || message.channel === "commentary";
+    }
     if (message.isAnnounced) return [{ type: "text", delta }];
     message.isAnnounced = true;
-    this.#hasFinal ||= message.channel === "final";
-    this.hasAnswered = this.#hasFinal || message.channel === "commentary";
     return [
       { type: "messageStart", channel: message.channel },
       { type: "text", delta },

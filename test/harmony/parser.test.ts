@@ -89,10 +89,34 @@ test.each([
     ["commentary>functions.add: {}"],
     "stray_header_text",
   ],
+  ['<|channel|>final CalendarEvent<|message|>{"n":3}<|return|>', ['final: {"n":3}'], "stray_header_text"],
+  ["<|channel|>final final<|message|>Four.<|return|>", ["final: Four."], "stray_header_text"],
+  [
+    "<|channel|>commentary <|constrain|>functions.add<|message|>{}<|call|>",
+    ["commentary>functions.add: {}"],
+    "garbled_recipient",
+  ],
+  ["<|start|>commentary to=functions.add<|message|>{}<|call|>", ["commentary>functions.add: {}"], "missing_role"],
+  ["<|start|>Assistant<|channel|>final<|message|>Four.<|return|>", ["final: Four."], "stray_header_text"],
+  ["<|start|>assistant analysis Keep this back.<|end|>", ["analysis: Keep this back."], "garbled_channel"],
+  ["<|channel|>Analysis Keep this back.<|end|>", ["analysis: Keep this back."], "garbled_channel"],
+  ["<|channel|>analysis<|end|><|message|>Keep this back.<|end|>", ["analysis: Keep this back."], "empty_message"],
+  [
+    "<|channel|>analysis to=python import math\n<|message|>math.pi<|call|>",
+    ["analysis>python: import math\nmath.pi"],
+    "missing_message_marker",
+  ],
 ])("repairs %s", (output, said, damage) => {
   const parsed = parse(ids(output));
   expect(parsed.said).toEqual(said);
   expect(parsed.repairs).toContain(damage);
+});
+
+test.each(["JSON", "mathResponse", "schema_v2", "application/json"])("the type %s is no part of the answer", (type) => {
+  expect(parse(ids(`<|channel|>final <|constrain|>${type}<|message|>{}<|return|>`))).toMatchObject({
+    said: ["final: {}"],
+    repairs: [],
+  });
 });
 
 test("invalid bytes become U+FFFD, and do not spill into the next message", () => {
