@@ -31,6 +31,12 @@ test("a run keeps its state and files, and sees output as a notebook shows it", 
     failed: true,
   });
   expect(await output("def f(:")).toContain("SyntaxError");
+  expect(await output("print('a\\u2028b')")).toBe("a\u2028b");
+  expect(await output("import os; os.system('ls')")).toContain("OSError");
+  expect(await output("import functools\n@functools.cache\ndef deep(n): return n and deep(n - 1) + 1\ndeep(950)")).toBe(
+    "950",
+  );
+  expect(await output("deep(5000)")).toContain("RecursionError");
   expect(await output("input()")).toContain("EOFError");
   expect(await output("exit()")).toContain("SystemExit");
   expect(await output("print('a' * 3000 + 'z')")).toBe(
@@ -78,6 +84,11 @@ test("running out of memory, or crashing, is a result, and the next call works",
     /Out of memory \(128 MB\).*restarted/,
   );
   expect(await output("import os; os._exit(1)")).toMatch(/crashed.*restarted/);
+  expect(
+    await output(
+      "import sys, functools; sys.setrecursionlimit(10**7); print('so far')\n@functools.cache\ndef f(n): return f(n + 1)\nf(0)",
+    ),
+  ).toMatch(/^so far\n.*(stack|RecursionError)/s);
   expect(await output("'x' in globals()")).toBe("False");
 });
 

@@ -6,6 +6,8 @@ import { dirname, join } from "node:path";
 const require: NodeJS.Require = createRequire(import.meta.url);
 const ROOT: string = dirname(require.resolve("#package/package.json"));
 const COMPILED: string = join(ROOT, "dist/tools/python");
+/** Python calls that pass through C, as memoised ones do, use the JavaScript stack. Threads get twice this. */
+const STACK_KB: number = 7000;
 const WASM_PAGES_PER_MB: number = 16;
 
 export const PYODIDE: string = dirname(require.resolve("pyodide/package.json"));
@@ -21,15 +23,26 @@ function denoPath(): string {
 /** Starts a script of guest/ with one permission: to read its own code and pyodide's. */
 export function spawnGuest(script: string, args: readonly string[], memoryMb: number): ChildProcessWithoutNullStreams {
   const readable = [PYODIDE, COMPILED].map((folder) => folder.replaceAll(",", ",,")).join(",");
+  const limits = [
+    `--wasm-max-mem-pages=${memoryMb * WASM_PAGES_PER_MB}`,
+    `--stack-size=${STACK_KB}`,
+    `--wasm-stack-switching-stack-size=${STACK_KB}`,
+  ];
   const flags = [
     ...["--no-prompt", "--no-remote", "--no-npm", "--no-config", "--no-lock", "--no-code-cache"],
-    `--v8-flags=--wasm-max-mem-pages=${memoryMb * WASM_PAGES_PER_MB}`,
+    `--v8-flags=${limits.join(",")}`,
     `--allow-read=${readable}`,
   ];
   return spawn(denoPath(), ["run", ...flags, join(COMPILED, "guest", script), ...args], {
     cwd: PYODIDE,
     // Deno's web storage and caches need no permission, so they are given nowhere to write.
-    env: { DENO_DIR: devNull, TMPDIR: devNull, DENO_NO_UPDATE_CHECK: "1", NO_COLOR: "1" },
+    env: {
+      DENO_DIR: devNull,
+      TMPDIR: devNull,
+      DENO_NO_UPDATE_CHECK: "1",
+      NO_COLOR: "1",
+      RUST_MIN_STACK: String(2 * STACK_KB * 1024),
+    },
     // In its own process group, a sandbox is not hit by the Ctrl-C that is meant for the runtime.
     detached: process.platform !== "win32",
   });

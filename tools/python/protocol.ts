@@ -10,6 +10,9 @@ export interface GuestOptions {
 
 export type ToGuest = { readonly type: "run"; readonly code: string } | { readonly type: "interrupt" };
 
-export type FromGuest = { readonly type: "ready" } | { readonly type: "result"; output: string; failed: boolean };
+export type FromGuest =
+  | { readonly type: "ready" }
+  | { readonly type: "result"; output: string; failed: boolean }
+  | { readonly type: "crash"; output: string };
 
 export const OUT_OF_MEMORY_EXIT: number = 86;

@@ -13,6 +13,9 @@ export interface PythonLimits extends SandboxLimits {
 
 const NO_OUTPUT: string = "[WARN] The code ran and printed nothing. Use print() to see a value.";
 
+const closeWhenSpawned = async (sandbox: Promise<Sandbox> | undefined): Promise<void> =>
+  (await sandbox?.catch(() => undefined))?.close();
+
 /** Every run gets a process that has never run any code. One is kept started, so that a call need not wait. */
 export class PythonTool implements Tool {
   /** Settles when the first sandbox is up, or cannot be. */
@@ -28,29 +31,34 @@ export class PythonTool implements Tool {
     this.#places = new PQueue({ concurrency: limits.sandboxes });
     this.#snapshot = this.#makeSnapshot();
     this.#spare = this.#start();
-    this.ready = this.#spare.then(() => undefined);
+    this.ready = this.#spare.then((sandbox) => sandbox.ready);
     this.ready.catch(() => undefined);
   }
 
   open(): ToolSession {
-    const ended = new AbortController();
+    const vacated = new AbortController();
+    let isClosed = false;
     let place: Promise<void> | undefined;
     let sandbox: Promise<Sandbox> | undefined;
 
+    // The place is given up only once the process has gone, so that the limit holds while runs are being cancelled.
     const close = async (): Promise<void> => {
-      ended.abort();
-      await (await sandbox?.catch(() => undefined))?.close();
+      isClosed = true;
+      await closeWhenSpawned(sandbox);
+      vacated.abort();
     };
     const call = async (code: string, signal: AbortSignal): Promise<ToolResult> => {
       signal.throwIfAborted();
       signal.addEventListener("abort", close);
       try {
-        place ??= this.#reserve(ended.signal);
+        place ??= this.#reserve(vacated.signal);
         await place;
-        if (!(await sandbox)?.isAlive && !ended.signal.aborted) sandbox = this.#take();
+        if (!(await sandbox)?.isAlive && !isClosed) sandbox = this.#take();
         const result = await (await sandbox)?.run(code);
-        ended.signal.throwIfAborted();
-        return { output: result?.output.trimEnd() || NO_OUTPUT, failed: result?.failed ?? true };
+        if (isClosed || result === undefined) throw new Error("The session is closed.");
+        return { output: result.output.trimEnd() || NO_OUTPUT, failed: result.failed };
+      } catch (error) {
+        throw signal.aborted ? signal.reason : error;
       } finally {
         signal.removeEventListener("abort", close);
       }
@@ -60,7 +68,7 @@ export class PythonTool implements Tool {
 
   async close(): Promise<void> {
     this.#closing.abort();
-    await (await this.#spare.catch(() => undefined))?.close();
+    await closeWhenSpawned(this.#spare);
   }
 
   /** Resolves when there is a place, which is held until `until` fires. */
@@ -81,12 +89,11 @@ export class PythonTool implements Tool {
     return sandbox?.isAlive ? sandbox : this.#start();
   }
 
+  /** Resolves as soon as there is a process, which may not be ready yet. */
   #start(): Promise<Sandbox> {
-    const started = this.#snapshot.then(async (snapshot) => {
+    const started = this.#snapshot.then((snapshot) => {
       this.#closing.signal.throwIfAborted();
-      const sandbox = new Sandbox(snapshot, this.#limits);
-      await sandbox.ready;
-      return sandbox;
+      return new Sandbox(snapshot, this.#limits);
     });
     // A spare's failure is reported to the call that takes it.
     started.catch(() => undefined);

@@ -21,6 +21,7 @@ const STATE_LOST: string = "Python was restarted, and its variables and files ar
 const FROM_GUEST: z.ZodType<FromGuest> = z.union([
   z.object({ type: z.literal("ready") }),
   z.object({ type: z.literal("result"), output: z.string(), failed: z.boolean() }),
+  z.object({ type: z.literal("crash"), output: z.string() }),
 ]);
 
 /** One Python process. */
@@ -63,6 +64,8 @@ export class Sandbox {
       await this.close();
       throw new Error(`The python sandbox did not start: ${complaint}`);
     });
+    // The failure is reported to whoever runs code here, if anyone does.
+    this.ready.catch(() => undefined);
   }
 
   get isAlive(): boolean {
@@ -70,6 +73,7 @@ export class Sandbox {
   }
 
   async run(code: string): Promise<ToolResult> {
+    await this.ready;
     const { timeoutSeconds, memoryMb } = this.#limits;
     let isLate = false;
     let timer = setTimeout(() => {
@@ -91,7 +95,7 @@ export class Sandbox {
     await this.close();
     const ranOut = (await this.#exitCode) === OUT_OF_MEMORY_EXIT;
     const cause = isLate ? late : ranOut ? `[ERROR] Out of memory (${memoryMb} MB).` : "[ERROR] Python crashed.";
-    return { output: `${cause} ${STATE_LOST}`, failed: true };
+    return { output: `${message?.type === "crash" ? message.output : ""}${cause} ${STATE_LOST}`, failed: true };
   }
 
   async close(): Promise<void> {

@@ -31,5 +31,10 @@ self.onmessage = async ({ data: { options, snapshot, interrupt } }: { data: Star
     const succeeded: boolean = await kernel.run_cell(code);
     send({ type: "result", output: output.toString(), failed: !succeeded });
   };
+  // After an error that Python could not catch, such as the stack running out, its memory cannot be trusted.
+  (python as unknown as { _api: { on_fatal(error: unknown): void } })._api.on_fatal = (error: unknown): void => {
+    output.append(`${error}\n`);
+    send({ type: "crash", output: output.toString() });
+  };
   send({ type: "ready" });
 };

@@ -1,6 +1,7 @@
 """Runs cells as a notebook does: one namespace for all, and the last expression echoed."""
 
 import ast
+import contextlib
 import inspect
 import linecache
 import os
@@ -14,7 +15,7 @@ notebook = types.ModuleType("__main__")
 cells = 0
 
 
-def sleep(seconds: float, _sleep=time.sleep) -> None:
+def sleep(seconds: float, _sleep=inspect.unwrap(time.sleep)) -> None:
     """pyodide's own sleep cannot be interrupted, so a timeout in it would cost the notebook its state."""
     deadline = time.monotonic() + seconds
     _sleep(min(seconds, 0.002))
@@ -22,12 +23,22 @@ def sleep(seconds: float, _sleep=time.sleep) -> None:
         _sleep(min(left, 0.002))
 
 
+def system(_command: str) -> int:
+    raise OSError("There is no shell in this sandbox.")
+
+
+def flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(ValueError):  # The code may have closed it.
+            stream.flush()
+
+
 def prepare() -> None:
     """Runs in each sandbox, for what a memory snapshot lacks or must not share."""
     os.makedirs("/mnt/data", exist_ok=True)
     os.chdir("/mnt/data")
     random.seed()
-    time.sleep = sleep
+    time.sleep, os.system = sleep, system
     sys.modules["__main__"] = notebook
 
 
@@ -54,9 +65,8 @@ async def run_cell(source: str) -> bool:
         frames = error.__traceback__
         while frames is not None and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
             frames = frames.tb_next
-        sys.__stdout__.flush()
+        flush()
         traceback.print_exception(type(error), error, frames, file=sys.__stderr__)
         return False
     finally:
-        sys.__stdout__.flush()
-        sys.__stderr__.flush()
+        flush()

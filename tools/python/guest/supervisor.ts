@@ -10,7 +10,10 @@ const WATCH_INTERVAL_MS: number = 25;
 const options: GuestOptions = JSON.parse(Deno.args[0] ?? "");
 const interrupt: Int32Array = new Int32Array(new SharedArrayBuffer(4));
 const interpreter: DenoPort = new Worker(new URL("./interpreter.js", import.meta.url), { type: "module" });
-interpreter.onmessage = ({ data }: { data: FromGuest }): void => console.log(JSON.stringify(data));
+// JSON leaves U+2028 and U+2029 as they are, and newer versions of Node end a line at them.
+const lineOf = (message: FromGuest): string =>
+  JSON.stringify(message).replaceAll("\u2028", "\\u2028").replaceAll("\u2029", "\\u2029");
+interpreter.onmessage = ({ data }: { data: FromGuest }): void => console.log(lineOf(data));
 
 // The cap on WebAssembly memory does not cover files in /mnt/data, which live on the JavaScript side.
 setInterval(() => {
