@@ -3,8 +3,8 @@ model: gpt-oss-20b
 engine: onnx
 device: auto
 tools: [python]
-context: 32768
-slots: 4
+context: null
+slots: null
 threads: 0
 host: 127.0.0.1
 port: 8000

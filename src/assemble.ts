@@ -2,49 +2,57 @@ import { type Logger, pino } from "pino";
 import { PythonTool } from "../tools/python/python-tool.ts";
 import { Agent } from "./agent/agent.ts";
 import { type Backend, createBackend } from "./api/backend.ts";
-import { CPU } from "./engine/onnx/session.ts";
+import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
 import { messageOf, RuntimeError } from "./errors.ts";
+import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { loadModel } from "./model/load-model.ts";
-import type { Model } from "./model/model.ts";
 import type { LoadedSettings } from "./settings/load.ts";
-import { hubFrom } from "./weights/hub.ts";
-import { locateModel } from "./weights/locate.ts";
-import type { PullContext } from "./weights/pull.ts";
 
-export type DownloadHooks = Pick<PullContext, "confirmDownload" | "onProgress">;
+const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
 
 /** Written at once, so that a run's usage is out of the process before its client hears of it. */
-export const createLog = (level: string): Logger =>
-  pino({ level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, pino.destination({ fd: 2, sync: true }));
+export function createLog(level: string): Logger {
+  // A log that cannot be written has nowhere to say so, and must not cost a client its reply.
+  const destination = pino
+    .destination({ fd: 2, sync: true, maxLength: MAX_UNWRITTEN_LOG_BYTES })
+    .on("error", () => undefined);
+  return pino({ level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, destination);
+}
 
-/** Finds the model, then loads it while the sandbox starts. */
-export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Backend> {
-  const { modelsDir, context: contextTokens, slots, threads, limits } = settings;
-  const files = await locateModel(settings.model, { ...hooks, modelsDir, hub: hubFrom(process.env) });
-  const python = settings.tools.includes("python") ? new PythonTool(settings.python) : undefined;
-  let model: Model;
-  try {
-    model = await loadModel(files, { placement: CPU, contextTokens, slots, threads });
-  } catch (error) {
+export interface Assembly {
+  readonly backend: Backend;
+  /** Runs can start sooner: a call waits for its tool. */
+  toolsReady(): Promise<void>;
+}
+
+/** Chooses a device and finds the model's export for it, then loads that while the sandbox starts. */
+export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Assembly> {
+  let python: PythonTool | undefined;
+  const { model, placement } = await withExport(settings, hooks, async (files, device, reason) => {
+    python ??= settings.tools.includes("python") ? new PythonTool(settings.python) : undefined;
+    const loaded = await loadModel(files, engineOptions(settings, device));
+    return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
+  }).catch(async (error: unknown) => {
     await python?.close();
     throw error;
-  }
+  });
+  log.info({ placement }, describePlacement(placement));
 
   const tools = new Map(python && [["python" as const, python]]);
   const agent = new Agent({
     model,
     tools,
-    limits,
+    limits: settings.limits,
     cacheRule: settings.usage.cachedTokens,
     nowMs: () => performance.now(),
   });
-  await python?.ready.catch(async (error: unknown) => {
-    await agent.close();
-    throw new RuntimeError({
-      code: "sandbox_failed",
-      problem: messageOf(error),
-      remedy: "Reinstall, or pass --tools none.",
+  const toolsReady = async (): Promise<void> =>
+    python?.ready.catch((error: unknown) => {
+      throw new RuntimeError({
+        code: "sandbox_failed",
+        problem: messageOf(error),
+        remedy: "Reinstall, or pass --tools none.",
+      });
     });
-  });
-  return createBackend(agent, log, () => new Date());
+  return { backend: createBackend(agent, placement, log, () => new Date()), toolsReady };
 }

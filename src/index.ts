@@ -3,7 +3,8 @@ import { listen, type Server } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
 import { finalResponse, startResponse } from "./api/responses/responses.ts";
 import type { ModelResponse, ResponseEvent } from "./api/responses/wire.ts";
-import { assemble, createLog, type DownloadHooks } from "./assemble.ts";
+import { assemble, createLog } from "./assemble.ts";
+import type { DownloadHooks } from "./find-export.ts";
 import { loadSettings } from "./settings/load.ts";
 import type { SettingsInput } from "./settings/schema.ts";
 
@@ -26,11 +27,15 @@ export interface Runtime {
   close(): Promise<void>;
 }
 
-/** Resolves when the model and the tools are ready. Settled runs are logged only if `logLevel` asks for it. */
+/** Resolves when the model is ready. Settled runs are logged only if `logLevel` asks for it. */
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
   const { confirmDownload, onProgress, ...given } = options;
   const settings = await loadSettings(given, process.env);
-  const backend = await assemble(settings, { confirmDownload, onProgress }, createLog(settings.logLevel ?? "silent"));
+  const { backend } = await assemble(
+    settings,
+    { confirmDownload, onProgress },
+    createLog(settings.logLevel ?? "silent"),
+  );
   async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
     yield* await startResponse(backend, request, signal);
   }
@@ -54,7 +59,10 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
     backend: () => backend,
   });
   try {
-    backend = await assemble(settings, { confirmDownload, onProgress }, log);
+    const assembly = await assemble(settings, { confirmDownload, onProgress }, log);
+    await assembly.toolsReady().finally(() => {
+      backend = assembly.backend; // After a failure too, so that closing the server frees it.
+    });
     return server;
   } catch (error) {
     await server.close();

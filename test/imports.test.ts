@@ -8,6 +8,7 @@ const LAYERS = [
   ["src/cli"],
   ["src/index.ts"],
   ["src/assemble.ts"],
+  ["src/find-export.ts"],
   ["src/api", "src/settings"],
   ["src/agent"],
   ["src/model"],

@@ -8,7 +8,7 @@ import type { Transcript } from "../model/transcript.ts";
 import { type CacheRule, roundUsage, runUsage } from "../usage/counts.ts";
 import type { Round, RunEvent } from "./events.ts";
 import { type Call, RoundOutput } from "./round-output.ts";
-import { type Allowance, afterRound, finished, limited, type State } from "./transitions.ts";
+import { type Allowance, afterError, afterRound, limited, type State } from "./transitions.ts";
 
 export interface RunRequest {
   readonly conversation: Conversation;
@@ -57,9 +57,7 @@ export class HarmonyContext {
           ? this.#generate(state.followUp, signal)
           : this.#callTool(state.tool, state.call, signal);
       } catch (error) {
-        state = finished(
-          signal.aborted ? { reason: "cancelled" } : { reason: "failed", problem: problemOf(error, "server_error") },
-        );
+        state = afterError(problemOf(error, "server_error"), signal.aborted);
       }
     }
     await Promise.allSettled([...this.#sessions.values()].map((session) => session.close()));

@@ -1,4 +1,5 @@
 import type { BuiltinTool } from "../../harmony/message.ts";
+import type { Problem } from "../errors.ts";
 import { type Conversation, type FollowUp, recipientOf } from "../model/conversation.ts";
 import type { Limit, RunEnd } from "./events.ts";
 import type { Call } from "./round-output.ts";
@@ -20,8 +21,13 @@ export interface RoundEnding {
   readonly wasAskedToAnswer: boolean;
 }
 
-export const finished = (end: RunEnd): State => ({ phase: "finished", end });
+const finished = (end: RunEnd): State => ({ phase: "finished", end });
 export const limited = (limit: Limit): State => finished({ reason: "limit", limit });
+
+export function afterError(problem: Problem, isCancelled: boolean): State {
+  if (isCancelled) return finished({ reason: "cancelled" });
+  return problem.code === "context_length_exceeded" ? limited("context") : finished({ reason: "failed", problem });
+}
 
 /** Where a run goes after a round that was neither cancelled nor failed. */
 export function afterRound(ending: RoundEnding, left: Allowance, conversation: Conversation): State {
@@ -42,7 +48,7 @@ function noSuchTool({ recipient, channel }: Call, { builtins, functions }: Conve
   const names = [...builtins, ...functions.map(({ name }) => recipientOf({ kind: "function", name }))];
   const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;
   // A reply is authored by the tool's name, which must not be taken for a role.
-  const author = /^(?:assistant|system|developer|user)$/.test(recipient) ? "functions.error" : recipient;
-  const text = `Error: the call to "${recipient}" names no tool. ${advice}; otherwise answer the user.`;
+  const author = /^(?:assistant|system|developer|user|)$/.test(recipient) ? "functions.error" : recipient;
+  const text = `Error: the call${recipient && ` to "${recipient}"`} names no tool. ${advice}; otherwise answer the user.`;
   return { kind: "reply", author, channel, text };
 }

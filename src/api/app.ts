@@ -20,6 +20,13 @@ export function createApp(options: AppOptions): Koa {
   const ready = (): Backend => {
     const backend = options.backend();
     if (backend === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
+    const { fault } = backend.agent.parts.model.engine;
+    if (fault !== undefined)
+      throw new RuntimeError({
+        code: "unavailable",
+        problem: `The engine is down: ${fault}`,
+        remedy: "Restart the server.",
+      });
     return backend;
   };
 

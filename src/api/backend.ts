@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import type { Agent } from "../agent/agent.ts";
+import type { Placement } from "../engine/onnx/placement.ts";
 
 /** An entry of `GET /v1/models`. */
 export interface ModelCard {
@@ -12,6 +13,7 @@ export interface ModelCard {
   builtin_tools: string[];
   /** False when the model's prompt format has no place for tools, so that they can only be described to it. */
   native_tools: boolean;
+  placement: Placement;
 }
 
 /** What the APIs are served from. */
@@ -24,7 +26,7 @@ export interface Backend {
 
 export const secondsOf = (date: Date): number => Math.floor(date.getTime() / 1000);
 
-export function createBackend(agent: Agent, log: Logger, now: () => Date): Backend {
+export function createBackend(agent: Agent, placement: Placement, log: Logger, now: () => Date): Backend {
   const { model, tools } = agent.parts;
   const card: ModelCard = {
     id: model.name,
@@ -34,6 +36,7 @@ export function createBackend(agent: Agent, log: Logger, now: () => Date): Backe
     context_window: model.engine.contextTokens,
     builtin_tools: [...tools.keys()],
     native_tools: model.format.knowsTools,
+    placement,
   };
   return { agent, card, log, now };
 }

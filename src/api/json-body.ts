@@ -17,7 +17,7 @@ export function jsonBody(limitMb: number): Middleware {
   });
   return (context, next) => {
     // A web page can post any other type to a local server without the browser asking first.
-    if (!context.is("application/json")) {
+    if (!context.is("application/json") || context.request.length === 0) {
       const remedy = "Send a JSON body with the header Content-Type: application/json.";
       throw new RuntimeError({ code: "invalid_json", problem: "The request has no body marked as JSON.", remedy });
     }

@@ -1,12 +1,14 @@
 import { text } from "node:stream/consumers";
 import { Command, Option } from "commander";
 import type { ReasoningEffort } from "../../harmony/message.ts";
+import { describePlacement } from "../engine/onnx/placement.ts";
 import { RuntimeError } from "../errors.ts";
 import { createRuntime } from "../index.ts";
 import { loadSettings } from "../settings/load.ts";
 import { Chat, EFFORTS } from "./chat/conversation.ts";
 import { connect } from "./chat/remote.ts";
 import { converse } from "./chat/repl.ts";
+import { styled } from "./chat/style.ts";
 import { answerView, jsonView, terminalView } from "./chat/views.ts";
 import { type CommonFlags, runtimeOptions, settingsIn, withModelFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
@@ -21,6 +23,10 @@ export const chatCommand = (): Command =>
     .argument("[prompt...]", 'the question; "-" among its words stands for standard input')
     .option("--url <url>", "use a running server")
     .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
+    .configureOutput({
+      outputError: (message, write) =>
+        write(message.replace(/^(.*unknown option '-[^-].*)/, "$1. Put -- before a prompt that begins with a dash.")),
+    })
     .action(chat);
 
 /** Undefined when there is a person to talk to. With a prompt, stdin is left alone: a script's may never close. */
@@ -46,6 +52,7 @@ async function chat(words: string[], { url, effort, ...flags }: ChatFlags): Prom
     const isWanted = settings.tools.includes("python") && (knowsTools || flags.tools !== undefined);
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
     const conversation = new Chat(runtime, view, isWanted && permitted.includes("python"), effort);
+    if (view === terminalView) console.error(styled("dim", describePlacement(runtime.model.placement)));
     const stop = new AbortController();
     onStopSignal(() => stop.abort());
     // A reader such as `head` may close the pipe early.

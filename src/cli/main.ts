@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { messageOf, RuntimeError } from "../errors.ts";
+import { benchCommand } from "./bench.ts";
 import { chatCommand } from "./chat.ts";
 import { stopProgress } from "./download-hooks.ts";
 import { pullCommand } from "./pull.ts";
@@ -12,7 +13,7 @@ const { version, description }: { version: string; description: string } = creat
 );
 
 const program: Command = new Command("runtime").description(description).version(version);
-for (const command of [chatCommand(), serveCommand(), pullCommand()]) program.addCommand(command);
+for (const command of [chatCommand(), serveCommand(), pullCommand(), benchCommand()]) program.addCommand(command);
 
 try {
   await program.parseAsync();

@@ -8,7 +8,7 @@ export type CommonFlags = SettingsInput & { readonly yes?: boolean; readonly jso
 
 export const withCommonFlags = (command: Command): Command =>
   command
-    .option("--device <device>", "auto or cpu")
+    .option("--device <device>", "auto (the default), cpu, cuda or webgpu")
     .option("--config <file>", "a YAML file of settings")
     .option("--data-dir <dir>", "where the runtime keeps its data")
     .option("-y, --yes", "download a large model without asking")

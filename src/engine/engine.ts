@@ -23,6 +23,8 @@ export type EngineEvent =
 /** Token ids in, token ids out. An engine knows no prompt format. */
 export interface Engine {
   readonly contextTokens: number;
+  /** Why it can no longer generate, once that is so. */
+  readonly fault?: string;
   /**
    * Generates up to and including a stop id. When `signal` fires, the stream delivers every id already generated and
    * then ends, so that a reader who drains it has counted all the work. Until then the engine expects a next round,

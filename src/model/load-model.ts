@@ -1,11 +1,12 @@
+import type { LoadOptions } from "../engine/onnx/load.ts";
 import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
-import type { EngineOptions } from "../engine/onnx/protocol.ts";
 import { unsupportedModel } from "../weights/errors.ts";
 import type { LocatedModel } from "../weights/locate.ts";
 import type { PromptFormat } from "./format.ts";
 import { HarmonyFormat, harmonyEncoding } from "./harmony-format.ts";
 import type { Model } from "./model.ts";
 import { TemplateFormat } from "./template/template-format.ts";
+import { bounded } from "./tokenizer/bounded.ts";
 import { startTokenizer, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
 function formatOf(files: LocatedModel, tokenizer: Tokenizer): PromptFormat {
@@ -18,17 +19,17 @@ function formatOf(files: LocatedModel, tokenizer: Tokenizer): PromptFormat {
 
 export async function loadModel(
   files: LocatedModel,
-  options: Omit<EngineOptions, "graphPath" | "stated">,
-): Promise<Model> {
+  options: Omit<LoadOptions, "graphPath" | "stated">,
+): Promise<Model & { readonly engine: OnnxEngine }> {
   const tokenizer = await startTokenizer(files.tokenizerPath);
   let engine: OnnxEngine | undefined;
   try {
-    const format = formatOf(files, tokenizer);
     engine = await OnnxEngine.start({ ...options, graphPath: files.graphPath, stated: files.stated });
-    if (tokenizer.size > engine.vocabulary) {
-      const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.vocabulary}`;
+    if (tokenizer.size > engine.facts.vocabulary) {
+      const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.facts.vocabulary}`;
       throw unsupportedModel(reason, "Use the tokenizer.json that belongs to this export.");
     }
+    const format = formatOf(files, bounded(tokenizer, engine.contextTokens));
     const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
     return { name: files.name, engine, tokenizer, format, sampling: { temperature, topP, topK } };
   } catch (error) {

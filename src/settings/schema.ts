@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { CACHE_RULES } from "../usage/counts.ts";
+import { DEVICE_KINDS } from "../weights/choose-export.ts";
 
 /** Flags and variables arrive as text. */
 const numeric = (schema: z.ZodNumber): z.ZodType<number> =>
@@ -14,10 +15,10 @@ const splitList = (value: unknown): unknown =>
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),
   engine: z.enum(["onnx"]),
-  device: z.enum(["auto", "cpu"]),
+  device: z.enum(["auto", ...DEVICE_KINDS]),
   tools: z.preprocess(splitList, z.array(z.enum(["python"]))),
-  context: numeric(z.int().min(16)),
-  slots: numeric(z.int().min(1).max(256)),
+  context: numeric(z.int().min(16)).nullable(),
+  slots: numeric(z.int().min(1).max(256)).nullable(),
   threads: numeric(z.int().min(0).max(1024)),
   host: z.string().min(1),
   port: numeric(z.int().min(0).max(65535)),

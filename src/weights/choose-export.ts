@@ -1,21 +1,29 @@
 import { posix } from "node:path";
 
 const METADATA: RegExp = /^(?:(?:genai_|generation_|tokenizer_)?config\.json|tokenizer\.json|chat_template\.jinja)$/;
-const OTHER_HARDWARE: RegExp = /(?:^|[/_-])(?:cuda|gpu|webgpu|dml|directml|qnn|npu|trt|tensorrt)(?:[/_.-]|$)/i;
+const HARDWARE: RegExp = /(?<=^|[/_-])(?:cpu|cuda|gpu|webgpu|dml|directml|qnn|npu|trt|tensorrt)(?=[/_.-]|$)/gi;
 
-/** Publishers name an export after its device and precision. Earlier rules count for more than all later ones. */
-const PREFERENCES: readonly ((path: string) => boolean)[] = [
-  (path) => !OTHER_HARDWARE.test(path),
-  (path) => /cpu/i.test(path),
-  (path) => /int4|_q4\./i.test(path),
-  (path) => /q4f16/i.test(path),
-  (path) => /acc-level-4/i.test(path),
-  (path) => posix.basename(path) === "model.onnx",
-];
+/** In order of preference. */
+export const DEVICE_KINDS = ["cuda", "webgpu", "cpu"] as const;
+export type DeviceKind = (typeof DEVICE_KINDS)[number];
+
+/** Publishers name an export after its device and precision. Each of these counts for more than all that follow it. */
+function merits(path: string, device: DeviceKind): boolean[] {
+  const named = path.toLowerCase().match(HARDWARE) ?? ([] as string[]);
+  return [
+    named.includes(device),
+    named.includes("gpu") && device !== "cpu",
+    named.length === 0,
+    (device === "cpu" ? /int4|_q4\./i : /int4|q4f16/i).test(path),
+    /q4/i.test(path),
+    (device === "cpu" ? /acc-level-4/i : /fp16/i).test(path),
+    posix.basename(path) === "model.onnx",
+  ];
+}
 
 /** The graph to run, among the relative paths of a repository or folder. */
-export function chooseGraph(paths: readonly string[]): string | undefined {
-  const score = (path: string): number => PREFERENCES.reduce((sum, prefers) => sum * 2 + Number(prefers(path)), 0);
+export function chooseGraph(paths: readonly string[], device: DeviceKind): string | undefined {
+  const score = (path: string): number => merits(path, device).reduce((sum, merit) => sum * 2 + Number(merit), 0);
   return paths
     .filter((path) => path.endsWith(".onnx"))
     .sort()

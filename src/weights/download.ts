@@ -2,11 +2,12 @@ import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdir, open, rename, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../errors.ts";
 import { type HubFile, networkReason } from "./hub.ts";
 
-/** Attempts in a row that may fail without gaining a byte. */
-const IDLE_ATTEMPTS: number = 3;
+/** The waits after attempts in a row that gained no byte. One more such attempt is the last. */
+const RETRY_WAITS_MS: readonly number[] = [1000, 2000, 4000, 8000, 15_000];
 
 export const sizeOnDisk = async (path: string): Promise<number | undefined> =>
   (await stat(path).catch(() => undefined))?.size;
@@ -26,29 +27,31 @@ export interface Transfer {
   readonly url: string;
   readonly headers: Record<string, string>;
   readonly path: string;
+  readonly retryWaitsMs?: readonly number[];
   /** Told how much of the file is on disk. */
   onBytes(bytes: number): void;
 }
 
 /** The file gets its name only once it is whole and its hash is right. */
 export async function download(transfer: Transfer): Promise<void> {
-  const { file, path } = transfer;
+  const { file, path, retryWaitsMs = RETRY_WAITS_MS } = transfer;
   const partial = partialPath(path, file);
   await mkdir(dirname(path), { recursive: true });
 
   let furthest = await sizeOnDisk(partial);
   for (let idle = 0; furthest === undefined || furthest < file.size; ) {
-    const reason = await fetchRest(transfer, partial).then(() => "the reply ended early", networkReason);
+    const reason = await fetchRest(transfer, partial).then(() => "the reply ended early", reasonToRetry);
     const reached = await sizeOnDisk(partial);
     idle = (reached ?? 0) > (furthest ?? 0) ? 0 : idle + 1;
     furthest = reached === undefined ? furthest : Math.max(reached, furthest ?? 0);
-    if (idle === IDLE_ATTEMPTS) {
+    if (idle > retryWaitsMs.length) {
       throw new RuntimeError({
         code: "download_failed",
         problem: `The download of ${file.path} stopped at ${reached ?? 0} of ${file.size} bytes: ${reason}.`,
         remedy: "Run the command again to resume it.",
       });
     }
+    if (idle > 0) await setTimeout(retryWaitsMs[idle - 1]);
   }
 
   if (!(await isIntact(partial, file))) {
@@ -62,12 +65,31 @@ export async function download(transfer: Transfer): Promise<void> {
   await rename(partial, path);
 }
 
+/** Throws the errors that waiting would not cure. */
+function reasonToRetry(error: unknown): string {
+  if (error instanceof RuntimeError) throw error;
+  if ((error as NodeJS.ErrnoException).code !== "ENOSPC") return networkReason(error);
+  throw new RuntimeError({
+    code: "disk_full",
+    problem: "The disk filled up during the download.",
+    remedy: "Free some space, and run the command again to resume it.",
+  });
+}
+
 async function fetchRest({ url, headers, file, onBytes }: Transfer, partial: string): Promise<void> {
   const offset = (await sizeOnDisk(partial)) ?? 0;
   const range: Record<string, string> = offset === 0 ? {} : { range: `bytes=${offset}-` };
   const response = await fetch(url, { headers: { ...headers, ...range, "accept-encoding": "identity" } });
   if (!response.ok) {
     await response.body?.cancel();
+    if (response.status === 401 || response.status === 403) {
+      const problem = `The hub does not let you download ${file.path} (HTTP ${response.status}).`;
+      throw new RuntimeError({
+        code: "download_refused",
+        problem,
+        remedy: "Accept the model's terms on the hub, and set HF_TOKEN.",
+      });
+    }
     throw new Error(`HTTP ${response.status}`);
   }
   // A server that ignores the range sends everything again.

@@ -9,8 +9,14 @@ function halfValue(bits: number): number {
 
 let table: Float32Array | undefined;
 
-export function widenHalves(halves: Uint16Array, into: Float32Array = new Float32Array(halves.length)): Float32Array {
+/** Every half-precision number, indexed by its bits. */
+export function halfValues(): Float32Array {
   table ??= Float32Array.from({ length: 0x10000 }, (_, bits) => halfValue(bits));
-  for (let index = 0; index < halves.length; index += 1) into[index] = table[halves[index] as number] as number;
-  return into;
+  return table;
+}
+
+export function widenHalves(halves: Uint16Array): Float32Array {
+  const [values, floats] = [halfValues(), new Float32Array(halves.length)];
+  for (let index = 0; index < halves.length; index += 1) floats[index] = values[halves[index] as number] as number;
+  return floats;
 }

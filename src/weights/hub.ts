@@ -5,6 +5,7 @@ import { messageOf, RuntimeError } from "../errors.ts";
 export interface Hub {
   readonly url: string;
   readonly token: string | undefined;
+  readonly retryWaitsMs?: readonly number[];
 }
 
 /** `hash` is a SHA-256 of the content for a large file, and git's SHA-1 of the blob for a small one. */
@@ -46,7 +47,7 @@ export async function listRepository(hub: Hub, repository: string): Promise<HubF
     if (error instanceof HubApiError && [401, 403, 404].includes(error.statusCode)) {
       throw new RuntimeError({
         code: "model_not_found",
-        problem: `${hub.url} does not serve the repository ${repository} (HTTP ${error.statusCode}).`,
+        problem: `There is no such folder, and ${hub.url} does not serve the repository ${repository} (HTTP ${error.statusCode}).`,
         remedy: "Check the name, set HF_TOKEN if it is gated, or try --model demo, which needs no download.",
       });
     }

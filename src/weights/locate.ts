@@ -6,13 +6,14 @@ import { z } from "zod";
 import { RuntimeError } from "../errors.ts";
 import { packagePath } from "../package-path.ts";
 import { readText } from "../text-file.ts";
-import { chooseGraph } from "./choose-export.ts";
+import { chooseGraph, type DeviceKind } from "./choose-export.ts";
 import { QUANTISATIONS } from "./convert/llama.ts";
 import { unsupportedModel } from "./errors.ts";
 import { type ModelFiles, readModelFiles } from "./model-files.ts";
 import { findPulled, type PullContext, pull } from "./pull.ts";
 
-const REPOSITORY: RegExp = /^\w[\w.-]*\/\w[\w.-]*$/;
+/** The hub reserves the three owners that are ruled out here. */
+const REPOSITORY: RegExp = /^(?!(?:models|datasets|spaces)\/)\w[\w.-]*\/\w[\w.-]*$/;
 
 const sampling = z.strictObject({ temperature: z.number(), topP: z.number(), topK: z.int() }).partial().optional();
 const ALIAS = z.union([
@@ -37,14 +38,14 @@ async function sourceOf(name: string): Promise<Source> {
   if (REPOSITORY.test(name)) return { repository: name, name };
   throw new RuntimeError({
     code: "model_not_found",
-    problem: `There is no model ${JSON.stringify(name)}.`,
+    problem: `There is no model or folder ${JSON.stringify(name)}.`,
     remedy: `Use ${Object.keys(aliases).join(", ")}, a hub repository as OWNER/NAME, or a folder with an ONNX export.`,
   });
 }
 
-async function readFolder(folder: string): Promise<ModelFiles> {
+async function readFolder(folder: string, device: DeviceKind): Promise<ModelFiles> {
   const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
-  const graph = chooseGraph(paths);
+  const graph = chooseGraph(paths, device);
   if (graph === undefined) throw unsupportedModel(`the folder ${folder} holds no .onnx file`);
   return readModelFiles(folder, graph, paths);
 }
@@ -54,7 +55,7 @@ export async function locateModel(name: string, context: PullContext & { verify?
   const source = await sourceOf(name);
   const files =
     "folder" in source
-      ? await readFolder(source.folder)
+      ? await readFolder(source.folder, context.device)
       : ((context.verify ? undefined : await findPulled(source, context)) ?? (await pull(source, context)));
   return { ...files, name: source.name, sampling: { ...files.sampling, ...source.sampling } };
 }

@@ -31,7 +31,7 @@ const MODEL: protobuf.Type = protobuf.parse(SCHEMA).root.lookupType("Model");
 
 /** The C API numbers element types the same way. */
 export const ELEMENT = { float32: 1, uint8: 2, int32: 6, int64: 7, float16: 10, bfloat16: 16 } as const;
-export const ATTRIBUTE = { float: 1, int: 2 } as const;
+export const ATTRIBUTE = { float: 1, int: 2, text: 3 } as const;
 export const EXTERNAL_LOCATION: number = 1;
 
 export interface OnnxAttribute {
@@ -39,6 +39,7 @@ export interface OnnxAttribute {
   type: number;
   f?: number;
   i?: number;
+  s?: Uint8Array;
 }
 
 export interface OnnxNode {

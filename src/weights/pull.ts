@@ -4,7 +4,7 @@ import prettyBytes from "pretty-bytes";
 import lockfile from "proper-lockfile";
 import { z } from "zod";
 import { RuntimeError } from "../errors.ts";
-import { chooseGraph, metadataOf, partsOf } from "./choose-export.ts";
+import { chooseGraph, type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
 import { convertLlama, type Quantisation, readLlamaConfig } from "./convert/llama.ts";
 import { download, isIntact, partialPath, sizeOnDisk } from "./download.ts";
 import { unsupportedModel } from "./errors.ts";
@@ -24,6 +24,9 @@ export interface PullProgress {
 export interface PullContext {
   readonly hub: Hub;
   readonly modelsDir: string;
+  readonly device: DeviceKind;
+  /** Throws if a model of this size is no use, before it is fetched. */
+  checkSize?(bytes: number): void;
   confirmDownload?(repository: string, bytes: number): boolean | Promise<boolean>;
   onProgress?(progress: PullProgress): void;
 }
@@ -40,9 +43,9 @@ interface Plan {
   readonly convert: Quantisation | undefined;
 }
 
-function planFor({ repository, convert }: HubModel, listing: readonly HubFile[]): Plan {
+function planFor({ repository, convert }: HubModel, listing: readonly HubFile[], device: DeviceKind): Plan {
   const paths = listing.map((file) => file.path);
-  const graph = convert === undefined ? chooseGraph(paths) : `converted-${convert}/model.onnx`;
+  const graph = convert === undefined ? chooseGraph(paths, device) : `converted-${convert}/model.onnx`;
   if (graph === undefined) throw unsupportedModel(`the repository ${repository} holds no ONNX export`);
   const weights =
     convert === undefined ? partsOf(graph, paths) : paths.filter((path) => /^[^/]+\.safetensors$/.test(path));
@@ -62,7 +65,7 @@ export async function findPulled(model: HubModel, context: PullContext): Promise
   const folder = join(context.modelsDir, model.repository);
   const listing = await readModelJson(join(folder, LISTING), z.array(HUB_FILE)).catch(() => undefined);
   if (listing === undefined) return undefined;
-  const plan = planFor(model, listing);
+  const plan = planFor(model, listing, context.device);
   for (const file of plan.files) if ((await sizeOnDisk(join(folder, file.path))) !== file.size) return undefined;
   return (await sizeOnDisk(join(folder, plan.graph))) === undefined ? undefined : filesOf(folder, plan);
 }
@@ -70,8 +73,9 @@ export async function findPulled(model: HubModel, context: PullContext): Promise
 /** Fetches whatever is missing, damaged or out of date. */
 export async function pull(model: HubModel, context: PullContext): Promise<ModelFiles> {
   const listing = await listRepository(context.hub, model.repository);
-  const plan = planFor(model, listing);
+  const plan = planFor(model, listing, context.device);
   const folder = join(context.modelsDir, model.repository);
+  context.checkSize?.(sum(plan.files.map((file) => file.size)));
   await mkdir(folder, { recursive: true });
   const unlock = await lockfile.lock(folder, { stale: 60_000 }).catch((error: NodeJS.ErrnoException) => {
     if (error.code !== "ELOCKED") throw error;
@@ -114,7 +118,7 @@ async function fetchMissing(repository: string, folder: string, plan: Plan, cont
     neededBytes += file.size - ((await sizeOnDisk(partialPath(path, file))) ?? 0);
   }
 
-  // A converted copy is no larger than its source.
+  // A converted copy is about as large as its source.
   const diskBytes = neededBytes + (plan.convert === undefined ? 0 : sum(plan.files.map((file) => file.size)));
   const { bavail, bsize } = await statfs(folder);
   if (diskBytes > bavail * bsize) {
@@ -139,6 +143,7 @@ async function fetchMissing(repository: string, folder: string, plan: Plan, cont
       file,
       url: fileUrl(context.hub, repository, file.path),
       headers: authorization(context.hub),
+      retryWaitsMs: context.hub.retryWaitsMs,
       path: join(folder, file.path),
       onBytes: (bytes) => context.onProgress?.({ stage: "download", doneBytes: earlierBytes + bytes, totalBytes }),
     });

@@ -22,7 +22,13 @@ export async function readGraph(path: string): Promise<OnnxGraph> {
   return model.graph;
 }
 
-export function weightFileSizes(graph: OnnxGraph): Map<string, number> {
+export const weightBytesOf = (graph: OnnxGraph): number =>
+  [...weightFileSizes(graph).values(), ...graph.initializers.map((tensor) => tensor.raw?.length ?? 0)].reduce(
+    (sum, bytes) => sum + bytes,
+    0,
+  );
+
+function weightFileSizes(graph: OnnxGraph): Map<string, number> {
   const sizes = new Map<string, number>();
   for (const tensor of graph.initializers) {
     const { location, offset = 0, length = 0 } = Object.fromEntries(tensor.external.map((it) => [it.key, it.value]));

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { finalResponse, startResponse } from "../../src/api/responses/responses.ts";
+import { itemsOf } from "../support/items.ts";
 import { ids, spell } from "../support/o200k.ts";
-import { ADD, answers, itemsOf, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { ADD, answers, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 
 const ARGUMENTS = '{"a":1,"b":2}';
 const CALL = [`add: ${ARGUMENTS}`];
@@ -34,6 +35,11 @@ const CASES = [
   ['{"n":3}<|return|>', ['final_answer: {"n":3}'], ["missing_channel", "missing_message_marker"]],
   [`<|channel|>comment??<|end|><|start|>assistant${answers("Four.")}`, ["final_answer: Four."], ["empty_message"]],
   ['<|channel|>final <|constrain|>json<|message|>{"n":3}<|return|>', ['final_answer: {"n":3}'], []],
+  [
+    "<|channel|>commentary to=assistant<|channel|>final<|message|>Four.<|return|>",
+    ["final_answer: Four."],
+    ["repeated_channel", "garbled_recipient", "wrong_terminator"],
+  ],
   ["<|channel|>final to=nobody<|message|>Four.<|call|>", ["final_answer: Four."], ["garbled_recipient"]],
   ["<|channel|>final<|message|>Four.<|endoftext|>", ["final_answer: Four."], ["stray_token", "missing_terminator"]],
   [
@@ -92,6 +98,20 @@ test.each([
       `^‹start›${author} to=assistant‹channel›commentary‹message›Error.*"${recipient}".*functions\\.add.*‹end›‹start›assistant$`,
     ),
   );
+});
+
+test("a call with no recipient is not taken for the answer, and neither is a blank one", async () => {
+  for (const [output, repair] of [
+    ["<|channel|>commentary<|message|>{}<|call|>", "unknown_tool"],
+    [answers("\n"), "missing_answer"],
+  ]) {
+    const { ask } = await serveScript([output, answers("Three.")]);
+    const response = await ask({ tools: [ADD] });
+    expect([itemsOf(response).at(-1), response.round_details[0].repairs.at(-1)]).toEqual([
+      "final_answer: Three.",
+      repair,
+    ]);
+  }
 });
 
 test("a model that never names a real tool is stopped at the round limit", async () => {

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { finalResponse, startResponse } from "../../src/api/responses/responses.ts";
-import { answers, collect, itemsOf, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
+import { itemsOf } from "../support/items.ts";
+import { answers, collect, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
 /** A header of 3 tokens, and 5 of text. */
 const STALLS = { output: "<|channel|>final<|message|>one two three four five", after: "stall" };
@@ -98,6 +99,13 @@ test("an engine that fails gives the API's failure, with the usage so far", asyn
     body: '{"input":"Hi"}',
   });
   expect([reply.status, await reply.json()]).toMatchObject([500, failure]);
+});
+
+test("once the engine is down for good, the server is unhealthy and takes no runs", async () => {
+  const { ask, engine, server } = await serveScript([answers("ok")]);
+  engine.fault = "device lost";
+  expect((await fetch(`${server.url}/health`)).status).toBe(503);
+  await expect(ask()).rejects.toMatchObject({ status: 503, message: expect.stringMatching(/device lost.*Restart/) });
 });
 
 test("a tool that breaks fails the run, with round 1 billed", async () => {

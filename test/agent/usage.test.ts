@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { itemsOf } from "../support/items.ts";
 import { ids, spell } from "../support/o200k.ts";
-import { answers, collect, itemsOf, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { answers, collect, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 
 /** Every line of text is one token, so that counts can be laid out by hand. */
 function lineTokenizer() {
@@ -9,7 +10,6 @@ function lineTokenizer() {
   const encodeText = (text) => text.match(/.*\n|.+/g)?.map((line) => vocabulary.push(line) - 1) ?? [];
   return {
     markers,
-    longestTokenBytes: 1000,
     encode: async (pieces) => pieces.flatMap((piece) => (typeof piece === "string" ? encodeText(piece) : piece)),
     bytesOf: (id) => (id < markers.size ? undefined : Buffer.from(vocabulary[id])),
     idsOf: (output) => output.split(/(<\|\w+\|>)/).flatMap((part) => markers.get(part) ?? encodeText(part)),
@@ -133,8 +133,11 @@ describe("limits", () => {
     expect([...endOf(response), response.usage.context_tokens]).toEqual(["incomplete", "max_output_tokens", 1, 100]);
   });
 
-  test("a result that overflows the context ends the run, with round 1 billed", async () => {
-    const { ask } = await serveScript([runsPython("1+1")], { contextTokens: 300, result: "word ".repeat(200) });
-    expect(endOf(await ask({ tools: [PYTHON] }))).toEqual(["incomplete", "context_length_exceeded", 1]);
-  });
+  test.each([200, 20_000])(
+    "a result of %i words overflows the context and ends the run, with round 1 billed",
+    async (words) => {
+      const { ask } = await serveScript([runsPython("1+1")], { contextTokens: 300, result: "word ".repeat(words) });
+      expect(endOf(await ask({ tools: [PYTHON] }))).toEqual(["incomplete", "context_length_exceeded", 1]);
+    },
+  );
 });

@@ -19,6 +19,7 @@ test.each([
   [{ input: [{ type: "function_call_output", call_id: "c9", output: "" }] }, "input[0].call_id", /"c9"/],
   [{ input: "word ".repeat(5000) }, "input", /The prompt has 50\d\d tokens; the context holds 4096/],
   [{ input: "a".repeat(900_000), stream: true }, "input", /The prompt has at least \d+ tokens/],
+  [{ instructions: "hello world ".repeat(80_000) }, "input", /The prompt has at least \d{4} tokens/],
   [{ temperature: 3 }, "temperature", /<=2/],
   [{ max_output_tokens: 0 }, "max_output_tokens", />=1/],
   [{ reasoning: { effort: "huge" } }, "reasoning.effort", /"low"/],

@@ -3,9 +3,8 @@ import { statSync } from "node:fs";
 import { cpus } from "node:os";
 import { setTimeout } from "node:timers/promises";
 import { signatureOf } from "../../src/engine/onnx/signature.ts";
+import { withExport } from "../../src/find-export.ts";
 import { loadSettings } from "../../src/settings/load.ts";
-import { hubFrom } from "../../src/weights/hub.ts";
-import { locateModel } from "../../src/weights/locate.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
 import { bareLoop, javascriptBinding } from "./runs.ts";
 import { wholeRuntime } from "./server.ts";
@@ -16,11 +15,11 @@ const STEPS = 48;
 const REPEATS = 9;
 const CAPACITY = CONTEXTS.at(-1) + 2 * STEPS;
 
-const { modelsDir } = await loadSettings({}, process.env);
-const files = await locateModel("small", { modelsDir, hub: hubFrom(process.env) });
+const settings = await loadSettings({ model: "small", device: "cpu" }, process.env);
+const [files, device] = await withExport(settings, {}, async (...found) => found);
 const runners = {
   runtime: await wholeRuntime("small", CAPACITY),
-  bare: await bareLoop(files, CAPACITY),
+  bare: await bareLoop(files, device, CAPACITY),
   binding: await javascriptBinding(files),
 };
 

@@ -1,7 +1,6 @@
 /** Each way of decoding that the benchmark compares. A run returns the seconds that `steps` greedy steps took. */
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
-import { argmax } from "../../src/engine/onnx/sampler.ts";
-import { CPU } from "../../src/engine/onnx/session.ts";
+import { argmax } from "../../src/engine/onnx/logits.ts";
 import { signatureOf } from "../../src/engine/onnx/signature.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
 
@@ -16,8 +15,8 @@ async function timeSteps(steps, step) {
 }
 
 /** onnxruntime's C API with the cache in place, and nothing else: no thread, scheduler, parser or server. */
-export async function bareLoop(files, contextTokens) {
-  const { decoder, close } = await loadDecoder({ ...files, placement: CPU, contextTokens, threads: 0 });
+export async function bareLoop(files, device, contextTokens) {
+  const { decoder, close } = await loadDecoder({ ...files, device, slots: 1, contextTokens, threads: 0 });
   let filled = 0;
   return {
     close,

@@ -5,23 +5,26 @@ import { createInterface } from "node:readline";
 import OpenAI from "openai";
 import { packagePath } from "../../src/package-path.ts";
 
+/** Each word is one token. */
+const FILLER = "the river runs past the old mill and the field where the children play in the sun ";
 const TASK = "Write a very long story about an otter.";
 
 /** `runtime serve` in its own process, timed from outside by the official client. */
 export async function wholeRuntime(model, contextTokens) {
-  const flags = ["--model", model, "--port", "0", "--context", String(contextTokens), "--json"];
+  const flags = ["--model", model, "--device", "cpu", "--port", "0", "--context", String(contextTokens), "--json"];
   const child = spawn(process.execPath, [packagePath("dist/src/cli/main.js"), "serve", ...flags], {
     env: { ...process.env, RUNTIME_LOG_LEVEL: "error", RUNTIME_SLOTS: "1" },
     stdio: ["ignore", "pipe", "inherit"],
   });
+  process.on("exit", () => child.kill());
   const { url } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
   const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0 });
   const request = (padding, tokens) => ({
-    input: `Ignore these:${" so".repeat(padding)}\n\n${TASK}`,
+    input: `Notes: ${FILLER.repeat(padding).split(" ").slice(0, padding).join(" ")}.\n\n${TASK}`,
     max_output_tokens: tokens,
     temperature: 0,
   });
-  const unpaddedTokens = (await client.responses.create(request(0, 1))).usage.input_tokens;
+  const unpaddedTokens = (await client.responses.create(request(1, 1))).usage.input_tokens - 1;
 
   return {
     async run(promptTokens, steps) {

@@ -60,7 +60,10 @@ test("serve answers chat --url, keeps its port from a second server, logs usage,
   );
   server.kill("SIGTERM");
   expect(await once(server, "close")).toEqual([0, null]);
-  expect(JSON.parse(await log)).toMatchObject({ msg: "run settled", reason: "answered", usage });
+  expect((await log).trimEnd().split("\n").map(JSON.parse)).toMatchObject([
+    { msg: expect.stringMatching(/^Running on cpu/), placement: { context_tokens: 8192, slots: 4 } },
+    { msg: "run settled", reason: "answered", usage },
+  ]);
 });
 
 test("pull fetches a repository that chat can then use, and a large one needs --yes", async () => {
@@ -81,9 +84,11 @@ test("pull fetches a repository that chat can then use, and a large one needs --
 });
 
 test.each([
-  [["--model", "gtp-oss", "Hi"], /no model "gtp-oss". Use gpt-oss-20b/],
+  [["--model", "gtp-oss", "Hi"], /no model or folder "gtp-oss". Use gpt-oss-20b/],
   [[...QUICK, "--context", "16", "Hi"], /the context holds 16/],
   [[...QUICK, "--config", "missing.yaml", "Hi"], /Cannot read missing.yaml/],
+  [["--model", "models/dmeo", "Hi"], /no model or folder "models\/dmeo"/],
+  [["-5 * 3"], /unknown option.*Put -- before/],
   [QUICK, /prompt is empty/],
 ])("chat %j fails with one line", async (args, message) => {
   expect(await run(["chat", ...args])).toEqual(oneLine(message));

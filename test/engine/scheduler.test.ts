@@ -14,6 +14,8 @@ function harness(slots) {
     chunkTokens: 4,
     steps: [],
     step(slot, ids, past) {
+      this.isLost ||= ids.includes(98);
+      if (this.isLost) throw new Error("device lost");
       if (ids.includes(99)) throw new Error("a bad step");
       expect(past).toBeLessThanOrEqual(caches[slot].length);
       caches[slot].splice(past, Infinity, ...ids);
@@ -24,10 +26,10 @@ function harness(slots) {
       caches[to] = caches[from].slice(0, tokens);
     },
   };
-  const scheduler = new Scheduler(stepper, slots, (id, event) => {
+  const scheduler = new Scheduler(stepper, { pick: (logits) => logits.indexOf(1) }, slots, (id, event) => {
     if (event.type === "admitted") jobs[id].cached = event.cachedTokens;
     else if (event.type === "tokens") jobs[id].output.push(...event.ids);
-    else jobs[id].ends.push(event.reason ?? event.type);
+    else jobs[id].ends.push(event.isFatal ? `fatal: ${event.reason}` : (event.reason ?? event.type));
   });
   const submit = (prompt, maxTokens = 2, stopIds = []) => {
     scheduler.submit(jobs.length, { prompt, maxTokens, stopIds, sampling: GREEDY });
@@ -81,6 +83,17 @@ test("a step that fails ends its own job only, and its cache is not trusted", ()
   const [bad, good] = [submit([1, 1, 1, 1, 99]), submit([2])];
   drain();
   expect([bad.ends, good.ends, run([1, 1, 1, 1, 1]).cached]).toEqual([["a bad step"], ["done"], 0]);
+});
+
+test("a lost device fails the running jobs, and the waiting ones without admitting them", () => {
+  const { submit, drain } = harness(2);
+  const jobs = [submit([1], 9), submit([98]), submit([2])];
+  drain();
+  expect(jobs.map(({ ends, cached, output }) => [ends, cached, output.length])).toEqual([
+    [["fatal: device lost"], 0, 1],
+    [["fatal: device lost"], 0, 0],
+    [["fatal: device lost"], undefined, 0],
+  ]);
 });
 
 test("under any mix of arrivals, outputs equal cold runs, and cached_tokens is exactly the work skipped", () => {

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { TemplateFormat } from "../../src/model/template/template-format.ts";
-import { ADD, itemsOf, PYTHON, serveScript } from "../support/scripted.ts";
+import { itemsOf } from "../support/items.ts";
+import { ADD, PYTHON, serveScript } from "../support/scripted.ts";
 
 const turn = (body) => `<|in|>{{ m.role }}:${body}<|out|>\n`;
 const PLAIN = `{% for m in messages %}${turn("{{ m.content }}")}{% endfor %}<|in|>assistant:`;
@@ -14,7 +15,6 @@ function byteTokenizer(tagsAreTokens) {
   const markers = new Map(names.map((name, at) => [name, 256 + at]));
   return {
     markers,
-    longestTokenBytes: 1,
     encode: async (pieces) => pieces.flatMap((piece) => (typeof piece === "string" ? [...Buffer.from(piece)] : piece)),
     bytesOf: (id) => (id < 256 ? Uint8Array.of(id) : undefined),
     idsOf: (text) => text.split(/(<[|/\w]+>)/).flatMap((part) => markers.get(part) ?? [...Buffer.from(part)]),

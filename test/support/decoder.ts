@@ -1,12 +1,15 @@
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
-import { CPU } from "../../src/engine/onnx/session.ts";
+import { floatsOf } from "../../src/engine/onnx/logits.ts";
+
+export const CPU = { kind: "cpu", name: "the CPU", isSoftware: false, memoryBytes: 8e9 };
 
 export const engineOptions = (folder) => ({
   graphPath: join(folder, "model.onnx"),
   stated: { headSize: 32 },
-  placement: CPU,
+  device: CPU,
+  slots: 2,
   contextTokens: 512,
   threads: 1,
 });
@@ -19,10 +22,10 @@ export async function decoderOf(folder, options = {}) {
 
 /** Computes `ids[from..]` in chunks, and returns a copy of the last logits. */
 export function prefill(decoder, slot, ids, from = 0, chunkTokens = decoder.chunkTokens) {
-  let logits = [];
+  let logits = null;
   for (let at = from; at < ids.length; at += chunkTokens)
     logits = decoder.step(slot, ids.slice(at, at + chunkTokens), at);
-  return [...logits];
+  return [...floatsOf(logits)];
 }
 
 export const largestGap = (expected, actual, stride = 1) =>

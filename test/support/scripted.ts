@@ -6,6 +6,7 @@ import { Agent } from "../../src/agent/agent.ts";
 import { createBackend } from "../../src/api/backend.ts";
 import { listen } from "../../src/api/listen.ts";
 import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { bounded } from "../../src/model/tokenizer/bounded.ts";
 import * as o200k from "./o200k.ts";
 
 export const PYTHON = { type: "code_interpreter", container: { type: "auto" } };
@@ -13,6 +14,17 @@ export const ADD = {
   type: "function",
   name: "add",
   parameters: { type: "object", properties: { a: { type: "number" }, b: { type: "number" } } },
+};
+
+const PLACEMENT = {
+  device: "cpu",
+  hardware: "a script",
+  reason: "",
+  context_tokens: 4096,
+  slots: 1,
+  weight_bytes: 0,
+  cache_bytes: 0,
+  cpu_operators: {},
 };
 
 export const answers = (text) => `<|channel|>final<|message|>${text}<|return|>`;
@@ -83,7 +95,11 @@ export async function serveScript(script, options = {}) {
   const engine = scriptedEngine(script, options);
   const tool = scriptedTool(result);
   const format =
-    options.format ?? new HarmonyFormat(harmonyEncoding(tokenizer), tokenizer.markers.get("<|endoftext|>"));
+    options.format ??
+    new HarmonyFormat(
+      harmonyEncoding(bounded(tokenizer, engine.contextTokens)),
+      tokenizer.markers.get("<|endoftext|>"),
+    );
   const agent = new Agent({
     model: {
       name: "scripted",
@@ -104,7 +120,7 @@ export async function serveScript(script, options = {}) {
     if (logged.at(-1).msg === "run settled") settled.resolve(logged.at(-1));
   };
   const log = pino({}, { write });
-  const backend = createBackend(agent, log, () => new Date("2030-05-06T07:08:09Z"));
+  const backend = createBackend(agent, PLACEMENT, log, () => new Date("2030-05-06T07:08:09Z"));
   const server = await listen("127.0.0.1", 0, { log, bodyMb: 1, backend: () => backend });
   onTestFinished(() => server.close());
   const client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "unused", maxRetries: 0 });
@@ -112,15 +128,6 @@ export async function serveScript(script, options = {}) {
     client.responses.create({ model: "scripted", input: "Hi", ...body }, callOptions);
   return { server, backend, client, ask, engine, tool, logged, settled: settled.promise };
 }
-
-/** One line for each output item. */
-export const itemsOf = (response) =>
-  response.output.map((item) => {
-    const status = item.status === "completed" ? "" : ` (${item.status})`;
-    if (item.type === "function_call") return `${item.name}${status}: ${item.arguments}`;
-    if (item.type === "code_interpreter_call") return `python${status}: ${item.code} -> ${item.outputs?.[0].logs}`;
-    return `${item.phase ?? item.type}${status}: ${item.content[0].text}`;
-  });
 
 export async function collect(stream) {
   const events = [];

@@ -4,3 +4,4 @@ fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 1), numRuns: Number(p
 
 // The settings of whoever runs the tests must not reach them.
 for (const name of Object.keys(process.env)) if (name.startsWith("RUNTIME_")) delete process.env[name];
+process.env.RUNTIME_DEVICE = "cpu";

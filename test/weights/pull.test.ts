@@ -21,7 +21,12 @@ async function published(extra = {}) {
   const hub = await startHub(REPOSITORY, files);
   const modelsDir = temporaryFolder();
   const locate = (context = {}) =>
-    locateModel("gpt-oss-20b", { hub: { url: hub.url, token: "hf_test" }, modelsDir, ...context });
+    locateModel("gpt-oss-20b", {
+      hub: { url: hub.url, token: "hf_test", retryWaitsMs: [0, 0] },
+      modelsDir,
+      device: "cpu",
+      ...context,
+    });
   const weightsPath = join(modelsDir, REPOSITORY, WEIGHTS);
   const offsets = () => hub.requests.filter(({ path }) => path === WEIGHTS).map(({ offset }) => offset);
   return { hub, files, locate, weightsPath, offsets, isWhole: () => readFileSync(weightsPath).equals(files[WEIGHTS]) };
@@ -65,6 +70,13 @@ test("a download that fails is resumed by the next command", async () => {
   hub.fault = () => false;
   await locate();
   expect([offsets().at(-1), isWhole()]).toEqual([5000, true]);
+});
+
+test("a gated file is not asked for again, and the error names HF_TOKEN", async () => {
+  const { hub, locate } = await published();
+  hub.fault = (_path, _bytes, reply) => reply.writeHead(401).end();
+  await expect(locate()).rejects.toThrow(/HTTP 401.*HF_TOKEN/);
+  expect(hub.requests).toHaveLength(1);
 });
 
 test("bytes that do not match the hash are discarded", async () => {
@@ -125,16 +137,33 @@ test("a listing with a path that leaves the folder is refused", async () => {
 
 test("an unknown repository, a repository with no export and a hub that is down each say so", async () => {
   const hub = await startHub("a/b", { "model.safetensors": Buffer.from("x") });
-  const locate = (name) => locateModel(name, { hub: { url: hub.url }, modelsDir: temporaryFolder() });
+  const locate = (name) => locateModel(name, { hub: { url: hub.url }, modelsDir: temporaryFolder(), device: "cpu" });
   await expect(locate("a/c")).rejects.toThrow(/does not serve the repository a\/c \(HTTP 404\)/);
   await expect(locate("a/b")).rejects.toThrow(/holds no ONNX export/);
   hub.stop();
   await expect(locate("a/b")).rejects.toMatchObject({ code: "hub_unreachable" });
 });
 
+test("a GPU gets its own export, and none that is too large for it", async () => {
+  const { hub, locate } = await published();
+  const checkSize = (bytes) => {
+    throw new Error(`${bytes} is too large`);
+  };
+  await expect(locate({ device: "cuda", checkSize })).rejects.toThrow(/^2\d{6} is too large/);
+  expect(hub.requests).toEqual([]);
+  await locate({ device: "cuda" });
+  expect(new Set(hub.requests.map(({ path }) => path.split("/")[0]))).toEqual(new Set(["cuda"]));
+});
+
+const BY_PRECISION = ["onnx/model.onnx", "onnx/model_fp16.onnx", "onnx/model_q4f16.onnx", "onnx/model_q4.onnx"];
+const BY_DEVICE = ["webgpu/webgpu-int4/model.onnx", "cuda/cuda-int4/model.onnx", "cpu_and_mobile/fp32/model.onnx"];
+
 test.each([
-  [["onnx/model.onnx", "onnx/model_fp16.onnx", "onnx/model_q4f16.onnx", "onnx/model_q4.onnx"], "onnx/model_q4.onnx"],
-  [["webgpu/int4/model.onnx", "cuda/int4/model.onnx", "cpu/fp32/model.onnx"], "cpu/fp32/model.onnx"],
-])("among %j the export to run is %s", (paths, chosen) => {
-  expect(chooseGraph(paths)).toBe(chosen);
+  ["cpu", BY_PRECISION, 3],
+  ["cuda", BY_PRECISION, 2],
+  ["webgpu", BY_DEVICE, 0],
+  ["cuda", BY_DEVICE, 1],
+  ["cpu", BY_DEVICE, 2],
+])("%s takes the right export among %j", (device, paths, chosen) => {
+  expect(chooseGraph(paths, device)).toBe(paths[chosen]);
 });

@@ -64,15 +64,13 @@ export async function converse(chat: Chat, dataDir: string, stop: AbortSignal): 
     answering?.abort();
   });
 
-  const { id, context_window: contextTokens } = chat.runtime.model;
-  output.write(
-    `${id}, ${contextTokens} tokens of context, python ${chat.hasPython ? "on" : "off"}. /help lists the commands.\n`,
-  );
+  const { id } = chat.runtime.model;
+  output.write(`${id}, python ${chat.hasPython ? "on" : "off"}. /help lists the commands.\n`);
   if (output.isTTY) output.write(BRACKETED_PASTE.on);
   try {
     prompt();
     for await (const [entry] of on(terminal, "entry", { close: ["close"] }) as AsyncIterable<[string]>) {
-      const [, command, argument] = /^\/([a-z]+)(?: +(\S+))?$/.exec(entry) ?? [];
+      const [, command, argument] = /^\/([a-z]+)(?: +(\S+))?$/.exec(entry.toLowerCase()) ?? [];
       if (isClosed || command === "exit" || command === "quit") break;
       if (entry !== "") await remember(dataDir, entry);
       if (command !== undefined) {

@@ -1,24 +1,8 @@
-import Table from "cli-table3";
 import type { Usage, UsageRound } from "../../api/responses/wire.ts";
 import type { ModelResponse } from "../../index.ts";
-
-type Cell = string | number;
+import { type Cell, table } from "../table.ts";
 
 const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "tool output"];
-const BORDERS: readonly string[] = ["top", "bottom", "left", "right", "mid"].flatMap((side) =>
-  ["", "-mid", "-left", "-right"].map((corner) => side + corner),
-);
-
-function table(head: readonly string[], rows: readonly Cell[][]): string {
-  const layout = new Table({
-    head: [...head],
-    chars: { ...Object.fromEntries(BORDERS.map((name) => [name, ""])), middle: "  " },
-    colAligns: head.map((_, column) => (column === 0 ? "left" : "right")),
-    style: { head: [], border: [], "padding-left": 0, "padding-right": 0 },
-  });
-  layout.push(...rows);
-  return layout.toString();
-}
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 

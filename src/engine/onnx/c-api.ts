@@ -16,9 +16,11 @@ const FUNCTIONS = {
   CreateEnv: [3, "int str out"],
   DisableTelemetryEvents: [6, "p"],
   CreateSession: [7, `p ${PATH_TYPE} p out`],
+  CreateSessionFromArray: [8, "p p size_t p out"],
   CreateSessionOptions: [10, "out"],
   DisableMemPattern: [17, "p"],
   SetIntraOpNumThreads: [24, "p int"],
+  CreateRunOptions: [39, "out"],
   CreateTensorAsOrtValue: [48, "p int64_t* size_t int out"],
   CreateTensorWithDataAsOrtValue: [49, "p p size_t int64_t* size_t int out"],
   CreateMemoryInfo: [68, "str int int int out"],
@@ -28,8 +30,18 @@ const FUNCTIONS = {
   CreateIoBinding: [134, "p out"],
   BindInput: [136, "p str p"],
   BindOutput: [137, "p str p"],
+  BindOutputToDevice: [138, "p str p"],
+  AddRunConfigEntry: [165, "p str str"],
+  SessionOptionsAppendExecutionProvider_CUDA_V2: [204, "p p"],
+  CreateCUDAProviderOptions: [205, "out"],
+  UpdateCUDAProviderOptions: [206, "p str* str* size_t"],
   SessionOptionsAppendExecutionProvider: [216, "p str str* str* size_t"],
+  RegisterExecutionProviderLibrary: [301, `p str ${PATH_TYPE}`],
   CopyTensors: [386, "p void** void** p size_t"],
+  Session_GetEpGraphAssignmentInfo: [407, "p out out"],
+  EpAssignedSubgraph_GetEpName: [408, "p out"],
+  EpAssignedSubgraph_GetNodes: [409, "p out out"],
+  EpAssignedNode_GetOperatorType: [412, "p out"],
 } as const;
 
 const RELEASES = {
@@ -38,12 +50,15 @@ const RELEASES = {
   MemoryInfo: 94,
   Session: 95,
   Value: 96,
+  RunOptions: 97,
   SessionOptions: 100,
   Allocator: 132,
   IoBinding: 135,
+  CUDAProviderOptions: 208,
 } as const;
 
 const GET_ERROR_MESSAGE: number = 2;
+const LOG_FATAL_ONLY: number = 4;
 
 export type Resource = keyof typeof RELEASES;
 type Native = (...values: unknown[]) => unknown;
@@ -52,6 +67,11 @@ export function libraryPath(): string {
   const root = dirname(createRequire(import.meta.url).resolve("onnxruntime-node/package.json"));
   const names: Record<string, string> = { darwin: "libonnxruntime.1.dylib", win32: "onnxruntime.dll" };
   return join(root, "bin/napi-v6", process.platform, process.arch, names[process.platform] ?? "libonnxruntime.so.1");
+}
+
+/** Call it on the main thread, before the library loads: a worker's process.env is a copy that C never sees. */
+export function disableTelemetry(): void {
+  process.env.ORT_DISABLE_TELEMETRY = "1";
 }
 
 export class Ort {
@@ -79,6 +99,23 @@ export class Ort {
     const out: [Pointer] = [0n];
     this.call(name, ...values, out);
     return out[0];
+  }
+
+  /** For a function that gives an array of pointers, and its length. */
+  list(name: keyof typeof FUNCTIONS, owner: Pointer): Pointer[] {
+    const array: [Pointer] = [0n];
+    const length = Number(this.create(name, owner, array));
+    return length === 0 ? [] : [...koffi.decode(array[0], "void *", length)];
+  }
+
+  text(name: keyof typeof FUNCTIONS, owner: Pointer): string {
+    return koffi.decode.string(this.create(name, owner));
+  }
+
+  createEnv(): Pointer {
+    const env = this.create("CreateEnv", LOG_FATAL_ONLY, "harmony-runtime");
+    this.call("DisableTelemetryEvents", env);
+    return env;
   }
 
   release(resource: Resource, pointer: Pointer): void {

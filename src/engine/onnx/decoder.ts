@@ -1,90 +1,96 @@
-import { widenHalves } from "../../weights/float16.ts";
-import { ELEMENT } from "../../weights/onnx-proto.ts";
 import type { Pointer } from "./c-api.ts";
 import { KvCache } from "./kv-cache.ts";
+import type { Logits } from "./logits.ts";
+import { Replay } from "./replay.ts";
 import type { Stepper } from "./scheduler.ts";
-import { bytesPerElement, type Session } from "./session.ts";
-import type { Signature, StepInput } from "./signature.ts";
+import type { Session } from "./session.ts";
+import type { Signature } from "./signature.ts";
+import { InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";
 
-/** Long enough to prefill at full speed, short enough that other runs and a cancellation do not wait long. */
-const CHUNK_TOKENS: number = 128;
-/** A graph that gives logits for every position gets shorter chunks, so that they fit in this. */
-const LOGITS_BUDGET_BYTES: number = 48 * 2 ** 20;
+/**
+ * A chunk is long enough to prefill at full speed, and short enough that other runs and a cancellation do not wait
+ * long. A graph that gives logits for every position gets shorter ones, so that those fit the budget.
+ */
+const HOST_CHUNK = { tokens: 128, logitsBytes: 48 * 2 ** 20 } as const;
+const GPU_CHUNK = { tokens: 512, logitsBytes: 120 * 2 ** 20 } as const;
+
+/** The sizes of the host tensors that a step gave the graph and took from it. */
+export interface Traffic {
+  sentBytes: number;
+  readBytes: number;
+}
 
 /** Runs single steps of a decoder graph. Every buffer is made once; a step only wraps the part that it uses. */
 export class Decoder implements Stepper {
   readonly chunkTokens: number;
+  lastTraffic: Traffic = { sentBytes: 0, readBytes: 0 };
   readonly #session: Session;
   readonly #signature: Signature;
   readonly #contextTokens: number;
-  readonly #inputs: (StepInput & { readonly words: Int32Array })[];
-  readonly #logits: Uint8Array;
-  readonly #widened: Float32Array;
-  readonly #caches: KvCache[] = [];
+  readonly #inputs: readonly InputBuffer[];
+  readonly #logits: Logits;
+  readonly #caches: readonly KvCache[];
+  readonly #bindings: readonly Pointer[];
+  #replay: Replay | undefined;
 
-  constructor(session: Session, signature: Signature, contextTokens: number) {
+  constructor(session: Session, signature: Signature, contextTokens: number, slots: number) {
     const { vocabulary, element, rows } = signature.logits;
-    const rowBytes = vocabulary * bytesPerElement(element);
+    const chunk = session.isOnHost ? HOST_CHUNK : GPU_CHUNK;
+    const fittingRows = Math.ceil(chunk.logitsBytes / tensorBytes([vocabulary], element));
     this.#session = session;
     this.#signature = signature;
     this.#contextTokens = contextTokens;
-    this.chunkTokens =
-      rows === "last" ? CHUNK_TOKENS : Math.min(CHUNK_TOKENS, Math.ceil(LOGITS_BUDGET_BYTES / rowBytes));
-    this.#logits = new Uint8Array(rowBytes * (rows === "last" ? 1 : this.chunkTokens));
-    this.#widened = new Float32Array(vocabulary);
-    this.#inputs = signature.inputs.map((input) => {
-      const words = new Int32Array(contextTokens * wordsPerElement(input));
-      // The mask and the number of rows to keep are ones, and stay so.
-      for (let index = 0; index < words.length; index += wordsPerElement(input)) words[index] = 1;
-      return { ...input, words };
-    });
+    this.chunkTokens = rows === "last" ? chunk.tokens : Math.min(chunk.tokens, fittingRows);
+    this.#logits = logitsBuffer(signature, rows === "all" && session.isOnHost ? this.chunkTokens : 1);
+    this.#inputs = signature.inputs.map((input) => new InputBuffer(input, contextTokens));
+    this.#caches = Array.from({ length: slots }, () => new KvCache(session, signature.cache, contextTokens));
+    this.#bindings = this.#caches.map((cache) => cache.newBinding());
   }
 
-  step(slot: number, ids: readonly number[], pastTokens: number): Float32Array {
-    const { ort, pointer } = this.#session;
-    const { binding } = this.#cache(slot);
-    const { vocabulary, element } = this.#signature.logits;
-    const rows = this.#signature.logits.rows === "last" ? 1 : ids.length;
-    const bind = (side: "BindInput" | "BindOutput", name: string, value: Pointer): void => {
-      try {
-        ort.call(side, binding, name, value);
-      } finally {
-        ort.release("Value", value); // The binding holds a reference of its own.
-      }
-    };
+  /** From now on, one-token steps are recorded and replayed. The session must have capture on. */
+  startReplaying(): void {
+    this.#replay = new Replay(this.#session, this.#signature, this.#caches, this.#contextTokens);
+  }
 
-    for (const input of this.#inputs) {
-      const shape = fill(input, ids, pastTokens);
-      bind("BindInput", input.name, this.#session.wrap(input.words, shape, input.element));
+  step(slot: number, ids: readonly number[], pastTokens: number): Logits {
+    const { vocabulary, rows: given } = this.#signature.logits;
+    const rows = given === "last" ? 1 : ids.length;
+    this.lastTraffic = { sentBytes: 0, readBytes: 0 };
+    if (ids.length === 1 || rows === 1 || this.#session.isOnHost) {
+      return this.#runAndRead(slot, ids, pastTokens, rows).subarray((rows - 1) * vocabulary, rows * vocabulary);
     }
-    bind("BindOutput", "logits", this.#session.wrap(this.#logits, [1, rows, vocabulary], element));
-    ort.call("RunWithBinding", pointer, null, binding);
-
-    const lastRow = (rows - 1) * vocabulary * bytesPerElement(element);
-    return element === ELEMENT.float32
-      ? new Float32Array(this.#logits.buffer, lastRow, vocabulary)
-      : widenHalves(new Uint16Array(this.#logits.buffer, lastRow, vocabulary), this.#widened);
+    // Only one row may cross from a GPU, so the others stay there and the last token has a run of its own.
+    const binding = this.#bindInputs(slot, ids.slice(0, -1), pastTokens);
+    this.#session.discard(binding, "logits");
+    this.#session.run(binding);
+    return this.#runAndRead(slot, ids.slice(-1), pastTokens + ids.length - 1, 1);
   }
 
   copyPrefix(from: number, to: number, tokens: number): void {
-    this.#cache(to).copyFrom(this.#cache(from), tokens);
+    (this.#caches[to] as KvCache).copyFrom(this.#caches[from] as KvCache, tokens);
   }
 
-  #cache(slot: number): KvCache {
-    this.#caches[slot] ??= new KvCache(this.#session, this.#signature.cache, this.#contextTokens);
-    return this.#caches[slot];
+  #runAndRead(slot: number, ids: readonly number[], pastTokens: number, rows: number): Logits {
+    const { vocabulary, element } = this.#signature.logits;
+    const shape = [1, rows, vocabulary];
+    this.lastTraffic.readBytes += tensorBytes(shape, element);
+    if (this.#replay !== undefined && ids.length === 1) {
+      this.lastTraffic.sentBytes += this.#replay.sentBytes;
+      return this.#replay.step(slot, ids[0] as number, pastTokens);
+    }
+    const binding = this.#bindInputs(slot, ids, pastTokens);
+    this.#session.bindOnce(binding, "Output", "logits", this.#session.wrap(this.#logits, shape, element));
+    this.#session.run(binding);
+    return this.#logits;
   }
-}
 
-/** Our values fit in 32 bits, so an int64 is its low word followed by a zero. */
-const wordsPerElement = (input: StepInput): number => bytesPerElement(input.element) / 4;
-
-/** Writes one step's values into an input's buffer, and returns their shape. */
-function fill(input: StepInput & { words: Int32Array }, ids: readonly number[], pastTokens: number): number[] {
-  if (input.name === "attention_mask") return [1, pastTokens + ids.length];
-  if (input.name === "num_logits_to_keep") return new Array<number>(input.rank).fill(1);
-  for (const [index, id] of ids.entries()) {
-    input.words[index * wordsPerElement(input)] = input.name === "input_ids" ? id : pastTokens + index;
+  #bindInputs(slot: number, ids: readonly number[], pastTokens: number): Pointer {
+    const binding = this.#bindings[slot] as Pointer;
+    for (const input of this.#inputs) {
+      const shape = input.write(ids, pastTokens);
+      this.lastTraffic.sentBytes += tensorBytes(shape, input.element);
+      this.#session.bindOnce(binding, "Input", input.name, this.#session.wrap(input.words, shape, input.element));
+    }
+    return binding;
   }
-  return [1, ids.length];
 }

@@ -1,43 +1,135 @@
+import prettyBytes from "pretty-bytes";
 import { messageOf, RuntimeError } from "../../errors.ts";
-import { readGraph } from "../../weights/read-graph.ts";
+import { unsupportedModel } from "../../weights/errors.ts";
+import { readGraph, weightBytesOf } from "../../weights/read-graph.ts";
 import { Decoder } from "./decoder.ts";
-import { argmax } from "./sampler.ts";
-import { type Placement, Session } from "./session.ts";
-import { signatureOf } from "./signature.ts";
+import type { Device } from "./devices/device.ts";
+import { cacheBytesPerToken } from "./kv-cache.ts";
+import { argmax, floatsOf, relativeGap } from "./logits.ts";
+import { type MemoryPlan, planMemory, type Wanted } from "./memory-plan.ts";
+import { Sampler } from "./sampler.ts";
+import { Session } from "./session.ts";
+import { type Signature, signatureOf } from "./signature.ts";
 
-export interface LoadOptions {
+/** A replay runs the same kernels, so it may differ from a plain run by little more than rounding. */
+const REPLAY_TOLERANCE: number = 0.01;
+const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
+
+export interface LoadOptions extends Wanted {
   readonly graphPath: string;
   readonly stated: { readonly headSize?: number; readonly vocabulary?: number; readonly maxPositions?: number };
-  readonly placement: Placement;
-  /** The most that is wanted; the model may allow less. */
-  readonly contextTokens: number;
+  readonly device: Device;
   readonly threads: number;
+}
+
+export interface EngineFacts extends MemoryPlan {
+  readonly vocabulary: number;
+  /** How many nodes of each operator a GPU has left to the CPU. */
+  readonly cpuOperators: Readonly<Record<string, number>>;
+  readonly isReplaying: boolean;
 }
 
 export interface LoadedDecoder {
   readonly decoder: Decoder;
-  readonly contextTokens: number;
-  readonly vocabulary: number;
+  readonly sampler: Sampler;
+  readonly facts: EngineFacts;
   close(): void;
 }
 
-/** Checks a graph, loads it and runs one step, so that a model that cannot run fails here and not in a request. */
+/** Checks a graph, plans its memory, loads it and tries it, so that what cannot run fails here and not in a request. */
 export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> {
-  const { graphPath, stated } = options;
-  const signature = signatureOf(await readGraph(graphPath), stated);
-  const contextTokens = Math.min(options.contextTokens, signature.maxPositions, stated.maxPositions ?? Infinity);
-  let session: Session | undefined;
+  const { signature, plan } = await inspect(options);
+  if (mayCapture(options.device, signature)) {
+    try {
+      return open(options, signature, plan, true);
+    } catch {
+      // Only trying tells whether the provider can capture this graph. Any other fault will show again without.
+    }
+  }
   try {
-    session = new Session(graphPath, options.placement, options.threads);
-    const decoder = new Decoder(session, signature, contextTokens);
-    argmax(decoder.step(0, [0, 0], 0));
-    return { decoder, contextTokens, vocabulary: signature.logits.vocabulary, close: session.close.bind(session) };
+    return open(options, signature, plan, false);
   } catch (error) {
-    session?.close();
-    throw new RuntimeError({
-      code: "model_unsupported",
-      problem: `onnxruntime cannot run ${graphPath}: ${messageOf(error)}`,
-      remedy: "Check that the export is whole and was made for this device.",
-    });
+    if (error instanceof RuntimeError) throw error;
+    const problem = `onnxruntime cannot run ${options.graphPath} on ${options.device.kind}: ${messageOf(error)}`;
+    throw new RuntimeError(
+      OUT_OF_MEMORY.test(problem)
+        ? {
+            code: "out_of_memory",
+            problem,
+            remedy: `Lower --context; the cache was to take ${prettyBytes(plan.cacheBytes)}.`,
+          }
+        : {
+            code: "model_unsupported",
+            problem,
+            remedy: "Check that the export is whole and was made for this device.",
+          },
+    );
+  }
+}
+
+async function inspect({
+  graphPath,
+  stated,
+  device,
+  ...wanted
+}: LoadOptions): Promise<{ signature: Signature; plan: MemoryPlan }> {
+  const graph = await readGraph(graphPath);
+  const signature = signatureOf(graph, stated);
+  const needs = {
+    weightBytes: weightBytesOf(graph),
+    cacheBytesPerToken: cacheBytesPerToken(signature.cache),
+    maxPositions: Math.min(signature.maxPositions, stated.maxPositions ?? Infinity),
+  };
+  return { signature, plan: planMemory(device, needs, wanted) };
+}
+
+/** WebGPU captures only its flash attention, which has no sliding window. `num_logits_to_keep` is read on the host. */
+const mayCapture = ({ kind }: Device, signature: Signature): boolean =>
+  (kind === "cuda" || (kind === "webgpu" && !signature.hasWindow)) &&
+  signature.inputs.every(({ name }) => name !== "num_logits_to_keep");
+
+function open(
+  { graphPath, device, threads }: LoadOptions,
+  signature: Signature,
+  plan: MemoryPlan,
+  capture: boolean,
+): LoadedDecoder {
+  const session = new Session({ graph: graphPath, device: device.kind, threads, capture });
+  try {
+    const cpuOperators = session.cpuOperators();
+    if ("GroupQueryAttention" in cpuOperators) {
+      const reason = `${device.kind} cannot run its attention, so the cache would cross to the host at every step`;
+      throw unsupportedModel(reason, `Use an export made for ${device.kind}, in float16, or another --device.`);
+    }
+    const decoder = new Decoder(session, signature, plan.contextTokens, plan.slots);
+    argmax(floatsOf(decoder.step(0, [0, 1], 0)));
+    if (plan.slots > 1) decoder.copyPrefix(0, plan.slots - 1, 2);
+    if (capture) proveReplay(decoder, plan.slots);
+    const facts = { ...plan, vocabulary: signature.logits.vocabulary, cpuOperators, isReplaying: capture };
+    const sampler = new Sampler(facts.vocabulary, signature.logits.element);
+    const close = (): void => {
+      sampler.close();
+      session.close();
+    };
+    return { decoder, sampler, facts, close };
+  } catch (error) {
+    session.close();
+    throw error;
+  }
+}
+
+/** A recording that has frozen an input still gives plausible logits, so each slot's is compared with plain runs. */
+function proveReplay(decoder: Decoder, slots: number): void {
+  const decode = (slot: number): Float32Array[] => {
+    decoder.step(slot, [0, 1], 0);
+    return [2, 3, 4, 5, 6].map((position) => floatsOf(decoder.step(slot, [position], position)));
+  };
+  const expected = decode(0);
+  decoder.startReplaying();
+  for (let slot = 0; slot < slots; slot += 1) {
+    const isFaithful = decode(slot).every(
+      (row, at) => relativeGap(expected[at] as Float32Array, row) < REPLAY_TOLERANCE,
+    );
+    if (!isFaithful) throw new Error("A replayed step differs from a plain one.");
   }
 }

@@ -3,7 +3,10 @@ import { Worker } from "node:worker_threads";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { packagePath } from "../../package-path.ts";
 import type { Engine, EngineEvent, Generation } from "../engine.ts";
-import type { Command, EngineFacts, EngineOptions, Greeting, Report } from "./protocol.ts";
+import { disableTelemetry } from "./c-api.ts";
+import type { Traffic } from "./decoder.ts";
+import type { EngineFacts, LoadOptions } from "./load.ts";
+import type { Command, Greeting, Report } from "./protocol.ts";
 import type { JobEvent } from "./scheduler.ts";
 
 const engineFailed = (reason: string): RuntimeError =>
@@ -12,17 +15,18 @@ const engineFailed = (reason: string): RuntimeError =>
 /** The in-process engine, seen from the event loop. */
 export class OnnxEngine implements Engine {
   readonly contextTokens: number;
-  readonly vocabulary: number;
+  readonly facts: EngineFacts;
+  fault: string | undefined;
+  /** Of the last step of the latest job to end. */
+  lastTraffic: Traffic | undefined;
   readonly #worker: Worker;
   readonly #exited: Promise<void>;
   /** Each job's events, under its number. */
   readonly #jobs: EventEmitter = new EventEmitter();
   #lastJob: number = 0;
-  #gone: string | undefined;
 
-  static async start(options: EngineOptions): Promise<OnnxEngine> {
-    // Set on this thread: a worker's process.env is a copy that native code never sees.
-    process.env.ORT_DISABLE_TELEMETRY = "1";
+  static async start(options: LoadOptions): Promise<OnnxEngine> {
+    disableTelemetry();
     const worker = new Worker(packagePath("dist/src/engine/onnx/worker.js"), { workerData: options, execArgv: [] });
     const [greeting] = (await once(worker, "message")) as [Greeting];
     if ("refusal" in greeting) throw new RuntimeError(greeting.refusal);
@@ -31,16 +35,21 @@ export class OnnxEngine implements Engine {
 
   private constructor(worker: Worker, facts: EngineFacts) {
     this.contextTokens = facts.contextTokens;
-    this.vocabulary = facts.vocabulary;
+    this.facts = facts;
     this.#worker = worker;
-    worker.on("message", ({ job, event }: Report) => this.#jobs.emit(String(job), event));
+    worker.on("message", ({ job, event, traffic }: Report) => {
+      this.lastTraffic = traffic ?? this.lastTraffic;
+      if (event.type === "failed" && event.isFatal) this.fault ??= event.reason;
+      this.#jobs.emit(String(job), event);
+    });
     worker.on("error", (error) => {
-      this.#gone = messageOf(error);
+      this.fault = messageOf(error);
     });
     this.#exited = new Promise<void>((resolve) => worker.on("exit", resolve)).then(() => {
-      this.#gone ??= "it has been closed.";
+      this.fault ??= "it has been closed.";
       for (const job of this.#jobs.eventNames()) {
-        if (job !== "error") this.#jobs.emit(job, { type: "failed", reason: this.#gone } satisfies JobEvent);
+        if (job !== "error")
+          this.#jobs.emit(job, { type: "failed", reason: this.fault, isFatal: true } satisfies JobEvent);
       }
     });
     this.#jobs.setMaxListeners(0);
@@ -48,7 +57,7 @@ export class OnnxEngine implements Engine {
 
   async *generate(generation: Generation, signal: AbortSignal): AsyncGenerator<EngineEvent> {
     if (signal.aborted) return;
-    if (this.#gone !== undefined) throw engineFailed(this.#gone);
+    if (this.fault !== undefined) throw engineFailed(this.fault);
     this.#lastJob += 1;
     const job = this.#lastJob;
     const events = on(this.#jobs, String(job)) as AsyncIterable<[JobEvent]>;

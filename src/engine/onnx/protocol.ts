@@ -1,17 +1,9 @@
 /** What the engine and its worker thread say to each other. */
 import type { Problem } from "../../errors.ts";
 import type { Generation } from "../engine.ts";
-import type { LoadOptions } from "./load.ts";
+import type { Traffic } from "./decoder.ts";
+import type { EngineFacts } from "./load.ts";
 import type { JobEvent } from "./scheduler.ts";
-
-export interface EngineOptions extends LoadOptions {
-  readonly slots: number;
-}
-
-export interface EngineFacts {
-  readonly contextTokens: number;
-  readonly vocabulary: number;
-}
 
 export type Greeting = { readonly facts: EngineFacts } | { readonly refusal: Problem };
 
@@ -23,4 +15,6 @@ export type Command =
 export interface Report {
   readonly job: number;
   readonly event: JobEvent;
+  /** Of the latest step. Sent when a job ends. */
+  readonly traffic?: Traffic;
 }

@@ -1,11 +1,12 @@
 import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
 import { mersenne } from "pure-rand/generator/mersenne";
 import type { Sampling } from "../engine.ts";
+import { Candidates, NEGLIGIBLE_GAP } from "./candidates.ts";
+import { argmax, type Logits, readerOf } from "./logits.ts";
+import { BLOCK, RowScanner } from "./row-scanner.ts";
 
-/** A token this far below the best, in nats, weighs under 1e-13 of it: far less than the logits' own rounding. */
-const NEGLIGIBLE_GAP: number = 30;
-const BUCKETS: number = 2048;
-const BUCKETS_PER_NAT: number = BUCKETS / NEGLIGIBLE_GAP;
+/** A temperature that float32 could not divide by is as good as none. */
+const GREEDY_BELOW: number = 1e-10;
 
 export function seededRandom(seed: number | undefined): () => number {
   if (seed === undefined) return Math.random;
@@ -13,107 +14,108 @@ export function seededRandom(seed: number | undefined): () => number {
   return () => uniformFloat64(generator);
 }
 
-export function argmax(logits: Float32Array): number {
-  let best = -1;
-  let bestLogit = Number.NEGATIVE_INFINITY;
-  for (let id = 0; id < logits.length; id += 1) {
-    const logit = logits[id] as number;
-    if (logit > bestLogit) {
-      best = id;
-      bestLogit = logit;
-    }
-  }
-  if (!Number.isFinite(bestLogit)) throw new Error("The model's logits are not finite numbers.");
-  return best;
+/** Logits as gaps: distances below the best, in nats after temperature. A token's weight is exp(-gap). */
+interface Gaps {
+  readonly vocabulary: number;
+  /** The smallest gap in each block of ids. */
+  readonly ofBlocks: Float64Array;
+  /** Not a number past the vocabulary's end, and so fails every comparison. */
+  of(id: number): number;
 }
 
-/** Applies temperature, then top-k, then top-p. The cuts are found by histogram; only one bucket is ever sorted. */
+/** Applies temperature, then top-k, then top-p. Each block's maximum tells which logits need a second look. */
 export class Sampler {
-  #ids: Int32Array = new Int32Array(0);
-  /** Each candidate's distance below the best logit, after temperature. */
-  #gaps: Float64Array = new Float64Array(0);
-  #weights: Float64Array = new Float64Array(0);
-  #count: number = 0;
-  readonly #histogram: Float64Array = new Float64Array(BUCKETS + 1);
+  readonly #candidates: Candidates = new Candidates();
+  readonly #scanner: RowScanner;
+  readonly #blockGaps: Float64Array;
 
-  pick(logits: Float32Array, { temperature, topK, topP }: Sampling, random: () => number): number {
-    const best = argmax(logits);
-    if (temperature === 0 || topK === 1 || topP === 0) return best;
-    this.#gather(logits, logits[best] as number, temperature);
-    if (topK > 0 && topK < this.#count) {
-      this.#weights.fill(1, 0, this.#count);
-      this.#keepBest(topK);
-    }
-    let total = this.#weigh();
-    if (topP < 1) total = this.#keepBest(topP * total);
-
-    let left = random() * total;
-    for (let index = 0; index < this.#count; index += 1) {
-      left -= this.#weights[index] as number;
-      if (left < 0) return this.#ids[index] as number;
-    }
-    return best;
+  constructor(vocabulary: number, element: number) {
+    this.#scanner = new RowScanner(vocabulary, element);
+    this.#blockGaps = new Float64Array(Math.ceil(vocabulary / BLOCK));
   }
 
-  #gather(logits: Float32Array, bestLogit: number, temperature: number): void {
-    if (this.#ids.length < logits.length) {
-      this.#ids = new Int32Array(logits.length);
-      this.#gaps = new Float64Array(logits.length);
-      this.#weights = new Float64Array(logits.length);
+  pick(logits: Logits, { temperature, topK, topP }: Sampling, random: () => number): number {
+    const maxima = this.#scanner.scan(logits);
+    const bestBlock = argmax(maxima);
+    const [bestLogit, logitOf, ofBlocks] = [maxima[bestBlock] as number, readerOf(logits), this.#blockGaps];
+    if (temperature < GREEDY_BELOW || topK === 1 || topP === 0) {
+      let best = bestBlock * BLOCK;
+      while (logitOf(best) !== bestLogit) best += 1;
+      return best;
     }
-    const floor = bestLogit - NEGLIGIBLE_GAP * temperature;
-    let count = 0;
-    for (let id = 0; id < logits.length; id += 1) {
-      const logit = logits[id] as number;
-      if (!(logit >= floor)) continue;
-      this.#ids[count] = id;
-      this.#gaps[count] = Math.min((bestLogit - logit) / temperature, NEGLIGIBLE_GAP);
-      count += 1;
+    for (let block = 0; block < maxima.length; block += 1)
+      ofBlocks[block] = (bestLogit - (maxima[block] as number)) / temperature;
+    const gaps: Gaps = { vocabulary: logits.length, ofBlocks, of: (id) => (bestLogit - logitOf(id)) / temperature };
+    if (topK === 0 && topP === 1) return drawByRejection(gaps, random);
+
+    const candidates = this.#candidates;
+    let total: number;
+    if (topK === 0) {
+      total = this.#scanner.totalWeight(bestLogit, temperature);
+      // Tokens lighter than this cannot together reach the weight that top-p leaves out, so all of them are left out.
+      this.#gather(gaps, -Math.log(((1 - topP) * total) / gaps.vocabulary));
+      candidates.weigh();
+    } else {
+      this.#gather(gaps, gapOfBestBlocks(ofBlocks, topK));
+      candidates.keepBest(topK);
+      total = candidates.weigh();
     }
-    this.#count = count;
+    return candidates.idAt(random() * (topP < 1 ? candidates.keepBest(topP * total) : total));
   }
 
-  #weigh(): number {
-    let total = 0;
-    for (let index = 0; index < this.#count; index += 1) {
-      const weight = Math.exp(-(this.#gaps[index] as number));
-      this.#weights[index] = weight;
-      total += weight;
-    }
-    return total;
+  close(): void {
+    this.#scanner.close();
   }
 
-  /** Keeps the fewest best candidates whose weights reach `target`, and returns their total weight. */
-  #keepBest(target: number): number {
-    const [ids, gaps, weights, histogram] = [this.#ids, this.#gaps, this.#weights, this.#histogram.fill(0)];
-    const bucketOf = (index: number): number => ((gaps[index] as number) * BUCKETS_PER_NAT) | 0;
-    for (let index = 0; index < this.#count; index += 1) {
-      histogram[bucketOf(index)] = (histogram[bucketOf(index)] as number) + (weights[index] as number);
+  #gather(gaps: Gaps, widestGap: number): void {
+    const limit = Math.min(Math.max(widestGap, 0), NEGLIGIBLE_GAP);
+    this.#candidates.clear(gaps.vocabulary);
+    for (let block = 0; block < gaps.ofBlocks.length; block += 1) {
+      if ((gaps.ofBlocks[block] as number) > limit) continue;
+      for (let id = block * BLOCK; id < (block + 1) * BLOCK; id += 1) {
+        const gap = gaps.of(id);
+        if (gap <= limit) this.#candidates.add(id, gap);
+      }
     }
-    let edge = 0;
-    let total = 0;
-    for (; edge <= BUCKETS && total + (histogram[edge] as number) < target; edge += 1)
-      total += histogram[edge] as number;
+  }
+}
 
-    const onEdge: [id: number, gap: number, weight: number][] = [];
-    let kept = 0;
-    const keep = (id: number, gap: number, weight: number): void => {
-      ids[kept] = id;
-      gaps[kept] = gap;
-      weights[kept] = weight;
-      kept += 1;
-    };
-    for (let index = 0; index < this.#count; index += 1) {
-      const bucket = bucketOf(index);
-      if (bucket < edge) keep(ids[index] as number, gaps[index] as number, weights[index] as number);
-      else if (bucket === edge) onEdge.push([ids[index] as number, gaps[index] as number, weights[index] as number]);
+/** The k best blocks hold k tokens within this gap, so no token beyond it is among the k best. */
+function gapOfBestBlocks(ofBlocks: Float64Array, topK: number): number {
+  if (topK > ofBlocks.length) return NEGLIGIBLE_GAP;
+  const best = new Float64Array(topK).fill(NEGLIGIBLE_GAP);
+  for (let block = 0; block < ofBlocks.length; block += 1) {
+    const gap = ofBlocks[block] as number;
+    let rank = topK - 1;
+    if (gap >= (best[rank] as number)) continue;
+    for (; rank > 0 && gap < (best[rank - 1] as number); rank -= 1) best[rank] = best[rank - 1] as number;
+    best[rank] = gap;
+  }
+  return best[topK - 1] as number;
+}
+
+/**
+ * Draws from the whole softmax without computing it. A block is proposed by the weight of its best token, and one of its
+ * ids at random; the id is accepted by its weight as a share of that one's. Proposing and accepting multiply to the
+ * id's own weight, so the draw is exact, and at least one proposal in BLOCK is accepted on average.
+ */
+function drawByRejection(gaps: Gaps, random: () => number): number {
+  const { ofBlocks } = gaps;
+  const cumulative = new Float64Array(ofBlocks.length);
+  let total = 0;
+  for (let block = 0; block < ofBlocks.length; block += 1) {
+    total += Math.exp(-(ofBlocks[block] as number));
+    cumulative[block] = total;
+  }
+  for (;;) {
+    const position = random() * total;
+    let block = 0;
+    for (let high = ofBlocks.length - 1; block < high; ) {
+      const middle = (block + high) >> 1;
+      if ((cumulative[middle] as number) > position) high = middle;
+      else block = middle + 1;
     }
-    for (const [id, gap, weight] of onEdge.sort((a, b) => a[1] - b[1])) {
-      if (total >= target) break;
-      keep(id, gap, weight);
-      total += weight;
-    }
-    this.#count = kept;
-    return total;
+    const id = block * BLOCK + Math.floor(random() * BLOCK);
+    if (random() < Math.exp((ofBlocks[block] as number) - gaps.of(id))) return id;
   }
 }

@@ -1,16 +1,21 @@
 import { messageOf } from "../../errors.ts";
 import type { EngineEvent, Generation } from "../engine.ts";
-import { Sampler, seededRandom } from "./sampler.ts";
+import type { Logits } from "./logits.ts";
+import { type Sampler, seededRandom } from "./sampler.ts";
 import { chooseSlot, type Slot } from "./slots.ts";
 
 export interface Stepper {
   readonly chunkTokens: number;
   /** Computes `ids` after the slot's first `pastTokens`. The last one's logits are valid until the next step. */
-  step(slot: number, ids: readonly number[], pastTokens: number): Float32Array;
+  step(slot: number, ids: readonly number[], pastTokens: number): Logits;
   copyPrefix(from: number, to: number, tokens: number): void;
 }
 
-export type JobEvent = EngineEvent | { readonly type: "done" } | { readonly type: "failed"; readonly reason: string };
+export type JobEvent =
+  | EngineEvent
+  | { readonly type: "done" }
+  /** `isFatal`: no later job can succeed either. */
+  | { readonly type: "failed"; readonly reason: string; readonly isFatal: boolean };
 
 interface Job extends Generation {
   readonly id: number;
@@ -28,15 +33,22 @@ interface Running extends Job {
 export class Scheduler {
   readonly #stepper: Stepper;
   readonly #report: (job: number, event: JobEvent) => void;
-  readonly #sampler: Sampler = new Sampler();
+  readonly #sampler: Pick<Sampler, "pick">;
   readonly #slots: Slot[];
   readonly #lastJobOf: Map<Slot, number> = new Map();
   #waiting: Job[] = [];
   #running: Running[] = [];
   #clock: number = 0;
+  #fatalFailure: JobEvent | undefined;
 
-  constructor(stepper: Stepper, slotCount: number, report: (job: number, event: JobEvent) => void) {
+  constructor(
+    stepper: Stepper,
+    sampler: Pick<Sampler, "pick">,
+    slotCount: number,
+    report: (job: number, event: JobEvent) => void,
+  ) {
     this.#stepper = stepper;
+    this.#sampler = sampler;
     this.#report = report;
     this.#slots = Array.from({ length: slotCount }, () => ({ tokens: [], state: "free", lastUsed: 0 }));
   }
@@ -74,13 +86,28 @@ export class Scheduler {
     } catch (error) {
       // What a failed step left in the cache is unknown.
       job.slot.tokens = [];
-      this.#end(job, { type: "failed", reason: messageOf(error) });
+      this.#end(job, this.#failure(error, job.slotIndex));
     }
+  }
+
+  /** A lost device fails even the smallest step, which tells it from a step that was too large. The slot must be empty. */
+  #failure(error: unknown, slot: number): JobEvent {
+    const failure = { type: "failed", reason: messageOf(error), isFatal: false } as const;
+    try {
+      this.#stepper.step(slot, [0], 0);
+    } catch {
+      this.#fatalFailure ??= { ...failure, isFatal: true };
+    }
+    return this.#fatalFailure ?? failure;
   }
 
   #admit(): void {
     while (this.#waiting[0] !== undefined && this.#running.length < this.#slots.length) {
       const job = this.#waiting.shift() as Job;
+      if (this.#fatalFailure !== undefined) {
+        this.#report(job.id, this.#fatalFailure);
+        continue;
+      }
       const choice = chooseSlot(this.#slots, job.prompt);
       const slot = choice && this.#slots[choice.slot];
       if (choice === undefined || slot === undefined) throw new Error("No slot is idle, though not all are running.");
@@ -88,7 +115,7 @@ export class Scheduler {
         slot.tokens = [];
         if (choice.source !== choice.slot) this.#stepper.copyPrefix(choice.source, choice.slot, choice.cachedTokens);
       } catch (error) {
-        this.#report(job.id, { type: "failed", reason: messageOf(error) });
+        this.#report(job.id, this.#failure(error, choice.slot));
         continue;
       }
       slot.tokens = job.prompt.slice(0, choice.cachedTokens);

@@ -1,48 +1,73 @@
+import type { DeviceKind } from "../../weights/choose-export.ts";
 import { ELEMENT } from "../../weights/onnx-proto.ts";
 import { addressOf, Ort, type Pointer, type Resource } from "./c-api.ts";
+import { appendCuda } from "./devices/cuda.ts";
+import { appendWebGpu } from "./devices/webgpu.ts";
 
-/** Where the graph runs, and where its cache lives, in onnxruntime's names. */
-export interface Placement {
-  readonly provider?: { readonly name: string; readonly options: Readonly<Record<string, string>> };
+interface Provider {
+  /** onnxruntime's name for the memory that the provider computes in. */
   readonly memory: string;
+  append?(ort: Ort, env: Pointer, sessionOptions: Pointer, capture: boolean): void;
 }
 
-export const CPU: Placement = { memory: "Cpu" };
+const PROVIDERS: Readonly<Record<DeviceKind, Provider>> = {
+  cpu: { memory: "Cpu" },
+  cuda: { memory: "Cuda", append: appendCuda },
+  webgpu: { memory: "WebGPU_Buf", append: appendWebGpu },
+};
 
-const LOG_FATAL_ONLY: number = 4;
 const DEVICE_ALLOCATOR: number = 0;
 const DEFAULT_MEMORY: number = 0;
+
+export interface SessionOptions {
+  /** A file, or a graph that has no weight files. */
+  readonly graph: string | Uint8Array;
+  readonly device: DeviceKind;
+  /** 0 leaves the number to onnxruntime. */
+  readonly threads: number;
+  /** Lets the provider record a run and replay it. */
+  readonly capture: boolean;
+}
 
 export const bytesPerElement = (element: number): number =>
   element === ELEMENT.int64 ? 8 : element === ELEMENT.float16 ? 2 : 4;
 
 /** A loaded graph, and the owner of the native objects that live as long as it does. */
 export class Session {
-  readonly ort: Ort = new Ort();
-  readonly placement: Placement;
-  readonly env: Pointer;
-  readonly pointer: Pointer;
+  readonly isOnHost: boolean;
+  readonly #ort: Ort = new Ort();
+  readonly #env: Pointer;
+  readonly #session: Pointer;
   readonly #hostMemory: Pointer;
+  readonly #deviceMemory: Pointer;
+  readonly #allocator: Pointer;
+  readonly #runOptions: Map<number, Pointer> = new Map();
   readonly #owned: [Resource, Pointer][] = [];
 
-  /** `threads` 0 leaves the number to onnxruntime. */
-  constructor(graphPath: string, placement: Placement, threads: number) {
-    const { ort } = this;
-    this.placement = placement;
+  constructor({ graph, device, threads, capture }: SessionOptions) {
+    const ort = this.#ort;
+    const memoryOf = (kind: DeviceKind): Pointer =>
+      this.own(
+        "MemoryInfo",
+        ort.create("CreateMemoryInfo", PROVIDERS[kind].memory, DEVICE_ALLOCATOR, 0, DEFAULT_MEMORY),
+      );
+    this.isOnHost = device === "cpu";
     try {
-      this.env = this.own("Env", ort.create("CreateEnv", LOG_FATAL_ONLY, "harmony-runtime"));
-      ort.call("DisableTelemetryEvents", this.env);
+      this.#env = this.own("Env", ort.createEnv());
       const options = this.own("SessionOptions", ort.create("CreateSessionOptions"));
       ort.call("SetIntraOpNumThreads", options, threads);
       // Patterns are remembered for each set of input shapes, and the mask's shape is new at every step.
       ort.call("DisableMemPattern", options);
-      if (placement.provider !== undefined) {
-        const { name, options: settings } = placement.provider;
-        const keys = Object.keys(settings);
-        ort.call("SessionOptionsAppendExecutionProvider", options, name, keys, Object.values(settings), keys.length);
-      }
-      this.pointer = this.own("Session", ort.create("CreateSession", this.env, graphPath, options));
-      this.#hostMemory = this.memoryInfo(CPU.memory);
+      ort.call("AddSessionConfigEntry", options, "session.record_ep_graph_assignment_info", "1");
+      PROVIDERS[device].append?.(ort, this.#env, options, capture);
+      const session =
+        typeof graph === "string"
+          ? ort.create("CreateSession", this.#env, graph, options)
+          : ort.create("CreateSessionFromArray", this.#env, graph, graph.length, options);
+      this.#session = this.own("Session", session);
+      this.#hostMemory = memoryOf("cpu");
+      this.#deviceMemory = memoryOf(device);
+      this.#allocator = this.own("Allocator", ort.create("CreateAllocator", this.#session, this.#deviceMemory));
     } catch (error) {
       this.close();
       throw error;
@@ -54,17 +79,67 @@ export class Session {
     return pointer;
   }
 
-  memoryInfo(name: string): Pointer {
-    return this.own("MemoryInfo", this.ort.create("CreateMemoryInfo", name, DEVICE_ALLOCATOR, 0, DEFAULT_MEMORY));
-  }
-
-  /** A tensor over the start of `data`, with no copy. The caller releases it, and keeps `data` alive until then. */
+  /** A tensor over the start of `data`, with no copy. It needs an owner, and `data` must outlive it. */
   wrap(data: ArrayBufferView, shape: readonly number[], element: number): Pointer {
     const place = [this.#hostMemory, addressOf(data), data.byteLength];
-    return this.ort.create("CreateTensorWithDataAsOrtValue", ...place, shape, shape.length, element);
+    return this.#ort.create("CreateTensorWithDataAsOrtValue", ...place, shape, shape.length, element);
+  }
+
+  /** A tensor in the device's memory. */
+  allocate(shape: readonly number[], element: number): Pointer {
+    return this.own("Value", this.#ort.create("CreateTensorAsOrtValue", this.#allocator, shape, shape.length, element));
+  }
+
+  copy(sources: readonly Pointer[], targets: readonly Pointer[]): void {
+    this.#ort.call("CopyTensors", this.#env, sources, targets, null, sources.length);
+  }
+
+  newBinding(): Pointer {
+    return this.own("IoBinding", this.#ort.create("CreateIoBinding", this.#session));
+  }
+
+  /** An input on the host is copied to the device at this moment, if the device reads it. */
+  bind(binding: Pointer, side: "Input" | "Output", name: string, value: Pointer): void {
+    this.#ort.call(`Bind${side}`, binding, name, value);
+  }
+
+  /** Like `bind`, and leaves the binding as the tensor's only owner. */
+  bindOnce(binding: Pointer, side: "Input" | "Output", name: string, value: Pointer): void {
+    try {
+      this.bind(binding, side, name, value);
+    } finally {
+      this.#ort.release("Value", value);
+    }
+  }
+
+  /** Leaves an output on the device, unread. */
+  discard(binding: Pointer, name: string): void {
+    this.#ort.call("BindOutputToDevice", binding, name, this.#deviceMemory);
+  }
+
+  /** Where capture is on, the first run under a `recording` number is recorded, and later ones replay it. */
+  run(binding: Pointer, recording: number = -1): void {
+    if (!this.#runOptions.has(recording)) {
+      const options = this.own("RunOptions", this.#ort.create("CreateRunOptions"));
+      this.#ort.call("AddRunConfigEntry", options, "gpu_graph_id", String(recording));
+      this.#runOptions.set(recording, options);
+    }
+    this.#ort.call("RunWithBinding", this.#session, this.#runOptions.get(recording), binding);
+  }
+
+  /** How many nodes of each operator a GPU's provider has left to the CPU. */
+  cpuOperators(): Record<string, number> {
+    const ort = this.#ort;
+    const operators = (this.isOnHost ? [] : ort.list("Session_GetEpGraphAssignmentInfo", this.#session))
+      .filter((part) => ort.text("EpAssignedSubgraph_GetEpName", part) === "CPUExecutionProvider")
+      .flatMap((part) => ort.list("EpAssignedSubgraph_GetNodes", part))
+      .map((node) => ort.text("EpAssignedNode_GetOperatorType", node));
+    const counts: Record<string, number> = {};
+    for (const operator of operators.sort()) counts[operator] = (counts[operator] ?? 0) + 1;
+    return counts;
   }
 
   close(): void {
-    for (const [resource, pointer] of this.#owned.splice(0).reverse()) this.ort.release(resource, pointer);
+    for (const [resource, pointer] of this.#owned.splice(0).reverse()) this.#ort.release(resource, pointer);
   }
 }

@@ -24,6 +24,7 @@ export interface Signature {
   readonly logits: { readonly element: number; readonly vocabulary: number; readonly rows: "last" | "all" };
   /** How many positions the graph's rotary tables cover. */
   readonly maxPositions: number;
+  readonly hasWindow: boolean;
 }
 
 /** Positions among GroupQueryAttention's inputs. Its outputs are the result, then the present key and value. */
@@ -74,6 +75,7 @@ export function signatureOf(graph: OnnxGraph, stated: { headSize?: number; vocab
     cache,
     logits: { element: elementOf(logits), vocabulary, rows: keepsLast ? "last" : "all" },
     maxPositions: Math.min(...tableRows),
+    hasWindow: graph.nodes.some((node) => (attributeOf(node, "local_window_size") ?? -1) > 0),
   };
 }
 

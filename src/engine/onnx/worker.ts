@@ -2,20 +2,20 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { problemOf } from "../../errors.ts";
 import { type LoadedDecoder, loadDecoder } from "./load.ts";
-import type { Command, EngineOptions, Greeting, Report } from "./protocol.ts";
+import type { Command, Greeting, Report } from "./protocol.ts";
 import { Scheduler } from "./scheduler.ts";
 
-function serve(port: MessagePort, loaded: LoadedDecoder, slots: number): void {
-  const scheduler = new Scheduler(loaded.decoder, slots, (job, event) =>
-    port.postMessage({ job, event } satisfies Report),
-  );
+function serve(port: MessagePort, { decoder, sampler, facts, close }: LoadedDecoder): void {
+  const scheduler = new Scheduler(decoder, sampler, facts.slots, (job, event) => {
+    port.postMessage({ job, event, traffic: event.type === "done" ? decoder.lastTraffic : undefined } satisfies Report);
+  });
   port.on("message", (first: Command) => {
     for (let command: Command | undefined = first; command !== undefined || scheduler.hasWork; ) {
       if (command === undefined) scheduler.tick();
       else if (command.type === "submit") scheduler.submit(command.job, command.generation);
       else if (command.type !== "close") scheduler[command.type](command.job);
       else {
-        loaded.close();
+        close();
         port.close();
         return;
       }
@@ -25,13 +25,10 @@ function serve(port: MessagePort, loaded: LoadedDecoder, slots: number): void {
 }
 
 const port: MessagePort = parentPort as MessagePort;
-const options: EngineOptions = workerData;
 try {
-  const loaded = await loadDecoder(options);
-  port.postMessage({
-    facts: { contextTokens: loaded.contextTokens, vocabulary: loaded.vocabulary },
-  } satisfies Greeting);
-  serve(port, loaded, options.slots);
+  const loaded = await loadDecoder(workerData);
+  port.postMessage({ facts: loaded.facts } satisfies Greeting);
+  serve(port, loaded);
 } catch (error) {
   port.postMessage({ refusal: problemOf(error, "model_unsupported") } satisfies Greeting);
 }

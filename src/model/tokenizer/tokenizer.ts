@@ -9,7 +9,6 @@ export interface Tokenizer {
   readonly markers: ReadonlyMap<string, number>;
   /** One more than the highest id that a prompt can hold. */
   readonly size: number;
-  readonly longestTokenBytes: number;
   encode(pieces: readonly Piece[]): Promise<number[]>;
   bytesOf(id: number): Uint8Array | undefined;
   close(): Promise<void>;
@@ -38,7 +37,6 @@ export async function startTokenizer(path?: string): Promise<Tokenizer> {
   return {
     markers,
     size: [...markers.values()].reduce((size, id) => Math.max(size, id + 1), offsets.length - 1),
-    longestTokenBytes: offsets.reduce((longest, end, id) => Math.max(longest, end - (offsets[id - 1] ?? 0)), 1),
     encode(pieces: readonly Piece[]): Promise<number[]> {
       worker.postMessage(pieces);
       return next();

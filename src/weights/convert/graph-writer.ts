@@ -1,24 +1,13 @@
 import { type FileHandle, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { ATTRIBUTE, EXTERNAL_LOCATION, encodeOnnx, type OnnxGraph, type OnnxValue } from "../onnx-proto.ts";
+import { EXTERNAL_LOCATION } from "../onnx-proto.ts";
+import { bytesOf, GraphBuilder } from "./graph-builder.ts";
 
-const CONTRIB: string = "com.microsoft";
 /** Weights start on such a boundary, which suits every vector load. */
 const ALIGNMENT_BYTES: number = 64;
 
-/** An attribute: an integer, unless it is wrapped as a float. */
-type Attributes = Record<string, number | { float: number }>;
-
-export const tensorValue = (name: string, element: number, dims: readonly (number | string)[]): OnnxValue => ({
-  name,
-  type: {
-    tensor: { element, shape: { dims: dims.map((it) => (typeof it === "string" ? { symbol: it } : { size: it })) } },
-  },
-});
-
 /** Builds a graph while its weights stream to a file beside it. */
-export class GraphWriter {
-  readonly graph: OnnxGraph = { name: "decoder", nodes: [], initializers: [], inputs: [], outputs: [] };
+export class GraphWriter extends GraphBuilder {
   readonly #data: FileHandle;
   readonly #dataName: string;
   #dataBytes: number = 0;
@@ -30,13 +19,13 @@ export class GraphWriter {
     const data = await open(`${path}.data.part`, "w");
     const writer = new GraphWriter(data, `${basename(path)}.data`);
     await build(writer).finally(() => data.close());
-    const opsets = [{ version: 21 }, { domain: CONTRIB, version: 1 }];
-    await writeFile(`${path}.part`, encodeOnnx({ irVersion: 10, opsets, graph: writer.graph }));
+    await writeFile(`${path}.part`, writer.encode());
     await rename(`${path}.data.part`, `${path}.data`);
     await rename(`${path}.part`, path);
   }
 
   private constructor(data: FileHandle, dataName: string) {
+    super();
     this.#data = data;
     this.#dataName = dataName;
   }
@@ -52,32 +41,4 @@ export class GraphWriter {
     this.graph.initializers.push({ name, type, dims: [...dims], external, location: EXTERNAL_LOCATION });
     return name;
   }
-
-  /** Kept inside the graph, where shape inference can read it. */
-  constant(type: number, dims: readonly number[], values: ArrayBufferView): string {
-    const name = `constant.${this.graph.initializers.length}`;
-    this.graph.initializers.push({ name, type, dims: [...dims], raw: bytesOf(values), external: [] });
-    return name;
-  }
-
-  /** Adds a node, and returns its first output. `op` may be `com.microsoft:Name`. */
-  node(op: string, inputs: readonly string[], attributes: Attributes = {}, outputs?: readonly string[]): string {
-    const [type = op, domain] = op.split(":").reverse();
-    const name = `${type}.${this.graph.nodes.length}`;
-    this.graph.nodes.push({
-      name,
-      op: type,
-      domain,
-      inputs: [...inputs],
-      outputs: [...(outputs ?? [name])],
-      attributes: Object.entries(attributes).map(([key, value]) =>
-        typeof value === "number"
-          ? { name: key, type: ATTRIBUTE.int, i: value }
-          : { name: key, type: ATTRIBUTE.float, f: value.float },
-      ),
-    });
-    return outputs?.[0] ?? name;
-  }
 }
-
-const bytesOf = (view: ArrayBufferView): Uint8Array => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);

@@ -1,0 +1,18 @@
+import Table from "cli-table3";
+
+export type Cell = string | number;
+
+const BORDERS: readonly string[] = ["top", "bottom", "left", "right", "mid"].flatMap((side) =>
+  ["", "-mid", "-left", "-right"].map((corner) => side + corner),
+);
+
+export function table(head: readonly string[], rows: readonly Cell[][]): string {
+  const layout = new Table({
+    head: [...head],
+    chars: { ...Object.fromEntries(BORDERS.map((name) => [name, ""])), middle: "  " },
+    colAligns: head.map((_, column) => (column === 0 ? "left" : "right")),
+    style: { head: [], border: [], "padding-left": 0, "padding-right": 0 },
+  });
+  layout.push(...rows);
+  return layout.toString();
+}

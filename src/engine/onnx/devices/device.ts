@@ -1,0 +1,23 @@
+import { totalmem } from "node:os";
+import { RuntimeError } from "../../../errors.ts";
+import type { DeviceKind } from "../../../weights/choose-export.ts";
+
+/** Something that can run a model, as found before any is loaded. */
+export interface Device {
+  readonly kind: DeviceKind;
+  /** The hardware's or the driver's own name. */
+  readonly name: string;
+  /** A GPU driver that computes on the CPU. */
+  readonly isSoftware: boolean;
+  /** What the weights and the cache may take. */
+  readonly memoryBytes: number;
+}
+
+export const deviceUnavailable = (problem: string, remedy: string): RuntimeError =>
+  new RuntimeError({ code: "device_unavailable", problem, remedy });
+
+/** The machine's memory, or the container's share of it. */
+export const hostMemoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
+
+/** The text in a buffer that C has filled. */
+export const textIn = (bytes: Buffer): string => bytes.toString("utf8", 0, bytes.indexOf(0));

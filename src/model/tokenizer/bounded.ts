@@ -1,0 +1,41 @@
+import type { Piece } from "../../../harmony/tokens.ts";
+import { RuntimeError } from "../../errors.ts";
+import type { Tokenizer } from "./tokenizer.ts";
+
+const SLICE_CHARACTERS: number = 8192;
+/** More than a cut through the middle of a word can add to the count. */
+const TOKENS_PER_CUT: number = 16;
+
+export const contextOverflow = (promptTokens: string | number, contextTokens: number): RuntimeError =>
+  new RuntimeError({
+    code: "context_length_exceeded",
+    param: "input",
+    problem: `The prompt has ${promptTokens} tokens; the context holds ${contextTokens}, the answer included.`,
+    remedy: "Shorten the input, or raise --context if the model allows more.",
+  });
+
+/**
+ * Megabytes take many seconds to encode, while every other run waits. So a long text is first measured in slices,
+ * between which others get their turn, and refused as soon as it is plainly past the context.
+ */
+export function bounded(tokenizer: Tokenizer, contextTokens: number): Tokenizer {
+  async function encode(pieces: readonly Piece[]): Promise<number[]> {
+    const texts = pieces.filter((piece) => typeof piece === "string");
+    const characters = texts.reduce((sum, text) => sum + text.length, 0);
+    if (characters > 8 * SLICE_CHARACTERS) await measure(texts);
+    return tokenizer.encode(pieces);
+  }
+
+  async function measure(texts: readonly string[]): Promise<void> {
+    let tokens = 0;
+    for (const text of texts) {
+      for (let start = 0; start < text.length; start += SLICE_CHARACTERS) {
+        const slice = await tokenizer.encode([text.slice(start, start + SLICE_CHARACTERS)]);
+        tokens += Math.max(slice.length - (start === 0 ? 0 : TOKENS_PER_CUT), 0);
+        if (tokens > contextTokens) throw contextOverflow(`at least ${tokens}`, contextTokens);
+      }
+    }
+  }
+
+  return { ...tokenizer, encode };
+}

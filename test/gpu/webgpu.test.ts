@@ -1,0 +1,176 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
+import { loadDecoder } from "../../src/engine/onnx/load.ts";
+import { relativeGap } from "../../src/engine/onnx/logits.ts";
+import { Replay } from "../../src/engine/onnx/replay.ts";
+import { Session } from "../../src/engine/onnx/session.ts";
+import { createRuntime } from "../../src/index.ts";
+import { packagePath } from "../../src/package-path.ts";
+import { convertLlama, readLlamaConfig } from "../../src/weights/convert/llama.ts";
+import { ELEMENT } from "../../src/weights/onnx-proto.ts";
+import { decoderOf, engineOptions, prefill } from "../support/decoder.ts";
+import { VARIANTS } from "../support/demo-variants.ts";
+import { DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
+import { itemsOf } from "../support/items.ts";
+import { SHAPES, writeRandomModel } from "./random-model.ts";
+
+/** Of the logits' range. WebGPU rounds the experts' activations to 8 bits, and the CPU does not. */
+const TOLERANCE = 0.01;
+const run = promisify(execFile);
+
+function spy(target, method) {
+  const spied = vi.spyOn(target, method);
+  onTestFinished(() => spied.mockRestore());
+  return spied;
+}
+
+/** Prefills, single steps, a rewind, and two slots in turn, one of them copied. Returns every row of logits. */
+function exercise(decoder, vocabulary) {
+  const ids = Array.from({ length: 60 }, (_, at) => (8 + at * 37) % vocabulary);
+  const upTo = (slot, from, to) => prefill(decoder, slot, ids.slice(0, to), from);
+  const rows = [upTo(0, 0, 30), upTo(0, 30, 31), upTo(0, 31, 32), upTo(0, 32, 33), upTo(0, 33, 60), upTo(0, 40, 41)];
+  decoder.copyPrefix(0, 1, 35);
+  return [...rows, upTo(1, 35, 36), upTo(0, 41, 42), upTo(1, 36, 37), upTo(1, 37, 50)];
+}
+
+async function expectSameAsCpu(decoder, cpuFolder, vocabulary) {
+  const expected = exercise(await decoderOf(cpuFolder), vocabulary);
+  const gaps = exercise(decoder, vocabulary).map((row, at) => relativeGap(expected[at], row));
+  expect(Math.max(...gaps)).toBeLessThan(TOLERANCE);
+}
+
+async function tinyLlama() {
+  const [source, folder] = [packagePath("test/weights/fixtures/llama"), temporaryFolder()];
+  const config = await readLlamaConfig(join(source, "config.json"));
+  await convertLlama({
+    config,
+    sources: [join(source, "model.safetensors")],
+    graphPath: join(folder, "model.onnx"),
+    quantisation: "int4",
+    onShare() {},
+  });
+  return folder;
+}
+
+async function onWebGpu(folder, options) {
+  const loaded = await loadDecoder({ ...engineOptions(folder), device: findWebGpu(), ...options });
+  onTestFinished(() => loaded.close());
+  return loaded;
+}
+
+describe.runIf(process.env.TEST_WEBGPU)(
+  "on WebGPU (needs TEST_WEBGPU and a Vulkan driver)",
+  { timeout: 600_000 },
+  () => {
+    test("the main job gives the same answer and the same usage as on the CPU", async () => {
+      const results = [];
+      for (const device of ["cpu", "webgpu"]) {
+        const runtime = await createRuntime({ model: "demo", device });
+        onTestFinished(() => runtime.close());
+        const { output, usage } = await runtime.respond({
+          input: "What is 7351 * 482?",
+          tools: [{ type: "code_interpreter" }],
+        });
+        expect(runtime.model.placement.device).toBe(device);
+        results.push({ items: itemsOf({ output }), usage });
+      }
+      expect(results[1]).toEqual(results[0]);
+      expect(results[1].items.at(-1)).toContain("3543182");
+    });
+
+    test.each(["as shipped", "with logits for every position"])("demo's logits are the CPU's, %s", async (variant) => {
+      const { decoder, facts } = await onWebGpu(editedDemo(VARIANTS[variant]));
+      await expectSameAsCpu(decoder, DEMO, 1536);
+      expect(decoder.lastTraffic.readBytes).toBe(1536 * 4);
+      // Only the arithmetic on the mask is left to the CPU.
+      expect(Object.keys(facts.cpuOperators)).toEqual(["Cast", "Gather", "ReduceSum", "Shape", "Sub"]);
+    });
+
+    test("a float16 cache gives the logits of float32 on the CPU", async () => {
+      const [halves, floats] = [temporaryFolder(), temporaryFolder()];
+      const shape = { ...SHAPES.tiny, layers: 2, window: 32, active: SHAPES.tiny.experts };
+      await writeRandomModel(join(halves, "model.onnx"), shape, ELEMENT.float16);
+      await writeRandomModel(join(floats, "model.onnx"), shape, ELEMENT.float32);
+      await expectSameAsCpu((await onWebGpu(halves)).decoder, floats, shape.vocabulary);
+    });
+
+    test("a step hands over one id, the mask and one row of logits, however long the context", async () => {
+      const { decoder } = await onWebGpu(DEMO);
+      const [wrap, copy, allocate] = ["wrap", "copy", "allocate"].map((method) => spy(Session.prototype, method));
+      for (const pastTokens of [10, 400]) {
+        prefill(decoder, 0, new Array(pastTokens).fill(9));
+        wrap.mockClear();
+        decoder.step(0, [9], pastTokens);
+        expect(wrap.mock.calls.map(([, shape]) => shape)).toEqual([
+          [1, 1],
+          [1, pastTokens + 1],
+          [1, 1, 1536],
+        ]);
+        expect(decoder.lastTraffic).toEqual({ sentBytes: 8 + 8 * (pastTokens + 1), readBytes: 1536 * 4 });
+      }
+      expect([copy.mock.calls, allocate.mock.calls]).toEqual([[], []]);
+    });
+
+    test("a graph with no window is captured, and its replays give the CPU's logits", async () => {
+      const folder = await tinyLlama();
+      const { decoder, facts } = await onWebGpu(folder);
+      const replayed = spy(Replay.prototype, "step");
+      await expectSameAsCpu(decoder, folder, 32);
+      expect([facts.isReplaying, replayed.mock.calls.length]).toEqual([true, 7]);
+    });
+
+    test("a replay that ignores its input is noticed at load, and capture is left off", async () => {
+      const { step } = Replay.prototype;
+      spy(Replay.prototype, "step").mockImplementation(function (slot, _id, pastTokens) {
+        return step.call(this, slot, 2, pastTokens);
+      });
+      expect((await onWebGpu(await tinyLlama())).facts.isReplaying).toBe(false);
+    });
+
+    test("an export that WebGPU cannot run, and a cache that it cannot hold, are refused at load", async () => {
+      await expect(onWebGpu(editedDemo(VARIANTS["with a sliding-window cache"]))).rejects.toThrow(
+        /on webgpu.*sliding_window_cache/,
+      );
+      await expect(onWebGpu(DEMO, { contextTokens: 8192, slots: 1e6 })).rejects.toMatchObject({
+        code: "out_of_memory",
+      });
+    });
+
+    test("auto takes hardware or the CPU, never the software driver", async () => {
+      const runtime = await createRuntime({ model: "demo", device: "auto", tools: [] });
+      onTestFinished(() => runtime.close());
+      const { device, reason } = runtime.model.placement;
+      expect([device === "cpu", /is a software driver/.test(reason)]).toEqual([
+        findWebGpu().isSoftware,
+        findWebGpu().isSoftware,
+      ]);
+    });
+
+    test.runIf(process.env.TEST_SLOW)(
+      "the packed check runs where there is no Node (needs TEST_SLOW, tar and xz)",
+      async () => {
+        const folder = temporaryFolder();
+        await run("bash", ["test/gpu/pack.sh", join(folder, "packed.tar.xz")]);
+        await run("tar", ["-xf", "packed.tar.xz"], { cwd: folder });
+        // The launchers need dirname; hiding every other program shows that they use the node that they carry.
+        await run("sh", ["-c", 'ln -s "$(command -v dirname)" .'], { cwd: folder });
+        const packed = async (name, ...args) =>
+          (await run(join(folder, "gpu-check", name), args, { cwd: folder, env: { ...process.env, PATH: folder } }))
+            .stdout;
+        expect(await packed("check", "--shape", "tiny", "--contexts", "128,300")).toMatch(
+          /they agree.*Running on webgpu.* 300 /s,
+        );
+        const { results } = JSON.parse(
+          await packed("runtime", "bench", "--model", "demo", "--device", "webgpu", "--context", "200", "--json"),
+        );
+        expect(results).toMatchObject([
+          { context_tokens: 128, read_bytes_per_step: 6144, sent_bytes_per_step: 8 + 8 * 192 },
+          { context_tokens: 135 },
+        ]);
+      },
+    );
+  },
+);
