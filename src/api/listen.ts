@@ -6,6 +6,7 @@ import { type AppOptions, createApp } from "./app.ts";
 
 /** How long clients get to read their last events at shutdown. */
 const FAREWELL_MS: number = 2000;
+const SWEEP_MS: number = 20;
 
 export interface Server {
   /** The root, without `/v1`. */
@@ -29,10 +30,12 @@ export async function listen(host: string, port: number, options: AppOptions): P
     async close(): Promise<void> {
       const closed = new Promise((resolve) => server.close(resolve));
       await options.backend()?.agent.close();
-      server.closeIdleConnections();
+      // A connection that is kept alive goes idle only once its last reply is out.
+      const sweep = setInterval(() => server.closeIdleConnections(), SWEEP_MS);
       const deadline = setTimeout(() => server.closeAllConnections(), FAREWELL_MS);
       await closed;
       clearTimeout(deadline);
+      clearInterval(sweep);
     },
   };
 }

@@ -41,7 +41,12 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     expect(chat.screen()).toMatch(
       /python {2}7351 \* 482\nresult {2}3543182\n7351 \* 482 = 3543182\n\nround +input +cached +output +reasoning +tool output +tokens\/s\n1 .*\n2 .*\nbilled /,
     );
-    expect(chat.screen("-e")).toContain("\u001b[2mArithmetic");
+    expect(
+      chat
+        .screen("-e")
+        .split("\u001b")
+        .find((run) => run.includes("Arithmetic")),
+    ).toMatch(/^\[2m/);
   });
 
   test("a conversation has several lines, commands, history across starts, and no colour on request", async () => {
