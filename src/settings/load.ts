@@ -44,7 +44,7 @@ async function readSettingsFile(path: string): Promise<Tree> {
   try {
     tree = parse(await readText(path), { logLevel: "error" }) ?? {};
   } catch (error) {
-    throw invalid(`Cannot read ${path} as UTF-8 YAML: ${messageOf(error).replace(/(column \d+):.*/, "$1")}.`);
+    throw invalid(`Cannot read ${path} as UTF-8 YAML: ${messageOf(error).replace(/(column \d+):.*/s, "$1")}.`);
   }
   if (!isTree(tree)) throw invalid(`${path} must hold settings as "name: value" lines.`);
   for (const key of ["dataDir", "modelsDir", "model"]) {

@@ -11,11 +11,19 @@ export interface SamplingDefaults {
   readonly topK?: number;
 }
 
+/** What the configuration says of a graph, where the graph itself may be silent. */
+export interface Stated {
+  readonly headSize?: number;
+  readonly vocabulary?: number;
+  readonly maxPositions?: number;
+  readonly isForCuda?: boolean;
+}
+
 /** A model on disk, and what its configuration files say. */
 export interface ModelFiles {
   readonly graphPath: string;
   readonly tokenizerPath: string;
-  readonly stated: { readonly headSize?: number; readonly vocabulary?: number; readonly maxPositions?: number };
+  readonly stated: Stated;
   readonly chatTemplate: string | undefined;
   /** The variables, such as `bos_token`, that a chat template may print. */
   readonly templateTokens: Readonly<Record<string, string>>;
@@ -40,7 +48,10 @@ const GENAI_CONFIG = z.object({
     context_length: size,
     vocab_size: size,
     eos_token_id: ids,
-    decoder: z.object({ head_size: size }),
+    decoder: z.object({
+      head_size: size,
+      session_options: z.object({ provider_options: z.array(z.looseObject({})).nullish() }).nullish(),
+    }),
   }),
 });
 const GENERATION_CONFIG = z.object({
@@ -86,6 +97,7 @@ export async function readModelFiles(folder: string, graph: string, paths: reado
   const templates = templatePath === undefined ? tokenizer?.chat_template : await readText(templatePath);
   const widthPerHead =
     config?.hidden_size && config.num_attention_heads && config.hidden_size / config.num_attention_heads;
+  const providers = genai?.decoder.session_options?.provider_options ?? [];
 
   return {
     graphPath: join(folder, graph),
@@ -94,6 +106,7 @@ export async function readModelFiles(folder: string, graph: string, paths: reado
       headSize: genai?.decoder.head_size ?? config?.head_dim ?? widthPerHead ?? undefined,
       vocabulary: genai?.vocab_size ?? config?.vocab_size ?? undefined,
       maxPositions: genai?.context_length ?? config?.max_position_embeddings ?? undefined,
+      isForCuda: /cuda/i.test(graph) || providers.some((provider) => "cuda" in provider),
     },
     chatTemplate: Array.isArray(templates)
       ? templates.find(({ name }) => name === "default")?.template

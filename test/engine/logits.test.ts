@@ -1,9 +1,12 @@
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { tensorValue } from "../../src/weights/convert/graph-builder.ts";
+import { readModelFiles } from "../../src/weights/model-files.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { decoderOf, largestGap, prefill } from "../support/decoder.ts";
+import { CPU, decoderOf, largestGap, prefill } from "../support/decoder.ts";
 import { attention, VARIANTS } from "../support/demo-variants.ts";
-import { DEMO, editedDemo } from "../support/files.ts";
+import { copyOfDemo, DEMO, editedDemo } from "../support/files.ts";
 import reference from "./fixtures/demo-logits.json";
 
 const TOLERANCE = 2e-4;
@@ -85,4 +88,20 @@ test.each([
     code: "model_unsupported",
     message: expect.stringMatching(message),
   });
+});
+
+test("experts in the layout of another device are refused, since they would run and give nonsense", async () => {
+  const cuda = { device: { ...CPU, kind: "cuda" } };
+  await expect(decoderOf(DEMO, cuda)).rejects.toThrow(/experts are not packed for CUDA/);
+
+  const folder = copyOfDemo();
+  const path = join(folder, "genai_config.json");
+  writeFileSync(
+    path,
+    readFileSync(path, "utf8").replace('"provider_options": []', '"provider_options": [{"cuda": {}}]'),
+  );
+  const { stated } = await readModelFiles(folder, "model.onnx", readdirSync(folder));
+  await expect(decoderOf(folder, { stated })).rejects.toThrow(
+    /experts are packed for CUDA. Use an export made for cpu/,
+  );
 });

@@ -1,6 +1,7 @@
 import prettyBytes from "pretty-bytes";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
+import type { Stated } from "../../weights/model-files.ts";
 import { readGraph, weightBytesOf } from "../../weights/read-graph.ts";
 import { Decoder } from "./decoder.ts";
 import type { Device } from "./devices/device.ts";
@@ -9,7 +10,7 @@ import { argmax, floatsOf, relativeGap } from "./logits.ts";
 import { type MemoryPlan, planMemory, type Wanted } from "./memory-plan.ts";
 import { Sampler } from "./sampler.ts";
 import { Session } from "./session.ts";
-import { type Signature, signatureOf } from "./signature.ts";
+import { checkExpertLayout, type Signature, signatureOf } from "./signature.ts";
 
 /** A replay runs the same kernels, so it may differ from a plain run by little more than rounding. */
 const REPLAY_TOLERANCE: number = 0.01;
@@ -17,7 +18,7 @@ const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|a
 
 export interface LoadOptions extends Wanted {
   readonly graphPath: string;
-  readonly stated: { readonly headSize?: number; readonly vocabulary?: number; readonly maxPositions?: number };
+  readonly stated: Stated;
   readonly device: Device;
   readonly threads: number;
 }
@@ -75,6 +76,7 @@ async function inspect({
 }: LoadOptions): Promise<{ signature: Signature; plan: MemoryPlan }> {
   const graph = await readGraph(graphPath);
   const signature = signatureOf(graph, stated);
+  checkExpertLayout(graph, stated, device.kind);
   const needs = {
     weightBytes: weightBytesOf(graph),
     cacheBytesPerToken: cacheBytesPerToken(signature.cache),

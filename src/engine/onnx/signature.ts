@@ -1,4 +1,6 @@
+import type { DeviceKind } from "../../weights/choose-export.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
+import type { Stated } from "../../weights/model-files.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxValue } from "../../weights/onnx-proto.ts";
 
 const STEP_INPUTS = ["input_ids", "attention_mask", "position_ids", "num_logits_to_keep"] as const;
@@ -37,8 +39,7 @@ const sizesOf = (value: OnnxValue): (number | undefined)[] =>
 const attributeOf = (node: OnnxNode, name: string): number | undefined =>
   node.attributes.find((attribute) => attribute.name === name)?.i;
 
-/** `stated` is what the model's configuration says, for the sizes that a graph leaves symbolic. */
-export function signatureOf(graph: OnnxGraph, stated: { headSize?: number; vocabulary?: number }): Signature {
+export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
   const constants = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
   const given = graph.inputs.filter((value) => !constants.has(value.name));
   const isCache = (value: OnnxValue): boolean => /^past.*(key|value)/.test(value.name);
@@ -77,6 +78,19 @@ export function signatureOf(graph: OnnxGraph, stated: { headSize?: number; vocab
     maxPositions: Math.min(...tableRows),
     hasWindow: graph.nodes.some((node) => (attributeOf(node, "local_window_size") ?? -1) > 0),
   };
+}
+
+/**
+ * Unless told otherwise, CUDA takes quantised experts to be in a layout of its own, and the other providers take them to
+ * be in plain order. The wrong one loads and runs, and gives nonsense.
+ */
+export function checkExpertLayout(graph: OnnxGraph, { isForCuda = false }: Stated, device: DeviceKind): void {
+  const experts = graph.nodes.find((node) => node.op === "QMoE");
+  if (experts === undefined) return;
+  const declared = attributeOf(experts, "weights_prepacked") ?? -1;
+  if (declared === 0 || (declared === 1 || isForCuda) === (device === "cuda")) return;
+  const reason = `its experts are ${device === "cuda" ? "not " : ""}packed for CUDA`;
+  throw unsupportedModel(reason, `Use an export made for ${device}, or another --device.`);
 }
 
 function stepInputOf(value: OnnxValue): StepInput {
