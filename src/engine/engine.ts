@@ -5,6 +5,27 @@ export interface Sampling {
   /** 0 keeps every token. */
   readonly topK: number;
   readonly seed?: number;
+  /** Taken from the logit of each token that this round has generated: once, and once for each time. */
+  readonly presencePenalty?: number;
+  readonly frequencyPenalty?: number;
+  /** Added to the logits, by id. */
+  readonly logitBias?: ReadonlyMap<number, number>;
+}
+
+/** Narrows a round's output, one token at a time. */
+export interface Guide {
+  /**
+   * The ids that may come next: id `n` if bit `n % 32` of word `n >> 5` is set. It is asked with no id before the first
+   * token, and then with each token sampled, but for the last. The caller may keep the array.
+   */
+  allowedAfter(id: number | undefined): Promise<Uint32Array>;
+}
+
+/** Log probabilities as the model gave them, before any bias, penalty, guide or temperature. */
+export interface TokenScore {
+  readonly logprob: number;
+  /** The likeliest tokens at that position, best first. */
+  readonly top: readonly { readonly id: number; readonly logprob: number }[];
 }
 
 export interface Generation {
@@ -13,12 +34,15 @@ export interface Generation {
   readonly maxTokens: number;
   readonly stopIds: readonly number[];
   readonly sampling: Sampling;
+  readonly guide?: Guide;
+  /** Asks for each token's score, with this many alternatives. */
+  readonly topLogprobs?: number;
 }
 
 export type EngineEvent =
   /** Sent once, before any token. `cachedTokens` of the prompt will not be computed. */
   | { readonly type: "admitted"; readonly cachedTokens: number }
-  | { readonly type: "tokens"; readonly ids: readonly number[] };
+  | { readonly type: "tokens"; readonly ids: readonly number[]; readonly scores?: readonly TokenScore[] };
 
 /** Token ids in, token ids out. An engine knows no prompt format. */
 export interface Engine {
