@@ -13,6 +13,10 @@ dataDir: null
 modelsDir: null
 usage:
   cachedTokens: first-round
+api:
+  reasoning: auto
+  retentionDays: 30
+  keepAliveSeconds: 10
 limits:
   rounds: 32
   toolCalls: 24

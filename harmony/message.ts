@@ -41,6 +41,8 @@ export interface SystemContent {
 export interface DeveloperContent {
   readonly instructions?: string;
   readonly functions?: readonly FunctionTool[];
+  /** Further tools of the developer's, besides `functions`. */
+  readonly namespaces?: readonly Namespace[];
   readonly responseFormat?: ResponseFormat;
 }
 

@@ -56,6 +56,13 @@ export class HarmonyParser {
     return this.#events.splice(0);
   }
 
+  /** Reads ids that belong to the prompt, only to learn where it ended. Call it before the first `push`. */
+  skip(ids: readonly number[]): void {
+    for (const id of ids) this.push(id);
+    Object.assign(this.split, emptySplit());
+    if (this.#state.in === "header") this.#state.tokenOffsets = [];
+  }
+
   /** Closes whatever is open. `natural` says that the model chose to stop, though not by a Harmony terminator. */
   finish(natural: boolean = false): OutputEvent[] {
     this.#write(this.#decoder.decode());

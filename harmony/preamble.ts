@@ -30,10 +30,15 @@ export function systemBody(system: SystemContent, declaresFunctions: boolean): s
   ].join("\n\n");
 }
 
-export function developerBody({ instructions, functions = [], responseFormat }: DeveloperContent): string {
+export function developerBody({
+  instructions,
+  functions = [],
+  namespaces = [],
+  responseFormat,
+}: DeveloperContent): string {
   return [
     ...(instructions === undefined ? [] : [HEADINGS.instructions, instructions]),
-    ...toolSections(functions.length === 0 ? [] : [{ name: "functions", tools: functions }]),
+    ...toolSections(functions.length === 0 ? namespaces : [{ name: "functions", tools: functions }, ...namespaces]),
     ...(responseFormat === undefined ? [] : [responseFormatSection(responseFormat)]),
   ].join("\n\n");
 }

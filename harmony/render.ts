@@ -8,10 +8,9 @@ export function renderMessages(messages: readonly Message[], encoding: Encoding)
 }
 
 /** The messages, then the opener of the assistant's next one. With `channel`, that message's whole header is given. */
-export function renderPrompt(messages: readonly Message[], encoding: Encoding, channel?: Channel): Promise<number[]> {
-  const ids = encoding.controlIds;
+export function layOutPrompt(messages: readonly Message[], ids: ControlIds, channel?: Channel): Piece[] {
   const forced = channel === undefined ? [] : [ids.channel, channel, ids.message];
-  return encoding.encode([...layOut(messages, ids), ids.start, "assistant", ...forced]);
+  return [...layOut(messages, ids), ids.start, "assistant", ...forced];
 }
 
 /** Leaves out the reasoning of finished turns. The turn in progress keeps its own, or later tool calls degrade. */

@@ -7,6 +7,7 @@ import { messageOf, RuntimeError } from "./errors.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { loadModel } from "./model/load-model.ts";
 import type { LoadedSettings } from "./settings/load.ts";
+import { openDatabase } from "./store/open.ts";
 
 const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
 
@@ -27,13 +28,14 @@ export interface Assembly {
 
 /** Chooses a device and finds the model's export for it, then loads that while the sandbox starts. */
 export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Assembly> {
+  const database = await openDatabase(settings.dataDir);
   let python: PythonTool | undefined;
   const { model, placement } = await withExport(settings, hooks, async (files, device, reason) => {
     python ??= settings.tools.includes("python") ? new PythonTool(settings.python) : undefined;
     const loaded = await loadModel(files, engineOptions(settings, device));
     return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
   }).catch(async (error: unknown) => {
-    await python?.close();
+    await Promise.all([python?.close(), database.close()]);
     throw error;
   });
   log.info({ placement }, describePlacement(placement));
@@ -54,5 +56,10 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
         remedy: "Reinstall, or pass --tools none.",
       });
     });
-  return { backend: createBackend(agent, placement, log, () => new Date()), toolsReady };
+  const parts = { agent, database, log, settings: settings.api, now: () => new Date() };
+  const backend = await createBackend(parts, placement).catch(async (error: unknown) => {
+    await Promise.all([agent.close(), database.close()]);
+    throw error;
+  });
+  return { backend, toolsReady };
 }

@@ -1,7 +1,7 @@
 import type { Backend, ModelCard } from "./api/backend.ts";
 import { listen, type Server } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
-import { finalResponse, startResponse } from "./api/responses/responses.ts";
+import { finalResponse, streamResponse } from "./api/responses/responses.ts";
 import type { ModelResponse, ResponseEvent } from "./api/responses/wire.ts";
 import { assemble, createLog } from "./assemble.ts";
 import type { DownloadHooks } from "./find-export.ts";
@@ -36,14 +36,12 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     { confirmDownload, onProgress },
     createLog(settings.logLevel ?? "silent"),
   );
-  async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
-    yield* await startResponse(backend, request, signal);
-  }
+  const stream: Runtime["stream"] = (request, callOptions) => streamResponse(backend, request, callOptions?.signal);
   return {
     model: backend.card,
     stream,
     respond: (request, callOptions) => finalResponse(stream(request, callOptions)),
-    close: () => backend.agent.close(),
+    close: backend.close,
   };
 }
 

@@ -13,12 +13,14 @@ const LAYERS = [
   ["src/agent"],
   ["src/model"],
   ["src/engine", "src/usage"],
-  ["src/weights"],
-  ["src/errors.ts", "src/package-path.ts", "src/text-file.ts", "src/validate.ts"],
+  ["src/weights", "src/store"],
+  ["src/thread.ts"],
+  ["src/errors.ts", "src/parse-json.ts", "src/package-path.ts", "src/text-file.ts", "src/validate.ts"],
   ["harmony", "tools"],
 ];
 const OWNERS = [
   [/^(koa|@koa\/)/, "src/api/"],
+  [/^@photostructure\//, "src/store/"],
   [/^(koffi|onnxruntime)/, "src/engine/onnx/"],
 ];
 

@@ -1,13 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { RuntimeError } from "../errors.ts";
-import type { RunEvent, RunResult } from "./events.ts";
+import type { RunEvent } from "./events.ts";
 import { type AgentParts, HarmonyContext, type RunRequest } from "./harmony-context.ts";
 
-export interface RunOptions {
-  readonly signal?: AbortSignal;
-  /** Called once, however the run ends, and whether or not anyone is still reading. */
-  onSettled(result: RunResult): void;
-}
+/** Turns one event into what a reader gets for it. It is given every event in turn, whether or not anyone reads. */
+export type Encode<Frame> = (event: RunEvent) => Frame[] | Promise<Frame[]>;
 
 /** Starts runs, and sees each one to its end. */
 export class Agent {
@@ -20,51 +17,66 @@ export class Agent {
     this.parts = parts;
   }
 
-  /**
-   * The run advances as it is read. Once it is cancelled (by the signal, by a reader who leaves, or by `close`) it
-   * runs to its end by itself, so its usage never depends on the reader.
-   */
-  async start(request: RunRequest, { signal, onSettled }: RunOptions): Promise<AsyncGenerator<RunEvent>> {
+  /** Rejects a request that cannot be served. A run that is opened and never started costs nothing. */
+  async open(request: RunRequest): Promise<HarmonyContext> {
     this.#checkOpen();
     const context = await HarmonyContext.open(this.parts, request);
     this.#checkOpen();
+    return context;
+  }
+
+  /**
+   * The run advances as it is read. Once it is cancelled (by a signal, by a reader who leaves, or by `close`) it
+   * runs to its end by itself, so neither its usage nor what `encode` does with it depends on the reader.
+   */
+  start<Frame>(
+    context: HarmonyContext,
+    encode: Encode<Frame>,
+    signals: readonly AbortSignal[],
+  ): AsyncGenerator<Frame[]> {
     const controller = new AbortController();
     setMaxListeners(0, controller.signal); // The engine listens once for each round.
     const source = context.run(controller.signal);
-    let rest: Promise<RunEvent[]> | undefined;
+    let reading: Promise<Frame[] | undefined> | undefined;
+    let rest: Promise<Frame[]> | undefined;
 
-    const next = async (): Promise<RunEvent | undefined> => {
-      const event: RunEvent | undefined = (await source.next()).value;
-      if (event?.type !== "runEnd") return event;
-      this.#live.delete(cancel);
-      signal?.removeEventListener("abort", cancel);
+    const next = async (): Promise<Frame[] | undefined> => {
+      const { value: event, done } = await source.next();
+      if (done) return undefined;
+      if (event.type !== "runEnd") return encode(event);
       controller.abort(); // No round follows, so the engine may give this run's cache to another.
-      onSettled(event.result);
-      return event;
+      try {
+        return await encode(event);
+      } finally {
+        this.#live.delete(cancel);
+        for (const signal of signals) signal.removeEventListener("abort", cancel);
+      }
     };
-    const drain = async (): Promise<RunEvent[]> => {
+    const drain = async (): Promise<Frame[]> => {
       controller.abort();
-      const events: RunEvent[] = [];
-      for (let event = await next(); event !== undefined; event = await next()) events.push(event);
-      return events;
+      await Promise.allSettled([reading]);
+      const batches: Frame[][] = [];
+      for (let frames = await next(); frames !== undefined; frames = await next()) batches.push(frames);
+      return batches.flat();
     };
-    const cancel = (): Promise<RunEvent[]> => {
+    const cancel = (): Promise<Frame[]> => {
       rest ??= drain();
       return rest;
     };
 
     this.#live.add(cancel);
-    signal?.addEventListener("abort", cancel);
-    if (signal?.aborted) void cancel();
+    for (const signal of signals) signal.addEventListener("abort", cancel);
+    if (signals.some(({ aborted }) => aborted) || this.#isClosed) void cancel();
 
-    return (async function* read(): AsyncGenerator<RunEvent> {
+    return (async function* read(): AsyncGenerator<Frame[]> {
       try {
         while (rest === undefined) {
-          const event = await next();
-          if (event === undefined) return;
-          yield event;
+          reading = next();
+          const frames = await reading;
+          if (frames === undefined) return;
+          if (frames.length > 0) yield frames;
         }
-        yield* await rest;
+        yield await rest;
       } finally {
         await cancel();
       }
@@ -76,7 +88,7 @@ export class Agent {
     this.#isClosed = true;
     await Promise.all([...this.#live].map((cancel) => cancel()));
     const { model, tools } = this.parts;
-    await Promise.all([model.engine, model.tokenizer, ...tools.values()].map((part) => part.close()));
+    await Promise.all([model.engine, model.tokenizer, model.grammars, ...tools.values()].map((part) => part.close()));
   }
 
   #checkOpen(): void {

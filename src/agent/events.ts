@@ -3,19 +3,23 @@ import type { Damage } from "../../harmony/output.ts";
 import type { ToolResult } from "../../tools/tool.ts";
 import type { Problem } from "../errors.ts";
 import type { Callee } from "../model/conversation.ts";
+import type { ScoredText } from "../model/logprobs.ts";
 import type { CacheRule, RoundUsage, RunUsage } from "../usage/counts.ts";
 
 /** A mistake of the model's that the runtime mended, or told it about. */
-export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "missing_answer";
+export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "invalid_arguments" | "missing_answer";
 
 export type Limit = "outputTokens" | "context" | "rounds" | "toolCalls";
 
 export type RunEnd =
-  | { readonly reason: "answered" | "clientTool" | "cancelled" }
+  | { readonly reason: "answered"; readonly stopSequence?: string }
+  | { readonly reason: "clientTool" | "cancelled" }
   | { readonly reason: "limit"; readonly limit: Limit }
   | { readonly reason: "failed"; readonly problem: Problem };
 
 export interface Round extends RoundUsage {
+  /** Which answer it belongs to, in a run that gives several. */
+  readonly choice?: number;
   readonly outcome: "completed" | "cancelled" | "failed";
   /** The recipient of the call that the round ended in, if the call was passed on. */
   readonly tool: string | null;
@@ -38,10 +42,12 @@ export type RunEvent =
   | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number }
   | { readonly type: "messageStart"; readonly channel: Channel }
   | { readonly type: "callStart"; readonly callee: Callee }
-  | { readonly type: "text"; readonly delta: string }
+  | ScoredText
   | { readonly type: "messageEnd" | "callEnd"; readonly complete: boolean }
   | { readonly type: "roundEnd"; readonly round: Round }
   /** These two concern the last call. */
   | { readonly type: "toolStart" }
   | { readonly type: "toolResult"; readonly result: ToolResult }
+  /** One of the run's answers is over, and the next begins. A run that is cancelled or fails has no more of them. */
+  | { readonly type: "choiceEnd"; readonly end: RunEnd }
   | { readonly type: "runEnd"; readonly result: RunResult };

@@ -1,6 +1,8 @@
-import type { Channel } from "../../harmony/message.ts";
-import type { Header, OutputEvent } from "../../harmony/output.ts";
-import { type Callee, type Conversation, recipientOf } from "../model/conversation.ts";
+import { type Channel, isJsonObject } from "../../harmony/message.ts";
+import type { Header } from "../../harmony/output.ts";
+import { type Callee, calleesOf, flatNameOf, recipientOf, type Toolbox } from "../model/conversation.ts";
+import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
+import { parseJson } from "../parse-json.ts";
 import type { Repair, RunEvent } from "./events.ts";
 
 export interface Call {
@@ -9,15 +11,21 @@ export interface Call {
   readonly callee: Callee | undefined;
   readonly channel: Channel;
   input: string;
+  /** Its arguments had to be a JSON object, and are not. */
+  isMalformed?: boolean;
 }
 
-/** Takes a name with or without `functions.`, but never guesses among different names. */
-export function calleeOf(recipient: string, { builtins, functions }: Conversation): Callee | undefined {
-  const name = recipient.replace(/^functions[./]/, "");
-  const builtin = builtins.find((candidate) => candidate === name);
-  const isDeclared = functions.some((tool) => tool.name === name);
-  if (builtin !== undefined && (recipient === name || !isDeclared)) return { kind: "builtin", name: builtin };
-  return isDeclared ? { kind: "function", name } : undefined;
+/** Takes a name with or without its namespace, but never guesses among different tools. */
+export function calleeOf(recipient: string, toolbox: Toolbox): Callee | undefined {
+  const callees = calleesOf(toolbox);
+  const name = recipient.replace(/^functions[./]/, "").replace("/", ".");
+  const readings: ((callee: Callee) => boolean)[] = [
+    (callee) => recipientOf(callee) === recipient,
+    (callee) => flatNameOf(callee) === name,
+    (callee) => callee.name === name,
+  ];
+  const fits = readings.map((reading) => callees.filter(reading)).find((found) => found.length > 0);
+  return fits?.length === 1 ? fits[0] : undefined;
 }
 
 /** Turns one round's parsed output into what clients see, and remembers what the round came to. */
@@ -26,16 +34,18 @@ export class RoundOutput {
   call: Call | undefined;
   /** The last thing that the model said was for the user, or it has given a final answer. */
   hasAnswered: boolean = false;
-  readonly #conversation: Conversation;
+  readonly #toolbox: Toolbox;
+  readonly #needsObjectArguments: boolean;
   #hasFinal: boolean = false;
   /** A message is announced with its first text, so that an empty one leaves no trace. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
-  constructor(conversation: Conversation) {
-    this.#conversation = conversation;
+  constructor(toolbox: Toolbox, needsObjectArguments: boolean) {
+    this.#toolbox = toolbox;
+    this.#needsObjectArguments = needsObjectArguments;
   }
 
-  read(event: OutputEvent): RunEvent[] {
+  read(event: ScoredEvent): RunEvent[] {
     switch (event.type) {
       case "repair":
         this.repairs.push(event.damage);
@@ -44,18 +54,40 @@ export class RoundOutput {
       case "messageStart":
         return this.#start(event.header);
       case "text":
-        return this.#text(event.delta);
+        return this.#text(event);
       case "messageEnd": {
         const message = this.#message;
         this.#message = undefined;
         if (message !== undefined) return message.isAnnounced ? [event] : [];
-        return this.call?.callee === undefined ? [] : [{ type: "callEnd", complete: event.complete }];
+        return this.#endCall(event.complete);
       }
     }
   }
 
+  /** A call is shown as it is written, unless it goes to no tool, or has to be checked first. */
+  get #isCallShown(): boolean {
+    const callee = this.call?.callee;
+    return callee !== undefined && !(this.#needsObjectArguments && callee.kind === "function");
+  }
+
+  #endCall(complete: boolean): RunEvent[] {
+    const { call } = this;
+    if (this.#isCallShown) return [{ type: "callEnd", complete }];
+    if (call?.callee === undefined || !complete) return [];
+    const delta = call.input.trim() || "{}";
+    if (isJsonObject(parseJson(delta)))
+      return [
+        { type: "callStart", callee: call.callee },
+        { type: "text", delta },
+        { type: "callEnd", complete },
+      ];
+    call.isMalformed = true;
+    this.repairs.push("invalid_arguments");
+    return [];
+  }
+
   #start({ recipient, channel }: Header): RunEvent[] {
-    const callee = recipient === undefined ? undefined : calleeOf(recipient, this.#conversation);
+    const callee = recipient === undefined ? undefined : calleeOf(recipient, this.#toolbox);
     // Final text is for the user, whatever stray name its header carries.
     if (recipient === undefined || (callee === undefined && channel === "final")) {
       if (recipient !== undefined) this.repairs.push("garbled_recipient");
@@ -65,7 +97,7 @@ export class RoundOutput {
     this.call = { recipient, callee, channel, input: "" };
     if (callee === undefined) this.repairs.push("unknown_tool");
     else if (recipient !== recipientOf(callee)) this.repairs.push("misnamed_tool");
-    return callee === undefined ? [] : [{ type: "callStart", callee }];
+    return callee !== undefined && this.#isCallShown ? [{ type: "callStart", callee }] : [];
   }
 
   /** Text that ends as a call does was meant for a tool, so the model waits for a reply and has not answered. */
@@ -75,21 +107,19 @@ export class RoundOutput {
     this.repairs.push("unknown_tool");
   }
 
-  #text(delta: string): RunEvent[] {
+  #text(text: ScoredText): RunEvent[] {
+    const { delta } = text;
     const message = this.#message;
     if (message === undefined) {
       if (this.call !== undefined) this.call.input += delta;
-      return this.call?.callee === undefined ? [] : [{ type: "text", delta }];
+      return this.#isCallShown ? [text] : [];
     }
     if (delta.trim() !== "") {
       this.#hasFinal ||= message.channel === "final";
       this.hasAnswered = this.#hasFinal || message.channel === "commentary";
     }
-    if (message.isAnnounced) return [{ type: "text", delta }];
+    if (message.isAnnounced) return [text];
     message.isAnnounced = true;
-    return [
-      { type: "messageStart", channel: message.channel },
-      { type: "text", delta },
-    ];
+    return [{ type: "messageStart", channel: message.channel }, text];
   }
 }

@@ -1,6 +1,7 @@
 import type { BuiltinTool } from "../../harmony/message.ts";
 import type { Problem } from "../errors.ts";
-import { type Conversation, type FollowUp, recipientOf } from "../model/conversation.ts";
+import { calleesOf, type FollowUp, recipientOf, type Toolbox } from "../model/conversation.ts";
+import type { Stop } from "../model/transcript.ts";
 import type { Limit, RunEnd } from "./events.ts";
 import type { Call } from "./round-output.ts";
 
@@ -13,8 +14,7 @@ export type State =
 export type Allowance = Readonly<Record<Limit, number>>;
 
 export interface RoundEnding {
-  /** The model ended the round itself. */
-  readonly stopped: boolean;
+  readonly stop: Stop;
   readonly call: Call | undefined;
   readonly hasAnswered: boolean;
   /** The round began with its answer already opened. */
@@ -30,22 +30,31 @@ export function afterError(problem: Problem, isCancelled: boolean): State {
 }
 
 /** Where a run goes after a round that was neither cancelled nor failed. */
-export function afterRound(ending: RoundEnding, left: Allowance, conversation: Conversation): State {
-  const { call } = ending;
-  if (!ending.stopped) return limited("outputTokens");
-  if (call?.callee?.kind === "function") return finished({ reason: "clientTool" });
+export function afterRound(ending: RoundEnding, left: Allowance, toolbox: Toolbox): State {
+  const { call, stop } = ending;
+  if (stop.by === "cut") return limited("outputTokens");
+  if (stop.by === "sequence") return finished({ reason: "answered", stopSequence: stop.sequence });
+  if (call?.callee && call.callee.kind !== "builtin" && !call.isMalformed) return finished({ reason: "clientTool" });
   if (call === undefined && (ending.hasAnswered || ending.wasAskedToAnswer)) return finished({ reason: "answered" });
 
   // All else needs one more round, and a tool is not run for a result that could never be read.
   const spent = (["outputTokens", "context", "rounds"] as const).find((limit) => left[limit] <= 0);
   if (spent !== undefined) return limited(spent);
   if (call === undefined) return { phase: "generating", followUp: { kind: "answerNow" } };
-  if (call.callee === undefined) return { phase: "generating", followUp: noSuchTool(call, conversation) };
+  if (call.callee === undefined) return { phase: "generating", followUp: noSuchTool(call, toolbox) };
+  if (call.callee.kind !== "builtin") return { phase: "generating", followUp: notAnObject(call) };
   return left.toolCalls <= 0 ? limited("toolCalls") : { phase: "callingTool", tool: call.callee.name, call };
 }
 
-function noSuchTool({ recipient, channel }: Call, { builtins, functions }: Conversation): FollowUp {
-  const names = [...builtins, ...functions.map(({ name }) => recipientOf({ kind: "function", name }))];
+const notAnObject = ({ recipient, channel }: Call): FollowUp => ({
+  kind: "reply",
+  author: recipient,
+  channel,
+  text: "Error: the arguments are not a valid JSON object. Call the tool again, with valid JSON.",
+});
+
+function noSuchTool({ recipient, channel }: Call, toolbox: Toolbox): FollowUp {
+  const names = calleesOf(toolbox).map(recipientOf);
   const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;
   // A reply is authored by the tool's name, which must not be taken for a role.
   const author = /^(?:assistant|system|developer|user|)$/.test(recipient) ? "functions.error" : recipient;

@@ -1,11 +1,17 @@
-import Router from "@koa/router";
+import Router, { type RouterMiddleware } from "@koa/router";
 import Koa from "koa";
 import type { Logger } from "pino";
 import { RuntimeError } from "../errors.ts";
 import type { Backend } from "./backend.ts";
-import { replyWithErrors } from "./http-errors.ts";
+import { startChat } from "./chat/chat.ts";
+import { startCompletion } from "./completions/completions.ts";
+import { type Start, serveRun } from "./exchange.ts";
+import { notFound, replyWithErrors } from "./http-errors.ts";
 import { jsonBody } from "./json-body.ts";
-import { postResponse } from "./responses/route.ts";
+import { countMessage, startMessage } from "./messages/messages.ts";
+import { modelRoutes } from "./model-routes.ts";
+import { conversationRoutes } from "./responses/conversation-routes.ts";
+import { responseRoutes } from "./responses/routes.ts";
 
 export interface AppOptions {
   readonly log: Logger;
@@ -14,43 +20,49 @@ export interface AppOptions {
   backend(): Backend | undefined;
 }
 
-const notFound = (problem: string): RuntimeError => new RuntimeError({ code: "not_found", problem });
-
 export function createApp(options: AppOptions): Koa {
-  const ready = (): Backend => {
+  const loaded = (): Backend => {
     const backend = options.backend();
     if (backend === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    const { fault } = backend.agent.parts.model.engine;
-    if (fault !== undefined)
-      throw new RuntimeError({
-        code: "unavailable",
-        problem: `The engine is down: ${fault}`,
-        remedy: "Restart the server.",
-      });
     return backend;
   };
+  const ready = (): Backend => {
+    const { fault } = loaded().agent.parts.model.engine;
+    if (fault === undefined) return loaded();
+    throw new RuntimeError({
+      code: "unavailable",
+      problem: `The engine is down: ${fault}`,
+      remedy: "Restart the server.",
+    });
+  };
+  const json = jsonBody(options.bodyMb);
+  const run =
+    <Frame>(start: Start<Frame>): RouterMiddleware =>
+    (context) =>
+      serveRun(context, ready(), start);
 
   const router = new Router()
     .get("/health", (context) => {
       context.body = { status: "ok", model: ready().card.id };
     })
-    .get("/v1/models", (context) => {
-      context.body = { object: "list", data: [ready().card] };
-    })
-    .get("/v1/models/*id", (context) => {
-      if (context.params.id !== ready().card.id) throw notFound(`The only model here is "${ready().card.id}".`);
-      context.body = ready().card;
-    })
-    .post("/v1/responses", jsonBody(options.bodyMb), (context) => postResponse(context, ready()));
+    .post("/v1/chat/completions", json, run(startChat))
+    .post("/v1/completions", json, run(startCompletion))
+    .post("/v1/messages", json, run(startMessage))
+    .post("/v1/messages/count_tokens", json, async (context) => {
+      context.body = await countMessage(loaded(), context.request.body);
+    });
 
   const app = new Koa();
   app.on("error", (error: Error) => options.log.warn({ reason: error.message }, "connection failed"));
   app
     .use(replyWithErrors(options.log))
     .use(router.routes())
+    .use(modelRoutes(ready).routes())
+    .use(responseRoutes({ json, loaded, ready }).routes())
+    .use(conversationRoutes({ json, loaded, ready }).routes())
     .use(({ method, path }) => {
       throw notFound(
-        `There is no ${method} ${path}. The routes are POST /v1/responses, GET /v1/models and GET /health.`,
+        `There is no ${method} ${path}. The APIs are POST /v1/responses, /v1/chat/completions, /v1/completions and /v1/messages.`,
       );
     });
   return app;

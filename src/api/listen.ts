@@ -29,7 +29,7 @@ export async function listen(host: string, port: number, options: AppOptions): P
     url: `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`,
     async close(): Promise<void> {
       const closed = new Promise((resolve) => server.close(resolve));
-      await options.backend()?.agent.close();
+      await options.backend()?.close();
       // A connection that is kept alive goes idle only once its last reply is out.
       const sweep = setInterval(() => server.closeIdleConnections(), SWEEP_MS);
       const deadline = setTimeout(() => server.closeAllConnections(), FAREWELL_MS);

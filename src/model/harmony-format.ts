@@ -1,11 +1,12 @@
-import type { Message } from "../../harmony/message.ts";
-import type { OutputEvent, OutputSplit } from "../../harmony/output.ts";
+import type { DeveloperContent, FunctionTool, Message } from "../../harmony/message.ts";
 import { HarmonyParser } from "../../harmony/parser.ts";
-import { dropFinishedAnalysis, renderPrompt } from "../../harmony/render.ts";
+import { dropFinishedAnalysis, layOutPrompt } from "../../harmony/render.ts";
 import { simplifySchema } from "../../harmony/schema-simplify.ts";
 import { CONTROLS, type ControlIds, type Encoding, markerOf } from "../../harmony/tokens.ts";
-import { type Conversation, type FollowUp, recipientOf, type Turn } from "./conversation.ts";
+import { type Conversation, type FollowUp, recipientOf, type Toolbox, type Turn } from "./conversation.ts";
 import type { Opening, OutputReader, PromptFormat } from "./format.ts";
+import { harmonyGrammar } from "./grammar/harmony-grammar.ts";
+import { HarmonyReader } from "./harmony-reader.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
 
 /** Undefined unless the tokenizer has all of Harmony's control tokens. */
@@ -30,30 +31,58 @@ export class HarmonyFormat implements PromptFormat {
     this.stopIds = [encoding.controlIds.return, encoding.controlIds.call, endOfTextId].filter((id) => id !== undefined);
   }
 
-  async begin(conversation: Conversation): Promise<Opening> {
-    const { instructions, responseFormat, effort, date, builtins, turns } = conversation;
-    const functions = conversation.functions.map((tool) => ({
-      ...tool,
-      parameters: tool.parameters && simplifySchema(tool.parameters),
-    }));
-    const hasDeveloper = instructions !== undefined || functions.length > 0 || responseFormat !== undefined;
+  begin(conversation: Conversation): Opening {
+    const { instructions, responseFormat, effort, date, builtins, turns, answerStart } = conversation;
+    const hasDeveloper =
+      instructions !== undefined || conversation.functions.length > 0 || responseFormat !== undefined;
     const messages: Message[] = [
       { kind: "system", effort, date, builtins },
-      ...(hasDeveloper ? [{ kind: "developer", instructions, functions, responseFormat } as const] : []),
+      ...(hasDeveloper
+        ? [{ kind: "developer", instructions, responseFormat, ...declared(conversation) } as const]
+        : []),
       ...dropFinishedAnalysis(turns.map(messageOf)),
     ];
-    return this.#open(messages);
+    return this.#open(messages, answerStart);
   }
 
-  resume(_conversation: Conversation, followUp: FollowUp): Promise<Opening> {
-    if (followUp.kind === "answerNow") return this.#open([], "final");
+  resume(_conversation: Conversation, followUp: FollowUp): Opening {
+    if (followUp.kind === "answerNow") return this.#open([], "");
     return this.#open([{ ...followUp, kind: "text", recipient: "assistant" }]);
   }
 
-  async #open(messages: readonly Message[], channel?: "final"): Promise<Opening> {
-    const reader = new HarmonyReader(new HarmonyParser(this.#encoding, channel), this.stopIds);
-    return { ids: await renderPrompt(messages, this.#encoding, channel), reader };
+  /** The prompt's last message says where the output begins. Plain text is taken for the start of an answer. */
+  readerAfter(ids: readonly number[]): OutputReader {
+    const start = ids.lastIndexOf(this.#encoding.controlIds.start);
+    const parser = new HarmonyParser(this.#encoding, start < 0 ? "final" : "nothing");
+    if (start >= 0) parser.skip(ids.slice(start));
+    return new HarmonyReader(parser, this.stopIds);
   }
+
+  #open(messages: readonly Message[], answerStart?: string): Opening {
+    const { controlIds } = this.#encoding;
+    const channel = answerStart === undefined ? undefined : "final";
+    return {
+      pieces: [...layOutPrompt(messages, controlIds, channel), answerStart ?? ""],
+      newReader: () => new HarmonyReader(new HarmonyParser(this.#encoding, channel), this.stopIds),
+      grammarOf: (plan) => (channel === undefined ? harmonyGrammar(plan, controlIds) : undefined),
+    };
+  }
+}
+
+function declared({ functions, namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
+  const toolsIn = (namespace: string | undefined): FunctionTool[] =>
+    functions
+      .filter((tool) => tool.namespace === namespace)
+      .map(({ kind, name, description, parameters }) => ({
+        name,
+        description,
+        parameters: kind === "custom" ? { type: "string" } : parameters && simplifySchema(parameters),
+      }));
+  const names = [...new Set(functions.flatMap(({ namespace }) => namespace ?? []))];
+  return {
+    functions: toolsIn(undefined),
+    namespaces: names.map((name) => ({ name, description: namespaces?.get(name), tools: toolsIn(name) })),
+  };
 }
 
 function messageOf(turn: Turn): Message {
@@ -66,54 +95,11 @@ function messageOf(turn: Turn): Message {
     case "assistant":
       return { kind: "text", author: "assistant", channel: turn.channel, text };
     default: {
-      const isFunction = turn.callee.kind === "function";
-      const [tool, channel] = [recipientOf(turn.callee), isFunction ? "commentary" : "analysis"] as const;
+      const { callee } = turn;
+      const [tool, channel] = [recipientOf(callee), callee.kind === "builtin" ? "analysis" : "commentary"] as const;
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
-      const contentType = isFunction ? { name: "json", constrained: true } : undefined;
+      const contentType = callee.kind === "function" ? { name: "json", constrained: true } : undefined;
       return { kind: "text", author: "assistant", recipient: tool, channel, contentType, text };
     }
-  }
-}
-
-/** Ends a round at a stop token, at the end of any call, or when the model starts to speak for someone else. */
-class HarmonyReader implements OutputReader {
-  isDone: boolean = false;
-  readonly #parser: HarmonyParser;
-  readonly #stopIds: readonly number[];
-  #inCall: boolean = false;
-
-  constructor(parser: HarmonyParser, stopIds: readonly number[]) {
-    this.#parser = parser;
-    this.#stopIds = stopIds;
-  }
-
-  get split(): OutputSplit {
-    return this.#parser.split;
-  }
-
-  push(id: number): OutputEvent[] {
-    const events = this.#parser.push(id);
-    if (this.#stopIds.includes(id)) {
-      this.isDone = true;
-      events.push(...this.#parser.finish(true));
-    }
-    return this.#screen(events);
-  }
-
-  cut(): OutputEvent[] {
-    return this.#screen(this.#parser.finish());
-  }
-
-  #screen(events: OutputEvent[]): OutputEvent[] {
-    for (const [index, event] of events.entries()) {
-      if (event.type === "messageStart" && event.header.author !== "assistant") {
-        this.isDone = true;
-        return [...events.slice(0, index), { type: "repair", damage: "wrong_author" }];
-      }
-      if (event.type === "messageStart") this.#inCall = event.header.recipient !== undefined;
-      // Left to run on, the model would make up the tool's result.
-      if (event.type === "messageEnd" && this.#inCall) this.isDone = true;
-    }
-    return events;
   }
 }

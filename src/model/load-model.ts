@@ -3,10 +3,10 @@ import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
 import { unsupportedModel } from "../weights/errors.ts";
 import type { LocatedModel } from "../weights/locate.ts";
 import type { PromptFormat } from "./format.ts";
+import { Grammars } from "./grammar/grammars.ts";
 import { HarmonyFormat, harmonyEncoding } from "./harmony-format.ts";
 import type { Model } from "./model.ts";
 import { TemplateFormat } from "./template/template-format.ts";
-import { bounded } from "./tokenizer/bounded.ts";
 import { startTokenizer, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
 function formatOf(files: LocatedModel, tokenizer: Tokenizer): PromptFormat {
@@ -29,9 +29,10 @@ export async function loadModel(
       const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.facts.vocabulary}`;
       throw unsupportedModel(reason, "Use the tokenizer.json that belongs to this export.");
     }
-    const format = formatOf(files, bounded(tokenizer, engine.contextTokens));
+    const format = formatOf(files, tokenizer);
     const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
-    return { name: files.name, engine, tokenizer, format, sampling: { temperature, topP, topK } };
+    const grammars = new Grammars(tokenizer);
+    return { name: files.name, engine, tokenizer, format, grammars, sampling: { temperature, topP, topK } };
   } catch (error) {
     await Promise.all([tokenizer.close(), engine?.close()]);
     throw error;

@@ -1,54 +1,65 @@
 import type { OutputEvent } from "../../harmony/output.ts";
-import type { Engine, Sampling } from "../engine/engine.ts";
+import type { Sampling } from "../engine/engine.ts";
 import type { RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
-import type { Opening, PromptFormat } from "./format.ts";
+import type { OutputReader } from "./format.ts";
+import type { RoundGrammar } from "./grammar/plan.ts";
+import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
+import type { Model } from "./model.ts";
+import type { Prompt } from "./prompt.ts";
+import { planOf } from "./round-plan.ts";
+import { StopScanner } from "./stop-scanner.ts";
+import { encodeWithin } from "./tokenizer/bounded.ts";
 
 export type ModelEvent =
-  { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number } | OutputEvent;
+  { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number } | ScoredEvent;
+
+export interface Decoding {
+  readonly sampling: Sampling;
+  readonly stopSequences?: readonly string[];
+  /** Asks for the score of each token of text, with this many alternatives. */
+  readonly topLogprobs?: number;
+}
+
+/** What ended a round: the model, a stop sequence in its text, or its allowance of tokens or a cancellation. */
+export type Stop = { readonly by: "model" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
 
 /**
- * The ids of one run. They are only ever appended to: each round's prompt is the last one's, its sampled ids exactly,
- * and what the runtime added. Rendering again would move tokens, miss the cache and skew the counts.
+ * The ids of one answer. They are only ever appended to: each round's prompt is the last one's, its sampled ids
+ * exactly, and what the runtime added. Rendering again would move tokens, miss the cache and skew the counts.
  */
 export class Transcript {
-  readonly #engine: Engine;
-  readonly #format: PromptFormat;
-  readonly #conversation: Conversation;
+  readonly conversation: Conversation;
+  /** The current round began inside the answer. */
+  opensAnswer: boolean;
+  readonly #model: Model;
   readonly #nowMs: () => number;
   #ids: number[];
-  #opening: Opening;
+  #reader: OutputReader;
+  #grammar: RoundGrammar | undefined;
   #appendedTokens: number = 0;
   #admitted: { readonly inputTokens: number; readonly cachedTokens: number } | undefined;
   #timesMs: { admitted: number; first?: number; last?: number } = { admitted: 0 };
 
-  constructor(
-    { engine, format }: { engine: Engine; format: PromptFormat },
-    conversation: Conversation,
-    opening: Opening,
-    nowMs: () => number,
-  ) {
+  constructor(model: Model, prompt: Prompt, nowMs: () => number) {
+    this.conversation = prompt.conversation;
+    this.opensAnswer = prompt.opensAnswer;
     this.#nowMs = nowMs;
-    this.#engine = engine;
-    this.#format = format;
-    this.#conversation = conversation;
-    this.#opening = opening;
-    this.#ids = [...opening.ids];
+    this.#model = model;
+    this.#ids = prompt.ids.slice();
+    this.#reader = prompt.newReader();
+    this.#grammar = prompt.grammar;
   }
 
   /** How many more tokens the context can take. */
   get roomTokens(): number {
-    return this.#engine.contextTokens - this.#ids.length;
+    return this.#model.engine.contextTokens - this.#ids.length;
   }
 
   /** The current round's counts so far. Undefined until the engine has admitted its prompt. */
   get counts(): RoundCounts | undefined {
     return (
-      this.#admitted && {
-        ...this.#admitted,
-        toolOutputTokens: this.#appendedTokens,
-        split: { ...this.#opening.reader.split },
-      }
+      this.#admitted && { ...this.#admitted, toolOutputTokens: this.#appendedTokens, split: { ...this.#reader.split } }
     );
   }
 
@@ -63,13 +74,23 @@ export class Transcript {
     return { prefillMs: first - admitted, decodeMs: last - first };
   }
 
-  /** Generates one round, and returns whether the model ended it. Counts hold however it ends. */
-  async *generate(maxTokens: number, sampling: Sampling, signal: AbortSignal): AsyncGenerator<ModelEvent, boolean> {
-    const { reader } = this.#opening;
-    const prompt = [...this.#ids];
-    const generation = { prompt, maxTokens, sampling, stopIds: this.#format.stopIds };
+  /** Generates one round. Counts hold however it ends. */
+  async *generate(maxTokens: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+    const { engine, format, tokenizer, grammars } = this.#model;
+    const { sampling, topLogprobs, stopSequences = [] } = decoding;
+    const reader = this.#reader;
+    const tagger = topLogprobs === undefined ? undefined : new LogprobTagger(tokenizer);
+    const stops = stopSequences.length === 0 ? undefined : new StopScanner(stopSequences);
+    const refine = (events: OutputEvent[]): ScoredEvent[] => {
+      const scored = tagger === undefined ? events : events.map((event) => tagger.tag(event));
+      return stops === undefined ? scored : scored.flatMap((event) => stops.scan(event));
+    };
+
+    const prompt = this.#ids.slice();
+    const guide = this.#grammar && grammars.guide(this.#grammar);
+    const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, topLogprobs };
     try {
-      for await (const event of this.#engine.generate(generation, signal)) {
+      for await (const event of engine.generate(generation, signal)) {
         if (event.type === "admitted") {
           this.#admitted = { inputTokens: prompt.length, cachedTokens: event.cachedTokens };
           this.#timesMs = { admitted: this.#nowMs() };
@@ -78,23 +99,32 @@ export class Transcript {
         }
         this.#timesMs.last = this.#nowMs();
         this.#timesMs.first ??= this.#timesMs.last;
-        for (const id of event.ids) {
+        for (const [index, id] of event.ids.entries()) {
           this.#ids.push(id);
-          yield* reader.push(id);
-          if (reader.isDone) return true;
+          if (event.scores?.[index] !== undefined) tagger?.note(id, event.scores[index]);
+          for (const refined of refine(reader.push(id))) yield refined;
+          if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
+          if (reader.isDone) return { by: "model" };
         }
       }
-      return false;
+      return { by: "cut" };
     } finally {
-      if (!reader.isDone && this.#admitted !== undefined) yield* reader.cut();
+      guide?.close();
+      if (!reader.isDone && this.#admitted !== undefined) yield* refine(reader.cut());
     }
   }
 
   /** Prepares the next round. */
   async append(followUp: FollowUp): Promise<void> {
+    const { engine, format, tokenizer } = this.#model;
     this.#admitted = undefined;
-    this.#opening = await this.#format.resume(this.#conversation, followUp, this.#ids.at(-1) ?? -1);
-    this.#ids = this.#ids.concat(this.#opening.ids);
-    this.#appendedTokens = this.#opening.ids.length;
+    const opening = format.resume(this.conversation, followUp, this.#ids.at(-1) ?? -1);
+    const ids = await encodeWithin(tokenizer, opening.pieces, engine.contextTokens);
+    const plan = planOf(this.conversation, "later");
+    this.opensAnswer = followUp.kind === "answerNow";
+    this.#grammar = plan && opening.grammarOf(plan);
+    this.#reader = opening.newReader();
+    this.#ids = this.#ids.concat(ids);
+    this.#appendedTokens = ids.length;
   }
 }

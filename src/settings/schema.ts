@@ -26,6 +26,11 @@ export const SETTINGS = z.strictObject({
   dataDir: z.string().min(1).nullable(),
   modelsDir: z.string().min(1).nullable(),
   usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES) }),
+  api: z.strictObject({
+    reasoning: z.enum(["auto", "raw", "summary", "hidden"]),
+    retentionDays: numeric(z.number().positive().max(36_500)),
+    keepAliveSeconds: numeric(z.number().positive().max(3600)),
+  }),
   limits: z.strictObject({
     rounds: numeric(z.int().min(1)),
     toolCalls: numeric(z.int().min(0)),

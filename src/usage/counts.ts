@@ -17,6 +17,8 @@ export interface RoundUsage extends RoundCounts {
   readonly billedCachedTokens: number;
   readonly outputTokens: number;
   readonly reasoningTokens: number;
+  /** Its prompt and output, whoever paid for that prompt. */
+  readonly contextTokens: number;
   readonly source: "engine";
 }
 
@@ -29,12 +31,18 @@ export interface RunUsage {
   readonly contextTokens: number;
 }
 
-export function roundUsage(counts: RoundCounts, roundIndex: number, rule: CacheRule): RoundUsage {
+/** `repeat`: its prompt is one that an earlier choice has been billed for. */
+export type RoundPlace = "first" | "later" | "repeat";
+
+export function roundUsage(counts: RoundCounts, place: RoundPlace, rule: CacheRule): RoundUsage {
   const { analysis, commentary, final, framing } = counts.split;
+  const billed = place === "repeat" ? { ...counts, inputTokens: 0, cachedTokens: 0 } : counts;
+  const outputTokens = analysis + commentary + final + framing;
   return {
-    ...counts,
-    billedCachedTokens: roundIndex === 0 || rule === "all-rounds" ? counts.cachedTokens : 0,
-    outputTokens: analysis + commentary + final + framing,
+    ...billed,
+    billedCachedTokens: place === "first" || rule === "all-rounds" ? billed.cachedTokens : 0,
+    outputTokens,
+    contextTokens: counts.inputTokens + outputTokens,
     reasoningTokens: analysis,
     source: "engine",
   };
@@ -42,12 +50,11 @@ export function roundUsage(counts: RoundCounts, roundIndex: number, rule: CacheR
 
 export function runUsage(rounds: readonly RoundUsage[]): RunUsage {
   const sum = (pick: (round: RoundUsage) => number): number => rounds.reduce((total, round) => total + pick(round), 0);
-  const last = rounds.at(-1);
   return {
     inputTokens: sum((round) => round.inputTokens),
     cachedTokens: sum((round) => round.billedCachedTokens),
     outputTokens: sum((round) => round.outputTokens),
     reasoningTokens: sum((round) => round.reasoningTokens),
-    contextTokens: last === undefined ? 0 : last.inputTokens + last.outputTokens,
+    contextTokens: rounds.at(-1)?.contextTokens ?? 0,
   };
 }

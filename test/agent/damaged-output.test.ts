@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { finalResponse, startResponse } from "../../src/api/responses/responses.ts";
+import { finalResponse, streamResponse } from "../../src/api/responses/responses.ts";
 import { itemsOf } from "../support/items.ts";
 import { ids, spell } from "../support/o200k.ts";
 import { ADD, answers, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
@@ -155,9 +155,7 @@ test("whatever is done to the output, the run does not fail, and its books balan
       const damage = (list) => list.reduce((tokens, [at, lost, added]) => tokens.toSpliced(at, lost, ...added), whole);
       script.splice(0, Infinity, ...rounds.map((list) => ({ output: damage(list) })));
       engine.generations.length = 0;
-      const { status, usage } = await finalResponse(
-        await startResponse(backend, { input: "Hi", tools: [PYTHON, ADD] }),
-      );
+      const { status, usage } = await finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON, ADD] }));
       expect(["completed", "incomplete"]).toContain(status);
       expect(usage.rounds.map((round) => round.input_tokens)).toEqual(
         engine.generations.map(({ prompt }) => prompt.length),

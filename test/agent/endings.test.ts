@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { finalResponse, startResponse } from "../../src/api/responses/responses.ts";
+import { finalResponse, streamResponse } from "../../src/api/responses/responses.ts";
 import { itemsOf } from "../support/items.ts";
 import { answers, collect, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
@@ -27,7 +27,7 @@ test.each([true, false])("a client that hangs up in round 2 is billed for both r
 test("a run cancelled before the engine admits it used nothing", async () => {
   const { backend, engine } = await serveScript([{ queued: true }]);
   const cancel = new AbortController();
-  const response = finalResponse(await startResponse(backend, { input: "Hi" }, cancel.signal));
+  const response = finalResponse(streamResponse(backend, { input: "Hi" }, cancel.signal));
   await engine.stalled;
   cancel.abort();
   expect(await response).toMatchObject({
@@ -39,7 +39,7 @@ test("a run cancelled before the engine admits it used nothing", async () => {
 test("cancelling stops the tool, and leaves round 1 completed", async () => {
   const { backend, tool } = await serveScript([runsPython("1+1")], { result: "stall" });
   const cancel = new AbortController();
-  const pending = finalResponse(await startResponse(backend, { input: "Hi", tools: [PYTHON] }, cancel.signal));
+  const pending = finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON] }, cancel.signal));
   await tool.stalled;
   cancel.abort();
   const response = await pending;
@@ -54,7 +54,7 @@ test("cancelling stops the tool, and leaves round 1 completed", async () => {
 
 test("a reader who leaves is billed for all that the engine had generated, read or not", async () => {
   const { backend, settled } = await serveScript([STALLS]);
-  for await (const event of await startResponse(backend, { input: "Hi" })) {
+  for await (const event of streamResponse(backend, { input: "Hi" })) {
     if (event.type === "response.output_text.delta") break;
   }
   expect(await settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 8 } });
@@ -62,7 +62,7 @@ test("a reader who leaves is billed for all that the engine had generated, read 
 
 test("shutdown settles a run that nobody is reading", async () => {
   const { backend, server, settled } = await serveScript([STALLS]);
-  const events = await startResponse(backend, { input: "Hi" });
+  const events = streamResponse(backend, { input: "Hi" });
   for (let read = 0; read < 3; read += 1) await events.next();
   await server.close();
   expect(await settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 8 } });
@@ -110,7 +110,7 @@ test("once the engine is down for good, the server is unhealthy and takes no run
 
 test("a tool that breaks fails the run, with round 1 billed", async () => {
   const { backend } = await serveScript([runsPython("1+1"), answers("2")], { result: "throw" });
-  const response = await finalResponse(await startResponse(backend, { input: "Hi", tools: [PYTHON] }));
+  const response = await finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON] }));
   expect(response).toMatchObject({
     status: "failed",
     error: { message: "the sandbox fell over" },

@@ -8,14 +8,14 @@ const image = { role: "user", content: [{ type: "input_image", image_url: "data:
 
 test.each([
   [{ model: "gpt-5" }, "model", /"gpt-5" is not served here. Use "scripted"/],
-  [{ input: undefined }, "input", /expected string or array/],
+  [{ input: undefined }, "input", /expected text, or at least one item/],
   [{ input: 7 }, "input", /expected string or array/],
-  [{ input: [] }, "input", />=1/],
+  [{ input: [] }, "input", /at least one item/],
   [{ input: ["Hi"] }, "input[0]", /expected an object/],
   [{ input: [{ role: "robot", content: "x" }] }, "input[0].role", /"user"/],
   [{ input: [{ role: "user" }] }, "input[0].content", /expected string or array/],
   [{ input: [image] }, "input[0].content[0].type", /"input_image" is not supported/],
-  [{ input: [{ type: "item_reference", id: "rs_1" }] }, "input[0].type", /"item_reference" is not supported/],
+  [{ input: [{ type: "computer_call", id: "cu_1" }] }, "input[0].type", /"computer_call" is not supported/],
   [{ input: [{ type: "function_call_output", call_id: "c9", output: "" }] }, "input[0].call_id", /"c9"/],
   [{ input: "word ".repeat(5000) }, "input", /The prompt has 50\d\d tokens; the context holds 4096/],
   [{ input: "a".repeat(900_000), stream: true }, "input", /The prompt has at least \d+ tokens/],
@@ -28,9 +28,15 @@ test.each([
   [{ tools: [ADD, ADD] }, "tools[1].name", /declared twice/],
   [{ tools: [{ ...ADD, parameters: deep }] }, "tools[0].parameters", /64 levels/],
   [{ tools: [PYTHON] }, "tools[0]", /--tools python/],
-  [{ tool_choice: "required" }, "tool_choice", /"auto" and "none"/],
-  [{ previous_response_id: "resp_1" }, "previous_response_id", /not supported/],
-  [{ background: true }, "background", /not supported/],
+  [{ tool_choice: "required" }, "tool_choice", /requires a call, and there is no tool/],
+  [{ tools: [ADD], tool_choice: "sometimes" }, "tool_choice", /"required"/],
+  [{ tools: [ADD], tool_choice: { type: "function", name: "sub" } }, "tool_choice", /"sub" is not one of/],
+  [{ tools: [ADD, { type: "web_search" }], tool_choice: { type: "web_search" } }, "tool_choice", /"web_search"/],
+  [{ logit_bias: { 999999: 1 } }, "logit_bias.999999", /token ids from 0 to 200012/],
+  [{ previous_response_id: "resp_1", conversation: "conv_1" }, "conversation", /cannot be used with/],
+  [{ prompt: { id: "pmpt_1" } }, "prompt", /not supported/],
+  [{ previous_response_id: "resp_1" }, "previous_response_id", /There is no response "resp_1"/],
+  [{ background: true, store: false }, "background", /needs store/],
 ])("bad request %# gets a 400 that names the field", async (body, param, message) => {
   const { ask, engine } = await serveScript([answers("ok")], { permitsPython: false });
   await expect(ask(body)).rejects.toMatchObject({

@@ -1,120 +1,129 @@
-import type { FunctionTool, ReasoningEffort, ResponseFormat } from "../../../harmony/message.ts";
-import type { AgentParts, RunRequest } from "../../agent/harmony-context.ts";
-import { RuntimeError } from "../../errors.ts";
-import type { Callee, Turn } from "../../model/conversation.ts";
-import { firstFault } from "../../validate.ts";
-import { type InputItem, REQUEST, type ValidRequest } from "./request.ts";
+import type { ConversationRequest } from "../../agent/harmony-context.ts";
+import type { Conversation } from "../../model/conversation.ts";
+import type { Backend } from "../backend.ts";
+import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
+import { invalid } from "../fields.ts";
+import { History } from "../history.ts";
+import { type Named, PYTHON, type ToolChoice, ToolSet } from "../tool-set.ts";
+import { type StoredItem, textOf } from "./input.ts";
+import type { ServedTool, ValidRequest } from "./request.ts";
+import { type Context, contextOf, lostReasoning } from "./resolve.ts";
 
-const PYTHON: Callee = { kind: "builtin", name: "python" };
-const EFFORTS: Readonly<Record<string, ReasoningEffort>> = {
-  none: "low",
-  minimal: "low",
-  low: "low",
-  high: "high",
-  xhigh: "high",
-  max: "high",
-};
-
-const invalid = (param: string, message: string): RuntimeError =>
-  new RuntimeError({
-    code: "invalid_value",
-    param: param || undefined,
-    problem: `Invalid ${param || "body"}: ${message}.`,
-  });
-
-export function validateRequest(body: unknown): ValidRequest {
-  const result = REQUEST.safeParse(body);
-  if (result.success) return result.data;
-  const { path, message } = firstFault(result.error.issues);
-  throw invalid(path, message);
+export interface Decoded {
+  readonly run: ConversationRequest;
+  readonly context: Context;
+  readonly omittedTools: readonly string[];
 }
 
-export function decodeRequest(request: ValidRequest, { model, tools }: AgentParts, date: string): RunRequest {
-  if (request.model && request.model !== model.name) {
-    const problem = `The model ${JSON.stringify(request.model)} is not served here.`;
-    throw new RuntimeError({ code: "model_not_found", param: "model", problem, remedy: `Use "${model.name}".` });
+export async function decodeRequest(backend: Backend, request: ValidRequest): Promise<Decoded> {
+  const { model, tools: permitted } = backend.agent.parts;
+  checkModel(request.model, model);
+  const tools = new ToolSet(permitted);
+  for (const [index, tool] of (request.tools ?? []).entries()) {
+    if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
+    else addTool(tools, tool, `tools[${index}]`);
   }
 
-  const functions = new Map<string, FunctionTool>();
-  const offered = request.tool_choice === "none" ? [] : (request.tools ?? []);
-  for (const [index, tool] of offered.entries()) {
-    if (tool.type === "code_interpreter") {
-      if (!tools.has("python"))
-        throw invalid(`tools[${index}]`, "code_interpreter needs a server started with --tools python");
-    } else if (functions.has(tool.name)) {
-      throw invalid(`tools[${index}].name`, `"${tool.name}" is declared twice`);
-    } else {
-      functions.set(tool.name, {
-        name: tool.name,
-        description: tool.description ?? "",
-        parameters: tool.parameters ?? undefined,
-      });
-    }
-  }
-
-  // Leading system messages join the instructions. Later ones stay in place, where they do not disturb the cache.
-  const turns = turnsOf(typeof request.input === "string" ? [{ role: "user", content: request.input }] : request.input);
-  const firstOther = turns.findIndex((turn) => turn.kind !== "developer");
-  const leading = turns.splice(0, firstOther < 0 ? turns.length : firstOther);
-  const instructions = [request.instructions, ...leading.map((turn) => turn.text)].filter(Boolean).join("\n\n");
-
-  return {
-    conversation: {
-      instructions: instructions || undefined,
-      turns,
-      date,
-      effort: EFFORTS[request.reasoning?.effort ?? ""] ?? "medium",
-      builtins: offered.some((tool) => tool.type === "code_interpreter") ? ["python"] : [],
-      functions: [...functions.values()],
-      responseFormat: responseFormatOf(request),
-    },
-    sampling: {
-      temperature: request.temperature ?? model.sampling.temperature,
-      topP: request.top_p ?? model.sampling.topP,
-      topK: request.top_k ?? model.sampling.topK,
-      seed: request.seed ?? undefined,
-    },
+  const context = await contextOf(backend, request);
+  const format = request.text?.format;
+  const schemaFormat =
+    format?.type === "json_object" ? JSON_OBJECT : format?.type === "json_schema" ? format : undefined;
+  const conversation: Conversation = {
+    ...(await historyOf(backend, request, context)).gathered,
+    ...tools.toolbox(choiceOf(request)),
+    date: dateOf(backend.now()),
+    effort: effortOf(request.reasoning?.effort),
+    responseFormat: schemaFormat && formatOf(schemaFormat, "text.format.schema"),
+  };
+  const wantsLogprobs = request.include?.includes("message.output_text.logprobs") || request.top_logprobs;
+  const run: ConversationRequest = {
+    source: { kind: "conversation", conversation, truncates: request.truncation === "auto" },
+    sampling: samplingOf(request, model),
+    topLogprobs: wantsLogprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_output_tokens ?? undefined,
     maxToolCalls: request.max_tool_calls ?? undefined,
   };
+  return { run, context, omittedTools: tools.omitted };
 }
 
-function responseFormatOf({ text }: ValidRequest): ResponseFormat | undefined {
-  const format = text?.format;
-  if (format?.type === "json_schema")
-    return { name: format.name, description: format.description ?? "", schema: format.schema };
-  return format?.type === "json_object" ? { name: "json_object", schema: { type: "object" } } : undefined;
+function addTool(tools: ToolSet, tool: ServedTool, param: string, namespace?: string): void {
+  switch (tool.type) {
+    case "code_interpreter":
+      tools.addBuiltin("python", param);
+      break;
+    case "function":
+      tools.addFunction(tool, param, "parameters", namespace);
+      break;
+    case "custom":
+      tools.addCustom(tool, tool.format?.type === "grammar" ? tool.format : undefined, param, namespace);
+      break;
+    case "namespace":
+      tools.describeNamespace(tool.name, tool.description ?? "");
+      for (const [index, member] of tool.tools.entries()) addTool(tools, member, `${param}.tools[${index}]`, tool.name);
+  }
 }
 
-function turnsOf(items: readonly InputItem[]): Turn[] {
-  const callees = new Map<string, Callee>();
-  return items.flatMap((item, index): Turn[] => {
-    switch (item.type) {
-      case "reasoning":
-        return (item.content ?? []).map(({ text }) => ({ kind: "assistant", channel: "analysis", text }));
-      case "function_call": {
-        const callee: Callee = { kind: "function", name: item.name };
-        callees.set(item.call_id, callee);
-        return [{ kind: "call", callee, text: item.arguments }];
-      }
-      case "function_call_output": {
-        const callee = callees.get(item.call_id);
-        if (callee === undefined)
-          throw invalid(`input[${index}].call_id`, `no earlier function_call has the id "${item.call_id}"`);
-        return [{ kind: "result", callee, text: item.output }];
-      }
-      case "code_interpreter_call":
-        return [
-          { kind: "call", callee: PYTHON, text: item.code ?? "" },
-          { kind: "result", callee: PYTHON, text: (item.outputs ?? []).map(({ logs }) => logs).join("\n") },
-        ];
-      default: {
-        if (item.role !== "assistant")
-          return [{ kind: item.role === "user" ? "user" : "developer", text: item.content }];
-        // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
-        const isPreamble = item.phase ? item.phase === "commentary" : items[index + 1]?.type?.endsWith("_call");
-        return [{ kind: "assistant", channel: isPreamble ? "commentary" : "final", text: item.content }];
-      }
+function choiceOf({ tool_choice: choice }: ValidRequest): ToolChoice {
+  if (typeof choice === "string" || !choice) return { mode: choice ?? "auto" };
+  const named = ({
+    type,
+    name,
+    namespace,
+  }: {
+    type: string;
+    name?: string | null;
+    namespace?: string | null;
+  }): Named => (type === "code_interpreter" ? { name: "python", isBuiltin: true } : { name: name ?? type, namespace });
+  if (choice.type !== "allowed_tools") return { mode: "required", among: [named(choice)] };
+  if (choice.tools === undefined) throw invalid("tool_choice.tools", "expected array");
+  return { mode: choice.mode ?? "auto", among: choice.tools.map(named), lasts: true };
+}
+
+async function historyOf(backend: Backend, request: ValidRequest, { earlier, input }: Context): Promise<History> {
+  const history = new History();
+  history.instruct(request.instructions);
+  const items = [...earlier, ...input];
+  const lost = await lostReasoning(backend, items);
+  for (const [index, item] of items.entries()) {
+    const param = index < earlier.length ? "conversation" : `input[${index - earlier.length}].call_id`;
+    for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, param);
+    addItem(history, item, items[index + 1], param);
+  }
+  return history;
+}
+
+function addItem(history: History, item: StoredItem, next: StoredItem | undefined, param: string): void {
+  switch (item.type) {
+    case "reasoning":
+      for (const { text } of item.content) history.assistant("analysis", text);
+      break;
+    case "function_call":
+      history.call(
+        item.call_id,
+        { kind: "function", name: item.name, namespace: item.namespace ?? undefined },
+        item.arguments,
+      );
+      break;
+    case "custom_tool_call":
+      history.call(
+        item.call_id,
+        { kind: "custom", name: item.name, namespace: item.namespace ?? undefined },
+        item.input,
+      );
+      break;
+    case "function_call_output":
+    case "custom_tool_call_output":
+      history.result(item.call_id, textOf(item.output), param);
+      break;
+    case "code_interpreter_call":
+      history.builtinCall(PYTHON, item.code ?? "", (item.outputs ?? []).map(({ logs }) => logs).join("\n"));
+      break;
+    case "message": {
+      // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
+      const isPreamble = item.phase ? item.phase === "commentary" : next?.type.endsWith("_call");
+      if (item.role === "assistant") history.assistant(isPreamble ? "commentary" : "final", textOf(item.content));
+      else if (item.role === "user") history.user(textOf(item.content));
+      else history.instruct(textOf(item.content));
     }
-  });
+  }
 }

@@ -1,7 +1,19 @@
 import type { Limit, RunEvent, RunResult } from "../../agent/events.ts";
-import { callItem, deltaEvent, messageItem, newId, openingEvents, textDoneEvents, withText } from "./items.ts";
-import { detailOf, usageOf } from "./usage.ts";
-import type { EventBody, ItemStatus, ModelResponse, OutputItem } from "./wire.ts";
+import { newId } from "../ids.ts";
+import { logprobsOf } from "../logprobs.ts";
+import { detailOf, usageOf } from "../usage.ts";
+import type { StoredItem } from "./input.ts";
+import {
+  callItem,
+  type Draft,
+  deltaEvents,
+  finishedItem,
+  messageItem,
+  openingEvents,
+  textDoneEvents,
+} from "./items.ts";
+import { type ReasoningView, shownReasoning } from "./reasoning-view.ts";
+import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent } from "./wire.ts";
 
 const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
   outputTokens: "max_output_tokens",
@@ -12,58 +24,75 @@ const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
 
 /** Run events as Responses events. It counts nothing. */
 export class ResponseEncoder {
+  /** The output as it is stored, for the model to read in a follow-up. */
+  readonly kept: StoredItem[] = [];
   readonly #initial: ModelResponse;
+  readonly #view: ReasoningView;
   readonly #nowSeconds: () => number;
   readonly #containerId: string = newId("cntr");
   readonly #output: OutputItem[] = [];
-  #open: OutputItem | undefined;
-  #text: string = "";
+  #draft: Draft | undefined;
+  #sequence: number = 0;
 
-  constructor(initial: ModelResponse, nowSeconds: () => number) {
+  constructor(initial: ModelResponse, view: ReasoningView, nowSeconds: () => number) {
     this.#initial = initial;
+    this.#view = view;
     this.#nowSeconds = nowSeconds;
   }
 
-  encode(event: RunEvent): EventBody[] {
-    const index = this.#output.length;
+  encode(event: RunEvent): ResponseEvent[] {
+    return this.#bodiesOf(event).map((body) => Object.assign(body, { sequence_number: this.#sequence++ }));
+  }
+
+  #bodiesOf(event: RunEvent): EventBody[] {
     if (event.type === "runStart") {
       return (["response.created", "response.in_progress"] as const).map((type) => ({ type, response: this.#initial }));
     }
     if (event.type === "runEnd") return [...this.#close("incomplete"), this.#terminal(event.result)];
     if (event.type === "messageStart" || event.type === "callStart") {
-      this.#open = event.type === "callStart" ? callItem(event.callee, this.#containerId) : messageItem(event.channel);
-      this.#text = "";
-      return openingEvents(this.#open, index);
+      const item = event.type === "callStart" ? callItem(event.callee, this.#containerId) : messageItem(event.channel);
+      this.#draft = { item, index: this.#output.length, mode: this.#view.mode, texts: [], logprobs: [] };
+      return openingEvents(this.#draft);
     }
 
-    const item = this.#open;
-    if (item === undefined) return [];
-    const at = { item_id: item.id, output_index: index };
+    const draft = this.#draft;
+    if (draft === undefined) return [];
+    const { item, index: output_index } = draft;
     switch (event.type) {
-      case "text":
-        this.#text += event.delta;
-        return [deltaEvent(item, index, event.delta)];
+      case "text": {
+        const logprobs = item.type === "message" ? logprobsOf(event) : [];
+        draft.texts.push(event.delta);
+        for (const logprob of logprobs) draft.logprobs.push(logprob);
+        return deltaEvents(draft, event.delta, logprobs);
+      }
       case "messageEnd":
       case "callEnd": {
         const awaitsResult = item.type === "code_interpreter_call" && event.complete;
-        const closing = awaitsResult ? [] : this.#close(event.complete ? "completed" : "incomplete");
-        return [...textDoneEvents(item, index, this.#text), ...closing];
+        return [
+          ...textDoneEvents(draft),
+          ...(awaitsResult ? [] : this.#close(event.complete ? "completed" : "incomplete")),
+        ];
       }
       case "toolStart":
-        return [{ type: "response.code_interpreter_call.interpreting", ...at }];
+        return [{ type: "response.code_interpreter_call.interpreting", item_id: item.id, output_index }];
       case "toolResult":
         if (item.type === "code_interpreter_call")
-          this.#open = { ...item, outputs: [{ type: "logs", logs: event.result.output }] };
-        return [{ type: "response.code_interpreter_call.completed", ...at }, ...this.#close("completed")];
+          this.#draft = { ...draft, item: { ...item, outputs: [{ type: "logs", logs: event.result.output }] } };
+        return [
+          { type: "response.code_interpreter_call.completed", item_id: item.id, output_index },
+          ...this.#close("completed"),
+        ];
       default:
         return [];
     }
   }
 
   #close(status: ItemStatus): EventBody[] {
-    if (this.#open === undefined) return [];
-    const item: OutputItem = { ...withText(this.#open, this.#text), status };
-    this.#open = undefined;
+    if (this.#draft === undefined) return [];
+    const whole: OutputItem = { ...finishedItem(this.#draft), status };
+    const item = whole.type === "reasoning" ? shownReasoning(whole, this.#view) : whole;
+    this.#draft = undefined;
+    this.kept.push(whole);
     return [{ type: "response.output_item.done", output_index: this.#output.push(item) - 1, item }];
   }
 

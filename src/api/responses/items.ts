@@ -1,80 +1,140 @@
 /** The events of one output item. Items are never changed, so an event keeps what it said when it was made. */
-import { randomBytes } from "node:crypto";
 import type { Channel } from "../../../harmony/message.ts";
 import type { Callee } from "../../model/conversation.ts";
-import type { EventBody, OutputItem, OutputText, ReasoningText } from "./wire.ts";
+import { newId } from "../ids.ts";
+import type { WireLogprob } from "../logprobs.ts";
+import type { StoredItem } from "./input.ts";
+import type { ReasoningView } from "./reasoning-view.ts";
+import type { EventBody, OutputItem, OutputText, ReasoningText, SummaryText } from "./wire.ts";
 
-export const newId = (prefix: string): string => `${prefix}_${randomBytes(16).toString("hex")}`;
+export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
+  message: "msg",
+  reasoning: "rs",
+  function_call: "fc",
+  function_call_output: "fco",
+  custom_tool_call: "ctc",
+  custom_tool_call_output: "ctco",
+  code_interpreter_call: "ci",
+};
 
-const outputText = (text: string): OutputText => ({ type: "output_text", text, annotations: [], logprobs: [] });
+/** An item that is being written. */
+export interface Draft {
+  readonly item: OutputItem;
+  readonly index: number;
+  readonly mode: ReasoningView["mode"];
+  readonly texts: string[];
+  readonly logprobs: WireLogprob[];
+}
+
+export const outputText = (text: string, logprobs: WireLogprob[] = []): OutputText => ({
+  type: "output_text",
+  text,
+  annotations: [],
+  logprobs,
+});
 const reasoningText = (text: string): ReasoningText => ({ type: "reasoning_text", text });
+const summaryText = (text: string): SummaryText => ({ type: "summary_text", text });
 
 export function messageItem(channel: Channel): OutputItem {
   const empty = { status: "in_progress" as const, content: [] };
-  if (channel === "analysis") return { type: "reasoning", id: newId("rs"), summary: [], ...empty };
+  if (channel === "analysis") return { type: "reasoning", id: newId(ID_PREFIXES.reasoning), summary: [], ...empty };
   const phase = channel === "final" ? "final_answer" : "commentary";
-  return { type: "message", id: newId("msg"), role: "assistant", phase, ...empty };
+  return { type: "message", id: newId(ID_PREFIXES.message), role: "assistant", phase, ...empty };
 }
 
-export function callItem({ kind, name }: Callee, containerId: string): OutputItem {
+export function callItem(callee: Callee, container_id: string): OutputItem {
   const status = "in_progress";
+  if (callee.kind === "builtin") {
+    const id = newId(ID_PREFIXES.code_interpreter_call);
+    return { type: "code_interpreter_call", id, status, container_id, code: "", outputs: null };
+  }
+  const { kind, name, namespace } = callee;
+  const suffix = newId("");
+  const call = { status, call_id: `call${suffix}`, name, ...(namespace !== undefined && { namespace }) } as const;
   return kind === "function"
-    ? { type: "function_call", id: newId("fc"), status, call_id: newId("call"), name, arguments: "" }
-    : { type: "code_interpreter_call", id: newId("ci"), status, container_id: containerId, code: "", outputs: null };
+    ? { type: "function_call", id: ID_PREFIXES.function_call + suffix, ...call, arguments: "" }
+    : { type: "custom_tool_call", id: ID_PREFIXES.custom_tool_call + suffix, ...call, input: "" };
 }
 
-export function withText(item: OutputItem, text: string): OutputItem {
+/** With reasoning in the clear, whatever the client is shown. */
+export function finishedItem({ item, texts, logprobs }: Draft): OutputItem {
+  const text = texts.join("");
   switch (item.type) {
     case "reasoning":
       return { ...item, content: [reasoningText(text)] };
     case "message":
-      return { ...item, content: [outputText(text)] };
+      return { ...item, content: [outputText(text, logprobs)] };
     case "function_call":
       return { ...item, arguments: text };
+    case "custom_tool_call":
+      return { ...item, input: text };
     case "code_interpreter_call":
       return { ...item, code: text };
   }
 }
 
-export function openingEvents(item: OutputItem, output_index: number): EventBody[] {
+export function openingEvents({ item, index: output_index, mode }: Draft): EventBody[] {
   const at = { item_id: item.id, output_index };
   const added: EventBody = { type: "response.output_item.added", output_index, item };
-  if (item.type === "function_call") return [added];
   if (item.type === "code_interpreter_call")
     return [added, { type: "response.code_interpreter_call.in_progress", ...at }];
-  const part = item.type === "message" ? outputText("") : reasoningText("");
-  return [added, { type: "response.content_part.added", ...at, content_index: 0, part }];
+  if (item.type === "message")
+    return [added, { type: "response.content_part.added", ...at, content_index: 0, part: outputText("") }];
+  if (item.type !== "reasoning" || mode === "hidden") return [added];
+  return mode === "raw"
+    ? [added, { type: "response.content_part.added", ...at, content_index: 0, part: reasoningText("") }]
+    : [added, { type: "response.reasoning_summary_part.added", ...at, summary_index: 0, part: summaryText("") }];
 }
 
-export function deltaEvent({ type, id: item_id }: OutputItem, output_index: number, delta: string): EventBody {
-  switch (type) {
+export function deltaEvents(
+  { item, index: output_index, mode }: Draft,
+  delta: string,
+  logprobs: WireLogprob[],
+): EventBody[] {
+  const item_id = item.id;
+  switch (item.type) {
     case "reasoning":
-      return { type: "response.reasoning_text.delta", item_id, output_index, content_index: 0, delta };
+      if (mode === "hidden") return [];
+      return mode === "raw"
+        ? [{ type: "response.reasoning_text.delta", item_id, output_index, content_index: 0, delta }]
+        : [{ type: "response.reasoning_summary_text.delta", item_id, output_index, summary_index: 0, delta }];
     case "message":
-      return { type: "response.output_text.delta", item_id, output_index, content_index: 0, delta, logprobs: [] };
+      return [{ type: "response.output_text.delta", item_id, output_index, content_index: 0, delta, logprobs }];
     case "function_call":
-      return { type: "response.function_call_arguments.delta", item_id, output_index, delta };
+      return [{ type: "response.function_call_arguments.delta", item_id, output_index, delta }];
+    case "custom_tool_call":
+      return [{ type: "response.custom_tool_call_input.delta", item_id, output_index, delta }];
     case "code_interpreter_call":
-      return { type: "response.code_interpreter_call_code.delta", item_id, output_index, delta };
+      return [{ type: "response.code_interpreter_call_code.delta", item_id, output_index, delta }];
   }
 }
 
-export function textDoneEvents(item: OutputItem, output_index: number, text: string): EventBody[] {
+export function textDoneEvents({ item, index: output_index, mode, texts, logprobs }: Draft): EventBody[] {
+  const text = texts.join("");
   const at = { item_id: item.id, output_index };
   const inPart = { ...at, content_index: 0 };
+  const inSummary = { ...at, summary_index: 0 };
   switch (item.type) {
     case "reasoning":
-      return [
-        { type: "response.reasoning_text.done", ...inPart, text },
-        { type: "response.content_part.done", ...inPart, part: reasoningText(text) },
-      ];
+      if (mode === "hidden") return [];
+      return mode === "raw"
+        ? [
+            { type: "response.reasoning_text.done", ...inPart, text },
+            { type: "response.content_part.done", ...inPart, part: reasoningText(text) },
+          ]
+        : [
+            { type: "response.reasoning_summary_text.done", ...inSummary, text },
+            { type: "response.reasoning_summary_part.done", ...inSummary, part: summaryText(text) },
+          ];
     case "message":
       return [
-        { type: "response.output_text.done", ...inPart, text, logprobs: [] },
-        { type: "response.content_part.done", ...inPart, part: outputText(text) },
+        { type: "response.output_text.done", ...inPart, text, logprobs },
+        { type: "response.content_part.done", ...inPart, part: outputText(text, logprobs) },
       ];
     case "function_call":
       return [{ type: "response.function_call_arguments.done", ...at, name: item.name, arguments: text }];
+    case "custom_tool_call":
+      return [{ type: "response.custom_tool_call_input.done", ...at, input: text }];
     case "code_interpreter_call":
       return [{ type: "response.code_interpreter_call_code.done", ...at, code: text }];
   }

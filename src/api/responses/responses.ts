@@ -1,42 +1,54 @@
-import type { RunEvent, RunResult } from "../../agent/events.ts";
-import type { RunRequest } from "../../agent/harmony-context.ts";
+import type { RunEvent } from "../../agent/events.ts";
+import { messageOf } from "../../errors.ts";
+import { countPrompt } from "../../model/prompt.ts";
 import { type Backend, secondsOf } from "../backend.ts";
-import { decodeRequest, validateRequest } from "./decode.ts";
+import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../exchange.ts";
+import { invalid, validate } from "../fields.ts";
+import { openAiError, statusOf } from "../http-errors.ts";
+import { openRun, SHUTDOWN, startRun } from "../runs.ts";
+import { decodeRequest } from "./decode.ts";
+import { initialResponse } from "./echo.ts";
 import { ResponseEncoder } from "./encoder.ts";
-import { newId } from "./items.ts";
-import type { ValidRequest } from "./request.ts";
-import { usageOf } from "./usage.ts";
-import type { ModelResponse, ResponseEvent } from "./wire.ts";
+import type { StoredItem } from "./input.ts";
+import { LiveResponse } from "./live-response.ts";
+import { ENCRYPTED_CONTENT, viewOf } from "./reasoning-view.ts";
+import { REQUEST, type ValidRequest } from "./request.ts";
+import type { Context } from "./resolve.ts";
+import type { ModelResponse, ResponseEvent, TerminalEvent } from "./wire.ts";
 
-/** Rejects a request that cannot be served. From then on, whatever happens is told by the last event. */
+export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = { textOf: namedEvent, keepAlive: COMMENT, farewell: DONE };
+
 export async function startResponse(
   backend: Backend,
   body: unknown,
-  signal?: AbortSignal,
-): Promise<AsyncGenerator<ResponseEvent>> {
-  const { agent, log, now } = backend;
-  const request = validateRequest(body);
-  const run = decodeRequest(request, agent.parts, now().toISOString().slice(0, 10));
-  const initial = initialResponse(backend, request, run);
-  const onSettled = (result: RunResult): void => {
-    const entry = {
-      response: initial.id,
-      model: initial.model,
-      ...result.end,
-      cache_rule: result.cacheRule,
-      usage: usageOf(result),
-    };
-    log[result.end.reason === "failed" ? "error" : "info"](entry, "run settled");
-  };
-  const events = await agent.start(run, { signal, onSettled });
-  return encodeAll(events, new ResponseEncoder(initial, () => secondsOf(now())));
+  hangUp: AbortSignal,
+): Promise<Exchange<ResponseEvent>> {
+  const request = validate(REQUEST, body);
+  const { initial, live, frames, omittedTools } = await launch(
+    backend,
+    request,
+    request.background ? undefined : hangUp,
+  );
+  const exchange = { ...RESPONSES_SYNTAX, isStreamed: request.stream === true, omittedTools };
+  if (!initial.background)
+    return { ...exchange, frames, fold: async () => replyOf(await finalResponse(flattened(frames)), live) };
+
+  // A run advances as it is read, and this one's clients only follow what it has published.
+  finalResponse(flattened(frames)).catch((error: unknown) =>
+    backend.log.error({ err: error }, "background run failed"),
+  );
+  return { ...exchange, frames: live.follow(0, hangUp), fold: async () => ({ status: 200, body: initial }) };
 }
 
-async function* encodeAll(events: AsyncIterable<RunEvent>, encoder: ResponseEncoder): AsyncGenerator<ResponseEvent> {
-  let sequence = 0;
-  for await (const event of events) {
-    for (const body of encoder.encode(event)) yield Object.assign(body, { sequence_number: sequence++ });
-  }
+/** For a caller in this process, who has no use for the background. */
+export async function* streamResponse(
+  backend: Backend,
+  body: unknown,
+  signal?: AbortSignal,
+): AsyncGenerator<ResponseEvent> {
+  const request = validate(REQUEST, body);
+  if (request.background) throw invalid("background", "it needs the server; in a program, do not await the response");
+  yield* flattened((await launch(backend, request, signal)).frames);
 }
 
 /** The unstreamed reply is the streamed one's last word, so the two cannot differ. */
@@ -47,42 +59,97 @@ export async function finalResponse(events: AsyncIterable<ResponseEvent>): Promi
   return last.response;
 }
 
-function initialResponse({ agent, now }: Backend, request: ValidRequest, run: RunRequest): ModelResponse {
-  const format = request.text?.format ?? { type: "text" };
-  return {
-    id: newId("resp"),
-    object: "response",
-    created_at: secondsOf(now()),
-    completed_at: null,
-    status: "in_progress",
-    incomplete_details: null,
-    error: null,
-    model: agent.parts.model.name,
-    output: [],
-    usage: null,
-    round_details: [],
-    cache_rule: agent.parts.cacheRule,
-    instructions: request.instructions ?? null,
-    // Schemas steer the model but are not enforced, which `strict: false` tells the client.
-    tools: (request.tools ?? []).map((tool) => (tool.type === "function" ? { ...tool, strict: false } : tool)),
-    text: { format: format.type === "json_schema" ? { ...format, strict: false } : format },
-    tool_choice: request.tool_choice ?? "auto",
-    parallel_tool_calls: false,
-    reasoning: { effort: run.conversation.effort, summary: null },
-    temperature: run.sampling.temperature,
-    top_p: run.sampling.topP,
-    top_logprobs: 0,
-    presence_penalty: 0,
-    frequency_penalty: 0,
-    max_output_tokens: request.max_output_tokens ?? null,
-    max_tool_calls: request.max_tool_calls ?? null,
-    truncation: "disabled",
-    previous_response_id: null,
-    store: false,
-    background: false,
-    service_tier: "default",
-    metadata: request.metadata ?? {},
-    safety_identifier: request.safety_identifier ?? null,
-    prompt_cache_key: request.prompt_cache_key ?? null,
+export async function countResponse(backend: Backend, body: unknown): Promise<object> {
+  const { run } = await decodeRequest(backend, validate(REQUEST, body));
+  const input_tokens = await countPrompt(backend.agent.parts.model, run.source, run.maxOutputTokens);
+  return { object: "response.input_tokens", input_tokens };
+}
+
+interface Launched {
+  readonly initial: ModelResponse;
+  readonly live: LiveResponse;
+  readonly frames: AsyncIterable<ResponseEvent[]>;
+  readonly omittedTools: readonly string[];
+}
+
+/** Rejects a request that cannot be served. From then on, whatever happens is told by the last event. */
+async function launch(backend: Backend, request: ValidRequest, signal: AbortSignal | undefined): Promise<Launched> {
+  if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
+  const decoded = await decodeRequest(backend, request);
+  const { context, omittedTools } = decoded;
+  const summary = request.reasoning?.summary;
+  // Without the store, a client that drops reasoning it cannot point to has no other way to carry it.
+  const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
+  const view = viewOf(backend, Boolean(summary) && summary !== "none", wantsSealed);
+  const initial = initialResponse(backend, request, decoded, view);
+  const run = await openRun(backend, decoded.run, "input");
+
+  const live = new LiveResponse();
+  if (initial.store) {
+    await backend.responses.begin(initial, context.input, context.lineage);
+    backend.live.set(initial.id, live);
+  }
+  const encoder = new ResponseEncoder(initial, view, () => secondsOf(backend.now()));
+  const published = (events: ResponseEvent[]): ResponseEvent[] => {
+    if (initial.background) live.publish(events);
+    return events;
   };
+  const finish = async (events: ResponseEvent[]): Promise<ResponseEvent[]> => {
+    const terminal = events.pop() as TerminalEvent;
+    published(events);
+    const last = published([await kept(backend, context, terminal, encoder.kept, live)]);
+    backend.live.delete(initial.id);
+    live.end();
+    return [...events, ...last];
+  };
+  const encode = (event: RunEvent): ResponseEvent[] | Promise<ResponseEvent[]> =>
+    (event.type === "runEnd" ? finish : published)(encoder.encode(event));
+  const frames = startRun(backend, run, { id: initial.id, api: "responses" }, encode, [live.signal, signal]);
+  return { initial, live, frames, omittedTools };
+}
+
+/** A response is on disk before its client hears that it ended. If it cannot be, it fails, with its output and usage. */
+async function kept(
+  { responses, conversations, log }: Backend,
+  { input, lineage }: Context,
+  terminal: TerminalEvent,
+  output: readonly StoredItem[],
+  live: LiveResponse,
+): Promise<ResponseEvent> {
+  const { response } = terminal;
+  // An exchange that was cancelled or failed stays out of its conversation, so that it can be tried again.
+  const joins =
+    response.status === "completed" || response.status === "incomplete" ? lineage.conversation?.id : undefined;
+  try {
+    const isThere = joins !== undefined && (await conversations.find(joins)) !== undefined;
+    const events = response.background ? [...live.events, terminal] : undefined;
+    if (response.store)
+      await responses.end(
+        response,
+        output,
+        events,
+        isThere ? conversations.appending(joins, [...input, ...output]) : [],
+      );
+    else if (isThere) await conversations.append(joins, [...input, ...output]);
+    return terminal;
+  } catch (cause) {
+    const error = { code: "storage_failed", message: `The response could not be stored. ${messageOf(cause)}` };
+    log.error({ response: response.id }, error.message);
+    return { ...terminal, type: "response.failed", response: { ...response, status: "failed", error } };
+  }
+}
+
+function replyOf(response: ModelResponse, live: LiveResponse): Reply {
+  const isShutdown = response.status === "cancelled" && !live.signal.aborted;
+  const problem = response.error
+    ? { code: response.error.code, problem: response.error.message }
+    : isShutdown && SHUTDOWN;
+  // The rounds that did run were paid for, so their usage goes with the error.
+  return problem
+    ? { status: statusOf(problem), body: { ...response, ...openAiError(problem) } }
+    : { status: 200, body: response };
+}
+
+async function* flattened<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
+  for await (const batch of batches) yield* batch;
 }

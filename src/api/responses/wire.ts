@@ -1,5 +1,7 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
-import type { ValidRequest } from "./request.ts";
+import type { WireLogprob } from "../logprobs.ts";
+import type { RoundDetail, Usage } from "../usage.ts";
+import type { ServedTool } from "./request.ts";
 
 export type ItemStatus = "in_progress" | "completed" | "incomplete";
 
@@ -7,7 +9,7 @@ export interface OutputText {
   type: "output_text";
   text: string;
   annotations: unknown[];
-  logprobs: unknown[];
+  logprobs: WireLogprob[];
 }
 
 export interface ReasoningText {
@@ -15,8 +17,24 @@ export interface ReasoningText {
   text: string;
 }
 
+export interface SummaryText {
+  type: "summary_text";
+  text: string;
+}
+
+export interface ReasoningItem {
+  type: "reasoning";
+  id: string;
+  status: ItemStatus;
+  summary: SummaryText[];
+  content: ReasoningText[];
+  encrypted_content?: string;
+}
+
+type ClientCall = { id: string; status: ItemStatus; call_id: string; name: string; namespace?: string };
+
 export type OutputItem =
-  | { type: "reasoning"; id: string; status: ItemStatus; summary: unknown[]; content: ReasoningText[] }
+  | ReasoningItem
   | {
       type: "message";
       id: string;
@@ -25,7 +43,8 @@ export type OutputItem =
       phase: "commentary" | "final_answer";
       content: OutputText[];
     }
-  | { type: "function_call"; id: string; status: ItemStatus; call_id: string; name: string; arguments: string }
+  | (ClientCall & { type: "function_call"; arguments: string })
+  | (ClientCall & { type: "custom_tool_call"; input: string })
   | {
       type: "code_interpreter_call";
       id: string;
@@ -34,37 +53,6 @@ export type OutputItem =
       code: string;
       outputs: { type: "logs"; logs: string }[] | null;
     };
-
-export interface UsageRound {
-  input_tokens: number;
-  cached_tokens: number;
-  billed_cached_tokens: number;
-  output_tokens: number;
-  reasoning_tokens: number;
-  tool_output_tokens: number;
-  tool: string | null;
-  source: string;
-}
-
-/** The two details objects hold numbers only, since clients validate them so. */
-export interface Usage {
-  input_tokens: number;
-  input_tokens_details: { cached_tokens: number; cache_write_tokens: number };
-  output_tokens: number;
-  output_tokens_details: { reasoning_tokens: number };
-  total_tokens: number;
-  context_tokens: number;
-  rounds: UsageRound[];
-}
-
-/** What is known of a round besides its bill. */
-export interface RoundDetail {
-  outcome: string;
-  output_split: { analysis: number; commentary: number; final: number; framing: number };
-  repairs: string[];
-  prefill_ms: number;
-  decode_ms: number;
-}
 
 export interface ModelResponse {
   id: string;
@@ -80,7 +68,9 @@ export interface ModelResponse {
   round_details: RoundDetail[];
   cache_rule: string;
   instructions: string | null;
-  tools: NonNullable<ValidRequest["tools"]>;
+  tools: ServedTool[];
+  store: boolean;
+  background: boolean;
   temperature: number;
   top_p: number;
   /** The other settings of the request, as they were applied. */
@@ -89,18 +79,27 @@ export interface ModelResponse {
 
 type InItem = { item_id: string; output_index: number };
 type InPart = InItem & { content_index: number };
+type InSummary = InItem & { summary_index: number };
+type Ending = { type: "response.completed" | "response.incomplete" | "response.failed"; response: ModelResponse };
 
 export type EventBody =
   | { type: "response.created" | "response.in_progress"; response: ModelResponse }
-  | { type: "response.completed" | "response.incomplete" | "response.failed"; response: ModelResponse }
+  | Ending
   | { type: "response.output_item.added" | "response.output_item.done"; output_index: number; item: OutputItem }
   | (InPart & { type: "response.content_part.added" | "response.content_part.done"; part: OutputText | ReasoningText })
-  | (InPart & { type: "response.output_text.delta"; delta: string; logprobs: unknown[] })
-  | (InPart & { type: "response.output_text.done"; text: string; logprobs: unknown[] })
+  | (InPart & { type: "response.output_text.delta"; delta: string; logprobs: WireLogprob[] })
+  | (InPart & { type: "response.output_text.done"; text: string; logprobs: WireLogprob[] })
   | (InPart & { type: "response.reasoning_text.delta"; delta: string })
   | (InPart & { type: "response.reasoning_text.done"; text: string })
+  | (InSummary & { type: `response.reasoning_summary_part.${"added" | "done"}`; part: SummaryText })
+  | (InSummary & { type: "response.reasoning_summary_text.delta"; delta: string })
+  | (InSummary & { type: "response.reasoning_summary_text.done"; text: string })
+  | (InItem & { type: "response.custom_tool_call_input.done"; input: string })
   | (InItem & {
-      type: "response.function_call_arguments.delta" | "response.code_interpreter_call_code.delta";
+      type:
+        | "response.function_call_arguments.delta"
+        | "response.custom_tool_call_input.delta"
+        | "response.code_interpreter_call_code.delta";
       delta: string;
     })
   | (InItem & { type: "response.function_call_arguments.done"; name: string; arguments: string })
@@ -108,3 +107,4 @@ export type EventBody =
   | (InItem & { type: `response.code_interpreter_call.${"in_progress" | "interpreting" | "completed"}` });
 
 export type ResponseEvent = EventBody & { sequence_number: number };
+export type TerminalEvent = Ending & { sequence_number: number };

@@ -14,7 +14,7 @@ export class Chat {
   /** Every answer since the start. Clearing the conversation does not undo what it used. */
   readonly responses: ModelResponse[] = [];
   readonly #view: View;
-  #items: Exclude<ResponseRequest["input"], string> = [];
+  #items: Extract<ResponseRequest["input"], unknown[]> = [];
 
   constructor(runtime: ChatRuntime, view: View, hasPython: boolean, effort: ReasoningEffort) {
     this.runtime = runtime;
@@ -32,6 +32,7 @@ export class Chat {
     const request: ResponseRequest = {
       model: this.runtime.model.id,
       input,
+      store: false,
       reasoning: { effort: this.effort },
       tools: this.hasPython ? [{ type: "code_interpreter", container: { type: "auto" } }] : [],
     };

@@ -1,4 +1,4 @@
-import type { Usage, UsageRound } from "../../api/responses/wire.ts";
+import type { Usage, UsageRound } from "../../api/usage.ts";
 import type { ModelResponse } from "../../index.ts";
 import { type Cell, table } from "../table.ts";
 

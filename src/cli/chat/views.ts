@@ -22,7 +22,8 @@ function reportTrouble(response: ModelResponse | undefined): void {
 /** Everything as it happens: reasoning, calls, results, the answer, and the rounds. */
 export const terminalView: View = {
   show(event: ResponseEvent): void {
-    if (event.type === "response.reasoning_text.delta") write(styled("dim", inert(event.delta)));
+    if (event.type === "response.reasoning_text.delta" || event.type === "response.reasoning_summary_text.delta")
+      write(styled("dim", inert(event.delta)));
     if (event.type === "response.output_text.delta") write(inert(event.delta));
     if (event.type === "response.code_interpreter_call.in_progress") write(styled("cyan", "python  "));
     if (event.type === "response.code_interpreter_call_code.delta") write(indented(event.delta));

@@ -2,7 +2,7 @@ import { EventEmitter, on, once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { packagePath } from "../../package-path.ts";
-import type { Engine, EngineEvent, Generation } from "../engine.ts";
+import type { Engine, EngineEvent, Generation, Guide } from "../engine.ts";
 import { disableTelemetry } from "./c-api.ts";
 import type { Traffic } from "./decoder.ts";
 import type { EngineFacts, LoadOptions } from "./load.ts";
@@ -61,7 +61,9 @@ export class OnnxEngine implements Engine {
     this.#lastJob += 1;
     const job = this.#lastJob;
     const events = on(this.#jobs, String(job)) as AsyncIterable<[JobEvent]>;
-    this.#send({ type: "submit", job, generation });
+    const { guide, ...submission } = generation;
+    if (guide !== undefined) this.#jobs.on(String(job), this.#guiding(job, guide, generation));
+    this.#send({ type: "submit", job, submission: { ...submission, isGuided: guide !== undefined } });
     signal.addEventListener("abort", () => this.#send({ type: "release", job }), { once: true });
     try {
       for await (const [event] of events) {
@@ -70,8 +72,27 @@ export class OnnxEngine implements Engine {
         yield event;
       }
     } finally {
+      this.#jobs.removeAllListeners(String(job));
       this.#send({ type: "stop", job });
     }
+  }
+
+  /** The guide follows the engine and not the reader, so that a slow reader does not hold a slot. */
+  #guiding(job: number, guide: Guide, { stopIds, maxTokens }: Generation): (event: JobEvent) => void {
+    let asked = 0;
+    return (event) => {
+      if (event.type !== "admitted" && event.type !== "tokens") return;
+      const id = event.type === "tokens" ? event.ids.at(-1) : undefined;
+      asked += 1;
+      if (asked > maxTokens || (id !== undefined && stopIds.includes(id))) return;
+      guide.allowedAfter(id).then(
+        (allowed) => this.#send({ type: "allow", job, allowed }),
+        (error: unknown) => {
+          this.#jobs.emit(String(job), { type: "failed", reason: messageOf(error), isFatal: false } satisfies JobEvent);
+          this.#send({ type: "stop", job });
+        },
+      );
+    };
   }
 
   /** Terminating a worker inside a step would abort the process, so it is asked to leave between two. */

@@ -1,14 +1,14 @@
 /** What the engine and its worker thread say to each other. */
 import type { Problem } from "../../errors.ts";
-import type { Generation } from "../engine.ts";
 import type { Traffic } from "./decoder.ts";
 import type { EngineFacts } from "./load.ts";
-import type { JobEvent } from "./scheduler.ts";
+import type { JobEvent, Submission } from "./scheduler.ts";
 
 export type Greeting = { readonly facts: EngineFacts } | { readonly refusal: Problem };
 
 export type Command =
-  | { readonly type: "submit"; readonly job: number; readonly generation: Generation }
+  | { readonly type: "submit"; readonly job: number; readonly submission: Submission }
+  | { readonly type: "allow"; readonly job: number; readonly allowed: Uint32Array }
   | { readonly type: "stop" | "release"; readonly job: number }
   | { readonly type: "close" };
 

@@ -1,6 +1,7 @@
 import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
 import { mersenne } from "pure-rand/generator/mersenne";
-import type { Sampling } from "../engine.ts";
+import { ELEMENT } from "../../weights/onnx-proto.ts";
+import type { Sampling, TokenScore } from "../engine.ts";
 import { Candidates, NEGLIGIBLE_GAP } from "./candidates.ts";
 import { argmax, type Logits, readerOf } from "./logits.ts";
 import { BLOCK, RowScanner } from "./row-scanner.ts";
@@ -26,16 +27,18 @@ interface Gaps {
 /** Applies temperature, then top-k, then top-p. Each block's maximum tells which logits need a second look. */
 export class Sampler {
   readonly #candidates: Candidates = new Candidates();
-  readonly #scanner: RowScanner;
+  /** By the row's element type. An adjusted row is float32 whatever the graph gives. */
+  readonly #scanners: Map<number, RowScanner> = new Map();
   readonly #blockGaps: Float64Array;
 
   constructor(vocabulary: number, element: number) {
-    this.#scanner = new RowScanner(vocabulary, element);
+    this.#scanners.set(element, new RowScanner(vocabulary, element));
     this.#blockGaps = new Float64Array(Math.ceil(vocabulary / BLOCK));
   }
 
   pick(logits: Logits, { temperature, topK, topP }: Sampling, random: () => number): number {
-    const maxima = this.#scanner.scan(logits);
+    const scanner = this.#scannerFor(logits);
+    const maxima = scanner.scan(logits);
     const bestBlock = argmax(maxima);
     const [bestLogit, logitOf, ofBlocks] = [maxima[bestBlock] as number, readerOf(logits), this.#blockGaps];
     if (temperature < GREEDY_BELOW || topK === 1 || topP === 0) {
@@ -51,7 +54,7 @@ export class Sampler {
     const candidates = this.#candidates;
     let total: number;
     if (topK === 0) {
-      total = this.#scanner.totalWeight(bestLogit, temperature);
+      total = scanner.totalWeight(bestLogit, temperature);
       // Tokens lighter than this cannot together reach the weight that top-p leaves out, so all of them are left out.
       this.#gather(gaps, -Math.log(((1 - topP) * total) / gaps.vocabulary));
       candidates.weigh();
@@ -63,8 +66,31 @@ export class Sampler {
     return candidates.idAt(random() * (topP < 1 ? candidates.keepBest(topP * total) : total));
   }
 
+  score(logits: Logits, id: number, alternatives: number): TokenScore {
+    const scanner = this.#scannerFor(logits);
+    const maxima = scanner.scan(logits);
+    const [bestLogit, logitOf] = [maxima[argmax(maxima)] as number, readerOf(logits)];
+    const logTotal = bestLogit + Math.log(scanner.totalWeight(bestLogit, 1));
+    // As many blocks reach this floor as there are alternatives to find, so none of those lies below it.
+    const floor = alternatives === 0 ? Infinity : (maxima.toSorted().at(-alternatives) ?? -Infinity);
+    const top: { id: number; logprob: number }[] = [];
+    for (let block = 0; block < maxima.length; block += 1) {
+      if ((maxima[block] as number) < floor) continue;
+      for (let other = block * BLOCK; other < (block + 1) * BLOCK; other += 1)
+        if (logitOf(other) >= floor) top.push({ id: other, logprob: logitOf(other) - logTotal });
+    }
+    return { logprob: logitOf(id) - logTotal, top: top.sort((a, b) => b.logprob - a.logprob).slice(0, alternatives) };
+  }
+
   close(): void {
-    this.#scanner.close();
+    for (const scanner of this.#scanners.values()) scanner.close();
+  }
+
+  #scannerFor(logits: Logits): RowScanner {
+    const element = logits instanceof Float32Array ? ELEMENT.float32 : ELEMENT.float16;
+    const scanner = this.#scanners.get(element) ?? new RowScanner(logits.length, element);
+    this.#scanners.set(element, scanner);
+    return scanner;
   }
 
   #gather(gaps: Gaps, widestGap: number): void {

@@ -1,5 +1,6 @@
 import { messageOf } from "../../errors.ts";
 import type { EngineEvent, Generation } from "../engine.ts";
+import { adjusted } from "./adjust.ts";
 import type { Logits } from "./logits.ts";
 import { type Sampler, seededRandom } from "./sampler.ts";
 import { chooseSlot, type Slot } from "./slots.ts";
@@ -17,7 +18,10 @@ export type JobEvent =
   /** `isFatal`: no later job can succeed either. */
   | { readonly type: "failed"; readonly reason: string; readonly isFatal: boolean };
 
-interface Job extends Generation {
+/** A guide stays on its own thread. A guided job is told what is allowed, before each token. */
+export type Submission = Omit<Generation, "guide"> & { readonly isGuided?: boolean };
+
+interface Job extends Submission {
   readonly id: number;
 }
 
@@ -27,13 +31,20 @@ interface Running extends Job {
   /** The prompt and the output so far. What the slot lacks of it is still to be computed. */
   readonly sequence: number[];
   readonly random: () => number;
+  /** How often each id has been sampled. */
+  readonly generated: Map<number, number>;
+  /** A step and the guide work side by side. Whichever is first leaves its result here. */
+  allowed?: Uint32Array;
+  logits?: Logits;
 }
+
+const isReady = (job: Running): boolean => job.logits === undefined || job.allowed !== undefined;
 
 /** Admits jobs to slots in order of arrival, and gives the admitted ones a step each in turn. */
 export class Scheduler {
   readonly #stepper: Stepper;
   readonly #report: (job: number, event: JobEvent) => void;
-  readonly #sampler: Pick<Sampler, "pick">;
+  readonly #sampler: Pick<Sampler, "pick" | "score">;
   readonly #slots: Slot[];
   readonly #lastJobOf: Map<Slot, number> = new Map();
   #waiting: Job[] = [];
@@ -43,7 +54,7 @@ export class Scheduler {
 
   constructor(
     stepper: Stepper,
-    sampler: Pick<Sampler, "pick">,
+    sampler: Pick<Sampler, "pick" | "score">,
     slotCount: number,
     report: (job: number, event: JobEvent) => void,
   ) {
@@ -54,11 +65,17 @@ export class Scheduler {
   }
 
   get hasWork(): boolean {
-    return this.#waiting.length + this.#running.length > 0;
+    return this.#canAdmit || this.#running.some(isReady);
   }
 
-  submit(id: number, generation: Generation): void {
-    this.#waiting.push({ ...generation, id });
+  submit(id: number, submission: Submission): void {
+    this.#waiting.push({ ...submission, id });
+  }
+
+  /** Gives a guided job the ids that its next token may have. */
+  allow(id: number, allowed: Uint32Array): void {
+    const job = this.#running.find((running) => running.id === id);
+    if (job !== undefined) job.allowed = allowed;
   }
 
   /** Ends a job that is waiting or running. */
@@ -78,9 +95,9 @@ export class Scheduler {
   /** Runs one step at most. */
   tick(): void {
     this.#admit();
-    const job = this.#running.shift();
+    const job = this.#running.find(isReady);
     if (job === undefined) return;
-    this.#running.push(job);
+    this.#running.push(...this.#running.splice(this.#running.indexOf(job), 1));
     try {
       this.#advance(job);
     } catch (error) {
@@ -101,8 +118,12 @@ export class Scheduler {
     return this.#fatalFailure ?? failure;
   }
 
+  get #canAdmit(): boolean {
+    return this.#waiting.length > 0 && this.#running.length < this.#slots.length;
+  }
+
   #admit(): void {
-    while (this.#waiting[0] !== undefined && this.#running.length < this.#slots.length) {
+    while (this.#canAdmit) {
       const job = this.#waiting.shift() as Job;
       if (this.#fatalFailure !== undefined) {
         this.#report(job.id, this.#fatalFailure);
@@ -122,21 +143,43 @@ export class Scheduler {
       slot.state = "busy";
       this.#lastJobOf.set(slot, job.id);
       const random = seededRandom(job.sampling.seed);
-      this.#running.push({ ...job, slot, slotIndex: choice.slot, sequence: [...job.prompt], random });
+      this.#running.push({
+        ...job,
+        slot,
+        slotIndex: choice.slot,
+        sequence: [...job.prompt],
+        random,
+        generated: new Map(),
+      });
       this.#report(job.id, { type: "admitted", cachedTokens: choice.cachedTokens });
     }
   }
 
   #advance(job: Running): void {
+    const logits = job.logits ?? this.#step(job);
+    if (logits === undefined) return;
+    if (job.isGuided && job.allowed === undefined) job.logits = logits.slice();
+    else this.#sample(job, logits);
+  }
+
+  /** Undefined while some of the prompt is still to be computed. */
+  #step(job: Running): Logits | undefined {
     const { slot, sequence } = job;
     const chunk = sequence.slice(slot.tokens.length, slot.tokens.length + this.#stepper.chunkTokens);
     const logits = this.#stepper.step(job.slotIndex, chunk, slot.tokens.length);
     slot.tokens.push(...chunk);
-    if (slot.tokens.length < sequence.length) return;
+    return slot.tokens.length < sequence.length ? undefined : logits;
+  }
 
-    const id = this.#sampler.pick(logits, job.sampling, job.random);
+  #sample(job: Running, logits: Logits): void {
+    const { sequence, sampling, generated, topLogprobs } = job;
+    const id = this.#sampler.pick(adjusted(logits, sampling, generated, job.allowed), sampling, job.random);
+    const scores = topLogprobs === undefined ? undefined : [this.#sampler.score(logits, id, topLogprobs)];
+    job.allowed = undefined;
+    job.logits = undefined;
     sequence.push(id);
-    this.#report(job.id, { type: "tokens", ids: [id] });
+    generated.set(id, (generated.get(id) ?? 0) + 1);
+    this.#report(job.id, { type: "tokens", ids: [id], scores });
     if (job.stopIds.includes(id) || sequence.length - job.prompt.length >= job.maxTokens)
       this.#end(job, { type: "done" });
   }

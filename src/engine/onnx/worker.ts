@@ -12,7 +12,8 @@ function serve(port: MessagePort, { decoder, sampler, facts, close }: LoadedDeco
   port.on("message", (first: Command) => {
     for (let command: Command | undefined = first; command !== undefined || scheduler.hasWork; ) {
       if (command === undefined) scheduler.tick();
-      else if (command.type === "submit") scheduler.submit(command.job, command.generation);
+      else if (command.type === "submit") scheduler.submit(command.job, command.submission);
+      else if (command.type === "allow") scheduler.allow(command.job, command.allowed);
       else if (command.type !== "close") scheduler[command.type](command.job);
       else {
         close();

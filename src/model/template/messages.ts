@@ -1,6 +1,7 @@
 /** A conversation as the `messages` and `tools` that chat templates expect. */
-import type { FunctionTool, Json, JsonObject } from "../../../harmony/message.ts";
-import type { Conversation, Turn } from "../conversation.ts";
+import type { FunctionTool, JsonObject } from "../../../harmony/message.ts";
+import { parseJson } from "../../parse-json.ts";
+import { type Callee, type Conversation, flatNameOf, type Turn } from "../conversation.ts";
 
 export interface TemplateInput {
   readonly messages: readonly JsonObject[];
@@ -13,10 +14,21 @@ const PYTHON: FunctionTool = {
   parameters: { type: "object", properties: { code: { type: "string" } }, required: ["code"] },
 };
 
+const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
+
+/** A template's tools all take JSON, so text is passed as this one property. */
+export const textPropertyOf = ({ kind }: Callee): string | undefined =>
+  kind === "function" ? undefined : kind === "builtin" ? "code" : "input";
+
 /** With `knowsTools` false, tools, calls and results are written into the text of ordinary messages. */
 export function templateInput(conversation: Conversation, knowsTools: boolean): TemplateInput {
   const { instructions, responseFormat, builtins, functions, turns } = conversation;
-  const tools = [...(builtins.includes("python") ? [PYTHON] : []), ...functions].map(
+  const declared = functions.map((tool) => ({
+    name: flatNameOf(tool),
+    description: tool.description,
+    parameters: tool.kind === "custom" ? TEXT_INPUT : tool.parameters,
+  }));
+  const tools = [...(builtins.includes("python") ? [PYTHON] : []), ...declared].map(
     ({ name, description = "", parameters = {} }) => ({
       type: "function",
       function: { name, description, parameters },
@@ -53,11 +65,12 @@ function messageOf(turn: Turn, said: string, knowsTools: boolean): JsonObject {
       return { role: "assistant", content: said };
     case "result":
       return knowsTools
-        ? { role: "tool", name: turn.callee.name, content: turn.text }
+        ? { role: "tool", name: flatNameOf(turn.callee), content: turn.text }
         : { role: "user", content: `<tool_response>\n${turn.text}\n</tool_response>` };
     case "call": {
-      const values = turn.callee.kind === "builtin" ? { code: turn.text } : (parseJson(turn.text) ?? turn.text);
-      const call = { name: turn.callee.name, arguments: values };
+      const property = textPropertyOf(turn.callee);
+      const values = property === undefined ? (parseJson(turn.text) ?? turn.text) : { [property]: turn.text };
+      const call = { name: flatNameOf(turn.callee), arguments: values };
       return knowsTools
         ? { role: "assistant", content: said, tool_calls: [{ type: "function", function: call }] }
         : { role: "assistant", content: `${said}\n<tool_call>\n${JSON.stringify(call)}\n</tool_call>`.trimStart() };
@@ -71,11 +84,3 @@ const describeTools = (tools: readonly JsonObject[]): string =>
     ...tools.map((tool) => JSON.stringify(tool.function)),
     'To use one, write <tool_call>{"name": NAME, "arguments": ARGUMENTS}</tool_call> and wait for its result.',
   ].join("\n");
-
-export function parseJson(text: string): Json | undefined {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}

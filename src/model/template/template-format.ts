@@ -4,9 +4,10 @@ import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import type { Piece } from "../../../harmony/tokens.ts";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
-import type { Conversation, FollowUp, Turn } from "../conversation.ts";
-import type { Opening, PromptFormat } from "../format.ts";
-import type { Tokenizer } from "../tokenizer/tokenizer.ts";
+import { type Conversation, type FollowUp, NO_CONVERSATION, type Turn } from "../conversation.ts";
+import type { Opening, OutputReader, PromptFormat } from "../format.ts";
+import { templateGrammar } from "../grammar/template-grammar.ts";
+import { spellingOf, type Tokenizer } from "../tokenizer/tokenizer.ts";
 import { templateInput } from "./messages.ts";
 import { TemplateReader } from "./template-reader.ts";
 
@@ -16,13 +17,7 @@ export interface TemplateSource {
   readonly endIds: readonly number[];
 }
 
-const PROBE: Conversation = {
-  turns: [{ kind: "user", text: "?" }],
-  effort: "medium",
-  date: "2025-01-01",
-  builtins: [],
-  functions: [],
-};
+const PROBE: Conversation = { ...NO_CONVERSATION, turns: [{ kind: "user", text: "?" }] };
 
 /** A model's own Jinja chat template, with `<think>` and `<tool_call>` mapped onto Harmony's channels. */
 export class TemplateFormat implements PromptFormat {
@@ -45,7 +40,7 @@ export class TemplateFormat implements PromptFormat {
     this.#markers = new RegExp(`(${spellings.map((it) => it.replace(/\W/g, "\\$&")).join("|") || "$^"})`, "g");
     try {
       this.#template = new Template(source.chatTemplate);
-      const withTool = this.#render({ ...PROBE, functions: [{ name: this.#wedge }] }, true);
+      const withTool = this.#render({ ...PROBE, functions: [{ kind: "function", name: this.#wedge }] }, true);
       this.knowsTools = withTool.includes(this.#wedge) && withTool.includes("<tool_call>");
     } catch (error) {
       throw unsupportedModel(
@@ -55,12 +50,22 @@ export class TemplateFormat implements PromptFormat {
     }
   }
 
-  begin(conversation: Conversation): Promise<Opening> {
-    return this.#open(conversation, this.#piecesOf(this.#render(conversation, this.knowsTools)));
+  begin(conversation: Conversation): Opening {
+    const { answerStart } = conversation;
+    const text = this.#render(conversation, this.knowsTools);
+    if (answerStart === undefined) return this.#open(conversation, this.#piecesOf(text));
+    const pieces = this.#piecesOf(text.replace(/<think>\s*$/, "") + this.#defuseText(answerStart));
+    const newReader = (): OutputReader => new TemplateReader(this.#tokenizer, this.stopIds, conversation, "answer");
+    return { pieces, newReader, grammarOf: () => undefined };
+  }
+
+  readerAfter(ids: readonly number[]): OutputReader {
+    const tail = Buffer.concat(ids.slice(-8).map((id) => spellingOf(this.#tokenizer, id))).toString();
+    return new TemplateReader(this.#tokenizer, this.stopIds, PROBE, /<think>\s*$/.test(tail) ? "thought" : "turn");
   }
 
   /** A template renders only whole conversations, so what follows a turn is cut from the rendering of a short one. */
-  resume(conversation: Conversation, followUp: FollowUp, lastId: number): Promise<Opening> {
+  resume(conversation: Conversation, followUp: FollowUp, lastId: number): Opening {
     const callee = { kind: "function", name: followUp.kind === "reply" ? followUp.author : "" } as const;
     const said = randomUUID();
     const turns: Turn[] =
@@ -83,12 +88,16 @@ export class TemplateFormat implements PromptFormat {
     return this.#open(conversation, after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn));
   }
 
-  async #open(conversation: Conversation, pieces: readonly Piece[]): Promise<Opening> {
+  #open(conversation: Conversation, pieces: readonly Piece[]): Opening {
     const last = pieces.findLast((piece) => typeof piece === "number" || piece.trim() !== "");
     const isThinking =
       typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
-    const reader = new TemplateReader(this.#tokenizer, this.stopIds, conversation, isThinking);
-    return { ids: await this.#tokenizer.encode(pieces), reader };
+    const { stopIds } = this;
+    return {
+      pieces,
+      newReader: () => new TemplateReader(this.#tokenizer, stopIds, conversation, isThinking ? "thought" : "turn"),
+      grammarOf: (plan) => templateGrammar(plan, { markers: this.#tokenizer.markers, stopIds }, isThinking),
+    };
   }
 
   #render(conversation: Conversation, knowsTools: boolean): string {

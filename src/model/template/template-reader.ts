@@ -1,10 +1,11 @@
 import { TextDecoder } from "node:util";
 import { type Channel, isJsonObject } from "../../../harmony/message.ts";
 import { emptySplit, type OutputEvent, type OutputSplit } from "../../../harmony/output.ts";
-import type { Conversation } from "../conversation.ts";
+import { parseJson } from "../../parse-json.ts";
+import { type Conversation, calleesOf, flatNameOf, recipientOf } from "../conversation.ts";
 import type { OutputReader } from "../format.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
-import { parseJson } from "./messages.ts";
+import { textPropertyOf } from "./messages.ts";
 
 /** The tags that end each section, and the section that follows. A call is on the commentary channel. */
 const EXITS: Readonly<Record<Channel, Readonly<Record<string, Channel>>>> = {
@@ -28,18 +29,28 @@ export class TemplateReader implements OutputReader {
   #channel: Channel;
   /** The section's text so far. */
   #body: string = "";
-  #hasSpoken: boolean = false;
+  #hasSpoken: boolean;
+  /** The prompt has the answer's first words, so the white space that comes next is part of it. */
+  readonly #isInAnswer: boolean;
   /** Text that may yet turn out to be a tag, or white space before one. */
   #held: string = "";
   /** The stretch of `#held` that each undecided token covers. Until decided, a token counts as framing. */
   #spans: { start: number; end: number }[] = [];
   #events: OutputEvent[] = [];
 
-  constructor(tokenizer: Tokenizer, stopIds: readonly number[], conversation: Conversation, isThinking: boolean) {
+  /** The prompt ends at the start of the model's turn, inside a thought, or inside the answer. */
+  constructor(
+    tokenizer: Tokenizer,
+    stopIds: readonly number[],
+    conversation: Conversation,
+    within: "turn" | "thought" | "answer",
+  ) {
     this.#tokenizer = tokenizer;
     this.#stopIds = stopIds;
     this.#conversation = conversation;
-    this.#channel = isThinking ? "analysis" : "final";
+    this.#channel = within === "thought" ? "analysis" : "final";
+    this.#isInAnswer = within === "answer";
+    this.#hasSpoken = this.#isInAnswer;
   }
 
   push(id: number): OutputEvent[] {
@@ -72,7 +83,8 @@ export class TemplateReader implements OutputReader {
 
   #scan(): void {
     while (!this.isDone) {
-      if (this.#body === "") this.#take(this.#held.length - this.#held.trimStart().length, "framing");
+      if (this.#body === "" && !(this.#isInAnswer && this.#channel === "final"))
+        this.#take(this.#held.length - this.#held.trimStart().length, "framing");
       const exits = Object.entries(EXITS[this.#channel]).filter(([tag]) => this.#isTag(tag));
       const [exit] = exits
         .map(([tag, next]) => ({ tag, next, at: this.#held.indexOf(tag) }))
@@ -82,6 +94,10 @@ export class TemplateReader implements OutputReader {
       const mayBeTag = lastOpen >= 0 && exits.some(([tag]) => tag.startsWith(this.#held.slice(lastOpen)));
       this.#takeText(this.#held.slice(0, exit?.at ?? (mayBeTag ? lastOpen : undefined)).trimEnd().length);
       if (exit === undefined) return;
+      if (this.#isInJsonString()) {
+        this.#takeText(this.#held.indexOf(exit.tag) + exit.tag.length);
+        continue;
+      }
       this.#take(this.#held.indexOf(exit.tag) + exit.tag.length, "framing");
       this.#endSection(true);
       this.#channel = exit.next;
@@ -92,6 +108,13 @@ export class TemplateReader implements OutputReader {
   #isTag(tag: string): boolean {
     if (tag === "<think>") return !this.#hasSpoken && tag.startsWith(this.#held.slice(0, tag.length));
     return tag !== "<tool_call>" || this.#conversation.builtins.length + this.#conversation.functions.length > 0;
+  }
+
+  /** A tag inside a string of a call's arguments, or of an answer in JSON, is text. */
+  #isInJsonString(): boolean {
+    const isJson =
+      this.#channel === "commentary" || (this.#channel === "final" && this.#conversation.responseFormat !== undefined);
+    return isJson && this.#body.replace(/\\.|[^"]/gs, "").length % 2 === 1;
   }
 
   #takeText(length: number): void {
@@ -138,9 +161,10 @@ export class TemplateReader implements OutputReader {
     const { name, arguments: given = {} } = call;
     const values = typeof given === "string" ? (parseJson(given) ?? given) : given;
     const json = typeof values === "string" ? values : JSON.stringify(values);
-    if (name !== "python" || this.#conversation.functions.some((tool) => tool.name === name)) {
-      return { recipient: `functions.${name}`, input: json };
-    }
-    return { recipient: name, input: isJsonObject(values) && typeof values.code === "string" ? values.code : json };
+    const callee = calleesOf(this.#conversation).findLast((tool) => flatNameOf(tool) === name);
+    if (callee === undefined) return { recipient: `functions.${name}`, input: json };
+    const property = textPropertyOf(callee);
+    const text = property !== undefined && isJsonObject(values) ? values[property] : undefined;
+    return { recipient: recipientOf(callee), input: typeof text === "string" ? text : json };
   }
 }

@@ -15,27 +15,31 @@ export const contextOverflow = (promptTokens: string | number, contextTokens: nu
   });
 
 /**
+ * Refuses a prompt that leaves no room to answer.
+ *
  * Megabytes take many seconds to encode, while every other run waits. So a long text is first measured in slices,
  * between which others get their turn, and refused as soon as it is plainly past the context.
  */
-export function bounded(tokenizer: Tokenizer, contextTokens: number): Tokenizer {
-  async function encode(pieces: readonly Piece[]): Promise<number[]> {
-    const texts = pieces.filter((piece) => typeof piece === "string");
-    const characters = texts.reduce((sum, text) => sum + text.length, 0);
-    if (characters > 8 * SLICE_CHARACTERS) await measure(texts);
-    return tokenizer.encode(pieces);
-  }
+export async function encodeWithin(
+  tokenizer: Tokenizer,
+  pieces: readonly Piece[],
+  contextTokens: number,
+): Promise<number[]> {
+  const texts = pieces.filter((piece) => typeof piece === "string");
+  const characters = texts.reduce((sum, text) => sum + text.length, 0);
+  if (characters > 8 * SLICE_CHARACTERS) await measure(tokenizer, texts, contextTokens);
+  const ids = await tokenizer.encode(pieces);
+  if (ids.length >= contextTokens) throw contextOverflow(ids.length, contextTokens);
+  return ids;
+}
 
-  async function measure(texts: readonly string[]): Promise<void> {
-    let tokens = 0;
-    for (const text of texts) {
-      for (let start = 0; start < text.length; start += SLICE_CHARACTERS) {
-        const slice = await tokenizer.encode([text.slice(start, start + SLICE_CHARACTERS)]);
-        tokens += Math.max(slice.length - (start === 0 ? 0 : TOKENS_PER_CUT), 0);
-        if (tokens > contextTokens) throw contextOverflow(`at least ${tokens}`, contextTokens);
-      }
+async function measure(tokenizer: Tokenizer, texts: readonly string[], contextTokens: number): Promise<void> {
+  let tokens = 0;
+  for (const text of texts) {
+    for (let start = 0; start < text.length; start += SLICE_CHARACTERS) {
+      const slice = await tokenizer.encode([text.slice(start, start + SLICE_CHARACTERS)]);
+      tokens += Math.max(slice.length - (start === 0 ? 0 : TOKENS_PER_CUT), 0);
+      if (tokens > contextTokens) throw contextOverflow(`at least ${tokens}`, contextTokens);
     }
   }
-
-  return { ...tokenizer, encode };
 }

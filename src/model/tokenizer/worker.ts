@@ -1,7 +1,7 @@
 /** Encoding is synchronous and can take seconds, so it has a thread of its own. */
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import type { Piece } from "../../../harmony/tokens.ts";
-import { type Problem, problemOf } from "../../errors.ts";
+import { problemOf } from "../../errors.ts";
 import { loadCodec } from "./codec.ts";
 
 export interface Vocabulary {
@@ -11,11 +11,9 @@ export interface Vocabulary {
   readonly offsets: Uint32Array;
 }
 
-/** The first reply is the vocabulary. Each later one answers one list of pieces, in order. */
-export type Reply<T> = { readonly value: T } | { readonly failure: Problem };
-
 const port: MessagePort = parentPort as MessagePort;
 
+/** The first reply is the vocabulary. Each later one answers one list of pieces, in order. */
 async function reply<T>(work: () => T | Promise<T>): Promise<void> {
   try {
     const value = work();

@@ -1,0 +1,81 @@
+import type { RunRequest } from "../../agent/harmony-context.ts";
+import type { Conversation } from "../../model/conversation.ts";
+import type { Backend } from "../backend.ts";
+import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
+import { invalid } from "../fields.ts";
+import { History } from "../history.ts";
+import { type Named, PYTHON, type ToolChoice, ToolSet } from "../tool-set.ts";
+import type { ChatRequest, NamedTool } from "./request.ts";
+
+export function decodeChat(
+  { agent, now }: Backend,
+  request: ChatRequest,
+): { run: RunRequest; omittedTools: readonly string[] } {
+  const { model } = agent.parts;
+  checkModel(request.model, model);
+  const choices = request.n ?? 1;
+  if (choices > 1 && request.builtin_tools?.length)
+    throw invalid("builtin_tools", "they cannot be used with n above 1");
+
+  const tools = new ToolSet(agent.parts.tools);
+  for (const [index, name] of (request.builtin_tools ?? []).entries())
+    tools.addBuiltin(name, `builtin_tools[${index}]`);
+  for (const [index, tool] of (request.tools ?? []).entries()) {
+    if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
+    else if (tool.type === "function") tools.addFunction(tool.function, `tools[${index}].function`, "parameters");
+    else {
+      const { format } = tool.custom;
+      tools.addCustom(tool.custom, format?.type === "grammar" ? format.grammar : undefined, `tools[${index}].custom`);
+    }
+  }
+
+  const format = request.response_format;
+  const schemaFormat =
+    format?.type === "json_schema" ? format.json_schema : format?.type === "json_object" ? JSON_OBJECT : undefined;
+  const conversation: Conversation = {
+    ...historyOf(request).gathered,
+    ...tools.toolbox(choiceOf(request)),
+    date: dateOf(now()),
+    effort: effortOf(request.reasoning_effort),
+    responseFormat: schemaFormat && formatOf(schemaFormat, "response_format.json_schema.schema"),
+  };
+  const run: RunRequest = {
+    source: { kind: "conversation", conversation },
+    choices,
+    sampling: samplingOf(request, model),
+    stopSequences: request.stop ?? [],
+    topLogprobs: request.logprobs || request.top_logprobs ? (request.top_logprobs ?? 0) : undefined,
+    maxOutputTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
+  };
+  return { run, omittedTools: tools.omitted };
+}
+
+function choiceOf({ tool_choice: choice }: ChatRequest): ToolChoice {
+  if (typeof choice === "string" || !choice) return { mode: choice ?? "auto" };
+  const named = (tool: NamedTool): Named => ({ name: (tool.function ?? tool.custom)?.name ?? tool.type });
+  const allowed = choice.allowed_tools;
+  return allowed
+    ? { mode: allowed.mode, among: allowed.tools.map(named), lasts: true }
+    : { mode: "required", among: [named(choice)] };
+}
+
+function historyOf({ messages }: ChatRequest): History {
+  const history = new History();
+  for (const [index, message] of messages.entries()) {
+    if (message.role === "tool")
+      history.result(message.tool_call_id, message.content, `messages[${index}].tool_call_id`);
+    else if (message.role === "user") history.user(message.content);
+    else if (message.role !== "assistant") history.instruct(message.content);
+    else {
+      history.assistant("analysis", message.reasoning ?? message.reasoning_content);
+      for (const { input, output } of message.builtin_calls ?? []) history.builtinCall(PYTHON, input, output);
+      history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content ?? message.refusal);
+      for (const call of message.tool_calls ?? []) {
+        if (call.type === "custom")
+          history.call(call.id, { kind: "custom", name: call.custom.name }, call.custom.input);
+        else history.call(call.id, { kind: "function", name: call.function.name }, call.function.arguments);
+      }
+    }
+  }
+  return history;
+}

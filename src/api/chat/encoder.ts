@@ -1,0 +1,129 @@
+import type { RunEvent } from "../../agent/events.ts";
+import type { Callee } from "../../model/conversation.ts";
+import type { ScoredText } from "../../model/logprobs.ts";
+import { type FinishReason, finishReasonOf } from "../choice-stream.ts";
+import { newId } from "../ids.ts";
+import { logprobsOf, type WireLogprob } from "../logprobs.ts";
+
+export interface CallDelta {
+  index: number;
+  id?: string;
+  type?: "function" | "custom";
+  function?: { name?: string; arguments: string };
+  custom?: { name?: string; input: string };
+}
+
+export interface BuiltinCall {
+  readonly name: string;
+  readonly input: string;
+  readonly output: string;
+}
+
+export interface Delta {
+  role?: "assistant";
+  content?: string;
+  reasoning?: string;
+  tool_calls?: [CallDelta];
+  /** All so far, since clients replace a field that they do not know instead of adding to it. */
+  builtin_calls?: BuiltinCall[];
+}
+
+export interface ChoiceDelta {
+  readonly index: number;
+  readonly delta: Delta;
+  readonly logprobs: { content: WireLogprob[]; refusal: null } | null;
+  readonly finish_reason: FinishReason | null;
+}
+
+type Field = "content" | "reasoning";
+
+/** What is known of the choice that is being written. */
+interface Draft {
+  readonly index: number;
+  /** Where its text goes now. */
+  target?: Field | Callee;
+  /** A choice has one text of each kind, so a second message is set apart from the first. */
+  readonly separators: Record<Field, string>;
+  readonly builtinCalls: BuiltinCall[];
+  builtinInput: string;
+  isAnnounced: boolean;
+}
+
+const newDraft = (index: number): Draft => ({
+  index,
+  separators: { content: "", reasoning: "" },
+  builtinCalls: [],
+  builtinInput: "",
+  isAnnounced: false,
+});
+
+/** Run events as the deltas of Chat Completions. It counts nothing. */
+export class ChatEncoder {
+  readonly #showsReasoning: boolean;
+  #draft: Draft = newDraft(0);
+
+  constructor(showsReasoning: boolean) {
+    this.#showsReasoning = showsReasoning;
+  }
+
+  encode(event: RunEvent): ChoiceDelta[] {
+    const draft = this.#draft;
+    switch (event.type) {
+      case "promptAdmitted":
+        if (draft.isAnnounced) return [];
+        draft.isAnnounced = true;
+        return [this.#chunk({ role: "assistant", content: "" })];
+      case "messageStart":
+        draft.target = event.channel === "analysis" ? "reasoning" : "content";
+        return [];
+      case "messageEnd":
+        if (typeof draft.target === "string") draft.separators[draft.target] = "\n\n";
+        return [];
+      case "callStart": {
+        const { kind, name } = event.callee;
+        draft.target = event.callee;
+        draft.builtinInput = "";
+        if (kind === "builtin") return [];
+        const body = kind === "custom" ? { custom: { name, input: "" } } : { function: { name, arguments: "" } };
+        // A call to the client ends the choice, so there is only ever one.
+        return [this.#chunk({ tool_calls: [{ index: 0, id: newId("call"), type: kind, ...body }] })];
+      }
+      case "text":
+        return this.#text(event);
+      case "toolResult":
+        draft.builtinCalls.push({
+          name: (draft.target as Callee).name,
+          input: draft.builtinInput,
+          output: event.result.output,
+        });
+        return [this.#chunk({ builtin_calls: [...draft.builtinCalls] })];
+      case "choiceEnd": {
+        const last = { ...this.#chunk({}), finish_reason: finishReasonOf(event.end) };
+        this.#draft = newDraft(draft.index + 1);
+        return [last];
+      }
+      default:
+        return [];
+    }
+  }
+
+  #text(text: ScoredText): ChoiceDelta[] {
+    const { target, separators } = this.#draft;
+    const { delta } = text;
+    if (typeof target === "string") {
+      const chunk = this.#chunk({ [target]: separators[target] + delta });
+      separators[target] = "";
+      if (target === "reasoning") return this.#showsReasoning ? [chunk] : [];
+      return [text.logprobs ? { ...chunk, logprobs: { content: logprobsOf(text), refusal: null } } : chunk];
+    }
+    if (target?.kind === "function")
+      return [this.#chunk({ tool_calls: [{ index: 0, function: { arguments: delta } }] })];
+    if (target?.kind === "custom") return [this.#chunk({ tool_calls: [{ index: 0, custom: { input: delta } }] })];
+    this.#draft.builtinInput += delta;
+    return [];
+  }
+
+  #chunk(delta: Delta): ChoiceDelta {
+    return { index: this.#draft.index, delta, logprobs: null, finish_reason: null };
+  }
+}

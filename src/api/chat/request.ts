@@ -1,0 +1,102 @@
+/** The request body of `POST /v1/chat/completions`. */
+import { z } from "zod";
+import { CHOICE_REQUEST } from "../choice-stream.ts";
+import {
+  calledName,
+  effort,
+  FUNCTION,
+  GRAMMAR,
+  name,
+  ONLY_TEXT,
+  orOtherTool,
+  SCHEMA_FORMAT,
+  unsupported,
+} from "../fields.ts";
+
+const part = z.discriminatedUnion(
+  "type",
+  [
+    z.object({ type: z.literal("text"), text: z.string() }),
+    z.object({ type: z.literal("refusal"), refusal: z.string() }),
+  ],
+  ONLY_TEXT,
+);
+const content = z
+  .union([z.string(), z.array(part)])
+  .transform((value) =>
+    typeof value === "string" ? value : value.map((it) => ("text" in it ? it.text : it.refusal)).join(""),
+  );
+
+const call = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("function").optional(),
+    id: z.string(),
+    function: z.object({ name: calledName, arguments: z.string() }),
+  }),
+  z.object({ type: z.literal("custom"), id: z.string(), custom: z.object({ name: calledName, input: z.string() }) }),
+]);
+
+const message = z.discriminatedUnion("role", [
+  z.object({ role: z.enum(["system", "developer", "user"]), content }),
+  z.object({
+    role: z.literal("assistant"),
+    content: content.nullish(),
+    refusal: z.string().nullish(),
+    reasoning: z.string().nullish(),
+    reasoning_content: z.string().nullish(),
+    builtin_calls: z.array(z.object({ input: z.string(), output: z.string() })).nullish(),
+    tool_calls: z.array(call).nullish(),
+    function_call: unsupported("use tool_calls"),
+  }),
+  z.object({ role: z.literal("tool"), tool_call_id: z.string(), content }),
+]);
+
+const customFormat = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("text") }),
+  z.object({ type: z.literal("grammar"), grammar: GRAMMAR }),
+]);
+
+const tool = orOtherTool(
+  /^(?:function|custom)$/,
+  z.discriminatedUnion("type", [
+    z.object({ type: z.literal("function"), function: FUNCTION }),
+    z.object({
+      type: z.literal("custom"),
+      custom: z.object({ name, description: z.string().nullish(), format: customFormat.nullish() }),
+    }),
+  ]),
+);
+
+const byName = z.object({ name: z.string() }).optional();
+const namedTool = z.object({ type: z.string(), function: byName, custom: byName });
+const toolChoice = z.union([
+  z.string().pipe(z.enum(["auto", "none", "required"])),
+  namedTool.extend({
+    allowed_tools: z.object({ mode: z.enum(["auto", "required"]), tools: z.array(namedTool) }).optional(),
+  }),
+]);
+
+export const REQUEST = CHOICE_REQUEST.extend({
+  messages: z.array(message).min(1),
+  max_completion_tokens: z.int().min(1).nullish(),
+  reasoning_effort: effort,
+  tools: z.array(tool).nullish(),
+  builtin_tools: z.array(z.enum(["python"])).nullish(),
+  tool_choice: toolChoice.nullish(),
+  response_format: z
+    .discriminatedUnion("type", [
+      z.object({ type: z.enum(["text", "json_object"]) }),
+      z.object({ type: z.literal("json_schema"), json_schema: SCHEMA_FORMAT }),
+    ])
+    .nullish(),
+  logprobs: z.boolean().nullish(),
+  top_logprobs: z.int().min(0).max(20).nullish(),
+  functions: unsupported("use tools", []),
+  function_call: unsupported("use tool_choice", "none", "auto"),
+  modalities: unsupported("the model writes only text", ["text"]),
+  audio: unsupported("the model writes only text"),
+  web_search_options: unsupported("there is no web search"),
+});
+
+export type ChatRequest = z.output<typeof REQUEST>;
+export type NamedTool = z.output<typeof namedTool>;

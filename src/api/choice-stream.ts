@@ -1,0 +1,103 @@
+/** What Chat Completions and Completions share: a stream of chunks with choices, its usage, and its fold. */
+import { z } from "zod";
+import type { RunEnd, RunEvent, RunResult } from "../agent/events.ts";
+import type { HarmonyContext } from "../agent/harmony-context.ts";
+import type { RunUsage } from "../usage/counts.ts";
+import { type Backend, secondsOf } from "./backend.ts";
+import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
+import { SAMPLING, stopSequences } from "./fields.ts";
+import { type OpenAiError, openAiError, statusOf } from "./http-errors.ts";
+import { type RunLabel, startRun, troubleOf } from "./runs.ts";
+import { detailOf, usageOf } from "./usage.ts";
+
+const MAX_CHOICES: number = 128;
+
+export const CHOICE_REQUEST = SAMPLING.extend({
+  n: z.int().min(1).max(MAX_CHOICES).nullish(),
+  stop: stopSequences,
+  max_tokens: z.int().min(1).nullish(),
+  stream_options: z
+    .object({ include_usage: z.boolean().nullish(), continuous_usage_stats: z.boolean().nullish() })
+    .nullish(),
+});
+
+export type FinishReason = "stop" | "length" | "tool_calls";
+
+export const finishReasonOf = ({ reason }: RunEnd): FinishReason =>
+  reason === "answered" ? "stop" : reason === "clientTool" ? "tool_calls" : "length";
+
+/** How one of the two APIs writes a choice. */
+export interface ChoiceFormat<Delta, Whole> {
+  readonly label: RunLabel;
+  readonly objects: { readonly chunk: string; readonly whole: string };
+  encode(event: RunEvent): Delta[];
+  /** Adds one delta to the whole choices so far. */
+  fold(choices: Whole[], delta: Delta): void;
+}
+
+export type Chunk<Delta> = { readonly choices: readonly Delta[]; readonly usage?: object | null } | OpenAiError;
+
+const countsOf = ({ inputTokens, cachedTokens, outputTokens, reasoningTokens }: RunUsage): object => ({
+  prompt_tokens: inputTokens,
+  completion_tokens: outputTokens,
+  total_tokens: inputTokens + outputTokens,
+  prompt_tokens_details: { cached_tokens: cachedTokens },
+  completion_tokens_details: { reasoning_tokens: reasoningTokens },
+});
+
+function usageChunk(result: RunResult): { choices: []; usage: object; round_details: object[]; cache_rule: string } {
+  const { context_tokens, rounds } = usageOf(result);
+  const usage = { ...countsOf(result.usage), context_tokens, rounds };
+  return { choices: [], usage, round_details: result.rounds.map(detailOf), cache_rule: result.cacheRule };
+}
+
+export function streamChoices<Delta, Whole>(
+  backend: Backend,
+  run: HarmonyContext,
+  { stream, stream_options: options }: z.output<typeof CHOICE_REQUEST>,
+  format: ChoiceFormat<Delta, Whole>,
+  hangUp: AbortSignal,
+): Exchange<Chunk<Delta>> {
+  const isStreamed = stream === true;
+  const isRunning = isStreamed && options?.continuous_usage_stats === true;
+  const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
+  const encode = (event: RunEvent): Chunk<Delta>[] => {
+    if (event.type === "runEnd") {
+      // Clients stop reading at an error, so the usage comes before it.
+      const trouble = troubleOf(event.result.end);
+      return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(trouble ? [openAiError(trouble)] : [])];
+    }
+    const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
+    return format.encode(event).map((delta) => ({ choices: [delta], usage }));
+  };
+  const frames = startRun(backend, run, format.label, encode, [hangUp]);
+  const envelope = {
+    id: format.label.id,
+    object: format.objects.chunk,
+    created: secondsOf(backend.now()),
+    model: backend.card.id,
+  };
+  const opening = JSON.stringify(envelope).slice(0, -1);
+
+  async function fold(): Promise<Reply> {
+    const choices: Whole[] = [];
+    const ending: Partial<OpenAiError> = {};
+    for await (const batch of frames) {
+      for (const chunk of batch) {
+        if ("error" in chunk || chunk.choices.length === 0) Object.assign(ending, chunk);
+        else for (const delta of chunk.choices) format.fold(choices, delta);
+      }
+    }
+    const body = { ...envelope, object: format.objects.whole, ...ending, choices };
+    return { status: ending.error === undefined ? 200 : statusOf(ending.error), body };
+  }
+  return {
+    isStreamed,
+    frames,
+    fold,
+    textOf: (chunk) =>
+      `data: ${"error" in chunk ? JSON.stringify(chunk) : `${opening},${JSON.stringify(chunk).slice(1)}`}\n\n`,
+    keepAlive: COMMENT,
+    farewell: DONE,
+  };
+}

@@ -1,0 +1,59 @@
+import type { RunRequest } from "../../agent/harmony-context.ts";
+import type { Model } from "../../model/model.ts";
+import { spellingOf } from "../../model/tokenizer/tokenizer.ts";
+import type { Backend } from "../backend.ts";
+import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
+import { checkModel, checkTokenId, samplingOf } from "../decoding.ts";
+import type { Exchange } from "../exchange.ts";
+import { invalid, validate } from "../fields.ts";
+import { newId } from "../ids.ts";
+import { openRun } from "../runs.ts";
+import { CompletionEncoder, foldText, type TextChoice } from "./encoder.ts";
+import { type CompletionRequest, REQUEST } from "./request.ts";
+
+/** The API's own default. */
+const DEFAULT_MAX_TOKENS: number = 16;
+const MAX_ANSWERS: number = 2048;
+
+export async function startCompletion(
+  backend: Backend,
+  body: unknown,
+  hangUp: AbortSignal,
+): Promise<Exchange<Chunk<TextChoice>>> {
+  const request = validate(REQUEST, body);
+  const { model } = backend.agent.parts;
+  const run = await openRun(backend, decodeCompletion(model, request), "prompt");
+  const encoder = new CompletionEncoder((choice) => {
+    const prompt = request.echo ? (request.prompt[Math.floor(choice / (request.n ?? 1))] ?? "") : "";
+    return typeof prompt === "string"
+      ? prompt
+      : Buffer.concat(prompt.map((id) => spellingOf(model.tokenizer, id))).toString();
+  });
+  const format: ChoiceFormat<TextChoice, TextChoice> = {
+    label: { id: newId("cmpl"), api: "completions" },
+    objects: { chunk: "text_completion", whole: "text_completion" },
+    encode: (event) => encoder.encode(event),
+    fold: foldText,
+  };
+  return streamChoices(backend, run, request, format, hangUp);
+}
+
+function decodeCompletion(model: Model, request: CompletionRequest): RunRequest {
+  checkModel(request.model, model);
+  const { prompt: prompts, logprobs } = request;
+  const choices = request.n ?? 1;
+  if ((request.best_of ?? 1) > choices) throw invalid("best_of", "it is not supported above n");
+  if (request.echo && typeof logprobs === "number")
+    throw invalid("echo", "a prompt's own logprobs are not computed; leave out echo or logprobs");
+  if (prompts.length * choices > MAX_ANSWERS) throw invalid("prompt", `prompts times n must not exceed ${MAX_ANSWERS}`);
+  for (const prompt of prompts)
+    if (typeof prompt !== "string") for (const id of prompt) checkTokenId(id, "prompt", model);
+  return {
+    source: { kind: "raw", prompts, spellsControls: request.skip_special_tokens === false },
+    choices,
+    sampling: samplingOf(request, model),
+    stopSequences: request.stop ?? [],
+    topLogprobs: logprobs ?? undefined,
+    maxOutputTokens: request.max_tokens ?? DEFAULT_MAX_TOKENS,
+  };
+}

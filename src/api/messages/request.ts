@@ -1,0 +1,122 @@
+/** The request bodies of `POST /v1/messages` and `/v1/messages/count_tokens`. */
+import { z } from "zod";
+import {
+  calledName,
+  effort,
+  jsonObject,
+  name,
+  ONLY_TEXT,
+  only,
+  orOtherTool,
+  SAMPLING,
+  stopSequences,
+  unsupported,
+} from "../fields.ts";
+
+const text = z.object({ type: z.literal("text"), text: z.string() });
+const texts = z.array(z.discriminatedUnion("type", [text], ONLY_TEXT));
+
+/** Blocks of one message are separate pieces, as their paragraphs would be. */
+export const joined = (parts: readonly (string | null | undefined)[]): string => parts.filter(Boolean).join("\n\n");
+const asText = (value: string): z.output<typeof text> => ({ type: "text", text: value });
+const flat = (value: string | z.output<typeof texts>): string =>
+  typeof value === "string" ? value : joined(value.map((it) => it.text));
+
+const source = z.discriminatedUnion(
+  "type",
+  [
+    z.object({ type: z.literal("text"), data: z.string() }),
+    z.object({ type: z.literal("content"), content: z.union([z.string(), texts]) }),
+  ],
+  ONLY_TEXT,
+);
+
+/** The blocks that are text, in one form or another. */
+const readable = [
+  text,
+  z
+    .object({ type: z.literal("document"), title: z.string().nullish(), context: z.string().nullish(), source })
+    .transform((it) =>
+      asText(joined([it.title, it.context, it.source.type === "text" ? it.source.data : flat(it.source.content)])),
+    ),
+  z
+    .object({ type: z.literal("search_result"), title: z.string(), source: z.string(), content: texts })
+    .transform((it) => asText(joined([it.title, it.source, flat(it.content)]))),
+  z
+    .object({ type: z.literal("tool_reference"), tool_name: z.string() })
+    .transform((it) => asText(`The tool ${it.tool_name} is available.`)),
+] as const;
+
+const executionResult = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("code_execution_result"), stdout: z.string(), stderr: z.string() }),
+  z.object({ type: z.literal("code_execution_tool_result_error"), error_code: z.string() }),
+]);
+
+const block = z.discriminatedUnion(
+  "type",
+  [
+    ...readable,
+    z.object({ type: z.literal("thinking"), thinking: z.string(), signature: z.string().nullish() }),
+    z.object({ type: z.literal("redacted_thinking"), data: z.string() }),
+    z.object({ type: z.literal("tool_use"), id: z.string(), name: calledName, input: jsonObject }),
+    z.object({
+      type: z.literal("tool_result"),
+      tool_use_id: z.string(),
+      content: z
+        .union([z.string(), z.array(z.discriminatedUnion("type", readable, ONLY_TEXT))])
+        .transform(flat)
+        .nullish(),
+      is_error: z.boolean().nullish(),
+    }),
+    z.object({
+      type: z.literal("server_tool_use"),
+      id: z.string(),
+      name: z.literal("code_execution"),
+      input: z.object({ code: z.string().default("") }),
+    }),
+    z.object({ type: z.literal("code_execution_tool_result"), tool_use_id: z.string(), content: executionResult }),
+  ],
+  only("text, thinking, or the use or result of a tool: the model reads nothing else"),
+);
+
+const blocks = z
+  .union([z.string(), z.array(block)])
+  .transform((value) => (typeof value === "string" ? [asText(value)] : value));
+
+const tool = orOtherTool(
+  /^(?:custom|code_execution_\d+)$/,
+  z.union([
+    z.object({
+      type: z.literal("custom").nullish(),
+      name,
+      description: z.string().nullish(),
+      input_schema: jsonObject,
+      strict: z.boolean().nullish(),
+    }),
+    z.object({ type: z.templateLiteral(["code_execution_", z.int()]) }),
+  ]),
+);
+
+const format = z.object({ type: z.literal("json_schema"), schema: jsonObject }).nullish();
+
+export const COUNT_REQUEST = SAMPLING.extend({
+  system: z.union([z.string(), texts]).nullish(),
+  messages: z.array(z.object({ role: z.enum(["user", "assistant", "system"]), content: blocks })).min(1),
+  stop_sequences: stopSequences,
+  thinking: z.object({ type: z.string(), budget_tokens: z.int().nullish(), display: z.string().nullish() }).nullish(),
+  output_config: z.object({ effort, format }).nullish(),
+  output_format: format,
+  tools: z.array(tool).nullish(),
+  tool_choice: z
+    .discriminatedUnion("type", [
+      z.object({ type: z.enum(["auto", "any", "none"]) }),
+      z.object({ type: z.literal("tool"), name: z.string() }),
+    ])
+    .nullish(),
+  mcp_servers: unsupported("run those tools in the client", []),
+});
+
+export const REQUEST = COUNT_REQUEST.extend({ max_tokens: z.int().min(1) });
+
+export type MessagesRequest = z.output<typeof COUNT_REQUEST> & { readonly max_tokens?: number };
+export type InputBlock = z.output<typeof block>;

@@ -1,0 +1,26 @@
+/** Anthropic's input leaves out what is billed as cached, so the two add up to the other APIs' input. */
+import type { RunResult } from "../../agent/events.ts";
+import { usageOf } from "../usage.ts";
+
+export const countsOf = (inputTokens: number, cachedTokens: number, outputTokens: number): object => ({
+  input_tokens: inputTokens - cachedTokens,
+  cache_read_input_tokens: cachedTokens,
+  cache_creation_input_tokens: 0,
+  cache_creation: null,
+  output_tokens: outputTokens,
+});
+
+export function totalsOf(result: RunResult, model: string): object {
+  const { inputTokens, cachedTokens, outputTokens, reasoningTokens, contextTokens } = result.usage;
+  return {
+    ...countsOf(inputTokens, cachedTokens, outputTokens),
+    output_tokens_details: { thinking_tokens: reasoningTokens },
+    context_tokens: contextTokens,
+    iterations: usageOf(result).rounds.map(({ input_tokens, billed_cached_tokens, output_tokens, ...rest }) => ({
+      type: "message",
+      model,
+      ...countsOf(input_tokens, billed_cached_tokens, output_tokens),
+      ...rest,
+    })),
+  };
+}

@@ -1,0 +1,24 @@
+import Router from "@koa/router";
+import type { Backend, ModelCard } from "./backend.ts";
+import { notFound } from "./http-errors.ts";
+
+/** The card, with the fields that Anthropic's clients read beside OpenAI's. */
+const entryOf = (card: ModelCard): object => ({
+  ...card,
+  type: "model",
+  display_name: card.id,
+  created_at: new Date(card.created * 1000).toISOString(),
+  max_input_tokens: card.context_window,
+});
+
+export const modelRoutes = (ready: () => Backend): Router =>
+  new Router()
+    .get("/v1/models", (context) => {
+      const { card } = ready();
+      context.body = { object: "list", data: [entryOf(card)], has_more: false, first_id: card.id, last_id: card.id };
+    })
+    .get("/v1/models/*id", (context) => {
+      const { card } = ready();
+      if (context.params.id !== card.id) throw notFound(`The only model here is "${card.id}".`);
+      context.body = entryOf(card);
+    });

@@ -1,0 +1,77 @@
+import Router, { type RouterContext } from "@koa/router";
+import type { Middleware } from "koa";
+import { z } from "zod";
+import type { StoredConversation } from "../../store/conversations.ts";
+import { validate } from "../fields.ts";
+import { notFound } from "../http-errors.ts";
+import { newId } from "../ids.ts";
+import { ITEM, type StoredItem } from "./input.ts";
+import { listOf, pageOf, shownItem } from "./item-list.ts";
+import { METADATA } from "./request.ts";
+import { findConversation, resolveItems } from "./resolve.ts";
+import type { RouteParts } from "./routes.ts";
+
+const CREATION = z.object({ items: z.array(ITEM).nullish(), metadata: METADATA });
+const UPDATE = z.object({ metadata: METADATA });
+const ADDITION = z.object({ items: z.array(ITEM) });
+
+const shown = ({ id, createdMs, metadata }: StoredConversation): object => ({
+  id,
+  object: "conversation",
+  created_at: Math.floor(createdMs / 1000),
+  metadata,
+});
+
+export function conversationRoutes({ json, loaded }: RouteParts): Router {
+  const named = ({ params }: RouterContext): Promise<StoredConversation> =>
+    findConversation(loaded(), params.id as string);
+  const itemsOf = async (context: RouterContext): Promise<StoredItem[]> =>
+    (await loaded().conversations.items((await named(context)).id)).items;
+  const itemOf = async (context: RouterContext): Promise<StoredItem> => {
+    const item = (await itemsOf(context)).find(({ id }) => id === context.params.itemId);
+    if (item === undefined) throw notFound(`This conversation has no item ${JSON.stringify(context.params.itemId)}.`);
+    return item;
+  };
+  // The official client sends no body for a conversation that starts empty.
+  const optionalJson: Middleware = (context, next) =>
+    context.request.length || context.get("transfer-encoding") ? json(context, next) : next();
+
+  return new Router({ prefix: "/v1/conversations" })
+    .post("/", optionalJson, async (context) => {
+      const { items, metadata } = validate(CREATION, context.request.body ?? {});
+      const conversation = { id: newId("conv"), createdMs: loaded().now().getTime(), metadata: metadata ?? {} };
+      await loaded().conversations.create(conversation, await resolveItems(loaded(), items ?? [], "items"));
+      context.body = shown(conversation);
+    })
+    .get("/:id", async (context) => {
+      context.body = shown(await named(context));
+    })
+    .post("/:id", json, async (context) => {
+      const conversation = await named(context);
+      const { metadata = conversation.metadata } = validate(UPDATE, context.request.body);
+      await loaded().conversations.setMetadata(conversation.id, metadata ?? {});
+      context.body = shown({ ...conversation, metadata: metadata ?? {} });
+    })
+    .delete("/:id", async (context) => {
+      const { id } = await named(context);
+      await loaded().conversations.delete(id);
+      context.body = { id, object: "conversation.deleted", deleted: true };
+    })
+    .get("/:id/items", async (context) => {
+      context.body = pageOf(loaded(), await itemsOf(context), context.query);
+    })
+    .post("/:id/items", json, async (context) => {
+      const { id } = await named(context);
+      const items = await resolveItems(loaded(), validate(ADDITION, context.request.body).items, "items");
+      await loaded().conversations.append(id, items);
+      context.body = listOf(loaded(), items, context.query, false);
+    })
+    .get("/:id/items/:itemId", async (context) => {
+      context.body = shownItem(loaded(), await itemOf(context), context.query);
+    })
+    .delete("/:id/items/:itemId", async (context) => {
+      const [conversation, item] = await Promise.all([named(context), itemOf(context)]);
+      await loaded().conversations.deleteItem(conversation.id, item.id);
+      context.body = shown(conversation);
+    });
+}

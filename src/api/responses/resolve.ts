@@ -1,0 +1,120 @@
+/** Turns what a request points to, in the store or under seal, into items that stand on their own. */
+import { RuntimeError } from "../../errors.ts";
+import type { StoredConversation } from "../../store/conversations.ts";
+import type { Lineage } from "../../store/responses.ts";
+import type { Backend } from "../backend.ts";
+import { invalid } from "../fields.ts";
+import { notFound } from "../http-errors.ts";
+import { newId } from "../ids.ts";
+import type { InputItem, StoredItem } from "./input.ts";
+import { ID_PREFIXES } from "./items.ts";
+import type { ValidRequest } from "./request.ts";
+
+export interface Context {
+  /** What a previous response or a conversation brings. */
+  readonly earlier: readonly StoredItem[];
+  readonly input: readonly StoredItem[];
+  readonly lineage: Lineage;
+}
+
+export async function contextOf(backend: Backend, request: ValidRequest): Promise<Context> {
+  const { input: given, previous_response_id: previousId, conversation } = request;
+  if (previousId && conversation) throw invalid("conversation", "it cannot be used with previous_response_id");
+  const items: readonly InputItem[] = typeof given === "string" ? [{ role: "user", content: given }] : (given ?? []);
+  const input = await resolveItems(backend, items, "input");
+  if (previousId) return { input, earlier: await afterResponse(backend, previousId), lineage: { previousId } };
+  if (conversation) {
+    const { id } = await findConversation(backend, typeof conversation === "string" ? conversation : conversation.id);
+    const { items: earlier, mark } = await backend.conversations.items(id);
+    return { input, earlier, lineage: { conversation: mark } };
+  }
+  if (input.length === 0 && !request.instructions) throw invalid("input", "expected text, or at least one item");
+  return { input, earlier: [], lineage: {} };
+}
+
+export async function findConversation({ conversations }: Backend, id: string): Promise<StoredConversation> {
+  const found = await conversations.find(id);
+  if (found === undefined) throw notFound(`There is no conversation ${JSON.stringify(id)}.`, "conversation");
+  return found;
+}
+
+/** All that a stored response was given, and what it gave. */
+export async function itemsOfResponse(
+  backend: Backend,
+  id: string,
+): Promise<{ input: StoredItem[]; output: StoredItem[] }> {
+  const { input, output, conversation } = await backend.responses.chain(id);
+  if (conversation === undefined) return { input, output };
+  await findConversation(backend, conversation.id);
+  const { items } = await backend.conversations.items(conversation.id, conversation.end);
+  return { input: [...items, ...input], output };
+}
+
+async function afterResponse(backend: Backend, id: string): Promise<StoredItem[]> {
+  const param = "previous_response_id";
+  const found = await backend.responses.find(id);
+  if (found === undefined) {
+    const problem = `There is no response ${JSON.stringify(id)}: it was not stored, or is deleted or expired.`;
+    throw new RuntimeError({ code: "previous_response_not_found", param, problem, remedy: "Send its items in input." });
+  }
+  if (found.state === "running") throw invalid(param, "that response is still in progress");
+  const { input, output } = await itemsOfResponse(backend, id);
+  return [...input, ...output];
+}
+
+export async function resolveItems(
+  backend: Backend,
+  items: readonly InputItem[],
+  param: string,
+): Promise<StoredItem[]> {
+  const isBare = (item: InputItem): boolean =>
+    item.type === "item_reference" || (item.type === "reasoning" && !item.content?.length && !item.encrypted_content);
+  const stored = await backend.responses.findItems(items.filter(isBare).flatMap(({ id }) => id || []));
+
+  return items.map((item, index): StoredItem => {
+    const found = isBare(item) ? stored.get(item.id ?? "") : undefined;
+    if (found !== undefined) return found;
+    if (item.type === "item_reference") {
+      const problem = `There is no item ${JSON.stringify(item.id)}: it was not stored, or is deleted or expired.`;
+      throw notFound(problem, `${param}[${index}].id`);
+    }
+    const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status: "completed" };
+    if (item.type === "reasoning") {
+      const texts = reasoningOf(backend, item, `${param}[${index}].encrypted_content`);
+      return { type: "reasoning", ...own, content: texts.map((text) => ({ type: "reasoning_text", text })) };
+    }
+    return "role" in item ? { ...item, ...own, type: "message" } : { ...item, ...own };
+  });
+}
+
+function reasoningOf({ seal }: Backend, item: Extract<InputItem, { type: "reasoning" }>, param: string): string[] {
+  if (!item.encrypted_content)
+    return (item.content?.length ? item.content : (item.summary ?? [])).map(({ text }) => text);
+  const text = seal.open(item.encrypted_content);
+  if (text !== undefined) return [text];
+  const problem = `${param} was changed, or was not made with this server's data folder.`;
+  throw new RuntimeError({ code: "invalid_encrypted_content", param, problem, remedy: "Leave that item out." });
+}
+
+/**
+ * Some clients send a call back without the reasoning that led to it, and the model's next calls are the worse for that.
+ * A call's id names its item, so this finds the reasoning in the store, and gives it under the item that it precedes.
+ */
+export async function lostReasoning(
+  backend: Backend,
+  items: readonly StoredItem[],
+): Promise<Map<StoredItem, StoredItem[]>> {
+  const turn = items.slice(items.findLastIndex((item) => item.type === "message" && item.role === "user") + 1);
+  if (turn.some(({ type }) => type === "reasoning")) return new Map();
+  const calls = turn.flatMap((item, index) => {
+    const suffix = item.type === "function_call" ? /^call(_[0-9a-f]{32})$/.exec(item.call_id)?.[1] : undefined;
+    const before = turn[index - 1];
+    const first = before?.type === "message" && before.role === "assistant" ? before : item;
+    return suffix === undefined ? [] : [{ first, id: ID_PREFIXES.function_call + suffix }];
+  });
+  const entries = calls.map(async ({ first, id }): Promise<[StoredItem, StoredItem[]]> => {
+    const output = await backend.responses.outputAround(id);
+    return [first, output.filter(({ type }) => type === "reasoning")];
+  });
+  return new Map(await Promise.all(entries));
+}

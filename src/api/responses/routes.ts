@@ -1,0 +1,107 @@
+import Router from "@koa/router";
+import type { Context, Middleware } from "koa";
+import { z } from "zod";
+import { RuntimeError } from "../../errors.ts";
+import type { Found } from "../../store/responses.ts";
+import type { Backend } from "../backend.ts";
+import { hangUpOf, sendStream, serveRun } from "../exchange.ts";
+import { invalid, validate } from "../fields.ts";
+import { notFound } from "../http-errors.ts";
+import { pageOf, wantsSealed } from "./item-list.ts";
+import { inBatches } from "./live-response.ts";
+import { itemsOfResponse } from "./resolve.ts";
+import { countResponse, RESPONSES_SYNTAX, startResponse } from "./responses.ts";
+import type { ModelResponse, ResponseEvent } from "./wire.ts";
+
+export interface RouteParts {
+  readonly json: Middleware;
+  /** Each throws until the model is loaded. What is stored can still be read after the engine has gone down. */
+  loaded(): Backend;
+  ready(): Backend;
+}
+
+const RETRIEVAL = z.object({
+  stream: z.stringbool().default(false),
+  starting_after: z.coerce.number().int().min(-1).default(-1),
+});
+
+const INTERRUPTED: ModelResponse["error"] = {
+  code: "server_error",
+  message: "The server stopped before this response was finished and stored.",
+};
+
+export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
+  new Router({ prefix: "/v1/responses" })
+    .post("/", json, (context) => serveRun(context, ready(), startResponse))
+    .post("/input_tokens", json, async (context) => {
+      context.body = await countResponse(loaded(), context.request.body);
+    })
+    .get("/:id", async (context) => {
+      const { stream, starting_after } = validate(RETRIEVAL, context.query);
+      const id = context.params.id as string;
+      if (stream) return replay(context, loaded(), id, starting_after + 1);
+      const { body } = await find(loaded(), id);
+      context.body = wantsSealed(context.query) ? await withSealedReasoning(loaded(), body) : body;
+    })
+    .get("/:id/input_items", async (context) => {
+      const { body } = await find(loaded(), context.params.id as string);
+      context.body = pageOf(loaded(), (await itemsOfResponse(loaded(), body.id)).input, context.query);
+    })
+    .post("/:id/cancel", async (context) => {
+      context.body = await stop(loaded(), context.params.id as string);
+    })
+    .delete("/:id", async (context) => {
+      const { id } = await stop(loaded(), context.params.id as string);
+      await loaded().responses.delete(id);
+      context.body = { id, object: "response", deleted: true };
+    });
+
+async function find({ responses }: Backend, id: string): Promise<Found<ModelResponse>> {
+  const found = await responses.find(id);
+  if (found === undefined)
+    throw notFound(`There is no response ${JSON.stringify(id)}: it was not stored, or is deleted or expired.`);
+  return found.state === "interrupted"
+    ? { ...found, body: { ...found.body, status: "failed", error: INTERRUPTED } }
+    : found;
+}
+
+const elsewhere = (): RuntimeError =>
+  new RuntimeError({
+    code: "conflict",
+    problem: "Another process is making that response, or was until a few seconds ago.",
+    remedy: "Ask that one, or try again.",
+  });
+
+async function stop(backend: Backend, id: string): Promise<ModelResponse> {
+  await backend.live.get(id)?.cancel();
+  const { body, state } = await find(backend, id);
+  if (state === "running") throw elsewhere();
+  return body;
+}
+
+async function replay(context: Context, backend: Backend, id: string, first: number): Promise<void> {
+  const hangUp = hangUpOf(context);
+  const live = backend.live.get(id);
+  const { body, state } = await find(backend, id);
+  if (!body.background) throw invalid("stream", "only a background response can be streamed again");
+  if (live !== undefined) return sendStream(context, backend, live.follow(first, hangUp), RESPONSES_SYNTAX, hangUp);
+  if (state === "running") throw elsewhere();
+
+  // An interrupted response's events went with its process. What its reader still needs is the end.
+  const ending: ResponseEvent[] = [
+    ...(first === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),
+    { type: "response.failed", response: body, sequence_number: Math.max(first, 1) },
+  ];
+  const batches = state === "interrupted" ? [ending] : inBatches(await backend.responses.events(id), first);
+  return sendStream(context, backend, batches, RESPONSES_SYNTAX, hangUp);
+}
+
+async function withSealedReasoning({ responses, seal }: Backend, response: ModelResponse): Promise<ModelResponse> {
+  const stored = await responses.findItems(response.output.map(({ id }) => id));
+  const output = response.output.map((item) => {
+    const kept = stored.get(item.id);
+    const text = kept?.type === "reasoning" ? kept.content[0]?.text : undefined;
+    return text === undefined ? item : { encrypted_content: seal.close(text), ...item };
+  });
+  return { ...response, output };
+}

@@ -1,0 +1,30 @@
+import { rawTextRule } from "./ebnf/automaton-rules.ts";
+import { freeText } from "./ebnf/free-text.ts";
+import type { Rules, Term } from "./ebnf/rules.ts";
+import { schemaRule } from "./json/schema-rule.ts";
+import { larkRule } from "./lark/lark-rule.ts";
+import type { BodyRule, RoundPlan } from "./plan.ts";
+import { blaming, Refusal } from "./refusal.ts";
+import { regexAutomaton } from "./regex/regex.ts";
+
+/** Matches only bodies that obey `body`. Throws a RuntimeError if that cannot be promised, or if there are none. */
+export function bodyRule(rules: Rules, body: BodyRule): Term {
+  if (body.kind === "text") return freeText(rules);
+  return blaming(body.param, () => {
+    const term = translate(rules, body);
+    const endless = body.kind === "json" ? 'a required "$ref" recurses without end' : "its rules recurse without end";
+    const obstacle = rules.obstacleTo(term, endless);
+    if (obstacle !== undefined) throw new Refusal(obstacle, "Change it so that some output is valid.");
+    return term;
+  });
+}
+
+function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>): Term {
+  if (body.kind === "json") return schemaRule(rules, body.schema);
+  if (body.kind === "lark") return larkRule(rules, body.source);
+  return rawTextRule(rules, regexAutomaton(body.source, "whole", rules.budget));
+}
+
+/** The request field to name for a fault that lies in no one body. */
+export const wholeParam = ({ answer, calls }: RoundPlan): string =>
+  calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";

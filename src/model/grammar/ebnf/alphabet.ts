@@ -1,0 +1,38 @@
+/**
+ * What a grammar reads: the bytes of the output, and a few that never occur in it. In xgrammar 0.1.27 a character class
+ * matches one byte, whatever code points it names, and a negated class takes invalid UTF-8. So classes here are always
+ * positive, and UTF-8 is spelt out.
+ */
+
+/** Bytes 1 up to this one stand for control tokens. */
+export const LAST_CONTROL_BYTE: number = 8;
+
+/**
+ * xgrammar walks the whole vocabulary for each position that it counts: 13 s for 200 characters on o200k. A string
+ * with a length limit therefore reads stand-ins, of which a vocabulary has few, in place of the tokens themselves.
+ * This byte stands for any one character that JSON needs no escape for.
+ */
+export const ANY_CHARACTER_BYTE: number = 0xf5;
+/** In a stand-in, this comes before each byte of a character that the token holds only a part of. */
+export const FRAGMENT_BYTE: number = 0xf6;
+
+export const isReservedByte = (byte: number): boolean =>
+  (byte >= 1 && byte <= LAST_CONTROL_BYTE) || byte === ANY_CHARACTER_BYTE || byte === FRAGMENT_BYTE;
+
+/** Both ends are included. */
+export type Range = readonly [first: number, last: number];
+
+function escaped(code: number): string {
+  const character = String.fromCodePoint(code);
+  if (/[\w ,:{}]/.test(character)) return character;
+  return code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
+}
+
+/** Matches exactly `text`. Nothing in it can be read as EBNF. */
+export const literal = (text: string): string =>
+  `"${Array.from(text, (it) => escaped(it.codePointAt(0) ?? 0)).join("")}"`;
+
+export const byteClass = (...ranges: readonly Range[]): string =>
+  `[${ranges.map(([first, last]) => (first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`)).join("")}]`;
+
+export const oneByte = (byte: number): string => byteClass([byte, byte]);

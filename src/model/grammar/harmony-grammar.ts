@@ -1,0 +1,57 @@
+import assert from "node:assert";
+import { CONTROLS, type Control, type ControlIds } from "../../../harmony/tokens.ts";
+import { bodyRule, wholeParam } from "./body.ts";
+import { literal } from "./ebnf/alphabet.ts";
+import { freeText } from "./ebnf/free-text.ts";
+import { repeat } from "./ebnf/repeat.ts";
+import { Rules, type Sequence, type Term } from "./ebnf/rules.ts";
+import type { CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
+import { blaming, Refusal } from "./refusal.ts";
+
+/** What the header parser reads back unchanged as a tool's name. */
+const RECIPIENT: RegExp = /^(?!(?:all|user)$)[\w-]+(?:[./][\w-]+)*$/;
+
+const characterOf = (control: Control): string => String.fromCharCode(CONTROLS.indexOf(control) + 1);
+const marker = (control: Control): Term => literal(characterOf(control));
+const channel = (name: string): Term => literal(characterOf("channel") + name);
+
+/** The well-formed Harmony that may follow `<|start|>assistant` and that ends as `plan` says. */
+export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGrammar {
+  const { answer, calls } = plan;
+  assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
+  const rules = new Rules();
+  const ebnf = blaming(wholeParam(plan), () => {
+    const endings = calls.map((call) => callOf(rules, call));
+    if (answer !== undefined) {
+      const type = rules.optional(rules.optional(literal(" ")), marker("constrain"), literal("json"));
+      endings.push([channel("final"), type, marker("message"), bodyRule(rules, answer), marker("return")]);
+    }
+    return rules.toEbnf(rules.sequence(leadIn(rules, plan), rules.choice(endings)));
+  });
+  return { ebnf, controls: new Map(CONTROLS.map((control) => [controlIds[control], characterOf(control)])) };
+}
+
+function leadIn(rules: Rules, { answer }: RoundPlan): Term {
+  const rest = rules.sequence(marker("message"), freeText(rules), marker("end"), marker("start"), literal("assistant"));
+  const analysis = rules.sequence(channel("analysis"), rest);
+  const preamble = rules.sequence(channel("commentary"), rest);
+  // A model that would rather answer must not be able to put the call off for ever.
+  if (answer === undefined)
+    return rules.choice([[], [analysis], [preamble], [analysis, preamble], [preamble, analysis]]);
+  // Clients join all visible text before they parse it.
+  return repeat(rules, answer.kind === "text" ? rules.choice([[analysis], [preamble]]) : analysis, 0, Infinity);
+}
+
+function callOf(rules: Rules, { recipient, body }: CallPlan): Sequence {
+  if (!RECIPIENT.test(recipient))
+    throw new Refusal(`a call cannot be addressed to ${JSON.stringify(recipient)}`, "Rename the tool.");
+  const to = literal(` to=${recipient}`);
+  const either = rules.choice([[channel("analysis")], [channel("commentary")]]);
+  const word = rules.choice([[literal("json")], [literal("code")]]);
+  const type = rules.choice([[], [literal(" "), word], [rules.optional(literal(" ")), marker("constrain"), word]]);
+  const address = rules.choice([
+    [to, either],
+    [either, to],
+  ]);
+  return [address, type, marker("message"), bodyRule(rules, body), marker("call")];
+}

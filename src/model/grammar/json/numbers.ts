@@ -1,0 +1,91 @@
+import { automatonRule } from "../ebnf/automaton-rules.ts";
+import type { Rules, Term } from "../ebnf/rules.ts";
+import { inUtf8 } from "../ebnf/spelling.ts";
+import { type Budget, Refusal, within } from "../refusal.ts";
+import { type Automaton, both, explore } from "../regex/automaton.ts";
+import { regexAutomaton } from "../regex/regex.ts";
+import { decimalsBetween, placesIn } from "./decimals.ts";
+import { type Branch, having, placeOf, placesOf, unsatisfiable } from "./schema.ts";
+
+const KEYWORDS: readonly string[] = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"];
+/** Digits are limited so that the value is finite, and so that a model cannot write them for ever. */
+const ANY_NUMBER: string = String.raw`-?(0|[1-9]\d{0,20})(\.\d{1,24})?([eE][+-]?\d\d?)?`;
+const MAX_MAGNITUDE: number = 1e21;
+/** Below 2^53, where a double still holds the multiple that was written. */
+const MAX_MULTIPLE: number = 1e15 - 1;
+const MIN_PLACES: number = 17;
+
+function nextAbove(value: number): number {
+  if (value === 0) return Number.MIN_VALUE;
+  const double = Float64Array.of(value);
+  const bits = new BigInt64Array(double.buffer);
+  bits[0] = (bits[0] ?? 0n) + (value > 0 ? 1n : -1n);
+  return double[0] ?? value;
+}
+
+/** The least double that `branch` allows, or with a `sign` of -1, minus the greatest. */
+function boundOf(branch: Branch, inclusive: string, exclusive: string, sign: 1 | -1): number {
+  const bounds = branch.flatMap(({ keywords: { [inclusive]: closed, [exclusive]: open, format } }) => [
+    // Draft 4 marks a bound as exclusive with `true`.
+    ...(typeof closed === "number" ? [open === true ? nextAbove(sign * closed) : sign * closed] : []),
+    ...(typeof open === "number" ? [nextAbove(sign * open)] : []),
+    ...(format === "int32" ? [sign === 1 ? -(2 ** 31) : 1 - 2 ** 31] : []),
+  ]);
+  return Math.max(...bounds);
+}
+
+interface Limits {
+  readonly min: number;
+  readonly max: number;
+  readonly divisors: readonly number[];
+}
+
+function numberLimitsOf(branch: Branch): Limits {
+  const divisors = having(branch, "multipleOf").map((schema) => {
+    // Validators divide doubles, and so disagree on whether 0.07 is a multiple of 0.01.
+    if (Number.isInteger(schema.keywords.multipleOf)) return Number(schema.keywords.multipleOf);
+    throw new Refusal(`${placeOf("multipleOf", schema)} is supported only for whole numbers`);
+  });
+  const isWhole = branch.some(({ keywords: { format } }) => format === "int32" || format === "int64");
+  return {
+    min: boundOf(branch, "minimum", "exclusiveMinimum", 1),
+    max: -boundOf(branch, "maximum", "exclusiveMaximum", -1),
+    divisors: isWhole ? [1, ...divisors] : divisors,
+  };
+}
+
+export function allowsNumber(branch: Branch, value: number): boolean {
+  const { min, max, divisors } = numberLimitsOf(branch);
+  return min <= value && value <= max && divisors.every((divisor) => value % divisor === 0);
+}
+
+const multiplesOf = (divisor: number, budget: Budget): Automaton =>
+  explore(0, budget, (remainder) => ({
+    accepts: remainder === 0,
+    edges: Array.from("-0123456789", (character) => ({
+      range: [character.charCodeAt(0), character.charCodeAt(0)],
+      target: character === "-" ? remainder : (remainder * 10 + Number(character)) % divisor,
+    })),
+  }));
+
+export function numberRule(rules: Rules, branch: Branch, type: "number" | "integer"): Term {
+  const { budget } = rules;
+  const { min, max, divisors } = numberLimitsOf(branch);
+  const written = branch.flatMap(({ keywords }) => KEYWORDS.map((it) => keywords[it])).filter(Number.isFinite);
+  const isWhole = type === "integer" || divisors.length > 0;
+  const places = isWhole ? 0 : Math.max(MIN_PLACES, ...written.map((bound) => placesIn(Number(bound)) + 1));
+  const ceiling = divisors.some((it) => it > 1) ? MAX_MULTIPLE : MAX_MAGNITUDE;
+  const [low, high] = [Math.max(min, -ceiling), Math.min(max, ceiling)];
+
+  const isFree = !isWhole && written.length === 0;
+  const source = isFree ? ANY_NUMBER : low > high ? undefined : decimalsBetween(low, high, places);
+  const impossible = (): Term => rules.never(unsatisfiable(branch, KEYWORDS));
+  if (source === undefined) return impossible();
+  return rules.once(`number ${source} ${divisors}`, () =>
+    within(placesOf(branch, ["type", ...KEYWORDS]), () => {
+      const range = regexAutomaton(source, "whole", budget);
+      const automaton = divisors.reduce((sofar, it) => both(sofar, multiplesOf(it, budget), budget), range);
+      return automaton.length === 0 ? impossible() : automatonRule(rules, automaton, inUtf8);
+    }),
+  );
+}

@@ -1,0 +1,71 @@
+import { automatonRule } from "../ebnf/automaton-rules.ts";
+import type { Rules, Term } from "../ebnf/rules.ts";
+import { inJson } from "../ebnf/spelling.ts";
+import { type Budget, Refusal, TooLarge, within } from "../refusal.ts";
+import { type Automaton, anyTextOf, both, MAX_STATES, withLength } from "../regex/automaton.ts";
+import { regexAutomaton } from "../regex/regex.ts";
+import { FORMATS, UNSUPPORTED_FORMATS } from "./formats.ts";
+import { type Branch, having, limitsOf, placeOf, placesOf, unsatisfiable } from "./schema.ts";
+import { anyString, countedString, QUOTE } from "./syntax.ts";
+
+const KEYWORDS: readonly string[] = ["pattern", "format", "minLength", "maxLength"];
+/** A `maxLength` is never lowered below this to make a pattern fit. */
+const MIN_LOWERED_LENGTH: number = 64;
+
+interface Shape {
+  readonly place: string;
+  readonly source: string;
+  readonly extent: "whole" | "anywhere";
+}
+
+function shapesOf(branch: Branch): Shape[] {
+  const formats = having(branch, "format").flatMap((schema): Shape[] => {
+    const [place, name] = [placeOf("format", schema), String(schema.keywords.format)];
+    if (UNSUPPORTED_FORMATS.has(name)) throw new Refusal(`${place} is ${name}, which is not supported`);
+    const source = FORMATS.get(name);
+    return source === undefined ? [] : [{ place, source, extent: "whole" }];
+  });
+  const patterns = having(branch, "pattern").map(
+    (it): Shape => ({ place: placeOf("pattern", it), source: String(it.keywords.pattern), extent: "anywhere" }),
+  );
+  return [...formats, ...patterns];
+}
+
+/** The texts that have the patterns and formats of `branch`, at any length. */
+export const shapeAutomaton = (branch: Branch, budget: Budget): Automaton =>
+  shapesOf(branch).reduce(
+    (sofar, { place, source, extent }) =>
+      within(place, () => both(sofar, regexAutomaton(source, extent, budget), budget)),
+    anyTextOf(),
+  );
+
+/** Counting multiplies a pattern's states. Where they get too many, a lower maximum still yields only valid strings. */
+export function stringAutomaton(branch: Branch, budget: Budget): Automaton {
+  const shape = shapeAutomaton(branch, budget);
+  const { min, max } = limitsOf(branch, "Length");
+  return within(placesOf(branch, KEYWORDS), () => {
+    for (let limit = max; ; ) {
+      try {
+        return withLength(shape, min, limit, budget);
+      } catch (error) {
+        limit = Math.floor(Math.min(limit, MAX_STATES) * 0.7);
+        if (!(error instanceof TooLarge) || limit < Math.max(min, MIN_LOWERED_LENGTH)) throw error;
+      }
+    }
+  });
+}
+
+export const quoted = (rules: Rules, automaton: Automaton): Term =>
+  rules.sequence(QUOTE, automatonRule(rules, automaton, inJson, [QUOTE]));
+
+export function stringRule(rules: Rules, branch: Branch): Term {
+  const shapes = shapesOf(branch).map(({ source, extent }) => [source, extent]);
+  const { min, max } = limitsOf(branch, "Length");
+  if (min > max) return rules.never(unsatisfiable(branch, ["minLength", "maxLength"]));
+  return rules.once(`string ${JSON.stringify(shapes)} ${min} ${max}`, () => {
+    if (shapes.length === 0) return min === 0 && max === Infinity ? anyString(rules) : countedString(rules, min, max);
+    const automaton = stringAutomaton(branch, rules.budget);
+    if (automaton.length === 0) return rules.never(unsatisfiable(branch, KEYWORDS));
+    return within(placesOf(branch, KEYWORDS), () => quoted(rules, automaton));
+  });
+}

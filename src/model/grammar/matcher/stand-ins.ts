@@ -1,0 +1,33 @@
+import { ANY_CHARACTER_BYTE, FRAGMENT_BYTE } from "../ebnf/alphabet.ts";
+
+const ANY_CHARACTER: string = String.fromCharCode(ANY_CHARACTER_BYTE);
+const FRAGMENT: string = String.fromCharCode(FRAGMENT_BYTE);
+const TAIL: string = "[\\x80-\\xbf]";
+const WIDE_CHARACTER: string = [
+  `[\\xc2-\\xdf]${TAIL}`,
+  `(?:\\xe0[\\xa0-\\xbf]|\\xed[\\x80-\\x9f]|[\\xe1-\\xec\\xee\\xef]${TAIL})${TAIL}`,
+  `(?:\\xf0[\\x90-\\xbf]|\\xf4[\\x80-\\x8f]|[\\xf1-\\xf3]${TAIL})${TAIL}${TAIL}`,
+].join("|");
+/** An escape is kept, a whole character is replaced, and a byte that is neither is marked. */
+const PIECE: RegExp = new RegExp(
+  String.raw`(\\(?:u[\da-fA-F]{0,4}|.)?)|([ -\x7f]|${WIDE_CHARACTER})|[\x80-\xff]`,
+  "gs",
+);
+const MAX_QUOTES: number = 3;
+
+const counted = (text: string): string =>
+  text.replace(PIECE, (piece, kept?: string, whole?: string) => kept ?? (whole ? ANY_CHARACTER : FRAGMENT + piece));
+
+/**
+ * How a token, given as Latin-1, reads inside a string whose length is counted. Any stretch between its quotes may be
+ * the part that is inside. A wrong guess does no harm, as only such a string takes the replaced bytes.
+ */
+export function standInsOf(token: string): string[] {
+  const [first = "", ...rest] = token.split('"');
+  if (rest.length > MAX_QUOTES) return [];
+  const readings = rest.reduce(
+    (sofar, stretch) => sofar.flatMap((start) => [`${start}"${counted(stretch)}`, `${start}"${stretch}`]),
+    [counted(first), first],
+  );
+  return [...new Set(readings)].filter((reading) => reading !== token);
+}

@@ -1,0 +1,78 @@
+import { isReservedByte, LAST_CONTROL_BYTE } from "../ebnf/alphabet.ts";
+import type { RoundGrammar } from "../plan.ts";
+import { standInsOf } from "./stand-ins.ts";
+
+/** Token `id` is `bytes[offsets[id]]` up to `bytes[offsets[id + 1]]`. */
+export interface PackedVocabulary {
+  readonly bytes: Uint8Array;
+  readonly offsets: Uint32Array;
+}
+
+const isSet = (mask: Uint32Array, id: number): boolean => (((mask[id >> 5] ?? 0) >>> (id & 31)) & 1) === 1;
+
+function put(mask: Uint32Array, id: number, isAllowed: boolean): void {
+  const word = mask[id >> 5] ?? 0;
+  mask[id >> 5] = isAllowed ? word | (1 << (id & 31)) : word & ~(1 << (id & 31));
+}
+
+/**
+ * The vocabulary as xgrammar sees it: the model's tokens under their own ids, and after them one for each control
+ * character and each stand-in. One table thus serves all grammars, whichever control tokens they use.
+ */
+export class TokenTable {
+  readonly #vocabulary: PackedVocabulary;
+  /** The model's ids take up this many words of a mask, and the added tokens begin at the next. */
+  readonly #words: number;
+  /** The added tokens, as Latin-1. */
+  readonly #added: Map<string, { readonly id: number; readonly standsFor: number[] }> = new Map();
+
+  constructor(vocabulary: PackedVocabulary) {
+    this.#vocabulary = vocabulary;
+    this.#words = Math.ceil((vocabulary.offsets.length - 1) / 32);
+    for (let byte = 1; byte <= LAST_CONTROL_BYTE; byte += 1) this.#add(String.fromCharCode(byte));
+    for (let id = 0; id < this.#words * 32; id += 1) {
+      for (const standIn of standInsOf(this.#textOf(id))) this.#add(standIn).push(id);
+    }
+  }
+
+  /** Every token as Latin-1, by id. xgrammar never allows an empty one. */
+  tokens(): string[] {
+    return [...Array.from({ length: this.#words * 32 }, (_, id) => this.#textOf(id)), ...this.#added.keys()];
+  }
+
+  /** The ids under which xgrammar may know the model's token, in the order to try them. */
+  readingsOf(id: number, controls: RoundGrammar["controls"]): number[] {
+    const [control, text] = [controls.get(id), this.#textOf(id)];
+    if (control !== undefined) return [this.#idOf(control)];
+    return text === "" ? [] : [...standInsOf(text).map((standIn) => this.#idOf(standIn)), id];
+  }
+
+  /** Turns xgrammar's mask into one over the model's ids. */
+  maskOf(inner: Uint32Array, controls: RoundGrammar["controls"]): Uint32Array<ArrayBuffer> {
+    const mask = new Uint32Array(Math.max(this.#words, ...Array.from(controls.keys(), (id) => (id >> 5) + 1)));
+    mask.set(inner.subarray(0, this.#words));
+    for (const { id, standsFor } of this.#added.values()) {
+      if (isSet(inner, id)) for (const token of standsFor) put(mask, token, true);
+    }
+    for (const [id, control] of controls) put(mask, id, isSet(inner, this.#idOf(control)));
+    return mask;
+  }
+
+  #add(text: string): number[] {
+    const token = this.#added.get(text) ?? { id: this.#words * 32 + this.#added.size, standsFor: [] };
+    this.#added.set(text, token);
+    return token.standsFor;
+  }
+
+  #idOf(added: string): number {
+    return this.#added.get(added)?.id ?? -1;
+  }
+
+  #textOf(id: number): string {
+    const { bytes, offsets } = this.#vocabulary;
+    const token = bytes.subarray(offsets[id] ?? 0, offsets[id + 1] ?? 0);
+    return token.some(isReservedByte)
+      ? ""
+      : Buffer.from(token.buffer, token.byteOffset, token.length).toString("latin1");
+  }
+}

@@ -1,0 +1,34 @@
+import type { Range } from "../ebnf/alphabet.ts";
+
+/** Code points, as ranges in order that do not touch. */
+export type CharSet = readonly Range[];
+
+/** Surrogates are left out: UTF-8 cannot hold them. */
+export const ALL_CHARACTERS: CharSet = [
+  [0, 0xd7ff],
+  [0xe000, 0x10ffff],
+];
+
+export function union(...sets: readonly (readonly Range[])[]): CharSet {
+  const merged: [number, number][] = [];
+  for (const [first, last] of sets.flat().sort((a, b) => a[0] - b[0])) {
+    const previous = merged.at(-1);
+    if (previous !== undefined && first <= previous[1] + 1) previous[1] = Math.max(previous[1], last);
+    else merged.push([first, last]);
+  }
+  return merged;
+}
+
+function gapsOf(set: CharSet): CharSet {
+  const starts = [0, ...set.map(([, last]) => last + 1)];
+  return starts.map((first, at): Range => [first, (set[at]?.[0] ?? 0x110000) - 1]).filter(([a, b]) => a <= b);
+}
+
+export const difference = (set: CharSet, taken: CharSet): CharSet => gapsOf(union(gapsOf(set), taken));
+
+export const intersection = (a: CharSet, b: CharSet): CharSet => difference(a, gapsOf(b));
+
+export const setOf = (characters: string): CharSet =>
+  union(Array.from(characters, (it): Range => [it.codePointAt(0) ?? 0, it.codePointAt(0) ?? 0]));
+
+export const sizeOf = (set: CharSet): number => set.reduce((size, [first, last]) => size + last - first + 1, 0);

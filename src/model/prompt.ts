@@ -1,0 +1,78 @@
+/** The first prompt of a run. One that cannot be served is refused here, before anything is spent. */
+import { RuntimeError } from "../errors.ts";
+import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
+import type { OutputReader } from "./format.ts";
+import type { RoundGrammar } from "./grammar/plan.ts";
+import type { Model } from "./model.ts";
+import { RawReader } from "./raw-reader.ts";
+import { planOf } from "./round-plan.ts";
+import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
+import { truncated } from "./truncation.ts";
+
+export interface Prompt {
+  readonly conversation: Conversation;
+  readonly ids: readonly number[];
+  /** It ends inside the answer, so whatever the model adds is one. */
+  readonly opensAnswer: boolean;
+  readonly grammar?: RoundGrammar;
+  newReader(): OutputReader;
+}
+
+export interface ConversationSource {
+  readonly kind: "conversation";
+  readonly conversation: Conversation;
+  /** Drops the oldest turns of a conversation that does not fit. */
+  readonly truncates?: boolean;
+}
+
+export type PromptSource =
+  | ConversationSource
+  /** Each is given to the model as it is. */
+  | {
+      readonly kind: "raw";
+      readonly prompts: readonly (string | readonly number[])[];
+      readonly spellsControls: boolean;
+    };
+
+/** The size of a conversation's prompt, whether or not it fits the context. */
+export async function countPrompt(model: Model, source: ConversationSource, maxOutputTokens?: number): Promise<number> {
+  const { pieces } = model.format.begin(await fitted(model, source, maxOutputTokens));
+  return (await model.tokenizer.encode(pieces)).length;
+}
+
+const fitted = async (model: Model, source: ConversationSource, maxOutputTokens?: number): Promise<Conversation> =>
+  source.truncates ? truncated(model, source.conversation, maxOutputTokens) : source.conversation;
+
+export async function promptsOf(model: Model, source: PromptSource, maxOutputTokens?: number): Promise<Prompt[]> {
+  if (source.kind === "conversation") return [await rendered(model, await fitted(model, source, maxOutputTokens))];
+  const prompts: Prompt[] = [];
+  for (const prompt of source.prompts) prompts.push(await raw(model, prompt, source.spellsControls));
+  return prompts;
+}
+
+async function rendered(model: Model, conversation: Conversation): Promise<Prompt> {
+  const { pieces, newReader, grammarOf } = model.format.begin(conversation);
+  const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
+  const plan = planOf(conversation, "first");
+  const grammar = plan && grammarOf(plan);
+  if (plan !== undefined && grammar === undefined) {
+    const problem = "An answer that is already begun cannot be held to a schema, a strict tool or a forced call.";
+    throw new RuntimeError({ code: "invalid_value", param: "input", problem, remedy: "End with a user message." });
+  }
+  // A forced call has no answer in its grammar. A fault in the answer's schema must not wait for the next round.
+  const laterPlan = conversation.forced && planOf(conversation, "later");
+  if (laterPlan !== undefined) grammarOf(laterPlan);
+  if (grammar !== undefined) await model.grammars.compile(grammar);
+  return { conversation, ids, grammar, newReader, opensAnswer: conversation.answerStart !== undefined };
+}
+
+async function raw(model: Model, prompt: string | readonly number[], spellsControls: boolean): Promise<Prompt> {
+  const { tokenizer, format, engine } = model;
+  const ids = typeof prompt === "string" ? await encodeWithin(tokenizer, [prompt], engine.contextTokens) : prompt;
+  if (ids.length >= engine.contextTokens) throw contextOverflow(ids.length, engine.contextTokens);
+  if (ids.length === 0)
+    throw new RuntimeError({ code: "invalid_value", param: "input", problem: "A prompt needs at least one token." });
+  const newReader = (): OutputReader =>
+    new RawReader(tokenizer, format.stopIds, format.readerAfter(ids), spellsControls);
+  return { conversation: NO_CONVERSATION, ids, newReader, opensAnswer: true };
+}

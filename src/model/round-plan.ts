@@ -1,0 +1,27 @@
+import { type Callee, type Conversation, calleesOf, flatNameOf, recipientOf } from "./conversation.ts";
+import type { BodyRule, CallPlan, RoundPlan } from "./grammar/plan.ts";
+
+const TEXT: BodyRule = { kind: "text" };
+const ANY_OBJECT: BodyRule = { kind: "json", schema: { type: "object" }, param: "tools" };
+
+/** How a round may end. Undefined when the request asks for no constraint, and the model is left alone. */
+export function planOf(conversation: Conversation, round: "first" | "later"): RoundPlan | undefined {
+  const { functions, responseFormat, allowed } = conversation;
+  const forced = round === "first" ? conversation.forced : undefined;
+  const callable = forced ?? allowed;
+  if (callable === undefined && responseFormat === undefined && !functions.some((tool) => tool.rule)) return undefined;
+
+  const rules = new Map<Callee, BodyRule | undefined>(functions.map((tool) => [tool, tool.rule]));
+  const calls = calleesOf(conversation).map(
+    (callee): CallPlan => ({
+      kind: callee.kind === "builtin" ? "builtin" : "function",
+      recipient: recipientOf(callee),
+      name: flatNameOf(callee),
+      body: rules.get(callee) ?? (callee.kind === "function" ? ANY_OBJECT : TEXT),
+    }),
+  );
+  return {
+    answer: forced === undefined ? (responseFormat?.rule ?? TEXT) : undefined,
+    calls: calls.filter(({ recipient }) => callable?.includes(recipient) ?? true),
+  };
+}

@@ -1,0 +1,200 @@
+import { type Compilable, sql as raw } from "kysely";
+import type { ConversationMark } from "./conversations.ts";
+import type { Database } from "./database.ts";
+import { type Identified, insertItems, parseItems } from "./items.ts";
+import type { Lease } from "./lease.ts";
+
+/** What a response's input was added to. */
+export interface Lineage {
+  readonly previousId?: string;
+  readonly conversation?: ConversationMark;
+}
+
+export interface Found<Body> {
+  readonly body: Body;
+  /** `interrupted`: the process that was making it has died. */
+  readonly state: "running" | "ended" | "interrupted";
+}
+
+const IDS_PER_QUERY: number = 1000;
+const SWEEP_ROWS: number = 500;
+
+/** Each response holds only its own items, and points to what came before. Expired ones read as deleted. */
+export class Responses<Body extends Identified, Item extends Identified, Event> {
+  readonly #database: Database;
+  readonly #lease: Lease;
+  readonly #retentionMs: number;
+  readonly #nowMs: () => number;
+  /** This process knows which of its own are running better than its lease does. */
+  readonly #running: Set<string> = new Set();
+
+  constructor(database: Database, lease: Lease, retentionMs: number, nowMs: () => number) {
+    this.#database = database;
+    this.#lease = lease;
+    this.#retentionMs = retentionMs;
+    this.#nowMs = nowMs;
+  }
+
+  /** Once this has resolved, `end` must follow. */
+  async begin(body: Body, input: readonly Item[], { previousId, conversation }: Lineage): Promise<void> {
+    const row = {
+      id: body.id,
+      expires_ms: Math.round(this.#nowMs() + this.#retentionMs),
+      previous_id: previousId ?? null,
+      conversation_id: conversation?.id ?? null,
+      conversation_end: conversation?.end ?? null,
+      lease_id: this.#lease.id,
+      body: JSON.stringify(body),
+    };
+    await this.#database.write([
+      this.#lease.renewal(),
+      this.#database.sql.insertInto("responses").values(row),
+      ...insertItems(this.#database, { response_id: body.id }, input, 0),
+    ]);
+    this.#running.add(body.id);
+    this.#lease.hold();
+  }
+
+  /** `also` is written in the same transaction. */
+  async end(
+    body: Body,
+    output: readonly Item[],
+    events: readonly Event[] | undefined,
+    also: Compilable[],
+  ): Promise<void> {
+    const row = { lease_id: null, body: JSON.stringify(body), events: events ? JSON.stringify(events) : null };
+    try {
+      await this.#database.write([
+        this.#database.sql.updateTable("responses").set(row).where("id", "=", body.id).where("body", "is not", null),
+        ...insertItems(this.#database, { response_id: body.id }, output, 1),
+        ...also,
+      ]);
+    } finally {
+      this.#running.delete(body.id);
+      this.#lease.release();
+    }
+  }
+
+  async find(id: string): Promise<Found<Body> | undefined> {
+    const [row] = await this.#database.read(
+      this.#database.sql
+        .selectFrom("responses")
+        .leftJoin("leases", "leases.id", "lease_id")
+        .select(["body", "lease_id", "leases.expires_ms as lease_expires_ms"])
+        .where("responses.id", "=", id)
+        .where("responses.expires_ms", ">", this.#nowMs()),
+    );
+    if (!row?.body) return undefined;
+    const isAlive =
+      row.lease_id === this.#lease.id ? this.#running.has(id) : (row.lease_expires_ms ?? 0) > this.#nowMs();
+    return { body: JSON.parse(row.body), state: row.lease_id === null ? "ended" : isAlive ? "running" : "interrupted" };
+  }
+
+  async events(id: string): Promise<Event[]> {
+    const [row] = await this.#database.read(
+      this.#database.sql.selectFrom("responses").select("events").where("id", "=", id),
+    );
+    return JSON.parse(row?.events ?? "[]");
+  }
+
+  /** The items of a response and of all those before it, oldest first, and the conversation that the first followed. */
+  async chain(id: string): Promise<{ input: Item[]; output: Item[]; conversation?: ConversationMark }> {
+    const chain = this.#database.sql.withRecursive("chain", (query) => {
+      const columns = [
+        "responses.id",
+        "responses.previous_id",
+        "responses.conversation_id",
+        "responses.conversation_end",
+      ] as const;
+      const earlier = query.selectFrom("chain").innerJoin("responses", "responses.id", "chain.previous_id");
+      return query.selectFrom("responses").select(columns).where("id", "=", id).unionAll(earlier.select(columns));
+    });
+    const [[first], rows] = await Promise.all([
+      this.#database.read(chain.selectFrom("chain").selectAll().where("previous_id", "is", null)),
+      this.#database.read(
+        chain
+          .selectFrom("items")
+          .select(["response_id", "is_output", "body"])
+          .where("response_id", "in", (query) => query.selectFrom("chain").select("chain.id"))
+          .orderBy("position"),
+      ),
+    ]);
+    const isOwnOutput = (row: (typeof rows)[number]): boolean => row.response_id === id && row.is_output === 1;
+    return {
+      input: parseItems(rows.filter((row) => !isOwnOutput(row))),
+      output: parseItems(rows.filter(isOwnOutput)),
+      conversation: first?.conversation_id
+        ? { id: first.conversation_id, end: first.conversation_end ?? 0 }
+        : undefined,
+    };
+  }
+
+  /** Those of `ids` that a response or a conversation holds. An item that was sent again is given as it first was. */
+  async findItems(ids: readonly string[]): Promise<Map<string, Item>> {
+    const found = new Map<string, Item>();
+    for (let start = 0; start < ids.length; start += IDS_PER_QUERY) {
+      const rows = await this.#database.read(
+        this.#database.sql
+          .selectFrom("items")
+          .leftJoin("responses", "responses.id", "response_id")
+          .select("items.body")
+          .where("items.id", "in", ids.slice(start, start + IDS_PER_QUERY))
+          .where((is) => is.or([is("response_id", "is", null), is("expires_ms", ">", this.#nowMs())]))
+          .orderBy("position", "desc"),
+      );
+      for (const item of parseItems<Item>(rows)) found.set(item.id, item);
+    }
+    return found;
+  }
+
+  /** The output of the response that made this item. */
+  async outputAround(itemId: string): Promise<Item[]> {
+    const { sql } = this.#database;
+    const maker = sql
+      .selectFrom("items")
+      .innerJoin("responses", "responses.id", "response_id")
+      .select("response_id")
+      .where("items.id", "=", itemId)
+      .where("is_output", "=", 1)
+      .where("expires_ms", ">", this.#nowMs());
+    const query = sql.selectFrom("items").select("body").where("response_id", "in", maker).where("is_output", "=", 1);
+    return parseItems(await this.#database.read(query.orderBy("position")));
+  }
+
+  async delete(id: string): Promise<void> {
+    const erased = { body: null, events: null, expires_ms: 0 };
+    await this.#database.write([this.#database.sql.updateTable("responses").set(erased).where("id", "=", id)]);
+    await this.#removeExpired(0);
+  }
+
+  /** Removes what has expired, but for the items that a later response still builds on. */
+  async sweep(): Promise<void> {
+    const { sql } = this.#database;
+    const nowMs = this.#nowMs();
+    await this.#removeExpired(nowMs);
+    await this.#database.write([
+      sql
+        .updateTable("responses")
+        .set({ body: null, events: null })
+        .where("expires_ms", "<=", nowMs)
+        .where("body", "is not", null),
+      sql.deleteFrom("leases").where("expires_ms", "<=", nowMs),
+    ]);
+  }
+
+  /** A few at a time, so that other writes get their turn. Removing a response may free the one before it. */
+  async #removeExpired(byMs: number): Promise<void> {
+    const { sql } = this.#database;
+    const removable = sql
+      .selectFrom("responses")
+      .select("id")
+      .where("expires_ms", "<=", byMs)
+      .where(raw<boolean>`not exists (select 1 from responses later where later.previous_id = responses.id)`)
+      .where(
+        raw<boolean>`not exists (select 1 from leases where leases.id = lease_id and leases.expires_ms > ${this.#nowMs()})`,
+      )
+      .limit(SWEEP_ROWS);
+    const removal = sql.deleteFrom("responses").where("id", "in", removable).returning("id");
+    while ((await this.#database.write([removal]))[0]?.length);
+  }
+}

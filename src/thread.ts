@@ -1,0 +1,47 @@
+import { Worker } from "node:worker_threads";
+import { type Problem, problemOf, RuntimeError } from "./errors.ts";
+import { packagePath } from "./package-path.ts";
+
+/** What a thread sends: first its greeting, and then one reply to each message, in order. */
+export type Reply<T> = { readonly value: T } | { readonly failure: Problem };
+
+export interface Thread<Greeting> {
+  readonly greeting: Greeting;
+  ask<T>(message: unknown): Promise<T>;
+  close(): Promise<void>;
+}
+
+/** Starts a script of this package on a thread of its own. If that dies, all questions fail with `failureCode`. */
+export async function startThread<Greeting>(
+  script: string,
+  workerData: unknown,
+  failureCode: string,
+): Promise<Thread<Greeting>> {
+  const worker = new Worker(packagePath(script), { workerData, execArgv: [] });
+  const waiting: ((reply: Reply<unknown>) => void)[] = [];
+  let gone: Reply<never> | undefined;
+  const fail = (error: unknown): void => {
+    gone ??= { failure: problemOf(error, failureCode) };
+    for (const answer of waiting.splice(0)) answer(gone);
+  };
+  worker.on("message", (reply: Reply<unknown>) => waiting.shift()?.(reply));
+  worker.on("error", fail);
+  worker.on("exit", () => fail(new Error("The runtime has been closed.")));
+
+  async function next<T>(): Promise<T> {
+    const reply = gone ?? (await new Promise<Reply<unknown>>((resolve) => waiting.push(resolve)));
+    if ("failure" in reply) throw new RuntimeError(reply.failure);
+    return reply.value as T;
+  }
+
+  return {
+    greeting: await next<Greeting>(),
+    ask<T>(message: unknown): Promise<T> {
+      worker.postMessage(message);
+      return next();
+    },
+    async close(): Promise<void> {
+      await worker.terminate();
+    },
+  };
+}

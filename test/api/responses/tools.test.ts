@@ -1,0 +1,99 @@
+import { expect, test } from "vitest";
+import { itemsOf } from "../../support/items.ts";
+import { ADD, answers, calls, PYTHON, runsPython, serveScript } from "../../support/scripted.ts";
+
+const namespace = (name) => ({
+  type: "namespace",
+  name,
+  description: "Sums.",
+  tools: [{ type: "function", name: "add" }],
+});
+
+test.each(["calc.add", "functions.calc.add", "functions.add", "add"])(
+  "a call to %s comes back with its namespace and name",
+  async (recipient) => {
+    const { ask, lastPrompt } = await serveScript([calls(recipient, "{}")]);
+    const tools = [namespace("calc")];
+    const { output, round_details } = await ask({ tools });
+    expect(output).toMatchObject([{ type: "function_call", namespace: "calc", name: "add" }]);
+    expect(round_details[0].repairs).toEqual(recipient === "calc.add" ? [] : ["misnamed_tool"]);
+    expect(lastPrompt()).toContain(
+      "## calc\n\n// Sums.\nnamespace calc {\n\ntype add = () => any;\n\n} // namespace calc",
+    );
+
+    await ask({ tools, input: [...output, { type: "function_call_output", call_id: output[0].call_id, output: "3" }] });
+    expect(lastPrompt()).toMatch(/assistant to=calc\.add‹channel›.*‹start›calc\.add to=assistant/);
+  },
+);
+
+test("a name that two namespaces share is not guessed", async () => {
+  const { ask, lastPrompt } = await serveScript([calls("add", "{}"), calls("b.add", "{}")]);
+  expect((await ask({ tools: [namespace("a"), namespace("b")] })).output).toMatchObject([{ namespace: "b" }]);
+  expect(lastPrompt()).toContain("Call one of: a.add, b.add;");
+});
+
+test("a custom tool takes and gives text", async () => {
+  const { client, ask, lastPrompt } = await serveScript([calls("functions.patch", "*** Begin\n+a")]);
+  const tools = [{ type: "custom", name: "patch", description: "Edits." }];
+  const response = await client.responses.stream({ input: "Hi", tools }).finalResponse();
+  expect(itemsOf(response)).toEqual(["patch: *** Begin\n+a"]);
+  await ask({
+    tools,
+    previous_response_id: response.id,
+    input: [{ type: "custom_tool_call_output", call_id: response.output[0].call_id, output: "Done" }],
+  });
+  expect(lastPrompt()).toContain("// Edits.\ntype patch = (_: string) => any;");
+  expect(lastPrompt()).toContain(
+    "to=functions.patch‹channel›commentary‹message›*** Begin\n+a‹call›‹start›functions.patch to=assistant‹channel›commentary‹message›Done",
+  );
+});
+
+test("a tool that cannot be served is left out beside others, and the client and the log are told", async () => {
+  const { ask, logged } = await serveScript([answers("ok")]);
+  const { data, response } = await ask({
+    tools: [{ type: "web_search" }, ADD, { type: "odd\r\nx-evil: é" }],
+  }).withResponse();
+  expect(data.tools).toEqual([{ ...ADD, description: null, strict: false }]);
+  expect(response.headers.get("x-omitted-tools")).toBe("web_search, odd__x-evil___");
+  expect(logged[0].tools).toContain("web_search");
+});
+
+test("max_tool_calls ends the run at the call that is one too many", async () => {
+  const { ask, tool } = await serveScript([runsPython("1")]);
+  expect(await ask({ tools: [PYTHON], max_tool_calls: 2 })).toMatchObject({
+    incomplete_details: { reason: "max_tool_calls" },
+    usage: { rounds: { length: 3 } },
+  });
+  expect(tool.calls).toHaveLength(2);
+});
+
+const words = (label) => `${label} ${"word ".repeat(200)}`;
+const labelsIn = (prompt) => prompt.match(/\b[QAR]\d+\b/g);
+
+test("truncation drops the oldest exchanges, keeps the instructions, and leaves room to answer", async () => {
+  const { ask, client, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 1000 });
+  const input = [1, 2, 3].flatMap((n) => [
+    { role: "user", content: words(`Q${n}`) },
+    { role: "assistant", content: words(`A${n}`) },
+  ]);
+  const body = { instructions: "Rule.", input: [...input, { role: "user", content: "Q4" }], truncation: "auto" };
+  await expect(ask({ ...body, truncation: "disabled" })).rejects.toMatchObject({ code: "context_length_exceeded" });
+  const { usage } = await ask(body);
+  expect([labelsIn(lastPrompt()), lastPrompt().includes("Rule.")]).toEqual([["Q3", "A3", "Q4"], true]);
+  expect((await client.responses.inputTokens.count(body)).input_tokens).toBe(usage.input_tokens);
+  await ask({ ...body, max_output_tokens: 10 });
+  expect(labelsIn(lastPrompt())).toEqual(["Q2", "A2", "Q3", "A3", "Q4"]);
+  await expect(ask({ input: words("Q1").repeat(6), truncation: "auto" })).rejects.toMatchObject({
+    code: "context_length_exceeded",
+  });
+});
+
+test("in one long turn, truncation keeps the question and drops its oldest calls with their results", async () => {
+  const { ask, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 1000 });
+  const steps = [1, 2, 3, 4, 5].flatMap((n) => [
+    { type: "function_call", call_id: `${n}`, name: "add", arguments: `A${n}` },
+    { type: "function_call_output", call_id: `${n}`, output: words(`R${n}`) },
+  ]);
+  await ask({ input: [{ role: "user", content: "Q1" }, ...steps], truncation: "auto" });
+  expect(labelsIn(lastPrompt())).toEqual(["Q1", "A4", "R4", "A5", "R5"]);
+});

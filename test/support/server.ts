@@ -1,0 +1,45 @@
+import { Agent } from "../../src/agent/agent.ts";
+import { createBackend } from "../../src/api/backend.ts";
+import { listen } from "../../src/api/listen.ts";
+import { Grammars } from "../../src/model/grammar/grammars.ts";
+import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { openDatabase } from "../../src/store/open.ts";
+
+const PLACEMENT = {
+  device: "cpu",
+  hardware: "a script",
+  reason: "",
+  context_tokens: 4096,
+  slots: 1,
+  weight_bytes: 0,
+  cache_bytes: 0,
+  cpu_operators: {},
+};
+
+/** The real server on a loopback port, around an engine and a python tool of the caller's. It needs no test runner. */
+export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...options }) {
+  const format =
+    options.format ?? new HarmonyFormat(harmonyEncoding(tokenizer), tokenizer.markers.get("<|endoftext|>"));
+  const agent = new Agent({
+    model: {
+      name: options.name ?? "scripted",
+      engine,
+      format,
+      tokenizer: { ...tokenizer, close: async () => {} },
+      grammars: options.grammars ?? new Grammars(tokenizer),
+      sampling: { temperature: 1, topP: 1, topK: 0 },
+    },
+    tools: new Map(python ? [["python", python]] : []),
+    limits: { rounds: 8, toolCalls: 8, ...options.limits },
+    cacheRule: options.cacheRule ?? "first-round",
+    nowMs: () => 0,
+  });
+  const settings = { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, ...options.api };
+  const database = await openDatabase(dataDir);
+  const backend = await createBackend(
+    { agent, database, settings, log, now: options.now ?? (() => new Date()) },
+    PLACEMENT,
+  );
+  const server = await listen("127.0.0.1", 0, { log, bodyMb: options.bodyMb ?? 1, backend: () => backend });
+  return { server, backend };
+}
