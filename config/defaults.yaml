@@ -11,6 +11,8 @@ port: 8000
 logLevel: null
 dataDir: null
 modelsDir: null
+prices: null
+priceFrom: null
 usage:
   cachedTokens: first-round
 api:

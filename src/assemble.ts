@@ -1,6 +1,5 @@
 import { type Logger, pino } from "pino";
 import { PythonTool } from "../tools/python/python-tool.ts";
-import { Agent } from "./agent/agent.ts";
 import { type Backend, createBackend } from "./api/backend.ts";
 import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
 import { messageOf, RuntimeError } from "./errors.ts";
@@ -8,6 +7,7 @@ import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts"
 import { loadModel } from "./model/load-model.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import { openDatabase } from "./store/open.ts";
+import { loadPrices } from "./usage/prices/price-book.ts";
 
 const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
 
@@ -28,9 +28,11 @@ export interface Assembly {
 
 /** Chooses a device and finds the model's export for it, then loads that while the sandbox starts. */
 export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Assembly> {
+  const prices = await loadPrices(settings);
   const database = await openDatabase(settings.dataDir);
   let python: PythonTool | undefined;
   const { model, placement } = await withExport(settings, hooks, async (files, device, reason) => {
+    prices(files.name, new Date().toISOString()); // A file that cannot say which price is meant fails before the load.
     python ??= settings.tools.includes("python") ? new PythonTool(settings.python) : undefined;
     const loaded = await loadModel(files, engineOptions(settings, device));
     return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
@@ -41,13 +43,6 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   log.info({ placement }, describePlacement(placement));
 
   const tools = new Map(python && [["python" as const, python]]);
-  const agent = new Agent({
-    model,
-    tools,
-    limits: settings.limits,
-    cacheRule: settings.usage.cachedTokens,
-    nowMs: () => performance.now(),
-  });
   const toolsReady = async (): Promise<void> =>
     python?.ready.catch((error: unknown) => {
       throw new RuntimeError({
@@ -56,10 +51,13 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
         remedy: "Reinstall, or pass --tools none.",
       });
     });
-  const parts = { agent, database, log, settings: settings.api, now: () => new Date() };
-  const backend = await createBackend(parts, placement).catch(async (error: unknown) => {
-    await Promise.all([agent.close(), database.close()]);
-    throw error;
+  const backend = await createBackend({
+    ...{ model, tools, database, prices, log, placement },
+    limits: settings.limits,
+    cacheRule: settings.usage.cachedTokens,
+    settings: settings.api,
+    now: () => new Date(),
+    nowMs: () => performance.now(),
   });
   return { backend, toolsReady };
 }

@@ -5,6 +5,8 @@ export interface Problem {
   readonly remedy?: string;
   /** The request field or setting at fault. */
   readonly param?: string;
+  /** When the same request may succeed. */
+  readonly retryAfterSeconds?: number;
 }
 
 /** A failure that the user can act on. Any other error is a bug of ours. */
@@ -12,11 +14,13 @@ export class RuntimeError extends Error {
   override readonly name: string = "RuntimeError";
   readonly code: string;
   readonly param: string | undefined;
+  readonly retryAfterSeconds: number | undefined;
 
-  constructor({ code, problem, remedy, param }: Problem) {
+  constructor({ code, problem, remedy, param, retryAfterSeconds }: Problem) {
     super(remedy === undefined ? problem : `${problem} ${remedy}`);
     this.code = code;
     this.param = param;
+    this.retryAfterSeconds = retryAfterSeconds;
   }
 }
 
@@ -26,5 +30,5 @@ export const messageOf = (error: unknown): string =>
 /** An error as plain data that can cross to another thread, or into a reply. */
 export const problemOf = (error: unknown, fallbackCode: string): Problem =>
   error instanceof RuntimeError
-    ? { code: error.code, problem: error.message, param: error.param }
+    ? { code: error.code, problem: error.message, param: error.param, retryAfterSeconds: error.retryAfterSeconds }
     : { code: fallbackCode, problem: messageOf(error) };

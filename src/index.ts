@@ -1,3 +1,4 @@
+import { checkBind } from "./api/access.ts";
 import type { Backend, ModelCard } from "./api/backend.ts";
 import { listen, type Server } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
@@ -50,6 +51,7 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
   const { confirmDownload, onProgress, ...given } = options;
   const settings = await loadSettings(given, process.env);
   const log = createLog(settings.logLevel ?? "info");
+  await checkBind(settings.host, settings.dataDir);
   let backend: Backend | undefined;
   const server = await listen(settings.host, settings.port, {
     log,

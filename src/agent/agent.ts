@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { RuntimeError } from "../errors.ts";
+import type { RunLabel } from "../usage/round-entry.ts";
 import type { RunEvent } from "./events.ts";
 import { type AgentParts, HarmonyContext, type RunRequest } from "./harmony-context.ts";
 
@@ -17,12 +18,18 @@ export class Agent {
     this.parts = parts;
   }
 
-  /** Rejects a request that cannot be served. A run that is opened and never started costs nothing. */
-  async open(request: RunRequest): Promise<HarmonyContext> {
+  /** Rejects a request that cannot be served. The run must then be started, or abandoned. */
+  async open(request: RunRequest, label: RunLabel, signal: AbortSignal | undefined): Promise<HarmonyContext> {
     this.#checkOpen();
-    const context = await HarmonyContext.open(this.parts, request);
-    this.#checkOpen();
-    return context;
+    const isCancelled = (): boolean => this.#isClosed || signal?.aborted === true;
+    const opening = HarmonyContext.open(this.parts, request, label, isCancelled).then(async (context) => {
+      if (this.#isClosed) await context.abandon();
+      this.#checkOpen();
+      return context;
+    });
+    const settled = (): Promise<unknown> => Promise.allSettled([opening]);
+    this.#live.add(settled);
+    return opening.finally(() => this.#live.delete(settled));
   }
 
   /**
@@ -83,12 +90,13 @@ export class Agent {
     })();
   }
 
-  /** Cancels and settles every run, then stops the tools and the model. */
+  /** Cancels and settles every run, then stops the meter, the tools and the model. */
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#live].map((cancel) => cancel()));
-    const { model, tools } = this.parts;
-    await Promise.all([model.engine, model.tokenizer, model.grammars, ...tools.values()].map((part) => part.close()));
+    const { model, tools, meter } = this.parts;
+    const parts = [meter, model.engine, model.tokenizer, model.grammars, ...tools.values()];
+    await Promise.all(parts.map((part) => part.close()));
   }
 
   #checkOpen(): void {

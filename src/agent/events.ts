@@ -4,12 +4,14 @@ import type { ToolResult } from "../../tools/tool.ts";
 import type { Problem } from "../errors.ts";
 import type { Callee } from "../model/conversation.ts";
 import type { ScoredText } from "../model/logprobs.ts";
-import type { CacheRule, RoundUsage, RunUsage } from "../usage/counts.ts";
+import type { CacheRule, RunUsage } from "../usage/counts.ts";
+import type { RoundFacts } from "../usage/round-entry.ts";
 
 /** A mistake of the model's that the runtime mended, or told it about. */
 export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "invalid_arguments" | "missing_answer";
 
-export type Limit = "outputTokens" | "context" | "rounds" | "toolCalls";
+export type RunLimit = "outputTokens" | "context" | "rounds" | "toolCalls";
+export type Limit = RunLimit | "budget" | "rate";
 
 export type RunEnd =
   | { readonly reason: "answered"; readonly stopSequence?: string }
@@ -17,16 +19,11 @@ export type RunEnd =
   | { readonly reason: "limit"; readonly limit: Limit }
   | { readonly reason: "failed"; readonly problem: Problem };
 
-export interface Round extends RoundUsage {
+export interface Round extends RoundFacts {
   /** Which answer it belongs to, in a run that gives several. */
   readonly choice?: number;
-  readonly outcome: "completed" | "cancelled" | "failed";
-  /** The recipient of the call that the round ended in, if the call was passed on. */
-  readonly tool: string | null;
-  readonly repairs: readonly Repair[];
-  /** From admission to the first token, and from there to the last. */
-  readonly prefillMs: number;
-  readonly decodeMs: number;
+  /** Null if the model has no price. */
+  readonly costPicoUsd: bigint | null;
 }
 
 export interface RunResult {
@@ -44,7 +41,6 @@ export type RunEvent =
   | { readonly type: "callStart"; readonly callee: Callee }
   | ScoredText
   | { readonly type: "messageEnd" | "callEnd"; readonly complete: boolean }
-  | { readonly type: "roundEnd"; readonly round: Round }
   /** These two concern the last call. */
   | { readonly type: "toolStart" }
   | { readonly type: "toolResult"; readonly result: ToolResult }

@@ -2,7 +2,7 @@ import type { BuiltinTool } from "../../harmony/message.ts";
 import type { Problem } from "../errors.ts";
 import { calleesOf, type FollowUp, recipientOf, type Toolbox } from "../model/conversation.ts";
 import type { Stop } from "../model/transcript.ts";
-import type { Limit, RunEnd } from "./events.ts";
+import type { Limit, RunEnd, RunLimit } from "./events.ts";
 import type { Call } from "./round-output.ts";
 
 export type State =
@@ -11,7 +11,7 @@ export type State =
   | { readonly phase: "finished"; readonly end: RunEnd };
 
 /** What a run may still spend. */
-export type Allowance = Readonly<Record<Limit, number>>;
+export type Allowance = Readonly<Record<RunLimit, number>>;
 
 export interface RoundEnding {
   readonly stop: Stop;
@@ -19,20 +19,29 @@ export interface RoundEnding {
   readonly hasAnswered: boolean;
   /** The round began with its answer already opened. */
   readonly wasAskedToAnswer: boolean;
+  /** The key's budget allowed it fewer tokens than the run did. */
+  readonly wasRationed: boolean;
 }
+
+const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
+  ["context_length_exceeded", "context"],
+  ["budget_exceeded", "budget"],
+  ["rate_limit_exceeded", "rate"],
+]);
 
 const finished = (end: RunEnd): State => ({ phase: "finished", end });
 export const limited = (limit: Limit): State => finished({ reason: "limit", limit });
 
 export function afterError(problem: Problem, isCancelled: boolean): State {
   if (isCancelled) return finished({ reason: "cancelled" });
-  return problem.code === "context_length_exceeded" ? limited("context") : finished({ reason: "failed", problem });
+  const limit = LIMITS_BY_CODE.get(problem.code);
+  return limit === undefined ? finished({ reason: "failed", problem }) : limited(limit);
 }
 
 /** Where a run goes after a round that was neither cancelled nor failed. */
 export function afterRound(ending: RoundEnding, left: Allowance, toolbox: Toolbox): State {
   const { call, stop } = ending;
-  if (stop.by === "cut") return limited("outputTokens");
+  if (stop.by === "cut") return limited(ending.wasRationed ? "budget" : "outputTokens");
   if (stop.by === "sequence") return finished({ reason: "answered", stopSequence: stop.sequence });
   if (call?.callee && call.callee.kind !== "builtin" && !call.isMalformed) return finished({ reason: "clientTool" });
   if (call === undefined && (ending.hasAnswered || ending.wasAskedToAnswer)) return finished({ reason: "answered" });

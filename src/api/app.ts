@@ -1,7 +1,9 @@
 import Router, { type RouterMiddleware } from "@koa/router";
-import Koa from "koa";
+import Koa, { type Context } from "koa";
 import type { Logger } from "pino";
 import { RuntimeError } from "../errors.ts";
+import { callerOf, checkAccess } from "./access.ts";
+import { adminRoutes } from "./admin/routes.ts";
 import type { Backend } from "./backend.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
@@ -20,18 +22,20 @@ export interface AppOptions {
   backend(): Backend | undefined;
 }
 
-export function createApp(options: AppOptions): Koa {
-  const loaded = (): Backend => {
+export function createApp(options: AppOptions & { readonly host: string }): Koa {
+  const loaded = (context: Context): Backend => {
     const backend = options.backend();
     if (backend === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    return backend;
+    return backend.forKey(callerOf(context)?.name ?? null);
   };
-  const ready = (): Backend => {
-    const { fault } = loaded().agent.parts.model.engine;
-    if (fault === undefined) return loaded();
+  const ready = (context: Context): Backend => {
+    const backend = loaded(context);
+    const { model, meter } = backend.agent.parts;
+    if (meter.fault !== undefined) throw meter.fault;
+    if (model.engine.fault === undefined) return backend;
     throw new RuntimeError({
       code: "unavailable",
-      problem: `The engine is down: ${fault}`,
+      problem: `The engine is down: ${model.engine.fault}`,
       remedy: "Restart the server.",
     });
   };
@@ -39,24 +43,27 @@ export function createApp(options: AppOptions): Koa {
   const run =
     <Frame>(start: Start<Frame>): RouterMiddleware =>
     (context) =>
-      serveRun(context, ready(), start);
+      serveRun(context, ready(context), start);
 
+  const health = new Router().get("/health", (context) => {
+    context.body = { status: "ok", model: ready(context).card.id };
+  });
   const router = new Router()
-    .get("/health", (context) => {
-      context.body = { status: "ok", model: ready().card.id };
-    })
     .post("/v1/chat/completions", json, run(startChat))
     .post("/v1/completions", json, run(startCompletion))
     .post("/v1/messages", json, run(startMessage))
     .post("/v1/messages/count_tokens", json, async (context) => {
-      context.body = await countMessage(loaded(), context.request.body);
+      context.body = await countMessage(loaded(context), context.request.body);
     });
 
   const app = new Koa();
   app.on("error", (error: Error) => options.log.warn({ reason: error.message }, "connection failed"));
   app
     .use(replyWithErrors(options.log))
+    .use(health.routes())
+    .use(checkAccess((context) => loaded(context).keys, options.host))
     .use(router.routes())
+    .use(adminRoutes(loaded).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, loaded, ready }).routes())
     .use(conversationRoutes({ json, loaded, ready }).routes())

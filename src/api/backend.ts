@@ -1,12 +1,19 @@
 import type { Logger } from "pino";
-import type { Agent } from "../agent/agent.ts";
+import { Agent } from "../agent/agent.ts";
+import type { AgentParts } from "../agent/harmony-context.ts";
 import type { Placement } from "../engine/onnx/placement.ts";
 import { messageOf } from "../errors.ts";
 import { Conversations } from "../store/conversations.ts";
 import type { Database } from "../store/database.ts";
+import { Keys } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
+import { Ledger } from "../store/ledger.ts";
+import { LedgerReader } from "../store/ledger-reader.ts";
 import { Responses } from "../store/responses.ts";
 import { secretOf } from "../store/secrets.ts";
+import { Meter } from "../usage/meter.ts";
+import type { PriceBook } from "../usage/prices/price-book.ts";
+import { Metrics } from "./admin/metrics.ts";
 import type { StoredItem } from "./responses/input.ts";
 import type { LiveResponse } from "./responses/live-response.ts";
 import type { ModelResponse, ResponseEvent } from "./responses/wire.ts";
@@ -36,21 +43,28 @@ export interface ApiSettings {
   readonly keepAliveSeconds: number;
 }
 
-export interface BackendParts {
-  readonly agent: Agent;
+export interface BackendParts extends Omit<AgentParts, "meter"> {
   readonly database: Database;
+  readonly prices: PriceBook;
+  readonly placement: Placement;
   readonly settings: ApiSettings;
   readonly log: Logger;
   now(): Date;
 }
 
-/** What the APIs are served from. */
-export interface Backend extends BackendParts {
+/** What the APIs are served from, as one API key sees it. */
+export interface Backend extends Pick<BackendParts, "database" | "settings" | "log" | "now"> {
+  readonly agent: Agent;
+  readonly key: string | null;
+  forKey(key: string | null): Backend;
   readonly card: ModelCard;
+  readonly keys: Keys;
+  readonly ledger: LedgerReader;
+  readonly metrics: Metrics;
   readonly seal: Seal;
   readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
   readonly conversations: Conversations<StoredItem>;
-  /** The stored responses that this process is making, by id. */
+  /** The stored responses that this process is making, by id, whoever owns them. */
   readonly live: Map<string, LiveResponse>;
   /** Settles and stores the runs in progress, and then frees all the parts. */
   close(): Promise<void>;
@@ -58,9 +72,20 @@ export interface Backend extends BackendParts {
 
 export const secondsOf = (date: Date): number => Math.floor(date.getTime() / 1000);
 
-export async function createBackend(parts: BackendParts, placement: Placement): Promise<Backend> {
-  const { agent, database, settings, log, now } = parts;
-  const { model, tools } = agent.parts;
+/** It takes over the parts, and closes them if it fails. */
+export async function createBackend(parts: BackendParts): Promise<Backend> {
+  const { model, tools, database, prices, placement, settings, log, now } = parts;
+  const lease = new Lease(database);
+  const keys = new Keys(database);
+  const meter = new Meter({ ledger: new Ledger(database, lease), keys, prices, log, now });
+  const agent = new Agent({ ...parts, meter });
+  const [secret] = await Promise.all([secretOf(database, "reasoning"), lease.take(), meter.recover()]).catch(
+    async (error: unknown) => {
+      await agent.close();
+      await database.close();
+      throw error;
+    },
+  );
   const card: ModelCard = {
     id: model.name,
     object: "model",
@@ -71,17 +96,26 @@ export async function createBackend(parts: BackendParts, placement: Placement): 
     native_tools: model.format.knowsTools,
     placement,
   };
-  const seal = new Seal(await secretOf(database, "reasoning"));
   const nowMs = (): number => now().getTime();
-  const responses: Backend["responses"] = new Responses(
-    database,
-    new Lease(database, nowMs),
-    settings.retentionDays * DAY_MS,
-    nowMs,
-  );
+  const store = { database, lease, nowMs, retentionMs: settings.retentionDays * DAY_MS, running: new Set<string>() };
+  const shared = {
+    ...{ agent, database, settings, log, now, card, keys, close },
+    live: new Map(),
+    ledger: new LedgerReader(database),
+    metrics: new Metrics(card.id),
+  };
+  const forKey = (key: string | null): Backend => ({
+    ...shared,
+    forKey,
+    key,
+    seal: new Seal(secret, key ?? ""),
+    responses: new Responses(store, key ?? ""),
+    conversations: new Conversations(database, key ?? ""),
+  });
+  const keyless = forKey(null);
 
   const sweep = (): Promise<void> =>
-    responses
+    keyless.responses
       .sweep()
       .catch((error: unknown) => log.warn({ reason: messageOf(error) }, "expired responses were not removed"));
   let sweeping = sweep();
@@ -94,5 +128,5 @@ export async function createBackend(parts: BackendParts, placement: Placement): 
     await Promise.all([agent.close(), sweeping]);
     await database.close();
   }
-  return { ...parts, card, seal, responses, conversations: new Conversations(database), live: new Map(), close };
+  return keyless;
 }

@@ -7,7 +7,7 @@ import { type Backend, secondsOf } from "./backend.ts";
 import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
 import { SAMPLING, stopSequences } from "./fields.ts";
 import { type OpenAiError, openAiError, statusOf } from "./http-errors.ts";
-import { type RunLabel, startRun, troubleOf } from "./runs.ts";
+import { incompleteOf, startRun, troubleOf } from "./runs.ts";
 import { detailOf, usageOf } from "./usage.ts";
 
 const MAX_CHOICES: number = 128;
@@ -28,7 +28,6 @@ export const finishReasonOf = ({ reason }: RunEnd): FinishReason =>
 
 /** How one of the two APIs writes a choice. */
 export interface ChoiceFormat<Delta, Whole> {
-  readonly label: RunLabel;
   readonly objects: { readonly chunk: string; readonly whole: string };
   encode(event: RunEvent): Delta[];
   /** Adds one delta to the whole choices so far. */
@@ -46,12 +45,12 @@ const countsOf = ({ inputTokens, cachedTokens, outputTokens, reasoningTokens }: 
 });
 
 function usageChunk(result: RunResult): { choices: []; usage: object; round_details: object[]; cache_rule: string } {
-  const { context_tokens, rounds } = usageOf(result);
-  const usage = { ...countsOf(result.usage), context_tokens, rounds };
+  const { context_tokens, cost_pico_usd, rounds } = usageOf(result);
+  const usage = { ...countsOf(result.usage), context_tokens, cost_pico_usd, rounds };
   return { choices: [], usage, round_details: result.rounds.map(detailOf), cache_rule: result.cacheRule };
 }
 
-export function streamChoices<Delta, Whole>(
+export function streamChoices<Delta extends object, Whole>(
   backend: Backend,
   run: HarmonyContext,
   { stream, stream_options: options }: z.output<typeof CHOICE_REQUEST>,
@@ -68,11 +67,12 @@ export function streamChoices<Delta, Whole>(
       return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(trouble ? [openAiError(trouble)] : [])];
     }
     const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
-    return format.encode(event).map((delta) => ({ choices: [delta], usage }));
+    if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
+    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...incompleteOf(event.end) }], usage }));
   };
-  const frames = startRun(backend, run, format.label, encode, [hangUp]);
+  const frames = startRun(backend, run, encode, [hangUp]);
   const envelope = {
-    id: format.label.id,
+    id: run.label.id,
     object: format.objects.chunk,
     created: secondsOf(backend.now()),
     model: backend.card.id,
@@ -82,10 +82,15 @@ export function streamChoices<Delta, Whole>(
   async function fold(): Promise<Reply> {
     const choices: Whole[] = [];
     const ending: Partial<OpenAiError> = {};
+    const add = (delta: Delta): void => {
+      format.fold(choices, delta);
+      if ("incomplete_details" in delta)
+        Object.assign(choices.at(-1) ?? {}, { incomplete_details: delta.incomplete_details });
+    };
     for await (const batch of frames) {
       for (const chunk of batch) {
         if ("error" in chunk || chunk.choices.length === 0) Object.assign(ending, chunk);
-        else for (const delta of chunk.choices) format.fold(choices, delta);
+        else for (const delta of chunk.choices) add(delta);
       }
     }
     const body = { ...envelope, object: format.objects.whole, ...ending, choices };

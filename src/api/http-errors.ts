@@ -10,17 +10,30 @@ const STATUSES: Readonly<Record<string, number>> = {
   model_not_found: 400,
   previous_response_not_found: 400,
   context_length_exceeded: 400,
+  invalid_api_key: 401,
+  forbidden: 403,
   not_found: 404,
   conflict: 409,
   body_too_large: 413,
+  budget_exceeded: 429,
+  rate_limit_exceeded: 429,
   unavailable: 503,
+  ledger_unavailable: 503,
 };
 
 const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
+  401: "authentication_error",
+  403: "permission_error",
   404: "not_found_error",
   413: "request_too_large",
+  429: "rate_limit_error",
   500: "api_error",
   503: "overloaded_error",
+};
+
+const OPENAI_TYPES: Readonly<Record<string, string>> = {
+  budget_exceeded: "insufficient_quota",
+  rate_limit_exceeded: "rate_limit_error",
 };
 
 export const statusOf = ({ code }: Pick<Problem, "code">): number => STATUSES[code] ?? 500;
@@ -40,7 +53,7 @@ export interface AnthropicError {
 export const openAiError = ({ code, problem, param }: Problem): OpenAiError => ({
   error: {
     message: problem,
-    type: statusOf({ code }) < 500 ? "invalid_request_error" : "server_error",
+    type: OPENAI_TYPES[code] ?? (statusOf({ code }) < 500 ? "invalid_request_error" : "server_error"),
     param: param ?? null,
     code,
   },
@@ -65,9 +78,14 @@ export const replyWithErrors =
     } catch (error) {
       const isKnown = error instanceof RuntimeError;
       const problem = problemOf(isKnown ? error : "The server failed; its log has the cause.", "server_error");
-      if (statusOf(problem) === 500) log.error({ err: error }, "request failed");
+      if (statusOf(problem) === 500 || problem.code === "ledger_unavailable")
+        log.error({ err: error }, "request failed");
       const isAnthropic = context.path.startsWith("/v1/messages") || context.get("anthropic-version") !== "";
       context.status = statusOf(problem);
+      if (context.status === 401) context.set("www-authenticate", "Bearer");
+      if (problem.retryAfterSeconds !== undefined) context.set("retry-after", String(problem.retryAfterSeconds));
+      // The official clients would otherwise send it again, twice.
+      else if (context.status === 429) context.set("x-should-retry", "false");
       context.body = isAnthropic ? anthropicError(problem) : openAiError(problem);
     }
   };

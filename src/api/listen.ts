@@ -16,7 +16,7 @@ export interface Server {
 }
 
 export async function listen(host: string, port: number, options: AppOptions): Promise<Server> {
-  const server = createServer(createApp(options).callback());
+  const server = createServer(createApp({ ...options, host }).callback());
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw new RuntimeError(
       error.code === "EADDRINUSE"

@@ -1,4 +1,5 @@
 import Router from "@koa/router";
+import type { Context } from "koa";
 import type { Backend, ModelCard } from "./backend.ts";
 import { notFound } from "./http-errors.ts";
 
@@ -11,14 +12,14 @@ const entryOf = (card: ModelCard): object => ({
   max_input_tokens: card.context_window,
 });
 
-export const modelRoutes = (ready: () => Backend): Router =>
+export const modelRoutes = (ready: (context: Context) => Backend): Router =>
   new Router()
     .get("/v1/models", (context) => {
-      const { card } = ready();
+      const { card } = ready(context);
       context.body = { object: "list", data: [entryOf(card)], has_more: false, first_id: card.id, last_id: card.id };
     })
     .get("/v1/models/*id", (context) => {
-      const { card } = ready();
+      const { card } = ready(context);
       if (context.params.id !== card.id) throw notFound(`The only model here is "${card.id}".`);
       context.body = entryOf(card);
     });

@@ -1,35 +1,49 @@
 import type { Encode } from "../agent/agent.ts";
-import type { RunEnd, RunResult } from "../agent/events.ts";
+import type { Limit, RunEnd, RunResult } from "../agent/events.ts";
 import type { HarmonyContext, RunRequest } from "../agent/harmony-context.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
 import type { Backend } from "./backend.ts";
 import { usageOf } from "./usage.ts";
 
-export interface RunLabel {
+export interface RunName {
   /** The id that its client is given. */
   readonly id: string;
   readonly api: "responses" | "chat" | "completions" | "messages";
 }
 
+const PROMPT_PARAMS: Readonly<Record<RunName["api"], string>> = {
+  responses: "input",
+  chat: "messages",
+  completions: "prompt",
+  messages: "messages",
+};
+
 /** The runtime calls a prompt `input`. An error about it gets the name that the client knows it by. */
-export const openRun = ({ agent }: Backend, request: RunRequest, promptParam: string): Promise<HarmonyContext> =>
-  agent.open(request).catch((error: unknown) => {
+export const openRun = (
+  { agent, key }: Backend,
+  request: RunRequest,
+  name: RunName,
+  hangUp: AbortSignal | undefined,
+): Promise<HarmonyContext> =>
+  agent.open(request, { ...name, key }, hangUp).catch((error: unknown) => {
     if (!(error instanceof RuntimeError) || error.param !== "input") throw error;
-    throw new RuntimeError({ code: error.code, problem: error.message, param: promptParam });
+    throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[name.api] });
   });
 
 /** The run's usage is logged before any protocol sees its end. */
 export function startRun<Frame>(
-  { agent, card, log }: Backend,
+  { agent, card, log, metrics }: Backend,
   context: HarmonyContext,
-  { id, api }: RunLabel,
   encode: Encode<Frame>,
   signals: readonly (AbortSignal | undefined)[],
 ): AsyncGenerator<Frame[]> {
+  const { id, api, key } = context.label;
+  const observe = metrics.observer(api);
   const settle = (result: RunResult): void => {
     const entry = {
       response: id,
       api,
+      key,
       model: card.id,
       ...result.end,
       cache_rule: result.cacheRule,
@@ -38,6 +52,7 @@ export function startRun<Frame>(
     log[result.end.reason === "failed" ? "error" : "info"](entry, "run settled");
   };
   const logged: Encode<Frame> = (event) => {
+    observe(event);
     if (event.type === "runEnd") settle(event.result);
     return encode(event);
   };
@@ -47,6 +62,19 @@ export function startRun<Frame>(
     signals.filter((signal) => signal !== undefined),
   );
 }
+
+const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
+  outputTokens: "max_output_tokens",
+  context: "context_length_exceeded",
+  rounds: "max_rounds",
+  toolCalls: "max_tool_calls",
+  budget: "budget_exceeded",
+  rate: "rate_limit_exceeded",
+};
+
+/** Which limit cut an answer short, as the Responses API says it. The other APIs have no words of their own for most. */
+export const incompleteOf = (end: RunEnd): { incomplete_details?: { reason: string } } =>
+  end.reason === "limit" ? { incomplete_details: { reason: INCOMPLETE_REASONS[end.limit] } } : {};
 
 export const SHUTDOWN: Problem = { code: "unavailable", problem: "The runtime is shutting down." };
 

@@ -10,14 +10,17 @@ const TAG_BYTES: number = 16;
  */
 export class Seal {
   readonly #key: Buffer;
+  /** Authenticated with the text, so that only the API key that was given a seal can send it back. */
+  readonly #owner: Buffer;
 
-  constructor(key: Buffer) {
+  constructor(key: Buffer, owner: string) {
     this.#key = key;
+    this.#owner = Buffer.from(owner);
   }
 
   close(text: string): string {
     const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv("aes-256-gcm", this.#key, nonce).setAAD(VERSION);
+    const cipher = createCipheriv("aes-256-gcm", this.#key, nonce).setAAD(Buffer.concat([VERSION, this.#owner]));
     return Buffer.concat([VERSION, nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]).toString("base64");
   }
 
@@ -28,7 +31,7 @@ export class Seal {
     // Decoding skips what is not base64, so a changed text could otherwise give the same bytes.
     if (bytes.length < body + TAG_BYTES || bytes.toString("base64") !== sealed) return undefined;
     const decipher = createDecipheriv("aes-256-gcm", this.#key, bytes.subarray(VERSION.length, body))
-      .setAAD(bytes.subarray(0, VERSION.length))
+      .setAAD(Buffer.concat([bytes.subarray(0, VERSION.length), this.#owner]))
       .setAuthTag(bytes.subarray(-TAG_BYTES));
     try {
       return Buffer.concat([decipher.update(bytes.subarray(body, -TAG_BYTES)), decipher.final()]).toString();

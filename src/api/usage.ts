@@ -1,5 +1,6 @@
 /** A run's usage as the Responses API and the log give it. The other APIs rename these figures. */
 import type { Round, RunResult } from "../agent/events.ts";
+import { totalCost } from "../usage/money.ts";
 
 export interface UsageRound {
   input_tokens: number;
@@ -10,6 +11,8 @@ export interface UsageRound {
   tool_output_tokens: number;
   tool: string | null;
   source: string;
+  /** Whole picodollars. Null if the model has no price. */
+  cost_pico_usd: string | null;
   /** Which answer it belongs to, in a run that gives several. */
   choice?: number;
 }
@@ -22,6 +25,7 @@ export interface Usage {
   output_tokens_details: { reasoning_tokens: number };
   total_tokens: number;
   context_tokens: number;
+  cost_pico_usd: string | null;
   rounds: UsageRound[];
 }
 
@@ -32,7 +36,12 @@ export interface RoundDetail {
   repairs: string[];
   prefill_ms: number;
   decode_ms: number;
+  /** How long the built-in tool that it called took. */
+  tool_ms: number | null;
 }
+
+const costOf = (rounds: readonly Round[]): string | null =>
+  totalCost(rounds.map(({ costPicoUsd }) => costPicoUsd))?.toString() ?? null;
 
 export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
   input_tokens: usage.inputTokens,
@@ -41,6 +50,7 @@ export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
   output_tokens_details: { reasoning_tokens: usage.reasoningTokens },
   total_tokens: usage.inputTokens + usage.outputTokens,
   context_tokens: usage.contextTokens,
+  cost_pico_usd: costOf(rounds),
   rounds: rounds.map((round) => ({
     input_tokens: round.inputTokens,
     cached_tokens: round.cachedTokens,
@@ -50,6 +60,7 @@ export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
     tool_output_tokens: round.toolOutputTokens,
     tool: round.tool,
     source: round.source,
+    cost_pico_usd: costOf([round]),
     ...(round.choice !== undefined && { choice: round.choice }),
   })),
 });
@@ -60,4 +71,5 @@ export const detailOf = (round: Round): RoundDetail => ({
   repairs: [...round.repairs],
   prefill_ms: Number(round.prefillMs.toFixed(2)),
   decode_ms: Number(round.decodeMs.toFixed(2)),
+  tool_ms: round.toolMs === null ? null : Number(round.toolMs.toFixed(2)),
 });

@@ -37,6 +37,8 @@ export interface Generation {
   readonly guide?: Guide;
   /** Asks for each token's score, with this many alternatives. */
   readonly topLogprobs?: number;
+  /** Only the same owner's cache is reused, since a count of cached tokens tells what somebody has sent before. */
+  readonly cacheOwner?: string | null;
 }
 
 export type EngineEvent =

@@ -19,6 +19,7 @@ export interface Decoding {
   readonly stopSequences?: readonly string[];
   /** Asks for the score of each token of text, with this many alternatives. */
   readonly topLogprobs?: number;
+  readonly cacheOwner?: string | null;
 }
 
 /** What ended a round: the model, a stop sequence in its text, or its allowance of tokens or a cancellation. */
@@ -32,6 +33,8 @@ export class Transcript {
   readonly conversation: Conversation;
   /** The current round began inside the answer. */
   opensAnswer: boolean;
+  /** The current round has had its last token, though not all of that token's events may have been read. */
+  isOver: boolean = false;
   readonly #model: Model;
   readonly #nowMs: () => number;
   #ids: number[];
@@ -77,7 +80,7 @@ export class Transcript {
   /** Generates one round. Counts hold however it ends. */
   async *generate(maxTokens: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { engine, format, tokenizer, grammars } = this.#model;
-    const { sampling, topLogprobs, stopSequences = [] } = decoding;
+    const { sampling, topLogprobs, cacheOwner, stopSequences = [] } = decoding;
     const reader = this.#reader;
     const tagger = topLogprobs === undefined ? undefined : new LogprobTagger(tokenizer);
     const stops = stopSequences.length === 0 ? undefined : new StopScanner(stopSequences);
@@ -88,7 +91,7 @@ export class Transcript {
 
     const prompt = this.#ids.slice();
     const guide = this.#grammar && grammars.guide(this.#grammar);
-    const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, topLogprobs };
+    const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, topLogprobs, cacheOwner };
     try {
       for await (const event of engine.generate(generation, signal)) {
         if (event.type === "admitted") {
@@ -102,13 +105,16 @@ export class Transcript {
         for (const [index, id] of event.ids.entries()) {
           this.#ids.push(id);
           if (event.scores?.[index] !== undefined) tagger?.note(id, event.scores[index]);
-          for (const refined of refine(reader.push(id))) yield refined;
+          const events = refine(reader.push(id));
+          this.isOver = reader.isDone || stops?.match !== undefined;
+          for (const refined of events) yield refined;
           if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
           if (reader.isDone) return { by: "model" };
         }
       }
       return { by: "cut" };
     } finally {
+      this.isOver = true;
       guide?.close();
       if (!reader.isDone && this.#admitted !== undefined) yield* refine(reader.cut());
     }
@@ -118,6 +124,7 @@ export class Transcript {
   async append(followUp: FollowUp): Promise<void> {
     const { engine, format, tokenizer } = this.#model;
     this.#admitted = undefined;
+    this.isOver = false;
     const opening = format.resume(this.conversation, followUp, this.#ids.at(-1) ?? -1);
     const ids = await encodeWithin(tokenizer, opening.pieces, engine.contextTokens);
     const plan = planOf(this.conversation, "later");

@@ -47,7 +47,7 @@ async function readSettingsFile(path: string): Promise<Tree> {
     throw invalid(`Cannot read ${path} as UTF-8 YAML: ${messageOf(error).replace(/(column \d+):.*/s, "$1")}.`);
   }
   if (!isTree(tree)) throw invalid(`${path} must hold settings as "name: value" lines.`);
-  for (const key of ["dataDir", "modelsDir", "model"]) {
+  for (const key of ["dataDir", "modelsDir", "prices", "model"]) {
     const value = tree[key];
     if (typeof value !== "string" || value === "" || (key === "model" && !/^[.~]/.test(value))) continue;
     tree[key] = resolve(dirname(path), value.replace(/^~(?=$|[/\\])/, homedir));

@@ -25,6 +25,8 @@ export const SETTINGS = z.strictObject({
   logLevel: z.enum(["silent", "error", "warn", "info"]).nullable(),
   dataDir: z.string().min(1).nullable(),
   modelsDir: z.string().min(1).nullable(),
+  prices: z.string().min(1).nullable(),
+  priceFrom: z.string().min(1).nullable(),
   usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES) }),
   api: z.strictObject({
     reasoning: z.enum(["auto", "raw", "summary", "hidden"]),

@@ -14,16 +14,18 @@ export interface ConversationMark {
   readonly end: number;
 }
 
-/** Lists of items that responses add to. They are kept until they are deleted. */
+/** One owner's lists of items that responses add to, kept until deleted. An id must be one that `find` has given. */
 export class Conversations<Item extends Identified> {
   readonly #database: Database;
+  readonly #owner: string;
 
-  constructor(database: Database) {
+  constructor(database: Database, owner: string) {
     this.#database = database;
+    this.#owner = owner;
   }
 
   async create({ id, createdMs, metadata }: StoredConversation, items: readonly Item[]): Promise<void> {
-    const row = { id, created_ms: createdMs, metadata: JSON.stringify(metadata) };
+    const row = { id, owner: this.#owner, created_ms: createdMs, metadata: JSON.stringify(metadata) };
     await this.#database.write([
       this.#database.sql.insertInto("conversations").values(row),
       ...this.appending(id, items),
@@ -32,7 +34,7 @@ export class Conversations<Item extends Identified> {
 
   async find(id: string): Promise<StoredConversation | undefined> {
     const [row] = await this.#database.read(
-      this.#database.sql.selectFrom("conversations").selectAll().where("id", "=", id),
+      this.#database.sql.selectFrom("conversations").selectAll().where("id", "=", id).where("owner", "=", this.#owner),
     );
     return row && { id, createdMs: row.created_ms, metadata: JSON.parse(row.metadata) };
   }
@@ -65,7 +67,7 @@ export class Conversations<Item extends Identified> {
   }
 
   appending(id: string, items: readonly Item[]): Compilable[] {
-    return insertItems(this.#database, { conversation_id: id }, items, 0);
+    return insertItems(this.#database, { conversation_id: id, owner: this.#owner }, items, 0);
   }
 
   async append(id: string, items: readonly Item[]): Promise<void> {

@@ -1,7 +1,15 @@
-import { type Compilable, DummyDriver, Kysely, SqliteAdapter, SqliteIntrospector, SqliteQueryCompiler } from "kysely";
+import {
+  type Compilable,
+  CompiledQuery,
+  DummyDriver,
+  Kysely,
+  SqliteAdapter,
+  SqliteIntrospector,
+  SqliteQueryCompiler,
+} from "kysely";
 import { RuntimeError } from "../errors.ts";
 import { startThread } from "../thread.ts";
-import type { Batch } from "./sqlite-worker.ts";
+import type { Batch, Job } from "./sqlite-worker.ts";
 import type { Tables } from "./tables.ts";
 
 /**
@@ -15,8 +23,17 @@ export interface Database {
   read<Row>(query: Compilable<Row>): Promise<Row[]>;
   /** Resolves, with each query's rows, once all of them are on disk. After a failure none is. */
   write(queries: readonly Compilable[]): Promise<unknown[][]>;
+  /** Takes a lock with a new name, and holds it until `close` or the death of this process. */
+  lock(name: string): Promise<void>;
+  isLocked(name: string): Promise<boolean>;
   close(): Promise<void>;
 }
+
+/** A query that is written out, where building it each time would cost more than running it, or be harder to read. */
+export const statement = (sql: string, ...parameters: unknown[]): Compilable => ({
+  compile: () => ({ ...EMPTY, sql, parameters }),
+});
+const EMPTY: CompiledQuery = CompiledQuery.raw("");
 
 const sql: Kysely<Tables> = new Kysely<Tables>({
   dialect: {
@@ -43,8 +60,10 @@ export async function openSqlite(path: string): Promise<Database> {
     sql,
     read: async <Row>(query: Compilable<Row>) => (await run([query], "read"))[0] as Row[],
     write: (queries) => run(queries, "write"),
+    lock: (name) => thread.ask({ kind: "lock", name } satisfies Job),
+    isLocked: (name) => thread.ask({ kind: "isLocked", name } satisfies Job),
     async close(): Promise<void> {
-      await Promise.allSettled([run([], "close")]);
+      await Promise.allSettled([thread.ask({ kind: "close" } satisfies Job)]);
       await thread.close();
     },
   };

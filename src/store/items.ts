@@ -6,7 +6,10 @@ export interface Identified {
   readonly id: string;
 }
 
-export type Holder = { readonly response_id: string } | { readonly conversation_id: string };
+export type Holder = { readonly owner: string } & (
+  | { readonly response_id: string }
+  | { readonly conversation_id: string }
+);
 
 /** Well within SQLite's limit on the parameters of one statement. */
 const ROWS_PER_INSERT: number = 1000;

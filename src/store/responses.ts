@@ -19,16 +19,30 @@ export interface Found<Body> {
 const IDS_PER_QUERY: number = 1000;
 const SWEEP_ROWS: number = 500;
 
-/** Each response holds only its own items, and points to what came before. Expired ones read as deleted. */
+export interface ResponseStore {
+  readonly database: Database;
+  readonly lease: Lease;
+  readonly retentionMs: number;
+  nowMs(): number;
+  /** The ids of those that this process is making. One whose end could not be written is not among them. */
+  readonly running: Set<string>;
+}
+
+/**
+ * One owner's responses. Each holds only its own items, and points to what came before. Expired ones read as deleted.
+ * A response's id must be one that `begin` was given or `find` has found.
+ */
 export class Responses<Body extends Identified, Item extends Identified, Event> {
   readonly #database: Database;
   readonly #lease: Lease;
   readonly #retentionMs: number;
   readonly #nowMs: () => number;
-  /** This process knows which of its own are running better than its lease does. */
-  readonly #running: Set<string> = new Set();
+  readonly #running: Set<string>;
+  readonly #owner: string;
 
-  constructor(database: Database, lease: Lease, retentionMs: number, nowMs: () => number) {
+  constructor({ database, lease, retentionMs, nowMs, running }: ResponseStore, owner: string) {
+    this.#running = running;
+    this.#owner = owner;
     this.#database = database;
     this.#lease = lease;
     this.#retentionMs = retentionMs;
@@ -39,6 +53,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   async begin(body: Body, input: readonly Item[], { previousId, conversation }: Lineage): Promise<void> {
     const row = {
       id: body.id,
+      owner: this.#owner,
       expires_ms: Math.round(this.#nowMs() + this.#retentionMs),
       previous_id: previousId ?? null,
       conversation_id: conversation?.id ?? null,
@@ -47,12 +62,10 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       body: JSON.stringify(body),
     };
     await this.#database.write([
-      this.#lease.renewal(),
       this.#database.sql.insertInto("responses").values(row),
-      ...insertItems(this.#database, { response_id: body.id }, input, 0),
+      ...insertItems(this.#database, { response_id: body.id, owner: this.#owner }, input, 0),
     ]);
     this.#running.add(body.id);
-    this.#lease.hold();
   }
 
   /** `also` is written in the same transaction. */
@@ -66,28 +79,29 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     try {
       await this.#database.write([
         this.#database.sql.updateTable("responses").set(row).where("id", "=", body.id).where("body", "is not", null),
-        ...insertItems(this.#database, { response_id: body.id }, output, 1),
+        ...insertItems(this.#database, { response_id: body.id, owner: this.#owner }, output, 1),
         ...also,
       ]);
     } finally {
       this.#running.delete(body.id);
-      this.#lease.release();
     }
   }
 
   async find(id: string): Promise<Found<Body> | undefined> {
+    const wasRunning = this.#running.has(id);
     const [row] = await this.#database.read(
       this.#database.sql
         .selectFrom("responses")
-        .leftJoin("leases", "leases.id", "lease_id")
-        .select(["body", "lease_id", "leases.expires_ms as lease_expires_ms"])
-        .where("responses.id", "=", id)
-        .where("responses.expires_ms", ">", this.#nowMs()),
+        .select(["body", "lease_id"])
+        .where("id", "=", id)
+        .where("owner", "=", this.#owner)
+        .where("expires_ms", ">", this.#nowMs()),
     );
     if (!row?.body) return undefined;
-    const isAlive =
-      row.lease_id === this.#lease.id ? this.#running.has(id) : (row.lease_expires_ms ?? 0) > this.#nowMs();
-    return { body: JSON.parse(row.body), state: row.lease_id === null ? "ended" : isAlive ? "running" : "interrupted" };
+    const body = JSON.parse(row.body);
+    if (row.lease_id === null) return { body, state: "ended" };
+    const isAlive = row.lease_id === this.#lease.id ? wasRunning : await this.#lease.isHeld(row.lease_id);
+    return { body, state: isAlive ? "running" : "interrupted" };
   }
 
   async events(id: string): Promise<Event[]> {
@@ -139,6 +153,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
           .leftJoin("responses", "responses.id", "response_id")
           .select("items.body")
           .where("items.id", "in", ids.slice(start, start + IDS_PER_QUERY))
+          .where("items.owner", "=", this.#owner)
           .where((is) => is.or([is("response_id", "is", null), is("expires_ms", ">", this.#nowMs())]))
           .orderBy("position", "desc"),
       );
@@ -155,6 +170,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       .innerJoin("responses", "responses.id", "response_id")
       .select("response_id")
       .where("items.id", "=", itemId)
+      .where("items.owner", "=", this.#owner)
       .where("is_output", "=", 1)
       .where("expires_ms", ">", this.#nowMs());
     const query = sql.selectFrom("items").select("body").where("response_id", "in", maker).where("is_output", "=", 1);
@@ -162,15 +178,21 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   }
 
   async delete(id: string): Promise<void> {
-    const erased = { body: null, events: null, expires_ms: 0 };
+    const erased = { body: null, events: null, expires_ms: 0, lease_id: null };
     await this.#database.write([this.#database.sql.updateTable("responses").set(erased).where("id", "=", id)]);
     await this.#removeExpired(0);
   }
 
-  /** Removes what has expired, but for the items that a later response still builds on. */
+  /** Removes what has expired, whoever owns it, but for the items that a later response still builds on. */
   async sweep(): Promise<void> {
     const { sql } = this.#database;
     const nowMs = this.#nowMs();
+    const unended = sql.selectFrom("responses").where("expires_ms", "<=", nowMs).where("lease_id", "is not", null);
+    for (const { id, lease_id } of await this.#database.read(unended.select(["id", "lease_id"]))) {
+      const isAlive = lease_id === this.#lease.id ? this.#running.has(id) : await this.#lease.isHeld(lease_id ?? "");
+      if (!isAlive)
+        await this.#database.write([sql.updateTable("responses").set({ lease_id: null }).where("id", "=", id)]);
+    }
     await this.#removeExpired(nowMs);
     await this.#database.write([
       sql
@@ -178,7 +200,6 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
         .set({ body: null, events: null })
         .where("expires_ms", "<=", nowMs)
         .where("body", "is not", null),
-      sql.deleteFrom("leases").where("expires_ms", "<=", nowMs),
     ]);
   }
 
@@ -190,9 +211,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       .select("id")
       .where("expires_ms", "<=", byMs)
       .where(raw<boolean>`not exists (select 1 from responses later where later.previous_id = responses.id)`)
-      .where(
-        raw<boolean>`not exists (select 1 from leases where leases.id = lease_id and leases.expires_ms > ${this.#nowMs()})`,
-      )
+      .where("lease_id", "is", null)
       .limit(SWEEP_ROWS);
     const removal = sql.deleteFrom("responses").where("id", "in", removable).returning("id");
     while ((await this.#database.write([removal]))[0]?.length);

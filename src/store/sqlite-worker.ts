@@ -1,4 +1,5 @@
 /** SQLite blocks while it waits for the disk or for another process, so it has a thread of its own. */
+import { hash } from "node:crypto";
 import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -7,11 +8,14 @@ import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } f
 import { LRUCache } from "lru-cache";
 import { messageOf } from "../errors.ts";
 import type { Reply } from "../thread.ts";
+import { Locks } from "./sqlite-locks.ts";
 
 export interface Batch {
-  readonly kind: "read" | "write" | "close";
+  readonly kind: "read" | "write";
   readonly statements: readonly { readonly sql: string; readonly parameters: readonly unknown[] }[];
 }
+
+export type Job = Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" };
 
 const LOCK_WAIT_MS: number = 10_000;
 const MAX_GROUP: number = 1024;
@@ -36,11 +40,13 @@ async function open(path: string): Promise<DatabaseSyncInstance> {
     }
   }
   opened.exec("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
+  opened.function("sha256", { deterministic: true }, (text: unknown) => hash("sha256", String(text)));
   return opened;
 }
 
 const port: MessagePort = parentPort as MessagePort;
 const database: DatabaseSyncInstance = await open(workerData);
+const locks: Locks = new Locks(`${workerData}-leases`);
 const prepared: LRUCache<string, StatementSyncInstance> = new LRUCache({
   max: 200,
   memoMethod: (sql: string) => database.prepare(sql),
@@ -53,13 +59,20 @@ const failure = (error: unknown): Reply<never> => ({
 const rowsOf = ({ statements }: Batch): unknown[][] =>
   statements.map(({ sql, parameters }) => prepared.memo(sql).all(...parameters));
 
-function alone(batch: Batch): Reply<unknown> {
+const isBatch = (job: Job | undefined): job is Batch => job !== undefined && "statements" in job;
+
+function close(): void {
+  locks.releaseAll();
+  // The file then holds everything by itself. It is not worth a wait for another process.
+  database.exec("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
+  database.close();
+}
+
+function alone(job: Job): Reply<unknown> {
   try {
-    if (batch.kind !== "close") return { value: rowsOf(batch) };
-    // The file then holds everything by itself. It is not worth a wait for another process.
-    database.exec("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
-    database.close();
-    return { value: [] };
+    if (isBatch(job)) return { value: rowsOf(job) };
+    if (job.kind === "close") return { value: close() };
+    return { value: job.kind === "lock" ? locks.take(job.name) : locks.isHeld(job.name) };
   } catch (error) {
     return failure(error);
   }
@@ -89,15 +102,19 @@ function together(batches: readonly Batch[]): Reply<unknown>[] {
   }
 }
 
-port.on("message", (first: Batch) => {
+port.on("message", (first: Job) => {
   const group: Batch[] = [];
-  let batch: Batch | undefined = first;
-  while (batch !== undefined && batch.kind !== "close" && group.length < MAX_GROUP) {
-    group.push(batch);
-    batch = receiveMessageOnPort(port)?.message;
+  let job: Job | undefined = first;
+  while (isBatch(job)) {
+    group.push(job);
+    job = group.length < MAX_GROUP ? receiveMessageOnPort(port)?.message : undefined;
   }
-  const replies = group.some(({ kind }) => kind === "write") ? together(group) : group.map(alone);
-  for (const reply of replies) port.postMessage(reply);
-  if (batch !== undefined) port.postMessage(batch.kind === "write" ? together([batch])[0] : alone(batch));
+  const written = group.some(({ kind }) => kind === "write") ? together(group) : [];
+  for (const [index, batch] of group.entries()) {
+    const reply = written[index];
+    // A read can still be answered when the commit that it shared has failed, as on a full disk.
+    port.postMessage(reply === undefined || (batch.kind === "read" && "failure" in reply) ? alone(batch) : reply);
+  }
+  if (job !== undefined) port.postMessage(alone(job));
 });
 port.postMessage({ value: undefined } satisfies Reply<undefined>);

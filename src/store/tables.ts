@@ -1,13 +1,44 @@
-/** The database's tables, as the latest migration leaves them. Times are milliseconds since 1970. */
+/** The database's tables, as the latest migration leaves them. A time is milliseconds since 1970, or ISO 8601 in UTC. */
 import type { Generated } from "kysely";
+import type { Entry } from "./entry.ts";
+
+/** The name of the key that made it, or "" for none. No other key can see it. */
+type Owner = string;
 
 export interface Tables {
   migrations: { version: number };
   secrets: { name: string; value: string };
-  /** A process renews its lease while it has work open. Work whose lease has run out was interrupted. */
-  leases: { id: string; expires_ms: number };
+  keys: {
+    name: string;
+    secret_hash: string;
+    hint: string;
+    admin: 0 | 1;
+    created_at: string;
+    revoked_at: string | null;
+    /** JSON. */
+    limits: string;
+  };
+  /** Money is an integer here, and `repairs` is JSON. */
+  ledger: Entry;
+  open_rounds: {
+    run_id: string;
+    round: number;
+    lease_id: string;
+    key: string | null;
+    is_generating: 0 | 1;
+    /** Its prompt, until the engine has admitted that and `content` counts it. */
+    prompt_tokens: number;
+    /** The most that it may spend. */
+    tokens: number;
+    pico_usd: bigint;
+    /** JSON: the entry that it gets if its process dies. */
+    content: string;
+  };
+  /** The ledger's sums for each key and day in UTC, which a trigger keeps for the budgets. */
+  spending: { key: string; day: string; tokens: number; pico_usd: bigint };
   responses: {
     id: string;
+    owner: Owner;
     expires_ms: number;
     previous_id: string | null;
     /** It followed the items of this conversation, up to this position. */
@@ -20,11 +51,12 @@ export interface Tables {
     /** JSON, of a background response. */
     events: string | null;
   };
-  conversations: { id: string; created_ms: number; metadata: string };
+  conversations: { id: string; owner: Owner; created_ms: number; metadata: string };
   /** An item belongs to one response or to one conversation. */
   items: {
     position: Generated<number>;
     id: string;
+    owner: Owner;
     response_id: string | null;
     conversation_id: string | null;
     is_output: 0 | 1;

@@ -1,4 +1,3 @@
-import { Agent } from "../../src/agent/agent.ts";
 import { createBackend } from "../../src/api/backend.ts";
 import { listen } from "../../src/api/listen.ts";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
@@ -20,7 +19,7 @@ const PLACEMENT = {
 export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...options }) {
   const format =
     options.format ?? new HarmonyFormat(harmonyEncoding(tokenizer), tokenizer.markers.get("<|endoftext|>"));
-  const agent = new Agent({
+  const backend = await createBackend({
     model: {
       name: options.name ?? "scripted",
       engine,
@@ -32,14 +31,14 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
     tools: new Map(python ? [["python", python]] : []),
     limits: { rounds: 8, toolCalls: 8, ...options.limits },
     cacheRule: options.cacheRule ?? "first-round",
-    nowMs: () => 0,
+    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, ...options.api },
+    database: await openDatabase(dataDir),
+    prices: options.prices ?? (() => undefined),
+    placement: PLACEMENT,
+    log,
+    now: options.now ?? (() => new Date()),
+    nowMs: options.nowMs ?? (() => 0),
   });
-  const settings = { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, ...options.api };
-  const database = await openDatabase(dataDir);
-  const backend = await createBackend(
-    { agent, database, settings, log, now: options.now ?? (() => new Date()) },
-    PLACEMENT,
-  );
   const server = await listen("127.0.0.1", 0, { log, bodyMb: options.bodyMb ?? 1, backend: () => backend });
   return { server, backend };
 }

@@ -28,12 +28,12 @@ export async function startChat(
   const { run, omittedTools } = decodeChat(backend, request);
   const encoder = new ChatEncoder(backend.settings.reasoning !== "hidden");
   const format: ChoiceFormat<ChoiceDelta, Choice> = {
-    label: { id: newId("chatcmpl"), api: "chat" },
     objects: { chunk: "chat.completion.chunk", whole: "chat.completion" },
     encode: (event) => encoder.encode(event),
     fold,
   };
-  return { ...streamChoices(backend, await openRun(backend, run, "messages"), request, format, hangUp), omittedTools };
+  const context = await openRun(backend, run, { id: newId("chatcmpl"), api: "chat" }, hangUp);
+  return { ...streamChoices(backend, context, request, format, hangUp), omittedTools };
 }
 
 function fold(choices: Choice[], { index, delta, logprobs, finish_reason }: ChoiceDelta): void {

@@ -98,7 +98,11 @@ export class ChatEncoder {
         });
         return [this.#chunk({ builtin_calls: [...draft.builtinCalls] })];
       case "choiceEnd": {
-        const last = { ...this.#chunk({}), finish_reason: finishReasonOf(event.end) };
+        // A choice that its key's limits did not let begin still needs a role.
+        const last = {
+          ...this.#chunk(draft.isAnnounced ? {} : { role: "assistant" }),
+          finish_reason: finishReasonOf(event.end),
+        };
         this.#draft = newDraft(draft.index + 1);
         return [last];
       }

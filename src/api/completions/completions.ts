@@ -22,7 +22,12 @@ export async function startCompletion(
 ): Promise<Exchange<Chunk<TextChoice>>> {
   const request = validate(REQUEST, body);
   const { model } = backend.agent.parts;
-  const run = await openRun(backend, decodeCompletion(model, request), "prompt");
+  const run = await openRun(
+    backend,
+    decodeCompletion(model, request),
+    { id: newId("cmpl"), api: "completions" },
+    hangUp,
+  );
   const encoder = new CompletionEncoder((choice) => {
     const prompt = request.echo ? (request.prompt[Math.floor(choice / (request.n ?? 1))] ?? "") : "";
     return typeof prompt === "string"
@@ -30,7 +35,6 @@ export async function startCompletion(
       : Buffer.concat(prompt.map((id) => spellingOf(model.tokenizer, id))).toString();
   });
   const format: ChoiceFormat<TextChoice, TextChoice> = {
-    label: { id: newId("cmpl"), api: "completions" },
     objects: { chunk: "text_completion", whole: "text_completion" },
     encode: (event) => encoder.encode(event),
     fold: foldText,

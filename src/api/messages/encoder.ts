@@ -2,7 +2,7 @@ import type { Limit, RunEnd, RunEvent, RunResult } from "../../agent/events.ts";
 import type { Callee } from "../../model/conversation.ts";
 import { anthropicError } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import { troubleOf } from "../runs.ts";
+import { incompleteOf, troubleOf } from "../runs.ts";
 import type { Seal } from "../seal.ts";
 import { detailOf } from "../usage.ts";
 import { countsOf, totalsOf } from "./usage.ts";
@@ -16,6 +16,8 @@ const LIMIT_REASONS: Readonly<Record<Limit, string>> = {
   context: "model_context_window_exceeded",
   rounds: "pause_turn",
   toolCalls: "pause_turn",
+  budget: "max_tokens",
+  rate: "pause_turn",
 };
 
 function endingOf(end: RunEnd): Ending {
@@ -163,6 +165,7 @@ export class MessageEncoder {
         usage: totalsOf(result, this.#envelope.model),
         round_details: result.rounds.map(detailOf),
         cache_rule: result.cacheRule,
+        ...incompleteOf(result.end),
       },
       last,
     ];

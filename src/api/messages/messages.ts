@@ -17,10 +17,10 @@ export async function startMessage(
 ): Promise<Exchange<MessageEvent>> {
   const request = validate(REQUEST, body);
   const { run, omittedTools } = decodeMessages(backend, request);
-  const context = await openRun(backend, run, "messages");
   const id = newId("msg");
+  const context = await openRun(backend, run, { id, api: "messages" }, hangUp);
   const encoder = new MessageEncoder({ id, model: backend.card.id }, displayOf(backend, request), backend.seal);
-  const frames = startRun(backend, context, { id, api: "messages" }, (event) => encoder.encode(event), [hangUp]);
+  const frames = startRun(backend, context, (event) => encoder.encode(event), [hangUp]);
   return {
     isStreamed: request.stream === true,
     omittedTools,

@@ -12,11 +12,13 @@ export const countsOf = (inputTokens: number, cachedTokens: number, outputTokens
 
 export function totalsOf(result: RunResult, model: string): object {
   const { inputTokens, cachedTokens, outputTokens, reasoningTokens, contextTokens } = result.usage;
+  const { cost_pico_usd, rounds } = usageOf(result);
   return {
     ...countsOf(inputTokens, cachedTokens, outputTokens),
     output_tokens_details: { thinking_tokens: reasoningTokens },
     context_tokens: contextTokens,
-    iterations: usageOf(result).rounds.map(({ input_tokens, billed_cached_tokens, output_tokens, ...rest }) => ({
+    cost_pico_usd,
+    iterations: rounds.map(({ input_tokens, billed_cached_tokens, output_tokens, ...rest }) => ({
       type: "message",
       model,
       ...countsOf(input_tokens, billed_cached_tokens, output_tokens),

@@ -23,10 +23,10 @@ const shown = ({ id, createdMs, metadata }: StoredConversation): object => ({
 });
 
 export function conversationRoutes({ json, loaded }: RouteParts): Router {
-  const named = ({ params }: RouterContext): Promise<StoredConversation> =>
-    findConversation(loaded(), params.id as string);
+  const named = (context: RouterContext): Promise<StoredConversation> =>
+    findConversation(loaded(context), context.params.id as string);
   const itemsOf = async (context: RouterContext): Promise<StoredItem[]> =>
-    (await loaded().conversations.items((await named(context)).id)).items;
+    (await loaded(context).conversations.items((await named(context)).id)).items;
   const itemOf = async (context: RouterContext): Promise<StoredItem> => {
     const item = (await itemsOf(context)).find(({ id }) => id === context.params.itemId);
     if (item === undefined) throw notFound(`This conversation has no item ${JSON.stringify(context.params.itemId)}.`);
@@ -39,8 +39,11 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
   return new Router({ prefix: "/v1/conversations" })
     .post("/", optionalJson, async (context) => {
       const { items, metadata } = validate(CREATION, context.request.body ?? {});
-      const conversation = { id: newId("conv"), createdMs: loaded().now().getTime(), metadata: metadata ?? {} };
-      await loaded().conversations.create(conversation, await resolveItems(loaded(), items ?? [], "items"));
+      const conversation = { id: newId("conv"), createdMs: loaded(context).now().getTime(), metadata: metadata ?? {} };
+      await loaded(context).conversations.create(
+        conversation,
+        await resolveItems(loaded(context), items ?? [], "items"),
+      );
       context.body = shown(conversation);
     })
     .get("/:id", async (context) => {
@@ -49,29 +52,29 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
     .post("/:id", json, async (context) => {
       const conversation = await named(context);
       const { metadata = conversation.metadata } = validate(UPDATE, context.request.body);
-      await loaded().conversations.setMetadata(conversation.id, metadata ?? {});
+      await loaded(context).conversations.setMetadata(conversation.id, metadata ?? {});
       context.body = shown({ ...conversation, metadata: metadata ?? {} });
     })
     .delete("/:id", async (context) => {
       const { id } = await named(context);
-      await loaded().conversations.delete(id);
+      await loaded(context).conversations.delete(id);
       context.body = { id, object: "conversation.deleted", deleted: true };
     })
     .get("/:id/items", async (context) => {
-      context.body = pageOf(loaded(), await itemsOf(context), context.query);
+      context.body = pageOf(loaded(context), await itemsOf(context), context.query);
     })
     .post("/:id/items", json, async (context) => {
       const { id } = await named(context);
-      const items = await resolveItems(loaded(), validate(ADDITION, context.request.body).items, "items");
-      await loaded().conversations.append(id, items);
-      context.body = listOf(loaded(), items, context.query, false);
+      const items = await resolveItems(loaded(context), validate(ADDITION, context.request.body).items, "items");
+      await loaded(context).conversations.append(id, items);
+      context.body = listOf(loaded(context), items, context.query, false);
     })
     .get("/:id/items/:itemId", async (context) => {
-      context.body = shownItem(loaded(), await itemOf(context), context.query);
+      context.body = shownItem(loaded(context), await itemOf(context), context.query);
     })
     .delete("/:id/items/:itemId", async (context) => {
       const [conversation, item] = await Promise.all([named(context), itemOf(context)]);
-      await loaded().conversations.deleteItem(conversation.id, item.id);
+      await loaded(context).conversations.deleteItem(conversation.id, item.id);
       context.body = shown(conversation);
     });
 }

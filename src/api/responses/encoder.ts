@@ -1,6 +1,7 @@
-import type { Limit, RunEvent, RunResult } from "../../agent/events.ts";
+import type { RunEvent, RunResult } from "../../agent/events.ts";
 import { newId } from "../ids.ts";
 import { logprobsOf } from "../logprobs.ts";
+import { incompleteOf } from "../runs.ts";
 import { detailOf, usageOf } from "../usage.ts";
 import type { StoredItem } from "./input.ts";
 import {
@@ -14,13 +15,6 @@ import {
 } from "./items.ts";
 import { type ReasoningView, shownReasoning } from "./reasoning-view.ts";
 import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent } from "./wire.ts";
-
-const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
-  outputTokens: "max_output_tokens",
-  context: "context_length_exceeded",
-  rounds: "max_rounds",
-  toolCalls: "max_tool_calls",
-};
 
 /** Run events as Responses events. It counts nothing. */
 export class ResponseEncoder {
@@ -109,10 +103,8 @@ export class ResponseEncoder {
         const error = { code: end.problem.code, message: end.problem.problem };
         return { type: "response.failed", response: { ...response, status: "failed", error } };
       }
-      case "limit": {
-        const incomplete_details = { reason: INCOMPLETE_REASONS[end.limit] };
-        return { type: "response.incomplete", response: { ...response, status: "incomplete", incomplete_details } };
-      }
+      case "limit":
+        return { type: "response.incomplete", response: { ...response, status: "incomplete", ...incompleteOf(end) } };
       // The API has no event for a cancelled response, and clients throw on one they do not know.
       case "cancelled":
         return { type: "response.incomplete", response: { ...response, status: "cancelled" } };

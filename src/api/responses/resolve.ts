@@ -92,7 +92,7 @@ function reasoningOf({ seal }: Backend, item: Extract<InputItem, { type: "reason
     return (item.content?.length ? item.content : (item.summary ?? [])).map(({ text }) => text);
   const text = seal.open(item.encrypted_content);
   if (text !== undefined) return [text];
-  const problem = `${param} was changed, or was not made with this server's data folder.`;
+  const problem = `${param} was changed, or was not made with this server's data folder and API key.`;
   throw new RuntimeError({ code: "invalid_encrypted_content", param, problem, remedy: "Leave that item out." });
 }
 

@@ -82,11 +82,14 @@ async function launch(backend: Backend, request: ValidRequest, signal: AbortSign
   const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
   const view = viewOf(backend, Boolean(summary) && summary !== "none", wantsSealed);
   const initial = initialResponse(backend, request, decoded, view);
-  const run = await openRun(backend, decoded.run, "input");
+  const run = await openRun(backend, decoded.run, { id: initial.id, api: "responses" }, signal);
 
   const live = new LiveResponse();
   if (initial.store) {
-    await backend.responses.begin(initial, context.input, context.lineage);
+    await backend.responses.begin(initial, context.input, context.lineage).catch(async (error: unknown) => {
+      await run.abandon();
+      throw error;
+    });
     backend.live.set(initial.id, live);
   }
   const encoder = new ResponseEncoder(initial, view, () => secondsOf(backend.now()));
@@ -104,7 +107,7 @@ async function launch(backend: Backend, request: ValidRequest, signal: AbortSign
   };
   const encode = (event: RunEvent): ResponseEvent[] | Promise<ResponseEvent[]> =>
     (event.type === "runEnd" ? finish : published)(encoder.encode(event));
-  const frames = startRun(backend, run, { id: initial.id, api: "responses" }, encode, [live.signal, signal]);
+  const frames = startRun(backend, run, encode, [live.signal, signal]);
   return { initial, live, frames, omittedTools };
 }
 

@@ -16,8 +16,8 @@ import type { ModelResponse, ResponseEvent } from "./wire.ts";
 export interface RouteParts {
   readonly json: Middleware;
   /** Each throws until the model is loaded. What is stored can still be read after the engine has gone down. */
-  loaded(): Backend;
-  ready(): Backend;
+  loaded(context: Context): Backend;
+  ready(context: Context): Backend;
 }
 
 const RETRIEVAL = z.object({
@@ -32,27 +32,27 @@ const INTERRUPTED: ModelResponse["error"] = {
 
 export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
-    .post("/", json, (context) => serveRun(context, ready(), startResponse))
+    .post("/", json, (context) => serveRun(context, ready(context), startResponse))
     .post("/input_tokens", json, async (context) => {
-      context.body = await countResponse(loaded(), context.request.body);
+      context.body = await countResponse(loaded(context), context.request.body);
     })
     .get("/:id", async (context) => {
       const { stream, starting_after } = validate(RETRIEVAL, context.query);
       const id = context.params.id as string;
-      if (stream) return replay(context, loaded(), id, starting_after + 1);
-      const { body } = await find(loaded(), id);
-      context.body = wantsSealed(context.query) ? await withSealedReasoning(loaded(), body) : body;
+      if (stream) return replay(context, loaded(context), id, starting_after + 1);
+      const { body } = await find(loaded(context), id);
+      context.body = wantsSealed(context.query) ? await withSealedReasoning(loaded(context), body) : body;
     })
     .get("/:id/input_items", async (context) => {
-      const { body } = await find(loaded(), context.params.id as string);
-      context.body = pageOf(loaded(), (await itemsOfResponse(loaded(), body.id)).input, context.query);
+      const { body } = await find(loaded(context), context.params.id as string);
+      context.body = pageOf(loaded(context), (await itemsOfResponse(loaded(context), body.id)).input, context.query);
     })
     .post("/:id/cancel", async (context) => {
-      context.body = await stop(loaded(), context.params.id as string);
+      context.body = await stop(loaded(context), context.params.id as string);
     })
     .delete("/:id", async (context) => {
-      const { id } = await stop(loaded(), context.params.id as string);
-      await loaded().responses.delete(id);
+      const { id } = await stop(loaded(context), context.params.id as string);
+      await loaded(context).responses.delete(id);
       context.body = { id, object: "response", deleted: true };
     });
 
@@ -73,6 +73,7 @@ const elsewhere = (): RuntimeError =>
   });
 
 async function stop(backend: Backend, id: string): Promise<ModelResponse> {
+  await find(backend, id); // Another key's response is not found, and so not cancelled.
   await backend.live.get(id)?.cancel();
   const { body, state } = await find(backend, id);
   if (state === "running") throw elsewhere();

@@ -129,7 +129,7 @@ export class Scheduler {
         this.#report(job.id, this.#fatalFailure);
         continue;
       }
-      const choice = chooseSlot(this.#slots, job.prompt);
+      const choice = chooseSlot(this.#slots, job.prompt, job.cacheOwner);
       const slot = choice && this.#slots[choice.slot];
       if (choice === undefined || slot === undefined) throw new Error("No slot is idle, though not all are running.");
       try {
@@ -141,6 +141,7 @@ export class Scheduler {
       }
       slot.tokens = job.prompt.slice(0, choice.cachedTokens);
       slot.state = "busy";
+      slot.owner = job.cacheOwner;
       this.#lastJobOf.set(slot, job.id);
       const random = seededRandom(job.sampling.seed);
       this.#running.push({

@@ -5,6 +5,7 @@ export interface Slot {
   /** `held`: its run is between two rounds, and will want it back. */
   state: "free" | "held" | "busy";
   lastUsed: number;
+  owner?: string | null;
 }
 
 export interface SlotChoice {
@@ -21,11 +22,19 @@ function sharedLength(a: readonly number[], b: readonly number[]): number {
 }
 
 /**
- * Reuses the longest prefix that any slot has. A prompt that extends a slot goes on in it; any other takes the slot
+ * Reuses the longest prefix that any slot of the same owner has. A prompt that extends a slot goes on in it; any other takes the slot
  * that is least likely to be missed, so two conversations with one system prompt do not overwrite each other.
  */
-export function chooseSlot(slots: readonly Slot[], prompt: readonly number[]): SlotChoice | undefined {
-  const views = slots.map((slot, index) => ({ ...slot, index, shared: sharedLength(slot.tokens, prompt) }));
+export function chooseSlot(
+  slots: readonly Slot[],
+  prompt: readonly number[],
+  owner: Slot["owner"],
+): SlotChoice | undefined {
+  const views = slots.map((slot, index) => ({
+    ...slot,
+    index,
+    shared: slot.owner === owner ? sharedLength(slot.tokens, prompt) : 0,
+  }));
   const idle = views.filter((view) => view.state !== "busy");
   const longest = Math.max(...views.map((view) => view.shared));
   const target =

@@ -1,0 +1,59 @@
+import type { Demand } from "../usage/limits.ts";
+import type { Meter, Tab } from "../usage/meter.ts";
+import type { RoundFacts, RoundHeading } from "../usage/round-entry.ts";
+import type { Round } from "./events.ts";
+
+/** One run's rounds, kept in step with the ledger. A round stays open there until the tool that it called is done. */
+export class RoundBook {
+  readonly rounds: Round[] = [];
+  readonly #meter: Meter;
+  readonly #heading: Omit<RoundHeading, "round" | "choice">;
+  #open: { readonly tab: Tab; readonly choice: number | undefined; round?: Round } | undefined;
+
+  constructor(meter: Meter, heading: Omit<RoundHeading, "round" | "choice">) {
+    this.#meter = meter;
+    this.#heading = heading;
+  }
+
+  /** Opens the next round, unless it is open already, and says how much it may generate. Undefined if cancelled. */
+  async open(
+    choice: number | undefined,
+    demand: Omit<Demand, "isFirst">,
+    isCancelled: () => boolean,
+  ): Promise<number | undefined> {
+    if (this.#open === undefined) {
+      const heading = { ...this.#heading, round: this.rounds.length + 1, choice };
+      const tab = await this.#meter.open(heading, { ...demand, isFirst: heading.round === 1 }, isCancelled);
+      this.#open = tab && { tab, choice };
+    }
+    return this.#open?.tab.outputTokens;
+  }
+
+  /** Progress that cannot be recorded does not stop a round: its entry, which is tried until it is written, has it all. */
+  async follow(facts: () => RoundFacts | undefined): Promise<void> {
+    await this.#open?.tab.follow(facts).catch(() => undefined);
+  }
+
+  /** Lists the open round, or amends it. */
+  list(facts: RoundFacts): Round {
+    const open = this.#open;
+    if (open === undefined) throw new Error("No round is open.");
+    if (open.round !== undefined) this.rounds.pop();
+    open.round = { ...facts, choice: open.choice, costPicoUsd: open.tab.costOf(facts) };
+    this.rounds.push(open.round);
+    return open.round;
+  }
+
+  /** Makes the listed round durable, with its call, while it stays open. */
+  async awaitTool(): Promise<void> {
+    const round = this.#open?.round;
+    await this.#open?.tab.follow(() => round && { ...round, toolCalls: 1 });
+  }
+
+  /** Enters the open round, if there is one. One that was never listed cost nothing, and gets no entry. */
+  async close(): Promise<void> {
+    const open = this.#open;
+    this.#open = undefined;
+    await open?.tab.close(open.round);
+  }
+}

@@ -1,0 +1,58 @@
+/** What OpenAI's usage and costs routes share: a query over time, answered as pages of buckets. */
+import type { ParsedUrlQuery } from "node:querystring";
+import { z } from "zod";
+import { NO_KEY } from "../../store/keys.ts";
+import type { Filter } from "../../store/ledger-reader.ts";
+import { invalid } from "../fields.ts";
+
+/** The end of the year 9999, past which times no longer sort as text. */
+const LAST_SECOND: number = 253_402_300_799;
+
+const seconds = z.coerce.number().int().min(0).max(LAST_SECOND);
+
+export const listOf = <Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[] | undefined> =>
+  z.preprocess((value) => [value].flat(), z.array(item)).optional();
+
+export const BUCKET_QUERY = z.object({
+  start_time: seconds,
+  end_time: seconds.optional(),
+  limit: z.coerce.number().int().min(1).optional(),
+  page: seconds.optional(),
+  api_key_ids: listOf(z.string()),
+  project_ids: listOf(z.string()),
+});
+
+export interface Width {
+  readonly seconds: number;
+  readonly usualLimit: number;
+  readonly maxLimit: number;
+}
+
+/** OpenAI's JavaScript client writes a list's name with brackets, and others without. */
+export const withoutBrackets = (query: ParsedUrlQuery): ParsedUrlQuery =>
+  Object.fromEntries(Object.entries(query).map(([name, value]) => [name.replace(/\[\]$/, ""), value]));
+
+const timeOf = (at: number): string => new Date(at * 1000).toISOString();
+
+/** Buckets end on whole minutes, hours or days in UTC. The first and the last are cut to the times asked for. */
+export async function pageOfBuckets(
+  query: z.output<typeof BUCKET_QUERY>,
+  width: Width,
+  now: Date,
+  resultsIn: (filter: Filter) => Promise<object[]>,
+): Promise<object> {
+  const { start_time, end_time = Math.floor(now.getTime() / 1000) + 1, limit = width.usualLimit, page } = query;
+  if (limit > width.maxLimit) throw invalid("limit", `it must not exceed ${width.maxLimit} at this bucket_width`);
+  if (query.end_time !== undefined && end_time <= start_time) throw invalid("end_time", "it must be after start_time");
+  // There are no projects, so none of their usage.
+  const keys = query.project_ids ? [] : query.api_key_ids?.map((key) => (key === NO_KEY ? null : key));
+  const data: object[] = [];
+  let start = Math.max(start_time, page ?? 0);
+  while (start < end_time && data.length < limit) {
+    const end = Math.min(start - (start % width.seconds) + width.seconds, query.end_time ?? LAST_SECOND);
+    const results = await resultsIn({ since: timeOf(start), until: timeOf(end), keys });
+    data.push({ object: "bucket", start_time: start, end_time: end, results });
+    start = end;
+  }
+  return { object: "page", data, has_more: start < end_time, next_page: start < end_time ? String(start) : null };
+}

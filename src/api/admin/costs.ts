@@ -1,0 +1,45 @@
+import type { ParsedUrlQuery } from "node:querystring";
+import { z } from "zod";
+import { type LineItem, lineItems } from "../../usage/line-items.ts";
+import { dollarsOf } from "../../usage/money.ts";
+import type { Backend } from "../backend.ts";
+import { validate } from "../fields.ts";
+import { BUCKET_QUERY, listOf, pageOfBuckets, type Width, withoutBrackets } from "./buckets.ts";
+
+const DAY: Width = { seconds: 86_400, usualLimit: 7, maxLimit: 180 };
+
+const QUERY = BUCKET_QUERY.extend({
+  bucket_width: z.literal("1d").optional(),
+  line_items: listOf(z.string()),
+  group_by: listOf(z.enum(["api_key_id", "line_item", "project_id", "user_id", "api_source", "completion_window"])),
+});
+
+export function costsPage({ ledger, now }: Backend, given: ParsedUrlQuery): Promise<object> {
+  const query = validate(QUERY, withoutBrackets(given));
+  const [isByKey, isByItem] = (["api_key_id", "line_item"] as const).map((group) => query.group_by?.includes(group));
+  return pageOfBuckets(query, DAY, now(), async (filter) => {
+    const groups = new Map<string, [LineItem, ...LineItem[]]>();
+    for (const item of await lineItems(ledger, filter)) {
+      if (query.line_items?.includes(item.name) === false) continue;
+      // What has no price is a result of its own, with no amount.
+      const group = JSON.stringify([isByKey && item.key, isByItem && item.name, item.costPicoUsd === null]);
+      groups.set(group, [item, ...(groups.get(group) ?? [])]);
+    }
+    return [...groups.values()].map((items) => {
+      const [{ key, name, bucket, costPicoUsd }] = items;
+      const picoUsd = items.reduce((sum, item) => sum + (item.costPicoUsd ?? 0n), 0n);
+      return {
+        object: "organization.costs.result",
+        ...(costPicoUsd === null
+          ? { unpriced: true }
+          : { amount: { value: Number(dollarsOf(picoUsd)), currency: "usd" }, cost_pico_usd: String(picoUsd) }),
+        api_key_id: isByKey ? key : null,
+        line_item: isByItem ? name : null,
+        quantity: isByItem ? items.reduce((sum, { quantity }) => sum + quantity, 0) : null,
+        quantity_unit: isByItem && bucket !== "tool" ? "tokens" : null,
+        project_id: null,
+        user_id: null,
+      };
+    });
+  });
+}

@@ -1,0 +1,110 @@
+/** OpenTelemetry's GenAI metrics, under the names that its Prometheus exporter gives them. */
+import { Counter, exponentialBuckets, Histogram, Registry } from "prom-client";
+import type { Round, RunEvent, RunResult } from "../../agent/events.ts";
+import { dollarsOf } from "../../usage/money.ts";
+
+const LABELS: readonly string[] = ["gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model"];
+
+/** The boundaries that the conventions advise. */
+const TOKEN_BUCKETS: number[] = exponentialBuckets(1, 4, 14);
+const DURATION_BUCKETS: number[] = exponentialBuckets(0.01, 2, 14);
+const FIRST_TOKEN_BUCKETS: number[] = [
+  0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10,
+];
+const PER_TOKEN_BUCKETS: number[] = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5];
+
+const TOKEN_COUNTERS: readonly (readonly [string, string, (round: Round) => number])[] = [
+  ["input", "Prompt tokens of all rounds, cached ones included.", (round) => round.inputTokens],
+  ["cache_read_input", "Prompt tokens billed as cached.", (round) => round.billedCachedTokens],
+  ["output", "Generated tokens, reasoning included.", (round) => round.outputTokens],
+  ["reasoning_output", "Reasoning tokens.", (round) => round.reasoningTokens],
+];
+
+type Labels = Readonly<Record<string, string>>;
+
+/** Of this process since it started. The ledger is the record. */
+export class Metrics {
+  readonly registry: Registry = new Registry();
+  readonly #model: string;
+  readonly #tokens: readonly (readonly [Counter, (round: Round) => number])[] = TOKEN_COUNTERS.map(
+    ([name, help, pick]) => [
+      this.#counter(`gen_ai_client_inference_usage_${name}_tokens_total`, help, "gen_ai_token_modality"),
+      pick,
+    ],
+  );
+  readonly #rounds: Counter = this.#counter("runtime_rounds_total", "Rounds, by how they ended.", "outcome");
+  readonly #cost: Counter = this.#counter("runtime_cost_usd_total", "Cost of the rounds that have a price.");
+  readonly #usage: Histogram = this.#histogram(
+    "gen_ai_client_token_usage",
+    "Tokens of a run.",
+    TOKEN_BUCKETS,
+    "gen_ai_token_type",
+  );
+  readonly #duration: Histogram = this.#histogram(
+    "gen_ai_server_request_duration_seconds",
+    "Length of a run.",
+    DURATION_BUCKETS,
+    "error_type",
+  );
+  readonly #firstToken: Histogram = this.#histogram(
+    "gen_ai_server_time_to_first_token_seconds",
+    "From a run's start, queueing included.",
+    FIRST_TOKEN_BUCKETS,
+  );
+  readonly #perToken: Histogram = this.#histogram(
+    "gen_ai_server_time_per_output_token_seconds",
+    "Mean over a run, after each round's first token.",
+    PER_TOKEN_BUCKETS,
+  );
+
+  constructor(model: string) {
+    this.#model = model;
+  }
+
+  /** To be given each event of a run that starts now. */
+  observer(api: string): (event: RunEvent) => void {
+    const startedMs = performance.now();
+    let queuedMs: number | undefined;
+    return (event) => {
+      if (event.type === "promptAdmitted") queuedMs ??= performance.now() - startedMs;
+      if (event.type !== "runEnd") return;
+      const labels = {
+        gen_ai_operation_name: api === "completions" ? "text_completion" : "chat",
+        gen_ai_provider_name: "harmony-runtime",
+        gen_ai_request_model: this.#model,
+      };
+      this.#count(labels, event.result);
+      this.#time(labels, event.result, queuedMs ?? 0, performance.now() - startedMs);
+    };
+  }
+
+  /** A run that failed or was cancelled has used tokens too. */
+  #count(labels: Labels, { rounds, usage }: RunResult): void {
+    for (const round of rounds) {
+      for (const [counter, pick] of this.#tokens)
+        counter.inc({ ...labels, gen_ai_token_modality: "text" }, pick(round));
+      this.#rounds.inc({ ...labels, outcome: round.outcome });
+      if (round.costPicoUsd !== null) this.#cost.inc(labels, Number(dollarsOf(round.costPicoUsd)));
+    }
+    this.#usage.observe({ ...labels, gen_ai_token_type: "input" }, usage.inputTokens);
+    this.#usage.observe({ ...labels, gen_ai_token_type: "output" }, usage.outputTokens);
+  }
+
+  #time(labels: Labels, { end, rounds }: RunResult, queuedMs: number, totalMs: number): void {
+    const error = end.reason === "failed" ? end.problem.code : end.reason === "cancelled" ? end.reason : undefined;
+    this.#duration.observe(error === undefined ? labels : { ...labels, error_type: error }, totalMs / 1000);
+    if (error !== undefined || rounds[0] === undefined) return;
+    this.#firstToken.observe(labels, (queuedMs + rounds[0].prefillMs) / 1000);
+    const steps = rounds.reduce((sum, { outputTokens }) => sum + outputTokens - 1, 0);
+    if (steps > 0)
+      this.#perToken.observe(labels, rounds.reduce((sum, { decodeMs }) => sum + decodeMs, 0) / steps / 1000);
+  }
+
+  #counter(name: string, help: string, ...more: string[]): Counter {
+    return new Counter({ name, help, labelNames: [...LABELS, ...more], registers: [this.registry] });
+  }
+
+  #histogram(name: string, help: string, buckets: number[], ...more: string[]): Histogram {
+    return new Histogram({ name, help, buckets, labelNames: [...LABELS, ...more], registers: [this.registry] });
+  }
+}

@@ -1,0 +1,28 @@
+import Router from "@koa/router";
+import type { Context } from "koa";
+import { RuntimeError } from "../../errors.ts";
+import { callerOf } from "../access.ts";
+import type { Backend } from "../backend.ts";
+import { costsPage } from "./costs.ts";
+import { usagePage } from "./usage.ts";
+
+/** These show every key's usage. On a server that has no keys they are as open as the rest. */
+export function adminRoutes(loaded: (context: Context) => Backend): Router {
+  const forAdmin = (context: Context): Backend => {
+    if (callerOf(context)?.admin !== false) return loaded(context);
+    const remedy = "Make one with `runtime keys create --admin`.";
+    throw new RuntimeError({ code: "forbidden", problem: `${context.path} needs an admin key.`, remedy });
+  };
+  return new Router()
+    .get("/metrics", async (context) => {
+      const { registry } = forAdmin(context).metrics;
+      context.body = await registry.metrics();
+      context.set("content-type", registry.contentType);
+    })
+    .get("/v1/organization/usage/completions", async (context) => {
+      context.body = await usagePage(forAdmin(context), context.query);
+    })
+    .get("/v1/organization/costs", async (context) => {
+      context.body = await costsPage(forAdmin(context), context.query);
+    });
+}

@@ -1,0 +1,125 @@
+import { hash, randomBytes } from "node:crypto";
+import { RuntimeError } from "../errors.ts";
+import type { Database } from "./database.ts";
+import type { Tables } from "./tables.ts";
+
+export const PERIODS = ["day", "month", "total"] as const;
+
+/** Null is no limit. */
+export interface KeyLimits {
+  readonly budget_pico_usd: string | null;
+  readonly budget_tokens: number | null;
+  /** What the budgets are for: a day or a month in UTC, or all time. */
+  readonly budget_period: (typeof PERIODS)[number];
+  readonly requests_per_minute: number | null;
+  readonly tokens_per_minute: number | null;
+}
+
+export interface Key extends KeyLimits {
+  /** What the ledger knows it by. A name is never used again. */
+  readonly name: string;
+  /** The end of the secret, to tell which is which. */
+  readonly hint: string;
+  readonly admin: boolean;
+  readonly created_at: string;
+  readonly revoked_at: string | null;
+}
+
+/** Stands for "no key" wherever a key's name is expected. */
+export const NO_KEY: string = "none";
+
+const NAME: RegExp = /^[\p{L}\p{N}][\p{L}\p{N}_.@-]{0,63}$/u;
+const NO_LIMITS: KeyLimits = {
+  budget_pico_usd: null,
+  budget_tokens: null,
+  budget_period: "total",
+  requests_per_minute: null,
+  tokens_per_minute: null,
+};
+
+/** A secret has 256 random bits, so a plain hash is as safe as a slow one. */
+const hashOf = (secret: string): string => hash("sha256", secret);
+
+const keyOf = ({ name, hint, admin, created_at, revoked_at, limits }: Tables["keys"]): Key => ({
+  ...{ name, hint, admin: admin === 1, created_at, revoked_at },
+  ...JSON.parse(limits),
+});
+
+const invalid = (problem: string, remedy: string): RuntimeError =>
+  new RuntimeError({ code: "invalid_value", problem, remedy });
+
+export class Keys {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  /** The secret is known only here. */
+  async create(
+    { name = `key_${randomBytes(6).toString("hex")}`, admin }: { readonly name?: string; readonly admin: boolean },
+    limits: Partial<KeyLimits>,
+    now: Date,
+  ): Promise<{ key: Key; secret: string }> {
+    if (!NAME.test(name) || name === NO_KEY) {
+      const remedy = `Use up to 64 letters, digits and "_.@-", a letter or digit first, other than "${NO_KEY}".`;
+      throw invalid(`${JSON.stringify(name)} cannot be a key's name.`, remedy);
+    }
+    const secret = `sk-hr-${randomBytes(32).toString("hex")}`;
+    const row: Tables["keys"] = {
+      name,
+      secret_hash: hashOf(secret),
+      hint: secret.slice(-4),
+      admin: admin ? 1 : 0,
+      created_at: now.toISOString(),
+      revoked_at: null,
+      limits: JSON.stringify({ ...NO_LIMITS, ...limits }),
+    };
+    const insertion = this.#database.sql.insertInto("keys").values(row);
+    const [added] = await this.#database.write([insertion.onConflict((on) => on.doNothing()).returning("name")]);
+    if (!added?.length) throw invalid(`There is, or was, a key named "${name}".`, "Choose another name.");
+    return { key: keyOf(row), secret };
+  }
+
+  async list(): Promise<Key[]> {
+    return (await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().orderBy("created_at"))).map(
+      keyOf,
+    );
+  }
+
+  /** Revoked ones count, so that revoking the last key does not open the server to all. */
+  async exist(): Promise<boolean> {
+    return (await this.#database.read(this.#database.sql.selectFrom("keys").select("name").limit(1))).length > 0;
+  }
+
+  withSecret(secret: string): Promise<Key | undefined> {
+    return this.#find("secret_hash", hashOf(secret));
+  }
+
+  async named(name: string): Promise<Key> {
+    const key = await this.#find("name", name);
+    if (key === undefined) throw invalid(`There is no key named ${JSON.stringify(name)}.`, "See `runtime keys list`.");
+    return key;
+  }
+
+  async setLimits(name: string, changes: Partial<KeyLimits>): Promise<Key> {
+    const held = Object.entries(await this.named(name)).filter(([field]) => field in NO_LIMITS);
+    return this.#update(name, { limits: JSON.stringify({ ...Object.fromEntries(held), ...changes }) });
+  }
+
+  async revoke(name: string, now: Date): Promise<Key> {
+    return this.#update(name, { revoked_at: (await this.named(name)).revoked_at ?? now.toISOString() });
+  }
+
+  async #update(name: string, changes: Partial<Tables["keys"]>): Promise<Key> {
+    await this.#database.write([this.#database.sql.updateTable("keys").set(changes).where("name", "=", name)]);
+    return this.named(name);
+  }
+
+  async #find(column: "name" | "secret_hash", value: string): Promise<Key | undefined> {
+    const [row] = await this.#database.read(
+      this.#database.sql.selectFrom("keys").selectAll().where(column, "=", value),
+    );
+    return row && keyOf(row);
+  }
+}

@@ -1,0 +1,147 @@
+import { type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
+import type { Database } from "./database.ts";
+import { type Entry, FIELDS } from "./entry.ts";
+import type { Tables } from "./tables.ts";
+
+/** Rounds count at the time that they ended. `since` is included and `until` is not; both are as in an entry. */
+export interface Filter {
+  readonly since?: string;
+  readonly until?: string;
+  /** Null stands for the rounds that had no key. */
+  readonly keys?: readonly (string | null)[];
+  readonly models?: readonly string[];
+  readonly runIds?: readonly string[];
+}
+
+export interface Totals {
+  /** A run counts where its first round does. */
+  readonly runs: number;
+  readonly rounds: number;
+  readonly input_tokens: number;
+  /** Those billed as cached. */
+  readonly cached_tokens: number;
+  readonly output_tokens: number;
+  readonly reasoning_tokens: number;
+  readonly tool_calls: number;
+  /** Of the rounds that have a price. */
+  readonly cost_pico_usd: bigint;
+  readonly unpriced_rounds: number;
+  readonly unpriced_tool_calls: number;
+}
+
+export type Grouping = "key" | "model" | "run_id" | "tool" | Extract<keyof Entry, `${string}_rate_pico_usd`>;
+
+const PAGE_ROWS: number = 2000;
+/** Costs are summed in two parts, since one 64-bit sum would end at $9.2 million. */
+const COST_SPLIT: bigint = 1_000_000_000n;
+
+const selected = (field: keyof Entry): string =>
+  field === "repairs" ? `json(${field})` : field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
+const AS_JSON: string = `json_object(${FIELDS.map((field) => `'${field}', ${selected(field)}`)})`;
+
+/** All of them are in the indexes by time and by key, so a total reads no entry. */
+const SUMS: Readonly<Record<string, string>> = {
+  runs: "total(round = 1)",
+  rounds: "count(*)",
+  input_tokens: "total(input_tokens)",
+  cached_tokens: "total(billed_cached_tokens)",
+  output_tokens: "total(output_tokens)",
+  reasoning_tokens: "total(reasoning_tokens)",
+  tool_calls: "total(tool_calls)",
+  cost_high: `cast(sum(cost_pico_usd / ${COST_SPLIT}) as text)`,
+  cost_low: `cast(sum(cost_pico_usd % ${COST_SPLIT}) as text)`,
+  unpriced_rounds: "total(cost_pico_usd is null)",
+  unpriced_tool_calls: "total(tool_calls) filter (where tool_rate_pico_usd is null)",
+};
+
+/** The list goes in as one parameter, so that its length has no limit. */
+const listOf = (values: readonly unknown[]): Expression<string> =>
+  raw`(select value from json_each(${JSON.stringify(values)}))`;
+
+/** Reads the ledger, and changes nothing. */
+export class LedgerReader {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  /** Each entry as one line of JSON, in order, a page at a time. Entries that are added meanwhile are left out. */
+  async *lines(filter: Filter = {}): AsyncGenerator<string[]> {
+    const { first, last } = await this.#span(filter);
+    const page = (after: number): Promise<{ sequence: number; line: string }[]> => {
+      // Any other index than the table's own order would be read from its start again for each page.
+      const query = this.#matching(filter, filter.runIds === undefined)
+        .select(["sequence", raw<string>`${raw.raw(AS_JSON)}`.as("line")])
+        .where("sequence", ">", after)
+        .where("sequence", "<=", last);
+      return this.#database.read(query.orderBy("sequence").limit(PAGE_ROWS));
+    };
+    for (let rows = await page(first - 1); rows.length > 0; ) {
+      const next = page(rows.at(-1)?.sequence ?? last);
+      next.catch(() => undefined); // A reader who leaves early never awaits it.
+      yield rows.map(({ line }) => line);
+      rows = await next;
+    }
+  }
+
+  /** As `lines`, parsed and not checked. */
+  async *entries(filter: Filter = {}): AsyncGenerator<Entry[]> {
+    for await (const lines of this.lines(filter)) yield lines.map((line) => JSON.parse(line));
+  }
+
+  /** One row for each group that has any rounds. */
+  async totals<By extends Grouping>(filter: Filter, by: readonly By[]): Promise<(Totals & Pick<Entry, By>)[]> {
+    const columns = [...by.map((field) => [field, selected(field)] as const), ...Object.entries(SUMS)];
+    const query = this.#matching(filter)
+      .select(columns.map(([name, value]) => raw.raw(value).as(name)))
+      .$if(by.length > 0, (all) => all.groupBy(by.map((field) => `ledger.${field}` as const)));
+    type Row = Totals & { cost_high: string | null; cost_low: string | null };
+    const rows = await this.#database.read(query as Compilable<Row>);
+    return rows
+      .filter(({ rounds }) => rounds > 0)
+      .map(({ cost_high, cost_low, ...row }) => ({
+        ...row,
+        cost_pico_usd: BigInt(cost_high ?? 0) * COST_SPLIT + BigInt(cost_low ?? 0),
+      })) as (Totals & Pick<Entry, By>)[];
+  }
+
+  /** When the earliest matching round ended. */
+  async firstTime(filter: Filter): Promise<string | undefined> {
+    const [row] = await this.#database.read(this.#matching(filter).select("ended_at").orderBy("ended_at").limit(1));
+    return row?.ended_at;
+  }
+
+  /** The runs that had a round most recently, latest first. */
+  async latestRuns(filter: Filter, count: number): Promise<string[]> {
+    const query = this.#matching(filter).select("run_id").distinct().orderBy("ended_at", "desc").limit(count);
+    return (await this.#database.read(query)).map(({ run_id }) => run_id);
+  }
+
+  async openRounds(): Promise<number> {
+    const open = this.#database.sql.selectFrom("open_rounds").select(({ fn }) => fn.countAll<number>().as("count"));
+    return (await this.#database.read(open))[0]?.count ?? 0;
+  }
+
+  async #span(filter: Filter): Promise<{ first: number; last: number }> {
+    const [span] = await this.#database.read(
+      this.#matching(filter).select(({ fn }) => [fn.min("sequence").as("first"), fn.max("sequence").as("last")]),
+    );
+    return { first: span?.first ?? 1, last: span?.last ?? 0 };
+  }
+
+  #matching(filter: Filter, isInOrder: boolean = false): SelectQueryBuilder<Tables, "ledger", object> {
+    const { since, until, keys, models, runIds } = filter;
+    // A unary plus keeps SQLite from using an index for that column.
+    const column = (name: string, isIndexed: boolean = true): Expression<string> =>
+      raw.raw(isInOrder || !isIndexed ? `+${name}` : name);
+    let query = this.#database.sql.selectFrom("ledger");
+    if (since !== undefined) query = query.where(column("ended_at", !runIds), ">=", since);
+    if (until !== undefined) query = query.where(column("ended_at", !runIds), "<", until);
+    if (keys?.length === 1) query = query.where(raw<boolean>`${column("key", !runIds)} is ${keys[0]}`);
+    else if (keys !== undefined)
+      query = query.where(raw`coalesce(key, '')`, "in", listOf(keys.map((key) => key ?? "")));
+    if (models !== undefined) query = query.where("model", "in", listOf(models));
+    return runIds === undefined ? query : query.where("run_id", "in", listOf(runIds));
+  }
+}

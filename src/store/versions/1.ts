@@ -1,0 +1,63 @@
+/** Format version 1. tables.ts says what the columns hold. */
+const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
+  tool_rate_pico_usd, cost_pico_usd`;
+
+export const VERSION_1: readonly string[] = [
+  "create table secrets (name text primary key, value text not null) strict",
+  `create table keys (
+    name text primary key, secret_hash text not null unique, hint text not null, admin integer not null,
+    created_at text not null, revoked_at text, limits text not null
+  ) strict`,
+
+  `create table responses (
+    id text primary key, owner text not null, expires_ms integer not null, previous_id text references responses (id),
+    conversation_id text, conversation_end integer, lease_id text, body text, events text
+  ) strict`,
+  "create index responses_by_expiry on responses (expires_ms)",
+  "create index responses_by_previous on responses (previous_id)",
+  `create table conversations (
+    id text primary key, owner text not null, created_ms integer not null, metadata text not null
+  ) strict`,
+  `create table items (
+    position integer primary key autoincrement, id text not null, owner text not null,
+    response_id text references responses (id) on delete cascade,
+    conversation_id text references conversations (id) on delete cascade,
+    is_output integer not null, body text not null
+  ) strict`,
+  "create index items_by_id on items (id)",
+  "create index items_by_response on items (response_id)",
+  "create index items_by_conversation on items (conversation_id)",
+
+  `create table open_rounds (
+    run_id text not null, round integer not null, lease_id text not null, key text, is_generating integer not null,
+    prompt_tokens integer not null, tokens integer not null, pico_usd integer not null, content text not null,
+    primary key (run_id, round)
+  ) strict`,
+  `create table ledger (
+    sequence integer primary key, version integer not null, run_id text not null, round integer not null,
+    choice integer, key text, model text not null, api text not null, started_at text not null, ended_at text not null,
+    prefill_ms integer, decode_ms integer, outcome text not null, source text not null,
+    input_tokens integer, cached_tokens integer, billed_cached_tokens integer, output_tokens integer,
+    analysis_tokens integer, commentary_tokens integer, final_tokens integer, framing_tokens integer,
+    reasoning_tokens integer, tool_output_tokens integer, context_tokens integer,
+    tool text, tool_calls integer not null, tool_ms integer, repairs text not null, cache_rule text not null,
+    price_source text, input_rate_pico_usd integer, cached_rate_pico_usd integer, output_rate_pico_usd integer,
+    reasoning_rate_pico_usd integer, tool_rate_pico_usd integer, cost_pico_usd integer,
+    previous_hash text not null, hash text not null
+  ) strict`,
+  "create unique index ledger_by_run on ledger (run_id, round)",
+  `create index ledger_by_time on ledger (ended_at, key, ${SUMMED})`,
+  `create index ledger_by_key on ledger (key, ended_at, ${SUMMED})`,
+  ...["update", "delete"].map(
+    (change) => `create trigger ledger_no_${change} before ${change} on ledger
+      begin select raise(abort, 'the ledger is append-only'); end`,
+  ),
+  `create table spending (
+    key text not null, day text not null, tokens integer not null, pico_usd integer not null, primary key (key, day)
+  ) strict, without rowid`,
+  `create trigger ledger_spends after insert on ledger when new.key is not null begin
+    insert into spending values (
+      new.key, substr(new.ended_at, 1, 10), coalesce(new.input_tokens + new.output_tokens, 0), coalesce(new.cost_pico_usd, 0)
+    ) on conflict do update set tokens = tokens + excluded.tokens, pico_usd = pico_usd + excluded.pico_usd;
+  end`,
+];

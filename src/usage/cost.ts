@@ -1,0 +1,64 @@
+import type { Content } from "../store/entry.ts";
+
+/** Each token lands in exactly one bucket, so no sum can count it twice. A tool call is a bucket of its own. */
+export const BUCKETS = ["input", "cached", "output", "reasoning", "tool"] as const;
+export type Bucket = (typeof BUCKETS)[number];
+
+/** Picodollars for a token, and for a call of each built-in tool that has a price. */
+export interface Price extends Readonly<Record<Exclude<Bucket, "tool">, bigint>> {
+  readonly tools: ReadonlyMap<string, bigint>;
+  readonly source: string;
+}
+
+export type Billed = Pick<
+  Content,
+  "input_tokens" | "billed_cached_tokens" | "output_tokens" | "reasoning_tokens" | "tool_calls"
+>;
+export type Rates = Pick<Content, `${Bucket}_rate_pico_usd`>;
+export type Charge = Rates & Pick<Content, "price_source" | "cost_pico_usd">;
+
+export const quantitiesOf = (round: Billed): Record<Bucket, number> => ({
+  input: round.input_tokens - round.billed_cached_tokens,
+  cached: round.billed_cached_tokens,
+  output: round.output_tokens - round.reasoning_tokens,
+  reasoning: round.reasoning_tokens,
+  tool: round.tool_calls,
+});
+
+const RATE_FIELDS = {
+  input: "input_rate_pico_usd",
+  cached: "cached_rate_pico_usd",
+  output: "output_rate_pico_usd",
+  reasoning: "reasoning_rate_pico_usd",
+  tool: "tool_rate_pico_usd",
+} as const satisfies Record<Bucket, keyof Rates>;
+
+export function rateOf(rates: Rates, bucket: Bucket): bigint | null {
+  const rate = rates[RATE_FIELDS[bucket]];
+  return rate === null ? null : BigInt(rate);
+}
+
+/** Null for a round whose tokens have no price. A tool call that has none adds nothing, and totals say so. */
+export function costOf(round: Billed, rates: Rates): bigint | null {
+  const quantities = quantitiesOf(round);
+  let cost = 0n;
+  for (const bucket of BUCKETS) {
+    const rate = rateOf(rates, bucket);
+    if (rate === null && bucket !== "tool") return null;
+    cost += BigInt(quantities[bucket]) * (rate ?? 0n);
+  }
+  return cost;
+}
+
+/** An entry's rates and cost under a price. */
+export function chargeOf(round: Billed & Pick<Content, "tool">, price: Price | undefined): Charge {
+  const toolRate = round.tool_calls > 0 ? price?.tools.get(round.tool ?? "") : undefined;
+  const rates: Rates = {
+    input_rate_pico_usd: price?.input.toString() ?? null,
+    cached_rate_pico_usd: price?.cached.toString() ?? null,
+    output_rate_pico_usd: price?.output.toString() ?? null,
+    reasoning_rate_pico_usd: price?.reasoning.toString() ?? null,
+    tool_rate_pico_usd: toolRate?.toString() ?? null,
+  };
+  return { price_source: price?.source ?? null, ...rates, cost_pico_usd: costOf(round, rates)?.toString() ?? null };
+}

@@ -1,0 +1,112 @@
+/** Whether a key's budgets and rate limits let a round start, and how long it may be. */
+import type { Problem } from "../errors.ts";
+import type { Key } from "../store/keys.ts";
+import type { Spending, Standing, StandingQuery } from "../store/ledger.ts";
+import type { Price } from "./cost.ts";
+import { usdText } from "./money.ts";
+
+const MINUTE_MS: number = 60_000;
+
+/** A round that is about to start. */
+export interface Demand {
+  readonly isFirst: boolean;
+  /** Those that will be billed. */
+  readonly inputTokens: number;
+  readonly maxOutputTokens: number;
+  /** The built-in tools that it may call. */
+  readonly tools: readonly string[];
+}
+
+export type Verdict =
+  | { readonly kind: "go"; readonly outputTokens: number }
+  /** What is left is reserved by other rounds, which will probably not use it all. */
+  | { readonly kind: "wait" }
+  | { readonly kind: "refuse"; readonly problem: Problem };
+
+const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
+
+/** The most that the round can spend with this much output, whatever is cached, reasoned or called. */
+export function mostOf({ inputTokens, tools }: Demand, outputTokens: number, price: Price | undefined): Spending {
+  const tokens = inputTokens + outputTokens;
+  if (price === undefined) return { tokens, picoUsd: 0n };
+  const call = tools.map((tool) => price.tools.get(tool) ?? 0n).reduce(larger, 0n);
+  const input = BigInt(inputTokens) * larger(price.input, price.cached);
+  return { tokens, picoUsd: input + BigInt(outputTokens) * larger(price.output, price.reasoning) + call };
+}
+
+/** YYYY-MM-DD of the day on which the key's budgets last began. */
+export const budgetSince = ({ budget_period: period }: Key, now: Date): string =>
+  period === "total"
+    ? ""
+    : now
+        .toISOString()
+        .slice(0, period === "day" ? 10 : 8)
+        .padEnd(10, "01");
+
+/** Undefined for a key that has no limits. */
+export function standingQuery(key: Key, now: Date): StandingQuery | undefined {
+  const hasRate = key.requests_per_minute !== null || key.tokens_per_minute !== null;
+  if (!hasRate && key.budget_pico_usd === null && key.budget_tokens === null) return undefined;
+  const recentSince = hasRate ? new Date(now.getTime() - MINUTE_MS).toISOString() : undefined;
+  return { key: key.name, budgetSince: budgetSince(key, now), recentSince };
+}
+
+export function judge(key: Key, standing: Standing, demand: Demand, price: Price | undefined, now: Date): Verdict {
+  if (key.budget_pico_usd !== null && price === undefined) {
+    const problem = `The key "${key.name}" has a budget in dollars, and this model has no price. Start the server with --prices.`;
+    return { kind: "refuse", problem: { code: "budget_exceeded", problem } };
+  }
+  const { spent, reserved } = standing;
+  const outputTokens = outputWithin(key, spent, demand, price);
+  const problem = outputTokens < 1 ? overBudget(key, spent, demand) : overRate(key, standing, demand, now);
+  if (problem !== undefined) return { kind: "refuse", problem };
+  // An answer is cut short only by what has really been spent.
+  const taken = { tokens: spent.tokens + reserved.tokens, picoUsd: spent.picoUsd + reserved.picoUsd };
+  const isClear = reserved.tokens === 0 || outputWithin(key, taken, demand, price) === demand.maxOutputTokens;
+  return isClear ? { kind: "go", outputTokens } : { kind: "wait" };
+}
+
+/** How much output the budgets leave room for, after `taken` and the round's prompt. */
+function outputWithin(key: Key, taken: Spending, demand: Demand, price: Price | undefined): number {
+  const prompt = mostOf(demand, 0, price);
+  const byTokens = (key.budget_tokens ?? Infinity) - taken.tokens - prompt.tokens;
+  let byMoney = Infinity;
+  if (key.budget_pico_usd !== null) {
+    const leftPicoUsd = BigInt(key.budget_pico_usd) - taken.picoUsd - prompt.picoUsd;
+    const tokenPicoUsd = mostOf(demand, 1, price).picoUsd - prompt.picoUsd;
+    byMoney = leftPicoUsd < 0n ? 0 : tokenPicoUsd === 0n ? Infinity : Number(leftPicoUsd / tokenPicoUsd);
+  }
+  return Math.min(demand.maxOutputTokens, byTokens, byMoney);
+}
+
+function overBudget(key: Key, spent: Spending, { inputTokens }: Demand): Problem {
+  const used =
+    key.budget_tokens !== null && spent.tokens + inputTokens >= key.budget_tokens
+      ? `${spent.tokens} of its ${key.budget_tokens} tokens`
+      : `${usdText(spent.picoUsd)} of its ${usdText(key.budget_pico_usd)}`;
+  const period = key.budget_period === "total" ? "" : ` for this ${key.budget_period} (UTC)`;
+  const problem = `The key "${key.name}" has spent ${used}${period}; the rest of that budget does not cover a prompt of ${inputTokens} tokens.`;
+  return { code: "budget_exceeded", problem };
+}
+
+function overRate(key: Key, standing: Standing, { isFirst, inputTokens }: Demand, now: Date): Problem | undefined {
+  const { requests_per_minute: runs, tokens_per_minute: tokens } = key;
+  const refusal = (limit: string): Problem => ({
+    code: "rate_limit_exceeded",
+    problem: `The key "${key.name}" is limited to ${limit}.`,
+    retryAfterSeconds: Math.ceil(
+      (Date.parse(standing.oldestAt ?? now.toISOString()) + MINUTE_MS - now.getTime()) / 1000,
+    ),
+  });
+  if (tokens !== null && inputTokens > tokens)
+    return {
+      ...refusal(`${tokens} tokens a minute, and this prompt alone has ${inputTokens}`),
+      retryAfterSeconds: undefined,
+    };
+  if (isFirst && runs !== null && standing.recentRuns >= runs) return refusal(`${runs} requests a minute`);
+  if (tokens !== null && standing.recentTokens + inputTokens > tokens)
+    return refusal(
+      `${tokens} tokens a minute; it has used ${standing.recentTokens}, and this prompt has ${inputTokens}`,
+    );
+  return undefined;
+}

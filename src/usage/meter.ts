@@ -1,0 +1,182 @@
+import { setTimeout } from "node:timers/promises";
+import type { Logger } from "pino";
+import { messageOf, RuntimeError } from "../errors.ts";
+import type { Content } from "../store/entry.ts";
+import type { Keys } from "../store/keys.ts";
+import type { Ledger } from "../store/ledger.ts";
+import type { Price } from "./cost.ts";
+import { type Demand, judge, mostOf, standingQuery, type Verdict } from "./limits.ts";
+import type { PriceBook } from "./prices/price-book.ts";
+import { contentOf, type RoundFacts, type RoundHeading } from "./round-entry.ts";
+
+/** A crash loses at most this much of an open round's counts. */
+const TICK_MS: number = 500;
+const POLL_MS: number = 40;
+/** A run that has begun waits for as long as it takes. One that has not can be sent again at no cost. */
+const FIRST_ROUND_WAIT_MS: number = 30_000;
+
+export interface MeterParts {
+  readonly ledger: Ledger;
+  readonly keys: Keys;
+  readonly prices: PriceBook;
+  readonly log: Pick<Logger, "warn" | "error">;
+  now(): Date;
+}
+
+/** A round that is open in the ledger. It must be closed. */
+export interface Tab {
+  /** The most that the key's budgets let it generate. */
+  readonly outputTokens: number;
+  costOf(facts: RoundFacts): bigint | null;
+  /** Records `facts()` now, and again whenever they have changed. */
+  follow(facts: () => RoundFacts | undefined): Promise<void>;
+  /** Resolves when the entry is on disk. A round without facts never began, and gets none. */
+  close(facts: RoundFacts | undefined): Promise<void>;
+}
+
+const unavailable = (reason: string): RuntimeError =>
+  new RuntimeError({
+    code: "ledger_unavailable",
+    problem: `The ledger cannot be written, and nothing is served unbilled. ${reason}`,
+    remedy: "Check that the data folder's disk has room.",
+  });
+
+/** Every round passes through here: it is opened before it starts, within its key's limits, and entered when it ends. */
+export class Meter {
+  readonly #parts: MeterParts;
+  /** For each round that is generating, the way to record its progress. */
+  readonly #following: Set<() => Promise<void>> = new Set();
+  /** Ends of rounds that the database refused. They are tried again until it takes them. */
+  readonly #unwritten: Map<Content, () => Promise<unknown>> = new Map();
+  readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
+  #ticking: Promise<void> | undefined;
+  #lastFailure: string = "";
+
+  constructor(parts: MeterParts) {
+    this.#parts = parts;
+  }
+
+  /** Why no round can start, while that is so. */
+  get fault(): RuntimeError | undefined {
+    return this.#unwritten.size > 0 ? unavailable(this.#lastFailure) : undefined;
+  }
+
+  /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */
+  async open(heading: RoundHeading, demand: Demand, isCancelled: () => boolean): Promise<Tab | undefined> {
+    const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : Infinity);
+    while (!isCancelled()) {
+      if (this.fault !== undefined) throw this.fault;
+      const tab = await this.#tryOpening(heading, demand).catch((error: unknown) => {
+        throw error instanceof RuntimeError && error.code === "storage_failed" ? unavailable(error.message) : error;
+      });
+      if (tab !== undefined) return tab;
+      if (performance.now() > deadlineMs) {
+        const problem = `What is left of the budget of the key "${heading.run.key}" is reserved by its runs in progress.`;
+        const remedy = "Try again. A run with a limit on its output reserves less.";
+        throw new RuntimeError({ code: "rate_limit_exceeded", problem, remedy, retryAfterSeconds: 1 });
+      }
+      // The others may be in another process. Waits differ, so that two rounds cannot keep meeting each other.
+      await setTimeout(POLL_MS * (0.5 + Math.random()));
+    }
+    return undefined;
+  }
+
+  /** Enters the open rounds of processes that have died. */
+  async recover(): Promise<void> {
+    const rounds = await this.#parts.ledger.recover();
+    if (rounds > 0) this.#parts.log.warn({ rounds }, "rounds of a process that died were entered in the ledger");
+  }
+
+  /** After the last run has settled. What still cannot be written is logged, and stays open for the next process. */
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#ticking;
+    await this.#writeUnwritten();
+    for (const entry of this.#unwritten.keys()) this.#parts.log.error({ entry }, "this entry is not in the ledger");
+  }
+
+  /** Undefined if the round has to wait. */
+  async #tryOpening(heading: RoundHeading, demand: Demand): Promise<Tab | undefined> {
+    const { ledger, keys, prices, now } = this.#parts;
+    const started = now();
+    const started_at = started.toISOString();
+    const price = prices(heading.model, started_at);
+    const key = heading.run.key === null ? undefined : await keys.named(heading.run.key);
+    if (key?.revoked_at) throw new RuntimeError({ code: "invalid_api_key", problem: "That API key has been revoked." });
+
+    const query = key && standingQuery(key, started);
+    let verdict: Verdict = { kind: "go", outputTokens: demand.maxOutputTokens };
+    if (key && query) verdict = judge(key, await ledger.standing(query), demand, price, started);
+    if (verdict.kind === "go") {
+      // Another round may have come in between. The standing that counts is the one at the moment of reserving.
+      const reservedTokens = verdict.outputTokens;
+      const blank = contentOf(heading, undefined, price, { started_at, ended_at: started_at });
+      const standing = await ledger.open(blank, demand.inputTokens, mostOf(demand, reservedTokens, price), query);
+      if (key && standing) verdict = judge(key, standing, demand, price, started);
+      if (verdict.kind === "go")
+        return this.#tab(heading, blank, price, Math.min(reservedTokens, verdict.outputTokens));
+      await this.#persist(blank, () => ledger.withdraw(blank));
+    }
+    if (verdict.kind === "refuse") throw new RuntimeError(verdict.problem);
+    return undefined;
+  }
+
+  #tab(heading: RoundHeading, blank: Content, price: Price | undefined, outputTokens: number): Tab {
+    const { ledger, now } = this.#parts;
+    const { started_at } = blank;
+    // The clock may have been set back.
+    const contentNow = (facts: RoundFacts): Content =>
+      contentOf(heading, facts, price, { started_at, ended_at: [started_at, now().toISOString()].sort()[1] as string });
+    let latest: () => RoundFacts | undefined = () => undefined;
+    let notedTokens: number | undefined;
+    const note = async (): Promise<void> => {
+      const facts = latest();
+      if (facts === undefined || facts.outputTokens === notedTokens) return;
+      notedTokens = facts.outputTokens;
+      await ledger.note(contentNow(facts));
+    };
+    return {
+      outputTokens,
+      costOf(facts: RoundFacts): bigint | null {
+        const cost = contentOf(heading, facts, price, blank).cost_pico_usd;
+        return cost === null ? null : BigInt(cost);
+      },
+      follow: (facts) => {
+        [latest, notedTokens] = [facts, undefined];
+        this.#following.add(note);
+        return note().catch((error: unknown) => Promise.reject(unavailable(messageOf(error))));
+      },
+      close: async (facts) => {
+        this.#following.delete(note);
+        if (facts === undefined) return this.#persist(blank, () => ledger.withdraw(blank));
+        const content = contentNow(facts);
+        if (!(await this.#persist(content, () => ledger.append(content))))
+          throw unavailable("Another process took this one for dead, and entered the round as interrupted.");
+      },
+    };
+  }
+
+  #persist<T>(content: Content, write: () => Promise<T>): Promise<T> {
+    return write().catch((error: unknown) => {
+      this.#lastFailure = messageOf(error);
+      this.#unwritten.set(content, write);
+      throw unavailable(this.#lastFailure);
+    });
+  }
+
+  async #writeUnwritten(): Promise<void> {
+    const writes = [...this.#unwritten].map(([content, write]) => write().then(() => this.#unwritten.delete(content)));
+    await Promise.allSettled(writes);
+  }
+
+  /** Whatever fails here is tried again by the next tick, or by the end of its round. */
+  #tick(): void {
+    this.#ticking ??= Promise.allSettled([
+      ...[...this.#following].map((note) => note()),
+      this.#writeUnwritten(),
+      this.recover(),
+    ]).then(() => {
+      this.#ticking = undefined;
+    });
+  }
+}

@@ -1,0 +1,35 @@
+/** Money is a whole number of picodollars, 10^-12 of a US dollar. It is never held in a float. */
+const PICO_DIGITS: number = 12;
+const DECIMAL: RegExp = /^(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i;
+
+/**
+ * Dollars, written in decimal and divided by 10^`perDigits`, to the nearest picodollar; a half goes up. This is the only
+ * rounding that a cost ever meets. Undefined for what is no number, or is negative.
+ */
+export function picoUsdOf(dollars: string | number, perDigits: number = 0): bigint | undefined {
+  const match = DECIMAL.exec(String(dollars).trim());
+  if (match === null) return undefined;
+  const [, whole, fraction = "", exponent = "0"] = match;
+  const digits = BigInt(whole + fraction);
+  const shift = PICO_DIGITS - perDigits + Number(exponent) - fraction.length;
+  const scale = 10n ** BigInt(Math.abs(shift));
+  return shift >= 0 ? digits * scale : (digits + scale / 2n) / scale;
+}
+
+/** Exact dollars, with no sign of currency and no trailing zeros. */
+export function dollarsOf(picoUsd: bigint): string {
+  const digits = (picoUsd < 0n ? -picoUsd : picoUsd).toString().padStart(PICO_DIGITS + 1, "0");
+  const decimal = `${digits.slice(0, -PICO_DIGITS)}.${digits.slice(-PICO_DIGITS)}`.replace(/\.?0+$/, "");
+  return picoUsd < 0n ? `-${decimal}` : decimal;
+}
+
+/** For people: exact, and with the cents at least. */
+export function usdText(picoUsd: bigint | string | null): string {
+  if (picoUsd === null) return "unpriced";
+  const [whole = "", fraction = ""] = dollarsOf(BigInt(picoUsd)).split(".");
+  return `${whole.replace(/^(-?)/, "$1$$")}.${fraction.padEnd(2, "0")}`;
+}
+
+/** Null if any part has no price, since a sum without it would pass for the whole. */
+export const totalCost = (costs: readonly (bigint | string | null)[]): bigint | null =>
+  costs.reduce<bigint | null>((sum, cost) => (sum === null || cost === null ? null : sum + BigInt(cost)), 0n);

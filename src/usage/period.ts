@@ -1,0 +1,50 @@
+/** Times as people give them, and days as they count them. */
+import { DateTime, IANAZone } from "luxon";
+import { RuntimeError } from "../errors.ts";
+import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
+
+const invalid = (problem: string, remedy: string): RuntimeError =>
+  new RuntimeError({ code: "invalid_value", problem, remedy });
+
+/** `local` is this machine's zone. */
+export function zoneOf(name: string): string {
+  const zone = name === "local" ? DateTime.local().zoneName : name;
+  if (IANAZone.isValidZone(zone)) return zone;
+  throw invalid(`There is no time zone ${JSON.stringify(name)}.`, "Give one such as Europe/Paris, UTC or local.");
+}
+
+const entryTime = (time: DateTime): string => time.toUTC().toISO() as string;
+
+/** A day or a month stands for the whole of it, at either end of a period. */
+export function boundOf(text: string, end: "since" | "until", zone: string): string {
+  const time = DateTime.fromISO(text.trim().replace(" ", "T"), { zone });
+  if (!/^\d{4}-\d\d/.test(text.trim()) || !time.isValid)
+    throw invalid(`--${end} ${JSON.stringify(text)} is no date.`, "Write it as 2026-07-01, or as 2026-07-01T09:30.");
+  const span = text.trim().length === 7 ? "month" : text.trim().length === 10 ? "day" : undefined;
+  const bound = end === "until" && span !== undefined ? time.endOf(span).plus(1) : time;
+  return bound.toUTC().year > 9999 ? "9999-12-31T23:59:59.999Z" : entryTime(bound);
+}
+
+export interface Span {
+  /** When the day or hour begins, in the zone asked for. */
+  readonly start: DateTime;
+  readonly filter: Filter & { readonly since: string; readonly until: string };
+}
+
+/** Each day or hour that has any rounds, with a filter for those. */
+export async function* spansOf(
+  ledger: LedgerReader,
+  filter: Filter,
+  unit: "day" | "hour",
+  zone: string,
+): AsyncGenerator<Span> {
+  for (let first = await ledger.firstTime(filter); first !== undefined; ) {
+    const time = DateTime.fromISO(first, { zone });
+    if (!time.isValid)
+      throw invalid(`An entry ends at ${JSON.stringify(first)}, which is no time.`, "Run `runtime audit verify`.");
+    const end = entryTime(time.endOf(unit).plus(1));
+    const until = filter.until !== undefined && filter.until < end ? filter.until : end;
+    yield { start: time.startOf(unit), filter: { ...filter, since: first, until } };
+    first = await ledger.firstTime({ ...filter, since: end });
+  }
+}

@@ -1,0 +1,54 @@
+import { DateTime } from "luxon";
+import { z } from "zod";
+import { firstFault } from "../../validate.ts";
+import type { Price } from "../cost.ts";
+import { invalidPrices, PER_MILLION, priceOf } from "./quote.ts";
+
+const dollars = z.union([z.number(), z.string()]);
+const instant = z.string().transform((text, context) => {
+  const iso = /^\d{4}-\d\d-\d\d/.test(text) && DateTime.fromISO(text.replace(" ", "T"), { zone: "utc" }).toISO();
+  if (!iso) context.addIssue(`expected a date such as 2026-07-01, not ${JSON.stringify(text)}`);
+  return iso || z.NEVER;
+});
+
+const BOOK = z.strictObject({
+  sources: z.record(z.string(), z.string()).nullish(),
+  prices: z.array(
+    z.strictObject({
+      model: z.string().min(1),
+      effective: instant,
+      source: z.string().min(1).max(200),
+      usdPerMillionTokens: z.strictObject({
+        input: dollars,
+        cached: dollars.nullish(),
+        output: dollars,
+        reasoning: dollars.nullish(),
+      }),
+      usdPerCall: z.partialRecord(z.enum(["python", "browser", "javascript"]), dollars).nullish(),
+    }),
+  ),
+});
+
+export interface DatedPrice extends Price {
+  /** When it takes effect, as in an entry. It lasts until the model's next price. */
+  readonly effective: string;
+}
+
+/** Each model's prices, latest first. */
+export function readOwnBook(data: unknown, path: string): Map<string, DatedPrice[]> {
+  const parsed = BOOK.safeParse(data);
+  if (!parsed.success) {
+    const fault = firstFault(parsed.error.issues);
+    throw invalidPrices(`${fault.path === "" ? path : `${fault.path} in ${path}`}: ${fault.message}.`);
+  }
+  const book = new Map<string, DatedPrice[]>();
+  const latestFirst = parsed.data.prices.toSorted((a, b) => b.effective.localeCompare(a.effective));
+  for (const { model, effective, source, usdPerMillionTokens, usdPerCall } of latestFirst) {
+    const quote = { ...usdPerMillionTokens, source, perDigits: PER_MILLION, tools: usdPerCall ?? {} };
+    const later = book.get(model) ?? [];
+    if (later.at(-1)?.effective === effective)
+      throw invalidPrices(`${path} has two prices for ${model} from ${effective}.`, "Keep one.");
+    book.set(model, [...later, { ...(priceOf(quote, `${model} in ${path}`) as Price), effective }]);
+  }
+  return book;
+}

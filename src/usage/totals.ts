@@ -1,0 +1,57 @@
+import type { Filter, LedgerReader, Totals } from "../store/ledger-reader.ts";
+import { spansOf } from "./period.ts";
+
+export const GROUPS = ["day", "key", "model", "run"] as const;
+export type Group = (typeof GROUPS)[number];
+
+/** A null name is that of the rounds that had no key. */
+export type NamedTotals = Totals & { readonly name: string | null };
+
+export const NOTHING: Totals = {
+  runs: 0,
+  rounds: 0,
+  input_tokens: 0,
+  cached_tokens: 0,
+  output_tokens: 0,
+  reasoning_tokens: 0,
+  tool_calls: 0,
+  cost_pico_usd: 0n,
+  unpriced_rounds: 0,
+  unpriced_tool_calls: 0,
+};
+
+export const plus = (a: Totals, b: Totals): Totals => ({
+  runs: a.runs + b.runs,
+  rounds: a.rounds + b.rounds,
+  input_tokens: a.input_tokens + b.input_tokens,
+  cached_tokens: a.cached_tokens + b.cached_tokens,
+  output_tokens: a.output_tokens + b.output_tokens,
+  reasoning_tokens: a.reasoning_tokens + b.reasoning_tokens,
+  tool_calls: a.tool_calls + b.tool_calls,
+  cost_pico_usd: a.cost_pico_usd + b.cost_pico_usd,
+  unpriced_rounds: a.unpriced_rounds + b.unpriced_rounds,
+  unpriced_tool_calls: a.unpriced_tool_calls + b.unpriced_tool_calls,
+});
+
+export async function totalsByDay(ledger: LedgerReader, filter: Filter, zone: string): Promise<NamedTotals[]> {
+  const days: NamedTotals[] = [];
+  for await (const day of spansOf(ledger, filter, "day", zone))
+    for (const totals of await ledger.totals(day.filter, [])) days.push({ name: day.start.toISODate(), ...totals });
+  return days;
+}
+
+/** Keys come in the order of an index, and models then in few groups, which is much quicker than sorting every round. */
+export async function totalsBy(ledger: LedgerReader, filter: Filter, field: "key" | "model"): Promise<NamedTotals[]> {
+  return (await ledger.totals(filter, [field])).map(
+    ({ [field]: name, ...totals }) => ({ name, ...totals }) as NamedTotals,
+  );
+}
+
+/** The latest `count` runs, oldest first. */
+export async function totalsByRun(ledger: LedgerReader, filter: Filter, count: number): Promise<NamedTotals[]> {
+  const runIds = (await ledger.latestRuns(filter, count)).reverse();
+  const runs = new Map(
+    (await ledger.totals({ ...filter, runIds }, ["run_id"])).map(({ run_id, ...totals }) => [run_id, totals]),
+  );
+  return runIds.map((name) => ({ name, ...(runs.get(name) ?? NOTHING) }));
+}
