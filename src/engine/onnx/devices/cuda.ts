@@ -2,8 +2,9 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import koffi from "koffi";
 import { messageOf } from "../../../errors.ts";
-import { libraryPath, Ort, type Pointer } from "../c-api.ts";
+import { libraryPath, type Ort, type Pointer } from "../c-api.ts";
 import { type Device, deviceUnavailable, textIn } from "./device.ts";
+import { tryProvider } from "./try-provider.ts";
 
 const providerPath = (): string => join(dirname(libraryPath()), "libonnxruntime_providers_cuda.so");
 
@@ -58,18 +59,6 @@ function askDriver(driver: ReturnType<typeof koffi.load>): Device {
   return { kind: "cuda", name: textIn(name), isSoftware: false, memoryBytes: Number(free[0]) };
 }
 
-/** Loads the provider as a session would, so that a missing library shows before an export is downloaded. */
-function tryProvider(): void {
-  const ort = new Ort();
-  const [env, options] = [ort.createEnv(), ort.create("CreateSessionOptions")];
-  try {
-    appendCuda(ort, env, options, false);
-  } finally {
-    ort.release("SessionOptions", options);
-    ort.release("Env", env);
-  }
-}
-
 function orExplain<T>(attempt: () => T, problem: string, remedy: string): T {
   try {
     return attempt();
@@ -96,7 +85,7 @@ export function findCuda(): Device {
     );
   }
   orExplain(
-    tryProvider,
+    () => tryProvider(appendCuda),
     "The CUDA provider does not load",
     "Install the CUDA library named there, or add it to LD_LIBRARY_PATH.",
   );

@@ -1,19 +1,32 @@
 import { cpus } from "node:os";
+import { messageOf } from "../../../errors.ts";
 import type { Ort, Pointer } from "../c-api.ts";
 import { type Device, deviceUnavailable, hostMemoryBytes } from "./device.ts";
+import { tryProvider } from "./try-provider.ts";
 import { type Adapter, vulkanAdapters } from "./vulkan.ts";
 
 /** WebGPU's order of preference when it is asked for high performance. */
 const PREFERENCE: readonly Adapter["type"][] = ["discrete", "integrated", "virtual", "other", "software"];
 /** About the share of a Mac's memory that Metal lets one process keep on the GPU. */
 const METAL_SHARE: number = 2 / 3;
+/** onnxruntime puts its own source line and the failed condition before this. */
+const REJECTION: RegExp = /Failed to get a WebGPU (?:adapter|device).*?(?=\.?$)/;
 
+/** WebGPU takes its adapter at this moment, and may reject one that Vulkan lists. */
 export function appendWebGpu(ort: Ort, _env: Pointer, sessionOptions: Pointer, capture: boolean): void {
   const [keys, values] = [
     ["powerPreference", "enableGraphCapture"],
     ["high-performance", capture ? "1" : "0"],
   ];
-  ort.call("SessionOptionsAppendExecutionProvider", sessionOptions, "WebGPU", keys, values, keys.length);
+  try {
+    ort.call("SessionOptionsAppendExecutionProvider", sessionOptions, "WebGPU", keys, values, keys.length);
+  } catch (error) {
+    const reason = REJECTION.exec(messageOf(error))?.[0] ?? messageOf(error);
+    throw deviceUnavailable(
+      `WebGPU cannot use this GPU (${reason}).`,
+      "Update your GPU's driver, or use another --device.",
+    );
+  }
 }
 
 export function bestAdapter(adapters: readonly Adapter[]): Device {
@@ -22,7 +35,7 @@ export function bestAdapter(adapters: readonly Adapter[]): Device {
   return { kind: "webgpu", name: best.name, isSoftware: best.type === "software", memoryBytes: best.memoryBytes };
 }
 
-export function findWebGpu(): Device {
+function findAdapter(): Device {
   if (process.platform === "darwin") {
     return {
       kind: "webgpu",
@@ -40,5 +53,11 @@ export function findWebGpu(): Device {
   const device = bestAdapter(adapters);
   // Should WebGPU reject the hardware, it must fail rather than go on to a software driver that is installed beside it.
   if (!device.isSoftware) process.env.VK_LOADER_DRIVERS_DISABLE ??= "*lvp*,*swiftshader*";
+  return device;
+}
+
+export function findWebGpu(): Device {
+  const device = findAdapter();
+  tryProvider(appendWebGpu);
   return device;
 }
