@@ -1,28 +1,65 @@
-import { onDevice } from "./engine/onnx/devices/choose.ts";
-import type { Device } from "./engine/onnx/devices/device.ts";
+import { type Finders, onDevice } from "./engine/onnx/devices/choose.ts";
+import { type Device, deviceUnavailable } from "./engine/onnx/devices/device.ts";
 import type { LoadOptions } from "./engine/onnx/load.ts";
 import { checkWeightsFit } from "./engine/onnx/memory-plan.ts";
+import { RuntimeError } from "./errors.ts";
 import type { LoadedSettings } from "./settings/load.ts";
+import type { DeviceKind } from "./weights/choose-export.ts";
 import { hubFrom } from "./weights/hub.ts";
-import { type LocatedModel, locateModel } from "./weights/locate.ts";
+import { type LocatedModel, locateModel, locateOnDisk } from "./weights/locate.ts";
 import type { PullContext } from "./weights/pull.ts";
 
 export type DownloadHooks = Pick<PullContext, "confirmDownload" | "onProgress">;
 
-/** Calls `use` with a device and the model's export for it. Under `auto`, a device that fails gives way to the next. */
+/** Reasons why a download did not start, none of which stands in the way of an export that is already here. */
+const NOT_FETCHED: readonly string[] = ["download_declined", "hub_unreachable", "disk_full"];
+
+const contextFor = (settings: LoadedSettings, hooks: DownloadHooks, device: DeviceKind): PullContext => ({
+  ...hooks,
+  modelsDir: settings.modelsDir,
+  hub: hubFrom(process.env),
+  device,
+});
+
+const contextOn = (settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext => ({
+  ...contextFor(settings, hooks, device.kind),
+  checkSize: (bytes) => checkWeightsFit(device, bytes),
+});
+
+/**
+ * Calls `use` with a device and the model's export for it. Under `auto`, a device that fails gives way to the next, and
+ * so does one whose export was not fetched. From then on only exports on disk count, so nobody is asked twice.
+ */
 export function withExport<T>(
   settings: LoadedSettings,
-  options: DownloadHooks & { readonly verify?: boolean },
+  hooks: DownloadHooks,
   use: (files: LocatedModel, device: Device, reason: string) => Promise<T>,
+  finders?: Finders,
 ): Promise<T> {
-  return onDevice(settings.device, async (device, reason) => {
-    const context = { ...options, modelsDir: settings.modelsDir, hub: hubFrom(process.env), device: device.kind };
-    const files = await locateModel(settings.model, {
-      ...context,
-      checkSize: (bytes) => checkWeightsFit(device, bytes),
-    });
-    return use(files, device, reason);
-  });
+  let notFetched: RuntimeError | undefined;
+  async function exportFor(device: Device): Promise<LocatedModel> {
+    const context = contextOn(settings, hooks, device);
+    try {
+      if (notFetched === undefined) return await locateModel(settings.model, context);
+    } catch (error) {
+      if (!(error instanceof RuntimeError && NOT_FETCHED.includes(error.code))) throw error;
+      notFetched = error;
+    }
+    const files = await locateOnDisk(settings.model, context);
+    if (files !== undefined) return files;
+    const isLastChoice = settings.device !== "auto" || device.kind === "cpu";
+    throw isLastChoice ? notFetched : deviceUnavailable("Its export is not on disk.", notFetched.message);
+  }
+  return onDevice(settings.device, async (device, reason) => use(await exportFor(device), device, reason), finders);
+}
+
+/** Fetches an export, or checks it against the hub. A device that is named may be another machine's, and is not probed. */
+export function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Promise<LocatedModel> {
+  const pull = (context: PullContext): Promise<LocatedModel> =>
+    locateModel(settings.model, { ...context, verify: true });
+  return settings.device === "auto"
+    ? onDevice("auto", (device) => pull(contextOn(settings, hooks, device)))
+    : pull(contextFor(settings, hooks, settings.device));
 }
 
 export const engineOptions = (settings: LoadedSettings, device: Device): Omit<LoadOptions, "graphPath" | "stated"> => ({

@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { Command } from "commander";
-import { withExport } from "../find-export.ts";
+import { pullExport } from "../find-export.ts";
 import { loadSettings } from "../settings/load.ts";
 import { readGraph } from "../weights/read-graph.ts";
 import { downloadHooks } from "./download-hooks.ts";
@@ -12,7 +12,7 @@ export const pullCommand = (): Command =>
     .argument("<model>", "an alias or a hub repository")
     .action(async (name: string, flags: CommonFlags) => {
       const settings = await loadSettings({ ...settingsIn(flags), model: name }, process.env);
-      const model = await withExport(settings, { ...downloadHooks(flags.yes), verify: true }, async (files) => files);
+      const model = await pullExport(settings, downloadHooks(flags.yes));
       await readGraph(model.graphPath);
       const folder = dirname(model.graphPath);
       console.log(flags.json ? JSON.stringify({ model: model.name, folder }) : `${model.name} is ready in ${folder}`);

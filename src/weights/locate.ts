@@ -50,6 +50,12 @@ async function readFolder(folder: string, device: DeviceKind): Promise<ModelFile
   return readModelFiles(folder, graph, paths);
 }
 
+const named = (files: ModelFiles, source: Source): LocatedModel => ({
+  ...files,
+  name: source.name,
+  sampling: { ...files.sampling, ...source.sampling },
+});
+
 /** Finds a model by alias, folder or repository, and pulls it if need be. `verify` checks a pulled one against the hub. */
 export async function locateModel(name: string, context: PullContext & { verify?: boolean }): Promise<LocatedModel> {
   const source = await sourceOf(name);
@@ -57,5 +63,12 @@ export async function locateModel(name: string, context: PullContext & { verify?
     "folder" in source
       ? await readFolder(source.folder, context.device)
       : ((context.verify ? undefined : await findPulled(source, context)) ?? (await pull(source, context)));
-  return { ...files, name: source.name, sampling: { ...files.sampling, ...source.sampling } };
+  return named(files, source);
+}
+
+/** Like `locateModel`, but never asks the hub. */
+export async function locateOnDisk(name: string, context: PullContext): Promise<LocatedModel | undefined> {
+  const source = await sourceOf(name);
+  const files = await ("folder" in source ? readFolder(source.folder, context.device) : findPulled(source, context));
+  return files && named(files, source);
 }
