@@ -31,10 +31,12 @@ export const SHAPES = {
   },
 };
 
+export const MAX_POSITIONS = 16_384;
 const BLOCK = 32;
 const product = (dims) => dims.reduce((count, size) => count * size, 1);
 
-export function writeRandomModel(path, shape, float) {
+/** The mask is measured where `device` needs it for capture: CUDA's attention reads the total length on the host. */
+export function writeRandomModel(path, shape, float, device) {
   const { layers, hidden, heads, cacheHeads, headSize, experts, active, expertWidth, window, vocabulary } = shape;
   // A cipher's stream is the quickest seeded source of gigabytes.
   const stream = createCipheriv("aes-128-ctr", Buffer.alloc(16), Buffer.alloc(16));
@@ -62,10 +64,10 @@ export function writeRandomModel(path, shape, float) {
     const graph = new DecoderGraph(writer, {
       ...shape,
       float,
-      maxPositions: 16_384,
+      maxPositions: MAX_POSITIONS,
       ropeTheta: 150_000,
       epsilon: 1e-5,
-      lengthsOn: "host",
+      lengthsOn: device === "webgpu" ? "device" : "host",
     });
     const normalise = (name, update) => graph.normalise(name, halves([hidden], 0.5, true), update ?? undefined);
     const linear = async (name, input, rows, columns) =>

@@ -6,14 +6,13 @@ import { readGraph, weightBytesOf } from "../../weights/read-graph.ts";
 import { Decoder } from "./decoder.ts";
 import type { Device } from "./devices/device.ts";
 import { cacheBytesPerToken } from "./kv-cache.ts";
-import { argmax, floatsOf, relativeGap } from "./logits.ts";
+import { argmax, floatsOf } from "./logits.ts";
 import { type MemoryPlan, planMemory, type Wanted } from "./memory-plan.ts";
+import { proveReplay } from "./prove-replay.ts";
 import { Sampler } from "./sampler.ts";
 import { Session } from "./session.ts";
 import { checkExpertLayout, type Signature, signatureOf } from "./signature.ts";
 
-/** A replay runs the same kernels, so it may differ from a plain run by little more than rounding. */
-const REPLAY_TOLERANCE: number = 0.01;
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
 
 export interface LoadOptions extends Wanted {
@@ -85,9 +84,12 @@ async function inspect({
   return { signature, plan: planMemory(device, needs, wanted) };
 }
 
-/** WebGPU captures only its flash attention, which has no sliding window. `num_logits_to_keep` is read on the host. */
+/**
+ * A failed attempt costs a whole load of the weights, so a graph that is known to need the host in mid-step gets none.
+ * `num_logits_to_keep` is read on the host by every provider.
+ */
 const mayCapture = ({ kind }: Device, signature: Signature): boolean =>
-  (kind === "cuda" || (kind === "webgpu" && !signature.hasWindow)) &&
+  (kind === "cuda" || (kind === "webgpu" && !signature.measuresMaskOnHost)) &&
   signature.inputs.every(({ name }) => name !== "num_logits_to_keep");
 
 function open(
@@ -106,7 +108,7 @@ function open(
     const decoder = new Decoder(session, signature, plan.contextTokens, plan.slots);
     argmax(floatsOf(decoder.step(0, [0, 1], 0)));
     if (plan.slots > 1) decoder.copyPrefix(0, plan.slots - 1, 2);
-    if (capture) proveReplay(decoder, plan.slots);
+    if (capture) proveReplay(decoder, signature, plan);
     const facts = { ...plan, vocabulary: signature.logits.vocabulary, cpuOperators, isReplaying: capture };
     const sampler = new Sampler(facts.vocabulary, signature.logits.element);
     const close = (): void => {
@@ -117,21 +119,5 @@ function open(
   } catch (error) {
     session.close();
     throw error;
-  }
-}
-
-/** A recording that has frozen an input still gives plausible logits, so each slot's is compared with plain runs. */
-function proveReplay(decoder: Decoder, slots: number): void {
-  const decode = (slot: number): Float32Array[] => {
-    decoder.step(slot, [0, 1], 0);
-    return [2, 3, 4, 5, 6].map((position) => floatsOf(decoder.step(slot, [position], position)));
-  };
-  const expected = decode(0);
-  decoder.startReplaying();
-  for (let slot = 0; slot < slots; slot += 1) {
-    const isFaithful = decode(slot).every(
-      (row, at) => relativeGap(expected[at] as Float32Array, row) < REPLAY_TOLERANCE,
-    );
-    if (!isFaithful) throw new Error("A replayed step differs from a plain one.");
   }
 }

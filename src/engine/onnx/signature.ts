@@ -26,7 +26,10 @@ export interface Signature {
   readonly logits: { readonly element: number; readonly vocabulary: number; readonly rows: "last" | "all" };
   /** How many positions the graph's rotary tables cover. */
   readonly maxPositions: number;
-  readonly hasWindow: boolean;
+  /** The widest sliding window, or 0 if no layer has one. */
+  readonly windowTokens: number;
+  /** It takes the mask's shape, or sums it as int64. WebGPU leaves both to the CPU. */
+  readonly measuresMaskOnHost: boolean;
 }
 
 /** Positions among GroupQueryAttention's inputs. Its outputs are the result, then the present key and value. */
@@ -59,6 +62,7 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
     throw unsupportedModel("its logits are not float32 or float16 of shape [batch, positions, vocabulary]");
   }
   const keepsLast = rows === 1 || inputs.some(({ name }) => name === "num_logits_to_keep");
+  const isMaskWide = inputs.some(({ name, element }) => name === "attention_mask" && element === ELEMENT.int64);
 
   const tableRows = graph.nodes
     .filter((node) => node.op === "GroupQueryAttention" || node.op === "RotaryEmbedding")
@@ -76,7 +80,10 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
     cache,
     logits: { element: elementOf(logits), vocabulary, rows: keepsLast ? "last" : "all" },
     maxPositions: Math.min(...tableRows),
-    hasWindow: graph.nodes.some((node) => (attributeOf(node, "local_window_size") ?? -1) > 0),
+    windowTokens: Math.max(0, ...graph.nodes.map((node) => attributeOf(node, "local_window_size") ?? 0)),
+    measuresMaskOnHost: graph.nodes
+      .filter((node) => node.inputs.includes("attention_mask"))
+      .some(({ op }) => op === "Shape" || (op === "ReduceSum" && isMaskWide)),
   };
 }
 

@@ -1,0 +1,38 @@
+import type { Decoder } from "./decoder.ts";
+import { floatsOf, relativeGap } from "./logits.ts";
+import type { MemoryPlan } from "./memory-plan.ts";
+import type { Signature } from "./signature.ts";
+
+/** A replay runs the same kernels, so it may differ from a plain run by little more than rounding. */
+const TOLERANCE: number = 0.01;
+const FIRST_POSITION: number = 2;
+/** A provider may run plainly a few times before it records. */
+const STEPS: number = 5;
+
+/**
+ * Starts replaying, and throws unless each slot's replays agree with plain steps: a recording that has frozen an input
+ * still gives plausible logits. Recordings are made at the first positions, where a sliding window hides nothing, so
+ * they are tried again where it hides half of the past.
+ */
+export function proveReplay(decoder: Decoder, signature: Signature, { slots, contextTokens }: MemoryPlan): void {
+  const ids = (from: number, to: number): number[] =>
+    Array.from({ length: to - from }, (_, at) => (from + at) % signature.logits.vocabulary);
+  const stepsFrom = (slot: number, filledTokens: number, start: number): Float32Array[] => {
+    for (let at = filledTokens; at < start; at += decoder.chunkTokens)
+      decoder.step(slot, ids(at, Math.min(at + decoder.chunkTokens, start)), at);
+    return ids(start, start + STEPS).map((id, at) => floatsOf(decoder.step(slot, [id], start + at)));
+  };
+  const nearEnd = FIRST_POSITION + STEPS;
+  const farStart = Math.min(2 * signature.windowTokens, contextTokens - STEPS);
+  const decode = (slot: number): Float32Array[] => [
+    ...stepsFrom(slot, 0, FIRST_POSITION),
+    ...(farStart > FIRST_POSITION ? stepsFrom(slot, nearEnd, farStart) : []),
+  ];
+
+  const expected = decode(0);
+  decoder.startReplaying();
+  for (let slot = 0; slot < slots; slot += 1) {
+    const isFaithful = decode(slot).every((row, at) => relativeGap(expected[at] as Float32Array, row) < TOLERANCE);
+    if (!isFaithful) throw new Error("A replayed step differs from a plain one.");
+  }
+}
