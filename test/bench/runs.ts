@@ -1,8 +1,8 @@
 /** Each way of decoding that the benchmark compares. A run returns the seconds that `steps` greedy steps took. */
-import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { argmax } from "../../src/engine/onnx/logits.ts";
 import { signatureOf } from "../../src/engine/onnx/signature.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
+import { openBareLoop } from "./bare-loop.ts";
 
 const CHUNK = 128;
 const promptOf = (tokens) => Array.from({ length: tokens }, (_, at) => 1000 + ((at * 37) % 500));
@@ -10,23 +10,14 @@ const promptOf = (tokens) => Array.from({ length: tokens }, (_, at) => 1000 + ((
 async function timeSteps(steps, step) {
   let id = 1000;
   const started = performance.now();
-  for (let index = 0; index < steps; index += 1) id = argmax(await step(id, index));
+  for (let index = 0; index < steps; index += 1) id = argmax(await step(id));
   return (performance.now() - started) / 1000;
 }
 
-/** onnxruntime's C API with the cache in place, and nothing else: no thread, scheduler, parser or server. */
+/** It stays at one position: the middle one of those that the others go through. */
 export async function bareLoop(files, device, contextTokens) {
-  const { decoder, close } = await loadDecoder({ ...files, device, slots: 1, contextTokens, threads: 0 });
-  let filled = 0;
-  return {
-    close,
-    run(promptTokens, steps) {
-      const prompt = promptOf(promptTokens);
-      for (; filled < promptTokens; filled = Math.min(filled + CHUNK, promptTokens))
-        decoder.step(0, prompt.slice(filled, filled + CHUNK), filled);
-      return timeSteps(steps, (id, index) => decoder.step(0, [id], promptTokens + index));
-    },
-  };
+  const { stepperAfter, close } = await openBareLoop({ ...files, device, contextTokens, threads: 0 });
+  return { close, run: (promptTokens, steps) => timeSteps(steps, stepperAfter(promptOf(promptTokens + (steps >> 1)))) };
 }
 
 /** onnxruntime-node's JavaScript binding, which hands back the whole cache at every step. */

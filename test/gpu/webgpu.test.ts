@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Ort } from "../../src/engine/onnx/c-api.ts";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { relativeGap } from "../../src/engine/onnx/logits.ts";
@@ -15,6 +16,7 @@ import { decoderOf, engineOptions, prefill } from "../support/decoder.ts";
 import { VARIANTS } from "../support/demo-variants.ts";
 import { DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
 import { itemsOf } from "../support/items.ts";
+import { bareBesideEngine } from "./bare-beside-engine.ts";
 import { SHAPES, writeRandomModel } from "./random-model.ts";
 
 /** Of the logits' range. WebGPU rounds the experts' activations to 8 bits, and the CPU does not. */
@@ -55,6 +57,15 @@ async function tinyLlama() {
   return folder;
 }
 
+/** With every expert active, no near tie between two of them can move a row. */
+const WINDOWED = { ...SHAPES.tiny, layers: 2, window: 32, active: SHAPES.tiny.experts };
+
+async function windowed(float, device) {
+  const folder = temporaryFolder();
+  await writeRandomModel(join(folder, "model.onnx"), WINDOWED, float, device);
+  return folder;
+}
+
 async function onWebGpu(folder, options) {
   const loaded = await loadDecoder({ ...engineOptions(folder), device: findWebGpu(), ...options });
   onTestFinished(() => loaded.close());
@@ -89,13 +100,41 @@ describe.runIf(process.env.TEST_WEBGPU)(
       expect(Object.keys(facts.cpuOperators)).toEqual(["Cast", "Gather", "ReduceSum", "Shape", "Sub"]);
     });
 
-    test("a float16 cache gives the logits of float32 on the CPU", async () => {
-      const [halves, floats] = [temporaryFolder(), temporaryFolder()];
-      const shape = { ...SHAPES.tiny, layers: 2, window: 32, active: SHAPES.tiny.experts };
-      await writeRandomModel(join(halves, "model.onnx"), shape, ELEMENT.float16);
-      await writeRandomModel(join(floats, "model.onnx"), shape, ELEMENT.float32);
-      await expectSameAsCpu((await onWebGpu(halves)).decoder, floats, shape.vocabulary);
+    test.each([
+      ["webgpu", true],
+      ["cuda", false],
+    ])("a windowed float16 graph made for %s gives the CPU's logits (captured: %s)", async (madeFor, isReplaying) => {
+      const { decoder, facts } = await onWebGpu(await windowed(ELEMENT.float16, madeFor));
+      await expectSameAsCpu(decoder, await windowed(ELEMENT.float32, "cpu"), WINDOWED.vocabulary);
+      expect(facts.isReplaying).toBe(isReplaying);
     });
+
+    test("a graph that measures its mask on the host is loaded once, with no attempt at capture", async () => {
+      const call = spy(Ort.prototype, "call");
+      await onWebGpu(DEMO);
+      expect(call.mock.calls.filter(([name]) => name === "CreateSession")).toHaveLength(1);
+    });
+
+    test("a replay that is wrong only past the window is noticed at load", async () => {
+      const { step } = Replay.prototype;
+      spy(Replay.prototype, "step").mockImplementation(function (slot, id, pastTokens) {
+        return step.call(this, slot, id, Math.min(pastTokens, WINDOWED.window));
+      });
+      expect((await onWebGpu(await windowed(ELEMENT.float16, "webgpu"))).facts.isReplaying).toBe(false);
+    });
+
+    test.each([
+      ["webgpu", true],
+      ["cuda", false],
+    ])(
+      "the bare loop computes the engine's logits on a graph made for %s (captured: %s)",
+      async (madeFor, expected) => {
+        const folder = await windowed(ELEMENT.float16, madeFor);
+        const { gap, isCaptured } = await bareBesideEngine({ ...engineOptions(folder), device: findWebGpu() });
+        expect(gap).toBeLessThan(TOLERANCE);
+        expect(isCaptured).toBe(expected);
+      },
+    );
 
     test("a step hands over one id, the mask and one row of logits, however long the context", async () => {
       const { decoder } = await onWebGpu(DEMO);
