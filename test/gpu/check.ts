@@ -6,12 +6,12 @@ import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { BENCH_STEPS, measure } from "../../src/engine/onnx/measure.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { describePlacement, placementOf } from "../../src/engine/onnx/placement.ts";
-import { RuntimeError } from "../../src/errors.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { openBareLoop } from "../bench/bare-loop.ts";
 import { judge, promptOf, roomFor, rowsOf } from "./compare.ts";
 import { readFlags } from "./flags.ts";
 import { MAX_POSITIONS, writeRandomModel } from "./random-model.ts";
+import { reportRefusal } from "./refusal.ts";
 
 const COMPARED_LAYERS = 2;
 
@@ -83,22 +83,20 @@ async function measureSpeed(model, gpu) {
   }
 }
 
-let folder;
-try {
-  folder = mkdtempSync(join(flags.folder, "gpu-check-"));
+async function check() {
+  const folder = mkdtempSync(join(flags.folder, "gpu-check-"));
   const model = async (size, float, device) => {
     const graphPath = join(folder, "model.onnx");
     await writeRandomModel(graphPath, size, float, device.kind);
     return { graphPath, device, stated: { maxPositions: MAX_POSITIONS }, threads: 0 };
   };
-  const gpu = await find(flags.device);
-  if (!(await compareLogits(model, gpu))) process.exitCode = 1;
-  await measureSpeed(model, gpu);
-} catch (error) {
-  // A refusal by the system, such as a folder that is missing or full, is no bug and needs no stack.
-  if (!(error instanceof RuntimeError || error.syscall)) throw error;
-  console.error(`error: ${error.message}`);
-  process.exitCode = 1;
-} finally {
-  if (folder !== undefined) rmSync(folder, { recursive: true });
+  try {
+    const gpu = await find(flags.device);
+    if (!(await compareLogits(model, gpu))) process.exitCode = 1;
+    await measureSpeed(model, gpu);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
 }
+
+await check().catch(reportRefusal);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs node, the runtime and the GPU check for a Linux machine with no Node and no network. Needs tar and xz.
+# Packs node, the engine and the GPU check for a Linux machine with no Node and no network. Needs tar and xz.
 # Usage: npm run pack-gpu-check [-- ARCHIVE]
 set -euo pipefail
 archive=$(realpath -m "${1:-gpu-check.tar.xz}")
@@ -9,22 +9,22 @@ trap 'rm -rf "$stage"' EXIT
 root=$stage/gpu-check
 mkdir "$root"
 
-# Left out: deno, so there is no python tool; onnxruntime for other platforms; the CUDA provider, which alone is too large.
-libraries=node_modules/onnxruntime-node/bin/napi-v6/linux/$(node -p process.arch)
-npm ls --omit=dev --all --parseable | sed -n "s|^$PWD/||p" | grep -vE '/(@deno/|onnxruntime-node$)' |
-  tar -c --exclude='*.map' --exclude='*.d.ts' --exclude='gpt-tokenizer/cjs' --exclude='gpt-tokenizer/dist' \
-    --exclude='gpt-tokenizer/data' --exclude='gpt-tokenizer/src' -T - \
-    package.json NOTICE dist config models node_modules/onnxruntime-node/package.json "$libraries/libonnxruntime.so.1" |
-  tar -x -C "$root"
-cp "$(node -p process.execPath)" "$root/node"
-npx esbuild test/gpu/check.ts --bundle --platform=node --format=esm --packages=external --log-level=warning --outfile="$root/check.js"
+# A bundle holds only the code that its entry imports, so the server's dependencies add nothing.
+# The banner is for the CommonJS packages among them, which require Node's own modules.
+npx esbuild check=test/gpu/check.ts bench=test/gpu/bench.ts dist/src/engine/onnx/worker=src/engine/onnx/worker.ts \
+  --bundle --platform=node --format=esm --external:koffi --log-level=warning --outdir="$root" \
+  --banner:js='const require = process.getBuiltinModule("module").createRequire(import.meta.url);'
 
-launcher() {
-  printf '#!/bin/sh\nhere=$(dirname "$0")\nORT_DISABLE_TELEMETRY=1 RUNTIME_TOOLS=none exec "$here/node" "$here/%s" "$@"\n' "$2" >"$root/$1"
-  chmod +x "$root/$1"
-}
-launcher check check.js
-launcher runtime dist/src/cli/main.js
+# What cannot be bundled: data and native code. The CUDA provider is left out, since it alone is over the limit.
+arch=$(node -p process.arch)
+cp -RL --parents package.json NOTICE config models/demo node_modules/koffi "node_modules/@koromix/koffi-linux-$arch" \
+  node_modules/onnxruntime-node/{package.json,"bin/napi-v6/linux/$arch/libonnxruntime.so.1"} "$root"
+cp "$(node -p process.execPath)" "$root/node"
+
+for name in check bench; do
+  printf '#!/bin/sh\nhere=$(dirname "$0")\nORT_DISABLE_TELEMETRY=1 exec "$here/node" "$here/%s.js" "$@"\n' "$name" >"$root/$name"
+  chmod +x "$root/$name"
+done
 
 tar -c -C "$stage" gpu-check | xz -3 -T0 >"$archive"
 bytes=$(stat -c %s "$archive")

@@ -203,7 +203,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
           /they agree.*Running on webgpu.* 300 /s,
         );
         const { results } = JSON.parse(
-          await packed("runtime", "bench", "--model", "demo", "--device", "webgpu", "--context", "200", "--json"),
+          await packed("bench", "--model", "demo", "--device", "webgpu", "--context", "200", "--json"),
         );
         expect(results).toMatchObject([
           { context_tokens: 128, read_bytes_per_step: 6144, sent_bytes_per_step: 8 + 8 * 192 },
