@@ -32,7 +32,13 @@ function escaped(code: number): string {
 export const literal = (text: string): string =>
   `"${Array.from(text, (it) => escaped(it.codePointAt(0) ?? 0)).join("")}"`;
 
-export const byteClass = (...ranges: readonly Range[]): string =>
-  `[${ranges.map(([first, last]) => (first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`)).join("")}]`;
+/** xgrammar turns a class of one member into a literal, and so into UTF-8. Naming the member twice keeps it a byte. */
+export function byteClass(...ranges: readonly Range[]): string {
+  const members = ranges.map(([first, last]) =>
+    first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`,
+  );
+  const isLoneHighByte = ranges.length === 1 && ranges.every(([first, last]) => first === last && first > 0x7f);
+  return `[${members.join("").repeat(isLoneHighByte ? 2 : 1)}]`;
+}
 
 export const oneByte = (byte: number): string => byteClass([byte, byte]);
