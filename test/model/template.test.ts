@@ -1,34 +1,7 @@
 import { expect, test } from "vitest";
-import { TemplateFormat } from "../../src/model/template/template-format.ts";
 import { itemsOf } from "../support/items.ts";
-import { ADD, PYTHON, serveScript } from "../support/scripted.ts";
-
-const turn = (body) => `<|in|>{{ m.role }}:${body}<|out|>\n`;
-const PLAIN = `{% for m in messages %}${turn("{{ m.content }}")}{% endfor %}<|in|>assistant:`;
-const WITH_TOOLS =
-  "{% if tools %}<|in|>use <tool_call>:{% for t in tools %}{{ t.function.name }};{% endfor %}<|out|>\n{% endif %}" +
-  `{% for m in messages %}${turn("{{ m.content }}{% for c in m.tool_calls or [] %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}")}{% endfor %}<|in|>assistant:`;
-
-/** Every byte is a token. Control tokens follow, and are spelt ‹name›. */
-function byteTokenizer(tagsAreTokens) {
-  const names = ["<|in|>", "<|out|>", ...(tagsAreTokens ? ["<think>", "</think>", "<tool_call>", "</tool_call>"] : [])];
-  const markers = new Map(names.map((name, at) => [name, 256 + at]));
-  return {
-    markers,
-    encode: async (pieces) => pieces.flatMap((piece) => (typeof piece === "string" ? [...Buffer.from(piece)] : piece)),
-    bytesOf: (id) => (id < 256 ? Uint8Array.of(id) : undefined),
-    idsOf: (text) => text.split(/(<[|/\w]+>)/).flatMap((part) => markers.get(part) ?? [...Buffer.from(part)]),
-    spell: (ids) =>
-      ids.map((id) => (id < 256 ? String.fromCharCode(id) : `‹${names[id - 256].replace(/[<|>]/g, "")}›`)).join(""),
-  };
-}
-
-async function serveTemplate(chatTemplate, script, { tagsAreTokens = true, ...options } = {}) {
-  const tokenizer = byteTokenizer(tagsAreTokens);
-  const format = new TemplateFormat({ chatTemplate, templateTokens: { eos_token: "<|out|>" }, endIds: [] }, tokenizer);
-  const served = await serveScript(script, { tokenizer, format, idsOf: tokenizer.idsOf, ...options });
-  return { ...served, format, prompts: () => served.engine.generations.map(({ prompt }) => tokenizer.spell(prompt)) };
-}
+import { ADD, PYTHON } from "../support/scripted.ts";
+import { PLAIN, serveTemplate, WITH_TOOLS } from "./serve-template.ts";
 
 test.each([
   [true, 1 + 1 + 1 + 1 + 2 + 1],

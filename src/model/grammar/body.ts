@@ -1,4 +1,4 @@
-import { rawTextRule } from "./ebnf/automaton-rules.ts";
+import { textRule, type Writing } from "./ebnf/automaton-rules.ts";
 import { freeText } from "./ebnf/free-text.ts";
 import type { Rules, Term } from "./ebnf/rules.ts";
 import { schemaRule } from "./json/schema-rule.ts";
@@ -8,10 +8,10 @@ import { blaming, Refusal } from "./refusal.ts";
 import { regexAutomaton } from "./regex/regex.ts";
 
 /** Matches only bodies that obey `body`. Throws a RuntimeError if that cannot be promised, or if there are none. */
-export function bodyRule(rules: Rules, body: BodyRule): Term {
+export function bodyRule(rules: Rules, body: BodyRule, writing: Writing = "raw"): Term {
   if (body.kind === "text") return freeText(rules);
   return blaming(body.param, () => {
-    const term = translate(rules, body);
+    const term = translate(rules, body, writing);
     const endless = body.kind === "json" ? 'a required "$ref" recurses without end' : "its rules recurse without end";
     const obstacle = rules.obstacleTo(term, endless);
     if (obstacle !== undefined) throw new Refusal(obstacle, "Change it so that some output is valid.");
@@ -19,10 +19,10 @@ export function bodyRule(rules: Rules, body: BodyRule): Term {
   });
 }
 
-function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>): Term {
+function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writing: Writing): Term {
   if (body.kind === "json") return schemaRule(rules, body.schema);
-  if (body.kind === "lark") return larkRule(rules, body.source);
-  return rawTextRule(rules, regexAutomaton(body.source, "whole", rules.budget));
+  if (body.kind === "lark") return larkRule(rules, body.source, writing);
+  return textRule(rules, regexAutomaton(body.source, "whole", rules.budget), writing);
 }
 
 /** The request field to name for a fault that lies in no one body. */

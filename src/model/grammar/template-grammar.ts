@@ -4,9 +4,9 @@ import { literal } from "./ebnf/alphabet.ts";
 import { textWithout } from "./ebnf/free-text.ts";
 import { repeat } from "./ebnf/repeat.ts";
 import { Rules, type Sequence, type Term } from "./ebnf/rules.ts";
-import { anyString, bracketed, colon, comma } from "./json/syntax.ts";
-import type { BodyRule, CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
-import { blaming, Refusal } from "./refusal.ts";
+import { anyString, bracketed, colon, comma, QUOTE } from "./json/syntax.ts";
+import type { CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
+import { blaming } from "./refusal.ts";
 
 export interface TemplateVocabulary {
   readonly markers: ReadonlyMap<string, number>;
@@ -19,8 +19,11 @@ type Tag = (typeof TAGS)[number];
 const characterOf = (tag: Tag): string => String.fromCharCode(TAGS.indexOf(tag) + 1);
 const STOP: string = String.fromCharCode(TAGS.length + 1);
 
-/** What a chat-template model may write so as to end as `plan` says. With `isThinking`, `<think>` is already open. */
-export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary, isThinking: boolean): RoundGrammar {
+/** The prompt has opened `<think>`, or the model may open it, or nothing shows that the model knows the tag. */
+export type Thinking = "open" | "known" | "unknown";
+
+/** What a chat-template model may write so as to end as `plan` says. */
+export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary, thinking: Thinking): RoundGrammar {
   const { answer, calls } = plan;
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
   const { markers, stopIds } = vocabulary;
@@ -32,14 +35,18 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
   const ebnf = blaming(wholeParam(plan), () => {
     const blank = repeat(rules, String.raw`[ \n]`, 0, 2);
     const thought = [textWithout(rules, ["</think>"]), tag("</think>")];
-    const thinking = isThinking ? rules.sequence(...thought) : rules.optional(blank, tag("<think>"), ...thought);
-    const calling = rules.choice(calls.map((it) => [callOf(rules, it)]));
+    // Made to write "<", a model that knows neither tag might open a thought that it cannot close.
+    const mayOpen = thinking === "known" || answer !== undefined;
+    const leadIn = thinking === "open" ? thought : mayOpen ? [rules.optional(blank, tag("<think>"), ...thought)] : [];
+    // Where a function has a built-in tool's name, the reader takes a call for the function's.
+    const named = [...new Map(calls.map((it) => [it.name, it])).values()];
+    const calling = rules.choice(named.map((it) => [callOf(rules, it)]));
     const call = [tag("<tool_call>"), blank, calling, blank, tag("</tool_call>")];
     const endings: Sequence =
       answer?.kind === "text"
         ? [textWithout(rules, ["<think>", "<tool_call>"]), rules.optional(...call)]
-        : [blank, rules.choice(answer === undefined ? [call] : [call, [jsonBody(rules, answer), blank]])];
-    return rules.toEbnf(rules.sequence(thinking, ...endings, literal(STOP)));
+        : [blank, rules.choice(answer === undefined ? [call] : [call, [bodyRule(rules, answer), blank]])];
+    return rules.toEbnf(rules.sequence(...leadIn, ...endings, literal(STOP)));
   });
 
   const controls = new Map(stopIds.map((id) => [id, STOP]));
@@ -50,20 +57,15 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
   return { ebnf, controls };
 }
 
-function jsonBody(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>): Term {
-  if (body.kind === "json") return bodyRule(rules, body);
-  return blaming(body.param, () => {
-    const remedy = "Use a JSON Schema, or a Harmony model.";
-    throw new Refusal(`a ${body.kind} grammar is not supported with this model's chat template`, remedy);
-  });
-}
-
 function callOf(rules: Rules, { kind, name, body }: CallPlan): Term {
   const text = (value: string): Term => literal(JSON.stringify(value));
   const object = (...members: Sequence): Term => bracketed(rules, "{}", rules.sequence(...members), false);
+  // A template's tools all take JSON, so text is the value of one property.
+  const string = (): Sequence =>
+    body.kind === "text" ? [anyString(rules)] : [QUOTE, bodyRule(rules, body, "escaped"), QUOTE];
   const values =
-    body.kind === "text"
-      ? object(text(kind === "builtin" ? "code" : "input"), colon(rules), anyString(rules))
-      : jsonBody(rules, body);
+    body.kind === "json"
+      ? bodyRule(rules, body)
+      : object(text(kind === "builtin" ? "code" : "input"), colon(rules), ...string());
   return object(text("name"), colon(rules), text(name), comma(rules), text("arguments"), colon(rules), values);
 }

@@ -93,10 +93,13 @@ export class TemplateFormat implements PromptFormat {
     const isThinking =
       typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
     const { stopIds } = this;
+    const { markers } = this.#tokenizer;
+    const knowsThinking = markers.has("<think>") || this.#source.chatTemplate.includes("think>");
+    const thinking = isThinking ? "open" : knowsThinking ? "known" : "unknown";
     return {
       pieces,
       newReader: () => new TemplateReader(this.#tokenizer, stopIds, conversation, isThinking ? "thought" : "turn"),
-      grammarOf: (plan) => templateGrammar(plan, { markers: this.#tokenizer.markers, stopIds }, isThinking),
+      grammarOf: (plan) => templateGrammar(plan, { markers, stopIds }, thinking),
     };
   }
 

@@ -1,11 +1,10 @@
 import { TextDecoder } from "node:util";
-import { type Channel, isJsonObject } from "../../../harmony/message.ts";
+import type { Channel } from "../../../harmony/message.ts";
 import { emptySplit, type OutputEvent, type OutputSplit } from "../../../harmony/output.ts";
-import { parseJson } from "../../parse-json.ts";
-import { type Conversation, calleesOf, flatNameOf, recipientOf } from "../conversation.ts";
+import type { Conversation } from "../conversation.ts";
 import type { OutputReader } from "../format.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
-import { textPropertyOf } from "./messages.ts";
+import { readCall } from "./read-call.ts";
 
 /** The tags that end each section, and the section that follows. A call is on the commentary channel. */
 const EXITS: Readonly<Record<Channel, Readonly<Record<string, Channel>>>> = {
@@ -61,6 +60,8 @@ export class TemplateReader implements OutputReader {
       ? this.#decoder.decode(bytes, { stream: true })
       : TAGS.find((tag) => this.#tokenizer.markers.get(tag) === id);
     if (text === undefined) return [{ type: "repair", damage: "stray_token" }];
+    // A character that was left unfinished belongs before the tag, and not to the JSON after it.
+    if (bytes === undefined) this.#held += this.#decoder.decode();
     // A token that holds only the first bytes of a character covers that character, which is still to come.
     this.#spans.push({ start: this.#held.length, end: this.#held.length + Math.max(text.length, 1) });
     this.#held += text;
@@ -145,26 +146,12 @@ export class TemplateReader implements OutputReader {
     if (this.#channel === "commentary") {
       // As in Harmony, a round has one call at most.
       this.isDone = true;
-      const { recipient, input } = this.#readCall();
+      const { recipient, input } = readCall(this.#body, this.#conversation);
       this.#events.push({ type: "messageStart", header: { author: "assistant", channel: "commentary", recipient } });
       this.#events.push({ type: "text", delta: input }, { type: "messageEnd", complete });
     } else if (this.#body !== "") {
       this.#events.push({ type: "messageEnd", complete });
     }
     this.#body = "";
-  }
-
-  /** A call that cannot be read goes to a recipient that does not exist, so that the model is told. */
-  #readCall(): { recipient: string; input: string } {
-    const call = parseJson(this.#body);
-    if (!isJsonObject(call) || typeof call.name !== "string") return { recipient: "tool_call", input: this.#body };
-    const { name, arguments: given = {} } = call;
-    const values = typeof given === "string" ? (parseJson(given) ?? given) : given;
-    const json = typeof values === "string" ? values : JSON.stringify(values);
-    const callee = calleesOf(this.#conversation).findLast((tool) => flatNameOf(tool) === name);
-    if (callee === undefined) return { recipient: `functions.${name}`, input: json };
-    const property = textPropertyOf(callee);
-    const text = property !== undefined && isJsonObject(values) ? values[property] : undefined;
-    return { recipient: recipientOf(callee), input: typeof text === "string" ? text : json };
   }
 }

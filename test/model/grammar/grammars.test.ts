@@ -1,9 +1,6 @@
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Grammars } from "../../../src/model/grammar/grammars.ts";
-import { harmonyGrammar } from "../../../src/model/grammar/harmony-grammar.ts";
-import { encoding, ids, tokenizer } from "../../support/o200k.ts";
-import { object } from "./schemas.ts";
-import { allows, answering, encode, grammars, isAllowed, json, randomFrom, SEED, tiny } from "./support.ts";
+import { encode, grammars, isAllowed, tiny } from "./support.ts";
 
 const plain = (ebnf) => ({ ebnf, controls: new Map() });
 const [A, B, C] = encode("a b c").filter((_, at) => at % 2 === 0);
@@ -40,40 +37,24 @@ test("a token that the mask forbade is an error", async () => {
   await expect(guide.allowedAfter(B)).rejects.toThrow("does not allow");
 });
 
-test("a grammar that is too long, or too slow to compile, is refused", async () => {
+test("a grammar that is too long is refused, with the limit", async () => {
   await expect(grammars.compile(plain("a".repeat(2_000_001)))).rejects.toThrow("the limit is 2000000");
-  const slow = answering(json({ type: "string", format: "uri", maxLength: 2000 }));
-  await expect(started(tiny, 1).compile(slow)).rejects.toMatchObject({
-    code: "invalid_value",
-    message: expect.stringContaining("more than 1 ms"),
-  });
 });
 
-test("on o200k, natural tokens are allowed and random ones keep to the schema", async () => {
-  const real = started(tokenizer);
-  const schema = object({ city: { type: "string", minLength: 2, maxLength: 24 }, code: { enum: ["é", "中文"] } });
-  const grammar = harmonyGrammar({ answer: json(schema), calls: [] }, encoding.controlIds);
-  const opening = "<|channel|>analysis<|message|>Think 🦦.<|end|><|start|>assistant<|channel|>final<|message|>";
-  for (const city of ["San Francisco", '東京 🦦 "Ōsaka"\n', "(x)", "a".repeat(24), "a".repeat(25), "a"]) {
-    for (const indent of [0, 2]) {
-      const text = `${opening}${JSON.stringify({ city, code: "中文" }, null, indent)}<|return|>`;
-      expect(await allows(grammar, ids(text), real), text).toBe(city.length >= 2 && city.length <= 24);
-    }
-  }
+test("a grammar that misses the deadline is refused, and a reply under way goes on in a new thread", async () => {
+  const fresh = started(tiny);
+  const guide = fresh.guide(plain('root ::= "a" "b" "c"'));
+  await guide.allowedAfter(undefined);
+  await guide.allowedAfter(A);
 
-  const random = randomFrom(SEED);
-  for (let count = 0; count < 5; count += 1) {
-    const guide = real.guide(grammar);
-    let mask = await guide.allowedAfter(undefined);
-    for (const id of ids(opening)) mask = await guide.allowedAfter(id);
-    const bytes = [];
-    while (!isAllowed(mask, encoding.controlIds.return)) {
-      let id = random(tokenizer.size);
-      while (!isAllowed(mask, id)) id = (id + 1) % tokenizer.size;
-      bytes.push(tokenizer.bytesOf(id));
-      mask = await guide.allowedAfter(id);
-    }
-    const { city, code } = JSON.parse(Buffer.concat(bytes).toString());
-    expect(`${code} ${city}`, `seed ${SEED}`).toMatch(/^(é|中文) .{2,24}$/su);
-  }
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => vi.useRealTimers());
+  const late = fresh.compile(plain('root ::= "late"'));
+  // The thread's reply needs a turn of the event loop, so it cannot come before the clock is moved.
+  for (let turn = 0; turn < 100 && vi.getTimerCount() === 0; turn += 1) await Promise.resolve();
+  vi.advanceTimersByTime(20_000);
+  await expect(late).rejects.toMatchObject({ code: "invalid_value", message: expect.stringContaining("20000 ms") });
+
+  const mask = await guide.allowedAfter(B);
+  expect([A, B, C].map((id) => isAllowed(mask, id))).toEqual([false, false, true]);
 });

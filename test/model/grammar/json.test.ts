@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import Ajv from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import fc from "fast-check";
@@ -8,7 +9,11 @@ import { allowsBody, answering, bodiesOf, json, refusalOf, SEED } from "./suppor
 
 const ajv = addFormats(new Ajv({ strict: false, logger: false }));
 
-describe.each(SCHEMAS)("%s", (_, schema, values) => {
+const { schema: pydanticSchema, values: pydanticValues } = JSON.parse(
+  readFileSync(new URL("fixtures/pydantic.json", import.meta.url), "utf8"),
+);
+
+describe.each([...SCHEMAS, ["a pydantic model", pydanticSchema, pydanticValues]])("%s", (_, schema, values) => {
   test("every random walk parses and validates", async () => {
     const validate = ajv.compile(schema);
     const bodies = await bodiesOf(answering(json(schema)));
@@ -41,6 +46,12 @@ test.each([
   [{ type: "string", minLength: 2 }, '"\\ud83d\\ude00"', false],
   [{ type: "string", minLength: 70, maxLength: 200 }, `"${"x".repeat(69)}"`, false],
   [{ type: "string", minLength: 70, maxLength: 200 }, `"${"abc".repeat(67)}"`, false],
+  [{ type: "string", pattern: "^.{2,30}$" }, `"${"abc".repeat(10)}é"`, false],
+  [{ type: "string", pattern: "^.{2,30}$" }, '"a\u2028"', false],
+  [{ type: "string", pattern: "^[a-z]{2,30}$" }, '"abC"', false],
+  [{ type: "string", format: "uuid4" }, '"123e4567-e89b-42d3-a456-426614174000"', true],
+  [{ type: "string", format: "uuid4" }, '"123e4567-e89b-12d3-a456-426614174000"', false],
+  [object({ a: { not: {} } }, { required: [] }), '{"a":1}', false],
   [{ type: "string", format: "date" }, '"1900-02-29"', false],
   [{ type: "string", pattern: "^[\\w-.]+\\@$" }, '"a-.@"', true],
   [{ type: "number", exclusiveMaximum: 1 }, "0.99999999999999999", false],
@@ -78,6 +89,7 @@ test.each([
   [{ dependentRequired: { a: ["b"] } }, '"dependentRequired"'],
   [{ contains: {} }, '"contains"'],
   [{ minProperties: 2 }, '"minProperties"'],
+  [{ type: "object", minProperties: 1, propertyNames: false }, 'with "propertyNames" at #/properties/a'],
   [{ multipleOf: 0.01 }, '"multipleOf"'],
   [{ format: "regex" }, '"format"'],
   [{ pattern: "a(?=b)" }, '"pattern" at #/properties/a: the lookahead'],

@@ -38,6 +38,7 @@ test.each([
   ["\\d{3}-\\d{2}|none", /^(\d{3}-\d{2}|none)$/, "123-45"],
   ["[^a]{1,3}", /^[^a]{1,3}$/u, '"\n😀'],
   ["[\\u007e-\\u0801\\ud7fe-\\u{10041}]+", /^[\u007e-\u0801\ud7fe-\u{10041}]+$/u, "~é\u0801\u{10041}"],
+  ["\\S{1,30}", /^\S{1,30}$/u, 'abc"\\É中文😀'],
   ["(?i)(?P<word>sé[^k])", /^sé[^k]$/iu, "SÉx"],
 ])("the whole body matches /%s/", async (source, expected, example) => {
   const grammar = regex(source);

@@ -98,7 +98,8 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
   const TAGS = style === "plain text" ? [] : ["think", "/think", "tool_call", "/tool_call"];
   const markers = new Map(TAGS.map((name) => [`<${name}>`, idOf(name)]));
   const stopIds = [idOf("stop"), idOf("eos")];
-  const grammarOf = (plan, isThinking = false) => templateGrammar(plan, { markers, stopIds }, isThinking);
+  const grammarOf = (plan, isThinking = false) =>
+    templateGrammar(plan, { markers, stopIds }, isThinking ? "open" : "known");
   const tagged = (text) => encode(style === "plain text" ? text.replace(/‹(\/?t\w+)›/g, "<$1>") : text);
 
   test.each(Object.keys(PLANS))("random %s rounds need no repair and end as planned", async (name) => {
@@ -138,8 +139,22 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
     expect(await allows(grammarOf(PLANS[name]), tagged(text))).toBe(expected);
   });
 
-  test("a tool with a regular expression is refused", () => {
-    const calls = [{ ...NOTE, body: { kind: "regex", source: "a", param: "tools[1].format" } }];
-    expect(refusalOf(() => grammarOf({ answer: TEXT, calls }))).toMatchObject({ param: "tools[1].format" });
+  test.each([
+    ["regex", 'a["\\\\\\n]é{1,2}', /^a["\\\n]é{1,2}$/],
+    ["lark", 'start: "\\"\\\\" (LF | /\\d/) ~ 2\n%import common.LF', /^"\\[\n\d]{2}$/],
+  ])("a tool's %s grammar holds for its input once that is unescaped", async (kind, source, expected) => {
+    const plan = { answer: undefined, calls: [{ ...NOTE, body: { kind, source, param: "tools[1].format" } }] };
+    const random = randomFrom(SEED);
+    for (let count = 0; count < WALKS; count += 1) {
+      const ids = await walk(grammarOf(plan), random, stopIds, tagged("‹tool_call›"));
+      const [written] = /\{.*\}/s.exec(bytesOf(ids).toString());
+      expect(JSON.parse(written).arguments.input, `seed ${SEED}`).toMatch(expected);
+    }
+  });
+
+  test("a function that shares a built-in tool's name keeps its schema", async () => {
+    const grammar = grammarOf({ answer: TEXT, calls: [PYTHON, { ...ADD, name: "python" }] });
+    expect(await allows(grammar, tagged(call("python", '{"n": 1}')))).toBe(true);
+    expect(await allows(grammar, tagged(call("python", '{"code": "1"}')))).toBe(false);
   });
 });

@@ -51,6 +51,21 @@ export const SCHEMAS = [
   ["a Unicode property", string({ pattern: "^\\p{Lu}\\p{L}*$" }), ["Éa中"]],
   ["leading lookaheads", string({ pattern: "^(?!\\.)(?!.*\\.\\.)(?=.*b)[ab.]+$" }), ["a.b"]],
   ["a pattern with lengths", string({ pattern: "^[a-z]+$", minLength: 3, maxLength: 40 }), ["abc", "z".repeat(40)]],
+  ["a long pattern", string({ pattern: "^.{2,30}$" }), ["ab", 'abc "É" 中文\t😀\u00a0', "abc".repeat(10)]],
+  ["a long pattern with a narrow part", string({ pattern: "^[a-zé ]{0,30}[a-c]\\W{1,2}$" }), ["the é abc中", "a.."]],
+  [
+    "strings that begin alike",
+    {
+      anyOf: [
+        string({ maxLength: 2 }),
+        string({ pattern: "^[a-z]{1,30}$" }),
+        { const: "abc-1" },
+        string({ format: "date" }),
+      ],
+    },
+    ["A!", "abcd", "abc-1", "2024-01-31"],
+  ],
+  ["zod's never", z.toJSONSchema(z.object({ a: z.never().optional(), b: z.boolean() })), [{ b: true }]],
   ["pydantic's URL", string({ format: "uri", minLength: 1, maxLength: 2083 }), ["https://example.org/a"]],
   ["integer bounds", { type: "integer", minimum: -17, exclusiveMaximum: 1234.5 }, [-17, 0, 999, 1234]],
   ["float bounds", { type: "number", minimum: 0.5, exclusiveMaximum: 1.25 }, [0.5, 1, 1.2499999999999998]],

@@ -31,13 +31,9 @@ const TOKENS = [
     .concat(["ab", "abc", " the", "é", "中文", "😀", "\u2028", "00", "12", "999", ".5", "\n  ", "\n\n", "true", "null"])
     .concat(["<think>", "</think", "<tool_call", "><", "</", "<|end|>", "a\x02", "\x07\x06"])
     .map((text) => Buffer.from(text)),
-  ...[
-    [0xe4, 0xb8],
-    [0xad, 0x61],
-    [0x61, 0xf0, 0x9f],
-    [0xf5, 0x22],
-    [0xf6, 0xc3],
-  ].map((bytes) => Buffer.from(bytes)),
+  ...[[0xe4, 0xb8], [0xad, 0x61], [0x61, 0xf0, 0x9f], [0xf5, 0x22], [0xf6, 0xc3], [0xf7], [0xf9, 0x61]].map((bytes) =>
+    Buffer.from(bytes),
+  ),
 ];
 const NAMES = ["start", "end", "message", "channel", "constrain", "return", "call", "reserved", "stop", "eos"];
 const SPELLINGS = [...NAMES, "think", "/think", "tool_call", "/tool_call"].map((name) => `‹${name}›`);

@@ -16,8 +16,9 @@ export const ANY_CHARACTER_BYTE: number = 0xf5;
 /** In a stand-in, this comes before each byte of a character that the token holds only a part of. */
 export const FRAGMENT_BYTE: number = 0xf6;
 
+/** Text has neither the bytes of control tokens nor those of stand-ins, which UTF-8 leaves unused. */
 export const isReservedByte = (byte: number): boolean =>
-  (byte >= 1 && byte <= LAST_CONTROL_BYTE) || byte === ANY_CHARACTER_BYTE || byte === FRAGMENT_BYTE;
+  (byte >= 1 && byte <= LAST_CONTROL_BYTE) || byte >= ANY_CHARACTER_BYTE;
 
 /** Both ends are included. */
 export type Range = readonly [first: number, last: number];
@@ -31,6 +32,13 @@ function escaped(code: number): string {
 /** Matches exactly `text`. Nothing in it can be read as EBNF. */
 export const literal = (text: string): string =>
   `"${Array.from(text, (it) => escaped(it.codePointAt(0) ?? 0)).join("")}"`;
+
+export const bytesOfLiteral = (spelt: string): Uint8Array =>
+  Buffer.from(
+    spelt
+      .slice(1, -1)
+      .replace(/\\(?:u.{4}|U.{8})/g, (code) => String.fromCodePoint(Number.parseInt(code.slice(2), 16))),
+  );
 
 /** xgrammar turns a class of one member into a literal, and so into UTF-8. Naming the member twice keeps it a byte. */
 export function byteClass(...ranges: readonly Range[]): string {

@@ -1,11 +1,12 @@
 import { type Automaton, anyTextOf, both, type State } from "../regex/automaton.ts";
 import { ALL_CHARACTERS, type CharSet, difference, intersection, sizeOf, union } from "../regex/char-set.ts";
 import { LAST_CONTROL_BYTE } from "./alphabet.ts";
+import { byKind } from "./kinds.ts";
 import { shared } from "./repeat.ts";
 import type { Rules, Sequence, Term } from "./rules.ts";
-import { inUtf8, type Spelling } from "./spelling.ts";
+import { inJson, inUtf8, type Spelling } from "./spelling.ts";
 
-/** A state that takes most letters costs a walk of the vocabulary to compile. Past this many, steps pay instead. */
+/** A state that takes most letters costs a walk of the vocabulary to compile. With more, stand-ins are read. */
 const MAX_WIDE_STATES: number = 24;
 /** A class like `\p{L}` has hundreds of spellings, too many to copy into each state. */
 const MAX_COPIED_SPELLINGS: number = 24;
@@ -20,7 +21,7 @@ export function automatonRule(rules: Rules, automaton: Automaton, spell: Spellin
   const known = new Map<string, Sequence[]>();
 
   function spellingsOf(characters: CharSet): Sequence[] {
-    const spellings = spell(characters);
+    const spellings = (isLarge ? byKind(spell) : spell)(characters);
     const together = (some: Sequence[]): Sequence => [shared(rules, some)];
     if (isLarge && isWide(characters)) return [together(spellings)];
     if (spellings.length <= MAX_COPIED_SPELLINGS) return spellings;
@@ -50,9 +51,19 @@ function movesOf({ edges }: State): Map<number, CharSet> {
   return new Map(Array.from(byTarget, ([target, sets]) => [target, union(sets.flat())]));
 }
 
-/** For text outside JSON, which has no way to write the characters that stand for control tokens. */
-export function rawTextRule(rules: Rules, automaton: Automaton): Term {
+/** How a tool's text is written: as it is, or as the inside of a JSON string. */
+export type Writing = "raw" | "escaped";
+
+export const textRule = (rules: Rules, automaton: Automaton, writing: Writing): Term =>
+  writing === "raw" ? rawTextRule(rules, automaton) : writtenRule(rules, automaton, inJson);
+
+/** Text outside JSON has no way to write the characters that stand for control tokens. */
+function rawTextRule(rules: Rules, automaton: Automaton): Term {
   const writable = both(automaton, anyTextOf(difference(ALL_CHARACTERS, [[1, LAST_CONTROL_BYTE]])), rules.budget);
-  if (writable.length === 0) return rules.never("a regular expression in it matches no text that can be generated");
-  return automatonRule(rules, writable, inUtf8);
+  return writtenRule(rules, writable, inUtf8);
+}
+
+function writtenRule(rules: Rules, automaton: Automaton, spell: Spelling): Term {
+  if (automaton.length === 0) return rules.never("a regular expression in it matches no text that can be generated");
+  return automatonRule(rules, automaton, spell);
 }

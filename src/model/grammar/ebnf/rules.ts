@@ -1,13 +1,11 @@
 import { Budget, TooLarge } from "../refusal.ts";
+import { factored } from "./factor.ts";
+import { isName, type Sequence, type Term } from "./terms.ts";
 
-/** A rule's name, a literal or a byte class. */
-export type Term = string;
-export type Sequence = readonly Term[];
+export type { Sequence, Term };
 
 /** xgrammar keeps a rule's number in 16 bits, and adds some rules of its own. */
 const MAX_RULES: number = 20_000;
-
-const isName = (term: Term): boolean => term.startsWith("r");
 
 /** A grammar under construction. Its text holds only rules that can be finished, so that no mask is ever empty. */
 export class Rules {
@@ -80,14 +78,17 @@ export class Rules {
 
   toEbnf(start: Term): string {
     this.#markFinishable(start);
-    const lines = [`root ::= ${start}`];
+    const usable = new Map<Term, readonly Sequence[]>();
     const reached = new Set([start]);
     for (const name of reached) {
       const choices = this.#choicesOf(name).filter((sequence) => sequence.every((term) => this.#canFinish(term)));
       for (const term of choices.flat()) if (isName(term)) reached.add(term);
-      lines.push(`${name} ::= ${choices.map((sequence) => sequence.join(" ") || '""').join(" | ")}`);
+      usable.set(name, choices);
     }
-    return lines.join("\n");
+    const definitions = factored(usable, this.budget);
+    if (definitions.size > MAX_RULES) throw new TooLarge();
+    const spelt = (choices: readonly Sequence[]): string => choices.map((it) => it.join(" ") || '""').join(" | ");
+    return [`root ::= ${start}`, ...Array.from(definitions, ([name, it]) => `${name} ::= ${spelt(it)}`)].join("\n");
   }
 
   #choicesOf(name: Term): readonly Sequence[] {

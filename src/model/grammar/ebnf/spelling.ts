@@ -1,5 +1,5 @@
 import { type CharSet, difference, intersection, setOf, union } from "../regex/char-set.ts";
-import { byteClass, literal, type Range } from "./alphabet.ts";
+import { byteClass, FRAGMENT_BYTE, literal, oneByte, type Range } from "./alphabet.ts";
 import type { Sequence } from "./rules.ts";
 
 /** The ways to write one character out of a set. */
@@ -19,6 +19,10 @@ export const inUtf8: Spelling = (characters) => {
   );
   return [...(ascii.length > 0 ? [[byteClass(...ascii)]] : []), ...wide.map((it) => it.map((byte) => byteClass(byte)))];
 };
+
+/** Characters beyond ASCII, as stand-ins give them when no one token holds the whole. */
+export const inFragments: Spelling = (characters) =>
+  inUtf8(characters).map((bytes) => bytes.flatMap((byte) => [oneByte(FRAGMENT_BYTE), byte]));
 
 /** Covers the byte strings from `first` to `last`, which have one length, with sequences of ranges. */
 function byteRanges([low = 0, ...lows]: readonly number[], [high = 0, ...highs]: readonly number[]): Range[][] {

@@ -52,7 +52,8 @@ export function objectRule(rules: Rules, branch: Branch, valueRule: (schemas: re
   let first = rules.never(unsatisfiable(branch, ["minProperties", "required"]));
   let rest = rules.sequence();
   if (isOpen(branch, declared) && max > names.length) {
-    const key = rules.choice(keyBranches.map((it) => [otherKey(rules, it, names, branch)]));
+    const noKey = rules.never(unsatisfiable(branch, ["minProperties", "propertyNames"]));
+    const key = rules.choice([[noKey], ...keyBranches.map((it) => [otherKey(rules, it, names, branch)])]);
     const other = rules.sequence(key, colon(rules), valueRule(propertyOf(branch)));
     const another = rules.sequence(comma(rules), other);
     first = rules.sequence(other, repeat(rules, another, 0, max - names.length - 1));

@@ -52,6 +52,10 @@ export function checkKeywords(schema: Schema): void {
   }
 }
 
+/** `{ "not": {} }` is how zod writes `false`. */
+const allowsAll = (value: Json | undefined): boolean =>
+  value === true || (isJsonObject(value) && Object.keys(value).length === 0);
+
 /** The schema that lies at `steps` below `parent`. */
 export function schemaAt(parent: Schema, ...steps: readonly (string | number)[]): Schema {
   let { path } = parent;
@@ -63,6 +67,7 @@ export function schemaAt(parent: Schema, ...steps: readonly (string | number)[])
     if (isJsonObject(value) && typeof value.$id === "string" && JSON.stringify(value).includes('"$ref"'))
       throw new Refusal(`"$id" at ${path} is not supported around a "$ref"`, "Remove it.");
   }
+  if (isJsonObject(value) && allowsAll(value.not)) value = false;
   if (typeof value === "boolean") value = value ? {} : { type: [] };
   if (!isJsonObject(value)) throw new Refusal(`there is no schema at ${path}`, "Correct it.");
   return { keywords: value, path, document: parent.document };

@@ -1,8 +1,8 @@
 /** The parts of JSON that no schema changes. */
-import { ANY_CHARACTER_BYTE, FRAGMENT_BYTE, literal, oneByte } from "../ebnf/alphabet.ts";
+import { ANY_CHARACTER_BYTE, literal, oneByte } from "../ebnf/alphabet.ts";
 import { repeat, shared } from "../ebnf/repeat.ts";
 import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
-import { inUtf8, NEEDS_ESCAPE } from "../ebnf/spelling.ts";
+import { inFragments, inUtf8, NEEDS_ESCAPE } from "../ebnf/spelling.ts";
 import { ALL_CHARACTERS, difference } from "../regex/char-set.ts";
 
 const MAX_INDENT: number = 40;
@@ -40,8 +40,7 @@ export function anyString(rules: Rules): Term {
 /** A string of `min` to `max` code points. It reads stand-ins, for the reason given at `ANY_CHARACTER_BYTE`. */
 export function countedString(rules: Rules, min: number, max: number): Term {
   const character = rules.once("counted character", () => {
-    const wide = inUtf8(difference(ALL_CHARACTERS, [[0, 0x7f]]));
-    const fragments = wide.map((bytes) => bytes.flatMap((byte) => [oneByte(FRAGMENT_BYTE), byte]));
+    const fragments = inFragments(difference(ALL_CHARACTERS, [[0, 0x7f]]));
     return rules.choice([[oneByte(ANY_CHARACTER_BYTE)], [escapeSequence(rules)], ...fragments]);
   });
   return rules.sequence(QUOTE, repeat(rules, character, min, max), QUOTE);

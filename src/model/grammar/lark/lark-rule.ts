@@ -1,7 +1,7 @@
 import { literal } from "../ebnf/alphabet.ts";
-import { rawTextRule } from "../ebnf/automaton-rules.ts";
+import { textRule, type Writing } from "../ebnf/automaton-rules.ts";
 import { repeat } from "../ebnf/repeat.ts";
-import type { Rules, Term } from "../ebnf/rules.ts";
+import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
 import { Refusal, TooLarge, within } from "../refusal.ts";
 import { automatonOf, exactText, type Pattern } from "../regex/pattern.ts";
 import { patternOf } from "../regex/regex.ts";
@@ -13,7 +13,7 @@ const MAX_DEPTH: number = 500;
 const isTerminal = (name: string): boolean => /^_*[A-Z]/.test(name);
 
 /** Terminals become automata, and rules become rules. There is no lexer, so a terminal need not match greedily. */
-export function larkRule(rules: Rules, source: string): Term {
+export function larkRule(rules: Rules, source: string, writing: Writing): Term {
   if (source.length > MAX_SOURCE_LENGTH) throw new TooLarge();
   const { budget } = rules;
   const { definitions, ignored } = new LarkGrammar(source);
@@ -48,23 +48,35 @@ export function larkRule(rules: Rules, source: string): Term {
   }
 
   function terminal(expression: Expression): Term {
-    if (expression.kind === "text" && /^[ -~]+$/.test(expression.text)) return literal(expression.text);
+    if (expression.kind === "text" && /^[ -~]+$/.test(expression.text))
+      return literal(writing === "raw" ? expression.text : JSON.stringify(expression.text).slice(1, -1));
     const pattern = regular(expression, 0);
-    return rules.once(`terminal ${JSON.stringify(pattern)}`, () => rawTextRule(rules, automatonOf(pattern, budget)));
+    return rules.once(`${writing} ${JSON.stringify(pattern)}`, () =>
+      textRule(rules, automatonOf(pattern, budget), writing),
+    );
   }
 
   const skipped =
     ignored.length === 0 ? [] : [repeat(rules, terminal({ kind: "choice", parts: ignored }), 0, Infinity)];
 
-  function termOf(expression: Expression): Term {
-    if (expression.kind === "choice") return rules.choice(expression.parts.map((part) => [termOf(part)]));
-    if (expression.kind === "sequence") return rules.choice([expression.parts.map(termOf)]);
-    if (expression.kind === "repeat") return repeat(rules, termOf(expression.part), expression.min, expression.max);
-    const rule = expression.kind === "name" ? names.get(expression.name) : undefined;
-    return rule ?? rules.sequence(...skipped, terminal(expression));
+  // Each step checks the tokens that run past a rule's end. For a rule that is just " ", that is half the vocabulary.
+  function choicesOf(expression: Expression): Sequence[] {
+    return expression.kind === "choice" ? expression.parts.flatMap(choicesOf) : [termsOf(expression)];
   }
 
-  for (const [name, rule] of names) rules.define(rule, [[termOf(definitions.get(name) as Expression)]]);
+  function termsOf(expression: Expression): Sequence {
+    if (expression.kind === "sequence") return expression.parts.flatMap(termsOf);
+    if (expression.kind === "choice") {
+      const choices = choicesOf(expression);
+      return choices.length === 1 ? choices.flat() : [rules.choice(choices)];
+    }
+    if (expression.kind === "repeat")
+      return [repeat(rules, rules.choice(choicesOf(expression.part)), expression.min, expression.max)];
+    const rule = expression.kind === "name" ? names.get(expression.name) : undefined;
+    return rule === undefined ? [...skipped, terminal(expression)] : [rule];
+  }
+
+  for (const [name, rule] of names) rules.define(rule, choicesOf(definitions.get(name) as Expression));
   const start = names.get("start");
   if (start === undefined) throw new Refusal("the grammar has no rule named start", "Add one.");
   return rules.sequence(start, ...skipped);

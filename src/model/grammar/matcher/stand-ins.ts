@@ -1,4 +1,5 @@
 import { ANY_CHARACTER_BYTE, FRAGMENT_BYTE } from "../ebnf/alphabet.ts";
+import { KINDS } from "../ebnf/kinds.ts";
 
 const ANY_CHARACTER: string = String.fromCharCode(ANY_CHARACTER_BYTE);
 const FRAGMENT: string = String.fromCharCode(FRAGMENT_BYTE);
@@ -15,19 +16,37 @@ const PIECE: RegExp = new RegExp(
 );
 const MAX_QUOTES: number = 3;
 
-const counted = (text: string): string =>
-  text.replace(PIECE, (piece, kept?: string, whole?: string) => kept ?? (whole ? ANY_CHARACTER : FRAGMENT + piece));
+function kindOf(character: string): string {
+  const code =
+    character.length === 1
+      ? character.charCodeAt(0)
+      : (Buffer.from(character, "latin1").toString().codePointAt(0) ?? 0);
+  const kind = KINDS.find(({ characters }) => characters.some(([first, last]) => first <= code && code <= last));
+  return kind === undefined ? character : String.fromCharCode(kind.byte);
+}
+
+const replacing =
+  (standInOf: (character: string) => string) =>
+  (text: string): string =>
+    text.replace(
+      PIECE,
+      (piece, kept?: string, whole?: string) => kept ?? (whole ? standInOf(whole) : FRAGMENT + piece),
+    );
+
+const WAYS: readonly ((text: string) => string)[] = [replacing(() => ANY_CHARACTER), replacing(kindOf)];
 
 /**
- * How a token, given as Latin-1, reads inside a string whose length is counted. Any stretch between its quotes may be
- * the part that is inside. A wrong guess does no harm, as only such a string takes the replaced bytes.
+ * How a token, given as Latin-1, reads inside a string whose length is counted, and inside a long pattern. Any stretch
+ * between its quotes may be the part that is inside. A wrong guess does no harm, as nothing else takes the replaced bytes.
  */
 export function standInsOf(token: string): string[] {
   const [first = "", ...rest] = token.split('"');
   if (rest.length > MAX_QUOTES) return [];
-  const readings = rest.reduce(
-    (sofar, stretch) => sofar.flatMap((start) => [`${start}"${counted(stretch)}`, `${start}"${stretch}`]),
-    [counted(first), first],
+  const readings = WAYS.flatMap((replace) =>
+    rest.reduce(
+      (sofar, stretch) => sofar.flatMap((start) => [`${start}"${replace(stretch)}`, `${start}"${stretch}`]),
+      [replace(first), first],
+    ),
   );
   return [...new Set(readings)].filter((reading) => reading !== token);
 }

@@ -11,7 +11,7 @@ export class DeadlinePassed extends Error {}
 
 const TOKENS_PER_TURN: number = 16_384;
 
-async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
+export async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
   const offsets = new Uint32Array(tokenizer.size + 1);
   const batches: Uint8Array[] = [];
   for (let start = 0; start < tokenizer.size; start += TOKENS_PER_TURN) {

@@ -40,7 +40,7 @@ export class TokenTable {
     return [...Array.from({ length: this.#words * 32 }, (_, id) => this.#textOf(id)), ...this.#added.keys()];
   }
 
-  /** The ids under which xgrammar may know the model's token, in the order to try them. */
+  /** The ids under which xgrammar may know the model's token. */
   readingsOf(id: number, controls: RoundGrammar["controls"]): number[] {
     const [control, text] = [controls.get(id), this.#textOf(id)];
     if (control !== undefined) return [this.#idOf(control)];

@@ -31,4 +31,10 @@ export const intersection = (a: CharSet, b: CharSet): CharSet => difference(a, g
 export const setOf = (characters: string): CharSet =>
   union(Array.from(characters, (it): Range => [it.codePointAt(0) ?? 0, it.codePointAt(0) ?? 0]));
 
+/** What `\s` matches. */
+export const SPACES: CharSet = union(
+  [[0x2000, 0x200a]],
+  setOf("\t\n\v\f\r \u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"),
+);
+
 export const sizeOf = (set: CharSet): number => set.reduce((size, [first, last]) => size + last - first + 1, 0);

@@ -2,7 +2,7 @@ import type { AST } from "@eslint-community/regexpp";
 import { LRUCache } from "lru-cache";
 import type { Range } from "../ebnf/alphabet.ts";
 import { type Budget, Refusal } from "../refusal.ts";
-import { ALL_CHARACTERS, type CharSet, difference, setOf, union } from "./char-set.ts";
+import { ALL_CHARACTERS, type CharSet, difference, SPACES, setOf, union } from "./char-set.ts";
 
 type Atom = AST.Character | AST.CharacterClass | AST.CharacterSet | AST.CharacterClassElement;
 
@@ -10,7 +10,7 @@ const SCAN_STEPS: number = 200_000;
 const ESCAPES: Readonly<Record<"digit" | "word" | "space", CharSet>> = {
   digit: [[0x30, 0x39]],
   word: union([[0x30, 0x39]], [[0x41, 0x5a]], [[0x61, 0x7a]], setOf("_")),
-  space: union([[0x2000, 0x200a]], setOf("\t\n\v\f\r \u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff")),
+  space: SPACES,
 };
 
 /** The tables behind `\p{…}` are JavaScript's own, read by trying each code point. */

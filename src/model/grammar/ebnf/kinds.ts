@@ -1,0 +1,29 @@
+/** Finer stand-ins than `ANY_CHARACTER_BYTE`, for a long pattern, which seldom tells one letter from another. */
+import { ALL_CHARACTERS, type CharSet, difference, SPACES, union } from "../regex/char-set.ts";
+import { FRAGMENT_BYTE, oneByte } from "./alphabet.ts";
+import { inFragments, type Spelling } from "./spelling.ts";
+
+export interface Kind {
+  readonly byte: number;
+  readonly characters: CharSet;
+}
+
+/** Spaces belong to no kind, so that `.` and `\S` take the last one whole. */
+export const KINDS: readonly Kind[] = [
+  { byte: FRAGMENT_BYTE + 1, characters: [[0x61, 0x7a]] },
+  { byte: FRAGMENT_BYTE + 2, characters: [[0x41, 0x5a]] },
+  { byte: FRAGMENT_BYTE + 3, characters: difference(ALL_CHARACTERS, union([[0, 0x7f]], SPACES)) },
+];
+
+/** Reads a kind's stand-in where all of that kind may come, and leaves the other characters to `spell`. */
+export const byKind =
+  (spell: Spelling): Spelling =>
+  (characters) => {
+    const whole = KINDS.filter((kind) => difference(kind.characters, characters).length === 0);
+    const covered = union(...whole.map((kind) => kind.characters));
+    return [
+      ...whole.map(({ byte }) => [oneByte(byte)]),
+      ...spell(difference(characters, covered)),
+      ...inFragments(difference(covered, [[0, 0x7f]])),
+    ];
+  };
