@@ -46,7 +46,7 @@ export const SCHEMAS = [
   ["a huge maxLength", string({ maxLength: 2 ** 31 }), ["", "abc".repeat(50)]],
   ["adjacent counted strings", { type: "array", items: string({ minLength: 1, maxLength: 2 }) }, [["ab", "c", "a"]]],
   ["a dot in a pattern", string({ pattern: "^.{1,5}$" }), ['"', "\\\t", "😀😀😀😀😀"]],
-  ["an unanchored pattern", string({ pattern: "a[0-9]|^b|c$" }), ["xa1y", "bx", "xc"]],
+  ["an unanchored pattern", string({ pattern: "@[.0-9]|^b|c$" }), ["x@1y", "bx", "xc"]],
   ["a negated class", string({ pattern: "^[^é\\s]+$" }), ["ü\x01"]],
   ["a Unicode property", string({ pattern: "^\\p{Lu}\\p{L}*$" }), ["Éa中"]],
   ["leading lookaheads", string({ pattern: "^(?!\\.)(?!.*\\.\\.)(?=.*b)[ab.]+$" }), ["a.b"]],

@@ -19,7 +19,7 @@ test("memory stays flat over many grammars and replies", async () => {
   const serve = async (from, to) => {
     for (let at = from; at < to; at += 1) {
       await matchers.open(at, answering(json(object({ [at]: either }))));
-      expect(await matchers.advance(at, encode(`‹channel›final‹message›{"${at}":"abc-`))).toBeDefined();
+      expect(await matchers.advance(at, encode(`‹channel›final‹message›{"${at}":"abc-abc-abc`))).toBeDefined();
       matchers.close(at);
     }
     return writtenBytes();
