@@ -3,6 +3,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
+import { inBatches } from "../../src/model/tokenizer/batches.ts";
+import { loadCodec } from "../../src/model/tokenizer/codec.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 
@@ -48,4 +50,30 @@ test("a tokenizer.json with gpt-oss's control ids is served by the built-in enco
 
 test("a tokenizer that is not byte-level is refused", async () => {
   await expect(start(edited({ decoder: { type: "Metaspace" } }))).rejects.toThrow(/not a byte-level BPE/);
+});
+
+test("wherever a text is cut into batches, its ids are those of the whole", async () => {
+  const { encode, seam } = await loadCodec(undefined);
+  const idsOf = (pieces) => pieces.flatMap((piece) => (typeof piece === "string" ? encode(piece) : piece));
+  const awkward = [" ", "  ", "\n", "\r\n", "\t", "\u0085", "\u00a0", "\ufeff", "\u0301", "/", ".", "'s", "'", "//"];
+  const part = fc.constantFrom(...awkward, "the", "The", "A", "1", "234", "漢字", "𝒜", "😀", "\ud83d");
+  const piece = fc.oneof(
+    fc.array(part, { maxLength: 60, size: "max" }).map((parts) => parts.join("")),
+    fc.constant(O200K_CONTROL_IDS.end),
+  );
+  expect([...inBatches(["one two\nthree", 7], seam, 2)]).toEqual([["one"], [" two\n"], ["three"], [7]]);
+  fc.assert(
+    fc.property(fc.array(piece), fc.integer({ min: 1, max: 8 }), (pieces, size) => {
+      expect([...inBatches(pieces, seam, size)].flatMap(idsOf)).toEqual(idsOf(pieces));
+    }),
+  );
+});
+
+test.each([
+  ["one text", ["Some words. ".repeat(20_000)]],
+  ["many texts", Array(20_000).fill("Some words. ")],
+])("a short prompt does not wait for the end of a long one of %s", async (_, pieces) => {
+  const tokenizer = await start();
+  const [long, short] = [tokenizer.encode(pieces), tokenizer.encode(["Hi"])];
+  expect(await Promise.race([long.then(() => "long"), short.then(() => "short")])).toBe("short");
 });

@@ -8,8 +8,10 @@ import { readModelJson } from "../../weights/model-files.ts";
 export interface Codec {
   /** Control tokens, by their spelling. */
   readonly markers: ReadonlyMap<string, number>;
-  /** By id, with gaps at control tokens. */
-  readonly tokenBytes: readonly (Uint8Array | undefined)[];
+  /** By id, as text or as bytes, with gaps at control tokens. */
+  readonly tokens: readonly (string | ArrayLike<number> | undefined)[];
+  /** Matches just before a place where a text can be cut without changing its ids. Undefined if none is known. */
+  readonly seam?: RegExp;
   encode(text: string): number[];
 }
 
@@ -42,8 +44,14 @@ export async function loadCodec(path: string | undefined): Promise<Codec> {
   // Some vocabularies lack a few control bytes. Their reference tokenizer skips those, and so do we.
   const encode = (text: string): number[] =>
     tokenizer.encode(text, { add_special_tokens: false }).ids.filter(Number.isInteger);
-  return { markers, tokenBytes, encode };
+  return { markers, tokens: tokenBytes, encode };
 }
+
+/**
+ * o200k first splits a text into words, which it encodes one by one. No word has a space after a visible character, or
+ * a letter or digit after a line break, and the words on either side of such a place do not depend on the other.
+ */
+const O200K_SEAM: RegExp = /\P{White_Space}(?= )|\n(?=[\p{L}\p{N}])/u;
 
 async function o200kCodec(): Promise<Codec> {
   const { encode } = await import("gpt-tokenizer/encoding/o200k_base");
@@ -51,7 +59,8 @@ async function o200kCodec(): Promise<Codec> {
   const markers = new Map(CONTROLS.map((control) => [markerOf(control), O200K_CONTROL_IDS[control]]));
   return {
     markers: markers.set("<|endoftext|>", 199999),
-    tokenBytes: ranks.map((token) => Buffer.from(token)),
+    tokens: ranks,
+    seam: O200K_SEAM,
     encode: (text) => encode(text, { disallowedSpecial: new Set() }),
   };
 }

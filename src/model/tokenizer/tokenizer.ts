@@ -1,5 +1,6 @@
 import type { Piece } from "../../../harmony/tokens.ts";
 import { startThread } from "../../thread.ts";
+import { inBatches } from "./batches.ts";
 import type { Vocabulary } from "./worker.ts";
 
 export interface Tokenizer {
@@ -19,11 +20,16 @@ export const spellingOf = (tokenizer: Tokenizer, id: number): Uint8Array =>
 /** Loads a tokenizer.json, or without a path the built-in o200k_harmony. */
 export async function startTokenizer(path?: string): Promise<Tokenizer> {
   const thread = await startThread<Vocabulary>("dist/src/model/tokenizer/worker.js", path, "tokenizer_failed");
-  const { markers, bytes, offsets } = thread.greeting;
+  const { markers, bytes, offsets, seam } = thread.greeting;
   return {
     markers,
     size: [...markers.values()].reduce((size, id) => Math.max(size, id + 1), offsets.length - 1),
-    encode: thread.ask,
+    // The thread answers in order, so other prompts get their turn only between two batches of a long one.
+    async encode(pieces: readonly Piece[]): Promise<number[]> {
+      const ids: number[] = [];
+      for (const batch of inBatches(pieces, seam)) for (const id of await thread.ask<Uint32Array>(batch)) ids.push(id);
+      return ids;
+    },
     bytesOf(id: number): Uint8Array | undefined {
       const [start = 0, end = 0] = [offsets[id], offsets[id + 1]];
       return end > start ? bytes.subarray(start, end) : undefined;

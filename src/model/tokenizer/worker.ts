@@ -2,13 +2,14 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import type { Piece } from "../../../harmony/tokens.ts";
 import { problemOf } from "../../errors.ts";
-import { loadCodec } from "./codec.ts";
+import { type Codec, loadCodec } from "./codec.ts";
 
 export interface Vocabulary {
   readonly markers: ReadonlyMap<string, number>;
   /** Token `id` is `bytes[offsets[id]]` up to `bytes[offsets[id + 1]]`. */
   readonly bytes: Uint8Array;
   readonly offsets: Uint32Array;
+  readonly seam: Codec["seam"];
 }
 
 const port: MessagePort = parentPort as MessagePort;
@@ -23,13 +24,29 @@ async function reply<T>(work: () => T | Promise<T>): Promise<void> {
   }
 }
 
-await reply(async (): Promise<Vocabulary> => {
-  const { markers, tokenBytes, encode } = await loadCodec(workerData);
-  port.on("message", (pieces: Piece[]) => {
-    void reply(() => pieces.flatMap((piece) => (typeof piece === "string" ? encode(piece) : piece)));
-  });
-  const tokens = Array.from(tokenBytes, (token) => token ?? new Uint8Array());
+/** Written in place: a buffer for each of 200,000 tokens would leave the process tens of megabytes larger. */
+function packed(tokens: Codec["tokens"]): Pick<Vocabulary, "bytes" | "offsets"> {
   const offsets = new Uint32Array(tokens.length + 1);
-  for (const [id, token] of tokens.entries()) offsets[id + 1] = (offsets[id] ?? 0) + token.length;
-  return { markers, offsets, bytes: Buffer.concat(tokens) };
+  for (let id = 0; id < tokens.length; id += 1) {
+    const token = tokens[id] ?? "";
+    offsets[id + 1] = (offsets[id] ?? 0) + (typeof token === "string" ? Buffer.byteLength(token) : token.length);
+  }
+  const bytes = Buffer.alloc(offsets.at(-1) ?? 0);
+  tokens.forEach((token = "", id) => {
+    if (typeof token === "string") bytes.write(token, offsets[id] ?? 0);
+    else bytes.set(token, offsets[id]);
+  });
+  return { bytes, offsets };
+}
+
+await reply(async (): Promise<Vocabulary> => {
+  const { markers, tokens, seam, encode } = await loadCodec(workerData);
+  // A typed array crosses to the event loop as one copy, where a list would be read number by number.
+  const idsOf = (pieces: readonly Piece[]): Uint32Array => {
+    const ids: number[] = [];
+    for (const piece of pieces) for (const id of typeof piece === "string" ? encode(piece) : [piece]) ids.push(id);
+    return new Uint32Array(ids);
+  };
+  port.on("message", (pieces: Piece[]) => void reply(() => idsOf(pieces)));
+  return { markers, seam, ...packed(tokens) };
 });
