@@ -18,7 +18,8 @@ feedback.enabled = false
 name = "harmony-runtime"
 base_url = "${url}/v1"
 wire_api = "responses"
-env_key = "RUNTIME_API_KEY"
+env_key = "HARMONY_API_KEY"
+stream_idle_timeout_ms = 1800000
 `;
 
 const codex = {
@@ -29,7 +30,7 @@ const codex = {
   prepare({ url, home, question }) {
     mkdirSync(join(home, ".codex"));
     writeFileSync(join(home, ".codex", "config.toml"), codexConfig(url));
-    return { args: ["exec", "--json", "--skip-git-repo-check", question], env: { RUNTIME_API_KEY: "unused" } };
+    return { args: ["exec", "--json", "--skip-git-repo-check", question], env: { HARMONY_API_KEY: "unused" } };
   },
   read(stdout) {
     const events = stdout
