@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
 import { inBatches } from "../../src/model/tokenizer/batches.ts";
+import { encodeWithin } from "../../src/model/tokenizer/bounded.ts";
 import { loadCodec } from "../../src/model/tokenizer/codec.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
@@ -76,4 +77,17 @@ test.each([
   const tokenizer = await start();
   const [long, short] = [tokenizer.encode(pieces), tokenizer.encode(["Hi"])];
   expect(await Promise.race([long.then(() => "long"), short.then(() => "short")])).toBe("short");
+});
+
+test("many short texts are measured in a few round trips, and refused only if they do not fit", async () => {
+  const tokenizer = await start();
+  let trips = 0;
+  const encode = (pieces) => {
+    trips += 1;
+    return tokenizer.encode(pieces);
+  };
+  const pieces = Array(10_000).fill("Some words."); // Three tokens each.
+  expect(await encodeWithin({ encode }, pieces, 30_001)).toHaveLength(30_000);
+  expect(trips).toBeLessThan(20);
+  await expect(encodeWithin(tokenizer, pieces, 1000)).rejects.toThrow(/at least \d{4} tokens/);
 });

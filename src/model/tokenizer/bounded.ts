@@ -1,5 +1,6 @@
 import type { Piece } from "../../../harmony/tokens.ts";
 import { RuntimeError } from "../../errors.ts";
+import { inBatches } from "./batches.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
 const SLICE_CHARACTERS: number = 8192;
@@ -34,12 +35,15 @@ export async function encodeWithin(
 }
 
 async function measure(tokenizer: Tokenizer, texts: readonly string[], contextTokens: number): Promise<void> {
+  const slices = texts.flatMap((text) =>
+    Array.from({ length: Math.ceil(text.length / SLICE_CHARACTERS) }, (_, index) =>
+      text.slice(index * SLICE_CHARACTERS, (index + 1) * SLICE_CHARACTERS),
+    ),
+  );
   let tokens = 0;
-  for (const text of texts) {
-    for (let start = 0; start < text.length; start += SLICE_CHARACTERS) {
-      const slice = await tokenizer.encode([text.slice(start, start + SLICE_CHARACTERS)]);
-      tokens += Math.max(slice.length - (start === 0 ? 0 : TOKENS_PER_CUT), 0);
-      if (tokens > contextTokens) throw contextOverflow(`at least ${tokens}`, contextTokens);
-    }
+  // A full slice ends its batch, so a batch has at most one cut.
+  for (const batch of inBatches(slices, undefined, SLICE_CHARACTERS)) {
+    tokens += Math.max((await tokenizer.encode(batch)).length - TOKENS_PER_CUT, 0);
+    if (tokens > contextTokens) throw contextOverflow(`at least ${tokens}`, contextTokens);
   }
 }
