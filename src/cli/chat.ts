@@ -10,7 +10,7 @@ import { connect } from "./chat/remote.ts";
 import { converse } from "./chat/repl.ts";
 import { styled } from "./chat/style.ts";
 import { answerView, jsonView, terminalView } from "./chat/views.ts";
-import { type CommonFlags, runtimeOptions, settingsIn, withModelFlags } from "./options.ts";
+import { type CommonFlags, runtimeOptions, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
 type ChatFlags = CommonFlags & { readonly url?: string; readonly effort: ReasoningEffort };
@@ -18,10 +18,10 @@ type ChatFlags = CommonFlags & { readonly url?: string; readonly effort: Reasoni
 const INTERRUPTED_EXIT: number = 130;
 
 export const chatCommand = (): Command =>
-  withModelFlags(new Command("chat"))
+  withPriceFlags(withModelFlags(new Command("chat")))
     .description("talk in the terminal; with a prompt or piped input, answer once")
     .argument("[prompt...]", 'the question; "-" among its words stands for standard input')
-    .option("--url <url>", "use a running server")
+    .option("--url <url>", "use a running server; RUNTIME_API_KEY holds the key, if it needs one")
     .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
     .configureOutput({
       outputError: (message, write) =>
@@ -45,7 +45,10 @@ async function promptOf(words: readonly string[]): Promise<string | undefined> {
 async function chat(words: string[], { url, effort, ...flags }: ChatFlags): Promise<void> {
   const prompt = await promptOf(words);
   const settings = await loadSettings(settingsIn(flags), process.env);
-  const runtime = url === undefined ? await createRuntime(runtimeOptions(flags)) : await connect(url, flags.model);
+  const runtime =
+    url === undefined
+      ? await createRuntime(runtimeOptions(flags))
+      : await connect(url, flags.model, process.env.RUNTIME_API_KEY);
   try {
     // A model that never learnt about tools only gets confused by them, so it is offered python on request alone.
     const { builtin_tools: permitted, native_tools: knowsTools } = runtime.model;

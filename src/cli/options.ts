@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import type { RuntimeOptions } from "../index.ts";
 import type { SettingsInput } from "../settings/schema.ts";
 import { downloadHooks } from "./download-hooks.ts";
@@ -6,13 +6,34 @@ import { downloadHooks } from "./download-hooks.ts";
 /** The settings among them are still text; they are checked where all settings are. */
 export type CommonFlags = SettingsInput & { readonly yes?: boolean; readonly json?: boolean };
 
-export const withCommonFlags = (command: Command): Command =>
+export interface DataFlags {
+  readonly config?: string;
+  readonly dataDir?: string;
+  readonly json?: boolean;
+}
+
+export function wholeNumber(text: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Write a whole number from 1 up, in digits alone.");
+}
+
+export const withDataFlags = (command: Command): Command =>
   command
-    .option("--device <device>", "auto (the default), cpu, cuda or webgpu")
     .option("--config <file>", "a YAML file of settings")
     .option("--data-dir <dir>", "where the runtime keeps its data")
-    .option("-y, --yes", "download a large model without asking")
     .option("--json", "print the result as JSON");
+
+export const withPriceFlags = (command: Command): Command =>
+  command
+    .option("--prices <file>", "a price book, or LiteLLM's, OpenRouter's or models.dev's file")
+    .option("--price-from <provider>", "whose price to take, where that file has several");
+
+export const withCommonFlags = (command: Command): Command =>
+  withDataFlags(
+    command
+      .option("--device <device>", "auto (the default), cpu, cuda or webgpu")
+      .option("-y, --yes", "download a large model without asking"),
+  );
 
 export const withModelFlags = (command: Command): Command =>
   withCommonFlags(

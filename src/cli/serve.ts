@@ -1,11 +1,11 @@
 import { Command } from "commander";
 import { serve } from "../index.ts";
-import { type CommonFlags, runtimeOptions, withModelFlags } from "./options.ts";
+import { type CommonFlags, runtimeOptions, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
 export const serveCommand = (): Command =>
-  withModelFlags(new Command("serve"))
-    .description("serve the Responses API")
+  withPriceFlags(withModelFlags(new Command("serve")))
+    .description("serve the Responses, Chat Completions, Completions and Messages APIs")
     .option("--host <host>", "the address to listen on (127.0.0.1 by default)")
     .option("--port <port>", "the port to listen on (8000 by default; 0 takes a free one)")
     .action(async (flags: CommonFlags) => {

@@ -8,7 +8,11 @@ import { readText } from "../text-file.ts";
 import { firstFault } from "../validate.ts";
 import { SETTINGS, type Settings, type SettingsInput } from "./schema.ts";
 
-export type LoadedSettings = Settings & { readonly dataDir: string; readonly modelsDir: string };
+export type LoadedSettings = Settings & {
+  readonly dataDir: string;
+  readonly isDataDirGiven: boolean;
+  readonly modelsDir: string;
+};
 
 type Tree = Record<string, unknown>;
 
@@ -78,6 +82,7 @@ export async function loadSettings(
   return {
     ...settings,
     dataDir: settings.dataDir ?? folders.data,
+    isDataDirGiven: settings.dataDir !== null,
     modelsDir: settings.modelsDir ?? join(folders.cache, "models"),
   };
 }

@@ -13,6 +13,13 @@ export interface Filter {
   readonly runIds?: readonly string[];
 }
 
+export const matches = ({ since, until, keys, models, runIds }: Filter, entry: Entry): boolean =>
+  (since === undefined || entry.ended_at >= since) &&
+  (until === undefined || entry.ended_at < until) &&
+  (keys?.includes(entry.key) ?? true) &&
+  (models?.includes(entry.model) ?? true) &&
+  (runIds?.includes(entry.run_id) ?? true);
+
 export interface Totals {
   /** A run counts where its first round does. */
   readonly runs: number;

@@ -34,13 +34,16 @@ export interface RunUsage {
 /** `repeat`: its prompt is one that an earlier choice has been billed for. */
 export type RoundPlace = "first" | "later" | "repeat";
 
+export const billedCachedTokens = (cachedTokens: number, isFirst: boolean, rule: CacheRule): number =>
+  isFirst || rule === "all-rounds" ? cachedTokens : 0;
+
 export function roundUsage(counts: RoundCounts, place: RoundPlace, rule: CacheRule): RoundUsage {
   const { analysis, commentary, final, framing } = counts.split;
   const billed = place === "repeat" ? { ...counts, inputTokens: 0, cachedTokens: 0 } : counts;
   const outputTokens = analysis + commentary + final + framing;
   return {
     ...billed,
-    billedCachedTokens: place === "first" || rule === "all-rounds" ? billed.cachedTokens : 0,
+    billedCachedTokens: billedCachedTokens(billed.cachedTokens, place === "first", rule),
     outputTokens,
     contextTokens: counts.inputTokens + outputTokens,
     reasoningTokens: analysis,

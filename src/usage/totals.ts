@@ -1,3 +1,4 @@
+import type { Entry } from "../store/entry.ts";
 import type { Filter, LedgerReader, Totals } from "../store/ledger-reader.ts";
 import { spansOf } from "./period.ts";
 
@@ -33,22 +34,40 @@ export const plus = (a: Totals, b: Totals): Totals => ({
   unpriced_tool_calls: a.unpriced_tool_calls + b.unpriced_tool_calls,
 });
 
-export async function totalsByDay(ledger: LedgerReader, filter: Filter, zone: string): Promise<NamedTotals[]> {
+export const totalsOf = (entry: Entry): Totals => ({
+  runs: entry.round === 1 ? 1 : 0,
+  rounds: 1,
+  input_tokens: entry.input_tokens,
+  cached_tokens: entry.billed_cached_tokens,
+  output_tokens: entry.output_tokens,
+  reasoning_tokens: entry.reasoning_tokens,
+  tool_calls: entry.tool_calls,
+  cost_pico_usd: BigInt(entry.cost_pico_usd ?? 0),
+  unpriced_rounds: entry.cost_pico_usd === null ? 1 : 0,
+  unpriced_tool_calls: entry.tool_rate_pico_usd === null ? entry.tool_calls : 0,
+});
+
+/** Days and runs come oldest first, and only the latest `maxRuns` of the runs. */
+export async function totalsBy(
+  group: Group,
+  ledger: LedgerReader,
+  filter: Filter,
+  { zone, maxRuns }: { readonly zone: string; readonly maxRuns: number },
+): Promise<NamedTotals[]> {
+  if (group === "day") return totalsByDay(ledger, filter, zone);
+  if (group === "run") return totalsByRun(ledger, filter, maxRuns);
+  const rows = await ledger.totals(filter, [group]);
+  return rows.map(({ [group]: name, ...totals }) => ({ name, ...totals }) as NamedTotals);
+}
+
+async function totalsByDay(ledger: LedgerReader, filter: Filter, zone: string): Promise<NamedTotals[]> {
   const days: NamedTotals[] = [];
   for await (const day of spansOf(ledger, filter, "day", zone))
     for (const totals of await ledger.totals(day.filter, [])) days.push({ name: day.start.toISODate(), ...totals });
   return days;
 }
 
-/** Keys come in the order of an index, and models then in few groups, which is much quicker than sorting every round. */
-export async function totalsBy(ledger: LedgerReader, filter: Filter, field: "key" | "model"): Promise<NamedTotals[]> {
-  return (await ledger.totals(filter, [field])).map(
-    ({ [field]: name, ...totals }) => ({ name, ...totals }) as NamedTotals,
-  );
-}
-
-/** The latest `count` runs, oldest first. */
-export async function totalsByRun(ledger: LedgerReader, filter: Filter, count: number): Promise<NamedTotals[]> {
+async function totalsByRun(ledger: LedgerReader, filter: Filter, count: number): Promise<NamedTotals[]> {
   const runIds = (await ledger.latestRuns(filter, count)).reverse();
   const runs = new Map(
     (await ledger.totals({ ...filter, runIds }, ["run_id"])).map(({ run_id, ...totals }) => [run_id, totals]),

@@ -15,8 +15,13 @@ const MODEL_LIST = z.object({
 });
 
 /** A running server, used as if it were in this process. With `model`, the server must be serving that one. */
-export async function connect(url: string, model: string | undefined): Promise<ChatRuntime> {
+export async function connect(
+  url: string,
+  model: string | undefined,
+  apiKey: string | undefined,
+): Promise<ChatRuntime> {
   const root = url.replace(/(?:\/v1)?\/*$/, "");
+  const secret = encodeURIComponent(apiKey?.trim() ?? ""); // No secret changes by it, and nothing else can break the header.
   const unreachable = (reason: string): RuntimeError =>
     new RuntimeError({
       code: "server_unreachable",
@@ -25,12 +30,15 @@ export async function connect(url: string, model: string | undefined): Promise<C
     });
 
   async function send(path: string, init?: RequestInit): Promise<Response> {
-    const reply = await fetch(root + path, init).catch((error: unknown) =>
+    const headers = { "content-type": "application/json", ...(secret && { authorization: `Bearer ${secret}` }) };
+    const reply = await fetch(root + path, { ...init, headers }).catch((error: unknown) =>
       Promise.reject(unreachable(networkReason(error))),
     );
     if (reply.ok) return reply;
     const error = ERROR_BODY.safeParse(await reply.json().catch(() => undefined)).data?.error;
-    throw error ? new RuntimeError({ code: error.code, problem: error.message }) : unreachable(`HTTP ${reply.status}`);
+    if (error === undefined) throw unreachable(`HTTP ${reply.status}`);
+    const remedy = reply.status === 401 ? "`runtime chat` takes it from RUNTIME_API_KEY." : undefined;
+    throw new RuntimeError({ code: error.code, problem: error.message, remedy });
   }
 
   async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
@@ -38,7 +46,6 @@ export async function connect(url: string, model: string | undefined): Promise<C
     try {
       const reply = await send("/v1/responses", {
         method: "POST",
-        headers: { "content-type": "application/json" },
         body,
         signal,
       });

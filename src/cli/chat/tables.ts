@@ -1,5 +1,6 @@
 import type { Usage, UsageRound } from "../../api/usage.ts";
 import type { ModelResponse } from "../../index.ts";
+import { totalCost, usdText } from "../../usage/money.ts";
 import { type Cell, table } from "../table.ts";
 
 const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "tool output"];
@@ -31,19 +32,26 @@ export function roundsTable({ usage, round_details: details }: ModelResponse): s
       index + 1,
       ...roundCounts(round),
       decodeMs ? (((round.output_tokens - 1) * 1000) / decodeMs).toFixed(1) : "-",
+      usdText(round.cost_pico_usd),
     ];
   });
   return table(
-    ["round", ...COUNTS, "tokens/s"],
-    rows.length === 1 ? rows : [...rows, ["billed", ...billedCounts(usage), ""]],
+    ["round", ...COUNTS, "tokens/s", "cost"],
+    rows.length === 1 ? rows : [...rows, ["billed", ...billedCounts(usage), "", usdText(usage.cost_pico_usd)]],
   );
 }
 
 export function totalsTable(responses: readonly ModelResponse[]): string {
-  const rows = responses.flatMap(({ usage }) =>
-    usage === null ? [] : [[usage.rounds.length, ...billedCounts(usage)]],
-  );
+  const usages = responses.flatMap(({ usage }) => usage ?? []);
+  const rows = usages.map((usage) => [usage.rounds.length, ...billedCounts(usage)]);
+  const costs = usages.map((usage) => usage.cost_pico_usd);
   const head = ["rounds", ...COUNTS];
   const totals = head.map((_, column) => sum(rows.map((row) => row[column] ?? 0)));
-  return table(["answer", ...head], [...rows.map((row, index) => [index + 1, ...row]), ["billed", ...totals]]);
+  return table(
+    ["answer", ...head, "cost"],
+    [
+      ...rows.map((row, index) => [index + 1, ...row, usdText(costs[index] ?? null)]),
+      ["billed", ...totals, usdText(totalCost(costs))],
+    ],
+  );
 }

@@ -1,0 +1,67 @@
+import { Command, Option } from "commander";
+import { type Repriced, reprice } from "../../usage/audit/reprice.ts";
+import { CACHE_RULES, type CacheRule } from "../../usage/counts.ts";
+import { usdText } from "../../usage/money.ts";
+import { loadPrices } from "../../usage/prices/price-book.ts";
+import { NOTHING, plus } from "../../usage/totals.ts";
+import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
+import { withPriceFlags } from "../options.ts";
+import { printJson } from "../output.ts";
+import { type Cell, table } from "../table.ts";
+import { costText, totalsJson } from "../totals-text.ts";
+
+type RepriceFlags = LedgerFlags & { readonly cachedTokens?: CacheRule };
+
+export const repriceCommand = (): Command =>
+  withPriceFlags(withLedgerFlags(new Command("reprice")))
+    .description("show what the same rounds cost under other prices or the other cache rule; changes nothing")
+    .addOption(new Option("--cached-tokens <rule>", "whose cached tokens are billed as cached").choices(CACHE_RULES))
+    .action((flags: RepriceFlags) => withLedger(flags, "untouched", (opened) => show(opened, flags)));
+
+/** Null where one side leaves out rounds that the other has, so that the two cannot be compared. */
+const differenceOf = ({ recorded, repriced }: Repriced): bigint | null =>
+  recorded.unpriced_rounds + repriced.unpriced_rounds > 0 ? null : repriced.cost_pico_usd - recorded.cost_pico_usd;
+
+async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlags): Promise<void> {
+  // What is not asked for stays as it was recorded. Asked for nothing, it uses the prices now configured.
+  const rule = flags.cachedTokens;
+  const keepsRates = rule !== undefined && flags.prices === undefined && flags.priceFrom === undefined;
+  const prices = keepsRates ? undefined : await loadPrices(settings);
+  const models = [...(await reprice(ledger.entries(filter), { rule, prices }))].sort(([a], [b]) => a.localeCompare(b));
+  const sumOf = (side: keyof Repriced): Repriced["recorded"] =>
+    models.map(([, row]) => row[side]).reduce(plus, NOTHING);
+  const total = { recorded: sumOf("recorded"), repriced: sumOf("repriced") };
+  const terms = {
+    prices: keepsRates ? "as recorded" : (settings.prices ?? "built in"),
+    cache_rule: rule ?? "as recorded",
+  };
+
+  const asJson = (row: Repriced): object => ({
+    recorded: totalsJson(row.recorded),
+    repriced: totalsJson(row.repriced),
+    difference_pico_usd: differenceOf(row),
+  });
+  if (flags.json)
+    return printJson({
+      ...terms,
+      rows: models.map(([model, row]) => ({ model, ...asJson(row) })),
+      total: asJson(total),
+    });
+  if (models.length === 0) return console.log("The ledger has no such rounds.");
+  console.log(`Prices: ${terms.prices}. Cache rule: ${terms.cache_rule}.\n`);
+  console.log(
+    table(
+      ["model", "rounds", "cached", "cached now", "cost", "cost now", "difference"],
+      [...models, ["total", total] as const].map(([name, row]) => [name, ...cellsOf(row)]),
+    ),
+  );
+}
+
+function cellsOf(row: Repriced): Cell[] {
+  const { recorded, repriced } = row;
+  const difference = differenceOf(row);
+  return [
+    ...[recorded.rounds, recorded.cached_tokens, repriced.cached_tokens, costText(recorded), costText(repriced)],
+    difference === null ? "-" : `${difference > 0n ? "+" : ""}${usdText(difference)}`,
+  ];
+}

@@ -1,0 +1,60 @@
+import { Command, InvalidArgumentError } from "commander";
+import { readExport } from "../../usage/audit/read-export.ts";
+import { type Checks, type Verdict, verify } from "../../usage/audit/verify.ts";
+import { loadPrices } from "../../usage/prices/price-book.ts";
+import { inert } from "../chat/style.ts";
+import { type LedgerFlags, type Selection, selectionOf, withLedger, withLedgerFlags } from "../ledger-flags.ts";
+import { withPriceFlags } from "../options.ts";
+import { printJson } from "../output.ts";
+import { costText, totalsJson } from "../totals-text.ts";
+
+type VerifyFlags = LedgerFlags & { readonly head?: string; readonly partial?: boolean };
+
+function digest(text: string): string {
+  if (/^[0-9a-f]{64}$/i.test(text.trim())) return text.trim().toLowerCase();
+  throw new InvalidArgumentError("A head is 64 hexadecimal digits, as an earlier `verify` printed it.");
+}
+
+export const verifyCommand = (): Command =>
+  withPriceFlags(withLedgerFlags(new Command("verify")))
+    .description("check the chain, the counts and the costs; filters narrow only the totals that it prints")
+    .argument("[file]", "an export, as JSONL or CSV; the database if left out")
+    .option("--head <hash>", "a head noted earlier, which the chain must still hold", digest)
+    .option("--partial", "allow gaps, as in an export that was made with a filter")
+    .action(async (file: string | undefined, flags: VerifyFlags) => {
+      const verdict =
+        file === undefined
+          ? await withLedger(flags, "untouched", async (opened) =>
+              verify(opened.ledger.entries(), await checksOf(opened, flags)),
+            )
+          : await verify(readExport(file), await checksOf(await selectionOf(flags), flags));
+      if (verdict.fault !== null) process.exitCode = 1;
+      if (flags.json) printJson({ ok: verdict.fault === null, ...verdict, total: totalsJson(verdict.total) });
+      else console.log(inert(textOf(verdict, flags)));
+    });
+
+/** Prices that are merely configured are today's, and need not be those that old rounds were billed at. */
+const checksOf = async ({ filter, settings }: Selection, { head, partial, prices }: VerifyFlags): Promise<Checks> => ({
+  filter,
+  head,
+  allowsGaps: partial === true,
+  prices: prices === undefined ? undefined : await loadPrices(settings),
+});
+
+function textOf({ fault, entries, missing, head, total }: Verdict, flags: VerifyFlags): string {
+  if (fault !== null) {
+    const run = fault.run_id === null ? "" : ` (run ${fault.run_id}, round ${fault.round})`;
+    return `FAILED${fault.sequence === null ? "" : ` at entry ${fault.sequence}${run}`}: ${fault.problem}`;
+  }
+  if (head === null) return "OK: there are no entries.";
+  return [
+    `OK: ${entries} ${entries === 1 ? "entry" : "entries"}, with hashes, counts and costs that hold.`,
+    missing > 0 && `${missing} entries before and between them are not here, and nothing is proved of those.`,
+    flags.prices !== undefined && `Their rates are those of ${flags.prices}.`,
+    flags.head !== undefined && "The chain holds the head that was noted.",
+    `Total of ${total.rounds} rounds: ${total.input_tokens} input tokens, ${total.output_tokens} output tokens, ${costText(total)}`,
+    `Head (entry ${head.sequence}): ${head.hash}`,
+  ]
+    .filter(Boolean)
+    .join("\n");
+}

@@ -1,0 +1,124 @@
+import { Command, InvalidArgumentError, Option } from "commander";
+import { loadSettings } from "../settings/load.ts";
+import { type Key, type KeyLimits, Keys, PERIODS } from "../store/keys.ts";
+import { Lease } from "../store/lease.ts";
+import { Ledger, type Spending } from "../store/ledger.ts";
+import { openDatabase } from "../store/open.ts";
+import { budgetSince } from "../usage/limits.ts";
+import { picoUsdOf, usdText } from "../usage/money.ts";
+import { withDatabase } from "./ledger-flags.ts";
+import { type DataFlags, wholeNumber, withDataFlags } from "./options.ts";
+import { printJson } from "./output.ts";
+import { type Cell, table } from "./table.ts";
+
+/** Commander turns a null into "", so a limit that is lifted keeps its word. */
+type OrNone<T> = T | "none";
+
+interface LimitFlags extends DataFlags {
+  readonly budgetUsd?: OrNone<bigint>;
+  readonly budgetTokens?: OrNone<number>;
+  readonly per?: KeyLimits["budget_period"];
+  readonly rpm?: OrNone<number>;
+  readonly tpm?: OrNone<number>;
+}
+
+type Listed = Key & { readonly spent: Spending };
+
+/** What a key spends is summed in 64 bits, which hold about $9.2 million. */
+const MAX_BUDGET_PICO_USD: bigint = 10n ** 18n;
+
+function dollars(text: string): bigint {
+  const picoUsd = picoUsdOf(text.replace(/^\$/, ""));
+  if (picoUsd !== undefined && picoUsd <= MAX_BUDGET_PICO_USD) return picoUsd;
+  throw new InvalidArgumentError("Write dollars as a plain number up to 1000000, such as 12.50.");
+}
+
+const orNone =
+  <T>(parse: (text: string) => T): ((text: string) => OrNone<T>) =>
+  (text) =>
+    text === "none" ? text : parse(text);
+
+const withLimitFlags = (command: Command): Command =>
+  command
+    .option("--budget-usd <dollars>", "the most that it may spend", orNone(dollars))
+    .option("--budget-tokens <tokens>", "the most input and output tokens that it may use", orNone(wholeNumber))
+    .addOption(new Option("--per <period>", "what the budgets are for, in UTC (total by default)").choices(PERIODS))
+    .option("--rpm <requests>", "the most runs in a minute", orNone(wholeNumber))
+    .option("--tpm <tokens>", "the most tokens in a minute", orNone(wholeNumber));
+
+function limitsIn({ budgetUsd, budgetTokens, per, rpm, tpm }: LimitFlags): Partial<KeyLimits> {
+  const given = Object.entries({
+    budget_pico_usd: budgetUsd?.toString(),
+    budget_tokens: budgetTokens,
+    budget_period: per,
+    requests_per_minute: rpm,
+    tokens_per_minute: tpm,
+  }).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(given.map(([name, value]) => [name, value === "none" ? null : value]));
+}
+
+export function keysCommand(): Command {
+  const keys = new Command("keys").description("make, list, limit and revoke API keys");
+  withDataFlags(withLimitFlags(keys.command("create")))
+    .description("make a key, and show its secret once")
+    .argument("[name]", "what usage is listed under; made up if left out")
+    .option("--admin", "let it read every key's usage, and the metrics")
+    .action(create);
+  withDataFlags(keys.command("list"))
+    .description("list the keys, with their limits and what they have spent")
+    .action((flags: DataFlags) => show(flags, (all) => all.list()));
+  withDataFlags(withLimitFlags(keys.command("limit")))
+    .description('change limits of a key; "none" lifts one')
+    .argument("<name>")
+    .action((name: string, flags: LimitFlags) =>
+      show(flags, async (all) => [await all.setLimits(name, limitsIn(flags))]),
+    );
+  withDataFlags(keys.command("revoke"))
+    .description("refuse a key from now on; its usage stays in the ledger")
+    .argument("<name>")
+    .action((name: string, flags: DataFlags) => show(flags, async (all) => [await all.revoke(name, new Date())]));
+  return keys;
+}
+
+async function create(name: string | undefined, flags: LimitFlags & { readonly admin?: boolean }): Promise<void> {
+  const { config, dataDir, admin = false } = flags;
+  const database = await openDatabase((await loadSettings({ config, dataDir }, process.env)).dataDir);
+  const { key, secret } = await new Keys(database)
+    .create({ name, admin }, limitsIn(flags), new Date())
+    .finally(() => database.close());
+  if (flags.json) return printJson({ ...key, secret });
+  console.error(`This is the secret of the key "${key.name}". It cannot be shown again.`);
+  console.log(secret);
+}
+
+async function show({ config, dataDir, json }: DataFlags, pick: (keys: Keys) => Promise<Key[]>): Promise<void> {
+  const listed = await withDatabase(await loadSettings({ config, dataDir }, process.env), async (database) => {
+    const ledger = new Ledger(database, new Lease(database));
+    const withSpending = async (key: Key): Promise<Listed> => {
+      const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
+      return { ...key, spent: (await ledger.standing(query)).spent };
+    };
+    return Promise.all((await pick(new Keys(database))).map(withSpending));
+  });
+  if (json)
+    printJson(
+      listed.map(({ spent, ...key }) => ({ ...key, spent_tokens: spent.tokens, spent_pico_usd: spent.picoUsd })),
+    );
+  else if (listed.length === 0) console.log("There are no keys. Make one with `runtime keys create`.");
+  else
+    console.log(
+      table(["name", "secret", "role", "created", "period", "spent", "tokens", "rpm", "tpm"], listed.map(cellsOf)),
+    );
+}
+
+const cellsOf = (key: Listed): Cell[] => [
+  key.name,
+  `…${key.hint}`,
+  key.revoked_at !== null ? "revoked" : key.admin ? "admin" : "user",
+  key.created_at.slice(0, 10),
+  key.budget_period,
+  usdText(key.spent.picoUsd) + (key.budget_pico_usd === null ? "" : ` of ${usdText(key.budget_pico_usd)}`),
+  `${key.spent.tokens}${key.budget_tokens === null ? "" : ` of ${key.budget_tokens}`}`,
+  key.requests_per_minute ?? "-",
+  key.tokens_per_minute ?? "-",
+];

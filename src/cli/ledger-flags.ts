@@ -1,0 +1,93 @@
+/** What the commands that read the ledger share. */
+import { existsSync } from "node:fs";
+import type { Command } from "commander";
+import { RuntimeError } from "../errors.ts";
+import { type LoadedSettings, loadSettings } from "../settings/load.ts";
+import type { Database } from "../store/database.ts";
+import { Keys, NO_KEY } from "../store/keys.ts";
+import { Lease } from "../store/lease.ts";
+import { Ledger } from "../store/ledger.ts";
+import { type Filter, LedgerReader } from "../store/ledger-reader.ts";
+import { openDatabase } from "../store/open.ts";
+import { boundOf, zoneOf } from "../usage/period.ts";
+import { type DataFlags, withDataFlags } from "./options.ts";
+
+export interface LedgerFlags extends DataFlags {
+  readonly since?: string;
+  readonly until?: string;
+  readonly key?: string;
+  readonly model?: string;
+  readonly run?: string;
+  readonly timezone: string;
+  readonly prices?: string;
+  readonly priceFrom?: string;
+}
+
+export interface Selection {
+  readonly filter: Filter;
+  readonly zone: string;
+  readonly settings: LoadedSettings;
+}
+
+export interface OpenLedger extends Selection {
+  readonly ledger: LedgerReader;
+}
+
+export const withLedgerFlags = (command: Command): Command =>
+  withDataFlags(
+    command
+      .option("--since <time>", "from this day, month or time on: 2026-07-01, 2026-07, 2026-07-01T09:30")
+      .option("--until <time>", "up to the end of this day or month, or up to this time")
+      .option("--key <name>", `only this key's rounds, or "${NO_KEY}" for those without one`)
+      .option("--model <model>", "only this model's rounds")
+      .option("--run <id>", "only the rounds of the run with this id")
+      .option("--timezone <zone>", "where days begin: Europe/Paris, local", "UTC"),
+  );
+
+export async function selectionOf(flags: LedgerFlags): Promise<Selection> {
+  const { config, dataDir, prices, priceFrom, key, model, run } = flags;
+  const zone = zoneOf(flags.timezone);
+  const [since, until] = (["since", "until"] as const).map((end) => {
+    const text = flags[end];
+    return text === undefined ? undefined : boundOf(text, end, zone);
+  });
+  if (since !== undefined && until !== undefined && since >= until)
+    throw new RuntimeError({ code: "invalid_value", problem: "--until must come after --since." });
+  const filter: Filter = {
+    since,
+    until,
+    keys: key === undefined ? undefined : [key === NO_KEY ? null : key],
+    models: model === undefined ? undefined : [model],
+    runIds: run === undefined ? undefined : [run],
+  };
+  return { filter, zone, settings: await loadSettings({ config, dataDir, prices, priceFrom }, process.env) };
+}
+
+/** A folder that was named and is not there is a slip, and must not pass for an empty ledger. */
+export async function withDatabase<T>(
+  { dataDir, isDataDirGiven }: LoadedSettings,
+  use: (database: Database) => Promise<T>,
+): Promise<T> {
+  if (isDataDirGiven && !existsSync(dataDir))
+    throw new RuntimeError({
+      code: "not_found",
+      problem: `There is no folder ${dataDir}.`,
+      remedy: "Check --data-dir.",
+    });
+  const database = await openDatabase(dataDir);
+  return use(database).finally(() => database.close());
+}
+
+/** `settled` first enters the open rounds of processes that have died, as the next server would. */
+export async function withLedger<T>(
+  flags: LedgerFlags,
+  state: "settled" | "untouched",
+  use: (opened: OpenLedger) => Promise<T>,
+): Promise<T> {
+  const selection = await selectionOf(flags);
+  return withDatabase(selection.settings, async (database) => {
+    for (const name of selection.filter.keys ?? []) if (name !== null) await new Keys(database).named(name);
+    if (state === "settled") await new Ledger(database, new Lease(database)).recover();
+    return use({ ...selection, ledger: new LedgerReader(database) });
+  });
+}

@@ -1,0 +1,49 @@
+/** What must hold of an entry whatever its hash says: the usage contract, and the price. docs/ledger.md lists these. */
+import type { Entry } from "../../store/entry.ts";
+import { chargeOf, costOf } from "../cost.ts";
+import { billedCachedTokens } from "../counts.ts";
+import type { PriceBook } from "../prices/price-book.ts";
+
+/** What a round must agree with in the round before it. */
+export type Predecessor = Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key">;
+
+const differs = (entry: Entry, field: keyof Entry, expected: unknown, why: string): string | undefined =>
+  entry[field] === expected ? undefined : `${field} is ${entry[field]}, and ${why} ${expected}.`;
+
+export function countFault(entry: Entry): string | undefined {
+  const { input_tokens: input, output_tokens: output, cached_tokens: cached, round, choice } = entry;
+  if (cached > input) return `cached_tokens is ${cached}, more than the ${input} input_tokens.`;
+  if (entry.ended_at < entry.started_at) return "It ends before it starts.";
+  const parts = entry.analysis_tokens + entry.commentary_tokens + entry.final_tokens + entry.framing_tokens;
+  const billed = billedCachedTokens(cached, round === 1, entry.cache_rule);
+  const repeatsPrompt = choice !== null && round > 1 && input === 0;
+  return (
+    differs(entry, "output_tokens", parts, "its four parts make") ??
+    differs(entry, "reasoning_tokens", entry.analysis_tokens, "analysis_tokens is") ??
+    differs(entry, "billed_cached_tokens", billed, "its cache rule makes that") ??
+    (round === 1 ? differs(entry, "tool_output_tokens", 0, "a first round has") : undefined) ??
+    (repeatsPrompt ? undefined : differs(entry, "context_tokens", input + output, "input and output make"))
+  );
+}
+
+export function sequelFault(entry: Entry, before: Predecessor): string | undefined {
+  if (entry.round <= before.round) return `Round ${entry.round} of this run has been entered already.`;
+  const fault =
+    differs(entry, "key", before.key, "the run's earlier round has") ??
+    differs(entry, "cache_rule", before.cache_rule, "the run's earlier round has");
+  // A process may die before the engine has admitted a round. That round has no counts.
+  const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
+  if (fault !== undefined || neverBegan || entry.round > before.round + 1 || entry.choice !== before.choice)
+    return fault;
+  const appended = before.context_tokens + entry.tool_output_tokens;
+  return differs(entry, "input_tokens", appended, "the round before and tool_output_tokens make");
+}
+
+export function costFault(entry: Entry, prices: PriceBook | undefined): string | undefined {
+  const fault = differs(entry, "cost_pico_usd", costOf(entry, entry)?.toString() ?? null, "its counts and rates make");
+  if (fault !== undefined || prices === undefined) return fault;
+  const { price_source: _source, ...charge } = chargeOf(entry, prices(entry.model, entry.started_at));
+  return Object.entries(charge)
+    .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
+    .find(Boolean);
+}

@@ -1,0 +1,77 @@
+import { createReadStream } from "node:fs";
+import { pipeline } from "node:stream";
+import { parse } from "csv-parse";
+import { z } from "zod";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { parseJson } from "../../parse-json.ts";
+import { ENTRY, FIELDS } from "../../store/entry.ts";
+import { unmarked } from "./spreadsheet.ts";
+
+const PAGE_ROWS: number = 500;
+/** An entry takes about a thousand. */
+const MAX_ROW_CHARACTERS: number = 2 ** 20;
+const NUMERIC: ReadonlySet<string> = new Set(FIELDS.filter((field) => z.safeParse(ENTRY.shape[field], 1).success));
+
+async function* textOf(path: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  for await (const bytes of createReadStream(path)) yield decoder.decode(bytes, { stream: true });
+  yield decoder.decode();
+}
+
+/** A line that is not JSON is passed on as text, so that it is named like any other bad entry. */
+async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
+  const parsed = (lines: string[]): unknown[] =>
+    lines.filter((line) => /\S/.test(line)).map((line) => parseJson(line) ?? line);
+  let rest = "";
+  for await (const chunk of text) {
+    const lines = (rest + chunk).split(/[\r\n]/);
+    rest = lines.pop() ?? "";
+    yield parsed(lines);
+    if (rest.length > MAX_ROW_CHARACTERS) throw new Error("a line is far too long for an entry");
+  }
+  yield parsed([rest]);
+}
+
+function fieldOf(name: string, cell: string): unknown {
+  if (name === "repairs") return cell === "" ? [] : unmarked(cell).split(" ");
+  if (cell === "") return null;
+  return NUMERIC.has(name) && /^\d+$/.test(cell) ? Number(cell) : unmarked(cell);
+}
+
+async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
+  const parser = parse({
+    skip_records_with_empty_values: true,
+    skip_empty_lines: true,
+    max_record_size: MAX_ROW_CHARACTERS,
+  });
+  let names: string[] | undefined;
+  let page: unknown[] = [];
+  // A failure reaches this loop, since it destroys the parser.
+  for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
+    if (names === undefined) {
+      names = cells;
+      const lacking = FIELDS.find((field) => !cells.includes(field));
+      if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
+      continue;
+    }
+    page.push(Object.fromEntries(names.map((name, index) => [name, fieldOf(name, cells[index] ?? "")])));
+    if (page.length < PAGE_ROWS) continue;
+    yield page;
+    page = [];
+  }
+  yield page;
+}
+
+/** The entries of an export, not yet checked. A name that ends in `.csv` is read as CSV, and any other as JSONL. */
+export async function* readExport(path: string): AsyncGenerator<unknown[]> {
+  const isCsv = /\.csv$/i.test(path);
+  try {
+    yield* (isCsv ? csvPages : jsonlPages)(textOf(path));
+  } catch (error) {
+    throw new RuntimeError({
+      code: "invalid_export",
+      problem: `Cannot read ${path} as UTF-8 ${isCsv ? "CSV" : "JSONL"}: ${messageOf(error)}.`,
+      remedy: "Give the file as `runtime audit export` wrote it, or a database's folder with --data-dir.",
+    });
+  }
+}
