@@ -86,8 +86,12 @@ export async function withLedger<T>(
 ): Promise<T> {
   const selection = await selectionOf(flags);
   return withDatabase(selection.settings, async (database) => {
-    for (const name of selection.filter.keys ?? []) if (name !== null) await new Keys(database).named(name);
+    const ledger = new LedgerReader(database);
+    // A key that has no rounds and is not known is a slip too.
+    for (const name of selection.filter.keys ?? [])
+      if (name !== null && (await ledger.firstTime({ keys: [name] })) === undefined)
+        await new Keys(database).named(name);
     if (state === "settled") await new Ledger(database, new Lease(database)).recover();
-    return use({ ...selection, ledger: new LedgerReader(database) });
+    return use({ ...selection, ledger });
   });
 }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { itemsOf } from "../support/items.ts";
 import { ids, spell } from "../support/o200k.ts";
+import { PRICE } from "../support/rounds.ts";
 import { answers, collect, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 
 /** Every line of text is one token, so that counts can be laid out by hand. */
@@ -29,7 +30,13 @@ async function workedExample(options, chunks = []) {
     { output: thinks(lines(12)) + runsPython(lines(3)), cached: 64, chunks },
     { output: answers(lines(6)), cached: 104, chunks },
   ];
-  const { ask } = await serveScript(script, { tokenizer, idsOf: tokenizer.idsOf, result: lines(6), ...options });
+  const { ask } = await serveScript(script, {
+    tokenizer,
+    idsOf: tokenizer.idsOf,
+    result: lines(6),
+    prices: () => PRICE,
+    ...options,
+  });
   return ask({ input: lines(55), tools: [PYTHON] });
 }
 
@@ -43,6 +50,7 @@ describe("the worked example", () => {
       output_tokens_details: { reasoning_tokens: 15 },
       total_tokens: 235,
       context_tokens: 130,
+      cost_pico_usd: "23100000",
       rounds: [
         {
           input_tokens: 80,
@@ -53,6 +61,7 @@ describe("the worked example", () => {
           tool_output_tokens: 0,
           tool: "python",
           source: "engine",
+          cost_pico_usd: "11100000",
         },
         {
           input_tokens: 120,
@@ -63,6 +72,7 @@ describe("the worked example", () => {
           tool_output_tokens: 15,
           tool: null,
           source: "engine",
+          cost_pico_usd: "12000000",
         },
       ],
     });

@@ -1,37 +1,14 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
-import manifest from "../../package.json";
-import { packagePath } from "../../src/package-path.ts";
+import { expect, test } from "vitest";
+import { oneLine, run, start } from "../support/cli.ts";
 import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/hub.ts";
 
 const QUICK = ["--model", "demo", "--tools", "none"];
-
-function start(args, env = {}) {
-  const child = spawn(process.execPath, [packagePath(manifest.bin.runtime), ...args], {
-    env: { ...process.env, ...env },
-  });
-  onTestFinished(() => child.kill("SIGKILL"));
-  return child;
-}
-
-async function run(args, { input = "", env } = {}) {
-  const child = start(args, env);
-  child.stdin.end(input);
-  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
-  return { stdout, stderr, code };
-}
-
-const oneLine = (pattern) => ({
-  code: 1,
-  stdout: "",
-  stderr: expect.stringMatching(new RegExp(`^error: .*${pattern.source}.*\n$`)),
-});
 
 test("chat into a pipe prints the answer alone", async () => {
   expect(await run(["chat", "--model", "demo", "What is 7351 * 482?"])).toEqual({

@@ -69,13 +69,12 @@ test("a shutdown stores it as cancelled", async () => {
 });
 
 test("another process leaves it alone while its lease lasts, and then reports it as failed", async () => {
-  const maker = await serveScript([{ queued: true }], { now: () => new Date(0) });
+  const maker = await serveScript([{ queued: true }]);
   const { id } = await maker.ask({ background: true });
-  let nowMs = 9999;
-  const { client } = await serveScript([], { dataDir: maker.dataDir, now: () => new Date(nowMs) });
+  const { client } = await serveScript([], { dataDir: maker.dataDir });
   expect((await client.responses.retrieve(id)).status).toBe("in_progress");
   await expect(client.responses.cancel(id)).rejects.toMatchObject({ status: 409 });
-  nowMs = 10_000;
+  await maker.backend.database.close(); // Its lease ends, as if it had died.
   expect(await client.responses.retrieve(id)).toMatchObject({ status: "failed", usage: null });
   expect(await replay(client, id, 5)).toMatchObject([{ type: "response.failed", sequence_number: 6 }]);
 });

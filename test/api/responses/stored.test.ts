@@ -8,6 +8,7 @@ const DAY_MS = 86_400_000;
 const said = (prompt) => prompt.match(/(?<=‹message›)[A-Z]+(?=‹)/g);
 const onDisk = (folder) =>
   readdirSync(folder)
+    .filter((name) => !name.endsWith("-leases"))
     .map((name) => readFileSync(join(folder, name), "latin1"))
     .join("");
 const NOT_FOUND = { status: 404, code: "not_found" };
@@ -142,8 +143,9 @@ test("a store that cannot be written refuses new responses, and fails one in pro
   const { ask, backend, engine } = await serveScript(script);
   const { database } = backend;
   const { write } = database;
-  const fill = () =>
-    Object.assign(database, { write: () => write([database.sql.insertInto("nowhere").values({ a: 1 })]) });
+  const failing = database.sql.insertInto("nowhere").values({ a: 1 });
+  const isOfResponses = (query) => query.compile().sql.includes('"responses"');
+  const fill = () => Object.assign(database, { write: (all) => write(all.some(isOfResponses) ? [failing] : all) });
   script[0] = {
     output: answers("ok"),
     get cached() {
