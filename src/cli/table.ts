@@ -1,4 +1,5 @@
 import Table from "cli-table3";
+import { inert } from "./chat/style.ts";
 
 export type Cell = string | number;
 
@@ -13,6 +14,6 @@ export function table(head: readonly string[], rows: readonly Cell[][]): string 
     colAligns: head.map((_, column) => (column === 0 ? "left" : "right")),
     style: { head: [], border: [], "padding-left": 0, "padding-right": 0 },
   });
-  layout.push(...rows);
+  layout.push(...rows.map((row) => row.map((cell) => inert(String(cell)))));
   return layout.toString();
 }

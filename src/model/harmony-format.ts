@@ -5,7 +5,7 @@ import { simplifySchema } from "../../harmony/schema-simplify.ts";
 import { CONTROLS, type ControlIds, type Encoding, markerOf } from "../../harmony/tokens.ts";
 import { type Conversation, type FollowUp, recipientOf, type Toolbox, type Turn } from "./conversation.ts";
 import type { Opening, OutputReader, PromptFormat } from "./format.ts";
-import { harmonyGrammar } from "./grammar/harmony-grammar.ts";
+import { answerGrammar, harmonyGrammar } from "./grammar/harmony-grammar.ts";
 import { HarmonyReader } from "./harmony-reader.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
 
@@ -46,8 +46,11 @@ export class HarmonyFormat implements PromptFormat {
   }
 
   resume(_conversation: Conversation, followUp: FollowUp): Opening {
-    if (followUp.kind === "answerNow") return this.#open([], "");
-    return this.#open([{ ...followUp, kind: "text", recipient: "assistant" }]);
+    if (followUp.kind !== "answerNow") return this.#open([{ ...followUp, kind: "text", recipient: "assistant" }]);
+    return {
+      ...this.#open([], ""),
+      grammarOf: ({ answer }) => answer && answerGrammar(answer, this.#encoding.controlIds),
+    };
   }
 
   /** The prompt's last message says where the output begins. Plain text is taken for the start of an answer. */

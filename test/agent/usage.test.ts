@@ -1,48 +1,12 @@
 import { describe, expect, test } from "vitest";
 import { itemsOf } from "../support/items.ts";
 import { ids, spell } from "../support/o200k.ts";
-import { PRICE } from "../support/rounds.ts";
 import { answers, collect, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
-
-/** Every line of text is one token, so that counts can be laid out by hand. */
-function lineTokenizer() {
-  const vocabulary = ["start", "end", "message", "channel", "constrain", "return", "call"].map((name) => `<|${name}|>`);
-  const markers = new Map(vocabulary.map((marker, id) => [marker, id]));
-  const encodeText = (text) => text.match(/.*\n|.+/g)?.map((line) => vocabulary.push(line) - 1) ?? [];
-  return {
-    markers,
-    encode: async (pieces) => pieces.flatMap((piece) => (typeof piece === "string" ? encodeText(piece) : piece)),
-    bytesOf: (id) => (id < markers.size ? undefined : Buffer.from(vocabulary[id])),
-    idsOf: (output) => output.split(/(<\|\w+\|>)/).flatMap((part) => markers.get(part) ?? encodeText(part)),
-  };
-}
-
-const lines = (count) => "line\n".repeat(count);
-
-/**
- * The example of docs/usage.md.
- * Prompt: the system message's 15 lines + 4, the user's 55 + 4, and the opener's 2 make 80.
- * Round 1: 12 + 3 lines of analysis and 10 tokens of framing. The result: 6 lines + 9. Round 2: 6 lines + 4.
- */
-async function workedExample(options, chunks = []) {
-  const tokenizer = lineTokenizer();
-  const script = [
-    { output: thinks(lines(12)) + runsPython(lines(3)), cached: 64, chunks },
-    { output: answers(lines(6)), cached: 104, chunks },
-  ];
-  const { ask } = await serveScript(script, {
-    tokenizer,
-    idsOf: tokenizer.idsOf,
-    result: lines(6),
-    prices: () => PRICE,
-    ...options,
-  });
-  return ask({ input: lines(55), tools: [PYTHON] });
-}
+import { workedExample } from "../support/worked-example.ts";
 
 describe("the worked example", () => {
   test.each([[[]], [[25]], [[7, 2, 9]]])("adds up as the contract says, in chunks of %j", async (chunks) => {
-    const response = await workedExample({}, chunks);
+    const response = await (await workedExample({}, chunks)).ask();
     expect(response.usage).toEqual({
       input_tokens: 200,
       input_tokens_details: { cached_tokens: 64, cache_write_tokens: 0 },
@@ -84,10 +48,10 @@ describe("the worked example", () => {
   });
 
   test("bills every round's cached tokens under all-rounds, and says so", async () => {
-    const { usage, cache_rule } = await workedExample({ cacheRule: "all-rounds" });
+    const { usage, cache_rule } = await (await workedExample({ cacheRule: "all-rounds" })).ask();
     expect(usage.input_tokens_details.cached_tokens).toBe(168);
     expect(usage.rounds.map((round) => round.billed_cached_tokens)).toEqual([64, 104]);
-    expect(cache_rule).toBe("all-rounds");
+    expect([cache_rule, usage.cost_pico_usd]).toEqual(["all-rounds", "19200000"]);
   });
 });
 

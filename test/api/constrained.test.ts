@@ -57,6 +57,13 @@ test("a strict tool's arguments fit its schema, and the model may still just ans
   expect(itemsOf(await ask({ tools }))).toEqual([`final_answer: ${FREE}`]);
 });
 
+test("a model that is asked for its missing answer cannot slip in a call that breaks a strict schema", async () => {
+  const late = `So.<|end|><|start|>assistant${calls("functions.add", '{"n":"three"}')}`;
+  const { ask } = await serveScript([answers(""), stubborn(late)]);
+  const response = await ask({ tools: [{ ...ADD, parameters: N, strict: true }] });
+  expect([response.round_details[0].repairs, itemsOf(response)]).toEqual([["missing_answer"], ["final_answer: So."]]);
+});
+
 test("a required call is forced on a model that prefers to answer, in every API", async () => {
   const { ask, chat, message } = await serveScript([
     { output: thinks("No need.") + answers("3"), fallback: [" to", ...CLOSERS] },

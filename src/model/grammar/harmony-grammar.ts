@@ -5,7 +5,7 @@ import { literal } from "./ebnf/alphabet.ts";
 import { freeText } from "./ebnf/free-text.ts";
 import { repeat } from "./ebnf/repeat.ts";
 import { Rules, type Sequence, type Term } from "./ebnf/rules.ts";
-import type { CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
+import type { BodyRule, CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
 import { blaming, Refusal } from "./refusal.ts";
 
 /** What the header parser reads back unchanged as a tool's name. */
@@ -28,8 +28,19 @@ export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGr
     }
     return rules.toEbnf(rules.sequence(leadIn(rules, plan), rules.choice(endings)));
   });
-  return { ebnf, controls: new Map(CONTROLS.map((control) => [controlIds[control], characterOf(control)])) };
+  return withControls(ebnf, controlIds);
 }
+
+/** For a round that begins inside its answer. It can only finish that, so it makes no call that escapes the plan. */
+export function answerGrammar(answer: BodyRule, controlIds: ControlIds): RoundGrammar {
+  const rules = new Rules();
+  return withControls(rules.toEbnf(rules.sequence(bodyRule(rules, answer), marker("return"))), controlIds);
+}
+
+const withControls = (ebnf: string, controlIds: ControlIds): RoundGrammar => ({
+  ebnf,
+  controls: new Map(CONTROLS.map((control) => [controlIds[control], characterOf(control)])),
+});
 
 function leadIn(rules: Rules, { answer }: RoundPlan): Term {
   const rest = rules.sequence(marker("message"), freeText(rules), marker("end"), marker("start"), literal("assistant"));

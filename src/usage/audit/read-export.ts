@@ -66,7 +66,13 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
 export async function* readExport(path: string): AsyncGenerator<unknown[]> {
   const isCsv = /\.csv$/i.test(path);
   try {
-    yield* (isCsv ? csvPages : jsonlPages)(textOf(path));
+    let isEmpty = true;
+    for await (const page of (isCsv ? csvPages : jsonlPages)(textOf(path))) {
+      isEmpty &&= page.length === 0;
+      yield page;
+    }
+    // An export that failed leaves such a file, and that must not pass.
+    if (isEmpty) throw new Error("it has no entries");
   } catch (error) {
     throw new RuntimeError({
       code: "invalid_export",

@@ -1,0 +1,26 @@
+/** A server in a process of its own, in which every run is the example of docs/usage.md. It needs bundle.ts. */
+import { setImmediate } from "node:timers/promises";
+import { createLog } from "../../src/assemble.ts";
+import { lineTokenizer, WORKED } from "./line-tokenizer.ts";
+import { PRICE } from "./rounds.ts";
+import { serveEngine } from "./server.ts";
+
+const tokenizer = lineTokenizer();
+const outputs = WORKED.rounds.map(({ output }) => tokenizer.idsOf(output));
+const engine = {
+  contextTokens: 4096,
+  async *generate({ prompt }) {
+    const round = prompt.length === 80 ? 0 : 1;
+    yield { type: "admitted", cachedTokens: WORKED.rounds[round].cached };
+    await setImmediate();
+    yield { type: "tokens", ids: outputs[round] };
+  },
+  close: async () => {},
+};
+const session = { call: () => setImmediate({ output: WORKED.result, failed: false }), close: async () => {} };
+const python = { open: () => session, close: async () => {} };
+
+const log = createLog(process.argv[3] ?? "silent");
+const { server } = await serveEngine({ engine, tokenizer, python, dataDir: process.argv[2], log, prices: () => PRICE });
+process.on("disconnect", () => process.exit());
+process.send(server.url);
