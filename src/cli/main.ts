@@ -2,30 +2,26 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { messageOf, RuntimeError } from "../errors.ts";
-import { auditCommand } from "./audit.ts";
-import { benchCommand } from "./bench.ts";
-import { chatCommand } from "./chat.ts";
 import { stopProgress } from "./download-hooks.ts";
-import { keysCommand } from "./keys.ts";
-import { pullCommand } from "./pull.ts";
-import { serveCommand } from "./serve.ts";
-import { usageCommand } from "./usage.ts";
+
+const COMMANDS: ReadonlyMap<string, () => Promise<Command>> = new Map([
+  ["chat", async () => (await import("./chat.ts")).chatCommand()],
+  ["serve", async () => (await import("./serve.ts")).serveCommand()],
+  ["pull", async () => (await import("./pull.ts")).pullCommand()],
+  ["usage", async () => (await import("./usage.ts")).usageCommand()],
+  ["audit", async () => (await import("./audit.ts")).auditCommand()],
+  ["keys", async () => (await import("./keys.ts")).keysCommand()],
+  ["bench", async () => (await import("./bench.ts")).benchCommand()],
+]);
 
 const { version, description }: { version: string; description: string } = createRequire(import.meta.url)(
   "#package/package.json",
 );
 
 const program: Command = new Command("runtime").description(description).version(version);
-for (const command of [
-  chatCommand(),
-  serveCommand(),
-  pullCommand(),
-  usageCommand(),
-  auditCommand(),
-  keysCommand(),
-  benchCommand(),
-])
-  program.addCommand(command);
+// Loading them all would double the time that `usage` takes.
+const named: (() => Promise<Command>) | undefined = COMMANDS.get(process.argv[2] ?? "");
+for (const load of named === undefined ? COMMANDS.values() : [named]) program.addCommand(await load());
 
 try {
   await program.parseAsync();

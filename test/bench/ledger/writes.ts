@@ -1,0 +1,119 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, fsyncSync, openSync, writeSync } from "node:fs";
+import { Agent, request } from "node:http";
+import { join } from "node:path";
+import { json } from "node:stream/consumers";
+import { Keys } from "../../../src/store/keys.ts";
+import { Lease } from "../../../src/store/lease.ts";
+import { Ledger } from "../../../src/store/ledger.ts";
+import { openDatabase } from "../../../src/store/open.ts";
+import { roundUsage } from "../../../src/usage/counts.ts";
+import { Meter } from "../../../src/usage/meter.ts";
+import { bundle } from "../../support/bundle.ts";
+import { WORKED } from "../../support/line-tokenizer.ts";
+import { PRICE } from "../../support/rounds.ts";
+
+const TARGET = 2000;
+const AT_ONCE = 64;
+const SECONDS = 3;
+
+/** `work` resolves to how many rounds it made durable. The first second warms up. */
+async function perSecond(workers, work) {
+  const rateOver = async (seconds) => {
+    const started = performance.now();
+    let rounds = 0;
+    const loop = async () => {
+      while (performance.now() - started < seconds * 1000) {
+        const done = await work();
+        rounds += done;
+      }
+    };
+    await Promise.all(Array.from({ length: workers }, loop));
+    return Math.round((rounds * 1000) / (performance.now() - started));
+  };
+  await rateOver(1);
+  return rateOver(SECONDS);
+}
+
+async function bareFlushes(folder) {
+  const file = openSync(join(folder, "flushes"), "a");
+  const rate = await perSecond(1, () => {
+    writeSync(file, Buffer.alloc(1000));
+    fsyncSync(file);
+    return 1;
+  });
+  closeSync(file);
+  return rate;
+}
+
+/** Each round is opened, noted when it is admitted, and entered, as in a run. */
+async function metered(dataDir, workers, limits) {
+  const database = await openDatabase(dataDir);
+  const [lease, keys] = [new Lease(database), new Keys(database)];
+  await lease.take();
+  const key = limits ? (await keys.create({ admin: false }, limits, new Date())).key.name : null;
+  const parts = { ledger: new Ledger(database, lease), keys, prices: () => PRICE, log: console, now: () => new Date() };
+  const meter = new Meter(parts);
+  const split = { analysis: 15, commentary: 0, final: 0, framing: 10 };
+  const facts = {
+    ...roundUsage({ inputTokens: 80, cachedTokens: 64, toolOutputTokens: 0, split }, "first", "first-round"),
+    ...{ outcome: "completed", tool: null, toolCalls: 0, toolMs: null, repairs: [], prefillMs: 1, decodeMs: 1 },
+  };
+  const rate = await perSecond(workers, async () => {
+    const heading = {
+      run: { id: crypto.randomUUID(), api: "responses", key },
+      round: 1,
+      model: "m",
+      cacheRule: "first-round",
+    };
+    const tab = await meter.open(
+      heading,
+      { isFirst: true, inputTokens: 80, maxOutputTokens: 4000, tools: [] },
+      () => false,
+    );
+    await tab.follow(() => ({ ...facts, outcome: "interrupted" }));
+    await tab.close(facts);
+    return 1;
+  });
+  await meter.close();
+  await database.close();
+  return rate;
+}
+
+async function served(dataDir, script) {
+  await bundle("test/support/example-server.ts", script);
+  const child = fork(script, [dataDir], { execArgv: [] });
+  const [url] = await once(child, "message");
+  const options = {
+    method: "POST",
+    agent: new Agent({ keepAlive: true }),
+    headers: { "content-type": "application/json" },
+  };
+  const body = JSON.stringify({ ...WORKED.request, store: false });
+  const rate = await perSecond(AT_ONCE, async () => {
+    const [reply] = await once(request(`${url}/v1/responses`, options).end(body), "response");
+    return (await json(reply)).usage.rounds.length;
+  });
+  child.kill();
+  await once(child, "exit");
+  return rate;
+}
+
+export async function measureWrites(folder) {
+  const flushes = await bareFlushes(folder);
+  const limits = { budget_pico_usd: String(10n ** 18n), requests_per_minute: 1e9, tokens_per_minute: 1e12 };
+  const rates = {
+    "a bare append and fsync": flushes,
+    "the ledger, one round at a time": await metered(join(folder, "one"), 1),
+    [`the ledger, ${AT_ONCE} at once`]: await metered(join(folder, "many"), AT_ONCE),
+    "the same, under one key's budget and rate limits": await metered(join(folder, "limited"), AT_ONCE, limits),
+    [`whole runs over HTTP, ${AT_ONCE} at once`]: await served(join(folder, "served"), join(folder, "server.mjs")),
+  };
+  console.log(`\nDurable rounds a second, over ${SECONDS} s each. Target: ${TARGET} or more, with many at once.`);
+  const rows = Object.entries(rates).map(([name, rate]) => [
+    name,
+    { rate, "/ bare": Number((rate / flushes).toFixed(2)) },
+  ]);
+  console.table(Object.fromEntries(rows));
+}
