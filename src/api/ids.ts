@@ -1,3 +1,5 @@
 import { randomUUID } from "node:crypto";
 
-export const newId = (prefix: string): string => `${prefix}_${randomUUID().replaceAll("-", "")}`;
+/** The time comes first, so that new ids share the last page of an index, however large that has grown. */
+export const newId = (prefix: string): string =>
+  `${prefix}_${Date.now().toString(16).padStart(12, "0")}${randomUUID().replaceAll("-", "")}`;

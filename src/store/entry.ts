@@ -64,10 +64,22 @@ export const CONTENT_FIELDS: readonly (keyof Content)[] = FIELDS.filter(
 /** What the first entry follows. */
 export const NO_HASH: string = "0".repeat(64);
 
-const SORTED: (keyof Content)[] = CONTENT_FIELDS.toSorted();
+const MEMBERS: readonly (readonly [keyof Content, string])[] = CONTENT_FIELDS.toSorted().map((field, index) => [
+  field,
+  `${index === 0 ? "{" : ","}"${field}":`,
+]);
+const PLAIN: RegExp = /^[\w .:/-]*$/;
 
-/** JSON as RFC 8785 has it: for these names and values, sorted keys and no spaces. */
-export const canonical = (content: Content): string => JSON.stringify(content, SORTED);
+/** JSON as RFC 8785 has it: for these names and values, sorted keys and no spaces. It is the bulk of `verify`'s work. */
+export function canonical(content: Content): string {
+  let json = "";
+  for (const [field, opening] of MEMBERS) {
+    const value = content[field];
+    if (typeof value === "number" || value === null) json += opening + value;
+    else json += opening + (typeof value === "string" && PLAIN.test(value) ? `"${value}"` : JSON.stringify(value));
+  }
+  return `${json}}`;
+}
 
 /** The database works out the same for each new entry, inside the transaction that adds it. */
 export const hashOf = (entry: Entry): string =>

@@ -38,7 +38,8 @@ export interface Totals {
 
 export type Grouping = "key" | "model" | "run_id" | "tool" | Extract<keyof Entry, `${string}_rate_pico_usd`>;
 
-const PAGE_ROWS: number = 2000;
+/** Small enough that a page is garbage before the collector would keep it. */
+const PAGE_ROWS: number = 250;
 /** Costs are summed in two parts, since one 64-bit sum would end at $9.2 million. */
 const COST_SPLIT: bigint = 1_000_000_000n;
 

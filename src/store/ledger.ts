@@ -16,7 +16,7 @@ export interface Standing {
   readonly reserved: Spending;
   readonly recentRuns: number;
   readonly recentTokens: number;
-  /** When the oldest of the recent rounds ended. */
+  /** When the oldest of the recent use was. */
   readonly oldestAt: string | null;
 }
 
@@ -47,12 +47,9 @@ const STANDING: string = `
       union all select tokens, pico_usd from open_rounds where key = ?1 and not is_generating)),
     (select total(tokens) as reserved_tokens, cast(coalesce(sum(pico_usd), 0) as text) as reserved_pico_usd
       from open_rounds where key = ?1 and is_generating),
-    (select total(round = 1 and started_at > ?3) as recent_runs, total(tokens) as recent_tokens, min(ended_at) as oldest_at
-      from (
-        select round, started_at, ended_at, input_tokens + output_tokens as tokens from ledger where key = ?1 and ended_at > ?3
-        union all
-        select round, content ->> 'started_at', null, (content ->> 'input_tokens') + (content ->> 'output_tokens') + prompt_tokens
-        from open_rounds where key = ?1))`;
+    (select total(runs) as recent_runs, total(tokens) as recent_tokens, min(last_at) as oldest_at from (
+      select runs, tokens, last_at from pace where key = ?1 and last_at > ?3
+      union all select round = 1 and started_at > ?3, used_tokens, null from open_rounds where key = ?1))`;
 
 interface StandingRow {
   tokens: number;
@@ -98,9 +95,9 @@ export class Ledger {
     query?: StandingQuery,
   ): Promise<Standing | undefined> {
     const opening = statement(
-      `insert into open_rounds (run_id, round, lease_id, key, is_generating, prompt_tokens, tokens, pico_usd, content)
-       values (?, ?, ?, ?, 1, ?, ?, ?, ?)`,
-      ...[content.run_id, content.round, this.#lease.id, content.key],
+      `insert into open_rounds (run_id, round, lease_id, key, started_at, is_generating, used_tokens, tokens, pico_usd, content)
+       values (?, ?, ?, ?, ?, 1, ?, ?, ?, ?)`,
+      ...[content.run_id, content.round, this.#lease.id, content.key, content.started_at],
       ...[promptTokens, most.tokens, most.picoUsd, JSON.stringify(content)],
     );
     const [rows] = await this.#database.write(query ? [standingStatement(query), opening] : [opening]);
@@ -109,14 +106,15 @@ export class Ledger {
 
   /** Records how far an admitted round has come. Once it has generated all it will, it reserves only what it spent. */
   async note(content: Content): Promise<void> {
-    const round = [JSON.stringify(content), content.run_id, content.round];
-    const update = `prompt_tokens = 0, content = ? where ${IS_ROUND}`;
+    const usedTokens = content.input_tokens + content.output_tokens;
+    const round = [usedTokens, JSON.stringify(content), content.run_id, content.round];
+    const update = `used_tokens = ?, content = ? where ${IS_ROUND}`;
     await this.#database.write([
       content.outcome === "interrupted"
         ? statement(`update open_rounds set ${update}`, ...round)
         : statement(
             `update open_rounds set is_generating = 0, tokens = ?, pico_usd = ?, ${update}`,
-            ...[content.input_tokens + content.output_tokens, BigInt(content.cost_pico_usd ?? 0), ...round],
+            ...[usedTokens, BigInt(content.cost_pico_usd ?? 0), ...round],
           ),
     ]);
   }

@@ -25,9 +25,10 @@ export interface Tables {
     round: number;
     lease_id: string;
     key: string | null;
+    started_at: string;
     is_generating: 0 | 1;
-    /** Its prompt, until the engine has admitted that and `content` counts it. */
-    prompt_tokens: number;
+    /** Its prompt, admitted or not, and its output so far. */
+    used_tokens: number;
     /** The most that it may spend. */
     tokens: number;
     pico_usd: bigint;
@@ -36,6 +37,8 @@ export interface Tables {
   };
   /** The ledger's sums for each key and day in UTC, which a trigger keeps for the budgets. */
   spending: { key: string; day: string; tokens: number; pico_usd: bigint };
+  /** The same for the rate limits: a ring of the last 64 seconds, so that a check takes no longer for a busy key. */
+  pace: { key: string; slot: number; last_at: string; runs: number; tokens: number };
   responses: {
     id: string;
     owner: Owner;

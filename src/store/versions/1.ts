@@ -2,6 +2,14 @@
 const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
   tool_rate_pico_usd, cost_pico_usd`;
 
+const addToPace = (time: string, runs: string, tokens: string, condition: string): string => `
+  insert into pace select new.key, unixepoch(${time}) % 64, ${time}, ${runs}, ${tokens} where ${condition}
+  on conflict do update set
+    runs = excluded.runs + iif(unixepoch(last_at) = unixepoch(excluded.last_at), runs, 0),
+    tokens = excluded.tokens + iif(unixepoch(last_at) = unixepoch(excluded.last_at), tokens, 0),
+    last_at = max(last_at, excluded.last_at)
+  where unixepoch(excluded.last_at) >= unixepoch(last_at)`;
+
 export const VERSION_1: readonly string[] = [
   "create table secrets (name text primary key, value text not null) strict",
   `create table keys (
@@ -29,9 +37,9 @@ export const VERSION_1: readonly string[] = [
   "create index items_by_conversation on items (conversation_id)",
 
   `create table open_rounds (
-    run_id text not null, round integer not null, lease_id text not null, key text, is_generating integer not null,
-    prompt_tokens integer not null, tokens integer not null, pico_usd integer not null, content text not null,
-    primary key (run_id, round)
+    run_id text not null, round integer not null, lease_id text not null, key text, started_at text not null,
+    is_generating integer not null, used_tokens integer not null, tokens integer not null, pico_usd integer not null,
+    content text not null, primary key (run_id, round)
   ) strict`,
   `create table ledger (
     sequence integer primary key, version integer not null, run_id text not null, round integer not null,
@@ -55,9 +63,15 @@ export const VERSION_1: readonly string[] = [
   `create table spending (
     key text not null, day text not null, tokens integer not null, pico_usd integer not null, primary key (key, day)
   ) strict, without rowid`,
+  `create table pace (
+    key text not null, slot integer not null, last_at text not null, runs integer not null, tokens integer not null,
+    primary key (key, slot)
+  ) strict, without rowid`,
   `create trigger ledger_spends after insert on ledger when new.key is not null begin
     insert into spending values (
       new.key, substr(new.ended_at, 1, 10), coalesce(new.input_tokens + new.output_tokens, 0), coalesce(new.cost_pico_usd, 0)
     ) on conflict do update set tokens = tokens + excluded.tokens, pico_usd = pico_usd + excluded.pico_usd;
+    ${addToPace("new.started_at", "1", "0", "new.round = 1")};
+    ${addToPace("new.ended_at", "0", "coalesce(new.input_tokens + new.output_tokens, 0)", "true")};
   end`,
 ];

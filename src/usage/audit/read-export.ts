@@ -7,7 +7,7 @@ import { parseJson } from "../../parse-json.ts";
 import { ENTRY, FIELDS } from "../../store/entry.ts";
 import { unmarked } from "./spreadsheet.ts";
 
-const PAGE_ROWS: number = 500;
+const PAGE_ROWS: number = 250;
 /** An entry takes about a thousand. */
 const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const NUMERIC: ReadonlySet<string> = new Set(FIELDS.filter((field) => z.safeParse(ENTRY.shape[field], 1).success));

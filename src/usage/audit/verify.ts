@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { ENTRY, type Entry, hashOf, NO_HASH } from "../../store/entry.ts";
 import { type Filter, matches, type Totals } from "../../store/ledger-reader.ts";
 import { firstFault } from "../../validate.ts";
@@ -7,6 +8,8 @@ import { costFault, countFault, type Predecessor, sequelFault } from "./identiti
 
 /** Memory must not grow with the ledger, so a run is forgotten once between one and two times this many have followed. */
 const REMEMBERED_RUNS: number = 100_000;
+
+const QUICK_ENTRY: typeof ENTRY = z.compile(ENTRY);
 
 export interface Checks {
   /** Which entries the total is of. All are checked. */
@@ -64,7 +67,7 @@ class Chain {
   }
 
   add(value: unknown): Fault | undefined {
-    const parsed = ENTRY.safeParse(value);
+    const parsed = QUICK_ENTRY.safeParse(value);
     if (!parsed.success) {
       const { path, message } = firstFault(parsed.error.issues);
       const problem = typeof value === "string" ? "Its line is not JSON." : `${path || "It is no entry"}: ${message}.`;
