@@ -1,0 +1,72 @@
+/** SVG in percentages and with no view box, so that a chart takes any width while its text keeps its size. */
+import { html } from "hono/html";
+import { PARTS, type Part, type Tally, tokensOf } from "./tally.ts";
+import type { Html } from "./text.ts";
+
+/** What lengths and shares are of. */
+export type Measure = "cost" | "tokens";
+
+export const LABELS: Readonly<Record<Part, string>> = {
+  new_input: "New input",
+  reread: "Re-read context",
+  reasoning: "Reasoning",
+  other_output: "Other output",
+  tool_calls: "Tool calls",
+};
+
+export const partsIn = (measure: Measure): readonly Part[] =>
+  measure === "cost" ? PARTS : PARTS.filter((part) => part !== "tool_calls");
+
+export const sizeOf = (tally: Tally, measure: Measure, part?: Part): bigint => {
+  if (part === undefined) return measure === "cost" ? tally.totals.cost_pico_usd : BigInt(tokensOf(tally.totals));
+  return measure === "cost" ? (tally.parts[part].pico_usd ?? 0n) : BigInt(tally.parts[part].count);
+};
+
+/** At least 1, so that it can be divided by. */
+export const largest = (sizes: readonly bigint[]): bigint => sizes.toSorted((a, b) => Number(b - a))[0] || 1n;
+
+export const percent = (value: number): string => `${Number(value.toFixed(3))}%`;
+export const percentOf = (size: bigint, whole: bigint): string => percent((100 * Number(size)) / Number(whole));
+
+/** `fill` is a class of the style sheet. */
+export interface Segment {
+  readonly fill: string;
+  readonly size: bigint;
+}
+
+export const segmentsOf = (tally: Tally, measure: Measure): Segment[] =>
+  partsIn(measure).map((part) => ({ fill: part, size: sizeOf(tally, measure, part) }));
+
+export function stacked(segments: readonly Segment[], draw: (segment: Segment, from: bigint) => Html): Html[] {
+  let end = 0n;
+  return segments
+    .filter(({ size }) => size > 0n)
+    .map((segment) => {
+      end += segment.size;
+      return draw(segment, end - segment.size);
+    });
+}
+
+/** Its figures are always beside it, so a screen reader skips it. */
+export const bar = (segments: readonly Segment[], whole: bigint): Html =>
+  html`<svg class="bar" aria-hidden="true">${stacked(
+    segments,
+    ({ fill, size }, from) =>
+      html`<rect class="${fill}" x="${percentOf(from, whole)}" width="${percentOf(size, whole)}" height="100%"/>`,
+  )}</svg>`;
+
+export const swatch = (fill: string): Html =>
+  html`<svg class="swatch" aria-hidden="true"><rect class="${fill}" width="100%" height="100%"/></svg>`;
+
+export const legend = (measure: Measure): Html =>
+  html`<ul class="legend">${partsIn(measure).map((part) => html`<li>${swatch(part)}${LABELS[part]}</li>`)}</ul>`;
+
+/** Hatching tells neighbours apart where colour cannot. */
+export const PATTERNS: Html = html`<svg class="patterns" aria-hidden="true">${Object.entries({
+  reread: 45,
+  other_output: -45,
+  billed_as_input: 45,
+}).map(
+  ([fill, degrees]) =>
+    html`<pattern id="${fill}" width="5" height="5" patternUnits="userSpaceOnUse" patternTransform="rotate(${degrees})"><rect class="paper" width="5" height="5"/><rect width="5" height="5" opacity=".35"/><rect width="1.2" height="5" opacity=".8"/></pattern>`,
+)}</svg>`;

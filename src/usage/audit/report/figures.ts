@@ -1,0 +1,92 @@
+/** All that the report shows, from one pass over the ledger. */
+import type { Entry } from "../../../store/entry.ts";
+import type { Filter, LedgerReader } from "../../../store/ledger-reader.ts";
+import { DearestRuns } from "./dearest-runs.ts";
+import { add, dearestFirst, EMPTY, type Tally, tallyOf } from "./tally.ts";
+import { type Step, Timeline, type Unit } from "./timeline.ts";
+
+export type Head = Pick<Entry, "sequence" | "hash">;
+
+/** A null name is that of the rounds that had no key. */
+export type Named = Tally & { readonly name: string | null };
+export type Round = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "tool">;
+export type Run = Tally & Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: Round[] };
+
+export interface Scope {
+  readonly made_at: string;
+  readonly timezone: string;
+  readonly filter: Filter;
+  /** The last entry of the whole chain, whatever the filter. No later entry is counted. */
+  readonly head: Head | null;
+}
+
+export interface Figures extends Scope {
+  readonly first_round_at: string | null;
+  readonly last_round_at: string | null;
+  readonly price_sources: readonly string[];
+  readonly cache_rules: readonly string[];
+  readonly total: Tally;
+  readonly unit: Unit;
+  readonly over_time: readonly Step[];
+  readonly by_key: readonly Named[];
+  readonly by_model: readonly Named[];
+  readonly dearest_runs: readonly Run[];
+}
+
+const ranked = <Row extends Tally>(rows: Row[]): Row[] => rows.sort((a, b) => dearestFirst(a.totals, b.totals));
+const named = (tallies: Map<string | null, Tally>): Named[] =>
+  ranked([...tallies].map(([name, tally]) => ({ name, ...tally })));
+
+export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Figures> {
+  const timeline = await Timeline.of(ledger, scope.filter, scope.timezone);
+  const dearest = new DearestRuns(ledger, scope.filter);
+  const [keys, models] = [new Map<string | null, Tally>(), new Map<string | null, Tally>()];
+  const [sources, rules] = [new Set<string>(), new Set<string>()];
+  let first: string | null = null;
+  let last: string | null = null;
+  for await (const page of pagesOf(ledger, scope)) {
+    for (const entry of page) {
+      const tally = tallyOf(entry);
+      timeline.add(entry.ended_at, tally);
+      keys.set(entry.key, add(keys.get(entry.key) ?? EMPTY, tally));
+      models.set(entry.model, add(models.get(entry.model) ?? EMPTY, tally));
+      if (entry.price_source !== null) sources.add(entry.price_source);
+      rules.add(entry.cache_rule);
+      if (first === null || entry.ended_at < first) first = entry.ended_at;
+      if (last === null || entry.ended_at > last) last = entry.ended_at;
+    }
+    await dearest.add(page);
+  }
+  return {
+    ...scope,
+    first_round_at: first,
+    last_round_at: last,
+    price_sources: [...sources].sort(),
+    cache_rules: [...rules].sort(),
+    total: [...models.values()].reduce(add, EMPTY),
+    unit: timeline.unit,
+    over_time: timeline.steps(),
+    by_key: named(keys),
+    by_model: named(models),
+    dearest_runs: await runsOf(ledger, { ...scope, filter: { ...scope.filter, runIds: dearest.runIds() } }),
+  };
+}
+
+async function* pagesOf(ledger: LedgerReader, { filter, head }: Scope): AsyncGenerator<Entry[]> {
+  for await (const page of ledger.entries(filter))
+    yield page.filter(({ sequence }) => sequence <= (head?.sequence ?? 0));
+}
+
+async function runsOf(ledger: LedgerReader, scope: Scope): Promise<Run[]> {
+  const runs = new Map<string, Run>();
+  for await (const page of pagesOf(ledger, scope)) {
+    for (const entry of page) {
+      const { run_id, key, model, started_at, sequence, round, choice, outcome, tool } = entry;
+      const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as Round[] };
+      const tally = tallyOf(entry);
+      run.rounds.push({ sequence, round, choice, outcome, tool, ...tally });
+      runs.set(run_id, { ...run, ...add(run, tally) });
+    }
+  }
+  return ranked([...runs.values()]);
+}

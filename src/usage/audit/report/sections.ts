@@ -1,0 +1,86 @@
+import { html } from "hono/html";
+import { bar, largest, legend, type Measure, segmentsOf, sizeOf } from "./charts.ts";
+import type { Figures, Named, Run } from "./figures.ts";
+import { breakdown, cacheTable, type Labelled, partsTable, roundsTable } from "./tables.ts";
+import { add, EMPTY, tokensOf } from "./tally.ts";
+import { costOf, counted, type Html, money, nameOf, stepText, timeText } from "./text.ts";
+import { timeChart } from "./time-chart.ts";
+
+/** More names than this are summed in a last row, and listed below. */
+const MOST_NAMES: number = 12;
+
+const section = (id: string, title: string, body: Html): Html =>
+  html`<section id="${id}"><h2>${title}</h2>\n${body}</section>\n`;
+
+const titleOf = (measure: Measure): string => (measure === "cost" ? "Cost" : "Tokens");
+
+function overTime(figures: Figures, measure: Measure): Html {
+  const { over_time, timezone, unit, total } = figures;
+  const rows = over_time
+    .filter(({ totals }) => totals.rounds > 0)
+    .map((step) => ({ ...step, label: stepText(step.start, timezone, unit, "full") }));
+  const isMarked = measure === "cost" && total.totals.unpriced_rounds > 0;
+  return section(
+    "time",
+    `${titleOf(measure)} by ${unit}`,
+    html`${legend(measure)}${timeChart(figures, measure)}
+${isMarked && html`<p>* Has unpriced rounds, which its column leaves out.</p>`}
+<details><summary>Figures for each ${unit}</summary>${breakdown("When", rows, measure)}</details>`,
+  );
+}
+
+function byName(subject: "Key" | "Model", named: readonly Named[], measure: Measure): Html {
+  const noun = subject.toLowerCase();
+  const rows: Labelled[] = named.map((row) => ({ ...row, label: nameOf(row.name) }));
+  const rest = rows.length > MOST_NAMES ? rows.splice(MOST_NAMES - 2) : [];
+  const others = counted(rest.length, `other ${noun}`);
+  if (rest.length > 0) rows.push({ ...rest.reduce(add, EMPTY), label: html`<i>${others}</i>`, isSum: true });
+  return section(
+    `${noun}s`,
+    `${titleOf(measure)} by ${noun}`,
+    html`${legend(measure)}${breakdown(subject, rows, measure)}
+${rest.length > 0 && html`<details><summary>The ${others}</summary>${breakdown(subject, rest, measure)}</details>`}`,
+  );
+}
+
+function dearestRuns({ dearest_runs: runs, timezone, total }: Figures, measure: Measure): Html {
+  const whole = largest(runs.map((run) => sizeOf(run, measure)));
+  const item = (run: Run, index: number): Html => {
+    const tokens = counted(tokensOf(run.totals), "token");
+    const lacksStart = run.totals.runs === 0 && html`<p>Its earlier rounds ended before this period.</p>`;
+    return html`<details class="run"${index === 0 && " open"}><summary><span>
+<code>${nameOf(run.run_id)}</code><strong>${measure === "cost" ? money(costOf(run)) : tokens}</strong>
+<small>${nameOf(run.key)} · ${nameOf(run.model)} · <time>${timeText(run.started_at, timezone)}</time> · ${counted(run.totals.rounds, "round")}</small>
+${bar(segmentsOf(run, measure), whole)}</span></summary>${lacksStart}${roundsTable(run.rounds, measure)}</details>\n`;
+  };
+  const hasUnranked = measure === "cost" && total.totals.unpriced_rounds > 0;
+  return section(
+    "runs",
+    measure === "cost" ? "The dearest runs" : "The largest runs",
+    html`<p>Each with its rounds, and their tokens.${hasUnranked && " Unpriced runs rank last, however large."}</p>
+${legend(measure)}${runs.map(item)}`,
+  );
+}
+
+export const sectionsOf = (figures: Figures, measure: Measure): Html[] => [
+  overTime(figures, measure),
+  section(
+    "parts",
+    measure === "cost" ? "What the money went to" : "What the tokens went to",
+    html`<p>After a tool call, the model reads the whole run again. <dfn>Re-read context</dfn> is the part of a later
+round’s input that the run had already seen: its input less the tool output just added. Prompts and tool output are
+<dfn>new input</dfn>. <dfn>Reasoning</dfn> is the analysis channel, python code included.</p>
+${partsTable(figures.total, measure)}`,
+  ),
+  section(
+    "cache",
+    "What the cache saved",
+    html`<p>The <dfn>saving</dfn> is the tokens billed as cached, at the input rate less the cached rate. Under the
+first-round rule, later rounds pay the input rate even for tokens that came from the cache. The second row shows those,
+and what the all-rounds rule would have taken off.</p>
+${cacheTable(figures.total, measure)}`,
+  ),
+  byName("Key", figures.by_key, measure),
+  byName("Model", figures.by_model, measure),
+  dearestRuns(figures, measure),
+];
