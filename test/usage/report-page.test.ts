@@ -49,9 +49,9 @@ describe.runIf(executablePath || process.env.TEST_CHROMIUM)("the report in a bro
     ]);
     expect(await texts(".tiles div")).toEqual([
       "Cost $0.0000231 1 run, 2 rounds",
-      "Re-read context $0.00000788 34.1% of the cost",
-      "Reasoning $0.00000450 19.5% of the cost",
-      "Saved by the cache $0.00000240 on 32.0% of the input",
+      "Re-read context $0.00000788 34.1% of cost",
+      "Reasoning $0.00000450 19.5% of cost",
+      "Cache saving $0.00000240 on 32.0% of input",
     ]);
     expect(await texts("#cache tbody tr")).toEqual([
       "Saved: billed as cached $0.00000240 64 32.0%",

@@ -65,6 +65,7 @@ export const legend = (measure: Measure): Html =>
 export const PATTERNS: Html = html`<svg class="patterns" aria-hidden="true">${Object.entries({
   reread: 45,
   other_output: -45,
+  tool_calls: 90,
   billed_as_input: 45,
 }).map(
   ([fill, degrees]) =>

@@ -41,14 +41,16 @@ function headline(total: Tally, measure: Measure): Html {
   const { totals, parts, cache } = total;
   const figure = (amount: Amount): Html | string => (measure === "cost" ? money(amount) : countText(amount.count));
   const share = (part: "reread" | "reasoning"): string =>
-    `${shareText(sizeOf(total, measure, part), sizeOf(total, measure))} of the ${measure}`;
+    `${shareText(sizeOf(total, measure, part), sizeOf(total, measure))} of ${measure}`;
   const runs = `${counted(totals.runs, "run")}, ${counted(totals.rounds, "round")}`;
-  const cached = `${shareText(BigInt(totals.cached_tokens), BigInt(totals.input_tokens))} of the input`;
+  const cached = `${shareText(BigInt(totals.cached_tokens), BigInt(totals.input_tokens))} of input`;
   const tiles = [
     measure === "cost" ? ["Cost", money(costOf(total)), runs] : ["Tokens", countText(tokensOf(totals)), runs],
     ["Re-read context", figure(parts.reread), share("reread")],
     ["Reasoning", figure(parts.reasoning), share("reasoning")],
-    [measure === "cost" ? "Saved by the cache" : "Billed as cached", figure(cache.saved), `on ${cached}`],
+    measure === "cost"
+      ? ["Cache saving", money(cache.saved), `on ${cached}`]
+      : ["Billed as cached", figure(cache.saved), cached],
   ];
   return html`<dl class="tiles">${tiles.map(
     ([term, value, note]) => html`<div><dt>${term}</dt><dd>${value}</dd><dd>${note}</dd></div>`,

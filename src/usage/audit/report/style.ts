@@ -2,12 +2,12 @@ export const STYLE: string = `
 :root {
   color-scheme: light dark;
   --paper: #fff; --panel: #f4f5f7; --ink: #191d23; --soft: #59626e; --rule: #dde1e6;
-  --input: #2569b8; --output: #c8620c; --tool: #6b7280; --cache: #14805e;
+  --input: #1b559f; --output: #d9780f; --tool: #6b7280; --cache: #14805e;
 }
 @media screen and (prefers-color-scheme: dark) {
   :root {
     --paper: #13161a; --panel: #1d2127; --ink: #e8ebef; --soft: #a0a9b5; --rule: #30363e;
-    --input: #62a4ee; --output: #f0a050; --tool: #aab1bc; --cache: #4cc59c;
+    --input: #4f92e0; --output: #f5ad5f; --tool: #aab1bc; --cache: #4cc59c;
   }
 }
 * { box-sizing: border-box; }
@@ -28,8 +28,8 @@ dt { color: var(--soft); }
 
 .facts { display: grid; grid-template-columns: 7.5rem minmax(0, 1fr); gap: .1rem 1rem; margin: 0; }
 .facts + p { margin-top: 1rem; }
-.tiles { display: grid; grid-template-columns: repeat(4, 1fr); gap: .75rem; margin: 2rem 0 0; }
-.tiles div { padding: .9rem 1rem; border-radius: .5rem; background: var(--panel); }
+.tiles { display: flex; flex-wrap: wrap; gap: .75rem; margin: 2rem 0 0; }
+.tiles div { flex: 1 1 20%; padding: .9rem 1rem; border-radius: .5rem; background: var(--panel); }
 .tiles dd { color: var(--soft); font-size: .85rem; }
 .tiles dt + dd { color: var(--ink); font-size: 1.6rem; font-weight: 600; line-height: 1.35; letter-spacing: -.02em; }
 .tiles small { letter-spacing: 0; }
@@ -39,7 +39,8 @@ dt { color: var(--soft); }
 .reasoning, #other_output { fill: var(--output); }
 .saved, #billed_as_input { fill: var(--cache); }
 .paper { fill: var(--paper); }
-.tool_calls { fill: var(--tool); }
+#tool_calls { fill: var(--tool); }
+.tool_calls { fill: url(#tool_calls); }
 .reread { fill: url(#reread); }
 .other_output { fill: url(#other_output); }
 .billed_as_input { fill: url(#billed_as_input); }
@@ -84,8 +85,8 @@ summary { padding: .4rem 0; cursor: pointer; break-after: avoid; }
 @media screen and (max-width: 54rem) {
   main { padding: 1.5rem 1rem; }
   .facts { grid-template-columns: 6.75rem minmax(0, 1fr); gap: .1rem .5rem; font-size: .9rem; }
-  .tiles { grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .5rem; }
-  .tiles div { padding: .7rem .75rem; }
+  .tiles { gap: .5rem; }
+  .tiles div { flex-basis: 40%; padding: .7rem .75rem; }
   .tiles dt + dd { font-size: 1.2rem; }
   .chart { grid-template-rows: 12rem; }
   .minor { display: none; }
@@ -109,7 +110,7 @@ summary { padding: .4rem 0; cursor: pointer; break-after: avoid; }
   @page { margin: 15mm; }
   :root { font-size: 12px; }
   body { font-size: 1rem; }
-  main { padding: 0; }
+  main { padding: 0 1px; }
   .tiles div { border: 1px solid var(--rule); }
   #parts, #cache, #source, .run { break-inside: avoid; }
   ::details-content { content-visibility: visible; }

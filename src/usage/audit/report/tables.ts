@@ -46,15 +46,15 @@ export const breakdown = (subject: string, rows: readonly Labelled[], measure: M
         Reasoning: shareText(sizeOf(row, measure, "reasoning"), sizeOf(row, measure)),
       },
     })),
-    `Re-read and reasoning are shares of each row’s ${measure}.`,
+    `Percentages are of each row’s ${measure}.`,
   );
 
 export const partsTable = (total: Tally, measure: Measure): Html =>
   table(
     "Part",
     PARTS.map((part) => {
-      const { count } = total.parts[part];
-      const isDrawn = partsIn(measure).includes(part);
+      const { count, pico_usd } = total.parts[part];
+      const isDrawn = measure === "cost" ? pico_usd !== null : partsIn(measure).includes(part);
       const size = isDrawn ? sizeOf(total, measure, part) : 0n;
       return {
         label:
