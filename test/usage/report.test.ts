@@ -1,7 +1,11 @@
 /** Rates are in picodollars a token: 75,000 input, 37,500 cached, and 300,000 output and reasoning. */
+import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
+import manifest from "../../package.json";
+import { packagePath } from "../../src/package-path.ts";
 import { alignedUsd, moneyText, shareText } from "../../src/usage/audit/report/text.ts";
 import { oneLine } from "../support/cli.ts";
 import { ledgerOf } from "../support/ledger.ts";
@@ -126,6 +130,15 @@ test("the page goes to a pipe or to --output, and a path that cannot be written 
   expect(readFileSync(path, "utf8")).toEqual(page);
   expect(await runtime("audit", "report", "-o", join(dataDir, "no", "out.html"))).toEqual(oneLine(/ENOENT/));
   expect(await runtime("audit", "report", "-o", path, "--json")).toEqual(oneLine(/cannot be used with/));
+});
+
+test("in a terminal the page goes to usage-report.html, and the command says so", async () => {
+  const { dataDir } = await ledgerOf(workedRun());
+  const asTerminal = "--import=data:text/javascript,process.stdout.isTTY=true";
+  const args = [asTerminal, packagePath(manifest.bin.runtime), "audit", "report", "--data-dir", dataDir];
+  const result = await promisify(execFile)(process.execPath, args, { cwd: dataDir });
+  expect(result).toEqual({ stdout: "", stderr: "Wrote usage-report.html.\n" });
+  expect(readFileSync(join(dataDir, "usage-report.html"), "utf8")).toContain("$0.0000231");
 });
 
 test.each([

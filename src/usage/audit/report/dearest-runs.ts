@@ -1,17 +1,20 @@
-import type { Entry } from "../../../store/entry.ts";
 import type { Filter, LedgerReader, Totals } from "../../../store/ledger-reader.ts";
-import { plus, totalsOf } from "../../totals.ts";
+import { plus } from "../../totals.ts";
 import { dearestFirst } from "./tally.ts";
 
 const LISTED_RUNS: number = 10;
+const OPEN_RUNS: number = 256;
+const RUNS_PER_QUERY: number = 1000;
 
 /**
- * Finds the dearest runs in memory that does not grow with the ledger. Runs are summed within each page of entries. A
- * run whose first round is not in the page may have more in earlier ones, so the database sums that run.
+ * Finds the dearest runs in memory that does not grow with the ledger. Only a few runs are summed at a time. One that
+ * goes on after it was set aside, or that began before the period, is summed by the database.
  */
 export class DearestRuns {
   readonly #ledger: LedgerReader;
   readonly #filter: Filter;
+  readonly #open: Map<string, Totals> = new Map();
+  readonly #split: Set<string> = new Set();
   #leaders: [runId: string, totals: Totals][] = [];
 
   constructor(ledger: LedgerReader, filter: Filter) {
@@ -19,24 +22,41 @@ export class DearestRuns {
     this.#filter = filter;
   }
 
-  async add(page: readonly Entry[]): Promise<void> {
-    const runs = new Map<string, Totals>();
-    for (const entry of page) {
-      const before = runs.get(entry.run_id);
-      runs.set(entry.run_id, before === undefined ? totalsOf(entry) : plus(before, totalsOf(entry)));
-    }
-    const runIds = [...runs].filter(([, totals]) => totals.runs === 0).map(([runId]) => runId);
-    if (runIds.length > 0)
-      for (const totals of await this.#ledger.totals({ ...this.#filter, runIds }, ["run_id"]))
-        runs.set(totals.run_id, totals);
-    const last = this.#leaders[LISTED_RUNS - 1];
-    const rivals = [...runs].filter(([, totals]) => last === undefined || dearestFirst(totals, last[1]) < 0);
-    this.#leaders = [...new Map([...this.#leaders, ...rivals])]
-      .sort(([, a], [, b]) => dearestFirst(a, b))
-      .slice(0, LISTED_RUNS);
+  add(runId: string, round: Totals): void {
+    const before = this.#open.get(runId);
+    if (before === undefined && round.runs === 0) this.#split.add(runId);
+    else this.#open.set(runId, before === undefined ? round : plus(before, round));
+    if (this.#open.size >= OPEN_RUNS) this.#rankOpen();
   }
 
-  runIds(): string[] {
+  /** To be called now and then, so that the runs that await the database stay few. */
+  async catchUp(): Promise<void> {
+    if (this.#split.size >= RUNS_PER_QUERY) await this.#rankSplit();
+  }
+
+  async runIds(): Promise<string[]> {
+    this.#rankOpen();
+    await this.#rankSplit();
     return this.#leaders.map(([runId]) => runId);
+  }
+
+  #rankOpen(): void {
+    for (const [runId, totals] of this.#open) this.#rank(runId, totals);
+    this.#open.clear();
+  }
+
+  async #rankSplit(): Promise<void> {
+    const runIds = [...this.#split];
+    this.#split.clear();
+    for (const run of await this.#ledger.totals({ ...this.#filter, runIds }, ["run_id"])) this.#rank(run.run_id, run);
+  }
+
+  /** A run's later sum holds its earlier one, and takes its place. */
+  #rank(runId: string, totals: Totals): void {
+    const last = this.#leaders[LISTED_RUNS - 1];
+    if (last !== undefined && dearestFirst(totals, last[1]) >= 0) return;
+    this.#leaders = [...new Map(this.#leaders).set(runId, totals)]
+      .sort(([, a], [, b]) => dearestFirst(a, b))
+      .slice(0, LISTED_RUNS);
   }
 }

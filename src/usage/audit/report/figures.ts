@@ -44,10 +44,11 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
   const [sources, rules] = [new Set<string>(), new Set<string>()];
   let first: string | null = null;
   let last: string | null = null;
-  for await (const page of pagesOf(ledger, scope)) {
-    for (const entry of page) {
+  for await (const lines of ledger.lines(scope.filter)) {
+    for (const entry of entriesIn(lines, scope.head)) {
       const tally = tallyOf(entry);
       timeline.add(entry.ended_at, tally);
+      dearest.add(entry.run_id, tally.totals);
       keys.set(entry.key, add(keys.get(entry.key) ?? EMPTY, tally));
       models.set(entry.model, add(models.get(entry.model) ?? EMPTY, tally));
       if (entry.price_source !== null) sources.add(entry.price_source);
@@ -55,7 +56,7 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
       if (first === null || entry.ended_at < first) first = entry.ended_at;
       if (last === null || entry.ended_at > last) last = entry.ended_at;
     }
-    await dearest.add(page);
+    await dearest.catchUp();
   }
   return {
     ...scope,
@@ -68,19 +69,22 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
     over_time: timeline.steps(),
     by_key: named(keys),
     by_model: named(models),
-    dearest_runs: await runsOf(ledger, { ...scope, filter: { ...scope.filter, runIds: dearest.runIds() } }),
+    dearest_runs: await runsOf(ledger, { ...scope, filter: { ...scope.filter, runIds: await dearest.runIds() } }),
   };
 }
 
-async function* pagesOf(ledger: LedgerReader, { filter, head }: Scope): AsyncGenerator<Entry[]> {
-  for await (const page of ledger.entries(filter))
-    yield page.filter(({ sequence }) => sequence <= (head?.sequence ?? 0));
+/** Parsed one at a time: a whole page of entries would outlive the young heap, and raise the peak of memory. */
+function* entriesIn(lines: readonly string[], head: Head | null): Generator<Entry> {
+  for (const line of lines) {
+    const entry: Entry = JSON.parse(line);
+    if (entry.sequence <= (head?.sequence ?? 0)) yield entry;
+  }
 }
 
 async function runsOf(ledger: LedgerReader, scope: Scope): Promise<Run[]> {
   const runs = new Map<string, Run>();
-  for await (const page of pagesOf(ledger, scope)) {
-    for (const entry of page) {
+  for await (const lines of ledger.lines(scope.filter)) {
+    for (const entry of entriesIn(lines, scope.head)) {
       const { run_id, key, model, started_at, sequence, round, choice, outcome, tool } = entry;
       const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as Round[] };
       const tally = tallyOf(entry);
