@@ -32,7 +32,9 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   const database = await openDatabase(settings.dataDir);
   let python: PythonTool | undefined;
   const { model, placement } = await withExport(settings, hooks, async (files, device, reason) => {
-    prices(files.name, new Date().toISOString()); // A file that cannot say which price is meant fails before the load.
+    // A file that cannot say which price is meant fails here, before the load.
+    if (prices(files.name, new Date().toISOString()) === undefined && settings.prices !== null)
+      log.warn(`${settings.prices} has no price for ${files.name} today, so its rounds are unpriced`);
     python ??= settings.tools.includes("python") ? new PythonTool(settings.python) : undefined;
     const loaded = await loadModel(files, engineOptions(settings, device));
     return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };

@@ -56,6 +56,9 @@ export type Entry = z.infer<typeof ENTRY>;
 /** An entry before it has its place in the chain. */
 export type Content = Omit<Entry, "sequence" | "previous_hash" | "hash">;
 
+/** The last entry of a chain. */
+export type Head = Pick<Entry, "sequence" | "hash">;
+
 export const FIELDS: readonly (keyof Entry)[] = ENTRY.keyof().options;
 export const CONTENT_FIELDS: readonly (keyof Content)[] = FIELDS.filter(
   (field) => field !== "sequence" && field !== "previous_hash" && field !== "hash",

@@ -1,6 +1,6 @@
 import { type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
 import type { Database } from "./database.ts";
-import { type Entry, FIELDS } from "./entry.ts";
+import { type Entry, FIELDS, type Head } from "./entry.ts";
 import type { Tables } from "./tables.ts";
 
 /** Rounds count at the time that they ended. `since` is included and `until` is not; both are as in an entry. */
@@ -124,6 +124,12 @@ export class LedgerReader {
   async latestRuns(filter: Filter, count: number): Promise<string[]> {
     const query = this.#matching(filter).select("run_id").distinct().orderBy("ended_at", "desc").limit(count);
     return (await this.#database.read(query)).map(({ run_id }) => run_id);
+  }
+
+  /** Null for an empty ledger. */
+  async head(): Promise<Head | null> {
+    const last = this.#matching({}).select(["sequence", "hash"]).orderBy("sequence", "desc").limit(1);
+    return (await this.#database.read(last))[0] ?? null;
   }
 
   async openRounds(): Promise<number> {

@@ -28,15 +28,16 @@ export async function wholeRuntime(model, contextTokens) {
 
   return {
     async run(promptTokens, steps) {
-      let [started, response] = [0, null];
+      let [started, ended, response] = [0, 0, null];
       for await (const event of await client.responses.create({
         ...request(promptTokens - unpaddedTokens, steps + 1),
         stream: true,
       })) {
-        if (event.type.endsWith(".delta")) started ||= performance.now();
+        if (event.type.endsWith(".delta")) ended = performance.now();
+        started ||= ended;
         response = event.response ?? response;
       }
-      const seconds = (performance.now() - started) / 1000;
+      const seconds = (ended - started) / 1000;
       const { input_tokens, output_tokens } = response.usage;
       if (input_tokens !== promptTokens || output_tokens !== steps + 1)
         throw new Error(`Wanted ${promptTokens} + ${steps + 1} tokens, got ${input_tokens} + ${output_tokens}.`);

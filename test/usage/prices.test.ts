@@ -107,6 +107,14 @@ test("providers that disagree are never guessed between", async () => {
 
 const RATES = "usdPerMillionTokens: { input: 1, output: 2 }";
 
+test("a book names its model in any case, and may give a time", async () => {
+  const book = await load(
+    "prices.yaml",
+    bookOf(`effective: 2030-01-01 02:00+02:00, ${RATES}`).replace("model: m", "model: M"),
+  );
+  expect([book("m", "2029-12-31T23:59:59.999Z"), book("m", NOW).output]).toEqual([undefined, 2_000_000n]);
+});
+
 test.each([
   [bookOf(`effective: 01/02/2026, ${RATES}`), /prices\[0\]\.effective.*2026-07-01/],
   [bookOf("effective: 2026-01-01, usdPerMillionTokens: { input: 1 }"), /usdPerMillionTokens\.output/],

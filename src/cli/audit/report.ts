@@ -1,9 +1,8 @@
 import { Command, Option } from "commander";
-import type { Database } from "../../store/database.ts";
 import type { Totals } from "../../store/ledger-reader.ts";
-import { figuresOf, type Head } from "../../usage/audit/report/figures.ts";
+import { figuresOf } from "../../usage/audit/report/figures.ts";
 import { pageOf } from "../../usage/audit/report/page.ts";
-import { type LedgerFlags, type OpenLedger, withDatabase, withLedger, withLedgerFlags } from "../ledger-flags.ts";
+import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { printJson, writeOut } from "../output.ts";
 import { totalsJson } from "../totals-text.ts";
 
@@ -21,18 +20,13 @@ export const reportCommand = (): Command =>
     )
     .action((flags: ReportFlags) => withLedger(flags, "settled", (opened) => report(opened, flags)));
 
-async function headOf(database: Database): Promise<Head | null> {
-  const last = database.sql.selectFrom("ledger").select(["sequence", "hash"]).orderBy("sequence", "desc").limit(1);
-  return (await database.read(last))[0] ?? null;
-}
-
 const asJson = <Row extends { readonly totals: Totals }>(row: Row): object => ({
   ...row,
   totals: totalsJson(row.totals),
 });
 
-async function report({ ledger, filter, zone, settings }: OpenLedger, { json, output }: ReportFlags): Promise<void> {
-  const head = await withDatabase(settings, headOf);
+async function report({ ledger, filter, zone }: OpenLedger, { json, output }: ReportFlags): Promise<void> {
+  const head = await ledger.head();
   const figures = await figuresOf(ledger, { made_at: new Date().toISOString(), timezone: zone, filter, head });
   if (json)
     return printJson({

@@ -41,7 +41,9 @@ function fieldOf(name: string, cell: string): unknown {
 async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
   const parser = parse({
     skip_records_with_empty_values: true,
-    skip_empty_lines: true,
+    record_delimiter: ["\r\n", "\n", "\r"],
+    // A row that is cut short is then named like any other bad entry.
+    relax_column_count_less: true,
     max_record_size: MAX_ROW_CHARACTERS,
   });
   let names: string[] | undefined;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ENTRY, type Entry, hashOf, NO_HASH } from "../../store/entry.ts";
+import { ENTRY, type Entry, type Head, hashOf, NO_HASH } from "../../store/entry.ts";
 import { type Filter, matches, type Totals } from "../../store/ledger-reader.ts";
 import { firstFault } from "../../validate.ts";
 import type { PriceBook } from "../prices/price-book.ts";
@@ -34,7 +34,7 @@ export interface Verdict {
   readonly entries: number;
   /** Those that the gaps leave out. */
   readonly missing: number;
-  readonly head: Pick<Entry, "sequence" | "hash"> | null;
+  readonly head: Head | null;
   readonly total: Totals;
 }
 
@@ -55,7 +55,7 @@ export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: C
 class Chain {
   holdsHead: boolean = false;
   readonly #checks: Checks;
-  #last: Pick<Entry, "sequence" | "hash"> = { sequence: 0, hash: NO_HASH };
+  #last: Head = { sequence: 0, hash: NO_HASH };
   #entries: number = 0;
   #total: Totals = NOTHING;
   #runs: Map<string, Predecessor> = new Map();

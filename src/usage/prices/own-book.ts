@@ -12,10 +12,10 @@ const instant = z.string().transform((text, context) => {
 });
 
 const BOOK = z.strictObject({
-  sources: z.record(z.string(), z.string()).nullish(),
+  sources: z.record(z.string(), z.string().nullable()).nullish(),
   prices: z.array(
     z.strictObject({
-      model: z.string().min(1),
+      model: z.string().trim().toLowerCase().min(1),
       effective: instant,
       source: z.string().min(1).max(200),
       usdPerMillionTokens: z.strictObject({
@@ -34,7 +34,7 @@ export interface DatedPrice extends Price {
   readonly effective: string;
 }
 
-/** Each model's prices, latest first. */
+/** Each model's prices, latest first, by its name in lower case. */
 export function readOwnBook(data: unknown, path: string): Map<string, DatedPrice[]> {
   const parsed = BOOK.safeParse(data);
   if (!parsed.success) {

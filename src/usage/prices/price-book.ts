@@ -47,5 +47,5 @@ export async function loadPrices({ prices, priceFrom }: PriceSettings): Promise<
   if (priceFrom !== null)
     throw invalidPrices(`${path} lists no providers for --price-from to pick.`, "Give a catalogue with --prices.");
   const book = readOwnBook(data, path);
-  return (model, time) => book.get(model)?.find(({ effective }) => effective <= time);
+  return (model, time) => book.get(model.toLowerCase())?.find(({ effective }) => effective <= time);
 }

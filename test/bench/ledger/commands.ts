@@ -19,7 +19,9 @@ const COMMANDS = [
   ["audit export -o out.csv", 30],
   ["audit verify out.jsonl", 30],
   ["audit verify out.csv", 30],
+  ["audit export --format focus -o focus.csv", 30],
   ["audit reprice"],
+  ["audit report -o report.html"],
 ];
 const TARGET_MB = 300;
 

@@ -1,11 +1,9 @@
 /** All that the report shows, from one pass over the ledger. */
-import type { Entry } from "../../../store/entry.ts";
+import type { Entry, Head } from "../../../store/entry.ts";
 import type { Filter, LedgerReader } from "../../../store/ledger-reader.ts";
 import { DearestRuns } from "./dearest-runs.ts";
 import { add, dearestFirst, EMPTY, type Tally, tallyOf } from "./tally.ts";
 import { type Step, Timeline, type Unit } from "./timeline.ts";
-
-export type Head = Pick<Entry, "sequence" | "hash">;
 
 /** A null name is that of the rounds that had no key. */
 export type Named = Tally & { readonly name: string | null };
