@@ -1,10 +1,12 @@
 import { Command } from "commander";
 import { exportCommand } from "./audit/export.ts";
+import { reconcileCommand } from "./audit/reconcile.ts";
 import { repriceCommand } from "./audit/reprice.ts";
 import { verifyCommand } from "./audit/verify.ts";
 
 export function auditCommand(): Command {
   const audit = new Command("audit").description("check, export and examine the ledger");
-  for (const command of [verifyCommand(), exportCommand(), repriceCommand()]) audit.addCommand(command);
+  for (const command of [verifyCommand(), exportCommand(), repriceCommand(), reconcileCommand()])
+    audit.addCommand(command);
   return audit;
 }

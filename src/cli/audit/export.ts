@@ -1,14 +1,31 @@
-import { Command, Option } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { asCsv, asJsonl } from "../../usage/audit/export.ts";
+import { asFocus } from "../../usage/audit/focus.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { writeOut } from "../output.ts";
+
+interface FocusFlags {
+  readonly provider: string;
+  readonly pricedOnly?: boolean;
+}
+
+type Writer = (opened: OpenLedger, flags: FocusFlags) => AsyncIterable<string> | Promise<AsyncIterable<string>>;
+
+const warnOfUnpriced = (usage: string): void => console.error(`warning: left out for want of a price: ${usage}`);
+
+function name(text: string): string {
+  if (/\S/.test(text)) return text.trim();
+  throw new InvalidArgumentError("A name cannot be empty.");
+}
 
 const WRITERS = {
   jsonl: ({ ledger, filter }) => asJsonl(ledger, filter),
   csv: ({ ledger, filter }) => asCsv(ledger, filter),
-} as const satisfies Record<string, (opened: OpenLedger) => AsyncIterable<string>>;
+  focus: ({ ledger, filter, zone }, { provider, pricedOnly }) =>
+    asFocus(ledger, filter, { zone, provider, onUnpriced: pricedOnly ? warnOfUnpriced : undefined }),
+} as const satisfies Record<string, Writer>;
 
-type ExportFlags = LedgerFlags & { readonly format?: keyof typeof WRITERS; readonly output?: string };
+type ExportFlags = LedgerFlags & FocusFlags & { readonly format?: keyof typeof WRITERS; readonly output?: string };
 
 export const exportCommand = (): Command =>
   withLedgerFlags(new Command("export"))
@@ -19,6 +36,8 @@ export const exportCommand = (): Command =>
       ),
     )
     .option("-o, --output <file>", "write to this file, and not to standard output")
+    .option("--provider <name>", "for focus: who runs this server and issues the bill", name, "harmony-runtime")
+    .option("--priced-only", "for focus: leave out usage that has no price, and do not refuse it")
     .action(({ output, format = /\.csv$/i.test(output ?? "") ? "csv" : "jsonl", ...flags }: ExportFlags) =>
-      withLedger(flags, "settled", (opened) => writeOut(WRITERS[format](opened), output)),
+      withLedger(flags, "settled", async (opened) => writeOut(await WRITERS[format](opened, flags), output)),
     );

@@ -1,0 +1,53 @@
+import { Command, InvalidArgumentError, Option } from "commander";
+import { FIELDS, type Named } from "../../usage/audit/reconcile/columns.ts";
+import { DECIMAL_MARKS } from "../../usage/audit/reconcile/numbers.ts";
+import { reconcile } from "../../usage/audit/reconcile/reconcile.ts";
+import { GRAINS } from "../../usage/audit/reconcile/row-times.ts";
+import { type Reading, readStatement } from "../../usage/audit/reconcile/statement.ts";
+import { DATE_ORDERS } from "../../usage/audit/reconcile/times.ts";
+import { type LedgerFlags, withLedger, withLedgerFlags } from "../ledger-flags.ts";
+import { wholeNumber } from "../options.ts";
+import { printJson, writeOut } from "../output.ts";
+import { reconciliationJson, reconciliationText } from "./reconcile-output.ts";
+
+type ReconcileFlags = LedgerFlags & Omit<Reading, "zone"> & { readonly window: number };
+
+const MAX_WINDOW_SECONDS: number = 86_400;
+
+/** A column's own name may hold commas, so only one that comes before `word=` separates. */
+function columns(text: string, earlier: Named = {}): Named {
+  const pairs = text.split(/,(?=\s*\w+\s*=)/).map((pair) => {
+    const [, field, name = ""] = /^\s*(\w+)\s*=(.*)$/s.exec(pair) ?? [];
+    if (FIELDS.some((known) => known === field)) return [field, name.trim()];
+    throw new InvalidArgumentError(`Write FIELD=COLUMN, where FIELD is one of ${FIELDS.join(", ")}.`);
+  });
+  return { ...earlier, ...Object.fromEntries(pairs) };
+}
+
+function seconds(text: string): number {
+  if (wholeNumber(text) <= MAX_WINDOW_SECONDS) return Number(text);
+  throw new InvalidArgumentError(`The most is a day, ${MAX_WINDOW_SECONDS}.`);
+}
+
+export const reconcileCommand = (): Command =>
+  withLedgerFlags(new Command("reconcile"))
+    .description("set a provider's or a gateway's usage export beside the ledger; exits with 1 if they differ")
+    .argument("<file>", "CSV, JSON or JSONL, with a row for each request or with totals")
+    .option(
+      "--columns <field=name,...>",
+      'the file\'s own names: "input=Tokens in,cost=Fee"; "cost=" leaves one out',
+      columns,
+    )
+    .addOption(new Option("--per <unit>", "what a row covers, if that is not plain from the file").choices(GRAINS))
+    .addOption(new Option("--decimal <mark>", "how to read 1.234, if the file leaves it open").choices(DECIMAL_MARKS))
+    .addOption(new Option("--dates <order>", "how to read 01/02/2026, if the file leaves it open").choices(DATE_ORDERS))
+    .option("--window <seconds>", "how far a row without our id may be from its run's time", seconds, 120)
+    .action((file: string, flags: ReconcileFlags) =>
+      withLedger(flags, "settled", async ({ ledger, filter, zone }) => {
+        const statement = await readStatement(file, { ...flags, zone });
+        const result = await reconcile(statement, ledger, { filter, zone, windowMs: flags.window * 1000 });
+        if (result.differences.length > 0) process.exitCode = 1;
+        if (flags.json) printJson(reconciliationJson(statement, result));
+        else await writeOut(reconciliationText(statement, result, zone));
+      }),
+    );

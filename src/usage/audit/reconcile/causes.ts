@@ -1,0 +1,166 @@
+/** A cause is named only if counting the ledger's rounds with that mistake gives exactly the file's figures. */
+import { agrees, type Figures, type Measure, type Stated } from "./figures.ts";
+import { lastOf, type Round } from "./runs.ts";
+
+export const CAUSES = {
+  first_round_only: "first round only",
+  last_round_only: "last round only",
+  hang_ups_missing: "hang-ups missing",
+  failures_missing: "failed runs missing",
+  cache_counted_twice: "cache counted twice",
+  cache_left_out: "cached tokens left out of input",
+  cache_ignored: "cached tokens taken as fresh",
+  other_cache_rule: "the other cache rule",
+  reasoning_left_out: "reasoning left out",
+  reasoning_added_twice: "reasoning added twice",
+  listed_twice: "listed more than once",
+  other_prices: "other prices",
+  unpriced: "no price in the ledger",
+} as const;
+export type Cause = keyof typeof CAUSES;
+
+export type Tally = Figures & { readonly rounds: number };
+
+export function tallyOf(rounds: readonly Round[], isCounted: (round: Round) => boolean = () => true): Tally {
+  const sum = { requests: 0, rounds: 0, input: 0, cached: 0, output: 0, reasoning: 0, total: 0, cost: 0n, unpriced: 0 };
+  for (const round of rounds) {
+    sum.requests += round.number === 1 ? 1 : 0;
+    if (!isCounted(round)) continue;
+    sum.rounds += 1;
+    sum.input += round.input;
+    sum.cached += round.cached;
+    sum.output += round.output;
+    sum.reasoning += round.reasoning;
+    sum.total += round.input + round.output;
+    sum.cost += round.cost ?? 0n;
+    sum.unpriced += round.cost === null ? 1 : 0;
+  }
+  return sum;
+}
+
+type Omission = readonly [causes: readonly Cause[], keeps: (round: Round) => boolean];
+
+const hasHungUp = ({ run }: Round): boolean => run.rounds.some(({ outcome }) => outcome === "cancelled");
+const hasFailed = ({ run }: Round): boolean =>
+  run.rounds.some(({ outcome }) => outcome === "failed" || outcome === "interrupted");
+
+const ENDINGS: readonly Omission[] = [
+  [[], () => true],
+  [["hang_ups_missing"], (round) => !hasHungUp(round)],
+  [["hang_ups_missing"], (round) => round.outcome !== "cancelled"],
+  [["failures_missing"], (round) => !hasFailed(round)],
+  [["hang_ups_missing", "failures_missing"], (round) => !hasHungUp(round) && !hasFailed(round)],
+];
+const PLACES: readonly Omission[] = [
+  [[], () => true],
+  [["first_round_only"], (round) => round.number === 1],
+  [["last_round_only"], (round) => round === lastOf(round.run)],
+];
+
+/** How many tokens of a round it concerns, by how much each of those moves the counts, and what each adds to the cost. */
+interface Miscount {
+  readonly cause: Cause;
+  readonly tokens: (round: Round) => number;
+  readonly moves: Readonly<Partial<Record<"input" | "cached" | "output" | "reasoning", 1 | -1>>>;
+  readonly rate: (rates: Round["rates"]) => bigint;
+}
+
+const cached = (round: Round): number => round.cached;
+const reasoning = (round: Round): number => round.reasoning;
+
+/** A file makes at most one mistake of each list. */
+const MISCOUNTS: readonly (readonly Miscount[])[] = [
+  [
+    { cause: "cache_counted_twice", tokens: cached, moves: { input: 1 }, rate: (rates) => rates.input },
+    { cause: "cache_ignored", tokens: cached, moves: { cached: -1 }, rate: (rates) => rates.input - rates.cached },
+    { cause: "cache_left_out", tokens: cached, moves: { input: -1, cached: -1 }, rate: (rates) => -rates.cached },
+    {
+      cause: "other_cache_rule",
+      tokens: (round) => round.otherCached - round.cached,
+      moves: { cached: 1 },
+      rate: (rates) => rates.cached - rates.input,
+    },
+  ],
+  [
+    {
+      cause: "reasoning_left_out",
+      tokens: reasoning,
+      moves: { output: -1, reasoning: -1 },
+      rate: (rates) => -rates.reasoning,
+    },
+    { cause: "reasoning_added_twice", tokens: reasoning, moves: { output: 1 }, rate: (rates) => rates.reasoning },
+  ],
+];
+
+/** What a file would say of some rounds, with these causes at work. */
+export interface Version {
+  readonly causes: readonly Cause[];
+  /** With rounds left out, and nothing miscounted. */
+  readonly kept: Tally;
+  readonly miscounted: Tally;
+}
+
+function miscounted(
+  versions: readonly Version[],
+  rounds: readonly Round[],
+  { cause, tokens, moves, rate }: Miscount,
+): Version[] {
+  if (rounds.every((round) => tokens(round) === 0)) return [];
+  const count = rounds.reduce((sum, round) => sum + tokens(round), 0);
+  const cost = rounds.reduce((sum, round) => sum + BigInt(tokens(round)) * rate(round.rates), 0n);
+  const { input = 0, cached = 0, output = 0, reasoning = 0 } = moves;
+  return versions.map(({ causes, kept, miscounted: was }) => ({
+    causes: [...causes, cause],
+    kept,
+    miscounted: {
+      requests: was.requests,
+      rounds: was.rounds,
+      input: was.input + input * count,
+      cached: was.cached + cached * count,
+      output: was.output + output * count,
+      reasoning: was.reasoning + reasoning * count,
+      total: was.total + (input + output) * count,
+      cost: was.cost + cost,
+      unpriced: was.unpriced,
+    },
+  }));
+}
+
+/** Those with the fewest causes come first. A cause that would change nothing is not tried. */
+export function versionsOf(all: readonly Round[]): Version[] {
+  const found: Version[] = [];
+  for (const [ending, survives] of ENDINGS) {
+    const survivors = all.filter(survives);
+    if (ending.length > 0 && survivors.length === all.length) continue;
+    for (const [place, isCounted] of PLACES) {
+      const rounds = survivors.filter(isCounted);
+      if (place.length > 0 && rounds.length === survivors.length) continue;
+      const kept = tallyOf(survivors, isCounted);
+      let versions: Version[] = [{ causes: [...place, ...ending], kept, miscounted: kept }];
+      for (const choices of MISCOUNTS)
+        versions = versions.concat(...choices.map((each) => miscounted(versions, rounds, each)));
+      found.push(...versions);
+    }
+  }
+  return found.sort((a, b) => a.causes.length - b.causes.length);
+}
+
+/** Of figures that differ from the rounds'. Empty if nothing fits. */
+export function causesOf(file: Stated, rounds: readonly Round[], measures: readonly Measure[]): Cause[] {
+  const versions = versionsOf(rounds);
+  // A miscount need not reach every figure: a file may count the cache rightly, and still charge for it twice.
+  const fitting = (these: readonly Measure[]): Version | undefined =>
+    versions.find(({ kept, miscounted }) =>
+      these.every((each) => agrees(file, miscounted, each) || agrees(file, kept, each)),
+    );
+  const whole = fitting(measures);
+  if (whole !== undefined) return [...whole.causes];
+  const counts = measures.filter((measure) => measure !== "cost");
+  const apartFromCost = fitting(counts);
+  const ours = tallyOf(rounds);
+  if (apartFromCost === undefined) return [];
+  if (agrees(file, ours, "cost")) return [...apartFromCost.causes];
+  if (ours.unpriced > 0) return [...apartFromCost.causes, "unpriced"];
+  const hasTokens = counts.includes("total") || (counts.includes("input") && counts.includes("output"));
+  return hasTokens && file.unpriced === 0 ? [...apartFromCost.causes, "other_prices"] : [...apartFromCost.causes];
+}

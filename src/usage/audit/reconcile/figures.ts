@@ -1,0 +1,50 @@
+/** What is compared. On both sides input includes the cached tokens, and output the reasoning. */
+export const COUNTS = ["requests", "input", "cached", "output", "reasoning", "total"] as const;
+export type Count = (typeof COUNTS)[number];
+export type Measure = Count | "cost";
+
+export interface Figures extends Readonly<Record<Count, number>> {
+  /** Picodollars, of the rows or rounds that have a cost. */
+  readonly cost: bigint;
+  /** How many have none. */
+  readonly unpriced: number;
+}
+
+/** What a file says. */
+export interface Stated extends Figures {
+  /** How far its rounding can have moved the cost. */
+  readonly slackPicoUsd: bigint;
+}
+
+export const NONE: Stated = {
+  ...{ requests: 0, input: 0, cached: 0, output: 0, reasoning: 0, total: 0 },
+  ...{ cost: 0n, unpriced: 0, slackPicoUsd: 0n },
+};
+
+export const sumOf = (rows: readonly Stated[]): Stated =>
+  rows.reduce(
+    (a, b) => ({
+      requests: a.requests + b.requests,
+      input: a.input + b.input,
+      cached: a.cached + b.cached,
+      output: a.output + b.output,
+      reasoning: a.reasoning + b.reasoning,
+      total: a.total + b.total,
+      cost: a.cost + b.cost,
+      unpriced: a.unpriced + b.unpriced,
+      slackPicoUsd: a.slackPicoUsd + b.slackPicoUsd,
+    }),
+    NONE,
+  );
+
+export function agrees(file: Stated, ours: Figures & { readonly rounds: number }, measure: Measure): boolean {
+  // To a provider behind this server, each round is a request.
+  if (measure === "requests") return file.requests === ours.requests || file.requests === ours.rounds;
+  if (measure !== "cost") return file[measure] === ours[measure];
+  // Any figure for what has no price here, even a zero, is a claim that the ledger does not bear out.
+  if (ours.unpriced > 0 && file.unpriced === 0) return false;
+  return file.cost - ours.cost <= file.slackPicoUsd && ours.cost - file.cost <= file.slackPicoUsd;
+}
+
+export const hasUsage = (figures: Figures): boolean =>
+  figures.cost !== 0n || COUNTS.some((count) => figures[count] > 0);

@@ -1,0 +1,83 @@
+/** Finds the runs of rows that do not carry our ids, by their counts and times. */
+import { tallyOf, versionsOf } from "./causes.ts";
+import type { Figures, Measure } from "./figures.ts";
+import { lastOf, type Round, type Run } from "./runs.ts";
+import type { Row } from "./statement.ts";
+import type { Interval } from "./times.ts";
+
+/** Something that one row may be the record of. */
+interface Candidate extends Interval {
+  readonly subject: Run | Round;
+  readonly run: Run;
+}
+
+interface Pass {
+  readonly by: readonly Measure[];
+  readonly offers: (run: Run) => [Candidate, Figures][];
+}
+
+const whole = (run: Run): Candidate => ({ subject: run, run, startMs: run.startMs, endMs: lastOf(run).endMs });
+const asRun = (run: Run): [Candidate, Figures][] => [[whole(run), tallyOf(run.rounds)]];
+const asRounds = (run: Run): [Candidate, Figures][] =>
+  run.rounds.map((round, index) => [
+    { subject: round, run, startMs: run.rounds[index - 1]?.endMs ?? run.startMs, endMs: round.endMs },
+    tallyOf([round]),
+  ]);
+const asMiscounted = (run: Run): [Candidate, Figures][] =>
+  versionsOf(run.rounds).map(({ miscounted }) => [whole(run), miscounted]);
+
+/** The surest pairs are made first, so that a loose one cannot take a run from a row that fits it exactly. */
+function passesFor(measures: readonly Measure[]): Pass[] {
+  const tokens = measures.filter((measure) => measure !== "cost");
+  const sizes = measures.filter((measure) => measure === "input" || measure === "output");
+  if (tokens.length === 0) return [["cost" as const], []].map((by) => ({ by, offers: asRun }));
+  return [
+    { by: tokens, offers: asRun },
+    { by: tokens, offers: asRounds },
+    { by: sizes.length > 0 ? sizes : tokens, offers: asMiscounted },
+    { by: sizes.length > 0 ? sizes : tokens, offers: asRounds },
+    ...sizes.map((size) => ({ by: [size], offers: asRun })),
+  ];
+}
+
+/** The run of each row that has one. Several rows share a run only as its several rounds. */
+export function pair(
+  rows: readonly Row[],
+  runs: readonly Run[],
+  measures: readonly Measure[],
+  windowMs: number,
+): Map<Row, Run> {
+  const pairs = new Map<Row, Run>();
+  const taken = new Set<Run | Round>();
+  const isFree = ({ subject, run }: Candidate): boolean =>
+    !taken.has(run) && (subject === run ? !run.rounds.some((round) => taken.has(round)) : !taken.has(subject));
+  let waiting = rows.toSorted((a, b) => a.startMs - b.startMs || 0);
+
+  for (const { by, offers } of passesFor(measures)) {
+    if (waiting.length === 0) break;
+    const keyOf = (figures: Figures): string => by.map((measure) => figures[measure]).join();
+    const queues = new Map(waiting.map((row): [string, Candidate[]] => [keyOf(row), []]));
+    for (const run of runs.filter((each) => !taken.has(each)))
+      for (const [candidate, figures] of offers(run)) queues.get(keyOf(figures))?.push(candidate);
+    for (const queue of queues.values()) queue.sort((a, b) => a.startMs - b.startMs);
+
+    // Among runs with equal counts, the closer in time wins. Rows and queues are in order, so each sweep is linear.
+    for (const slackMs of new Set([0, Math.min(1000, windowMs), windowMs])) {
+      const heads = new Map<Candidate[], number>();
+      waiting = waiting.filter((row) => {
+        const queue = queues.get(keyOf(row)) as Candidate[];
+        const isPast = (each: Candidate | undefined): boolean =>
+          each !== undefined && (!isFree(each) || each.endMs + slackMs < row.startMs);
+        let head = heads.get(queue) ?? 0;
+        while (isPast(queue[head])) head += 1;
+        heads.set(queue, head);
+        const candidate = queue[head];
+        if (candidate === undefined || candidate.startMs - slackMs >= row.endMs) return true;
+        taken.add(candidate.subject);
+        pairs.set(row, candidate.run);
+        return false;
+      });
+    }
+  }
+  return pairs;
+}
