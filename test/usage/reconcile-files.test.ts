@@ -27,12 +27,13 @@ test.each([
     "titled",
     'Usage, May\nCost,high\n,,\ndate,"input\ntokens",cost\n\n6 May 2030,1234,1.5\n,,\n"May 13, 2030",1000000,1234.25\nTotal,1001234,1235.75\nExported by Ann',
   ],
+  ["units under the header", "date,input,cost\n,tokens,$\n2030-05-06,1234,1.5\n2030-05-13,1000000,1234.25"],
   ["ended by a total with no label", "date,input,cost\n47609,1234,1.5\n47616,1000000,1234.25\n,1001234,1235.75"],
   [
     "two exports joined",
     "date,input,cost\n2030-05-06 00:00,1234,1.5\ndate,input,cost\n2030-05-13 00:00,1000000,1234.25",
   ],
-])("a %s file gives the same rows", async (_, content) => {
+])("the same rows are read: %s", async (_, content) => {
   expect(await read(content)).toMatchObject({ per: "day", rows: DAYS });
 });
 
@@ -81,6 +82,7 @@ test.each([
   ["when,what\n1,2", /\["when","what"\].*--columns/],
   ['{"id":"a","input_tokens":1}\n{"id":', /Line 2 is not JSON/],
   ['[{"id":"a","size":1}]', /No field of tokens or cost/],
+  ['// May\n{"input_tokens":1}', /JSON with other text before it/],
   ["\n", /is empty/],
   [Buffer.from("\ufeffid,input\na,1", "utf16le"), /CSV UTF-8/],
 ])("%j is refused, with the place and the remedy", async (content, message) => {

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { reconcileCommand } from "../../src/cli/audit/reconcile.ts";
 import { oneLine } from "../support/cli.ts";
 import { ledgerOf } from "../support/ledger.ts";
 import { round, UNPRICED, workedRun } from "../support/rounds.ts";
@@ -11,14 +12,27 @@ const worked = (run_id, time, more) => workedRun({ run_id, ...at(time), ...more 
 /** 1000 input and 100 output, $0.000105. */
 const plain = (run_id, time, more) => round({ run_id, input_tokens: 1000, output_tokens: 100, ...at(time), ...more });
 
+/** `run` is the built command. `json` is the same command in this process, which starts far sooner. */
 async function reconciler(rounds) {
   const ledger = await ledgerOf(rounds.flat());
-  const path = join(ledger.dataDir, "usage");
-  const run = (content, ...args) => {
+  const saved = (content) => {
+    const path = join(ledger.dataDir, "usage");
     writeFileSync(path, typeof content === "string" ? content : JSON.stringify(content, null, 2));
-    return ledger.runtime("audit", "reconcile", path, ...args);
+    return path;
   };
-  return { ledger, run, json: async (...args) => JSON.parse((await run(...args, "--json")).stdout) };
+  const json = async (content, ...args) => {
+    const log = vi.spyOn(console, "log").mockImplementation(() => undefined);
+    try {
+      await reconcileCommand().parseAsync([saved(content), ...args, "--json", "--data-dir", ledger.dataDir], {
+        from: "user",
+      });
+      return JSON.parse(log.mock.lastCall[0]);
+    } finally {
+      log.mockRestore();
+      process.exitCode = undefined;
+    }
+  };
+  return { ledger, json, run: (content, ...args) => ledger.runtime("audit", "reconcile", saved(content), ...args) };
 }
 
 const brief = ({ differences }) => differences.map(({ kind, id, causes }) => [kind, id, ...causes]);
@@ -236,6 +250,12 @@ ${day(5)},${day(6)},,,,,,\n${day(6)},${day(7)},2.0,gpt-oss-20b,1200.0,135.0,64.0
       ["only_in_file", "08", "other"],
       ["only_in_ledger", "08", "gpt-oss-20b"],
     ]);
+  });
+
+  test("--columns and --per say what the file does not", async () => {
+    const { json } = await reconciler(ROUNDS);
+    const flags = ["--columns", "time=Monat,input=Tokens, rein,cost=", "--per", "month"];
+    expect(await json("Monat;Tokens, rein;cost\n2030-05-01;3400;9", ...flags)).toMatchObject({ ok: true, agreeing: 1 });
   });
 
   test("a total that the flags cut in two is refused", async () => {

@@ -28,7 +28,10 @@ function headerOf(start: string, named: Named): Header {
     ),
   );
   const [header] = rows.sort((a, b) => b.layout.size - a.layout.size || b.names.length - a.names.length);
-  if (header === undefined || ![...header.layout.keys()].some(isFigure))
+  const hasFigures = [...(header?.layout.keys() ?? [])].some(isFigure);
+  if (!hasFigures && /^\s*\{\s*"/m.test(start))
+    throw badFile("The file looks like JSON with other text before it.", "Remove that text.");
+  if (header === undefined || !hasFigures)
     throw badFile(
       `No column of tokens or cost is known among ${JSON.stringify(header?.names ?? []).slice(0, 400)}.`,
       'Name the columns, as in --columns "time=Datum,input=Eingabe,output=Ausgabe".',
@@ -57,7 +60,8 @@ export async function readCsv(start: string, text: AsyncIterable<string>, named:
     if (filled.length === 0 || figures.every((column) => row[column] === names[column])) continue;
     const own = labels.map((column) => row[column] ?? "").filter(Boolean);
     const isRemark = !figures.some((column) => /^[^\p{L}]*\d/u.test(row[column] ?? "")) && filled.length === 1;
-    if (isRemark || (own.length > 0 ? own : filled).some((cell) => TOTAL.test(cell))) {
+    const isUnits = rows === index + 2 && !filled.some((cell) => /\d/.test(cell));
+    if (isRemark || isUnits || (own.length > 0 ? own : filled).some((cell) => TOTAL.test(cell))) {
       into.skipped.push(place);
       continue;
     }

@@ -102,11 +102,11 @@ export async function readJson(text: AsyncIterable<string>, named: Named, into: 
   for await (const lines of linesOf(text)) {
     for (const line of lines) {
       number += 1;
-      if (!/\S/.test(line)) continue;
-      isByLine ??= parseJson(line) !== undefined;
-      if (isByLine) add(line, number);
-      else whole.push(line);
+      const isFilled = /\S/.test(line);
+      if (isFilled) isByLine ??= parseJson(line) !== undefined;
+      if (!isByLine) whole.push(line);
+      else if (isFilled) add(line, number);
     }
   }
-  if (whole.length > 0) add(whole.join("\n"));
+  if (!isByLine) add(whole.join("\n"));
 }

@@ -6,6 +6,8 @@ import { billedCachedTokens } from "../../counts.ts";
 import { type Interval, isoOf } from "./times.ts";
 
 const RUNS_PER_QUERY: number = 1000;
+/** Later times no longer sort as text. */
+const LAST_MS: number = Date.parse("9999-12-31T23:59:59.999Z");
 const RATED = ["input", "cached", "reasoning"] as const;
 type Rates = Readonly<Record<(typeof RATED)[number], bigint>>;
 
@@ -66,7 +68,7 @@ export class Runs {
 
   /** The selected runs that have a round in that time. */
   async during({ startMs, endMs }: Interval): Promise<Run[]> {
-    const filter = { ...this.#filter, since: isoOf(startMs), until: isoOf(endMs) };
+    const filter = { ...this.#filter, since: isoOf(startMs), until: isoOf(Math.min(endMs, LAST_MS)) };
     const ids = (await this.#ledger.latestRuns(filter, Number.MAX_SAFE_INTEGER)).reverse();
     await this.load(ids);
     return ids.map((id) => this.byId.get(id) as Run);
