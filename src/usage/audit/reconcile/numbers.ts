@@ -75,7 +75,7 @@ export function roundingOf(column: readonly Amount[]): (amount: Amount) => bigin
   );
   return (amount) => {
     const bySignificance = amount.picoUsd === 0n ? decimals : amount.decimals + significant - amount.significant;
-    const kept = amount.isShortened ? amount.decimals : Math.min(decimals, bySignificance);
+    const kept = amount.isShortened ? amount.decimals : Math.max(2, Math.min(decimals, bySignificance));
     return kept >= 12 ? 0n : 5n * 10n ** BigInt(11 - kept);
   };
 }
