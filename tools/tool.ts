@@ -1,18 +1,83 @@
-export interface ToolResult {
-  /** What the model reads. An exception or a timeout is described here like any other result. */
-  readonly output: string;
-  readonly failed: boolean;
+/** A file in a sandbox's `/mnt/data`. */
+export interface ToolFile {
+  /** Its path below that folder, with `/` between the parts and no `..` among them. */
+  readonly name: string;
+  readonly bytes: Uint8Array;
 }
 
-/** A tool's state for one run. Calls come one at a time. */
+/** What a browser call showed. Each has one cursor. */
+export type Visit =
+  | { readonly type: "search"; readonly query: string }
+  | { readonly type: "open_page"; readonly url: string }
+  | { readonly type: "find_in_page"; readonly url: string; readonly pattern: string };
+
+export interface Source {
+  readonly url: string;
+  readonly title: string;
+  /** The lines that were cited, or a search result's snippet, without link markers. */
+  readonly excerpt: string;
+}
+
+export interface ToolResult {
+  /** What the model reads. An exception, a timeout or bad arguments are described here like any other result. */
+  readonly output: string;
+  readonly failed: boolean;
+  /** The files that this call made or changed, plots included. */
+  readonly files?: readonly ToolFile[];
+  /** Of a browser call. One that failed has it too, as far as its arguments could be read, and took no cursor. */
+  readonly visit?: Visit;
+  /** A search's results, or the page that was opened or searched. */
+  readonly sources?: readonly Source[];
+}
+
+export interface Call {
+  /** The function, in a tool that has several: `search` for `browser.search`. */
+  readonly name?: string;
+  /** As the model wrote it: code for python, and otherwise what should be a JSON object. */
+  readonly input: string;
+  /** To be in `/mnt/data` before the call runs. Each is given once, and must be there again after a restart. */
+  readonly files?: readonly ToolFile[];
+}
+
+/** A tool's state for one run, or for several that follow each other. Calls come one at a time. */
 export interface ToolSession {
-  /** Rejects when `signal` fires, or when the tool itself cannot work. */
-  call(input: string, signal: AbortSignal): Promise<ToolResult>;
+  /** Rejects when `signal` fires, and the session is then of no more use. */
+  call(call: Call, signal: AbortSignal): Promise<ToolResult>;
+  /** Of a session whose state is worth keeping between runs. Until its next call it takes no CPU, and no other's place. */
+  rest?(): void;
+  /** What a citation of these lines refers to. Undefined for a cursor that is unknown, or has no one page behind it. */
+  sourceOf?(cursor: number, firstLine: number, lastLine: number): Source | undefined;
   close(): Promise<void>;
 }
 
+/** What a request says about the browser. */
+export interface SessionOptions {
+  /** These narrow the operator's lists, and never widen them. A domain stands for its subdomains too. */
+  readonly allowedDomains?: readonly string[];
+  readonly blockedDomains?: readonly string[];
+  /** What earlier requests of this turn showed. They hold the first cursors, and are loaded again only if used. */
+  readonly earlierVisits?: readonly Visit[];
+}
+
+export interface ToolFunction {
+  readonly name: string;
+  readonly description?: string;
+  /** A JSON Schema. */
+  readonly parameters: Readonly<Record<string, unknown>>;
+  readonly isReadOnly?: boolean;
+}
+
+export interface Listing {
+  readonly description?: string;
+  readonly functions: readonly ToolFunction[];
+}
+
 export interface Tool {
+  /** Of a tool that the model was not trained on, and has to be told about. Rejects if it cannot be reached. */
+  list?(): Promise<Listing>;
+  /** Tries it for real. Resolves to a few words on what works, or rejects with the cause and how to mend it. */
+  check(): Promise<string>;
   /** Costs nothing until the first call. */
-  open(): ToolSession;
+  open(options?: SessionOptions): ToolSession;
   close(): Promise<void>;
 }
