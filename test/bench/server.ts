@@ -1,6 +1,8 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import OpenAI from "openai";
 import { packagePath } from "../../src/package-path.ts";
@@ -12,8 +14,9 @@ const TASK = "Write a very long story about an otter.";
 /** `runtime serve` in its own process, timed from outside by the official client. */
 export async function wholeRuntime(model, contextTokens) {
   const flags = ["--model", model, "--device", "cpu", "--port", "0", "--context", String(contextTokens), "--json"];
+  const dataDir = mkdtempSync(join(tmpdir(), "runtime-bench-")); // These rounds do not belong in the user's ledger.
   const child = spawn(process.execPath, [packagePath("dist/src/cli/main.js"), "serve", ...flags], {
-    env: { ...process.env, RUNTIME_LOG_LEVEL: "error", RUNTIME_SLOTS: "1" },
+    env: { ...process.env, RUNTIME_LOG_LEVEL: "error", RUNTIME_SLOTS: "1", RUNTIME_DATA_DIR: dataDir },
     stdio: ["ignore", "pipe", "inherit"],
   });
   process.on("exit", () => child.kill());
@@ -52,6 +55,7 @@ export async function wholeRuntime(model, contextTokens) {
     async close() {
       child.kill();
       await once(child, "close");
+      rmSync(dataDir, { recursive: true });
     },
   };
 }
