@@ -37,7 +37,7 @@ const PROBE = `
 function* history(rounds) {
   for (let run = 0; run < rounds / 2; run += 1) {
     yield* workedRun({
-      run_id: `resp_${run.toString(16).padStart(12, "0")}${createHash("md5").update(String(run)).digest("hex")}`,
+      run_id: `resp_${run.toString(16).padStart(12, "0")}${createHash("md5").update(String(run)).digest("hex").slice(12)}`,
       key: `key-${run % 20}`,
       model: ["gpt-oss-20b", "gpt-oss-120b", "demo"][run % 3],
       ended_at: new Date(Date.UTC(2030, 0) + (run * 2 * YEAR_MS) / rounds).toISOString(),
