@@ -19,12 +19,42 @@ api:
   reasoning: auto
   retentionDays: 30
   keepAliveSeconds: 10
+  attachmentsMb: 64
 limits:
   rounds: 32
   toolCalls: 24
+  toolOutputTokens: 4096
   bodyMb: 16
+containers:
+  kept: 8
+  idleSeconds: 600
 python:
+  sandbox: auto
+  executable: null
   timeoutSeconds: 120
   memoryMb: 512
+  diskMb: 128
+  processes: 32
   outputCharacters: 16000
   sandboxes: 8
+  warm: 2
+javascript:
+  timeoutSeconds: 30
+  memoryMb: 256
+  outputCharacters: 16000
+  sandboxes: 8
+browser:
+  search: null
+  folder: null
+  searchUrl: null
+  searchKey: null
+  web: true
+  allowDomains: []
+  denyDomains: []
+  allowAddresses: []
+  timeoutSeconds: 20
+  pageMb: 10
+  redirects: 5
+mcp:
+  timeoutSeconds: 60
+mcpServers: {}

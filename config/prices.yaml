@@ -15,7 +15,7 @@ prices:
     effective: 2026-07-01
     source: groq-2026-07
     usdPerMillionTokens: { input: 0.075, cached: 0.0375, output: 0.30 }
-    usdPerCall: &own-tools { python: 0 } # It runs on your machine.
+    usdPerCall: &own-tools { python: 0, javascript: 0 } # They run on your machine.
 
   - model: gpt-oss-120b
     effective: 2025-09-01

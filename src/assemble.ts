@@ -1,8 +1,8 @@
 import { type Logger, pino } from "pino";
-import { PythonTool } from "../tools/python/python-tool.ts";
+import { Containers } from "./agent/containers.ts";
 import { type Backend, createBackend } from "./api/backend.ts";
+import { closeTools, mcpLabels, type StartedTool, startTools, whenReady } from "./assemble-tools.ts";
 import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
-import { messageOf, RuntimeError } from "./errors.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { loadModel } from "./model/load-model.ts";
 import type { LoadedSettings } from "./settings/load.ts";
@@ -26,40 +26,35 @@ export interface Assembly {
   toolsReady(): Promise<void>;
 }
 
-/** Chooses a device and finds the model's export for it, then loads that while the sandbox starts. */
+/** Chooses a device and finds the model's export for it, then loads that while the sandboxes start. */
 export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Assembly> {
   const prices = await loadPrices(settings);
   const database = await openDatabase(settings.dataDir);
-  let python: PythonTool | undefined;
+  let tools: Map<string, StartedTool> | undefined;
+  const countTokens = async (text: string): Promise<number> => (await model.tokenizer.encode([text])).length;
   const { model, placement } = await withExport(settings, hooks, async (files, device, reason) => {
     // A file that cannot say which price is meant fails here, before the load.
     if (prices(files.name, new Date().toISOString()) === undefined && settings.prices !== null)
       log.warn(`${settings.prices} has no price for ${files.name} today, so its rounds are unpriced`);
-    python ??= settings.tools.includes("python") ? new PythonTool(settings.python) : undefined;
+    tools ??= await startTools(settings, countTokens);
     const loaded = await loadModel(files, engineOptions(settings, device));
     return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
   }).catch(async (error: unknown) => {
-    await Promise.all([python?.close(), database.close()]);
+    await Promise.all([closeTools(tools), database.close()]);
     throw error;
   });
   log.info({ placement }, describePlacement(placement));
 
-  const tools = new Map(python && [["python" as const, python]]);
-  const toolsReady = async (): Promise<void> =>
-    python?.ready.catch((error: unknown) => {
-      throw new RuntimeError({
-        code: "sandbox_failed",
-        problem: messageOf(error),
-        remedy: "Reinstall, or pass --tools none.",
-      });
-    });
   const backend = await createBackend({
-    ...{ model, tools, database, prices, log, placement },
+    ...{ model, database, prices, log, placement },
+    tools: tools ?? new Map(),
+    mcpLabels: mcpLabels(settings),
+    containers: new Containers(settings.containers),
     limits: settings.limits,
     cacheRule: settings.usage.cachedTokens,
     settings: settings.api,
     now: () => new Date(),
     nowMs: () => performance.now(),
   });
-  return { backend, toolsReady };
+  return { backend, toolsReady: () => whenReady(tools?.values() ?? []) };
 }

@@ -62,6 +62,10 @@ export function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Prom
     : pull(contextFor(settings, hooks, settings.device));
 }
 
+/** Undefined if it has not been pulled. */
+export const exportOnDisk = (settings: LoadedSettings, device: DeviceKind): Promise<LocatedModel | undefined> =>
+  locateOnDisk(settings.model, contextFor(settings, {}, device));
+
 export const engineOptions = (settings: LoadedSettings, device: Device): Omit<LoadOptions, "graphPath" | "stated"> => ({
   device,
   contextTokens: settings.context ?? undefined,

@@ -1,5 +1,7 @@
+import { FunctionsTool, type LocalFunction } from "../tools/functions.ts";
 import { checkBind } from "./api/access.ts";
 import type { Backend, ModelCard } from "./api/backend.ts";
+import { notFound } from "./api/http-errors.ts";
 import { listen, type Server } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
 import { finalResponse, streamResponse } from "./api/responses/responses.ts";
@@ -9,14 +11,17 @@ import type { DownloadHooks } from "./find-export.ts";
 import { loadSettings } from "./settings/load.ts";
 import type { SettingsInput } from "./settings/schema.ts";
 
+export { defineFunction } from "../tools/functions.ts";
 export { RuntimeError } from "./errors.ts";
-export type { ModelResponse, ResponseEvent, ResponseRequest, Server };
+export type { LocalFunction, ModelResponse, ResponseEvent, ResponseRequest, Server };
 
 export type RuntimeOptions = SettingsInput & DownloadHooks;
 
 export interface CallOptions {
   /** Cancels the run. Its response then has the status `cancelled`, and the usage so far. */
   readonly signal?: AbortSignal;
+  /** The model is offered these beside the request's tools, and the runtime calls them. */
+  readonly functions?: readonly LocalFunction[];
 }
 
 /** The Responses API in this process. A request that cannot be served rejects with a RuntimeError. */
@@ -24,6 +29,8 @@ export interface Runtime {
   readonly model: ModelCard;
   respond(request: ResponseRequest, options?: CallOptions): Promise<ModelResponse>;
   stream(request: ResponseRequest, options?: CallOptions): AsyncIterable<ResponseEvent>;
+  /** The content of a file that python made. */
+  readFile(fileId: string): Promise<Uint8Array>;
   /** Cancels the runs in progress, and frees the model and the sandboxes. */
   close(): Promise<void>;
 }
@@ -37,11 +44,22 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     { confirmDownload, onProgress },
     createLog(settings.logLevel ?? "silent"),
   );
-  const stream: Runtime["stream"] = (request, callOptions) => streamResponse(backend, request, callOptions?.signal);
+  const stream: Runtime["stream"] = (request, { signal, functions = [] } = {}) =>
+    streamResponse(
+      backend,
+      request,
+      signal,
+      functions.length === 0 ? undefined : new FunctionsTool(functions, settings.mcp.timeoutSeconds),
+    );
   return {
     model: backend.card,
     stream,
     respond: (request, callOptions) => finalResponse(stream(request, callOptions)),
+    async readFile(fileId: string): Promise<Uint8Array> {
+      const file = await backend.files.find(fileId);
+      if (file === undefined) throw notFound(`There is no file ${JSON.stringify(fileId)}: it is deleted or expired.`);
+      return backend.files.contentOf(file);
+    },
     close: backend.close,
   };
 }

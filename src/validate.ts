@@ -10,6 +10,7 @@ export interface Fault {
 export function firstFault(issues: readonly z.core.$ZodIssue[], base: readonly PropertyKey[] = []): Fault {
   const [issue] = issues;
   const path = [...base, ...(issue?.path ?? [])];
+  if (issue?.code === "invalid_key") return firstFault(issue.issues, path);
   if (issue?.code === "invalid_union") {
     const closest = issue.errors.find(
       ([first]) => first !== undefined && (first.path.length > 0 || first.code !== "invalid_type"),

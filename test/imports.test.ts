@@ -6,9 +6,9 @@ import { expect, test } from "vitest";
 /** A part may import only from rows below its own. Biome checks for cycles inside a part. */
 const LAYERS = [
   ["src/cli"],
-  ["src/index.ts"],
+  ["src/index.ts", "src/doctor.ts"],
   ["src/assemble.ts"],
-  ["src/find-export.ts"],
+  ["src/find-export.ts", "src/assemble-tools.ts"],
   ["src/api", "src/settings"],
   ["src/agent"],
   ["src/model"],
@@ -20,7 +20,7 @@ const LAYERS = [
 ];
 const OWNERS = [
   [/^(koa|@koa\/)/, "src/api/"],
-  [/^@photostructure\//, "src/store/"],
+  [/^@photostructure\//, "src/store/", "tools/browser/"],
   [/^(koffi|onnxruntime)/, "src/engine/onnx/"],
 ];
 
@@ -29,7 +29,10 @@ const rowOf = (path) => LAYERS.findIndex((row) => row.includes(partOf(path)));
 
 function faultOf(file, name) {
   if (!name.startsWith("."))
-    return OWNERS.some(([pattern, owner]) => pattern.test(name) && !file.startsWith(owner)) && "not its library";
+    return (
+      OWNERS.some(([pattern, ...owners]) => pattern.test(name) && !owners.some((owner) => file.startsWith(owner))) &&
+      "not its library"
+    );
   const target = posix.join(posix.dirname(file), name);
   if (file.startsWith("src/engine") && target.startsWith("harmony")) return "the engine knows no format";
   return (rowOf(file) < 0 || (partOf(target) !== partOf(file) && rowOf(target) <= rowOf(file))) && "not a lower layer";

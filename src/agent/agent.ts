@@ -2,7 +2,8 @@ import { setMaxListeners } from "node:events";
 import { RuntimeError } from "../errors.ts";
 import type { RunLabel } from "../usage/round-entry.ts";
 import type { RunEvent } from "./events.ts";
-import { type AgentParts, HarmonyContext, type RunRequest } from "./harmony-context.ts";
+import { HarmonyContext } from "./harmony-context.ts";
+import type { AgentParts, RunRequest } from "./request.ts";
 
 /** Turns one event into what a reader gets for it. It is given every event in turn, whether or not anyone reads. */
 export type Encode<Frame> = (event: RunEvent) => Frame[] | Promise<Frame[]>;
@@ -94,7 +95,8 @@ export class Agent {
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#live].map((cancel) => cancel()));
-    const { model, tools, meter } = this.parts;
+    const { model, tools, meter, containers } = this.parts;
+    await containers.close();
     const parts = [meter, model.engine, model.tokenizer, model.grammars, ...tools.values()];
     await Promise.all(parts.map((part) => part.close()));
   }

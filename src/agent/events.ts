@@ -6,6 +6,7 @@ import type { Callee } from "../model/conversation.ts";
 import type { ScoredText } from "../model/logprobs.ts";
 import type { CacheRule, RunUsage } from "../usage/counts.ts";
 import type { RoundFacts } from "../usage/round-entry.ts";
+import type { Citation } from "./citations.ts";
 
 /** A mistake of the model's that the runtime mended, or told it about. */
 export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "invalid_arguments" | "missing_answer";
@@ -40,6 +41,7 @@ export type RunEvent =
   | { readonly type: "messageStart"; readonly channel: Channel }
   | { readonly type: "callStart"; readonly callee: Callee }
   | ScoredText
+  | Citation
   | { readonly type: "messageEnd" | "callEnd"; readonly complete: boolean }
   /** These two concern the last call. */
   | { readonly type: "toolStart" }

@@ -1,46 +1,18 @@
-import type { BuiltinTool } from "../../harmony/message.ts";
-import type { Tool, ToolSession } from "../../tools/tool.ts";
+import { emptySplit } from "../../harmony/output.ts";
 import { problemOf } from "../errors.ts";
-import { type FollowUp, recipientOf } from "../model/conversation.ts";
-import type { Model } from "../model/model.ts";
-import { type ConversationSource, type Prompt, type PromptSource, promptsOf } from "../model/prompt.ts";
-import { type Decoding, Transcript } from "../model/transcript.ts";
-import {
-  type CacheRule,
-  type RoundPlace,
-  type RoundUsage,
-  type RunUsage,
-  roundUsage,
-  runUsage,
-} from "../usage/counts.ts";
-import type { Meter } from "../usage/meter.ts";
+import { calleesOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
+import { type Prompt, promptsOf } from "../model/prompt.ts";
+import { Transcript } from "../model/transcript.ts";
+import { type RoundPlace, type RoundUsage, type RunUsage, roundUsage, runUsage } from "../usage/counts.ts";
 import type { RoundFacts, RunLabel } from "../usage/round-entry.ts";
+import { CitationScanner } from "./citations.ts";
 import type { Repair, Round, RunEnd, RunEvent } from "./events.ts";
+import { withinBudget } from "./output-budget.ts";
+import type { AgentParts, ApprovedCall, ConversationRequest, RunRequest } from "./request.ts";
 import { RoundBook } from "./round-book.ts";
 import { type Call, RoundOutput } from "./round-output.ts";
+import { RunTools } from "./run-tools.ts";
 import { type Allowance, afterError, afterRound, limited, type State } from "./transitions.ts";
-
-export interface RunRequest extends Decoding {
-  readonly source: PromptSource;
-  /** How many answers to give to each prompt. */
-  readonly choices?: number;
-  /** For all rounds of an answer together. */
-  readonly maxOutputTokens?: number;
-  readonly maxToolCalls?: number;
-  /** The API cannot carry arguments that are no JSON object, so the model is asked to mend them. */
-  readonly needsObjectArguments?: boolean;
-}
-
-export type ConversationRequest = RunRequest & { readonly source: ConversationSource };
-
-export interface AgentParts {
-  readonly model: Model;
-  readonly tools: ReadonlyMap<BuiltinTool, Tool>;
-  readonly limits: { readonly rounds: number; readonly toolCalls: number };
-  readonly cacheRule: CacheRule;
-  readonly meter: Meter;
-  nowMs(): number;
-}
 
 /** One answer in the making. */
 interface Choice {
@@ -59,7 +31,7 @@ export class HarmonyContext {
   /** One for each answer. */
   readonly #prompts: readonly Prompt[];
   readonly #book: RoundBook;
-  readonly #sessions: Map<BuiltinTool, ToolSession> = new Map();
+  readonly #tools: RunTools;
   #toolCalls: number = 0;
   #choice: Choice;
   #isGenerating: boolean = false;
@@ -83,7 +55,9 @@ export class HarmonyContext {
     this.#parts = parts;
     this.#request = request;
     this.#prompts = prompts;
-    this.#book = new RoundBook(parts.meter, { run: label, model: parts.model.name, cacheRule: parts.cacheRule });
+    const heading = { run: label, model: parts.model.name, cacheRule: parts.cacheRule };
+    this.#book = new RoundBook(parts.meter, heading, request.approved === undefined ? 1 : 0);
+    this.#tools = new RunTools(request.tools, parts.containers, label.key);
     this.#choice = this.#choiceAt(0);
   }
 
@@ -104,13 +78,14 @@ export class HarmonyContext {
     let end: RunEnd = { reason: "cancelled" };
     for (const index of this.#prompts.keys()) {
       if (index > 0) this.#choice = this.#choiceAt(index);
-      let state: State = { phase: "generating" };
+      const { approved } = this.#request;
+      let state: State = approved === undefined ? { phase: "generating" } : { phase: "callingApproved", ...approved };
       while (state.phase !== "finished") {
         try {
           signal.throwIfAborted();
-          state = yield* state.phase === "generating"
-            ? this.#generate(state.followUp, signal)
-            : this.#callTool(state.tool, state.call, signal);
+          if (state.phase === "generating") state = yield* this.#generate(state.followUp, signal);
+          else if (state.phase === "callingTool") state = yield* this.#callTool(state.callee, state.call, signal);
+          else state = yield* this.#callApproved(state, signal);
         } catch (error) {
           state = afterError(problemOf(error, "server_error"), signal.aborted);
         }
@@ -119,7 +94,7 @@ export class HarmonyContext {
       if (end.reason === "cancelled" || end.reason === "failed") break;
       yield { type: "choiceEnd", end };
     }
-    await Promise.allSettled([this.#book.close(), ...[...this.#sessions.values()].map((session) => session.close())]);
+    await Promise.allSettled([this.#book.close(), this.#tools.close()]);
     const { cacheRule } = this.#parts;
     yield { type: "runEnd", result: { end, rounds: this.#book.rounds, usage: this.usageSoFar, cacheRule } };
   }
@@ -137,7 +112,9 @@ export class HarmonyContext {
     const demand = {
       inputTokens: this.#place === "repeat" ? 0 : this.#parts.model.engine.contextTokens - context,
       maxOutputTokens: Math.min(outputTokens, context),
-      tools: transcript.conversation.builtins,
+      tools: calleesOf(transcript.conversation)
+        .filter(({ kind }) => kind === "builtin")
+        .map(recipientOf),
     };
     const maxTokens = await this.#book.open(this.#prompts.length > 1 ? index : undefined, demand, isCancelled);
     return maxTokens === undefined ? undefined : { maxTokens, wasRationed: maxTokens < demand.maxOutputTokens };
@@ -151,7 +128,11 @@ export class HarmonyContext {
     const grant = await this.#openRound(() => signal.aborted);
     if (grant === undefined) throw signal.reason;
 
-    const output = new RoundOutput(transcript.conversation, needsObjectArguments);
+    const { conversation } = transcript;
+    // An answer that is held to a schema must stay as it was written.
+    const cites = conversation.builtins.includes("browser") && conversation.responseFormat === undefined;
+    const citations = cites ? new CitationScanner((...place) => this.#tools.sourceOf(...place)) : undefined;
+    const output = new RoundOutput(conversation, needsObjectArguments, citations);
     // With one seed for all, every round would draw the same numbers.
     const seed = sampling.seed === undefined ? undefined : sampling.seed + this.#book.rounds.length;
     const decoding = { sampling: { ...sampling, seed }, stopSequences, topLogprobs, cacheOwner: this.label.key };
@@ -172,7 +153,7 @@ export class HarmonyContext {
       if (step.value.by === "cut") signal.throwIfAborted();
       const { call, hasAnswered } = output;
       const ending = { ...grant, stop: step.value, call, hasAnswered, wasAskedToAnswer: transcript.opensAnswer };
-      next = afterRound(ending, this.#allowance(1), transcript.conversation);
+      next = afterRound(ending, this.#allowance(1), conversation);
       return next;
     } finally {
       yield* this.#settle(output, next, closing, signal);
@@ -207,7 +188,7 @@ export class HarmonyContext {
 
   get #place(): RoundPlace {
     const { isRepeat, rounds } = this.#choice;
-    return this.#book.rounds.length === 0 ? "first" : isRepeat && rounds.length === 0 ? "repeat" : "later";
+    return this.#book.nextRound === 1 ? "first" : isRepeat && rounds.length === 0 ? "repeat" : "later";
   }
 
   /** Of the round that is generating, once the engine has admitted it. */
@@ -223,24 +204,55 @@ export class HarmonyContext {
     );
   }
 
-  async *#callTool(name: BuiltinTool, call: Call, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
-    const { tools, nowMs } = this.#parts;
-    const session = this.#sessions.get(name) ?? tools.get(name)?.open();
-    if (session === undefined) throw new Error(`The run asked for ${name}, which is not permitted.`);
-    this.#sessions.set(name, session);
+  async *#callTool(callee: ServerCallee, call: Call, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
+    const text = yield* this.#resultOf(callee, call.input, signal);
+    return {
+      phase: "generating",
+      followUp: { kind: "reply", author: recipientOf(callee), channel: call.channel, text },
+    };
+  }
+
+  /** Round 0. The prompt ends in this call, and is rendered again with its result. */
+  async *#callApproved({ callee, input }: ApprovedCall, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
+    const { model, nowMs, cacheRule } = this.#parts;
+    const { source, maxOutputTokens } = this.#request as ConversationRequest;
+    const nothing = roundUsage(
+      { inputTokens: 0, cachedTokens: 0, toolOutputTokens: 0, split: emptySplit() },
+      "later",
+      cacheRule,
+    );
+    const idle = { outcome: "completed", toolCalls: 0, toolMs: null, repairs: [], prefillMs: 0, decodeMs: 0 } as const;
+    this.#book.list({ ...nothing, ...idle, tool: recipientOf(callee) });
+    await this.#book.awaitTool();
+    yield* [
+      { type: "callStart", callee },
+      { type: "text", delta: input },
+      { type: "callEnd", complete: true },
+    ] as const;
+    const text = yield* this.#resultOf(callee, input, signal);
+
+    const turns = [...source.conversation.turns, { kind: "result", callee, text } as const];
+    const answered = { ...source, conversation: { ...source.conversation, turns } };
+    const [prompt] = (await promptsOf(model, answered, maxOutputTokens)) as [Prompt];
+    const appendedTokens = Math.max(prompt.ids.length - (this.#prompts[0] as Prompt).ids.length, 0);
+    this.#choice = { ...this.#choice, transcript: new Transcript(model, prompt, nowMs, appendedTokens) };
+    return { phase: "generating" };
+  }
+
+  /** Makes the call that the open round ended in, and enters that round. */
+  async *#resultOf(callee: ServerCallee, input: string, signal: AbortSignal): AsyncGenerator<RunEvent, string> {
+    const { model, limits, nowMs } = this.#parts;
     this.#toolCalls += 1;
     yield { type: "toolStart" };
     signal.throwIfAborted();
     const startedMs = nowMs();
-    const result = await session.call(call.input, signal).finally(() => {
+    const result = await this.#tools.call(callee, input, signal).finally(() => {
       this.#book.list({ ...(this.#book.rounds.at(-1) as Round), toolCalls: 1, toolMs: nowMs() - startedMs });
       return this.#book.close();
     });
-    yield { type: "toolResult", result };
-    return {
-      phase: "generating",
-      followUp: { kind: "reply", author: name, channel: call.channel, text: result.output },
-    };
+    const output = await withinBudget(model.tokenizer, result.output, limits.toolOutputTokens);
+    yield { type: "toolResult", result: { ...result, output } };
+    return output;
   }
 
   /** What an answer has left after its settled rounds, and after the one that is open, if any. */

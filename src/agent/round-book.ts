@@ -8,11 +8,19 @@ export class RoundBook {
   readonly rounds: Round[] = [];
   readonly #meter: Meter;
   readonly #heading: Omit<RoundHeading, "round" | "choice">;
+  readonly #firstRound: 0 | 1;
   #open: { readonly tab: Tab; readonly choice: number | undefined; round?: Round } | undefined;
 
-  constructor(meter: Meter, heading: Omit<RoundHeading, "round" | "choice">) {
+  /** Round 0 is a call that the client has approved. It comes before any generation, and has no tokens. */
+  constructor(meter: Meter, heading: Omit<RoundHeading, "round" | "choice">, firstRound: 0 | 1) {
+    this.#firstRound = firstRound;
     this.#meter = meter;
     this.#heading = heading;
+  }
+
+  /** The number of the first round that is not listed. */
+  get nextRound(): number {
+    return this.#firstRound + this.rounds.length;
   }
 
   /** Opens the next round, unless it is open already, and says how much it may generate. Undefined if cancelled. */
@@ -22,8 +30,12 @@ export class RoundBook {
     isCancelled: () => boolean,
   ): Promise<number | undefined> {
     if (this.#open === undefined) {
-      const heading = { ...this.#heading, round: this.rounds.length + 1, choice };
-      const tab = await this.#meter.open(heading, { ...demand, isFirst: heading.round === 1 }, isCancelled);
+      const heading = { ...this.#heading, round: this.nextRound, choice };
+      const tab = await this.#meter.open(
+        heading,
+        { ...demand, isFirst: heading.round === this.#firstRound },
+        isCancelled,
+      );
       this.#open = tab && { tab, choice };
     }
     return this.#open?.tab.outputTokens;

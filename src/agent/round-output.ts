@@ -1,8 +1,9 @@
 import { type Channel, isJsonObject } from "../../harmony/message.ts";
 import type { Header } from "../../harmony/output.ts";
-import { type Callee, calleesOf, flatNameOf, recipientOf, type Toolbox } from "../model/conversation.ts";
+import { type Callee, calleesOf, flatNameOf, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
+import type { CitationScanner } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
 
 export interface Call {
@@ -36,11 +37,13 @@ export class RoundOutput {
   hasAnswered: boolean = false;
   readonly #toolbox: Toolbox;
   readonly #needsObjectArguments: boolean;
+  readonly #citations: CitationScanner | undefined;
   #hasFinal: boolean = false;
   /** A message is announced with its first text, so that an empty one leaves no trace. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
-  constructor(toolbox: Toolbox, needsObjectArguments: boolean) {
+  constructor(toolbox: Toolbox, needsObjectArguments: boolean, citations?: CitationScanner) {
+    this.#citations = citations;
     this.#toolbox = toolbox;
     this.#needsObjectArguments = needsObjectArguments;
   }
@@ -58,7 +61,7 @@ export class RoundOutput {
       case "messageEnd": {
         const message = this.#message;
         this.#message = undefined;
-        if (message !== undefined) return message.isAnnounced ? [event] : [];
+        if (message !== undefined) return message.isAnnounced ? [...(this.#citations?.flush() ?? []), event] : [];
         return this.#endCall(event.complete);
       }
     }
@@ -67,7 +70,7 @@ export class RoundOutput {
   /** A call is shown as it is written, unless it goes to no tool, or has to be checked first. */
   get #isCallShown(): boolean {
     const callee = this.call?.callee;
-    return callee !== undefined && !(this.#needsObjectArguments && callee.kind === "function");
+    return callee !== undefined && !(takesJson(callee) && (this.#needsObjectArguments || callee.kind === "builtin"));
   }
 
   #endCall(complete: boolean): RunEvent[] {
@@ -75,6 +78,7 @@ export class RoundOutput {
     if (this.#isCallShown) return [{ type: "callEnd", complete }];
     if (call?.callee === undefined || !complete) return [];
     const delta = call.input.trim() || "{}";
+    call.input = delta;
     if (isJsonObject(parseJson(delta)))
       return [
         { type: "callStart", callee: call.callee },
@@ -118,8 +122,9 @@ export class RoundOutput {
       this.#hasFinal ||= message.channel === "final";
       this.hasAnswered = this.#hasFinal || message.channel === "commentary";
     }
-    if (message.isAnnounced) return [text];
+    const said = (message.channel !== "analysis" && this.#citations?.scan(text)) || [text];
+    if (message.isAnnounced) return said;
     message.isAnnounced = true;
-    return [{ type: "messageStart", channel: message.channel }, text];
+    return [{ type: "messageStart", channel: message.channel }, ...said];
   }
 }

@@ -1,13 +1,21 @@
-import type { BuiltinTool } from "../../harmony/message.ts";
 import type { Problem } from "../errors.ts";
-import { calleesOf, type FollowUp, recipientOf, type Toolbox } from "../model/conversation.ts";
+import {
+  calleesOf,
+  type FollowUp,
+  needsApproval,
+  recipientOf,
+  type ServerCallee,
+  type Toolbox,
+} from "../model/conversation.ts";
 import type { Stop } from "../model/transcript.ts";
 import type { Limit, RunEnd, RunLimit } from "./events.ts";
+import type { ApprovedCall } from "./request.ts";
 import type { Call } from "./round-output.ts";
 
 export type State =
   | { readonly phase: "generating"; readonly followUp?: FollowUp }
-  | { readonly phase: "callingTool"; readonly tool: BuiltinTool; readonly call: Call }
+  | { readonly phase: "callingTool"; readonly callee: ServerCallee; readonly call: Call }
+  | ({ readonly phase: "callingApproved" } & ApprovedCall)
   | { readonly phase: "finished"; readonly end: RunEnd };
 
 /** What a run may still spend. */
@@ -43,7 +51,8 @@ export function afterRound(ending: RoundEnding, left: Allowance, toolbox: Toolbo
   const { call, stop } = ending;
   if (stop.by === "cut") return limited(ending.wasRationed ? "budget" : "outputTokens");
   if (stop.by === "sequence") return finished({ reason: "answered", stopSequence: stop.sequence });
-  if (call?.callee && call.callee.kind !== "builtin" && !call.isMalformed) return finished({ reason: "clientTool" });
+  const isForClient = call?.callee && (call.callee.kind !== "builtin" || needsApproval(call.callee));
+  if (isForClient && !call.isMalformed) return finished({ reason: "clientTool" });
   if (call === undefined && (ending.hasAnswered || ending.wasAskedToAnswer)) return finished({ reason: "answered" });
 
   // All else needs one more round, and a tool is not run for a result that could never be read.
@@ -51,8 +60,8 @@ export function afterRound(ending: RoundEnding, left: Allowance, toolbox: Toolbo
   if (spent !== undefined) return limited(spent);
   if (call === undefined) return { phase: "generating", followUp: { kind: "answerNow" } };
   if (call.callee === undefined) return { phase: "generating", followUp: noSuchTool(call, toolbox) };
-  if (call.callee.kind !== "builtin") return { phase: "generating", followUp: notAnObject(call) };
-  return left.toolCalls <= 0 ? limited("toolCalls") : { phase: "callingTool", tool: call.callee.name, call };
+  if (call.callee.kind !== "builtin" || call.isMalformed) return { phase: "generating", followUp: notAnObject(call) };
+  return left.toolCalls <= 0 ? limited("toolCalls") : { phase: "callingTool", callee: call.callee, call };
 }
 
 const notAnObject = ({ recipient, channel }: Call): FollowUp => ({

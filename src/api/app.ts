@@ -8,6 +8,7 @@ import type { Backend } from "./backend.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { type Start, serveRun } from "./exchange.ts";
+import { fileRoutes } from "./files/routes.ts";
 import { notFound, replyWithErrors } from "./http-errors.ts";
 import { jsonBody } from "./json-body.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
@@ -64,6 +65,7 @@ export function createApp(options: AppOptions & { readonly host: string }): Koa 
     .use(checkAccess((context) => loaded(context).keys, options.host))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
+    .use(fileRoutes(loaded, options.bodyMb).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, loaded, ready }).routes())
     .use(conversationRoutes({ json, loaded, ready }).routes())

@@ -1,10 +1,11 @@
 import type { Logger } from "pino";
 import { Agent } from "../agent/agent.ts";
-import type { AgentParts } from "../agent/harmony-context.ts";
+import type { AgentParts } from "../agent/request.ts";
 import type { Placement } from "../engine/onnx/placement.ts";
 import { messageOf } from "../errors.ts";
 import { Conversations } from "../store/conversations.ts";
 import type { Database } from "../store/database.ts";
+import { Files } from "../store/files.ts";
 import { Keys } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
@@ -29,7 +30,7 @@ export interface ModelCard {
   created: number;
   owned_by: string;
   context_window: number;
-  /** The built-in tools that a request may ask for. */
+  /** The tools that the runtime runs, and a request may ask for. */
   builtin_tools: string[];
   /** False when the model's prompt format has no place for tools, so that they can only be described to it. */
   native_tools: boolean;
@@ -41,9 +42,12 @@ export interface ApiSettings {
   readonly reasoning: "auto" | "raw" | "summary" | "hidden";
   readonly retentionDays: number;
   readonly keepAliveSeconds: number;
+  readonly attachmentsMb: number;
 }
 
 export interface BackendParts extends Omit<AgentParts, "meter"> {
+  /** The name in `tools` of the MCP server at each address. */
+  readonly mcpLabels: ReadonlyMap<string, string>;
   readonly database: Database;
   readonly prices: PriceBook;
   readonly placement: Placement;
@@ -53,7 +57,7 @@ export interface BackendParts extends Omit<AgentParts, "meter"> {
 }
 
 /** What the APIs are served from, as one API key sees it. */
-export interface Backend extends Pick<BackendParts, "database" | "settings" | "log" | "now"> {
+export interface Backend extends Pick<BackendParts, "database" | "mcpLabels" | "settings" | "log" | "now"> {
   readonly agent: Agent;
   readonly key: string | null;
   forKey(key: string | null): Backend;
@@ -64,6 +68,7 @@ export interface Backend extends Pick<BackendParts, "database" | "settings" | "l
   readonly seal: Seal;
   readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
   readonly conversations: Conversations<StoredItem>;
+  readonly files: Files;
   /** The stored responses that this process is making, by id, whoever owns them. */
   readonly live: Map<string, LiveResponse>;
   /** Settles and stores the runs in progress, and then frees all the parts. */
@@ -74,7 +79,7 @@ export const secondsOf = (date: Date): number => Math.floor(date.getTime() / 100
 
 /** It takes over the parts, and closes them if it fails. */
 export async function createBackend(parts: BackendParts): Promise<Backend> {
-  const { model, tools, database, prices, placement, settings, log, now } = parts;
+  const { model, tools, mcpLabels, database, prices, placement, settings, log, now } = parts;
   const lease = new Lease(database);
   const keys = new Keys(database);
   const meter = new Meter({ ledger: new Ledger(database, lease), keys, prices, log, now });
@@ -99,7 +104,7 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
   const nowMs = (): number => now().getTime();
   const store = { database, lease, nowMs, retentionMs: settings.retentionDays * DAY_MS, running: new Set<string>() };
   const shared = {
-    ...{ agent, database, settings, log, now, card, keys, close },
+    ...{ agent, database, mcpLabels, settings, log, now, card, keys, close },
     live: new Map(),
     ledger: new LedgerReader(database),
     metrics: new Metrics(card.id),
@@ -111,13 +116,14 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
     seal: new Seal(secret, key ?? ""),
     responses: new Responses(store, key ?? ""),
     conversations: new Conversations(database, key ?? ""),
+    files: new Files(database, key ?? "", nowMs),
   });
   const keyless = forKey(null);
 
-  const sweep = (): Promise<void> =>
-    keyless.responses
-      .sweep()
-      .catch((error: unknown) => log.warn({ reason: messageOf(error) }, "expired responses were not removed"));
+  const sweep = (): Promise<unknown> =>
+    Promise.all([keyless.responses.sweep(), keyless.files.sweep()]).catch((error: unknown) =>
+      log.warn({ reason: messageOf(error) }, "expired responses and files were not removed"),
+    );
   let sweeping = sweep();
   const sweeper = setInterval(() => {
     sweeping = sweeping.then(sweep);

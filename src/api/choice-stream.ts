@@ -1,11 +1,12 @@
 /** What Chat Completions and Completions share: a stream of chunks with choices, its usage, and its fold. */
 import { z } from "zod";
-import type { RunEnd, RunEvent, RunResult } from "../agent/events.ts";
+import type { RunEnd, RunResult } from "../agent/events.ts";
 import type { HarmonyContext } from "../agent/harmony-context.ts";
 import type { RunUsage } from "../usage/counts.ts";
 import { type Backend, secondsOf } from "./backend.ts";
 import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
 import { SAMPLING, stopSequences } from "./fields.ts";
+import { type FiledEvent, storingFiles } from "./files/made.ts";
 import { type OpenAiError, openAiError, statusOf } from "./http-errors.ts";
 import { incompleteOf, startRun, troubleOf } from "./runs.ts";
 import { detailOf, usageOf } from "./usage.ts";
@@ -29,7 +30,7 @@ export const finishReasonOf = ({ reason }: RunEnd): FinishReason =>
 /** How one of the two APIs writes a choice. */
 export interface ChoiceFormat<Delta, Whole> {
   readonly objects: { readonly chunk: string; readonly whole: string };
-  encode(event: RunEvent): Delta[];
+  encode(event: FiledEvent): Delta[];
   /** Adds one delta to the whole choices so far. */
   fold(choices: Whole[], delta: Delta): void;
 }
@@ -60,7 +61,7 @@ export function streamChoices<Delta extends object, Whole>(
   const isStreamed = stream === true;
   const isRunning = isStreamed && options?.continuous_usage_stats === true;
   const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
-  const encode = (event: RunEvent): Chunk<Delta>[] => {
+  const encode = (event: FiledEvent): Chunk<Delta>[] => {
     if (event.type === "runEnd") {
       // Clients stop reading at an error, so the usage comes before it.
       const trouble = troubleOf(event.result.end);
@@ -70,7 +71,7 @@ export function streamChoices<Delta extends object, Whole>(
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
     return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...incompleteOf(event.end) }], usage }));
   };
-  const frames = startRun(backend, run, encode, [hangUp]);
+  const frames = startRun(backend, run, storingFiles(backend, { isStored: false }, encode), [hangUp]);
   const envelope = {
     id: run.label.id,
     object: format.objects.chunk,

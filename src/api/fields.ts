@@ -75,6 +75,13 @@ export const orOtherTool = <Schema extends z.ZodType>(
     return result.success ? result.data : z.NEVER;
   }) as z.ZodType<z.output<Schema> | OtherTool, z.input<Schema>>;
 
+export const OPERATORS_SECRET: string = "a server's credentials come from this server's configuration";
+
+export const domains = z
+  .array(z.string().regex(/^[^\s/:*]+$/, "expected a domain such as example.com, with no scheme or path"))
+  .max(1000)
+  .nullish();
+
 export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]).nullish();
 
 export const stopSequences = z

@@ -1,9 +1,25 @@
-import type { Channel } from "../../harmony/message.ts";
+import { type Channel, isJsonObject } from "../../harmony/message.ts";
+import type { Visit } from "../../tools/tool.ts";
 import type { Callee, Conversation, Turn } from "../model/conversation.ts";
+import { parseJson } from "../parse-json.ts";
 import { invalid } from "./fields.ts";
+
+const BROWSER_FUNCTIONS = { search: "search", open_page: "open", find_in_page: "find" } as const;
+
+/** What a call of the browser's function `name` showed, given the address that it came to. */
+export function visitOf(name: string | undefined, input: string, url: string | null | undefined): Visit {
+  const given = parseJson(input);
+  const argument = (key: string): string => (isJsonObject(given) ? String(given[key] ?? "") : "");
+  if (name === "search") return { type: "search", query: argument("query") };
+  return name === "find"
+    ? { type: "find_in_page", url: url ?? "", pattern: argument("pattern") }
+    : { type: "open_page", url: url ?? "" };
+}
 
 /** Gathers a request's messages as turns, in the one way that gives every API the same prompt for the same history. */
 export class History {
+  /** What the browser has shown, in the order of its cursors. */
+  readonly visits: Visit[] = [];
   readonly #instructions: string[] = [];
   /** A call and its results make one group. The format has no call ids, so only their order can pair them. */
   readonly #groups: Turn[][] = [];
@@ -35,6 +51,23 @@ export class History {
       { kind: "call", callee, text: input },
       { kind: "result", callee, text: output },
     ]);
+  }
+
+  /** Most clients keep only what was visited, and not the call or the page. */
+  browserCall(visit: Visit, wasShown: boolean, input?: string | null, output?: string | null): void {
+    const callee = { kind: "builtin", namespace: "browser", name: BROWSER_FUNCTIONS[visit.type] } as const;
+    const asked =
+      visit.type === "search"
+        ? { query: visit.query }
+        : visit.type === "open_page"
+          ? { id: visit.url }
+          : { pattern: visit.pattern };
+    const cursor = this.visits.length;
+    const reminder = wasShown
+      ? `[${cursor}] The text is not kept here. Open cursor ${cursor} to read it again.`
+      : "The call failed.";
+    if (wasShown) this.visits.push(visit);
+    this.builtinCall(callee, input || JSON.stringify(asked), output ?? reminder);
   }
 
   result(id: string, text: string, param: string): void {

@@ -15,6 +15,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   not_found: 404,
   conflict: 409,
   body_too_large: 413,
+  tool_unavailable: 424,
   budget_exceeded: 429,
   rate_limit_exceeded: 429,
   unavailable: 503,

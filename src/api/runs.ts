@@ -1,6 +1,7 @@
 import type { Encode } from "../agent/agent.ts";
 import type { Limit, RunEnd, RunResult } from "../agent/events.ts";
-import type { HarmonyContext, RunRequest } from "../agent/harmony-context.ts";
+import type { HarmonyContext } from "../agent/harmony-context.ts";
+import type { RunRequest } from "../agent/request.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
 import type { Backend } from "./backend.ts";
 import { usageOf } from "./usage.ts";

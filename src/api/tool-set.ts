@@ -1,18 +1,30 @@
 import type { z } from "zod";
 import type { BuiltinTool } from "../../harmony/message.ts";
-import type { AgentParts } from "../agent/harmony-context.ts";
-import { type Callee, type ClientTool, calleesOf, recipientOf, type Toolbox } from "../model/conversation.ts";
+import type { Tool, ToolFunction } from "../../tools/tool.ts";
+import type { ToolRequest } from "../agent/run-tools.ts";
+import type { RuntimeError } from "../errors.ts";
+import {
+  type Callee,
+  type ClientTool,
+  calleesOf,
+  type HostedTool,
+  isPython,
+  recipientOf,
+  type Toolbox,
+  toolOf,
+} from "../model/conversation.ts";
 import type { BodyRule } from "../model/grammar/plan.ts";
+import type { Backend } from "./backend.ts";
 import { type FUNCTION, type GRAMMAR, invalid } from "./fields.ts";
+import type { Attachments } from "./files/attachments.ts";
+import type { History } from "./history.ts";
+import { type Hosting, listHosted, serverFor } from "./hosted-tools.ts";
 
-export const PYTHON: Callee = { kind: "builtin", name: "python" };
+type Browsing = NonNullable<ToolRequest["browsing"]>;
 
-/** A tool as a `tool_choice` names it. One with no name is named by its type. */
-export interface Named {
-  readonly name: string;
-  readonly namespace?: string | null;
-  readonly isBuiltin?: boolean;
-}
+/** As a `tool_choice` names it: a tool of the client's, or one of the runtime's, whole or one function of it. */
+export type Named =
+  { readonly name: string; readonly namespace?: string | null } | { readonly tool: string; readonly name?: string };
 
 export interface ToolChoice {
   readonly mode: "auto" | "none" | "required";
@@ -28,19 +40,59 @@ const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: fa
 export class ToolSet {
   /** The types of the tools that cannot be served. The client is told that they were left out. */
   readonly omitted: string[] = [];
-  readonly #permitted: AgentParts["tools"];
+  /** What each hosted tool offers this request. */
+  readonly listings: Map<string, readonly ToolFunction[]> = new Map();
+  readonly #backend: Backend;
+  readonly #served: Map<string, Tool> = new Map();
   readonly #builtins: Set<BuiltinTool> = new Set();
-  readonly #functions: Map<string, ClientTool> = new Map();
+  readonly #declared: Map<string, ClientTool | HostedTool> = new Map();
   readonly #namespaces: Map<string, string> = new Map();
-  #firstOmittedParam: string | undefined;
+  #browsing: Browsing = {};
+  /** Why a request that has no other tool is refused. */
+  #firstOmission: RuntimeError | undefined;
 
-  constructor(permitted: AgentParts["tools"]) {
-    this.#permitted = permitted;
+  constructor(backend: Backend) {
+    this.#backend = backend;
   }
 
   addBuiltin(name: BuiltinTool, param: string): void {
-    if (!this.#permitted.has(name)) throw invalid(param, `this tool needs a server started with --tools ${name}`);
+    const tool = this.#backend.agent.parts.tools.get(name);
+    if (tool === undefined) throw invalid(param, `this tool needs a server started with --tools ${name}`);
     this.#builtins.add(name);
+    this.#served.set(name, tool);
+  }
+
+  /** Some clients offer a web search unasked, so where there is none it is left out, and not refused. */
+  offerBrowser(type: string, param: string, browsing: Browsing): void {
+    if (!this.#backend.agent.parts.tools.has("browser")) {
+      this.omit(type, param, "browser");
+      return;
+    }
+    this.addBuiltin("browser", param);
+    // Messages has two tools for the one browser, and what either rules out stays out.
+    const held = this.#browsing;
+    const [one, other] = [held.allowedDomains, browsing.allowedDomains];
+    if (one?.length && other?.length && one.join() !== other.join())
+      throw invalid(param, "searching and fetching must allow the same domains");
+    this.#browsing = {
+      allowedDomains: one?.length ? one : other,
+      blockedDomains: [...(held.blockedDomains ?? []), ...(browsing.blockedDomains ?? [])],
+      maxSearches: held.maxSearches ?? browsing.maxSearches,
+    };
+  }
+
+  addServer(hosting: Hosting, url: string | null | undefined, param: string): Promise<void> {
+    return this.addHosted(serverFor(this.#backend, hosting.label, url, param), hosting, param);
+  }
+
+  async addHosted(tool: Tool, hosting: Hosting, param: string): Promise<void> {
+    const { label } = hosting;
+    if (this.#served.has(label)) throw invalid(param, `"${label}" is given twice`);
+    const { description, functions, hosted } = await listHosted(tool, hosting, param);
+    this.#served.set(label, tool);
+    this.listings.set(label, functions);
+    if (description) this.#namespaces.set(label, description);
+    for (const each of hosted) this.#add(each, param);
   }
 
   addFunction(tool: z.output<typeof FUNCTION>, param: string, schemaKey: string, namespace?: string): void {
@@ -79,43 +131,60 @@ export class ToolSet {
     this.#namespaces.set(name, description);
   }
 
-  omit(type: string, param: string): void {
+  omit(type: string, param: string, needs?: BuiltinTool): void {
     this.omitted.push(type);
-    this.#firstOmittedParam ??= `${param}.type`;
+    const lack = needs === undefined ? "is not supported" : `needs a server started with --tools ${needs}`;
+    this.#firstOmission ??= invalid(`${param}.type`, `${JSON.stringify(type)} ${lack}, and no other tool is given`);
   }
 
   toolbox({ mode, among, lasts }: ToolChoice): Toolbox {
     if (mode === "none") return { builtins: [], functions: [] };
     const all = {
       builtins: [...this.#builtins],
-      functions: [...this.#functions.values()],
+      hosted: [...this.#declared.values()].filter((tool) => tool.kind === "builtin"),
+      functions: [...this.#declared.values()].filter((tool) => tool.kind !== "builtin"),
       namespaces: this.#namespaces,
     };
     const callees = calleesOf(all);
     // Beside others, a tool is an offer. Alone, it is what the request is for.
-    if (callees.length === 0 && this.#firstOmittedParam !== undefined)
-      throw invalid(
-        this.#firstOmittedParam,
-        `${JSON.stringify(this.omitted[0])} is not supported, and no other tool is given`,
-      );
+    if (callees.length === 0 && this.#firstOmission !== undefined) throw this.#firstOmission;
+    if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
+      throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
 
-    const chosen = (among?.map((named) => this.#find(named, callees)) ?? callees).map(recipientOf);
+    const chosen = (among?.flatMap((named) => this.#find(named, callees)) ?? callees).map(recipientOf);
     if (mode === "required" && chosen.length === 0)
       throw invalid("tool_choice", "it requires a call, and there is no tool");
     return { ...all, forced: mode === "required" ? chosen : undefined, allowed: lasts ? chosen : undefined };
   }
 
-  #add(given: ClientTool, param: string): void {
-    const tool = given.namespace === "functions" ? { ...given, namespace: undefined } : given;
-    if (this.#functions.has(recipientOf(tool))) throw invalid(`${param}.name`, `"${tool.name}" is declared twice`);
-    this.#functions.set(recipientOf(tool), tool);
+  /** What the run needs in order to make the calls. */
+  request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
+    const files = attachments.filesFor(this.#builtins.has("python"));
+    return { tools: this.#served, containerId, files, browsing: { ...this.#browsing, earlierVisits: visits } };
   }
 
-  #find({ name, namespace, isBuiltin = false }: Named, callees: readonly Callee[]): Callee {
-    const named = callees.filter((callee) => callee.name === name && (callee.kind === "builtin") === isBuiltin);
-    const exact = named.find((callee) => recipientOf(callee) === `${namespace ?? "functions"}.${name}`);
-    const found = exact ?? (!namespace && named.length === 1 ? named[0] : undefined);
-    if (found !== undefined) return found;
+  #add(given: ClientTool | HostedTool, param: string): void {
+    const tool =
+      given.kind !== "builtin" && given.namespace === "functions" ? { ...given, namespace: undefined } : given;
+    if (this.#declared.has(recipientOf(tool))) throw invalid(`${param}.name`, `"${tool.name}" is declared twice`);
+    this.#declared.set(recipientOf(tool), tool);
+  }
+
+  #find(named: Named, callees: readonly Callee[]): Callee[] {
+    const found =
+      "tool" in named
+        ? callees.filter(
+            (it) => it.kind === "builtin" && toolOf(it) === named.tool && it.name === (named.name ?? it.name),
+          )
+        : byName(named.name, named.namespace, callees);
+    if (found.length > 0) return found;
+    const name = "tool" in named ? (named.name ?? named.tool) : named.name;
     throw invalid("tool_choice", `${JSON.stringify(name)} is not one of the request's tools that can be served`);
   }
+}
+
+function byName(name: string, namespace: string | null | undefined, callees: readonly Callee[]): Callee[] {
+  const named = callees.filter((callee) => callee.name === name && !isPython(callee));
+  const exact = named.filter((callee) => recipientOf(callee) === `${namespace ?? "functions"}.${name}`);
+  return exact.length === 0 && !namespace && named.length === 1 ? named : exact;
 }

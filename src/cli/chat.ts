@@ -5,7 +5,9 @@ import { describePlacement } from "../engine/onnx/placement.ts";
 import { RuntimeError } from "../errors.ts";
 import { createRuntime } from "../index.ts";
 import { loadSettings } from "../settings/load.ts";
+import { TOOL_NAMES } from "../settings/schema.ts";
 import { Chat, EFFORTS } from "./chat/conversation.ts";
+import { filePart } from "./chat/files.ts";
 import { connect } from "./chat/remote.ts";
 import { converse } from "./chat/repl.ts";
 import { styled } from "./chat/style.ts";
@@ -13,7 +15,12 @@ import { answerView, jsonView, terminalView } from "./chat/views.ts";
 import { type CommonFlags, runtimeOptions, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
-type ChatFlags = CommonFlags & { readonly url?: string; readonly effort: ReasoningEffort };
+type ChatFlags = CommonFlags & {
+  readonly url?: string;
+  readonly effort: ReasoningEffort;
+  readonly file?: string[];
+  readonly approve?: boolean;
+};
 
 const INTERRUPTED_EXIT: number = 130;
 
@@ -22,6 +29,11 @@ export const chatCommand = (): Command =>
     .description("talk in the terminal; with a prompt or piped input, answer once")
     .argument("[prompt...]", 'the question; "-" among its words stands for standard input')
     .option("--url <url>", "use a running server; RUNTIME_API_KEY holds the key, if it needs one")
+    .option("--file <path>", "put a file in python's /mnt/data; may repeat", (path, paths: string[] = []) => [
+      ...paths,
+      path,
+    ])
+    .option("--approve", "let MCP tools that may change something run without asking")
     .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
     .configureOutput({
       outputError: (message, write) =>
@@ -42,19 +54,27 @@ async function promptOf(words: readonly string[]): Promise<string | undefined> {
   });
 }
 
-async function chat(words: string[], { url, effort, ...flags }: ChatFlags): Promise<void> {
+async function chat(words: string[], { url, effort, file = [], approve, ...flags }: ChatFlags): Promise<void> {
   const prompt = await promptOf(words);
+  const files = await Promise.all(file.map(filePart));
   const settings = await loadSettings(settingsIn(flags), process.env);
   const runtime =
     url === undefined
       ? await createRuntime(runtimeOptions(flags))
       : await connect(url, flags.model, process.env.RUNTIME_API_KEY);
   try {
-    // A model that never learnt about tools only gets confused by them, so it is offered python on request alone.
-    const { builtin_tools: permitted, native_tools: knowsTools } = runtime.model;
-    const isWanted = settings.tools.includes("python") && (knowsTools || flags.tools !== undefined);
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
-    const conversation = new Chat(runtime, view, isWanted && permitted.includes("python"), effort);
+    // A model that never learnt about tools only gets confused by them, so it is offered them on request alone.
+    const { builtin_tools: permitted, native_tools: knowsTools } = runtime.model;
+    const isLeftOut = (name: string): boolean => TOOL_NAMES.some((it) => it === name && !settings.tools.includes(it));
+    const tools =
+      flags.tools !== undefined
+        ? permitted.filter((name) => !isLeftOut(name))
+        : knowsTools || files.length > 0
+          ? permitted
+          : [];
+    const { dataDir } = settings;
+    const conversation = new Chat(runtime, { view, tools, effort, files, dataDir, approvesAll: approve === true });
     if (view === terminalView) console.error(styled("dim", describePlacement(runtime.model.placement)));
     const stop = new AbortController();
     onStopSignal(() => stop.abort());
@@ -64,6 +84,10 @@ async function chat(words: string[], { url, effort, ...flags }: ChatFlags): Prom
     if (prompt === undefined) return await converse(conversation, settings.dataDir, stop.signal);
     const status = await conversation.ask(prompt, stop.signal);
     if (status !== "completed") process.exitCode = status === "cancelled" ? INTERRUPTED_EXIT : 1;
+    const { awaited } = conversation;
+    if (awaited === undefined) return;
+    const problem = `The model wants to call ${awaited.server_label}.${awaited.name}, which may change something.`;
+    throw new RuntimeError({ code: "approval_needed", problem, remedy: "Pass --approve to allow such calls." });
   } finally {
     await runtime.close();
   }

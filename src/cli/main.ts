@@ -12,6 +12,7 @@ const COMMANDS: ReadonlyMap<string, () => Promise<Command>> = new Map([
   ["audit", async () => (await import("./audit.ts")).auditCommand()],
   ["keys", async () => (await import("./keys.ts")).keysCommand()],
   ["bench", async () => (await import("./bench.ts")).benchCommand()],
+  ["doctor", async () => (await import("./doctor.ts")).doctorCommand()],
 ]);
 
 const { version, description }: { version: string; description: string } = createRequire(import.meta.url)(

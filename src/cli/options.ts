@@ -39,7 +39,7 @@ export const withModelFlags = (command: Command): Command =>
   withCommonFlags(
     command
       .option("--model <model>", "gpt-oss-20b (the default), gpt-oss-120b, small, demo, a hub repository or a folder")
-      .option("--tools <names>", "the built-in tools to permit: python (the default) or none")
+      .option("--tools <names>", "the built-in tools to permit: python (the default), browser, javascript, or none")
       .option("--context <tokens>", "the most tokens that a prompt and its answer may have")
       .option("--engine <engine>", "onnx"),
   );

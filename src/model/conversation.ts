@@ -1,5 +1,6 @@
 /** A conversation, in terms that belong to no API and no prompt format. */
 import type { BuiltinTool, Channel, FunctionTool, ReasoningEffort, ResponseFormat } from "../../harmony/message.ts";
+import { BUILTIN_NAMESPACES } from "../../harmony/strings.ts";
 import type { BodyRule } from "./grammar/plan.ts";
 
 /** A tool that the client runs. A function takes JSON, and a custom tool text. */
@@ -9,7 +10,21 @@ export interface ClientCallee {
   readonly namespace?: string;
 }
 
-export type Callee = { readonly kind: "builtin"; readonly name: BuiltinTool } | ClientCallee;
+/** A tool that the runtime runs. Python has no namespace, and takes text. The others take JSON. */
+export interface ServerCallee {
+  readonly kind: "builtin";
+  readonly name: string;
+  readonly namespace?: string;
+}
+
+export type Callee = ServerCallee | ClientCallee;
+
+/** One that the model was not trained on, and is told about as it is about the client's. */
+export interface HostedTool extends ServerCallee, FunctionTool {
+  readonly namespace: string;
+  /** The run ends at a call to it, and the client says whether it may be made. */
+  readonly needsApproval?: boolean;
+}
 
 export interface ClientTool extends ClientCallee, FunctionTool {
   /** What its input is held to. */
@@ -23,6 +38,7 @@ export type Turn =
 
 export interface Toolbox {
   readonly builtins: readonly BuiltinTool[];
+  readonly hosted?: readonly HostedTool[];
   readonly functions: readonly ClientTool[];
   /** The description of each namespace that has one. */
   readonly namespaces?: ReadonlyMap<string, string>;
@@ -59,14 +75,30 @@ export type FollowUp =
   /** The model stopped without an answer, so its answer is opened for it. */
   | { readonly kind: "answerNow" };
 
-export const calleesOf = ({ builtins, functions }: Toolbox): Callee[] => [
-  ...builtins.map((name): Callee => ({ kind: "builtin", name })),
+export const PYTHON: ServerCallee = { kind: "builtin", name: "python" };
+export const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((tool) => ({
+  ...tool,
+  kind: "builtin",
+  namespace: "browser",
+}));
+
+export const calleesOf = ({ builtins, hosted = [], functions }: Toolbox): Callee[] => [
+  ...builtins.flatMap((name): readonly Callee[] => (name === "python" ? [PYTHON] : BROWSER)),
+  ...hosted,
   ...functions,
 ];
 
+/** Which of the runtime's tools takes the call. */
+export const toolOf = ({ namespace, name }: ServerCallee): string => namespace ?? name;
+
+export const isPython = (callee: Callee): boolean => callee.kind === "builtin" && callee.namespace === undefined;
+export const isBrowser = (callee: Callee): boolean => callee.kind === "builtin" && callee.namespace === "browser";
+export const takesJson = (callee: Callee): boolean => callee.kind !== "custom" && !isPython(callee);
+export const needsApproval = (callee: Callee): boolean => "needsApproval" in callee && callee.needsApproval === true;
+
 /** Where Harmony addresses a call. */
 export const recipientOf = (callee: Callee): string =>
-  callee.kind === "builtin" ? callee.name : `${callee.namespace ?? "functions"}.${callee.name}`;
+  isPython(callee) ? callee.name : `${callee.namespace ?? "functions"}.${callee.name}`;
 
 /** What a format without namespaces calls the tool. */
 export const flatNameOf = (callee: Callee): string => recipientOf(callee).replace(/^functions\./, "");

@@ -3,7 +3,16 @@ import { HarmonyParser } from "../../harmony/parser.ts";
 import { dropFinishedAnalysis, layOutPrompt } from "../../harmony/render.ts";
 import { simplifySchema } from "../../harmony/schema-simplify.ts";
 import { CONTROLS, type ControlIds, type Encoding, markerOf } from "../../harmony/tokens.ts";
-import { type Conversation, type FollowUp, recipientOf, type Toolbox, type Turn } from "./conversation.ts";
+import {
+  type Conversation,
+  type FollowUp,
+  isBrowser,
+  isPython,
+  recipientOf,
+  type Toolbox,
+  type Turn,
+  takesJson,
+} from "./conversation.ts";
 import type { Opening, OutputReader, PromptFormat } from "./format.ts";
 import { answerGrammar, harmonyGrammar } from "./grammar/harmony-grammar.ts";
 import { HarmonyReader } from "./harmony-reader.ts";
@@ -33,8 +42,8 @@ export class HarmonyFormat implements PromptFormat {
 
   begin(conversation: Conversation): Opening {
     const { instructions, responseFormat, effort, date, builtins, turns, answerStart } = conversation;
-    const hasDeveloper =
-      instructions !== undefined || conversation.functions.length > 0 || responseFormat !== undefined;
+    const hasTools = conversation.functions.length > 0 || Boolean(conversation.hosted?.length);
+    const hasDeveloper = instructions !== undefined || hasTools || responseFormat !== undefined;
     const messages: Message[] = [
       { kind: "system", effort, date, builtins },
       ...(hasDeveloper
@@ -72,18 +81,19 @@ export class HarmonyFormat implements PromptFormat {
   }
 }
 
-function declared({ functions, namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
-  const toolsIn = (namespace: string | undefined): FunctionTool[] =>
-    functions
-      .filter((tool) => tool.namespace === namespace)
+function declared({ functions, hosted = [], namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
+  const tools = [...functions, ...hosted];
+  const toolsIn = (namespace: string): FunctionTool[] =>
+    tools
+      .filter((tool) => (tool.namespace ?? "functions") === namespace)
       .map(({ kind, name, description, parameters }) => ({
         name,
         description,
         parameters: kind === "custom" ? { type: "string" } : parameters && simplifySchema(parameters),
       }));
-  const names = [...new Set(functions.flatMap(({ namespace }) => namespace ?? []))];
+  const names = [...new Set(tools.flatMap(({ namespace }) => namespace ?? []))].filter((name) => name !== "functions");
   return {
-    functions: toolsIn(undefined),
+    functions: toolsIn("functions"),
     namespaces: names.map((name) => ({ name, description: namespaces?.get(name), tools: toolsIn(name) })),
   };
 }
@@ -99,9 +109,10 @@ function messageOf(turn: Turn): Message {
       return { kind: "text", author: "assistant", channel: turn.channel, text };
     default: {
       const { callee } = turn;
-      const [tool, channel] = [recipientOf(callee), callee.kind === "builtin" ? "analysis" : "commentary"] as const;
+      const tool = recipientOf(callee);
+      const channel = isPython(callee) || isBrowser(callee) ? "analysis" : "commentary";
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
-      const contentType = callee.kind === "function" ? { name: "json", constrained: true } : undefined;
+      const contentType = takesJson(callee) ? { name: "json", constrained: true } : undefined;
       return { kind: "text", author: "assistant", recipient: tool, channel, contentType, text };
     }
   }

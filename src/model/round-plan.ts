@@ -1,4 +1,12 @@
-import { type Callee, type Conversation, calleesOf, flatNameOf, recipientOf } from "./conversation.ts";
+import {
+  type Callee,
+  type Conversation,
+  calleesOf,
+  flatNameOf,
+  isPython,
+  recipientOf,
+  takesJson,
+} from "./conversation.ts";
 import type { BodyRule, CallPlan, RoundPlan } from "./grammar/plan.ts";
 
 const TEXT: BodyRule = { kind: "text" };
@@ -14,10 +22,10 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
   const rules = new Map<Callee, BodyRule | undefined>(functions.map((tool) => [tool, tool.rule]));
   const calls = calleesOf(conversation).map(
     (callee): CallPlan => ({
-      kind: callee.kind === "builtin" ? "builtin" : "function",
+      kind: isPython(callee) ? "builtin" : "function",
       recipient: recipientOf(callee),
       name: flatNameOf(callee),
-      body: rules.get(callee) ?? (callee.kind === "function" ? ANY_OBJECT : TEXT),
+      body: rules.get(callee) ?? (takesJson(callee) ? ANY_OBJECT : TEXT),
     }),
   );
   return {

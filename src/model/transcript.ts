@@ -40,11 +40,13 @@ export class Transcript {
   #ids: number[];
   #reader: OutputReader;
   #grammar: RoundGrammar | undefined;
-  #appendedTokens: number = 0;
+  #appendedTokens: number;
   #admitted: { readonly inputTokens: number; readonly cachedTokens: number } | undefined;
   #timesMs: { admitted: number; first?: number; last?: number } = { admitted: 0 };
 
-  constructor(model: Model, prompt: Prompt, nowMs: () => number) {
+  /** The prompt may end in `appendedTokens` of the runtime's: the result of a call that came before the first round. */
+  constructor(model: Model, prompt: Prompt, nowMs: () => number, appendedTokens: number = 0) {
+    this.#appendedTokens = appendedTokens;
     this.conversation = prompt.conversation;
     this.opensAnswer = prompt.opensAnswer;
     this.#nowMs = nowMs;

@@ -51,12 +51,43 @@ async function readSettingsFile(path: string): Promise<Tree> {
     throw invalid(`Cannot read ${path} as UTF-8 YAML: ${messageOf(error).replace(/(column \d+):.*/s, "$1")}.`);
   }
   if (!isTree(tree)) throw invalid(`${path} must hold settings as "name: value" lines.`);
-  for (const key of ["dataDir", "modelsDir", "prices", "model"]) {
-    const value = tree[key];
-    if (typeof value !== "string" || value === "" || (key === "model" && !/^[.~]/.test(value))) continue;
-    tree[key] = resolve(dirname(path), value.replace(/^~(?=$|[/\\])/, homedir));
+  const locate = (holder: unknown, key: string, mayBeName: boolean = false): void => {
+    const value = isTree(holder) && holder[key];
+    if (!isTree(holder) || typeof value !== "string" || value === "" || (mayBeName && !/^[.~]/.test(value))) return;
+    holder[key] = resolve(dirname(path), value.replace(/^~(?=$|[/\\])/, homedir));
+  };
+  for (const key of ["dataDir", "modelsDir", "prices"]) locate(tree, key);
+  locate(tree, "model", true);
+  locate(tree.browser, "folder");
+  locate(tree.python, "executable", true);
+  for (const server of Object.values(isTree(tree.mcpServers) ? tree.mcpServers : {})) {
+    if (!isTree(server) || !("command" in server)) continue;
+    server.cwd ??= ".";
+    locate(server, "cwd");
+    locate(server, "command", true);
   }
   return tree;
+}
+
+/** `${NAME}` in a server's `env` or `headers` is that variable, so that a secret need not be in the file. */
+export function withVariables(servers: Settings["mcpServers"], env: NodeJS.ProcessEnv): Settings["mcpServers"] {
+  const expanded = (label: string, values: Record<string, string> = {}): Record<string, string> => {
+    const variable = (_: string, name: string): string => {
+      if (env[name] !== undefined) return env[name];
+      throw invalid(`mcpServers.${label} uses the variable ${name}, which is not set.`);
+    };
+    return Object.fromEntries(
+      Object.entries(values).map(([key, value]) => [key, value.replace(/\$\{(\w+)\}/g, variable)]),
+    );
+  };
+  return Object.fromEntries(
+    Object.entries(servers).map(([label, server]) => [
+      label,
+      "url" in server
+        ? { ...server, headers: expanded(label, server.headers) }
+        : { ...server, env: expanded(label, server.env) },
+    ]),
+  );
 }
 
 /** Options override `RUNTIME_*` variables, which override the file, which overrides the defaults. */

@@ -12,11 +12,41 @@ const numeric = (schema: z.ZodNumber): z.ZodType<number> =>
 const splitList = (value: unknown): unknown =>
   typeof value === "string" ? value.split(/[\s,]+/).filter((name) => name !== "" && name !== "none") : value;
 
+const list: z.ZodType<string[]> = z.preprocess(splitList, z.array(z.string()));
+const text = z.string().min(1).nullable();
+const seconds = numeric(z.number().positive().max(86_400));
+/** YAML reads an unquoted port or flag as a number or a boolean. */
+const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+
+export const TOOL_NAMES = ["python", "browser", "javascript"] as const;
+export type ToolName = (typeof TOOL_NAMES)[number];
+
+const MCP_LABEL = z
+  .string()
+  .regex(
+    /^(?!(?:all|assistant|browser|developer|functions|javascript|python|system|user)$)[\w-]{1,64}$/,
+    "expected a name of letters, digits, underscores and dashes, other than a role's or a built-in tool's",
+  );
+const MCP_SERVER = z.union([
+  z.strictObject({
+    type: z.literal("stdio").optional(),
+    command: z.string().min(1),
+    args: z.array(word).optional(),
+    env: z.record(z.string(), word).optional(),
+    cwd: z.string().optional(),
+  }),
+  z.strictObject({
+    type: z.enum(["http", "streamable-http"]).optional(),
+    url: z.url({ protocol: /^https?$/ }),
+    headers: z.record(z.string(), word).optional(),
+  }),
+]);
+
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),
   engine: z.enum(["onnx"]),
   device: z.enum(["auto", ...DEVICE_KINDS]),
-  tools: z.preprocess(splitList, z.array(z.enum(["python"]))),
+  tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   context: numeric(z.int().min(16)).nullable(),
   slots: numeric(z.int().min(1).max(256)).nullable(),
   threads: numeric(z.int().min(0).max(1024)),
@@ -32,18 +62,47 @@ export const SETTINGS = z.strictObject({
     reasoning: z.enum(["auto", "raw", "summary", "hidden"]),
     retentionDays: numeric(z.number().positive().max(36_500)),
     keepAliveSeconds: numeric(z.number().positive().max(3600)),
+    attachmentsMb: numeric(z.number().positive().max(1024)),
   }),
   limits: z.strictObject({
     rounds: numeric(z.int().min(1)),
     toolCalls: numeric(z.int().min(0)),
+    toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),
     bodyMb: numeric(z.number().positive().max(256)),
   }),
+  containers: z.strictObject({ kept: numeric(z.int().min(0).max(10_000)), idleSeconds: seconds }),
   python: z.strictObject({
-    timeoutSeconds: numeric(z.number().positive().max(86_400)),
+    sandbox: z.enum(["auto", "native", "embedded"]),
+    executable: text,
+    timeoutSeconds: seconds,
+    memoryMb: numeric(z.int().min(64).max(4096)),
+    diskMb: numeric(z.int().min(1)),
+    processes: numeric(z.int().min(1)),
+    outputCharacters: numeric(z.int().min(100)),
+    sandboxes: numeric(z.int().min(1)),
+    warm: numeric(z.int().min(1).max(64)),
+  }),
+  javascript: z.strictObject({
+    timeoutSeconds: seconds,
     memoryMb: numeric(z.int().min(64).max(4096)),
     outputCharacters: numeric(z.int().min(100)),
     sandboxes: numeric(z.int().min(1)),
   }),
+  browser: z.strictObject({
+    search: z.enum(["folder", "searxng", "brave", "exa", "tavily"]).nullable(),
+    folder: text,
+    searchUrl: text,
+    searchKey: text,
+    web: z.union([z.boolean(), z.stringbool()]),
+    allowDomains: list,
+    denyDomains: list,
+    allowAddresses: list,
+    timeoutSeconds: seconds,
+    pageMb: numeric(z.number().positive().max(256)),
+    redirects: numeric(z.int().min(0).max(50)),
+  }),
+  mcp: z.strictObject({ timeoutSeconds: seconds }),
+  mcpServers: z.record(MCP_LABEL, MCP_SERVER),
 });
 
 export type Settings = z.infer<typeof SETTINGS>;

@@ -13,7 +13,7 @@ export const ENTRY = z.strictObject({
   sequence: z.int().min(1),
   version: z.literal(1),
   run_id: text,
-  round: z.int().min(1),
+  round: count,
   choice: count.nullable(),
   key: text.nullable(),
   model: text,

@@ -54,6 +54,18 @@ export interface Tables {
     /** JSON, of a background response. */
     events: string | null;
   };
+  files: {
+    id: string;
+    owner: Owner;
+    name: string;
+    purpose: string;
+    /** Of one that python made. */
+    container_id: string | null;
+    size_bytes: number;
+    created_ms: number;
+    expires_ms: number;
+    content: Uint8Array | null;
+  };
   conversations: { id: string; owner: Owner; created_ms: number; metadata: string };
   /** An item belongs to one response or to one conversation. */
   items: {

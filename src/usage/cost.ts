@@ -50,9 +50,13 @@ export function costOf(round: Billed, rates: Rates): bigint | null {
   return cost;
 }
 
+/** That of the function, such as `browser.search`, or else that of its tool. */
+export const callRateOf = ({ tools }: Price, recipient: string): bigint | undefined =>
+  tools.get(recipient) ?? tools.get(recipient.replace(/\..*/, ""));
+
 /** An entry's rates and cost under a price. */
 export function chargeOf(round: Billed & Pick<Content, "tool">, price: Price | undefined): Charge {
-  const toolRate = round.tool_calls > 0 ? price?.tools.get(round.tool ?? "") : undefined;
+  const toolRate = round.tool_calls > 0 ? price && callRateOf(price, round.tool ?? "") : undefined;
   const rates: Rates = {
     input_rate_pico_usd: price?.input.toString() ?? null,
     cached_rate_pico_usd: price?.cached.toString() ?? null,

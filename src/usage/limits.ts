@@ -2,7 +2,7 @@
 import type { Problem } from "../errors.ts";
 import type { Key } from "../store/keys.ts";
 import type { Spending, Standing, StandingQuery } from "../store/ledger.ts";
-import type { Price } from "./cost.ts";
+import { callRateOf, type Price } from "./cost.ts";
 import { usdText } from "./money.ts";
 
 const MINUTE_MS: number = 60_000;
@@ -29,7 +29,7 @@ const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 export function mostOf({ inputTokens, tools }: Demand, outputTokens: number, price: Price | undefined): Spending {
   const tokens = inputTokens + outputTokens;
   if (price === undefined) return { tokens, picoUsd: 0n };
-  const call = tools.map((tool) => price.tools.get(tool) ?? 0n).reduce(larger, 0n);
+  const call = tools.map((tool) => callRateOf(price, tool) ?? 0n).reduce(larger, 0n);
   const input = BigInt(inputTokens) * larger(price.input, price.cached);
   return { tokens, picoUsd: input + BigInt(outputTokens) * larger(price.output, price.reasoning) + call };
 }

@@ -93,7 +93,7 @@ export function scriptedEngine(script, { contextTokens = 4096, idsOf }) {
 export function scriptedTool(result) {
   const stalled = deferred();
   const tool = { calls: [], openSessions: 0, stalled: stalled.promise, close: async () => {} };
-  const call = async (input, signal) => {
+  const call = async ({ input }, signal) => {
     tool.calls.push(input);
     if (result === "throw") throw new Error("the sandbox fell over");
     if (result !== "stall") return { output: result, failed: false };

@@ -1,3 +1,4 @@
+import { Containers } from "../../src/agent/containers.ts";
 import { createBackend } from "../../src/api/backend.ts";
 import { listen } from "../../src/api/listen.ts";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
@@ -28,10 +29,12 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
       grammars: options.grammars ?? new Grammars(tokenizer),
       sampling: { temperature: 1, topP: 1, topK: 0 },
     },
-    tools: new Map(python ? [["python", python]] : []),
-    limits: { rounds: 8, toolCalls: 8, ...options.limits },
+    tools: new Map(Object.entries({ ...(python && { python }), ...options.tools })),
+    mcpLabels: options.mcpLabels ?? new Map(),
+    containers: new Containers({ kept: 8, idleSeconds: 600, ...options.containers }),
+    limits: { rounds: 8, toolCalls: 8, toolOutputTokens: 4096, ...options.limits },
     cacheRule: options.cacheRule ?? "first-round",
-    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, ...options.api },
+    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, attachmentsMb: 64, ...options.api },
     database: await openDatabase(dataDir),
     prices: options.prices ?? (() => undefined),
     placement: PLACEMENT,

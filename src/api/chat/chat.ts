@@ -10,7 +10,7 @@ import { REQUEST } from "./request.ts";
 
 interface Choice {
   readonly index: number;
-  readonly message: Pick<Delta, "role" | "reasoning" | "builtin_calls"> & {
+  readonly message: Pick<Delta, "role" | "reasoning" | "builtin_calls" | "annotations"> & {
     content: string | null;
     refusal: null;
     tool_calls?: [Omit<CallDelta, "index">];
@@ -25,7 +25,7 @@ export async function startChat(
   hangUp: AbortSignal,
 ): Promise<Exchange<Chunk<ChoiceDelta>>> {
   const request = validate(REQUEST, body);
-  const { run, omittedTools } = decodeChat(backend, request);
+  const { run, omittedTools } = await decodeChat(backend, request);
   const encoder = new ChatEncoder(backend.settings.reasoning !== "hidden");
   const format: ChoiceFormat<ChoiceDelta, Choice> = {
     objects: { chunk: "chat.completion.chunk", whole: "chat.completion" },
@@ -49,6 +49,7 @@ function fold(choices: Choice[], { index, delta, logprobs, finish_reason }: Choi
   if (delta.content) message.content = (message.content ?? "") + delta.content;
   if (delta.reasoning) message.reasoning = (message.reasoning ?? "") + delta.reasoning;
   if (delta.builtin_calls) message.builtin_calls = delta.builtin_calls;
+  if (delta.annotations) message.annotations = delta.annotations;
   if (logprobs) {
     choice.logprobs ??= { content: [], refusal: null };
     for (const token of logprobs.content) choice.logprobs.content.push(token);

@@ -1,25 +1,33 @@
-import type { RunRequest } from "../../agent/harmony-context.ts";
-import type { Conversation } from "../../model/conversation.ts";
+import type { RunRequest } from "../../agent/request.ts";
+import { type Conversation, PYTHON } from "../../model/conversation.ts";
 import type { Backend } from "../backend.ts";
 import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
 import { invalid } from "../fields.ts";
-import { History } from "../history.ts";
-import { type Named, PYTHON, type ToolChoice, ToolSet } from "../tool-set.ts";
-import type { ChatRequest, NamedTool } from "./request.ts";
+import { Attachments, joinParts } from "../files/attachments.ts";
+import { History, visitOf } from "../history.ts";
+import { type Named, type ToolChoice, ToolSet } from "../tool-set.ts";
+import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
 
-export function decodeChat(
-  { agent, now }: Backend,
+export async function decodeChat(
+  backend: Backend,
   request: ChatRequest,
-): { run: RunRequest; omittedTools: readonly string[] } {
+): Promise<{ run: RunRequest; omittedTools: readonly string[] }> {
+  const { agent, now } = backend;
   const { model } = agent.parts;
   checkModel(request.model, model);
   const choices = request.n ?? 1;
-  if (choices > 1 && request.builtin_tools?.length)
-    throw invalid("builtin_tools", "they cannot be used with n above 1");
+  if (choices > 1 && (request.builtin_tools?.length || request.web_search_options))
+    throw invalid(
+      request.web_search_options ? "web_search_options" : "builtin_tools",
+      "they cannot be used with n above 1",
+    );
 
-  const tools = new ToolSet(agent.parts.tools);
-  for (const [index, name] of (request.builtin_tools ?? []).entries())
-    tools.addBuiltin(name, `builtin_tools[${index}]`);
+  const tools = new ToolSet(backend);
+  if (request.web_search_options) tools.addBuiltin("browser", "web_search_options");
+  for (const [index, name] of (request.builtin_tools ?? []).entries()) {
+    if (name === "python" || name === "browser") tools.addBuiltin(name, `builtin_tools[${index}]`);
+    else await tools.addServer({ label: name }, undefined, `builtin_tools[${index}]`);
+  }
   for (const [index, tool] of (request.tools ?? []).entries()) {
     if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
     else if (tool.type === "function") tools.addFunction(tool.function, `tools[${index}].function`, "parameters");
@@ -32,8 +40,10 @@ export function decodeChat(
   const format = request.response_format;
   const schemaFormat =
     format?.type === "json_schema" ? format.json_schema : format?.type === "json_object" ? JSON_OBJECT : undefined;
+  const attachments = new Attachments(backend);
+  const history = await historyOf(request, attachments);
   const conversation: Conversation = {
-    ...historyOf(request).gathered,
+    ...history.gathered,
     ...tools.toolbox(choiceOf(request)),
     date: dateOf(now()),
     effort: effortOf(request.reasoning_effort),
@@ -46,6 +56,7 @@ export function decodeChat(
     stopSequences: request.stop ?? [],
     topLogprobs: request.logprobs || request.top_logprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
+    tools: tools.request(history, attachments),
   };
   return { run, omittedTools: tools.omitted };
 }
@@ -59,16 +70,26 @@ function choiceOf({ tool_choice: choice }: ChatRequest): ToolChoice {
     : { mode: "required", among: [named(choice)] };
 }
 
-function historyOf({ messages }: ChatRequest): History {
+async function historyOf({ messages }: ChatRequest, attachments: Attachments): Promise<History> {
   const history = new History();
   for (const [index, message] of messages.entries()) {
     if (message.role === "tool")
       history.result(message.tool_call_id, message.content, `messages[${index}].tool_call_id`);
-    else if (message.role === "user") history.user(message.content);
-    else if (message.role !== "assistant") history.instruct(message.content);
+    else if (message.role === "user") {
+      const parts = [];
+      const given = typeof message.content === "string" ? [{ text: message.content }] : message.content;
+      for (const [at, part] of given.entries()) {
+        const isNote = "file" in part;
+        parts.push({
+          isNote,
+          text: isNote ? await attachments.add(part.file, `messages[${index}].content[${at}].file`) : part.text,
+        });
+      }
+      history.user(joinParts(parts));
+    } else if (message.role !== "assistant") history.instruct(message.content);
     else {
       history.assistant("analysis", message.reasoning ?? message.reasoning_content);
-      for (const { input, output } of message.builtin_calls ?? []) history.builtinCall(PYTHON, input, output);
+      for (const call of message.builtin_calls ?? []) addBuiltinCall(history, call);
       history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content ?? message.refusal);
       for (const call of message.tool_calls ?? []) {
         if (call.type === "custom")
@@ -78,4 +99,10 @@ function historyOf({ messages }: ChatRequest): History {
     }
   }
   return history;
+}
+
+function addBuiltinCall(history: History, { name, input, output, failed, url }: EarlierCall): void {
+  const [namespace = "", member] = name.split(".");
+  if (namespace === "browser") history.browserCall(visitOf(member, input, url), !failed, input, output);
+  else history.builtinCall(member === undefined ? PYTHON : { kind: "builtin", namespace, name: member }, input, output);
 }

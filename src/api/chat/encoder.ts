@@ -1,7 +1,8 @@
-import type { RunEvent } from "../../agent/events.ts";
-import type { Callee } from "../../model/conversation.ts";
+import { type Callee, recipientOf } from "../../model/conversation.ts";
 import type { ScoredText } from "../../model/logprobs.ts";
 import { type FinishReason, finishReasonOf } from "../choice-stream.ts";
+import { linkTo, type UrlCitation } from "../citation-text.ts";
+import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { newId } from "../ids.ts";
 import { logprobsOf, type WireLogprob } from "../logprobs.ts";
 
@@ -17,7 +18,13 @@ export interface BuiltinCall {
   readonly name: string;
   readonly input: string;
   readonly output: string;
+  readonly failed?: true;
+  /** Of the page that the browser opened or searched. */
+  readonly url?: string;
+  readonly files?: readonly MadeFile[];
 }
+
+type Annotation = { type: "url_citation"; url_citation: UrlCitation };
 
 export interface Delta {
   role?: "assistant";
@@ -26,6 +33,8 @@ export interface Delta {
   tool_calls?: [CallDelta];
   /** All so far, since clients replace a field that they do not know instead of adding to it. */
   builtin_calls?: BuiltinCall[];
+  /** All of them at the end, since some clients replace this field, and others add to it. */
+  annotations?: Annotation[];
 }
 
 export interface ChoiceDelta {
@@ -45,6 +54,8 @@ interface Draft {
   /** A choice has one text of each kind, so a second message is set apart from the first. */
   readonly separators: Record<Field, string>;
   readonly builtinCalls: BuiltinCall[];
+  readonly annotations: Annotation[];
+  content: string;
   builtinInput: string;
   isAnnounced: boolean;
 }
@@ -53,6 +64,8 @@ const newDraft = (index: number): Draft => ({
   index,
   separators: { content: "", reasoning: "" },
   builtinCalls: [],
+  annotations: [],
+  content: "",
   builtinInput: "",
   isAnnounced: false,
 });
@@ -66,7 +79,7 @@ export class ChatEncoder {
     this.#showsReasoning = showsReasoning;
   }
 
-  encode(event: RunEvent): ChoiceDelta[] {
+  encode(event: FiledEvent): ChoiceDelta[] {
     const draft = this.#draft;
     switch (event.type) {
       case "promptAdmitted":
@@ -90,13 +103,24 @@ export class ChatEncoder {
       }
       case "text":
         return this.#text(event);
-      case "toolResult":
+      case "citation": {
+        const { text: delta, citation } = linkTo(event.source, draft.content + draft.separators.content);
+        draft.annotations.push({ type: "url_citation", url_citation: citation });
+        return this.#text({ type: "text", delta, logprobs: event.logprobs });
+      }
+      case "toolResult": {
+        const { output, failed, visit } = event.result;
+        const [name, url] = [recipientOf(draft.target as Callee), visit && "url" in visit ? visit.url : undefined];
         draft.builtinCalls.push({
-          name: (draft.target as Callee).name,
+          name,
           input: draft.builtinInput,
-          output: event.result.output,
+          output,
+          failed: failed || undefined,
+          url,
+          files: event.made,
         });
         return [this.#chunk({ builtin_calls: [...draft.builtinCalls] })];
+      }
       case "choiceEnd": {
         // A choice that its key's limits did not let begin still needs a role.
         const last = {
@@ -104,7 +128,10 @@ export class ChatEncoder {
           finish_reason: finishReasonOf(event.end),
         };
         this.#draft = newDraft(draft.index + 1);
-        return [last];
+        const { index, annotations } = draft;
+        return annotations.length === 0
+          ? [last]
+          : [{ index, delta: { annotations }, logprobs: null, finish_reason: null }, last];
       }
       default:
         return [];
@@ -116,6 +143,7 @@ export class ChatEncoder {
     const { delta } = text;
     if (typeof target === "string") {
       const chunk = this.#chunk({ [target]: separators[target] + delta });
+      if (target === "content") this.#draft.content += separators.content + delta;
       separators[target] = "";
       if (target === "reasoning") return this.#showsReasoning ? [chunk] : [];
       return [text.logprobs ? { ...chunk, logprobs: { content: logprobsOf(text), refusal: null } } : chunk];

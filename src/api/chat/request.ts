@@ -12,20 +12,25 @@ import {
   SCHEMA_FORMAT,
   unsupported,
 } from "../fields.ts";
+import { FILE_REFERENCE } from "../files/attachments.ts";
 
-const part = z.discriminatedUnion(
-  "type",
-  [
-    z.object({ type: z.literal("text"), text: z.string() }),
-    z.object({ type: z.literal("refusal"), refusal: z.string() }),
-  ],
-  ONLY_TEXT,
-);
+const textParts = [
+  z.object({ type: z.literal("text"), text: z.string() }),
+  z.object({ type: z.literal("refusal"), refusal: z.string() }).transform(({ refusal }) => ({ text: refusal })),
+] as const;
 const content = z
-  .union([z.string(), z.array(part)])
-  .transform((value) =>
-    typeof value === "string" ? value : value.map((it) => ("text" in it ? it.text : it.refusal)).join(""),
-  );
+  .union([z.string(), z.array(z.discriminatedUnion("type", textParts, ONLY_TEXT))])
+  .transform((value) => (typeof value === "string" ? value : value.map(({ text }) => text).join("")));
+const filePart = z.object({ type: z.literal("file"), file: FILE_REFERENCE });
+const userContent = z.union([z.string(), z.array(z.discriminatedUnion("type", [...textParts, filePart], ONLY_TEXT))]);
+
+const builtinCall = z.object({
+  name: calledName.default("python"),
+  input: z.string(),
+  output: z.string(),
+  failed: z.boolean().nullish(),
+  url: z.string().nullish(),
+});
 
 const call = z.discriminatedUnion("type", [
   z.object({
@@ -37,14 +42,15 @@ const call = z.discriminatedUnion("type", [
 ]);
 
 const message = z.discriminatedUnion("role", [
-  z.object({ role: z.enum(["system", "developer", "user"]), content }),
+  z.object({ role: z.enum(["system", "developer"]), content }),
+  z.object({ role: z.literal("user"), content: userContent }),
   z.object({
     role: z.literal("assistant"),
     content: content.nullish(),
     refusal: z.string().nullish(),
     reasoning: z.string().nullish(),
     reasoning_content: z.string().nullish(),
-    builtin_calls: z.array(z.object({ input: z.string(), output: z.string() })).nullish(),
+    builtin_calls: z.array(builtinCall).nullish(),
     tool_calls: z.array(call).nullish(),
     function_call: unsupported("use tool_calls"),
   }),
@@ -81,7 +87,7 @@ export const REQUEST = CHOICE_REQUEST.extend({
   max_completion_tokens: z.int().min(1).nullish(),
   reasoning_effort: effort,
   tools: z.array(tool).nullish(),
-  builtin_tools: z.array(z.enum(["python"])).nullish(),
+  builtin_tools: z.array(name).nullish(),
   tool_choice: toolChoice.nullish(),
   response_format: z
     .discriminatedUnion("type", [
@@ -95,8 +101,9 @@ export const REQUEST = CHOICE_REQUEST.extend({
   function_call: unsupported("use tool_choice", "none", "auto"),
   modalities: unsupported("the model writes only text", ["text"]),
   audio: unsupported("the model writes only text"),
-  web_search_options: unsupported("there is no web search"),
+  web_search_options: z.object({}).nullish(),
 });
 
 export type ChatRequest = z.output<typeof REQUEST>;
+export type EarlierCall = z.output<typeof builtinCall>;
 export type NamedTool = z.output<typeof namedTool>;

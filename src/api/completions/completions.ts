@@ -1,4 +1,4 @@
-import type { RunRequest } from "../../agent/harmony-context.ts";
+import type { RunRequest } from "../../agent/request.ts";
 import type { Model } from "../../model/model.ts";
 import { spellingOf } from "../../model/tokenizer/tokenizer.ts";
 import type { Backend } from "../backend.ts";

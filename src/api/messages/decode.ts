@@ -1,9 +1,11 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
-import type { ConversationRequest } from "../../agent/harmony-context.ts";
+import type { ConversationRequest } from "../../agent/request.ts";
 import type { Conversation } from "../../model/conversation.ts";
 import type { Backend } from "../backend.ts";
 import { checkModel, dateOf, effortOf, formatOf, samplingOf } from "../decoding.ts";
-import { type ToolChoice, ToolSet } from "../tool-set.ts";
+import { Attachments } from "../files/attachments.ts";
+import { newId } from "../ids.ts";
+import { type Named, type ToolChoice, ToolSet } from "../tool-set.ts";
 import { historyOf } from "./history.ts";
 import type { MessagesRequest } from "./request.ts";
 
@@ -11,23 +13,29 @@ import type { MessagesRequest } from "./request.ts";
 const MEDIUM_BUDGET: number = 4096;
 const HIGH_BUDGET: number = 16_384;
 
-export function decodeMessages(
-  { agent, now, seal }: Backend,
+const SERVER_TOOLS: ReadonlyMap<string, Named> = new Map([
+  ["code_execution", { tool: "python" }],
+  ["web_search", { tool: "browser", name: "search" }],
+  ["web_fetch", { tool: "browser", name: "open" }],
+]);
+
+export async function decodeMessages(
+  backend: Backend,
   request: MessagesRequest,
-): { run: ConversationRequest; omittedTools: readonly string[] } {
+): Promise<{ run: ConversationRequest; omittedTools: readonly string[]; containerId: string }> {
+  const { agent, now, seal } = backend;
   const { model } = agent.parts;
   checkModel(request.model, model);
-  const tools = new ToolSet(agent.parts.tools);
-  for (const [index, tool] of (request.tools ?? []).entries()) {
-    if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
-    else if ("input_schema" in tool)
-      tools.addFunction({ ...tool, parameters: tool.input_schema }, `tools[${index}]`, "input_schema");
-    else tools.addBuiltin("python", `tools[${index}]`);
-  }
+  const tools = await toolsOf(backend, request);
+  const attachments = new Attachments(backend);
+  const { history, answerStart } = await historyOf(request, seal, attachments);
+  const { container } = request;
+  const containerId = (typeof container === "string" ? container : container?.id) || newId("container");
 
   const format = request.output_config?.format ?? request.output_format ?? undefined;
   const conversation: Conversation = {
-    ...historyOf(request, seal),
+    ...history.gathered,
+    answerStart,
     ...tools.toolbox(choiceOf(request)),
     date: dateOf(now()),
     effort: effortFor(request),
@@ -39,8 +47,9 @@ export function decodeMessages(
     stopSequences: request.stop_sequences ?? [],
     maxOutputTokens: request.max_tokens,
     needsObjectArguments: true,
+    tools: tools.request(history, attachments, containerId),
   };
-  return { run, omittedTools: tools.omitted };
+  return { run, omittedTools: tools.omitted, containerId };
 }
 
 function effortFor({ output_config: config, thinking }: MessagesRequest): ReasoningEffort {
@@ -52,6 +61,42 @@ function effortFor({ output_config: config, thinking }: MessagesRequest): Reason
 function choiceOf({ tool_choice: choice, tools }: MessagesRequest): ToolChoice {
   if (choice?.type !== "tool") return { mode: choice?.type === "any" ? "required" : (choice?.type ?? "auto") };
   const { name } = choice;
-  const isPython = name === "code_execution" && !tools?.some((tool) => "name" in tool && tool.name === name);
-  return { mode: "required", among: [isPython ? { name: "python", isBuiltin: true } : { name }] };
+  const tool = tools?.some((each) => "name" in each && each.name === name) ? undefined : SERVER_TOOLS.get(name);
+  return { mode: "required", among: [tool ?? { name }] };
+}
+
+async function toolsOf(backend: Backend, { tools: given, mcp_servers }: MessagesRequest): Promise<ToolSet> {
+  const tools = new ToolSet(backend);
+  const servers = mcp_servers ?? [];
+  for (const [index, tool] of (given ?? []).entries()) {
+    const param = `tools[${index}]`;
+    if (tool.type === "other") tools.omit(tool.given, param);
+    else if ("input_schema" in tool)
+      tools.addFunction({ ...tool, parameters: tool.input_schema }, param, "input_schema");
+    else if (tool.type === "mcp_toolset") {
+      const { mcp_server_name: label, configs, default_config } = tool;
+      const isAllowed = ({ name }: { name: string }): boolean =>
+        configs?.[name]?.enabled ?? default_config?.enabled ?? true;
+      await tools.addServer({ label, isAllowed }, servers.find(({ name }) => name === label)?.url, param);
+    } else if (tool.type.startsWith("code_execution")) tools.addBuiltin("python", param);
+    else {
+      const { allowed_domains, blocked_domains, max_uses } = tool as Extract<typeof tool, { type: `web_${string}` }>;
+      const maxSearches = tool.type.startsWith("web_search") ? (max_uses ?? undefined) : undefined;
+      tools.offerBrowser(tool.type, param, {
+        allowedDomains: allowed_domains ?? undefined,
+        blockedDomains: blocked_domains ?? undefined,
+        maxSearches,
+      });
+    }
+  }
+  // An older form has no toolsets.
+  for (const [index, { name: label, url, tool_configuration: use }] of servers.entries()) {
+    if (tools.listings.has(label) || use?.enabled === false) continue;
+    await tools.addServer(
+      { label, isAllowed: ({ name }) => use?.allowed_tools?.includes(name) ?? true },
+      url,
+      `mcp_servers[${index}]`,
+    );
+  }
+  return tools;
 }

@@ -1,12 +1,15 @@
-import type { Limit, RunEnd, RunEvent, RunResult } from "../../agent/events.ts";
-import type { Callee } from "../../model/conversation.ts";
+import type { ToolResult } from "../../../tools/tool.ts";
+import type { Limit, RunEnd, RunResult } from "../../agent/events.ts";
+import { type Callee, isBrowser, isPython } from "../../model/conversation.ts";
+import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { anthropicError } from "../http-errors.ts";
 import { newId } from "../ids.ts";
 import { incompleteOf, troubleOf } from "../runs.ts";
 import type { Seal } from "../seal.ts";
 import { detailOf } from "../usage.ts";
+import { browserBlocks, notRun, resultOf, useOf } from "./server-blocks.ts";
 import { countsOf, totalsOf } from "./usage.ts";
-import type { Block, BlockDelta, Ending, ExecutionResult, MessageEvent } from "./wire.ts";
+import type { Block, BlockDelta, Ending, MessageEvent, ServerUse } from "./wire.ts";
 
 /** `omitted`: a thinking block has its text only under seal, as its signature. */
 export type ThinkingDisplay = "shown" | "omitted" | "none";
@@ -28,30 +31,43 @@ function endingOf(end: RunEnd): Ending {
   return { stop_reason, stop_sequence: null };
 }
 
-const callBlock = ({ kind, name }: Callee): Block =>
-  kind === "builtin"
-    ? { type: "server_tool_use", id: newId("srvtoolu"), name: "code_execution", input: {}, caller: { type: "direct" } }
-    : { type: "tool_use", id: newId("toolu"), name, input: {}, caller: { type: "direct" } };
+/** As much of a source as Anthropic's citations quote. */
+const CITED_CHARACTERS: number = 150;
+
+export interface Envelope {
+  readonly id: string;
+  readonly model: string;
+}
 
 /** Run events as Messages events. It counts nothing. */
 export class MessageEncoder {
-  readonly #envelope: { readonly id: string; readonly model: string };
+  readonly #envelope: Envelope;
+  readonly #containerNow: () => { id: string; expires_at: string };
   readonly #display: ThinkingDisplay;
   readonly #seal: Seal;
   #hasStarted: boolean = false;
   #index: number = -1;
   #open: Block["type"] | undefined;
   #thought: string[] = [];
-  /** The id of a server tool's use that has no result yet. */
-  #unanswered: string | undefined;
+  /** The open text has a citation, so what follows it is a block of its own. */
+  #isCited: boolean = false;
+  /** The call of the runtime's that has no result yet. */
+  #unanswered: ServerUse | { readonly type: "browser"; readonly name: string; input: string } | undefined;
 
-  constructor(envelope: { id: string; model: string }, display: ThinkingDisplay, seal: Seal) {
+  /** `containerNow` is asked at the end of a run that has kept some state. */
+  constructor(
+    envelope: Envelope,
+    display: ThinkingDisplay,
+    seal: Seal,
+    containerNow: () => { id: string; expires_at: string },
+  ) {
     this.#envelope = envelope;
     this.#display = display;
     this.#seal = seal;
+    this.#containerNow = containerNow;
   }
 
-  encode(event: RunEvent): MessageEvent[] {
+  encode(event: FiledEvent): MessageEvent[] {
     switch (event.type) {
       case "promptAdmitted": {
         if (this.#hasStarted) return [];
@@ -69,28 +85,22 @@ export class MessageEncoder {
       case "messageStart":
         if (event.channel !== "analysis") return [this.#start({ type: "text", text: "" })];
         return this.#display === "none" ? [] : [this.#start({ type: "thinking", thinking: "", signature: "" })];
-      case "callStart": {
-        const block = callBlock(event.callee);
-        if (block.type !== "server_tool_use") return [this.#start(block)];
-        this.#unanswered = block.id;
-        return [this.#start(block), this.#json('{"code":"')];
+      case "callStart":
+        return this.#call(event.callee);
+      case "citation": {
+        const { url, title, excerpt } = event.source;
+        const cited_text = [...excerpt].slice(0, CITED_CHARACTERS).join("");
+        this.#isCited = true;
+        const citation = { type: "web_search_result_location", url, title, cited_text, encrypted_index: "" } as const;
+        return [this.#delta({ type: "citations_delta", citation })];
       }
       case "text":
         return this.#text(event.delta);
       case "messageEnd":
       case "callEnd":
         return this.#stop();
-      case "toolResult": {
-        const { output, failed } = event.result;
-        const [stdout, stderr] = failed ? ["", output] : [output, ""];
-        return this.#result({
-          type: "code_execution_result",
-          stdout,
-          stderr,
-          return_code: failed ? 1 : 0,
-          content: [],
-        });
-      }
+      case "toolResult":
+        return this.#result(event.result, event.made);
       case "runEnd":
         return this.#end(event.result);
       default:
@@ -100,6 +110,7 @@ export class MessageEncoder {
 
   #start(content_block: Block): MessageEvent {
     this.#index += 1;
+    this.#isCited = false;
     this.#open = content_block.type;
     return { type: "content_block_start", index: this.#index, content_block };
   }
@@ -115,15 +126,20 @@ export class MessageEncoder {
   #text(text: string): MessageEvent[] {
     switch (this.#open) {
       case "text":
-        return [this.#delta({ type: "text_delta", text })];
+        return [
+          ...(this.#isCited ? [...this.#stop(), this.#start({ type: "text", text: "" })] : []),
+          this.#delta({ type: "text_delta", text }),
+        ];
       case "thinking":
         this.#thought.push(text);
         return this.#display === "shown" ? [this.#delta({ type: "thinking_delta", thinking: text })] : [];
       case "tool_use":
+      case "mcp_tool_use":
         return [this.#json(text)];
       case "server_tool_use":
         return [this.#json(JSON.stringify(text).slice(1, -1))];
       default:
+        if (this.#unanswered?.type === "browser") this.#unanswered.input += text;
         return [];
     }
   }
@@ -141,27 +157,44 @@ export class MessageEncoder {
     ];
   }
 
-  #result(content: ExecutionResult): MessageEvent[] {
-    const tool_use_id = this.#unanswered;
-    this.#unanswered = undefined;
-    return tool_use_id === undefined
-      ? []
-      : [this.#start({ type: "code_execution_tool_result", tool_use_id, content }), ...this.#stop()];
+  #call(callee: Callee): MessageEvent[] {
+    const { name } = callee;
+    if (callee.kind !== "builtin")
+      return [this.#start({ type: "tool_use", id: newId("toolu"), name, input: {}, caller: { type: "direct" } })];
+    this.#unanswered = isBrowser(callee) ? { type: "browser", name, input: "" } : useOf(callee);
+    if (this.#unanswered.type === "browser") return [];
+    return [this.#start(this.#unanswered), ...(isPython(callee) ? [this.#json('{"code":"')] : [])];
   }
 
-  /** A call that was never run gets an error for a result, so that the message can be sent back as it is. */
+  #result(result: ToolResult, made: readonly MadeFile[] | undefined): MessageEvent[] {
+    const call = this.#unanswered;
+    this.#unanswered = undefined;
+    if (call?.type !== "browser") return call === undefined ? [] : this.#whole(resultOf(call, result, made));
+    const blocks = browserBlocks(call.name, call.input, result, this.#seal);
+    return [...this.#whole(blocks.use, blocks.input), ...this.#whole(blocks.result)];
+  }
+
+  #whole(block: Block, input?: object): MessageEvent[] {
+    const events = [this.#start(block), ...(input === undefined ? [] : [this.#json(JSON.stringify(input))])];
+    this.#open = undefined;
+    return [...events, { type: "content_block_stop", index: this.#index }];
+  }
+
   #end(result: RunResult): MessageEvent[] {
     const trouble = troubleOf(result.end);
     const last: MessageEvent = trouble === undefined ? { type: "message_stop" } : anthropicError(trouble);
     if (!this.#hasStarted) return [last];
+    const call = this.#unanswered;
+    const hasState = result.rounds.some(
+      ({ tool, toolCalls }) => toolCalls > 0 && /^(?:python|javascript\..*)$/.test(tool ?? ""),
+    );
     return [
-      ...this.#result({
-        type: "code_execution_tool_result_error",
-        error_code: trouble ? "unavailable" : "too_many_requests",
-      }),
+      ...(call === undefined || call.type === "browser"
+        ? []
+        : this.#whole(notRun(call, trouble ? "unavailable" : "too_many_requests"))),
       {
         type: "message_delta",
-        delta: endingOf(result.end),
+        delta: { ...endingOf(result.end), ...(hasState && { container: this.#containerNow() }) },
         usage: totalsOf(result, this.#envelope.model),
         round_details: result.rounds.map(detailOf),
         cache_rule: result.cacheRule,

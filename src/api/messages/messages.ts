@@ -2,6 +2,7 @@ import { countPrompt } from "../../model/prompt.ts";
 import type { Backend } from "../backend.ts";
 import { type Exchange, namedEvent, type Reply } from "../exchange.ts";
 import { validate } from "../fields.ts";
+import { storingFiles } from "../files/made.ts";
 import { type AnthropicError, statusOf } from "../http-errors.ts";
 import { newId } from "../ids.ts";
 import { openRun, startRun } from "../runs.ts";
@@ -16,11 +17,16 @@ export async function startMessage(
   hangUp: AbortSignal,
 ): Promise<Exchange<MessageEvent>> {
   const request = validate(REQUEST, body);
-  const { run, omittedTools } = decodeMessages(backend, request);
+  const { run, omittedTools, containerId } = await decodeMessages(backend, request);
   const id = newId("msg");
   const context = await openRun(backend, run, { id, api: "messages" }, hangUp);
-  const encoder = new MessageEncoder({ id, model: backend.card.id }, displayOf(backend, request), backend.seal);
-  const frames = startRun(backend, context, (event) => encoder.encode(event), [hangUp]);
+  const idleMs = backend.agent.parts.containers.settings.idleSeconds * 1000;
+  const encoder = new MessageEncoder({ id, model: backend.card.id }, displayOf(backend, request), backend.seal, () => ({
+    id: containerId,
+    expires_at: new Date(backend.now().getTime() + idleMs).toISOString(),
+  }));
+  const encode = storingFiles(backend, { containerId, isStored: false }, (event) => encoder.encode(event));
+  const frames = startRun(backend, context, encode, [hangUp]);
   return {
     isStreamed: request.stream === true,
     omittedTools,
@@ -33,7 +39,7 @@ export async function startMessage(
 }
 
 export async function countMessage(backend: Backend, body: unknown): Promise<object> {
-  const { run } = decodeMessages(backend, validate(COUNT_REQUEST, body));
+  const { run } = await decodeMessages(backend, validate(COUNT_REQUEST, body));
   return { input_tokens: await countPrompt(backend.agent.parts.model, run.source) };
 }
 
@@ -71,6 +77,8 @@ async function fold(frames: AsyncIterable<readonly MessageEvent[]>): Promise<Rep
 
 function addText(block: Block | undefined, delta: BlockDelta): void {
   if (block?.type === "text" && delta.type === "text_delta") block.text += delta.text;
+  if (block?.type === "text" && delta.type === "citations_delta")
+    block.citations = [...(block.citations ?? []), delta.citation];
   if (block?.type === "thinking" && delta.type === "thinking_delta") block.thinking += delta.thinking;
   if (block?.type === "thinking" && delta.type === "signature_delta") block.signature = delta.signature;
 }

@@ -2,10 +2,12 @@
 import { z } from "zod";
 import {
   calledName,
+  domains,
   effort,
   jsonObject,
   name,
   ONLY_TEXT,
+  OPERATORS_SECRET,
   only,
   orOtherTool,
   SAMPLING,
@@ -13,7 +15,7 @@ import {
   unsupported,
 } from "../fields.ts";
 
-const text = z.object({ type: z.literal("text"), text: z.string() });
+const text = z.object({ type: z.literal("text"), text: z.string(), citations: z.array(z.unknown()).nullish() });
 const texts = z.array(z.discriminatedUnion("type", [text], ONLY_TEXT));
 
 /** Blocks of one message are separate pieces, as their paragraphs would be. */
@@ -52,6 +54,15 @@ const executionResult = z.discriminatedUnion("type", [
   z.object({ type: z.literal("code_execution_tool_result_error"), error_code: z.string() }),
 ]);
 
+const webError = z.object({ error_code: z.string() });
+const searchResult = z.union([z.array(z.object({ encrypted_content: z.string().nullish() })), webError]);
+const fetchResult = z.union([
+  z.object({ url: z.string(), content: z.object({ source: z.object({ type: z.string(), data: z.string() }) }) }),
+  webError,
+]);
+
+const enabling = z.object({ enabled: z.boolean().nullish() });
+
 const block = z.discriminatedUnion(
   "type",
   [
@@ -71,9 +82,24 @@ const block = z.discriminatedUnion(
     z.object({
       type: z.literal("server_tool_use"),
       id: z.string(),
-      name: z.literal("code_execution"),
-      input: z.object({ code: z.string().default("") }),
+      name: z.enum(["code_execution", "web_search", "web_fetch"]),
+      input: jsonObject,
     }),
+    z.object({ type: z.literal("web_search_tool_result"), tool_use_id: z.string(), content: searchResult }),
+    z.object({ type: z.literal("web_fetch_tool_result"), tool_use_id: z.string(), content: fetchResult }),
+    z.object({
+      type: z.literal("mcp_tool_use"),
+      id: z.string(),
+      name: calledName,
+      server_name: name,
+      input: jsonObject,
+    }),
+    z.object({
+      type: z.literal("mcp_tool_result"),
+      tool_use_id: z.string(),
+      content: z.union([z.string(), texts]).transform(flat).nullish(),
+    }),
+    z.object({ type: z.literal("container_upload"), file_id: z.string() }),
     z.object({ type: z.literal("code_execution_tool_result"), tool_use_id: z.string(), content: executionResult }),
   ],
   only("text, thinking, or the use or result of a tool: the model reads nothing else"),
@@ -84,7 +110,7 @@ const blocks = z
   .transform((value) => (typeof value === "string" ? [asText(value)] : value));
 
 const tool = orOtherTool(
-  /^(?:custom|code_execution_\d+)$/,
+  /^(?:custom|mcp_toolset|(?:code_execution|web_search|web_fetch)_\d+)$/,
   z.union([
     z.object({
       type: z.literal("custom").nullish(),
@@ -94,6 +120,18 @@ const tool = orOtherTool(
       strict: z.boolean().nullish(),
     }),
     z.object({ type: z.templateLiteral(["code_execution_", z.int()]) }),
+    z.object({
+      type: z.templateLiteral([z.enum(["web_search_", "web_fetch_"]), z.int()]),
+      allowed_domains: domains,
+      blocked_domains: domains,
+      max_uses: z.int().min(0).nullish(),
+    }),
+    z.object({
+      type: z.literal("mcp_toolset"),
+      mcp_server_name: name,
+      default_config: enabling.nullish(),
+      configs: z.record(z.string(), enabling).nullish(),
+    }),
   ]),
 );
 
@@ -113,7 +151,17 @@ export const COUNT_REQUEST = SAMPLING.extend({
       z.object({ type: z.literal("tool"), name: z.string() }),
     ])
     .nullish(),
-  mcp_servers: unsupported("run those tools in the client", []),
+  mcp_servers: z
+    .array(
+      z.object({
+        name,
+        url: z.string().nullish(),
+        authorization_token: unsupported(OPERATORS_SECRET),
+        tool_configuration: enabling.extend({ allowed_tools: z.array(z.string()).nullish() }).nullish(),
+      }),
+    )
+    .nullish(),
+  container: z.union([z.string().max(512), z.object({ id: z.string().max(512).nullish() })]).nullish(),
 });
 
 export const REQUEST = COUNT_REQUEST.extend({ max_tokens: z.int().min(1) });

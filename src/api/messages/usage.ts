@@ -13,7 +13,14 @@ export const countsOf = (inputTokens: number, cachedTokens: number, outputTokens
 export function totalsOf(result: RunResult, model: string): object {
   const { inputTokens, cachedTokens, outputTokens, reasoningTokens, contextTokens } = result.usage;
   const { cost_pico_usd, rounds } = usageOf(result);
+  const calls = (pattern: RegExp): number =>
+    result.rounds.filter(({ tool, toolCalls }) => toolCalls > 0 && pattern.test(tool ?? "")).length;
+  const browsing = {
+    web_search_requests: calls(/^browser\.search$/),
+    web_fetch_requests: calls(/^browser\.(?:open|find)$/),
+  };
   return {
+    ...(calls(/^browser\./) > 0 && { server_tool_use: browsing }),
     ...countsOf(inputTokens, cachedTokens, outputTokens),
     output_tokens_details: { thinking_tokens: reasoningTokens },
     context_tokens: contextTokens,

@@ -2,18 +2,29 @@
 import type { Json } from "../../../harmony/message.ts";
 import type { AnthropicError } from "../http-errors.ts";
 
-export type ExecutionResult =
-  | { type: "code_execution_result"; stdout: string; stderr: string; return_code: number; content: [] }
-  | { type: "code_execution_tool_result_error"; error_code: "unavailable" | "too_many_requests" };
+export type ServerUse =
+  | { type: "server_tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }
+  | { type: "mcp_tool_use"; id: string; name: string; server_name: string; input: Json };
+
+export interface WebCitation {
+  type: "web_search_result_location";
+  url: string;
+  title: string;
+  cited_text: string;
+  encrypted_index: string;
+}
 
 export type Block =
-  | { type: "text"; text: string }
+  | { type: "text"; text: string; citations?: WebCitation[] }
   | { type: "thinking"; thinking: string; signature: string }
-  | { type: "tool_use" | "server_tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }
-  | { type: "code_execution_tool_result"; tool_use_id: string; content: ExecutionResult };
+  | { type: "tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }
+  | ServerUse
+  | { type: `${"code_execution" | "web_search" | "web_fetch"}_tool_result`; tool_use_id: string; content: object }
+  | { type: "mcp_tool_result"; tool_use_id: string; is_error: boolean; content: object };
 
 export type BlockDelta =
   | { type: "text_delta"; text: string }
+  | { type: "citations_delta"; citation: WebCitation }
   | { type: "thinking_delta"; thinking: string }
   | { type: "signature_delta"; signature: string }
   | { type: "input_json_delta"; partial_json: string };
@@ -37,6 +48,12 @@ export type MessageEvent =
   | { type: "content_block_start"; index: number; content_block: Block }
   | { type: "content_block_delta"; index: number; delta: BlockDelta }
   | { type: "content_block_stop"; index: number }
-  | { type: "message_delta"; delta: Ending; usage: object; round_details: object[]; cache_rule: string }
+  | {
+      type: "message_delta";
+      delta: Ending & { container?: { id: string; expires_at: string } };
+      usage: object;
+      round_details: object[];
+      cache_rule: string;
+    }
   | { type: "message_stop" }
   | AnthropicError;

@@ -6,7 +6,7 @@ import { validate } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
 import { ITEM, type StoredItem } from "./input.ts";
-import { listOf, pageOf, shownItem } from "./item-list.ts";
+import { itemList, itemPage, shownItem } from "./item-list.ts";
 import { METADATA } from "./request.ts";
 import { findConversation, resolveItems } from "./resolve.ts";
 import type { RouteParts } from "./routes.ts";
@@ -61,13 +61,13 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
       context.body = { id, object: "conversation.deleted", deleted: true };
     })
     .get("/:id/items", async (context) => {
-      context.body = pageOf(loaded(context), await itemsOf(context), context.query);
+      context.body = itemPage(loaded(context), await itemsOf(context), context.query);
     })
     .post("/:id/items", json, async (context) => {
       const { id } = await named(context);
       const items = await resolveItems(loaded(context), validate(ADDITION, context.request.body).items, "items");
       await loaded(context).conversations.append(id, items);
-      context.body = listOf(loaded(context), items, context.query, false);
+      context.body = itemList(loaded(context), items, context.query);
     })
     .get("/:id/items/:itemId", async (context) => {
       context.body = shownItem(loaded(context), await itemOf(context), context.query);

@@ -2,7 +2,8 @@ import { type Backend, secondsOf } from "../backend.ts";
 import { newId } from "../ids.ts";
 import type { Decoded } from "./decode.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
-import type { ServedTool, ValidRequest } from "./request.ts";
+import type { ValidRequest } from "./request.ts";
+import type { ServedTool } from "./request-tools.ts";
 import type { ModelResponse } from "./wire.ts";
 
 const echoed = (tool: ServedTool): ServedTool =>

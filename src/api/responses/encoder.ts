@@ -1,8 +1,10 @@
-import type { RunEvent, RunResult } from "../../agent/events.ts";
-import { newId } from "../ids.ts";
+import type { RunResult } from "../../agent/events.ts";
+import { linkTo } from "../citation-text.ts";
+import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { logprobsOf } from "../logprobs.ts";
 import { incompleteOf } from "../runs.ts";
 import { detailOf, usageOf } from "../usage.ts";
+import { annotate, fileCitations } from "./annotations.ts";
 import type { StoredItem } from "./input.ts";
 import {
   callItem,
@@ -14,6 +16,15 @@ import {
   textDoneEvents,
 } from "./items.ts";
 import { type ReasoningView, shownReasoning } from "./reasoning-view.ts";
+import {
+  type CallContext,
+  isServerCall,
+  listingItem,
+  resultEvent,
+  runningEvents,
+  serverCallItem,
+  withResult,
+} from "./server-calls.ts";
 import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent } from "./wire.ts";
 
 /** Run events as Responses events. It counts nothing. */
@@ -23,35 +34,59 @@ export class ResponseEncoder {
   readonly #initial: ModelResponse;
   readonly #view: ReasoningView;
   readonly #nowSeconds: () => number;
-  readonly #containerId: string = newId("cntr");
+  readonly #calls: CallContext;
+  /** The latest of each name. */
+  readonly #made: Map<string, MadeFile> = new Map();
   readonly #output: OutputItem[] = [];
+  #approvedId: string | undefined;
   #draft: Draft | undefined;
   #sequence: number = 0;
 
-  constructor(initial: ModelResponse, view: ReasoningView, nowSeconds: () => number) {
+  constructor(initial: ModelResponse, view: ReasoningView, calls: CallContext, nowSeconds: () => number) {
     this.#initial = initial;
     this.#view = view;
+    this.#calls = calls;
+    this.#approvedId = calls.approvedId;
     this.#nowSeconds = nowSeconds;
   }
 
-  encode(event: RunEvent): ResponseEvent[] {
+  encode(event: FiledEvent): ResponseEvent[] {
     return this.#bodiesOf(event).map((body) => Object.assign(body, { sequence_number: this.#sequence++ }));
   }
 
-  #bodiesOf(event: RunEvent): EventBody[] {
-    if (event.type === "runStart") {
-      return (["response.created", "response.in_progress"] as const).map((type) => ({ type, response: this.#initial }));
+  #bodiesOf(event: FiledEvent): EventBody[] {
+    switch (event.type) {
+      case "runStart":
+        return [
+          ...(["response.created", "response.in_progress"] as const).map((type) => ({ type, response: this.#initial })),
+          ...this.#calls.listings.flatMap((listing) => [
+            ...this.#open(listingItem(...listing)),
+            ...this.#endText(true),
+          ]),
+        ];
+      case "runEnd":
+        return [...this.#close("incomplete"), this.#terminal(event.result)];
+      case "messageStart":
+        return this.#open(messageItem(event.channel));
+      case "callStart": {
+        const [{ callee }, approvedId] = [event, this.#approvedId];
+        this.#approvedId = undefined;
+        return this.#open(
+          callee.kind === "builtin" ? serverCallItem(callee, this.#calls.containerId, approvedId) : callItem(callee),
+        );
+      }
+      default:
+        return this.#draft === undefined ? [] : this.#addTo(this.#draft, event);
     }
-    if (event.type === "runEnd") return [...this.#close("incomplete"), this.#terminal(event.result)];
-    if (event.type === "messageStart" || event.type === "callStart") {
-      const item = event.type === "callStart" ? callItem(event.callee, this.#containerId) : messageItem(event.channel);
-      this.#draft = { item, index: this.#output.length, mode: this.#view.mode, texts: [], logprobs: [] };
-      return openingEvents(this.#draft);
-    }
+  }
 
-    const draft = this.#draft;
-    if (draft === undefined) return [];
-    const { item, index: output_index } = draft;
+  #open(item: OutputItem): EventBody[] {
+    this.#draft = { item, index: this.#output.length, mode: this.#view.mode, texts: [], logprobs: [], annotations: [] };
+    return openingEvents(this.#draft);
+  }
+
+  #addTo(draft: Draft, event: FiledEvent): EventBody[] {
+    const { item, index } = draft;
     switch (event.type) {
       case "text": {
         const logprobs = item.type === "message" ? logprobsOf(event) : [];
@@ -59,26 +94,37 @@ export class ResponseEncoder {
         for (const logprob of logprobs) draft.logprobs.push(logprob);
         return deltaEvents(draft, event.delta, logprobs);
       }
-      case "messageEnd":
-      case "callEnd": {
-        const awaitsResult = item.type === "code_interpreter_call" && event.complete;
-        return [
-          ...textDoneEvents(draft),
-          ...(awaitsResult ? [] : this.#close(event.complete ? "completed" : "incomplete")),
-        ];
+      case "citation": {
+        const { text: delta, citation } = linkTo(event.source, draft.texts.join(""));
+        const said = this.#addTo(draft, { type: "text", delta, logprobs: event.logprobs });
+        return [...said, annotate(draft, { type: "url_citation", ...citation })];
       }
+      case "messageEnd":
+      case "callEnd":
+        return this.#endText(event.complete);
       case "toolStart":
-        return [{ type: "response.code_interpreter_call.interpreting", item_id: item.id, output_index }];
-      case "toolResult":
-        if (item.type === "code_interpreter_call")
-          this.#draft = { ...draft, item: { ...item, outputs: [{ type: "logs", logs: event.result.output }] } };
-        return [
-          { type: "response.code_interpreter_call.completed", item_id: item.id, output_index },
-          ...this.#close("completed"),
-        ];
+        return runningEvents(item, index);
+      case "toolResult": {
+        if (!isServerCall(item)) return [];
+        const answered = withResult(item, event.result, event.made);
+        for (const file of event.made ?? []) this.#made.set(file.filename, file);
+        this.#draft = { ...draft, item: answered };
+        return [resultEvent(answered, index), ...this.#close(answered.status)];
+      }
       default:
         return [];
     }
+  }
+
+  #endText(isComplete: boolean): EventBody[] {
+    const draft = this.#draft as Draft;
+    const mentions =
+      draft.item.type === "message" ? fileCitations(draft.texts.join(""), this.#made, this.#calls.containerId) : [];
+    return [
+      ...mentions.map((annotation) => annotate(draft, annotation)),
+      ...textDoneEvents(draft),
+      ...(isComplete && isServerCall(draft.item) ? [] : this.#close(isComplete ? "completed" : "incomplete")),
+    ];
   }
 
   #close(status: ItemStatus): EventBody[] {

@@ -2,16 +2,28 @@
 import { z } from "zod";
 import { isJsonObject } from "../../../harmony/message.ts";
 import { calledName, name, ONLY_TEXT, only } from "../fields.ts";
+import { FILE_REFERENCE } from "../files/attachments.ts";
 
 const textPart = z.object({ type: z.enum(["input_text", "output_text", "text"]), text: z.string() });
 const refusalPart = z.object({ type: z.literal("refusal"), refusal: z.string() });
-const content = z.union([z.string(), z.array(z.discriminatedUnion("type", [textPart, refusalPart], ONLY_TEXT))]);
+const filePart = FILE_REFERENCE.extend({ type: z.literal("input_file") });
+const output = z.union([z.string(), z.array(z.discriminatedUnion("type", [textPart, refusalPart], ONLY_TEXT))]);
+const content = z.union([
+  z.string(),
+  z.array(z.discriminatedUnion("type", [textPart, refusalPart, filePart], ONLY_TEXT)),
+]);
 const texts = z.array(z.object({ text: z.string() })).nullish();
 
 export const identifier = z.string().regex(/^[!-~]{1,512}$/, "expected an id");
 const id = z.union([identifier, z.literal("")]).nullish();
 const call = { id, call_id: z.string(), name: calledName, namespace: name.nullish() };
-const logs = z.discriminatedUnion("type", [z.object({ type: z.literal("logs"), logs: z.string() })], only("logs"));
+const pythonOutput = z.discriminatedUnion(
+  "type",
+  [z.object({ type: z.literal("logs"), logs: z.string() }), z.object({ type: z.literal("image"), url: z.string() })],
+  only("logs or image"),
+);
+const someText = z.string().nullish();
+const mcpCall = { id, server_label: name, name: calledName, arguments: z.string() };
 
 const typedItem = z.discriminatedUnion(
   "type",
@@ -36,18 +48,54 @@ const typedItem = z.discriminatedUnion(
       type: z.enum(["function_call_output", "custom_tool_call_output"]),
       id,
       call_id: z.string(),
-      output: content,
+      output,
     }),
     z.object({
       type: z.literal("code_interpreter_call"),
       id,
       container_id: z.string().nullish(),
       code: z.string().nullish(),
-      outputs: z.array(logs).nullish(),
+      outputs: z.array(pythonOutput).nullish(),
+    }),
+    z.object({
+      type: z.literal("web_search_call"),
+      id,
+      status: someText,
+      action: z
+        .looseObject({
+          type: z.string(),
+          query: someText,
+          queries: z.array(z.string()).nullish(),
+          url: someText,
+          pattern: someText,
+        })
+        .nullish(),
+      arguments: someText,
+      output: someText,
+    }),
+    z.object({
+      type: z.literal("mcp_call"),
+      ...mcpCall,
+      status: someText,
+      container_id: someText,
+      approval_request_id: someText,
+      output: someText,
+      error: z.union([z.string(), z.looseObject({ message: someText })]).nullish(),
+    }),
+    z.object({ type: z.literal("mcp_list_tools"), id, server_label: name, tools: z.array(z.unknown()).nullish() }),
+    z.object({ type: z.literal("mcp_approval_request"), ...mcpCall }),
+    z.object({
+      type: z.literal("mcp_approval_response"),
+      id,
+      approval_request_id: identifier,
+      approve: z.boolean(),
+      reason: someText,
     }),
     z.object({ type: z.literal("item_reference"), id: identifier }),
   ],
-  only("a message, reasoning, an item_reference, or the call or output of a function, custom tool or code_interpreter"),
+  only(
+    "a message, reasoning, an item_reference, or the items of a function, custom tool, code_interpreter, web_search or mcp",
+  ),
 );
 
 /** A message and a reference may both leave their type out. */
@@ -69,5 +117,22 @@ export type StoredItem = { id: string; status: string } & (
   | { type: "reasoning"; content: { type: "reasoning_text"; text: string }[] }
 );
 
+export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
+  message: "msg",
+  reasoning: "rs",
+  function_call: "fc",
+  function_call_output: "fco",
+  custom_tool_call: "ctc",
+  custom_tool_call_output: "ctco",
+  code_interpreter_call: "ci",
+  web_search_call: "ws",
+  mcp_call: "mcp",
+  mcp_list_tools: "mcpl",
+  mcp_approval_request: "mcpr",
+  mcp_approval_response: "mcpa",
+};
+
 export const textOf = (value: Content): string =>
-  typeof value === "string" ? value : value.map((part) => ("text" in part ? part.text : part.refusal)).join("");
+  typeof value === "string"
+    ? value
+    : value.map((part) => ("text" in part ? part.text : "refusal" in part ? part.refusal : "")).join("");

@@ -1,21 +1,12 @@
 /** The events of one output item. Items are never changed, so an event keeps what it said when it was made. */
 import type { Channel } from "../../../harmony/message.ts";
-import type { Callee } from "../../model/conversation.ts";
+import type { ClientCallee } from "../../model/conversation.ts";
 import { newId } from "../ids.ts";
 import type { WireLogprob } from "../logprobs.ts";
-import type { StoredItem } from "./input.ts";
+import { ID_PREFIXES } from "./input.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
-import type { EventBody, OutputItem, OutputText, ReasoningText, SummaryText } from "./wire.ts";
-
-export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
-  message: "msg",
-  reasoning: "rs",
-  function_call: "fc",
-  function_call_output: "fco",
-  custom_tool_call: "ctc",
-  custom_tool_call_output: "ctco",
-  code_interpreter_call: "ci",
-};
+import { isServerCall } from "./server-calls.ts";
+import type { Annotation, EventBody, OutputItem, OutputText, ReasoningText, SummaryText } from "./wire.ts";
 
 /** An item that is being written. */
 export interface Draft {
@@ -24,12 +15,13 @@ export interface Draft {
   readonly mode: ReasoningView["mode"];
   readonly texts: string[];
   readonly logprobs: WireLogprob[];
+  readonly annotations: Annotation[];
 }
 
-export const outputText = (text: string, logprobs: WireLogprob[] = []): OutputText => ({
+export const outputText = (text: string, logprobs: WireLogprob[] = [], annotations: Annotation[] = []): OutputText => ({
   type: "output_text",
   text,
-  annotations: [],
+  annotations,
   logprobs,
 });
 const reasoningText = (text: string): ReasoningText => ({ type: "reasoning_text", text });
@@ -42,13 +34,8 @@ export function messageItem(channel: Channel): OutputItem {
   return { type: "message", id: newId(ID_PREFIXES.message), role: "assistant", phase, ...empty };
 }
 
-export function callItem(callee: Callee, container_id: string): OutputItem {
+export function callItem({ kind, name, namespace }: ClientCallee): OutputItem {
   const status = "in_progress";
-  if (callee.kind === "builtin") {
-    const id = newId(ID_PREFIXES.code_interpreter_call);
-    return { type: "code_interpreter_call", id, status, container_id, code: "", outputs: null };
-  }
-  const { kind, name, namespace } = callee;
   const suffix = newId("");
   const call = { status, call_id: `call${suffix}`, name, ...(namespace !== undefined && { namespace }) } as const;
   return kind === "function"
@@ -57,14 +44,19 @@ export function callItem(callee: Callee, container_id: string): OutputItem {
 }
 
 /** With reasoning in the clear, whatever the client is shown. */
-export function finishedItem({ item, texts, logprobs }: Draft): OutputItem {
+export function finishedItem({ item, texts, logprobs, annotations }: Draft): OutputItem {
   const text = texts.join("");
   switch (item.type) {
     case "reasoning":
       return { ...item, content: [reasoningText(text)] };
     case "message":
-      return { ...item, content: [outputText(text, logprobs)] };
+      return { ...item, content: [outputText(text, logprobs, annotations)] };
+    case "mcp_list_tools":
+      return item;
     case "function_call":
+    case "web_search_call":
+    case "mcp_call":
+    case "mcp_approval_request":
       return { ...item, arguments: text };
     case "custom_tool_call":
       return { ...item, input: text };
@@ -76,8 +68,8 @@ export function finishedItem({ item, texts, logprobs }: Draft): OutputItem {
 export function openingEvents({ item, index: output_index, mode }: Draft): EventBody[] {
   const at = { item_id: item.id, output_index };
   const added: EventBody = { type: "response.output_item.added", output_index, item };
-  if (item.type === "code_interpreter_call")
-    return [added, { type: "response.code_interpreter_call.in_progress", ...at }];
+  if (isServerCall(item) || item.type === "mcp_list_tools")
+    return [added, { type: `response.${item.type}.in_progress`, ...at }];
   if (item.type === "message")
     return [added, { type: "response.content_part.added", ...at, content_index: 0, part: outputText("") }];
   if (item.type !== "reasoning" || mode === "hidden") return [added];
@@ -106,10 +98,14 @@ export function deltaEvents(
       return [{ type: "response.custom_tool_call_input.delta", item_id, output_index, delta }];
     case "code_interpreter_call":
       return [{ type: "response.code_interpreter_call_code.delta", item_id, output_index, delta }];
+    case "mcp_call":
+      return [{ type: "response.mcp_call_arguments.delta", item_id, output_index, delta }];
+    default:
+      return [];
   }
 }
 
-export function textDoneEvents({ item, index: output_index, mode, texts, logprobs }: Draft): EventBody[] {
+export function textDoneEvents({ item, index: output_index, mode, texts, logprobs, annotations }: Draft): EventBody[] {
   const text = texts.join("");
   const at = { item_id: item.id, output_index };
   const inPart = { ...at, content_index: 0 };
@@ -129,7 +125,7 @@ export function textDoneEvents({ item, index: output_index, mode, texts, logprob
     case "message":
       return [
         { type: "response.output_text.done", ...inPart, text, logprobs },
-        { type: "response.content_part.done", ...inPart, part: outputText(text, logprobs) },
+        { type: "response.content_part.done", ...inPart, part: outputText(text, logprobs, annotations) },
       ];
     case "function_call":
       return [{ type: "response.function_call_arguments.done", ...at, name: item.name, arguments: text }];
@@ -137,5 +133,11 @@ export function textDoneEvents({ item, index: output_index, mode, texts, logprob
       return [{ type: "response.custom_tool_call_input.done", ...at, input: text }];
     case "code_interpreter_call":
       return [{ type: "response.code_interpreter_call_code.done", ...at, code: text }];
+    case "mcp_call":
+      return [{ type: "response.mcp_call_arguments.done", ...at, arguments: text }];
+    case "mcp_list_tools":
+      return [{ type: "response.mcp_list_tools.completed", ...at }];
+    default:
+      return [];
   }
 }

@@ -1,42 +1,15 @@
 /** The request body of `POST /v1/responses`. */
 import { z } from "zod";
-import { effort, FUNCTION, GRAMMAR, name, only, orOtherTool, SAMPLING, SCHEMA_FORMAT, unsupported } from "../fields.ts";
+import { effort, SAMPLING, SCHEMA_FORMAT, unsupported } from "../fields.ts";
 import { ITEM, identifier } from "./input.ts";
+import { TOOL } from "./request-tools.ts";
 
-const container = z.object(
-  {
-    type: z.literal("auto").default("auto"),
-    file_ids: z.array(z.string()).max(0, "files are not supported").optional(),
-  },
-  'containers are not kept; use {"type": "auto"}',
-);
-
-const functionTool = FUNCTION.extend({ type: z.literal("function") });
-const customTool = z.object({
-  type: z.literal("custom"),
-  name,
-  description: z.string().nullish(),
-  format: z
-    .discriminatedUnion("type", [z.object({ type: z.literal("text") }), GRAMMAR.extend({ type: z.literal("grammar") })])
-    .nullish(),
+const namedTool = z.object({
+  type: z.string(),
+  name: z.string().nullish(),
+  namespace: z.string().nullish(),
+  server_label: z.string().nullish(),
 });
-
-const tool = orOtherTool(
-  /^(?:function|custom|namespace|code_interpreter)$/,
-  z.discriminatedUnion("type", [
-    functionTool,
-    customTool,
-    z.object({
-      type: z.literal("namespace"),
-      name,
-      description: z.string().nullish(),
-      tools: z.array(z.discriminatedUnion("type", [functionTool, customTool], only("function or custom"))),
-    }),
-    z.object({ type: z.literal("code_interpreter"), container: container.nullish() }),
-  ]),
-);
-
-const namedTool = z.object({ type: z.string(), name: z.string().nullish(), namespace: z.string().nullish() });
 const toolChoice = z.union([
   z.string().pipe(z.enum(["auto", "none", "required"])),
   namedTool.extend({ mode: z.enum(["auto", "required"]).optional(), tools: z.array(namedTool).optional() }),
@@ -59,7 +32,7 @@ export const REQUEST = SAMPLING.extend({
   background: z.boolean().nullish(),
   include: z.array(z.string()).nullish(),
   reasoning: z.object({ effort, summary: z.string().nullish() }).nullish(),
-  tools: z.array(tool).nullish(),
+  tools: z.array(TOOL).nullish(),
   tool_choice: toolChoice.nullish(),
   text: z.object({ format: format.nullish() }).nullish(),
   truncation: z.enum(["auto", "disabled"]).nullish(),
@@ -74,4 +47,3 @@ export const REQUEST = SAMPLING.extend({
 
 export type ResponseRequest = z.input<typeof REQUEST>;
 export type ValidRequest = z.output<typeof REQUEST>;
-export type ServedTool = Exclude<z.output<typeof tool>, { type: "other" }>;

@@ -6,8 +6,7 @@ import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import type { InputItem, StoredItem } from "./input.ts";
-import { ID_PREFIXES } from "./items.ts";
+import { ID_PREFIXES, type InputItem, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 
 export interface Context {
@@ -78,7 +77,8 @@ export async function resolveItems(
       const problem = `There is no item ${JSON.stringify(item.id)}: it was not stored, or is deleted or expired.`;
       throw notFound(problem, `${param}[${index}].id`);
     }
-    const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status: "completed" };
+    const status = ("status" in item && item.status) || "completed";
+    const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status };
     if (item.type === "reasoning") {
       const texts = reasoningOf(backend, item, `${param}[${index}].encrypted_content`);
       return { type: "reasoning", ...own, content: texts.map((text) => ({ type: "reasoning_text", text })) };

@@ -1,9 +1,10 @@
-import type { RunEvent } from "../../agent/events.ts";
+import type { Tool } from "../../../tools/tool.ts";
 import { messageOf } from "../../errors.ts";
 import { countPrompt } from "../../model/prompt.ts";
 import { type Backend, secondsOf } from "../backend.ts";
 import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../exchange.ts";
 import { invalid, validate } from "../fields.ts";
+import { type FiledEvent, storingFiles } from "../files/made.ts";
 import { openAiError, statusOf } from "../http-errors.ts";
 import { openRun, SHUTDOWN, startRun } from "../runs.ts";
 import { decodeRequest } from "./decode.ts";
@@ -45,10 +46,11 @@ export async function* streamResponse(
   backend: Backend,
   body: unknown,
   signal?: AbortSignal,
+  functions?: Tool,
 ): AsyncGenerator<ResponseEvent> {
   const request = validate(REQUEST, body);
   if (request.background) throw invalid("background", "it needs the server; in a program, do not await the response");
-  yield* flattened((await launch(backend, request, signal)).frames);
+  yield* flattened((await launch(backend, request, signal, functions)).frames);
 }
 
 /** The unstreamed reply is the streamed one's last word, so the two cannot differ. */
@@ -73,10 +75,15 @@ interface Launched {
 }
 
 /** Rejects a request that cannot be served. From then on, whatever happens is told by the last event. */
-async function launch(backend: Backend, request: ValidRequest, signal: AbortSignal | undefined): Promise<Launched> {
+async function launch(
+  backend: Backend,
+  request: ValidRequest,
+  signal: AbortSignal | undefined,
+  functions?: Tool,
+): Promise<Launched> {
   if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
-  const decoded = await decodeRequest(backend, request);
-  const { context, omittedTools } = decoded;
+  const decoded = await decodeRequest(backend, request, functions);
+  const { context, omittedTools, calls } = decoded;
   const summary = request.reasoning?.summary;
   // Without the store, a client that drops reasoning it cannot point to has no other way to carry it.
   const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
@@ -92,7 +99,7 @@ async function launch(backend: Backend, request: ValidRequest, signal: AbortSign
     });
     backend.live.set(initial.id, live);
   }
-  const encoder = new ResponseEncoder(initial, view, () => secondsOf(backend.now()));
+  const encoder = new ResponseEncoder(initial, view, calls, () => secondsOf(backend.now()));
   const published = (events: ResponseEvent[]): ResponseEvent[] => {
     if (initial.background) live.publish(events);
     return events;
@@ -105,9 +112,12 @@ async function launch(backend: Backend, request: ValidRequest, signal: AbortSign
     live.end();
     return [...events, ...last];
   };
-  const encode = (event: RunEvent): ResponseEvent[] | Promise<ResponseEvent[]> =>
+  const encode = (event: FiledEvent): ResponseEvent[] | Promise<ResponseEvent[]> =>
     (event.type === "runEnd" ? finish : published)(encoder.encode(event));
-  const frames = startRun(backend, run, encode, [live.signal, signal]);
+  const frames = startRun(backend, run, storingFiles(backend, { ...calls, isStored: initial.store }, encode), [
+    live.signal,
+    signal,
+  ]);
   return { initial, live, frames, omittedTools };
 }
 

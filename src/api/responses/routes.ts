@@ -7,7 +7,7 @@ import type { Backend } from "../backend.ts";
 import { hangUpOf, sendStream, serveRun } from "../exchange.ts";
 import { invalid, validate } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
-import { pageOf, wantsSealed } from "./item-list.ts";
+import { itemPage, wantsSealed } from "./item-list.ts";
 import { inBatches } from "./live-response.ts";
 import { itemsOfResponse } from "./resolve.ts";
 import { countResponse, RESPONSES_SYNTAX, startResponse } from "./responses.ts";
@@ -45,7 +45,7 @@ export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
     })
     .get("/:id/input_items", async (context) => {
       const { body } = await find(loaded(context), context.params.id as string);
-      context.body = pageOf(loaded(context), (await itemsOfResponse(loaded(context), body.id)).input, context.query);
+      context.body = itemPage(loaded(context), (await itemsOfResponse(loaded(context), body.id)).input, context.query);
     })
     .post("/:id/cancel", async (context) => {
       context.body = await stop(loaded(context), context.params.id as string);

@@ -1,14 +1,28 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
+import type { Visit } from "../../../tools/tool.ts";
+import type { UrlCitation } from "../citation-text.ts";
+import type { MadeFile } from "../files/made.ts";
 import type { WireLogprob } from "../logprobs.ts";
 import type { RoundDetail, Usage } from "../usage.ts";
-import type { ServedTool } from "./request.ts";
+import type { ServedTool } from "./request-tools.ts";
 
-export type ItemStatus = "in_progress" | "completed" | "incomplete";
+export type ItemStatus = "in_progress" | "completed" | "incomplete" | "failed";
+
+export type Annotation =
+  | ({ type: "url_citation" } & UrlCitation)
+  | {
+      type: "container_file_citation";
+      container_id: string;
+      file_id: string;
+      filename: string;
+      start_index: number;
+      end_index: number;
+    };
 
 export interface OutputText {
   type: "output_text";
   text: string;
-  annotations: unknown[];
+  annotations: Annotation[];
   logprobs: WireLogprob[];
 }
 
@@ -33,6 +47,32 @@ export interface ReasoningItem {
 
 type ClientCall = { id: string; status: ItemStatus; call_id: string; name: string; namespace?: string };
 
+type McpCall = { id: string; status: ItemStatus; server_label: string; name: string; arguments: string };
+type ListedTool = { name: string; description: string; input_schema: object; annotations: { read_only: boolean } };
+
+export type WebAction = Visit & { queries?: string[]; sources?: { type: "url"; url: string }[] };
+
+/** A call that the runtime makes. Its item stays open until it has the result. */
+export type ServerCall =
+  | {
+      type: "code_interpreter_call";
+      id: string;
+      status: ItemStatus;
+      container_id: string;
+      code: string;
+      outputs: ({ type: "logs"; logs: string } | { type: "image"; url: string })[] | null;
+      files?: MadeFile[];
+    }
+  /** `arguments` and `output` are what the model wrote and read. */
+  | { type: "web_search_call"; id: string; status: ItemStatus; action: WebAction; arguments: string; output?: string }
+  | (McpCall & {
+      type: "mcp_call";
+      container_id?: string;
+      approval_request_id: string | null;
+      output: string | null;
+      error: { type: "mcp_tool_execution_error"; content: unknown; message: string } | null;
+    });
+
 export type OutputItem =
   | ReasoningItem
   | {
@@ -45,14 +85,9 @@ export type OutputItem =
     }
   | (ClientCall & { type: "function_call"; arguments: string })
   | (ClientCall & { type: "custom_tool_call"; input: string })
-  | {
-      type: "code_interpreter_call";
-      id: string;
-      status: ItemStatus;
-      container_id: string;
-      code: string;
-      outputs: { type: "logs"; logs: string }[] | null;
-    };
+  | ServerCall
+  | (McpCall & { type: "mcp_approval_request" })
+  | { type: "mcp_list_tools"; id: string; status: ItemStatus; server_label: string; tools: ListedTool[] };
 
 export interface ModelResponse {
   id: string;
@@ -99,12 +134,21 @@ export type EventBody =
       type:
         | "response.function_call_arguments.delta"
         | "response.custom_tool_call_input.delta"
+        | "response.mcp_call_arguments.delta"
         | "response.code_interpreter_call_code.delta";
       delta: string;
     })
   | (InItem & { type: "response.function_call_arguments.done"; name: string; arguments: string })
   | (InItem & { type: "response.code_interpreter_call_code.done"; code: string })
-  | (InItem & { type: `response.code_interpreter_call.${"in_progress" | "interpreting" | "completed"}` });
+  | (InItem & { type: "response.mcp_call_arguments.done"; arguments: string })
+  | (InPart & { type: "response.output_text.annotation.added"; annotation_index: number; annotation: Annotation })
+  | (InItem & {
+      type:
+        | `response.${ServerCall["type"] | "mcp_list_tools"}.${"in_progress" | "completed"}`
+        | "response.code_interpreter_call.interpreting"
+        | "response.web_search_call.searching"
+        | "response.mcp_call.failed";
+    });
 
 export type ResponseEvent = EventBody & { sequence_number: number };
 export type TerminalEvent = Ending & { sequence_number: number };

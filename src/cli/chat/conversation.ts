@@ -1,52 +1,91 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import type { ModelResponse, ResponseRequest, Runtime } from "../../index.ts";
+import { type FilePart, saveFiles } from "./files.ts";
+import { inert } from "./style.ts";
 import type { View } from "./views.ts";
 
 export const EFFORTS: readonly ReasoningEffort[] = ["low", "medium", "high"];
 
 export type ChatRuntime = Omit<Runtime, "respond">;
 
+type Items = Extract<ResponseRequest["input"], unknown[]>;
+type ApprovalRequest = Extract<ModelResponse["output"][number], { type: "mcp_approval_request" }>;
+
+export interface ChatOptions {
+  readonly view: View;
+  readonly tools: readonly string[];
+  /** MCP calls that may change something are made without asking. */
+  readonly approvesAll: boolean;
+  readonly effort: ReasoningEffort;
+  /** They go with the first question. */
+  readonly files: readonly FilePart[];
+  readonly dataDir: string;
+}
+
+function toolFor(name: string, approvesAll: boolean): NonNullable<ResponseRequest["tools"]>[number] {
+  if (name === "python") return { type: "code_interpreter", container: { type: "auto" } };
+  if (name === "browser") return { type: "web_search" };
+  const require_approval = approvesAll || name === "javascript" ? "never" : { never: { read_only: true } };
+  return { type: "mcp", server_label: name, require_approval };
+}
+
 /** One person's conversation. It is an ordinary client of the Responses API, in this process or over HTTP. */
 export class Chat {
   readonly runtime: ChatRuntime;
-  readonly hasPython: boolean;
+  readonly options: ChatOptions;
   effort: ReasoningEffort;
   /** Every answer since the start. Clearing the conversation does not undo what it used. */
   readonly responses: ModelResponse[] = [];
-  readonly #view: View;
-  #items: Extract<ResponseRequest["input"], unknown[]> = [];
+  /** The call that waits for the person's word. */
+  awaited: ApprovalRequest | undefined;
+  #items: Items = [];
 
-  constructor(runtime: ChatRuntime, view: View, hasPython: boolean, effort: ReasoningEffort) {
+  constructor(runtime: ChatRuntime, options: ChatOptions) {
     this.runtime = runtime;
-    this.#view = view;
-    this.hasPython = hasPython;
-    this.effort = effort;
+    this.options = options;
+    this.effort = options.effort;
   }
 
   clear(): void {
     this.#items = [];
+    this.awaited = undefined;
   }
 
-  async ask(question: string, signal: AbortSignal): Promise<ModelResponse["status"]> {
-    const input = [...this.#items, { role: "user" as const, content: question }];
+  async ask(said: string, signal: AbortSignal): Promise<ModelResponse["status"]> {
+    const { view, tools, approvesAll, dataDir } = this.options;
+    const input = [...this.#items, this.#itemFor(said)];
     const request: ResponseRequest = {
       model: this.runtime.model.id,
       input,
       store: false,
       reasoning: { effort: this.effort },
-      tools: this.hasPython ? [{ type: "code_interpreter", container: { type: "auto" } }] : [],
+      tools: tools.map((name) => toolFor(name, approvesAll)),
     };
+    this.awaited = undefined;
     let response: ModelResponse | undefined;
     for await (const event of this.runtime.stream(request, { signal })) {
-      this.#view.show(event);
+      view.show(event);
       if ("response" in event && event.response.status !== "in_progress") response = event.response;
     }
-    this.#view.finish(response);
+    view.finish(response);
     if (response === undefined) return "cancelled";
     this.responses.push(response);
     // A question that was cancelled or failed is forgotten, so that it can be asked again.
-    if (response.status === "completed" || response.status === "incomplete")
+    if (response.status === "completed" || response.status === "incomplete") {
       this.#items = [...input, ...response.output];
+      this.awaited = response.output.find((item) => item.type === "mcp_approval_request");
+    }
+    for (const path of await saveFiles(this.runtime, response, dataDir)) console.error(`Saved ${inert(path)}`);
     return response.status;
+  }
+
+  /** Any word but yes refuses a call, and the model is told what was said. */
+  #itemFor(text: string): Items[number] {
+    if (this.awaited !== undefined) {
+      const [approve, reason] = [/^y(?:es)?$/i.test(text), /^(?:y|yes|n|no)$/i.test(text) ? undefined : text];
+      return { type: "mcp_approval_response", approval_request_id: this.awaited.id, approve, reason };
+    }
+    const files = this.#items.length === 0 ? this.options.files : [];
+    return { role: "user", content: [...files, { type: "input_text", text }] };
   }
 }

@@ -63,5 +63,7 @@ export async function connect(
 
   const card = MODEL_LIST.safeParse(await (await send("/v1/models")).json().catch(() => undefined)).data?.data[0];
   if (card === undefined) throw unreachable("it is some other kind of server");
-  return { model: { ...card, id: model ?? card.id }, stream, close: async () => undefined };
+  const readFile = async (id: string): Promise<Uint8Array> =>
+    new Uint8Array(await (await send(`/v1/files/${encodeURIComponent(id)}/content`)).arrayBuffer());
+  return { model: { ...card, id: model ?? card.id }, stream, readFile, close: async () => undefined };
 }

@@ -40,7 +40,7 @@ export async function converse(chat: Chat, dataDir: string, stop: AbortSignal): 
 
   const prompt = (): void => {
     if (isClosed || answering !== undefined) return;
-    terminal.setPrompt(styled("bold", entries.isOpen ? ". " : "> "));
+    terminal.setPrompt(styled("bold", entries.isOpen ? ". " : chat.awaited ? "Allow this call? (y/n) " : "> "));
     terminal.prompt(true);
   };
   process.stdin.on("keypress", (_text: string, key: Key) => {
@@ -65,14 +65,14 @@ export async function converse(chat: Chat, dataDir: string, stop: AbortSignal): 
   });
 
   const { id } = chat.runtime.model;
-  output.write(`${id}, python ${chat.hasPython ? "on" : "off"}. /help lists the commands.\n`);
+  output.write(`${id}, with ${chat.options.tools.join(", ") || "no tools"}. /help lists the commands.\n`);
   if (output.isTTY) output.write(BRACKETED_PASTE.on);
   try {
     prompt();
     for await (const [entry] of on(terminal, "entry", { close: ["close"] }) as AsyncIterable<[string]>) {
       const [, command, argument] = /^\/([a-z]+)(?: +(\S+))?$/.exec(entry.toLowerCase()) ?? [];
       if (isClosed || command === "exit" || command === "quit") break;
-      if (entry !== "") await remember(dataDir, entry);
+      if (entry !== "" && !chat.awaited) await remember(dataDir, entry);
       if (command !== undefined) {
         output.write(`${runCommand(chat, command, argument)}\n\n`);
       } else if (entry !== "") {

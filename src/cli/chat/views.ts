@@ -11,6 +11,49 @@ export interface View {
 const write = (text: string): unknown => process.stdout.write(text);
 const indented = (text: string): string => inert(text).replaceAll("\n", "\n        ");
 
+const labelled = (label: string, text: string): string => `${styled("cyan", label.padEnd(8))}${indented(text)}\n`;
+
+/** What is left to show of an item once it is done. Of a page that is its heading, and of any other result the start. */
+function endOf(item: ModelResponse["output"][number]): string {
+  switch (item.type) {
+    case "code_interpreter_call":
+      return (item.outputs ?? [])
+        .map((output) => (output.type === "logs" ? labelled("result", output.logs) : ""))
+        .join("");
+    case "web_search_call": {
+      const { action, output = "" } = item;
+      const [label, what] =
+        action.type === "search"
+          ? ["search", action.query]
+          : action.type === "open_page"
+            ? ["open", action.url]
+            : ["find", action.pattern];
+      return labelled(label, what || item.arguments) + labelled("result", output.replace(/\n.*/s, ""));
+    }
+    case "mcp_approval_request":
+    case "mcp_call": {
+      const result = item.type === "mcp_call" ? (item.output ?? item.error?.message) : undefined;
+      const shown = result?.replace(/^((?:.*\n){10})[\s\S]+/, "$1…");
+      return (
+        labelled("call", `${item.server_label}.${item.name} ${item.arguments}`) +
+        (shown === undefined ? "" : labelled("result", shown))
+      );
+    }
+    default:
+      return item.type === "mcp_list_tools" ? "" : "\n";
+  }
+}
+
+function sourcesOf(response: ModelResponse | undefined): string {
+  const parts = response?.output.flatMap((item) => (item.type === "message" ? item.content : [])) ?? [];
+  const cited = parts.flatMap((part) => part.annotations).filter((annotation) => annotation.type === "url_citation");
+  const titles = new Map(cited.map(({ url, title }) => [url, title]));
+  const lines = [...titles].map(
+    ([url, title], index) => `${index + 1}. ${inert(`${title} ${url}`.replace(/\s+/g, " ").trim())}\n`,
+  );
+  return lines.length === 0 ? "" : `\nSources\n${lines.join("")}`;
+}
+
 function reportTrouble(response: ModelResponse | undefined): void {
   if (response === undefined) console.error("\nCancelled. The server's log has the usage.");
   else if (response.status === "cancelled") console.error("Cancelled.");
@@ -29,12 +72,11 @@ export const terminalView: View = {
     if (event.type === "response.code_interpreter_call_code.delta") write(indented(event.delta));
     if (event.type === "response.code_interpreter_call_code.done") write("\n");
     if (event.type !== "response.output_item.done") return;
-    if (event.item.type !== "code_interpreter_call") write("\n");
-    else for (const { logs } of event.item.outputs ?? []) write(`${styled("cyan", "result  ")}${indented(logs)}\n`);
+    write(endOf(event.item));
   },
   finish(response: ModelResponse | undefined): void {
     reportTrouble(response);
-    if (response !== undefined) write(`\n${styled("dim", roundsTable(response))}\n`);
+    if (response !== undefined) write(`${sourcesOf(response)}\n${styled("dim", roundsTable(response))}\n`);
   },
 };
 
@@ -46,6 +88,7 @@ export const answerView: View = {
     const finals = messages.filter((message) => message.phase === "final_answer");
     for (const { content } of finals.length > 0 ? finals : messages)
       write(`${content.map((part) => part.text).join("")}\n`);
+    write(sourcesOf(response));
     reportTrouble(response);
   },
 };

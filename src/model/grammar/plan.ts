@@ -7,7 +7,7 @@ export type BodyRule =
   | { readonly kind: "regex" | "lark"; readonly source: string; readonly param: string };
 
 export interface CallPlan {
-  /** A built-in tool takes free text. So does a client's tool whose body rule is not `json`. */
+  /** `builtin` is python, which takes free text. So does a client's tool whose body rule is not `json`. */
   readonly kind: "builtin" | "function";
   /** Where Harmony addresses the call: `python`, `functions.add`, `calc.add`. */
   readonly recipient: string;

@@ -1,7 +1,7 @@
 /** A conversation as the `messages` and `tools` that chat templates expect. */
 import type { FunctionTool, JsonObject } from "../../../harmony/message.ts";
 import { parseJson } from "../../parse-json.ts";
-import { type Callee, type Conversation, flatNameOf, type Turn } from "../conversation.ts";
+import { BROWSER, type Callee, type Conversation, flatNameOf, type Turn, takesJson } from "../conversation.ts";
 
 export interface TemplateInput {
   readonly messages: readonly JsonObject[];
@@ -17,13 +17,13 @@ const PYTHON: FunctionTool = {
 const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
 
 /** A template's tools all take JSON, so text is passed as this one property. */
-export const textPropertyOf = ({ kind }: Callee): string | undefined =>
-  kind === "function" ? undefined : kind === "builtin" ? "code" : "input";
+export const textPropertyOf = (callee: Callee): string | undefined =>
+  takesJson(callee) ? undefined : callee.kind === "builtin" ? "code" : "input";
 
 /** With `knowsTools` false, tools, calls and results are written into the text of ordinary messages. */
 export function templateInput(conversation: Conversation, knowsTools: boolean): TemplateInput {
-  const { instructions, responseFormat, builtins, functions, turns } = conversation;
-  const declared = functions.map((tool) => ({
+  const { instructions, responseFormat, builtins, hosted = [], functions, turns } = conversation;
+  const declared = [...(builtins.includes("browser") ? BROWSER : []), ...hosted, ...functions].map((tool) => ({
     name: flatNameOf(tool),
     description: tool.description,
     parameters: tool.kind === "custom" ? TEXT_INPUT : tool.parameters,

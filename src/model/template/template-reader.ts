@@ -1,7 +1,7 @@
 import { TextDecoder } from "node:util";
 import type { Channel } from "../../../harmony/message.ts";
 import { emptySplit, type OutputEvent, type OutputSplit } from "../../../harmony/output.ts";
-import type { Conversation } from "../conversation.ts";
+import { type Conversation, calleesOf } from "../conversation.ts";
 import type { OutputReader } from "../format.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
 import { readCall } from "./read-call.ts";
@@ -108,7 +108,7 @@ export class TemplateReader implements OutputReader {
   /** An answer may mention a tag: thinking can only come first, and a call needs a tool to go to. */
   #isTag(tag: string): boolean {
     if (tag === "<think>") return !this.#hasSpoken && tag.startsWith(this.#held.slice(0, tag.length));
-    return tag !== "<tool_call>" || this.#conversation.builtins.length + this.#conversation.functions.length > 0;
+    return tag !== "<tool_call>" || calleesOf(this.#conversation).length > 0;
   }
 
   /** A tag inside a string of a call's arguments, or of an answer in JSON, is text. */

@@ -36,6 +36,13 @@ export const VERSION_1: readonly string[] = [
   "create index items_by_response on items (response_id)",
   "create index items_by_conversation on items (conversation_id)",
 
+  `create table files (
+    id text primary key, owner text not null, name text not null, purpose text not null, container_id text,
+    size_bytes integer not null, created_ms integer not null, expires_ms integer not null, content blob
+  ) strict`,
+  "create index files_by_owner on files (owner, container_id)",
+  "create index files_by_expiry on files (expires_ms)",
+
   `create table open_rounds (
     run_id text not null, round integer not null, lease_id text not null, key text, started_at text not null,
     is_generating integer not null, used_tokens integer not null, tokens integer not null, pico_usd integer not null,

@@ -21,7 +21,7 @@ export function countFault(entry: Entry): string | undefined {
     differs(entry, "output_tokens", parts, "its four parts make") ??
     differs(entry, "reasoning_tokens", entry.analysis_tokens, "analysis_tokens is") ??
     differs(entry, "billed_cached_tokens", billed, "its cache rule makes that") ??
-    (round === 1 ? differs(entry, "tool_output_tokens", 0, "a first round has") : undefined) ??
+    (round === 0 ? differs(entry, "context_tokens", 0, "a round 0 has") : undefined) ??
     (repeatsPrompt ? undefined : differs(entry, "context_tokens", input + output, "input and output make"))
   );
 }
@@ -33,7 +33,13 @@ export function sequelFault(entry: Entry, before: Predecessor): string | undefin
     differs(entry, "cache_rule", before.cache_rule, "the run's earlier round has");
   // A process may die before the engine has admitted a round. That round has no counts.
   const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
-  if (fault !== undefined || neverBegan || entry.round > before.round + 1 || entry.choice !== before.choice)
+  if (
+    fault !== undefined ||
+    neverBegan ||
+    entry.round === 1 ||
+    entry.round > before.round + 1 ||
+    entry.choice !== before.choice
+  )
     return fault;
   const appended = before.context_tokens + entry.tool_output_tokens;
   return differs(entry, "input_tokens", appended, "the round before and tool_output_tokens make");

@@ -24,7 +24,7 @@ const BOOK = z.strictObject({
         output: dollars,
         reasoning: dollars.nullish(),
       }),
-      usdPerCall: z.partialRecord(z.enum(["python", "browser", "javascript"]), dollars).nullish(),
+      usdPerCall: z.record(z.string().regex(/^[\w-]+(?:\.[\w-]+)?$/, "expected the name of a tool"), dollars).nullish(),
     }),
   ),
 });

@@ -1,0 +1,62 @@
+import type { Source } from "../../tools/tool.ts";
+import type { Logprob, ScoredText } from "../model/logprobs.ts";
+
+/** It stands where the model wrote a marker. */
+export interface Citation {
+  readonly type: "citation";
+  readonly source: Source;
+  /** The marker's. */
+  readonly logprobs?: readonly Logprob[];
+}
+
+export type SourceOf = (cursor: number, firstLine: number, lastLine: number) => Source | undefined;
+
+/** `【3†L10-L12】`. The model also puts other words where the lines belong. */
+const MARKER: RegExp = /【(\d{1,6})†([^【】\n]{1,80})】/g;
+const UNFINISHED: RegExp = /【(?:\d{0,6}|\d{1,6}†[^【】\n]{0,80})$/;
+const LINES: RegExp = /^L(\d+)(?:\s*[-–]\s*L?(\d+))?/;
+
+/** Finds the markers in one message's text, however that is chunked. One with no source stays as it was written. */
+export class CitationScanner {
+  readonly #sourceOf: SourceOf;
+  #held: string = "";
+  #logprobs: readonly Logprob[] | undefined;
+
+  constructor(sourceOf: SourceOf) {
+    this.#sourceOf = sourceOf;
+  }
+
+  scan({ delta, logprobs }: ScoredText): (ScoredText | Citation)[] {
+    if (logprobs !== undefined) this.#logprobs = [...(this.#logprobs ?? []), ...logprobs];
+    const text = this.#held + delta;
+    const end = UNFINISHED.exec(text)?.index ?? text.length;
+    this.#held = text.slice(end);
+    const events: (ScoredText | Citation)[] = [];
+    let at = 0;
+    for (const { 0: marker, 1: cursor, 2: place = "", index } of text.matchAll(MARKER)) {
+      const [, first = "0", last = first] = LINES.exec(place) ?? [];
+      const source = this.#sourceOf(Number(cursor), Number(first), Number(last));
+      if (source === undefined) continue;
+      events.push(...this.#text(text.slice(at, index)), { type: "citation", source, ...this.#scores() });
+      at = index + marker.length;
+    }
+    return [...events, ...this.#text(text.slice(at, end))];
+  }
+
+  /** What the message ended in, if that was the start of a marker. */
+  flush(): ScoredText[] {
+    const held = this.#held;
+    this.#held = "";
+    return this.#text(held);
+  }
+
+  #text(delta: string): ScoredText[] {
+    return delta === "" ? [] : [{ type: "text", delta, ...this.#scores() }];
+  }
+
+  #scores(): Pick<ScoredText, "logprobs"> {
+    const logprobs = this.#logprobs;
+    this.#logprobs &&= [];
+    return logprobs === undefined ? {} : { logprobs };
+  }
+}

@@ -1,0 +1,61 @@
+import { LRUCache } from "lru-cache";
+import type { ToolSession } from "../../tools/tool.ts";
+
+/** The sessions of runs that follow each other. */
+export interface Container {
+  readonly sessions: Map<string, ToolSession>;
+  /** The input files that python has been given. */
+  readonly givenFiles: Set<string>;
+}
+
+export interface ContainerSettings {
+  /** How many are kept. The one that has rested longest gives way. */
+  readonly kept: number;
+  readonly idleSeconds: number;
+}
+
+export const closeContainer = ({ sessions }: Container): Promise<unknown> =>
+  Promise.allSettled([...sessions.values()].map((session) => session.close()));
+
+/** Containers between two runs. Each is its key's alone, and one run's at a time. */
+export class Containers {
+  readonly settings: ContainerSettings;
+  readonly #resting: LRUCache<string, Container>;
+  readonly #closing: Set<Promise<unknown>> = new Set();
+
+  constructor(settings: ContainerSettings) {
+    this.settings = settings;
+    this.#resting = new LRUCache({
+      max: Math.max(settings.kept, 1),
+      ttl: Math.ceil(settings.idleSeconds * 1000),
+      ttlAutopurge: true,
+      // "delete" is `take`, after which the container is its run's to close.
+      dispose: (container, _name, reason) => reason === "delete" || this.#discard(container),
+    });
+  }
+
+  /** An empty one, if that container has expired or is in use. */
+  take(key: string | null, id: string): Container {
+    const name = JSON.stringify([key, id]);
+    const container = this.#resting.get(name);
+    this.#resting.delete(name);
+    return container ?? { sessions: new Map(), givenFiles: new Set() };
+  }
+
+  keep(key: string | null, id: string, container: Container): void {
+    if (container.sessions.size === 0) return;
+    for (const session of container.sessions.values()) session.rest?.();
+    if (this.settings.kept === 0) this.#discard(container);
+    else this.#resting.set(JSON.stringify([key, id]), container);
+  }
+
+  async close(): Promise<void> {
+    while (this.#resting.pop() !== undefined);
+    await Promise.all(this.#closing);
+  }
+
+  #discard(container: Container): void {
+    const closing: Promise<unknown> = closeContainer(container).then(() => this.#closing.delete(closing));
+    this.#closing.add(closing);
+  }
+}

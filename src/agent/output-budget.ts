@@ -1,0 +1,29 @@
+import { spellingOf, type Tokenizer } from "../model/tokenizer/tokenizer.ts";
+
+/** Few tokens are longer than this, so no more than this many characters for each are worth encoding. */
+const CHARACTERS_PER_TOKEN: number = 16;
+const START_SHARE: number = 3 / 4;
+/** Tokens may form differently where the pieces meet. */
+const SEAM_TOKENS: number = 4;
+
+const noteOn = (characters: number, budget: number): string =>
+  `\n[... ${characters} characters are left out here, to keep within ${budget} tokens ...]\n`;
+
+/** A tool's output as it is, or its start and its end around a note, where an error usually is. */
+export async function withinBudget(tokenizer: Tokenizer, output: string, budgetTokens: number): Promise<string> {
+  if (Buffer.byteLength(output) <= budgetTokens) return output;
+  const reach = budgetTokens * CHARACTERS_PER_TOKEN;
+  const start = await tokenizer.encode([output.slice(0, reach)]);
+  if (output.length <= reach && start.length <= budgetTokens) return output;
+
+  const end = output.length <= reach ? start : await tokenizer.encode([output.slice(-reach)]);
+  const room = budgetTokens - (await tokenizer.encode([noteOn(output.length, budgetTokens)])).length - SEAM_TOKENS;
+  const startTokens = Math.max(Math.floor(room * START_SHARE), 0);
+  const spell = (ids: readonly number[]): string =>
+    Buffer.concat(ids.map((id) => spellingOf(tokenizer, id))).toString();
+  // A cut may fall inside a character.
+  const head = spell(start.slice(0, startTokens)).replace(/\ufffd$/, "");
+  const tail = spell(room > startTokens ? end.slice(startTokens - room) : []).replace(/^\ufffd{1,3}/, "");
+  const leftOut = output.length - head.length - tail.length;
+  return leftOut <= 0 ? output : head + noteOn(leftOut, budgetTokens) + tail;
+}

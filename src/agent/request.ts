@@ -1,0 +1,42 @@
+/** What a run is given. */
+import type { Tool } from "../../tools/tool.ts";
+import type { ServerCallee } from "../model/conversation.ts";
+import type { Model } from "../model/model.ts";
+import type { ConversationSource, PromptSource } from "../model/prompt.ts";
+import type { Decoding } from "../model/transcript.ts";
+import type { CacheRule } from "../usage/counts.ts";
+import type { Meter } from "../usage/meter.ts";
+import type { Containers } from "./containers.ts";
+import type { ToolRequest } from "./run-tools.ts";
+
+export interface ApprovedCall {
+  readonly callee: ServerCallee;
+  readonly input: string;
+}
+
+export interface RunRequest extends Decoding {
+  readonly source: PromptSource;
+  /** How many answers to give to each prompt. */
+  readonly choices?: number;
+  /** For all rounds of an answer together. */
+  readonly maxOutputTokens?: number;
+  readonly maxToolCalls?: number;
+  /** The API cannot carry arguments that are no JSON object, so the model is asked to mend them. */
+  readonly needsObjectArguments?: boolean;
+  readonly tools?: ToolRequest;
+  /** The call that the conversation ends in, which is made before the first round. */
+  readonly approved?: ApprovedCall;
+}
+
+export type ConversationRequest = RunRequest & { readonly source: ConversationSource };
+
+export interface AgentParts {
+  readonly model: Model;
+  /** Those that a request may ask for. */
+  readonly tools: ReadonlyMap<string, Tool>;
+  readonly containers: Containers;
+  readonly limits: { readonly rounds: number; readonly toolCalls: number; readonly toolOutputTokens: number };
+  readonly cacheRule: CacheRule;
+  readonly meter: Meter;
+  nowMs(): number;
+}

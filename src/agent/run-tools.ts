@@ -1,0 +1,87 @@
+import type { SessionOptions, Source, Tool, ToolFile, ToolResult, ToolSession } from "../../tools/tool.ts";
+import { messageOf } from "../errors.ts";
+import { type ServerCallee, toolOf } from "../model/conversation.ts";
+import { type Container, type Containers, closeContainer } from "./containers.ts";
+
+export interface InputFile extends ToolFile {
+  /** The same for the same file in a later request. */
+  readonly identity: string;
+}
+
+/** What a request says of the tools that the runtime runs for it. */
+export interface ToolRequest {
+  /** By the name that the model calls each. */
+  readonly tools: ReadonlyMap<string, Tool>;
+  /** With this, state is taken over from the last run that had the same id, and left for the next. */
+  readonly containerId?: string;
+  readonly files?: readonly InputFile[];
+  readonly browsing?: SessionOptions & { readonly maxSearches?: number };
+}
+
+const failure = (text: string): ToolResult => ({ output: `[ERROR] ${text}`, failed: true });
+
+/** One run's tool sessions. */
+export class RunTools {
+  readonly #request: ToolRequest;
+  readonly #containers: Containers;
+  readonly #key: string | null;
+  #held: Container | undefined;
+  #searches: number = 0;
+
+  constructor(request: ToolRequest | undefined, containers: Containers, key: string | null) {
+    this.#request = request ?? { tools: new Map() };
+    this.#containers = containers;
+    this.#key = key;
+  }
+
+  /** Rejects only when `signal` fires. Whatever else goes wrong is for the model to read. */
+  async call(callee: ServerCallee, input: string, signal: AbortSignal): Promise<ToolResult> {
+    const tool = toolOf(callee);
+    const { files = [], browsing } = this.#request;
+    if (tool === "browser" && callee.name === "search" && ++this.#searches > (browsing?.maxSearches ?? Infinity))
+      return failure("No more searches are allowed. Answer with what you have found.");
+    const { sessions, givenFiles } = this.#container;
+    const session = this.#session(tool);
+    const fresh = tool === "python" ? files.filter(({ identity }) => !givenFiles.has(identity)) : [];
+    for (const { identity } of fresh) givenFiles.add(identity);
+    try {
+      return await session.call({ name: callee.name, input, files: fresh }, signal);
+    } catch (error) {
+      // A browser's cursors must outlast a failure, or a citation would name another page.
+      if (tool !== "browser" || signal.aborted) {
+        sessions.delete(tool);
+        if (tool === "python") givenFiles.clear();
+        await Promise.allSettled([session.close()]);
+      }
+      signal.throwIfAborted();
+      return failure(`The ${tool} tool failed: ${messageOf(error)}`);
+    }
+  }
+
+  sourceOf(cursor: number, firstLine: number, lastLine: number): Source | undefined {
+    return this.#session("browser").sourceOf?.(cursor, firstLine, lastLine);
+  }
+
+  async close(): Promise<void> {
+    if (this.#held === undefined) return;
+    const { containerId } = this.#request;
+    const { sessions, givenFiles } = this.#held;
+    const lasting = new Map([...sessions].filter(([, session]) => containerId !== undefined && session.rest));
+    if (containerId !== undefined) this.#containers.keep(this.#key, containerId, { sessions: lasting, givenFiles });
+    await closeContainer({ sessions: new Map([...sessions].filter(([tool]) => !lasting.has(tool))), givenFiles });
+  }
+
+  /** Taken at the first call, so that a run which makes none leaves it where it is. */
+  get #container(): Container {
+    this.#held ??= this.#containers.take(this.#key, this.#request.containerId ?? "");
+    return this.#held;
+  }
+
+  #session(tool: string): ToolSession {
+    const { sessions } = this.#container;
+    const session = sessions.get(tool) ?? this.#request.tools.get(tool)?.open(this.#request.browsing);
+    if (session === undefined) throw new Error(`The run asked for ${tool}, which is not permitted.`);
+    sessions.set(tool, session);
+    return session;
+  }
+}

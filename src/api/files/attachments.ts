@@ -1,0 +1,85 @@
+/** Files that a request brings. They go to python's `/mnt/data`, and the prompt only names them. */
+import { hash } from "node:crypto";
+import { z } from "zod";
+import type { InputFile } from "../../agent/run-tools.ts";
+import type { Backend } from "../backend.ts";
+import { invalid, unsupported } from "../fields.ts";
+import { notFound } from "../http-errors.ts";
+
+const DATA_URL: RegExp = /^data:[^,]*;base64,/;
+const MAX_NAME_BYTES: number = 255;
+
+export const FILE_REFERENCE = z.object({
+  file_id: z.string().nullish(),
+  filename: z.string().nullish(),
+  file_data: z.string().nullish(),
+  file_url: unsupported("upload the file, or send it as file_data"),
+});
+
+export type FileReference = z.output<typeof FILE_REFERENCE>;
+
+/** Clients send whole paths. A name goes into a prompt and a header, so it has no control characters. */
+export function fileNameOf(given: string | null | undefined, param: string): string {
+  const name = given?.replace(/^.*[/\\]/s, "") ?? "";
+  if (/^\.{0,2}$|[\p{Cc}\p{Cs}]/u.test(name) || Buffer.byteLength(name) > MAX_NAME_BYTES)
+    throw invalid(param, `expected a file's name, of at most ${MAX_NAME_BYTES} bytes and with no control characters`);
+  return name;
+}
+
+export class Attachments {
+  readonly #backend: Backend;
+  /** By name. A later file takes the place of an earlier one, as it would in a folder. */
+  readonly #files: Map<string, InputFile> = new Map();
+  #firstParam: string | undefined;
+  #bytes: number = 0;
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  /** Gives what the model is told. `isEarlier`: an earlier request brought it, and it may have expired since. */
+  async add(reference: FileReference, param: string, isEarlier: boolean = false): Promise<string> {
+    const file = reference.file_id ? await this.#stored(reference.file_id) : inline(reference, param);
+    if (file === undefined && isEarlier) return "[A file was attached here, and is no longer available.]";
+    if (file === undefined)
+      throw notFound(`There is no file ${JSON.stringify(reference.file_id)}.`, `${param}.file_id`);
+    this.#bytes += file.bytes.length - (this.#files.get(file.name)?.bytes.length ?? 0);
+    const { attachmentsMb } = this.#backend.settings;
+    if (this.#bytes > attachmentsMb * 2 ** 20)
+      throw invalid(param, `the files together are larger than ${attachmentsMb} MB, which is api.attachmentsMb`);
+    this.#files.set(file.name, file);
+    if (!isEarlier) this.#firstParam ??= param;
+    return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.bytes.length} bytes]`;
+  }
+
+  /** A file that nothing could read is refused, and not dropped. */
+  filesFor(offersPython: boolean): InputFile[] {
+    if (!offersPython && this.#firstParam !== undefined)
+      throw invalid(this.#firstParam, "only python can read a file; ask for that tool, or send the file's text");
+    return [...this.#files.values()];
+  }
+
+  async #stored(id: string): Promise<InputFile | undefined> {
+    const { files } = this.#backend;
+    const file = await files.find(id);
+    return file && { name: file.name, identity: id, bytes: await files.contentOf(file) };
+  }
+}
+
+function inline({ filename, file_data: data }: FileReference, param: string): InputFile {
+  if (typeof data !== "string") throw invalid(param, "expected file_id, or file_data and filename");
+  const name = fileNameOf(filename, `${param}.filename`);
+  const base64 = data.replace(DATA_URL, "").replace(/\s+/g, "");
+  // Decoding skips what is not base64, which would turn plain text into a damaged file.
+  if (/[^\w+/-]/.test(base64.replace(/={1,2}$/, "")) || /\s/.test(data.replace(/\r?\n/g, "")))
+    throw invalid(`${param}.file_data`, "expected base64, or a data URL with base64");
+  const bytes = Buffer.from(base64, "base64");
+  return { name, bytes, identity: `${hash("sha256", bytes)} ${name}` };
+}
+
+/** Text parts run on. A file's note is a paragraph of its own. */
+export function joinParts(parts: readonly { readonly text: string; readonly isNote: boolean }[]): string {
+  return parts
+    .map(({ text, isNote }, index) => (index > 0 && (isNote || parts[index - 1]?.isNote) ? `\n\n${text}` : text))
+    .join("");
+}

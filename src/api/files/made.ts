@@ -1,0 +1,43 @@
+/** Files that python made. They are stored before the client hears of them. */
+import type { Encode } from "../../agent/agent.ts";
+import type { RunEvent } from "../../agent/events.ts";
+import { messageOf } from "../../errors.ts";
+import type { Backend } from "../backend.ts";
+import { newId } from "../ids.ts";
+
+const DAY_MS: number = 86_400_000;
+/** Time enough to fetch the files of a run that is itself not stored. */
+const UNSTORED_MS: number = 3_600_000;
+
+export interface MadeFile {
+  file_id: string;
+  filename: string;
+  bytes: number;
+}
+
+export type FiledEvent = RunEvent & { readonly made?: readonly MadeFile[] };
+
+export const retentionMsOf = ({ settings }: Backend): number => settings.retentionDays * DAY_MS;
+
+export function storingFiles<Frame>(
+  backend: Backend,
+  { containerId, isStored }: { readonly containerId?: string; readonly isStored: boolean },
+  encode: (event: FiledEvent) => ReturnType<Encode<Frame>>,
+): Encode<Frame> {
+  const lifetimeMs = isStored ? retentionMsOf(backend) : UNSTORED_MS;
+  return (event) => {
+    if (event.type !== "toolResult" || !event.result.files?.length) return encode(event);
+    const storing = event.result.files.map(async ({ name, bytes }): Promise<MadeFile> => {
+      const facts = { id: newId("file"), name, purpose: "assistants_output", container_id: containerId ?? null };
+      return { file_id: (await backend.files.add(facts, bytes, lifetimeMs)).id, filename: name, bytes: bytes.length };
+    });
+    return Promise.all(storing).then(
+      (made) => encode({ ...event, made }),
+      (error: unknown) => {
+        const problem = `The files of this call could not be stored. ${messageOf(error)}`;
+        backend.log.error(problem);
+        return encode({ ...event, result: { ...event.result, output: `${event.result.output}\n[${problem}]` } });
+      },
+    );
+  };
+}

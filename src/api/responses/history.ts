@@ -1,0 +1,164 @@
+/** A request's items as the model is to read them. */
+import type { ApprovedCall } from "../../agent/request.ts";
+import { PYTHON, type ServerCallee } from "../../model/conversation.ts";
+import type { Backend } from "../backend.ts";
+import { invalid } from "../fields.ts";
+import { type Attachments, joinParts } from "../files/attachments.ts";
+import { History } from "../history.ts";
+import { type Content, type StoredItem, textOf } from "./input.ts";
+import type { ValidRequest } from "./request.ts";
+import { type Context, lostReasoning } from "./resolve.ts";
+
+type ItemOf<Type> = Extract<StoredItem, { type: Type }>;
+
+export interface Replayed {
+  readonly history: History;
+  /** The call that this request approves. It is the history's last turn. */
+  readonly approved?: ApprovedCall & { readonly requestId: string };
+}
+
+const calleeOf = ({ server_label, name }: ItemOf<"mcp_call" | "mcp_approval_request">): ServerCallee => ({
+  kind: "builtin",
+  namespace: server_label,
+  name,
+});
+
+export async function replay(
+  backend: Backend,
+  request: ValidRequest,
+  { earlier, input }: Context,
+  attachments: Attachments,
+): Promise<Replayed> {
+  const history = new History();
+  history.instruct(request.instructions);
+  const items = [...earlier, ...input];
+  const lost = await lostReasoning(backend, items);
+  const approvals = new Approvals(items, input);
+  for (const [index, item] of items.entries()) {
+    const isEarlier = index < earlier.length;
+    const param = isEarlier ? "conversation" : `input[${index - earlier.length}]`;
+    for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, param);
+    if (item.type === "mcp_approval_request" || item.type === "mcp_approval_response")
+      approvals.add(history, item, param);
+    else if (item.type === "message" && item.role === "user" && hasFiles(item.content))
+      history.user(await withFiles(item.content, attachments, `${param}.content`, isEarlier));
+    else addItem(history, item, items[index + 1], isEarlier ? param : `${param}.call_id`);
+  }
+  const { pending } = approvals;
+  if (pending === undefined) return { history };
+  history.call(pending.id, calleeOf(pending), pending.arguments);
+  return { history, approved: { callee: calleeOf(pending), input: pending.arguments, requestId: pending.id } };
+}
+
+const hasFiles = (content: Content): content is Exclude<Content, string> =>
+  typeof content !== "string" && content.some(({ type }) => type === "input_file");
+
+async function withFiles(
+  content: Exclude<Content, string>,
+  attachments: Attachments,
+  param: string,
+  isEarlier: boolean,
+): Promise<string> {
+  const parts = [];
+  for (const [index, part] of content.entries()) {
+    const isNote = part.type === "input_file";
+    parts.push({
+      isNote,
+      text: isNote ? await attachments.add(part, `${param}[${index}]`, isEarlier) : textOf([part]),
+    });
+  }
+  return joinParts(parts);
+}
+
+/** A call is made only by the request that approves it, and only if no item shows that it has been made. */
+class Approvals {
+  pending: ItemOf<"mcp_approval_request"> | undefined;
+  readonly #answers: Map<string, ItemOf<"mcp_approval_response">> = new Map();
+  readonly #asked: Set<string> = new Set();
+  readonly #made: Set<string | null | undefined> = new Set();
+  readonly #input: readonly StoredItem[];
+
+  constructor(items: readonly StoredItem[], input: readonly StoredItem[]) {
+    this.#input = input;
+    for (const item of items) {
+      if (item.type === "mcp_approval_response") this.#answers.set(item.approval_request_id, item);
+      if (item.type === "mcp_approval_request") this.#asked.add(item.id);
+      if (item.type === "mcp_call") this.#made.add(item.approval_request_id);
+    }
+  }
+
+  add(history: History, item: ItemOf<"mcp_approval_request" | "mcp_approval_response">, param: string): void {
+    if (item.type === "mcp_approval_response") {
+      if (this.#asked.has(item.approval_request_id)) return;
+      throw invalid(
+        `${param}.approval_request_id`,
+        `no mcp_approval_request has the id ${JSON.stringify(item.approval_request_id)}`,
+      );
+    }
+    if (this.#made.has(item.id) || this.pending?.id === item.id) return;
+    const answer = this.#answers.get(item.id);
+    if (answer?.approve && this.#input.includes(answer)) {
+      if (this.pending !== undefined) throw invalid(param, "only one call can be approved at a time");
+      this.pending = item;
+      return;
+    }
+    const refusal = answer?.approve ? "The call was not made." : "The user did not approve this call.";
+    history.builtinCall(calleeOf(item), item.arguments, [refusal, answer?.reason].filter(Boolean).join(" "));
+  }
+}
+
+function addItem(history: History, item: StoredItem, next: StoredItem | undefined, param: string): void {
+  switch (item.type) {
+    case "reasoning":
+      for (const { text } of item.content) history.assistant("analysis", text);
+      break;
+    case "function_call":
+      history.call(
+        item.call_id,
+        { kind: "function", name: item.name, namespace: item.namespace ?? undefined },
+        item.arguments,
+      );
+      break;
+    case "custom_tool_call":
+      history.call(
+        item.call_id,
+        { kind: "custom", name: item.name, namespace: item.namespace ?? undefined },
+        item.input,
+      );
+      break;
+    case "function_call_output":
+    case "custom_tool_call_output":
+      history.result(item.call_id, textOf(item.output), param);
+      break;
+    case "code_interpreter_call": {
+      const logs = (item.outputs ?? []).flatMap((output) => (output.type === "logs" ? output.logs : []));
+      history.builtinCall(PYTHON, item.code ?? "", logs.join("\n"));
+      break;
+    }
+    case "web_search_call":
+      history.browserCall(visitOf(item.action), item.status === "completed", item.arguments, item.output);
+      break;
+    case "mcp_call":
+      history.builtinCall(calleeOf(item), item.arguments, item.output ?? errorText(item.error));
+      break;
+    case "message": {
+      // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
+      const isPreamble = item.phase ? item.phase === "commentary" : /_call$|_request$/.test(next?.type ?? "");
+      if (item.role === "user") history.user(textOf(item.content));
+      else if (hasFiles(item.content))
+        throw invalid(param.replace("call_id", "content"), "only a user message can have a file");
+      else if (item.role === "assistant") history.assistant(isPreamble ? "commentary" : "final", textOf(item.content));
+      else history.instruct(textOf(item.content));
+    }
+  }
+}
+
+function visitOf(action: ItemOf<"web_search_call">["action"]): Parameters<History["browserCall"]>[0] {
+  const [url, pattern] = [action?.url ?? "", action?.pattern ?? ""];
+  if (action?.type === "open_page") return { type: "open_page", url };
+  if (action?.type.startsWith("find")) return { type: "find_in_page", url, pattern };
+  return { type: "search", query: action?.query ?? action?.queries?.[0] ?? "" };
+}
+
+const errorText = (error: ItemOf<"mcp_call">["error"]): string =>
+  typeof error === "string" ? error : (error?.message ?? "The call was not made.");

@@ -1,0 +1,33 @@
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import type { ModelResponse } from "../../index.ts";
+import type { ChatRuntime } from "./conversation.ts";
+
+export interface FilePart {
+  readonly type: "input_file";
+  readonly filename: string;
+  readonly file_data: string;
+}
+
+export async function filePart(path: string): Promise<FilePart> {
+  const file_data = await readFile(path, "base64").catch((error: unknown) => {
+    throw new RuntimeError({ code: "invalid_value", problem: `Cannot read --file ${path}: ${messageOf(error)}.` });
+  });
+  return { type: "input_file", filename: basename(path), file_data };
+}
+
+/** The model chose their names, so each goes in a new folder under `dataDir`, where it can replace nothing. */
+export async function saveFiles(runtime: ChatRuntime, { output }: ModelResponse, dataDir: string): Promise<string[]> {
+  const made = output.flatMap((item) => (item.type === "code_interpreter_call" && item.files) || []);
+  const latest = new Map(made.map((file) => [file.filename, file]));
+  return Promise.all(
+    [...latest.values()].map(async ({ file_id, filename }) => {
+      const folder = join(dataDir, "chat-files", file_id.replace(/\W/g, "_"));
+      const path = join(folder, basename(filename));
+      await mkdir(folder, { recursive: true, mode: 0o700 });
+      await writeFile(path, await runtime.readFile(file_id), { flag: "wx" });
+      return path;
+    }),
+  );
+}

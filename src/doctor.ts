@@ -1,0 +1,96 @@
+/** Tries each part of the runtime for real, short of loading a model or downloading anything. */
+import { existsSync } from "node:fs";
+import type { Tool } from "../tools/tool.ts";
+import { mcpTools, startTool } from "./assemble-tools.ts";
+import { onDevice } from "./engine/onnx/devices/choose.ts";
+import type { Device } from "./engine/onnx/devices/device.ts";
+import { signatureOf } from "./engine/onnx/signature.ts";
+import { messageOf } from "./errors.ts";
+import { exportOnDisk } from "./find-export.ts";
+import type { LoadedSettings } from "./settings/load.ts";
+import { TOOL_NAMES } from "./settings/schema.ts";
+import { statement } from "./store/database.ts";
+import { Keys } from "./store/keys.ts";
+import { LedgerReader } from "./store/ledger-reader.ts";
+import { openDatabase } from "./store/open.ts";
+import { loadPrices } from "./usage/prices/price-book.ts";
+import { readGraph } from "./weights/read-graph.ts";
+
+export interface Finding {
+  readonly part: string;
+  /** `off`: the settings do not ask for it, or it is only not there yet. */
+  readonly state: "works" | "off" | "fails";
+  readonly detail: string;
+}
+
+type Result = string | { readonly off: string };
+
+async function tried(part: string, attempt: () => Promise<Result>): Promise<Finding> {
+  try {
+    const result = await attempt();
+    return typeof result === "string"
+      ? { part, state: "works", detail: result }
+      : { part, state: "off", detail: result.off };
+  } catch (error) {
+    return { part, state: "fails", detail: messageOf(error) };
+  }
+}
+
+const checked = (tool: Tool): Promise<string> => tool.check().finally(() => tool.close());
+
+export async function* findings(settings: LoadedSettings): AsyncGenerator<Finding> {
+  let kind: Device["kind"] = settings.device === "auto" ? "cpu" : settings.device;
+  let name = settings.model;
+  yield tried("device", () =>
+    onDevice(settings.device, async (device, reason) => {
+      kind = device.kind;
+      return `${kind}: ${device.name}\n${reason}`;
+    }),
+  );
+  yield tried("model", async () => {
+    const files = await exportOnDisk(settings, kind);
+    if (files === undefined)
+      return { off: `${name} is not downloaded. Run \`runtime pull ${name}\`, or try --model demo.` };
+    signatureOf(await readGraph(files.graphPath), files.stated);
+    name = files.name;
+    return `${name}: ${files.graphPath}`;
+  });
+  yield tried("prices", async () => {
+    const price = (await loadPrices(settings))(name, new Date().toISOString());
+    return price
+      ? `${name} is priced from ${price.source}.`
+      : { off: `${name} is unpriced. Give a price with --prices.` };
+  });
+  yield tried("database", () => checkDatabase(settings.dataDir));
+
+  for (const tool of TOOL_NAMES) {
+    // No page is shown, so no tokens are counted.
+    const finding = await tried(tool, async () => checked(await startTool(tool, settings, async () => 0)));
+    const advice =
+      finding.state === "works" ? `Add it to --tools to permit it. ` : "It is not in --tools, and would not work: ";
+    yield settings.tools.includes(tool) ? finding : { ...finding, state: "off", detail: advice + finding.detail };
+  }
+  for (const [label, server] of Object.entries(settings.mcpServers)) {
+    yield tried(`mcp ${label}`, async () => {
+      const [[, tool]] = (await mcpTools({ ...settings, mcpServers: { [label]: server } })) as [[string, Tool]];
+      return checked(tool);
+    });
+  }
+}
+
+async function checkDatabase(dataDir: string): Promise<string> {
+  const isNew = !existsSync(dataDir);
+  const database = await openDatabase(dataDir);
+  try {
+    const [{ quick_check: damage }] = (await database.read(statement("pragma quick_check(1)"))) as [
+      { quick_check: string },
+    ];
+    if (damage !== "ok") throw new Error(`${database.location} is damaged: ${damage}. Restore it from a backup.`);
+    await database.write([statement("pragma user_version = 0")]); // It changes nothing, and needs the disk to take a write.
+    const rounds = (await new LedgerReader(database).head())?.sequence ?? 0;
+    const keys = (await new Keys(database).list()).length;
+    return `${database.location}${isNew ? ", made just now" : ""}: ${rounds} rounds, ${keys} keys.`;
+  } finally {
+    await database.close();
+  }
+}

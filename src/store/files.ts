@@ -1,0 +1,64 @@
+import type { SelectQueryBuilder } from "kysely";
+import type { Database } from "./database.ts";
+import type { Tables } from "./tables.ts";
+
+export type StoredFile = Omit<Tables["files"], "owner" | "content">;
+
+const FACTS = ["id", "name", "purpose", "container_id", "size_bytes", "created_ms", "expires_ms"] as const;
+
+/** One owner's uploads, and the files that its runs made. Expired ones read as deleted. */
+export class Files {
+  readonly #database: Database;
+  readonly #owner: string;
+  readonly #nowMs: () => number;
+
+  constructor(database: Database, owner: string, nowMs: () => number) {
+    this.#database = database;
+    this.#owner = owner;
+    this.#nowMs = nowMs;
+  }
+
+  async add(
+    facts: Pick<StoredFile, "id" | "name" | "purpose" | "container_id">,
+    content: Uint8Array,
+    lifetimeMs: number,
+  ): Promise<StoredFile> {
+    const created_ms = this.#nowMs();
+    const file = { ...facts, size_bytes: content.length, created_ms, expires_ms: Math.round(created_ms + lifetimeMs) };
+    // The binding would store no bytes as null.
+    const row = { ...file, owner: this.#owner, content: content.length === 0 ? null : content };
+    await this.#database.write([this.#database.sql.insertInto("files").values(row)]);
+    return file;
+  }
+
+  async find(id: string): Promise<StoredFile | undefined> {
+    return (await this.#database.read(this.#own.select(FACTS).where("id", "=", id)))[0];
+  }
+
+  async contentOf({ id }: StoredFile): Promise<Uint8Array> {
+    const [row] = await this.#database.read(this.#own.select("content").where("id", "=", id));
+    return row?.content ?? new Uint8Array();
+  }
+
+  /** Oldest first. */
+  list(containerId?: string): Promise<StoredFile[]> {
+    const all = this.#own.select(FACTS).orderBy("created_ms").orderBy("id");
+    return this.#database.read(containerId === undefined ? all : all.where("container_id", "=", containerId));
+  }
+
+  async delete({ id }: StoredFile): Promise<void> {
+    await this.#database.write([this.#database.sql.deleteFrom("files").where("id", "=", id)]);
+  }
+
+  /** Removes what has expired, whoever owns it. */
+  async sweep(): Promise<void> {
+    await this.#database.write([this.#database.sql.deleteFrom("files").where("expires_ms", "<=", this.#nowMs())]);
+  }
+
+  get #own(): SelectQueryBuilder<Tables, "files", object> {
+    return this.#database.sql
+      .selectFrom("files")
+      .where("owner", "=", this.#owner)
+      .where("expires_ms", ">", this.#nowMs());
+  }
+}

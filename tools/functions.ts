@@ -1,0 +1,75 @@
+/** A program's own functions, as a tool that the loop runs. */
+import { z } from "zod";
+import type { Call, Listing, Tool, ToolResult, ToolSession } from "./tool.ts";
+
+export interface LocalFunction<Parameters extends z.ZodObject = z.ZodObject> {
+  readonly name: string;
+  readonly description?: string;
+  readonly parameters: Parameters;
+  /** The model reads what it returns, as JSON unless that is text, and the message of what it throws. */
+  run(input: z.output<Parameters>, context: { readonly signal: AbortSignal }): unknown;
+}
+
+/** It only lets TypeScript infer the input of `run` from `parameters`. */
+export const defineFunction = <Parameters extends z.ZodObject>(definition: LocalFunction<Parameters>): LocalFunction =>
+  definition;
+
+export class FunctionsTool implements Tool {
+  readonly #functions: readonly LocalFunction[];
+  readonly #timeoutSeconds: number;
+
+  constructor(functions: readonly LocalFunction[], timeoutSeconds: number) {
+    this.#functions = functions;
+    this.#timeoutSeconds = timeoutSeconds;
+  }
+
+  async list(): Promise<Listing> {
+    const functions = this.#functions.map(({ name, description, parameters }) => ({
+      name,
+      description,
+      parameters: z.toJSONSchema(parameters, { io: "input", unrepresentable: "any" }),
+    }));
+    return { functions };
+  }
+
+  async check(): Promise<string> {
+    return (await this.list()).functions.map(({ name }) => name).join(", ");
+  }
+
+  open(): ToolSession {
+    return { call: (call, signal) => this.#call(call, signal), close: async () => undefined };
+  }
+
+  async close(): Promise<void> {}
+
+  /** A function that pays no heed to its signal is left to run, and no longer waited for. */
+  async #call(call: Call, cancelled: AbortSignal): Promise<ToolResult> {
+    cancelled.throwIfAborted();
+    const stop = new AbortController();
+    const cancel = (): void => stop.abort(cancelled.reason);
+    const late = new Error(`Timed out after ${this.#timeoutSeconds} seconds.`);
+    const timer = setTimeout(() => stop.abort(late), this.#timeoutSeconds * 1000);
+    cancelled.addEventListener("abort", cancel);
+    try {
+      const stopped = new Promise((_, reject) =>
+        stop.signal.addEventListener("abort", () => reject(stop.signal.reason)),
+      );
+      const value = await Promise.race([this.#run(call, stop.signal), stopped]);
+      return { output: typeof value === "string" ? value : (JSON.stringify(value) ?? "Done."), failed: false };
+    } catch (error) {
+      cancelled.throwIfAborted();
+      return { output: `Error: ${error instanceof Error ? error.message : String(error)}`, failed: true };
+    } finally {
+      clearTimeout(timer);
+      cancelled.removeEventListener("abort", cancel);
+    }
+  }
+
+  async #run({ name, input }: Call, signal: AbortSignal): Promise<unknown> {
+    const target = this.#functions.find((each) => each.name === name);
+    if (target === undefined) throw new Error(`There is no function ${name}.`);
+    const parsed = await target.parameters.safeParseAsync(JSON.parse(input));
+    if (!parsed.success) throw new Error(`The arguments do not fit.\n${z.prettifyError(parsed.error)}`);
+    return target.run(parsed.data, { signal });
+  }
+}
