@@ -46,7 +46,7 @@ export interface AgentParts {
 interface Choice {
   readonly index: number;
   readonly transcript: Transcript;
-  /** An earlier choice had the same prompt. */
+  /** An earlier choice has been billed for the same prompt. */
   readonly isRepeat: boolean;
   readonly rounds: RoundUsage[];
 }
@@ -127,7 +127,9 @@ export class HarmonyContext {
   #choiceAt(index: number): Choice {
     const prompt = this.#prompts[index] as Prompt;
     const transcript = new Transcript(this.#parts.model, prompt, this.#parts.nowMs);
-    return { index, transcript, isRepeat: prompt === this.#prompts[index - 1], rounds: [] };
+    // A choice that a limit refused has paid for nothing.
+    const isRepeat = prompt === this.#prompts[index - 1] && (this.#choice.isRepeat || this.#choice.rounds.length > 0);
+    return { index, transcript, isRepeat, rounds: [] };
   }
 
   /** How many tokens the next round may generate, and whether its key's budget is what limits them. */

@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { as, keyFor } from "../support/keys.ts";
 import { commandsOn, entriesOf } from "../support/ledger.ts";
+import { serveScript } from "../support/scripted.ts";
 import { workedExample } from "../support/worked-example.ts";
 
 async function limitedTo(limits, options) {
@@ -107,3 +108,14 @@ test("Chat Completions and Messages say that a budget cut them short", async () 
   expect(await message()).toMatchObject({ stop_reason: "max_tokens", ...cut });
   await expect(message()).rejects.toMatchObject({ status: 429, error: { error: { type: "rate_limit_error" } } });
 });
+
+test.each([{ budget_tokens: 100 }, { tokens_per_minute: 100 }])(
+  "a prompt that %j refuses to its first choice is not served unbilled to its second",
+  async (limits) => {
+    const { complete, backend, engine } = await serveScript(["Two.<|return|>"]);
+    const key = as(await keyFor(backend, "ada", limits));
+    const { choices, usage } = await complete({ prompt: [[1], Array(500).fill(1), [1, 1]], n: 2 }, key);
+    expect(choices.map(({ text }) => text)).toEqual(["Two.", "Two.", "", "", "Two.", "Two."]);
+    expect([engine.generations.map(({ prompt }) => prompt.length), usage.prompt_tokens]).toEqual([[1, 1, 2, 2], 3]);
+  },
+);
