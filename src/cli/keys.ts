@@ -3,13 +3,16 @@ import { loadSettings } from "../settings/load.ts";
 import { type Key, type KeyLimits, Keys, PERIODS } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger, type Spending } from "../store/ledger.ts";
+import { LedgerReader, type Totals } from "../store/ledger-reader.ts";
 import { openDatabase } from "../store/open.ts";
 import { budgetSince } from "../usage/limits.ts";
 import { picoUsdOf, usdText } from "../usage/money.ts";
+import { NOTHING } from "../usage/totals.ts";
 import { withDatabase } from "./ledger-flags.ts";
 import { type DataFlags, wholeNumber, withDataFlags } from "./options.ts";
 import { printJson } from "./output.ts";
 import { type Cell, table } from "./table.ts";
+import { costText } from "./totals-text.ts";
 
 /** Commander turns a null into "", so a limit that is lifted keeps its word. */
 type OrNone<T> = T | "none";
@@ -22,7 +25,8 @@ interface LimitFlags extends DataFlags {
   readonly tpm?: OrNone<number>;
 }
 
-type Listed = Key & { readonly spent: Spending };
+/** `entered` tells what `spent` leaves out for want of a price. */
+type Listed = Key & { readonly spent: Spending; readonly entered: Totals };
 
 /** What a key spends is summed in 64 bits, which hold about $9.2 million. */
 const MAX_BUDGET_PICO_USD: bigint = 10n ** 18n;
@@ -96,13 +100,23 @@ async function show({ config, dataDir, json }: DataFlags, pick: (keys: Keys) => 
     const ledger = new Ledger(database, new Lease(database));
     const withSpending = async (key: Key): Promise<Listed> => {
       const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
-      return { ...key, spent: (await ledger.standing(query)).spent };
+      const [entered = NOTHING] = await new LedgerReader(database).totals(
+        { keys: [key.name], since: query.budgetSince },
+        [],
+      );
+      return { ...key, spent: (await ledger.standing(query)).spent, entered };
     };
     return Promise.all((await pick(new Keys(database))).map(withSpending));
   });
   if (json)
     printJson(
-      listed.map(({ spent, ...key }) => ({ ...key, spent_tokens: spent.tokens, spent_pico_usd: spent.picoUsd })),
+      listed.map(({ spent, entered: { unpriced_rounds, unpriced_tool_calls }, ...key }) => ({
+        ...key,
+        spent_tokens: spent.tokens,
+        spent_pico_usd: spent.picoUsd,
+        unpriced_rounds,
+        unpriced_tool_calls,
+      })),
     );
   else if (listed.length === 0) console.log("There are no keys. Make one with `runtime keys create`.");
   else
@@ -117,7 +131,8 @@ const cellsOf = (key: Listed): Cell[] => [
   key.revoked_at !== null ? "revoked" : key.admin ? "admin" : "user",
   key.created_at.slice(0, 10),
   key.budget_period,
-  usdText(key.spent.picoUsd) + (key.budget_pico_usd === null ? "" : ` of ${usdText(key.budget_pico_usd)}`),
+  costText({ ...key.entered, cost_pico_usd: key.spent.picoUsd }) +
+    (key.budget_pico_usd === null ? "" : ` of ${usdText(key.budget_pico_usd)}`),
   `${key.spent.tokens}${key.budget_tokens === null ? "" : ` of ${key.budget_tokens}`}`,
   key.requests_per_minute ?? "-",
   key.tokens_per_minute ?? "-",

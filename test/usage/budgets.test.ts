@@ -119,3 +119,11 @@ test.each([{ budget_tokens: 100 }, { tokens_per_minute: 100 }])(
     expect([engine.generations.map(({ prompt }) => prompt.length), usage.prompt_tokens]).toEqual([[1, 1, 2, 2], 3]);
   },
 );
+
+test("a key's use of a model that has no price is not listed as free", async () => {
+  const { ask, dataDir } = await limitedTo({}, { prices: () => undefined, now: () => new Date() });
+  await ask();
+  const { runtime, json } = commandsOn(dataDir);
+  expect((await runtime("keys", "list")).stdout).toMatch(/total +unpriced +235 /);
+  expect(await json("keys", "list")).toMatchObject([{ spent_tokens: 235, unpriced_rounds: 2 }]);
+});
