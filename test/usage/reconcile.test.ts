@@ -123,7 +123,7 @@ describe("rows with our ids", () => {
         output: [{ id: "x" }],
         usage: { input_tokens: 200, input_tokens_details: { cached_tokens: 64 }, output_tokens: 35 },
       },
-      { id: "b", usage: chat },
+      { id: "b", usage: { ...chat, total_tokens: 235 } },
       { id: "c", usage: { input_tokens: 136, cache_read_input_tokens: 64, output_tokens: 35 } },
       {
         request_id: "d",

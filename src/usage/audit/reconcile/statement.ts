@@ -69,13 +69,15 @@ function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
     const [amount, cached] = [amounts[index], count("cached")];
     const cost = amount?.picoUsd ?? whole(row, "cost_pico_usd");
     const written = count("cache_write") || count("cache_write_5m") + count("cache_write_1h");
+    const input = row.cells.input === undefined ? count("uncached") + cached + written : count("input");
     return {
       requests: count("requests"),
-      input: row.cells.input === undefined ? count("uncached") + cached + written : count("input"),
+      input,
       cached,
       output: count("output"),
       reasoning: count("reasoning"),
-      total: count("total"),
+      // In a log of several APIs' replies, those of Messages have no such field.
+      total: row.cells.total === undefined ? input + count("output") : count("total"),
       cost: cost ?? 0n,
       unpriced: cost === undefined ? 1 : 0,
       slackPicoUsd: amount === undefined ? 0n : slackOf(amount),
