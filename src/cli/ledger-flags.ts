@@ -1,5 +1,5 @@
 /** What the commands that read the ledger share. */
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import type { Command } from "commander";
 import { RuntimeError } from "../errors.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
@@ -21,6 +21,7 @@ export interface LedgerFlags extends DataFlags {
   readonly timezone: string;
   readonly prices?: string;
   readonly priceFrom?: string;
+  readonly output?: string;
 }
 
 export interface Selection {
@@ -78,6 +79,14 @@ export async function withDatabase<T>(
   return use(database).finally(() => database.close());
 }
 
+/** Writing to the database, or to a file that SQLite keeps beside it, would destroy the ledger. */
+function checkOutput(output: string | undefined, { location }: Database): void {
+  if (output === undefined || !existsSync(output)) return;
+  if (!["", "-wal", "-shm"].some((ending) => realpathSync(output) === realpathSync(location) + ending)) return;
+  const problem = `${output} holds the ledger itself.`;
+  throw new RuntimeError({ code: "invalid_value", problem, remedy: "Give another file with --output." });
+}
+
 /** `settled` first enters the open rounds of processes that have died, as the next server would. */
 export async function withLedger<T>(
   flags: LedgerFlags,
@@ -86,6 +95,7 @@ export async function withLedger<T>(
 ): Promise<T> {
   const selection = await selectionOf(flags);
   return withDatabase(selection.settings, async (database) => {
+    checkOutput(flags.output, database);
     const ledger = new LedgerReader(database);
     // A key that has no rounds and is not known is a slip too.
     for (const name of selection.filter.keys ?? [])

@@ -84,3 +84,9 @@ test("reprice shows the other cache rule and other prices, and changes nothing",
   });
   expect(await json("audit", "verify")).toEqual(before);
 });
+
+test.each(["export", "report"])("%s does not write over the ledger", async (command) => {
+  const { runtime, json, dataDir } = await ledgerOf(workedRun());
+  expect(await runtime("audit", command, "-o", `${dataDir}/./runtime.sqlite`)).toEqual(oneLine(/the ledger itself/));
+  expect(await json("audit", "verify")).toMatchObject({ ok: true, entries: 2 });
+});

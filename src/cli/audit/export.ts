@@ -25,7 +25,7 @@ const WRITERS = {
     asFocus(ledger, filter, { zone, provider, onUnpriced: pricedOnly ? warnOfUnpriced : undefined }),
 } as const satisfies Record<string, Writer>;
 
-type ExportFlags = LedgerFlags & FocusFlags & { readonly format?: keyof typeof WRITERS; readonly output?: string };
+type ExportFlags = LedgerFlags & FocusFlags & { readonly format?: keyof typeof WRITERS };
 
 export const exportCommand = (): Command =>
   withLedgerFlags(new Command("export"))
@@ -39,5 +39,7 @@ export const exportCommand = (): Command =>
     .option("--provider <name>", "for focus: who runs this server and issues the bill", name, "harmony-runtime")
     .option("--priced-only", "for focus: leave out usage that has no price, and do not refuse it")
     .action(({ output, format = /\.csv$/i.test(output ?? "") ? "csv" : "jsonl", ...flags }: ExportFlags) =>
-      withLedger(flags, "settled", async (opened) => writeOut(await WRITERS[format](opened, flags), output)),
+      withLedger({ ...flags, output }, "settled", async (opened) =>
+        writeOut(await WRITERS[format](opened, flags), output),
+      ),
     );

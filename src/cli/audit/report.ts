@@ -6,8 +6,6 @@ import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "
 import { printJson, writeOut } from "../output.ts";
 import { totalsJson } from "../totals-text.ts";
 
-type ReportFlags = LedgerFlags & { readonly output?: string };
-
 const DEFAULT_FILE: string = "usage-report.html";
 
 export const reportCommand = (): Command =>
@@ -18,14 +16,14 @@ export const reportCommand = (): Command =>
         "json",
       ),
     )
-    .action((flags: ReportFlags) => withLedger(flags, "settled", (opened) => report(opened, flags)));
+    .action((flags: LedgerFlags) => withLedger(flags, "settled", (opened) => report(opened, flags)));
 
 const asJson = <Row extends { readonly totals: Totals }>(row: Row): object => ({
   ...row,
   totals: totalsJson(row.totals),
 });
 
-async function report({ ledger, filter, zone }: OpenLedger, { json, output }: ReportFlags): Promise<void> {
+async function report({ ledger, filter, zone }: OpenLedger, { json, output }: LedgerFlags): Promise<void> {
   const head = await ledger.head();
   const figures = await figuresOf(ledger, { made_at: new Date().toISOString(), timezone: zone, filter, head });
   if (json)
