@@ -90,3 +90,11 @@ test.each(["export", "report"])("%s does not write over the ledger", async (comm
   expect(await runtime("audit", command, "-o", `${dataDir}/./runtime.sqlite`)).toEqual(oneLine(/the ledger itself/));
   expect(await json("audit", "verify")).toMatchObject({ ok: true, entries: 2 });
 });
+
+test("a price for one token, written where that of a million belongs, does not pass for free", async () => {
+  const { runtime, dataDir } = await ledgerOf(workedRun());
+  const price = { model: "gpt-oss-20b", effective: "2030-01-01", source: "mine" };
+  const path = join(dataDir, "prices.json");
+  writeFileSync(path, JSON.stringify({ prices: [{ ...price, usdPerMillionTokens: { input: 0, output: 3e-7 } }] }));
+  expect(await runtime("audit", "reprice", "--prices", path)).toEqual(oneLine(/output rate.*3e-7, is too low/));
+});

@@ -30,6 +30,8 @@ export function priceOf(quote: Quote, where: string): Price | undefined {
     if (picoUsd === undefined)
       throw invalidPrices(`${subject} is no price.`, "Write dollars as a plain number: 0.075.");
     if (picoUsd > most) throw invalidPrices(`${subject} is too high to be meant.`, "Check its unit.");
+    if (picoUsd === 0n && Number(value) > 0)
+      throw invalidPrices(`${subject} is too low to be meant, and would be free.`, "Check its unit, or write 0.");
     return picoUsd;
   };
   const [input, cached, output, reasoning] = (["input", "cached", "output", "reasoning"] as const).map((name) =>
