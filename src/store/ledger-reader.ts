@@ -43,8 +43,10 @@ const PAGE_ROWS: number = 250;
 /** Costs are summed in two parts, since one 64-bit sum would end at $9.2 million. */
 const COST_SPLIT: bigint = 1_000_000_000n;
 
+/** What is no JSON is passed on as text, so that `verify` can name its entry. */
+const REPAIRS: string = "json(iif(json_valid(repairs), repairs, json_quote(repairs)))";
 const selected = (field: keyof Entry): string =>
-  field === "repairs" ? `json(${field})` : field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
+  field === "repairs" ? REPAIRS : field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
 const AS_JSON: string = `json_object(${FIELDS.map((field) => `'${field}', ${selected(field)}`)})`;
 
 /** All of them are in the indexes by time and by key, so a total reads no entry. */

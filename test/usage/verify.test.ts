@@ -13,6 +13,7 @@ import { round, workedRun } from "../support/rounds.ts";
 
 const [A1, A2, B1, B2] = [...workedRun({ run_id: "a", key: "ada" }), ...workedRun({ run_id: "b", key: "bob" })];
 const ROUNDS = [A1, B1, A2, B2];
+const SECOND_CHOICE = { run_id: "a", key: "ada", round: 3, choice: 1, output_tokens: 5 };
 
 /** Written from docs/ledger.md, as a forger would. */
 function chained(rounds) {
@@ -93,6 +94,10 @@ test.each([
   [[A1, { ...A2, key: "bob" }], /key is bob/],
   [[A1, A2, A1], /entered already/],
   [[B1, A2], /Round 1 of this run is missing/],
+  [
+    [{ ...A1, choice: 0 }, { ...A2, choice: 0 }, round({ ...SECOND_CHOICE, context_tokens: 505 })],
+    /context_tokens is 505.*billed already.* 85/,
+  ],
 ])("a chain that was rewritten whole must still keep the contract: %#", async (rounds, problem) => {
   expect(await faultIn(chained(rounds))).toMatchObject({
     sequence: rounds.length,
@@ -100,18 +105,19 @@ test.each([
   });
 });
 
-test("a row that was changed in the database is named, and the exit status says so", async () => {
+test.each([
+  ["input_tokens = 1", /^FAILED at entry 3 \(run a, round 2\): .*changed/],
+  ["repairs = 'x'", /^FAILED at entry 3: repairs/],
+])("a row that was changed in the database to %s is named, and the exit status says so", async (change, failure) => {
   const { runtime, dataDir } = await ledgerOf(ROUNDS);
   const database = await openDatabase(dataDir);
   await database.write(
-    ["drop trigger ledger_no_update", "update ledger set input_tokens = 1 where sequence > 2"].map((sql) =>
-      statement(sql),
-    ),
+    ["drop trigger ledger_no_update", `update ledger set ${change} where sequence > 2`].map((sql) => statement(sql)),
   );
   await database.close();
   expect(await runtime("audit", "verify")).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/^FAILED at entry 3 \(run a, round 2\): .*changed/),
+    stdout: expect.stringMatching(failure),
   });
 });
 
@@ -176,4 +182,29 @@ test("a file that is no export is refused with the cause", async () => {
     oneLine(/no column "sequence" between commas/),
   );
   expect(await refusal(await exported(ledger, "out.jsonl", () => ""))).toEqual(oneLine(/no entries/));
+});
+
+test.each([
+  ["out.csv", (text) => text.replace(/^(?=.)/gm, (_, at) => (at === 0 ? "cost_pico_usd," : "1,"))],
+  ["out.jsonl", (text) => text.replace("{", '{"cost_pico_usd" : "1",')],
+])("%s does not pass with a second, false cost, which another reader may take", async (name, forge) => {
+  const ledger = await ledgerOf(ROUNDS);
+  const { code, stdout, stderr } = await ledger.runtime("audit", "verify", await exported(ledger, name, forge));
+  expect([code, stdout + stderr]).toEqual([1, expect.stringMatching(/"cost_pico_usd" twice/)]);
+});
+
+test("a head does not vouch for an entry on the far side of a gap", async () => {
+  const ledger = await ledgerOf(ROUNDS);
+  const [forged] = chained([{ ...A1, key: "eve" }]);
+  const [, , , last] = chained(ROUNDS);
+  const path = await exported(ledger, "out.jsonl", () => [forged, last].map((it) => JSON.stringify(it)).join("\n"));
+  const verifying = ["audit", "verify", path, "--partial", "--head", last.hash];
+  expect((await ledger.runtime(...verifying)).stdout).toContain("vouches for 1 of these 2 entries");
+  expect(await ledger.json("audit", "verify", "--head", last.previous_hash)).toMatchObject({ vouched_by_head: 3 });
+});
+
+test("a cost that is marked as text, which a spreadsheet would not add up, does not pass", async () => {
+  const ledger = await ledgerOf(ROUNDS);
+  const path = await exported(ledger, "out.csv", (text) => text.replace(",12000000,", ",'12000000,"));
+  expect((await ledger.runtime("audit", "verify", path)).stdout).toMatch(/^FAILED at entry 3: cost_pico_usd/);
 });

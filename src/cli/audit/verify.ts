@@ -41,7 +41,7 @@ const checksOf = async ({ filter, settings }: Selection, { head, partial, prices
   prices: prices === undefined ? undefined : await loadPrices(settings),
 });
 
-function textOf({ fault, entries, missing, head, total }: Verdict, flags: VerifyFlags): string {
+function textOf({ fault, entries, missing, head, vouched_by_head, total }: Verdict, flags: VerifyFlags): string {
   if (fault !== null) {
     const run = fault.run_id === null ? "" : ` (run ${fault.run_id}, round ${fault.round})`;
     return `FAILED${fault.sequence === null ? "" : ` at entry ${fault.sequence}${run}`}: ${fault.problem}`;
@@ -51,7 +51,8 @@ function textOf({ fault, entries, missing, head, total }: Verdict, flags: Verify
     `OK: ${entries} ${entries === 1 ? "entry" : "entries"}, with hashes, counts and costs that hold.`,
     missing > 0 && `${missing} entries before and between them are not here, and nothing is proved of those.`,
     flags.prices !== undefined && `Their rates are those of ${flags.prices}.`,
-    flags.head !== undefined && "The chain holds the head that was noted.",
+    flags.head !== undefined &&
+      `The chain holds the head that was noted, which vouches for ${vouched_by_head} of these ${entries} entries.`,
     `Total of ${total.rounds} rounds: ${total.input_tokens} input tokens, ${total.output_tokens} output tokens, ${costText(total)}`,
     `Head (entry ${head.sequence}): ${head.hash}`,
   ]

@@ -5,7 +5,17 @@ import { billedCachedTokens } from "../counts.ts";
 import type { PriceBook } from "../prices/price-book.ts";
 
 /** What a round must agree with in the round before it. */
-export type Predecessor = Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key">;
+export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key"> {
+  /** The prompt that its choice began with. Undefined if that round is not at hand. */
+  readonly promptTokens: number | undefined;
+}
+
+export function predecessorOf(entry: Entry, before: Predecessor | undefined): Predecessor {
+  const { round, choice, context_tokens, cache_rule, key } = entry;
+  const inherited = before?.choice === choice ? before.promptTokens : undefined;
+  const promptTokens = entry.tool_output_tokens === 0 ? context_tokens - entry.output_tokens : inherited;
+  return { round, choice, context_tokens, cache_rule, key, promptTokens };
+}
 
 const differs = (entry: Entry, field: keyof Entry, expected: unknown, why: string): string | undefined =>
   entry[field] === expected ? undefined : `${field} is ${entry[field]}, and ${why} ${expected}.`;
@@ -33,8 +43,12 @@ export function sequelFault(entry: Entry, before: Predecessor): string | undefin
     differs(entry, "cache_rule", before.cache_rule, "the run's earlier round has");
   // A process may die before the engine has admitted a round. That round has no counts.
   const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
-  if (fault !== undefined || neverBegan || entry.round > before.round + 1 || entry.choice !== before.choice)
-    return fault;
+  if (fault !== undefined || neverBegan || entry.round > before.round + 1) return fault;
+  if (entry.choice !== before.choice) {
+    if (entry.input_tokens > 0 || before.promptTokens === undefined) return undefined;
+    const repeated = before.promptTokens + entry.output_tokens;
+    return differs(entry, "context_tokens", repeated, "the prompt that was billed already and its output make");
+  }
   const appended = before.context_tokens + entry.tool_output_tokens;
   return differs(entry, "input_tokens", appended, "the round before and tool_output_tokens make");
 }

@@ -18,10 +18,27 @@ async function* textOf(path: string): AsyncGenerator<string> {
   yield decoder.decode();
 }
 
+/** The check would take the last of two values, and a spreadsheet or another parser the first. */
+function refuseRepeats(names: readonly string[], where: string): void {
+  const twice = names.find((name, index) => names.indexOf(name) < index);
+  if (twice !== undefined) throw new Error(`${where} has ${JSON.stringify(twice)} twice`);
+}
+
+function valueIn(line: string): unknown {
+  const value = parseJson(line);
+  if (value === undefined) return line;
+  // Every name ends so, and most lines need no closer look.
+  if ((line.match(/"\s*:/g)?.length ?? 0) > FIELDS.length && typeof value === "object") {
+    const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
+    const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
+    refuseRepeats(names, `the line that begins ${line.slice(0, 40).replace(/[^ -~]/g, "?")}`);
+  }
+  return value ?? line;
+}
+
 /** A line that is not JSON is passed on as text, so that it is named like any other bad entry. */
 async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
-  const parsed = (lines: string[]): unknown[] =>
-    lines.filter((line) => /\S/.test(line)).map((line) => parseJson(line) ?? line);
+  const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(valueIn);
   let rest = "";
   for await (const chunk of text) {
     const lines = (rest + chunk).split(/[\r\n]/);
@@ -35,6 +52,8 @@ async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[
 function fieldOf(name: string, cell: string): unknown {
   if (name === "repairs") return cell === "" ? [] : unmarked(cell).split(" ");
   if (cell === "") return null;
+  // A mark before an amount would keep it out of a spreadsheet's sum, so it is left there, and fails.
+  if (name.endsWith("_pico_usd")) return cell;
   return NUMERIC.has(name) && /^\d+$/.test(cell) ? Number(cell) : unmarked(cell);
 }
 
@@ -54,6 +73,7 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
       names = cells;
       const lacking = FIELDS.find((field) => !cells.includes(field));
       if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
+      refuseRepeats(cells, "its first row");
       continue;
     }
     page.push(Object.fromEntries(names.map((name, index) => [name, fieldOf(name, cells[index] ?? "")])));

@@ -4,7 +4,7 @@ import { type Filter, matches, type Totals } from "../../store/ledger-reader.ts"
 import { firstFault } from "../../validate.ts";
 import type { PriceBook } from "../prices/price-book.ts";
 import { NOTHING, plus, totalsOf } from "../totals.ts";
-import { costFault, countFault, type Predecessor, sequelFault } from "./identities.ts";
+import { costFault, countFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
 
 /** Memory must not grow with the ledger, so a run is forgotten once between one and two times this many have followed. */
 const REMEMBERED_RUNS: number = 100_000;
@@ -35,6 +35,8 @@ export interface Verdict {
   /** Those that the gaps leave out. */
   readonly missing: number;
   readonly head: Head | null;
+  /** How many the noted head proves: its own entry, and those that lead up to it with no gap. */
+  readonly vouched_by_head: number;
   readonly total: Totals;
 }
 
@@ -47,16 +49,17 @@ export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: C
       if (fault !== undefined) return chain.verdict(fault);
     }
   }
-  if (checks.head === undefined || chain.holdsHead) return chain.verdict(null);
+  if (checks.head === undefined || chain.vouched > 0) return chain.verdict(null);
   const problem = "No entry has the head that was noted. The end has been cut off, or the chain has been rewritten.";
   return chain.verdict({ sequence: null, run_id: null, round: null, problem });
 }
 
 class Chain {
-  holdsHead: boolean = false;
+  vouched: number = 0;
   readonly #checks: Checks;
   #last: Head = { sequence: 0, hash: NO_HASH };
   #entries: number = 0;
+  #sinceGap: number = 0;
   #total: Totals = NOTHING;
   #runs: Map<string, Predecessor> = new Map();
   #olderRuns: Map<string, Predecessor> = new Map();
@@ -74,16 +77,21 @@ class Chain {
       return { sequence: this.#last.sequence + 1, run_id: null, round: null, problem };
     }
     const entry = parsed.data;
-    const { sequence, run_id, round, choice, context_tokens, cache_rule, key } = entry;
+    const { sequence, run_id, round } = entry;
+    const before = this.#runs.get(run_id) ?? this.#olderRuns.get(run_id);
     const problem =
-      this.#linkFault(entry) ?? countFault(entry) ?? this.#runFault(entry) ?? costFault(entry, this.#checks.prices);
+      this.#linkFault(entry) ??
+      countFault(entry) ??
+      this.#runFault(entry, before) ??
+      costFault(entry, this.#checks.prices);
     if (problem !== undefined) return { sequence, run_id, round, problem };
 
+    this.#sinceGap = sequence === this.#last.sequence + 1 ? this.#sinceGap + 1 : 1;
     this.#last = entry;
     this.#entries += 1;
-    this.holdsHead ||= entry.hash === this.#checks.head;
+    if (entry.hash === this.#checks.head) this.vouched = this.#sinceGap;
     if (matches(this.#checks.filter, entry)) this.#total = plus(this.#total, totalsOf(entry));
-    this.#runs.set(run_id, { round, choice, context_tokens, cache_rule, key });
+    this.#runs.set(run_id, predecessorOf(entry, before));
     if (this.#runs.size < REMEMBERED_RUNS) return undefined;
     this.#hasForgotten = this.#olderRuns.size > 0;
     [this.#olderRuns, this.#runs] = [this.#runs, new Map()];
@@ -93,7 +101,8 @@ class Chain {
   verdict(fault: Fault | null): Verdict {
     const { sequence, hash } = this.#last;
     const head = sequence === 0 ? null : { sequence, hash };
-    return { fault, entries: this.#entries, missing: sequence - this.#entries, head, total: this.#total };
+    const entries = this.#entries;
+    return { fault, entries, missing: sequence - entries, head, vouched_by_head: this.vouched, total: this.#total };
   }
 
   #linkFault(entry: Entry): string | undefined {
@@ -109,8 +118,7 @@ class Chain {
     return `${gap} missing. If this is an export that was made with a filter, pass --partial.`;
   }
 
-  #runFault(entry: Entry): string | undefined {
-    const before = this.#runs.get(entry.run_id) ?? this.#olderRuns.get(entry.run_id);
+  #runFault(entry: Entry, before: Predecessor | undefined): string | undefined {
     const isWhole = entry.sequence === this.#entries + 1 && (before !== undefined || !this.#hasForgotten);
     if (isWhole && entry.round > (before?.round ?? 0) + 1) return `Round ${entry.round - 1} of this run is missing.`;
     return before && sequelFault(entry, before);
