@@ -51,6 +51,8 @@ export interface TextMessage {
   /** `user`, `assistant`, or the name of the tool that answers. */
   readonly author: string;
   readonly recipient?: string;
+  /** The header names the recipient after the channel, as the model does, and not before it, as the reference does. */
+  readonly isChannelFirst?: boolean;
   readonly channel?: Channel;
   readonly contentType?: { readonly name: string; readonly constrained: boolean };
   readonly text: string;

@@ -30,10 +30,11 @@ function layOut(messages: readonly Message[], ids: ControlIds): Piece[] {
 }
 
 /** Where the pieces split decides the ids, so each split here is the reference renderer's. */
-function layOutText({ author, recipient, channel, contentType, text }: TextMessage, ids: ControlIds): Piece[] {
-  const pieces: Piece[] = [ids.start, author];
-  if (recipient !== undefined && recipient !== "all") pieces.push(` to=${recipient}`);
-  if (channel !== undefined) pieces.push(ids.channel, channel);
+function layOutText(message: TextMessage, ids: ControlIds): Piece[] {
+  const { author, recipient, isChannelFirst, channel, contentType, text } = message;
+  const to = recipient !== undefined && recipient !== "all" ? [` to=${recipient}`] : [];
+  const on = channel === undefined ? [] : [ids.channel, channel];
+  const pieces: Piece[] = [ids.start, author, ...(isChannelFirst ? [...on, ...to] : [...to, ...on])];
   if (contentType?.constrained) pieces.push(" ", ids.constrain, contentType.name);
   else if (contentType !== undefined) pieces.push(` ${contentType.name}`);
   pieces.push(ids.message, text, author === "assistant" && recipient !== undefined ? ids.call : ids.end);

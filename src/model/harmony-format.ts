@@ -101,8 +101,10 @@ function messageOf(turn: Turn): Message {
       const { callee } = turn;
       const [tool, channel] = [recipientOf(callee), callee.kind === "builtin" ? "analysis" : "commentary"] as const;
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
-      const contentType = callee.kind === "function" ? { name: "json", constrained: true } : undefined;
-      return { kind: "text", author: "assistant", recipient: tool, channel, contentType, text };
+      const code = tool === "python" ? { name: "code", constrained: false } : undefined;
+      const contentType = callee.kind === "function" ? { name: "json", constrained: true } : code;
+      // A call that comes back is in the cache only if its header is spelt as the model wrote it.
+      return { kind: "text", author: "assistant", recipient: tool, isChannelFirst: true, channel, contentType, text };
     }
   }
 }

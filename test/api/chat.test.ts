@@ -28,7 +28,7 @@ test("a call, its reasoning and its result make a round trip", async () => {
   });
   expect(lastPrompt().split("Hi‹end›")[1]).toBe(
     "‹start›assistant‹channel›analysis‹message›Add.‹end›‹start›assistant‹channel›commentary‹message›Adding.‹end›" +
-      '‹start›assistant to=functions.add‹channel›commentary ‹constrain›json‹message›{"a":1}]‹call›' +
+      '‹start›assistant‹channel›commentary to=functions.add ‹constrain›json‹message›{"a":1}]‹call›' +
       "‹start›functions.add to=assistant‹channel›commentary‹message›1‹end›‹start›assistant",
   );
 });
@@ -49,7 +49,7 @@ test("parallel calls from another model each get their own result, whatever the 
       result("1"),
     ],
   });
-  expect(lastPrompt().match(/(ARG|SUM)\d|to=functions[^‹]*/g)).toEqual([
+  expect(lastPrompt().match(/(ARG|SUM)\d|to=functions[^ ]*/g)).toEqual([
     "to=functions.add",
     "ARG1",
     "SUM1",

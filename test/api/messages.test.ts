@@ -79,7 +79,7 @@ test.each([
   });
   expect(afterUser(lastPrompt())).toBe(
     "‹start›assistant‹channel›analysis‹message›Add.‹end›" +
-      '‹start›assistant to=functions.add‹channel›commentary ‹constrain›json‹message›{"a":1}‹call›' +
+      '‹start›assistant‹channel›commentary to=functions.add ‹constrain›json‹message›{"a":1}‹call›' +
       "‹start›functions.add to=assistant‹channel›commentary‹message›Error: no b‹end›‹start›assistant",
   );
 });

@@ -65,7 +65,7 @@ test("a function call, its reasoning and its result can be sent back", async () 
     await ask({ tools: [ADD], input: [{ role: "user", content: "Hi" }, ...items, result] });
     expect(spell(engine.generations.at(-1).prompt).split("Hi‹end›")[1]).toBe(
       "‹start›assistant‹channel›analysis‹message›Add them.‹end›‹start›assistant‹channel›commentary‹message›Adding.‹end›" +
-        '‹start›assistant to=functions.add‹channel›commentary ‹constrain›json‹message›{"a":1}‹call›' +
+        '‹start›assistant‹channel›commentary to=functions.add ‹constrain›json‹message›{"a":1}‹call›' +
         "‹start›functions.add to=assistant‹channel›commentary‹message›1‹end›‹start›assistant",
     );
   }
@@ -86,7 +86,7 @@ test("old reasoning is dropped, new reasoning kept, and a damaged name in the hi
     ],
   });
   expect(prompt).not.toContain("OLD");
-  expect(prompt).toContain("NEW‹end›‹start›assistant to=functions.add‹channel›commentary ‹constrain›");
+  expect(prompt).toContain("NEW‹end›‹start›assistant‹channel›commentary to=functions.add ‹constrain›");
 });
 
 test("instructions, effort, date and format reach the prompt, and later system messages stay in place", async () => {

@@ -32,7 +32,7 @@ test("reasoning renders the same however it comes back, or if only its call does
     prompts.push(lastPrompt());
   }
   expect(prompts[0]).toContain(
-    `Hi‹end›‹start›assistant‹channel›analysis‹message›${THOUGHT}‹end›‹start›assistant to=functions.add`,
+    `Hi‹end›‹start›assistant‹channel›analysis‹message›${THOUGHT}‹end›‹start›assistant‹channel›commentary to=functions.add `,
   );
   expect(new Set(prompts).size).toBe(1);
 });

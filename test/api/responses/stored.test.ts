@@ -2,7 +2,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { itemsOf } from "../../support/items.ts";
-import { ADD, answers, calls, collect, serveScript, thinks } from "../../support/scripted.ts";
+import { ids } from "../../support/o200k.ts";
+import { ADD, answers, calls, collect, PYTHON, serveScript, thinks } from "../../support/scripted.ts";
 
 const DAY_MS = 86_400_000;
 const said = (prompt) => prompt.match(/(?<=‹message›)[A-Z]+(?=‹)/g);
@@ -30,8 +31,9 @@ test("a response is stored as it was sent, and can be followed up after a restar
   expect(said(lastPrompt())).toEqual(["A", "ONE", "D"]);
 });
 
-test("a follow-up with a tool's result keeps the reasoning, and begins with the earlier prompt", async () => {
-  const { ask, engine, lastPrompt } = await serveScript([thinks("HM") + calls("functions.add", "{}")]);
+test("a follow-up with a tool's result keeps the reasoning, and begins with the earlier prompt and output", async () => {
+  const written = thinks("HM") + calls("functions.add <|constrain|>json", "{}");
+  const { ask, engine, lastPrompt } = await serveScript([written]);
   const { id, output } = await ask({ input: "A", tools: [ADD] });
   await ask({
     tools: [ADD],
@@ -40,7 +42,8 @@ test("a follow-up with a tool's result keeps the reasoning, and begins with the 
   });
   expect(said(lastPrompt())).toEqual(["A", "HM", "SUM"]);
   const [before, after] = engine.generations.map(({ prompt }) => prompt);
-  expect(after.slice(0, before.length)).toEqual(before);
+  const cached = [...before, ...ids(written)];
+  expect(after.slice(0, cached.length)).toEqual(cached);
 });
 
 test("with store false nothing is kept", async () => {
@@ -202,4 +205,15 @@ test("a conversation gathers its responses' items, and can be read and edited", 
   expect(await conversations.delete(id)).toEqual({ id, object: "conversation.deleted", deleted: true });
   await expect(ask({ conversation: id })).rejects.toMatchObject({ ...NOT_FOUND, param: "conversation" });
   expect((await conversations.create()).metadata).toEqual({});
+});
+
+test("a follow-up also begins with the python call that came before the function's", async () => {
+  const written = calls("functions.add <|constrain|>json", "{}");
+  const { ask, engine } = await serveScript(["<|channel|>analysis to=python code<|message|>1+1<|call|>", written]);
+  const tools = [ADD, PYTHON];
+  const { id, output } = await ask({ tools });
+  const result = { type: "function_call_output", call_id: output[1].call_id, output: "SUM" };
+  await ask({ tools, previous_response_id: id, input: [result] });
+  const cached = [...engine.generations[1].prompt, ...ids(written)];
+  expect(engine.generations[2].prompt.slice(0, cached.length)).toEqual(cached);
 });

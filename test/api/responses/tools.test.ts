@@ -22,7 +22,7 @@ test.each(["calc.add", "functions.calc.add", "functions.add", "add"])(
     );
 
     await ask({ tools, input: [...output, { type: "function_call_output", call_id: output[0].call_id, output: "3" }] });
-    expect(lastPrompt()).toMatch(/assistant to=calc\.add‹channel›.*‹start›calc\.add to=assistant/);
+    expect(lastPrompt()).toMatch(/assistant‹channel›commentary to=calc\.add .*‹start›calc\.add to=assistant/);
   },
 );
 
@@ -44,7 +44,7 @@ test("a custom tool takes and gives text", async () => {
   });
   expect(lastPrompt()).toContain("// Edits.\ntype patch = (_: string) => any;");
   expect(lastPrompt()).toContain(
-    "to=functions.patch‹channel›commentary‹message›*** Begin\n+a‹call›‹start›functions.patch to=assistant‹channel›commentary‹message›Done",
+    "‹channel›commentary to=functions.patch‹message›*** Begin\n+a‹call›‹start›functions.patch to=assistant‹channel›commentary‹message›Done",
   );
 });
 
