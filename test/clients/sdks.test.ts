@@ -102,3 +102,18 @@ test.each(
     if (!losesReasoning) expect(lastPrompt().match(/Add them\./g)).toHaveLength(1);
   },
 );
+
+test.each(PROVIDERS)(
+  "ai's $name provider does not take an answer cut by a shutdown for a whole one",
+  async (provider) => {
+    const { server, engine } = await serveScript([{ output: "<|channel|>final<|message|>Half of", after: "stall" }]);
+    const result = streamText({ model: provider.modelAt(server.url), prompt: "Hi", maxRetries: 0, onError: () => {} });
+    const parts = collect(result.fullStream);
+    await engine.stalled;
+    await server.close();
+    expect((await parts).at(-1)).toMatchObject({
+      type: "finish",
+      finishReason: expect.stringMatching(/^(other|error)$/),
+    });
+  },
+);

@@ -106,8 +106,11 @@ export class ResponseEncoder {
       case "limit":
         return { type: "response.incomplete", response: { ...response, status: "incomplete", ...incompleteOf(end) } };
       // The API has no event for a cancelled response, and clients throw on one they do not know.
-      case "cancelled":
-        return { type: "response.incomplete", response: { ...response, status: "cancelled" } };
+      case "cancelled": {
+        // Clients that do not read the status take an ending with no reason for a finished answer.
+        const incomplete_details = { reason: "cancelled" };
+        return { type: "response.incomplete", response: { ...response, status: "cancelled", incomplete_details } };
+      }
       default:
         return {
           type: "response.completed",
