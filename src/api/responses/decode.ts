@@ -9,6 +9,9 @@ import { type StoredItem, textOf } from "./input.ts";
 import type { ServedTool, ValidRequest } from "./request.ts";
 import { type Context, contextOf, lostReasoning } from "./resolve.ts";
 
+/** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
+const NO_RESULT: string = "Error: this call has no result.";
+
 export interface Decoded {
   readonly run: ConversationRequest;
   readonly context: Context;
@@ -116,7 +119,7 @@ function addItem(history: History, item: StoredItem, next: StoredItem | undefine
       history.result(item.call_id, textOf(item.output), param);
       break;
     case "code_interpreter_call":
-      history.builtinCall(PYTHON, item.code ?? "", (item.outputs ?? []).map(({ logs }) => logs).join("\n"));
+      history.builtinCall(PYTHON, item.code ?? "", item.outputs?.map(({ logs }) => logs).join("\n") ?? NO_RESULT);
       break;
     case "message": {
       // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.

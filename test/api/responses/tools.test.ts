@@ -97,3 +97,13 @@ test("in one long turn, truncation keeps the question and drops its oldest calls
   await ask({ input: [{ role: "user", content: "Q1" }, ...steps], truncation: "auto" });
   expect(labelsIn(lastPrompt())).toEqual(["Q1", "A4", "R4", "A5", "R5"]);
 });
+
+test("a follow-up tells python that was never run from python that printed nothing", async () => {
+  const { ask, lastPrompt } = await serveScript([runsPython("x = 1")], { result: "" });
+  const { id } = await ask({ tools: [PYTHON], max_tool_calls: 1 });
+  await ask({ tools: [PYTHON], max_tool_calls: 0, previous_response_id: id });
+  expect(lastPrompt().match(/(?<=python to=assistant‹channel›analysis‹message›)[^‹]*/g)).toEqual([
+    "",
+    "Error: this call has no result.",
+  ]);
+});
