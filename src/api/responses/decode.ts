@@ -90,9 +90,16 @@ async function historyOf(backend: Backend, request: ValidRequest, { earlier, inp
   for (const [index, item] of items.entries()) {
     const param = index < earlier.length ? "conversation" : `input[${index - earlier.length}].call_id`;
     for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, param);
-    addItem(history, item, items[index + 1], param);
+    addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, param);
   }
   return history;
+}
+
+/** The model may reason again between a remark and its call. */
+function nextAction(items: readonly StoredItem[], index: number): StoredItem | undefined {
+  let next = index + 1;
+  while (items[next]?.type === "reasoning") next += 1;
+  return items[next];
 }
 
 function addItem(history: History, item: StoredItem, next: StoredItem | undefined, param: string): void {

@@ -108,3 +108,11 @@ test("hidden reasoning reaches the model again, and no client by any route", asy
   ];
   expect(JSON.stringify(seen)).not.toMatch(/ two|🦦/);
 });
+
+test("a remark that lost its phase does not end the turn, though reasoning parts it from its call", async () => {
+  const { ask, lastPrompt } = await serveScript(SCRIPT);
+  const thought = (text) => ({ type: "reasoning", content: [{ type: "reasoning_text", text }] });
+  const call = { type: "function_call", call_id: "c", name: "add", arguments: "{}" };
+  await ask(replying(call, thought("FIRST"), { role: "assistant", content: "Adding." }, thought("SECOND")));
+  expect(lastPrompt()).toMatch(/FIRST.*commentary‹message›Adding\..*SECOND/);
+});
