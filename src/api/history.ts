@@ -7,7 +7,8 @@ export class History {
   readonly #instructions: string[] = [];
   /** A call and its results make one group. The format has no call ids, so only their order can pair them. */
   readonly #groups: Turn[][] = [];
-  readonly #calls: Map<string, { readonly callee: Callee; readonly group: Turn[] }> = new Map();
+  /** Some servers give parallel calls one id. Their results are then taken in order. */
+  readonly #calls: Map<string, { readonly callee: Callee; readonly group: Turn[] }[]> = new Map();
 
   /** Leading ones become the instructions. Later ones stay in place, where they do not disturb the cache. */
   instruct(text: string | null | undefined): void {
@@ -26,8 +27,11 @@ export class History {
 
   call(id: string, callee: Callee, text: string): void {
     const group: Turn[] = [{ kind: "call", callee, text }];
+    const namesakes = this.#calls.get(id) ?? [];
+    const last = namesakes.at(-1)?.group;
+    if (last?.length === 1 && last === this.#groups.at(-1)) namesakes.push({ callee, group });
+    else this.#calls.set(id, [{ callee, group }]);
     this.#groups.push(group);
-    this.#calls.set(id, { callee, group });
   }
 
   builtinCall(callee: Callee, input: string, output: string): void {
@@ -38,7 +42,8 @@ export class History {
   }
 
   result(id: string, text: string, param: string): void {
-    const call = this.#calls.get(id);
+    const calls = this.#calls.get(id) ?? [];
+    const call = calls.length > 1 ? calls.shift() : calls[0];
     if (call === undefined) throw invalid(param, `no earlier call has the id ${JSON.stringify(id)}`);
     call.group.push({ kind: "result", callee: call.callee, text });
   }

@@ -209,3 +209,13 @@ test.each([
   const { chat } = await serveScript([]);
   await expect(chat(body)).rejects.toMatchObject({ status: 400, param, message: expect.stringMatching(message) });
 });
+
+test("parallel calls that share an id take their results in order, and a later call may use it again", async () => {
+  const { chat, lastPrompt } = await serveScript([answers("ok")]);
+  const call = (name) => ({ id: "", type: "function", function: { name, arguments: "{}" } });
+  const calling = (...names) => ({ role: "assistant", tool_calls: names.map(call) });
+  const result = (content) => ({ role: "tool", tool_call_id: "", content });
+  await chat({ messages: [USER, calling("a", "b"), result("A"), result("B"), calling("c"), result("C")] });
+  const replies = lastPrompt().matchAll(/functions\.(\w) to=assistant‹channel›commentary‹message›(\w)/g);
+  expect([...replies].map(([, tool, text]) => tool + text)).toEqual(["aA", "bB", "cC"]);
+});
