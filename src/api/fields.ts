@@ -1,4 +1,5 @@
 /** What the APIs' requests have in common. Unknown fields are ignored; what cannot be honoured is refused by name. */
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../harmony/message.ts";
 import { RuntimeError } from "../errors.ts";
@@ -41,7 +42,7 @@ export const calledName = z
 export const only = (supported: string): { error: (issue: { input?: unknown }) => string } => ({
   error: ({ input }) =>
     isJsonObject(input)
-      ? `${JSON.stringify(input.type ?? null)} is not supported; use ${supported}`
+      ? `${isShallow(input.type, 1) ? JSON.stringify(input.type ?? null) : "this type"} is not supported; use ${supported}`
       : "expected an object",
 });
 
@@ -52,7 +53,7 @@ export const unsupported = (remedy: string, ...harmless: unknown[]): z.ZodOption
   z
     .unknown()
     .refine(
-      (value) => value === null || harmless.some((it) => JSON.stringify(it) === JSON.stringify(value)),
+      (value) => value === null || harmless.some((it) => isDeepStrictEqual(it, value)),
       `not supported; ${remedy}`,
     )
     .optional();

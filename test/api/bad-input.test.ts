@@ -75,3 +75,15 @@ test("health is 503 until the model is ready", async () => {
   onTestFinished(() => server.close());
   expect((await fetch(`${server.url}/health`)).status).toBe(503);
 });
+
+test.each([
+  ["responses", '{"input":[{"type":NEST}]}', "input[0].type"],
+  ["completions", '{"prompt":"Hi","suffix":NEST}', "suffix"],
+  ["messages", '{"messages":[{"role":"user","content":"Hi"}],"mcp_servers":NEST}', "mcp_servers"],
+])("a value too deep to print is still a 400 in %s", async (path, template, param) => {
+  const { server } = await serveScript([]);
+  const body = template.replace("NEST", "[".repeat(50_000) + "]".repeat(50_000));
+  const headers = { "content-type": "application/json" };
+  const reply = await fetch(`${server.url}/v1/${path}`, { method: "POST", headers, body });
+  expect([reply.status, (await reply.json()).error.param]).toEqual([400, param]);
+});
