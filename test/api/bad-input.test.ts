@@ -87,3 +87,13 @@ test.each([
   const reply = await fetch(`${server.url}/v1/${path}`, { method: "POST", headers, body });
   expect([reply.status, (await reply.json()).error.param]).toEqual([400, param]);
 });
+
+test.each([
+  ["ask", { moderation: { model: "omni-moderation-latest" } }, "moderation"],
+  ["chat", { moderation: { model: "omni-moderation-latest" } }, "moderation"],
+  ["chat", { messages: [{ role: "assistant", audio: { id: "audio_1" } }] }, "messages[0].audio"],
+  ["message", { container: "container_1" }, "container"],
+])("%s refuses %j, which it cannot honour", async (api, body, param) => {
+  const served = await serveScript([answers("ok")]);
+  await expect(served[api](body)).rejects.toThrow(`Invalid ${param}: not supported`);
+});

@@ -219,3 +219,10 @@ test("parallel calls that share an id take their results in order, and a later c
   const replies = lastPrompt().matchAll(/functions\.(\w) to=assistant‹channel›commentary‹message›(\w)/g);
   expect([...replies].map(([, tool, text]) => tool + text)).toEqual(["aA", "bB", "cC"]);
 });
+
+test("an empty reasoning or content does not hide the field that stands in for it", async () => {
+  const { chat, lastPrompt } = await serveScript([answers("ok")]);
+  const declined = { role: "assistant", content: "", refusal: "NO" };
+  await chat({ messages: [USER, declined, USER, { role: "assistant", reasoning: "", reasoning_content: "HM" }] });
+  expect(lastPrompt()).toMatch(/final‹message›NO.*analysis‹message›HM/);
+});

@@ -67,9 +67,9 @@ function historyOf({ messages }: ChatRequest): History {
     else if (message.role === "user") history.user(message.content);
     else if (message.role !== "assistant") history.instruct(message.content);
     else {
-      history.assistant("analysis", message.reasoning ?? message.reasoning_content);
+      history.assistant("analysis", message.reasoning || message.reasoning_content);
       for (const { input, output } of message.builtin_calls ?? []) history.builtinCall(PYTHON, input, output);
-      history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content ?? message.refusal);
+      history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content || message.refusal);
       for (const call of message.tool_calls ?? []) {
         if (call.type === "custom")
           history.call(call.id, { kind: "custom", name: call.custom.name }, call.custom.input);

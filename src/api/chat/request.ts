@@ -47,6 +47,7 @@ const message = z.discriminatedUnion("role", [
     builtin_calls: z.array(z.object({ input: z.string(), output: z.string() })).nullish(),
     tool_calls: z.array(call).nullish(),
     function_call: unsupported("use tool_calls"),
+    audio: unsupported("the model reads only text"),
   }),
   z.object({ role: z.literal("tool"), tool_call_id: z.string(), content }),
 ]);
@@ -95,6 +96,7 @@ export const REQUEST = CHOICE_REQUEST.extend({
   function_call: unsupported("use tool_choice", "none", "auto"),
   modalities: unsupported("the model writes only text", ["text"]),
   audio: unsupported("the model writes only text"),
+  moderation: unsupported("the server moderates nothing"),
   web_search_options: unsupported("there is no web search"),
 });
 

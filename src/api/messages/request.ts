@@ -106,6 +106,7 @@ export const COUNT_REQUEST = SAMPLING.extend({
   thinking: z.object({ type: z.string(), budget_tokens: z.int().nullish(), display: z.string().nullish() }).nullish(),
   output_config: z.object({ effort, format }).nullish(),
   output_format: format,
+  container: unsupported("containers are not kept, and have no skills"),
   tools: z.array(tool).nullish(),
   tool_choice: z
     .discriminatedUnion("type", [

@@ -70,6 +70,7 @@ export const REQUEST = SAMPLING.extend({
   safety_identifier: z.string().nullish(),
   prompt_cache_key: z.string().nullish(),
   prompt: unsupported("use instructions"),
+  moderation: unsupported("the server moderates nothing"),
 });
 
 export type ResponseRequest = z.input<typeof REQUEST>;
