@@ -9,6 +9,9 @@ import { type StoredItem, textOf } from "./input.ts";
 import type { ServedTool, ValidRequest } from "./request.ts";
 import { type Context, contextOf, lostReasoning } from "./resolve.ts";
 
+/** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
+const NO_RESULT: string = "Error: this call has no result.";
+
 export interface Decoded {
   readonly run: ConversationRequest;
   readonly context: Context;
@@ -87,9 +90,16 @@ async function historyOf(backend: Backend, request: ValidRequest, { earlier, inp
   for (const [index, item] of items.entries()) {
     const param = index < earlier.length ? "conversation" : `input[${index - earlier.length}].call_id`;
     for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, param);
-    addItem(history, item, items[index + 1], param);
+    addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, param);
   }
   return history;
+}
+
+/** The model may reason again between a remark and its call. */
+function nextAction(items: readonly StoredItem[], index: number): StoredItem | undefined {
+  let next = index + 1;
+  while (items[next]?.type === "reasoning") next += 1;
+  return items[next];
 }
 
 function addItem(history: History, item: StoredItem, next: StoredItem | undefined, param: string): void {
@@ -116,7 +126,7 @@ function addItem(history: History, item: StoredItem, next: StoredItem | undefine
       history.result(item.call_id, textOf(item.output), param);
       break;
     case "code_interpreter_call":
-      history.builtinCall(PYTHON, item.code ?? "", (item.outputs ?? []).map(({ logs }) => logs).join("\n"));
+      history.builtinCall(PYTHON, item.code ?? "", item.outputs?.map(({ logs }) => logs).join("\n") ?? NO_RESULT);
       break;
     case "message": {
       // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
