@@ -112,8 +112,10 @@ function messageOf(turn: Turn): Message {
       const tool = recipientOf(callee);
       const channel = isPython(callee) || isBrowser(callee) ? "analysis" : "commentary";
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
-      const contentType = takesJson(callee) ? { name: "json", constrained: true } : undefined;
-      return { kind: "text", author: "assistant", recipient: tool, channel, contentType, text };
+      const code = tool === "python" ? { name: "code", constrained: false } : undefined;
+      const contentType = takesJson(callee) ? { name: "json", constrained: true } : code;
+      // A call that comes back is in the cache only if its header is spelt as the model wrote it.
+      return { kind: "text", author: "assistant", recipient: tool, isChannelFirst: true, channel, contentType, text };
     }
   }
 }

@@ -28,7 +28,7 @@ test("a call, its reasoning and its result make a round trip", async () => {
   });
   expect(lastPrompt().split("Hi‹end›")[1]).toBe(
     "‹start›assistant‹channel›analysis‹message›Add.‹end›‹start›assistant‹channel›commentary‹message›Adding.‹end›" +
-      '‹start›assistant to=functions.add‹channel›commentary ‹constrain›json‹message›{"a":1}]‹call›' +
+      '‹start›assistant‹channel›commentary to=functions.add ‹constrain›json‹message›{"a":1}]‹call›' +
       "‹start›functions.add to=assistant‹channel›commentary‹message›1‹end›‹start›assistant",
   );
 });
@@ -49,7 +49,7 @@ test("parallel calls from another model each get their own result, whatever the 
       result("1"),
     ],
   });
-  expect(lastPrompt().match(/(ARG|SUM)\d|to=functions[^‹]*/g)).toEqual([
+  expect(lastPrompt().match(/(ARG|SUM)\d|to=functions[^ ]*/g)).toEqual([
     "to=functions.add",
     "ARG1",
     "SUM1",
@@ -208,4 +208,21 @@ test.each([
 ])("bad request %# is refused by name", async (body, param, message) => {
   const { chat } = await serveScript([]);
   await expect(chat(body)).rejects.toMatchObject({ status: 400, param, message: expect.stringMatching(message) });
+});
+
+test("parallel calls that share an id take their results in order, and a later call may use it again", async () => {
+  const { chat, lastPrompt } = await serveScript([answers("ok")]);
+  const call = (name) => ({ id: "", type: "function", function: { name, arguments: "{}" } });
+  const calling = (...names) => ({ role: "assistant", tool_calls: names.map(call) });
+  const result = (content) => ({ role: "tool", tool_call_id: "", content });
+  await chat({ messages: [USER, calling("a", "b"), result("A"), result("B"), calling("c"), result("C")] });
+  const replies = lastPrompt().matchAll(/functions\.(\w) to=assistant‹channel›commentary‹message›(\w)/g);
+  expect([...replies].map(([, tool, text]) => tool + text)).toEqual(["aA", "bB", "cC"]);
+});
+
+test("an empty reasoning or content does not hide the field that stands in for it", async () => {
+  const { chat, lastPrompt } = await serveScript([answers("ok")]);
+  const declined = { role: "assistant", content: "", refusal: "NO" };
+  await chat({ messages: [USER, declined, USER, { role: "assistant", reasoning: "", reasoning_content: "HM" }] });
+  expect(lastPrompt()).toMatch(/final‹message›NO.*analysis‹message›HM/);
 });

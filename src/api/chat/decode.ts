@@ -88,9 +88,9 @@ async function historyOf({ messages }: ChatRequest, attachments: Attachments): P
       history.user(joinParts(parts));
     } else if (message.role !== "assistant") history.instruct(message.content);
     else {
-      history.assistant("analysis", message.reasoning ?? message.reasoning_content);
+      history.assistant("analysis", message.reasoning || message.reasoning_content);
       for (const call of message.builtin_calls ?? []) addBuiltinCall(history, call);
-      history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content ?? message.refusal);
+      history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content || message.refusal);
       for (const call of message.tool_calls ?? []) {
         if (call.type === "custom")
           history.call(call.id, { kind: "custom", name: call.custom.name }, call.custom.input);

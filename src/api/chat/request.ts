@@ -53,6 +53,7 @@ const message = z.discriminatedUnion("role", [
     builtin_calls: z.array(builtinCall).nullish(),
     tool_calls: z.array(call).nullish(),
     function_call: unsupported("use tool_calls"),
+    audio: unsupported("the model reads only text"),
   }),
   z.object({ role: z.literal("tool"), tool_call_id: z.string(), content }),
 ]);
@@ -101,6 +102,7 @@ export const REQUEST = CHOICE_REQUEST.extend({
   function_call: unsupported("use tool_choice", "none", "auto"),
   modalities: unsupported("the model writes only text", ["text"]),
   audio: unsupported("the model writes only text"),
+  moderation: unsupported("the server moderates nothing"),
   web_search_options: z.object({}).nullish(),
 });
 

@@ -11,6 +11,9 @@ import { type Context, lostReasoning } from "./resolve.ts";
 
 type ItemOf<Type> = Extract<StoredItem, { type: Type }>;
 
+/** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
+const NO_RESULT: string = "Error: this call has no result.";
+
 export interface Replayed {
   readonly history: History;
   /** The call that this request approves. It is the history's last turn. */
@@ -42,7 +45,7 @@ export async function replay(
       approvals.add(history, item, param);
     else if (item.type === "message" && item.role === "user" && hasFiles(item.content))
       history.user(await withFiles(item.content, attachments, `${param}.content`, isEarlier));
-    else addItem(history, item, items[index + 1], isEarlier ? param : `${param}.call_id`);
+    else addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, isEarlier ? param : `${param}.call_id`);
   }
   const { pending } = approvals;
   if (pending === undefined) return { history };
@@ -107,6 +110,13 @@ class Approvals {
   }
 }
 
+/** The model may reason again between a remark and its call. */
+function nextAction(items: readonly StoredItem[], index: number): StoredItem | undefined {
+  let next = index + 1;
+  while (items[next]?.type === "reasoning") next += 1;
+  return items[next];
+}
+
 function addItem(history: History, item: StoredItem, next: StoredItem | undefined, param: string): void {
   switch (item.type) {
     case "reasoning":
@@ -132,7 +142,7 @@ function addItem(history: History, item: StoredItem, next: StoredItem | undefine
       break;
     case "code_interpreter_call": {
       const logs = (item.outputs ?? []).flatMap((output) => (output.type === "logs" ? output.logs : []));
-      history.builtinCall(PYTHON, item.code ?? "", logs.join("\n"));
+      history.builtinCall(PYTHON, item.code ?? "", item.outputs ? logs.join("\n") : NO_RESULT);
       break;
     }
     case "web_search_call":
@@ -161,4 +171,4 @@ function visitOf(action: ItemOf<"web_search_call">["action"]): Parameters<Histor
 }
 
 const errorText = (error: ItemOf<"mcp_call">["error"]): string =>
-  typeof error === "string" ? error : (error?.message ?? "The call was not made.");
+  typeof error === "string" ? error : (error?.message ?? NO_RESULT);

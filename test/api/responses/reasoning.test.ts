@@ -32,7 +32,7 @@ test("reasoning renders the same however it comes back, or if only its call does
     prompts.push(lastPrompt());
   }
   expect(prompts[0]).toContain(
-    `Hi‹end›‹start›assistant‹channel›analysis‹message›${THOUGHT}‹end›‹start›assistant to=functions.add`,
+    `Hi‹end›‹start›assistant‹channel›analysis‹message›${THOUGHT}‹end›‹start›assistant‹channel›commentary to=functions.add `,
   );
   expect(new Set(prompts).size).toBe(1);
 });
@@ -107,4 +107,12 @@ test("hidden reasoning reaches the model again, and no client by any route", asy
     await collect(client.conversations.items.list(conversation)),
   ];
   expect(JSON.stringify(seen)).not.toMatch(/ two|🦦/);
+});
+
+test("a remark that lost its phase does not end the turn, though reasoning parts it from its call", async () => {
+  const { ask, lastPrompt } = await serveScript(SCRIPT);
+  const thought = (text) => ({ type: "reasoning", content: [{ type: "reasoning_text", text }] });
+  const call = { type: "function_call", call_id: "c", name: "add", arguments: "{}" };
+  await ask(replying(call, thought("FIRST"), { role: "assistant", content: "Adding." }, thought("SECOND")));
+  expect(lastPrompt()).toMatch(/FIRST.*commentary‹message›Adding\..*SECOND/);
 });

@@ -22,7 +22,7 @@ test.each(["calc.add", "functions.calc.add", "functions.add", "add"])(
     );
 
     await ask({ tools, input: [...output, { type: "function_call_output", call_id: output[0].call_id, output: "3" }] });
-    expect(lastPrompt()).toMatch(/assistant to=calc\.add‹channel›.*‹start›calc\.add to=assistant/);
+    expect(lastPrompt()).toMatch(/assistant‹channel›commentary to=calc\.add .*‹start›calc\.add to=assistant/);
   },
 );
 
@@ -44,7 +44,7 @@ test("a custom tool takes and gives text", async () => {
   });
   expect(lastPrompt()).toContain("// Edits.\ntype patch = (_: string) => any;");
   expect(lastPrompt()).toContain(
-    "to=functions.patch‹channel›commentary‹message›*** Begin\n+a‹call›‹start›functions.patch to=assistant‹channel›commentary‹message›Done",
+    "‹channel›commentary to=functions.patch‹message›*** Begin\n+a‹call›‹start›functions.patch to=assistant‹channel›commentary‹message›Done",
   );
 });
 
@@ -96,4 +96,14 @@ test("in one long turn, truncation keeps the question and drops its oldest calls
   ]);
   await ask({ input: [{ role: "user", content: "Q1" }, ...steps], truncation: "auto" });
   expect(labelsIn(lastPrompt())).toEqual(["Q1", "A4", "R4", "A5", "R5"]);
+});
+
+test("a follow-up tells python that was never run from python that printed nothing", async () => {
+  const { ask, lastPrompt } = await serveScript([runsPython("x = 1")], { result: "" });
+  const { id } = await ask({ tools: [PYTHON], max_tool_calls: 1 });
+  await ask({ tools: [PYTHON], max_tool_calls: 0, previous_response_id: id });
+  expect(lastPrompt().match(/(?<=python to=assistant‹channel›analysis‹message›)[^‹]*/g)).toEqual([
+    "",
+    "Error: this call has no result.",
+  ]);
 });
