@@ -232,10 +232,13 @@ export class HarmonyContext {
     this.#sessions.set(name, session);
     this.#toolCalls += 1;
     yield { type: "toolStart" };
+    const round = this.#book.rounds.at(-1) as Round;
+    if (signal.aborted) this.#book.list({ ...round, outcome: "cancelled" });
     signal.throwIfAborted();
     const startedMs = nowMs();
     const result = await session.call(call.input, signal).finally(() => {
-      this.#book.list({ ...(this.#book.rounds.at(-1) as Round), toolCalls: 1, toolMs: nowMs() - startedMs });
+      const outcome = signal.aborted ? "cancelled" : round.outcome;
+      this.#book.list({ ...round, outcome, toolCalls: 1, toolMs: nowMs() - startedMs });
       return this.#book.close();
     });
     yield { type: "toolResult", result };

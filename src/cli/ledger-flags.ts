@@ -8,7 +8,7 @@ import { Keys, NO_KEY } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { type Filter, LedgerReader } from "../store/ledger-reader.ts";
-import { openDatabase } from "../store/open.ts";
+import { databaseIn, openDatabase } from "../store/open.ts";
 import { boundOf, zoneOf } from "../usage/period.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
 
@@ -94,6 +94,13 @@ export async function withLedger<T>(
   use: (opened: OpenLedger) => Promise<T>,
 ): Promise<T> {
   const selection = await selectionOf(flags);
+  const { dataDir } = selection.settings;
+  if (state === "untouched" && !existsSync(databaseIn(dataDir)))
+    throw new RuntimeError({
+      code: "not_found",
+      problem: `There is no ledger in ${dataDir}.`,
+      remedy: "Check --data-dir.",
+    });
   return withDatabase(selection.settings, async (database) => {
     checkOutput(flags.output, database);
     const ledger = new LedgerReader(database);
@@ -102,6 +109,11 @@ export async function withLedger<T>(
       if (name !== null && (await ledger.firstTime({ keys: [name] })) === undefined)
         await new Keys(database).named(name);
     if (state === "settled") await new Ledger(database, new Lease(database)).recover();
+    const { models } = selection.filter;
+    if (models !== undefined && (await ledger.firstTime({ models })) === undefined) {
+      const problem = `The ledger has no rounds of the model ${JSON.stringify(flags.model)}.`;
+      throw new RuntimeError({ code: "not_found", problem, remedy: "`runtime usage --by model` lists the models." });
+    }
     return use({ ...selection, ledger });
   });
 }

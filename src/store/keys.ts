@@ -28,7 +28,7 @@ export interface Key extends KeyLimits {
 /** Stands for "no key" wherever a key's name is expected. */
 export const NO_KEY: string = "none";
 
-const NAME: RegExp = /^[\p{L}\p{N}][\p{L}\p{N}_.@-]{0,63}$/u;
+const NAME: RegExp = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@-]{0,63}$/u;
 const NO_LIMITS: KeyLimits = {
   budget_pico_usd: null,
   budget_tokens: null,

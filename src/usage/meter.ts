@@ -12,8 +12,9 @@ import { contentOf, type RoundFacts, type RoundHeading } from "./round-entry.ts"
 /** A crash loses at most this much of an open round's counts. */
 const TICK_MS: number = 500;
 const POLL_MS: number = 40;
-/** A run that has begun waits for as long as it takes. One that has not can be sent again at no cost. */
+/** A run that has not begun can be sent again at no cost, so it gives up sooner than one that has. */
 const FIRST_ROUND_WAIT_MS: number = 30_000;
+const LATER_ROUND_WAIT_MS: number = 600_000;
 
 export interface MeterParts {
   readonly ledger: Ledger;
@@ -63,7 +64,7 @@ export class Meter {
 
   /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */
   async open(heading: RoundHeading, demand: Demand, isCancelled: () => boolean): Promise<Tab | undefined> {
-    const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : Infinity);
+    const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : LATER_ROUND_WAIT_MS);
     while (!isCancelled()) {
       if (this.fault !== undefined) throw this.fault;
       const tab = await this.#tryOpening(heading, demand).catch((error: unknown) => {

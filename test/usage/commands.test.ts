@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { oneLine, run } from "../support/cli.ts";
+import { temporaryFolder } from "../support/files.ts";
 import { ledgerOf } from "../support/ledger.ts";
 import { round, UNPRICED, workedRun } from "../support/rounds.ts";
 
@@ -64,6 +65,8 @@ test("a slip in a flag is named, and never passes for no usage", async () => {
   expect(await runtime("usage", "--since", "2030-03", "--until", "2030-02")).toEqual(oneLine(/must come after/));
   expect(await runtime("usage", "--timezone", "Mars")).toEqual(oneLine(/no time zone "Mars"/));
   expect(await runtime("usage", "--key", "adda")).toEqual(oneLine(/no key named "adda"/));
+  expect(await runtime("usage", "--model", "smal")).toEqual(oneLine(/no rounds of the model "smal"/));
+  expect(await run(["audit", "verify", "--data-dir", temporaryFolder()])).toEqual(oneLine(/no ledger in/));
   expect(await runtime("usage", "--run", "e")).toEqual(oneLine(/no rounds of the run "e"/));
   expect(await run(["usage", "--data-dir", join(dataDir, "typo")])).toEqual(oneLine(/no folder .*typo/));
 });

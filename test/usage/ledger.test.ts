@@ -93,6 +93,15 @@ test("a hang-up in round 2 bills round 1 and the part of round 2 that ran", asyn
   ]);
 });
 
+test("a hang-up during a tool call marks that round as cancelled, and bills all of it", async () => {
+  const { ask, tool, backend, settled } = await workedExample({ result: "stall" });
+  const stream = await ask({ stream: true });
+  await tool.stalled;
+  stream.controller.abort();
+  await settled;
+  expect((await entriesOf(backend)).map(billOf)).toEqual([["cancelled", 80, 25, "11100000"]]);
+});
+
 test("a round that fails is billed for what it did, and one that was never admitted gets no entry", async () => {
   const { ask, script, backend, engine, logged } = await workedExample();
   script[0] = { output: "<|channel|>final<|message|>line\n", after: "throw" };

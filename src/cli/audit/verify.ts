@@ -34,11 +34,14 @@ export const verifyCommand = (): Command =>
     });
 
 /** Prices that are merely configured are today's, and need not be those that old rounds were billed at. */
-const checksOf = async ({ filter, settings }: Selection, { head, partial, prices }: VerifyFlags): Promise<Checks> => ({
+const checksOf = async (
+  { filter, settings }: Selection,
+  { head, partial, prices, priceFrom }: VerifyFlags,
+): Promise<Checks> => ({
   filter,
   head,
   allowsGaps: partial === true,
-  prices: prices === undefined ? undefined : await loadPrices(settings),
+  prices: (prices ?? priceFrom) === undefined ? undefined : await loadPrices(settings),
 });
 
 function textOf({ fault, entries, missing, head, vouched_by_head, total }: Verdict, flags: VerifyFlags): string {
