@@ -246,10 +246,13 @@ export class HarmonyContext {
     const { model, limits, nowMs } = this.#parts;
     this.#toolCalls += 1;
     yield { type: "toolStart" };
+    const round = this.#book.rounds.at(-1) as Round;
+    if (signal.aborted) this.#book.list({ ...round, outcome: "cancelled" });
     signal.throwIfAborted();
     const startedMs = nowMs();
     const result = await this.#tools.call(callee, input, signal).finally(() => {
-      this.#book.list({ ...(this.#book.rounds.at(-1) as Round), toolCalls: 1, toolMs: nowMs() - startedMs });
+      const outcome = signal.aborted ? "cancelled" : round.outcome;
+      this.#book.list({ ...round, outcome, toolCalls: 1, toolMs: nowMs() - startedMs });
       return this.#book.close();
     });
     const output = await withinBudget(model.tokenizer, result.output, limits.toolOutputTokens);
