@@ -1,0 +1,55 @@
+import { createHash } from "node:crypto";
+import type { Tool as Definition } from "@modelcontextprotocol/client";
+import type { Listing, ToolFunction } from "../tool.ts";
+import type { Hide } from "./secrets.ts";
+
+export interface Catalog {
+  readonly listing: Listing;
+  /** By the name that the model uses. */
+  readonly definitions: ReadonlyMap<string, Definition>;
+}
+
+const MAX_NAME_CHARACTERS: number = 128;
+const HASH_CHARACTERS: number = 8;
+/** The keywords of a schema in which a server may show its settings. Hiding text in others would change its meaning. */
+const PROSE_KEYWORDS: ReadonlySet<string> = new Set(["description", "default"]);
+
+const plain = (name: string): string => name.replace(/[^\w-]/gu, "_").slice(0, MAX_NAME_CHARACTERS) || "_";
+
+function hashed(name: string): string {
+  const hash = createHash("sha256").update(name).digest("hex").slice(0, HASH_CHARACTERS);
+  return `${plain(name).slice(0, MAX_NAME_CHARACTERS - HASH_CHARACTERS - 1)}_${hash}`;
+}
+
+/** A name that fits is kept. Clashes are settled by hash and not by order, so a reordered list means the same. */
+function byCallableName(definitions: readonly Definition[]): Map<string, Definition> {
+  const distinct = new Map(definitions.map((definition) => [definition.name, definition]));
+  const claims = new Map<string, number>();
+  for (const name of distinct.keys()) claims.set(plain(name), (claims.get(plain(name)) ?? 0) + 1);
+
+  const named = new Map<string, Definition>();
+  for (const [original, definition] of distinct) {
+    let name = plain(original);
+    if (name !== original && claims.get(name) !== 1) {
+      name = hashed(original);
+      while (claims.has(name) || named.has(name)) name = hashed(name);
+    }
+    named.set(name, definition);
+  }
+  return named;
+}
+
+export function catalogOf(tools: readonly Definition[], instructions: string | undefined, hide: Hide): Catalog {
+  const definitions = byCallableName(tools);
+  const hideProse = (key: string, value: unknown): unknown =>
+    typeof value === "string" && PROSE_KEYWORDS.has(key) ? hide(value) : value;
+  const functions = [...definitions].map(
+    ([name, { description, inputSchema, annotations }]): ToolFunction => ({
+      name,
+      description: description && hide(description),
+      parameters: JSON.parse(JSON.stringify(inputSchema, hideProse)),
+      isReadOnly: annotations?.readOnlyHint === true,
+    }),
+  );
+  return { listing: { description: instructions && hide(instructions), functions }, definitions };
+}

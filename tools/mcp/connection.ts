@@ -1,0 +1,146 @@
+import { createRequire } from "node:module";
+import { type CallToolResult, Client, type Tool as Definition } from "@modelcontextprotocol/client";
+import type { Arguments } from "./arguments.ts";
+import { type Catalog, catalogOf } from "./catalog.ts";
+import { causeOf, isServersOwn, isSessionRefusal, isTimeout, isVersionRefusal } from "./causes.ts";
+import { OutcomeUnknown, SessionEnded } from "./failures.ts";
+import { HttpTransport } from "./http-transport.ts";
+import type { Hide } from "./secrets.ts";
+import type { McpLimits, McpServer } from "./server.ts";
+import { StdioTransport } from "./stdio-transport.ts";
+import { noAnswer, within } from "./waiting.ts";
+
+const { name, version }: { name: string; version: string } = createRequire(import.meta.url)("#package/package.json");
+/** A server without sessions has no way to announce a change, and never makes us connect again. */
+const CATALOG_LIFE_MS: number = 5 * 60_000;
+/** How long a server that has let a call time out has to show that it still answers. */
+const PROBE_MS: number = 5000;
+
+/** One life of a stdio server, or one HTTP session. */
+export class Connection {
+  /** Resolves once it is known whether the server is stuck, or only a call was. */
+  probed: Promise<void> = Promise.resolve();
+  readonly #server: McpServer;
+  readonly #limits: McpLimits;
+  readonly #hide: Hide;
+  readonly #client: Client;
+  readonly #onClosed: () => void;
+  #transport: StdioTransport | HttpTransport | undefined;
+  #ready: Promise<void> | undefined;
+  #cached: { readonly catalog: Promise<Catalog>; readonly staleAtMs: number } | undefined;
+  #users: number = 0;
+  #isRetired: boolean = false;
+
+  constructor(server: McpServer, limits: McpLimits, hide: Hide, onClosed: () => void) {
+    this.#server = server;
+    this.#limits = limits;
+    this.#hide = hide;
+    this.#onClosed = onClosed;
+    const tools = { autoRefresh: false, debounceMs: 0, onChanged: () => this.forgetCatalog() };
+    // Left to itself, the SDK logs to stdout.
+    this.#client = new Client({ name, version }, { listChanged: { tools }, logger: {}, openTelemetry: false });
+    // A stream that broke may have lost the news of a change.
+    this.#client.onerror = () => this.forgetCatalog();
+  }
+
+  get isUsable(): boolean {
+    return !this.#isRetired && this.#process?.exit === undefined;
+  }
+
+  /** A connection that is retired stays open until the work on it is done. */
+  async use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    this.#users += 1;
+    try {
+      return await work(this);
+    } finally {
+      this.#users -= 1;
+      if (!this.isUsable) this.retire();
+    }
+  }
+
+  catalog(): Promise<Catalog> {
+    if (!this.#cached || this.#cached.staleAtMs < Date.now()) {
+      const catalog = within(this.#timeoutMs, this.#list()).catch((error: unknown) => {
+        const failure = this.#sessionEnd(error) ?? new Error(this.#causeOf(error, this.#process?.stderrTail));
+        this.retire();
+        throw failure;
+      });
+      this.#cached = { catalog, staleAtMs: Date.now() + CATALOG_LIFE_MS };
+    }
+    return this.#cached.catalog;
+  }
+
+  forgetCatalog(): void {
+    this.#cached = undefined;
+  }
+
+  async call(definition: Definition, input: Arguments, signal: AbortSignal): Promise<CallToolResult> {
+    // Given a definition, the SDK never resends. Without its output schema, it withholds no result of a call that ran.
+    const options = { signal, timeout: this.#timeoutMs, toolDefinition: { ...definition, outputSchema: undefined } };
+    try {
+      return await this.#client.callTool({ name: definition.name, arguments: input }, options);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (isServersOwn(error)) return { isError: true, content: [{ type: "text", text: `[ERROR] ${error.message}` }] };
+      if (isTimeout(error)) this.probed = this.#probe();
+      // A server's log is about other runs too, so a call is shown only its last words.
+      const lastWords = this.#process?.exit && this.#process.stderrTail;
+      throw this.#sessionEnd(error) ?? new OutcomeUnknown(this.#causeOf(error, lastWords));
+    }
+  }
+
+  retire(): void {
+    this.#isRetired = true;
+    if (this.#users === 0) void this.close();
+  }
+
+  async close(): Promise<void> {
+    this.#isRetired = true;
+    await this.#transport?.close();
+    this.#onClosed();
+  }
+
+  get #timeoutMs(): number {
+    return this.#limits.timeoutSeconds * 1000;
+  }
+
+  get #process(): StdioTransport | undefined {
+    return this.#transport instanceof StdioTransport ? this.#transport : undefined;
+  }
+
+  async #list(): Promise<Catalog> {
+    // The handshake comes first since some servers exit on anything else. Those from 2026-07-28 on may refuse it.
+    this.#ready ??= this.#connect().catch(async (error: unknown) => {
+      if (!isVersionRefusal(error)) throw error;
+      await this.#transport?.close();
+      this.#client.setVersionNegotiation({ mode: "auto" });
+      await this.#connect();
+    });
+    await this.#ready;
+    const { tools } = await this.#client.listTools(undefined, { timeout: this.#timeoutMs, cacheMode: "bypass" });
+    return catalogOf(tools, this.#client.getInstructions(), this.#hide);
+  }
+
+  async #connect(): Promise<void> {
+    if (this.#isRetired) throw new Error("it has been closed");
+    this.#transport = "url" in this.#server ? new HttpTransport(this.#server) : new StdioTransport(this.#server);
+    await this.#client.connect(this.#transport, { timeout: this.#timeoutMs });
+  }
+
+  /** Lists, since the newest protocol has no ping. */
+  async #probe(): Promise<void> {
+    await within(PROBE_MS, this.#client.listTools(undefined, { cacheMode: "bypass" })).catch(() => this.retire());
+  }
+
+  #causeOf(error: unknown, stderr: string = ""): string {
+    const reason = isTimeout(error) ? noAnswer(this.#timeoutMs) : error;
+    return causeOf(this.#process?.exit ?? reason, stderr, this.#hide);
+  }
+
+  #sessionEnd(error: unknown): SessionEnded | undefined {
+    const hadSession = this.#transport instanceof HttpTransport && this.#transport.sessionId !== undefined;
+    if (!hadSession || !isSessionRefusal(error)) return undefined;
+    this.retire();
+    return new SessionEnded(this.#causeOf(error));
+  }
+}

@@ -1,0 +1,108 @@
+import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
+import { type Arguments, parseArguments } from "./arguments.ts";
+import type { Connection } from "./connection.ts";
+import { messageOf, OutcomeUnknown, SessionEnded } from "./failures.ts";
+import { clipped, resultOf } from "./result.ts";
+import { type Hide, hiderFor } from "./secrets.ts";
+import type { McpLimits, McpServer } from "./server.ts";
+import { unlessAborted } from "./waiting.ts";
+
+export type { McpServer };
+
+const failure = (problem: string): ToolResult => ({ output: clipped(`[ERROR] ${problem}`), failed: true });
+
+/** The tools of one MCP server. All runs share one connection, which is made on first use and again once it is lost. */
+export class McpTool implements Tool {
+  readonly #label: string;
+  readonly #server: McpServer;
+  readonly #limits: McpLimits;
+  readonly #hide: Hide;
+  /** The current one, and any that it replaced and that have not yet closed. */
+  readonly #connections: Set<Connection> = new Set();
+  #current: Connection | undefined;
+  #isClosed: boolean = false;
+
+  constructor(label: string, server: McpServer, limits: McpLimits) {
+    this.#label = label;
+    this.#server = server;
+    this.#limits = limits;
+    this.#hide = hiderFor(server);
+  }
+
+  async list(): Promise<Listing> {
+    try {
+      return (await this.#connected((connection) => connection.catalog())).listing;
+    } catch (error) {
+      throw new Error(this.#describe(error));
+    }
+  }
+
+  async check(): Promise<string> {
+    const isHttp = "url" in this.#server;
+    const remedy = isHttp
+      ? "Check that it is running and speaks streamable HTTP, and check its url and headers."
+      : "Check its command, args, env and cwd by running it in a terminal.";
+    this.#current?.forgetCatalog();
+    const { functions } = await this.list().catch((error: unknown) => {
+      throw new Error(`${messageOf(error)} ${remedy}`);
+    });
+    return `${functions.length} ${functions.length === 1 ? "tool" : "tools"} over ${isHttp ? "HTTP" : "stdio"}`;
+  }
+
+  open(): ToolSession {
+    const closed = new AbortController();
+    return {
+      call: async (call, signal) => {
+        const either = AbortSignal.any([signal, closed.signal]);
+        either.throwIfAborted();
+        return unlessAborted(this.#call(call, either), either);
+      },
+      close: async () => closed.abort(new Error("The session is closed.")),
+    };
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await Promise.all([...this.#connections].map((connection) => connection.close()));
+  }
+
+  async #call({ name = "", input }: Call, signal: AbortSignal): Promise<ToolResult> {
+    let parsed: Arguments;
+    try {
+      parsed = parseArguments(input);
+    } catch (error) {
+      return failure(messageOf(error));
+    }
+    await this.#current?.probed;
+    return this.#connected(async (connection) => {
+      const { definitions } = await connection.catalog();
+      const definition = definitions.get(name);
+      if (definition) return resultOf(await connection.call(definition, parsed, signal), this.#hide);
+      const known = [...definitions.keys()].join(", ") || "none";
+      return failure(`${this.#label} has no function ${JSON.stringify(name)}. It has: ${known}.`);
+    }).catch((error: unknown) => failure(this.#describe(error)));
+  }
+
+  async #connected<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    // The SDK is loaded only here, so that a runtime without MCP servers never holds it in memory.
+    const { Connection } = await import("./connection.ts");
+    const attempt = async (): Promise<T> => {
+      if (this.#isClosed) throw new Error("it has been closed");
+      if (!this.#current?.isUsable) {
+        this.#current?.retire();
+        const fresh = new Connection(this.#server, this.#limits, this.#hide, () => this.#connections.delete(fresh));
+        this.#connections.add(fresh);
+        this.#current = fresh;
+      }
+      return this.#current.use(work);
+    };
+    return attempt().catch((error: unknown) => (error instanceof SessionEnded ? attempt() : Promise.reject(error)));
+  }
+
+  #describe(error: unknown): string {
+    const subject = `The MCP server ${JSON.stringify(this.#label)}`;
+    return error instanceof OutcomeUnknown
+      ? `${subject} failed: ${error.message}. The call may have taken effect, and was not sent again.`
+      : `${subject} cannot be reached: ${messageOf(error)}.`;
+  }
+}

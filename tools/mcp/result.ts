@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from "node:util";
+import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
+import type { ToolResult } from "../tool.ts";
+import type { Hide } from "./secrets.ts";
+
+/** Above any token budget. It spares the tokenizer, which all runs share, from counting megabytes. */
+const MAX_OUTPUT_CHARACTERS: number = 500_000;
+
+function leftOut(what: string, mimeType: string | undefined, base64: string): string {
+  return `[${what} left out: ${mimeType ?? "unknown type"}, ${Buffer.byteLength(base64, "base64")} bytes]`;
+}
+
+function textOf(block: ContentBlock): string {
+  switch (block.type) {
+    case "text":
+      return block.text;
+    case "image":
+    case "audio":
+      return leftOut(block.type, block.mimeType, block.data);
+    case "resource_link":
+      return `[link to ${block.name}: ${block.uri}]${block.description ? ` ${block.description}` : ""}`;
+    case "resource": {
+      const { resource } = block;
+      if ("text" in resource) return `[resource ${resource.uri}]\n${resource.text}`;
+      return leftOut(`resource ${resource.uri}`, resource.mimeType, resource.blob);
+    }
+  }
+}
+
+/** The protocol asks servers to repeat structured content as text. The model should not pay for it twice. */
+function repeats(text: string, structured: unknown): boolean {
+  // Python's SDK wraps a plain return value in this way.
+  const isIt = (value: unknown): boolean => [value, { result: value }].some((it) => isDeepStrictEqual(it, structured));
+  try {
+    return isIt(text) || isIt(JSON.parse(text));
+  } catch {
+    return false;
+  }
+}
+
+export function clipped(output: string): string {
+  const excess = output.length - MAX_OUTPUT_CHARACTERS;
+  return excess > 0 ? `${output.slice(0, MAX_OUTPUT_CHARACTERS)}\n[... ${excess} characters left out ...]` : output;
+}
+
+export function resultOf({ content, structuredContent, isError }: CallToolResult, hide: Hide): ToolResult {
+  const parts = content.map(textOf);
+  if (structuredContent !== undefined && !parts.some((part) => repeats(part, structuredContent))) {
+    parts.push(JSON.stringify(structuredContent));
+  }
+  const silence = isError ? "[ERROR] The call failed, and gave no reason." : "The call succeeded, with no output.";
+  return { output: clipped(hide(parts.join("\n"))) || silence, failed: isError === true };
+}

@@ -1,0 +1,22 @@
+import { addAbortListener } from "node:events";
+
+/** Stops waiting when `signal` fires. The work goes on, since others may be waiting for it too. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const listener = addAbortListener(signal, () => reject(signal.reason));
+    work.then(resolve, reject).finally(() => listener[Symbol.dispose]());
+  });
+}
+
+export const noAnswer = (timeoutMs: number): Error => new Error(`no answer within ${timeoutMs / 1000} seconds`);
+
+export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(noAnswer(timeoutMs)), timeoutMs);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** For a courtesy, whose failure changes nothing. */
+export const allow = (timeoutMs: number, work: Promise<unknown>): Promise<unknown> =>
+  within(timeoutMs, work).catch(() => undefined);
