@@ -108,12 +108,11 @@ test("once the engine is down for good, the server is unhealthy and takes no run
   await expect(ask()).rejects.toMatchObject({ status: 503, message: expect.stringMatching(/device lost.*Restart/) });
 });
 
-test("a tool that breaks fails the run, with round 1 billed", async () => {
-  const { backend } = await serveScript([runsPython("1+1"), answers("2")], { result: "throw" });
-  const response = await finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON] }));
-  expect(response).toMatchObject({
-    status: "failed",
-    error: { message: "the sandbox fell over" },
-    usage: { output_tokens: 10 },
-  });
+test("a tool that breaks gives the model an error to read, and the run goes on", async () => {
+  const { ask, lastPrompt, tool } = await serveScript([runsPython("1+1"), answers("2")], { result: "throw" });
+  expect(await ask({ tools: [PYTHON] })).toMatchObject({ status: "completed", usage: { output_tokens: 15 } });
+  expect([lastPrompt(), tool.openSessions]).toEqual([
+    expect.stringContaining("[ERROR] The python tool failed: the sandbox fell over"),
+    0,
+  ]);
 });

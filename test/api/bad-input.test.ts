@@ -23,7 +23,7 @@ test.each([
   [{ temperature: 3 }, "temperature", /<=2/],
   [{ max_output_tokens: 0 }, "max_output_tokens", />=1/],
   [{ reasoning: { effort: "huge" } }, "reasoning.effort", /"low"/],
-  [{ tools: [{ type: "web_search" }] }, "tools[0].type", /"web_search" is not supported/],
+  [{ tools: [{ type: "web_search" }] }, "tools[0].type", /"web_search" needs .* --tools browser/],
   [{ tools: [{ ...ADD, name: "a b<|end|>" }] }, "tools[0].name", /letters, digits/],
   [{ tools: [ADD, ADD] }, "tools[1].name", /declared twice/],
   [{ tools: [{ ...ADD, parameters: deep }] }, "tools[0].parameters", /64 levels/],
@@ -31,7 +31,11 @@ test.each([
   [{ tool_choice: "required" }, "tool_choice", /requires a call, and there is no tool/],
   [{ tools: [ADD], tool_choice: "sometimes" }, "tool_choice", /"required"/],
   [{ tools: [ADD], tool_choice: { type: "function", name: "sub" } }, "tool_choice", /"sub" is not one of/],
-  [{ tools: [ADD, { type: "web_search" }], tool_choice: { type: "web_search" } }, "tool_choice", /"web_search"/],
+  [
+    { tools: [ADD, { type: "web_search" }], tool_choice: { type: "web_search" } },
+    "tool_choice",
+    /"browser" is not one of/,
+  ],
   [{ logit_bias: { 999999: 1 } }, "logit_bias.999999", /token ids from 0 to 200012/],
   [{ previous_response_id: "resp_1", conversation: "conv_1" }, "conversation", /cannot be used with/],
   [{ prompt: { id: "pmpt_1" } }, "prompt", /not supported/],
@@ -92,7 +96,7 @@ test.each([
   ["ask", { moderation: { model: "omni-moderation-latest" } }, "moderation"],
   ["chat", { moderation: { model: "omni-moderation-latest" } }, "moderation"],
   ["chat", { messages: [{ role: "assistant", audio: { id: "audio_1" } }] }, "messages[0].audio"],
-  ["message", { container: "container_1" }, "container"],
+  ["message", { container: { skills: [{ skill_id: "xlsx" }] } }, "container.skills"],
 ])("%s refuses %j, which it cannot honour", async (api, body, param) => {
   const served = await serveScript([answers("ok")]);
   await expect(served[api](body)).rejects.toThrow(`Invalid ${param}: not supported`);

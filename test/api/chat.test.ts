@@ -200,7 +200,7 @@ test.each([
   [{ messages: [{ role: "tool", tool_call_id: "c9", content: "" }] }, "messages[0].tool_call_id", /"c9"/],
   [{ messages: [{ role: "user", content: "word ".repeat(5000) }] }, "messages", /the context holds 4096/],
   [{ n: 2, builtin_tools: ["python"] }, "builtin_tools", /n above 1/],
-  [{ builtin_tools: ["browser"] }, "builtin_tools[0]", /"python"/],
+  [{ builtin_tools: ["browser"] }, "builtin_tools[0]", /--tools browser/],
   [{ tools: [{ type: "function", function: { name: "a b" } }] }, "tools[0].function.name", /letters/],
   [{ functions: [{ name: "add" }] }, "functions", /use tools/],
   [{ modalities: ["text", "audio"] }, "modalities", /only text/],

@@ -191,7 +191,7 @@ test.each([
   [user({ type: "tool_result", tool_use_id: "t9" }), /tool_use_id: no earlier call has the id "t9"/],
   [user({ type: "text", text: "word ".repeat(5000) }), /^prompt is too long.*4096/],
   [{ tools: [{ name: "add" }] }, /tools\[0\]\.input_schema/],
-  [{ tools: [{ type: "web_search_20250305", name: "web_search" }] }, /"web_search_20250305" is not supported/],
+  [{ tools: [{ type: "web_search_20250305", name: "web_search" }] }, /"web_search_20250305" needs .* --tools browser/],
   [
     { tools: [MESSAGES_ADD, { type: "bash_20250124", name: "bash" }], tool_choice: { type: "tool", name: "bash" } },
     /"bash"/,

@@ -144,7 +144,6 @@ export const COUNT_REQUEST = SAMPLING.extend({
   thinking: z.object({ type: z.string(), budget_tokens: z.int().nullish(), display: z.string().nullish() }).nullish(),
   output_config: z.object({ effort, format }).nullish(),
   output_format: format,
-  container: unsupported("containers are not kept, and have no skills"),
   tools: z.array(tool).nullish(),
   tool_choice: z
     .discriminatedUnion("type", [
@@ -162,7 +161,12 @@ export const COUNT_REQUEST = SAMPLING.extend({
       }),
     )
     .nullish(),
-  container: z.union([z.string().max(512), z.object({ id: z.string().max(512).nullish() })]).nullish(),
+  container: z
+    .union([
+      z.string().max(512),
+      z.object({ id: z.string().max(512).nullish(), skills: unsupported("there are no skills", []) }),
+    ])
+    .nullish(),
 });
 
 export const REQUEST = COUNT_REQUEST.extend({ max_tokens: z.int().min(1) });

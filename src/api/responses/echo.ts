@@ -20,7 +20,7 @@ const echoed = (tool: ServedTool): ServedTool =>
 export function initialResponse(
   { agent, now }: Backend,
   request: ValidRequest,
-  { run, context }: Decoded,
+  { run, context, omittedTools }: Decoded,
   view: ReasoningView,
 ): ModelResponse {
   const mark = context.lineage.conversation;
@@ -38,7 +38,9 @@ export function initialResponse(
     round_details: [],
     cache_rule: agent.parts.cacheRule,
     instructions: request.instructions ?? null,
-    tools: (request.tools ?? []).flatMap((tool) => (tool.type === "other" ? [] : [echoed(tool)])),
+    tools: (request.tools ?? []).flatMap((tool) =>
+      tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoed(tool)],
+    ),
     text: { format: request.text?.format ?? { type: "text" } },
     tool_choice: request.tool_choice ?? "auto",
     parallel_tool_calls: false,

@@ -45,7 +45,13 @@ export async function replay(
       approvals.add(history, item, param);
     else if (item.type === "message" && item.role === "user" && hasFiles(item.content))
       history.user(await withFiles(item.content, attachments, `${param}.content`, isEarlier));
-    else addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, isEarlier ? param : `${param}.call_id`);
+    else
+      addItem(
+        history,
+        item,
+        item.type === "message" ? nextAction(items, index) : undefined,
+        isEarlier ? param : `${param}.call_id`,
+      );
   }
   const { pending } = approvals;
   if (pending === undefined) return { history };
