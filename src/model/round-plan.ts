@@ -1,8 +1,16 @@
+import type { FunctionTool } from "../../harmony/message.ts";
 import { type Callee, type Conversation, calleesOf, flatNameOf, recipientOf } from "./conversation.ts";
+import { canEnforce } from "./grammar/body.ts";
 import type { BodyRule, CallPlan, RoundPlan } from "./grammar/plan.ts";
 
 const TEXT: BodyRule = { kind: "text" };
 const ANY_OBJECT: BodyRule = { kind: "json", schema: { type: "object" }, param: "tools" };
+
+/** Clients force one tool as a way to get JSON, without calling it strict. Its schema then holds too, if it can. */
+function wishedFor({ parameters: schema }: Callee & Pick<FunctionTool, "parameters">): BodyRule | undefined {
+  const rule: BodyRule | undefined = schema?.type === "object" ? { kind: "json", schema, param: "tools" } : undefined;
+  return rule && canEnforce(rule) ? rule : undefined;
+}
 
 /** How a round may end. Undefined when the request asks for no constraint, and the model is left alone. */
 export function planOf(conversation: Conversation, round: "first" | "later"): RoundPlan | undefined {
@@ -12,6 +20,8 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
   if (callable === undefined && responseFormat === undefined && !functions.some((tool) => tool.rule)) return undefined;
 
   const rules = new Map<Callee, BodyRule | undefined>(functions.map((tool) => [tool, tool.rule]));
+  const lone = forced?.length === 1 ? calleesOf(conversation).find((it) => recipientOf(it) === forced[0]) : undefined;
+  if (lone !== undefined) rules.set(lone, rules.get(lone) ?? wishedFor(lone));
   const calls = calleesOf(conversation).map(
     (callee): CallPlan => ({
       kind: callee.kind === "builtin" ? "builtin" : "function",

@@ -36,7 +36,7 @@ test("a run cancelled before the engine admits it used nothing", async () => {
   });
 });
 
-test("cancelling stops the tool, and leaves round 1 completed", async () => {
+test("cancelling stops the tool, and bills the round that called it", async () => {
   const { backend, tool } = await serveScript([runsPython("1+1")], { result: "stall" });
   const cancel = new AbortController();
   const pending = finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON] }, cancel.signal));
@@ -45,7 +45,7 @@ test("cancelling stops the tool, and leaves round 1 completed", async () => {
   const response = await pending;
   expect(response).toMatchObject({
     status: "cancelled",
-    round_details: [{ outcome: "completed" }],
+    round_details: [{ outcome: "cancelled" }],
     usage: { output_tokens: 10 },
   });
   expect(itemsOf(response)).toEqual(["python (incomplete): 1+1 -> undefined"]);

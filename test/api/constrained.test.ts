@@ -73,6 +73,14 @@ test("a required call is forced on a model that prefers to answer, in every API"
   expect((await message({ tools: [MESSAGES_ADD], tool_choice: { type: "any" } })).stop_reason).toBe("tool_use");
 });
 
+test("the one tool that is forced keeps to its schema without being strict, unless that cannot be enforced", async () => {
+  const { ask } = await serveScript([stubborn(calls("functions.add", '{"n":"three"}'))]);
+  const forcing = async (parameters) =>
+    itemsOf(await ask({ tools: [{ ...ADD, parameters }], tool_choice: "required" }));
+  expect(await forcing(N)).toEqual(['add: {"n":7}']);
+  expect(await forcing({ ...N, patternProperties: { a: {} } })).toEqual(['add: {"n":"three"}']);
+});
+
 test("a named or allowed tool is the one called, though the model is shown them all", async () => {
   const { ask, chat, message, lastPrompt } = await serveScript([stubborn(calls("functions.add", "{}"))]);
   const named = { type: "function", name: "subtract" };

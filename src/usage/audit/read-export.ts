@@ -66,6 +66,7 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
     max_record_size: MAX_ROW_CHARACTERS,
   });
   let names: string[] | undefined;
+  let blank: Record<string, unknown> = {};
   let page: unknown[] = [];
   // A failure reaches this loop, since it destroys the parser.
   for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
@@ -74,9 +75,13 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
       const lacking = FIELDS.find((field) => !cells.includes(field));
       if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
       refuseRepeats(cells, "its first row");
+      blank = JSON.parse(JSON.stringify(Object.fromEntries(cells.map((name) => [name, null]))));
       continue;
     }
-    page.push(Object.fromEntries(names.map((name, index) => [name, fieldOf(name, cells[index] ?? "")])));
+    // A copy of one object keeps its shape, which makes the checks several times quicker than a new one would.
+    const entry = { ...blank };
+    for (const [index, name] of names.entries()) entry[name] = fieldOf(name, cells[index] ?? "");
+    page.push(entry);
     if (page.length < PAGE_ROWS) continue;
     yield page;
     page = [];
