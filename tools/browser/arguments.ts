@@ -1,0 +1,47 @@
+import { z } from "zod";
+import type { Call, Visit } from "../tool.ts";
+
+const MAX_TEXT: number = 8192;
+
+const digits = z
+  .string()
+  .regex(/^-?\d{1,9}$/)
+  .transform(Number);
+/** The model writes -1, null or nothing for a default, and now and then puts a number in quotes. */
+const index = z
+  .union([z.int(), digits])
+  .nullish()
+  .transform((value) => (value === null || value === -1 ? undefined : value));
+const text = z.union([z.string().max(MAX_TEXT), z.number().transform(String)]).refine((value) => value.trim() !== "");
+
+/** `topn`, `source` and `view_source` change nothing in the reference browser either. */
+const REQUEST = z.discriminatedUnion("name", [
+  z.object({ name: z.literal("search"), query: text }),
+  z.object({ name: z.literal("find"), pattern: text, cursor: index }),
+  z.object({
+    name: z.literal("open"),
+    id: z.union([index, text]).optional(),
+    // Not in the signature, but it has one reading, and ignoring it would show another page.
+    url: text.nullish(),
+    cursor: index,
+    loc: index,
+    num_lines: index,
+  }),
+]);
+
+export type Request = z.infer<typeof REQUEST>;
+
+export function parseRequest({ name, input }: Call): Request | undefined {
+  try {
+    return REQUEST.parse({ ...z.looseObject({}).parse(JSON.parse(input.trim() || "{}")), name });
+  } catch {
+    return undefined;
+  }
+}
+
+/** What a call is known to be from its name alone. */
+export const BLANK_VISITS: ReadonlyMap<string | undefined, Visit> = new Map<string | undefined, Visit>([
+  ["search", { type: "search", query: "" }],
+  ["open", { type: "open_page", url: "" }],
+  ["find", { type: "find_in_page", url: "", pattern: "" }],
+]);

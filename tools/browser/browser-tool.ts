@@ -1,0 +1,93 @@
+import { setMaxListeners } from "node:events";
+import type { SessionOptions, Tool, ToolSession } from "../tool.ts";
+import { until } from "./deadline.ts";
+import { causeOf } from "./failures.ts";
+import { Folder } from "./folder/folder.ts";
+import { FOLDER_ROOT, isInFolder } from "./folder/urls.ts";
+import type { CountTokens } from "./pages/display.ts";
+import type { Document } from "./pages/page.ts";
+import type { Results } from "./pages/results.ts";
+import { Readers } from "./reader/readers.ts";
+import { BrowserSession, type Library } from "./session.ts";
+import { type BrowserSettings, checkSettings } from "./settings.ts";
+import { Domains } from "./web/domains.ts";
+import { download } from "./web/download.ts";
+import { searchService } from "./web/search.ts";
+
+export type { BrowserSettings };
+
+/** The model is asked for full URLs, but also writes `example.com/page`. */
+function parseUrl(written: string): URL {
+  const text = written.trim().replace(/^view-source:/, "");
+  const url = URL.parse(/^[^\s/:.]+(\.[^\s/:.]+)+(:\d+)?([/?#]|$)/.test(text) ? `https://${text}` : text);
+  if (url === null) throw new Error("It is not a full URL. To look for something, use `search`.");
+  return url;
+}
+
+export class BrowserTool implements Tool {
+  readonly #settings: BrowserSettings;
+  readonly #countTokens: CountTokens;
+  readonly #readers: Readers;
+  readonly #folder: Folder | undefined;
+  readonly #closed: AbortController = new AbortController();
+
+  constructor(settings: BrowserSettings, countTokens: (text: string) => Promise<number>) {
+    checkSettings(settings);
+    setMaxListeners(0, this.#closed.signal);
+    this.#settings = settings;
+    this.#countTokens = countTokens;
+    this.#readers = new Readers(settings.timeoutSeconds);
+    if (settings.folder !== null)
+      this.#folder = new Folder(settings.folder, settings, this.#readers, this.#closed.signal);
+  }
+
+  async check(): Promise<string> {
+    const { signal } = this.#closed;
+    const sample = { url: FOLDER_ROOT, contentType: "text/html", bytes: Buffer.from("<p>A page") };
+    await this.#readers.run("convert", sample, signal);
+    const opens = [this.#settings.web && "web pages", this.#folder && "the folder's documents"].filter(Boolean);
+    return `opens ${opens.join(" and ")}; ${await this.#checkSearch(signal)}`;
+  }
+
+  open(options: SessionOptions = {}): ToolSession {
+    const domains = new Domains(this.#settings, options);
+    const closed = this.#closed.signal;
+    const library: Library = {
+      search: (query, signal) => until([signal, closed], (stop) => this.#search(query, domains, stop)),
+      load: (url, signal) => until([signal, closed], async (stop) => this.#load(parseUrl(url), domains, stop)),
+    };
+    return new BrowserSession(library, this.#countTokens, options.earlierVisits);
+  }
+
+  async close(): Promise<void> {
+    this.#closed.abort(new Error("The browser is closed."));
+    await this.#readers.close();
+  }
+
+  async #checkSearch(signal: AbortSignal): Promise<string> {
+    const { search } = this.#settings;
+    if (search === null) return "has no search, which browser.search sets up";
+    if (search === "folder") return (this.#folder as Folder).check();
+    try {
+      await this.#search("wikipedia", new Domains(this.#settings, {}), signal);
+      return `searches with ${search}`;
+    } catch (error) {
+      throw new Error(`A search with ${search} failed. ${causeOf(error)}`);
+    }
+  }
+
+  async #search(query: string, domains: Domains, signal: AbortSignal): Promise<Results> {
+    const { search } = this.#settings;
+    if (search === "folder") return (this.#folder as Folder).search(query, signal);
+    if (search !== null) return { hits: await searchService(search, query, domains, this.#settings, signal) };
+    const hint = this.#folder ? `, and ${FOLDER_ROOT} lists the documents` : "";
+    throw new Error(`Search is not set up (browser.search). \`open\` still takes a URL${hint}.`);
+  }
+
+  async #load(url: URL, domains: Domains, signal: AbortSignal): Promise<Document> {
+    if (this.#folder && isInFolder(url)) return this.#folder.load(url, signal);
+    if (!this.#settings.web)
+      throw new Error(`The web is turned off (browser.web). Only the documents under ${FOLDER_ROOT} can be opened.`);
+    return this.#readers.run("convert", await download(url, domains, this.#settings, signal), signal);
+  }
+}

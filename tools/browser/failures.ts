@@ -1,0 +1,23 @@
+const CAUSES: Readonly<Record<string, string>> = {
+  EACCES: "Permission was denied",
+  EAI_AGAIN: "The host's name could not be looked up",
+  ECONNREFUSED: "The connection was refused",
+  ECONNRESET: "The connection was closed early",
+  ENOENT: "There is no such file",
+  ENOTDIR: "There is no such file",
+  ENOTFOUND: "There is no such host",
+  Z_BUF_ERROR: "The compressed reply is cut short",
+  Z_DATA_ERROR: "The compressed reply is damaged",
+};
+
+/** The system's own messages name paths and addresses of the host, which the model is not to read. */
+export function causeOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const { code = "", syscall } = error as NodeJS.ErrnoException;
+  if (code in CAUSES) return `${CAUSES[code]}.`;
+  return syscall !== undefined || error.message === "" ? `The system reported ${code}.` : error.message;
+}
+
+export const tooLarge = (pageMb: number): Error => new Error(`It is larger than ${pageMb} MB (browser.pageMb).`);
+
+export const BYTES_PER_MB: number = 2 ** 20;

@@ -1,0 +1,85 @@
+/** The one place that touches the folder's files. It runs in a reader, and so may block. */
+import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readFileSync, realpathSync } from "node:fs";
+import { extname, isAbsolute, join, relative, sep } from "node:path";
+import { BYTES_PER_MB, tooLarge } from "../failures.ts";
+import type { Document } from "../pages/page.ts";
+import { linkText, oneLine } from "../pages/text.ts";
+import { convert, documentOf } from "../reader/convert.ts";
+import type { Place, Stamped } from "./folder-index.ts";
+import { isHidden, namesOf, urlOf } from "./urls.ts";
+
+const TYPES: Readonly<Record<string, string>> = {
+  ".htm": "text/html",
+  ".html": "text/html",
+  ".xhtml": "text/html",
+  ".markdown": "text/markdown",
+  ".md": "text/markdown",
+  ".pdf": "application/pdf",
+};
+
+/** The real path of a file, if that is below the folder and nothing on the way to it is hidden. `..` counts as hidden. */
+function confine(root: string, names: readonly string[]): string {
+  if (names.some((name) => isHidden(name) || name.includes("/") || name.includes(sep) || name.includes("\0")))
+    throw new Error("There is no such file.");
+  const realRoot = realpathSync.native(root);
+  let path = realRoot;
+  // Step by step, so that what lies beyond a link out of the folder is not even probed.
+  for (const name of names) {
+    path = realpathSync.native(join(path, name));
+    const below = relative(realRoot, path);
+    if (isAbsolute(below) || below.split(sep).some(isHidden))
+      throw new Error("It is a link to something hidden or outside the folder. Copy the file in.");
+  }
+  return path;
+}
+
+function listing(names: readonly string[], path: string): Document {
+  const entries = readdirSync(path, { withFileTypes: true }).filter(({ name }) => !isHidden(name));
+  const text = entries
+    .map((entry, id) => `  * 【${id}†${linkText(oneLine(entry.name))}${entry.isDirectory() ? "/" : ""}】`)
+    .join("\n");
+  return documentOf(urlOf(names), { title: "", text, links: entries.map(({ name }) => urlOf([...names, name])) });
+}
+
+export async function readDocument({ root, pageMb }: Place, url: URL): Promise<Document> {
+  const names = namesOf(url);
+  const path = confine(root, names);
+  if (lstatSync(path).isDirectory()) return listing(names, path);
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const file = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const stats = fstatSync(file);
+    if (!stats.isFile()) throw new Error("It is not an ordinary file.");
+    if (stats.ino !== lstatSync(confine(root, names)).ino) throw new Error("It was replaced while it was opened.");
+    if (stats.size > pageMb * BYTES_PER_MB) throw tooLarge(pageMb);
+    const contentType = TYPES[extname(path).toLowerCase()];
+    return await convert({ url: urlOf(names), contentType, bytes: readFileSync(file) });
+  } finally {
+    closeSync(file);
+  }
+}
+
+function leadsInside(root: string, names: readonly string[]): boolean {
+  try {
+    return Boolean(confine(root, names));
+  } catch {
+    return false;
+  }
+}
+
+/** Every file. What cannot be listed or followed is given as a file too, so that its problem gets recorded. */
+export function* walk(root: string, names: readonly string[] = []): Generator<Stamped> {
+  for (const name of readdirSync(join(root, ...names))) {
+    if (isHidden(name)) continue;
+    const path = [...names, name];
+    try {
+      const stats = lstatSync(join(root, ...path), { bigint: true });
+      if (stats.isDirectory()) yield* walk(root, path);
+      // What such a link leads to is found under its own name.
+      else if (!(stats.isSymbolicLink() && leadsInside(root, path)))
+        yield { url: urlOf(path), stamp: [stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join() };
+    } catch {
+      yield { url: urlOf(path), stamp: "" };
+    }
+  }
+}

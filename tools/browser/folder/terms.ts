@@ -1,0 +1,53 @@
+/** How text is given to FTS5: documents as passages, and a question as the words that it is about. */
+import type { Document } from "../pages/page.ts";
+
+export interface Passage {
+  readonly line: number;
+  readonly text: string;
+}
+
+const PASSAGE_LINES = { least: 8, most: 24 } as const;
+const MAX_WORDS: number = 32;
+const UNSPACED: RegExp = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/gu;
+const STOP_WORDS: ReadonlySet<string> = new Set(
+  `a about am an and any are as at be been but by can could did do does for from had has have how i if in into is it its
+  many me much my of on or our should so some tell than that the their them there these they this those to was we were
+  what when where which who whom why will with would you your`.split(/\s+/),
+);
+
+/**
+ * FTS5 finds words by what is between them. In scripts with nothing there, each character is made a word, and a word
+ * is then a phrase. The zero-width space that does it is removed from whatever is shown.
+ */
+export const separated = (text: string): string => text.replace(UNSPACED, "\u200b$&\u200b");
+
+/** A passage ends with a paragraph where it can, and a heading stays with what follows it. */
+export function passagesOf({ plain }: Document): Passage[] {
+  const passages: Passage[] = [];
+  let line = plain.findIndex((text, at) => at > 0 && text.endsWith("\n")) + 1;
+  for (let end = line + 1; end <= plain.length; end += 1) {
+    const isParagraphEnd = plain[end - 1] === "\n" && !plain[end - 2]?.startsWith("#");
+    const isSectionEnd = isParagraphEnd && plain[end]?.startsWith("#");
+    const isLongEnough = end - line >= (isParagraphEnd ? PASSAGE_LINES.least : PASSAGE_LINES.most);
+    if (!isSectionEnd && !isLongEnough && end < plain.length) continue;
+    passages.push({ line, text: separated(plain.slice(line, end).join("")) });
+    line = end;
+  }
+  return passages;
+}
+
+/** Any of the words will do, and neighbours score again as a phrase. All is quoted, so nothing is an operator. */
+export function matchOf(query: string): string | undefined {
+  const text = query
+    .normalize()
+    .toLowerCase()
+    .replace(/\bsite:\S+|['’]s\b/g, " ");
+  const words = [...new Intl.Segmenter("en", { granularity: "word" }).segment(text)]
+    .filter(({ isWordLike }) => isWordLike)
+    .map(({ segment }) => segment);
+  const telling = words.filter((word) => !STOP_WORDS.has(word));
+  const chosen = (telling.length > 0 ? telling : words).slice(0, MAX_WORDS);
+  const pairs = chosen.slice(1).map((word, at) => `${chosen[at]} ${word}`);
+  const phrases = [...new Set([...chosen, ...pairs])].map((phrase) => `"${separated(phrase).replaceAll('"', '""')}"`);
+  return phrases.length > 0 ? phrases.join(" OR ") : undefined;
+}

@@ -1,0 +1,67 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { BYTES_PER_MB, causeOf } from "../failures.ts";
+import type { Job, Reply } from "./main.ts";
+
+const ROOT: string = dirname(createRequire(import.meta.url).resolve("#package/package.json"));
+const MEMORY_MB: number = 512;
+
+/** A process, since a thread's limits leave out buffers, and a thread that runs out of heap can end the server. */
+export class Reader {
+  readonly ended: Promise<void>;
+  readonly #child: ChildProcess;
+  #settle: ((reply: Reply) => void) | undefined;
+  #isSpent: boolean = false;
+
+  constructor() {
+    this.#child = fork(join(ROOT, "dist/tools/browser/reader/main.js"), [String(MEMORY_MB * BYTES_PER_MB)], {
+      execArgv: [`--max-old-space-size=${MEMORY_MB * 0.75}`],
+      env: {},
+      serialization: "advanced",
+      stdio: ["ignore", "ignore", "ignore", "ipc"],
+      // In its own process group, it is not hit by the Ctrl-C that is meant for the runtime.
+      detached: process.platform !== "win32",
+    });
+    this.#child.on("message", (reply: Reply) => this.#settle?.(reply));
+    this.ended = new Promise((resolve) => {
+      const fail = (failure: string): void => {
+        this.#isSpent = true;
+        this.#settle?.({ failure });
+        resolve();
+      };
+      this.#child.on("error", (error) => fail(`The process that reads pages did not start. ${causeOf(error)}`));
+      this.#child.on("exit", (code) =>
+        fail(code === null ? `Reading it needs more than ${MEMORY_MB} MB of memory.` : "Reading it failed."),
+      );
+    });
+    // While a job runs, its deadline keeps the runtime alive.
+    this.#child.unref();
+    this.#child.channel?.unref();
+  }
+
+  get isReusable(): boolean {
+    return !this.#isSpent && this.#settle === undefined;
+  }
+
+  run(job: Job): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.#settle = (reply) => {
+        this.#settle = undefined;
+        // What one job left behind must not count against the next.
+        this.#isSpent ||= (reply.memoryBytes ?? 0) > (MEMORY_MB * BYTES_PER_MB) / 2;
+        if ("failure" in reply) reject(new Error(reply.failure));
+        else resolve(reply.value);
+      };
+      // If the job cannot be sent, the process has ended, and that is reported.
+      this.#child.send(job, () => {});
+    });
+  }
+
+  end(): Promise<void> {
+    this.#isSpent = true;
+    this.#child.ref();
+    this.#child.kill("SIGKILL");
+    return this.ended;
+  }
+}

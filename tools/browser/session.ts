@@ -1,0 +1,132 @@
+import type { Call, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
+import { BLANK_VISITS, parseRequest, type Request } from "./arguments.ts";
+import { type Cursor, Cursors } from "./cursors.ts";
+import { until } from "./deadline.ts";
+import { causeOf } from "./failures.ts";
+import { type CountTokens, display, type View } from "./pages/display.ts";
+import { findPage } from "./pages/find.ts";
+import { type Document, documentPage, type Link, type Page } from "./pages/page.ts";
+import { type Results, resultsPage } from "./pages/results.ts";
+import { oneLine } from "./pages/text.ts";
+import * as strings from "./strings.ts";
+
+/** The world, as far as one session may see it. */
+export interface Library {
+  search(query: string, signal: AbortSignal): Promise<Results>;
+  load(url: string, signal: AbortSignal): Promise<Document>;
+}
+
+/** A call under way. Its visit is filled in as it becomes known, so that a failure has it too. */
+interface Attempt {
+  readonly signal: AbortSignal;
+  visit: Visit;
+}
+
+const LEAD_LINES: number = 4;
+const TOP: View = { firstLine: 0 };
+
+export class BrowserSession implements ToolSession {
+  readonly #library: Library;
+  readonly #countTokens: CountTokens;
+  readonly #cursors: Cursors;
+  readonly #closed: AbortController = new AbortController();
+
+  constructor(library: Library, countTokens: CountTokens, earlierVisits: readonly Visit[] = []) {
+    this.#library = library;
+    this.#countTokens = countTokens;
+    this.#cursors = new Cursors(earlierVisits);
+  }
+
+  async call(call: Call, signal: AbortSignal): Promise<ToolResult> {
+    signal.throwIfAborted();
+    const visit = BLANK_VISITS.get(call.name);
+    if (visit === undefined) return { output: strings.unknownFunction(oneLine(call.name ?? "")), failed: true };
+    const request = parseRequest(call);
+    if (request === undefined) return { output: strings.INVALID_ARGUMENTS, failed: true, visit };
+    let attempt: Attempt = { signal, visit };
+    try {
+      return await until([signal, this.#closed.signal], async (stop) => {
+        attempt = { signal: stop, visit };
+        const [page, view] = await this.#navigate(request, attempt);
+        const output = await display(page, this.#cursors.next, view, this.#countTokens);
+        this.#cursors.add(page);
+        return { output, failed: false, visit: page.visit, sources: page.sources };
+      });
+    } catch (error) {
+      signal.throwIfAborted();
+      return { output: causeOf(error), failed: true, visit: attempt.visit };
+    }
+  }
+
+  sourceOf(cursor: number, firstLine: number, lastLine: number): Source | undefined {
+    return this.#cursors.sourceOf(cursor, firstLine, lastLine);
+  }
+
+  async close(): Promise<void> {
+    this.#closed.abort(new Error("The browser is closed."));
+  }
+
+  async #navigate(request: Request, attempt: Attempt): Promise<[Page, View]> {
+    if (request.name === "open") return this.#open(request, attempt);
+    if (request.name === "search") {
+      attempt.visit = { type: "search", query: request.query };
+      return [await this.#search(request.query, attempt.signal), TOP];
+    }
+    const { pattern } = request;
+    attempt.visit = { type: "find_in_page", url: "", pattern };
+    const cursor = this.#cursors.at(request.cursor);
+    if (cursor.visit.type !== "search") attempt.visit = { ...attempt.visit, url: cursor.visit.url };
+    if (cursor.visit.type === "find_in_page") throw new Error(strings.FIND_IN_FIND);
+    return [await findPage(await this.#pageAt(cursor, attempt.signal), pattern), TOP];
+  }
+
+  async #open(request: Extract<Request, { name: "open" }>, attempt: Attempt): Promise<[Page, View]> {
+    const { cursor, loc = -1, num_lines: lineCount = -1 } = request;
+    const id = request.id ?? request.url ?? -1;
+    const link: Link = typeof id === "string" ? { url: id } : await this.#follow(cursor, id, attempt.signal);
+    attempt.visit = "page" in link ? link.page.visit : { type: "open_page", url: link.url };
+    const page = "page" in link ? link.page : await this.#load(link.url, typeof id === "string", attempt.signal);
+    // A document may have become shorter since the link to its line was made.
+    const line = Math.min(link.line ?? 0, page.lines.length - 1);
+    const firstLine = loc >= 0 ? loc : line - (line > LEAD_LINES ? LEAD_LINES : 0);
+    return [page, { firstLine, lineCount: lineCount > 0 ? lineCount : undefined }];
+  }
+
+  async #follow(cursor: number | undefined, id: number, signal: AbortSignal): Promise<Link> {
+    const page = await this.#pageAt(this.#cursors.at(cursor), signal);
+    const link = id < 0 ? { page } : page.link(id);
+    if (link === undefined) throw new Error(strings.invalidLink(id));
+    return link;
+  }
+
+  async #pageAt(cursor: Cursor, signal: AbortSignal): Promise<Page> {
+    const { visit } = cursor;
+    if (cursor.page !== undefined) return cursor.page;
+    if (visit.type === "search") cursor.page = await this.#search(visit.query, signal);
+    else if (visit.type === "open_page") cursor.page = await this.#load(visit.url, false, signal);
+    else {
+      const search = visit.url === "" ? this.#cursors.searchBefore(cursor) : undefined;
+      const searched = await (search ? this.#pageAt(search, signal) : this.#load(visit.url, false, signal));
+      cursor.page = await findPage(searched, visit.pattern);
+    }
+    return cursor.page;
+  }
+
+  async #search(query: string, signal: AbortSignal): Promise<Page> {
+    try {
+      return resultsPage(query, await this.#library.search(query, signal));
+    } catch (error) {
+      throw new Error(strings.searchFailed(oneLine(query), oneLine(causeOf(error))));
+    }
+  }
+
+  async #load(url: string, isAfresh: boolean, signal: AbortSignal): Promise<Page> {
+    try {
+      const document = (isAfresh ? undefined : this.#cursors.recall(url)) ?? (await this.#library.load(url, signal));
+      this.#cursors.remember(url, document);
+      return documentPage(document);
+    } catch (error) {
+      throw new Error(strings.fetchFailed(oneLine(url), oneLine(causeOf(error))));
+    }
+  }
+}

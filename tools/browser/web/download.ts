@@ -1,0 +1,79 @@
+import { lookup } from "node:dns";
+import type { IncomingMessage } from "node:http";
+import { isIP, type LookupFunction } from "node:net";
+import { within } from "../deadline.ts";
+import { causeOf, tooLarge } from "../failures.ts";
+import type { Content } from "../reader/convert.ts";
+import type { BrowserSettings } from "../settings.ts";
+import { refusalOf } from "./addresses.ts";
+import type { Domains } from "./domains.ts";
+import { bodyOf, isHttp, send, statusOf } from "./http.ts";
+
+const ACCEPT: string = "text/html, application/xhtml+xml, application/pdf, text/*;q=0.9, */*;q=0.5";
+const REDIRECTS: readonly unknown[] = [301, 302, 303, 307, 308];
+
+const refused = (kind: string | undefined): Error =>
+  new Error(`The host has a ${kind} address, which is not allowed (browser.allowAddresses).`);
+
+/** The socket connects to what this hands it, so a name cannot resolve one way for the check and another after it. */
+const guardedLookup =
+  (allowed: readonly string[]): LookupFunction =>
+  (hostname, options, answer) =>
+    lookup(hostname, { ...options, all: true }, (error, found) => {
+      if (error) return answer(error, "");
+      const permitted = found.filter(({ address }) => refusalOf(address, allowed) === undefined);
+      const [first] = permitted;
+      if (first === undefined) return answer(refused(refusalOf(found[0]?.address ?? "", allowed)), "");
+      return options.all ? answer(null, permitted) : answer(null, first.address, first.family);
+    });
+
+async function get(
+  url: URL,
+  domains: Domains,
+  allowed: readonly string[],
+  signal: AbortSignal,
+): Promise<IncomingMessage> {
+  if (!isHttp(url)) throw new Error("Only http and https URLs can be fetched.");
+  if (url.username || url.password) throw new Error("A URL with a user name or password is not fetched.");
+  if (!domains.permits(url)) throw new Error(`The domain ${url.hostname} is not allowed.`);
+  // A host that is an address already is never looked up.
+  const literal = url.hostname.replace(/^\[|\]$/g, "");
+  const refusal = isIP(literal) === 0 ? undefined : refusalOf(literal, allowed);
+  if (refusal !== undefined) throw refused(refusal);
+  return send({ url, headers: { accept: ACCEPT }, lookup: guardedLookup(allowed) }, signal);
+}
+
+async function contentOf(url: URL, response: IncomingMessage, pageMb: number): Promise<Content> {
+  if ((response.statusCode ?? 0) >= 300) throw new Error(`${statusOf(response)}.`);
+  const bytes = await bodyOf(response, pageMb);
+  if (bytes === undefined) throw tooLarge(pageMb);
+  return { url: url.href.replace(/#.*/, ""), contentType: response.headers["content-type"], bytes };
+}
+
+export function download(
+  first: URL,
+  domains: Domains,
+  settings: BrowserSettings,
+  signal: AbortSignal,
+): Promise<Content> {
+  const { allowAddresses, redirects, pageMb, timeoutSeconds } = settings;
+  return within(timeoutSeconds, signal, async (stop) => {
+    let url = first;
+    for (let hops = 0; hops <= redirects; hops += 1) {
+      let response: IncomingMessage | undefined;
+      try {
+        response = await get(url, domains, allowAddresses, stop);
+        const { location } = response.headers;
+        if (location === undefined || !REDIRECTS.includes(response.statusCode))
+          return await contentOf(url, response, pageMb);
+        // Node reads headers as Latin-1, and browsers read this one as UTF-8.
+        url = new URL(Buffer.from(location, "latin1").toString(), url);
+      } catch (error) {
+        throw hops === 0 ? error : new Error(`It redirects to ${url.href}: ${causeOf(error)}`);
+      } finally {
+        response?.destroy();
+      }
+    }
+    throw new Error(`It redirects more than ${redirects} times (browser.redirects).`);
+  });
+}
