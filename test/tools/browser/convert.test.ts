@@ -52,6 +52,7 @@ test.each([
   ["<img src=a> <img title=T> <img alt='【1†A】'>", "[Image 0] [Image 1: T] [Image 2: 〖1†A〗]"],
   ["<h2></h2><blockquote><p>Said.</p></blockquote>", "> Said."],
   ["<script>render()</script>", "[The page has no text.]"],
+  ['<title/><script src="a.js"/><p>XHTML<br/>too', "XHTML \ntoo"],
   ["<p>A tag is cut <a hre", "A tag is cut"],
 ])("%s reads as text", async (html, text) => {
   expect(await textOf(html)).toBe(text);

@@ -122,14 +122,20 @@ test("a subfolder opens as a list of links", async () => {
 
 test("the check names each file that cannot be read, and the others are searched", async () => {
   const { tool, found, folder, write } = library(
-    { "big.txt": "a".repeat(2 ** 20 + 1), "broken.pdf": "%PDF-", "old.txt": Buffer.from("caf\xe9", "latin1") },
+    {
+      "big.txt": "a".repeat(2 ** 20 + 1),
+      "broken.pdf": "%PDF-",
+      "long.txt": "a\n".repeat(100_000),
+      "old.txt": Buffer.from("caf\xe9", "latin1"),
+    },
     { pageMb: 1 },
   );
   execFileSync("mkfifo", [join(folder, "pipe")]);
   expect((await tool.check()).split("\n  ")).toEqual([
-    "opens the folder's documents; searches 4 documents; cannot read 4 files:",
+    "opens the folder's documents; searches 5 documents; cannot read 5 files:",
     "big.txt: It is larger than 1 MB (browser.pageMb).",
     "broken.pdf: The PDF is damaged.",
+    "long.txt: Only its first 100000 lines are read. Split it.",
     "old.txt: Only HTML, PDF and text can be read, and this is not valid UTF-8. If it is text, save it as UTF-8.",
     "pipe: It is not an ordinary file.",
   ]);
@@ -141,6 +147,8 @@ test("the check names each file that cannot be read, and the others are searched
 test.each([
   ["Windows line ends and a byte order mark", (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`],
   ["UTF-16", (text) => Buffer.from(`\ufeff${text}`, "utf16le")],
+  ["no-break spaces", (text) => text.replace(/ (?=What)/g, "\u00a0")],
+  ["terminal colours", (text) => `\u001b[1;32m${text}\u001b[0m`],
   ["accents apart from their letters", (text) => text.normalize("NFD")],
 ])("a file saved with %s reads the same", async (_, save) => {
   const { open, folder, write } = library();
@@ -168,8 +176,12 @@ test("a damaged index is reported with its remedy, and documents still open", as
   const { tool, found, open } = library({}, { indexPath });
   await expect(tool.check()).rejects.toThrow(/index\.sqlite\..* delete the index if it is damaged/);
   expect((await open(`${ROOT}rivers.md`)).failed).toBe(false);
-  rmSync(indexPath);
-  expect(await found("beavers")).toEqual(["rivers.md"]);
+  // The second time, it is deleted while in use.
+  for (let time = 0; time < 2; time += 1) {
+    rmSync(indexPath);
+    expect(await found("beavers")).toEqual(["rivers.md"]);
+    expect(statSync(indexPath).size).toBeGreaterThan(0);
+  }
 });
 
 test("a file that is slow to read delays a search only so long, and is then reported", async () => {

@@ -1,9 +1,10 @@
 import { hash } from "node:crypto";
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
 import { causeOf } from "../failures.ts";
+import { MAX_LINES } from "../pages/layout.ts";
 import type { Document } from "../pages/page.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
 import { walk } from "./files.ts";
@@ -60,27 +61,38 @@ async function connect(path: string): Promise<DatabaseSyncInstance> {
 /** Each folder has tables of its own, so that none finds another's documents or is ranked by their words. */
 export class FolderIndex {
   readonly #database: DatabaseSyncInstance;
+  readonly #path: string;
+  readonly #inode: number;
   readonly #root: string;
   readonly #id: string;
   readonly #files: string;
   readonly #passages: string;
 
-  static async open({ root, indexPath }: Place): Promise<FolderIndex> {
+  static async open(place: Place): Promise<FolderIndex> {
     try {
-      return new FolderIndex(await connect(indexPath), root);
+      return new FolderIndex(await connect(place.indexPath), place);
     } catch (error) {
       const remedy = "See that the data folder can be written to, and delete the index if it is damaged";
       throw new Error(`The index cannot be opened: ${causeOf(error).replace(/\.$/, "")}. ${remedy}.`);
     }
   }
 
-  private constructor(database: DatabaseSyncInstance, root: string) {
+  private constructor(database: DatabaseSyncInstance, { root, indexPath }: Place) {
     this.#database = database;
+    this.#path = indexPath;
+    this.#inode = statSync(indexPath).ino;
     this.#root = root;
     this.#id = hash("sha256", `${VERSION} ${root}`).slice(0, 16);
     this.#files = `files_${this.#id}`;
     this.#passages = `passages_${this.#id}`;
     this.#claim();
+  }
+
+  /** A reader that kept a deleted file open would disagree with those that have made a new one. */
+  closeIfDeleted(): boolean {
+    if (statSync(this.#path, { throwIfNoEntry: false })?.ino === this.#inode) return false;
+    this.#database.close();
+    return true;
   }
 
   /** Forgets the files that have gone, and returns those that have to be read. */
@@ -103,8 +115,9 @@ export class FolderIndex {
   put(file: Stamped, document: Document): void {
     const name = separated([document.title, ...namesOf(new URL(file.url))].join(" "));
     const passages = passagesOf(document);
+    const problem = document.lines.length > MAX_LINES ? `Only its first ${MAX_LINES} lines are read. Split it.` : null;
     this.#write(() => {
-      const id = this.#replace(file, document.title, null);
+      const id = this.#replace(file, document.title, problem);
       const insert = this.#database.prepare(
         `INSERT INTO ${this.#passages} (rowid, name, text) VALUES ((? << ${LINE_BITS}) | ?, ?, ?)`,
       );
@@ -134,7 +147,7 @@ export class FolderIndex {
 
   summary(): Summary {
     const [count] = this.#all<{ documents: number }>(
-      `SELECT count(*) - count(problem) AS documents FROM ${this.#files}`,
+      `SELECT count(*) AS documents FROM ${this.#files} WHERE title != ''`,
     );
     const problems = `SELECT url, problem FROM ${this.#files} WHERE problem IS NOT NULL ORDER BY url`;
     return { documents: count?.documents ?? 0, problems: this.#all(problems) };

@@ -6,8 +6,8 @@ export interface Layout {
   readonly plain: readonly string[];
 }
 
-const MAX_LINES: number = 100_000;
-export const CUT_NOTE: string = `[The page is cut here, after ${MAX_LINES} lines.]`;
+export const MAX_LINES: number = 100_000;
+const CUT_NOTE: string = `[The page is cut here, after ${MAX_LINES} lines.]`;
 
 /** A marker, `【id†text†host】`, can be wrapped anywhere, so its state goes from line to line. */
 function linkStripper(): (line: string) => string {

@@ -1,8 +1,8 @@
 /** Text from outside, made fit to show. Only the browser itself writes `【` and `】`, so no page can forge a marker. */
 
 const LOOKALIKES: Readonly<Record<string, string>> = { "【": "〖", "】": "〗", "◼": "◾" };
-/** Control characters, and those that carry text which a person reading the page would not see. */
-const UNSEEN: RegExp = /[^\P{Cc}\t\n]|[\u00ad\u200b\ufeff\u{e0000}-\u{e007f}]/gu;
+/** Terminal colours, control characters, and those that carry text which a person reading the page would not see. */
+const UNSEEN: RegExp = /[^\P{Cc}\t\n](?:\[[\d;]*m)?|[\u00ad\u200b\ufeff\u{e0000}-\u{e007f}]/gu;
 
 export const cleanText = (text: string): string =>
   text

@@ -52,7 +52,7 @@ async function fromMarkdown(markdown: string, url: string): Promise<Converted> {
   const { Marked } = await import("marked");
   // Tags stay text, or `List<String>` would lose its second word.
   const tokenizer = { html: () => undefined, tag: () => undefined };
-  return fromHtml(await new Marked({ tokenizer }).parse(markdown), url);
+  return fromHtml(await new Marked({ tokenizer }).parse(cleanText(markdown)), url);
 }
 
 async function extract(content: Content): Promise<Converted> {

@@ -139,6 +139,7 @@ class HtmlReader implements Partial<Handler> {
 
 export function fromHtml(html: string, url: string): Converted {
   const reader = new HtmlReader(url);
-  new Parser(reader).end(html);
+  // In XHTML, `<title/>` and `<script/>` are whole elements, and must not swallow the page.
+  new Parser(reader, { recognizeSelfClosing: true }).end(html);
   return reader.finish();
 }

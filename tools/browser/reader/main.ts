@@ -9,6 +9,7 @@ let opened: FolderIndex | undefined;
 
 /** A reader serves one tool, and so one index. */
 async function indexOf(place: Place): Promise<FolderIndex> {
+  if (opened?.closeIfDeleted()) opened = undefined;
   opened ??= await (await import("../folder/folder-index.ts")).FolderIndex.open(place);
   return opened;
 }
