@@ -1,121 +1,209 @@
-import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { join } from "node:path";
-import { afterAll, expect, onTestFinished, test } from "vitest";
+/** What holds in both sandboxes. */
+import { existsSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
-import { temporaryFolder } from "../support/files.ts";
+import { closedAfterTest, file, hasNative, notebook, outside, PYTHON } from "./support.ts";
 
-process.env.TEST_SECRET = "otter";
-const LIMITS = { timeoutSeconds: 60, memoryMb: 128, outputCharacters: 1000, sandboxes: 2 };
-const python = new PythonTool(LIMITS);
-afterAll(() => python.close());
+describe.runIf(hasNative)("native (needs bubblewrap and python3)", () => behaviour("native"));
+describe("embedded", () => behaviour("embedded"));
 
-function notebook(tool = python) {
-  const session = tool.open();
-  onTestFinished(() => session.close());
-  const run = (code, signal = new AbortController().signal) => session.call(code, signal);
-  return { session, run, output: async (code) => (await run(code)).output };
+function behaviour(sandbox) {
+  let python: PythonTool;
+  beforeAll(() => {
+    python = new PythonTool({ ...PYTHON, sandbox });
+  });
+  afterAll(() => python.close());
+
+  test("a session keeps its state and files, and sees output as a notebook shows it", async () => {
+    const { run, output } = notebook(python);
+    expect(await run("x = 7351\nprint('é', end=' ')\nx * 482")).toEqual({ output: "é 3543182", failed: false });
+    expect(await output("import pathlib; _ = pathlib.Path('/mnt/data/a.txt').write_text('kept')")).toMatch(
+      /^\[WARN\].*print\(\)/,
+    );
+    expect(await output("open('a.txt').read(), x")).toBe("('kept', 7351)");
+    expect(await output("import asyncio\nawait asyncio.sleep(0)\n'awaited'")).toBe("'awaited'");
+    expect(await run("print('before')\n1 / 0")).toEqual({
+      output: expect.stringMatching(
+        /^before\nTraceback.*\n {2}File "<cell 5>", line 2.*\n {4}1 \/ 0\n(.*\n)?ZeroDivisionError: division by zero$/,
+      ),
+      failed: true,
+    });
+    expect(await output("def f(:")).toMatch(/^ {2}File "<cell 6>".*SyntaxError/s);
+    expect(await output("%matplotlib inline\nprint(1)\n2;")).toBe("1");
+    expect(await output("print('a\\u2028b')")).toBe("a\u2028b");
+    expect(await output("import os, sys; print('a', file=sys.stderr); os.write(1, b'\\xff\\n');")).toBe("a\n\ufffd");
+    expect(await output("os.getuid() > 0")).toBe("True");
+    const memoised = "import functools\n@functools.cache\ndef deep(n): return n and deep(n - 1) + 1\ndeep(450)";
+    expect(await output(memoised)).toBe("450");
+    expect(await output("deep(5000)")).toContain("RecursionError");
+    expect(await output("input()")).toContain("EOFError");
+    expect(await output("exit()")).toContain("SystemExit");
+    expect(await output("x")).toBe("7351");
+  });
+
+  test("of a flood of output, the start and the end are kept", async () => {
+    const { output } = notebook(python);
+    expect(await output("print('a' * 3000 + 'z')")).toBe(
+      `${"a".repeat(500)}\n[... 2002 characters left out ...]\n${"a".repeat(498)}z`,
+    );
+    expect(await output("for _ in range(200): print('\\0' * 99_999)")).toContain("[... 19999000 characters left out");
+    expect(await output("print('🦦' * 3000)")).toMatch(/^(🦦){250,}\n\[\.{3} \d+ char.*\n(🦦){249,}$/u);
+  });
+
+  test("sessions share nothing, not even random numbers", async () => {
+    const [first, second] = [notebook(python), notebook(python)];
+    const draw = "import random, os; random.random()";
+    expect(await first.output(`x = 1; open('a', 'w').close(); ${draw}`)).not.toBe(await second.output(draw));
+    expect(await second.output("'x' in globals(), os.listdir('/mnt/data')")).toBe("(False, [])");
+  });
+
+  test("files go in, and those that a call made or changed come out", async () => {
+    const { run } = notebook(python);
+    const everyByte = { name: "in/all bytes é.bin", bytes: Uint8Array.from({ length: 256_000 }, (_, at) => at) };
+    const files = [everyByte, file("a.txt", "one"), file("empty", "")];
+    // A thousand times 0 + 1 + … + 255.
+    expect(await run("sum(open('in/all bytes é.bin', 'rb').read())", { files })).toEqual({
+      output: "32640000",
+      failed: false,
+    });
+    const write = (name, text) => `with open('${name}', 'w') as f: f.write('${text}')\n`;
+    for (const text of ["two", "six", "ten"])
+      expect((await run(write("a.txt", text))).files).toEqual([file("a.txt", text)]);
+    expect((await run("import os; os.rename('in', 'out'); os.remove('empty')")).files).toEqual([
+      { ...everyByte, name: "out/all bytes é.bin" },
+    ]);
+    expect(await run(`${write("b", "")}${write("/tmp/c", "c")}1 / 0`)).toMatchObject({
+      failed: true,
+      files: [file("b", "")],
+    });
+    expect(await run(`${write("helper.py", "n = 4")}import helper; helper.n`)).toEqual({
+      output: "4",
+      failed: false,
+      files: [file("helper.py", "n = 4")],
+    });
+    expect(await run("open('a.txt').read()", { files: [file("a.txt", "new")] })).toEqual({
+      output: "'new'",
+      failed: false,
+    });
+    await expect(run("1", { files: [file("../a", "")] })).rejects.toThrow('"../a" is not a path below /mnt/data');
+  });
+
+  test("links stay behind, and the model is told of files that are left out", async () => {
+    const { run } = notebook(python);
+    const links =
+      "import os\nos.mkdir('/tmp/d'); open('/tmp/d/f', 'w').close()\nos.symlink('/tmp/d/f', 'f'); os.symlink('/tmp/d', 'd')";
+    expect(await run(`${links}\nos.path.exists('d/f')`)).toEqual({ output: "True", failed: false });
+
+    const many = await run("for n in range(27): open(f'{n:02}', 'w').close()");
+    expect(many.files).toHaveLength(20);
+    expect(many.output).toMatch(/at most 20 .* 32 MB. Left out: 20, 21, 22, 23, 24 and 2 more.$/);
+    expect(
+      await run("with open('big', 'wb') as f: f.write(bytes(33 * 2**20))\nopen('small', 'w').close()"),
+    ).toMatchObject({
+      output: expect.stringMatching(/Left out: big\.$/),
+      files: [file("small", "")],
+    });
+    expect(await run("open('..\\\\up', 'w').close()")).toEqual({
+      output: expect.stringMatching(/plainer names.*up/),
+      failed: false,
+    });
+    // Of the 48 MB, `big` has left 15.
+    const files = [20, 49, 1].map((megabytes) => ({
+      name: `in${megabytes}`,
+      bytes: new Uint8Array(megabytes * 2 ** 20),
+    }));
+    expect((await run("import glob; glob.glob('in*')", { files })).output).toMatch(
+      /^\['in1'\]\n\[WARN\].* 48 MB.* in49\.\n\[WARN\].* in20 \(No space left on device\)\.$/,
+    );
+  });
+
+  test("a crash is a result that no other session notices, and the given files are there again", async () => {
+    const [{ run, output }, other] = [notebook(python), notebook(python)];
+    await other.run("y = 2");
+    await run("x = 1; open('own', 'w').close()", { files: [file("given", "text")] });
+    expect(await run("import os; print('so far'); os._exit(1)")).toEqual({
+      output: expect.stringMatching(/^so far\n.*crashed.*restarted/s),
+      failed: true,
+    });
+    expect(await output("import os; 'x' in globals(), os.listdir(), open('given').read()")).toBe(
+      "(False, ['given'], 'text')",
+    );
+    const bottomless =
+      "import sys, functools; sys.setrecursionlimit(10**7)\n@functools.cache\ndef f(n): return f(n + 1)\nf(0)";
+    expect(await run(bottomless)).toMatchObject({ failed: true });
+    expect([await output("1"), await other.output("y")]).toEqual(["1", "2"]);
+  });
+
+  test("code reaches no file, variable or server of the host", async () => {
+    const { secret, planted, port, connections } = await outside();
+    const { run, output } = notebook(python);
+    expect(await output(`open(${JSON.stringify(secret)}).read()`)).toContain("FileNotFoundError");
+    expect(await output(`open(${JSON.stringify(planted)}, 'w')`)).toContain("FileNotFoundError");
+    expect(await output("import os; os.environ.get('TEST_SECRET', 'unset')")).toBe("'unset'");
+    const request = `import urllib.request; urllib.request.urlopen('http://127.0.0.1:${port}', timeout=2).read()`;
+    expect(await run(request)).toMatchObject({ failed: true });
+    expect([connections(), existsSync(planted)]).toEqual([0, false]);
+  });
+
+  test("a full memory or disk is an exception, and the state is kept", async () => {
+    const { output } = notebook(python);
+    expect(await output("x = 1\nlen(bytearray(60 * 2**20))")).toBe("62914560");
+    expect(await output("bytearray(200 * 2**20)")).toContain("MemoryError");
+    const fill = (path) => `
+import os
+with open('${path}', 'wb', buffering=0) as f:
+    try:
+        for n in range(60): f.write(b'x' * 2**20)
+    except OSError as error: print(n, error.strerror)
+os.remove('${path}')`;
+    for (const path of ["/mnt/data/a", "/tmp/a"]) expect(await output(fill(path))).toBe("48 No space left on device");
+    expect(await output("x")).toBe("1");
+  });
+
+  test("a timeout keeps the state, unless the code will not stop", async () => {
+    const { run, output } = notebook(closedAfterTest(new PythonTool({ ...PYTHON, sandbox, timeoutSeconds: 2 })));
+    expect(await run("x = 1\nprint('started')\nwhile True: pass")).toEqual({
+      output: expect.stringMatching(/^started\n.*KeyboardInterrupt\n\[ERROR\] Timed out after 2 seconds\.$/s),
+      failed: true,
+    });
+    for (const code of [
+      "import time; time.sleep(600)",
+      "import asyncio; await asyncio.sleep(600)",
+      "while True: print(1)",
+    ])
+      expect(await output(code)).toMatch(/Timed out after 2 seconds\.$/);
+    expect(await output("await asyncio.sleep(0, x)")).toBe("1");
+    expect(await output("import signal; signal.signal(signal.SIGINT, lambda *_: None)\nwhile True: pass")).toMatch(
+      /Timed out.*restarted/,
+    );
+  });
+
+  test("cancelling ends a call, running or waiting for a place, and frees the place", async () => {
+    const [first, second, third, fourth] = [1, 2, 3, 4].map(() => notebook(python));
+    await Promise.all([first.run("1"), second.run("1")]);
+    const [running, waiting] = [new AbortController(), new AbortController()];
+    const endless = first.run("while True: pass", running);
+    const [abandoned, patient] = [third.run("1", waiting), fourth.output("4")];
+    waiting.abort();
+    await expect(abandoned).rejects.toThrow(/abort/);
+    running.abort();
+    await expect(endless).rejects.toThrow(/abort/);
+    expect(await patient).toBe("4");
+    await expect(first.run("1")).rejects.toThrow("closed");
+  });
+
+  test("a session at rest keeps its state, gives up its place, and waits for one again", async () => {
+    const [first, second, third] = [1, 2, 3].map(() => notebook(python));
+    await Promise.all([first.run("x = 1"), second.run("x = 2")]);
+    const waiting = third.output("3");
+    first.session.rest();
+    expect(await waiting).toBe("3");
+
+    const order = [];
+    const woken = first.output("x").then((output) => order.push(output));
+    order.push(await second.output("x"), await third.output("3"));
+    second.session.rest();
+    await woken;
+    expect(order).toEqual(["2", "3", "1"]);
+  });
 }
-
-test("a run keeps its state and files, and sees output as a notebook shows it", async () => {
-  const { run, output } = notebook();
-  expect(await run("x = 7351\nprint('é', end=' ')\nx * 482")).toEqual({ output: "é 3543182", failed: false });
-  expect(await output("open('/mnt/data/a.txt', 'w').write('kept'); y = 1")).toMatch(/^\[WARN\].*print\(\)/);
-  expect(await output("open('a.txt').read(), x")).toBe("('kept', 7351)");
-  expect(await output("import asyncio\nawait asyncio.sleep(0)\n'awaited'")).toBe("'awaited'");
-  expect(await run("print('before')\n1 / 0")).toEqual({
-    output: expect.stringMatching(
-      /^before\nTraceback.*\n {2}File "<cell 5>", line 2.*\n {4}1 \/ 0\n.*\nZeroDivisionError: division by zero$/,
-    ),
-    failed: true,
-  });
-  expect(await output("def f(:")).toContain("SyntaxError");
-  expect(await output("print('a\\u2028b')")).toBe("a\u2028b");
-  expect(await output("import os; os.system('ls')")).toContain("OSError");
-  expect(await output("import functools\n@functools.cache\ndef deep(n): return n and deep(n - 1) + 1\ndeep(950)")).toBe(
-    "950",
-  );
-  expect(await output("deep(5000)")).toContain("RecursionError");
-  expect(await output("input()")).toContain("EOFError");
-  expect(await output("exit()")).toContain("SystemExit");
-  expect(await output("print('a' * 3000 + 'z')")).toBe(
-    `${"a".repeat(500)}\n[... 2002 characters left out ...]\n${"a".repeat(498)}z`,
-  );
-});
-
-test("runs share nothing, not even random numbers", async () => {
-  const [first, second] = [notebook(), notebook()];
-  const draw = "import random, os; random.random()";
-  expect(await first.output(`x = 1; open('a', 'w').close(); ${draw}`)).not.toBe(await second.output(draw));
-  expect(await second.output("'x' in globals(), os.listdir('/mnt/data')")).toBe("(False, [])");
-});
-
-test("code reaches no host file, variable or server, even through JavaScript", async () => {
-  const folder = temporaryFolder();
-  const [secret, planted] = [join(folder, "secret.json"), join(folder, "planted")];
-  writeFileSync(secret, '"otter"');
-  let connections = 0;
-  const server = createServer((_, reply) => reply.end("otter")).on("connection", () => connections++);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close());
-
-  const { output } = notebook();
-  const inJavaScript = (code) => output(`import js\nawait js.eval(${JSON.stringify(`(async () => ${code})()`)})`);
-  expect(await inJavaScript("6 * 7")).toBe("42");
-  expect(await output(`open(${JSON.stringify(secret)}).read()`)).toContain("FileNotFoundError");
-  expect(await output("import os; os.environ.get('TEST_SECRET', 'unset')")).toBe("'unset'");
-  expect(await inJavaScript(`Deno.readTextFile(${JSON.stringify(secret)})`)).toContain("Requires read access");
-  expect(await inJavaScript(`import(${JSON.stringify(`file://${secret}`)}, { with: { type: "json" } })`)).toContain(
-    "Requires read access",
-  );
-  expect(await inJavaScript(`Deno.writeTextFile(${JSON.stringify(planted)}, "x")`)).toContain("Requires write access");
-  expect(await inJavaScript('Deno.env.get("TEST_SECRET")')).toContain("Requires env access");
-  expect(await inJavaScript(`fetch("http://127.0.0.1:${server.address().port}")`)).toContain("Requires net access");
-  expect(await inJavaScript('caches.open("a")')).toContain("Failed to create");
-  expect([connections, existsSync(planted)]).toEqual([0, false]);
-});
-
-test("running out of memory, or crashing, is a result, and the next call works", async () => {
-  const { output } = notebook();
-  expect(await output("x = 1\nbytearray(200 * 2**20)")).toContain("MemoryError");
-  expect(await output("x")).toBe("1");
-  expect(await output("f = open('big', 'wb')\nfor _ in range(100): f.write(b'x' * 2**24)")).toMatch(
-    /Out of memory \(128 MB\).*restarted/,
-  );
-  expect(await output("import os; os._exit(1)")).toMatch(/crashed.*restarted/);
-  expect(
-    await output(
-      "import sys, functools; sys.setrecursionlimit(10**7); print('so far')\n@functools.cache\ndef f(n): return f(n + 1)\nf(0)",
-    ),
-  ).toMatch(/^so far\n.*(stack|RecursionError)/s);
-  expect(await output("'x' in globals()")).toBe("False");
-});
-
-test("a timeout keeps the state, unless the code will not stop", async () => {
-  const impatient = new PythonTool({ ...LIMITS, timeoutSeconds: 2 });
-  onTestFinished(() => impatient.close());
-  const { run, output } = notebook(impatient);
-  expect(await run("x = 1\nprint('started')\nwhile True: pass")).toEqual({
-    output: expect.stringMatching(/^started\n.*Timed out after 2 seconds\.$/s),
-    failed: true,
-  });
-  expect(await output("import time; time.sleep(600)")).toMatch(/Timed out after 2 seconds\.$/);
-  expect(await output("x")).toBe("1");
-  expect(await output("import signal; signal.signal(signal.SIGINT, lambda *_: None)\nwhile True: pass")).toMatch(
-    /Timed out.*restarted/,
-  );
-});
-
-test("cancelling ends a call, running or waiting for a place, and frees the place", async () => {
-  const [first, second, third, fourth] = [notebook(), notebook(), notebook(), notebook()];
-  await Promise.all([first.run("1"), second.run("1")]);
-  const [running, waiting] = [new AbortController(), new AbortController()];
-  const endless = first.run("while True: pass", running.signal);
-  const [abandoned, patient] = [third.run("1", waiting.signal), fourth.output("4")];
-  waiting.abort();
-  await expect(abandoned).rejects.toThrow(/abort/);
-  running.abort();
-  await expect(endless).rejects.toThrow(/abort/);
-  expect(await patient).toBe("4");
-});

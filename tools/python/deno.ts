@@ -2,16 +2,17 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { createRequire } from "node:module";
 import { devNull } from "node:os";
 import { dirname, join } from "node:path";
+import { PACKAGE_ROOT } from "../sandbox/package-root.ts";
+import { KERNEL_FOLDER } from "./settings.ts";
 
 const require: NodeJS.Require = createRequire(import.meta.url);
-const ROOT: string = dirname(require.resolve("#package/package.json"));
-const COMPILED: string = join(ROOT, "dist/tools/python");
+const GUEST: string = join(PACKAGE_ROOT, "dist/tools/python/guest");
+const SHARED: string = join(PACKAGE_ROOT, "dist/tools/sandbox");
 /** Python calls that pass through C, as memoised ones do, use the JavaScript stack. Threads get twice this. */
 const STACK_KB: number = 7000;
 const WASM_PAGES_PER_MB: number = 16;
 
 export const PYODIDE: string = dirname(require.resolve("pyodide/package.json"));
-export const KERNEL_PATH: string = join(ROOT, "tools/python/guest/kernel.py");
 
 function denoPath(): string {
   const { platform, arch } = process;
@@ -22,7 +23,7 @@ function denoPath(): string {
 
 /** Starts a script of guest/ with one permission: to read its own code and pyodide's. */
 export function spawnGuest(script: string, args: readonly string[], memoryMb: number): ChildProcessWithoutNullStreams {
-  const readable = [PYODIDE, COMPILED].map((folder) => folder.replaceAll(",", ",,")).join(",");
+  const readable = [PYODIDE, GUEST, SHARED, KERNEL_FOLDER].map((folder) => folder.replaceAll(",", ",,")).join(",");
   const limits = [
     `--wasm-max-mem-pages=${memoryMb * WASM_PAGES_PER_MB}`,
     `--stack-size=${STACK_KB}`,
@@ -33,7 +34,7 @@ export function spawnGuest(script: string, args: readonly string[], memoryMb: nu
     `--v8-flags=${limits.join(",")}`,
     `--allow-read=${readable}`,
   ];
-  return spawn(denoPath(), ["run", ...flags, join(COMPILED, "guest", script), ...args], {
+  return spawn(denoPath(), ["run", ...flags, join(GUEST, script), ...args], {
     cwd: PYODIDE,
     // Deno's web storage and caches need no permission, so they are given nowhere to write.
     env: {

@@ -1,116 +1,63 @@
-import { once } from "node:events";
-import { readFile } from "node:fs/promises";
-import { buffer, text } from "node:stream/consumers";
-import PQueue from "p-queue";
-import type { Tool, ToolResult, ToolSession } from "../tool.ts";
-import { KERNEL_PATH, PYODIDE, spawnGuest } from "./deno.ts";
-import { Sandbox, type SandboxLimits } from "./sandbox.ts";
+import type { Launcher } from "../sandbox/guest.ts";
+import { Pool } from "../sandbox/pool.ts";
+import { tryOut } from "../sandbox/sandbox.ts";
+import { SandboxSession } from "../sandbox/session.ts";
+import type { Tool, ToolSession } from "../tool.ts";
+import { prepareEmbedded } from "./embedded.ts";
+import { prepareNative } from "./native.ts";
+import type { PythonSettings } from "./settings.ts";
 
-export interface PythonLimits extends SandboxLimits {
-  /** How many runs may hold a sandbox at once. Others wait. */
-  readonly sandboxes: number;
-}
+export type { PythonSettings };
 
-const NO_OUTPUT: string = "[WARN] The code ran and printed nothing. Use print() to see a value.";
+const DESCRIBE_ITSELF: string = `
+import importlib.util, sys
+wanted = ["numpy", "pandas", "matplotlib", "sympy"]
+found = [name for name in wanted if importlib.util.find_spec(name)]
+lists = {"with": found, "without": [name for name in wanted if name not in found]}
+place = "" if sys.platform == "emscripten" else f" at {sys.executable}"
+print(f"Python {sys.version.split()[0]}{place}", *(f"{word} {', '.join(names)}" for word, names in lists.items() if names), sep="; ")`;
 
-const closeWhenSpawned = async (sandbox: Promise<Sandbox> | undefined): Promise<void> =>
-  (await sandbox?.catch(() => undefined))?.close();
-
-/** Every run gets a process that has never run any code. One is kept started, so that a call need not wait. */
+/** A notebook for each session, in one of two sandboxes. There is no way to run code outside them. */
 export class PythonTool implements Tool {
   /** Settles when the first sandbox is up, or cannot be. */
   readonly ready: Promise<void>;
-  readonly #limits: PythonLimits;
-  readonly #closing: AbortController = new AbortController();
-  readonly #snapshot: Promise<Uint8Array>;
-  readonly #places: PQueue;
-  #spare: Promise<Sandbox>;
+  readonly #pool: Pool;
+  /** Undefined where the native sandbox is used. */
+  #whyEmbedded: string | undefined;
 
-  constructor(limits: PythonLimits) {
-    this.#limits = limits;
-    this.#places = new PQueue({ concurrency: limits.sandboxes });
-    this.#snapshot = this.#makeSnapshot();
-    this.#spare = this.#start();
-    this.ready = this.#spare.then((sandbox) => sandbox.ready);
-    this.ready.catch(() => undefined);
+  constructor(settings: PythonSettings) {
+    this.#pool = new Pool(settings.sandboxes, (closing) => this.#choose(settings, closing));
+    this.ready = this.#pool.ready;
+  }
+
+  async check(): Promise<string> {
+    const python = await tryOut(await this.#pool.launcher, DESCRIBE_ITSELF, this.#pool.closing);
+    return this.#whyEmbedded === undefined
+      ? `native, since bubblewrap works here: ${python}.`
+      : `embedded: ${python}. ${this.#whyEmbedded}`;
   }
 
   open(): ToolSession {
-    const vacated = new AbortController();
-    let isClosed = false;
-    let place: Promise<void> | undefined;
-    let sandbox: Promise<Sandbox> | undefined;
-
-    // The place is given up only once the process has gone, so that the limit holds while runs are being cancelled.
-    const close = async (): Promise<void> => {
-      isClosed = true;
-      await closeWhenSpawned(sandbox);
-      vacated.abort();
-    };
-    const call = async (code: string, signal: AbortSignal): Promise<ToolResult> => {
-      signal.throwIfAborted();
-      signal.addEventListener("abort", close);
-      try {
-        place ??= this.#reserve(vacated.signal);
-        await place;
-        if (!(await sandbox)?.isAlive && !isClosed) sandbox = this.#take();
-        const result = await (await sandbox)?.run(code);
-        if (isClosed || result === undefined) throw new Error("The session is closed.");
-        return { output: result.output.trimEnd() || NO_OUTPUT, failed: result.failed };
-      } catch (error) {
-        throw signal.aborted ? signal.reason : error;
-      } finally {
-        signal.removeEventListener("abort", close);
-      }
-    };
-    return { call, close };
+    return new SandboxSession(this.#pool);
   }
 
-  async close(): Promise<void> {
-    this.#closing.abort();
-    await closeWhenSpawned(this.#spare);
+  close(): Promise<void> {
+    return this.#pool.close();
   }
 
-  /** Resolves when there is a place, which is held until `until` fires. */
-  #reserve(until: AbortSignal): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const hold = (): Promise<unknown> => {
-        resolve();
-        return once(until, "abort");
-      };
-      this.#places.add(hold, { signal: until }).catch(reject);
-    });
-  }
-
-  async #take(): Promise<Sandbox> {
-    const spare = this.#spare;
-    this.#spare = this.#start();
-    const sandbox = await spare.catch(() => undefined);
-    return sandbox?.isAlive ? sandbox : this.#start();
-  }
-
-  /** Resolves as soon as there is a process, which may not be ready yet. */
-  #start(): Promise<Sandbox> {
-    const started = this.#snapshot.then((snapshot) => {
-      this.#closing.signal.throwIfAborted();
-      return new Sandbox(snapshot, this.#limits);
-    });
-    // A spare's failure is reported to the call that takes it.
-    started.catch(() => undefined);
-    return started;
-  }
-
-  async #makeSnapshot(): Promise<Uint8Array> {
-    const kernel = await readFile(KERNEL_PATH, "utf8");
-    this.#closing.signal.throwIfAborted();
-    const child = spawnGuest("snapshot.js", [PYODIDE, kernel], this.#limits.memoryMb);
-    this.#closing.signal.addEventListener("abort", () => child.kill("SIGKILL"));
-    const [snapshot, complaint, [exitCode]] = await Promise.all([
-      buffer(child.stdout),
-      text(child.stderr),
-      once(child, "close"),
-    ]);
-    if (exitCode !== 0) throw new Error(`The python sandbox did not start: ${complaint.slice(-500)}`);
-    return snapshot;
+  async #choose(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
+    if (settings.sandbox === "embedded") {
+      this.#whyEmbedded = "python.sandbox asks for it. Set that to auto to use the machine's Python where it can be.";
+      return prepareEmbedded(settings, closing);
+    }
+    try {
+      return await prepareNative(settings, closing);
+    } catch (error) {
+      closing.throwIfAborted();
+      const why = `The native sandbox cannot be used. ${(error as Error).message}`;
+      if (settings.sandbox === "native") throw new Error(`${why} Or set python.sandbox to auto or embedded.`);
+      this.#whyEmbedded = why;
+      return prepareEmbedded(settings, closing);
+    }
   }
 }

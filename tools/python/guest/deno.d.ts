@@ -1,7 +1,7 @@
 /** The few globals of Deno that the code in this folder uses. */
 declare const Deno: {
   readonly args: string[];
-  readonly stdin: { read(into: Uint8Array): Promise<number | null>; readonly readable: ReadableStream<Uint8Array> };
+  readonly stdin: { readonly readable: ReadableStream<Uint8Array> };
   readonly stdout: { readonly writable: WritableStream<Uint8Array> };
   memoryUsage(): { rss: number };
   exit(code: number): never;

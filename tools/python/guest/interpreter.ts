@@ -1,18 +1,31 @@
 /** Runs in a Deno worker: Python, restored from the snapshot. Deno's permissions are the boundary, not this file. */
-import type { FromGuest, GuestOptions } from "../protocol.ts";
-import { ClippedText } from "./clipped-text.ts";
+import process from "node:process";
+import { ClippedText } from "../../sandbox/clipped-text.ts";
+import { FILE_LIMITS, type FromGuest } from "../../sandbox/protocol.ts";
+import type { ToolFile } from "../../tool.ts";
+import { type FileSystem, limitDisk } from "./disk-quota.ts";
 import { loadPython } from "./load-python.ts";
+import type { GuestOptions } from "./options.ts";
 
 interface Start {
   readonly options: GuestOptions;
   readonly snapshot: Uint8Array;
   readonly interrupt: Int32Array;
+  /** 1 while at rest. */
+  readonly resting: Int32Array;
 }
 
-const send = (message: FromGuest): void => self.postMessage(message);
+export type Order = { readonly type: "run"; readonly code: string; readonly files: ToolFile[] } | { type: "rest" };
+type Outcome = [succeeded: boolean, files: [name: string, bytes: Uint8Array][], notes: string];
 
-self.onmessage = async ({ data: { options, snapshot, interrupt } }: { data: Start }): Promise<void> => {
+const NOBODY: number = 65534;
+
+const send = (message: FromGuest, bytes?: Uint8Array): void => self.postMessage({ message, bytes });
+
+self.onmessage = async ({ data: { options, snapshot, interrupt, resting } }: { data: Start }): Promise<void> => {
   const python = await loadPython(options.pyodideFolder, { _loadSnapshot: snapshot });
+  // pyodide asks this for os.getuid(), and Deno's refusal would end Python.
+  process.getuid = (): number => NOBODY;
   let output = new ClippedText(options.outputCharacters);
   const decoder = new TextDecoder();
   const write = (bytes: Uint8Array): number => {
@@ -23,13 +36,20 @@ self.onmessage = async ({ data: { options, snapshot, interrupt } }: { data: Star
   python.setStderr({ write });
   python.setStdin({ stdin: () => null });
   python.setInterruptBuffer(interrupt);
-  const kernel = python.pyimport("_kernel");
-  kernel.prepare();
+  limitDisk(python.FS as unknown as FileSystem, options.diskBytes);
+  const kernel = python.pyimport("_notebook.embedded");
+  kernel.prepare(FILE_LIMITS.count, FILE_LIMITS.bytes);
+  // The first call pays for compiling what every call uses, and a spare has the time.
+  await kernel.call("", []);
+  python.pyimport("_notebook.kernel").cells = 0;
 
-  self.onmessage = async ({ data: code }: { data: string }): Promise<void> => {
+  self.onmessage = async ({ data: order }: { data: Order }): Promise<void> => {
+    // Blocking the thread also holds the timers and tasks that cells left behind.
+    if (order.type === "rest") return void Atomics.wait(resting, 0, 1);
+    const [succeeded, files, notes]: Outcome = await kernel.call(order.code, order.files);
+    for (const [name, bytes] of files) send({ type: "file", name, size: bytes.length }, bytes);
+    send({ type: "result", output: output.toString(), failed: !succeeded, notes });
     output = new ClippedText(options.outputCharacters);
-    const succeeded: boolean = await kernel.run_cell(code);
-    send({ type: "result", output: output.toString(), failed: !succeeded });
   };
   // After an error that Python could not catch, such as the stack running out, its memory cannot be trusted.
   (python as unknown as { _api: { on_fatal(error: unknown): void } })._api.on_fatal = (error: unknown): void => {

@@ -2,71 +2,89 @@
 
 import ast
 import contextlib
-import inspect
 import linecache
 import os
-import random
+import re
+import signal
 import sys
-import time
 import traceback
 import types
+from collections.abc import Awaitable, Callable
+
+from . import figures
+
+CO_COROUTINE = 0x80  # Importing inspect for it would slow every start.
+OWN_FOLDER = os.path.dirname(__file__)
+NOTEBOOK_HABIT = re.compile(r"^%matplotlib\b.*", re.MULTILINE)
 
 notebook = types.ModuleType("__main__")
 cells = 0
 
 
-def sleep(seconds: float, _sleep=inspect.unwrap(time.sleep)) -> None:
-    """pyodide's own sleep cannot be interrupted, so a timeout in it would cost the notebook its state."""
-    deadline = time.monotonic() + seconds
-    _sleep(min(seconds, 0.002))
-    while (left := deadline - time.monotonic()) > 0:
-        _sleep(min(left, 0.002))
-
-
-def system(_command: str) -> int:
-    raise OSError("There is no shell in this sandbox.")
-
-
 def flush() -> None:
     for stream in (sys.__stdout__, sys.__stderr__):
-        with contextlib.suppress(ValueError):  # The code may have closed it.
+        with contextlib.suppress(ValueError, OSError):  # The code may have closed it.
             stream.flush()
 
 
-def prepare() -> None:
-    """Runs in each sandbox, for what a memory snapshot lacks or must not share."""
-    os.makedirs("/mnt/data", exist_ok=True)
-    os.chdir("/mnt/data")
-    random.seed()
-    time.sleep, os.system = sleep, system
-    sys.modules["__main__"] = notebook
+def interrupt(_number: int, frame: types.FrameType) -> None:
+    """A signal that comes just as a cell ends must not break the kernel."""
+    if any(each.f_code is execute.__code__ for each, _ in traceback.walk_stack(frame)):
+        raise KeyboardInterrupt
 
 
-async def evaluate(tree: ast.AST, name: str, mode: str) -> object:
-    code = compile(tree, name, mode, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    value = eval(code, notebook.__dict__)
-    return await value if code.co_flags & inspect.CO_COROUTINE else value
+async def execute(source: str, name: str, wait: "Callable[[Awaitable], Awaitable]") -> None:
+    try:
+        tree = ast.parse(source, name)
+    except SyntaxError:
+        tree = None
+    tree = tree or ast.parse(NOTEBOOK_HABIT.sub("", source), name)
+    parts = [(tree, "exec")]
+    if tree.body and isinstance(tree.body[-1], ast.Expr):
+        last = tree.body.pop()
+        # As in Jupyter, a semicolon keeps the value from being shown.
+        if source.rstrip().endswith(";"):
+            tree.body.append(last)
+        else:
+            parts.append((ast.Expression(last.value), "eval"))
+    codes = [compile(part, name, mode, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for part, mode in parts]
+    for code in codes:
+        value = eval(code, notebook.__dict__)
+        if code.co_flags & CO_COROUTINE:
+            value = await wait(value)
+    sys.displayhook(value)
 
 
-async def run_cell(source: str) -> bool:
-    """Returns whether the cell ran without an exception."""
+def report(error: BaseException) -> None:
+    """Prints the traceback without the kernel's own frames."""
+    frames = error.__traceback__
+    while frames is not None and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
+        frames = frames.tb_next
+    summary = traceback.TracebackException(type(error), error, frames)
+    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(OWN_FOLDER)]
+    flush()
+    with contextlib.suppress(ValueError, OSError):
+        sys.__stderr__.write("".join(summary.format()))
+
+
+async def run_cell(source: str, wait: "Callable[[Awaitable], Awaitable]", on_interrupt: Callable = interrupt) -> bool:
+    """Returns whether the cell ran without an exception. `wait` runs a cell that awaits."""
     global cells
     cells += 1
     name = f"<cell {cells}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    sys.modules["__main__"] = notebook
+    signal.signal(signal.SIGINT, on_interrupt)
+    succeeded = True
     try:
-        tree = ast.parse(source, name)
-        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-        await evaluate(tree, name, "exec")
-        if last is not None:
-            sys.displayhook(await evaluate(ast.Expression(last.value), name, "eval"))
-        return True
+        await execute(source, name, wait)
     except BaseException as error:
-        frames = error.__traceback__
-        while frames is not None and not frames.tb_frame.f_code.co_filename.startswith("<cell "):
-            frames = frames.tb_next
-        flush()
-        traceback.print_exception(type(error), error, frames, file=sys.__stderr__)
-        return False
-    finally:
-        flush()
+        report(error)
+        succeeded = False
+    try:
+        figures.show()
+    except Exception as error:
+        report(error)
+        succeeded = False
+    flush()
+    return succeeded

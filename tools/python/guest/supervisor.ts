@@ -2,38 +2,65 @@
  * Runs in Deno. Python gets a thread of its own, so that this one can interrupt it, watch its memory,
  * and leave when the runtime does, even in the middle of an endless loop.
  */
-import { type FromGuest, type GuestOptions, OUT_OF_MEMORY_EXIT, type ToGuest } from "../protocol.ts";
+import { cpuUsage } from "node:process";
+import { Inbox } from "../../sandbox/inbox.ts";
+import { type FromGuest, lineOf, RESTING_CPU_MS, RESTING_WATCH_INTERVAL_MS } from "../../sandbox/protocol.ts";
+import type { ToolFile } from "../../tool.ts";
+import type { Order } from "./interpreter.ts";
+import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./options.ts";
 
 const SIGINT: number = 2;
 const WATCH_INTERVAL_MS: number = 25;
 
 const options: GuestOptions = JSON.parse(Deno.args[0] ?? "");
 const interrupt: Int32Array = new Int32Array(new SharedArrayBuffer(4));
+const resting: Int32Array = new Int32Array(new SharedArrayBuffer(4));
 const interpreter: DenoPort = new Worker(new URL("./interpreter.js", import.meta.url), { type: "module" });
-// JSON leaves U+2028 and U+2029 as they are, and newer versions of Node end a line at them.
-const lineOf = (message: FromGuest): string =>
-  JSON.stringify(message).replaceAll("\u2028", "\\u2028").replaceAll("\u2029", "\\u2029");
-interpreter.onmessage = ({ data }: { data: FromGuest }): void => console.log(lineOf(data));
+const inbox: Inbox = new Inbox(Deno.stdin.readable);
+const stdout: WritableStreamDefaultWriter<Uint8Array> = Deno.stdout.writable.getWriter();
+const leave = (): never => Deno.exit(0);
 
-// The cap on WebAssembly memory does not cover files in /mnt/data, which live on the JavaScript side.
-setInterval(() => {
-  if (Deno.memoryUsage().rss > options.maxResidentBytes) Deno.exit(OUT_OF_MEMORY_EXIT);
-}, WATCH_INTERVAL_MS);
+interpreter.onmessage = ({ data }: { data: { message: FromGuest; bytes?: Uint8Array } }): void => {
+  stdout.write(new TextEncoder().encode(lineOf(data.message))).catch(leave);
+  if (data.bytes?.length) stdout.write(data.bytes).catch(leave);
+};
 
-const snapshot: Uint8Array<ArrayBuffer> = new Uint8Array(options.snapshotBytes);
-for (let filled = 0; filled < snapshot.length; ) {
-  filled += (await Deno.stdin.read(snapshot.subarray(filled))) ?? Deno.exit(0);
+function cpuMs(): number {
+  const { user, system } = cpuUsage();
+  return (user + system) / 1000;
 }
-interpreter.postMessage({ options, snapshot, interrupt }, [snapshot.buffer]);
 
-let unfinished: string = "";
-for await (const text of Deno.stdin.readable.pipeThrough(new TextDecoderStream())) {
-  const lines = (unfinished + text).split("\n");
-  unfinished = lines.pop() ?? "";
-  for (const line of lines) {
-    const message: ToGuest = JSON.parse(line);
-    Atomics.store(interrupt, 0, message.type === "interrupt" ? SIGINT : 0);
-    if (message.type === "run") interpreter.postMessage(message.code);
+let watching: ReturnType<typeof setInterval> | undefined;
+function watch(intervalMs: number, cpuLimitMs?: number): void {
+  clearInterval(watching);
+  watching = setInterval(() => {
+    // The cap on WebAssembly memory does not cover files, or anything else on the JavaScript side.
+    if (Deno.memoryUsage().rss > options.maxResidentBytes) Deno.exit(OUT_OF_MEMORY_EXIT);
+    if (cpuLimitMs !== undefined && cpuMs() > cpuLimitMs) leave();
+  }, intervalMs);
+}
+
+const snapshot: Uint8Array<ArrayBuffer> = await inbox.bytes(options.snapshotBytes).catch(leave);
+interpreter.postMessage({ options, snapshot, interrupt, resting }, [snapshot.buffer]);
+
+const files: ToolFile[] = [];
+const order = (next: Order, moved?: ArrayBuffer[]): void => interpreter.postMessage(next, moved);
+for (;;) {
+  const message = (await inbox.message().catch(leave)) as ToSupervisor;
+  Atomics.store(interrupt, 0, message.type === "interrupt" ? SIGINT : 0);
+  Atomics.store(resting, 0, message.type === "rest" ? 1 : 0);
+  Atomics.notify(resting, 0);
+  if (message.type === "file") {
+    files.push({ name: message.name, bytes: await inbox.bytes(message.size).catch(leave) });
+  } else if (message.type === "run") {
+    watch(WATCH_INTERVAL_MS);
+    const given = files.splice(0);
+    order(
+      { ...message, files: given },
+      given.map(({ bytes }) => bytes.buffer as ArrayBuffer),
+    );
+  } else if (message.type === "rest") {
+    watch(RESTING_WATCH_INTERVAL_MS, cpuMs() + RESTING_CPU_MS);
+    order(message);
   }
 }
-Deno.exit(0);

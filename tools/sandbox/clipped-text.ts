@@ -18,8 +18,10 @@ export class ClippedText {
 
   toString(): string {
     this.#clip();
-    const gap = this.#dropped === 0 ? "" : `\n[... ${this.#dropped} characters left out ...]\n`;
-    return this.#head + gap + this.#tail;
+    if (this.#dropped === 0) return this.#head + this.#tail;
+    // A cut may have fallen inside a surrogate pair.
+    const [head, tail] = [this.#head.replace(/\p{Cs}$/u, ""), this.#tail.replace(/^\p{Cs}/u, "")];
+    return `${head}\n[... ${this.#dropped} characters left out ...]\n${tail}`;
   }
 
   #clip(): void {

@@ -1,0 +1,86 @@
+/** Runs in bubblewrap, which is the boundary. vm2 gives the code clean globals, and is a first fence. */
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { setImmediate, setTimeout } from "node:timers/promises";
+import { createContext, Script } from "node:vm";
+import { VM } from "vm2";
+import { ClippedText } from "../../sandbox/clipped-text.ts";
+import { Inbox } from "../../sandbox/inbox.ts";
+import { type FromGuest, lineOf } from "../../sandbox/protocol.ts";
+import { type Notebook, prelude } from "./prelude.ts";
+import { rewrite } from "./rewrite.ts";
+
+/** The runtime's own clock must run out first, since it is the one that tells the model. */
+const LAG_MS: number = 100;
+const [timeoutMs = 0, outputCharacters = 0]: number[] = process.argv.slice(2).map(Number);
+
+let output: ClippedText = new ClippedText(outputCharacters);
+let cells: number = 0;
+
+const vm: VM = new VM({ wasm: false });
+const inspectSource: string = readFileSync(createRequire(import.meta.url).resolve("object-inspect"), "utf8");
+// The two modules that it requires serve options which are not used here.
+const notebook: Notebook = vm.run(`(write) => {
+  const module = {};
+  ((require) => { ${inspectSource} })(() => ({}));
+  return (${prelude})(module.exports, write);
+}`)((text: unknown): void => output.append(typeof text === "string" ? text : ""));
+
+// vm2's own timeout covers a script, but not a timer's callback or a getter that runs while a value is shown.
+const stopwatch: { work?: () => unknown } = createContext();
+const doWork: Script = new Script("work()");
+const TIMED_OUT: unique symbol = Symbol();
+
+function before(deadlineMs: number, work: () => unknown): unknown {
+  stopwatch.work = (): unknown => {
+    try {
+      return work();
+    } catch (error) {
+      return notebook.fail(error);
+    }
+  };
+  try {
+    return doWork.runInContext(stopwatch, { timeout: Math.max(Math.ceil(deadlineMs - Date.now()), 1) });
+  } catch {
+    return TIMED_OUT;
+  }
+}
+
+/** Like a script, a cell has ended when its timers have. */
+async function runCell(code: string): Promise<boolean> {
+  const deadlineMs = Date.now() + timeoutMs + LAG_MS;
+  let script: string;
+  try {
+    script = rewrite(code);
+  } catch (error) {
+    output.append(`${error}\n`);
+    return false;
+  }
+  notebook.reset();
+  let step = (): unknown => notebook.begin(vm.run(script, `<cell ${cells}>`));
+  while (before(deadlineMs, step) !== TIMED_OUT) {
+    await setImmediate();
+    const dueAtMs = notebook.hasFailed() ? undefined : notebook.nextTimerAt();
+    if (dueAtMs === undefined) return before(deadlineMs + LAG_MS, () => notebook.finish()) === true;
+    await setTimeout(Math.max(Math.min(dueAtMs, deadlineMs) - Date.now(), 0));
+    if (dueAtMs > deadlineMs || Date.now() >= deadlineMs) break;
+    step = (): unknown => notebook.fireTimer();
+  }
+  return false;
+}
+
+const send = (message: FromGuest): void => void process.stdout.write(lineOf(message));
+process.on("SIGINT", () => undefined);
+process.on("unhandledRejection", (reason) => output.append(`Uncaught (in promise) ${String(reason)}\n`));
+
+// The first call pays for compiling what every call uses, and a spare has the time.
+await runCell("undefined");
+const inbox: Inbox = new Inbox(process.stdin);
+send({ type: "ready" });
+for (;;) {
+  const { code } = (await inbox.message().catch(() => process.exit(0))) as { code: string };
+  cells += 1;
+  const succeeded = await runCell(code);
+  send({ type: "result", output: output.toString(), failed: !succeeded });
+  output = new ClippedText(outputCharacters);
+}

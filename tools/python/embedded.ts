@@ -1,0 +1,55 @@
+/** pyodide inside deno. */
+import { once } from "node:events";
+import { buffer, text } from "node:stream/consumers";
+import type { Guest, Launcher } from "../sandbox/guest.ts";
+import { lineOf } from "../sandbox/protocol.ts";
+import { PYODIDE, spawnGuest } from "./deno.ts";
+import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./guest/options.ts";
+import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
+
+/** What Deno and pyodide take, besides Python's own heap. */
+const OVERHEAD_MB: number = 384;
+/** A file that grows is copied, and the old copy lingers until it is collected. */
+const COPIES_OF_FILES: number = 2;
+
+async function makeSnapshot(memoryMb: number, closing: AbortSignal): Promise<Uint8Array> {
+  closing.throwIfAborted();
+  const child = spawnGuest("snapshot.js", [PYODIDE, KERNEL_FOLDER], memoryMb);
+  closing.addEventListener("abort", () => child.kill("SIGKILL"));
+  const [snapshot, complaint, [exitCode]] = await Promise.all([
+    buffer(child.stdout),
+    text(child.stderr),
+    once(child, "close"),
+  ]);
+  closing.throwIfAborted();
+  if (exitCode === 0) return snapshot;
+  throw new Error(`The Python sandbox did not start (${complaint.trim().slice(-500)}). Reinstall the package.`);
+}
+
+function start(snapshot: Uint8Array, { memoryMb, diskMb, outputCharacters }: PythonSettings): Guest {
+  const options: GuestOptions = {
+    pyodideFolder: PYODIDE,
+    snapshotBytes: snapshot.length,
+    outputCharacters,
+    diskBytes: diskMb * 2 ** 20,
+    maxResidentBytes: (memoryMb + COPIES_OF_FILES * diskMb + OVERHEAD_MB) * 2 ** 20,
+  };
+  const child = spawnGuest("supervisor.js", [JSON.stringify(options)], memoryMb).on("error", () => undefined);
+  const send = (message: ToSupervisor): void => void child.stdin.write(lineOf(message));
+  child.stdin.write(snapshot);
+  return {
+    child,
+    interrupt: () => send({ type: "interrupt" }),
+    rest: () => send({ type: "rest" }),
+    // Any message wakes it.
+    wake: () => undefined,
+    kill: () => child.kill("SIGKILL"),
+    ranOutOfMemory: () => child.exitCode === OUT_OF_MEMORY_EXIT,
+  };
+}
+
+export async function prepareEmbedded(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
+  const snapshot = await makeSnapshot(settings.memoryMb, closing);
+  // A spare takes 190 MB.
+  return { ...traitsOf(settings), warm: Math.min(settings.warm, 1), start: () => start(snapshot, settings) };
+}

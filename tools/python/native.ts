@@ -1,0 +1,50 @@
+/** The machine's own Python, inside bubblewrap. */
+import { dirname } from "node:path";
+import { findBubblewrap, type Jail, withRemedy } from "../sandbox/bubblewrap.ts";
+import type { Launcher } from "../sandbox/guest.ts";
+import { JailedGuest } from "../sandbox/jailed-guest.ts";
+import { FILE_LIMITS } from "../sandbox/protocol.ts";
+import { tryOut } from "../sandbox/sandbox.ts";
+import { findInstallation, type Installation } from "./installation.ts";
+import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
+
+const START: string = 'import sys; sys.path.append("/sandbox"); from _notebook import native; native.main()';
+/** Numerical libraries would start a thread, with its buffers, for each core of the machine. */
+const THREAD_COUNTS: readonly string[] = ["OMP", "OPENBLAS", "MKL", "NUMEXPR"].map((name) => `${name}_NUM_THREADS`);
+
+function jailFor({ executable, userBase, readable, links }: Installation, settings: PythonSettings): Jail {
+  const limits = [settings.outputCharacters, FILE_LIMITS.count, FILE_LIMITS.bytes];
+  return {
+    command: [executable, "-B", "-c", START, ...limits.map(String)],
+    folder: "/mnt/data",
+    environment: {
+      PATH: `${dirname(executable)}:/usr/local/bin:/usr/bin:/bin`,
+      // Caches must not come out as the model's files.
+      HOME: "/tmp",
+      USER: "sandbox",
+      LANG: "C.UTF-8",
+      PYTHONUSERBASE: userBase,
+      MPLBACKEND: "module://_notebook.backend",
+      ...Object.fromEntries(THREAD_COUNTS.map((name) => [name, "1"])),
+    },
+    readable: { ...readable, "/sandbox/_notebook": KERNEL_FOLDER },
+    links,
+    writable: { folders: ["/mnt/data", "/tmp", "/dev/shm"], megabytes: settings.diskMb },
+    memoryMb: settings.memoryMb,
+    // One more speaks the protocol.
+    processes: settings.processes + 1,
+  };
+}
+
+/** Resolves once a real cell has run. Rejects with the cause and the remedy. */
+export async function prepareNative(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
+  const bubblewrap = findBubblewrap();
+  const installation = await findInstallation(settings.executable ?? "python3", closing);
+  const jail = jailFor(installation, settings);
+  const launcher = { ...traitsOf(settings), start: () => new JailedGuest(bubblewrap, jail) };
+  await tryOut(launcher, "", closing).catch((error: Error) => {
+    const remedy = `Let every user read ${installation.executable} and its library, or set python.executable to another.`;
+    throw withRemedy(error, remedy);
+  });
+  return launcher;
+}

@@ -1,0 +1,23 @@
+import { join } from "node:path";
+import type { CallLimits, Launcher } from "../sandbox/guest.ts";
+import { PACKAGE_ROOT } from "../sandbox/package-root.ts";
+
+export interface PythonSettings extends CallLimits {
+  readonly sandbox: "auto" | "native" | "embedded";
+  /** The native sandbox's interpreter, or null for the `python3` on PATH. */
+  readonly executable: string | null;
+  readonly diskMb: number;
+  /** Processes and threads in a native sandbox, the one that runs the cells included. */
+  readonly processes: number;
+  /** How many sessions may hold a sandbox at once, not counting those at rest. Others wait. */
+  readonly sandboxes: number;
+  /** How many sandboxes are kept started. */
+  readonly warm: number;
+}
+
+export const KERNEL_FOLDER: string = join(PACKAGE_ROOT, "tools/python/guest");
+
+/** What the two sandboxes have in common. */
+export function traitsOf(settings: PythonSettings): Omit<Launcher, "start"> {
+  return { language: "Python", printer: "print()", limits: settings, diskMb: settings.diskMb, warm: settings.warm };
+}

@@ -1,0 +1,33 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+
+/** A process that speaks the protocol from behind some boundary. */
+export interface Guest {
+  readonly child: ChildProcessWithoutNullStreams;
+  /** Asks the running cell to stop. */
+  interrupt(): void;
+  rest(): void;
+  wake(): void;
+  kill(): void;
+  /** Asked once it has gone, with the end of its stderr. */
+  ranOutOfMemory(complaint: string): boolean;
+}
+
+export interface CallLimits {
+  readonly timeoutSeconds: number;
+  readonly memoryMb: number;
+  readonly outputCharacters: number;
+}
+
+/** One kind of sandbox. */
+export interface Launcher {
+  /** As the model reads it: "Python". */
+  readonly language: string;
+  /** What the model calls to see a value: "print()". */
+  readonly printer: string;
+  readonly limits: CallLimits;
+  /** What `/mnt/data` holds. */
+  readonly diskMb: number;
+  /** How many to keep started. */
+  readonly warm: number;
+  start(): Guest;
+}

@@ -1,0 +1,90 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { type Jail, spawnJail } from "./bubblewrap.ts";
+import type { Guest } from "./guest.ts";
+import { cpuMsOf, descendantsOf, heldBytesOf, inodeBytesOf, shareBytesOf, signalAll, sum } from "./process-tree.ts";
+import { RESTING_CPU_MS, RESTING_WATCH_INTERVAL_MS } from "./protocol.ts";
+
+const WATCH_INTERVAL_MS: number = 100;
+/** What V8 and the C++ library say when they abort for want of memory. */
+const OUT_OF_MEMORY: RegExp = /out of memory|bad_alloc|\bOOM\b/i;
+
+/** A guest in bubblewrap. It is paused, watched and ended from outside, so none of that needs its consent. */
+export class JailedGuest implements Guest {
+  readonly child: ChildProcessWithoutNullStreams;
+  readonly #jail: Jail;
+  #state: "unused" | "awake" | "resting" = "unused";
+  #watch: NodeJS.Timeout | undefined;
+  #isMeasuring: boolean = false;
+  #wasTooLarge: boolean = false;
+
+  constructor(bubblewrap: string, jail: Jail) {
+    this.#jail = jail;
+    this.child = spawnJail(bubblewrap, jail);
+    this.child.on("close", () => clearInterval(this.#watch));
+  }
+
+  interrupt(): void {
+    signalAll(this.#processes(), "SIGINT");
+  }
+
+  rest(): void {
+    this.#state = "resting";
+    const stopped = new Set<number>();
+    // One may fork between being listed and being stopped.
+    for (let pass = 0; pass < this.#jail.processes; pass++) {
+      const running = this.#processes().filter((pid) => !stopped.has(pid));
+      if (running.length === 0) break;
+      signalAll(running, "SIGSTOP");
+      for (const pid of running) stopped.add(pid);
+    }
+    const cpuMs = (): number => sum(this.#processes().map(cpuMsOf));
+    const limitMs = cpuMs() + RESTING_CPU_MS;
+    this.#watchEvery(RESTING_WATCH_INTERVAL_MS, () => (cpuMs() > limitMs ? this.kill() : this.#checkMemory()));
+  }
+
+  wake(): void {
+    if (this.#state === "awake") return;
+    if (this.#state === "resting") signalAll(this.#processes(), "SIGCONT");
+    this.#state = "awake";
+    this.#watchEvery(WATCH_INTERVAL_MS, () => this.#checkMemory());
+  }
+
+  kill(): void {
+    // The group holds a jail that is still being set up.
+    if (this.#pid !== undefined) signalAll([...this.#processes(), -this.#pid], "SIGKILL");
+    // This marks it as killed, which its exit shows only later.
+    this.child.kill("SIGKILL");
+  }
+
+  ranOutOfMemory(complaint: string): boolean {
+    return this.#wasTooLarge || OUT_OF_MEMORY.test(complaint);
+  }
+
+  /** Undefined once it has ended, when its number may be another's. */
+  get #pid(): number | undefined {
+    return this.child.exitCode === null && this.child.signalCode === null ? this.child.pid : undefined;
+  }
+
+  #processes(): number[] {
+    return this.#pid === undefined ? [] : descendantsOf(this.#pid);
+  }
+
+  #watchEvery(intervalMs: number, check: () => unknown): void {
+    clearInterval(this.#watch);
+    if (this.#pid !== undefined) this.#watch = setInterval(check, intervalMs).unref();
+  }
+
+  /** The kernel limits each process. This limits their sum, as a cgroup would if an ordinary user could make one. */
+  async #checkMemory(): Promise<void> {
+    const pids = this.#processes();
+    const [first] = pids;
+    if (first === undefined || this.#isMeasuring) return;
+    const { memoryMb, writable } = this.#jail;
+    const limitBytes = memoryMb * 2 ** 20 - sum((writable?.folders ?? []).map((path) => inodeBytesOf(first, path)));
+    if (sum(pids.map(heldBytesOf)) <= limitBytes) return;
+    this.#isMeasuring = true;
+    this.#wasTooLarge ||= sum(await Promise.all(pids.map(shareBytesOf))) > limitBytes;
+    this.#isMeasuring = false;
+    if (this.#wasTooLarge) this.kill();
+  }
+}

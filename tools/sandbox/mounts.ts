@@ -1,0 +1,75 @@
+/** The file system that a jail sees: a list of what programs need, read-only, and some folders in memory. */
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname } from "node:path";
+
+export interface Layout {
+  /** Read-only, besides the system's programs and libraries: the host's path, by the path inside. */
+  readonly readable: Readonly<Record<string, string>>;
+  /** Symbolic links: the target, by the path inside. */
+  readonly links?: Readonly<Record<string, string>>;
+  /** Each is empty at first, and holds up to `megabytes`. */
+  readonly writable?: { readonly folders: readonly string[]; readonly megabytes: number };
+}
+
+type Bind = readonly [inside: string, host: string];
+
+const PROGRAM_FOLDERS: readonly string[] = ["bin", "sbin", "lib", "lib64"];
+/** Not the whole of /usr, since applications are often deployed to /usr/src, and keep settings in /usr/local/etc. */
+const SYSTEM: readonly string[] = [
+  ...["", "/usr", "/usr/local"].flatMap((prefix) => PROGRAM_FOLDERS.map((name) => `${prefix}/${name}`)),
+  ...["/usr/libexec", "/usr/share", "/usr/local/share", "/etc/alternatives", "/etc/ld.so.cache"],
+];
+
+const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(`${folder}/`);
+const isBelow = (path: string, folder: string): boolean => path.startsWith(`${folder}/`);
+
+// The parents that bubblewrap would make by itself are closed to other users.
+const bind = ([inside, host]: Bind): string[] => ["--dir", dirname(inside), "--ro-bind", host, inside];
+const link = (path: string, target: string): string[] => ["--dir", dirname(path), "--symlink", target, path];
+
+function systemMount(path: string): string[] {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (stats === undefined) return [];
+  return stats.isSymbolicLink() ? link(path, readlinkSync(path)) : bind([path, path]);
+}
+
+/** Where the home or working folder would show because it lies inside a bound one. */
+function privatePlaces(binds: readonly Bind[]): string[] {
+  const folders = [homedir, process.cwd].flatMap((find) => {
+    try {
+      return realpathSync(find());
+    } catch {
+      // A container's user often has no home.
+      return [];
+    }
+  });
+  const places = binds.flatMap(([inside, host]) =>
+    folders.filter((folder) => isBelow(folder, host)).map((folder) => inside + folder.slice(host.length)),
+  );
+  return [...new Set(places)].filter((place) => !places.some((other) => isBelow(place, other)));
+}
+
+export function mountArguments({ readable, links = {}, writable }: Layout): string[] {
+  const wanted = Object.entries(readable)
+    .filter(([, host]) => existsSync(host))
+    .map(([inside, host]): Bind => [inside, realpathSync(host)]);
+  const binds = wanted.filter(([inside]) => !SYSTEM.some((folder) => isWithin(inside, folder)));
+  const all = [...SYSTEM.map((path): Bind => [path, path]), ...binds];
+  const covered = privatePlaces(all);
+  const isCovered = (path: string): boolean => covered.some((folder) => isBelow(path, folder));
+  const isShown = (path: string): boolean => !isCovered(path) && all.some(([inside]) => isWithin(path, inside));
+  const size = String((writable?.megabytes ?? 0) * 2 ** 20);
+  return [
+    ...SYSTEM.flatMap(systemMount),
+    ...["--proc", "/proc", "--dev", "/dev"],
+    ...(writable?.folders ?? []).flatMap((path) => ["--dir", path, "--perms", "0777", "--size", size, "--tmpfs", path]),
+    ...binds.flatMap(bind),
+    ...covered.flatMap((folder) => ["--tmpfs", folder]),
+    // What is asked for by name is wanted even inside a covered folder, as a project's venv is.
+    ...wanted.filter(([inside]) => isCovered(inside)).flatMap(bind),
+    ...Object.entries(links).flatMap(([path, target]) => (isShown(path) ? [] : link(path, target))),
+    // A writable /proc would let one process write into the memory of another.
+    ...[...covered, "/proc", "/dev", "/"].flatMap((folder) => ["--remount-ro", folder]),
+  ];
+}

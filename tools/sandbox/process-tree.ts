@@ -1,0 +1,65 @@
+/** What Linux says of a jail's processes. They come and go while being read, and one that has gone counts as nothing. */
+import { readdirSync, readFileSync, statfsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+
+const MS_PER_TICK: number = 10;
+/** About what the kernel spends on a file, even an empty one. */
+const BYTES_PER_INODE: number = 1024;
+
+function unlessGone<T>(act: () => T): T | undefined {
+  try {
+    return act();
+  } catch {
+    return undefined;
+  }
+}
+
+const read = (path: string): string => unlessGone(() => readFileSync(path, "latin1")) ?? "";
+const threadsOf = (pid: number): string[] =>
+  (unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? []).map((id) => `/proc/${pid}/task/${id}`);
+const bytesOf = (text: string, field: string): number | undefined => {
+  const kilobytes = text.match(new RegExp(`^${field}:\\s*(\\d+)`, "m"))?.[1];
+  return kilobytes === undefined ? undefined : 1024 * Number(kilobytes);
+};
+export const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);
+
+/** Parents first. None can leave the tree, since orphans go to the first process of their namespace. */
+export function descendantsOf(pid: number): number[] {
+  const children = threadsOf(pid).flatMap((thread) => read(`${thread}/children`).match(/\d+/g) ?? []);
+  return children.map(Number).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void {
+  for (const pid of pids) unlessGone(() => process.kill(pid, signal));
+}
+
+/** Its own, and that of the children it has waited for. */
+export function cpuMsOf(pid: number): number {
+  const stat = read(`/proc/${pid}/stat`);
+  const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return MS_PER_TICK * sum(afterName.slice(11, 15).map(Number));
+}
+
+/** Quick, but a page that processes share after a fork counts for each. Libraries are left out. */
+export function heldBytesOf(pid: number): number {
+  // A process whose first thread has ended shows its memory only under the others.
+  for (const thread of threadsOf(pid)) {
+    const status = read(`${thread}/status`);
+    const sizes = ["RssAnon", "RssShmem", "VmSwap", "VmPTE"].flatMap((field) => bytesOf(status, field) ?? []);
+    if (sizes.length > 0) return sum(sizes);
+  }
+  return 0;
+}
+
+/** Slow, and divides each shared page among its holders. */
+export async function shareBytesOf(pid: number): Promise<number> {
+  const rollup = await readFile(`/proc/${pid}/smaps_rollup`, "latin1").catch(() => "");
+  const sizes = ["Pss_Anon", "Pss_Shmem", "SwapPss"].flatMap((field) => bytesOf(rollup, field) ?? []);
+  return sizes.length > 0 ? sum(sizes) : heldBytesOf(pid);
+}
+
+/** The size of a tmpfs limits what its files hold, and not how many there are. */
+export function inodeBytesOf(pid: number, folder: string): number {
+  const stats = unlessGone(() => statfsSync(`/proc/${pid}/root${folder}`));
+  return stats === undefined ? 0 : BYTES_PER_INODE * (stats.files - stats.ffree);
+}

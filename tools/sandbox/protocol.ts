@@ -1,0 +1,28 @@
+/**
+ * What the runtime and a guest say to each other on its stdin and stdout: one line of JSON for each message. The
+ * bytes of a file follow its line. Guests import this module too.
+ */
+
+export interface FileHeader {
+  readonly type: "file";
+  readonly name: string;
+  readonly size: number;
+}
+
+export type ToGuest = FileHeader | { readonly type: "run"; readonly code: string };
+
+/** `ready` comes once. Each `run` is answered by any number of files and a `result`, or by a `crash`. */
+export type FromGuest =
+  | { readonly type: "ready" }
+  | FileHeader
+  | { readonly type: "result"; readonly output: string; readonly failed: boolean; readonly notes?: string }
+  | { readonly type: "crash"; readonly output: string };
+
+/** How much one call may hand back. */
+export const FILE_LIMITS: { readonly count: number; readonly bytes: number } = { count: 20, bytes: 32 * 2 ** 20 };
+
+/** A guest at rest that uses this much has found a way to keep running, and is ended. */
+export const RESTING_CPU_MS: number = 2000;
+export const RESTING_WATCH_INTERVAL_MS: number = 1000;
+
+export const lineOf = (message: object): string => `${JSON.stringify(message)}\n`;

@@ -1,0 +1,56 @@
+/** The guest runs the model's code, so nothing that it says is trusted. */
+import { z } from "zod";
+import type { ToolFile } from "../tool.ts";
+import type { Inbox } from "./inbox.ts";
+import { FILE_LIMITS, type FromGuest } from "./protocol.ts";
+
+export interface Reply {
+  readonly message: Exclude<FromGuest, { type: "file" }>;
+  readonly files: readonly ToolFile[];
+  /** Files that were dropped for their names. */
+  readonly misnamed: readonly string[];
+}
+
+const MAX_NAME_CHARACTERS: number = 1024;
+const MAX_NOTE_CHARACTERS: number = 8192;
+/** The longest escape in JSON: `\u0000`. */
+const BYTES_PER_CHARACTER: number = 6;
+
+const FROM_GUEST: z.ZodType<FromGuest> = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("ready") }),
+  z.object({ type: z.literal("file"), name: z.string(), size: z.int().nonnegative() }),
+  z.object({
+    type: z.literal("result"),
+    output: z.string(),
+    failed: z.boolean(),
+    notes: z.string().max(MAX_NOTE_CHARACTERS).optional(),
+  }),
+  z.object({ type: z.literal("crash"), output: z.string() }),
+]);
+
+export const staysBelow = (name: string): boolean => name.split("/").every((part) => !/^\.{0,2}$|\0/.test(part));
+
+/** Whoever gets the name may save under it on any system, or show it in a terminal. */
+const isFitToHandOn = (name: string): boolean =>
+  name.length <= MAX_NAME_CHARACTERS && staysBelow(name) && !/^[a-z]:|[\\\p{Cc}\p{Cs}\p{Bidi_Control}]/iu.test(name);
+
+/** Rejects when the guest has gone, talks nonsense or oversteps a limit. */
+export async function readReply(inbox: Inbox, outputCharacters: number): Promise<Reply> {
+  // Python counts a surrogate pair as one character, and clipping adds a line of its own.
+  const maxCharacters = 2 * outputCharacters + 100;
+  const files = new Map<string, ToolFile>();
+  const misnamed: string[] = [];
+  let spareBytes = FILE_LIMITS.bytes;
+  for (let count = 0; count <= FILE_LIMITS.count; count++) {
+    const message = FROM_GUEST.parse(await inbox.message(BYTES_PER_CHARACTER * (maxCharacters + MAX_NOTE_CHARACTERS)));
+    if ("output" in message && message.output.length > maxCharacters) break;
+    if (message.type !== "file") return { message, files: [...files.values()], misnamed };
+    const { name, size } = message;
+    spareBytes -= size;
+    if (spareBytes < 0) break;
+    const bytes = await inbox.bytes(size);
+    if (isFitToHandOn(name)) files.set(name, { name, bytes });
+    else misnamed.push(name.slice(0, 80));
+  }
+  throw new Error("The reply is over a limit.");
+}

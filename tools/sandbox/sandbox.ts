@@ -1,0 +1,150 @@
+import type { ToolFile, ToolResult } from "../tool.ts";
+import type { Guest, Launcher } from "./guest.ts";
+import { Inbox } from "./inbox.ts";
+import { lineOf, type ToGuest } from "./protocol.ts";
+import { type Reply, readReply } from "./reply.ts";
+
+/** How long an interrupted cell has to stop before its sandbox is killed. */
+const GRACE_MS: number = 2000;
+const START_TIMEOUT_MS: number = 60_000;
+/** A guest has no use for its own stderr but to say why it dies. */
+const MAX_COMPLAINT_BYTES: number = 2 ** 20;
+
+export const stateLost = (language: string): string =>
+  `${language} was restarted, and what earlier calls defined or wrote is gone.`;
+
+export const joinLines = (...parts: readonly (string | false | undefined)[]): string =>
+  parts.flatMap((part) => (part ? part.trimEnd() || [] : [])).join("\n");
+
+/** One guest, from its start to its end. */
+export class Sandbox {
+  /** Rejects if the guest could not start. */
+  readonly ready: Promise<void>;
+  /** Resolves when its process has gone. */
+  readonly gone: Promise<unknown>;
+  readonly #launcher: Launcher;
+  readonly #guest: Guest;
+  readonly #inbox: Inbox;
+  #complaint: string = "";
+
+  constructor(launcher: Launcher) {
+    this.#launcher = launcher;
+    this.#guest = launcher.start();
+    const { child } = this.#guest;
+    this.#inbox = new Inbox(child.stdout);
+    this.gone = new Promise((resolve) => child.on("close", resolve));
+    let complaintBytes = 0;
+    const complain = (more: Buffer | Error): void => {
+      const text = String(more);
+      this.#complaint = (this.#complaint + text).slice(-4000);
+      complaintBytes += text.length;
+      if (complaintBytes > MAX_COMPLAINT_BYTES) void this.close();
+    };
+    child.on("error", complain);
+    child.stderr.on("data", complain);
+    // A broken pipe shows as the end of the guest's replies.
+    child.stdin.on("error", () => undefined);
+    this.ready = this.#awaitStart();
+    // The failure is reported to whoever runs code here, if anyone does.
+    this.ready.catch(() => undefined);
+  }
+
+  get isAlive(): boolean {
+    const { killed, exitCode, signalCode } = this.#guest.child;
+    return !killed && exitCode === null && signalCode === null;
+  }
+
+  async run(code: string, files: Iterable<ToolFile> = []): Promise<ToolResult> {
+    await this.ready;
+    const { language, limits } = this.#launcher;
+    let late: string | undefined;
+    let timer = setTimeout(() => {
+      late = `[ERROR] Timed out after ${limits.timeoutSeconds} seconds.`;
+      this.#guest.interrupt();
+      timer = setTimeout(() => this.close(), GRACE_MS);
+    }, limits.timeoutSeconds * 1000);
+    this.#guest.wake();
+    const roomNote = this.#give(files);
+    this.#send({ type: "run", code });
+    const reply = await this.#receive();
+    clearTimeout(timer);
+
+    if (reply?.message.type === "result") {
+      const { message, files, misnamed } = reply;
+      const renameNote =
+        misnamed.length > 0 && `[WARN] Not handed to the user until given plainer names: ${JSON.stringify(misnamed)}`;
+      const output = joinLines(message.output, roomNote, message.notes, renameNote, late);
+      return { output, failed: message.failed || late !== undefined, ...(files.length > 0 && { files }) };
+    }
+    await this.close();
+    const ranOut = this.#guest.ranOutOfMemory(this.#complaint);
+    const cause = late ?? (ranOut ? `[ERROR] Out of memory (${limits.memoryMb} MB).` : `[ERROR] ${language} crashed.`);
+    const lastWords = reply?.message.type === "crash" && reply.message.output;
+    return { output: joinLines(lastWords, `${cause} ${stateLost(language)}`), failed: true };
+  }
+
+  rest(): void {
+    if (this.isAlive) this.#guest.rest();
+  }
+
+  async close(): Promise<void> {
+    if (this.isAlive) this.#guest.kill();
+    // Unread output would keep the process from being reported as closed.
+    this.#guest.child.stdout.destroy();
+    this.#guest.child.stdin.destroy();
+    await this.gone;
+  }
+
+  async #awaitStart(): Promise<void> {
+    const timer = setTimeout(() => this.close(), START_TIMEOUT_MS);
+    const reply = await this.#receive();
+    clearTimeout(timer);
+    if (reply?.message.type === "ready") return;
+    await this.close();
+    const cause = this.#complaint.trim().slice(-500) || "it gave no reason";
+    throw new Error(`The ${this.#launcher.language} sandbox did not start (${cause}).`);
+  }
+
+  /** Gives a note on those that no empty disk would hold. The guest would die of them, after every restart again. */
+  #give(files: Iterable<ToolFile>): string | false {
+    const { diskMb } = this.#launcher;
+    let spareBytes = diskMb * 2 ** 20;
+    const tooLarge: string[] = [];
+    for (const { name, bytes } of files) {
+      if (bytes.length > spareBytes) {
+        tooLarge.push(name);
+        continue;
+      }
+      spareBytes -= bytes.length;
+      this.#send({ type: "file", name, size: bytes.length });
+      this.#guest.child.stdin.write(bytes);
+    }
+    return (
+      tooLarge.length > 0 && `[WARN] /mnt/data holds ${diskMb} MB, too little for the user's ${tooLarge.join(", ")}.`
+    );
+  }
+
+  #send(message: ToGuest): void {
+    this.#guest.child.stdin.write(lineOf(message));
+  }
+
+  #receive(): Promise<Reply | undefined> {
+    return readReply(this.#inbox, this.#launcher.limits.outputCharacters).catch(() => undefined);
+  }
+}
+
+/** Runs `code` in a sandbox of its own, and gives what it printed. Rejects with the cause if that fails. */
+export async function tryOut(launcher: Launcher, code: string, signal: AbortSignal): Promise<string> {
+  signal.throwIfAborted();
+  const sandbox = new Sandbox(launcher);
+  const close = (): Promise<void> => sandbox.close();
+  signal.addEventListener("abort", close);
+  try {
+    const { output, failed } = await sandbox.run(code);
+    if (failed) throw new Error(`The ${launcher.language} sandbox failed its first call (${output}).`);
+    return output;
+  } finally {
+    signal.removeEventListener("abort", close);
+    await close();
+  }
+}

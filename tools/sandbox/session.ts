@@ -1,0 +1,87 @@
+import type { Call, ToolFile, ToolResult, ToolSession } from "../tool.ts";
+import type { Launcher } from "./guest.ts";
+import type { Place, Pool } from "./pool.ts";
+import { staysBelow } from "./reply.ts";
+import { joinLines, type Sandbox, stateLost } from "./sandbox.ts";
+
+/** A notebook: one sandbox at a time, replaced when it dies. `Call.input` is the code. */
+export class SandboxSession implements ToolSession {
+  readonly #pool: Pool;
+  /** Kept to be put into the next sandbox. */
+  readonly #given: Map<string, ToolFile> = new Map();
+  #sandbox: Sandbox | undefined;
+  #place: Place | undefined;
+  #isCalling: boolean = false;
+  #isClosed: boolean = false;
+
+  constructor(pool: Pool) {
+    this.#pool = pool;
+  }
+
+  async call({ input, files = [] }: Call, signal: AbortSignal): Promise<ToolResult> {
+    const stray = files.find(({ name }) => !staysBelow(name));
+    if (stray) throw new Error(`${JSON.stringify(stray.name)} is not a path below /mnt/data. Rename the file.`);
+    const close = (): Promise<void> => this.close();
+    signal.addEventListener("abort", close);
+    this.#isCalling = true;
+    try {
+      if (signal.aborted) await close();
+      this.#throwIfClosed();
+      this.#place ??= this.#pool.reserve();
+      const launcher = await this.#place.granted.finally(() => this.#throwIfClosed());
+      const result = await this.#run(launcher, input, files);
+      this.#throwIfClosed();
+      return result;
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    } finally {
+      this.#isCalling = false;
+      signal.removeEventListener("abort", close);
+    }
+  }
+
+  rest(): void {
+    if (this.#isCalling || this.#place === undefined) return;
+    this.#sandbox?.rest();
+    this.#vacate();
+  }
+
+  /** The place is given up only once the process has gone, so that the limit holds while runs are being cancelled. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#given.clear();
+    await this.#sandbox?.close();
+    this.#vacate();
+  }
+
+  async #run(launcher: Launcher, code: string, files: readonly ToolFile[]): Promise<ToolResult> {
+    const { language, printer } = launcher;
+    this.#throwIfClosed();
+    for (const file of files) this.#given.set(file.name, file);
+    const earlier = this.#sandbox;
+    const restartNote = earlier?.isAlive === false && `[WARN] ${stateLost(language)}`;
+    try {
+      const sandbox = earlier?.isAlive ? earlier : this.#pool.take(launcher);
+      this.#sandbox = sandbox;
+      const result = await sandbox.run(code, sandbox === earlier ? files : this.#given.values());
+      const output = result.output || `[WARN] The code ran and printed nothing. Use ${printer} to see a value.`;
+      return { ...result, output: joinLines(restartNote, output) };
+    } catch (error) {
+      this.#sandbox = undefined;
+      return { output: joinLines(restartNote, `[ERROR] ${(error as Error).message}`), failed: true };
+    } finally {
+      // The result tells of this death, so the next call need not.
+      if (this.#sandbox?.isAlive === false && !this.#isClosed) this.#sandbox = undefined;
+    }
+  }
+
+  #vacate(): void {
+    this.#place?.vacate();
+    this.#place = undefined;
+  }
+
+  #throwIfClosed(): void {
+    if (this.#isClosed) throw new Error("The session is closed.");
+    this.#pool.closing.throwIfAborted();
+  }
+}
