@@ -67,7 +67,7 @@ export async function* findings(settings: LoadedSettings): AsyncGenerator<Findin
     // No page is shown, so no tokens are counted.
     const finding = await tried(tool, async () => checked(await startTool(tool, settings, async () => 0)));
     const advice =
-      finding.state === "works" ? `Add it to --tools to permit it. ` : "It is not in --tools, and would not work: ";
+      finding.state === "works" ? "Add it to --tools to permit it.\n" : "It is not in --tools, and would not work.\n";
     yield settings.tools.includes(tool) ? finding : { ...finding, state: "off", detail: advice + finding.detail };
   }
   for (const [label, server] of Object.entries(settings.mcpServers)) {

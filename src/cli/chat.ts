@@ -3,7 +3,7 @@ import { Command, Option } from "commander";
 import type { ReasoningEffort } from "../../harmony/message.ts";
 import { describePlacement } from "../engine/onnx/placement.ts";
 import { RuntimeError } from "../errors.ts";
-import { createRuntime } from "../index.ts";
+import { createRuntime, type Runtime } from "../index.ts";
 import { loadSettings } from "../settings/load.ts";
 import { TOOL_NAMES } from "../settings/schema.ts";
 import { Chat, EFFORTS } from "./chat/conversation.ts";
@@ -54,6 +54,18 @@ async function promptOf(words: readonly string[]): Promise<string | undefined> {
   });
 }
 
+/** A model that never learnt about tools only gets confused by them, so it is offered them on request alone. */
+function toolsOffered(
+  model: Runtime["model"],
+  named: readonly string[] | undefined,
+  hasFiles: boolean,
+): readonly string[] {
+  const permitted = model.builtin_tools;
+  if (named === undefined) return model.native_tools || hasFiles ? permitted : [];
+  const isMcp = (name: string): boolean => !TOOL_NAMES.some((builtin) => builtin === name);
+  return permitted.filter((name) => named.includes(name) || (named.length > 0 && isMcp(name)));
+}
+
 async function chat(words: string[], { url, effort, file = [], approve, ...flags }: ChatFlags): Promise<void> {
   const prompt = await promptOf(words);
   const files = await Promise.all(file.map(filePart));
@@ -64,15 +76,7 @@ async function chat(words: string[], { url, effort, file = [], approve, ...flags
       : await connect(url, flags.model, process.env.RUNTIME_API_KEY);
   try {
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
-    // A model that never learnt about tools only gets confused by them, so it is offered them on request alone.
-    const { builtin_tools: permitted, native_tools: knowsTools } = runtime.model;
-    const isLeftOut = (name: string): boolean => TOOL_NAMES.some((it) => it === name && !settings.tools.includes(it));
-    const tools =
-      flags.tools !== undefined
-        ? permitted.filter((name) => !isLeftOut(name))
-        : knowsTools || files.length > 0
-          ? permitted
-          : [];
+    const tools = toolsOffered(runtime.model, flags.tools === undefined ? undefined : settings.tools, files.length > 0);
     const { dataDir } = settings;
     const conversation = new Chat(runtime, { view, tools, effort, files, dataDir, approvesAll: approve === true });
     if (view === terminalView) console.error(styled("dim", describePlacement(runtime.model.placement)));

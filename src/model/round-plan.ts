@@ -1,3 +1,4 @@
+import type { FunctionTool } from "../../harmony/message.ts";
 import {
   type Callee,
   type Conversation,
@@ -7,7 +8,6 @@ import {
   recipientOf,
   takesJson,
 } from "./conversation.ts";
-import type { FunctionTool } from "../../harmony/message.ts";
 import { canEnforce } from "./grammar/body.ts";
 import type { BodyRule, CallPlan, RoundPlan } from "./grammar/plan.ts";
 

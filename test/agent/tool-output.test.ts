@@ -17,7 +17,8 @@ test("an output is whole if it fits, and else its true start and end, within the
       const output = parts.join("");
       const shown = await withinBudget(tokenizer, output, 128);
       expect(ids(shown).length).toBeLessThanOrEqual(128);
-      if (ids(output).length <= 128) return expect(shown).toBe(output);
+      expect(shown === output).toBe(ids(output).length <= 128);
+      if (shown === output) return;
       const [head, leftOut, tail] = shown.split(NOTE);
       expect([output.startsWith(head), output.endsWith(tail)]).toEqual([true, true]);
       expect(head.length + Number(leftOut) + tail.length).toBe(output.length);

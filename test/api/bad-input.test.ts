@@ -83,7 +83,7 @@ test("health is 503 until the model is ready", async () => {
 test.each([
   ["responses", '{"input":[{"type":NEST}]}', "input[0].type"],
   ["completions", '{"prompt":"Hi","suffix":NEST}', "suffix"],
-  ["messages", '{"messages":[{"role":"user","content":"Hi"}],"mcp_servers":NEST}', "mcp_servers"],
+  ["messages", '{"messages":[{"role":"user","content":"Hi"}],"mcp_servers":NEST}', "mcp_servers[0]"],
 ])("a value too deep to print is still a 400 in %s", async (path, template, param) => {
   const { server } = await serveScript([]);
   const body = template.replace("NEST", "[".repeat(50_000) + "]".repeat(50_000));

@@ -262,7 +262,7 @@ test.each([
 test("the library offers a program's functions to a real model", async () => {
   const runtime = await createRuntime({ model: "demo", tools: [] });
   onTestFinished(() => runtime.close());
-  const functions = [defineFunction({ name: "now", parameters: z.object({}), run: () => "noon" })];
+  const functions = [defineFunction({ name: "now", parameters: z.strictObject({}), run: () => "noon" })];
   const request = { input: "What is 1 + 1?", tool_choice: "required", max_output_tokens: 400, temperature: 0 };
   const { output } = await runtime.respond(request, { functions });
   expect(output.find(({ type }) => type === "mcp_call")).toMatchObject({ name: "now", output: "noon" });

@@ -4,9 +4,12 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import manifest from "../../package.json";
 import { packagePath } from "../../src/package-path.ts";
+import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { startHttpServer } from "../support/mcp-server.mjs";
 import { spell } from "../support/o200k.ts";
-import { answers, serveScript, thinks } from "../support/scripted.ts";
+import { browses, folderBrowser } from "../support/research.ts";
+import { answers, calls, serveScript, thinks } from "../support/scripted.ts";
 
 function terminal(args, { noColour = "", dataDir = temporaryFolder() } = {}) {
   const socket = join(temporaryFolder(), "tmux");
@@ -39,7 +42,7 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     const chat = terminal(["--model", "demo", "What is 7351 * 482?"]);
     await chat.shows(/exit 0/);
     expect(chat.screen()).toMatch(
-      /python {2}7351 \* 482\nresult {2}3543182\n7351 \* 482 = 3543182\n\nround +input +cached +output +reasoning +tool output +tokens\/s\n1 .*\n2 .*\nbilled /,
+      /python {2}7351 \* 482\nresult {2}3543182\n7351 \* 482 = 3543182\n\nround +input +cached +output +reasoning +tool output +tokens\/s +cost\n1 .*\n2 .*\nbilled /,
     );
     expect(
       chat
@@ -77,6 +80,27 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     await again.shows(/>$/);
     again.press("Up");
     await again.shows(/> \/usage$/);
+  });
+
+  test("browsing is shown with its sources, and a call that may change something waits for a yes", async () => {
+    const mcp = await startHttpServer();
+    onTestFinished(() => mcp.stop());
+    const note = calls("book.note", '{"text":"kelp"}');
+    const script = [browses("open", { id: "folder://documents/notes/kelp.txt" }), note, answers("Fast【0†L2】"), note];
+    const tools = { browser: folderBrowser(), book: new McpTool("book", { url: mcp.url }, { timeoutSeconds: 30 }) };
+    const { server, lastPrompt } = await serveScript(() => script.shift() ?? answers("Fine."), { tools });
+    const chat = terminal(["--url", server.url]);
+    await chat.shows(/with python, browser, book.*>$/s);
+    chat.type("Kelp?");
+    await chat.shows(/open {4}folder:.*call {4}book\.note \{"text":"kelp"\}.*Allow this call\? \(y\/n\)$/s);
+    expect(mcp.log).toEqual([]);
+    chat.type("y");
+    await chat.shows(/result {2}Noted: kelp.*Sources\n1\. kelp\.txt folder:\/\/documents\/notes\/kelp\.txt\n.*>$/s);
+    chat.type("Again");
+    await chat.shows(/Again.*\(y\/n\)$/s);
+    chat.type("Once is enough");
+    await chat.shows(/Fine\..*>$/s);
+    expect([mcp.log, lastPrompt()]).toEqual([["kelp"], expect.stringContaining("approve this call. Once is enough")]);
   });
 
   test("Ctrl-C cancels an answer, and a second one leaves", async () => {

@@ -49,12 +49,14 @@ async function formOf(context: Context, limitMb: number): Promise<FormData> {
   let bytes = 0;
   for await (const chunk of context.req.iterator({ destroyOnReturn: false })) {
     bytes += chunk.length;
-    if (bytes > limitMb * 2 ** 20) {
-      context.req.resume();
-      const remedy = "Send less, or raise limits.bodyMb.";
-      throw new RuntimeError({ code: "body_too_large", problem: `The body is larger than ${limitMb} MB.`, remedy });
-    }
+    if (bytes > limitMb * 2 ** 20) break;
     chunks.push(chunk);
+  }
+  if (bytes > limitMb * 2 ** 20) {
+    // The rest is read and dropped, or the connection's next request would never be.
+    context.req.resume();
+    const remedy = "Send less, or raise limits.bodyMb.";
+    throw new RuntimeError({ code: "body_too_large", problem: `The body is larger than ${limitMb} MB.`, remedy });
   }
   const body = new Response(Buffer.concat(chunks), { headers: { "content-type": context.get("content-type") } });
   return body.formData().catch(() => Promise.reject(invalid("", "expected multipart/form-data")));

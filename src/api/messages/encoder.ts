@@ -37,12 +37,14 @@ const CITED_CHARACTERS: number = 150;
 export interface Envelope {
   readonly id: string;
   readonly model: string;
+  /** Told to the client at the end of a run that has kept some state. */
+  readonly container: { readonly id: string; readonly idleSeconds: number };
 }
 
 /** Run events as Messages events. It counts nothing. */
 export class MessageEncoder {
   readonly #envelope: Envelope;
-  readonly #containerNow: () => { id: string; expires_at: string };
+  readonly #now: () => Date;
   readonly #display: ThinkingDisplay;
   readonly #seal: Seal;
   #hasStarted: boolean = false;
@@ -54,17 +56,11 @@ export class MessageEncoder {
   /** The call of the runtime's that has no result yet. */
   #unanswered: ServerUse | { readonly type: "browser"; readonly name: string; input: string } | undefined;
 
-  /** `containerNow` is asked at the end of a run that has kept some state. */
-  constructor(
-    envelope: Envelope,
-    display: ThinkingDisplay,
-    seal: Seal,
-    containerNow: () => { id: string; expires_at: string },
-  ) {
+  constructor(envelope: Envelope, display: ThinkingDisplay, seal: Seal, now: () => Date) {
     this.#envelope = envelope;
     this.#display = display;
     this.#seal = seal;
-    this.#containerNow = containerNow;
+    this.#now = now;
   }
 
   encode(event: FiledEvent): MessageEvent[] {
@@ -74,7 +70,8 @@ export class MessageEncoder {
         this.#hasStarted = true;
         const usage = countsOf(event.inputTokens, event.cachedTokens, 0);
         const message = {
-          ...this.#envelope,
+          id: this.#envelope.id,
+          model: this.#envelope.model,
           type: "message",
           role: "assistant",
           stop_reason: null,
@@ -170,7 +167,7 @@ export class MessageEncoder {
     const call = this.#unanswered;
     this.#unanswered = undefined;
     if (call?.type !== "browser") return call === undefined ? [] : this.#whole(resultOf(call, result, made));
-    const blocks = browserBlocks(call.name, call.input, result, this.#seal);
+    const blocks = browserBlocks(call.name, call.input, result, this.#seal, this.#now());
     return [...this.#whole(blocks.use, blocks.input), ...this.#whole(blocks.result)];
   }
 
@@ -178,6 +175,11 @@ export class MessageEncoder {
     const events = [this.#start(block), ...(input === undefined ? [] : [this.#json(JSON.stringify(input))])];
     this.#open = undefined;
     return [...events, { type: "content_block_stop", index: this.#index }];
+  }
+
+  #container(): { id: string; expires_at: string } {
+    const { id, idleSeconds } = this.#envelope.container;
+    return { id, expires_at: new Date(this.#now().getTime() + idleSeconds * 1000).toISOString() };
   }
 
   #end(result: RunResult): MessageEvent[] {
@@ -194,7 +196,7 @@ export class MessageEncoder {
         : this.#whole(notRun(call, trouble ? "unavailable" : "too_many_requests"))),
       {
         type: "message_delta",
-        delta: { ...endingOf(result.end), ...(hasState && { container: this.#containerNow() }) },
+        delta: { ...endingOf(result.end), ...(hasState && { container: this.#container() }) },
         usage: totalsOf(result, this.#envelope.model),
         round_details: result.rounds.map(detailOf),
         cache_rule: result.cacheRule,

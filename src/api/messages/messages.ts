@@ -20,11 +20,9 @@ export async function startMessage(
   const { run, omittedTools, containerId } = await decodeMessages(backend, request);
   const id = newId("msg");
   const context = await openRun(backend, run, { id, api: "messages" }, hangUp);
-  const idleMs = backend.agent.parts.containers.settings.idleSeconds * 1000;
-  const encoder = new MessageEncoder({ id, model: backend.card.id }, displayOf(backend, request), backend.seal, () => ({
-    id: containerId,
-    expires_at: new Date(backend.now().getTime() + idleMs).toISOString(),
-  }));
+  const container = { id: containerId, idleSeconds: backend.agent.parts.containers.settings.idleSeconds };
+  const envelope = { id, model: backend.card.id, container };
+  const encoder = new MessageEncoder(envelope, displayOf(backend, request), backend.seal, backend.now);
   const encode = storingFiles(backend, { containerId, isStored: false }, (event) => encoder.encode(event));
   const frames = startRun(backend, context, encode, [hangUp]);
   return {

@@ -57,6 +57,7 @@ export function browserBlocks(
   written: string,
   { output, failed, visit, sources = [] }: ToolResult,
   seal: Seal,
+  now: Date,
 ): { use: ServerUse; input: JsonObject; result: Block } {
   const given = parseJson(written);
   const input = isJsonObject(given) ? given : {};
@@ -77,10 +78,10 @@ export function browserBlocks(
   }
   const url = visit !== undefined && "url" in visit ? visit.url : "";
   const source = { type: "text", media_type: "text/plain", data: output };
-  const page = { type: "document", title: sources[0]?.title ?? null, citations: null, source };
+  const page = { type: "document", title: sources[0]?.title ?? null, citations: { enabled: true }, source };
   return {
     use,
     input: { ...input, url },
-    result: block(failed ? error : { type: "web_fetch_result", url, retrieved_at: null, content: page }),
+    result: block(failed ? error : { type: "web_fetch_result", url, retrieved_at: now.toISOString(), content: page }),
   };
 }

@@ -1,5 +1,6 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
-import type { ModelResponse, ResponseRequest, Runtime } from "../../index.ts";
+import { RuntimeError } from "../../errors.ts";
+import type { ModelResponse, ResponseEvent, ResponseRequest, Runtime } from "../../index.ts";
 import { type FilePart, saveFiles } from "./files.ts";
 import { inert } from "./style.ts";
 import type { View } from "./views.ts";
@@ -52,18 +53,11 @@ export class Chat {
   }
 
   async ask(said: string, signal: AbortSignal): Promise<ModelResponse["status"]> {
-    const { view, tools, approvesAll, dataDir } = this.options;
+    const { view, dataDir } = this.options;
     const input = [...this.#items, this.#itemFor(said)];
-    const request: ResponseRequest = {
-      model: this.runtime.model.id,
-      input,
-      store: false,
-      reasoning: { effort: this.effort },
-      tools: tools.map((name) => toolFor(name, approvesAll)),
-    };
     this.awaited = undefined;
     let response: ModelResponse | undefined;
-    for await (const event of this.runtime.stream(request, { signal })) {
+    for await (const event of this.#stream(input, this.options.tools, signal)) {
       view.show(event);
       if ("response" in event && event.response.status !== "in_progress") response = event.response;
     }
@@ -77,6 +71,26 @@ export class Chat {
     }
     for (const path of await saveFiles(this.runtime, response, dataDir)) console.error(`Saved ${inert(path)}`);
     return response.status;
+  }
+
+  /** An MCP server that is down is left out of this answer, and tried again for the next. */
+  async *#stream(input: Items, tools: readonly string[], signal: AbortSignal): AsyncGenerator<ResponseEvent> {
+    const request: ResponseRequest = {
+      model: this.runtime.model.id,
+      input,
+      store: false,
+      reasoning: { effort: this.effort },
+      tools: tools.map((name) => toolFor(name, this.options.approvesAll)),
+    };
+    try {
+      yield* this.runtime.stream(request, { signal });
+    } catch (error) {
+      if (!(error instanceof RuntimeError && error.code === "tool_unavailable")) throw error;
+      const others = tools.filter((_, index) => error.param !== `tools[${index}]`);
+      if (others.length === tools.length) throw error;
+      console.error(`warning: ${inert(error.message)} Going on without them.`);
+      yield* this.#stream(input, others, signal);
+    }
   }
 
   /** Any word but yes refuses a call, and the model is told what was said. */

@@ -6,7 +6,9 @@ import type { CallOptions, ResponseEvent, ResponseRequest } from "../../index.ts
 import { networkReason } from "../../weights/hub.ts";
 import type { ChatRuntime } from "./conversation.ts";
 
-const ERROR_BODY = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
+const ERROR_BODY = z.object({
+  error: z.object({ code: z.string(), message: z.string(), param: z.string().nullish() }),
+});
 const MODEL_LIST = z.object({
   data: z.tuple(
     [z.custom<ModelCard>((card) => z.object({ builtin_tools: z.array(z.string()) }).safeParse(card).success)],
@@ -38,7 +40,7 @@ export async function connect(
     const error = ERROR_BODY.safeParse(await reply.json().catch(() => undefined)).data?.error;
     if (error === undefined) throw unreachable(`HTTP ${reply.status}`);
     const remedy = reply.status === 401 ? "`runtime chat` takes it from RUNTIME_API_KEY." : undefined;
-    throw new RuntimeError({ code: error.code, problem: error.message, remedy });
+    throw new RuntimeError({ code: error.code, problem: error.message, remedy, param: error.param ?? undefined });
   }
 
   async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
