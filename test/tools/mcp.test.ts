@@ -207,7 +207,12 @@ describe("calling", () => {
     expect(await call("reply", { content: [text('{ "n": 1 }')], structuredContent: { n: 1 } })).toEqual(
       ok('{ "n": 1 }'),
     );
-    expect(await call("reply", { content: [text("hi")], structuredContent: { result: "hi" } })).toEqual(ok("hi"));
+    for (const structuredContent of [{ result: "hi" }, { content: "hi" }])
+      expect(await call("reply", { content: [text("hi")], structuredContent })).toEqual(ok("hi"));
+    const picture = { content: [content[1]] };
+    expect(await call("reply", { ...picture, structuredContent: picture })).toEqual(
+      ok("[image left out: image/png, 3 bytes]"),
+    );
     expect(await call("reply", { content: [] })).toEqual(ok("The call succeeded, with no output."));
     expect(await call("reply", { content: [], isError: true })).toEqual(failed(/gave no reason/));
     expect(await call("throw")).toEqual(failed(/The disk is full/));

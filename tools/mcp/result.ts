@@ -27,15 +27,20 @@ function textOf(block: ContentBlock): string {
   }
 }
 
-/** The protocol asks servers to repeat structured content as text. The model should not pay for it twice. */
-function repeats(text: string, structured: unknown): boolean {
-  // Python's SDK wraps a plain return value in this way.
-  const isIt = (value: unknown): boolean => [value, { result: value }].some((it) => isDeepStrictEqual(it, structured));
+function jsonIn(text: string): unknown {
   try {
-    return isIt(text) || isIt(JSON.parse(text));
+    return JSON.parse(text);
   } catch {
-    return false;
+    return text;
   }
+}
+
+/** The protocol asks servers to repeat structured content as text. The model should not pay for it twice. */
+function repeats(content: readonly ContentBlock[], structured: unknown): boolean {
+  const texts = content.map(textOf);
+  // Python's SDK wraps a plain return value as `result`, and the reference servers wrap theirs as `content`.
+  const forms = [content, ...texts, ...texts.map(jsonIn)].flatMap((it) => [it, { result: it }, { content: it }]);
+  return forms.some((form) => isDeepStrictEqual(form, structured));
 }
 
 export function clipped(output: string): string {
@@ -45,7 +50,7 @@ export function clipped(output: string): string {
 
 export function resultOf({ content, structuredContent, isError }: CallToolResult, hide: Hide): ToolResult {
   const parts = content.map(textOf);
-  if (structuredContent !== undefined && !parts.some((part) => repeats(part, structuredContent))) {
+  if (structuredContent !== undefined && !repeats(content, structuredContent)) {
     parts.push(JSON.stringify(structuredContent));
   }
   const silence = isError ? "[ERROR] The call failed, and gave no reason." : "The call succeeded, with no output.";
