@@ -40,9 +40,9 @@ export class Files {
     return row?.content ?? new Uint8Array();
   }
 
-  /** Oldest first. */
+  /** By id, which begins with its time. */
   list(containerId?: string): Promise<StoredFile[]> {
-    const all = this.#own.select(FACTS).orderBy("created_ms").orderBy("id");
+    const all = this.#own.select(FACTS).orderBy("id");
     return this.#database.read(containerId === undefined ? all : all.where("container_id", "=", containerId));
   }
 

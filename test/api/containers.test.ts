@@ -4,7 +4,7 @@ import { afterAll, expect, test, vi } from "vitest";
 import { loadSettings } from "../../src/settings/load.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { as, keyFor } from "../support/keys.ts";
-import { answers, CODE_EXECUTION, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
+import { answers, CODE_EXECUTION, collect, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
 const real = new PythonTool((await loadSettings({}, {})).python);
 afterAll(() => real.close());
@@ -159,4 +159,17 @@ test("an upload past the limit is a 413, an empty one is kept, and files expire"
   expect(await (await client.files.content(id)).text()).toBe("");
   nowMs = 30 * 86_400_000;
   expect((await client.files.list()).data).toEqual([]);
+});
+
+test("both clients page through every file, also while they delete them", async () => {
+  const { client, anthropic } = await serveScript([]);
+  const upload = () => client.files.create({ file: new File(["a"], "a"), purpose: "user_data" });
+  const idsOf = (files) => files.map(({ id }) => id);
+  const ids = idsOf(await Promise.all(Array.from({ length: 21 }, upload))).sort();
+  expect(idsOf((await client.files.list({ order: "asc" })).data)).toEqual(ids);
+  expect(idsOf(await collect(client.files.list({ order: "asc", limit: 7 })))).toEqual(ids);
+  expect(idsOf(await collect(anthropic.beta.files.list({ limit: 8 })))).toEqual(ids.toReversed());
+  expect((await client.files.list({ purpose: "batch" })).data).toEqual([]);
+  for await (const { id } of client.files.list({ limit: 8 })) await client.files.delete(id);
+  expect((await client.files.list({ limit: 10_000 })).data).toEqual([]);
 });

@@ -8,9 +8,9 @@ import { type Backend, secondsOf } from "../backend.ts";
 import { invalid } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import { pageOf } from "../pages.ts";
 import { fileNameOf } from "./attachments.ts";
 import { retentionMsOf } from "./made.ts";
+import { pageOfFiles } from "./pages.ts";
 
 const typeOf = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
 
@@ -88,10 +88,8 @@ export function fileRoutes(loaded: (context: Context) => Backend, limitMb: numbe
       );
     })
     .get(under(""), async (context) => {
-      const { purpose, after = context.query.after_id } = context.query;
       const files = await loaded(context).files.list(context.params.container);
-      const wanted = files.filter((file) => purpose === undefined || file.purpose === purpose);
-      context.body = pageOf(wanted, { ...context.query, after }, (file) => shown(file, context));
+      context.body = pageOfFiles(files, context.query, (file) => shown(file, context));
     })
     .get(under("/:id"), async (context) => {
       context.body = shown(await fileIn(context), context);

@@ -1,0 +1,29 @@
+/** The list of files, as both SDKs page through it. */
+import { z } from "zod";
+import type { StoredFile } from "../../store/files.ts";
+import { validate } from "../fields.ts";
+import { listOf, type Query } from "../pages.ts";
+
+/** OpenAI's most, and its default. */
+const MAX_FILES: number = 10_000;
+
+const PAGE = z.object({
+  limit: z.coerce.number().int().min(1).max(MAX_FILES).default(MAX_FILES),
+  order: z.enum(["asc", "desc"]).default("desc"),
+  purpose: z.string().optional(),
+  after: z.string().optional(),
+  // Anthropic's names for `after`, the old and the new.
+  after_id: z.string().optional(),
+  page: z.string().optional(),
+});
+
+/** A cursor is compared and not looked up, since a client that cleans up has deleted that file by the next page. */
+export function pageOfFiles(byId: readonly StoredFile[], query: Query, show: (file: StoredFile) => object): object {
+  const { limit, order, purpose, after, after_id, page } = validate(PAGE, query);
+  const cursor = after || after_id || page;
+  const rest = (order === "asc" ? byId : byId.toReversed())
+    .filter((file) => purpose === undefined || file.purpose === purpose)
+    .filter(({ id }) => !cursor || (order === "asc" ? id > cursor : id < cursor));
+  const [files, hasMore] = [rest.slice(0, limit), rest.length > limit];
+  return { ...listOf(files, show, hasMore), next_page: hasMore ? files.at(-1)?.id : null };
+}
