@@ -4,8 +4,8 @@ import type { ToolSession } from "../../tools/tool.ts";
 /** The sessions of runs that follow each other. */
 export interface Container {
   readonly sessions: Map<string, ToolSession>;
-  /** The input files that python has been given. */
-  readonly givenFiles: Set<string>;
+  /** The identity of the input file that python was last given under each name. */
+  readonly givenFiles: Map<string, string>;
 }
 
 export interface ContainerSettings {
@@ -39,7 +39,7 @@ export class Containers {
     const name = JSON.stringify([key, id]);
     const container = this.#resting.get(name);
     this.#resting.delete(name);
-    return container ?? { sessions: new Map(), givenFiles: new Set() };
+    return container ?? { sessions: new Map(), givenFiles: new Map() };
   }
 
   keep(key: string | null, id: string, container: Container): void {

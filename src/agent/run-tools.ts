@@ -42,8 +42,8 @@ export class RunTools {
       return failure("No more searches are allowed. Answer with what you have found.");
     const { sessions, givenFiles } = this.#container;
     const session = this.#session(tool);
-    const fresh = tool === "python" ? files.filter(({ identity }) => !givenFiles.has(identity)) : [];
-    for (const { identity } of fresh) givenFiles.add(identity);
+    const fresh = tool === "python" ? files.filter(({ name, identity }) => givenFiles.get(name) !== identity) : [];
+    for (const { name, identity } of fresh) givenFiles.set(name, identity);
     try {
       return await session.call({ name: callee.name, input, files: fresh }, signal);
     } catch (error) {

@@ -107,6 +107,17 @@ test("files go in, inline or uploaded, and what python makes can be fetched by i
   await expect(client.files.retrieve(file_id)).rejects.toMatchObject({ status: 404 });
 });
 
+test("python reads the version of a file that was sent last, even if it had that one before", async () => {
+  const { run } = await withPython();
+  let previous_response_id: string | undefined;
+  for (const text of ["one", "two", "one"]) {
+    const input = [{ role: "user", content: [{ type: "input_file", filename: "a", file_data: base64(text) }] }];
+    const { id, printed } = await run("print(open('a').read())", { input, previous_response_id });
+    expect(printed).toBe(text);
+    previous_response_id = id;
+  }
+});
+
 test("a picture that python saves is also an output, and the item can be sent back", async () => {
   const { run } = await withPython();
   const { output } = await run("open('a.png', 'wb').write(b'PNG')");
