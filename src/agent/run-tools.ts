@@ -42,6 +42,8 @@ export class RunTools {
       return failure("No more searches are allowed. Answer with what you have found.");
     const { sessions, givenFiles } = this.#container;
     const session = this.#session(tool);
+    // Runs that each held one kind of sandbox and waited for the other would wait for ever.
+    if (tool === "python") sessions.get("javascript")?.rest?.();
     const fresh = tool === "python" ? files.filter(({ name, identity }) => givenFiles.get(name) !== identity) : [];
     for (const { name, identity } of fresh) givenFiles.set(name, identity);
     try {
