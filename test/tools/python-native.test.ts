@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
@@ -16,6 +16,10 @@ import {
 } from "./support.ts";
 
 const native = (settings) => closedAfterTest(new PythonTool({ ...PYTHON, sandbox: "native", ...settings }));
+
+const eventually = (read) => expect.poll(read, { timeout: 60_000 });
+/** Zombies too. */
+const unreaped = (some) => some.filter(({ pid }) => existsSync(`/proc/${pid}`));
 
 function stubEnv(name, value) {
   vi.stubEnv(name, value);
@@ -162,11 +166,20 @@ for _ in range(3): os.wait()
     );
     session.rest();
     // All but bubblewrap's own, outside: its first process, the two of Python, and cat.
-    await expect.poll(() => processesBelow(process.pid).map(({ state }) => state)).toEqual(["S", "T", "T", "T", "T"]);
+    await eventually(() => processesBelow(process.pid).map(({ state }) => state)).toEqual(["S", "T", "T", "T", "T"]);
     expect(await output("p.stdin.write(b'a'); p.stdout.read(1)")).toBe("b'a'");
     await python.close();
     expect(processesBelow(process.pid)).toEqual([]);
     await expect(output("1")).rejects.toThrow("closed");
+  });
+
+  test.each(["1", "import os; os._exit(1)"])("a sandbox that ends after %j leaves no orphan to reap", async (last) => {
+    const { session, run } = notebook(native({ warm: 0 }));
+    await run("1");
+    const started = processesBelow(process.pid);
+    await run(last);
+    await session.close();
+    expect(unreaped(started)).toEqual([]);
   });
 
   test("a sandbox that runs although at rest is ended, and the model is told", async () => {
@@ -174,7 +187,7 @@ for _ in range(3): os.wait()
     await output("import subprocess; subprocess.Popen(['sh', '-c', 'while :; do :; done'])");
     session.rest();
     process.kill(processesBelow(process.pid).at(-1).pid, "SIGCONT");
-    await expect.poll(() => processesBelow(process.pid), { timeout: 60_000 }).toEqual([]);
+    await eventually(() => processesBelow(process.pid)).toEqual([]);
     expect(await output("'subprocess' in globals()")).toMatch(/^\[WARN\] Python was restarted.*\nFalse$/);
   });
 
@@ -183,11 +196,12 @@ for _ in range(3): os.wait()
     await python.ready;
     const jails = () => processesBelow(process.pid).filter(({ parent }) => parent === process.pid);
     expect(jails()).toHaveLength(3);
-    await expect.poll(() => processesBelow(process.pid), { timeout: 60_000 }).toHaveLength(12);
-    for (const { pid } of jails()) process.kill(pid, "SIGKILL");
-    await expect.poll(jails).toEqual([]);
+    await eventually(() => processesBelow(process.pid)).toHaveLength(12);
+    const spares = jails();
+    for (const { pid } of spares) process.kill(pid, "SIGKILL");
+    await eventually(() => unreaped(spares)).toEqual([]);
     expect(await notebook(python).output("1")).toBe("1");
-    await expect.poll(jails).toHaveLength(4);
+    await eventually(jails).toHaveLength(4);
   });
 });
 

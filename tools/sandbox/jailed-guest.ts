@@ -50,10 +50,13 @@ export class JailedGuest implements Guest {
   }
 
   kill(): void {
+    const inside = this.#processes();
+    // bubblewrap is left to reap its child and exit. A server that is a container's first process reaps no orphans.
+    if (inside.length > 0) signalAll(inside, "SIGKILL");
     // The group holds a jail that is still being set up.
-    if (this.#pid !== undefined) signalAll([...this.#processes(), -this.#pid], "SIGKILL");
-    // This marks it as killed, which its exit shows only later.
-    this.child.kill("SIGKILL");
+    else if (this.#pid !== undefined) signalAll([-this.#pid], "SIGKILL");
+    // Any signal marks it as killed, which its exit shows only later.
+    this.child.kill(inside.length > 0 ? "SIGCONT" : "SIGKILL");
   }
 
   ranOutOfMemory(complaint: string): boolean {

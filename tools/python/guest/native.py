@@ -76,7 +76,7 @@ def main() -> None:
         verdict = await_verdict(pid, printed, verdicts, output)
         if not verdict:
             send(type="crash", output=output.finish())
-            break
+            continue  # The runtime ends it. If it left by itself, bubblewrap would exit without reaping its child.
         changed, notes = files.collect()
         while changed:
             name, content = changed.pop(0)
