@@ -32,7 +32,7 @@ python:
   sandbox: auto
   executable: null
   timeoutSeconds: 120
-  memoryMb: 512
+  memoryMb: 1024
   diskMb: 128
   processes: 32
   outputCharacters: 16000
