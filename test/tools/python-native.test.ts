@@ -76,7 +76,9 @@ describe.runIf(hasNative)("the native sandbox (needs bubblewrap and python3)", (
       chmodSync(project, 0o700);
       stubEnv("PATH", `${join(venv, "bin")}:${process.env.PATH}`);
 
-      const { output } = notebook(native({ executable: null }));
+      const python = native({ executable: null });
+      expect(await python.check()).toMatch(/without numpy.* set python.executable/);
+      const { output } = notebook(python);
       expect(await output("import installed; installed.answer")).toBe("42");
       expect(await output(`import os; [os.path.exists(path) for path in ${JSON.stringify(secrets)}]`)).toBe(
         "[False, False]",

@@ -32,9 +32,9 @@ export class PythonTool implements Tool {
 
   async check(): Promise<string> {
     const python = await tryOut(await this.#pool.launcher, DESCRIBE_ITSELF, this.#pool.closing);
-    return this.#whyEmbedded === undefined
-      ? `native, since bubblewrap works here: ${python}.`
-      : `embedded: ${python}. ${this.#whyEmbedded}`;
+    if (this.#whyEmbedded !== undefined) return `embedded: ${python}. ${this.#whyEmbedded}`;
+    const remedy = " Install those for it, or set python.executable to a Python that has them.";
+    return `native, since bubblewrap works here: ${python}.${python.includes("; without ") ? remedy : ""}`;
   }
 
   open(): ToolSession {
