@@ -7,7 +7,7 @@ import { createRuntime, type Runtime } from "../index.ts";
 import { loadSettings } from "../settings/load.ts";
 import { TOOL_NAMES } from "../settings/schema.ts";
 import { Chat, EFFORTS } from "./chat/conversation.ts";
-import { filePart } from "./chat/files.ts";
+import { fileParts } from "./chat/files.ts";
 import { connect } from "./chat/remote.ts";
 import { converse } from "./chat/repl.ts";
 import { styled } from "./chat/style.ts";
@@ -68,7 +68,7 @@ function toolsOffered(
 
 async function chat(words: string[], { url, effort, file = [], approve, ...flags }: ChatFlags): Promise<void> {
   const prompt = await promptOf(words);
-  const files = await Promise.all(file.map(filePart));
+  const files = await fileParts(file);
   const settings = await loadSettings(settingsIn(flags), process.env);
   const runtime =
     url === undefined
@@ -77,6 +77,10 @@ async function chat(words: string[], { url, effort, file = [], approve, ...flags
   try {
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
     const tools = toolsOffered(runtime.model, flags.tools === undefined ? undefined : settings.tools, files.length > 0);
+    if (files.length > 0 && !tools.includes("python")) {
+      const problem = "Only python can read a --file, and it is off.";
+      throw new RuntimeError({ code: "invalid_value", problem, remedy: "Add it to --tools, or pipe the text in." });
+    }
     const { dataDir } = settings;
     const conversation = new Chat(runtime, { view, tools, effort, files, dataDir, approvesAll: approve === true });
     if (view === terminalView) console.error(styled("dim", describePlacement(runtime.model.placement)));

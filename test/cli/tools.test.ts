@@ -82,9 +82,10 @@ test("chat --file puts a file in, and saves what comes out where it replaces not
   expect([stdout, code]).toEqual(["Done.\n", 0]);
   const [, saved] = /^Saved (.*)\n$/.exec(stderr);
   expect([readFileSync(saved, "utf8"), readFileSync(path, "utf8")]).toEqual(["otter!", "otter"]);
-  expect(await run(["chat", "--url", server.url, "--file", `${path}.gone`, "Hi"])).toEqual(
-    oneLine(/Cannot read --file/),
-  );
+  const withFlags = (...flags) => run(["chat", "--url", server.url, "--file", path, ...flags, "Hi"]);
+  expect(await withFlags("--file", `${path}.gone`)).toEqual(oneLine(/Cannot read --file/));
+  expect(await withFlags("--file", saved)).toEqual(oneLine(/Two files would both be \/mnt\/data\/in\.txt/));
+  expect(await withFlags("--tools", "none")).toEqual(oneLine(/Only python can read a --file.*--tools/));
 });
 
 test("one answer changes nothing without --approve, and goes on without a server that is down", async () => {

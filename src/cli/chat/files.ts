@@ -10,7 +10,15 @@ export interface FilePart {
   readonly file_data: string;
 }
 
-export async function filePart(path: string): Promise<FilePart> {
+export async function fileParts(paths: readonly string[]): Promise<FilePart[]> {
+  const names = paths.map((path) => basename(path));
+  const repeated = names.find((name, index) => names.indexOf(name) !== index);
+  if (repeated === undefined) return Promise.all(paths.map(filePart));
+  const problem = `Two files would both be /mnt/data/${repeated}.`;
+  throw new RuntimeError({ code: "invalid_value", problem, remedy: "Rename one, or leave it out." });
+}
+
+async function filePart(path: string): Promise<FilePart> {
   const file_data = await readFile(path, "base64").catch((error: unknown) => {
     throw new RuntimeError({ code: "invalid_value", problem: `Cannot read --file ${path}: ${messageOf(error)}.` });
   });
