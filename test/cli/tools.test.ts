@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { roundsTable } from "../../src/cli/chat/tables.ts";
 import { loadSettings } from "../../src/settings/load.ts";
 import { JavaScriptTool } from "../../tools/javascript/javascript-tool.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
@@ -105,6 +106,16 @@ test("one answer changes nothing without --approve, and goes on without a server
   expect([mcp.log, lastPrompt().includes("namespace")]).toEqual([[], false]);
   expect(await chat("--approve")).toMatchObject({ code: 0, stdout: "Done.\n" });
   expect(mcp.log).toEqual(["kelp"]);
+});
+
+test("the table of rounds numbers an approved call 0, as the ledger does", async () => {
+  const book = new McpTool("book", stdioServer(), { timeoutSeconds: 60 });
+  const { ask } = await serveScript([calls("book.note", '{"text":"kelp"}')], { tools: { book } });
+  const tools = [{ type: "mcp", server_label: "book" }];
+  const asked = await ask({ tools });
+  const input = [{ type: "mcp_approval_response", approval_request_id: asked.output.at(-1).id, approve: true }];
+  const approved = await ask({ tools, input, previous_response_id: asked.id });
+  expect([asked, approved].map((response) => roundsTable(response).match(/^\d+/gm))).toEqual([["1"], ["0", "1"]]);
 });
 
 test.runIf(hasBubblewrap)("javascript needs no approval, and keeps its state (needs bubblewrap)", async () => {

@@ -25,11 +25,13 @@ const billedCounts = (usage: Usage): number[] => [
 
 export function roundsTable({ usage, round_details: details }: ModelResponse): string {
   if (!usage?.rounds.length) return "No tokens were used.";
+  // An approved call is round 0, and no other round has an empty prompt.
+  const first = usage.rounds[0]?.input_tokens === 0 ? 0 : 1;
   const rows = usage.rounds.map((round, index): Cell[] => {
     const decodeMs = details[index]?.decode_ms;
     // The first token comes out of the prefill.
     return [
-      index + 1,
+      first + index,
       ...roundCounts(round),
       decodeMs ? (((round.output_tokens - 1) * 1000) / decodeMs).toFixed(1) : "-",
       usdText(round.cost_pico_usd),
