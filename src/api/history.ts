@@ -1,20 +1,8 @@
-import { type Channel, isJsonObject } from "../../harmony/message.ts";
+import type { Channel } from "../../harmony/message.ts";
 import type { Visit } from "../../tools/tool.ts";
 import type { Callee, Conversation, Turn } from "../model/conversation.ts";
-import { parseJson } from "../parse-json.ts";
 import { invalid } from "./fields.ts";
-
-const BROWSER_FUNCTIONS = { search: "search", open_page: "open", find_in_page: "find" } as const;
-
-/** What a call of the browser's function `name` showed, given the address that it came to. */
-export function visitOf(name: string | undefined, input: string, url: string | null | undefined): Visit {
-  const given = parseJson(input);
-  const argument = (key: string): string => (isJsonObject(given) ? String(given[key] ?? "") : "");
-  if (name === "search") return { type: "search", query: argument("query") };
-  return name === "find"
-    ? { type: "find_in_page", url: url ?? "", pattern: argument("pattern") }
-    : { type: "open_page", url: url ?? "" };
-}
+import { argumentsOf, BROWSER_FUNCTIONS, shownBy } from "./visits.ts";
 
 /** Gathers a request's messages as turns, in the one way that gives every API the same prompt for the same history. */
 export class History {
@@ -59,19 +47,23 @@ export class History {
 
   /** Most clients keep only what was visited, and not the call or the page. */
   browserCall(visit: Visit, wasShown: boolean, input?: string | null, output?: string | null): void {
-    const callee = { kind: "builtin", namespace: "browser", name: BROWSER_FUNCTIONS[visit.type] } as const;
     const asked =
       visit.type === "search"
         ? { query: visit.query }
         : visit.type === "open_page"
           ? { id: visit.url }
           : { pattern: visit.pattern };
+    const written = input || JSON.stringify(asked);
+    const given = argumentsOf(written);
+    // Results that were shown without being asked for were scrolled.
+    const wasOpened = wasShown && !Object.keys(asked).some((key) => key in given);
+    const name = wasOpened ? "open" : BROWSER_FUNCTIONS[visit.type];
     const cursor = this.visits.length;
     const reminder = wasShown
       ? `[${cursor}] The text is not kept here. Open cursor ${cursor} to read it again.`
       : "The call failed.";
-    if (wasShown) this.visits.push(visit);
-    this.builtinCall(callee, input || JSON.stringify(asked), output ?? reminder);
+    if (wasShown) this.visits.push(shownBy(visit, given, this.visits));
+    this.builtinCall({ kind: "builtin", namespace: "browser", name }, written, output ?? reminder);
   }
 
   result(id: string, text: string, param: string): void {

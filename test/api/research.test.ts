@@ -9,7 +9,16 @@ import { commandsOn, entriesOf } from "../support/ledger.ts";
 import { ids } from "../support/o200k.ts";
 import { browses, folderBrowser } from "../support/research.ts";
 import { PRICE } from "../support/rounds.ts";
-import { answers, CODE_EXECUTION, collect, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import {
+  answers,
+  CODE_EXECUTION,
+  collect,
+  PYTHON,
+  remarks,
+  runsPython,
+  serveScript,
+  thinks,
+} from "../support/scripted.ts";
 
 const python = new PythonTool((await loadSettings({}, {})).python);
 afterAll(() => python.close());
@@ -20,6 +29,7 @@ const LINK = `([kelp.txt](${KELP}))`;
 const ANSWER = `🌿 Up to 420 cm ${LINK}. Not on 【9†L1】.`;
 const PLACE = { start_index: 15, end_index: 15 + LINK.length, url: KELP, title: "kelp.txt" };
 const WEB_SEARCH = { type: "web_search" };
+const MESSAGES_SEARCH = { type: "web_search_20250305", name: "web_search" };
 const SCRIPT = [
   thinks("Look it up.") + browses("search", { query: "how fast does kelp grow" }),
   browses("open", { id: 0 }),
@@ -101,7 +111,7 @@ test("Chat Completions and Messages cite in their own ways, with the same counts
     usage: { total_tokens: usage.total_tokens },
   });
 
-  const tools = [{ type: "web_search_20250305", name: "web_search" }, CODE_EXECUTION];
+  const tools = [MESSAGES_SEARCH, CODE_EXECUTION];
   const reply = await anthropic.messages.stream({ ...opening, max_tokens: 1000, tools }).finalMessage();
   expect(reply.content).toMatchObject([
     { type: "server_tool_use", name: "web_search", input: { query: "how fast does kelp grow" } },
@@ -142,10 +152,7 @@ test("a page that was opened before a client's call can be cited after it, in ea
   const forResponses = { tools: [WEB_SEARCH, { type: "function", name: "ok" }] };
   const forChat = { web_search_options: {}, tools: [{ type: "function", function: { name: "ok" } }] };
   const forMessages = {
-    tools: [
-      { type: "web_search_20250305", name: "web_search" },
-      { name: "ok", input_schema: { type: "object" } },
-    ],
+    tools: [MESSAGES_SEARCH, { name: "ok", input_schema: { type: "object" } }],
   };
   const [response, { choices }, { content }] = [
     await ask(forResponses),
@@ -177,4 +184,69 @@ test("a call that fails is an error for the model, takes no cursor, and the run 
   expect(status).toBe("completed");
   expect(output.map((item) => item.status)).toEqual(["failed", "failed", "completed", "completed"]);
   expect(output.at(-1).content[0].annotations).toMatchObject([{ url: KELP }]);
+});
+
+test("results that were scrolled come back as a call of open, and keep their links, in each API", async () => {
+  const ok = "<|channel|>commentary to=functions.ok<|message|>{}<|call|>";
+  const scrolls = browses("open", { loc: 1 });
+  const script = [SCRIPT[0], scrolls, SCRIPT[1], SCRIPT[2], scrolls, ok];
+  const { ask, chat, message, lastPrompt } = await researching(script);
+  const hi = { role: "user", content: "Hi" };
+  const forResponses = { tools: [WEB_SEARCH, { type: "function", name: "ok" }] };
+  const forChat = { web_search_options: {}, tools: [{ type: "function", function: { name: "ok" } }] };
+  const forMessages = { tools: [MESSAGES_SEARCH, { name: "ok", input_schema: { type: "object" } }] };
+  const [{ output }, { choices }, { content }] = [
+    await ask(forResponses),
+    await chat(forChat),
+    await message(forMessages),
+  ];
+  // Cursor 1 is the search's results, and cursor 4 those of the find. The document itself has no links.
+  script.splice(0, 6, browses("open", { cursor: 1, id: 0 }), browses("open", { cursor: 4, id: 0 }), answers("Yes"));
+  const result = { type: "function_call_output", call_id: output.at(-1).call_id, output: "ok" };
+  const toolMessage = { role: "tool", tool_call_id: choices[0].message.tool_calls[0].id, content: "ok" };
+  const toolResult = { role: "user", content: [{ type: "tool_result", tool_use_id: content.at(-1).id }] };
+  for (const followUp of [
+    () => ask({ ...forResponses, input: [hi, ...output, result] }),
+    () => chat({ ...forChat, messages: [hi, choices[0].message, toolMessage] }),
+    () => message({ ...forMessages, messages: [hi, { role: "assistant", content }, toolResult] }),
+  ]) {
+    await followUp();
+    const authors = [...lastPrompt().matchAll(/‹start›browser\.(\w+) to=assistant/g)].map(([, name]) => name);
+    expect(authors).toEqual(["search", "open", "open", "find", "open", "open", "open"]);
+    expect(lastPrompt()).toMatch(/\[5\] kelp\.txt.*\[6\] kelp\.txt/s);
+  }
+});
+
+test("a call that a limit keeps from being made is shown as it was asked, and the run can be taken up", async () => {
+  const script = [remarks("I will look.") + SCRIPT[0]];
+  const query = "how fast does kelp grow";
+  const { ask, message, lastPrompt } = await serveScript(script, {
+    tools: { browser: folderBrowser() },
+    limits: { rounds: 1 },
+  });
+  expect((await ask({ tools: [WEB_SEARCH] })).output.at(-1)).toMatchObject({
+    status: "incomplete",
+    action: { type: "search", query },
+  });
+
+  const tools = [MESSAGES_SEARCH];
+  const { content, stop_reason } = await message({ tools });
+  expect([stop_reason, ...content]).toMatchObject([
+    "pause_turn",
+    { text: "I will look." },
+    { type: "server_tool_use", input: { query } },
+    { type: "web_search_tool_result", content: { error_code: "too_many_requests" } },
+  ]);
+  await message({
+    tools,
+    messages: [
+      { role: "user", content: "Hi" },
+      { role: "assistant", content },
+    ],
+  });
+  expect(lastPrompt()).toMatch(/‹channel›commentary‹message›I will look\..*‹end›‹start›assistant$/s);
+
+  script[0] = browses("open", { id: KELP });
+  expect((await ask({ tools: [WEB_SEARCH] })).output).toMatchObject([{ action: { type: "open_page", url: KELP } }]);
+  expect((await message({ tools })).content[0]).toMatchObject({ name: "web_fetch", input: { url: KELP } });
 });

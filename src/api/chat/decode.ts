@@ -4,8 +4,9 @@ import type { Backend } from "../backend.ts";
 import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
 import { invalid } from "../fields.ts";
 import { Attachments, joinParts } from "../files/attachments.ts";
-import { History, visitOf } from "../history.ts";
+import { History } from "../history.ts";
 import { type Named, type ToolChoice, ToolSet } from "../tool-set.ts";
+import { visitOf } from "../visits.ts";
 import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
 
 export async function decodeChat(

@@ -7,7 +7,7 @@ import { newId } from "../ids.ts";
 import { incompleteOf, troubleOf } from "../runs.ts";
 import type { Seal } from "../seal.ts";
 import { detailOf } from "../usage.ts";
-import { browserBlocks, notRun, resultOf, useOf } from "./server-blocks.ts";
+import { browserBlocks, type Hindrance, notRun, resultOf, useOf } from "./server-blocks.ts";
 import { countsOf, totalsOf } from "./usage.ts";
 import type { Block, BlockDelta, Ending, MessageEvent, ServerUse } from "./wire.ts";
 
@@ -163,11 +163,13 @@ export class MessageEncoder {
     return [this.#start(this.#unanswered), ...(isPython(callee) ? [this.#json('{"code":"')] : [])];
   }
 
-  #result(result: ToolResult, made: readonly MadeFile[] | undefined): MessageEvent[] {
+  #result(outcome: ToolResult | Hindrance, made?: readonly MadeFile[]): MessageEvent[] {
     const call = this.#unanswered;
     this.#unanswered = undefined;
-    if (call?.type !== "browser") return call === undefined ? [] : this.#whole(resultOf(call, result, made));
-    const blocks = browserBlocks(call.name, call.input, result, this.#seal, this.#now());
+    if (call === undefined) return [];
+    if (call.type !== "browser")
+      return this.#whole(typeof outcome === "string" ? notRun(call, outcome) : resultOf(call, outcome, made));
+    const blocks = browserBlocks(call.name, call.input, outcome, this.#seal, this.#now());
     return [...this.#whole(blocks.use, blocks.input), ...this.#whole(blocks.result)];
   }
 
@@ -186,14 +188,11 @@ export class MessageEncoder {
     const trouble = troubleOf(result.end);
     const last: MessageEvent = trouble === undefined ? { type: "message_stop" } : anthropicError(trouble);
     if (!this.#hasStarted) return [last];
-    const call = this.#unanswered;
     const hasState = result.rounds.some(
       ({ tool, toolCalls }) => toolCalls > 0 && /^(?:python|javascript\..*)$/.test(tool ?? ""),
     );
     return [
-      ...(call === undefined || call.type === "browser"
-        ? []
-        : this.#whole(notRun(call, trouble ? "unavailable" : "too_many_requests"))),
+      ...this.#result(trouble ? "unavailable" : "too_many_requests"),
       {
         type: "message_delta",
         delta: { ...endingOf(result.end), ...(hasState && { container: this.#container() }) },

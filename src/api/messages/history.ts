@@ -1,8 +1,9 @@
 import { PYTHON } from "../../model/conversation.ts";
 import { invalid } from "../fields.ts";
 import type { Attachments } from "../files/attachments.ts";
-import { History, visitOf } from "../history.ts";
+import { History } from "../history.ts";
 import type { Seal } from "../seal.ts";
+import { visitOf } from "../visits.ts";
 import { type InputBlock, joined, type MessagesRequest } from "./request.ts";
 
 /** Claude Code leads its system prompt with this line. It differs between requests, and would defeat the cache. */
@@ -72,7 +73,7 @@ function addBrowsing(
   seal: Seal,
 ): void {
   const called = name === "web_search" ? "search" : "pattern" in input ? "find" : "open";
-  const written = JSON.stringify(Object.keys(input).length === 0 && url !== undefined ? { id: url } : input);
+  const written = JSON.stringify(Object.keys(input).length === 0 && url ? { id: url } : input);
   const visit = visitOf(called, written, "url" in content ? content.url : undefined);
   if ("error_code" in content) history.browserCall(visit, false, written, `Error: ${content.error_code}`);
   else if (Array.isArray(content))

@@ -1,12 +1,15 @@
 /** The blocks of calls that the runtime makes itself. */
-import { isJsonObject, type JsonObject } from "../../../harmony/message.ts";
+import type { JsonObject } from "../../../harmony/message.ts";
 import type { ToolResult } from "../../../tools/tool.ts";
 import { isPython, type ServerCallee, toolOf } from "../../model/conversation.ts";
-import { parseJson } from "../../parse-json.ts";
 import type { MadeFile } from "../files/made.ts";
 import { newId } from "../ids.ts";
 import type { Seal } from "../seal.ts";
+import { argumentsOf, visitOf } from "../visits.ts";
 import type { Block, ServerUse } from "./wire.ts";
+
+/** Why a call was never run. */
+export type Hindrance = "unavailable" | "too_many_requests";
 
 const serverUse = (name: string): ServerUse => ({
   type: "server_tool_use",
@@ -42,7 +45,7 @@ export function resultOf(
 }
 
 /** A call that was never run gets an error for a result, so that the message can be sent back as it is. */
-export function notRun(use: ServerUse, error_code: "unavailable" | "too_many_requests"): Block {
+export function notRun(use: ServerUse, error_code: Hindrance): Block {
   if (use.type === "mcp_tool_use") return resultOf(use, { output: "The call was not made.", failed: true });
   return {
     type: "code_execution_tool_result",
@@ -55,18 +58,20 @@ export function notRun(use: ServerUse, error_code: "unavailable" | "too_many_req
 export function browserBlocks(
   name: string,
   written: string,
-  { output, failed, visit, sources = [] }: ToolResult,
+  outcome: ToolResult | Hindrance,
   seal: Seal,
   now: Date,
 ): { use: ServerUse; input: JsonObject; result: Block } {
-  const given = parseJson(written);
-  const input = isJsonObject(given) ? given : {};
+  const wasRun = typeof outcome !== "string";
+  const answer: ToolResult = wasRun ? outcome : { output: "", failed: true, visit: visitOf(name, written) };
+  const { output, failed, visit, sources = [] } = answer;
+  const input = argumentsOf(written);
   const tool = name === "search" ? "web_search" : "web_fetch";
   const use = serverUse(tool);
   const block = (content: object): Block => ({ type: `${tool}_tool_result`, tool_use_id: use.id, content });
   const error = {
     type: `${tool}_tool_result_error`,
-    error_code: name === "open" ? "url_not_accessible" : "unavailable",
+    error_code: wasRun ? (name === "open" ? "url_not_accessible" : "unavailable") : outcome,
   };
   if (name === "search") {
     // What the model read travels with the first result, and comes back with the conversation.

@@ -3,6 +3,7 @@ import type { Channel } from "../../../harmony/message.ts";
 import type { ClientCallee } from "../../model/conversation.ts";
 import { newId } from "../ids.ts";
 import type { WireLogprob } from "../logprobs.ts";
+import { BROWSER_FUNCTIONS, visitOf } from "../visits.ts";
 import { ID_PREFIXES } from "./input.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
 import { isServerCall } from "./server-calls.ts";
@@ -53,8 +54,12 @@ export function finishedItem({ item, texts, logprobs, annotations }: Draft): Out
       return { ...item, content: [outputText(text, logprobs, annotations)] };
     case "mcp_list_tools":
       return item;
+    case "web_search_call": {
+      // A call that was never answered has only its arguments to say what it was.
+      const action = item.output === undefined ? visitOf(BROWSER_FUNCTIONS[item.action.type], text) : item.action;
+      return { ...item, action, arguments: text };
+    }
     case "function_call":
-    case "web_search_call":
     case "mcp_call":
     case "mcp_approval_request":
       return { ...item, arguments: text };
