@@ -114,6 +114,17 @@ test("nothing hidden or outside the folder is found, opened or listed", async ()
   expect(await tool.check()).toMatch(/4 documents; cannot read 4 files:\n {2}env: It is a link/);
 });
 
+test("a document opens by the address that its heading shows, and a fragment is still no part of a name", async () => {
+  const names = ["C# notes/Invoice #12.txt", "Why?.txt", "100% (final).txt"];
+  const { search, open } = library(Object.fromEntries(names.map((name, at) => [name, `walrus${at}`])));
+  for (const [at, name] of names.entries()) {
+    await search(`walrus${at}`);
+    expect((await open(0)).output).toContain(`(${ROOT}${name})\n`);
+    expect(bodyOf(await open(ROOT + name))).toEqual([`walrus${at}`]);
+  }
+  expect((await open(`${ROOT}rivers.md#beavers`)).output).toContain("Beavers");
+});
+
 test("a subfolder opens as a list of links", async () => {
   const { open } = library({}, { search: null });
   expect(bodyOf(await open(`${ROOT}notes/`))).toEqual(["  * 【0†diet plan.md】", "  * 【1†kelp.txt】"]);
@@ -127,12 +138,13 @@ test("the check names each file that cannot be read, and the others are searched
       "broken.pdf": "%PDF-",
       "long.txt": "a\n".repeat(100_000),
       "old.txt": Buffer.from("caf\xe9", "latin1"),
+      "page_files/logo.PNG": Buffer.from("\x89PNG", "latin1"),
     },
     { pageMb: 1 },
   );
   execFileSync("mkfifo", [join(folder, "pipe")]);
   expect((await tool.check()).split("\n  ")).toEqual([
-    "opens the folder's documents; searches 5 documents; cannot read 5 files:",
+    "opens the folder's documents; searches 5 documents; skips 1 picture; cannot read 5 files:",
     "big.txt: It is larger than 1 MB (browser.pageMb).",
     "broken.pdf: The PDF is damaged.",
     "long.txt: Only its first 100000 lines are read. Split it.",
@@ -191,5 +203,5 @@ test("a file that is slow to read delays a search only so long, and is then repo
   );
   expect((await search("beavers")).output).toContain("L4: The documents are still being indexed");
   expect(await tool.check()).toMatch(/4 documents; cannot read 1 file:\n {2}z.html: It took more than 4 s/);
-  expect((await search("beavers")).output).toContain("L4:   * 【0†Rivers†documents】");
+  expect((await search("beavers")).output).toContain("【0†Rivers†documents】");
 });

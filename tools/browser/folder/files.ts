@@ -41,8 +41,14 @@ function listing(names: readonly string[], path: string): Document {
   return documentOf(urlOf(names), { title: "", text, links: entries.map(({ name }) => urlOf([...names, name])) });
 }
 
+/** A page's heading shows its URL decoded, so a `#` or a `?` that the model copies from it may be part of a name. */
+function namesMeant(root: string, url: URL): string[] {
+  const whole = namesOf(new URL(url.href.replace(/[#?]/g, encodeURIComponent)));
+  return /[#?]/.test(url.href) && leadsInside(root, whole) ? whole : namesOf(url);
+}
+
 export async function readDocument({ root, pageMb }: Place, url: URL): Promise<Document> {
-  const names = namesOf(url);
+  const names = namesMeant(root, url);
   const path = confine(root, names);
   if (lstatSync(path).isDirectory()) return listing(names, path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.

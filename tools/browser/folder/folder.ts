@@ -10,6 +10,8 @@ import type { Place } from "./folder-index.ts";
 import { FOLDER_ROOT } from "./urls.ts";
 
 const PROBLEMS_NAMED: number = 10;
+/** Saved web pages bring many along, which would crowd out the files that can be mended. */
+const PICTURE: RegExp = /\.(?:avif|bmp|gif|heic|ico|jpe?g|png|tiff?|webp)$/i;
 const STILL_INDEXING: string = "The documents are still being indexed, so some may be missing or out of date.";
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
@@ -53,13 +55,15 @@ export class Folder {
     await this.#refresh().catch((error: unknown) => {
       throw new Error(`browser.folder (${root}) could not be indexed in ${indexPath}. ${causeOf(error)}`);
     });
-    const { documents, problems } = await this.#readers.run("summary", { place: this.#place }, this.#closed);
+    const { documents, problems: all } = await this.#readers.run("summary", { place: this.#place }, this.#closed);
+    const problems = all.filter(({ url }) => !PICTURE.test(url));
+    const skipped = all.length > problems.length ? `; skips ${counted(all.length - problems.length, "picture")}` : "";
     const named = problems
       .slice(0, PROBLEMS_NAMED)
       .map(({ url, problem }) => `\n  ${readableUrl(url.slice(FOLDER_ROOT.length))}: ${problem}`);
     if (problems.length > named.length) named.push(`\n  and ${problems.length - named.length} more`);
     const unread = problems.length > 0 ? `; cannot read ${counted(problems.length, "file")}:${named.join("")}` : "";
-    if (documents > 0) return `searches ${counted(documents, "document")}${unread}`;
+    if (documents > 0) return `searches ${counted(documents, "document")}${skipped}${unread}`;
     throw new Error(
       `browser.folder (${root}) has no documents. Put HTML, Markdown, text or PDF files in it${unread || "."}`,
     );
