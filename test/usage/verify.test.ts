@@ -12,6 +12,7 @@ import { ledgerOf } from "../support/ledger.ts";
 import { round, workedRun } from "../support/rounds.ts";
 
 const [A1, A2, B1, B2] = [...workedRun({ run_id: "a", key: "ada" }), ...workedRun({ run_id: "b", key: "bob" })];
+const A0 = round({ run_id: "a", key: "ada", round: 0, tool: "book.note", tool_calls: 1 });
 const ROUNDS = [A1, B1, A2, B2];
 const SECOND_CHOICE = { run_id: "a", key: "ada", round: 3, choice: 1, output_tokens: 5 };
 
@@ -89,6 +90,8 @@ test.each([
   [[{ ...A1, cached_tokens: 81 }], /more than the 80/],
   [[{ ...A1, context_tokens: 1 }], /context_tokens is 1/],
   [[{ ...A1, ended_at: "2020-01-01T00:00:00.000Z" }], /ends before/],
+  [[B1, { ...A1, tool_output_tokens: 9 }], /tool_output_tokens is 9, and a round with none before it has 0/],
+  [[{ ...A0, tool_output_tokens: 9 }], /tool_output_tokens is 9/],
   [[A1, { ...A2, billed_cached_tokens: 104 }], /billed_cached_tokens is 104/],
   [[A1, { ...A2, tool_output_tokens: 14 }], /input_tokens is 120.*119/],
   [[A1, { ...A2, key: "bob" }], /key is bob/],
@@ -103,6 +106,11 @@ test.each([
     sequence: rounds.length,
     problem: expect.stringMatching(problem),
   });
+});
+
+test("round 1 may read the result of a round 0, also of one that an export leaves out", async () => {
+  const entries = chained([A0, { ...A1, tool_output_tokens: 9 }, A2]);
+  expect([await faultIn(entries), await faultIn(entries.slice(1), { allowsGaps: true })]).toEqual([null, null]);
 });
 
 test.each([

@@ -36,6 +36,9 @@ export function countFault(entry: Entry): string | undefined {
   );
 }
 
+export const openingFault = (entry: Entry): string | undefined =>
+  differs(entry, "tool_output_tokens", 0, "a round with none before it has");
+
 export function sequelFault(entry: Entry, before: Predecessor): string | undefined {
   if (entry.round <= before.round) return `Round ${entry.round} of this run has been entered already.`;
   const fault =

@@ -4,7 +4,7 @@ import { type Filter, matches, type Totals } from "../../store/ledger-reader.ts"
 import { firstFault } from "../../validate.ts";
 import type { PriceBook } from "../prices/price-book.ts";
 import { NOTHING, plus, totalsOf } from "../totals.ts";
-import { costFault, countFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
+import { costFault, countFault, openingFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
 
 /** Memory must not grow with the ledger, so a run is forgotten once between one and two times this many have followed. */
 const REMEMBERED_RUNS: number = 100_000;
@@ -121,6 +121,8 @@ class Chain {
   #runFault(entry: Entry, before: Predecessor | undefined): string | undefined {
     const isWhole = entry.sequence === this.#entries + 1 && (before !== undefined || !this.#hasForgotten);
     if (isWhole && entry.round > (before?.round ?? 0) + 1) return `Round ${entry.round - 1} of this run is missing.`;
-    return before && sequelFault(entry, before);
+    if (before !== undefined) return sequelFault(entry, before);
+    // Across a gap, a round 1 may follow a round 0 that is not at hand.
+    return isWhole || entry.round === 0 ? openingFault(entry) : undefined;
   }
 }
