@@ -1,7 +1,7 @@
 import { emptySplit } from "../../harmony/output.ts";
 import { problemOf } from "../errors.ts";
 import { calleesOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
-import { type Prompt, promptsOf } from "../model/prompt.ts";
+import { countPrompt, type Prompt, promptsOf } from "../model/prompt.ts";
 import { Transcript } from "../model/transcript.ts";
 import { type RoundPlace, type RoundUsage, type RunUsage, roundUsage, runUsage } from "../usage/counts.ts";
 import type { RoundFacts, RunLabel } from "../usage/round-entry.ts";
@@ -216,6 +216,7 @@ export class HarmonyContext {
 
   /** Round 0. The prompt ends in this call, and is rendered again with its result. */
   async *#callApproved({ callee, input }: ApprovedCall, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
+    if (this.#allowance(0).toolCalls <= 0) return limited("toolCalls");
     const { model, nowMs, cacheRule } = this.#parts;
     const { source, maxOutputTokens } = this.#request as ConversationRequest;
     const nothing = roundUsage(
@@ -236,7 +237,10 @@ export class HarmonyContext {
     const turns = [...source.conversation.turns, { kind: "result", callee, text } as const];
     const answered = { ...source, conversation: { ...source.conversation, turns } };
     const [prompt] = (await promptsOf(model, answered, maxOutputTokens)) as [Prompt];
-    const appendedTokens = Math.max(prompt.ids.length - (this.#prompts[0] as Prompt).ids.length, 0);
+    // Truncation may have made room for the result, so the run's first prompt is no measure of it.
+    const unanswered = { ...prompt.conversation, turns: prompt.conversation.turns.slice(0, -1) };
+    const appendedTokens =
+      prompt.ids.length - (await countPrompt(model, { kind: "conversation", conversation: unanswered }));
     this.#choice = { ...this.#choice, transcript: new Transcript(model, prompt, nowMs, appendedTokens) };
     return { phase: "generating" };
   }

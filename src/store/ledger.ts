@@ -49,7 +49,9 @@ const STANDING: string = `
       from open_rounds where key = ?1 and is_generating),
     (select total(runs) as recent_runs, total(tokens) as recent_tokens, min(last_at) as oldest_at from (
       select runs, tokens, last_at from pace where key = ?1 and last_at > ?3
-      union all select round = 1 and started_at > ?3, used_tokens, null from open_rounds where key = ?1))`;
+      union all select started_at > ?3 and (round = 0 or round = 1 and not exists (
+        select 1 from ledger where ledger.run_id = open_rounds.run_id and ledger.round = 0
+      )), used_tokens, null from open_rounds where key = ?1))`;
 
 interface StandingRow {
   tokens: number;

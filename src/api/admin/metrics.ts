@@ -90,7 +90,9 @@ export class Metrics {
     this.#usage.observe({ ...labels, gen_ai_token_type: "output" }, usage.outputTokens);
   }
 
-  #time(labels: Labels, { end, rounds }: RunResult, queuedMs: number, totalMs: number): void {
+  #time(labels: Labels, { end, rounds: all }: RunResult, queuedMs: number, totalMs: number): void {
+    // An approved call is a round that generates nothing.
+    const rounds = all.filter(({ outputTokens }) => outputTokens > 0);
     const error = end.reason === "failed" ? end.problem.code : end.reason === "cancelled" ? end.reason : undefined;
     this.#duration.observe(error === undefined ? labels : { ...labels, error_type: error }, totalMs / 1000);
     if (error !== undefined || rounds[0] === undefined) return;

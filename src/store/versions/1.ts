@@ -2,6 +2,10 @@
 const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
   tool_rate_pico_usd, cost_pico_usd`;
 
+/** A request counts from its first entry, or one that is cut off after its round 0 would be free of the rate limit. */
+const OPENS_RUN: string = `new.round = 0 or new.round = 1 and
+  not exists (select 1 from ledger where run_id = new.run_id and round = 0)`;
+
 const addToPace = (time: string, runs: string, tokens: string, condition: string): string => `
   insert into pace select new.key, unixepoch(${time}) % 64, ${time}, ${runs}, ${tokens} where ${condition}
   on conflict do update set
@@ -78,7 +82,7 @@ export const VERSION_1: readonly string[] = [
     insert into spending values (
       new.key, substr(new.ended_at, 1, 10), coalesce(new.input_tokens + new.output_tokens, 0), coalesce(new.cost_pico_usd, 0)
     ) on conflict do update set tokens = tokens + excluded.tokens, pico_usd = pico_usd + excluded.pico_usd;
-    ${addToPace("new.started_at", "1", "0", "new.round = 1")};
+    ${addToPace("new.started_at", "1", "0", OPENS_RUN)};
     ${addToPace("new.ended_at", "0", "coalesce(new.input_tokens + new.output_tokens, 0)", "true")};
   end`,
 ];

@@ -47,7 +47,8 @@ function dearestRuns({ dearest_runs: runs, timezone, total }: Figures, measure: 
   const whole = largest(runs.map((run) => sizeOf(run, measure)));
   const item = (run: Run, index: number): Html => {
     const tokens = counted(tokensOf(run.totals), "token");
-    const lacksStart = run.totals.runs === 0 && html`<p>Its earlier rounds ended before this period.</p>`;
+    const lacksStart =
+      run.rounds.every(({ round }) => round > 1) && html`<p>Its earlier rounds ended before this period.</p>`;
     return html`<details class="run"${index === 0 && " open"}><summary><span>
 <code>${nameOf(run.run_id)}</code><strong>${measure === "cost" ? money(costOf(run)) : tokens}</strong>
 <small>${nameOf(run.key)} · ${nameOf(run.model)} · <time>${timeText(run.started_at, timezone)}</time> · ${counted(run.totals.rounds, "round")}</small>
