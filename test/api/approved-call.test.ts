@@ -1,12 +1,14 @@
 /** Round 0 under the limits, and in the figures. */
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Agent, hostedMcpTool, OpenAIProvider, Runner, tool } from "@openai/agents";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { as, keyFor } from "../support/keys.ts";
 import { commandsOn, entriesOf } from "../support/ledger.ts";
 import { ids } from "../support/o200k.ts";
 import { PRICE } from "../support/rounds.ts";
-import { answers, serveScript } from "../support/scripted.ts";
+import { answers, calls, serveScript } from "../support/scripted.ts";
 import { scriptedTool } from "../support/scripted-engine.ts";
 
 const APPROVED = [
@@ -15,11 +17,11 @@ const APPROVED = [
   { type: "mcp_approval_response", approval_request_id: "mcpr_1", approve: true },
 ];
 
-async function withBook(result, options) {
+async function withBook(result, { script = [answers("Done.")], ...options } = {}) {
   const functions = [{ name: "note", parameters: { type: "object" } }];
   const book = Object.assign(scriptedTool(result), { list: async () => ({ functions }) });
   const prices = () => ({ ...PRICE, tools: new Map([["book", 1000n]]) });
-  const served = await serveScript([answers("Done.")], { tools: { book }, prices, ...options });
+  const served = await serveScript(script, { tools: { book }, prices, ...options });
   const approve = (body, call) =>
     served.ask({ tools: [{ type: "mcp", server_label: "book" }], input: APPROVED, ...body }, call);
   return { ...served, book, approve };
@@ -83,4 +85,22 @@ test("it has no part in the time for each token", async () => {
   const sum = (name) => Number(new RegExp(`^gen_ai_server_${name}_seconds_sum\\{.*\\} (.*)$`, "m").exec(text)[1]);
   expect(sum("time_per_output_token")).toBe(1);
   expect(sum("time_to_first_token")).toBeGreaterThanOrEqual(1);
+});
+
+test.each([
+  [true, "Noted"],
+  [false, "The call was made, and its result is not kept here."],
+])("the agents SDK sends it back without its result, with store %s", async (store, read) => {
+  const outputs = [calls("book.note", "{}"), calls("functions.ok", "{}"), answers("Done.")];
+  const mcpLabels = new Map([["http://127.0.0.1/mcp", "book"]]);
+  const { client, book, lastPrompt } = await withBook("Noted", { script: () => outputs.shift(), mcpLabels });
+  const approves = { requireApproval: "always", onApproval: async () => ({ approve: true }) };
+  const tools = [
+    hostedMcpTool({ serverLabel: "book", serverUrl: "http://127.0.0.1/mcp", ...approves }),
+    tool({ name: "ok", description: "", parameters: z.object({}), execute: () => "Fine" }),
+  ];
+  const runner = new Runner({ modelProvider: new OpenAIProvider({ openAIClient: client }), tracingDisabled: true });
+  await runner.run(new Agent({ name: "a", model: "scripted", tools, modelSettings: { store } }), "Hi");
+  const results = [...lastPrompt().matchAll(/to=assistant‹channel›commentary‹message›([^‹]*)/g)];
+  expect([book.calls, results.map(([, text]) => text)]).toEqual([["{}"], [read, "Fine"]]);
 });

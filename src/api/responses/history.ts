@@ -155,7 +155,7 @@ function addItem(history: History, item: StoredItem, next: StoredItem | undefine
       history.browserCall(visitOf(item.action), item.status === "completed", item.arguments, item.output);
       break;
     case "mcp_call":
-      history.builtinCall(calleeOf(item), item.arguments, item.output ?? errorText(item.error));
+      history.builtinCall(calleeOf(item), item.arguments, resultOf(item));
       break;
     case "message": {
       // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
@@ -176,5 +176,8 @@ function visitOf(action: ItemOf<"web_search_call">["action"]): Parameters<Histor
   return { type: "search", query: action?.query ?? action?.queries?.[0] ?? "" };
 }
 
-const errorText = (error: ItemOf<"mcp_call">["error"]): string =>
-  typeof error === "string" ? error : (error?.message ?? NO_RESULT);
+function resultOf({ output, error, status }: ItemOf<"mcp_call">): string {
+  const text = output ?? (typeof error === "string" ? error : error?.message);
+  // Told that it failed, the model would make the call again.
+  return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);
+}

@@ -61,13 +61,17 @@ async function afterResponse(backend: Backend, id: string): Promise<StoredItem[]
   return [...input, ...output];
 }
 
+/** It lacks what the store may have under its id. The agents SDK sends an MCP call back without its output. */
+const isBare = (item: InputItem): boolean =>
+  item.type === "item_reference" ||
+  (item.type === "reasoning" && !item.content?.length && !item.encrypted_content) ||
+  (item.type === "mcp_call" && typeof item.output !== "string" && !item.error);
+
 export async function resolveItems(
   backend: Backend,
   items: readonly InputItem[],
   param: string,
 ): Promise<StoredItem[]> {
-  const isBare = (item: InputItem): boolean =>
-    item.type === "item_reference" || (item.type === "reasoning" && !item.content?.length && !item.encrypted_content);
   const stored = await backend.responses.findItems(items.filter(isBare).flatMap(({ id }) => id || []));
 
   return items.map((item, index): StoredItem => {
