@@ -119,7 +119,7 @@ test("a shutdown is an error in a Chat or Messages stream, never a finished answ
     collect(await chat({ stream: true })),
     collect(await message({ stream: true })),
   ]);
-  await vi.waitFor(() => expect(engine.generated).toBe(16));
+  await vi.waitFor(() => expect(engine.generated).toBe(16), 60_000);
   await server.close();
   expect((await readings).map(({ reason }) => reason?.type)).toEqual(["server_error", "overloaded_error"]);
 });

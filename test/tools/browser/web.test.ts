@@ -135,11 +135,14 @@ test("a page that takes too long to convert is stopped, and holds up no other", 
   const { url } = await serve((response, { path }) =>
     path === "/slow" ? reply(response, "text/html", slow) : hello(response),
   );
-  const tool = toolWith({ timeoutSeconds: 4 });
+  const tool = toolWith({ timeoutSeconds: 600 });
   const [first, second] = [driving(tool.open()), driving(tool.open())];
-  const stopped = first.open(`${url}/slow`);
+  const caller = new AbortController();
+  const stopped = first.call("open", { id: `${url}/slow` }, caller.signal);
+  expect((await browserWith({ timeoutSeconds: 2 }).open(`${url}/slow`)).output).toContain("It took more than 2 s");
   for (let page = 0; page < 5; page += 1) expect((await Promise.race([stopped, second.open(url)])).failed).toBe(false);
-  expect((await stopped).output).toContain("It took more than 4 s");
+  caller.abort();
+  await expect(stopped).rejects.toThrow();
   expect((await first.open(url)).failed).toBe(false);
 });
 
