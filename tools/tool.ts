@@ -22,6 +22,8 @@ export interface ToolResult {
   /** What the model reads. An exception, a timeout or bad arguments are described here like any other result. */
   readonly output: string;
   readonly failed: boolean;
+  /** The request allowed no more such calls, so this one was not made, and is not billed. */
+  readonly isOverLimit?: boolean;
   /** The files that this call made or changed, plots included. */
   readonly files?: readonly ToolFile[];
   /** Of a browser call. One that failed has it too, as far as its arguments could be read, and took no cursor. */

@@ -1,4 +1,5 @@
 import { emptySplit } from "../../harmony/output.ts";
+import type { ToolResult } from "../../tools/tool.ts";
 import { problemOf } from "../errors.ts";
 import { calleesOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
 import { countPrompt, type Prompt, promptsOf } from "../model/prompt.ts";
@@ -254,11 +255,15 @@ export class HarmonyContext {
     if (signal.aborted) this.#book.list({ ...round, outcome: "cancelled" });
     signal.throwIfAborted();
     const startedMs = nowMs();
-    const result = await this.#tools.call(callee, input, signal).finally(() => {
+    let result: ToolResult | undefined;
+    try {
+      result = await this.#tools.call(callee, input, signal);
+    } finally {
       const outcome = signal.aborted ? "cancelled" : round.outcome;
-      this.#book.list({ ...round, outcome, toolCalls: 1, toolMs: nowMs() - startedMs });
-      return this.#book.close();
-    });
+      const made = result?.isOverLimit ? undefined : ({ toolCalls: 1, toolMs: nowMs() - startedMs } as const);
+      this.#book.list({ ...round, outcome, ...made });
+      await this.#book.close();
+    }
     const output = await withinBudget(model.tokenizer, result.output, limits.toolOutputTokens);
     yield { type: "toolResult", result: { ...result, output } };
     return output;

@@ -39,7 +39,7 @@ export class RunTools {
     const tool = toolOf(callee);
     const { files = [], browsing } = this.#request;
     if (tool === "browser" && callee.name === "search" && ++this.#searches > (browsing?.maxSearches ?? Infinity))
-      return failure("No more searches are allowed. Answer with what you have found.");
+      return { ...failure("No more searches are allowed. Answer with what you have found."), isOverLimit: true };
     const { sessions, givenFiles } = this.#container;
     const session = this.#session(tool);
     // Runs that each held one kind of sandbox and waited for the other would wait for ever.

@@ -65,7 +65,7 @@ export function createApp(options: AppOptions & { readonly host: string }): Koa 
     .use(checkAccess((context) => loaded(context).keys, options.host))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
-    .use(fileRoutes(loaded, options.bodyMb).routes())
+    .use(fileRoutes(loaded).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, loaded, ready }).routes())
     .use(conversationRoutes({ json, loaded, ready }).routes())

@@ -27,7 +27,7 @@ const MCP_LABEL = z
     /^(?!(?:all|assistant|browser|developer|functions|javascript|python|system|user)$)[\w-]{1,64}$/,
     "expected a name of letters, digits, underscores and dashes, other than a role's or a built-in tool's",
   );
-const MCP_SERVER = z.union([
+const MCP_TRANSPORT = z.union([
   z.strictObject({
     type: z.literal("stdio").optional(),
     command: z.string().min(1),
@@ -41,6 +41,10 @@ const MCP_SERVER = z.union([
     headers: z.record(z.string(), word).optional(),
   }),
 ]);
+const MCP_SERVER = z
+  .looseObject({})
+  .refine(({ command, url }) => Boolean(command) !== Boolean(url), "expected either a command or a url")
+  .pipe(MCP_TRANSPORT);
 
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),

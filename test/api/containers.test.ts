@@ -162,7 +162,7 @@ test.each([
 
 test("an upload past the limit is a 413, an empty one is kept, and files expire", async () => {
   let nowMs = 0;
-  const { client } = await serveScript([], { now: () => new Date(nowMs) });
+  const { client } = await serveScript([], { now: () => new Date(nowMs), api: { attachmentsMb: 1 } });
   const upload = async (bytes) =>
     client.files.create({ file: await toFile(Buffer.alloc(bytes), "a"), purpose: "user_data" });
   await expect(upload(2 ** 21)).rejects.toMatchObject({ status: 413 });

@@ -250,3 +250,18 @@ test("a call that a limit keeps from being made is shown as it was asked, and th
   expect((await ask({ tools: [WEB_SEARCH] })).output).toMatchObject([{ action: { type: "open_page", url: KELP } }]);
   expect((await message({ tools })).content[0]).toMatchObject({ name: "web_fetch", input: { url: KELP } });
 });
+
+test("a search past max_uses is not made, counted or billed", async () => {
+  const search = browses("search", { query: "kelp" });
+  const { message, backend, dataDir } = await researching([search, search, answers("So.")]);
+  const { content, usage } = await message({
+    tools: [{ type: "web_search_20250305", name: "web_search", max_uses: 1 }],
+  });
+  expect([content[3].content.error_code, usage.server_tool_use.web_search_requests]).toEqual(["max_uses_exceeded", 1]);
+  expect(await entriesOf(backend)).toMatchObject([
+    { tool_calls: 1, tool_rate_pico_usd: "5000" },
+    { tool_calls: 0, tool_rate_pico_usd: null, tool_ms: null },
+    {},
+  ]);
+  expect(await commandsOn(dataDir).json("audit", "verify")).toMatchObject({ ok: true });
+});

@@ -44,6 +44,7 @@ test.each([
   ["prot: 1", /runtime.yaml: Unrecognized key: "prot"/],
   ["python:\n  memoryMb: lots", /python.memoryMb in .*runtime.yaml: expected number/],
   ["port: 1\nport: 2", /unique at line 2/],
+  ["mcpServers:\n  notes:\n    url:", /mcpServers.notes in .*: expected either a command or a url/],
   ["- port", /"name: value"/],
   [Buffer.from("\ufeffport: 1", "utf16le"), /as UTF-8/],
 ])("a bad file is refused with the cause: %j", async (content, message) => {

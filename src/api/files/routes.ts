@@ -55,14 +55,14 @@ async function formOf(context: Context, limitMb: number): Promise<FormData> {
   if (bytes > limitMb * 2 ** 20) {
     // The rest is read and dropped, or the connection's next request would never be.
     context.req.resume();
-    const remedy = "Send less, or raise limits.bodyMb.";
+    const remedy = "Send less, or raise api.attachmentsMb.";
     throw new RuntimeError({ code: "body_too_large", problem: `The body is larger than ${limitMb} MB.`, remedy });
   }
   const body = new Response(Buffer.concat(chunks), { headers: { "content-type": context.get("content-type") } });
   return body.formData().catch(() => Promise.reject(invalid("", "expected multipart/form-data")));
 }
 
-export function fileRoutes(loaded: (context: Context) => Backend, limitMb: number): Router {
+export function fileRoutes(loaded: (context: Context) => Backend): Router {
   async function fileIn(context: RouterContext): Promise<StoredFile> {
     const { id = "", container } = context.params;
     const file = await loaded(context).files.find(id);
@@ -73,7 +73,7 @@ export function fileRoutes(loaded: (context: Context) => Backend, limitMb: numbe
   return new Router()
     .post("/v1/files", async (context) => {
       const backend = loaded(context);
-      const form = await formOf(context, limitMb);
+      const form = await formOf(context, backend.settings.attachmentsMb);
       const [file, purpose] = [form.get("file"), form.get("purpose")];
       if (file === null || typeof file === "string") throw invalid("file", "expected a file");
       const facts = {

@@ -69,10 +69,8 @@ export function browserBlocks(
   const tool = name === "search" ? "web_search" : "web_fetch";
   const use = serverUse(tool);
   const block = (content: object): Block => ({ type: `${tool}_tool_result`, tool_use_id: use.id, content });
-  const error = {
-    type: `${tool}_tool_result_error`,
-    error_code: wasRun ? (name === "open" ? "url_not_accessible" : "unavailable") : outcome,
-  };
+  const fault = answer.isOverLimit ? "max_uses_exceeded" : name === "open" ? "url_not_accessible" : "unavailable";
+  const error = { type: `${tool}_tool_result_error`, error_code: wasRun ? fault : outcome };
   if (name === "search") {
     // What the model read travels with the first result, and comes back with the conversation.
     const found = sources.map(({ url, title }, index) => ({
