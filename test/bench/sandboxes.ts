@@ -11,7 +11,7 @@ const PAUSE_MS = 1500;
 
 const LIMITS = { timeoutSeconds: 120, memoryMb: 1024, outputCharacters: 16_000, sandboxes: 8 };
 const python = (sandbox) => () =>
-  new PythonTool({ ...LIMITS, sandbox, executable: null, diskMb: 256, processes: 64, warm: 2 });
+  new PythonTool({ ...LIMITS, sandbox, executable: null, diskMb: 128, processes: 32, warm: 2 });
 const SANDBOXES = {
   native: [python("native"), "7351 * 482"],
   embedded: [python("embedded"), "7351 * 482"],
