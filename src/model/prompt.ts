@@ -1,4 +1,5 @@
 /** The first prompt of a run. One that cannot be served is refused here, before anything is spent. */
+import { setImmediate } from "node:timers/promises";
 import { RuntimeError } from "../errors.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
 import type { OutputReader } from "./format.ts";
@@ -8,6 +9,9 @@ import { RawReader } from "./raw-reader.ts";
 import { planOf } from "./round-plan.ts";
 import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
 import { truncated } from "./truncation.ts";
+
+/** Decoding and rendering this many each take milliseconds, so other streams get a turn between the two. */
+const MANY_TURNS: number = 200;
 
 export interface Prompt {
   readonly conversation: Conversation;
@@ -51,6 +55,7 @@ export async function promptsOf(model: Model, source: PromptSource, maxOutputTok
 }
 
 async function rendered(model: Model, conversation: Conversation): Promise<Prompt> {
+  if (conversation.turns.length > MANY_TURNS) await setImmediate();
   const { pieces, newReader, grammarOf } = model.format.begin(conversation);
   const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
   const plan = planOf(conversation, "first");

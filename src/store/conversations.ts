@@ -67,7 +67,7 @@ export class Conversations<Item extends Identified> {
   }
 
   appending(id: string, items: readonly Item[]): Compilable[] {
-    return insertItems(this.#database, { conversation_id: id, owner: this.#owner }, items, 0);
+    return insertItems({ conversation_id: id, owner: this.#owner }, items, 0);
   }
 
   async append(id: string, items: readonly Item[]): Promise<void> {

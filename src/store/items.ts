@@ -1,5 +1,5 @@
 import type { Compilable } from "kysely";
-import type { Database } from "./database.ts";
+import { statement } from "./database.ts";
 
 /** The store keeps an item as it is given, and knows only its id. */
 export interface Identified {
@@ -14,16 +14,19 @@ export type Holder = { readonly owner: string } & (
 /** Well within SQLite's limit on the parameters of one statement. */
 const ROWS_PER_INSERT: number = 1000;
 
-export function insertItems(
-  { sql }: Database,
-  holder: Holder,
-  items: readonly Identified[],
-  is_output: 0 | 1,
-): Compilable[] {
-  const rows = items.map((item) => ({ ...holder, id: item.id, is_output, body: JSON.stringify(item) }));
-  return Array.from({ length: Math.ceil(rows.length / ROWS_PER_INSERT) }, (_, index) =>
-    sql.insertInto("items").values(rows.slice(index * ROWS_PER_INSERT, (index + 1) * ROWS_PER_INSERT)),
-  );
+/** Written out, since building the query for a long history would hold up other streams. */
+export function insertItems(holder: Holder, items: readonly Identified[], isOutput: 0 | 1): Compilable[] {
+  const [column, holderId] =
+    "response_id" in holder ? ["response_id", holder.response_id] : ["conversation_id", holder.conversation_id];
+  return Array.from({ length: Math.ceil(items.length / ROWS_PER_INSERT) }, (_, index) => {
+    const batch = items.slice(index * ROWS_PER_INSERT, (index + 1) * ROWS_PER_INSERT);
+    const rows = batch.map(() => "(?1, ?2, ?3, ?, ?)").join();
+    return statement(
+      `insert into items (owner, ${column}, is_output, id, body) values ${rows}`,
+      ...[holder.owner, holderId, isOutput],
+      ...batch.flatMap((item) => [item.id, JSON.stringify(item)]),
+    );
+  });
 }
 
 export const parseItems = <Item>(rows: readonly { readonly body: string }[]): Item[] =>

@@ -63,7 +63,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     };
     await this.#database.write([
       this.#database.sql.insertInto("responses").values(row),
-      ...insertItems(this.#database, { response_id: body.id, owner: this.#owner }, input, 0),
+      ...insertItems({ response_id: body.id, owner: this.#owner }, input, 0),
     ]);
     this.#running.add(body.id);
   }
@@ -79,7 +79,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     try {
       await this.#database.write([
         this.#database.sql.updateTable("responses").set(row).where("id", "=", body.id).where("body", "is not", null),
-        ...insertItems(this.#database, { response_id: body.id, owner: this.#owner }, output, 1),
+        ...insertItems({ response_id: body.id, owner: this.#owner }, output, 1),
         ...also,
       ]);
     } finally {
