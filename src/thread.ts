@@ -1,9 +1,12 @@
-import { Worker } from "node:worker_threads";
+import { type ResourceLimits, Worker } from "node:worker_threads";
 import { type Problem, problemOf, RuntimeError } from "./errors.ts";
 import { packagePath } from "./package-path.ts";
 
 /** What a thread sends: first its greeting, and then one reply to each message, in order. */
 export type Reply<T> = { readonly value: T } | { readonly failure: Problem };
+
+/** What these threads allocate dies young, and by default each would grow a nursery of 48 MB for it. */
+const LIMITS: ResourceLimits = { maxYoungGenerationSizeMb: 6 };
 
 export interface Thread<Greeting> {
   readonly greeting: Greeting;
@@ -17,7 +20,7 @@ export async function startThread<Greeting>(
   workerData: unknown,
   failureCode: string,
 ): Promise<Thread<Greeting>> {
-  const worker = new Worker(packagePath(script), { workerData, execArgv: [] });
+  const worker = new Worker(packagePath(script), { workerData, execArgv: [], resourceLimits: LIMITS });
   const waiting: ((reply: Reply<unknown>) => void)[] = [];
   let gone: Reply<never> | undefined;
   const fail = (error: unknown): void => {
