@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { serve } from "../index.ts";
+import { limitHeapGrowth } from "./heap.ts";
 import { type CommonFlags, runtimeOptions, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
@@ -9,6 +10,7 @@ export const serveCommand = (): Command =>
     .option("--host <host>", "the address to listen on (127.0.0.1 by default)")
     .option("--port <port>", "the port to listen on (8000 by default; 0 takes a free one)")
     .action(async (flags: CommonFlags) => {
+      limitHeapGrowth();
       const server = await serve(runtimeOptions(flags));
       const stopped = new Promise<void>(onStopSignal);
       console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);

@@ -1,11 +1,13 @@
 /** The product's server, with its tokenizer thread, database and log, around an instant engine. */
 import "../../../src/index.ts"; // So that the memory has every module that `runtime serve` loads.
 import { createLog } from "../../../src/assemble.ts";
+import { limitHeapGrowth } from "../../../src/cli/heap.ts";
 import { startTokenizer } from "../../../src/model/tokenizer/tokenizer.ts";
 import { serveEngine } from "../../support/server.ts";
 import { answerParent } from "./child.ts";
 import { Steps } from "./steps.ts";
 
+limitHeapGrowth(); // As `runtime serve` does.
 const tokenizer = await startTokenizer();
 const [channel, message, stop] = ["<|channel|>", "<|message|>", "<|return|>"].map((it) => tokenizer.markers.get(it));
 const header = await tokenizer.encode([channel, "final", message]);
