@@ -43,8 +43,13 @@ export interface Generation {
 
 export type EngineEvent =
   /** Sent once, before any token. `cachedTokens` of the prompt will not be computed. */
-  | { readonly type: "admitted"; readonly cachedTokens: number }
-  | { readonly type: "tokens"; readonly ids: readonly number[]; readonly scores?: readonly TokenScore[] };
+  (
+    | { readonly type: "admitted"; readonly cachedTokens: number }
+    | { readonly type: "tokens"; readonly ids: readonly number[]; readonly scores?: readonly TokenScore[] }
+  ) & {
+    /** By the engine's own clock, on all events or none. A reader may get to an event long after it happened. */
+    readonly atMs?: number;
+  };
 
 /** Token ids in, token ids out. An engine knows no prompt format. */
 export interface Engine {

@@ -96,14 +96,15 @@ export class Transcript {
     const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, topLogprobs, cacheOwner };
     try {
       for await (const event of engine.generate(generation, signal)) {
+        const atMs = event.atMs ?? this.#nowMs();
         if (event.type === "admitted") {
           this.#admitted = { inputTokens: prompt.length, cachedTokens: event.cachedTokens };
-          this.#timesMs = { admitted: this.#nowMs() };
+          this.#timesMs = { admitted: atMs };
           yield { type: "promptAdmitted", ...this.#admitted };
           continue;
         }
-        this.#timesMs.last = this.#nowMs();
-        this.#timesMs.first ??= this.#timesMs.last;
+        this.#timesMs.last = atMs;
+        this.#timesMs.first ??= atMs;
         for (const [index, id] of event.ids.entries()) {
           this.#ids.push(id);
           if (event.scores?.[index] !== undefined) tagger?.note(id, event.scores[index]);

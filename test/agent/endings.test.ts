@@ -116,3 +116,17 @@ test("a tool that breaks gives the model an error to read, and the run goes on",
     0,
   ]);
 });
+
+test("a round is timed by when the engine made its tokens, and not by when they were read", async () => {
+  const { ask, engine } = await serveScript([answers("one two")]);
+  const { generate } = engine;
+  engine.generate = async function* (...given) {
+    let atMs = 1000;
+    for await (const event of generate(...given)) {
+      yield { ...event, atMs };
+      atMs += event.type === "admitted" ? 50 : 10;
+    }
+  };
+  // Three tokens of header, two words and the stop token are five steps apart.
+  expect((await ask()).round_details).toMatchObject([{ prefill_ms: 50, decode_ms: 50 }]);
+});

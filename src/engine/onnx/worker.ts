@@ -7,7 +7,9 @@ import { Scheduler } from "./scheduler.ts";
 
 function serve(port: MessagePort, { decoder, sampler, facts, close }: LoadedDecoder): void {
   const scheduler = new Scheduler(decoder, sampler, facts.slots, (job, event) => {
-    port.postMessage({ job, event, traffic: event.type === "done" ? decoder.lastTraffic : undefined } satisfies Report);
+    const timed = event.type === "admitted" || event.type === "tokens" ? { ...event, atMs: performance.now() } : event;
+    const traffic = event.type === "done" ? decoder.lastTraffic : undefined;
+    port.postMessage({ job, event: timed, traffic } satisfies Report);
   });
   port.on("message", (first: Command) => {
     for (let command: Command | undefined = first; command !== undefined || scheduler.hasWork; ) {
