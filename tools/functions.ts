@@ -1,6 +1,7 @@
 /** A program's own functions, as a tool that the loop runs. */
 import { z } from "zod";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "./tool.ts";
+import { inTime } from "./until.ts";
 
 export interface LocalFunction<Parameters extends z.ZodObject = z.ZodObject> {
   readonly name: string;
@@ -44,24 +45,13 @@ export class FunctionsTool implements Tool {
 
   /** A function that pays no heed to its signal is left to run, and no longer waited for. */
   async #call(call: Call, cancelled: AbortSignal): Promise<ToolResult> {
-    cancelled.throwIfAborted();
-    const stop = new AbortController();
-    const cancel = (): void => stop.abort(cancelled.reason);
-    const late = new Error(`Timed out after ${this.#timeoutSeconds} seconds.`);
-    const timer = setTimeout(() => stop.abort(late), this.#timeoutSeconds * 1000);
-    cancelled.addEventListener("abort", cancel);
+    const late = (): Error => new Error(`Timed out after ${this.#timeoutSeconds} seconds.`);
     try {
-      const stopped = new Promise((_, reject) =>
-        stop.signal.addEventListener("abort", () => reject(stop.signal.reason)),
-      );
-      const value = await Promise.race([this.#run(call, stop.signal), stopped]);
+      const value = await inTime(this.#timeoutSeconds, late, cancelled, (signal) => this.#run(call, signal));
       return { output: typeof value === "string" ? value : (JSON.stringify(value) ?? "Done."), failed: false };
     } catch (error) {
       cancelled.throwIfAborted();
       return { output: `Error: ${error instanceof Error ? error.message : String(error)}`, failed: true };
-    } finally {
-      clearTimeout(timer);
-      cancelled.removeEventListener("abort", cancel);
     }
   }
 

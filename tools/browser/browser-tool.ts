@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { SessionOptions, Tool, ToolSession } from "../tool.ts";
-import { until } from "./deadline.ts";
+import { until } from "../until.ts";
 import { causeOf } from "./failures.ts";
 import { Folder } from "./folder/folder.ts";
 import { FOLDER_ROOT, isInFolder } from "./folder/urls.ts";

@@ -1,35 +1,10 @@
-/**
- * Gives `work` a signal that fires with any of `signals`, and rejects with that one's reason at once.
- * `AbortSignal.any` would do, but on Node 20 it leaks through a signal that lives long.
- */
-export async function until<T>(signals: readonly AbortSignal[], work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  for (const signal of signals) signal.throwIfAborted();
-  const joined = new AbortController();
-  const stop = (event: Event): void => joined.abort((event.target as AbortSignal).reason);
-  const stopped = new Promise<never>((_, reject) =>
-    joined.signal.addEventListener("abort", () => reject(joined.signal.reason)),
-  );
-  for (const signal of signals) signal.addEventListener("abort", stop);
-  try {
-    return await Promise.race([stopped, work(joined.signal)]);
-  } finally {
-    for (const signal of signals) signal.removeEventListener("abort", stop);
-  }
-}
+import { inTime } from "../until.ts";
 
 export class TooSlow extends Error {}
 
-export async function within<T>(
+export const within = <T>(
   seconds: number,
   signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const clock = new AbortController();
-  const ring = (): void => clock.abort(new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`));
-  const timer = setTimeout(ring, seconds * 1000);
-  try {
-    return await until([signal, clock.signal], work);
-  } finally {
-    clearTimeout(timer);
-  }
-}
+): Promise<T> =>
+  inTime(seconds, () => new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`), signal, work);

@@ -1,7 +1,7 @@
 import type { Call, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
+import { until } from "../until.ts";
 import { BLANK_VISITS, parseRequest, type Request } from "./arguments.ts";
 import { type Cursor, Cursors } from "./cursors.ts";
-import { until } from "./deadline.ts";
 import { causeOf } from "./failures.ts";
 import { type CountTokens, display, type View } from "./pages/display.ts";
 import { findPage } from "./pages/find.ts";

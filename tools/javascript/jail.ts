@@ -1,9 +1,9 @@
 import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { PACKAGE_ROOT } from "../package-root.ts";
 import type { Jail } from "../sandbox/bubblewrap.ts";
 import type { CallLimits } from "../sandbox/guest.ts";
-import { PACKAGE_ROOT } from "../sandbox/package-root.ts";
 
 const PACKAGES: readonly string[] = ["vm2", "acorn", "acorn-walk", "object-inspect"];
 /** What Node takes besides its heap, with the stacks of its threads. */

@@ -1,11 +1,11 @@
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
+import { until } from "../until.ts";
 import { type Arguments, parseArguments } from "./arguments.ts";
 import type { Connection } from "./connection.ts";
 import { messageOf, OutcomeUnknown, SessionEnded } from "./failures.ts";
 import { clipped, resultOf } from "./result.ts";
 import { type Hide, hiderFor } from "./secrets.ts";
 import type { McpLimits, McpServer } from "./server.ts";
-import { unlessAborted } from "./waiting.ts";
 
 export type { McpServer };
 
@@ -52,11 +52,7 @@ export class McpTool implements Tool {
   open(): ToolSession {
     const closed = new AbortController();
     return {
-      call: async (call, signal) => {
-        const either = AbortSignal.any([signal, closed.signal]);
-        either.throwIfAborted();
-        return unlessAborted(this.#call(call, either), either);
-      },
+      call: (call, signal) => until([signal, closed.signal], (stop) => this.#call(call, stop)),
       close: async () => closed.abort(new Error("The session is closed.")),
     };
   }

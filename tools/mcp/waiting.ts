@@ -1,13 +1,3 @@
-import { addAbortListener } from "node:events";
-
-/** Stops waiting when `signal` fires. The work goes on, since others may be waiting for it too. */
-export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const listener = addAbortListener(signal, () => reject(signal.reason));
-    work.then(resolve, reject).finally(() => listener[Symbol.dispose]());
-  });
-}
-
 export const noAnswer = (timeoutMs: number): Error => new Error(`no answer within ${timeoutMs / 1000} seconds`);
 
 export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {

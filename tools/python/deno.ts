@@ -2,7 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { createRequire } from "node:module";
 import { devNull } from "node:os";
 import { dirname, join } from "node:path";
-import { PACKAGE_ROOT } from "../sandbox/package-root.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
 import { KERNEL_FOLDER } from "./settings.ts";
 
 const require: NodeJS.Require = createRequire(import.meta.url);

@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { PACKAGE_ROOT } from "../package-root.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
-import { PACKAGE_ROOT } from "../sandbox/package-root.ts";
 
 export interface PythonSettings extends CallLimits {
   readonly sandbox: "auto" | "native" | "embedded";

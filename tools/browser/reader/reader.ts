@@ -1,10 +1,9 @@
 import { type ChildProcess, fork } from "node:child_process";
-import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
+import { PACKAGE_ROOT } from "../../package-root.ts";
 import { BYTES_PER_MB, causeOf } from "../failures.ts";
 import type { Job, Reply } from "./main.ts";
 
-const ROOT: string = dirname(createRequire(import.meta.url).resolve("#package/package.json"));
 const MEMORY_MB: number = 512;
 
 /** A process, since a thread's limits leave out buffers, and a thread that runs out of heap can end the server. */
@@ -15,7 +14,7 @@ export class Reader {
   #isSpent: boolean = false;
 
   constructor() {
-    this.#child = fork(join(ROOT, "dist/tools/browser/reader/main.js"), [String(MEMORY_MB * BYTES_PER_MB)], {
+    this.#child = fork(join(PACKAGE_ROOT, "dist/tools/browser/reader/main.js"), [String(MEMORY_MB * BYTES_PER_MB)], {
       execArgv: [`--max-old-space-size=${MEMORY_MB * 0.75}`],
       env: {},
       serialization: "advanced",

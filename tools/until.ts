@@ -1,0 +1,34 @@
+/**
+ * Gives `work` a signal that fires with any of `signals`, and rejects with that one's reason at once.
+ * `AbortSignal.any` would do, but on Node 20 it leaks through a signal that lives long.
+ */
+export async function until<T>(signals: readonly AbortSignal[], work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  for (const signal of signals) signal.throwIfAborted();
+  const joined = new AbortController();
+  const stop = (event: Event): void => joined.abort((event.target as AbortSignal).reason);
+  const stopped = new Promise<never>((_, reject) =>
+    joined.signal.addEventListener("abort", () => reject(joined.signal.reason)),
+  );
+  for (const signal of signals) signal.addEventListener("abort", stop);
+  try {
+    return await Promise.race([stopped, work(joined.signal)]);
+  } finally {
+    for (const signal of signals) signal.removeEventListener("abort", stop);
+  }
+}
+
+/** The same, with one signal and a time limit. Past that, the reason is what `late` gives. */
+export async function inTime<T>(
+  seconds: number,
+  late: () => Error,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const clock = new AbortController();
+  const timer = setTimeout(() => clock.abort(late()), seconds * 1000);
+  try {
+    return await until([signal, clock.signal], work);
+  } finally {
+    clearTimeout(timer);
+  }
+}
