@@ -14,8 +14,8 @@ export interface ContainerSettings {
   readonly idleSeconds: number;
 }
 
-export const closeContainer = ({ sessions }: Container): Promise<unknown> =>
-  Promise.allSettled([...sessions.values()].map((session) => session.close()));
+export const closeAll = (sessions: Iterable<ToolSession>): Promise<unknown> =>
+  Promise.allSettled([...sessions].map((session) => session.close()));
 
 /** Containers between two runs. Each is its key's alone, and one run's at a time. */
 export class Containers {
@@ -55,7 +55,7 @@ export class Containers {
   }
 
   #discard(container: Container): void {
-    const closing: Promise<unknown> = closeContainer(container).then(() => this.#closing.delete(closing));
+    const closing: Promise<unknown> = closeAll(container.sessions.values()).then(() => this.#closing.delete(closing));
     this.#closing.add(closing);
   }
 }

@@ -1,7 +1,7 @@
 import type { SessionOptions, Source, Tool, ToolFile, ToolResult, ToolSession } from "../../tools/tool.ts";
 import { messageOf } from "../errors.ts";
 import { type ServerCallee, toolOf } from "../model/conversation.ts";
-import { type Container, type Containers, closeContainer } from "./containers.ts";
+import { type Container, type Containers, closeAll } from "./containers.ts";
 
 export interface InputFile extends ToolFile {
   /** The same for the same file in a later request. */
@@ -70,7 +70,7 @@ export class RunTools {
     const { sessions, givenFiles } = this.#held;
     const lasting = new Map([...sessions].filter(([, session]) => containerId !== undefined && session.rest));
     if (containerId !== undefined) this.#containers.keep(this.#key, containerId, { sessions: lasting, givenFiles });
-    await closeContainer({ sessions: new Map([...sessions].filter(([tool]) => !lasting.has(tool))), givenFiles });
+    await closeAll([...sessions].filter(([tool]) => !lasting.has(tool)).map(([, session]) => session));
   }
 
   /** Taken at the first call, so that a run which makes none leaves it where it is. */

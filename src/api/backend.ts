@@ -69,6 +69,8 @@ export interface Backend extends Pick<BackendParts, "database" | "mcpLabels" | "
   readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
   readonly conversations: Conversations<StoredItem>;
   readonly files: Files;
+  /** How long a stored response or file is kept. */
+  readonly retentionMs: number;
   /** The stored responses that this process is making, by id, whoever owns them. */
   readonly live: Map<string, LiveResponse>;
   /** Settles and stores the runs in progress, and then frees all the parts. */
@@ -102,9 +104,10 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
     placement,
   };
   const nowMs = (): number => now().getTime();
-  const store = { database, lease, nowMs, retentionMs: settings.retentionDays * DAY_MS, running: new Set<string>() };
+  const retentionMs = settings.retentionDays * DAY_MS;
+  const store = { database, lease, nowMs, retentionMs, running: new Set<string>() };
   const shared = {
-    ...{ agent, database, mcpLabels, settings, log, now, card, keys, close },
+    ...{ agent, database, mcpLabels, settings, retentionMs, log, now, card, keys, close },
     live: new Map(),
     ledger: new LedgerReader(database),
     metrics: new Metrics(card.id),

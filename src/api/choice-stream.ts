@@ -6,7 +6,7 @@ import type { RunUsage } from "../usage/counts.ts";
 import { type Backend, secondsOf } from "./backend.ts";
 import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
 import { SAMPLING, stopSequences } from "./fields.ts";
-import { type FiledEvent, storingFiles } from "./files/made.ts";
+import type { FiledEvent } from "./files/made.ts";
 import { type OpenAiError, openAiError, statusOf } from "./http-errors.ts";
 import { incompleteOf, startRun, troubleOf } from "./runs.ts";
 import { detailOf, usageOf } from "./usage.ts";
@@ -71,7 +71,7 @@ export function streamChoices<Delta extends object, Whole>(
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
     return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...incompleteOf(event.end) }], usage }));
   };
-  const frames = startRun(backend, run, storingFiles(backend, { isStored: false }, encode), [hangUp]);
+  const frames = startRun(backend, run, encode, [hangUp]);
   const envelope = {
     id: run.label.id,
     object: format.objects.chunk,

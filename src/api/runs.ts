@@ -4,6 +4,7 @@ import type { HarmonyContext } from "../agent/harmony-context.ts";
 import type { RunRequest } from "../agent/request.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
 import type { Backend } from "./backend.ts";
+import { type EncodeFiled, type Filing, storingFiles } from "./files/made.ts";
 import { usageOf } from "./usage.ts";
 
 export interface RunName {
@@ -31,13 +32,16 @@ export const openRun = (
     throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[name.api] });
   });
 
-/** The run's usage is logged before any protocol sees its end. */
+/** The run's usage is logged before any protocol sees its end, and a call's files are stored before it sees those. */
 export function startRun<Frame>(
-  { agent, card, log, metrics }: Backend,
+  backend: Backend,
   context: HarmonyContext,
-  encode: Encode<Frame>,
+  encode: EncodeFiled<Frame>,
   signals: readonly (AbortSignal | undefined)[],
+  filing: Filing = {},
 ): AsyncGenerator<Frame[]> {
+  const { agent, card, log, metrics } = backend;
+  const filed = storingFiles(backend, filing, encode);
   const { id, api, key } = context.label;
   const observe = metrics.observer(api);
   const settle = (result: RunResult): void => {
@@ -55,7 +59,7 @@ export function startRun<Frame>(
   const logged: Encode<Frame> = (event) => {
     observe(event);
     if (event.type === "runEnd") settle(event.result);
-    return encode(event);
+    return filed(event);
   };
   return agent.start(
     context,

@@ -28,9 +28,10 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
   if (callable === undefined && responseFormat === undefined && !functions.some((tool) => tool.rule)) return undefined;
 
   const rules = new Map<Callee, BodyRule | undefined>(functions.map((tool) => [tool, tool.rule]));
-  const lone = forced?.length === 1 ? calleesOf(conversation).find((it) => recipientOf(it) === forced[0]) : undefined;
+  const callees = calleesOf(conversation);
+  const lone = forced?.length === 1 ? callees.find((it) => recipientOf(it) === forced[0]) : undefined;
   if (lone !== undefined) rules.set(lone, rules.get(lone) ?? wishedFor(lone));
-  const calls = calleesOf(conversation).map(
+  const calls = callees.map(
     (callee): CallPlan => ({
       kind: isPython(callee) ? "builtin" : "function",
       recipient: recipientOf(callee),

@@ -3,7 +3,7 @@ import { type Conversation, PYTHON } from "../../model/conversation.ts";
 import type { Backend } from "../backend.ts";
 import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
 import { invalid } from "../fields.ts";
-import { Attachments, joinParts } from "../files/attachments.ts";
+import { Attachments, type MessagePart } from "../files/attachments.ts";
 import { History } from "../history.ts";
 import { type Named, type ToolChoice, ToolSet } from "../tool-set.ts";
 import { visitOf } from "../visits.ts";
@@ -76,18 +76,9 @@ async function historyOf({ messages }: ChatRequest, attachments: Attachments): P
   for (const [index, message] of messages.entries()) {
     if (message.role === "tool")
       history.result(message.tool_call_id, message.content, `messages[${index}].tool_call_id`);
-    else if (message.role === "user") {
-      const parts = [];
-      const given = typeof message.content === "string" ? [{ text: message.content }] : message.content;
-      for (const [at, part] of given.entries()) {
-        const isNote = "file" in part;
-        parts.push({
-          isNote,
-          text: isNote ? await attachments.add(part.file, `messages[${index}].content[${at}].file`) : part.text,
-        });
-      }
-      history.user(joinParts(parts));
-    } else if (message.role !== "assistant") history.instruct(message.content);
+    else if (message.role === "user")
+      history.user(await attachments.textOf(partsOf(message.content, `messages[${index}].content`)));
+    else if (message.role !== "assistant") history.instruct(message.content);
     else {
       history.assistant("analysis", message.reasoning || message.reasoning_content);
       for (const call of message.builtin_calls ?? []) addBuiltinCall(history, call);
@@ -100,6 +91,14 @@ async function historyOf({ messages }: ChatRequest, attachments: Attachments): P
     }
   }
   return history;
+}
+
+function partsOf(
+  content: Extract<ChatRequest["messages"][number], { role: "user" }>["content"],
+  param: string,
+): MessagePart[] {
+  if (typeof content === "string") return [content];
+  return content.map((part, at) => ("file" in part ? { file: part.file, param: `${param}[${at}].file` } : part.text));
 }
 
 function addBuiltinCall(history: History, { name, input, output, failed, url }: EarlierCall): void {

@@ -18,6 +18,8 @@ export const FILE_REFERENCE = z.object({
 
 export type FileReference = z.output<typeof FILE_REFERENCE>;
 
+export type MessagePart = string | { readonly file: FileReference; readonly param: string };
+
 /** Clients send whole paths. A name goes into a prompt and a header, so it has no control characters. */
 export function fileNameOf(given: string | null | undefined, param: string): string {
   const name = given?.replace(/^.*[/\\]/s, "") ?? "";
@@ -52,6 +54,17 @@ export class Attachments {
     return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.bytes.length} bytes]`;
   }
 
+  /** A message as the model reads it. Text parts run on, and a file's note is a paragraph of its own. */
+  async textOf(parts: readonly MessagePart[], isEarlier: boolean = false): Promise<string> {
+    let text = "";
+    for (const [index, part] of parts.entries()) {
+      const isApart = index > 0 && (typeof part !== "string" || typeof parts[index - 1] !== "string");
+      const piece = typeof part === "string" ? part : await this.add(part.file, part.param, isEarlier);
+      text += isApart ? `\n\n${piece}` : piece;
+    }
+    return text;
+  }
+
   /** A file that nothing could read is refused, and not dropped. */
   filesFor(offersPython: boolean): InputFile[] {
     if (!offersPython && this.#firstParam !== undefined)
@@ -75,11 +88,4 @@ function inline({ filename, file_data: data }: FileReference, param: string): In
     throw invalid(`${param}.file_data`, "expected base64, or a data URL with base64");
   const bytes = Buffer.from(base64, "base64");
   return { name, bytes, identity: `${hash("sha256", bytes)} ${name}` };
-}
-
-/** Text parts run on. A file's note is a paragraph of its own. */
-export function joinParts(parts: readonly { readonly text: string; readonly isNote: boolean }[]): string {
-  return parts
-    .map(({ text, isNote }, index) => (index > 0 && (isNote || parts[index - 1]?.isNote) ? `\n\n${text}` : text))
-    .join("");
 }

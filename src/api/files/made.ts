@@ -5,7 +5,6 @@ import { messageOf } from "../../errors.ts";
 import type { Backend } from "../backend.ts";
 import { newId } from "../ids.ts";
 
-const DAY_MS: number = 86_400_000;
 /** Time enough to fetch the files of a run that is itself not stored. */
 const UNSTORED_MS: number = 3_600_000;
 
@@ -17,14 +16,19 @@ export interface MadeFile {
 
 export type FiledEvent = RunEvent & { readonly made?: readonly MadeFile[] };
 
-export const retentionMsOf = ({ settings }: Backend): number => settings.retentionDays * DAY_MS;
+export type EncodeFiled<Frame> = (event: FiledEvent) => ReturnType<Encode<Frame>>;
+
+export interface Filing {
+  readonly containerId?: string;
+  readonly isStored?: boolean;
+}
 
 export function storingFiles<Frame>(
   backend: Backend,
-  { containerId, isStored }: { readonly containerId?: string; readonly isStored: boolean },
-  encode: (event: FiledEvent) => ReturnType<Encode<Frame>>,
+  { containerId, isStored }: Filing,
+  encode: EncodeFiled<Frame>,
 ): Encode<Frame> {
-  const lifetimeMs = isStored ? retentionMsOf(backend) : UNSTORED_MS;
+  const lifetimeMs = isStored ? backend.retentionMs : UNSTORED_MS;
   return (event) => {
     if (event.type !== "toolResult" || !event.result.files?.length) return encode(event);
     const storing = event.result.files.map(async ({ name, bytes }): Promise<MadeFile> => {

@@ -9,7 +9,6 @@ import { invalid } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
 import { fileNameOf } from "./attachments.ts";
-import { retentionMsOf } from "./made.ts";
 import { pageOfFiles } from "./pages.ts";
 
 const typeOf = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
@@ -83,7 +82,7 @@ export function fileRoutes(loaded: (context: Context) => Backend): Router {
         container_id: null,
       };
       context.body = shown(
-        await backend.files.add(facts, new Uint8Array(await file.arrayBuffer()), retentionMsOf(backend)),
+        await backend.files.add(facts, new Uint8Array(await file.arrayBuffer()), backend.retentionMs),
         context,
       );
     })

@@ -2,7 +2,6 @@ import { countPrompt } from "../../model/prompt.ts";
 import type { Backend } from "../backend.ts";
 import { type Exchange, namedEvent, type Reply } from "../exchange.ts";
 import { validate } from "../fields.ts";
-import { storingFiles } from "../files/made.ts";
 import { type AnthropicError, statusOf } from "../http-errors.ts";
 import { newId } from "../ids.ts";
 import { openRun, startRun } from "../runs.ts";
@@ -23,8 +22,7 @@ export async function startMessage(
   const container = { id: containerId, idleSeconds: backend.agent.parts.containers.settings.idleSeconds };
   const envelope = { id, model: backend.card.id, container };
   const encoder = new MessageEncoder(envelope, displayOf(backend, request), backend.seal, backend.now);
-  const encode = storingFiles(backend, { containerId, isStored: false }, (event) => encoder.encode(event));
-  const frames = startRun(backend, context, encode, [hangUp]);
+  const frames = startRun(backend, context, (event) => encoder.encode(event), [hangUp], { containerId });
   return {
     isStreamed: request.stream === true,
     omittedTools,

@@ -3,7 +3,7 @@ import type { ApprovedCall } from "../../agent/request.ts";
 import { PYTHON, type ServerCallee } from "../../model/conversation.ts";
 import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
-import { type Attachments, joinParts } from "../files/attachments.ts";
+import type { Attachments, MessagePart } from "../files/attachments.ts";
 import { History } from "../history.ts";
 import { type Content, type StoredItem, textOf } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
@@ -40,18 +40,13 @@ export async function replay(
   for (const [index, item] of items.entries()) {
     const isEarlier = index < earlier.length;
     const param = isEarlier ? "conversation" : `input[${index - earlier.length}]`;
-    for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, param);
+    const paramOf = (field: string): string => (isEarlier ? param : `${param}.${field}`);
+    for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, paramOf);
     if (item.type === "mcp_approval_request" || item.type === "mcp_approval_response")
       approvals.add(history, item, param);
     else if (item.type === "message" && item.role === "user" && hasFiles(item.content))
-      history.user(await withFiles(item.content, attachments, `${param}.content`, isEarlier));
-    else
-      addItem(
-        history,
-        item,
-        item.type === "message" ? nextAction(items, index) : undefined,
-        isEarlier ? param : `${param}.call_id`,
-      );
+      history.user(await attachments.textOf(partsOf(item.content, `${param}.content`), isEarlier));
+    else addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, paramOf);
   }
   const { pending } = approvals;
   if (pending === undefined) return { history };
@@ -62,22 +57,8 @@ export async function replay(
 const hasFiles = (content: Content): content is Exclude<Content, string> =>
   typeof content !== "string" && content.some(({ type }) => type === "input_file");
 
-async function withFiles(
-  content: Exclude<Content, string>,
-  attachments: Attachments,
-  param: string,
-  isEarlier: boolean,
-): Promise<string> {
-  const parts = [];
-  for (const [index, part] of content.entries()) {
-    const isNote = part.type === "input_file";
-    parts.push({
-      isNote,
-      text: isNote ? await attachments.add(part, `${param}[${index}]`, isEarlier) : textOf([part]),
-    });
-  }
-  return joinParts(parts);
-}
+const partsOf = (content: Exclude<Content, string>, param: string): MessagePart[] =>
+  content.map((part, at) => (part.type === "input_file" ? { file: part, param: `${param}[${at}]` } : textOf([part])));
 
 /** A call is made only by the request that approves it, and only if no item shows that it has been made. */
 class Approvals {
@@ -123,28 +104,26 @@ function nextAction(items: readonly StoredItem[], index: number): StoredItem | u
   return items[next];
 }
 
-function addItem(history: History, item: StoredItem, next: StoredItem | undefined, param: string): void {
+function addItem(
+  history: History,
+  item: StoredItem,
+  next: StoredItem | undefined,
+  paramOf: (field: string) => string,
+): void {
   switch (item.type) {
     case "reasoning":
       for (const { text } of item.content) history.assistant("analysis", text);
       break;
     case "function_call":
-      history.call(
-        item.call_id,
-        { kind: "function", name: item.name, namespace: item.namespace ?? undefined },
-        item.arguments,
-      );
+    case "custom_tool_call": {
+      const [kind, input] =
+        item.type === "function_call" ? (["function", item.arguments] as const) : (["custom", item.input] as const);
+      history.call(item.call_id, { kind, name: item.name, namespace: item.namespace ?? undefined }, input);
       break;
-    case "custom_tool_call":
-      history.call(
-        item.call_id,
-        { kind: "custom", name: item.name, namespace: item.namespace ?? undefined },
-        item.input,
-      );
-      break;
+    }
     case "function_call_output":
     case "custom_tool_call_output":
-      history.result(item.call_id, textOf(item.output), param);
+      history.result(item.call_id, textOf(item.output), paramOf("call_id"));
       break;
     case "code_interpreter_call": {
       const logs = (item.outputs ?? []).flatMap((output) => (output.type === "logs" ? output.logs : []));
@@ -161,8 +140,7 @@ function addItem(history: History, item: StoredItem, next: StoredItem | undefine
       // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
       const isPreamble = item.phase ? item.phase === "commentary" : /_call$|_request$/.test(next?.type ?? "");
       if (item.role === "user") history.user(textOf(item.content));
-      else if (hasFiles(item.content))
-        throw invalid(param.replace("call_id", "content"), "only a user message can have a file");
+      else if (hasFiles(item.content)) throw invalid(paramOf("content"), "only a user message can have a file");
       else if (item.role === "assistant") history.assistant(isPreamble ? "commentary" : "final", textOf(item.content));
       else history.instruct(textOf(item.content));
     }

@@ -4,7 +4,7 @@ import { countPrompt } from "../../model/prompt.ts";
 import { type Backend, secondsOf } from "../backend.ts";
 import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../exchange.ts";
 import { invalid, validate } from "../fields.ts";
-import { type FiledEvent, storingFiles } from "../files/made.ts";
+import type { FiledEvent } from "../files/made.ts";
 import { openAiError, statusOf } from "../http-errors.ts";
 import { openRun, SHUTDOWN, startRun } from "../runs.ts";
 import { decodeRequest } from "./decode.ts";
@@ -114,10 +114,8 @@ async function launch(
   };
   const encode = (event: FiledEvent): ResponseEvent[] | Promise<ResponseEvent[]> =>
     (event.type === "runEnd" ? finish : published)(encoder.encode(event));
-  const frames = startRun(backend, run, storingFiles(backend, { ...calls, isStored: initial.store }, encode), [
-    live.signal,
-    signal,
-  ]);
+  const filing = { containerId: calls.containerId, isStored: initial.store };
+  const frames = startRun(backend, run, encode, [live.signal, signal], filing);
   return { initial, live, frames, omittedTools };
 }
 

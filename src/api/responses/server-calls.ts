@@ -3,8 +3,9 @@ import type { ToolFunction, ToolResult } from "../../../tools/tool.ts";
 import { isBrowser, isPython, needsApproval, type ServerCallee, toolOf } from "../../model/conversation.ts";
 import type { MadeFile } from "../files/made.ts";
 import { newId } from "../ids.ts";
+import { visitOf } from "../visits.ts";
 import { ID_PREFIXES } from "./input.ts";
-import type { EventBody, OutputItem, ServerCall, WebAction } from "./wire.ts";
+import type { EventBody, OutputItem, ServerCall } from "./wire.ts";
 
 /** A client sends an item back with each later request, so a larger picture is only named. */
 const MAX_INLINE_BYTES: number = 2 ** 20;
@@ -17,11 +18,6 @@ export interface CallContext {
   /** Of the approval request whose call comes first. */
   readonly approvedId: string | undefined;
 }
-
-const BLANK_ACTIONS: Readonly<Record<string, WebAction>> = {
-  open: { type: "open_page", url: "" },
-  find: { type: "find_in_page", url: "", pattern: "" },
-};
 
 export const isServerCall = (item: OutputItem): item is ServerCall =>
   item.type === "code_interpreter_call" || item.type === "web_search_call" || item.type === "mcp_call";
@@ -38,7 +34,7 @@ export function serverCallItem(callee: ServerCallee, container_id: string, appro
   if (isBrowser(callee))
     return {
       ...opened("web_search_call"),
-      action: BLANK_ACTIONS[callee.name] ?? { type: "search", query: "" },
+      action: visitOf(callee.name, "{}"),
       arguments: "",
     };
   const call = { server_label: toolOf(callee), name: callee.name, arguments: "" };

@@ -1,5 +1,6 @@
 /** JSON as APIs and logs give it: a list, pages of buckets, or a value on each line. */
 import { LRUCache } from "lru-cache";
+import { isJsonObject } from "../../../../harmony/message.ts";
 import { messageOf } from "../../../errors.ts";
 import { parseJson } from "../../../parse-json.ts";
 import { badFile, type Cell, type Field, layoutOf, type Named, noteColumns, type Source } from "./columns.ts";
@@ -23,21 +24,19 @@ const NOT_COUNTS: RegExp = /^(?:input|output|reasoning|cached)$/i;
 const MAX_DEPTH: number = 6;
 
 type Members = Readonly<Record<string, unknown>>;
-const isObject = (value: unknown): value is Members =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** A row may have a list of its own under one of those names. */
 const isRow = (value: Members): boolean =>
   Boolean(value.id ?? value.request_id) &&
-  (isObject(value.usage) || Object.keys(value).some((name) => /tokens/i.test(name)));
+  (isJsonObject(value.usage) || Object.keys(value).some((name) => /tokens/i.test(name)));
 
 function* rowsIn(value: unknown, inherited: Members, into: Source, depth: number): Generator<unknown> {
   if (depth < MAX_DEPTH && Array.isArray(value)) {
     for (const each of value) yield* rowsIn(each, inherited, into, depth + 1);
     return;
   }
-  const list = isObject(value) && !isRow(value) && LISTS.map((name) => value[name]).find(Array.isArray);
-  if (!list) return yield isObject(value) ? { ...inherited, ...value } : value;
+  const list = isJsonObject(value) && !isRow(value) && LISTS.map((name) => value[name]).find(Array.isArray);
+  if (!list) return yield isJsonObject(value) ? { ...inherited, ...value } : value;
   if ("has_more" in value) into.isCutShort = value.has_more === true;
   const times = Object.fromEntries(INHERITED.filter((name) => name in value).map((name) => [name, value[name]]));
   // An empty bucket says that nothing was used then.
@@ -47,7 +46,7 @@ function* rowsIn(value: unknown, inherited: Members, into: Source, depth: number
 
 function flatten(row: Members, prefix: string, names: string[], values: Cell[], depth: number): void {
   for (const [name, value] of Object.entries(row)) {
-    if (isObject(value) && depth < MAX_DEPTH) flatten(value, `${prefix}${name}.`, names, values, depth + 1);
+    if (isJsonObject(value) && depth < MAX_DEPTH) flatten(value, `${prefix}${name}.`, names, values, depth + 1);
     const isText = typeof value === "string" && !(NOT_COUNTS.test(name) && /\p{L}/u.test(value));
     if (!isText && typeof value !== "number") continue;
     names.push(prefix + name);
@@ -80,7 +79,7 @@ export async function readJson(text: AsyncIterable<string>, named: Named, into: 
     const rows = [...rowsIn(value, {}, into, 0)];
     for (const row of rows) {
       const place = line !== undefined && rows.length === 1 ? `line ${line}` : `record ${into.rows.length + 1}`;
-      if (!isObject(row)) throw badFile(`There is no object at ${place}.`, "Give each row as an object.");
+      if (!isJsonObject(row)) throw badFile(`There is no object at ${place}.`, "Give each row as an object.");
       const [names, values]: [string[], Cell[]] = [[], []];
       flatten(row, "", names, values, 0);
       const signature = names.join("\n");
