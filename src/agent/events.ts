@@ -37,7 +37,7 @@ export interface RunResult {
 /** Messages and calls never overlap: each starts, gets its text, and ends before the next one starts. */
 export type RunEvent =
   | { readonly type: "runStart" }
-  | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number }
+  | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number | null }
   | { readonly type: "messageStart"; readonly channel: Channel }
   | { readonly type: "callStart"; readonly callee: Callee }
   | ScoredText

@@ -4,7 +4,8 @@ import { totalCost } from "../usage/money.ts";
 
 export interface UsageRound {
   input_tokens: number;
-  cached_tokens: number;
+  /** Null if the engine did not say. */
+  cached_tokens: number | null;
   billed_cached_tokens: number;
   output_tokens: number;
   reasoning_tokens: number;

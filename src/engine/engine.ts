@@ -42,9 +42,11 @@ export interface Generation {
 }
 
 export type EngineEvent =
-  /** Sent once, before any token. `cachedTokens` of the prompt will not be computed. */
+  /** Sent once, before any token. `cachedTokens` of the prompt will not be computed; null if that is unknown. */
   (
-    | { readonly type: "admitted"; readonly cachedTokens: number }
+    | { readonly type: "admitted"; readonly cachedTokens: number | null }
+    /** What `admitted` left unknown. It may come at any later time, after the stop id too. */
+    | { readonly type: "cached"; readonly cachedTokens: number }
     | { readonly type: "tokens"; readonly ids: readonly number[]; readonly scores?: readonly TokenScore[] }
   ) & {
     /** By the engine's own clock, on all events or none. A reader may get to an event long after it happened. */

@@ -11,8 +11,9 @@ import { planOf } from "./round-plan.ts";
 import { StopScanner } from "./stop-scanner.ts";
 import { encodeWithin } from "./tokenizer/bounded.ts";
 
-export type ModelEvent =
-  { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number } | ScoredEvent;
+export type Admission = Pick<RoundCounts, "inputTokens" | "cachedTokens">;
+
+export type ModelEvent = ({ readonly type: "promptAdmitted" } & Admission) | ScoredEvent;
 
 export interface Decoding {
   readonly sampling: Sampling;
@@ -41,7 +42,7 @@ export class Transcript {
   #reader: OutputReader;
   #grammar: RoundGrammar | undefined;
   #appendedTokens: number;
-  #admitted: { readonly inputTokens: number; readonly cachedTokens: number } | undefined;
+  #admitted: Admission | undefined;
   #timesMs: { admitted: number; first?: number; last?: number } = { admitted: 0 };
 
   /** The prompt may end in `appendedTokens` of the runtime's: the result of a call that came before the first round. */
@@ -103,6 +104,9 @@ export class Transcript {
           yield { type: "promptAdmitted", ...this.#admitted };
           continue;
         }
+        if (event.type === "cached")
+          this.#admitted = { inputTokens: prompt.length, cachedTokens: Math.min(event.cachedTokens, prompt.length) };
+        if (event.type === "cached" || reader.isDone) continue;
         this.#timesMs.last = atMs;
         this.#timesMs.first ??= atMs;
         for (const [index, id] of event.ids.entries()) {
@@ -112,10 +116,16 @@ export class Transcript {
           this.isOver = reader.isDone || stops?.match !== undefined;
           for (const refined of events) yield refined;
           if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
-          if (reader.isDone) return { by: "model" };
+          if (!reader.isDone) continue;
+          // An engine that has stopped too costs nothing to hear out, and may yet say what was cached.
+          if (this.#admitted?.cachedTokens === null && format.stopIds.includes(id)) break;
+          return { by: "model" };
         }
       }
-      return { by: "cut" };
+      return { by: reader.isDone ? "model" : "cut" };
+    } catch (error) {
+      if (reader.isDone) return { by: "model" };
+      throw error;
     } finally {
       this.isOver = true;
       guide?.close();

@@ -7,7 +7,8 @@ export type CacheRule = (typeof CACHE_RULES)[number];
 /** What one round measured, all of it from token ids. */
 export interface RoundCounts {
   readonly inputTokens: number;
-  readonly cachedTokens: number;
+  /** Null if the engine does not say. The whole prompt is then billed as uncached. */
+  readonly cachedTokens: number | null;
   /** What the runtime appended to the prompt just before this round. */
   readonly toolOutputTokens: number;
   readonly split: Readonly<OutputSplit>;
@@ -34,8 +35,8 @@ export interface RunUsage {
 /** `repeat`: its prompt is one that an earlier choice has been billed for. */
 export type RoundPlace = "first" | "later" | "repeat";
 
-export const billedCachedTokens = (cachedTokens: number, isFirst: boolean, rule: CacheRule): number =>
-  isFirst || rule === "all-rounds" ? cachedTokens : 0;
+export const billedCachedTokens = (cachedTokens: number | null, isFirst: boolean, rule: CacheRule): number =>
+  isFirst || rule === "all-rounds" ? (cachedTokens ?? 0) : 0;
 
 export function roundUsage(counts: RoundCounts, place: RoundPlace, rule: CacheRule): RoundUsage {
   const { analysis, commentary, final, framing } = counts.split;

@@ -115,3 +115,24 @@ describe("limits", () => {
     },
   );
 });
+
+describe("an engine that admits a prompt without saying what is cached", () => {
+  const cachedOf = ({ usage }) => [usage.rounds[0].cached_tokens, usage.input_tokens_details.cached_tokens];
+
+  test("has the count unknown, and none billed as cached", async () => {
+    const { ask, message } = await serveScript([{ output: answers("2"), cached: null }]);
+    expect(cachedOf(await ask())).toEqual([null, 0]);
+    const [start] = await collect(await message({ stream: true }));
+    expect(start.message.usage.cache_read_input_tokens).toBe(0);
+  });
+
+  test("may say so after its stop token", async () => {
+    const { ask } = await serveScript([{ output: answers("2"), cached: null, cachedLater: 16 }]);
+    expect(cachedOf(await ask())).toEqual([16, 16]);
+  });
+
+  test("loses no finished answer by failing after it", async () => {
+    const { ask } = await serveScript([{ output: answers("2"), cached: null, after: "throw" }]);
+    expect(await ask()).toMatchObject({ status: "completed", output_text: "2" });
+  });
+});

@@ -34,6 +34,7 @@ function* chunked(ids, chunks) {
  * Plays one script entry a round, from the start again for each run; or asks `script(generation)` for it. An entry is
  * its output, or `{ output, cached, chunks, fallback, gate, after }`. The last token waits for `gate`, and `after` is
  * "stall" or "throw". With `queued: true` the prompt is never admitted; with a promise, once that resolves.
+ * `cachedLater` is reported after the last token.
  */
 export function scriptedEngine(script, { contextTokens = 4096, idsOf }) {
   const roundsOf = new WeakMap();
@@ -47,6 +48,7 @@ export function scriptedEngine(script, { contextTokens = 4096, idsOf }) {
     const {
       output = "",
       cached = 0,
+      cachedLater,
       chunks = [],
       fallback = [],
       gate,
@@ -81,6 +83,7 @@ export function scriptedEngine(script, { contextTokens = 4096, idsOf }) {
       yield { type: "tokens", ids, scores: topLogprobs === undefined ? undefined : ids.map(scoreOf) };
       at += ids.length;
     }
+    if (cachedLater !== undefined) yield { type: "cached", cachedTokens: cachedLater };
     if (after === "throw") throw new Error("the device fell over");
     if (after !== "stall" && queued !== true) return;
     stalled.resolve();

@@ -68,7 +68,7 @@ export class MessageEncoder {
       case "promptAdmitted": {
         if (this.#hasStarted) return [];
         this.#hasStarted = true;
-        const usage = countsOf(event.inputTokens, event.cachedTokens, 0);
+        const usage = countsOf(event.inputTokens, event.cachedTokens ?? 0, 0);
         const message = {
           id: this.#envelope.id,
           model: this.#envelope.model,

@@ -7,9 +7,9 @@ const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "to
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
-const roundCounts = (round: UsageRound): number[] => [
+const roundCounts = (round: UsageRound): Cell[] => [
   round.input_tokens,
-  round.cached_tokens,
+  round.cached_tokens ?? "?",
   round.output_tokens,
   round.reasoning_tokens,
   round.tool_output_tokens,
