@@ -1,6 +1,14 @@
 # Every setting, with its default. docs/configuration.md describes them.
 model: gpt-oss-20b
 engine: onnx
+engineUrl: []
+engineKey: null
+engineModel: null
+remote:
+  connectSeconds: 10
+  silenceSeconds: 300
+  healthSeconds: 5
+  retries: 3
 device: auto
 tools: [python]
 context: null

@@ -1,6 +1,7 @@
 import { type Logger, pino } from "pino";
 import { Containers } from "./agent/containers.ts";
 import { type Backend, createBackend } from "./api/backend.ts";
+import { connectModel, type PlacedModel } from "./assemble-remote.ts";
 import { closeTools, mcpLabels, type StartedTool, startTools, whenReady } from "./assemble-tools.ts";
 import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
@@ -32,14 +33,27 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   const database = await openDatabase(settings.dataDir);
   let tools: Map<string, StartedTool> | undefined;
   const countTokens = async (text: string): Promise<number> => (await model.tokenizer.encode([text])).length;
-  const { model, placement } = await withExport(settings, hooks, async (files, device, reason) => {
+  async function prepare(name: string): Promise<void> {
     // A file that cannot say which price is meant fails here, before the load.
-    if (prices(files.name, new Date().toISOString()) === undefined && settings.prices !== null)
-      log.warn(`${settings.prices} has no price for ${files.name} today, so its rounds are unpriced`);
+    if (prices(name, new Date().toISOString()) === undefined && settings.prices !== null)
+      log.warn(`${settings.prices} has no price for ${name} today, so its rounds are unpriced`);
     tools ??= await startTools(settings, countTokens);
-    const loaded = await loadModel(files, engineOptions(settings, device));
-    return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
-  }).catch(async (error: unknown) => {
+  }
+  const load = (): Promise<PlacedModel> =>
+    withExport(settings, hooks, async (files, device, reason) => {
+      await prepare(files.name);
+      const loaded = await loadModel(files, engineOptions(settings, device));
+      return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
+    });
+  async function connect(): Promise<PlacedModel> {
+    const placed = await connectModel(settings, hooks, log);
+    await prepare(placed.model.name).catch(async (error: unknown) => {
+      await Promise.all([placed.model.engine.close(), placed.model.tokenizer.close()]);
+      throw error;
+    });
+    return placed;
+  }
+  const { model, placement } = await (settings.engine === "onnx" ? load() : connect()).catch(async (error: unknown) => {
     await Promise.all([closeTools(tools), database.close()]);
     throw error;
   });

@@ -21,6 +21,11 @@ const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 export const TOOL_NAMES = ["python", "browser", "javascript"] as const;
 export type ToolName = (typeof TOOL_NAMES)[number];
 
+/** Addresses are logged, so a secret has no place in one. */
+const ENGINE_URL = z
+  .url({ protocol: /^https?$/, error: "expected an address such as http://127.0.0.1:8080" })
+  .regex(/^[^/]*\/\/[^@?#/]+(?:\/[^?#]*)?$/, "expected no password or query; a key goes in RUNTIME_ENGINE_KEY");
+
 const MCP_LABEL = z
   .string()
   .regex(
@@ -48,7 +53,20 @@ const MCP_SERVER = z
 
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),
-  engine: z.enum(["onnx"]),
+  engine: z.enum(["onnx", "vllm", "sglang", "llamacpp", "chat"]),
+  engineUrl: z.preprocess(splitList, z.array(ENGINE_URL)),
+  engineKey: z
+    .string()
+    .trim()
+    .regex(/^[!-~]+$/, "expected printable ASCII without spaces")
+    .nullable(),
+  engineModel: text,
+  remote: z.strictObject({
+    connectSeconds: seconds,
+    silenceSeconds: seconds,
+    healthSeconds: seconds,
+    retries: numeric(z.int().min(0).max(20)),
+  }),
   device: z.enum(["auto", ...DEVICE_KINDS]),
   tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   context: numeric(z.int().min(16)).nullable(),

@@ -30,6 +30,7 @@ export const placementOf = (device: Device, reason: string, facts: EngineFacts):
 
 export function describePlacement(placement: Placement): string {
   const { device, hardware, reason, context_tokens, slots, weight_bytes, cache_bytes, graph_capture } = placement;
+  if (device === "remote") return `Running on a remote engine (${hardware}). ${reason}`;
   const onCpu = Object.entries(placement.cpu_operators).map(([operator, nodes]) => `${nodes} ${operator}`);
   return [
     `Running on ${device} (${hardware})${graph_capture ? " with graph capture" : ""}.`,

@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { parseJson } from "../../parse-json.ts";
+
+const MAX_QUOTED_CHARACTERS: number = 500;
+const TOO_LONG: RegExp = /context[ _](?:length|size|window)|maximum model length|prompt is too long/i;
+
+const SAID = z.union([
+  z.object({ error: z.object({ message: z.string() }) }).transform(({ error }) => error.message),
+  z.object({ error: z.string() }).transform(({ error }) => error),
+  z.object({ message: z.string() }).transform(({ message }) => message),
+  z.object({ detail: z.string() }).transform(({ detail }) => detail),
+]);
+
+/** The message in an error's body, in whichever of the usual places it is. */
+export function saidIn(body: string): string {
+  const said = messageOf(SAID.safeParse(parseJson(body)).data ?? body).slice(0, MAX_QUOTED_CHARACTERS);
+  return /[.!?]$/.test(said) ? said : `${said || "(no message)"}.`;
+}
+
+/** A failure that another attempt, or another replica, may not have. */
+export const passing = (problem: string, retryAfterSeconds?: number): RuntimeError =>
+  new RuntimeError({ code: "unavailable", problem, retryAfterSeconds });
+
+export const isPassing = ({ code }: RuntimeError): boolean => code === "unavailable" || code === "rate_limit_exceeded";
+
+/** The header holds either seconds or a date. */
+export function retryAfterOf(header: string | undefined, nowMs: number): number | undefined {
+  const seconds = /^\d+(?:\.\d+)?$/.test(header ?? "") ? Number(header) : (Date.parse(header ?? "") - nowMs) / 1000;
+  return Number.isNaN(seconds) ? undefined : Math.max(0, Math.ceil(seconds));
+}
+
+/** What a status means to our own client. It serves for an error inside a stream too, where that carries a status. */
+export function refusal(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
+  // The body of such a reply may quote a part of the key, which no search for the whole would find.
+  if (status === 401 || status === 403) {
+    const problem = `The engine at ${url} refused the runtime's key (HTTP ${status}).`;
+    return new RuntimeError({ code: "engine_key_refused", problem, remedy: "Set RUNTIME_ENGINE_KEY to its key." });
+  }
+  const problem = `The engine at ${url} answered HTTP ${status}: ${saidIn(body)}`;
+  if (status === 429) return new RuntimeError({ code: "rate_limit_exceeded", problem, retryAfterSeconds });
+  if (status === 408 || (status >= 500 && status !== 501)) return passing(problem, retryAfterSeconds);
+  if (status === 400 || status === 413 || status === 422)
+    return new RuntimeError({ code: TOO_LONG.test(body) ? "context_length_exceeded" : "invalid_value", problem });
+  const remedy = "Check --engine, --engine-url and --engine-model.";
+  return new RuntimeError({ code: status === 404 ? "engine_not_found" : "engine_failed", problem, remedy });
+}

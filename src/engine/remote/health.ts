@@ -1,0 +1,61 @@
+import type { Logger } from "pino";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { isPassing } from "./failures.ts";
+import type { Replica } from "./replica.ts";
+
+export interface HealthOptions {
+  /** Asked with GET. A server that has no such route counts as well, since it has answered. */
+  readonly healthPath: string;
+  readonly connectSeconds: number;
+  readonly log: Pick<Logger, "info" | "warn">;
+  /** Throws if the server is not the one that is meant. It is asked at first, and whenever a server has been down. */
+  vet?(replica: Replica): Promise<void>;
+}
+
+/** What is known of one replica. */
+export class Health {
+  readonly replica: Replica;
+  /** Why it failed its last check. */
+  fault: Error | undefined = new Error("It has not been checked yet.");
+  /** It has passed `vet`, and has not answered wrongly since. No other replica is sent a prompt. */
+  isVetted: boolean = false;
+  /** A call to it has failed since its last check. */
+  isSuspect: boolean = false;
+  /** It has asked not to be called before then. */
+  notBeforeMs: number = 0;
+  readonly #options: HealthOptions;
+  #checking: Promise<void> | undefined;
+  #wasChecked: boolean = false;
+
+  constructor(replica: Replica, options: HealthOptions) {
+    this.replica = replica;
+    this.#options = options;
+  }
+
+  check(): Promise<void> {
+    this.#checking ??= this.#check().finally(() => {
+      this.#checking = undefined;
+      this.#wasChecked = true;
+    });
+    return this.#checking;
+  }
+
+  async #check(): Promise<void> {
+    const { healthPath, connectSeconds, vet, log } = this.#options;
+    const { replica } = this;
+    try {
+      await replica.json({ path: healthPath, timeoutSeconds: connectSeconds }).catch((error: RuntimeError) => {
+        if (error.code === "unavailable" || error.code === "engine_key_refused") throw error;
+      });
+      if (this.fault !== undefined || this.isSuspect) await vet?.(replica);
+      if (this.fault !== undefined && this.#wasChecked) log.info({ url: replica.url }, "engine is up");
+      this.fault = undefined;
+      this.isVetted = true;
+      this.isSuspect = false;
+    } catch (error) {
+      if (this.fault === undefined) log.warn({ url: replica.url, reason: messageOf(error) }, "engine is down");
+      this.fault = error as Error;
+      this.isVetted &&= error instanceof RuntimeError && isPassing(error);
+    }
+  }
+}

@@ -1,0 +1,131 @@
+import { once } from "node:events";
+import { type ClientRequest, Agent as HttpAgent, type IncomingMessage, request } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { parseJson } from "../../parse-json.ts";
+import { passing, refusal, retryAfterOf } from "./failures.ts";
+
+/** Under the five seconds after which uvicorn and llama.cpp close an idle connection, so that none is used as it closes. */
+const KEEP_ALIVE_MS: number = 4000;
+const MAX_BODY_CHARACTERS: number = 64 * 2 ** 20;
+
+export interface Timeouts {
+  /** For a connection, and for the whole of a health check. */
+  readonly connectSeconds: number;
+  /** For any silence after that, the wait for the first token included. */
+  readonly silenceSeconds: number;
+}
+
+export interface Call {
+  readonly path: string;
+  /** Sent as JSON. Without one, the call is a GET. */
+  readonly body?: object;
+  readonly signal?: AbortSignal;
+  /** In place of `silenceSeconds`. */
+  readonly timeoutSeconds?: number;
+}
+
+/** One server. It makes one attempt at a call, and follows no redirect, which could take the key elsewhere. */
+export class Replica {
+  /** The server's root. */
+  readonly url: string;
+  readonly #key: string | undefined;
+  readonly #timeouts: Timeouts;
+  readonly #agent: HttpAgent;
+
+  constructor(url: string, key: string | undefined, timeouts: Timeouts) {
+    this.url = url.replace(/(?:\/v1)?\/*$/, "");
+    this.#key = key;
+    this.#timeouts = timeouts;
+    const Agent = new URL(url).protocol === "https:" ? HttpsAgent : HttpAgent;
+    this.#agent = new Agent({ keepAlive: true, timeout: KEEP_ALIVE_MS, noDelay: true });
+  }
+
+  /** Leaving early closes the connection, which is how these servers are told to stop generating. */
+  async *events(call: Call): AsyncGenerator<EventSourceMessage> {
+    const ready: EventSourceMessage[] = [];
+    const parser = createParser({ onEvent: (event) => ready.push(event) });
+    for await (const chunk of this.#chunks(call, "text/event-stream")) {
+      parser.feed(chunk);
+      yield* ready.splice(0);
+    }
+    parser.feed("\n\n"); // Some servers end their last event with the body.
+    yield* ready;
+  }
+
+  /** Undefined for a body that is not JSON. */
+  async json(call: Call): Promise<unknown> {
+    return parseJson(await joined(this.#chunks(call, "application/json")));
+  }
+
+  redacted(text: string): string {
+    return this.#key === undefined ? text : text.replaceAll(this.#key, "[key]");
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  async *#chunks(call: Call, accept: string): AsyncGenerator<string> {
+    const silenceSeconds = call.timeoutSeconds ?? this.#timeouts.silenceSeconds;
+    const sent = this.#send(call, accept);
+    let response: IncomingMessage | undefined;
+    let isWaiting = true;
+    const silence = setTimeout(() => {
+      if (isWaiting) (response ?? sent).destroy(new Error(`it was silent for ${silenceSeconds} s`));
+    }, silenceSeconds * 1000);
+    try {
+      [response] = (await once(sent, "response")) as [IncomingMessage];
+      const { statusCode = 0, headers } = response.setEncoding("utf8");
+      // A server that takes no notice of `stream` would otherwise seem to have said nothing.
+      const isMisshapen = accept === "text/event-stream" && /json|html/.test(headers["content-type"] ?? "");
+      if (statusCode >= 300 || isMisshapen) {
+        const body = this.redacted(await joined(response));
+        throw refusal(this.url, statusCode, body, retryAfterOf(headers["retry-after"], Date.now()));
+      }
+      for await (const chunk of response.iterator({ destroyOnReturn: false })) {
+        isWaiting = false; // A slow reader is no silence of the server's.
+        yield chunk;
+        isWaiting = true;
+        silence.refresh();
+      }
+    } catch (error) {
+      if (error instanceof RuntimeError) throw error;
+      const reason = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+      throw passing(`The engine at ${this.url} ${response ? "broke off its reply" : "did not answer"}: ${reason}.`);
+    } finally {
+      clearTimeout(silence);
+      if (response?.complete) response.resume();
+      else sent.destroy();
+    }
+  }
+
+  #send({ path, body, signal }: Call, accept: string): ClientRequest {
+    const { connectSeconds } = this.#timeouts;
+    const url = new URL(this.url + path);
+    const headers = {
+      accept,
+      ...(body && { "content-type": "application/json" }),
+      ...(this.#key !== undefined && { authorization: `Bearer ${this.#key}` }),
+    };
+    const sent = request(url, { method: body ? "POST" : "GET", agent: this.#agent, headers, signal });
+    sent.on("error", () => undefined); // Once there is a response, that reports it.
+    sent.once("socket", (socket) => {
+      if (!socket.connecting) return;
+      const giveUp = (): unknown => sent.destroy(new Error(`no connection in ${connectSeconds} s`));
+      const timer = setTimeout(giveUp, connectSeconds * 1000);
+      for (const event of ["connect", "close"]) socket.once(event, () => clearTimeout(timer));
+    });
+    return sent.end(body && JSON.stringify(body));
+  }
+}
+
+async function joined(chunks: AsyncIterable<string>): Promise<string> {
+  let text = "";
+  for await (const chunk of chunks) {
+    text += chunk;
+    if (text.length > MAX_BODY_CHARACTERS) break;
+  }
+  return text;
+}

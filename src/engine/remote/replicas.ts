@@ -1,0 +1,182 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { EventSourceMessage } from "eventsource-parser";
+import { LRUCache } from "lru-cache";
+import { messageOf, problemOf, RuntimeError } from "../../errors.ts";
+import { isPassing, passing } from "./failures.ts";
+import { Health, type HealthOptions } from "./health.ts";
+import { type Call, Replica, type Timeouts } from "./replica.ts";
+
+const FIRST_BACK_OFF_MS: number = 250;
+const MAX_BACK_OFF_MS: number = 8000;
+/** A longer `Retry-After` is passed on to the client, who may have better things to do. */
+const MAX_WAIT_MS: number = 30_000;
+const MAX_MOVED_CONVERSATIONS: number = 100_000;
+
+export interface ReplicaOptions extends Timeouts, HealthOptions {
+  readonly urls: readonly string[];
+  readonly key: string | undefined;
+  /** Attempts beyond one for each replica. */
+  readonly retries: number;
+  readonly healthSeconds: number;
+}
+
+export interface RoutedCall extends Call {
+  /** Calls that share it go to the same replica. Without it, calls take turns. */
+  readonly affinity?: string;
+}
+
+const digestOf = (text: string): Buffer => createHash("sha256").update(text).digest();
+
+/** Servers of one model. No error that leaves here holds the key. */
+export class Replicas {
+  readonly #all: readonly Health[];
+  readonly #options: ReplicaOptions;
+  readonly #checker: NodeJS.Timeout;
+  /** The conversations whose cache is not where their hash points, since they failed over. */
+  readonly #moved: LRUCache<string, Health> = new LRUCache({
+    maxSize: MAX_MOVED_CONVERSATIONS,
+    sizeCalculation: () => 1,
+  });
+  #turn: number = 0;
+
+  private constructor(options: ReplicaOptions) {
+    this.#options = options;
+    this.#all = [...new Set(options.urls)].map((url) => new Health(new Replica(url, options.key, options), options));
+    this.#checker = setInterval(() => this.check(), options.healthSeconds * 1000).unref();
+  }
+
+  /** One replica must be up, and none may be the wrong server. The others join when they pass a check. */
+  static async start(options: ReplicaOptions): Promise<Replicas> {
+    const replicas = new Replicas(options);
+    await replicas.check();
+    const faults = replicas.#all.flatMap(({ fault }) => fault ?? []);
+    const lasting = faults.find((fault) => !(fault instanceof RuntimeError && isPassing(fault)));
+    if (lasting === undefined && replicas.fault === undefined) {
+      for (const { url, fault } of replicas.states)
+        if (fault) options.log.warn({ url, reason: fault }, "engine is down");
+      return replicas;
+    }
+    replicas.close();
+    const remedy = "Start the engine and let it load its model, or check --engine-url.";
+    throw lasting ?? new RuntimeError({ code: "unavailable", problem: replicas.fault ?? "", remedy });
+  }
+
+  get states(): { readonly url: string; readonly fault: string | undefined }[] {
+    return this.#all.map(({ replica, fault }) => ({ url: replica.url, fault: fault && messageOf(fault) }));
+  }
+
+  /** Set while every replica fails its checks. */
+  get fault(): string | undefined {
+    if (this.#all.some(({ fault }) => fault === undefined)) return undefined;
+    return this.states.map(({ fault }) => fault).join(" ");
+  }
+
+  async check(): Promise<void> {
+    await Promise.all(this.#all.map((health) => health.check()));
+  }
+
+  /**
+   * `read` turns one attempt's events into values, and should yield nothing before the first token. Until it does, a
+   * passing failure (see failures.ts), its own or the connection's, leads to another attempt; after that, none does.
+   * When the call's signal fires, the connection is closed and the stream ends without an error.
+   */
+  stream<T>(
+    call: RoutedCall,
+    read: (events: AsyncIterable<EventSourceMessage>, replica: Replica) => AsyncIterable<T>,
+  ): AsyncGenerator<T> {
+    return this.attempts(call, (replica) => read(replica.events(call), replica));
+  }
+
+  /** Undefined if the signal fired first, or the body is not JSON. */
+  async json(call: RoutedCall): Promise<unknown> {
+    const replies = this.attempts(call, async function* (replica: Replica): AsyncGenerator<unknown> {
+      yield await replica.json(call);
+    });
+    for await (const reply of replies) return reply;
+    return undefined;
+  }
+
+  /** As `stream`, for a caller whose request depends on the replica. */
+  async *attempts<T>(
+    { affinity, signal }: Pick<RoutedCall, "affinity" | "signal">,
+    attempt: (replica: Replica) => AsyncIterable<T>,
+  ): AsyncGenerator<T> {
+    const key = this.#all.length > 1 && affinity !== undefined ? digestOf(affinity).toString("base64") : undefined;
+    const ranked = this.#ranked(key);
+    const failures = new Map<Health, number>();
+    let failure = passing(this.fault ?? "No engine is up.");
+    for (let left = ranked.length + this.#options.retries; left > 0; left -= 1) {
+      const next = this.#next(ranked, failures);
+      if (next === undefined) break;
+      const { health, waitMs } = next;
+      if (waitMs > MAX_WAIT_MS) {
+        const problem = failures.size > 0 ? failure.message : "The engine has asked for a pause.";
+        throw new RuntimeError({ code: failure.code, problem, retryAfterSeconds: Math.ceil(waitMs / 1000) });
+      }
+      if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => undefined);
+      if (signal?.aborted) return;
+      let hasBegun = false;
+      try {
+        for await (const value of attempt(health.replica)) {
+          if (!hasBegun && key !== undefined && health !== ranked[0]) this.#moved.set(key, health);
+          hasBegun = true;
+          yield value;
+        }
+        return;
+      } catch (error) {
+        if (signal?.aborted) return;
+        failure = this.#noted(health, error);
+        if (hasBegun || !isPassing(failure)) throw failure;
+        failures.set(health, (failures.get(health) ?? 0) + 1);
+      }
+    }
+    throw failure;
+  }
+
+  close(): void {
+    clearInterval(this.#checker);
+    for (const { replica } of this.#all) replica.close();
+  }
+
+  /** Rendezvous hashing: servers that share no state agree on the order, and a lost replica moves only its own share. */
+  #ranked(key: string | undefined): Health[] {
+    if (key === undefined) {
+      this.#turn = (this.#turn + 1) % this.#all.length;
+      return [...this.#all.slice(this.#turn), ...this.#all.slice(0, this.#turn)];
+    }
+    const moved = this.#moved.get(key);
+    const weightOf = (health: Health): number =>
+      health === moved ? 2 ** 32 : digestOf(key + health.replica.url).readUInt32BE();
+    return this.#all
+      .map((health) => ({ health, weight: weightOf(health) }))
+      .sort((a, b) => b.weight - a.weight)
+      .map(({ health }) => health);
+  }
+
+  /** Of the replicas that are up, the one that can be asked soonest. Ties go by rank. */
+  #next(ranked: Health[], failures: ReadonlyMap<Health, number>): { health: Health; waitMs: number } | undefined {
+    const up = ranked.filter(({ fault }) => fault === undefined);
+    const waits = (up.length > 0 ? up : ranked.filter(({ isVetted }) => isVetted)).map((health) => {
+      const failed = failures.get(health) ?? 0;
+      const backOffMs = failed === 0 ? 0 : Math.min(MAX_BACK_OFF_MS, FIRST_BACK_OFF_MS * 2 ** (failed - 1));
+      // The jitter keeps the runs that failed together from coming back together.
+      return { health, waitMs: Math.max(backOffMs * (1 - Math.random() / 4), health.notBeforeMs - performance.now()) };
+    });
+    return waits.sort((a, b) => a.waitMs - b.waitMs || Number(a.health.isSuspect) - Number(b.health.isSuspect))[0];
+  }
+
+  #noted(health: Health, error: unknown): RuntimeError {
+    const problem = problemOf(error, "engine_failed");
+    const failure = new RuntimeError({ ...problem, problem: health.replica.redacted(problem.problem) });
+    if (!isPassing(failure)) return failure;
+    this.#options.log.warn({ url: health.replica.url, reason: failure.message }, "a call to the engine failed");
+    if (failure.retryAfterSeconds !== undefined) {
+      health.notBeforeMs = performance.now() + failure.retryAfterSeconds * 1000;
+    } else if (failure.code === "unavailable") {
+      health.isSuspect = true;
+      void health.check();
+    }
+    return failure;
+  }
+}
