@@ -25,10 +25,10 @@ export const usageCommand = (): Command =>
     );
 
 const countsOf = (of: Totals | Entry): number[] => [
-  of.input_tokens,
-  of.cached_tokens,
-  of.output_tokens,
-  of.reasoning_tokens,
+  of.input_tokens ?? 0,
+  of.cached_tokens ?? 0,
+  of.output_tokens ?? 0,
+  of.reasoning_tokens ?? 0,
 ];
 
 async function showTotals({ ledger, filter, zone }: OpenLedger, { by, limit, json }: UsageFlags): Promise<void> {
@@ -68,7 +68,7 @@ async function showRun({ ledger, filter }: OpenLedger, { run, json }: UsageFlags
   }
   if (json) return printJson({ run_id: run, rounds, total: totalsJson(total) });
   const rows = rounds.map((round): Cell[] => [
-    ...[round.round, round.outcome, ...countsOf(round), round.tool_output_tokens],
+    ...[round.round, round.outcome, ...countsOf(round), round.tool_output_tokens ?? 0],
     ...[round.tool ?? "-", round.tool_ms ?? "-", usdText(round.cost_pico_usd)],
   ]);
   const about = [first.started_at, first.key ?? NO_KEY, first.model, first.api, first.cache_rule];

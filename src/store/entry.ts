@@ -9,7 +9,7 @@ const picoUsd = z.string().regex(/^(?:0|[1-9]\d*)$/, "expected whole picodollars
 const digest = z.string().regex(/^[0-9a-f]{64}$/, "expected 64 hexadecimal digits");
 
 /** An entry's hash covers every field of its version, so a released version never gains or loses one. */
-export const ENTRY = z.strictObject({
+const VERSION_1 = z.strictObject({
   sequence: z.int().min(1),
   version: z.literal(1),
   run_id: text,
@@ -51,33 +51,80 @@ export const ENTRY = z.strictObject({
   hash: digest,
 });
 
-export type Entry = z.infer<typeof ENTRY>;
+const countOrUnknown = count.nullable();
 
-/** An entry before it has its place in the chain. */
-export type Content = Omit<Entry, "sequence" | "previous_hash" | "hash">;
+const VERSION_2 = VERSION_1.extend({
+  version: z.literal(2),
+  input_tokens: countOrUnknown,
+  cached_tokens: countOrUnknown,
+  billed_cached_tokens: countOrUnknown,
+  output_tokens: countOrUnknown,
+  analysis_tokens: countOrUnknown,
+  commentary_tokens: countOrUnknown,
+  final_tokens: countOrUnknown,
+  framing_tokens: countOrUnknown,
+  reasoning_tokens: countOrUnknown,
+  tool_output_tokens: countOrUnknown,
+  context_tokens: countOrUnknown,
+  own_input_tokens: countOrUnknown,
+  own_output_tokens: countOrUnknown,
+  chain: count,
+});
 
-/** The last entry of a chain. */
+export const ENTRY = z.discriminatedUnion("version", [VERSION_1, VERSION_2]);
+
+/** An entry of version 1 lacks these. It is in chain 0. */
+export const ADDED_FIELDS = ["own_input_tokens", "own_output_tokens", "chain"] as const;
+type Added = (typeof ADDED_FIELDS)[number];
+type Latest = z.infer<typeof VERSION_2>;
+
+/** Of any version. */
+export type Entry = Omit<Latest, "version" | Added> & Partial<Pick<Latest, Added>> & { version: 1 | 2 };
+
+/** An entry before it has its place in a chain. */
+export type Content = Omit<Entry, "chain" | "sequence" | "previous_hash" | "hash">;
+
+/** The end of a chain. That of several has the sum of their lengths, and their hashes joined by commas. */
 export type Head = Pick<Entry, "sequence" | "hash">;
 
-export const FIELDS: readonly (keyof Entry)[] = ENTRY.keyof().options;
-export const CONTENT_FIELDS: readonly (keyof Content)[] = FIELDS.filter(
-  (field) => field !== "sequence" && field !== "previous_hash" && field !== "hash",
+export const FIELDS: readonly (keyof Entry)[] = VERSION_2.keyof().options;
+export const VERSION_1_FIELDS: readonly (keyof Entry)[] = VERSION_1.keyof().options;
+export const NUMERIC_FIELDS: readonly (keyof Entry)[] = FIELDS.filter(
+  (field) => VERSION_2.shape[field].safeParse(2).success,
 );
 
-/** What the first entry follows. */
+const isHashed = (field: keyof Entry): boolean => !["sequence", "previous_hash", "hash"].includes(field);
+export const CONTENT_FIELDS: readonly (keyof Content)[] = FIELDS.filter(
+  (field): field is keyof Content => isHashed(field) && field !== "chain",
+);
+
+/** What the first entry of a chain follows. */
 export const NO_HASH: string = "0".repeat(64);
 
-const MEMBERS: readonly (readonly [keyof Content, string])[] = CONTENT_FIELDS.toSorted().map((field, index) => [
-  field,
-  `${index === 0 ? "{" : ","}"${field}":`,
-]);
+/** Null for no chains. */
+export const jointHead = (chains: readonly Head[]): Head | null =>
+  chains.length === 0
+    ? null
+    : {
+        sequence: chains.reduce((sum, { sequence }) => sum + sequence, 0),
+        hash: chains.map(({ hash }) => hash).join(),
+      };
+
+type Members = readonly (readonly [keyof Entry, string])[];
+
+const membersOf = (fields: readonly (keyof Entry)[]): Members =>
+  fields
+    .filter(isHashed)
+    .sort()
+    .map((field, index) => [field, `${index === 0 ? "{" : ","}"${field}":`]);
+const MEMBERS: Readonly<Record<Entry["version"], Members>> = { 1: membersOf(VERSION_1_FIELDS), 2: membersOf(FIELDS) };
 const PLAIN: RegExp = /^[\w .:/-]*$/;
 
 /** JSON as RFC 8785 has it: for these names and values, sorted keys and no spaces. It is the bulk of `verify`'s work. */
-export function canonical(content: Content): string {
+export function canonical(content: Content, chain: number): string {
   let json = "";
-  for (const [field, opening] of MEMBERS) {
-    const value = content[field];
+  for (const [field, opening] of MEMBERS[content.version]) {
+    const value = field === "chain" ? chain : (content[field as keyof Content] ?? null);
     if (typeof value === "number" || value === null) json += opening + value;
     else json += opening + (typeof value === "string" && PLAIN.test(value) ? `"${value}"` : JSON.stringify(value));
   }
@@ -86,4 +133,4 @@ export function canonical(content: Content): string {
 
 /** The database works out the same for each new entry, inside the transaction that adds it. */
 export const hashOf = (entry: Entry): string =>
-  hash("sha256", `${entry.sequence}\n${entry.previous_hash}\n${canonical(entry)}`);
+  hash("sha256", `${entry.sequence}\n${entry.previous_hash}\n${canonical(entry, entry.chain ?? 0)}`);

@@ -1,6 +1,6 @@
 import { type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
 import type { Database } from "./database.ts";
-import { type Entry, FIELDS, type Head } from "./entry.ts";
+import { type Entry, FIELDS, type Head, VERSION_1_FIELDS } from "./entry.ts";
 import type { Tables } from "./tables.ts";
 
 /** Rounds count at the time that they ended. `since` is included and `until` is not; both are as in an entry. */
@@ -47,21 +47,28 @@ const COST_SPLIT: bigint = 1_000_000_000n;
 const REPAIRS: string = "json(iif(json_valid(repairs), repairs, json_quote(repairs)))";
 const selected = (field: keyof Entry): string =>
   field === "repairs" ? REPAIRS : field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
-const AS_JSON: string = `json_object(${FIELDS.map((field) => `'${field}', ${selected(field)}`)})`;
+const objectOf = (fields: readonly (keyof Entry)[]): string =>
+  `json_object(${fields.map((field) => `'${field}', ${selected(field)}`)})`;
+/** A row of version 1 that has been given a later field is shown with it, and fails `verify`. */
+const IS_VERSION_1: string = "version = 1 and chain = 0 and own_input_tokens is null and own_output_tokens is null";
+const AS_JSON: string = `case when ${IS_VERSION_1} then ${objectOf(VERSION_1_FIELDS)} else ${objectOf(FIELDS)} end`;
 
-/** All of them are in the indexes by time and by key, so a total reads no entry. */
+const sum = (column: string): string => `coalesce(sum(${column}), 0)`;
+const roundsWhere = (condition: string): string => `count(*) filter (where ${condition})`;
+
+/** All of them are in the indexes by time and by key, so a total reads no entry. Both databases read this SQL. */
 const SUMS: Readonly<Record<string, string>> = {
-  runs: "total(round = 1)",
+  runs: roundsWhere("round = 1"),
   rounds: "count(*)",
-  input_tokens: "total(input_tokens)",
-  cached_tokens: "total(billed_cached_tokens)",
-  output_tokens: "total(output_tokens)",
-  reasoning_tokens: "total(reasoning_tokens)",
-  tool_calls: "total(tool_calls)",
+  input_tokens: sum("input_tokens"),
+  cached_tokens: sum("billed_cached_tokens"),
+  output_tokens: sum("output_tokens"),
+  reasoning_tokens: sum("reasoning_tokens"),
+  tool_calls: sum("tool_calls"),
   cost_high: `cast(sum(cost_pico_usd / ${COST_SPLIT}) as text)`,
   cost_low: `cast(sum(cost_pico_usd % ${COST_SPLIT}) as text)`,
-  unpriced_rounds: "total(cost_pico_usd is null)",
-  unpriced_tool_calls: "total(tool_calls) filter (where tool_rate_pico_usd is null)",
+  unpriced_rounds: roundsWhere("cost_pico_usd is null"),
+  unpriced_tool_calls: sum("case when tool_rate_pico_usd is null then tool_calls end"),
 };
 
 /** The list goes in as one parameter, so that its length has no limit. */

@@ -108,7 +108,7 @@ export class Ledger {
 
   /** Records how far an admitted round has come. Once it has generated all it will, it reserves only what it spent. */
   async note(content: Content): Promise<void> {
-    const usedTokens = content.input_tokens + content.output_tokens;
+    const usedTokens = (content.input_tokens ?? 0) + (content.output_tokens ?? 0);
     const round = [usedTokens, JSON.stringify(content), content.run_id, content.round];
     const update = `used_tokens = ?, content = ? where ${IS_ROUND}`;
     await this.#database.write([
@@ -124,10 +124,10 @@ export class Ledger {
   /** False if the round was no longer open, and so had its entry already. */
   async append(content: Content): Promise<boolean> {
     const values = CONTENT_FIELDS.map((field) =>
-      field === "repairs" ? JSON.stringify(content[field]) : content[field],
+      field === "repairs" ? JSON.stringify(content[field]) : (content[field] ?? null),
     );
     const [, removed] = await this.#database.write([
-      statement(APPEND, canonical(content), ...values, content.run_id, content.round),
+      statement(APPEND, canonical(content, 0), ...values, content.run_id, content.round),
       this.#removal(content),
     ]);
     return removed?.length === 1;

@@ -1,9 +1,10 @@
 import { RuntimeError } from "../errors.ts";
 import { type Database, statement } from "./database.ts";
 import { VERSION_1 } from "./versions/1.ts";
+import { VERSION_2 } from "./versions/2.ts";
 
 /** Format version n is the first n of these. One that has been released is never changed. */
-const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1];
+const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];
 
 /** Each step is applied whole or not at all, and once only, however many processes start together. */
 export async function migrate(database: Database): Promise<void> {

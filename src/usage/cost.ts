@@ -18,10 +18,10 @@ export type Rates = Pick<Content, `${Bucket}_rate_pico_usd`>;
 export type Charge = Rates & Pick<Content, "price_source" | "cost_pico_usd">;
 
 export const quantitiesOf = (round: Billed): Record<Bucket, number> => ({
-  input: round.input_tokens - round.billed_cached_tokens,
-  cached: round.billed_cached_tokens,
-  output: round.output_tokens - round.reasoning_tokens,
-  reasoning: round.reasoning_tokens,
+  input: (round.input_tokens ?? 0) - (round.billed_cached_tokens ?? 0),
+  cached: round.billed_cached_tokens ?? 0,
+  output: (round.output_tokens ?? 0) - (round.reasoning_tokens ?? 0),
+  reasoning: round.reasoning_tokens ?? 0,
   tool: round.tool_calls,
 });
 

@@ -43,7 +43,7 @@ export function contentOf(
 ): Content {
   const toolMs = facts?.toolMs ?? null;
   const counted = {
-    version: 1 as const,
+    version: 2 as const,
     run_id: run.id,
     round,
     choice: choice ?? null,
@@ -67,6 +67,8 @@ export function contentOf(
     reasoning_tokens: facts?.reasoningTokens ?? 0,
     tool_output_tokens: facts?.toolOutputTokens ?? 0,
     context_tokens: facts?.contextTokens ?? 0,
+    own_input_tokens: null,
+    own_output_tokens: null,
     tool: facts?.tool ?? null,
     tool_calls: facts?.toolCalls ?? 0,
     tool_ms: toolMs === null ? null : Math.round(toolMs),

@@ -20,12 +20,13 @@ export const UNPRICED = {
 export function round(given) {
   const ended_at = given.ended_at ?? "2030-05-06T07:08:09.000Z";
   const it = {
-    ...{ version: 1, run_id: "resp_1", round: 1, choice: null, key: null, model: "gpt-oss-20b", api: "responses" },
+    ...{ version: 2, run_id: "resp_1", round: 1, choice: null, key: null, model: "gpt-oss-20b", api: "responses" },
     ...{ started_at: ended_at, ended_at, prefill_ms: 0, decode_ms: 0, outcome: "completed", source: "engine" },
     ...{ input_tokens: 0, cached_tokens: 0, output_tokens: 0, reasoning_tokens: 0, tool_output_tokens: 0 },
     ...{ tool: null, tool_calls: 0, tool_ms: null, repairs: [], cache_rule: "first-round", price_source: "test" },
     ...{ input_rate_pico_usd: "75000", cached_rate_pico_usd: "37500", output_rate_pico_usd: "300000" },
     ...{ reasoning_rate_pico_usd: "300000", tool_rate_pico_usd: given.tool_calls ? "0" : null },
+    ...{ own_input_tokens: null, own_output_tokens: null },
     ...given,
   };
   const cached = it.round === 1 || it.cache_rule === "all-rounds" ? it.cached_tokens : 0;

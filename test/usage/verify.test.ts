@@ -17,9 +17,10 @@ const ROUNDS = [A1, B1, A2, B2];
 const SECOND_CHOICE = { run_id: "a", key: "ada", round: 3, choice: 1, output_tokens: 5 };
 
 /** Written from docs/ledger.md, as a forger would. */
-function chained(rounds) {
+function chained(rounds, chain = 0) {
   let previous_hash = "0".repeat(64);
-  return rounds.map((content, index) => {
+  return rounds.map((round, index) => {
+    const content = { ...round, chain };
     const json = JSON.stringify(Object.fromEntries(Object.entries(content).sort(([a], [b]) => (a < b ? -1 : 1))));
     const hash = createHash("sha256")
       .update(`${index + 1}\n${previous_hash}\n${json}`)

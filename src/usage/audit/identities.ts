@@ -13,7 +13,7 @@ export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_t
 export function predecessorOf(entry: Entry, before: Predecessor | undefined): Predecessor {
   const { round, choice, context_tokens, cache_rule, key } = entry;
   const inherited = before?.choice === choice ? before.promptTokens : undefined;
-  const promptTokens = entry.tool_output_tokens === 0 ? context_tokens - entry.output_tokens : inherited;
+  const promptTokens = entry.tool_output_tokens === 0 ? (context_tokens ?? 0) - (entry.output_tokens ?? 0) : inherited;
   return { round, choice, context_tokens, cache_rule, key, promptTokens };
 }
 
@@ -22,17 +22,23 @@ const differs = (entry: Entry, field: keyof Entry, expected: unknown, why: strin
 
 export function countFault(entry: Entry): string | undefined {
   const { input_tokens: input, output_tokens: output, cached_tokens: cached, round, choice } = entry;
-  if (cached > input) return `cached_tokens is ${cached}, more than the ${input} input_tokens.`;
+  if ((cached ?? 0) > (input ?? 0)) return `cached_tokens is ${cached}, more than the ${input} input_tokens.`;
   if (entry.ended_at < entry.started_at) return "It ends before it starts.";
-  const parts = entry.analysis_tokens + entry.commentary_tokens + entry.final_tokens + entry.framing_tokens;
-  const billed = billedCachedTokens(cached, round === 1, entry.cache_rule);
+  const parts =
+    (entry.analysis_tokens ?? 0) +
+    (entry.commentary_tokens ?? 0) +
+    (entry.final_tokens ?? 0) +
+    (entry.framing_tokens ?? 0);
+  const billed = billedCachedTokens(cached ?? 0, round === 1, entry.cache_rule);
   const repeatsPrompt = choice !== null && round > 1 && input === 0;
   return (
     differs(entry, "output_tokens", parts, "its four parts make") ??
     differs(entry, "reasoning_tokens", entry.analysis_tokens, "analysis_tokens is") ??
     differs(entry, "billed_cached_tokens", billed, "its cache rule makes that") ??
     (round === 0 ? differs(entry, "context_tokens", 0, "a round 0 has") : undefined) ??
-    (repeatsPrompt ? undefined : differs(entry, "context_tokens", input + output, "input and output make"))
+    (repeatsPrompt
+      ? undefined
+      : differs(entry, "context_tokens", (input ?? 0) + (output ?? 0), "input and output make"))
   );
 }
 
@@ -48,11 +54,11 @@ export function sequelFault(entry: Entry, before: Predecessor): string | undefin
   const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
   if (fault !== undefined || neverBegan || entry.round === 1 || entry.round > before.round + 1) return fault;
   if (entry.choice !== before.choice) {
-    if (entry.input_tokens > 0 || before.promptTokens === undefined) return undefined;
-    const repeated = before.promptTokens + entry.output_tokens;
+    if ((entry.input_tokens ?? 0) > 0 || before.promptTokens === undefined) return undefined;
+    const repeated = before.promptTokens + (entry.output_tokens ?? 0);
     return differs(entry, "context_tokens", repeated, "the prompt that was billed already and its output make");
   }
-  const appended = before.context_tokens + entry.tool_output_tokens;
+  const appended = (before.context_tokens ?? 0) + (entry.tool_output_tokens ?? 0);
   return differs(entry, "input_tokens", appended, "the round before and tool_output_tokens make");
 }
 

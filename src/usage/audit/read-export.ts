@@ -1,16 +1,15 @@
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { parse } from "csv-parse";
-import { z } from "zod";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
-import { ENTRY, FIELDS } from "../../store/entry.ts";
+import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../../store/entry.ts";
 import { unmarked } from "./spreadsheet.ts";
 
 const PAGE_ROWS: number = 250;
 /** An entry takes about a thousand. */
 const MAX_ROW_CHARACTERS: number = 2 ** 20;
-const NUMERIC: ReadonlySet<string> = new Set(FIELDS.filter((field) => z.safeParse(ENTRY.shape[field], 1).success));
+const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
 async function* textOf(path: string): AsyncGenerator<string> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
@@ -28,7 +27,7 @@ function valueIn(line: string): unknown {
   const value = parseJson(line);
   if (value === undefined) return line;
   // Every name ends so, and most lines need no closer look.
-  if ((line.match(/"\s*:/g)?.length ?? 0) > FIELDS.length && typeof value === "object") {
+  if (typeof value === "object" && (line.match(/"\s*:/g)?.length ?? 0) > Object.keys(value ?? {}).length) {
     const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
     const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
     refuseRepeats(names, `the line that begins ${line.slice(0, 40).replace(/[^ -~]/g, "?")}`);
@@ -72,7 +71,7 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
   for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
     if (names === undefined) {
       names = cells;
-      const lacking = FIELDS.find((field) => !cells.includes(field));
+      const lacking = VERSION_1_FIELDS.find((field) => !cells.includes(field));
       if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
       refuseRepeats(cells, "its first row");
       blank = JSON.parse(JSON.stringify(Object.fromEntries(cells.map((name) => [name, null]))));
@@ -81,6 +80,8 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
     // A copy of one object keeps its shape, which makes the checks several times quicker than a new one would.
     const entry = { ...blank };
     for (const [index, name] of names.entries()) entry[name] = fieldOf(name, cells[index] ?? "");
+    // Under the same columns as later entries, one of version 1 has empty cells for the fields that it lacks.
+    if (entry.version === 1) for (const field of ADDED_FIELDS) if (entry[field] === null) delete entry[field];
     page.push(entry);
     if (page.length < PAGE_ROWS) continue;
     yield page;

@@ -48,7 +48,7 @@ function both(a: Amount, b: Amount): Amount {
 /** Rounds are numbered through all of a run's choices. A choice's first has had nothing appended, and re-reads nothing. */
 function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry): number {
   const opensChoice = round === 1 || (choice !== null && tool_output_tokens === 0);
-  return opensChoice ? 0 : input_tokens - tool_output_tokens;
+  return opensChoice ? 0 : (input_tokens ?? 0) - (tool_output_tokens ?? 0);
 }
 
 export function tallyOf(entry: Entry): Tally {
@@ -68,7 +68,7 @@ export function tallyOf(entry: Entry): Tally {
       other_output: at(output, rateOf(entry, "output")),
       tool_calls: at(tool, rateOf(entry, "tool")),
     },
-    cache: { saved: at(cached, discount), billed_as_input: at(entry.cached_tokens - cached, discount) },
+    cache: { saved: at(cached, discount), billed_as_input: at((entry.cached_tokens ?? 0) - cached, discount) },
   };
 }
 
