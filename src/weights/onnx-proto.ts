@@ -14,7 +14,7 @@ const SCHEMA: string = `syntax = "proto2";
   }
   message Attribute {
     optional string name = 1; optional float f = 2; optional int64 i = 3; optional bytes s = 4; optional Tensor t = 5;
-    optional int32 type = 20;
+    repeated int64 ints = 8; optional int32 type = 20;
   }
   message Tensor {
     repeated int64 dims = 1; optional int32 type = 2; optional string name = 8; optional bytes raw = 9;
@@ -25,13 +25,20 @@ const SCHEMA: string = `syntax = "proto2";
   message Type { optional TensorType tensor = 1; }
   message TensorType { optional int32 element = 1; optional Shape shape = 2; }
   message Shape { repeated Dimension dims = 1; }
-  message Dimension { optional int64 size = 1; optional string symbol = 2; }`;
+  message Dimension { optional int64 size = 1; optional string symbol = 2; }
+  message SealedModel {
+    optional int64 irVersion = 1; optional SealedGraph graph = 7; repeated Opset opsets = 8; repeated bytes functions = 25;
+  }
+  message SealedGraph {
+    repeated bytes nodes = 1; optional string name = 2; repeated bytes initializers = 5;
+    repeated Value inputs = 11; repeated Value outputs = 12; repeated Value inner = 13;
+  }`;
 
-const MODEL: protobuf.Type = protobuf.parse(SCHEMA).root.lookupType("Model");
+const TYPES: protobuf.Root = protobuf.parse(SCHEMA).root;
 
 /** The C API numbers element types the same way. */
-export const ELEMENT = { float32: 1, uint8: 2, int32: 6, int64: 7, float16: 10, bfloat16: 16 } as const;
-export const ATTRIBUTE = { float: 1, int: 2, text: 3 } as const;
+export const ELEMENT = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, float16: 10, bfloat16: 16 } as const;
+export const ATTRIBUTE = { float: 1, int: 2, text: 3, graph: 5, ints: 7 } as const;
 export const EXTERNAL_LOCATION: number = 1;
 
 export interface OnnxAttribute {
@@ -40,6 +47,7 @@ export interface OnnxAttribute {
   f?: number;
   i?: number;
   s?: Uint8Array;
+  ints?: number[];
 }
 
 export interface OnnxNode {
@@ -79,7 +87,32 @@ export interface OnnxModel {
   graph?: OnnxGraph;
 }
 
-export const decodeOnnx = (bytes: Uint8Array): OnnxModel =>
-  MODEL.toObject(MODEL.decode(bytes), { longs: Number, arrays: true }) as OnnxModel;
+/** A model whose nodes and tensors are still bytes, and so have every field that this schema lacks. */
+export interface SealedModel extends Omit<OnnxModel, "graph"> {
+  graph: Omit<OnnxGraph, "nodes" | "initializers"> & {
+    nodes: Uint8Array[];
+    initializers: Uint8Array[];
+    /** The types of values between nodes. */
+    inner: OnnxValue[];
+  };
+}
 
-export const encodeOnnx = (model: OnnxModel): Uint8Array => MODEL.encode(MODEL.fromObject(model)).finish();
+interface Messages {
+  Model: OnnxModel;
+  SealedModel: SealedModel;
+  Node: OnnxNode;
+  Tensor: OnnxTensor;
+}
+
+export function decodeMessage<Name extends keyof Messages>(name: Name, bytes: Uint8Array): Messages[Name] {
+  const type = TYPES.lookupType(name);
+  return type.toObject(type.decode(bytes), { longs: Number, arrays: true }) as Messages[Name];
+}
+
+export function encodeMessage<Name extends keyof Messages>(name: Name, message: Messages[Name]): Uint8Array {
+  const type = TYPES.lookupType(name);
+  return type.encode(type.fromObject(message)).finish();
+}
+
+export const decodeOnnx = (bytes: Uint8Array): OnnxModel => decodeMessage("Model", bytes);
+export const encodeOnnx = (model: OnnxModel): Uint8Array => encodeMessage("Model", model);
