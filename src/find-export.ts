@@ -8,6 +8,7 @@ import type { DeviceKind } from "./weights/choose-export.ts";
 import { hubFrom } from "./weights/hub.ts";
 import { type LocatedModel, locateModel, locateOnDisk } from "./weights/locate.ts";
 import type { PullContext } from "./weights/pull.ts";
+import { locateVocabulary, type ModelVocabulary, vocabularyOnDisk } from "./weights/vocabulary.ts";
 
 export type DownloadHooks = Pick<PullContext, "confirmDownload" | "onProgress">;
 
@@ -65,6 +66,14 @@ export function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Prom
 /** Undefined if it has not been pulled. */
 export const exportOnDisk = (settings: LoadedSettings, device: DeviceKind): Promise<LocatedModel | undefined> =>
   locateOnDisk(settings.model, contextFor(settings, {}, device));
+
+/** For a remote engine: the tokenizer and template, without the weights. gpt-oss's are built in. */
+export const findVocabulary = (settings: LoadedSettings, verify: boolean = false): Promise<ModelVocabulary> =>
+  locateVocabulary(settings.model, { ...contextFor(settings, {}, "cpu"), verify });
+
+/** Undefined if it has not been fetched. */
+export const vocabularyAtHand = (settings: LoadedSettings): Promise<ModelVocabulary | undefined> =>
+  vocabularyOnDisk(settings.model, contextFor(settings, {}, "cpu"));
 
 export const engineOptions = (settings: LoadedSettings, device: Device): Omit<LoadOptions, "graphPath" | "stated"> => ({
   device,

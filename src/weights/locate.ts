@@ -21,14 +21,14 @@ const ALIAS = z.union([
   z.strictObject({ repository: z.string().regex(REPOSITORY), convert: z.enum(QUANTISATIONS).optional(), sampling }),
 ]);
 
-type Source = z.infer<typeof ALIAS> & { readonly name: string };
+export type Source = z.infer<typeof ALIAS> & { readonly name: string };
 
 export interface LocatedModel extends ModelFiles {
   /** What API clients call it. */
   readonly name: string;
 }
 
-async function sourceOf(name: string): Promise<Source> {
+export async function sourceOf(name: string): Promise<Source> {
   const aliases = z.record(z.string(), ALIAS).parse(parse(await readText(packagePath("config/models.yaml"))));
   const alias = Object.hasOwn(aliases, name) ? aliases[name] : undefined;
   if (alias !== undefined) return { ...alias, name };
