@@ -8,8 +8,8 @@ import { type CommonFlags, settingsIn, withCommonFlags } from "./options.ts";
 
 export const pullCommand = (): Command =>
   withCommonFlags(new Command("pull"))
-    .description("download a model, or check and mend one that is already here")
-    .argument("<model>", "an alias or a hub repository")
+    .description("download and convert a model, or check and mend one that is already here")
+    .argument("<model>", "an alias, a hub repository or a folder")
     .action(async (name: string, flags: CommonFlags) => {
       const settings = await loadSettings({ ...settingsIn(flags), model: name }, process.env);
       const model = await pullExport(settings, downloadHooks(flags.yes));

@@ -13,3 +13,10 @@ export const unsupportedModel = (reason: string, remedy?: string): RuntimeError 
     problem: `This model cannot be run: ${reason}.`,
     remedy: remedy ?? "Use a decoder exported by onnxruntime-genai's model builder.",
   });
+
+export const unconvertible = (reason: string, remedy?: string): RuntimeError =>
+  new RuntimeError({
+    code: "model_unsupported",
+    problem: `This model cannot be converted: ${reason}.`,
+    remedy: remedy ?? "Use an ONNX export, or a gpt-oss, Llama, Mistral, Qwen2 or Qwen3 checkpoint in floats or MXFP4.",
+  });

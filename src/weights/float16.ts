@@ -20,3 +20,21 @@ export function widenHalves(halves: Uint16Array): Float32Array {
   for (let index = 0; index < halves.length; index += 1) floats[index] = values[halves[index] as number] as number;
   return floats;
 }
+
+/** Rounds to the nearest half-precision numbers, ties to even. Undefined if one is too large. */
+export function narrowFloats(floats: Float32Array): Uint16Array | undefined {
+  const words = new Int32Array(floats.buffer, floats.byteOffset, floats.length);
+  const halves = new Uint16Array(floats.length);
+  for (let index = 0; index < floats.length; index += 1) {
+    const word = words[index] as number;
+    const size = word & 0x7fffffff;
+    // Below 2^-14 the steps are even, and adding 2^52 makes the processor round to one of them.
+    const half =
+      size < 0x38800000
+        ? Math.abs(floats[index] as number) * 2 ** 24 + 2 ** 52 - 2 ** 52
+        : (size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13;
+    if (half >= 0x7c00) return undefined;
+    halves[index] = half | ((word >>> 16) & 0x8000);
+  }
+  return halves;
+}

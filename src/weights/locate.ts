@@ -1,16 +1,14 @@
 import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import { glob } from "tinyglobby";
 import { parse } from "yaml";
 import { z } from "zod";
 import { RuntimeError } from "../errors.ts";
 import { packagePath } from "../package-path.ts";
 import { readText } from "../text-file.ts";
-import { chooseGraph, type DeviceKind } from "./choose-export.ts";
-import { QUANTISATIONS } from "./convert/llama.ts";
-import { unsupportedModel } from "./errors.ts";
-import { type ModelFiles, readModelFiles } from "./model-files.ts";
-import { findPulled, type PullContext, pull } from "./pull.ts";
+import { PRECISIONS } from "./convert/recipe.ts";
+import { openFolder } from "./folder.ts";
+import type { ModelFiles } from "./model-files.ts";
+import { findPulled, type Pullable, type PullContext, pull } from "./pull.ts";
 
 /** The hub reserves the three owners that are ruled out here. */
 const REPOSITORY: RegExp = /^(?!(?:models|datasets|spaces)\/)\w[\w.-]*\/\w[\w.-]*$/;
@@ -18,7 +16,7 @@ const REPOSITORY: RegExp = /^(?!(?:models|datasets|spaces)\/)\w[\w.-]*\/\w[\w.-]
 const sampling = z.strictObject({ temperature: z.number(), topP: z.number(), topK: z.int() }).partial().optional();
 const ALIAS = z.union([
   z.strictObject({ folder: z.string().transform(packagePath), sampling }),
-  z.strictObject({ repository: z.string().regex(REPOSITORY), convert: z.enum(QUANTISATIONS).optional(), sampling }),
+  z.strictObject({ repository: z.string().regex(REPOSITORY), convert: z.enum(PRECISIONS).optional(), sampling }),
 ]);
 
 export type Source = z.infer<typeof ALIAS> & { readonly name: string };
@@ -39,16 +37,14 @@ export async function sourceOf(name: string): Promise<Source> {
   throw new RuntimeError({
     code: "model_not_found",
     problem: `There is no model or folder ${JSON.stringify(name)}.`,
-    remedy: `Use ${Object.keys(aliases).join(", ")}, a hub repository as OWNER/NAME, or a folder with an ONNX export.`,
+    remedy: `Use ${Object.keys(aliases).join(", ")}, a hub repository as OWNER/NAME, or a folder with a checkpoint or an ONNX export.`,
   });
 }
 
-async function readFolder(folder: string, device: DeviceKind): Promise<ModelFiles> {
-  const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
-  const graph = chooseGraph(paths, device);
-  if (graph === undefined) throw unsupportedModel(`the folder ${folder} holds no .onnx file`);
-  return readModelFiles(folder, graph, paths);
-}
+const open = async (source: Source, context: PullContext): Promise<Pullable> =>
+  "folder" in source
+    ? openFolder(source.folder, context)
+    : { find: () => findPulled(source, context), pull: () => pull(source, context) };
 
 const named = (files: ModelFiles, source: Source): LocatedModel => ({
   ...files,
@@ -56,19 +52,16 @@ const named = (files: ModelFiles, source: Source): LocatedModel => ({
   sampling: { ...files.sampling, ...source.sampling },
 });
 
-/** Finds a model by alias, folder or repository, and pulls it if need be. `verify` checks a pulled one against the hub. */
-export async function locateModel(name: string, context: PullContext & { verify?: boolean }): Promise<LocatedModel> {
+/** Finds a model by alias, folder or repository, and pulls it if need be. */
+export async function locateModel(name: string, context: PullContext): Promise<LocatedModel> {
   const source = await sourceOf(name);
-  const files =
-    "folder" in source
-      ? await readFolder(source.folder, context.device)
-      : ((context.verify ? undefined : await findPulled(source, context)) ?? (await pull(source, context)));
-  return named(files, source);
+  const model = await open(source, context);
+  return named((context.verify ? undefined : await model.find()) ?? (await model.pull()), source);
 }
 
-/** Like `locateModel`, but never asks the hub. */
+/** Like `locateModel`, but never asks the hub, and converts nothing. */
 export async function locateOnDisk(name: string, context: PullContext): Promise<LocatedModel | undefined> {
   const source = await sourceOf(name);
-  const files = await ("folder" in source ? readFolder(source.folder, context.device) : findPulled(source, context));
+  const files = await (await open(source, context)).find();
   return files && named(files, source);
 }

@@ -1,14 +1,17 @@
-import { mkdir, statfs, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import prettyBytes from "pretty-bytes";
-import lockfile from "proper-lockfile";
 import { z } from "zod";
 import { RuntimeError } from "../errors.ts";
-import { chooseGraph, type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
-import { convertLlama, type Quantisation, readLlamaConfig } from "./convert/llama.ts";
+import { type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
+import { type Choice, checkConvertible, choose, conversionName, readConversion } from "./conversions.ts";
+import { checkpointFiles } from "./convert/checkpoint.ts";
+import { convertCheckpoint } from "./convert/convert.ts";
+import type { Precision } from "./convert/recipe.ts";
 import { download, isIntact, partialPath, sizeOnDisk } from "./download.ts";
-import { unsupportedModel } from "./errors.ts";
+import { checkFreeDisk } from "./free-disk.ts";
 import { authorization, fileUrl, HUB_FILE, type Hub, type HubFile, listRepository } from "./hub.ts";
+import { whileLocked } from "./lock.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
 
 /** A larger download is asked about first. */
@@ -25,109 +28,127 @@ export interface PullContext {
   readonly hub: Hub;
   readonly modelsDir: string;
   readonly device: DeviceKind;
+  /** Convert the model's checkpoint, even if it has an export. */
+  readonly precision?: Precision;
+  /** Check a pulled model against the hub, and convert it anew. */
+  readonly verify?: boolean;
   /** Throws if a model of this size is no use, before it is fetched. */
   checkSize?(bytes: number): void;
   confirmDownload?(repository: string, bytes: number): boolean | Promise<boolean>;
   onProgress?(progress: PullProgress): void;
 }
 
+export interface Pullable {
+  /** Undefined if it is not ready to run. */
+  find(): Promise<ModelFiles | undefined>;
+  pull(): Promise<ModelFiles>;
+}
+
 export interface HubModel {
   readonly repository: string;
-  /** Convert the repository's safetensors, even if it has an export. */
-  readonly convert?: Quantisation;
+  /** The precision, unless the context has one. */
+  readonly convert?: Precision;
 }
 
-interface Plan {
-  readonly graph: string;
-  readonly files: readonly HubFile[];
-  readonly convert: Quantisation | undefined;
+interface Plan extends Choice {
+  readonly folder: string;
+  readonly listing: readonly HubFile[];
+  readonly metadata: readonly HubFile[];
+  readonly weights: readonly HubFile[];
 }
 
-function planFor({ repository, convert }: HubModel, listing: readonly HubFile[], device: DeviceKind): Plan {
+function planFor({ repository, convert }: HubModel, listing: readonly HubFile[], context: PullContext): Plan {
+  const folder = join(context.modelsDir, repository);
   const paths = listing.map((file) => file.path);
-  const graph = convert === undefined ? chooseGraph(paths, device) : `converted-${convert}/model.onnx`;
-  if (graph === undefined) throw unsupportedModel(`the repository ${repository} holds no ONNX export`);
-  const weights =
-    convert === undefined ? partsOf(graph, paths) : paths.filter((path) => /^[^/]+\.safetensors$/.test(path));
-  const wanted = new Set([...metadataOf(graph, paths), ...weights]);
-  return { graph, convert, files: listing.filter((file) => wanted.has(file.path)) };
+  const choice = choose(`the repository ${repository}`, paths, folder, context.device, context.precision ?? convert);
+  const among = (wanted: readonly string[]): HubFile[] => listing.filter((file) => wanted.includes(file.path));
+  const weights = among(choice.precision === undefined ? partsOf(choice.graph, paths) : checkpointFiles(paths));
+  return { ...choice, folder, listing, metadata: among(metadataOf(choice.graph, paths)), weights };
 }
 
-const filesOf = (folder: string, plan: Plan): Promise<ModelFiles> =>
-  readModelFiles(
-    folder,
-    plan.graph,
-    plan.files.map((file) => file.path),
-  );
+/** By the listing of the last pull. */
+async function planOnDisk(model: HubModel, context: PullContext): Promise<Plan | undefined> {
+  const path = join(context.modelsDir, model.repository, LISTING);
+  const listing = await readModelJson(path, z.array(HUB_FILE)).catch(() => undefined);
+  return listing && planFor(model, listing, context);
+}
 
-/** A model that is all there is used without asking the hub. */
+async function areOnDisk(folder: string, files: readonly HubFile[]): Promise<boolean> {
+  for (const file of files) if ((await sizeOnDisk(join(folder, file.path))) !== file.size) return false;
+  return true;
+}
+
+const filesOf = ({ folder, graph, precision, metadata }: Plan): Promise<ModelFiles> =>
+  precision === undefined
+    ? readModelFiles(
+        folder,
+        graph,
+        metadata.map((file) => file.path),
+      )
+    : readConversion(folder, precision);
+
+/** A model that is all there is used without asking the hub. A conversion no longer needs the checkpoint's weights. */
 export async function findPulled(model: HubModel, context: PullContext): Promise<ModelFiles | undefined> {
-  const folder = join(context.modelsDir, model.repository);
-  const listing = await readModelJson(join(folder, LISTING), z.array(HUB_FILE)).catch(() => undefined);
-  if (listing === undefined) return undefined;
-  const plan = planFor(model, listing, context.device);
-  for (const file of plan.files) if ((await sizeOnDisk(join(folder, file.path))) !== file.size) return undefined;
-  return (await sizeOnDisk(join(folder, plan.graph))) === undefined ? undefined : filesOf(folder, plan);
+  const plan = await planOnDisk(model, context);
+  if (plan === undefined || (await sizeOnDisk(join(plan.folder, plan.graph))) === undefined) return undefined;
+  const needed = [...plan.metadata, ...(plan.precision === undefined ? plan.weights : [])];
+  return (await areOnDisk(plan.folder, needed)) ? filesOf(plan) : undefined;
 }
 
-/** Fetches whatever is missing, damaged or out of date. */
+/** Fetches whatever is missing, damaged or out of date, and converts it if it is a checkpoint. */
 export async function pull(model: HubModel, context: PullContext): Promise<ModelFiles> {
-  const listing = await listRepository(context.hub, model.repository);
-  const plan = planFor(model, listing, context.device);
-  const folder = join(context.modelsDir, model.repository);
-  context.checkSize?.(sum(plan.files.map((file) => file.size)));
-  await mkdir(folder, { recursive: true });
-  const unlock = await lockfile.lock(folder, { stale: 60_000 }).catch((error: NodeJS.ErrnoException) => {
-    if (error.code !== "ELOCKED") throw error;
-    const problem = `Another process is pulling ${model.repository}.`;
-    throw new RuntimeError({
-      code: "download_busy",
-      problem,
-      remedy: "Wait for it, or for a minute if it was killed.",
-    });
-  });
-  try {
-    await fetchMissing(model.repository, folder, plan, context);
-    if (plan.convert !== undefined) {
-      const sources = plan.files.filter((file) => file.path.endsWith(".safetensors"));
-      const totalBytes = sum(sources.map((file) => file.size));
-      await convertLlama({
-        config: await readLlamaConfig(join(folder, "config.json")),
-        sources: sources.map((file) => join(folder, file.path)),
-        graphPath: join(folder, plan.graph),
-        quantisation: plan.convert,
-        onShare: (share) => context.onProgress?.({ stage: "convert", doneBytes: share * totalBytes, totalBytes }),
-      });
+  const { repository } = model;
+  // Another precision of a checkpoint that is here needs no network.
+  const known = context.verify ? undefined : await planOnDisk(model, context);
+  const isHere = known !== undefined && (await areOnDisk(known.folder, [...known.metadata, ...known.weights]));
+  const plan = isHere ? known : planFor(model, await listRepository(context.hub, repository), context);
+  const { folder, metadata, weights, precision } = plan;
+  await whileLocked(folder, repository, async () => {
+    if (precision === undefined) {
+      context.checkSize?.(sum([...metadata, ...weights].map((file) => file.size)));
+      await fetchMissing(repository, folder, [...metadata, ...weights], 0, context);
+    } else {
+      await fetchMissing(repository, folder, metadata, 0, { ...context, onProgress: undefined });
+      const convertedBytes = await checkConvertible(folder, precision);
+      context.checkSize?.(convertedBytes);
+      await fetchMissing(repository, folder, weights, convertedBytes, context);
     }
-    await writeFile(join(folder, LISTING), JSON.stringify(listing));
-  } finally {
-    await unlock();
-  }
-  return filesOf(folder, plan);
+    await writeFile(join(folder, LISTING), JSON.stringify(plan.listing));
+    if (precision !== undefined) await convertWithProgress(folder, folder, precision, context);
+  });
+  return filesOf(plan);
 }
+
+export const convertWithProgress = (
+  source: string,
+  home: string,
+  precision: Precision,
+  { onProgress }: PullContext,
+): Promise<void> =>
+  convertCheckpoint(source, join(home, conversionName(precision)), precision, {
+    onBytes: (doneBytes, totalBytes) => onProgress?.({ stage: "convert", doneBytes, totalBytes }),
+  });
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
-async function fetchMissing(repository: string, folder: string, plan: Plan, context: PullContext): Promise<void> {
+/** `spareBytes` must be free afterwards. */
+async function fetchMissing(
+  repository: string,
+  folder: string,
+  files: readonly HubFile[],
+  spareBytes: number,
+  context: PullContext,
+): Promise<void> {
   const missing: HubFile[] = [];
   let neededBytes = 0;
-  for (const file of plan.files) {
+  for (const file of files) {
     const path = join(folder, file.path);
     if (await isIntact(path, file)) continue;
     missing.push(file);
     neededBytes += file.size - ((await sizeOnDisk(partialPath(path, file))) ?? 0);
   }
 
-  // A converted copy is about as large as its source.
-  const diskBytes = neededBytes + (plan.convert === undefined ? 0 : sum(plan.files.map((file) => file.size)));
-  const { bavail, bsize } = await statfs(folder);
-  if (diskBytes > bavail * bsize) {
-    throw new RuntimeError({
-      code: "disk_full",
-      problem: `${repository} needs ${prettyBytes(diskBytes)}, and ${folder} has ${prettyBytes(bavail * bsize)} free.`,
-      remedy: "Free some space, or set RUNTIME_MODELS_DIR to a folder on another disk.",
-    });
-  }
+  await checkFreeDisk(repository, neededBytes + spareBytes, folder);
   if (neededBytes > ASK_ABOVE_BYTES && !(await context.confirmDownload?.(repository, neededBytes))) {
     throw new RuntimeError({
       code: "download_declined",

@@ -10,7 +10,7 @@ import { Replay } from "../../src/engine/onnx/replay.ts";
 import { Session } from "../../src/engine/onnx/session.ts";
 import { createRuntime } from "../../src/index.ts";
 import { packagePath } from "../../src/package-path.ts";
-import { convertLlama, readLlamaConfig } from "../../src/weights/convert/llama.ts";
+import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { decoderOf, engineOptions, prefill } from "../support/decoder.ts";
 import { VARIANTS } from "../support/demo-variants.ts";
@@ -45,15 +45,8 @@ async function expectSameAsCpu(decoder, cpuFolder, vocabulary) {
 }
 
 async function tinyLlama() {
-  const [source, folder] = [packagePath("test/weights/fixtures/llama"), temporaryFolder()];
-  const config = await readLlamaConfig(join(source, "config.json"));
-  await convertLlama({
-    config,
-    sources: [join(source, "model.safetensors")],
-    graphPath: join(folder, "model.onnx"),
-    quantisation: "int4",
-    onShare() {},
-  });
+  const folder = temporaryFolder();
+  await convertCheckpoint(packagePath("test/weights/fixtures/llama"), folder, "int4");
   return folder;
 }
 

@@ -1,75 +1,82 @@
 import { ELEMENT, type OnnxValue } from "../onnx-proto.ts";
+import type { Architecture, Experts } from "./architecture.ts";
+import type { Weights } from "./checkpoint.ts";
 import { tensorValue } from "./graph-builder.ts";
-import type { GraphWriter } from "./graph-writer.ts";
-import { BLOCK_SIZE } from "./quantise.ts";
+import { GraphWriter } from "./graph-writer.ts";
+import { stacked } from "./matrix.ts";
+import type { Recipe } from "./recipe.ts";
+import { rotaryTable } from "./rotary.ts";
+import { type Linear, WeightedOps } from "./weighted-ops.ts";
 
-/** Lets MatMulNBits round its activations to 8 bits, which selects its fastest kernels. */
-const INT8_ACTIVATIONS: number = 4;
+/** WebGPU captures a graph only if it computes the mask's lengths itself. CUDA's attention reads them on the host. */
+export type LengthsOn = "host" | "device";
 
-export interface DecoderShape {
-  /** The element type of the activations, the cache and the logits. */
-  readonly float: number;
-  readonly vocabulary: number;
-  readonly heads: number;
-  readonly cacheHeads: number;
-  readonly headSize: number;
-  readonly maxPositions: number;
-  readonly ropeTheta: number;
-  readonly epsilon: number;
-  /** WebGPU captures a graph only if it computes the mask's lengths itself. Uncaptured, it would wait to read them back. */
-  readonly lengthsOn: "host" | "device";
-}
+/**
+ * Lays out a decoder with the inputs and outputs of the published exports. Only GroupQueryAttention knows of positions,
+ * and no size of a batch or a sequence is fixed.
+ */
+export const planDecoder = (
+  model: Architecture,
+  weights: Weights,
+  recipe: Recipe,
+  lengthsOn: LengthsOn = "device",
+): GraphWriter => new DecoderGraph(model, weights, recipe).build(lengthsOn);
 
-/** A weight of any floating type. */
-export interface Floats {
-  readonly element: number;
-  readonly dims: readonly number[];
-  readonly values: ArrayBufferView;
-}
-
-export interface QuantisedMatrix {
-  readonly rows: number;
-  readonly columns: number;
-  readonly bits: 4 | 8;
-  readonly levels: Uint8Array;
-  readonly scales: Omit<Floats, "dims">;
-}
-
-/** The parts that decoders share, with the inputs and operators of the published exports. */
-export class DecoderGraph {
-  readonly #writer: GraphWriter;
-  readonly #shape: DecoderShape;
-  /** What attention needs to know of positions: the mask's lengths and the rotary tables. */
-  #positions: string[] = [];
+class DecoderGraph {
+  readonly #writer: GraphWriter = new GraphWriter();
+  readonly #model: Architecture;
+  readonly #weights: Weights;
+  readonly #recipe: Recipe;
+  readonly #ops: WeightedOps;
   /** The running sum of the layers' outputs, which each normalisation adds to. */
   #residual: string = "";
 
-  constructor(writer: GraphWriter, shape: DecoderShape) {
-    this.#writer = writer;
-    this.#shape = shape;
+  constructor(model: Architecture, weights: Weights, recipe: Recipe) {
+    this.#model = model;
+    this.#weights = weights;
+    this.#recipe = recipe;
+    this.#ops = new WeightedOps(this.#writer, recipe);
   }
 
-  async begin({ element, dims, values }: Floats): Promise<void> {
-    const writer = this.#writer;
+  build(lengthsOn: LengthsOn): GraphWriter {
+    const [writer, ops] = [this.#writer, this.#ops];
+    const { vocabulary, hidden, headSize, maxPositions, rope, windows, experts, isTied } = this.#model;
     writer.graph.inputs.push(tensorValue("input_ids", ELEMENT.int64, ["batch", "sequence"]));
     writer.graph.inputs.push(tensorValue("attention_mask", ELEMENT.int64, ["batch", "total"]));
-    writer.graph.outputs.push(tensorValue("logits", this.#shape.float, ["batch", 1, this.#shape.vocabulary]));
-    this.#positions = [...this.#lengths(), await this.#rotaryTable("cos"), await this.#rotaryTable("sin")];
-    const rows = writer.node("Gather", [await writer.weight("embeddings", element, dims, values), "input_ids"]);
-    this.#residual = this.#cast(rows, element);
-  }
+    writer.graph.outputs.push(tensorValue("logits", this.#recipe.float, ["batch", 1, vocabulary]));
+    const tables = (["cos", "sin"] as const).map((wave) =>
+      ops.floats(`${wave}_cache`, rotaryTable(wave, rope, headSize, maxPositions), [maxPositions, headSize / 2]),
+    );
+    const positions = [...this.#lengths(lengthsOn), ...tables];
 
-  async floats(name: string, { element, dims, values }: Floats): Promise<string> {
-    return this.#cast(await this.#writer.weight(name, element, dims, values), element);
+    const embeddings = this.#weights.tensor("model.embed_tokens.weight", [vocabulary, hidden]);
+    this.#residual = ops.embed("embeddings", "input_ids", embeddings);
+    let update: string | undefined;
+    for (const layer of windows.keys()) {
+      const at = `model.layers.${layer}`;
+      const attended = this.#attend(layer, this.#normalise(`${at}.input_layernorm`, update), positions);
+      const input = this.#normalise(`${at}.post_attention_layernorm`, attended);
+      update = experts === undefined ? this.#feedForward(`${at}.mlp`, input) : this.#mix(`${at}.mlp`, input, experts);
+    }
+
+    const lastIndex = writer.constant(ELEMENT.int64, [1], BigInt64Array.of(-1n));
+    const last = writer.node("Gather", [this.#normalise("model.norm", update), lastIndex], { axis: 1 });
+    // As in transformers, a head that is stored is used, whatever the configuration says.
+    const head =
+      isTied && !this.#weights.has("lm_head.weight")
+        ? { matrix: embeddings }
+        : this.#linear("lm_head", vocabulary, hidden);
+    ops.project("logits", last, head, this.#recipe.headBits);
+    return writer;
   }
 
   /** Adds `update` to the residual, and returns the sum normalised. */
-  async normalise(name: string, gain: Floats, update: string | undefined): Promise<string> {
-    const weight = await this.floats(`${name}.weight`, gain);
-    const attributes = { epsilon: { float: this.#shape.epsilon } };
+  #normalise(name: string, update: string | undefined): string {
+    const gain = this.#vector(`${name}.weight`, this.#model.hidden);
+    const attributes = { epsilon: { float: this.#model.epsilon } };
     if (update === undefined)
-      return this.#writer.node("SimplifiedLayerNormalization", [this.#residual, weight], attributes);
-    const inputs = [this.#residual, update, weight];
+      return this.#writer.node("SimplifiedLayerNormalization", [this.#residual, gain], attributes);
+    const inputs = [this.#residual, update, gain];
     this.#residual = `${name}.sum`;
     return this.#writer.node("com.microsoft:SkipSimplifiedLayerNormalization", inputs, attributes, [
       name,
@@ -79,75 +86,119 @@ export class DecoderGraph {
     ]);
   }
 
-  /** `packed` is the queries, keys and values side by side. */
-  attend(layer: number, packed: string, { window = -1, sinks }: { window?: number; sinks?: string } = {}): string {
-    const { float, heads, cacheHeads, headSize } = this.#shape;
+  #attend(layer: number, input: string, positions: readonly string[]): string {
+    const { hidden, heads, cacheHeads, headSize, biases, hasSinks, normalisesHeads, windows } = this.#model;
+    const [writer, at] = [this.#writer, `model.layers.${layer}.self_attn`];
+    const widths = { q: heads * headSize, k: cacheHeads * headSize, v: cacheHeads * headSize };
+    const parts = Object.entries(widths).map(([part, rows]) =>
+      this.#linear(`${at}.${part}_proj`, rows, hidden, biases.qkv),
+    );
+    const packed = this.#ops.project(`${at}.qkv_proj`, input, {
+      matrix: stacked(parts.map(({ matrix }) => matrix)),
+      bias: biases.qkv
+        ? stacked(parts.flatMap(({ bias }) => (bias ? [{ ...bias, rows: bias.columns, columns: 1 }] : [])))
+        : undefined,
+    });
+
     const cache = (prefix: string): OnnxValue[] =>
       ["key", "value"].map((kind) =>
-        tensorValue(`${prefix}.${layer}.${kind}`, float, ["batch", cacheHeads, prefix, headSize]),
+        tensorValue(`${prefix}.${layer}.${kind}`, this.#recipe.float, ["batch", cacheHeads, prefix, headSize]),
       );
     const [past, present] = [cache("past_key_values"), cache("present")];
-    this.#writer.graph.inputs.push(...past);
-    this.#writer.graph.outputs.push(...present);
-    return this.#writer.node(
+    writer.graph.inputs.push(...past);
+    writer.graph.outputs.push(...present);
+
+    const inputs = [
+      ...(normalisesHeads ? this.#normaliseHeads(at, packed, widths) : [packed, "", ""]),
+      ...past.map(({ name }) => name),
+      ...positions,
+    ];
+    const attended = writer.node(
       "com.microsoft:GroupQueryAttention",
-      [
-        packed,
-        "",
-        "",
-        ...past.map(({ name }) => name),
-        ...this.#positions,
-        ...(sinks === undefined ? [] : ["", "", sinks]),
-      ],
-      { num_heads: heads, kv_num_heads: cacheHeads, do_rotary: 1, local_window_size: window },
+      hasSinks ? [...inputs, "", "", this.#vector(`${at}.sinks`, heads)] : inputs,
+      {
+        num_heads: heads,
+        kv_num_heads: cacheHeads,
+        do_rotary: 1,
+        local_window_size: windows[layer] ?? -1,
+      },
       [`attention.${layer}`, ...present.map(({ name }) => name)],
     );
+    return this.#ops.project(`${at}.o_proj`, attended, this.#linear(`${at}.o_proj`, hidden, widths.q, biases.output));
   }
 
-  async project(name: string, input: string, matrix: QuantisedMatrix, outputs?: readonly string[]): Promise<string> {
-    const { rows, columns, bits } = matrix;
-    const dims = [rows, columns / BLOCK_SIZE];
-    const levels = await this.#writer.weight(
-      `${name}.levels`,
-      ELEMENT.uint8,
-      [...dims, (BLOCK_SIZE * bits) / 8],
-      matrix.levels,
+  /** The CPU's attention refuses to do this itself. On a GPU, onnxruntime folds exactly this pattern into it at load. */
+  #normaliseHeads(at: string, packed: string, widths: Readonly<Record<"q" | "k" | "v", number>>): string[] {
+    const [writer, { headSize, epsilon }] = [this.#writer, this.#model];
+    const sizes = (...values: number[]): string =>
+      writer.constant(ELEMENT.int64, [values.length], BigInt64Array.from(values, BigInt));
+    writer.node("Split", [packed, sizes(widths.q, widths.k, widths.v)], { axis: -1 }, [
+      `${at}.q`,
+      `${at}.k`,
+      `${at}.v`,
+    ]);
+    const normalised = (part: "q" | "k"): string => {
+      const byHead = writer.node("Reshape", [`${at}.${part}`, sizes(0, -1, headSize)]);
+      const gain = this.#vector(`${at}.${part}_norm.weight`, headSize);
+      const result = writer.node("SimplifiedLayerNormalization", [byHead, gain], {
+        axis: -1,
+        epsilon: { float: epsilon },
+      });
+      return writer.node("Reshape", [result, sizes(0, -1, widths[part])]);
+    };
+    return [normalised("q"), normalised("k"), `${at}.v`];
+  }
+
+  #feedForward(at: string, input: string): string {
+    const { hidden, inner, biases } = this.#model;
+    const project = (part: string, value: string, rows: number, columns: number): string =>
+      this.#ops.project(`${at}.${part}`, value, this.#linear(`${at}.${part}`, rows, columns, biases.mlp));
+    // With an alpha of 1, QuickGelu is SiLU.
+    const gate = this.#writer.node("com.microsoft:QuickGelu", [project("gate_proj", input, inner, hidden)], {
+      alpha: { float: 1 },
+    });
+    return project(
+      "down_proj",
+      this.#writer.node("Mul", [gate, project("up_proj", input, inner, hidden)]),
+      hidden,
+      inner,
     );
-    const scales = await this.floats(`${name}.scales`, { ...matrix.scales, dims });
-    const attributes = { K: columns, N: rows, bits, block_size: BLOCK_SIZE, accuracy_level: INT8_ACTIVATIONS };
-    return this.#writer.node("com.microsoft:MatMulNBits", [input, levels, scales], attributes, outputs);
   }
 
-  /** Computes the logits, for the last position only. */
-  async end(normalised: string, head: QuantisedMatrix): Promise<void> {
-    const lastIndex = this.#writer.constant(ELEMENT.int64, [1], BigInt64Array.of(-1n));
-    await this.project("head", this.#writer.node("Gather", [normalised, lastIndex], { axis: 1 }), head, ["logits"]);
+  #mix(at: string, input: string, experts: Experts): string {
+    const { hidden, inner } = this.#model;
+    const ofExperts = (part: string, rows: number, columns: number): Linear => ({
+      matrix: this.#weights.experts(`${at}.experts.${part}`, experts.count, rows, columns),
+      bias: this.#weights.tensor(`${at}.experts.${part}_bias`, [experts.count, rows]),
+    });
+    return this.#ops.mix(at, input, experts, {
+      router: this.#linear(`${at}.router`, experts.count, hidden, true),
+      up: ofExperts("gate_up_proj", 2 * inner, hidden),
+      down: ofExperts("down_proj", hidden, inner),
+    });
   }
 
-  #cast(value: string, element: number): string {
-    return element === this.#shape.float ? value : this.#writer.node("Cast", [value], { to: this.#shape.float });
+  #linear(name: string, rows: number, columns: number, hasBias: boolean = false): Linear {
+    const matrix = this.#weights.tensor(`${name}.weight`, [rows, columns]);
+    return { matrix, bias: hasBias ? this.#weights.tensor(`${name}.bias`, [rows]) : undefined };
+  }
+
+  #vector(name: string, length: number): string {
+    return this.#ops.floats(name, this.#weights.tensor(name, [length]));
   }
 
   /** Each row's last position, and the total length. */
-  #lengths(): string[] {
+  #lengths(lengthsOn: LengthsOn): string[] {
     const writer = this.#writer;
     const narrowed = (value: string): string => writer.node("Cast", [value], { to: ELEMENT.int32 });
     const one = (dims: number[]): string => writer.constant(ELEMENT.int64, dims, BigInt64Array.of(1n));
     const sum = (mask: string): string => writer.node("ReduceSum", [mask, one([1])], { keepdims: 0 });
-    if (this.#shape.lengthsOn === "host") {
+    if (lengthsOn === "host") {
       const total = writer.node("Gather", [writer.node("Shape", ["attention_mask"]), one([])]);
       return [writer.node("Sub", [sum("attention_mask"), one([1])]), total].map(narrowed);
     }
     const totals = sum(narrowed("attention_mask"));
     const last = writer.node("Sub", [totals, writer.constant(ELEMENT.int32, [1], Int32Array.of(1))]);
     return [last, writer.node("ReduceMax", [totals], { keepdims: 0 })];
-  }
-
-  #rotaryTable(wave: "cos" | "sin"): Promise<string> {
-    const { maxPositions, headSize, ropeTheta } = this.#shape;
-    const half = headSize / 2;
-    const angleAt = (at: number): number => Math.floor(at / half) / ropeTheta ** ((at % half) / half);
-    const values = Float32Array.from({ length: maxPositions * half }, (_, at) => Math[wave](angleAt(at)));
-    return this.floats(`${wave}_cache`, { element: ELEMENT.float32, dims: [maxPositions, half], values });
   }
 }

@@ -1,44 +1,76 @@
-import { type FileHandle, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
-import { basename, dirname } from "node:path";
+import { writeSync } from "node:fs";
+import { open, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { EXTERNAL_LOCATION } from "../onnx-proto.ts";
 import { bytesOf, GraphBuilder } from "./graph-builder.ts";
+import type { Band, Matrix } from "./matrix.ts";
 
+export const GRAPH_FILE: string = "model.onnx";
+const DATA_FILE: string = `${GRAPH_FILE}.data`;
 /** Weights start on such a boundary, which suits every vector load. */
 const ALIGNMENT_BYTES: number = 64;
 
-/** Builds a graph while its weights stream to a file beside it. */
+/** A part of the weight file. */
+export interface Region {
+  readonly offset: number;
+  readonly length: number;
+}
+
+/** Writes `values` at a distance in bytes from the start of a region. */
+export type Put = (region: Region, at: number, values: ArrayBufferView) => void;
+
+/**
+ * Lays out a graph and its weight file without reading a weight. So the size is known, and every tensor has been
+ * checked, before the first byte is written.
+ */
 export class GraphWriter extends GraphBuilder {
-  readonly #data: FileHandle;
-  readonly #dataName: string;
-  #dataBytes: number = 0;
+  dataBytes: number = 0;
+  readonly #jobs: { matrix: Matrix; store: (band: Band, put: Put) => void }[] = [];
+  #weightBytes: number = 0;
 
-  /** The graph file appears last, so its presence means that the export is whole. */
-  static async write(path: string, build: (writer: GraphWriter) => Promise<void>): Promise<void> {
-    await mkdir(dirname(path), { recursive: true });
-    await rm(path, { force: true });
-    const data = await open(`${path}.data.part`, "w");
-    const writer = new GraphWriter(data, `${basename(path)}.data`);
-    await build(writer).finally(() => data.close());
-    await writeFile(`${path}.part`, writer.encode());
-    await rename(`${path}.data.part`, `${path}.data`);
-    await rename(`${path}.part`, path);
+  reserve(length: number): Region {
+    const offset = Math.ceil(this.dataBytes / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
+    this.dataBytes = offset + length;
+    this.#weightBytes += length;
+    return { offset, length };
   }
 
-  private constructor(data: FileHandle, dataName: string) {
-    super();
-    this.#data = data;
-    this.#dataName = dataName;
-  }
-
-  async weight(name: string, type: number, dims: readonly number[], values: ArrayBufferView): Promise<string> {
-    const padding = new Uint8Array(-this.#dataBytes & (ALIGNMENT_BYTES - 1));
-    await this.#data.appendFile(padding);
-    await this.#data.appendFile(bytesOf(values));
-    const offset = this.#dataBytes + padding.length;
-    this.#dataBytes = offset + values.byteLength;
-    const place = { location: this.#dataName, offset, length: values.byteLength };
-    const external = Object.entries(place).map(([key, value]) => ({ key, value: String(value) }));
+  /** Several weights may name one region. */
+  weight(name: string, type: number, dims: readonly number[], region: Region): string {
+    const external = Object.entries({ location: DATA_FILE, ...region }).map(([key, value]) => ({
+      key,
+      value: String(value),
+    }));
     this.graph.initializers.push({ name, type, dims: [...dims], external, location: EXTERNAL_LOCATION });
     return name;
+  }
+
+  /** `write` will give `store` each band of the matrix, in order. */
+  fill(matrix: Matrix, store: (band: Band, put: Put) => void): void {
+    this.#jobs.push({ matrix, store });
+  }
+
+  async write(folder: string, onBytes?: (doneBytes: number, totalBytes: number) => void): Promise<void> {
+    const data = await open(join(folder, DATA_FILE), "w");
+    let doneBytes = 0;
+    // Synchronous, because a transposed band is thousands of short writes.
+    const put: Put = ({ offset }, at, values) => {
+      const bytes = bytesOf(values);
+      for (let written = 0; written < bytes.length; )
+        written += writeSync(data.fd, bytes, written, bytes.length - written, offset + at + written);
+      doneBytes += bytes.length;
+    };
+    try {
+      for (const { matrix, store } of this.#jobs) {
+        for await (const band of matrix.bands()) {
+          store(band, put);
+          onBytes?.(doneBytes, this.#weightBytes);
+        }
+      }
+      await data.sync();
+    } finally {
+      await data.close();
+    }
+    await writeFile(join(folder, GRAPH_FILE), this.encode(), { flush: true });
   }
 }

@@ -1,0 +1,55 @@
+/** Turns a transformers checkpoint into a graph for the engine. */
+import { readdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { metadataOf } from "../choose-export.ts";
+import { checkFreeDisk } from "../free-disk.ts";
+import { type Architecture, readArchitecture } from "./architecture.ts";
+import { Checkpoint, type Weights } from "./checkpoint.ts";
+import { planDecoder } from "./decoder-graph.ts";
+import { GRAPH_FILE } from "./graph-writer.ts";
+import { banded, type Matrix } from "./matrix.ts";
+import { type Precision, RECIPES, type Recipe } from "./recipe.ts";
+import { product } from "./safetensors.ts";
+import { staged } from "./staging.ts";
+
+export interface ConvertOptions extends Partial<Recipe> {
+  onBytes?(doneBytes: number, totalBytes: number): void;
+}
+
+/** `output` gets the graph, its weights, and copies of the tokenizer and the configuration: all that the engine needs. */
+export async function convertCheckpoint(
+  source: string,
+  output: string,
+  precision: Precision,
+  { onBytes, ...tuning }: ConvertOptions = {},
+): Promise<void> {
+  const model = await readArchitecture(join(source, "config.json"));
+  const checkpoint = await Checkpoint.open(source);
+  const recipe = { ...RECIPES[precision], ...tuning };
+  // WebGPU's unquantised MoE cannot be captured, and trying can crash. A graph that needs the host is never tried.
+  const writer = planDecoder(
+    model,
+    checkpoint,
+    recipe,
+    model.experts && recipe.expertBits === "float" ? "host" : "device",
+  );
+  checkpoint.checkAllUsed();
+  await staged(output, async (staging) => {
+    await checkFreeDisk(`The ${precision} model`, writer.dataBytes, output);
+    // Not copyFile, which would pass on the source's permissions.
+    for (const name of metadataOf(GRAPH_FILE, await readdir(source)))
+      await writeFile(join(staging, name), await readFile(join(source, name)), { flush: true });
+    await writer.write(staging, onBytes);
+  });
+}
+
+/** The size of a conversion, before any weight is at hand. */
+export function convertedBytes(model: Architecture, precision: Precision): number {
+  const unread = (rows: number, columns: number): Matrix => banded(rows, columns, () => Promise.reject());
+  const shapes: Weights = {
+    has: () => false,
+    tensor: (_, shape) => unread(product(shape.slice(0, -1)), shape.at(-1) as number),
+    experts: (_, count, rows, columns) => unread(count * rows, columns),
+  };
+  return planDecoder(model, shapes, RECIPES[precision]).dataBytes;
+}

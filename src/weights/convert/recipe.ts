@@ -1,0 +1,46 @@
+/** Everything that trades speed, size and accuracy in a converted graph. */
+import { ELEMENT } from "../onnx-proto.ts";
+
+export const PRECISIONS = ["int4", "int8", "fp16", "fp32"] as const;
+export type Precision = (typeof PRECISIONS)[number];
+
+/** `float` leaves a weight unquantised. */
+export type Bits = 4 | 8 | "float";
+
+export interface Recipe {
+  /** The element type of the activations, the cache, the logits, the scales and every unquantised weight. */
+  readonly float: number;
+  /** Of the layers' projections. */
+  readonly bits: Bits;
+  readonly expertBits: Bits;
+  readonly headBits: Bits;
+  /** A tied table with the head's bits is stored once. */
+  readonly embeddingBits: Bits;
+  /** How many weights of a row share a scale. It is halved for a matrix whose width it does not divide. */
+  readonly blockSize: number;
+  /** At 4 bits, MXFP4 is converted soonest and best with its own 32. */
+  readonly expertBlockSize: number;
+  /** 4 lets the kernels round their activations to 8 bits, which selects the fastest. 1 keeps them in float32. */
+  readonly accuracyLevel: 1 | 4;
+  /** Whether to try several scales for each 4-bit block. Without, its largest weight sets the scale, as in Q4_0. */
+  readonly searchesScales: boolean;
+}
+
+const uniform = (bits: Bits, float: number = ELEMENT.float32): Recipe => ({
+  float,
+  bits,
+  expertBits: bits,
+  headBits: bits,
+  embeddingBits: bits,
+  blockSize: 32,
+  expertBlockSize: 32,
+  accuracyLevel: 4,
+  searchesScales: true,
+});
+
+export const RECIPES: Readonly<Record<Precision, Recipe>> = {
+  int4: { ...uniform(4), headBits: 8, embeddingBits: 8 },
+  int8: { ...uniform(8), expertBlockSize: 64 },
+  fp16: uniform("float", ELEMENT.float16),
+  fp32: uniform("float"),
+};

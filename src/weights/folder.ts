@@ -1,0 +1,54 @@
+/** A model in a folder of the user's, which is only ever read. */
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { readFile, stat, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { glob } from "tinyglobby";
+import { metadataOf } from "./choose-export.ts";
+import { checkConvertible, choose, conversionName, readConversion } from "./conversions.ts";
+import { checkpointFiles } from "./convert/checkpoint.ts";
+import { GRAPH_FILE } from "./convert/graph-writer.ts";
+import { whileLocked } from "./lock.ts";
+import { type ModelFiles, readModelFiles } from "./model-files.ts";
+import { convertWithProgress, type Pullable, type PullContext } from "./pull.ts";
+
+/** The sizes and times of the files that a conversion was made from. */
+const STAMP: string = ".source.json";
+
+/** A checkpoint is converted into the models folder, and again whenever it has changed. */
+export async function openFolder(folder: string, context: PullContext): Promise<Pullable> {
+  const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
+  const hash = createHash("sha256").update(folder).digest("hex").slice(0, 8);
+  const home = join(context.modelsDir, "local", `${basename(folder)}-${hash}`);
+  const { graph, precision } = choose(`the folder ${folder}`, paths, home, context.device, context.precision);
+  if (precision === undefined) {
+    const read = (): Promise<ModelFiles> => readModelFiles(folder, graph, paths);
+    return { find: read, pull: read };
+  }
+
+  const stampPath = join(home, conversionName(precision), STAMP);
+  const stamp = await stampOf(folder, [...metadataOf(GRAPH_FILE, paths), ...checkpointFiles(paths)].sort());
+  return {
+    async find() {
+      const isCurrent = existsSync(join(home, graph)) && (await readFile(stampPath, "utf8").catch(() => "")) === stamp;
+      return isCurrent ? readConversion(home, precision) : undefined;
+    },
+    async pull() {
+      const bytes = await checkConvertible(folder, precision);
+      context.checkSize?.(bytes);
+      await whileLocked(home, folder, async () => {
+        await convertWithProgress(folder, home, precision, context);
+        await writeFile(stampPath, stamp);
+      });
+      return readConversion(home, precision);
+    },
+  };
+}
+
+async function stampOf(folder: string, paths: readonly string[]): Promise<string> {
+  const entries = paths.map(async (path) => {
+    const { size, mtimeMs } = await stat(join(folder, path));
+    return { path, size, mtimeMs };
+  });
+  return JSON.stringify({ folder, files: await Promise.all(entries) });
+}
