@@ -13,6 +13,8 @@ device: auto
 tools: [python]
 context: null
 slots: null
+batching: true
+drafting: true
 threads: 0
 host: 127.0.0.1
 port: 8000

@@ -26,7 +26,16 @@ export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTo
   hardware: engineUrl.length === 1 ? engine : `${engine}, ${engineUrl.length} replicas`,
   reason: `The context is ${contextTokens} tokens.`,
   context_tokens: contextTokens,
-  ...{ slots: 0, weight_bytes: 0, cache_bytes: 0, graph_capture: false, cpu_operators: {} },
+  ...{
+    slots: 0,
+    weight_bytes: 0,
+    cache_bytes: 0,
+    graph_capture: false,
+    batching: true,
+    no_batching_reason: null,
+    drafting: false,
+    cpu_operators: {},
+  },
 });
 
 /** The model behind any engine but onnx. */

@@ -80,4 +80,6 @@ export const engineOptions = (settings: LoadedSettings, device: Device): Omit<Lo
   contextTokens: settings.context ?? undefined,
   slots: settings.slots ?? undefined,
   threads: settings.threads,
+  batching: settings.batching,
+  drafting: settings.drafting,
 });

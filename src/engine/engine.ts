@@ -19,6 +19,8 @@ export interface Guide {
    * token, and then with each token sampled, but for the last. The caller may keep the array.
    */
   allowedAfter(id: number | undefined): Promise<Uint32Array>;
+  /** Tokens that spell the text that must come next, as far as only one text may. They are a draft, and bind nobody. */
+  forced?(): Promise<readonly number[]>;
 }
 
 /** Log probabilities as the model gave them, before any bias, penalty, guide or temperature. */
@@ -35,6 +37,8 @@ export interface Generation {
   readonly stopIds: readonly number[];
   readonly sampling: Sampling;
   readonly guide?: Guide;
+  /** Phrases of the format: output that has begun one usually finishes it. An engine may draft from them. */
+  readonly hints?: readonly (readonly number[])[];
   /** Asks for each token's score, with this many alternatives. */
   readonly topLogprobs?: number;
   /** Only the same owner's cache is reused, since a count of cached tokens tells what somebody has sent before. */
@@ -56,6 +60,10 @@ export type EngineEvent =
 /** Token ids in, token ids out. An engine knows no prompt format. */
 export interface Engine {
   readonly contextTokens: number;
+  /** It makes use of `hints`. */
+  readonly isDrafting?: boolean;
+  /** How many rounds it works on at once, where that is known. Others wait. */
+  readonly slots?: number;
   /** Why it can no longer generate, once that is so. */
   readonly fault?: string;
   /**

@@ -28,6 +28,8 @@ export interface PromptFormat {
   begin(conversation: Conversation): Opening;
   /** `lastId` is the last id that the model generated. */
   resume(conversation: Conversation, followUp: FollowUp, lastId: number): Opening;
+  /** What the model writes again and again between its own words. None holds a stop token. */
+  phrasesOf(conversation: Conversation): Piece[][];
   /** For a prompt that a client rendered itself. */
   readerAfter(ids: readonly number[]): OutputReader;
 }

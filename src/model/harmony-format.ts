@@ -2,9 +2,10 @@ import type { DeveloperContent, FunctionTool, Message } from "../../harmony/mess
 import { HarmonyParser } from "../../harmony/parser.ts";
 import { dropFinishedAnalysis, layOutPrompt } from "../../harmony/render.ts";
 import { simplifySchema } from "../../harmony/schema-simplify.ts";
-import { CONTROLS, type ControlIds, type Encoding, markerOf } from "../../harmony/tokens.ts";
+import { CONTROLS, type ControlIds, type Encoding, markerOf, type Piece } from "../../harmony/tokens.ts";
 import {
   type Conversation,
+  calleesOf,
   type FollowUp,
   isBrowser,
   isPython,
@@ -60,6 +61,19 @@ export class HarmonyFormat implements PromptFormat {
       ...this.#open([], ""),
       grammarOf: ({ answer }) => answer && answerGrammar(answer, this.#encoding.controlIds),
     };
+  }
+
+  /** The way from one message's end into each message that may follow. */
+  phrasesOf(conversation: Conversation): Piece[][] {
+    const ids = this.#encoding.controlIds;
+    const calls = calleesOf(conversation).map((callee) => messageOf({ kind: "call", callee, text: "" }));
+    const headers = [
+      ...(["analysis", "final"] as const).map((channel) => layOutPrompt([], ids, channel)),
+      ...calls
+        .map((call) => layOutPrompt([call], ids))
+        .map((pieces) => pieces.slice(0, pieces.indexOf(ids.message) + 1)),
+    ];
+    return headers.map((header) => [ids.end, ...header]);
   }
 
   /** The prompt's last message says where the output begins. Plain text is taken for the start of an answer. */

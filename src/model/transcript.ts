@@ -4,6 +4,7 @@ import type { RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
 import type { OutputReader } from "./format.ts";
 import type { RoundGrammar } from "./grammar/plan.ts";
+import { hintsOf } from "./hints.ts";
 import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
 import type { Model } from "./model.ts";
 import type { Prompt } from "./prompt.ts";
@@ -94,7 +95,8 @@ export class Transcript {
 
     const prompt = this.#ids.slice();
     const guide = this.#grammar && grammars.guide(this.#grammar);
-    const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, topLogprobs, cacheOwner };
+    const hints = engine.isDrafting ? await hintsOf(this.#model, this.conversation) : undefined;
+    const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, hints, topLogprobs, cacheOwner };
     try {
       for await (const event of engine.generate(generation, signal)) {
         const atMs = event.atMs ?? this.#nowMs();

@@ -14,6 +14,7 @@ const splitList = (value: unknown): unknown =>
 
 const list: z.ZodType<string[]> = z.preprocess(splitList, z.array(z.string()));
 const text = z.string().min(1).nullable();
+const flag = z.union([z.boolean(), z.stringbool()]);
 const seconds = numeric(z.number().positive().max(86_400));
 /** YAML reads an unquoted port or flag as a number or a boolean. */
 const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
@@ -71,6 +72,8 @@ export const SETTINGS = z.strictObject({
   tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   context: numeric(z.int().min(16)).nullable(),
   slots: numeric(z.int().min(1).max(256)).nullable(),
+  batching: flag,
+  drafting: flag,
   threads: numeric(z.int().min(0).max(1024)),
   host: z.string().min(1),
   port: numeric(z.int().min(0).max(65535)),
@@ -115,7 +118,7 @@ export const SETTINGS = z.strictObject({
     folder: text,
     searchUrl: text,
     searchKey: text,
-    web: z.union([z.boolean(), z.stringbool()]),
+    web: flag,
     allowDomains: list,
     denyDomains: list,
     allowAddresses: list,

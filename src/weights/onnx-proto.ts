@@ -30,8 +30,12 @@ const SCHEMA: string = `syntax = "proto2";
     optional int64 irVersion = 1; optional SealedGraph graph = 7; repeated Opset opsets = 8; repeated bytes functions = 25;
   }
   message SealedGraph {
-    repeated bytes nodes = 1; optional string name = 2; repeated bytes initializers = 5;
+    repeated SealedNode nodes = 1; optional string name = 2; repeated bytes initializers = 5;
     repeated Value inputs = 11; repeated Value outputs = 12; repeated Value inner = 13;
+  }
+  message SealedNode {
+    repeated string inputs = 1; repeated string outputs = 2; optional string name = 3; optional string op = 4;
+    repeated bytes attributes = 5; optional string domain = 7;
   }`;
 
 const TYPES: protobuf.Root = protobuf.parse(SCHEMA).root;
@@ -87,10 +91,14 @@ export interface OnnxModel {
   graph?: OnnxGraph;
 }
 
-/** A model whose nodes and tensors are still bytes, and so have every field that this schema lacks. */
+export interface SealedNode extends Omit<OnnxNode, "attributes"> {
+  attributes: Uint8Array[];
+}
+
+/** A model whose attributes and tensors are still bytes, and so have every field that this schema lacks. */
 export interface SealedModel extends Omit<OnnxModel, "graph"> {
   graph: Omit<OnnxGraph, "nodes" | "initializers"> & {
-    nodes: Uint8Array[];
+    nodes: SealedNode[];
     initializers: Uint8Array[];
     /** The types of values between nodes. */
     inner: OnnxValue[];
@@ -100,7 +108,7 @@ export interface SealedModel extends Omit<OnnxModel, "graph"> {
 interface Messages {
   Model: OnnxModel;
   SealedModel: SealedModel;
-  Node: OnnxNode;
+  Attribute: OnnxAttribute;
   Tensor: OnnxTensor;
 }
 

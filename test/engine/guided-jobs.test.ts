@@ -2,32 +2,38 @@ import { expect, test } from "vitest";
 import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
 
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
-const only = (...ids) => Uint32Array.of(ids.reduce((word, id) => word | (1 << id), 0));
+const only = (...ids) => ({ allowed: Uint32Array.of(ids.reduce((word, id) => word | (1 << id), 0)) });
 
 /** After id n, the model likes n + 1 best, then n + 2, and so on around 5. Like a real one, it reuses its buffer. */
-function harness(slots) {
-  const row = new Float32Array(5);
+function harness(slots, drafting) {
+  const buffer = new Float32Array(5 * 8);
   const steps = [];
   const stepper = {
     chunkTokens: 4,
-    step(_slot, ids) {
+    limits: { slices: 1, rows: 8 },
+    stepAll([{ ids, rows }]) {
       steps.push(ids);
-      for (let rank = 0; rank < 5; rank += 1) row[(ids.at(-1) + 1 + rank) % 5] = -1 - rank;
-      return row;
+      const rowAfter = (id, at) => {
+        const row = buffer.subarray(5 * at, 5 * at + 5);
+        for (let rank = 0; rank < 5; rank += 1) row[(id + 1 + rank) % 5] = -1 - rank;
+        return row;
+      };
+      return [ids.slice(-rows).map(rowAfter)];
     },
-    copyPrefix() {},
+    copyPrefix: (_from, _to, tokens) => tokens,
   };
   const sampler = {
     pick: (logits) => logits.indexOf(Math.max(...logits)),
     score: (logits, id) => ({ logprob: logits[id], top: [...logits] }),
   };
   const jobs = [];
-  const scheduler = new Scheduler(stepper, sampler, slots, (id, event) => {
+  const report = (id, event) => {
     if (event.type === "admitted") jobs[id].cached = event.cachedTokens;
     else if (event.type !== "tokens") jobs[id].ends.push(event.type);
     else jobs[id].output.push(...event.ids);
     jobs[id].scores ??= event.scores;
-  });
+  };
+  const scheduler = new Scheduler({ stepper, sampler, slots, drafting, report });
   const drain = () => {
     for (let ticks = 0; scheduler.hasWork; ticks += 1) {
       expect(ticks, "a parked job must not count as work").toBeLessThan(100);
@@ -79,6 +85,19 @@ test("a job cancelled while parked ends once, and leaves its slot and its cache 
   drain();
   expect([parked.output, parked.ends]).toEqual([[], ["done"]]);
   expect([queued.cached, queued.output, queued.ends]).toEqual([3, [3, 4], ["done"]]);
+});
+
+test("tokens that a guide forces are computed in one step, and each is still sampled under its own mask", () => {
+  const { scheduler, steps, submit, drain } = harness(1, { step: 10, slice: 0 });
+  const job = submit([0], { isGuided: true, maxTokens: 4 });
+  drain();
+  scheduler.allow(job.id, only(1));
+  expect([scheduler.hasWork, scheduler.expectsGuide]).toEqual([false, true]);
+  scheduler.allow(job.id, { ...only(4), forced: [4, 3] });
+  drain();
+  scheduler.allow(job.id, only(3));
+  scheduler.allow(job.id, only(0, 2));
+  expect([job.output, job.ends, steps]).toEqual([[1, 4, 3, 0], ["done"], [[0], [1, 4, 3]]]);
 });
 
 test("a guided token is scored on the logits as the model gave them", () => {

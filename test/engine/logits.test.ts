@@ -9,18 +9,24 @@ import { attention, VARIANTS } from "../support/demo-variants.ts";
 import { copyOfDemo, DEMO, editedDemo } from "../support/files.ts";
 import reference from "./fixtures/demo-logits.json";
 
+/** Batched, the cache of a quantised graph is float16. */
 const TOLERANCE = 2e-4;
+const BATCHED_TOLERANCE = 0.02;
+const asExported = (folder) => decoderOf(folder, { batching: false });
 const { ids, rows, stride } = reference;
 const gapAtEnd = (logits) => largestGap(rows.at(-1).logits, logits, stride);
 
-test.each(Object.entries(VARIANTS))(
-  "demo's logits equal transformers', past the window too, and after a rewind: %s",
-  async (_, edit) => {
-    const decoder = await decoderOf(editedDemo(edit));
+test.each(Object.entries(VARIANTS).flatMap(([name, edit]) => [false, true].map((on) => [name, on, edit])))(
+  "demo's logits equal transformers', past the window too, and after a rewind: %s, batching %s",
+  async (_, batching, edit) => {
+    const decoder = await decoderOf(editedDemo(edit), { batching });
+    expect(decoder.limits.slices).toBe(batching ? 2 : 1);
     let computed = 0;
     for (const { position, logits } of [...rows, rows[6]]) {
       const actual = prefill(decoder, 0, ids.slice(0, position + 1), computed > position ? position - 9 : computed);
-      expect(largestGap(logits, actual, stride), `position ${position}`).toBeLessThan(TOLERANCE);
+      expect(largestGap(logits, actual, stride), `position ${position}`).toBeLessThan(
+        batching ? BATCHED_TOLERANCE : TOLERANCE,
+      );
       computed = position + 1;
     }
   },
@@ -28,15 +34,15 @@ test.each(Object.entries(VARIANTS))(
 
 test("the check sees a model whose window is one token too wide", async () => {
   const widen = (graph) => attention(graph)[0].attributes.find(({ name }) => name === "local_window_size").i++;
-  expect(gapAtEnd(prefill(await decoderOf(editedDemo(widen)), 0, ids))).toBeGreaterThan(10 * TOLERANCE);
+  expect(gapAtEnd(prefill(await asExported(editedDemo(widen)), 0, ids))).toBeGreaterThan(10 * TOLERANCE);
 });
 
 test.each([1, 7, 128])("the logits are the same in chunks of %i", async (chunkTokens) => {
-  expect(gapAtEnd(prefill(await decoderOf(DEMO), 0, ids, 0, chunkTokens))).toBeLessThan(TOLERANCE);
+  expect(gapAtEnd(prefill(await asExported(DEMO), 0, ids, 0, chunkTokens))).toBeLessThan(TOLERANCE);
 });
 
 test("a prefix copied over another sequence gives the logits of a cold run", async () => {
-  const decoder = await decoderOf(DEMO);
+  const decoder = await asExported(DEMO);
   prefill(decoder, 0, [...ids.slice(0, 200), ...ids.slice(0, 50)]);
   prefill(decoder, 1, ids.toReversed());
   decoder.copyPrefix(0, 1, 200);

@@ -1,38 +1,62 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { Drafter } from "../../src/engine/onnx/schedule/drafter.ts";
 import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
 
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 
+/** Costs under which any guess is worth a row, and under which only a likely one is. */
+const EAGER = { step: 1000, slice: 0 };
+const CHOOSY = { step: 1, slice: 0 };
+
 /** The next token depends on the whole sequence, so any fault in a cache changes the output. */
 const nextAfter = (tokens) => tokens.reduce((hash, id) => (hash * 31 + id + 1) % 1009, 7) % 5;
 
-function harness(slots) {
+function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = nextAfter } = {}) {
   const caches = Array.from({ length: slots }, () => []);
   const jobs = [];
   const stepper = {
-    chunkTokens: 4,
+    chunkTokens,
+    limits: { slices, rows: slots + 6 },
+    /** The ids of each slice, and the slices of each step. */
     steps: [],
-    step(slot, ids, past) {
+    batches: [],
+    stepAll(batch) {
+      expect(batch.length).toBeLessThanOrEqual(slices);
+      expect(batch.reduce((sum, { rows }) => sum + rows, 0)).toBeLessThanOrEqual(this.limits.rows);
+      this.batches.push(batch.map(({ ids }) => ids));
+      return batch.map((slice) => this.step(slice));
+    },
+    step({ slot, ids, pastTokens: past, rows }) {
       this.isLost ||= ids.includes(98);
       if (this.isLost) throw new Error("device lost");
       if (ids.includes(99)) throw new Error("a bad step");
       expect(past).toBeLessThanOrEqual(caches[slot].length);
       caches[slot].splice(past, Infinity, ...ids);
       this.steps.push(ids);
-      return new Float32Array(5).with(nextAfter(caches[slot]), 1);
+      const rowAt = (end) => new Float32Array(5).with(next(caches[slot].slice(0, end)), 1);
+      return Array.from({ length: rows }, (_, row) => rowAt(caches[slot].length - rows + 1 + row));
     },
     copyPrefix(from, to, tokens) {
       caches[to] = caches[from].slice(0, tokens);
+      return tokens;
     },
   };
-  const scheduler = new Scheduler(stepper, { pick: (logits) => logits.indexOf(1) }, slots, (id, event) => {
+  const report = (id, event) => {
+    jobs[id].drafts = event.drafts;
     if (event.type === "admitted") jobs[id].cached = event.cachedTokens;
     else if (event.type === "tokens") jobs[id].output.push(...event.ids);
     else jobs[id].ends.push(event.isFatal ? `fatal: ${event.reason}` : (event.reason ?? event.type));
+  };
+  const scheduler = new Scheduler({
+    stepper,
+    sampler: { pick: (logits) => logits.indexOf(1) },
+    slots,
+    drafting,
+    report,
   });
-  const submit = (prompt, maxTokens = 2, stopIds = []) => {
-    scheduler.submit(jobs.length, { prompt, maxTokens, stopIds, sampling: GREEDY });
+  const submit = (prompt, maxTokens = 2, stopIds = [], more = {}) => {
+    scheduler.submit(jobs.length, { prompt, maxTokens, stopIds, sampling: GREEDY, ...more });
     return jobs[jobs.push({ id: jobs.length, prompt, output: [], ends: [] }) - 1];
   };
   const drain = () => {
@@ -86,14 +110,90 @@ test("a step that fails ends its own job only, and its cache is not trusted", ()
 });
 
 test("a lost device fails the running jobs, and the waiting ones without admitting them", () => {
-  const { submit, drain } = harness(2);
-  const jobs = [submit([1], 9), submit([98]), submit([2])];
+  const { scheduler, submit, drain } = harness(2);
+  const jobs = [submit([1], 9)];
+  scheduler.tick();
+  jobs.push(submit([98]), submit([2]));
   drain();
   expect(jobs.map(({ ends, cached, output }) => [ends, cached, output.length])).toEqual([
     [["fatal: device lost"], 0, 1],
     [["fatal: device lost"], 0, 0],
     [["fatal: device lost"], undefined, 0],
   ]);
+});
+
+test("replies in progress share a step, and a long prompt joins it a chunk at a time", () => {
+  const { scheduler, stepper, submit } = harness(3);
+  submit([1], 9);
+  submit([2], 9);
+  scheduler.tick();
+  submit(Array(10).fill(3), 9);
+  for (let step = 0; step < 4; step += 1) scheduler.tick();
+  expect(stepper.batches.map((batch) => batch.map((ids) => ids.length))).toEqual([
+    [1, 1],
+    [1, 1, 4],
+    [1, 1, 4],
+    [1, 1, 2],
+    [1, 1, 1],
+  ]);
+});
+
+test("a short prompt does not wait for a long one that came before it", () => {
+  const { scheduler, submit } = harness(2);
+  const [long, short] = [submit(Array(30).fill(1)), submit([2, 2])];
+  scheduler.tick();
+  expect([long.output.length, short.output.length]).toEqual([0, 1]);
+});
+
+test("a system prompt that three arrive with at once is computed once, and never for another key", () => {
+  const { stepper, submit, drain } = harness(4, { chunkTokens: 20 });
+  const system = Array(100).fill(1);
+  const jobs = [2, 3, 4].map((id) => submit([...system, id], 1));
+  jobs.push(submit([...system, 2], 1, [], { cacheOwner: "other" }));
+  drain();
+  expect(jobs.map(({ cached }) => cached)).toEqual([0, 100, 100, 0]);
+  expect(stepper.steps.flat()).toHaveLength(101 + 1 + 1 + 101);
+});
+
+test("a key with many requests waiting does not keep another key's waiting behind them", () => {
+  const { stepper, submit, drain } = harness(1);
+  for (const [id, cacheOwner] of ["a", "a", "a", "a", "b", "b", "c"].entries())
+    submit([10 + id], 1, [], { cacheOwner });
+  drain();
+  expect(stepper.steps.flat()).toEqual([10, 14, 16, 11, 15, 12, 13]);
+});
+
+const cycling = (tokens) => (tokens.at(-1) + 1) % 5;
+const CYCLES = Array.from({ length: 20 }, (_, at) => at % 5);
+
+test("text that repeats the prompt takes few steps, and ends exactly at its limit", () => {
+  const { run, stepper } = harness(1, { drafting: CHOOSY, chunkTokens: 32, next: cycling });
+  const job = run(CYCLES, 20);
+  // A step has 7 rows: 7, 7 and 6 tokens.
+  expect([job.output, stepper.batches.length, job.drafts]).toEqual([CYCLES, 3, { proposed: 17, accepted: 17 }]);
+});
+
+test("nothing past a stop id is delivered or kept, though the prompt goes on after it", () => {
+  const { run } = harness(1, { drafting: CHOOSY, chunkTokens: 32, next: cycling });
+  const job = run(CYCLES, 20, [3]);
+  expect(job.output).toEqual([0, 1, 2, 3]);
+  expect(run([...CYCLES, ...CYCLES], 1).cached).toBe(23);
+});
+
+test("a hint that the output has begun is drafted, though the prompt has never had it", () => {
+  const { run, stepper } = harness(1, { drafting: CHOOSY, next: cycling });
+  expect(run([0], 4, [], { hints: [[1, 2, 3, 4]] }).output).toEqual([1, 2, 3, 4]);
+  expect(stepper.steps).toEqual([[0], [1, 2, 3]]);
+});
+
+test("drafting stops where guesses keep failing, and resumes where they hold again", () => {
+  const drafter = new Drafter();
+  const rules = { maxTokens: 1, leastChance: 0.5, forced: [], stopIds: [] };
+  const draftsAfter = (times, id) => {
+    for (let time = 0; time < times; time += 1) drafter.learn(CYCLES, id);
+    return drafter.draft([...CYCLES], rules);
+  };
+  expect([draftsAfter(0), draftsAfter(10, 3), draftsAfter(10, 0)]).toEqual([[0], [], [0]]);
 });
 
 test("under any mix of arrivals, outputs equal cold runs, and cached_tokens is exactly the work skipped", () => {
@@ -109,8 +209,9 @@ test("under any mix of arrivals, outputs equal cold runs, and cached_tokens is e
       fc.integer({ min: 1, max: 3 }),
       fc.array(arrival, { minLength: 1, maxLength: 12 }),
       fc.boolean(),
-      (slots, arrivals, cancels) => {
-        const { scheduler, stepper, jobs, submit, drain } = harness(slots);
+      fc.constantFrom({}, { slices: 1 }, { drafting: EAGER }),
+      (slots, arrivals, cancels, mode) => {
+        const { scheduler, stepper, jobs, submit, drain } = harness(slots, mode);
         for (const { base, keep, added, ticks, cancel } of arrivals) {
           const earlier = jobs[base % jobs.length] ?? { prompt: [], output: [] };
           submit([...[...earlier.prompt, ...earlier.output].slice(0, keep), ...added], 3);
@@ -124,7 +225,10 @@ test("under any mix of arrivals, outputs equal cold runs, and cached_tokens is e
         }
         if (!cancels)
           expect(stepper.steps.flat().length).toBe(
-            jobs.reduce((sum, job) => sum + job.prompt.length - job.cached + 2, 0),
+            jobs.reduce(
+              (sum, { prompt, cached, drafts }) => sum + prompt.length - cached + 2 + drafts.proposed - drafts.accepted,
+              0,
+            ),
           );
       },
     ),

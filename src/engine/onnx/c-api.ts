@@ -5,7 +5,7 @@ import koffi from "koffi";
 
 export type Pointer = bigint;
 
-const API_VERSION: number = 24;
+export const API_VERSION: number = 24;
 const PATH_TYPE: string = process.platform === "win32" ? "str16" : "str";
 
 /**
@@ -13,6 +13,7 @@ const PATH_TYPE: string = process.platform === "win32" ? "str16" : "str";
  * parameters: `p` is a pointer, and `out` the pointer through which it returns one.
  */
 const FUNCTIONS = {
+  CreateStatus: [0, "int str"],
   CreateEnv: [3, "int str out"],
   DisableTelemetryEvents: [6, "p"],
   CreateSession: [7, `p ${PATH_TYPE} p out`],
@@ -20,10 +21,17 @@ const FUNCTIONS = {
   CreateSessionOptions: [10, "out"],
   DisableMemPattern: [17, "p"],
   SetIntraOpNumThreads: [24, "p int"],
+  CreateCustomOpDomain: [26, "str out"],
+  CustomOpDomain_Add: [27, "p p"],
+  AddCustomOpDomain: [28, "p p"],
   CreateRunOptions: [39, "out"],
   CreateTensorAsOrtValue: [48, "p int64_t* size_t int out"],
   CreateTensorWithDataAsOrtValue: [49, "p p size_t int64_t* size_t int out"],
+  GetTensorMutableData: [51, "p out"],
   CreateMemoryInfo: [68, "str int int int out"],
+  KernelInfoGetAttribute_int64: [86, "p str p"],
+  KernelContext_GetInput: [90, "p size_t out"],
+  KernelContext_GetOutput: [91, "p size_t int64_t* size_t out"],
   AddSessionConfigEntry: [130, "p str str"],
   CreateAllocator: [131, "p p out"],
   RunWithBinding: [133, "p p p"],
@@ -35,6 +43,9 @@ const FUNCTIONS = {
   SessionOptionsAppendExecutionProvider_CUDA_V2: [204, "p p"],
   CreateCUDAProviderOptions: [205, "out"],
   UpdateCUDAProviderOptions: [206, "p str* str* size_t"],
+  CreateOpAttr: [211, "str p int int out"],
+  CreateOp: [213, "p str str int str* int* int void** int int int out"],
+  InvokeOp: [214, "p p p int p int"],
   SessionOptionsAppendExecutionProvider: [216, "p str str* str* size_t"],
   RegisterExecutionProviderLibrary: [301, `p str ${PATH_TYPE}`],
   CopyTensors: [386, "p void** void** p size_t"],
@@ -52,13 +63,17 @@ const RELEASES = {
   Value: 96,
   RunOptions: 97,
   SessionOptions: 100,
+  CustomOpDomain: 101,
   Allocator: 132,
   IoBinding: 135,
   CUDAProviderOptions: 208,
+  OpAttr: 212,
+  Op: 215,
 } as const;
 
 const GET_ERROR_MESSAGE: number = 2;
 const LOG_FATAL_ONLY: number = 4;
+const FAILED: number = 1;
 
 export type Resource = keyof typeof RELEASES;
 type Native = (...values: unknown[]) => unknown;
@@ -112,6 +127,12 @@ export class Ort {
     return koffi.decode.string(this.create(name, owner));
   }
 
+  /** What a function of ours returns to onnxruntime to say that it failed. */
+  failure(message: string): Pointer {
+    const [slot, parameters] = FUNCTIONS.CreateStatus;
+    return this.#function(slot, "void *", parameters)(FAILED, message) as Pointer;
+  }
+
   createEnv(): Pointer {
     const env = this.create("CreateEnv", LOG_FATAL_ONLY, "harmony-runtime");
     this.call("DisableTelemetryEvents", env);
@@ -137,3 +158,6 @@ export class Ort {
 
 /** The address of a buffer's bytes. They stay put for as long as the caller keeps the buffer alive. */
 export const addressOf = (view: ArrayBufferView): Pointer => koffi.address(view.buffer) + BigInt(view.byteOffset);
+
+/** Native memory, for as long as its owner keeps it. */
+export const bytesAt = (address: Pointer, length: number): Uint8Array => new Uint8Array(koffi.view(address, length));

@@ -39,6 +39,11 @@ export class KvCache {
     return binding;
   }
 
+  /** One of its tensors, on the host. */
+  tensorAt(index: number): { value: Pointer; bytes: Uint8Array } {
+    return { value: this.#values[index] as Pointer, bytes: this.#hostBuffers[index] as Uint8Array };
+  }
+
   /** Makes this cache begin with the first `tokens` positions of `source`. A GPU copies all of it, within its memory. */
   copyFrom(source: KvCache, tokens: number): void {
     if (!this.#session.isOnHost) this.#session.copy(source.#values, this.#values);

@@ -1,17 +1,22 @@
+import { readFile } from "node:fs/promises";
 import prettyBytes from "pretty-bytes";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
+import { ELEMENT } from "../../weights/onnx-proto.ts";
 import { readGraph, weightBytesOf } from "../../weights/read-graph.ts";
-import { Decoder } from "./decoder.ts";
 import type { Device } from "./devices/device.ts";
 import { cacheBytesPerToken } from "./kv-cache.ts";
 import { argmax, floatsOf } from "./logits.ts";
 import { type MemoryPlan, planMemory, type Wanted } from "./memory-plan.ts";
+import { openPacked } from "./packed/open-packed.ts";
+import { provePacking } from "./packed/prove-packing.ts";
+import { openPlain } from "./plain-decoder.ts";
 import { proveReplay } from "./prove-replay.ts";
 import { Sampler } from "./sampler.ts";
-import { Session } from "./session.ts";
+import { type StepCosts, stepCostsOf } from "./schedule/step-costs.ts";
 import { checkExpertLayout, type Signature, signatureOf } from "./signature.ts";
+import type { Decoder, Opened } from "./stepper.ts";
 
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
 
@@ -20,6 +25,9 @@ export interface LoadOptions extends Wanted {
   readonly stated: Stated;
   readonly device: Device;
   readonly threads: number;
+  /** Both are on unless they are false. */
+  readonly batching?: boolean;
+  readonly drafting?: boolean;
 }
 
 export interface EngineFacts extends MemoryPlan {
@@ -27,61 +35,74 @@ export interface EngineFacts extends MemoryPlan {
   /** How many nodes of each operator a GPU has left to the CPU. */
   readonly cpuOperators: Readonly<Record<string, number>>;
   readonly isReplaying: boolean;
+  /** Why the graph runs as it was exported, one sequence a step and with no drafts, if it does. */
+  readonly whyUnbatched?: string;
+  readonly isDrafting: boolean;
 }
 
 export interface LoadedDecoder {
   readonly decoder: Decoder;
   readonly sampler: Sampler;
   readonly facts: EngineFacts;
+  /** What the scheduler weighs drafts by. Undefined when there are to be none. */
+  readonly drafting: StepCosts | undefined;
   close(): void;
 }
 
 /** Checks a graph, plans its memory, loads it and tries it, so that what cannot run fails here and not in a request. */
 export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> {
-  const { signature, plan } = await inspect(options);
-  if (mayCapture(options.device, signature)) {
-    try {
-      return open(options, signature, plan, true);
-    } catch {
-      // Only trying tells whether the provider can capture this graph. Any other fault will show again without.
-    }
-  }
-  try {
-    return open(options, signature, plan, false);
-  } catch (error) {
-    if (error instanceof RuntimeError) throw error;
-    const problem = `onnxruntime cannot run ${options.graphPath} on ${options.device.kind}: ${messageOf(error)}`;
-    throw new RuntimeError(
-      OUT_OF_MEMORY.test(problem)
-        ? {
-            code: "out_of_memory",
-            problem,
-            remedy: `Lower --context; the cache was to take ${prettyBytes(plan.cacheBytes)}.`,
-          }
-        : {
-            code: "model_unsupported",
-            problem,
-            remedy: "Check that the export is whole and was made for this device.",
-          },
-    );
-  }
-}
-
-async function inspect({
-  graphPath,
-  stated,
-  device,
-  ...wanted
-}: LoadOptions): Promise<{ signature: Signature; plan: MemoryPlan }> {
+  const { graphPath, stated, device } = options;
   const graph = await readGraph(graphPath);
   const signature = signatureOf(graph, stated);
   checkExpertLayout(graph, stated, device.kind);
-  const needs = {
-    weightBytes: weightBytesOf(graph),
-    cacheBytesPerToken: cacheBytesPerToken(signature.cache),
-    maxPositions: Math.min(signature.maxPositions, stated.maxPositions ?? Infinity),
+  const planFor = (element?: number): MemoryPlan => {
+    const cache = signature.cache.map((tensor) => ({ ...tensor, element: element ?? tensor.element }));
+    const maxPositions = Math.min(signature.maxPositions, stated.maxPositions ?? Infinity);
+    const needs = { weightBytes: weightBytesOf(graph), cacheBytesPerToken: cacheBytesPerToken(cache), maxPositions };
+    return planMemory(device, needs, options);
   };
-  return { signature, plan: planMemory(device, needs, wanted) };
+
+  let whyUnbatched = "the batching setting is off";
+  if (options.batching !== false) {
+    // PagedAttention has no other type. Beside weights of 4 or 8 bits, a cache of 16 loses nothing that shows.
+    const isHalved = device.kind !== "cpu" || signature.isQuantised;
+    const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
+    const packing = { bytes: await readFile(graphPath), signature, cacheElement, plan: planFor(cacheElement) };
+    const attempt = (capture: boolean): LoadedDecoder =>
+      tried(openPacked(options, packing, capture), { ...packing, options, capture });
+    try {
+      return capturedIfPossible(device.kind !== "cpu", attempt);
+    } catch (error) {
+      whyUnbatched = messageOf(error);
+    }
+  }
+  const plan = planFor();
+  try {
+    return capturedIfPossible(mayCapture(device, signature), (capture) =>
+      tried(openPlain(options, signature, plan, capture), { signature, plan, options, capture, whyUnbatched }),
+    );
+  } catch (error) {
+    throw error instanceof RuntimeError ? error : refusalOf(options, plan, error);
+  }
+}
+
+function refusalOf({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPlan, error: unknown): RuntimeError {
+  const problem = `onnxruntime cannot run ${graphPath} on ${device.kind}: ${messageOf(error)}`;
+  return new RuntimeError(
+    OUT_OF_MEMORY.test(problem)
+      ? { code: "out_of_memory", problem, remedy: `Lower --context; the cache was to take ${prettyBytes(cacheBytes)}.` }
+      : { code: "model_unsupported", problem, remedy: "Check that the export is whole and was made for this device." },
+  );
+}
+
+/** Only trying tells whether the provider can capture a graph. Any other fault will show again without. */
+function capturedIfPossible(isWorthTrying: boolean, attempt: (capture: boolean) => LoadedDecoder): LoadedDecoder {
+  try {
+    return attempt(isWorthTrying);
+  } catch (error) {
+    if (!isWorthTrying) throw error;
+    return attempt(false);
+  }
 }
 
 /**
@@ -92,32 +113,39 @@ const mayCapture = ({ kind }: Device, signature: Signature): boolean =>
   (kind === "cuda" || (kind === "webgpu" && !signature.measuresMaskOnHost)) &&
   signature.inputs.every(({ name }) => name !== "num_logits_to_keep");
 
-function open(
-  { graphPath, device, threads }: LoadOptions,
-  signature: Signature,
-  plan: MemoryPlan,
-  capture: boolean,
-): LoadedDecoder {
-  const session = new Session({ graph: graphPath, device: device.kind, threads, capture });
+interface Trial {
+  readonly options: LoadOptions;
+  readonly signature: Signature;
+  readonly plan: MemoryPlan;
+  readonly capture: boolean;
+  readonly whyUnbatched?: string;
+}
+
+function tried({ session, decoder, close }: Opened, trial: Trial): LoadedDecoder {
+  const { options, signature, plan, capture, whyUnbatched } = trial;
+  const { kind } = options.device;
+  const { vocabulary, element } = signature.logits;
   try {
     const cpuOperators = session.cpuOperators();
     if ("GroupQueryAttention" in cpuOperators) {
-      const reason = `${device.kind} cannot run its attention, so the cache would cross to the host at every step`;
-      throw unsupportedModel(reason, `Use an export made for ${device.kind}, in float16, or another --device.`);
+      const reason = `${kind} cannot run its attention, so the cache would cross to the host at every step`;
+      throw unsupportedModel(reason, `Use an export made for ${kind}, in float16, or another --device.`);
     }
-    const decoder = new Decoder(session, signature, plan.contextTokens, plan.slots);
     argmax(floatsOf(decoder.step(0, [0, 1], 0)));
     if (plan.slots > 1) decoder.copyPrefix(0, plan.slots - 1, 2);
+    if (whyUnbatched === undefined) provePacking(decoder, vocabulary);
     if (capture) proveReplay(decoder, signature, plan);
-    const facts = { ...plan, vocabulary: signature.logits.vocabulary, cpuOperators, isReplaying: capture };
-    const sampler = new Sampler(facts.vocabulary, signature.logits.element);
-    const close = (): void => {
+    const isDrafting = whyUnbatched === undefined && options.drafting !== false;
+    const facts = { ...plan, vocabulary, cpuOperators, isReplaying: capture, whyUnbatched, isDrafting };
+    const sampler = new Sampler(vocabulary, element);
+    const closeAll = (): void => {
       sampler.close();
-      session.close();
+      close();
     };
-    return { decoder, sampler, facts, close };
+    const drafting = isDrafting ? stepCostsOf(kind, signature) : undefined;
+    return { decoder, sampler, facts, drafting, close: closeAll };
   } catch (error) {
-    session.close();
+    close();
     throw error;
   }
 }

@@ -3,7 +3,7 @@ import { RuntimeError } from "../../errors.ts";
 import type { Device } from "./devices/device.ts";
 
 /** What is taken when the settings leave it open, and memory allows. */
-const USUAL = { contextTokens: 32_768, slots: 4 } as const;
+const USUAL = { contextTokens: 32_768, slots: 8 } as const;
 /** Less than this is too little to be chosen for someone. */
 const LEAST_CONTEXT_TOKENS: number = 2048;
 const CONTEXT_STEP_TOKENS: number = 256;

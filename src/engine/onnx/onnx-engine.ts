@@ -4,18 +4,30 @@ import { messageOf, RuntimeError } from "../../errors.ts";
 import { packagePath } from "../../package-path.ts";
 import type { Engine, EngineEvent, Generation, Guide } from "../engine.ts";
 import { disableTelemetry } from "./c-api.ts";
-import type { Traffic } from "./decoder.ts";
 import type { EngineFacts, LoadOptions } from "./load.ts";
 import type { Command, Greeting, Report } from "./protocol.ts";
+import type { Drafts, Permit } from "./schedule/job.ts";
 import type { JobEvent } from "./scheduler.ts";
+import type { Traffic } from "./stepper.ts";
 
 const engineFailed = (reason: string): RuntimeError =>
   new RuntimeError({ code: "engine_failed", problem: `The engine failed: ${reason}` });
 
+/** Where text is forced, only its own beginnings are allowed. A wider mask saves asking. */
+const MAX_NARROW_WORDS: number = 32;
+const isNarrow = (allowed: Uint32Array): boolean => {
+  let words = 0;
+  return allowed.every((word) => word === 0 || ++words <= MAX_NARROW_WORDS);
+};
+
 /** The in-process engine, seen from the event loop. */
 export class OnnxEngine implements Engine {
   readonly contextTokens: number;
+  readonly isDrafting: boolean;
+  readonly slots: number;
   readonly facts: EngineFacts;
+  /** Over all the jobs that have ended. */
+  readonly drafts: Drafts = { proposed: 0, accepted: 0 };
   fault: string | undefined;
   /** Of the last step of the latest job to end. */
   lastTraffic: Traffic | undefined;
@@ -35,10 +47,16 @@ export class OnnxEngine implements Engine {
 
   private constructor(worker: Worker, facts: EngineFacts) {
     this.contextTokens = facts.contextTokens;
+    this.isDrafting = facts.isDrafting;
+    this.slots = facts.slots;
     this.facts = facts;
     this.#worker = worker;
     worker.on("message", ({ job, event, traffic }: Report) => {
       this.lastTraffic = traffic ?? this.lastTraffic;
+      if (event.type === "done") {
+        this.drafts.proposed += event.drafts?.proposed ?? 0;
+        this.drafts.accepted += event.drafts?.accepted ?? 0;
+      }
       if (event.type === "failed" && event.isFatal) this.fault ??= event.reason;
       this.#jobs.emit(String(job), event);
     });
@@ -85,14 +103,19 @@ export class OnnxEngine implements Engine {
       const id = event.type === "tokens" ? event.ids.at(-1) : undefined;
       asked += 1;
       if (asked > maxTokens || (id !== undefined && stopIds.includes(id))) return;
-      guide.allowedAfter(id).then(
-        (allowed) => this.#send({ type: "allow", job, allowed }),
+      this.#permitAfter(guide, id).then(
+        (permit) => this.#send({ type: "allow", job, permit }),
         (error: unknown) => {
           this.#jobs.emit(String(job), { type: "failed", reason: messageOf(error), isFatal: false } satisfies JobEvent);
           this.#send({ type: "stop", job });
         },
       );
     };
+  }
+
+  async #permitAfter(guide: Guide, id: number | undefined): Promise<Permit> {
+    const allowed = await guide.allowedAfter(id);
+    return { allowed, forced: this.isDrafting && isNarrow(allowed) ? await guide.forced?.() : undefined };
   }
 
   /** Terminating a worker inside a step would abort the process, so it is asked to leave between two. */

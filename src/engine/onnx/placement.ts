@@ -12,6 +12,10 @@ export interface Placement {
   weight_bytes: number;
   cache_bytes: number;
   graph_capture: boolean;
+  /** Whether a step serves many runs, and if not, why. */
+  batching: boolean;
+  no_batching_reason: string | null;
+  drafting: boolean;
   /** How many nodes of each operator a GPU has left to the CPU. */
   cpu_operators: Record<string, number>;
 }
@@ -25,6 +29,9 @@ export const placementOf = (device: Device, reason: string, facts: EngineFacts):
   weight_bytes: facts.weightBytes,
   cache_bytes: facts.cacheBytes,
   graph_capture: facts.isReplaying,
+  batching: facts.whyUnbatched === undefined,
+  no_batching_reason: facts.whyUnbatched ?? null,
+  drafting: facts.isDrafting,
   cpu_operators: facts.cpuOperators,
 });
 
@@ -36,6 +43,7 @@ export function describePlacement(placement: Placement): string {
     `Running on ${device} (${hardware})${graph_capture ? " with graph capture" : ""}.`,
     reason,
     `Weights take ${prettyBytes(weight_bytes)}, and a cache of ${slots} x ${context_tokens} tokens ${prettyBytes(cache_bytes)}.`,
+    ...(placement.batching ? [] : [`Runs take turns, and nothing is drafted: ${placement.no_batching_reason}.`]),
     ...(onCpu.length === 0 ? [] : [`Left to the CPU: ${onCpu.join(", ")}.`]),
   ].join("\n");
 }

@@ -1,14 +1,15 @@
 /** What the engine and its worker thread say to each other. */
 import type { Problem } from "../../errors.ts";
-import type { Traffic } from "./decoder.ts";
 import type { EngineFacts } from "./load.ts";
-import type { JobEvent, Submission } from "./scheduler.ts";
+import type { Permit, Submission } from "./schedule/job.ts";
+import type { JobEvent } from "./scheduler.ts";
+import type { Traffic } from "./stepper.ts";
 
 export type Greeting = { readonly facts: EngineFacts } | { readonly refusal: Problem };
 
 export type Command =
   | { readonly type: "submit"; readonly job: number; readonly submission: Submission }
-  | { readonly type: "allow"; readonly job: number; readonly allowed: Uint32Array }
+  | { readonly type: "allow"; readonly job: number; readonly permit: Permit }
   | { readonly type: "stop" | "release"; readonly job: number }
   | { readonly type: "close" };
 

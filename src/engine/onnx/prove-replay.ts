@@ -1,7 +1,7 @@
-import type { Decoder } from "./decoder.ts";
 import { floatsOf, relativeGap } from "./logits.ts";
 import type { MemoryPlan } from "./memory-plan.ts";
 import type { Signature } from "./signature.ts";
+import type { Decoder } from "./stepper.ts";
 
 /** A replay runs the same kernels, so it may differ from a plain run by little more than rounding. */
 const TOLERANCE: number = 0.01;

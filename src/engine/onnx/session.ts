@@ -20,8 +20,12 @@ const DEVICE_ALLOCATOR: number = 0;
 const DEFAULT_MEMORY: number = 0;
 
 export interface SessionOptions {
-  /** A file, or a graph that has no weight files. */
+  /** A file, or a graph in memory. */
   readonly graph: string | Uint8Array;
+  /** Where a graph in memory has its weight files. */
+  readonly folder?: string;
+  /** A domain of operators of our own. It must outlive the session. */
+  readonly operators?: Pointer;
   readonly device: DeviceKind;
   /** 0 leaves the number to onnxruntime. */
   readonly threads: number;
@@ -44,7 +48,7 @@ export class Session {
   readonly #runOptions: Map<number, Pointer> = new Map();
   readonly #owned: [Resource, Pointer][] = [];
 
-  constructor({ graph, device, threads, capture }: SessionOptions) {
+  constructor({ graph, folder, operators, device, threads, capture }: SessionOptions) {
     const ort = this.#ort;
     const memoryOf = (kind: DeviceKind): Pointer =>
       this.own(
@@ -59,6 +63,9 @@ export class Session {
       // Patterns are remembered for each set of input shapes, and the mask's shape is new at every step.
       ort.call("DisableMemPattern", options);
       ort.call("AddSessionConfigEntry", options, "session.record_ep_graph_assignment_info", "1");
+      if (folder !== undefined)
+        ort.call("AddSessionConfigEntry", options, "session.model_external_initializers_file_folder_path", folder);
+      if (operators !== undefined) ort.call("AddCustomOpDomain", options, operators);
       PROVIDERS[device].append?.(ort, this.#env, options, capture);
       const session =
         typeof graph === "string"
@@ -81,7 +88,11 @@ export class Session {
 
   /** A tensor over the start of `data`, with no copy. It needs an owner, and `data` must outlive it. */
   wrap(data: ArrayBufferView, shape: readonly number[], element: number): Pointer {
-    const place = [this.#hostMemory, addressOf(data), data.byteLength];
+    return this.wrapAt(addressOf(data), data.byteLength, shape, element);
+  }
+
+  wrapAt(address: Pointer, bytes: number, shape: readonly number[], element: number): Pointer {
+    const place = [this.#hostMemory, address, bytes];
     return this.#ort.create("CreateTensorWithDataAsOrtValue", ...place, shape, shape.length, element);
   }
 

@@ -30,6 +30,8 @@ export interface Signature {
   readonly windowTokens: number;
   /** It takes the mask's shape, or sums it as int64. WebGPU leaves both to the CPU. */
   readonly measuresMaskOnHost: boolean;
+  readonly isQuantised: boolean;
+  readonly hasExperts: boolean;
 }
 
 /** Positions among GroupQueryAttention's inputs. Its outputs are the result, then the present key and value. */
@@ -84,6 +86,8 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
     measuresMaskOnHost: graph.nodes
       .filter((node) => node.inputs.includes("attention_mask"))
       .some(({ op }) => op === "Shape" || (op === "ReduceSum" && isMaskWide)),
+    isQuantised: graph.nodes.some(({ op }) => op === "MatMulNBits"),
+    hasExperts: graph.nodes.some(({ op }) => op.endsWith("MoE")),
   };
 }
 

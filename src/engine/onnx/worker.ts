@@ -3,19 +3,31 @@ import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "
 import { problemOf } from "../../errors.ts";
 import { type LoadedDecoder, loadDecoder } from "./load.ts";
 import type { Command, Greeting, Report } from "./protocol.ts";
-import { Scheduler } from "./scheduler.ts";
+import { type JobEvent, Scheduler } from "./scheduler.ts";
 
-function serve(port: MessagePort, { decoder, sampler, facts, close }: LoadedDecoder): void {
-  const scheduler = new Scheduler(decoder, sampler, facts.slots, (job, event) => {
-    const timed = event.type === "admitted" || event.type === "tokens" ? { ...event, atMs: performance.now() } : event;
+/** How long a step waits for a guide's answer, so that a guided job need not sit it out. */
+const PATIENCE_MS: number = 2;
+const NAP_MS: number = 0.05;
+const NEVER_SET: Int32Array = new Int32Array(new SharedArrayBuffer(4));
+
+function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: LoadedDecoder): void {
+  let reportedMs = 0;
+  const report = (job: number, event: JobEvent): void => {
+    reportedMs = performance.now();
+    const timed = event.type === "admitted" || event.type === "tokens" ? { ...event, atMs: reportedMs } : event;
     const traffic = event.type === "done" ? decoder.lastTraffic : undefined;
     port.postMessage({ job, event: timed, traffic } satisfies Report);
-  });
+  };
+  const scheduler = new Scheduler({ stepper: decoder, sampler, slots: facts.slots, drafting, report });
+  const work = (): void => {
+    if (scheduler.expectsGuide && performance.now() - reportedMs < PATIENCE_MS) Atomics.wait(NEVER_SET, 0, 0, NAP_MS);
+    else scheduler.tick();
+  };
   port.on("message", (first: Command) => {
     for (let command: Command | undefined = first; command !== undefined || scheduler.hasWork; ) {
-      if (command === undefined) scheduler.tick();
+      if (command === undefined) work();
       else if (command.type === "submit") scheduler.submit(command.job, command.submission);
-      else if (command.type === "allow") scheduler.allow(command.job, command.allowed);
+      else if (command.type === "allow") scheduler.allow(command.job, command.permit);
       else if (command.type !== "close") scheduler[command.type](command.job);
       else {
         close();

@@ -1,7 +1,10 @@
 import PQueue from "p-queue";
+import type { Piece } from "../../../harmony/tokens.ts";
 import type { Guide } from "../../engine/engine.ts";
 import { messageOf, RuntimeError } from "../../errors.ts";
+import type { Tokenizer } from "../tokenizer/tokenizer.ts";
 import { DeadlinePassed, MatcherThread, type TokenBytes } from "./matcher/thread.ts";
+import type { Reply } from "./matcher/worker.ts";
 import type { RoundGrammar } from "./plan.ts";
 
 const MAX_EBNF_LENGTH: number = 2_000_000;
@@ -16,9 +19,23 @@ const refused = (why: string): RuntimeError =>
     remedy: "Use fewer or simpler ones.",
   });
 
+type Spelling = TokenBytes & Pick<Tokenizer, "encode">;
+
+/** Forced text as far as it is text: stand-ins, and a character that is only begun, arrive as U+FFFD. */
+function piecesOf(text: string, { controls }: RoundGrammar): Piece[] {
+  const idOf = new Map([...controls].map(([id, control]) => [control, id]));
+  const pieces: Piece[] = [];
+  for (const character of text.split("\ufffd")[0] ?? "") {
+    const [control, last] = [idOf.get(character), pieces.at(-1)];
+    if (control === undefined && typeof last === "string") pieces[pieces.length - 1] = last + character;
+    else pieces.push(control ?? character);
+  }
+  return pieces;
+}
+
 /** Turns grammars into token masks, in a thread that starts on first use and is replaced when it dies. */
 export class Grammars {
-  readonly #tokenizer: TokenBytes;
+  readonly #tokenizer: Spelling;
   readonly #deadlineMs: number;
   /** Work waits here and not in the thread, so that a deadline counts, and fails, only the request at fault. */
   readonly #queue: PQueue = new PQueue({ concurrency: 1 });
@@ -26,7 +43,7 @@ export class Grammars {
   #guidesMade: number = 0;
   #isClosed: boolean = false;
 
-  constructor(tokenizer: TokenBytes, deadlineMs: number = DEADLINE_MS) {
+  constructor(tokenizer: Spelling, deadlineMs: number = DEADLINE_MS) {
     this.#tokenizer = tokenizer;
     this.#deadlineMs = deadlineMs;
   }
@@ -45,18 +62,30 @@ export class Grammars {
     const history: number[] = [];
     let home: MatcherThread | undefined;
     let isClosed = false;
+    /** Kept while the output follows it, or a long constant would be spelt out again at each of its tokens. */
+    let forced: number[] = [];
 
     const advance = async (id: number | undefined): Promise<Uint32Array> => {
       const thread = await this.#threadFor(grammar);
       let ids = id === undefined ? [] : [id];
       history.push(...ids);
+      if (forced.shift() !== id) forced = [];
       if (home !== thread) {
         await thread.ask({ type: "open", guide, grammar }, this.#deadlineMs).catch((it) => this.#refuse(it));
         [home, ids] = [thread, history];
       }
       const mask = await thread.ask({ type: "advance", guide, ids }, this.#deadlineMs).catch((it) => this.#refuse(it));
-      if (mask === undefined) throw new Error(`The grammar does not allow token ${id} here.`);
+      if (typeof mask !== "object") throw new Error(`The grammar does not allow token ${id} here.`);
       return mask;
+    };
+
+    const spellForced = async (): Promise<number[]> => {
+      if (forced.length > 1 || isClosed) return forced;
+      const asking = async (): Promise<Reply> => home?.ask({ type: "forced", guide }, this.#deadlineMs);
+      // A thread that has died meanwhile costs only the draft: the next token finds another.
+      const text = await this.#queue.add(asking, STREAMING).catch(() => undefined);
+      forced = typeof text === "string" && text !== "" ? await this.#tokenizer.encode(piecesOf(text, grammar)) : [];
+      return forced;
     };
 
     const release = async (): Promise<void> => {
@@ -67,6 +96,7 @@ export class Grammars {
     return {
       allowedAfter: (id) =>
         isClosed ? Promise.reject(new Error("The guide is closed.")) : this.#queue.add(() => advance(id), STREAMING),
+      forced: spellForced,
       close: (): void => {
         if (!isClosed) void this.#queue.add(release, STREAMING);
         isClosed = true;

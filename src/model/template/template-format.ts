@@ -4,7 +4,14 @@ import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import type { Piece } from "../../../harmony/tokens.ts";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
-import { type Conversation, type FollowUp, NO_CONVERSATION, type Turn } from "../conversation.ts";
+import {
+  type Conversation,
+  calleesOf,
+  type FollowUp,
+  flatNameOf,
+  NO_CONVERSATION,
+  type Turn,
+} from "../conversation.ts";
 import type { Opening, OutputReader, PromptFormat } from "../format.ts";
 import { templateGrammar } from "../grammar/template-grammar.ts";
 import { spellingOf, type Tokenizer } from "../tokenizer/tokenizer.ts";
@@ -57,6 +64,11 @@ export class TemplateFormat implements PromptFormat {
     const pieces = this.#piecesOf(text.replace(/<think>\s*$/, "") + this.#defuseText(answerStart));
     const newReader = (): OutputReader => new TemplateReader(this.#tokenizer, this.stopIds, conversation, "answer");
     return { pieces, newReader, grammarOf: () => undefined };
+  }
+
+  phrasesOf(conversation: Conversation): Piece[][] {
+    const names = calleesOf(conversation).map((callee) => this.#defuseText(JSON.stringify(flatNameOf(callee))));
+    return names.map((name) => this.#piecesOf(`<tool_call>\n{"name": ${name}, "arguments": {"`));
   }
 
   readerAfter(ids: readonly number[]): OutputReader {

@@ -66,6 +66,11 @@ export class Matchers {
     return this.#table.maskOf(await readers.mask(), controls);
   }
 
+  /** Control tokens are spelt as the grammar spells them. */
+  forced(guide: number): string {
+    return this.#guides.get(guide)?.readers.forced() ?? "";
+  }
+
   close(guide: number): void {
     this.#guides.get(guide)?.readers.close();
     this.#guides.delete(guide);

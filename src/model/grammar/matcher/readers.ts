@@ -45,6 +45,11 @@ export class Readers {
     return masks.reduce((all, mask) => all.map((word, at) => word | (mask[at] ?? 0)));
   }
 
+  /** The text that must come next, by the first reader. */
+  forced(): string {
+    return this.#readers[0]?.matcher.findJumpForwardString() ?? "";
+  }
+
   close(): void {
     for (const { matcher } of this.#readers.splice(0)) matcher.dispose();
   }

@@ -8,10 +8,10 @@ export type Request =
   | { readonly type: "compile"; readonly ebnf: string }
   | { readonly type: "open"; readonly guide: number; readonly grammar: RoundGrammar }
   | { readonly type: "advance"; readonly guide: number; readonly ids: readonly number[] }
-  | { readonly type: "close"; readonly guide: number };
+  | { readonly type: "forced" | "close"; readonly guide: number };
 
-/** Only `advance` has a mask, and only if the grammar allows its ids. */
-export type Reply = Uint32Array<ArrayBuffer> | undefined;
+/** Only `advance` has a mask, and only if the grammar allows its ids. Only `forced` has text. */
+export type Reply = Uint32Array<ArrayBuffer> | string | undefined;
 
 // The library prints its faults, which would land in the middle of a command's output.
 console.log = console.error = (): void => {};
@@ -21,6 +21,7 @@ const matchers: Matchers = await Matchers.load(workerData);
 
 async function answer(request: Request): Promise<Reply> {
   if (request.type === "advance") return matchers.advance(request.guide, request.ids);
+  if (request.type === "forced") return matchers.forced(request.guide);
   if (request.type === "compile") await matchers.compile(request.ebnf);
   else if (request.type === "open") await matchers.open(request.guide, request.grammar);
   else matchers.close(request.guide);
@@ -29,6 +30,6 @@ async function answer(request: Request): Promise<Reply> {
 
 port.on("message", async (request: Request) => {
   const reply = await answer(request);
-  port.postMessage(reply, reply === undefined ? [] : [reply.buffer]);
+  port.postMessage(reply, typeof reply === "object" ? [reply.buffer] : []);
 });
 port.postMessage(undefined);

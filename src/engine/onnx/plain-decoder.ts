@@ -1,28 +1,34 @@
 import type { Pointer } from "./c-api.ts";
 import { KvCache } from "./kv-cache.ts";
+import type { LoadOptions } from "./load.ts";
 import type { Logits } from "./logits.ts";
+import type { MemoryPlan } from "./memory-plan.ts";
 import { Replay } from "./replay.ts";
-import type { Stepper } from "./scheduler.ts";
-import type { Session } from "./session.ts";
+import { Session } from "./session.ts";
 import type { Signature } from "./signature.ts";
 import { InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";
+import { chunkOn, type Decoder, type Opened, type Slice, type StepLimits, type Traffic } from "./stepper.ts";
 
-/**
- * A chunk is long enough to prefill at full speed, and short enough that other runs and a cancellation do not wait
- * long. A graph that gives logits for every position gets shorter ones, so that those fit the budget.
- */
-const HOST_CHUNK = { tokens: 128, logitsBytes: 48 * 2 ** 20 } as const;
-const GPU_CHUNK = { tokens: 512, logitsBytes: 120 * 2 ** 20 } as const;
-
-/** The sizes of the host tensors that a step gave the graph and took from it. */
-export interface Traffic {
-  sentBytes: number;
-  readBytes: number;
+export function openPlain(options: LoadOptions, signature: Signature, plan: MemoryPlan, capture: boolean): Opened {
+  const session = new Session({
+    graph: options.graphPath,
+    device: options.device.kind,
+    threads: options.threads,
+    capture,
+  });
+  try {
+    const decoder = new PlainDecoder(session, signature, plan.contextTokens, plan.slots);
+    return { session, decoder, close: () => session.close() };
+  } catch (error) {
+    session.close();
+    throw error;
+  }
 }
 
-/** Runs single steps of a decoder graph. Every buffer is made once; a step only wraps the part that it uses. */
-export class Decoder implements Stepper {
+/** Runs a graph as it was exported, one sequence a step. Every buffer is made once; a step wraps the part that it uses. */
+export class PlainDecoder implements Decoder {
   readonly chunkTokens: number;
+  readonly limits: StepLimits = { slices: 1, rows: 1 };
   lastTraffic: Traffic = { sentBytes: 0, readBytes: 0 };
   readonly #session: Session;
   readonly #signature: Signature;
@@ -35,11 +41,12 @@ export class Decoder implements Stepper {
 
   constructor(session: Session, signature: Signature, contextTokens: number, slots: number) {
     const { vocabulary, element, rows } = signature.logits;
-    const chunk = session.isOnHost ? HOST_CHUNK : GPU_CHUNK;
+    const chunk = chunkOn(session);
     const fittingRows = Math.ceil(chunk.logitsBytes / tensorBytes([vocabulary], element));
     this.#session = session;
     this.#signature = signature;
     this.#contextTokens = contextTokens;
+    // A graph that gives logits for every position gets shorter chunks, so that those fit the budget.
     this.chunkTokens = rows === "last" ? chunk.tokens : Math.min(chunk.tokens, fittingRows);
     this.#logits = logitsBuffer(signature, rows === "all" && session.isOnHost ? this.chunkTokens : 1);
     this.#inputs = signature.inputs.map((input) => new InputBuffer(input, contextTokens));
@@ -50,6 +57,10 @@ export class Decoder implements Stepper {
   /** From now on, one-token steps are recorded and replayed. The session must have capture on. */
   startReplaying(): void {
     this.#replay = new Replay(this.#session, this.#signature, this.#caches, this.#contextTokens);
+  }
+
+  stepAll(slices: readonly Slice[]): Logits[][] {
+    return slices.map(({ slot, ids, pastTokens }) => [this.step(slot, ids, pastTokens)]);
   }
 
   step(slot: number, ids: readonly number[], pastTokens: number): Logits {
@@ -66,8 +77,9 @@ export class Decoder implements Stepper {
     return this.#runAndRead(slot, ids.slice(-1), pastTokens + ids.length - 1, 1);
   }
 
-  copyPrefix(from: number, to: number, tokens: number): void {
-    (this.#caches[to] as KvCache).copyFrom(this.#caches[from] as KvCache, tokens);
+  copyPrefix(from: number, to: number, tokens: number): number {
+    if (from !== to) (this.#caches[to] as KvCache).copyFrom(this.#caches[from] as KvCache, tokens);
+    return tokens;
   }
 
   #runAndRead(slot: number, ids: readonly number[], pastTokens: number, rows: number): Logits {

@@ -1,0 +1,22 @@
+import type { Pointer } from "../c-api.ts";
+import type { Session } from "../session.ts";
+import type { Slice } from "../stepper.ts";
+
+/** One of a step's input tensors, on the host. */
+export interface Feed {
+  readonly name: string;
+  readonly element: number;
+  readonly shape: readonly number[];
+  readonly data: Int32Array;
+  /** The provider reads it on the host, even under capture. */
+  readonly staysOnHost?: boolean;
+}
+
+/** The cache of a packed graph, and what its attention needs to tell the sequences apart. */
+export interface PackedAttention {
+  /** A binding that has the cache, where the graph takes one. */
+  newBinding(session: Session): Pointer;
+  /** Readies a step, and returns the inputs that it adds. A recorded step's inputs must serve any later lengths. */
+  begin(slices: readonly Slice[], isRecorded: boolean): Feed[];
+  copyPrefix(from: number, to: number, tokens: number): number;
+}

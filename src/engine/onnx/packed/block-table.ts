@@ -1,0 +1,53 @@
+/**
+ * Which blocks of a paged cache hold each slot's tokens. Slots with one prefix share its full blocks, so nothing is
+ * copied. There are enough blocks for no slot to share any.
+ */
+export class BlockTable {
+  readonly blockTokens: number;
+  readonly #blocksOf: number[][];
+  readonly #users: Uint16Array;
+  readonly #free: number[];
+
+  constructor(slots: number, blocksPerSlot: number, blockTokens: number) {
+    this.blockTokens = blockTokens;
+    this.#blocksOf = Array.from({ length: slots }, () => []);
+    this.#users = new Uint16Array(slots * blocksPerSlot);
+    this.#free = [...this.#users.keys()].reverse();
+  }
+
+  /** The slot's blocks, with ones of its own from `pastTokens` up to `totalTokens`. */
+  forWriting(slot: number, pastTokens: number, totalTokens: number): readonly number[] {
+    const blocks = this.#blocksOf[slot] as number[];
+    this.#replace(slot, blocks.slice(0, Math.ceil(pastTokens / this.blockTokens)));
+    if (this.#ownTokens(slot, pastTokens) < pastTokens) throw new Error("A step would write into a shared block.");
+    const kept = this.#blocksOf[slot] as number[];
+    while (kept.length * this.blockTokens < totalTokens) {
+      const block = this.#free.pop() as number;
+      this.#users[block] = 1;
+      kept.push(block);
+    }
+    return kept;
+  }
+
+  /** Returns how many of the `tokens` the slot `to` then has. A block that is shared cannot be continued halfway. */
+  share(from: number, to: number, tokens: number): number {
+    const kept = from === to ? this.#ownTokens(to, tokens) : tokens - (tokens % this.blockTokens);
+    this.#replace(to, (this.#blocksOf[from] as number[]).slice(0, Math.ceil(kept / this.blockTokens)));
+    return kept;
+  }
+
+  #ownTokens(slot: number, tokens: number): number {
+    const block = this.#blocksOf[slot]?.[Math.floor(tokens / this.blockTokens)];
+    return block !== undefined && this.#users[block] !== 1 ? tokens - (tokens % this.blockTokens) : tokens;
+  }
+
+  #replace(slot: number, blocks: number[]): void {
+    const users = this.#users;
+    for (const block of blocks) users[block] = (users[block] as number) + 1;
+    for (const block of this.#blocksOf[slot] as number[]) {
+      users[block] = (users[block] as number) - 1;
+      if (users[block] === 0) this.#free.push(block);
+    }
+    this.#blocksOf[slot] = blocks;
+  }
+}

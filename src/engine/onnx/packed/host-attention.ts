@@ -1,0 +1,145 @@
+/**
+ * Packed attention on the CPU. onnxruntime has none there, so each layer's node calls back to us, and we run its
+ * GroupQueryAttention once for each sequence of the step, on that sequence's rows and cache.
+ */
+import { tensorValue } from "../../../weights/convert/graph-builder.ts";
+import { ELEMENT } from "../../../weights/onnx-proto.ts";
+import { bytesAt, Ort, type Pointer } from "../c-api.ts";
+import { KvCache } from "../kv-cache.ts";
+import type { MemoryPlan } from "../memory-plan.ts";
+import { bytesPerElement, type Session } from "../session.ts";
+import type { Slice } from "../stepper.ts";
+import type { Feed, PackedAttention } from "./attention.ts";
+import { integer } from "./graph-editor.ts";
+import { type CallParts, HostCall, type LayerTensors } from "./host-call.ts";
+import { createKernels } from "./host-kernels.ts";
+import { HostOperator } from "./host-operator.ts";
+import type { Attend, AttentionLayer } from "./pack-graph.ts";
+
+const DOMAIN: string = "harmony-runtime";
+const NAME: string = "PackedAttention";
+
+export const attendOnHost: Attend = (editor, { packed, cosines, sines, sinks }, layer, index) => {
+  if (index === 0) editor.model.opsets.push({ domain: DOMAIN, version: 1 });
+  const result = editor.add(`${DOMAIN}:${NAME}`, [packed, cosines, sines, sinks], [integer("layer", index)]);
+  editor.graph.inner.push(tensorValue(result, layer.cache[0].element, [1, "tokens", layer.heads * layer.headSize]));
+  return result;
+};
+
+const shapeOf = ({ cache, ...shape }: AttentionLayer): string => JSON.stringify(shape);
+
+export class HostAttention implements PackedAttention {
+  readonly operator: HostOperator;
+  readonly #ort: Ort = new Ort();
+  readonly #layers: readonly AttentionLayer[];
+  readonly #plan: MemoryPlan;
+  readonly #kernels: Pointer[] = [];
+  readonly #scratch: Map<string, Uint8Array<ArrayBuffer>> = new Map();
+  /** This step's, by the shape of layer. */
+  readonly #calls: Map<string, HostCall[]> = new Map();
+  #caches: readonly KvCache[] = [];
+  #parts: CallParts | undefined;
+  #slices: readonly Slice[] = [];
+
+  constructor(layers: readonly AttentionLayer[], element: number, plan: MemoryPlan) {
+    this.#layers = layers;
+    this.#plan = plan;
+    const prepare = (info: Pointer): ((context: Pointer) => void) => this.#prepare(info);
+    this.operator = new HostOperator({ domain: DOMAIN, name: NAME, element, inputs: 4, prepare });
+  }
+
+  /** Once the session has loaded, with `operator` in it. */
+  allocate(session: Session): void {
+    const { slots, contextTokens } = this.#plan;
+    const tensors = this.#layers.flatMap(({ cache }) => cache);
+    for (const kernel of this.#kernels.splice(0)) session.own("Op", kernel);
+    this.#caches = Array.from({ length: slots }, () => new KvCache(session, tensors, contextTokens));
+    const scratch = (name: string, bytes: number): Uint8Array<ArrayBuffer> => {
+      const known = this.#scratch.get(name);
+      if (known !== undefined && known.length >= bytes) return known;
+      this.#scratch.set(name, new Uint8Array(2 * bytes));
+      return scratch(name, bytes);
+    };
+    this.#parts = { ort: this.#ort, session, capacityTokens: contextTokens, scratch };
+  }
+
+  newBinding(session: Session): Pointer {
+    return session.newBinding();
+  }
+
+  begin(slices: readonly Slice[]): Feed[] {
+    this.#endCalls();
+    this.#slices = slices;
+    return [];
+  }
+
+  copyPrefix(from: number, to: number, tokens: number): number {
+    if (from !== to) (this.#caches[to] as KvCache).copyFrom(this.#caches[from] as KvCache, tokens);
+    return tokens;
+  }
+
+  /** After the session has closed. */
+  close(): void {
+    this.#endCalls();
+    for (const kernel of this.#kernels.splice(0)) this.#ort.release("Op", kernel);
+    this.operator.close();
+  }
+
+  #endCalls(): void {
+    for (const calls of this.#calls.values()) for (const call of calls) call.close();
+    this.#calls.clear();
+  }
+
+  #prepare(info: Pointer): (context: Pointer) => void {
+    const found = new BigInt64Array(1);
+    this.#ort.call("KernelInfoGetAttribute_int64", info, "layer", found);
+    const index = Number(found[0]);
+    const layer = this.#layers[index] as AttentionLayer;
+    const kernels = createKernels(this.#ort, info, layer);
+    const shape = shapeOf(layer);
+    this.#kernels.push(kernels.plain, kernels.folded);
+    return (context) => {
+      const constants = this.#constantsOf(context, layer);
+      const calls =
+        this.#calls.get(shape) ?? this.#slices.map((it) => new HostCall(this.#parts as CallParts, layer, it));
+      this.#calls.set(shape, calls);
+      this.#attend(index, calls, { context, kernels, ...constants });
+    };
+  }
+
+  #constantsOf(context: Pointer, { heads, cache }: AttentionLayer): Pick<LayerTensors, "cosines" | "sines" | "sinks"> {
+    const [cosines = 0n, sines = 0n, value] = [1, 2, 3].map(
+      (at) => this.#ort.create("KernelContext_GetInput", context, at) ?? 0n,
+    );
+    if (!value) return { cosines, sines, sinks: undefined };
+    const { buffer } = this.#bytesOf(value, heads * bytesPerElement(cache[0].element));
+    const floats = cache[0].element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer);
+    return { cosines, sines, sinks: { value, floats } };
+  }
+
+  #attend(index: number, calls: readonly HostCall[], shared: Omit<LayerTensors, "packed" | "result" | "cache">): void {
+    const { heads, cacheHeads, headSize, cache } = this.#layers[index] as AttentionLayer;
+    const tokens = this.#slices.reduce((sum, { ids }) => sum + ids.length, 0);
+    const headBytes = headSize * bytesPerElement(cache[0].element);
+    const [inBytes, outBytes] = [(heads + 2 * cacheHeads) * headBytes, heads * headBytes];
+    const input = this.#ort.create("KernelContext_GetInput", shared.context, 0);
+    const output = this.#ort.create("KernelContext_GetOutput", shared.context, 0, [1, tokens, heads * headSize], 3);
+    const [packed, result] = [this.#bytesOf(input, tokens * inBytes), this.#bytesOf(output, tokens * outBytes)];
+    let start = 0;
+    for (const [at, { slot, ids }] of this.#slices.entries()) {
+      const end = start + ids.length;
+      const stored = this.#caches[slot] as KvCache;
+      calls[at]?.run({
+        ...shared,
+        packed: packed.subarray(start * inBytes, end * inBytes),
+        result: result.subarray(start * outBytes, end * outBytes),
+        cache: [stored.tensorAt(2 * index), stored.tensorAt(2 * index + 1)],
+      });
+      start = end;
+    }
+  }
+
+  #bytesOf(value: Pointer, length: number): Uint8Array {
+    return bytesAt(this.#ort.create("GetTensorMutableData", value), length);
+  }
+}

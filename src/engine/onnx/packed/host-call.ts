@@ -1,0 +1,127 @@
+import { ELEMENT } from "../../../weights/onnx-proto.ts";
+import { addressOf, type Ort, type Pointer } from "../c-api.ts";
+import { bytesPerElement, type Session } from "../session.ts";
+import type { Slice } from "../stepper.ts";
+import { type Floats, fold, groupOf, unfold, type View, writeBias } from "./folding.ts";
+import { INPUT, INPUTS, OUTPUTS } from "./host-kernels.ts";
+import type { AttentionLayer } from "./pack-graph.ts";
+
+/** Beyond this many rows a head's cache is well used without folding, and the rows that folding appends begin to cost. */
+const MAX_FOLDED_TOKENS: number = 24;
+
+/** What differs between the layers that share a call. */
+export interface LayerTensors {
+  readonly context: Pointer;
+  readonly kernels: { readonly plain: Pointer; readonly folded: Pointer };
+  /** The slice's own rows. */
+  readonly packed: Uint8Array;
+  readonly result: Uint8Array;
+  readonly cache: readonly { readonly value: Pointer; readonly bytes: Uint8Array }[];
+  readonly cosines: Pointer;
+  readonly sines: Pointer;
+  readonly sinks: { readonly value: Pointer; readonly floats: Floats } | undefined;
+}
+
+export interface CallParts {
+  readonly ort: Ort;
+  readonly session: Session;
+  readonly capacityTokens: number;
+  /** Zeroed when it is made, and shared by all of a step's calls. The same name gives the same memory, if it is enough. */
+  scratch(name: "packed" | "result" | "bias", bytes: number): Uint8Array<ArrayBuffer>;
+}
+
+/** One slice's attention, for all the layers of one shape. Its tensors are made once a step, and not once a layer. */
+export class HostCall {
+  readonly #parts: CallParts;
+  readonly #layer: AttentionLayer;
+  readonly #view: View;
+  /** The positions that a window has left behind. The cache is presented as beginning after them. */
+  readonly #skippedTokens: number;
+  readonly #inputs: BigUint64Array = new BigUint64Array(INPUTS);
+  readonly #outputs: BigUint64Array = new BigUint64Array(OUTPUTS);
+  readonly #folded: { packed: Uint8Array; result: Uint8Array; bias: Floats } | undefined;
+  /** Each tensor with its memory, which must outlive it. */
+  readonly #owned: [Pointer, ArrayBufferView][] = [];
+
+  constructor(parts: CallParts, layer: AttentionLayer, { ids, pastTokens }: Slice) {
+    const { cacheHeads, headSize, windowTokens, hasSinks, attributes } = layer;
+    const tokens = ids.length;
+    const isFolded =
+      tokens <= MAX_FOLDED_TOKENS &&
+      pastTokens > 0 &&
+      groupOf(layer) > 1 &&
+      pastTokens + groupOf(layer) * tokens <= parts.capacityTokens &&
+      attributes.every(({ name, f }) => name !== "softcap" || !f);
+    const rows = isFolded ? groupOf(layer) * tokens : tokens;
+    this.#parts = parts;
+    this.#layer = layer;
+    this.#skippedTokens = windowTokens === 0 ? 0 : Math.max(pastTokens - windowTokens, 0);
+    this.#view = { tokens, pastTokens: pastTokens - this.#skippedTokens };
+
+    const total = this.#view.pastTokens + rows;
+    const positions = new BigInt64Array(rows).map((_, row) => BigInt(pastTokens + (row % tokens)));
+    this.#inputs[INPUT.lastPosition] = this.#wrap(Int32Array.of(total - 1), [1], ELEMENT.int32);
+    this.#inputs[INPUT.total] = this.#wrap(Int32Array.of(total), [], ELEMENT.int32);
+    this.#inputs[INPUT.positions] = this.#wrap(positions, [1, rows], ELEMENT.int64);
+    if (!isFolded) return;
+
+    const { element } = layer.cache[0];
+    const [width, biasHeads, bytes] = [cacheHeads * headSize, hasSinks ? cacheHeads : 1, bytesPerElement(element)];
+    const { buffer } = parts.scratch("bias", biasHeads * rows * total * bytes);
+    this.#folded = {
+      packed: parts.scratch("packed", rows * 3 * width * bytes),
+      result: parts.scratch("result", rows * width * bytes),
+      bias: element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer),
+    };
+    this.#inputs[INPUT.packed] = this.#wrap(this.#folded.packed, [1, rows, 3 * width], element);
+    this.#inputs[INPUT.bias] = this.#wrap(this.#folded.bias, [1, biasHeads, rows, total], element);
+    this.#outputs[0] = this.#wrap(this.#folded.result, [1, rows, width], element);
+  }
+
+  run({ context, kernels, packed, result, cache, cosines, sines, sinks }: LayerTensors): void {
+    const [layer, folded, inputs, outputs] = [this.#layer, this.#folded, this.#inputs, this.#outputs];
+    const { tokens } = this.#view;
+    const { element } = layer.cache[0];
+    for (const [index, tensor] of cache.entries())
+      inputs[INPUT.key + index] = outputs[1 + index] = this.#inView(tensor);
+    inputs[INPUT.cosines] = cosines;
+    inputs[INPUT.sines] = sines;
+    if (folded === undefined) {
+      const rowsOf = (bytes: Uint8Array): number[] => [1, tokens, bytes.length / tokens / bytesPerElement(element)];
+      inputs[INPUT.packed] = this.#wrap(packed, rowsOf(packed), element);
+      inputs[INPUT.sinks] = sinks?.value ?? 0n;
+      outputs[0] = this.#wrap(result, rowsOf(result), element);
+    } else {
+      fold(layer, tokens, packed, folded.packed);
+      writeBias(layer, this.#view, sinks?.floats, folded.bias);
+    }
+    const kernel = folded === undefined ? kernels.plain : kernels.folded;
+    this.#parts.ort.call("InvokeOp", context, kernel, inputs, INPUTS, outputs, OUTPUTS);
+    if (folded !== undefined) unfold(layer, tokens, folded.result, result);
+  }
+
+  close(): void {
+    for (const [value] of this.#owned.splice(0)) this.#parts.ort.release("Value", value);
+  }
+
+  /** The same shape from a later address. Its last head overhangs the memory, where no position is ever reached. */
+  #inView({ value, bytes }: LayerTensors["cache"][number]): Pointer {
+    if (this.#skippedTokens === 0) return value;
+    const { heads, headSize, element } = this.#layer.cache[0];
+    const address = addressOf(bytes) + BigInt(this.#skippedTokens * headSize * bytesPerElement(element));
+    const moved = this.#parts.session.wrapAt(
+      address,
+      bytes.length,
+      [1, heads, this.#parts.capacityTokens, headSize],
+      element,
+    );
+    this.#owned.push([moved, bytes]);
+    return moved;
+  }
+
+  #wrap(data: ArrayBufferView, shape: readonly number[], element: number): Pointer {
+    const value = this.#parts.session.wrap(data, shape, element);
+    this.#owned.push([value, data]);
+    return value;
+  }
+}

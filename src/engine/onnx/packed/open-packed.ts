@@ -1,0 +1,45 @@
+import { dirname } from "node:path";
+import type { LoadOptions } from "../load.ts";
+import type { MemoryPlan } from "../memory-plan.ts";
+import { Session } from "../session.ts";
+import type { Signature } from "../signature.ts";
+import type { Opened } from "../stepper.ts";
+import { attendOnHost, HostAttention } from "./host-attention.ts";
+import { packGraph } from "./pack-graph.ts";
+import { PackedDecoder } from "./packed-decoder.ts";
+import { attendPaged, PagedAttention } from "./paged-attention.ts";
+
+export interface Packing {
+  /** The export's graph file. */
+  readonly bytes: Uint8Array;
+  readonly signature: Signature;
+  readonly cacheElement: number;
+  readonly plan: MemoryPlan;
+}
+
+export function openPacked({ graphPath, device, threads }: LoadOptions, packing: Packing, capture: boolean): Opened {
+  const { signature, cacheElement, plan } = packing;
+  const isOnHost = device.kind === "cpu";
+  const { bytes, layers, inputs } = packGraph(
+    packing.bytes,
+    signature,
+    cacheElement,
+    isOnHost ? attendOnHost : attendPaged,
+  );
+  const host = isOnHost ? new HostAttention(layers, cacheElement, plan) : undefined;
+  let session: Session | undefined;
+  const close = (): void => {
+    session?.close();
+    host?.close();
+  };
+  try {
+    const where = { graph: bytes, folder: dirname(graphPath), operators: host?.operator.domain };
+    session = new Session({ ...where, device: device.kind, threads, capture });
+    host?.allocate(session);
+    const attention = host ?? new PagedAttention(session, device.kind, layers, plan);
+    return { session, decoder: new PackedDecoder(session, { ...signature, inputs }, attention, plan.slots), close };
+  } catch (error) {
+    close();
+    throw error;
+  }
+}

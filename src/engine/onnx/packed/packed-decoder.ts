@@ -1,0 +1,106 @@
+import { ELEMENT } from "../../../weights/onnx-proto.ts";
+import type { Pointer } from "../c-api.ts";
+import type { Logits } from "../logits.ts";
+import { bytesPerElement, type Session } from "../session.ts";
+import type { Signature, StepInput } from "../signature.ts";
+import { logitsBuffer, tensorBytes } from "../step-buffers.ts";
+import { chunkOn, type Decoder, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
+import type { Feed, PackedAttention } from "./attention.ts";
+import { ROWS_INPUT } from "./pack-graph.ts";
+import { Recording } from "./recording.ts";
+
+/** Rows of logits for drafts, beside the one of each slot. */
+const DRAFT_ROWS: number = 48;
+/** Each recording keeps activations of its own, and in a larger batch the launches that it saves count for less. */
+const MAX_RECORDED_SLICES: number = 8;
+
+/** Runs a packed graph: the tokens of many sequences in one step, with logits for the positions asked for. */
+export class PackedDecoder implements Decoder {
+  readonly chunkTokens: number;
+  readonly limits: StepLimits;
+  lastTraffic: Traffic = { sentBytes: 0, readBytes: 0 };
+  readonly #session: Session;
+  readonly #signature: Signature;
+  readonly #attention: PackedAttention;
+  readonly #binding: Pointer;
+  readonly #logits: Logits;
+  /** By the number of slices. */
+  #recordings: Map<number, Recording> | undefined;
+
+  constructor(session: Session, signature: Signature, attention: PackedAttention, slots: number) {
+    this.chunkTokens = chunkOn(session).tokens;
+    this.limits = { slices: slots, rows: slots + DRAFT_ROWS };
+    this.#session = session;
+    this.#signature = signature;
+    this.#attention = attention;
+    this.#binding = attention.newBinding(session);
+    this.#logits = logitsBuffer(signature, this.limits.rows);
+  }
+
+  startReplaying(): void {
+    this.#recordings = new Map();
+  }
+
+  step(slot: number, ids: readonly number[], pastTokens: number): Logits {
+    return this.stepAll([{ slot, ids, pastTokens, rows: 1 }])[0]?.[0] as Logits;
+  }
+
+  stepAll(slices: readonly Slice[]): Logits[][] {
+    const session = this.#session;
+    const { vocabulary, element } = this.#signature.logits;
+    const recordings =
+      slices.length <= MAX_RECORDED_SLICES && slices.every(({ ids }) => ids.length === 1)
+        ? this.#recordings
+        : undefined;
+    const rows = rowsFeed(slices);
+    const feeds = [
+      ...this.#signature.inputs.map((input) => tokensFeed(input, slices)),
+      rows,
+      ...this.#attention.begin(slices, recordings !== undefined),
+    ];
+    const logits = { data: this.#logits, shape: [1, rows.data.length, vocabulary], element };
+    this.lastTraffic = {
+      sentBytes: feeds.reduce((sum, { data }) => sum + data.byteLength, 0),
+      readBytes: tensorBytes(logits.shape, element),
+    };
+
+    if (recordings === undefined) {
+      for (const { name, data, shape, element: type } of feeds)
+        session.bindOnce(this.#binding, "Input", name, session.wrap(data, shape, type));
+      session.bindOnce(this.#binding, "Output", "logits", session.wrap(logits.data, logits.shape, element));
+      session.run(this.#binding);
+    } else {
+      const { length } = slices;
+      if (!recordings.has(length))
+        recordings.set(length, new Recording(session, this.#attention.newBinding(session), feeds, logits, length));
+      recordings.get(length)?.step(feeds);
+    }
+    let row = 0;
+    const nextRow = (): Logits => this.#logits.subarray(row * vocabulary, ++row * vocabulary);
+    return slices.map((slice) => Array.from({ length: slice.rows }, nextRow));
+  }
+
+  copyPrefix(from: number, to: number, tokens: number): number {
+    return this.#attention.copyPrefix(from, to, tokens);
+  }
+}
+
+/** Our values fit in 32 bits, so an int64 is its low word followed by a zero. */
+function tokensFeed({ name, element }: StepInput, slices: readonly Slice[]): Feed {
+  const values = slices.flatMap(({ ids, pastTokens }) =>
+    name === "input_ids" ? ids : ids.map((_, at) => pastTokens + at),
+  );
+  const stride = bytesPerElement(element) / 4;
+  const data = new Int32Array(values.length * stride);
+  for (const [at, value] of values.entries()) data[at * stride] = value;
+  return { name, element, shape: [1, values.length], data };
+}
+
+function rowsFeed(slices: readonly Slice[]): Feed {
+  let end = 0;
+  const places = slices.flatMap(({ ids, rows }) => {
+    end += ids.length;
+    return Array.from({ length: rows }, (_, at) => end - rows + at);
+  });
+  return { name: ROWS_INPUT, element: ELEMENT.int32, shape: [places.length], data: Int32Array.from(places) };
+}

@@ -1,0 +1,110 @@
+/** Guesses a sequence's next tokens from the format's fixed phrases, and from what followed the same tokens before. */
+
+/** A longer match says no more about what follows. */
+const MAX_MATCH: number = 12;
+
+/** Before a round has shown its own, the chance that a guess is right, by how it was made. */
+const PRIORS = {
+  hint: 0.9,
+  match1: 0.15,
+  match2: 0.35,
+  match3: 0.55,
+  match5: 0.75,
+  match8: 0.88,
+  match12: 0.94,
+} as const;
+type Kind = keyof typeof PRIORS;
+/** How far one outcome moves a chance. A few misses in a row take any of them below what pays. */
+const LEARNING_RATE: number = 0.08;
+
+/** Even a token that a grammar forces may be spelt another way, and the last one may merge with what follows it. */
+const FORCED_CHANCE = { inner: 0.95, last: 0.6 } as const;
+
+interface Guess {
+  readonly id: number;
+  readonly kind: Kind;
+  /** The share of the hints in play that agree on it. */
+  readonly share: number;
+}
+
+export interface DraftRules {
+  readonly maxTokens: number;
+  /** A token is drafted only while the chance that it and all before it are accepted is at least this. */
+  readonly leastChance: number;
+  /** What a grammar says must come next. */
+  readonly forced: readonly number[];
+  /** A draft ends before one of these, since nothing is sampled after it. */
+  readonly stopIds: readonly number[];
+}
+
+const kindOf = (length: number): Kind =>
+  `match${length >= 12 ? 12 : length >= 8 ? 8 : length >= 5 ? 5 : length >= 3 ? 3 : length === 2 ? 2 : 1}`;
+
+export class Drafter {
+  readonly #hints: readonly (readonly number[])[];
+  readonly #chances: Record<Kind, number> = { ...PRIORS };
+
+  constructor(hints: readonly (readonly number[])[] = []) {
+    this.#hints = hints;
+  }
+
+  /** `sequence` is lengthened meanwhile, and left as it was. */
+  draft(sequence: number[], { maxTokens, leastChance, forced, stopIds }: DraftRules): number[] {
+    const start = sequence.length;
+    for (let chance = 1, at = 0; at < maxTokens; at += 1) {
+      const next = at < forced.length ? forcedAt(forced, at) : this.#likeliest(sequence);
+      chance *= next?.chance ?? 0;
+      if (next === undefined || chance < leastChance || stopIds.includes(next.id)) break;
+      sequence.push(next.id);
+    }
+    return sequence.splice(start);
+  }
+
+  /** Told of every token before it joins `sequence`, drafted or not, so drafting resumes by itself where it would pay again. */
+  learn(sequence: readonly number[], id: number): void {
+    for (const guess of this.#guesses(sequence).filter(({ share }) => share === 1))
+      this.#chances[guess.kind] += LEARNING_RATE * (Number(guess.id === id) - this.#chances[guess.kind]);
+  }
+
+  #likeliest(sequence: readonly number[]): { id: number; chance: number } | undefined {
+    const weighed = this.#guesses(sequence).map(({ id, kind, share }) => ({ id, chance: share * this.#chances[kind] }));
+    return weighed.sort((a, b) => b.chance - a.chance)[0];
+  }
+
+  #guesses(sequence: readonly number[]): Guess[] {
+    return [hinted(this.#hints, sequence), repeated(sequence)].filter((guess) => guess !== undefined);
+  }
+}
+
+const forcedAt = (forced: readonly number[], at: number): { id: number; chance: number } => ({
+  id: forced[at] as number,
+  chance: at === forced.length - 1 ? FORCED_CHANCE.last : FORCED_CHANCE.inner,
+});
+
+/** Of the hints that the sequence has gone furthest into, the token that most go on with. */
+function hinted(hints: readonly (readonly number[])[], sequence: readonly number[]): Guess | undefined {
+  const begun = hints.map((hint) => {
+    let length = Math.min(hint.length - 1, sequence.length);
+    while (length > 0 && !hint.every((id, at) => at >= length || id === sequence[sequence.length - length + at]))
+      length -= 1;
+    return { length, id: hint[length] as number };
+  });
+  const furthest = Math.max(1, ...begun.map(({ length }) => length));
+  const ids = begun.filter(({ length }) => length === furthest).map(({ id }) => id);
+  const shares = ids.map((id) => ids.filter((other) => other === id).length / ids.length);
+  const share = Math.max(...shares);
+  return ids.length === 0 ? undefined : { id: ids[shares.indexOf(share)] as number, kind: "hint", share };
+}
+
+/** What followed the longest earlier match of the sequence's end; of equals, the latest. */
+function repeated(sequence: readonly number[]): Guess | undefined {
+  const last = sequence.length - 1;
+  let best = { length: 0, at: 0 };
+  for (let at = last; at > 0 && best.length < MAX_MATCH; ) {
+    at = sequence.lastIndexOf(sequence[last] as number, at - 1);
+    let length = 0;
+    while (length < MAX_MATCH && length <= at && sequence[at - length] === sequence[last - length]) length += 1;
+    if (length > best.length) best = { length, at };
+  }
+  return best.length === 0 ? undefined : { id: sequence[best.at + 1] as number, kind: kindOf(best.length), share: 1 };
+}

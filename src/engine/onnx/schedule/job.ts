@@ -1,0 +1,123 @@
+import type { Generation, TokenScore } from "../../engine.ts";
+import { adjusted } from "../adjust.ts";
+import type { Logits } from "../logits.ts";
+import { type Sampler, seededRandom } from "../sampler.ts";
+import type { Slice } from "../stepper.ts";
+import { Drafter } from "./drafter.ts";
+import type { Slot } from "./slots.ts";
+
+/** A guide stays on its own thread. A guided job is told what is allowed, before each token. */
+export type Submission = Omit<Generation, "guide"> & { readonly isGuided?: boolean };
+
+export interface Drafts {
+  proposed: number;
+  accepted: number;
+}
+
+/** Where a guide has got to. */
+export interface Permit {
+  readonly allowed: Uint32Array;
+  /** The tokens that the guide expects next, since it allows no other text. */
+  readonly forced?: readonly number[];
+}
+
+/**
+ * A round that has a slot. A draft is verified by sampling as usual at each position: it stands for as long as the samples
+ * equal it. So drafts decide how many rows a step yields, and never which token is drawn.
+ */
+export class Job {
+  readonly id: number;
+  readonly slot: Slot;
+  readonly submission: Submission;
+  readonly drafts: Drafts = { proposed: 0, accepted: 0 };
+  permit: Permit | undefined;
+  isFinished: boolean = false;
+  /** The prompt and the output so far. What the slot lacks of it is still to be computed. */
+  readonly #sequence: number[];
+  readonly #random: () => number;
+  readonly #drafter: Drafter | undefined;
+  /** How often each id has been sampled. */
+  readonly #generated: Map<number, number> = new Map();
+  /** Computed and not yet sampled from. Each row but the first presumes one more token of the draft. */
+  #rows: Logits[] = [];
+  #draft: number[] = [];
+
+  constructor(id: number, submission: Submission, slot: Slot, isDrafting: boolean) {
+    this.id = id;
+    this.slot = slot;
+    this.submission = submission;
+    this.#sequence = [...submission.prompt];
+    this.#random = seededRandom(submission.sampling.seed);
+    this.#drafter = isDrafting ? new Drafter(submission.hints) : undefined;
+  }
+
+  get pendingTokens(): number {
+    return this.#sequence.length - this.slot.tokens.length;
+  }
+
+  get isDecoding(): boolean {
+    return this.#sequence.length > this.submission.prompt.length;
+  }
+
+  /** Where there are no drafts for the guide to add to, a step and the guide work side by side. */
+  get awaitsGuide(): boolean {
+    const needsPermit = this.#rows.length > 0 || (this.isDecoding && this.#drafter !== undefined);
+    return this.#lacksPermit && needsPermit;
+  }
+
+  /** Up to `maxTokens` to put after the pending ones. */
+  draft(maxTokens: number, leastChance: number): number[] {
+    const { prompt, stopIds } = this.submission;
+    const roomTokens = prompt.length + this.submission.maxTokens - this.#sequence.length - 1;
+    const rules = {
+      maxTokens: Math.min(maxTokens, roomTokens),
+      leastChance,
+      stopIds,
+      forced: this.permit?.forced ?? [],
+    };
+    return this.#drafter?.draft(this.#sequence, rules) ?? [];
+  }
+
+  slice(tokens: number, draft: readonly number[]): Slice {
+    const pastTokens = this.slot.tokens.length;
+    const ids = [...this.#sequence.slice(pastTokens, pastTokens + tokens), ...draft];
+    return { slot: this.slot.index, ids, pastTokens, rows: draft.length + 1 };
+  }
+
+  /** Takes the result of its slice. */
+  computed({ ids }: Slice, rows: Logits[]): void {
+    const tokens = ids.length - (rows.length - 1);
+    this.slot.tokens.push(...ids.slice(0, tokens));
+    if (this.pendingTokens > 0) return;
+    this.#draft = ids.slice(tokens);
+    this.drafts.proposed += this.#draft.length;
+    // The next step overwrites the rows, and may come before the guide's answer.
+    this.#rows = this.submission.isGuided ? rows.map((row) => row.slice()) : rows;
+  }
+
+  /** Every token that can be had without another step. */
+  sample(sampler: Pick<Sampler, "pick" | "score">): { ids: number[]; scores?: TokenScore[] } {
+    const { prompt, sampling, topLogprobs, stopIds, maxTokens } = this.submission;
+    const [ids, scores]: [number[], TokenScore[]] = [[], []];
+    while (this.#rows.length > 0 && !this.#lacksPermit) {
+      const row = this.#rows.shift() as Logits;
+      const id = sampler.pick(adjusted(row, sampling, this.#generated, this.permit?.allowed), sampling, this.#random);
+      if (topLogprobs !== undefined) scores.push(sampler.score(row, id, topLogprobs));
+      ids.push(id);
+      this.permit = undefined;
+      this.#drafter?.learn(this.#sequence, id);
+      this.#sequence.push(id);
+      this.#generated.set(id, (this.#generated.get(id) ?? 0) + 1);
+      this.isFinished = stopIds.includes(id) || this.#sequence.length - prompt.length >= maxTokens;
+      if (this.#draft.shift() === id) {
+        this.slot.tokens.push(id);
+        this.drafts.accepted += 1;
+      } else this.#rows = [];
+    }
+    return { ids, scores: topLogprobs === undefined ? undefined : scores };
+  }
+
+  get #lacksPermit(): boolean {
+    return this.submission.isGuided === true && this.permit === undefined;
+  }
+}

@@ -1,0 +1,43 @@
+import type { Slice, Stepper } from "../stepper.ts";
+import type { Job } from "./job.ts";
+import { breakEvenChance, type StepCosts } from "./step-costs.ts";
+
+const MAX_DRAFT_TOKENS: number = 16;
+
+export interface Planned {
+  readonly job: Job;
+  readonly slice: Slice;
+}
+
+/**
+ * Every reply that is streaming gets its token, and one chunk of prompts goes with them. Half of the chunk is for the
+ * oldest prompt, so that none starves; the rest goes to those with the least left, so that a long one holds up no other.
+ */
+export function planStep(
+  ready: readonly Job[],
+  { chunkTokens, limits }: Pick<Stepper, "chunkTokens" | "limits">,
+  costs: StepCosts | undefined,
+): Planned[] {
+  const taken = ready.slice(0, limits.slices);
+  const decoding = taken.filter((job) => job.isDecoding);
+  const shares = new Map(decoding.map((job) => [job, job.pendingTokens]));
+  const prefilling = taken.filter((job) => !job.isDecoding).sort((a, b) => a.id - b.id);
+  let spareTokens = chunkTokens;
+  const grant = (job: Job, mostTokens: number): void => {
+    const before = shares.get(job) ?? 0;
+    const tokens = Math.min(job.pendingTokens - before, mostTokens);
+    if (tokens > 0) shares.set(job, before + tokens);
+    spareTokens -= tokens;
+  };
+  if (prefilling[0] !== undefined) grant(prefilling[0], Math.ceil(chunkTokens / 2));
+  for (const job of prefilling.sort((a, b) => a.pendingTokens - b.pendingTokens)) grant(job, spareTokens);
+
+  const leastChance = costs && breakEvenChance(costs, Math.max(decoding.length, 1));
+  let spareRows = limits.rows - shares.size;
+  return [...shares].map(([job, tokens]) => {
+    const mayDraft = leastChance !== undefined && tokens === job.pendingTokens;
+    const draft = mayDraft ? job.draft(Math.min(MAX_DRAFT_TOKENS, spareRows), leastChance) : [];
+    spareRows -= draft.length;
+    return { job, slice: job.slice(tokens, draft) };
+  });
+}

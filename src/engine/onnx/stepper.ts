@@ -1,0 +1,55 @@
+import type { Logits } from "./logits.ts";
+import type { Session } from "./session.ts";
+
+/** One sequence's part of a step: `ids`, to be computed after the first `pastTokens` of a slot. */
+export interface Slice {
+  readonly slot: number;
+  readonly ids: readonly number[];
+  readonly pastTokens: number;
+  /** How many of its last positions need logits. At least 1. */
+  readonly rows: number;
+}
+
+/** What one step can hold, over all its slices. */
+export interface StepLimits {
+  readonly slices: number;
+  readonly rows: number;
+}
+
+export interface Stepper {
+  /** How many tokens of prompts a step takes. */
+  readonly chunkTokens: number;
+  readonly limits: StepLimits;
+  /** One forward pass. Gives each slice its rows, which are valid until the next step. */
+  stepAll(slices: readonly Slice[]): Logits[][];
+  /**
+   * Makes slot `to` begin with up to `tokens` of slot `from`, which may be itself, and returns how many it has. Steps
+   * may go on from there.
+   */
+  copyPrefix(from: number, to: number, tokens: number): number;
+}
+
+/** The sizes of the host tensors that a step gave the graph and took from it. */
+export interface Traffic {
+  sentBytes: number;
+  readBytes: number;
+}
+
+export interface Decoder extends Stepper {
+  readonly lastTraffic: Traffic;
+  /** A step of one slice, for its last row. */
+  step(slot: number, ids: readonly number[], pastTokens: number): Logits;
+  /** From now on, steps of one token a slice are recorded and replayed. The session must have capture on. */
+  startReplaying(): void;
+}
+
+/** A chunk is long enough to prefill at full speed, and short enough that other runs and a cancellation do not wait long. */
+export const chunkOn = ({ isOnHost }: { isOnHost: boolean }): { tokens: number; logitsBytes: number } =>
+  isOnHost ? { tokens: 128, logitsBytes: 48 * 2 ** 20 } : { tokens: 512, logitsBytes: 120 * 2 ** 20 };
+
+/** A decoder that has not been tried yet. */
+export interface Opened {
+  readonly session: Session;
+  readonly decoder: Decoder;
+  close(): void;
+}
