@@ -1,5 +1,6 @@
 # Every setting, with its default. docs/configuration.md describes them.
 model: gpt-oss-20b
+precision: null
 engine: onnx
 engineUrl: []
 engineKey: null

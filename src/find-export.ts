@@ -18,6 +18,7 @@ const NOT_FETCHED: readonly string[] = ["download_declined", "hub_unreachable", 
 const contextFor = (settings: LoadedSettings, hooks: DownloadHooks, device: DeviceKind): PullContext => ({
   ...hooks,
   modelsDir: settings.modelsDir,
+  precision: settings.precision ?? undefined,
   hub: hubFrom(process.env),
   device,
 });

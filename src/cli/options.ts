@@ -33,6 +33,7 @@ export const withPriceFlags = (command: Command): Command =>
 export const withCommonFlags = (command: Command): Command =>
   withDataFlags(
     command
+      .option("--precision <precision>", "what to convert a checkpoint to: int4, int8, fp16 or fp32")
       .option("--device <device>", "auto (the default), cpu, cuda or webgpu")
       .option("-y, --yes", "download a large model without asking"),
   );

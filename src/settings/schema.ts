@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { CACHE_RULES } from "../usage/counts.ts";
 import { DEVICE_KINDS } from "../weights/choose-export.ts";
+import { PRECISIONS } from "../weights/convert/recipe.ts";
 
 /** Flags and variables arrive as text. */
 const numeric = (schema: z.ZodNumber): z.ZodType<number> =>
@@ -54,6 +55,7 @@ const MCP_SERVER = z
 
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),
+  precision: z.enum(PRECISIONS).nullable(),
   engine: z.enum(["onnx", "vllm", "sglang", "llamacpp", "chat"]),
   engineUrl: z.preprocess(splitList, z.array(ENGINE_URL)),
   engineKey: z
