@@ -28,8 +28,10 @@ export async function smallCheckpoint(): Promise<string> {
 /** The path of `small` as a GGUF, with its tokenizer and chat template. Its types are those of `llama-quantize`. */
 export async function smallGguf(type: "f16" | "q4_0"): Promise<string> {
   const sources = ["test/support/gguf/{checkpoint,encodings,write,smollm}.ts"];
-  const folder = await derivedFolder({ name: `small-${type}-gguf`, sources }, async (draft) =>
-    writeGguf(join(draft, "small.gguf"), await smollmContents(await smallCheckpoint(), type)),
+  // llama-quantize keeps the head at Q6_K, or at Q8_0 where, as here, its rows are no multiple of 256.
+  const types = { layers: type, head: type === "q4_0" ? "q8_0" : type };
+  const folder = await derivedFolder({ name: `small-${type}-gguf`, sources, inputs: [types] }, async (draft) =>
+    writeGguf(join(draft, "small.gguf"), await smollmContents(await smallCheckpoint(), types)),
   );
   return join(folder, "small.gguf");
 }

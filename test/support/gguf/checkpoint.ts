@@ -1,10 +1,11 @@
 /** What every architecture's GGUF takes from a checkpoint in the same way. */
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { floatsOf, listTensors } from "../../../src/weights/convert/safetensors.ts";
+import { listTensors, product, readFloats } from "../../../src/weights/convert/safetensors.ts";
 import { VALUE } from "./write.ts";
 
-const PART_ROWS = 4096;
+/** A multiple of every type's block. */
+const PART_ELEMENTS = 2 ** 22;
 const TOKEN_TYPE = { normal: 1, control: 3 };
 
 export const readJson = async (folder, name) => JSON.parse(await readFile(join(folder, name), "utf8"));
@@ -17,9 +18,9 @@ export async function tensorsIn(folder) {
 /** A stored tensor under a new name and type, with its values as they are. */
 export function copied(name, stored, type) {
   async function* parts() {
-    const partBytes = (stored.data.size / stored.shape[0]) * PART_ROWS;
-    for (let at = 0; at < stored.data.size; at += partBytes)
-      yield await floatsOf({ ...stored, data: stored.data.slice(at, at + partBytes) });
+    const elements = product(stored.shape);
+    for (let at = 0; at < elements; at += PART_ELEMENTS)
+      yield await readFloats(stored, at, Math.min(PART_ELEMENTS, elements - at));
   }
   return { name, shape: stored.shape, type, parts };
 }

@@ -1,4 +1,4 @@
-import { floatsOf } from "../../../src/weights/convert/safetensors.ts";
+import { readFloats } from "../../../src/weights/convert/safetensors.ts";
 import { copied, readJson, shapeMetadata, tensorsIn, tokenizerMetadata } from "./checkpoint.ts";
 
 /** transformers rotates a head's row `n` with the one half a head further on. llama.cpp's Llama rotates neighbours. */
@@ -6,7 +6,7 @@ function rotaryPairsTogether(name, stored, type, heads) {
   const [rows, columns] = stored.shape;
   const headSize = rows / heads;
   async function* parts() {
-    const values = await floatsOf(stored);
+    const values = await readFloats(stored);
     const moved = new Float32Array(values.length);
     for (let row = 0; row < rows; row += 1) {
       const inHead = row % headSize;
@@ -18,8 +18,8 @@ function rotaryPairsTogether(name, stored, type, heads) {
   return { name, shape: stored.shape, type, parts };
 }
 
-/** The contents of a SmolLM2 checkpoint's GGUF. */
-export async function smollmContents(folder, type) {
+/** The contents of a SmolLM2 checkpoint's GGUF. Its head is also its table of embeddings. */
+export async function smollmContents(folder, { layers: type, head }) {
   const [config, stored] = [await readJson(folder, "config.json"), await tensorsIn(folder)];
   const layers = Array.from({ length: config.num_hidden_layers }, (_, layer) => {
     const named = (name, source) => [
@@ -39,8 +39,7 @@ export async function smollmContents(folder, type) {
   return {
     metadata: { ...shapeMetadata("llama", type, config), ...(await tokenizerMetadata(folder, config, "smollm")) },
     tensors: [
-      // It is also the output head, which llama-quantize keeps at Q6_K, or at Q8_0 where rows are no multiple of 256.
-      copied("token_embd.weight", stored.get("model.embed_tokens.weight"), type === "q4_0" ? "q8_0" : type),
+      copied("token_embd.weight", stored.get("model.embed_tokens.weight"), head),
       ...layers.flat(),
       copied("output_norm.weight", stored.get("model.norm.weight"), "f32"),
     ],

@@ -22,7 +22,7 @@ export const VALUE = {
 
 export const tensorBytes = ({ shape, type }) => (shape.reduce((all, size) => all * size) * ENCODINGS[type].bits) / 8;
 
-/** A tensor is `{ name, shape, type, parts }`, outermost size first. `parts()` yields its values, whole rows at a time. */
+/** A tensor is `{ name, shape, type, parts }`, outermost size first. `parts()` yields its values, whole blocks at a time. */
 export async function writeGguf(path, { metadata, tensors }) {
   const entries = Object.entries(metadata);
   const header = [Buffer.from("GGUF"), word(3), long(tensors.length), long(entries.length)];
