@@ -98,7 +98,7 @@ test.each([
 
 test("experts in the layout of another device are refused, since they would run and give nonsense", async () => {
   const cuda = { device: { ...CPU, kind: "cuda" } };
-  await expect(decoderOf(DEMO, cuda)).rejects.toThrow(/experts are not packed for CUDA/);
+  await expect(decoderOf(copyOfDemo(), cuda)).rejects.toThrow(/experts are not packed for CUDA/);
 
   const folder = copyOfDemo();
   const path = join(folder, "genai_config.json");

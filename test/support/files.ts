@@ -1,6 +1,6 @@
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { packagePath } from "../../src/package-path.ts";
 import { decodeOnnx, encodeOnnx } from "../../src/weights/onnx-proto.ts";
@@ -13,13 +13,15 @@ export function temporaryFolder() {
   return folder;
 }
 
+/** The demo model as onnxruntime-genai's builder exports it, which is how the published exports are made. */
 export function copyOfDemo() {
   const folder = join(temporaryFolder(), "copy");
-  cpSync(DEMO, folder, { recursive: true });
+  cpSync(DEMO, folder, { recursive: true, filter: (path) => basename(path) !== "config.json" });
+  cpSync(packagePath("test/engine/fixtures/builder-export"), folder, { recursive: true });
   return folder;
 }
 
-/** The demo model with its graph changed by `edit`. */
+/** That export, with its graph changed by `edit`. */
 export function editedDemo(edit) {
   const folder = copyOfDemo();
   const path = join(folder, "model.onnx");

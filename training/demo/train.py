@@ -15,6 +15,8 @@ from transformers import GptOssConfig, GptOssForCausalLM
 
 CONTROLS = ["start", "end", "message", "channel", "constrain", "return", "call", "endoftext"]
 VOCABULARY, BATCH = 1536, 16
+BLOCK = 32
+CONTEXT_TOKENS = 8192  # The rotary tables grow with it, and count towards the model's size.
 
 Example = tuple[list[int], list[bool]]
 
@@ -119,6 +121,25 @@ def train(model: GptOssForCausalLM, batches: list[list[Example]], folder: Path) 
             exact = []
 
 
+def round_to_int4(weight: torch.Tensor) -> torch.Tensor:
+    """Blocks run along the last axis. Each one's largest value becomes -8 times a half-precision scale."""
+    blocks = weight.reshape(-1, BLOCK)
+    scales = (blocks.gather(1, blocks.abs().argmax(1, keepdim=True)) / -8).half().float()
+    return ((blocks / scales).nan_to_num().round().clamp(-8, 7) * scales).reshape(weight.shape)
+
+
+def save_rounded(model: GptOssForCausalLM, folder: Path) -> None:
+    """Converting to int4 then changes no weight, so the export's logits can be compared closely with transformers'."""
+    for name, value in model.named_parameters():
+        if value.ndim == 3:
+            value.data = round_to_int4(value.data.mT).mT.contiguous()
+        elif name.endswith(("_proj.weight", "router.weight", "lm_head.weight")):
+            value.data = round_to_int4(value.data)
+    model.config.max_position_embeddings = CONTEXT_TOKENS
+    model.save_pretrained(folder)
+    (folder / "generation_config.json").write_text(json.dumps({"do_sample": False}) + "\n")
+
+
 def main(source: Path, folder: Path) -> None:
     random.seed(1)
     torch.manual_seed(1)
@@ -135,6 +156,7 @@ def main(source: Path, folder: Path) -> None:
     with torch.no_grad():
         torch.testing.assert_close(logits_at(model, sample, sample >= 0), model(sample).logits[0], atol=1e-4, rtol=0)
     train(model, curriculum(examples), folder)
+    save_rounded(model, folder)
 
 
 if __name__ == "__main__":
