@@ -10,6 +10,10 @@ remote:
   silenceSeconds: 300
   healthSeconds: 5
   retries: 3
+chat:
+  basePath: /v1
+  stream: true
+  maxTokensField: max_tokens
 device: auto
 tools: [python]
 context: null

@@ -26,7 +26,8 @@ export type Damage =
   | "wrong_author"
   | "stray_header_text"
   | "stray_token"
-  | "empty_message";
+  | "empty_message"
+  | "extra_call";
 
 export type OutputEvent =
   | { readonly type: "messageStart"; readonly header: Header }

@@ -2,12 +2,13 @@ import type { Logger } from "pino";
 import type { Placement } from "./engine/onnx/placement.ts";
 import type { ReplicaOptions } from "./engine/remote/replicas.ts";
 import { RuntimeError } from "./errors.ts";
-import type { DownloadHooks } from "./find-export.ts";
-import type { Model } from "./model/model.ts";
+import { type DownloadHooks, findVocabulary } from "./find-export.ts";
+import { connectChat } from "./model/chat/connect.ts";
+import type { ServedModel } from "./model/round-source.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 
 export interface PlacedModel {
-  readonly model: Model;
+  readonly model: ServedModel;
   readonly placement: Placement;
 }
 
@@ -40,6 +41,10 @@ export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTo
 
 /** The model behind any engine but onnx. */
 export async function connectModel(settings: LoadedSettings, _hooks: DownloadHooks, log: Logger): Promise<PlacedModel> {
-  replicaOptions(settings, log);
+  const pool = replicaOptions(settings, log);
+  if (settings.engine === "chat") {
+    const model = await connectChat(await findVocabulary(settings), pool, settings);
+    return { model, placement: remotePlacement(settings, model.engine.contextTokens) };
+  }
   throw new RuntimeError({ code: "invalid_setting", problem: `This build has no ${settings.engine} engine.` });
 }

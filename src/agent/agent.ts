@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { RuntimeError } from "../errors.ts";
+import { closeModel } from "../model/round-source.ts";
 import type { RunLabel } from "../usage/round-entry.ts";
 import type { RunEvent } from "./events.ts";
 import { HarmonyContext } from "./harmony-context.ts";
@@ -97,8 +98,7 @@ export class Agent {
     await Promise.all([...this.#live].map((cancel) => cancel()));
     const { model, tools, meter, containers } = this.parts;
     await containers.close();
-    const parts = [meter, model.engine, model.tokenizer, model.grammars, ...tools.values()];
-    await Promise.all(parts.map((part) => part.close()));
+    await Promise.all([closeModel(model), ...[meter, ...tools.values()].map((part) => part.close())]);
   }
 
   #checkOpen(): void {

@@ -12,7 +12,7 @@ import type { Citation } from "./citations.ts";
 export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "invalid_arguments" | "missing_answer";
 
 export type RunLimit = "outputTokens" | "context" | "rounds" | "toolCalls";
-export type Limit = RunLimit | "budget" | "rate";
+export type Limit = RunLimit | "budget" | "rate" | "filter";
 
 export type RunEnd =
   | { readonly reason: "answered"; readonly stopSequence?: string }

@@ -1,11 +1,10 @@
-import { emptySplit } from "../../harmony/output.ts";
 import type { ToolResult } from "../../tools/tool.ts";
 import { problemOf } from "../errors.ts";
 import { calleesOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
-import { countPrompt, type Prompt, promptsOf } from "../model/prompt.ts";
-import { Transcript } from "../model/transcript.ts";
+import { countPrompt } from "../model/prompt.ts";
+import { type RoundSource, type Start, startsOf } from "../model/round-source.ts";
 import { type RoundPlace, type RoundUsage, type RunUsage, roundUsage, runUsage } from "../usage/counts.ts";
-import type { RoundFacts, RunLabel } from "../usage/round-entry.ts";
+import { EMPTY_ROUND, type RoundFacts, type RunLabel } from "../usage/round-entry.ts";
 import { CitationScanner } from "./citations.ts";
 import type { Repair, Round, RunEnd, RunEvent } from "./events.ts";
 import { withinBudget } from "./output-budget.ts";
@@ -18,7 +17,7 @@ import { type Allowance, afterError, afterRound, limited, type State } from "./t
 /** One answer in the making. */
 interface Choice {
   readonly index: number;
-  readonly transcript: Transcript;
+  readonly transcript: RoundSource;
   /** An earlier choice has been billed for the same prompt. */
   readonly isRepeat: boolean;
   readonly rounds: RoundUsage[];
@@ -30,7 +29,7 @@ export class HarmonyContext {
   readonly #parts: AgentParts;
   readonly #request: RunRequest;
   /** One for each answer. */
-  readonly #prompts: readonly Prompt[];
+  readonly #prompts: readonly Start[];
   readonly #book: RoundBook;
   readonly #tools: RunTools;
   #toolCalls: number = 0;
@@ -44,14 +43,14 @@ export class HarmonyContext {
     label: RunLabel,
     isCancelled: () => boolean,
   ): Promise<HarmonyContext> {
-    const prompts = await promptsOf(parts.model, request.source, request.maxOutputTokens);
-    const repeated = prompts.flatMap((prompt) => Array<Prompt>(request.choices ?? 1).fill(prompt));
+    const prompts = await startsOf(parts.model, request.source, request.maxOutputTokens);
+    const repeated = prompts.flatMap((prompt) => Array<Start>(request.choices ?? 1).fill(prompt));
     const context = new HarmonyContext(parts, request, label, repeated);
     await context.#openRound(isCancelled);
     return context;
   }
 
-  private constructor(parts: AgentParts, request: RunRequest, label: RunLabel, prompts: readonly Prompt[]) {
+  private constructor(parts: AgentParts, request: RunRequest, label: RunLabel, prompts: readonly Start[]) {
     this.label = label;
     this.#parts = parts;
     this.#request = request;
@@ -88,7 +87,7 @@ export class HarmonyContext {
           else if (state.phase === "callingTool") state = yield* this.#callTool(state.callee, state.call, signal);
           else state = yield* this.#callApproved(state, signal);
         } catch (error) {
-          state = afterError(problemOf(error, "server_error"), signal.aborted);
+          state = afterError(problemOf(error, "server_error"), signal.aborted, this.#book.rounds.length > 0);
         }
       }
       end = state.end;
@@ -101,10 +100,11 @@ export class HarmonyContext {
   }
 
   #choiceAt(index: number): Choice {
-    const prompt = this.#prompts[index] as Prompt;
-    const transcript = new Transcript(this.#parts.model, prompt, this.#parts.nowMs);
+    const prompt = this.#prompts[index] as Start;
+    const transcript = prompt.begin(this.#parts.nowMs);
     // A choice that a limit refused has paid for nothing.
-    const isRepeat = prompt === this.#prompts[index - 1] && (this.#choice.isRepeat || this.#choice.rounds.length > 0);
+    const isShared = prompt.isBilledOnce && prompt === this.#prompts[index - 1];
+    const isRepeat = isShared && (this.#choice.isRepeat || this.#choice.rounds.length > 0);
     return { index, transcript, isRepeat, rounds: [] };
   }
 
@@ -218,15 +218,9 @@ export class HarmonyContext {
   /** Round 0. The prompt ends in this call, and is rendered again with its result. */
   async *#callApproved({ callee, input }: ApprovedCall, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
     if (this.#allowance(0).toolCalls <= 0) return limited("toolCalls");
-    const { model, nowMs, cacheRule } = this.#parts;
+    const { model, nowMs } = this.#parts;
     const { source, maxOutputTokens } = this.#request as ConversationRequest;
-    const nothing = roundUsage(
-      { inputTokens: 0, cachedTokens: 0, toolOutputTokens: 0, split: emptySplit() },
-      "later",
-      cacheRule,
-    );
-    const idle = { outcome: "completed", toolCalls: 0, toolMs: null, repairs: [], prefillMs: 0, decodeMs: 0 } as const;
-    this.#book.list({ ...nothing, ...idle, tool: recipientOf(callee) });
+    this.#book.list({ ...EMPTY_ROUND, outcome: "completed", tool: recipientOf(callee) });
     await this.#book.awaitTool();
     yield* [
       { type: "callStart", callee },
@@ -237,12 +231,12 @@ export class HarmonyContext {
 
     const turns = [...source.conversation.turns, { kind: "result", callee, text } as const];
     const answered = { ...source, conversation: { ...source.conversation, turns } };
-    const [prompt] = (await promptsOf(model, answered, maxOutputTokens)) as [Prompt];
+    const [prompt] = (await startsOf(model, answered, maxOutputTokens)) as [Start];
     // Truncation may have made room for the result, so the run's first prompt is no measure of it.
     const unanswered = { ...prompt.conversation, turns: prompt.conversation.turns.slice(0, -1) };
     const appendedTokens =
-      prompt.ids.length - (await countPrompt(model, { kind: "conversation", conversation: unanswered }));
-    this.#choice = { ...this.#choice, transcript: new Transcript(model, prompt, nowMs, appendedTokens) };
+      prompt.tokens - (await countPrompt(model, { kind: "conversation", conversation: unanswered }));
+    this.#choice = { ...this.#choice, transcript: prompt.begin(nowMs, appendedTokens) };
     return { phase: "generating" };
   }
 

@@ -1,8 +1,8 @@
 /** What a run is given. */
 import type { Tool } from "../../tools/tool.ts";
 import type { ServerCallee } from "../model/conversation.ts";
-import type { Model } from "../model/model.ts";
 import type { ConversationSource, PromptSource } from "../model/prompt.ts";
+import type { ServedModel } from "../model/round-source.ts";
 import type { Decoding } from "../model/transcript.ts";
 import type { CacheRule } from "../usage/counts.ts";
 import type { Meter } from "../usage/meter.ts";
@@ -31,7 +31,7 @@ export interface RunRequest extends Decoding {
 export type ConversationRequest = RunRequest & { readonly source: ConversationSource };
 
 export interface AgentParts {
-  readonly model: Model;
+  readonly model: ServedModel;
   /** Those that a request may ask for. */
   readonly tools: ReadonlyMap<string, Tool>;
   readonly containers: Containers;

@@ -1,6 +1,6 @@
 import { type Channel, isJsonObject } from "../../harmony/message.ts";
 import type { Header } from "../../harmony/output.ts";
-import { type Callee, calleesOf, flatNameOf, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
+import { type Callee, calleeOf, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
 import type { CitationScanner } from "./citations.ts";
@@ -14,19 +14,6 @@ export interface Call {
   input: string;
   /** Its arguments had to be a JSON object, and are not. */
   isMalformed?: boolean;
-}
-
-/** Takes a name with or without its namespace, but never guesses among different tools. */
-export function calleeOf(recipient: string, toolbox: Toolbox): Callee | undefined {
-  const callees = calleesOf(toolbox);
-  const name = recipient.replace(/^functions[./]/, "").replace("/", ".");
-  const readings: ((callee: Callee) => boolean)[] = [
-    (callee) => recipientOf(callee) === recipient,
-    (callee) => flatNameOf(callee) === name,
-    (callee) => callee.name === name,
-  ];
-  const fits = readings.map((reading) => callees.filter(reading)).find((found) => found.length > 0);
-  return fits?.length === 1 ? fits[0] : undefined;
 }
 
 /** Turns one round's parsed output into what clients see, and remembers what the round came to. */

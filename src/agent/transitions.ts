@@ -40,9 +40,10 @@ const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
 const finished = (end: RunEnd): State => ({ phase: "finished", end });
 export const limited = (limit: Limit): State => finished({ reason: "limit", limit });
 
-export function afterError(problem: Problem, isCancelled: boolean): State {
+/** A run that a remote engine refuses outright has not reached a limit: it has failed. */
+export function afterError(problem: Problem, isCancelled: boolean, hasBegun: boolean): State {
   if (isCancelled) return finished({ reason: "cancelled" });
-  const limit = LIMITS_BY_CODE.get(problem.code);
+  const limit = hasBegun ? LIMITS_BY_CODE.get(problem.code) : undefined;
   return limit === undefined ? finished({ reason: "failed", problem }) : limited(limit);
 }
 
@@ -50,6 +51,7 @@ export function afterError(problem: Problem, isCancelled: boolean): State {
 export function afterRound(ending: RoundEnding, left: Allowance, toolbox: Toolbox): State {
   const { call, stop } = ending;
   if (stop.by === "cut") return limited(ending.wasRationed ? "budget" : "outputTokens");
+  if (stop.by === "filter") return limited("filter");
   if (stop.by === "sequence") return finished({ reason: "answered", stopSequence: stop.sequence });
   const isForClient = call?.callee && (call.callee.kind !== "builtin" || needsApproval(call.callee));
   if (isForClient && !call.isMalformed) return finished({ reason: "clientTool" });

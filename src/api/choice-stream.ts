@@ -22,10 +22,12 @@ export const CHOICE_REQUEST = SAMPLING.extend({
     .nullish(),
 });
 
-export type FinishReason = "stop" | "length" | "tool_calls";
+export type FinishReason = "stop" | "length" | "tool_calls" | "content_filter";
 
-export const finishReasonOf = ({ reason }: RunEnd): FinishReason =>
-  reason === "answered" ? "stop" : reason === "clientTool" ? "tool_calls" : "length";
+export function finishReasonOf(end: RunEnd): FinishReason {
+  if (end.reason === "limit" && end.limit === "filter") return "content_filter";
+  return end.reason === "answered" ? "stop" : end.reason === "clientTool" ? "tool_calls" : "length";
+}
 
 /** How one of the two APIs writes a choice. */
 export interface ChoiceFormat<Delta, Whole> {

@@ -4,7 +4,7 @@ import type { JsonObject, ReasoningEffort } from "../../harmony/message.ts";
 import type { Sampling } from "../engine/engine.ts";
 import { RuntimeError } from "../errors.ts";
 import type { Conversation } from "../model/conversation.ts";
-import type { Model } from "../model/model.ts";
+import type { ServedModel } from "../model/round-source.ts";
 import { type effort, invalid, type SAMPLING } from "./fields.ts";
 
 const EFFORTS: Readonly<Record<NonNullable<z.output<typeof effort>>, ReasoningEffort>> = {
@@ -21,18 +21,18 @@ export const effortOf = (given: z.output<typeof effort>): ReasoningEffort => EFF
 
 export const dateOf = (now: Date): string => now.toISOString().slice(0, 10);
 
-export function checkModel(name: string | null | undefined, model: Model): void {
+export function checkModel(name: string | null | undefined, model: ServedModel): void {
   if (!name || name === model.name) return;
   const problem = `The model ${JSON.stringify(name)} is not served here.`;
   throw new RuntimeError({ code: "model_not_found", param: "model", problem, remedy: `Use "${model.name}".` });
 }
 
-export function checkTokenId(id: number, param: string, { tokenizer }: Model): number {
+export function checkTokenId(id: number, param: string, { tokenizer }: ServedModel): number {
   if (Number.isInteger(id) && id >= 0 && id < tokenizer.size) return id;
   throw invalid(param, `expected token ids from 0 to ${tokenizer.size - 1}`);
 }
 
-export function samplingOf(request: z.output<typeof SAMPLING>, model: Model): Sampling {
+export function samplingOf(request: z.output<typeof SAMPLING>, model: ServedModel): Sampling {
   const biases = Object.entries(request.logit_bias ?? {}).map(([key, bias]): [number, number] => [
     checkTokenId(/^\d+$/.test(key) ? Number(key) : Number.NaN, `logit_bias.${key}`, model),
     bias,
@@ -53,16 +53,18 @@ interface SchemaFormat {
   readonly name: string;
   readonly description?: string | null;
   readonly schema: JsonObject;
+  readonly strict?: boolean | null;
 }
 
 export const JSON_OBJECT: SchemaFormat = { name: "json_object", schema: { type: "object" } };
 
 export const formatOf = (
-  { name, description, schema }: SchemaFormat,
+  { name, description, schema, strict }: SchemaFormat,
   param: string,
 ): Conversation["responseFormat"] => ({
   name,
   description: description ?? "",
   schema,
+  isStrict: strict ?? undefined,
   rule: { kind: "json", schema, param },
 });

@@ -75,6 +75,7 @@ const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
   toolCalls: "max_tool_calls",
   budget: "budget_exceeded",
   rate: "rate_limit_exceeded",
+  filter: "content_filter",
 };
 
 /** Which limit cut an answer short, as the Responses API says it. The other APIs have no words of their own for most. */

@@ -1,18 +1,22 @@
 /** A run's usage as the Responses API and the log give it. The other APIs rename these figures. */
 import type { Round, RunResult } from "../agent/events.ts";
+import { known } from "../usage/counts.ts";
 import { totalCost } from "../usage/money.ts";
 
+/** Null is a count that nobody gave, and that could not be made. */
 export interface UsageRound {
-  input_tokens: number;
-  /** Null if the engine did not say. */
+  input_tokens: number | null;
   cached_tokens: number | null;
-  billed_cached_tokens: number;
-  output_tokens: number;
-  reasoning_tokens: number;
+  billed_cached_tokens: number | null;
+  output_tokens: number | null;
+  reasoning_tokens: number | null;
   tool_output_tokens: number;
   tool: string | null;
   source: string;
-  /** Whole picodollars. Null if the model has no price. */
+  /** Of a chat upstream's round: our count of its prompt and of its text, whatever is billed. */
+  own_input_tokens?: number;
+  own_output_tokens?: number;
+  /** Whole picodollars. Null if the model has no price, or the counts are unknown. */
   cost_pico_usd: string | null;
   /** Which answer it belongs to, in a run that gives several. */
   choice?: number;
@@ -33,7 +37,7 @@ export interface Usage {
 /** What is known of a round besides its bill. */
 export interface RoundDetail {
   outcome: string;
-  output_split: { analysis: number; commentary: number; final: number; framing: number };
+  output_split: { analysis: number; commentary: number; final: number; framing: number } | null;
   repairs: string[];
   prefill_ms: number;
   decode_ms: number;
@@ -53,14 +57,15 @@ export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
   context_tokens: usage.contextTokens,
   cost_pico_usd: costOf(rounds),
   rounds: rounds.map((round) => ({
-    input_tokens: round.inputTokens,
+    input_tokens: known(round, round.inputTokens),
     cached_tokens: round.cachedTokens,
-    billed_cached_tokens: round.billedCachedTokens,
-    output_tokens: round.outputTokens,
+    billed_cached_tokens: known(round, round.billedCachedTokens),
+    output_tokens: known(round, round.outputTokens),
     reasoning_tokens: round.reasoningTokens,
     tool_output_tokens: round.toolOutputTokens,
     tool: round.tool,
     source: round.source,
+    ...(round.own && { own_input_tokens: round.own.inputTokens, own_output_tokens: round.own.outputTokens }),
     cost_pico_usd: costOf([round]),
     ...(round.choice !== undefined && { choice: round.choice }),
   })),

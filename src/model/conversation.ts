@@ -54,7 +54,11 @@ export interface Conversation extends Toolbox {
   readonly effort: ReasoningEffort;
   /** YYYY-MM-DD. */
   readonly date: string;
-  readonly responseFormat?: ResponseFormat & { readonly rule: BodyRule };
+  readonly responseFormat?: ResponseFormat & {
+    readonly rule: BodyRule;
+    /** As the client had it. An engine of ids holds the answer to the schema either way. */
+    readonly isStrict?: boolean;
+  };
   /** The first words of the answer, for the model to go on from. */
   readonly answerStart?: string;
 }
@@ -74,6 +78,9 @@ export type FollowUp =
   | { readonly kind: "reply"; readonly author: string; readonly channel: Channel; readonly text: string }
   /** The model stopped without an answer, so its answer is opened for it. */
   | { readonly kind: "answerNow" };
+
+/** How `answerNow` is put where an answer cannot be opened. */
+export const ANSWER_NOW: string = "Now give your answer.";
 
 export const PYTHON: ServerCallee = { kind: "builtin", name: "python" };
 export const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((tool) => ({
@@ -102,3 +109,16 @@ export const recipientOf = (callee: Callee): string =>
 
 /** What a format without namespaces calls the tool. */
 export const flatNameOf = (callee: Callee): string => recipientOf(callee).replace(/^functions\./, "");
+
+/** Takes a name with or without its namespace, but never guesses among different tools. */
+export function calleeOf(recipient: string, toolbox: Toolbox): Callee | undefined {
+  const callees = calleesOf(toolbox);
+  const name = recipient.replace(/^functions[./]/, "").replace("/", ".");
+  const readings: ((callee: Callee) => boolean)[] = [
+    (callee) => recipientOf(callee) === recipient,
+    (callee) => flatNameOf(callee) === name,
+    (callee) => callee.name === name,
+  ];
+  const fits = readings.map((reading) => callees.filter(reading)).find((found) => found.length > 0);
+  return fits?.length === 1 ? fits[0] : undefined;
+}

@@ -2,6 +2,7 @@ import type { LoadOptions } from "../engine/onnx/load.ts";
 import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
 import { unsupportedModel } from "../weights/errors.ts";
 import type { LocatedModel } from "../weights/locate.ts";
+import type { ModelVocabulary } from "../weights/vocabulary.ts";
 import type { PromptFormat } from "./format.ts";
 import { Grammars } from "./grammar/grammars.ts";
 import { HarmonyFormat, harmonyEncoding } from "./harmony-format.ts";
@@ -9,7 +10,7 @@ import type { Model } from "./model.ts";
 import { TemplateFormat } from "./template/template-format.ts";
 import { startTokenizer, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
-function formatOf(files: LocatedModel, tokenizer: Tokenizer): PromptFormat {
+export function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {
   const encoding = harmonyEncoding(tokenizer);
   if (encoding !== undefined) return new HarmonyFormat(encoding, tokenizer.markers.get("<|endoftext|>"));
   const { chatTemplate } = files;

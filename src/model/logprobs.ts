@@ -22,7 +22,7 @@ export interface ScoredText {
 export type ScoredEvent = Exclude<OutputEvent, { type: "text" }> | ScoredText;
 
 /** JSON has no infinity. This is the figure that OpenAI gives for a token that is as good as impossible. */
-const IMPOSSIBLE: number = -9999;
+export const IMPOSSIBLE: number = -9999;
 
 /** Hands each body token's score to the text that it ends up in, which may come some tokens later. */
 export class LogprobTagger {

@@ -3,6 +3,13 @@ import type { PromptFormat } from "./format.ts";
 import type { Grammars } from "./grammar/grammars.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
 
+/** What it takes to count a conversation's prompt, and to see whether it fits. */
+export interface Prompter {
+  readonly engine: Pick<Engine, "contextTokens">;
+  readonly tokenizer: Tokenizer;
+  readonly format: Pick<PromptFormat, "begin" | "knowsTools">;
+}
+
 export interface Model {
   readonly name: string;
   readonly engine: Engine;

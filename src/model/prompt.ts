@@ -4,7 +4,7 @@ import { RuntimeError } from "../errors.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
 import type { OutputReader } from "./format.ts";
 import type { RoundGrammar } from "./grammar/plan.ts";
-import type { Model } from "./model.ts";
+import type { Model, Prompter } from "./model.ts";
 import { RawReader } from "./raw-reader.ts";
 import { planOf } from "./round-plan.ts";
 import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
@@ -39,12 +39,20 @@ export type PromptSource =
     };
 
 /** The size of a conversation's prompt, whether or not it fits the context. */
-export async function countPrompt(model: Model, source: ConversationSource, maxOutputTokens?: number): Promise<number> {
+export async function countPrompt(
+  model: Prompter,
+  source: ConversationSource,
+  maxOutputTokens?: number,
+): Promise<number> {
   const { pieces } = model.format.begin(await fitted(model, source, maxOutputTokens));
   return (await model.tokenizer.encode(pieces)).length;
 }
 
-const fitted = async (model: Model, source: ConversationSource, maxOutputTokens?: number): Promise<Conversation> =>
+export const fitted = async (
+  model: Prompter,
+  source: ConversationSource,
+  maxOutputTokens?: number,
+): Promise<Conversation> =>
   source.truncates ? truncated(model, source.conversation, maxOutputTokens) : source.conversation;
 
 export async function promptsOf(model: Model, source: PromptSource, maxOutputTokens?: number): Promise<Prompt[]> {
@@ -71,12 +79,14 @@ async function rendered(model: Model, conversation: Conversation): Promise<Promp
   return { conversation, ids, grammar, newReader, opensAnswer: conversation.answerStart !== undefined };
 }
 
+export const emptyPrompt = (): RuntimeError =>
+  new RuntimeError({ code: "invalid_value", param: "input", problem: "A prompt needs at least one token." });
+
 async function raw(model: Model, prompt: string | readonly number[], spellsControls: boolean): Promise<Prompt> {
   const { tokenizer, format, engine } = model;
   const ids = typeof prompt === "string" ? await encodeWithin(tokenizer, [prompt], engine.contextTokens) : prompt;
   if (ids.length >= engine.contextTokens) throw contextOverflow(ids.length, engine.contextTokens);
-  if (ids.length === 0)
-    throw new RuntimeError({ code: "invalid_value", param: "input", problem: "A prompt needs at least one token." });
+  if (ids.length === 0) throw emptyPrompt();
   const newReader = (): OutputReader =>
     new RawReader(tokenizer, format.stopIds, format.readerAfter(ids), spellsControls);
   return { conversation: NO_CONVERSATION, ids, newReader, opensAnswer: true };

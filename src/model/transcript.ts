@@ -1,6 +1,6 @@
 import type { OutputEvent } from "../../harmony/output.ts";
 import type { Sampling } from "../engine/engine.ts";
-import type { RoundCounts } from "../usage/counts.ts";
+import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
 import type { OutputReader } from "./format.ts";
 import type { RoundGrammar } from "./grammar/plan.ts";
@@ -24,8 +24,8 @@ export interface Decoding {
   readonly cacheOwner?: string | null;
 }
 
-/** What ended a round: the model, a stop sequence in its text, or its allowance of tokens or a cancellation. */
-export type Stop = { readonly by: "model" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
+/** What ended a round: the model, a stop sequence, a provider's filter, or its allowance of tokens or a cancellation. */
+export type Stop = { readonly by: "model" | "filter" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
 
 /**
  * The ids of one answer. They are only ever appended to: each round's prompt is the last one's, its sampled ids
@@ -66,7 +66,11 @@ export class Transcript {
   /** The current round's counts so far. Undefined until the engine has admitted its prompt. */
   get counts(): RoundCounts | undefined {
     return (
-      this.#admitted && { ...this.#admitted, toolOutputTokens: this.#appendedTokens, split: { ...this.#reader.split } }
+      this.#admitted && {
+        ...this.#admitted,
+        toolOutputTokens: this.#appendedTokens,
+        ...countedFromIds(this.#reader.split),
+      }
     );
   }
 

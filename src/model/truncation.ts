@@ -1,13 +1,13 @@
 import { RuntimeError } from "../errors.ts";
 import type { Conversation, Turn } from "./conversation.ts";
-import type { Model } from "./model.ts";
+import type { Prompter } from "./model.ts";
 import { encodeWithin } from "./tokenizer/bounded.ts";
 
 /** The share of the context that a truncated conversation leaves for the answer, unless the request wants less. */
 const ANSWER_SHARE: number = 1 / 4;
 
 /** Drops the oldest turns of a conversation that does not fit. If nothing helps, it gives the shortest that there is. */
-export async function truncated(model: Model, whole: Conversation, maxOutputTokens?: number): Promise<Conversation> {
+export async function truncated(model: Prompter, whole: Conversation, maxOutputTokens?: number): Promise<Conversation> {
   const { contextTokens } = model.engine;
   if (await isShorter(model, whole, contextTokens)) return whole;
   const limit = contextTokens - Math.min(maxOutputTokens ?? Infinity, Math.floor(contextTokens * ANSWER_SHARE)) + 1;
@@ -32,7 +32,7 @@ export async function truncated(model: Model, whole: Conversation, maxOutputToke
 const canStartAt = (turns: readonly Turn[], index: number, question: number): boolean =>
   turns[index]?.kind === "user" || (index > question && turns[index - 1]?.kind === "result");
 
-async function isShorter({ tokenizer, format }: Model, conversation: Conversation, limit: number): Promise<boolean> {
+async function isShorter({ tokenizer, format }: Prompter, conversation: Conversation, limit: number): Promise<boolean> {
   try {
     await encodeWithin(tokenizer, format.begin(conversation).pieces, limit);
     return true;

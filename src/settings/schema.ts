@@ -70,6 +70,11 @@ export const SETTINGS = z.strictObject({
     healthSeconds: seconds,
     retries: numeric(z.int().min(0).max(20)),
   }),
+  chat: z.strictObject({
+    basePath: z.string().regex(/^(?:\/[\w.~%-]+)*\/?$/, "expected a path such as /v1"),
+    stream: z.union([z.boolean(), z.stringbool()]),
+    maxTokensField: z.enum(["max_tokens", "max_completion_tokens"]),
+  }),
   device: z.enum(["auto", ...DEVICE_KINDS]),
   tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   context: numeric(z.int().min(16)).nullable(),

@@ -38,8 +38,9 @@ export function rateOf(rates: Rates, bucket: Bucket): bigint | null {
   return rate === null ? null : BigInt(rate);
 }
 
-/** Null for a round whose tokens have no price. A tool call that has none adds nothing, and totals say so. */
+/** Null for a round whose tokens have no price, or are unknown. A tool call that has none adds nothing, and totals say so. */
 export function costOf(round: Billed, rates: Rates): bigint | null {
+  if (round.input_tokens === null || round.output_tokens === null) return null;
   const quantities = quantitiesOf(round);
   let cost = 0n;
   for (const bucket of BUCKETS) {

@@ -4,24 +4,45 @@ import type { OutputSplit } from "../../harmony/output.ts";
 export const CACHE_RULES = ["first-round", "all-rounds"] as const;
 export type CacheRule = (typeof CACHE_RULES)[number];
 
-/** What one round measured, all of it from token ids. */
+/** Where a round's counts are from: token ids, a provider's figures, our count of its text, or nowhere. */
+export const SOURCES = ["engine", "upstream", "retokenized", "unknown"] as const;
+export type Source = (typeof SOURCES)[number];
+
+/** What one round measured. With an unknown source the numbers are zeros, which add nothing to a sum: see `known`. */
 export interface RoundCounts {
+  readonly source: Source;
   readonly inputTokens: number;
-  /** Null if the engine does not say. The whole prompt is then billed as uncached. */
+  /** Null if nobody says. The whole prompt is then billed as uncached. */
   readonly cachedTokens: number | null;
+  readonly outputTokens: number;
+  /** Null if a provider does not say. The whole output is then billed at the output rate. */
+  readonly reasoningTokens: number | null;
   /** What the runtime appended to the prompt just before this round. */
   readonly toolOutputTokens: number;
-  readonly split: Readonly<OutputSplit>;
+  /** Only ids can be split. */
+  readonly split: Readonly<OutputSplit> | null;
+  /** Our count of a chat upstream's prompt and text, whatever is billed. */
+  readonly own?: Pick<RoundCounts, "inputTokens" | "outputTokens">;
 }
 
 export interface RoundUsage extends RoundCounts {
   readonly billedCachedTokens: number;
-  readonly outputTokens: number;
-  readonly reasoningTokens: number;
   /** Its prompt and output, whoever paid for that prompt. */
   readonly contextTokens: number;
-  readonly source: "engine";
 }
+
+/** One of a round's billed counts as it is shown and recorded, where unknown is not zero. */
+export const known = ({ source }: Pick<RoundCounts, "source">, count: number): number | null =>
+  source === "unknown" ? null : count;
+
+export const countedFromIds = (
+  split: OutputSplit,
+): Pick<RoundCounts, "source" | "outputTokens" | "reasoningTokens" | "split"> => ({
+  source: "engine",
+  outputTokens: split.analysis + split.commentary + split.final + split.framing,
+  reasoningTokens: split.analysis,
+  split: { ...split },
+});
 
 export interface RunUsage {
   readonly inputTokens: number;
@@ -39,16 +60,11 @@ export const billedCachedTokens = (cachedTokens: number | null, isFirst: boolean
   isFirst || rule === "all-rounds" ? (cachedTokens ?? 0) : 0;
 
 export function roundUsage(counts: RoundCounts, place: RoundPlace, rule: CacheRule): RoundUsage {
-  const { analysis, commentary, final, framing } = counts.split;
   const billed = place === "repeat" ? { ...counts, inputTokens: 0, cachedTokens: 0 } : counts;
-  const outputTokens = analysis + commentary + final + framing;
   return {
     ...billed,
     billedCachedTokens: billedCachedTokens(billed.cachedTokens, place === "first", rule),
-    outputTokens,
-    contextTokens: counts.inputTokens + outputTokens,
-    reasoningTokens: analysis,
-    source: "engine",
+    contextTokens: counts.inputTokens + counts.outputTokens,
   };
 }
 
@@ -58,7 +74,7 @@ export function runUsage(rounds: readonly RoundUsage[]): RunUsage {
     inputTokens: sum((round) => round.inputTokens),
     cachedTokens: sum((round) => round.billedCachedTokens),
     outputTokens: sum((round) => round.outputTokens),
-    reasoningTokens: sum((round) => round.reasoningTokens),
+    reasoningTokens: sum((round) => round.reasoningTokens ?? 0),
     contextTokens: rounds.at(-1)?.contextTokens ?? 0,
   };
 }

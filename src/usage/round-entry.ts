@@ -1,6 +1,7 @@
+import { emptySplit } from "../../harmony/output.ts";
 import type { Content } from "../store/entry.ts";
 import { chargeOf, type Price } from "./cost.ts";
-import type { CacheRule, RoundUsage } from "./counts.ts";
+import { type CacheRule, countedFromIds, known, type RoundUsage } from "./counts.ts";
 
 /** Whose run it is. */
 export interface RunLabel {
@@ -34,14 +35,21 @@ export interface RoundFacts extends RoundUsage {
   readonly decodeMs: number;
 }
 
+export const EMPTY_ROUND: RoundFacts = {
+  ...countedFromIds(emptySplit()),
+  ...{ inputTokens: 0, cachedTokens: 0, billedCachedTokens: 0, toolOutputTokens: 0, contextTokens: 0 },
+  ...{ outcome: "interrupted", tool: null, toolCalls: 0, toolMs: null, repairs: [], prefillMs: 0, decodeMs: 0 },
+};
+
 /** A round that the engine has not admitted has no facts, and has cost nothing. */
 export function contentOf(
   { run, round, choice, model, cacheRule }: RoundHeading,
-  facts: RoundFacts | undefined,
+  given: RoundFacts | undefined,
   price: Price | undefined,
   times: Pick<Content, "started_at" | "ended_at">,
 ): Content {
-  const toolMs = facts?.toolMs ?? null;
+  const facts = given ?? EMPTY_ROUND;
+  const { toolMs, split } = facts;
   const counted = {
     version: 2 as const,
     run_id: run.id,
@@ -52,27 +60,27 @@ export function contentOf(
     api: run.api,
     started_at: times.started_at,
     ended_at: times.ended_at,
-    prefill_ms: Math.round(facts?.prefillMs ?? 0),
-    decode_ms: Math.round(facts?.decodeMs ?? 0),
-    outcome: facts?.outcome ?? "interrupted",
-    source: facts?.source ?? "engine",
-    input_tokens: facts?.inputTokens ?? 0,
-    cached_tokens: facts?.cachedTokens ?? 0,
-    billed_cached_tokens: facts?.billedCachedTokens ?? 0,
-    output_tokens: facts?.outputTokens ?? 0,
-    analysis_tokens: facts?.split.analysis ?? 0,
-    commentary_tokens: facts?.split.commentary ?? 0,
-    final_tokens: facts?.split.final ?? 0,
-    framing_tokens: facts?.split.framing ?? 0,
-    reasoning_tokens: facts?.reasoningTokens ?? 0,
-    tool_output_tokens: facts?.toolOutputTokens ?? 0,
-    context_tokens: facts?.contextTokens ?? 0,
-    own_input_tokens: null,
-    own_output_tokens: null,
-    tool: facts?.tool ?? null,
-    tool_calls: facts?.toolCalls ?? 0,
+    prefill_ms: Math.round(facts.prefillMs),
+    decode_ms: Math.round(facts.decodeMs),
+    outcome: facts.outcome,
+    source: facts.source,
+    input_tokens: known(facts, facts.inputTokens),
+    cached_tokens: facts.cachedTokens,
+    billed_cached_tokens: known(facts, facts.billedCachedTokens),
+    output_tokens: known(facts, facts.outputTokens),
+    analysis_tokens: split?.analysis ?? null,
+    commentary_tokens: split?.commentary ?? null,
+    final_tokens: split?.final ?? null,
+    framing_tokens: split?.framing ?? null,
+    reasoning_tokens: facts.reasoningTokens,
+    tool_output_tokens: facts.toolOutputTokens,
+    context_tokens: known(facts, facts.contextTokens),
+    own_input_tokens: facts.own?.inputTokens ?? null,
+    own_output_tokens: facts.own?.outputTokens ?? null,
+    tool: facts.tool,
+    tool_calls: facts.toolCalls,
     tool_ms: toolMs === null ? null : Math.round(toolMs),
-    repairs: [...(facts?.repairs ?? [])],
+    repairs: [...facts.repairs],
     cache_rule: cacheRule,
   };
   return Object.assign(counted, chargeOf(counted, price));

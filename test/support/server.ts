@@ -16,19 +16,23 @@ const PLACEMENT = {
   cpu_operators: {},
 };
 
-/** The real server on a loopback port, around an engine and a python tool of the caller's. It needs no test runner. */
-export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...options }) {
+function modelOf(engine, tokenizer, options) {
   const format =
     options.format ?? new HarmonyFormat(harmonyEncoding(tokenizer), tokenizer.markers.get("<|endoftext|>"));
+  return {
+    name: options.name ?? "scripted",
+    engine,
+    format,
+    tokenizer: { ...tokenizer, close: async () => {} },
+    grammars: options.grammars ?? new Grammars(tokenizer),
+    sampling: { temperature: 1, topP: 1, topK: 0 },
+  };
+}
+
+/** The real server on a loopback port, around an engine and a python tool of the caller's. It needs no test runner. */
+export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...options }) {
   const backend = await createBackend({
-    model: {
-      name: options.name ?? "scripted",
-      engine,
-      format,
-      tokenizer: { ...tokenizer, close: async () => {} },
-      grammars: options.grammars ?? new Grammars(tokenizer),
-      sampling: { temperature: 1, topP: 1, topK: 0 },
-    },
+    model: options.model ?? modelOf(engine, tokenizer, options),
     tools: new Map(Object.entries({ ...(python && { python }), ...options.tools })),
     mcpLabels: options.mcpLabels ?? new Map(),
     containers: new Containers({ kept: 8, idleSeconds: 600, ...options.containers }),

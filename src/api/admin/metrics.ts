@@ -17,7 +17,7 @@ const TOKEN_COUNTERS: readonly (readonly [string, string, (round: Round) => numb
   ["input", "Prompt tokens of all rounds, cached ones included.", (round) => round.inputTokens],
   ["cache_read_input", "Prompt tokens billed as cached.", (round) => round.billedCachedTokens],
   ["output", "Generated tokens, reasoning included.", (round) => round.outputTokens],
-  ["reasoning_output", "Reasoning tokens.", (round) => round.reasoningTokens],
+  ["reasoning_output", "Reasoning tokens.", (round) => round.reasoningTokens ?? 0],
 ];
 
 type Labels = Readonly<Record<string, string>>;
@@ -33,6 +33,18 @@ export class Metrics {
     ],
   );
   readonly #rounds: Counter = this.#counter("runtime_rounds_total", "Rounds, by how they ended.", "outcome");
+  readonly #sources: Counter = this.#counter(
+    "runtime_round_sources_total",
+    "Rounds, by where their counts are from and whether their cached tokens are known.",
+    "source",
+    "cached_tokens",
+  );
+  readonly #compared: Counter = this.#counter(
+    "runtime_upstream_tokens_total",
+    "Tokens of the rounds that a provider counted, by its count and by ours.",
+    "gen_ai_token_type",
+    "counted_by",
+  );
   readonly #cost: Counter = this.#counter("runtime_cost_usd_total", "Cost of the rounds that have a price.");
   readonly #usage: Histogram = this.#histogram(
     "gen_ai_client_token_usage",
@@ -84,10 +96,20 @@ export class Metrics {
       for (const [counter, pick] of this.#tokens)
         counter.inc({ ...labels, gen_ai_token_modality: "text" }, pick(round));
       this.#rounds.inc({ ...labels, outcome: round.outcome });
+      const cached_tokens = round.cachedTokens === null ? "unknown" : "known";
+      this.#sources.inc({ ...labels, source: round.source, cached_tokens });
+      if (round.source === "upstream") this.#compare(labels, round);
       if (round.costPicoUsd !== null) this.#cost.inc(labels, Number(dollarsOf(round.costPicoUsd)));
     }
+    if (rounds.some(({ source }) => source === "unknown")) return;
     this.#usage.observe({ ...labels, gen_ai_token_type: "input" }, usage.inputTokens);
     this.#usage.observe({ ...labels, gen_ai_token_type: "output" }, usage.outputTokens);
+  }
+
+  #compare(labels: Labels, round: Round): void {
+    for (const [counted_by, counts] of Object.entries({ upstream: round, runtime: round.own }))
+      for (const gen_ai_token_type of ["input", "output"] as const)
+        this.#compared.inc({ ...labels, gen_ai_token_type, counted_by }, counts?.[`${gen_ai_token_type}Tokens`] ?? 0);
   }
 
   #time(labels: Labels, { end, rounds: all }: RunResult, queuedMs: number, totalMs: number): void {
@@ -96,7 +118,8 @@ export class Metrics {
     const error = end.reason === "failed" ? end.problem.code : end.reason === "cancelled" ? end.reason : undefined;
     this.#duration.observe(error === undefined ? labels : { ...labels, error_type: error }, totalMs / 1000);
     if (error !== undefined || rounds[0] === undefined) return;
-    this.#firstToken.observe(labels, (queuedMs + rounds[0].prefillMs) / 1000);
+    // A chat upstream's prompt is admitted with its first token.
+    this.#firstToken.observe(labels, (queuedMs + (rounds[0].source === "engine" ? rounds[0].prefillMs : 0)) / 1000);
     const steps = rounds.reduce((sum, { outputTokens }) => sum + outputTokens - 1, 0);
     if (steps > 0)
       this.#perToken.observe(labels, rounds.reduce((sum, { decodeMs }) => sum + decodeMs, 0) / steps / 1000);

@@ -1,5 +1,5 @@
 import type { RunRequest } from "../../agent/request.ts";
-import type { Model } from "../../model/model.ts";
+import type { ServedModel } from "../../model/round-source.ts";
 import { spellingOf } from "../../model/tokenizer/tokenizer.ts";
 import type { Backend } from "../backend.ts";
 import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
@@ -42,7 +42,7 @@ export async function startCompletion(
   return streamChoices(backend, run, request, format, hangUp);
 }
 
-function decodeCompletion(model: Model, request: CompletionRequest): RunRequest {
+function decodeCompletion(model: ServedModel, request: CompletionRequest): RunRequest {
   checkModel(request.model, model);
   const { prompt: prompts, logprobs } = request;
   const choices = request.n ?? 1;

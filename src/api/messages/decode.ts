@@ -39,7 +39,8 @@ export async function decodeMessages(
     ...tools.toolbox(choiceOf(request)),
     date: dateOf(now()),
     effort: effortFor(request),
-    responseFormat: format && formatOf({ name: "response", schema: format.schema }, "output_config.format.schema"),
+    responseFormat:
+      format && formatOf({ name: "response", schema: format.schema, strict: true }, "output_config.format.schema"),
   };
   const run: ConversationRequest = {
     source: { kind: "conversation", conversation },

@@ -21,6 +21,7 @@ const LIMIT_REASONS: Readonly<Record<Limit, string>> = {
   toolCalls: "pause_turn",
   budget: "max_tokens",
   rate: "pause_turn",
+  filter: "refusal",
 };
 
 function endingOf(end: RunEnd): Ending {

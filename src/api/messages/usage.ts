@@ -28,7 +28,7 @@ export function totalsOf(result: RunResult, model: string): object {
     iterations: rounds.map(({ input_tokens, billed_cached_tokens, output_tokens, ...rest }) => ({
       type: "message",
       model,
-      ...countsOf(input_tokens, billed_cached_tokens, output_tokens),
+      ...countsOf(input_tokens ?? 0, billed_cached_tokens ?? 0, output_tokens ?? 0),
       ...rest,
     })),
   };

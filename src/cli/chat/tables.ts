@@ -7,13 +7,10 @@ const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "to
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
-const roundCounts = (round: UsageRound): Cell[] => [
-  round.input_tokens,
-  round.cached_tokens ?? "?",
-  round.output_tokens,
-  round.reasoning_tokens,
-  round.tool_output_tokens,
-];
+const roundCounts = (round: UsageRound): Cell[] =>
+  [round.input_tokens, round.cached_tokens, round.output_tokens, round.reasoning_tokens, round.tool_output_tokens].map(
+    (count) => count ?? "?",
+  );
 
 const billedCounts = (usage: Usage): number[] => [
   usage.input_tokens,
@@ -27,18 +24,20 @@ export function roundsTable({ usage, round_details: details }: ModelResponse): s
   if (!usage?.rounds.length) return "No tokens were used.";
   // An approved call is round 0, and no other round has an empty prompt.
   const first = usage.rounds[0]?.input_tokens === 0 ? 0 : 1;
+  const hasSources = usage.rounds.some(({ source }) => source !== "engine");
   const rows = usage.rounds.map((round, index): Cell[] => {
     const decodeMs = details[index]?.decode_ms;
     // The first token comes out of the prefill.
     return [
       first + index,
       ...roundCounts(round),
-      decodeMs ? (((round.output_tokens - 1) * 1000) / decodeMs).toFixed(1) : "-",
-      usdText(round.cost_pico_usd),
+      decodeMs && round.output_tokens ? (((round.output_tokens - 1) * 1000) / decodeMs).toFixed(1) : "-",
+      round.source === "unknown" ? "?" : usdText(round.cost_pico_usd),
+      ...(hasSources ? [round.source] : []),
     ];
   });
   return table(
-    ["round", ...COUNTS, "tokens/s", "cost"],
+    ["round", ...COUNTS, "tokens/s", "cost", ...(hasSources ? ["source"] : [])],
     rows.length === 1 ? rows : [...rows, ["billed", ...billedCounts(usage), "", usdText(usage.cost_pico_usd)]],
   );
 }

@@ -1,7 +1,15 @@
 /** A conversation as the `messages` and `tools` that chat templates expect. */
-import type { FunctionTool, JsonObject } from "../../../harmony/message.ts";
+import type { FunctionTool, JsonObject, ResponseFormat } from "../../../harmony/message.ts";
 import { parseJson } from "../../parse-json.ts";
-import { BROWSER, type Callee, type Conversation, flatNameOf, type Turn, takesJson } from "../conversation.ts";
+import {
+  type Callee,
+  type Conversation,
+  calleesOf,
+  flatNameOf,
+  isPython,
+  type Turn,
+  takesJson,
+} from "../conversation.ts";
 
 export interface TemplateInput {
   readonly messages: readonly JsonObject[];
@@ -20,23 +28,28 @@ const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "s
 export const textPropertyOf = (callee: Callee): string | undefined =>
   takesJson(callee) ? undefined : callee.kind === "builtin" ? "code" : "input";
 
+export function functionOf(callee: Callee & Omit<FunctionTool, "name">): FunctionTool {
+  if (isPython(callee)) return PYTHON;
+  const parameters = callee.kind === "custom" ? TEXT_INPUT : callee.parameters;
+  return { name: flatNameOf(callee), description: callee.description, parameters };
+}
+
+export const schemaInstruction = ({ schema }: ResponseFormat): string =>
+  `Reply with JSON that fits this schema:\n${JSON.stringify(schema)}`;
+
 /** With `knowsTools` false, tools, calls and results are written into the text of ordinary messages. */
 export function templateInput(conversation: Conversation, knowsTools: boolean): TemplateInput {
-  const { instructions, responseFormat, builtins, hosted = [], functions, turns } = conversation;
-  const declared = [...(builtins.includes("browser") ? BROWSER : []), ...hosted, ...functions].map((tool) => ({
-    name: flatNameOf(tool),
-    description: tool.description,
-    parameters: tool.kind === "custom" ? TEXT_INPUT : tool.parameters,
-  }));
-  const tools = [...(builtins.includes("python") ? [PYTHON] : []), ...declared].map(
-    ({ name, description = "", parameters = {} }) => ({
+  const { instructions, responseFormat, turns } = conversation;
+  const callees = calleesOf(conversation);
+  const tools = [...callees.filter(isPython), ...callees.filter((callee) => !isPython(callee))]
+    .map(functionOf)
+    .map(({ name, description = "", parameters = {} }) => ({
       type: "function",
       function: { name, description, parameters },
-    }),
-  );
+    }));
   const system = [
     instructions,
-    responseFormat && `Reply with JSON that fits this schema:\n${JSON.stringify(responseFormat.schema)}`,
+    responseFormat && schemaInstruction(responseFormat),
     !knowsTools && tools.length > 0 && describeTools(tools),
   ].filter((part) => typeof part === "string");
 

@@ -5,6 +5,7 @@ import type { Piece } from "../../../harmony/tokens.ts";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import {
+  ANSWER_NOW,
   type Conversation,
   calleesOf,
   type FollowUp,
@@ -88,7 +89,7 @@ export class TemplateFormat implements PromptFormat {
           ]
         : [
             { kind: "assistant", channel: "final", text: said },
-            { kind: "user", text: "Now give your answer." },
+            { kind: "user", text: ANSWER_NOW },
           ];
     const text = this.#render(
       { ...PROBE, effort: conversation.effort, turns: [...PROBE.turns, ...turns] },

@@ -19,7 +19,7 @@ export interface Repriced {
 function under(entry: Entry, { rule = entry.cache_rule, prices }: Terms): Entry {
   const round = {
     ...entry,
-    billed_cached_tokens: billedCachedTokens(entry.cached_tokens ?? 0, entry.round === 1, rule),
+    billed_cached_tokens: billedCachedTokens(entry.cached_tokens, entry.round === 1, rule),
   };
   return Object.assign(
     round,

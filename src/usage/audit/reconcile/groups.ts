@@ -1,9 +1,10 @@
 /** Sets rows beside the rounds that they are about. */
 import type { Filter } from "../../../store/ledger-reader.ts";
+import { modelKey } from "../../model-key.ts";
 import { badFile } from "./columns.ts";
 import { hasUsage } from "./figures.ts";
 import { pair } from "./pair.ts";
-import { endsIn, lastOf, modelKey, type Round, type Run, type Runs } from "./runs.ts";
+import { endsIn, lastOf, type Round, type Run, type Runs } from "./runs.ts";
 import type { Row, Statement } from "./statement.ts";
 import { ALWAYS, cover, type Interval, isoOf, overlaps, spanReader } from "./times.ts";
 

@@ -40,13 +40,6 @@ export const lastOf = (run: Run): Round => run.rounds.at(-1) as Round;
 export const endsIn = ({ startMs, endMs }: Interval, round: Round): boolean =>
   startMs <= round.endMs && round.endMs < endMs;
 
-/** Gateways put the provider before a model's name, as in `groq/openai/gpt-oss-20b`. */
-export const modelKey = (model: string): string =>
-  model
-    .toLowerCase()
-    .replace(/^.*\//, "")
-    .replace(/[\s:_]/g, "-");
-
 export class Runs {
   readonly byId: Map<string, Run> = new Map();
   readonly #ledger: LedgerReader;
@@ -92,7 +85,7 @@ export class Runs {
       outcome: entry.outcome,
       input: entry.input_tokens ?? 0,
       cached: entry.billed_cached_tokens ?? 0,
-      otherCached: billedCachedTokens(entry.cached_tokens ?? 0, entry.round === 1, otherRule),
+      otherCached: billedCachedTokens(entry.cached_tokens, entry.round === 1, otherRule),
       output: entry.output_tokens ?? 0,
       reasoning: entry.reasoning_tokens ?? 0,
       cost: entry.cost_pico_usd === null ? null : BigInt(entry.cost_pico_usd),

@@ -48,7 +48,7 @@ function both(a: Amount, b: Amount): Amount {
 /** Rounds are numbered through all of a run's choices. A choice's first has had nothing appended, and re-reads nothing. */
 function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry): number {
   const opensChoice = round === 1 || (choice !== null && tool_output_tokens === 0);
-  return opensChoice ? 0 : (input_tokens ?? 0) - (tool_output_tokens ?? 0);
+  return opensChoice ? 0 : Math.max((input_tokens ?? 0) - (tool_output_tokens ?? 0), 0);
 }
 
 export function tallyOf(entry: Entry): Tally {

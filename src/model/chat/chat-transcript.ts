@@ -1,0 +1,109 @@
+import type { RoundCounts } from "../../usage/counts.ts";
+import { ANSWER_NOW, type Conversation, type FollowUp, type Turn } from "../conversation.ts";
+import type { ScoredEvent } from "../logprobs.ts";
+import { StopScanner } from "../stop-scanner.ts";
+import type { Decoding, ModelEvent, Stop } from "../transcript.ts";
+import { type ChatModel, type ChatPrompt, ownCount } from "./chat-model.ts";
+import { hasOutput } from "./chunks.ts";
+import { narrowed, Offer } from "./offer.ts";
+import { Reply } from "./reply.ts";
+import { ReplyCount } from "./reply-count.ts";
+
+const STOPS: ReadonlyMap<string, Stop> = new Map([
+  ["length", { by: "cut" }],
+  ["content_filter", { by: "filter" }],
+]);
+
+/** The rounds of one answer, from a chat upstream. That renders the prompt, so each round sends the whole conversation. */
+export class ChatTranscript {
+  readonly conversation: Conversation;
+  isOver: boolean = false;
+  readonly #model: ChatModel;
+  readonly #nowMs: () => number;
+  #prompt: ChatPrompt;
+  #appendedTokens: number;
+  #wasAskedToAnswer: boolean = false;
+  /** The current round, from its first chunk on. */
+  #round: { readonly reply: Reply; readonly count: ReplyCount } | undefined;
+  #timesMs: { sent: number; first?: number; last?: number } = { sent: 0 };
+
+  constructor(model: ChatModel, prompt: ChatPrompt, nowMs: () => number, appendedTokens: number = 0) {
+    this.conversation = narrowed(prompt.conversation, prompt.conversation.allowed);
+    this.#model = model;
+    this.#prompt = prompt;
+    this.#nowMs = nowMs;
+    this.#appendedTokens = appendedTokens;
+  }
+
+  /** A model that only reasoned is asked once more. One that said nothing at all would be paid to say it again. */
+  get opensAnswer(): boolean {
+    return this.#wasAskedToAnswer || this.#prompt.isRaw || !this.#round?.reply.reasoning;
+  }
+
+  get roomTokens(): number {
+    return this.#model.engine.contextTokens - this.#prompt.tokens - (this.#round?.count.ownOutputTokens ?? 0);
+  }
+
+  get counts(): RoundCounts | undefined {
+    return this.#round?.count.counts;
+  }
+
+  get outputTokens(): number {
+    return this.counts?.outputTokens ?? 0;
+  }
+
+  get timing(): { prefillMs: number; decodeMs: number } {
+    const { sent, first = sent, last = first } = this.#timesMs;
+    return { prefillMs: first - sent, decodeMs: last - first };
+  }
+
+  async *generate(granted: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+    const { conversation, tokens: inputTokens, isRaw } = this.#prompt;
+    const offer = new Offer(conversation);
+    const reply = new Reply(offer);
+    const count = new ReplyCount(this.#model.tokenizer, reply, { inputTokens, toolOutputTokens: this.#appendedTokens });
+    // A server would search the reasoning too, and would not say which sequence it met.
+    const stops = decoding.stopSequences?.length ? new StopScanner(decoding.stopSequences) : undefined;
+    const scan = (events: ScoredEvent[]): ScoredEvent[] => (stops ? events.flatMap((it) => stops.scan(it)) : events);
+    // Servers refuse a limit that their own count of the prompt, or their cap on output, leaves no room for.
+    const maxTokens = granted < this.roomTokens ? granted : undefined;
+    const { responseFormat, forced } = conversation;
+    const round = { ...decoding, sent: offer.sent, responseFormat, mustCall: forced !== undefined, maxTokens };
+
+    let stop: Stop | undefined;
+    this.#timesMs = { sent: this.#nowMs() };
+    try {
+      for await (const chunk of this.#model.engine.complete(round, signal)) {
+        const [events, atMs, isFirst] = [scan(reply.push(chunk, !isRaw)), this.#nowMs(), this.#round === undefined];
+        this.#round ??= { reply, count };
+        count.note(chunk, atMs);
+        if (hasOutput(chunk)) this.#timesMs = { first: atMs, ...this.#timesMs, last: atMs };
+        if (chunk.finish !== undefined) stop ??= STOPS.get(chunk.finish) ?? { by: "model" };
+        if (isFirst) yield { type: "promptAdmitted", inputTokens, cachedTokens: null };
+        this.isOver = stops?.match !== undefined;
+        for (const event of events) yield event;
+        if (stop === undefined && maxTokens === undefined && this.roomTokens <= 0) break;
+        // Once the upstream has finished, only its usage is still to come.
+        if (stop === undefined && this.isOver) break;
+      }
+    } finally {
+      this.isOver = true;
+      await count.settle();
+      yield* scan(reply.end(stop?.by === "model"));
+    }
+    return stops?.match === undefined ? (stop ?? { by: "cut" }) : { by: "sequence", sequence: stops.match };
+  }
+
+  async append(followUp: FollowUp): Promise<void> {
+    const result = followUp.kind === "reply" ? followUp.text : undefined;
+    const asked: Turn[] = result === undefined ? [{ kind: "user", text: ANSWER_NOW }] : [];
+    const before = this.#prompt.conversation;
+    const turns = [...before.turns, ...(this.#round?.reply.turnsWith(result) ?? []), ...asked];
+    const conversation = { ...before, turns, forced: undefined };
+    this.#round = undefined;
+    this.isOver = false;
+    this.#wasAskedToAnswer = result === undefined;
+    this.#prompt = { ...this.#prompt, conversation, tokens: await ownCount(this.#model, conversation) };
+    this.#appendedTokens = (await this.#model.tokenizer.encode([result ?? ANSWER_NOW])).length;
+  }
+}

@@ -1,0 +1,111 @@
+/** What an upstream sends, checked and put into one shape. A whole reply is read as a single chunk. */
+import { z } from "zod";
+import { passing, refusal, saidIn } from "../../engine/remote/failures.ts";
+import type { Replica } from "../../engine/remote/replica.ts";
+import { RuntimeError } from "../../errors.ts";
+import { parseJson } from "../../parse-json.ts";
+import { firstFault } from "../../validate.ts";
+import { IMPOSSIBLE, type Logprob } from "../logprobs.ts";
+import { type Report, reportOf } from "./report.ts";
+import type { ReasoningField } from "./request.ts";
+
+const text = z.string().nullish();
+
+const CALL = z.object({
+  index: z.int().nullish(),
+  id: text,
+  function: z
+    .object({ name: text, arguments: z.union([text, z.looseObject({}).transform((it) => JSON.stringify(it))]) })
+    .nullish(),
+});
+export type CallDelta = z.infer<typeof CALL>;
+
+const DELTA = z.object({
+  content: text,
+  refusal: text,
+  reasoning: text,
+  reasoning_content: text,
+  tool_calls: z.array(CALL).nullish(),
+});
+
+const SCORE = z.object({ token: z.string(), logprob: z.number().nullable(), bytes: z.array(z.int()).nullish() });
+const SCORES = z.object({ content: z.array(SCORE.extend({ top_logprobs: z.array(SCORE).nullish() })).nullish() });
+
+const CHOICE = z.object({
+  delta: DELTA.nullish(),
+  message: DELTA.nullish(),
+  finish_reason: text,
+  logprobs: SCORES.nullish(),
+  usage: z.unknown().optional(),
+  error: z.unknown().optional(),
+});
+
+const CHUNK = z.object({
+  choices: z.array(CHOICE).nullish(),
+  usage: z.unknown().optional(),
+  x_groq: z.object({ usage: z.unknown().optional() }).nullish(),
+  object: text,
+  error: z.unknown().optional(),
+});
+
+const STATUS = z.object({ code: z.coerce.number().int().min(400).max(599) });
+
+export interface Chunk {
+  readonly reasoning: string;
+  readonly reasoningField?: ReasoningField;
+  readonly content: string;
+  readonly logprobs?: readonly Logprob[];
+  readonly calls: readonly CallDelta[];
+  readonly finish?: string;
+  readonly report?: Report;
+  /** The round has failed. What came with the error still counts. */
+  readonly failure?: RuntimeError;
+}
+
+export const hasOutput = ({ reasoning, content, calls }: Chunk): boolean =>
+  reasoning !== "" || content !== "" || calls.length > 0;
+
+const scored = ({ token, logprob, bytes }: z.infer<typeof SCORE>): Omit<Logprob, "top"> => ({
+  token,
+  logprob: Math.max(logprob ?? IMPOSSIBLE, IMPOSSIBLE),
+  bytes: bytes ?? [...Buffer.from(token)],
+});
+
+/** An error that gives a status is taken as a reply with that status would be. */
+export function failureOf(error: unknown, replica: Replica): RuntimeError {
+  const body = replica.redacted(JSON.stringify({ error }));
+  const status = STATUS.safeParse(error).data?.code;
+  return status ? refusal(replica.url, status, body) : passing(`The engine at ${replica.url} failed: ${saidIn(body)}`);
+}
+
+export function chunkOf(value: unknown, replica: Replica): Chunk {
+  const parsed = CHUNK.safeParse(value);
+  if (!parsed.success) {
+    const { path, message } = firstFault(parsed.error.issues);
+    const problem = `The engine at ${replica.url} sent what is not Chat Completions (${path || "its data"}: ${message}).`;
+    throw new RuntimeError({ code: "engine_failed", problem, remedy: "Check --engine and --engine-url." });
+  }
+  const { choices, usage, x_groq, object } = parsed.data;
+  const choice = choices?.[0];
+  const { content, refusal, reasoning, reasoning_content, tool_calls } = choice?.delta ?? choice?.message ?? {};
+  const finish = choice?.finish_reason || undefined;
+  const gaveUp = (finish === "error" || finish === "abort") && `its finish_reason is "${finish}"`;
+  const error = parsed.data.error || choice?.error || (object === "error" && value) || gaveUp;
+  return {
+    // A server that sends both sends the same text in each.
+    reasoning: reasoning || reasoning_content || "",
+    reasoningField: reasoning ? "reasoning" : reasoning_content ? "reasoning_content" : undefined,
+    content: (content ?? "") + (refusal ?? ""),
+    logprobs: choice?.logprobs?.content?.map((it) => ({ ...scored(it), top: it.top_logprobs?.map(scored) ?? [] })),
+    calls: tool_calls ?? [],
+    finish: error ? undefined : finish,
+    report: reportOf(usage ?? x_groq?.usage ?? choice?.usage),
+    failure: error ? failureOf(error, replica) : undefined,
+  };
+}
+
+/** An event that is named `error` may hold anything. */
+export function errorIn(data: string): unknown {
+  const value = parseJson(data) ?? data;
+  return z.object({ error: z.unknown() }).safeParse(value).data?.error ?? value;
+}

@@ -1,0 +1,80 @@
+import { z } from "zod";
+import type { Replica } from "../../engine/remote/replica.ts";
+import { type ReplicaOptions, Replicas } from "../../engine/remote/replicas.ts";
+import { RuntimeError } from "../../errors.ts";
+import { modelKey } from "../../usage/model-key.ts";
+import type { ModelVocabulary } from "../../weights/vocabulary.ts";
+import { formatOf } from "../load-model.ts";
+import { startTokenizer } from "../tokenizer/tokenizer.ts";
+import { asOffered, type ChatModel } from "./chat-model.ts";
+import { ChatUpstream, type UpstreamTerms } from "./upstream.ts";
+
+const USUAL_CONTEXT_TOKENS: number = 32_768;
+const NAMES_SHOWN: number = 10;
+
+const tokens = z.int().min(1).optional().catch(undefined);
+const LISTED = z.object({
+  id: z.string(),
+  max_model_len: tokens,
+  context_length: tokens,
+  context_window: tokens,
+  meta: z.object({ n_ctx: tokens }).optional().catch(undefined),
+});
+const LIST = z.union([z.array(LISTED), z.object({ data: z.array(LISTED) }).transform(({ data }) => data)]);
+type Listed = z.infer<typeof LISTED>;
+
+export interface ChatSettings {
+  readonly engineModel: string | null;
+  readonly context: number | null;
+  readonly chat: Omit<UpstreamTerms, "model" | "contextTokens">;
+}
+
+/** A name that the user gave is trusted, since a server need not list all that it serves. */
+function chosenFrom(list: readonly Listed[], name: string, given: string | null, replica: Replica): Listed {
+  const namesakes = list.filter(({ id }) => (given === null ? modelKey(id) === modelKey(name) : id === given));
+  const [chosen, rival] = namesakes.length > 0 || given !== null ? namesakes : list;
+  if (rival === undefined || given !== null) return chosen ?? { id: given ?? name };
+  const ids = (namesakes.length > 0 ? namesakes : list).map(({ id }) => id);
+  const some = ids.slice(0, NAMES_SHOWN).join(", ") + (ids.length > NAMES_SHOWN ? " and more" : "");
+  const problem = replica.redacted(`The engine at ${replica.url} has no one model that is ${name}. It serves ${some}.`);
+  throw new RuntimeError({ code: "invalid_setting", problem, remedy: "Name it with --engine-model." });
+}
+
+export async function connectChat(
+  files: ModelVocabulary,
+  pool: Omit<ReplicaOptions, "healthPath" | "vet">,
+  { engineModel, context, chat }: ChatSettings,
+): Promise<ChatModel> {
+  const { name } = files;
+  const basePath = chat.basePath.replace(/\/$/, "");
+  const healthPath = `${basePath}/models`;
+  let listed: Listed = { id: engineModel ?? name };
+  async function vet(replica: Replica): Promise<void> {
+    // The health check has just asked the same, so a failure here says only that there is no such route.
+    const reply = await replica.json({ path: healthPath, timeoutSeconds: pool.connectSeconds }).catch(() => undefined);
+    listed = chosenFrom(LIST.safeParse(reply).data ?? [], name, engineModel, replica);
+  }
+  const replicas = await Replicas.start({ ...pool, healthPath, vet });
+  const { id: model, max_model_len, context_length, context_window, meta } = listed;
+  if (engineModel === null && modelKey(model) !== modelKey(name))
+    pool.log.warn(`The engine's only model, ${model}, is taken for ${name}, and is counted and priced as that`);
+  const most = max_model_len ?? context_length ?? context_window ?? meta?.n_ctx;
+  const contextTokens = Math.min(
+    context ?? most ?? files.stated.maxPositions ?? USUAL_CONTEXT_TOKENS,
+    most ?? Infinity,
+  );
+  const engine = new ChatUpstream(replicas, { ...chat, basePath, model, contextTokens });
+
+  const tokenizer = await startTokenizer(files.tokenizerPath).catch((error: unknown) => {
+    replicas.close();
+    throw error;
+  });
+  try {
+    const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
+    const format = asOffered(formatOf(files, tokenizer));
+    return { isChat: true, name, engine, tokenizer, format, sampling: { temperature, topP, topK } };
+  } catch (error) {
+    await Promise.all([engine.close(), tokenizer.close()]);
+    throw error;
+  }
+}

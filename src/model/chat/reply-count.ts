@@ -1,0 +1,81 @@
+import type { RoundCounts } from "../../usage/counts.ts";
+import type { Tokenizer } from "../tokenizer/tokenizer.ts";
+import { type Chunk, hasOutput } from "./chunks.ts";
+import type { Reply } from "./reply.ts";
+import type { Report } from "./report.ts";
+
+/** Twice for each time that the meter records a round's progress. */
+const RECOUNT_MS: number = 250;
+
+/** What a round is billed by: the provider's figures, or else our count of its text, or else nothing. */
+export class ReplyCount {
+  readonly #tokenizer: Tokenizer;
+  readonly #reply: Reply;
+  readonly #prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">;
+  #report: Report | undefined;
+  #hasOutput: boolean = false;
+  #own: { reasoning: number; other: number } = { reasoning: 0, other: 0 };
+  /** How many characters of each text the running count has had. */
+  #lengths: number[] = [];
+  #recountAtMs: number = -Infinity;
+
+  constructor(tokenizer: Tokenizer, reply: Reply, prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">) {
+    this.#tokenizer = tokenizer;
+    this.#reply = reply;
+    this.#prompt = prompt;
+  }
+
+  /** A tokenizer may skip a character, and the model still spent a token on it. */
+  get ownOutputTokens(): number {
+    return Math.max(this.#own.reasoning + this.#own.other, Number(this.#hasOutput));
+  }
+
+  get counts(): RoundCounts {
+    const { inputTokens, toolOutputTokens } = this.#prompt;
+    const outputTokens = this.ownOutputTokens;
+    const ours = { toolOutputTokens, split: null, own: { inputTokens, outputTokens } };
+    if (this.#report !== undefined) return { ...ours, source: "upstream", ...this.#report };
+    const counted = { ...ours, cachedTokens: null, outputTokens };
+    return this.#hasOutput
+      ? { ...counted, source: "retokenized", inputTokens, reasoningTokens: this.#own.reasoning }
+      : { ...counted, source: "unknown", inputTokens: 0, reasoningTokens: null };
+  }
+
+  /** To be given each chunk after the reply has had it. */
+  note(chunk: Chunk, nowMs: number): void {
+    if (!hasOutput(chunk)) {
+      this.#report = chunk.report ?? this.#report;
+      return;
+    }
+    this.#hasOutput = true;
+    // Figures do not cover the text that follows them, and zeros beside unfinished text only hold the place.
+    this.#report = chunk.finish || chunk.report?.outputTokens ? chunk.report : undefined;
+    if (nowMs < this.#recountAtMs) return;
+    this.#recountAtMs = nowMs + RECOUNT_MS;
+    this.#countNew().catch(() => undefined); // `settle` meets the same fault.
+  }
+
+  /** Each text is encoded whole, so the count does not depend on where chunks ended. */
+  async settle(): Promise<void> {
+    this.#own = await this.#count(this.#texts);
+  }
+
+  get #texts(): string[] {
+    return [this.#reply.reasoning, this.#reply.content, ...this.#reply.arguments];
+  }
+
+  /** Progress, for a process that dies in this round. The stream does not wait for it. */
+  async #countNew(): Promise<void> {
+    const [own, texts, lengths] = [this.#own, this.#texts, this.#lengths];
+    this.#lengths = texts.map(({ length }) => length);
+    const { reasoning, other } = await this.#count(texts.map((text, index) => text.slice(lengths[index])));
+    own.reasoning += reasoning;
+    own.other += other;
+  }
+
+  async #count([thought = "", ...rest]: readonly string[]): Promise<{ reasoning: number; other: number }> {
+    const sizeOf = async (text: string): Promise<number> => (text ? (await this.#tokenizer.encode([text])).length : 0);
+    const [reasoning = 0, ...others] = await Promise.all([thought, ...rest].map(sizeOf));
+    return { reasoning, other: others.reduce((sum, size) => sum + size, 0) };
+  }
+}

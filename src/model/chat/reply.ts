@@ -1,0 +1,124 @@
+import { type Channel, isJsonObject } from "../../../harmony/message.ts";
+import { parseJson } from "../../parse-json.ts";
+import { type Callee, recipientOf, type Turn } from "../conversation.ts";
+import type { ScoredEvent, ScoredText } from "../logprobs.ts";
+import { textPropertyOf } from "../template/messages.ts";
+import type { CallDelta, Chunk } from "./chunks.ts";
+import type { Offer } from "./offer.ts";
+
+interface Call extends Pick<CallDelta, "index" | "id"> {
+  name: string;
+  arguments: string;
+}
+
+const opening = (channel: Channel, recipient?: string): ScoredEvent => ({
+  type: "messageStart",
+  header: { author: "assistant", channel, recipient },
+});
+
+/** One round's chunks as the events that a parser of ids would give: messages that do not overlap, and one call. */
+export class Reply {
+  reasoning: string = "";
+  content: string = "";
+  readonly #calls: Call[] = [];
+  readonly #offer: Offer;
+  #open: Channel | "call" | undefined;
+  /** Content that is not shown yet: white space that may be all there is, or what came in the middle of the call. */
+  #held: ScoredText[] = [];
+  #shownArguments: number = 0;
+
+  constructor(offer: Offer) {
+    this.#offer = offer;
+  }
+
+  /** Of every call, shown or not. */
+  get arguments(): string[] {
+    return this.#calls.map((call) => call.arguments || "{}");
+  }
+
+  push({ reasoning, content, logprobs, calls }: Chunk, showsReasoning: boolean): ScoredEvent[] {
+    this.reasoning += reasoning;
+    this.content += content;
+    const events: ScoredEvent[] = [];
+    if (content !== "") this.#held.push({ type: "text", delta: content, ...(logprobs && { logprobs }) });
+    if (this.#open !== "call") {
+      if (reasoning !== "" && showsReasoning)
+        events.push(...this.#enter("analysis"), { type: "text", delta: reasoning });
+      if (this.#open === "final" || content.trim() !== "") events.push(...this.#release());
+    }
+    for (const delta of calls) this.#add(delta);
+    // Only the client's functions are shown as they come. Other input has to be taken out of its JSON first.
+    const [call] = this.#calls;
+    if (call?.name && call.arguments.length > this.#shownArguments) {
+      if (this.#open === "call" || this.#calleeOf(call)?.kind === "function") {
+        events.push(...this.#enter("call"), { type: "text", delta: call.arguments.slice(this.#shownArguments) });
+        this.#shownArguments = call.arguments.length;
+      }
+    }
+    return events;
+  }
+
+  end(complete: boolean): ScoredEvent[] {
+    const [call, ...others] = this.#calls;
+    const events = this.#open === "call" ? this.#close(complete) : [];
+    if (call === undefined || this.#held.some(({ delta }) => delta.trim() !== "")) events.push(...this.#release());
+    if (complete && call !== undefined && this.#shownArguments === 0)
+      events.push(...this.#enter("call"), { type: "text", delta: this.#inputOf(call) });
+    events.push(...this.#close(complete));
+    return others.length > 0 ? [{ type: "repair", damage: "extra_call" }, ...events] : events;
+  }
+
+  /** The round as the next one is to see it, with the reply to its call. */
+  turnsWith(result: string | undefined): Turn[] {
+    const said = (channel: Channel, text: string): Turn[] =>
+      text.trim() ? [{ kind: "assistant", channel, text }] : [];
+    const turns = [...said("analysis", this.reasoning), ...said("commentary", this.content)];
+    const [call] = this.#calls;
+    if (call === undefined || result === undefined) return turns;
+    const callee = this.#calleeOf(call) ?? { kind: "function", name: call.name };
+    return [...turns, { kind: "call", callee, text: this.#inputOf(call) }, { kind: "result", callee, text: result }];
+  }
+
+  /** Some servers give no index, or the same one to every call. A new call then has a name and another id. */
+  #add({ index, id, function: given }: CallDelta): void {
+    let call = this.#calls.findLast((each) => typeof index !== "number" || each.index === index);
+    if (call === undefined || (id && call.id && id !== call.id && given?.name)) {
+      call = { index, id, name: "", arguments: "" };
+      this.#calls.push(call);
+    }
+    // A server that parses Harmony badly leaves the rest of the header in the name.
+    call.name = given?.name?.replace(/<\|.*/s, "").trim() || call.name;
+    call.arguments += given?.arguments ?? "";
+  }
+
+  #calleeOf({ name }: Call): Callee | undefined {
+    return this.#offer.calleeOf(name);
+  }
+
+  #inputOf(call: Call): string {
+    const callee = this.#calleeOf(call);
+    const [property, values] = [callee && textPropertyOf(callee), parseJson(call.arguments)];
+    const text = property !== undefined && isJsonObject(values) ? values[property] : undefined;
+    return typeof text === "string" ? text : call.arguments || "{}";
+  }
+
+  #release(): ScoredEvent[] {
+    return this.#held.length === 0 ? [] : [...this.#enter("final"), ...this.#held.splice(0)];
+  }
+
+  #close(complete: boolean): ScoredEvent[] {
+    const open = this.#open;
+    this.#open = undefined;
+    return open === undefined ? [] : [{ type: "messageEnd", complete }];
+  }
+
+  #enter(next: Channel | "call"): ScoredEvent[] {
+    if (this.#open === next) return [];
+    const closing = this.#close(true);
+    this.#open = next;
+    if (next !== "call") return [...closing, opening(next)];
+    const call = this.#calls[0] as Call;
+    const callee = this.#calleeOf(call);
+    return [...closing, opening("commentary", callee ? recipientOf(callee) : `functions.${call.name}`)];
+  }
+}

@@ -1,0 +1,41 @@
+/** A provider's own figures for a round. */
+import { z } from "zod";
+import type { RoundCounts } from "../../usage/counts.ts";
+
+export type Report = Pick<RoundCounts, "inputTokens" | "cachedTokens" | "outputTokens" | "reasoningTokens">;
+
+/** A figure beyond this is no count of one round, and its cost would not fit the ledger. */
+const count = z.int().min(0).max(1e9);
+const maybe = count.nullish().catch(undefined);
+
+const USAGE = z.object({
+  prompt_tokens: count,
+  completion_tokens: count,
+  total_tokens: maybe,
+  prompt_tokens_details: z.object({ cached_tokens: maybe }).nullish().catch(undefined),
+  completion_tokens_details: z.object({ reasoning_tokens: maybe }).nullish().catch(undefined),
+  prompt_cache_hit_tokens: maybe,
+  cached_tokens: maybe,
+  reasoning_tokens: maybe,
+});
+
+const partOf = (whole: number, part: number | null | undefined): number | null =>
+  typeof part === "number" ? Math.min(part, whole) : null;
+
+/** Undefined unless it gives both the prompt and the completion. */
+export function reportOf(given: unknown): Report | undefined {
+  const usage = given ? USAGE.safeParse(given).data : undefined;
+  if (usage === undefined) return undefined;
+  const { prompt_tokens: inputTokens, completion_tokens: completion, total_tokens: total } = usage;
+  const cached = usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens;
+  const reasoning = usage.completion_tokens_details?.reasoning_tokens ?? usage.reasoning_tokens;
+  // xAI leaves reasoning out of the completion, and shows that by its total.
+  const outputTokens =
+    reasoning && total === inputTokens + completion + reasoning ? completion + reasoning : completion;
+  return {
+    inputTokens,
+    cachedTokens: partOf(inputTokens, cached),
+    outputTokens,
+    reasoningTokens: partOf(outputTokens, reasoning),
+  };
+}

@@ -1,0 +1,92 @@
+import { passing } from "../../engine/remote/failures.ts";
+import type { Call, Replica } from "../../engine/remote/replica.ts";
+import type { Replicas } from "../../engine/remote/replicas.ts";
+import { parseJson } from "../../parse-json.ts";
+import { type Chunk, chunkOf, errorIn, failureOf, hasOutput } from "./chunks.ts";
+import { bodyOf, type ChatRound, type Dialect, type ReasoningField } from "./request.ts";
+
+export interface UpstreamTerms extends Omit<Dialect, "reasoningField"> {
+  /** What stands between a server's root and `/chat/completions`. */
+  readonly basePath: string;
+  readonly contextTokens: number;
+}
+
+const NOTHING: Chunk = { reasoning: "", content: "", calls: [] };
+
+/** The servers that answer Chat Completions for one model. */
+export class ChatUpstream {
+  readonly contextTokens: number;
+  readonly #replicas: Replicas;
+  readonly #terms: UpstreamTerms;
+  /** Servers refuse or ignore the name that is not theirs, so reasoning goes back under the one that it came by. */
+  #reasoningField: ReasoningField = "reasoning";
+
+  constructor(replicas: Replicas, terms: UpstreamTerms) {
+    this.#replicas = replicas;
+    this.#terms = terms;
+    this.contextTokens = terms.contextTokens;
+  }
+
+  get fault(): string | undefined {
+    return this.#replicas.fault;
+  }
+
+  /**
+   * The first chunk says that the round may have cost something, and nothing is tried again after it. So a hang-up
+   * while a server has the request gives one too, with nothing in it.
+   */
+  complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<Chunk> {
+    const body = bodyOf(round, { ...this.#terms, reasoningField: this.#reasoningField });
+    const call = { path: `${this.#terms.basePath}/chat/completions`, body, signal };
+    const { instructions, turns } = round.sent;
+    const affinity = JSON.stringify([round.cacheOwner, instructions, turns[0]?.text]);
+    return this.#replicas.attempts({ ...call, affinity }, (replica) => this.#attempt(replica, call));
+  }
+
+  async close(): Promise<void> {
+    this.#replicas.close();
+  }
+
+  async *#attempt(replica: Replica, call: Call): AsyncGenerator<Chunk> {
+    let isFinished = false;
+    /** Usage without output waits for the next chunk, since an attempt that has generated nothing may yet be repeated. */
+    let held: Chunk[] = [];
+    try {
+      for await (const chunk of this.#terms.stream ? streamed(replica, call) : whole(replica, call)) {
+        this.#reasoningField = chunk.reasoningField ?? this.#reasoningField;
+        isFinished ||= chunk.finish !== undefined;
+        if (isFinished || hasOutput(chunk) || chunk.report?.outputTokens) yield* [...held.splice(0), chunk];
+        else if (chunk.report !== undefined) held = [chunk];
+        if (chunk.failure !== undefined) throw chunk.failure;
+      }
+      if (!isFinished) throw passing(`The engine at ${replica.url} ended its reply without a finish_reason.`);
+    } catch (error) {
+      if (call.signal?.aborted) yield NOTHING;
+      // A whole answer is not given up for want of the usage that should have followed it.
+      else if (!isFinished) throw error;
+    }
+  }
+}
+
+async function* streamed(replica: Replica, call: Call): AsyncGenerator<Chunk> {
+  const events = replica.events(call);
+  let isDone = false;
+  try {
+    for (let step = await events.next(); !step.done; step = await events.next()) {
+      const { event, data } = step.value;
+      if (event === "error") throw failureOf(errorIn(data), replica);
+      isDone = data.trim() === "[DONE]";
+      if (isDone) return yield { ...NOTHING, finish: "stop" };
+      if (event !== "ping" && data.trim() !== "") yield chunkOf(parseJson(data), replica);
+    }
+  } finally {
+    // The connection can be used again only if the body is read to its end, and the round need not wait for that.
+    void Promise.allSettled([isDone && events.next(), events.return(undefined)]);
+  }
+}
+
+async function* whole(replica: Replica, call: Call): AsyncGenerator<Chunk> {
+  const chunk = chunkOf(await replica.json(call), replica);
+  const calls = chunk.calls.map((each, index) => ({ ...each, index }));
+  yield { ...chunk, calls, finish: chunk.failure ? undefined : (chunk.finish ?? "stop") };
+}

@@ -1,0 +1,62 @@
+/** The seam between the loop and a model: a round comes from token ids, or from a chat upstream. */
+import type { RoundCounts } from "../usage/counts.ts";
+import { type ChatModel, type ChatPrompt, chatPromptsOf } from "./chat/chat-model.ts";
+import { ChatTranscript } from "./chat/chat-transcript.ts";
+import type { Conversation, FollowUp } from "./conversation.ts";
+import type { Model } from "./model.ts";
+import { type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
+import { type Decoding, type ModelEvent, type Stop, Transcript } from "./transcript.ts";
+
+export type ServedModel = Model | ChatModel;
+
+/** The rounds of one answer. */
+export interface RoundSource {
+  /** As it was before the first round. */
+  readonly conversation: Conversation;
+  /** The current round cannot be followed by one that asks for an answer. */
+  readonly opensAnswer: boolean;
+  /** The current round has had its last token, though not all of that token's events may have been read. */
+  readonly isOver: boolean;
+  /** How many more tokens the context can take. */
+  readonly roomTokens: number;
+  /** The current round's counts so far. Undefined until its prompt has been admitted. */
+  readonly counts: RoundCounts | undefined;
+  readonly outputTokens: number;
+  readonly timing: { readonly prefillMs: number; readonly decodeMs: number };
+  /** Generates one round. Counts hold however it ends. */
+  generate(maxTokens: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
+  /** Prepares the next round. */
+  append(followUp: FollowUp): Promise<void>;
+}
+
+/** A first prompt that can be served. */
+export interface Start {
+  readonly conversation: Conversation;
+  readonly tokens: number;
+  /** A provider charges for the prompt of each answer, so there it is billed each time. */
+  readonly isBilledOnce: boolean;
+  /** The prompt may end in `appendedTokens` of the runtime's: the result of a call that came before the first round. */
+  begin(nowMs: () => number, appendedTokens?: number): RoundSource;
+}
+
+const fromIds = (model: Model, prompt: Prompt): Start => ({
+  conversation: prompt.conversation,
+  tokens: prompt.ids.length,
+  isBilledOnce: true,
+  begin: (...rest) => new Transcript(model, prompt, ...rest),
+});
+
+const fromChat = (model: ChatModel, prompt: ChatPrompt): Start => ({
+  ...prompt,
+  isBilledOnce: false,
+  begin: (...rest) => new ChatTranscript(model, prompt, ...rest),
+});
+
+export const startsOf = async (model: ServedModel, source: PromptSource, maxOutputTokens?: number): Promise<Start[]> =>
+  "isChat" in model
+    ? (await chatPromptsOf(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
+    : (await promptsOf(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
+
+export async function closeModel(model: ServedModel): Promise<void> {
+  await Promise.all([model.engine.close(), model.tokenizer.close(), "isChat" in model || model.grammars.close()]);
+}

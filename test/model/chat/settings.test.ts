@@ -1,0 +1,56 @@
+import { expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
+import { createRuntime, defineFunction } from "../../../src/index.ts";
+import { chatUpstream, DONE, figures, finishes, reports, says } from "../../support/chat-upstream.ts";
+import { run } from "../../support/cli.ts";
+import { sendJson } from "../../support/loopback.ts";
+
+async function upstreamOf(models) {
+  const upstream = await chatUpstream(models);
+  onTestFinished(upstream.close);
+  return upstream;
+}
+
+async function connect({ url }, options) {
+  const runtime = await createRuntime({ engine: "chat", engineUrl: [url], model: "demo", tools: [], ...options });
+  onTestFinished(() => runtime.close());
+  return runtime;
+}
+
+test("runtime chat answers through a provider's gpt-oss, with no download", async () => {
+  const upstream = await upstreamOf([{ id: "llama" }, { id: "openai/gpt-oss-20b" }]);
+  upstream.plays([says("Hello."), finishes(), reports(70, 9), DONE]);
+  const args = ["chat", "--engine", "chat", "--engine-url", `${upstream.url}/v1`, "--tools", "none", "Hi"];
+  const { stdout, code } = await run(args, { env: { HF_ENDPOINT: upstream.url } });
+  expect([code, stdout.trim(), upstream.requests[0].model]).toEqual([0, "Hello.", "openai/gpt-oss-20b"]);
+});
+
+test("an unstreamed request asks for no stream options, and the library runs its functions", async () => {
+  const upstream = await upstreamOf([]);
+  const whole = (message, usage) => [(response) => sendJson(response, { choices: [{ message }], usage })];
+  const tool_calls = [{ id: "a", function: { name: "double", arguments: { n: 2 } } }];
+  upstream.plays(whole({ content: null, tool_calls }, figures(10, 5)), whole({ content: "4" }));
+  const chat = { stream: false, basePath: "/v1/openai/", maxTokensField: "max_completion_tokens" };
+  const runtime = await connect(upstream, { chat, engineModel: "theirs" });
+  const double = defineFunction({ name: "double", parameters: z.object({ n: z.number() }), run: ({ n }) => 2 * n });
+  const { usage } = await runtime.respond({ input: "Hi", max_output_tokens: 30 }, { functions: [double] });
+  expect(usage.rounds).toMatchObject([
+    { source: "upstream", input_tokens: 10 },
+    { source: "retokenized", output_tokens: 1 },
+  ]);
+  const { path, body } = upstream.calls.at(-1);
+  expect([path, body.messages.at(-1).content]).toEqual(["/v1/openai/chat/completions", "4"]);
+  expect(body).toMatchObject({ model: "theirs", stream: false, max_completion_tokens: 25 });
+  expect(upstream.requests.flatMap(Object.keys)).not.toContain("stream_options");
+});
+
+test("the context is the upstream's, or less", async () => {
+  const upstream = await upstreamOf([{ id: "demo", context_window: 300 }]);
+  const runtimes = await Promise.all([null, 200, 400].map((context) => connect(upstream, { context })));
+  expect(runtimes.map(({ model }) => model.context_window)).toEqual([300, 200, 300]);
+});
+
+test("a server of several other models is not guessed at", async () => {
+  const upstream = await upstreamOf([{ id: "a" }, { id: "b" }]);
+  await expect(connect(upstream)).rejects.toThrow("It serves a, b. Name it with --engine-model.");
+});
