@@ -1,9 +1,13 @@
+import assert from "node:assert";
+import { randomBytes } from "node:crypto";
 import type { Logger } from "pino";
 import type { Placement } from "./engine/onnx/placement.ts";
 import type { ReplicaOptions } from "./engine/remote/replicas.ts";
 import { RuntimeError } from "./errors.ts";
-import { type DownloadHooks, findVocabulary } from "./find-export.ts";
+import { findVocabulary } from "./find-export.ts";
 import { connectChat } from "./model/chat/connect.ts";
+import { loadRemoteModel } from "./model/load-model.ts";
+import type { Model } from "./model/model.ts";
 import type { ServedModel } from "./model/round-source.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 
@@ -39,12 +43,26 @@ export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTo
   },
 });
 
-/** The model behind any engine but onnx. */
-export async function connectModel(settings: LoadedSettings, _hooks: DownloadHooks, log: Logger): Promise<PlacedModel> {
+/** Without a `secret`, its caches in the engine are shared with no other process. */
+export async function connectTokens(
+  settings: LoadedSettings,
+  log: Logger,
+  secret: Uint8Array = randomBytes(32),
+): Promise<Model> {
+  const { engine: kind } = settings;
+  assert(kind !== "onnx" && kind !== "chat", `${kind} is no remote token engine.`);
   const pool = replicaOptions(settings, log);
-  if (settings.engine === "chat") {
-    const model = await connectChat(await findVocabulary(settings), pool, settings);
-    return { model, placement: remotePlacement(settings, model.engine.contextTokens) };
-  }
-  throw new RuntimeError({ code: "invalid_setting", problem: `This build has no ${settings.engine} engine.` });
+  return loadRemoteModel(await findVocabulary(settings), {
+    ...{ kind, pool, secret },
+    ...{ servedAs: settings.engineModel ?? undefined, maxContextTokens: settings.context ?? undefined },
+  });
+}
+
+/** The model behind any engine but onnx. */
+export async function connectModel(settings: LoadedSettings, log: Logger, secret?: Uint8Array): Promise<PlacedModel> {
+  const model =
+    settings.engine === "chat"
+      ? await connectChat(await findVocabulary(settings), replicaOptions(settings, log), settings)
+      : await connectTokens(settings, log, secret);
+  return { model, placement: remotePlacement(settings, model.engine.contextTokens) };
 }

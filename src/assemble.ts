@@ -8,6 +8,7 @@ import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts"
 import { loadModel } from "./model/load-model.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import { openDatabase } from "./store/open.ts";
+import { secretOf } from "./store/secrets.ts";
 import { loadPrices } from "./usage/prices/price-book.ts";
 
 const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
@@ -46,7 +47,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
       return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
     });
   async function connect(): Promise<PlacedModel> {
-    const placed = await connectModel(settings, hooks, log);
+    const placed = await connectModel(settings, log, await secretOf(database, "cache"));
     await prepare(placed.model.name).catch(async (error: unknown) => {
       await Promise.all([placed.model.engine.close(), placed.model.tokenizer.close()]);
       throw error;

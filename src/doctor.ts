@@ -1,12 +1,15 @@
 /** Tries each part of the runtime for real, short of loading a model or downloading anything. */
 import { existsSync } from "node:fs";
 import type { Tool } from "../tools/tool.ts";
+import { createLog } from "./assemble.ts";
+import { connectModel, connectTokens } from "./assemble-remote.ts";
 import { mcpTools, startTool } from "./assemble-tools.ts";
 import { onDevice } from "./engine/onnx/devices/choose.ts";
 import type { Device } from "./engine/onnx/devices/device.ts";
 import { signatureOf } from "./engine/onnx/signature.ts";
+import { measureRemote } from "./engine/remote/measure.ts";
 import { messageOf } from "./errors.ts";
-import { exportOnDisk } from "./find-export.ts";
+import { exportOnDisk, vocabularyAtHand } from "./find-export.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import { TOOL_NAMES } from "./settings/schema.ts";
 import { statement } from "./store/database.ts";
@@ -15,6 +18,7 @@ import { LedgerReader } from "./store/ledger-reader.ts";
 import { openDatabase } from "./store/open.ts";
 import { loadPrices } from "./usage/prices/price-book.ts";
 import { readGraph } from "./weights/read-graph.ts";
+import type { ModelVocabulary } from "./weights/vocabulary.ts";
 
 export interface Finding {
   readonly part: string;
@@ -38,7 +42,8 @@ async function tried(part: string, attempt: () => Promise<Result>): Promise<Find
 
 const checked = (tool: Tool): Promise<string> => tool.check().finally(() => tool.close());
 
-export async function* findings(settings: LoadedSettings): AsyncGenerator<Finding> {
+/** Returns the name that the model is priced by. */
+async function* localFindings(settings: LoadedSettings): AsyncGenerator<Finding, string> {
   let kind: Device["kind"] = settings.device === "auto" ? "cpu" : settings.device;
   let name = settings.model;
   yield tried("device", () =>
@@ -55,6 +60,43 @@ export async function* findings(settings: LoadedSettings): AsyncGenerator<Findin
     name = files.name;
     return `${name}: ${files.graphPath}`;
   });
+  return name;
+}
+
+async function* remoteFindings(settings: LoadedSettings): AsyncGenerator<Finding, string> {
+  let files: ModelVocabulary | undefined;
+  yield tried("model", async () => {
+    files = await vocabularyAtHand(settings);
+    if (files !== undefined) return `${files.name}: its tokenizer is ${files.tokenizerPath ?? "built in."}`;
+    const { model, engine } = settings;
+    return { off: `${model}'s tokenizer is not downloaded. Run \`runtime pull ${model} --engine ${engine}\`.` };
+  });
+  // With no address there is still one try, which says so.
+  for (const engineUrl of settings.engineUrl.length === 0 ? [[]] : settings.engineUrl.map((url) => [url])) {
+    yield tried("engine", async () =>
+      files === undefined
+        ? { off: "It cannot be tried without the tokenizer." }
+        : checkEngine({ ...settings, engineUrl }),
+    );
+  }
+  return files?.name ?? settings.model;
+}
+
+/** A token engine generates one token. A chat server is not asked to, since it may charge for that. */
+async function checkEngine(settings: LoadedSettings): Promise<string> {
+  const log = createLog("silent");
+  const tokens = settings.engine === "chat" ? undefined : await connectTokens(settings, log);
+  const { engine, tokenizer } = tokens ?? (await connectModel(settings, log)).model;
+  try {
+    if (tokens !== undefined) await measureRemote(tokens.engine, tokenizer, 2, 0);
+    return `${settings.engine} at ${settings.engineUrl}, with a context of ${engine.contextTokens} tokens.`;
+  } finally {
+    await Promise.all([engine.close(), tokenizer.close()]);
+  }
+}
+
+export async function* findings(settings: LoadedSettings): AsyncGenerator<Finding> {
+  const name = yield* (settings.engine === "onnx" ? localFindings : remoteFindings)(settings);
   yield tried("prices", async () => {
     const price = (await loadPrices(settings))(name, new Date().toISOString());
     return price

@@ -4,6 +4,7 @@ import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
 import { describePlacement, placementOf } from "../engine/onnx/placement.ts";
 import { engineOptions, withExport } from "../find-export.ts";
 import { loadSettings } from "../settings/load.ts";
+import { benchRemote } from "./bench-remote.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { type CommonFlags, settingsIn, withModelFlags } from "./options.ts";
 import { table } from "./table.ts";
@@ -22,6 +23,7 @@ export const benchCommand = (): Command =>
 
 async function bench(flags: CommonFlags): Promise<void> {
   const settings = await loadSettings(settingsIn(flags), process.env);
+  if (settings.engine !== "onnx") return benchRemote(settings, flags.json === true);
   const { model, engine, placement } = await withExport(
     settings,
     downloadHooks(flags.yes),

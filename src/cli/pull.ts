@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { Command } from "commander";
-import { pullExport } from "../find-export.ts";
-import { loadSettings } from "../settings/load.ts";
+import { findVocabulary, pullExport } from "../find-export.ts";
+import { type LoadedSettings, loadSettings } from "../settings/load.ts";
 import { readGraph } from "../weights/read-graph.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { type CommonFlags, settingsIn, withCommonFlags } from "./options.ts";
@@ -10,10 +10,19 @@ export const pullCommand = (): Command =>
   withCommonFlags(new Command("pull"))
     .description("download and convert a model, or check and mend one that is already here")
     .argument("<model>", "an alias, a hub repository or a folder")
+    .option("--engine <engine>", "for any but onnx, only the tokenizer and template are fetched")
     .action(async (name: string, flags: CommonFlags) => {
       const settings = await loadSettings({ ...settingsIn(flags), model: name }, process.env);
+      if (settings.engine !== "onnx") return pullVocabulary(settings, flags.json === true);
       const model = await pullExport(settings, downloadHooks(flags.yes));
       await readGraph(model.graphPath);
       const folder = dirname(model.graphPath);
       console.log(flags.json ? JSON.stringify({ model: model.name, folder }) : `${model.name} is ready in ${folder}`);
     });
+
+async function pullVocabulary(settings: LoadedSettings, asJson: boolean): Promise<void> {
+  const { name, tokenizerPath } = await findVocabulary(settings, true);
+  const folder = tokenizerPath === undefined ? null : dirname(tokenizerPath);
+  const said = `${name}'s tokenizer is ${folder === null ? "built in" : `ready in ${folder}`}`;
+  console.log(asJson ? JSON.stringify({ model: name, folder }) : said);
+}

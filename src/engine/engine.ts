@@ -21,6 +21,9 @@ export interface Guide {
   allowedAfter(id: number | undefined): Promise<Uint32Array>;
   /** Tokens that spell the text that must come next, as far as only one text may. They are a draft, and bind nobody. */
   forced?(): Promise<readonly number[]>;
+  /** For an engine that masks by itself: the same rule in GBNF, and the request field that it comes from. */
+  portable?(): string;
+  readonly param?: string;
 }
 
 /** Log probabilities as the model gave them, before any bias, penalty, guide or temperature. */

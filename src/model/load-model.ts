@@ -1,8 +1,11 @@
 import type { LoadOptions } from "../engine/onnx/load.ts";
 import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
+import { type ConnectOptions, connect } from "../engine/remote/connect.ts";
+import type { RemoteEngine } from "../engine/remote/remote-engine.ts";
 import { unsupportedModel } from "../weights/errors.ts";
 import type { LocatedModel } from "../weights/locate.ts";
 import type { ModelVocabulary } from "../weights/vocabulary.ts";
+import { NO_CONVERSATION } from "./conversation.ts";
 import type { PromptFormat } from "./format.ts";
 import { Grammars } from "./grammar/grammars.ts";
 import { HarmonyFormat, harmonyEncoding } from "./harmony-format.ts";
@@ -18,6 +21,12 @@ export function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFo
   throw unsupportedModel("it has neither Harmony's control tokens nor a chat template", "Use a chat model.");
 }
 
+function partsOf(files: ModelVocabulary, tokenizer: Tokenizer): Omit<Model, "engine"> {
+  const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
+  const [format, grammars] = [formatOf(files, tokenizer), new Grammars(tokenizer)];
+  return { name: files.name, tokenizer, format, grammars, sampling: { temperature, topP, topK } };
+}
+
 export async function loadModel(
   files: LocatedModel,
   options: Omit<LoadOptions, "graphPath" | "stated">,
@@ -30,12 +39,37 @@ export async function loadModel(
       const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.facts.vocabulary}`;
       throw unsupportedModel(reason, "Use the tokenizer.json that belongs to this export.");
     }
-    const format = formatOf(files, tokenizer);
-    const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
-    const grammars = new Grammars(tokenizer);
-    return { name: files.name, engine, tokenizer, format, grammars, sampling: { temperature, topP, topK } };
+    return { ...partsOf(files, tokenizer), engine };
   } catch (error) {
     await Promise.all([tokenizer.close(), engine?.close()]);
+    throw error;
+  }
+}
+
+/** The first ids after a user's text. Later ones may open a thought, which a finished turn no longer shows. */
+async function handOverOf({ format, tokenizer }: Omit<Model, "engine">): Promise<number[]> {
+  const idsFor = (text: string): Promise<number[]> =>
+    tokenizer.encode(format.begin({ ...NO_CONVERSATION, turns: [{ kind: "user", text }] }).pieces);
+  const [one, other] = await Promise.all([idsFor("a"), idsFor("b")]);
+  const start = one.findLastIndex((id, at) => id !== other[at]) + 1;
+  return one.slice(start, start + 4);
+}
+
+/** A model whose prompts are written and read here, and whose weights are a server's. */
+export async function loadRemoteModel(
+  files: ModelVocabulary,
+  options: Pick<ConnectOptions, "kind" | "pool" | "servedAs" | "maxContextTokens" | "secret">,
+): Promise<Model & { readonly engine: RemoteEngine }> {
+  const tokenizer = await startTokenizer(files.tokenizerPath);
+  try {
+    const parts = partsOf(files, tokenizer);
+    const engine = await connect({
+      ...{ ...options, name: files.name, statedContextTokens: files.stated.maxPositions },
+      ...{ vocabulary: tokenizer, stopIds: parts.format.stopIds, handOver: await handOverOf(parts) },
+    });
+    return { ...parts, engine };
+  } catch (error) {
+    await tokenizer.close();
     throw error;
   }
 }

@@ -108,6 +108,9 @@ export async function loadSettings(
   if (file !== undefined) apply(await readSettingsFile(file), (path) => (path === "" ? file : `${path} in ${file}`));
   apply(variablesFor(settings, env), variableOf);
   apply(options, (path) => `The option ${path}`.trim());
+  // A forgotten --engine would start a download of the weights.
+  if (settings.engine === "onnx" && settings.engineUrl.length > 0 && !(options.engine ?? env.RUNTIME_ENGINE))
+    throw invalid("--engine-url needs an --engine of vllm, sglang, llamacpp or chat.");
 
   const folders = envPaths("harmony-runtime", { suffix: "" });
   return {

@@ -21,6 +21,8 @@ export class Health {
   isVetted: boolean = false;
   /** A call to it has failed since its last check. */
   isSuspect: boolean = false;
+  /** Calls in progress from this process. */
+  running: number = 0;
   /** It has asked not to be called before then. */
   notBeforeMs: number = 0;
   readonly #options: HealthOptions;
@@ -53,6 +55,7 @@ export class Health {
       this.isVetted = true;
       this.isSuspect = false;
     } catch (error) {
+      if (replica.isClosed) return;
       if (this.fault === undefined) log.warn({ url: replica.url, reason: messageOf(error) }, "engine is down");
       this.fault = error as Error;
       this.isVetted &&= error instanceof RuntimeError && isPassing(error);

@@ -30,6 +30,7 @@ export interface Call {
 export class Replica {
   /** The server's root. */
   readonly url: string;
+  isClosed: boolean = false;
   readonly #key: string | undefined;
   readonly #timeouts: Timeouts;
   readonly #agent: HttpAgent;
@@ -64,16 +65,23 @@ export class Replica {
   }
 
   close(): void {
+    this.isClosed = true;
     this.#agent.destroy();
   }
 
   async *#chunks(call: Call, accept: string): AsyncGenerator<string> {
     const silenceSeconds = call.timeoutSeconds ?? this.#timeouts.silenceSeconds;
+    call.signal?.throwIfAborted();
     const sent = this.#send(call, accept);
     let response: IncomingMessage | undefined;
     let isWaiting = true;
+    let wasSilent = false;
+    // Not by the request's own `signal`, whose error can reach a socket that is back in the pool, where nothing catches it.
+    const hangUp = (): unknown => response?.complete || sent.destroy();
+    call.signal?.addEventListener("abort", hangUp);
     const silence = setTimeout(() => {
-      if (isWaiting) (response ?? sent).destroy(new Error(`it was silent for ${silenceSeconds} s`));
+      wasSilent = isWaiting;
+      if (wasSilent) hangUp();
     }, silenceSeconds * 1000);
     try {
       [response] = (await once(sent, "response")) as [IncomingMessage];
@@ -92,16 +100,18 @@ export class Replica {
       }
     } catch (error) {
       if (error instanceof RuntimeError) throw error;
-      const reason = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+      const cause = error instanceof AggregateError ? error.errors[0] : error;
+      const reason = wasSilent ? `it was silent for ${silenceSeconds} s` : messageOf(cause);
       throw passing(`The engine at ${this.url} ${response ? "broke off its reply" : "did not answer"}: ${reason}.`);
     } finally {
       clearTimeout(silence);
+      call.signal?.removeEventListener("abort", hangUp);
       if (response?.complete) response.resume();
       else sent.destroy();
     }
   }
 
-  #send({ path, body, signal }: Call, accept: string): ClientRequest {
+  #send({ path, body }: Call, accept: string): ClientRequest {
     const { connectSeconds } = this.#timeouts;
     const url = new URL(this.url + path);
     const headers = {
@@ -109,7 +119,7 @@ export class Replica {
       ...(body && { "content-type": "application/json" }),
       ...(this.#key !== undefined && { authorization: `Bearer ${this.#key}` }),
     };
-    const sent = request(url, { method: body ? "POST" : "GET", agent: this.#agent, headers, signal });
+    const sent = request(url, { method: body ? "POST" : "GET", agent: this.#agent, headers });
     sent.on("error", () => undefined); // Once there is a response, that reports it.
     sent.once("socket", (socket) => {
       if (!socket.connecting) return;

@@ -12,6 +12,8 @@ const MAX_BACK_OFF_MS: number = 8000;
 /** A longer `Retry-After` is passed on to the client, who may have better things to do. */
 const MAX_WAIT_MS: number = 30_000;
 const MAX_MOVED_CONVERSATIONS: number = 100_000;
+/** A replica with this many more calls than another, and half as many again, is passed over whatever it has cached. */
+const CROWD: number = 32;
 
 export interface ReplicaOptions extends Timeouts, HealthOptions {
   readonly urls: readonly string[];
@@ -60,6 +62,10 @@ export class Replicas {
     replicas.close();
     const remedy = "Start the engine and let it load its model, or check --engine-url.";
     throw lasting ?? new RuntimeError({ code: "unavailable", problem: replicas.fault ?? "", remedy });
+  }
+
+  get size(): number {
+    return this.#all.length;
   }
 
   get states(): { readonly url: string; readonly fault: string | undefined }[] {
@@ -116,7 +122,9 @@ export class Replicas {
       }
       if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => undefined);
       if (signal?.aborted) return;
+      if (health.replica.isClosed) break;
       let hasBegun = false;
+      health.running += 1;
       try {
         for await (const value of attempt(health.replica)) {
           if (!hasBegun && key !== undefined && health !== ranked[0]) this.#moved.set(key, health);
@@ -129,6 +137,8 @@ export class Replicas {
         failure = this.#noted(health, error);
         if (hasBegun || !isPassing(failure)) throw failure;
         failures.set(health, (failures.get(health) ?? 0) + 1);
+      } finally {
+        health.running -= 1;
       }
     }
     throw failure;
@@ -163,13 +173,16 @@ export class Replicas {
       // The jitter keeps the runs that failed together from coming back together.
       return { health, waitMs: Math.max(backOffMs * (1 - Math.random() / 4), health.notBeforeMs - performance.now()) };
     });
-    return waits.sort((a, b) => a.waitMs - b.waitMs || Number(a.health.isSuspect) - Number(b.health.isSuspect))[0];
+    const fewest = Math.min(...waits.map(({ health }) => health.running));
+    const shunned = ({ isSuspect, running }: Health): number =>
+      isSuspect ? 2 : Number(running >= Math.max(fewest + CROWD, fewest * 1.5));
+    return waits.sort((a, b) => a.waitMs - b.waitMs || shunned(a.health) - shunned(b.health))[0];
   }
 
   #noted(health: Health, error: unknown): RuntimeError {
     const problem = problemOf(error, "engine_failed");
     const failure = new RuntimeError({ ...problem, problem: health.replica.redacted(problem.problem) });
-    if (!isPassing(failure)) return failure;
+    if (!isPassing(failure) || health.replica.isClosed) return failure;
     this.#options.log.warn({ url: health.replica.url, reason: failure.message }, "a call to the engine failed");
     if (failure.retryAfterSeconds !== undefined) {
       health.notBeforeMs = performance.now() + failure.retryAfterSeconds * 1000;

@@ -4,7 +4,7 @@ import { freeText } from "./ebnf/free-text.ts";
 import { Rules, type Term } from "./ebnf/rules.ts";
 import { schemaRule } from "./json/schema-rule.ts";
 import { larkRule } from "./lark/lark-rule.ts";
-import type { BodyRule, RoundPlan } from "./plan.ts";
+import type { BodyRule, RoundGrammar, RoundPlan } from "./plan.ts";
 import { blaming, Refusal } from "./refusal.ts";
 import { regexAutomaton } from "./regex/regex.ts";
 
@@ -40,3 +40,20 @@ function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writ
 /** The request field to name for a fault that lies in no one body. */
 export const wholeParam = ({ answer, calls }: RoundPlan): string =>
   calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";
+
+/** The texts of the grammar that `build` makes. `spellings` are those of the control bytes, in order. */
+export function grammarTexts(
+  param: string,
+  spellings: readonly string[],
+  build: (rules: Rules) => Term,
+): Omit<RoundGrammar, "controls"> {
+  const rules = new Rules();
+  return blaming(param, () => {
+    const start = build(rules);
+    return {
+      param,
+      ebnf: rules.toEbnf(start),
+      portable: () => blaming(param, () => rules.toPortable(start, spellings)),
+    };
+  });
+}

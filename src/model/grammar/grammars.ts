@@ -56,7 +56,7 @@ export class Grammars {
     });
   }
 
-  guide(grammar: RoundGrammar): Guide & { close(): void } {
+  guide({ param, portable, ...grammar }: RoundGrammar): Guide & { close(): void } {
     const guide = this.#guidesMade++;
     // Kept so that the guide can carry on in a new thread, if another request brings this one down.
     const history: number[] = [];
@@ -94,6 +94,8 @@ export class Grammars {
     };
 
     return {
+      param,
+      portable,
       allowedAfter: (id) =>
         isClosed ? Promise.reject(new Error("The guide is closed.")) : this.#queue.add(() => advance(id), STREAMING),
       forced: spellForced,

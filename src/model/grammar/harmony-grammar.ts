@@ -1,15 +1,17 @@
 import assert from "node:assert";
-import { CONTROLS, type Control, type ControlIds } from "../../../harmony/tokens.ts";
-import { bodyRule, wholeParam } from "./body.ts";
+import { CONTROLS, type Control, type ControlIds, markerOf } from "../../../harmony/tokens.ts";
+import { bodyRule, grammarTexts, wholeParam } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
 import { freeText } from "./ebnf/free-text.ts";
 import { repeat } from "./ebnf/repeat.ts";
-import { Rules, type Sequence, type Term } from "./ebnf/rules.ts";
+import type { Rules, Sequence, Term } from "./ebnf/rules.ts";
 import type { BodyRule, CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
-import { blaming, Refusal } from "./refusal.ts";
+import { Refusal } from "./refusal.ts";
 
 /** What the header parser reads back unchanged as a tool's name. */
 const RECIPIENT: RegExp = /^(?!(?:all|user)$)[\w-]+(?:[./][\w-]+)*$/;
+
+const SPELLINGS: readonly string[] = CONTROLS.map((it) => (it === "call" || it === "return" ? "" : markerOf(it)));
 
 const characterOf = (control: Control): string => String.fromCharCode(CONTROLS.indexOf(control) + 1);
 const marker = (control: Control): Term => literal(characterOf(control));
@@ -19,26 +21,25 @@ const channel = (name: string): Term => literal(characterOf("channel") + name);
 export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGrammar {
   const { answer, calls } = plan;
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
-  const rules = new Rules();
-  const ebnf = blaming(wholeParam(plan), () => {
+  const texts = grammarTexts(wholeParam(plan), SPELLINGS, (rules) => {
     const endings = calls.map((call) => callOf(rules, call));
     if (answer !== undefined) {
       const type = rules.optional(rules.optional(literal(" ")), marker("constrain"), literal("json"));
       endings.push([channel("final"), type, marker("message"), bodyRule(rules, answer), marker("return")]);
     }
-    return rules.toEbnf(rules.sequence(leadIn(rules, plan), rules.choice(endings)));
+    return rules.sequence(leadIn(rules, plan), rules.choice(endings));
   });
-  return withControls(ebnf, controlIds);
+  return withControls(texts, controlIds);
 }
 
 /** For a round that begins inside its answer. It can only finish that, so it makes no call that escapes the plan. */
 export function answerGrammar(answer: BodyRule, controlIds: ControlIds): RoundGrammar {
-  const rules = new Rules();
-  return withControls(rules.toEbnf(rules.sequence(bodyRule(rules, answer), marker("return"))), controlIds);
+  const build = (rules: Rules): Term => rules.sequence(bodyRule(rules, answer), marker("return"));
+  return withControls(grammarTexts(wholeParam({ answer, calls: [] }), SPELLINGS, build), controlIds);
 }
 
-const withControls = (ebnf: string, controlIds: ControlIds): RoundGrammar => ({
-  ebnf,
+const withControls = (texts: Omit<RoundGrammar, "controls">, controlIds: ControlIds): RoundGrammar => ({
+  ...texts,
   controls: new Map(CONTROLS.map((control) => [controlIds[control], characterOf(control)])),
 });
 

@@ -29,4 +29,8 @@ export interface RoundGrammar {
   readonly ebnf: string;
   /** The control tokens that it allows, by id, each with the one character that stands for it there. */
   readonly controls: ReadonlyMap<number, string>;
+  /** The request field to name if it is not enforced. */
+  readonly param?: string;
+  /** The same grammar as a remote engine reads it, without the stop token. */
+  portable?(): string;
 }

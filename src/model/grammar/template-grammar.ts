@@ -1,12 +1,11 @@
 import assert from "node:assert";
-import { bodyRule, wholeParam } from "./body.ts";
+import { bodyRule, grammarTexts, wholeParam } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
 import { textWithout } from "./ebnf/free-text.ts";
 import { repeat } from "./ebnf/repeat.ts";
-import { Rules, type Sequence, type Term } from "./ebnf/rules.ts";
+import type { Rules, Sequence, Term } from "./ebnf/rules.ts";
 import { anyString, bracketed, colon, comma, QUOTE } from "./json/syntax.ts";
 import type { CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
-import { blaming } from "./refusal.ts";
 
 export interface TemplateVocabulary {
   readonly markers: ReadonlyMap<string, number>;
@@ -27,12 +26,11 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
   const { answer, calls } = plan;
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
   const { markers, stopIds } = vocabulary;
-  const rules = new Rules();
-  // The reader takes a tag that is spelt out even where the vocabulary has a token for it.
-  const tag = (name: Tag): Term =>
-    rules.choice([[literal(name)], ...(markers.has(name) ? [[literal(characterOf(name))]] : [])]);
+  const texts = grammarTexts(wholeParam(plan), [...TAGS, ""], (rules) => {
+    // The reader takes a tag that is spelt out even where the vocabulary has a token for it.
+    const tag = (name: Tag): Term =>
+      rules.choice([[literal(name)], ...(markers.has(name) ? [[literal(characterOf(name))]] : [])]);
 
-  const ebnf = blaming(wholeParam(plan), () => {
     const blank = repeat(rules, String.raw`[ \n]`, 0, 2);
     const thought = [textWithout(rules, ["</think>"]), tag("</think>")];
     // Made to write "<", a model that knows neither tag might open a thought that it cannot close.
@@ -46,7 +44,7 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
       answer?.kind === "text"
         ? [textWithout(rules, ["<think>", "<tool_call>"]), rules.optional(...call)]
         : [blank, rules.choice(answer === undefined ? [call] : [call, [bodyRule(rules, answer), blank]])];
-    return rules.toEbnf(rules.sequence(...leadIn, ...endings, literal(STOP)));
+    return rules.sequence(...leadIn, ...endings, literal(STOP));
   });
 
   const controls = new Map(stopIds.map((id) => [id, STOP]));
@@ -54,7 +52,7 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
     const id = markers.get(name);
     if (id !== undefined) controls.set(id, characterOf(name));
   }
-  return { ebnf, controls };
+  return { ...texts, controls };
 }
 
 function callOf(rules: Rules, { kind, name, body }: CallPlan): Term {

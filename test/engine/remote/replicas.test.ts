@@ -45,7 +45,7 @@ async function pool(servers, options = {}) {
   return { replicas, ask, logged };
 }
 
-const CONVERSATIONS = Array.from({ length: 40 }, (_, at) => `conversation ${at}`);
+const CONVERSATIONS = Array.from({ length: 30 }, (_, at) => `conversation ${at}`);
 
 test("servers that share no state send a conversation to the same replica, and use them all", async () => {
   const servers = [await replica(says("a")), await replica(says("b"))];
@@ -167,4 +167,10 @@ test("a replica that comes up with another model gets no prompt", async () => {
   wrong.health = 200;
   await replicas.check();
   expect([await ask(), await ask()]).toEqual(["right", "right"]);
+});
+
+test("a crowd with one affinity spills over once its replica is 32 calls ahead", async () => {
+  const { ask } = await pool([await replica(says("a")), await replica(says("b"))]);
+  const homes = await Promise.all(Array.from({ length: 33 }, () => ask("the same few examples")));
+  expect(homes.lastIndexOf(homes[0])).toBe(31);
 });

@@ -23,7 +23,7 @@ export const isReservedByte = (byte: number): boolean =>
 /** Both ends are included. */
 export type Range = readonly [first: number, last: number];
 
-function escaped(code: number): string {
+export function escaped(code: number): string {
   const character = String.fromCodePoint(code);
   if (/[\w ,:{}]/.test(character)) return character;
   return code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;

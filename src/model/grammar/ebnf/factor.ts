@@ -9,7 +9,7 @@ import { isName, type Sequence, type Term } from "./terms.ts";
 export type Definitions = ReadonlyMap<Term, readonly Sequence[]>;
 
 /** The same language, with what several choices begin with written once, before a new rule for their rests. */
-export function factored(given: Definitions, budget: Budget): Definitions {
+export function factored(given: Definitions, budget: Budget, symbolsOf: (term: Term) => Term[] = bytesOf): Definitions {
   const definitions = new Map(given);
   const isCopied = (choices: readonly Sequence[]): boolean =>
     choices.every((sequence) => sequence.length > 0 && !sequence.some(isName));
@@ -49,4 +49,4 @@ export function factored(given: Definitions, budget: Budget): Definitions {
   return definitions;
 }
 
-const symbolsOf = (term: Term): Term[] => (term.startsWith('"') ? Array.from(bytesOfLiteral(term), oneByte) : [term]);
+const bytesOf = (term: Term): Term[] => (term.startsWith('"') ? Array.from(bytesOfLiteral(term), oneByte) : [term]);

@@ -1,5 +1,6 @@
 import { Budget, TooLarge } from "../refusal.ts";
-import { factored } from "./factor.ts";
+import { type Definitions, factored } from "./factor.ts";
+import { charactersOf, portable } from "./portable.ts";
 import { isName, type Sequence, type Term } from "./terms.ts";
 
 export type { Sequence, Term };
@@ -77,6 +78,15 @@ export class Rules {
   }
 
   toEbnf(start: Term): string {
+    return written(start, factored(this.#usable(start), this.budget));
+  }
+
+  /** For a remote engine; see portable.ts. */
+  toPortable(start: Term, controls: readonly string[]): string {
+    return written(start, factored(portable(this.#usable(start), controls), new Budget(), charactersOf));
+  }
+
+  #usable(start: Term): Definitions {
     this.#markFinishable(start);
     const usable = new Map<Term, readonly Sequence[]>();
     const reached = new Set([start]);
@@ -85,10 +95,7 @@ export class Rules {
       for (const term of choices.flat()) if (isName(term)) reached.add(term);
       usable.set(name, choices);
     }
-    const definitions = factored(usable, this.budget);
-    if (definitions.size > MAX_RULES) throw new TooLarge();
-    const spelt = (choices: readonly Sequence[]): string => choices.map((it) => it.join(" ") || '""').join(" | ");
-    return [`root ::= ${start}`, ...Array.from(definitions, ([name, it]) => `${name} ::= ${spelt(it)}`)].join("\n");
+    return usable;
   }
 
   #choicesOf(name: Term): readonly Sequence[] {
@@ -120,4 +127,10 @@ export class Rules {
       for (const waiter of waitingFor.get(name) ?? []) if (--waiter.missing === 0) ready.add(waiter.name);
     }
   }
+}
+
+function written(start: Term, definitions: Definitions): string {
+  if (definitions.size > MAX_RULES) throw new TooLarge();
+  const spelt = (choices: readonly Sequence[]): string => choices.map((it) => it.join(" ") || '""').join(" | ");
+  return [`root ::= ${start}`, ...Array.from(definitions, ([name, it]) => `${name} ::= ${spelt(it)}`)].join("\n");
 }

@@ -1,0 +1,85 @@
+/** llama.cpp's `/completion`. */
+import { z } from "zod";
+import {
+  COUNT,
+  IDS,
+  ifTold,
+  type Order,
+  type Protocol,
+  type Report,
+  samplingFields,
+  shaped,
+  TOKENIZED,
+  type Vocabulary,
+} from "./protocol.ts";
+import { Withheld } from "./withheld.ts";
+
+/** A seed has 32 bits, and this one asks for a random seed. */
+const RANDOM_SEED: number = 2 ** 32 - 1;
+
+const SCORED = z.object({ id: COUNT, logprob: z.number() });
+const CHUNK = z.object({
+  content: z.string(),
+  tokens: IDS,
+  stop: z.boolean(),
+  tokens_predicted: COUNT,
+  tokens_evaluated: COUNT,
+  prompt_progress: z.object({ cache: COUNT }).optional(),
+  // `tokens_cached` is the size of the cache afterwards.
+  timings: z.object({ cache_n: z.int().optional() }).optional(),
+  completion_probabilities: z.array(SCORED.extend({ top_logprobs: z.array(SCORED) })).optional(),
+});
+const PROPS = z.object({ default_generation_settings: z.object({ n_ctx: z.int().positive() }) });
+
+function reader({ topLogprobs }: Order, withheld: Withheld): (data: unknown) => Promise<Report[]> {
+  let seen = 0;
+  return async (data) => {
+    const chunk = shaped(CHUNK, data);
+    const { tokens_predicted: outputTokens, tokens_evaluated: promptTokens, prompt_progress: progress } = chunk;
+    if (progress !== undefined) return [{ ids: [], promptTokens, cachedTokens: progress.cache }];
+    const [next] = chunk.tokens;
+    const missing = outputTokens - seen - chunk.tokens.length;
+    seen = outputTokens;
+    const { cache_n: cachedTokens = -1 } = chunk.timings ?? {};
+    const report: Report = {
+      ...{ ids: chunk.tokens, promptTokens, outputTokens, isLast: chunk.stop },
+      cachedTokens: cachedTokens < 0 ? undefined : cachedTokens,
+      scores: chunk.completion_probabilities?.map((it) => ({
+        logprob: it.logprob,
+        top: it.top_logprobs.slice(0, topLogprobs),
+      })),
+    };
+    if (missing <= 0) return [report];
+    const ids = next === undefined ? withheld.unseen(missing) : await withheld.before(next, missing, chunk.content);
+    return [{ ids, promptTokens, isGuess: next === undefined }, report];
+  };
+}
+
+export function llamacpp(vocabulary: Vocabulary): Protocol {
+  const withheld = new Withheld(vocabulary);
+  return {
+    takesSalt: false,
+    async describe(replica, model, content) {
+      const path = model === undefined ? "/props" : `/props?${new URLSearchParams({ model })}`;
+      const contextTokens = (await ifTold(replica, { path }, PROPS))?.default_generation_settings.n_ctx;
+      const body = { model, content, add_special: false, parse_special: true };
+      return { model, contextTokens, ids: await ifTold(replica, { path: "/tokenize", body }, TOKENIZED) };
+    },
+    call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, grammar }) => ({
+      path: "/completion",
+      body: {
+        ...{ model, prompt, n_predict: maxTokens, stream: true, return_tokens: true, return_progress: true },
+        // Only these samplers, in our order, whatever the server was started with.
+        ...{ samplers: ["penalties", "top_k", "temperature", "top_p"], mirostat: 0, dynatemp_range: 0 },
+        ...{ ...samplingFields(sampling), top_k: sampling.topK, repeat_penalty: 1 },
+        seed: sampling.seed === undefined ? RANDOM_SEED : ((sampling.seed % RANDOM_SEED) + RANDOM_SEED) % RANDOM_SEED,
+        // It takes no stop ids, and ends at the model's own. Without an alternative, it gives no score at all.
+        ...{ ignore_eos: stopIds.length === 0, n_probs: topLogprobs === undefined ? 0 : Math.max(1, topLogprobs) },
+        ...{ grammar, cache_prompt: true },
+        // The last event would repeat the prompt as text.
+        response_fields: ["content", "tokens", "stop", "tokens_predicted", "tokens_evaluated", "timings"],
+      },
+    }),
+    reader: (order) => reader(order, withheld),
+  };
+}

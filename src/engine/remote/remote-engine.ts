@@ -1,0 +1,134 @@
+import { createHmac } from "node:crypto";
+import { EventEmitter, on } from "node:events";
+import { RuntimeError } from "../../errors.ts";
+import type { Engine, EngineEvent, Generation } from "../engine.ts";
+import { passing } from "./failures.ts";
+import { OwnPrefixes } from "./own-prefixes.ts";
+import { dataOf, type Order, type Protocol } from "./protocol.ts";
+import type { Replica } from "./replica.ts";
+import type { Replicas } from "./replicas.ts";
+import { checked, Round, unenforced } from "./round.ts";
+
+/** What names a prompt that has no turn of the model's in it. */
+const RAW_AFFINITY_TOKENS: number = 1024;
+
+export interface RemoteParts {
+  readonly protocol: Protocol;
+  readonly replicas: Replicas;
+  /** What each replica calls the model. */
+  readonly models: ReadonlyMap<Replica, string | undefined>;
+  readonly contextTokens: number;
+  /** The ids between a user's turn and the model's. All before their first place is the same throughout a conversation. */
+  readonly handOver: readonly number[];
+  /** Makes the salts, so that nobody else who can reach the engine can guess them. */
+  readonly secret: Uint8Array;
+}
+
+/** A model that vLLM, SGLang or llama.cpp runs. */
+export class RemoteEngine implements Engine {
+  readonly contextTokens: number;
+  readonly replicas: Replicas;
+  readonly #parts: RemoteParts;
+  readonly #ownPrefixes: OwnPrefixes = new OwnPrefixes();
+
+  constructor(parts: RemoteParts) {
+    this.#parts = parts;
+    this.contextTokens = parts.contextTokens;
+    this.replicas = parts.replicas;
+  }
+
+  get fault(): string | undefined {
+    return this.replicas.fault;
+  }
+
+  generate(generation: Generation, signal: AbortSignal): AsyncIterable<EngineEvent> {
+    const events = this.#readAhead(generation, signal);
+    return generation.guide === undefined ? events : checked(events, generation.guide, generation.stopIds);
+  }
+
+  async close(): Promise<void> {
+    this.replicas.close();
+  }
+
+  /** The server does not wait for a slow reader, so its ids are taken as they come: a hang-up then loses none of them. */
+  async *#readAhead(generation: Generation, signal: AbortSignal): AsyncGenerator<EngineEvent> {
+    if (signal.aborted) return;
+    const hangUp = new AbortController();
+    const abort = (): void => hangUp.abort();
+    signal.addEventListener("abort", abort);
+    const queue = new EventEmitter().on("error", () => undefined);
+    const queued = on(queue, "event", { close: ["end"] });
+    let hasStopped = false;
+    void this.#pump(generation, hangUp.signal, (event) => queue.emit("event", event))
+      .then(
+        () => queue.emit("end"),
+        (error: unknown) => queue.emit("error", error),
+      )
+      .finally(() => signal.removeEventListener("abort", abort));
+    try {
+      for await (const [event] of queued as AsyncIterable<[EngineEvent]>) {
+        hasStopped ||= event.type === "tokens" && generation.stopIds.includes(event.ids.at(-1) ?? -1);
+        yield event;
+      }
+    } finally {
+      // A server that has stopped is heard out, which keeps the connection for the next round.
+      if (hasStopped) signal.removeEventListener("abort", abort);
+      else abort();
+    }
+  }
+
+  async #pump(generation: Generation, signal: AbortSignal, emit: (event: EngineEvent) => void): Promise<void> {
+    const { protocol, replicas, models, secret } = this.#parts;
+    const { prompt, guide, cacheOwner: owner = null } = generation;
+    const salt = createHmac("sha256", secret)
+      .update(owner ?? "")
+      .digest("base64url");
+    const order = { ...generation, salt, grammar: guide?.portable?.() };
+    const isShared = owner !== null && !protocol.takesSalt;
+    const maxCachedTokens = isShared ? this.#ownPrefixes.longest(owner, prompt) : prompt.length;
+    let round: Round | undefined;
+    const attempts = replicas.attempts({ affinity: salt + this.#beginningOf(prompt), signal }, (replica) => {
+      round = new Round(generation, maxCachedTokens);
+      return this.#attempt(replica, { ...order, model: models.get(replica) }, round, signal);
+    });
+    try {
+      for await (const event of attempts) {
+        if (isShared && event.type === "tokens" && round?.isFull)
+          this.#ownPrefixes.add(owner, prompt.concat(round.output));
+        emit(event);
+      }
+      for (const event of round?.admission() ?? []) emit(event); // It was cancelled while the prompt was being read.
+    } catch (error) {
+      const isRefusal = error instanceof RuntimeError && error.code === "invalid_value";
+      if (guide === undefined || !isRefusal || !/grammar|ebnf|structur/i.test(error.message)) throw error;
+      throw unenforced(guide, error.code, `cannot be enforced. ${error.message}`);
+    } finally {
+      if (isShared && round?.output.length && !round.isFull) this.#ownPrefixes.add(owner, prompt.concat(round.output));
+    }
+  }
+
+  async *#attempt(replica: Replica, order: Order, round: Round, signal: AbortSignal): AsyncGenerator<EngineEvent> {
+    const { protocol } = this.#parts;
+    const read = protocol.reader(order, replica.url);
+    try {
+      for await (const message of replica.events({ ...protocol.call(order), signal })) {
+        if (message.data === "[DONE]") continue;
+        for (const report of await read(dataOf(message, replica))) {
+          yield* round.take(report);
+          if (round.hasOverrun) return;
+        }
+      }
+      if (!round.isFinished) throw passing(`The engine at ${replica.url} ended its reply early.`);
+    } catch (error) {
+      // With every id in hand, only the count of cached tokens can be missing.
+      if (!(round.isFull && error instanceof RuntimeError && error.code === "unavailable")) throw error;
+    }
+  }
+
+  #beginningOf(prompt: readonly number[]): string {
+    const { handOver, replicas } = this.#parts;
+    if (replicas.size === 1) return "";
+    const end = prompt.findIndex((_, at) => handOver.every((id, offset) => prompt[at + offset] === id));
+    return prompt.slice(0, end > 0 ? end : RAW_AFFINITY_TOKENS).join();
+  }
+}

@@ -1,0 +1,94 @@
+import { RuntimeError } from "../../errors.ts";
+import type { EngineEvent, Generation, Guide } from "../engine.ts";
+import { misspoken, type Report } from "./protocol.ts";
+
+export type RoundEvent = EngineEvent & Pick<Report, "isGuess">;
+
+const has = (mask: Uint32Array, id: number): boolean => (((mask[id >> 5] ?? 0) >>> (id & 31)) & 1) === 1;
+
+export const unenforced = ({ param }: Guide, code: string, problem: string): RuntimeError =>
+  new RuntimeError({
+    ...{ code, param, problem: `${param ?? "A constraint"} ${problem}` },
+    remedy: "docs/engines.md says what each engine needs for constraints.",
+  });
+
+/** One attempt at a round. It turns a server's reports into events, and believes none that it can check. */
+export class Round {
+  /** The ids that have been passed on. */
+  readonly output: number[] = [];
+  /** The server has said that no more ids follow. */
+  isFinished: boolean = false;
+  /** It has gone on past a stop id or the limit, so the connection must be closed on it. */
+  hasOverrun: boolean = false;
+  readonly #generation: Generation;
+  readonly #maxCachedTokens: number;
+  readonly #startMs: number = performance.now();
+  #cachedTokens: number | null = null;
+  #isHeard: boolean = false;
+  #isAdmitted: boolean = false;
+
+  constructor(generation: Generation, maxCachedTokens: number) {
+    this.#generation = generation;
+    this.#maxCachedTokens = maxCachedTokens;
+  }
+
+  /** It has all the ids that it may have. */
+  get isFull(): boolean {
+    const { maxTokens, stopIds } = this.#generation;
+    return this.output.length >= maxTokens || stopIds.includes(this.output.at(-1) ?? -1);
+  }
+
+  /** Empty before the first token, so that another replica can still take the round over. */
+  take({ ids, scores, promptTokens, cachedTokens, outputTokens, isGuess, isLast = false }: Report): RoundEvent[] {
+    const sentTokens = this.#generation.prompt.length;
+    if (promptTokens !== undefined && promptTokens !== sentTokens)
+      throw misspoken(`it read a prompt of ${promptTokens} tokens, and was sent ${sentTokens}`);
+    const before = this.output.length;
+    if (outputTokens !== undefined && outputTokens !== before + ids.length)
+      throw misspoken(`it counts ${outputTokens} tokens of output, and has sent ${before + ids.length}`);
+    const atMs = performance.now();
+    const events: RoundEvent[] = [];
+    if (cachedTokens !== undefined && this.#cachedTokens === null) {
+      this.#cachedTokens = Math.min(cachedTokens, this.#maxCachedTokens);
+      if (this.#isAdmitted) events.push({ type: "cached", cachedTokens: this.#cachedTokens, atMs });
+    }
+    this.#isHeard = true;
+    this.isFinished ||= isLast;
+    if (ids.length > 0 || isLast) events.push(...this.admission());
+    for (const id of ids) if (!this.isFull) this.output.push(id);
+    const kept = this.output.slice(before);
+    this.hasOverrun = kept.length < ids.length;
+    if (kept.length > 0) events.push({ type: "tokens", ids: kept, scores, atMs, isGuess });
+    return events;
+  }
+
+  /** The event that is owed once the server has begun on the prompt. Its time is that of the request. */
+  admission(): EngineEvent[] {
+    if (this.#isAdmitted || !this.#isHeard) return [];
+    this.#isAdmitted = true;
+    return [{ type: "admitted", cachedTokens: this.#cachedTokens, atMs: this.#startMs }];
+  }
+}
+
+/**
+ * Fails at the first id that breaks the guide. A server may be set to pass over a grammar, and reads it more loosely:
+ * it cannot tell a control token from its spelling, or one stop id from another.
+ */
+export async function* checked(
+  events: AsyncIterable<RoundEvent>,
+  guide: Guide,
+  stopIds: readonly number[],
+): AsyncGenerator<EngineEvent> {
+  let last: number | undefined;
+  for await (const event of events) {
+    if (event.type !== "tokens" || event.isGuess) yield event;
+    else
+      for (const [at, id] of event.ids.entries()) {
+        const mask = await guide.allowedAfter(last);
+        if (!(stopIds.includes(id) ? stopIds : [id]).some((it) => has(mask, it)))
+          throw unenforced(guide, "engine_failed", "was not enforced by the engine, whose output broke it.");
+        last = id;
+        yield { ...event, ids: [id], scores: event.scores?.slice(at, at + 1) };
+      }
+  }
+}

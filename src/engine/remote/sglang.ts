@@ -1,0 +1,92 @@
+/** SGLang's `/generate`. */
+import { z } from "zod";
+import type { TokenScore } from "../engine.ts";
+import { refusal } from "./failures.ts";
+import {
+  COUNT,
+  describeListed,
+  IDS,
+  ifTold,
+  misspoken,
+  type Protocol,
+  type Report,
+  samplingFields,
+  shaped,
+} from "./protocol.ts";
+
+/** It admits no prompt within this many tokens of its context's end. */
+const MARGIN_TOKENS: number = 6;
+
+/** By default each event repeats all that came before, so only the end of such a list is checked. */
+const LIST = z.custom<unknown[]>(Array.isArray, "expected a list");
+const CHUNK = z.object({
+  output_ids: LIST,
+  meta_info: z.object({
+    prompt_tokens: COUNT,
+    completion_tokens: COUNT,
+    cached_tokens: COUNT.nullish(),
+    output_token_logprobs: LIST.nullish(),
+    output_top_logprobs: LIST.nullish(),
+  }),
+});
+const FINISH = z.object({
+  meta_info: z.object({
+    finish_reason: z
+      .object({ type: z.string(), message: z.string().nullish(), status_code: z.int().nullish() })
+      .nullish(),
+  }),
+});
+/** JSON has no infinity, so an impossible token's score is null. */
+const SCORED = z
+  .tuple([z.number().nullable(), COUNT], z.unknown())
+  .transform(([logprob, id]) => ({ id, logprob: logprob ?? -Infinity }));
+const SERVER_INFO = z.object({ max_req_input_len: COUNT });
+
+function reader(url: string): (data: unknown) => Report[] {
+  let seen = 0;
+  return (data) => {
+    const finish = shaped(FINISH, data).meta_info.finish_reason;
+    if (finish?.type === "abort") throw refusal(url, finish.status_code ?? 503, finish.message ?? "Aborted");
+    const { output_ids, meta_info: meta } = shaped(CHUNK, data);
+    // With --incremental-streaming-output a list holds only what is new. Either way, that is at its end.
+    const count = meta.completion_tokens - seen;
+    if (count < 0 || count > output_ids.length) throw misspoken("its output_ids do not match its completion_tokens");
+    seen += count;
+    const fresh = (list: unknown[] | null | undefined): unknown[] => (count === 0 ? [] : (list ?? []).slice(-count));
+    const tops = fresh(meta.output_top_logprobs);
+    const scores = fresh(meta.output_token_logprobs).map(
+      (it, at): TokenScore => ({ logprob: shaped(SCORED, it).logprob, top: shaped(z.array(SCORED), tops[at] ?? []) }),
+    );
+    const counts = { promptTokens: meta.prompt_tokens, cachedTokens: meta.cached_tokens ?? undefined };
+    return [{ ids: shaped(IDS, fresh(output_ids)), scores, ...counts, isLast: Boolean(finish) }];
+  };
+}
+
+export const sglang = (): Protocol => ({
+  takesSalt: true,
+  async describe(replica, model, text) {
+    const served = await describeListed(replica, model, text);
+    // Its cache may hold less than the model's context.
+    const info = await ifTold(replica, { path: "/server_info" }, SERVER_INFO);
+    return {
+      ...served,
+      contextTokens: info?.max_req_input_len ?? (served.contextTokens && served.contextTokens - MARGIN_TOKENS),
+    };
+  },
+  call: ({ prompt, maxTokens, stopIds, sampling, topLogprobs, grammar, salt }) => ({
+    path: "/generate",
+    body: {
+      ...{ input_ids: prompt, stream: true },
+      sampling_params: {
+        ...{ ...samplingFields(sampling), repetition_penalty: 1, sampling_seed: sampling.seed },
+        // Here `ignore_eos` would turn off the stop ids too.
+        ...{ max_new_tokens: maxTokens, stop_token_ids: stopIds, ignore_eos: stopIds.length === 0, no_stop_trim: true },
+        ebnf: grammar,
+      },
+      ...(topLogprobs !== undefined && { return_logprob: true, top_logprobs_num: topLogprobs }),
+      // Releases that know only the older name pass over the newer in silence.
+      ...{ cache_salt: salt, extra_key: salt },
+    },
+  }),
+  reader: (_, url) => reader(url),
+});

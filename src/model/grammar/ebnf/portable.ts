@@ -1,0 +1,82 @@
+/**
+ * A grammar as llama.cpp and today's xgrammar read it: over characters, with no stand-ins, and with each control token
+ * spelt out, since both match such a token by its text.
+ */
+import { ALL_CHARACTERS, type CharSet, difference, intersection, union } from "../regex/char-set.ts";
+import { ANY_CHARACTER_BYTE, bytesOfLiteral, escaped, FRAGMENT_BYTE, literal, type Range } from "./alphabet.ts";
+import type { Definitions } from "./factor.ts";
+import { KINDS } from "./kinds.ts";
+import { NEEDS_ESCAPE } from "./spelling.ts";
+import type { Sequence, Term } from "./terms.ts";
+
+const WIDE: CharSet = difference(ALL_CHARACTERS, [[0, 0x7f]]);
+const STAND_INS: ReadonlyMap<number, CharSet> = new Map([
+  [ANY_CHARACTER_BYTE, difference(ALL_CHARACTERS, NEEDS_ESCAPE)],
+  ...KINDS.map(({ byte, characters }) => [byte, characters] as const),
+]);
+const MEMBER: RegExp = /(\\u.{4}|[^\\])(?:-(\\u.{4}|[^\\]))?/g;
+
+const classOf = (characters: CharSet): Term =>
+  `[${characters.map(([first, last]) => (first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`)).join("")}]`;
+
+/** Free text has no `<|`, or it would take in the control token that ends it, and all that follows. */
+const FREE_TEXT: Definitions = ((): Definitions => {
+  const but = (...codes: number[]): Term =>
+    classOf(difference(ALL_CHARACTERS, union([[0, 8]], ...codes.map((code): CharSet => [[code, code]]))));
+  const opened = [literal("<"), "ropened"];
+  return new Map([
+    ["rfree", [[], [but(0x3c), "rfree"], opened]],
+    ["ropened", [[], [but(0x3c, 0x7c), "rfree"], opened]],
+  ]);
+})();
+
+/** The bytes of a class that goes beyond ASCII. Any other term reads the same over characters. */
+function wideBytesOf(term: Term): CharSet | undefined {
+  if (!/^\[.*\\u00[89a-f]/.test(term)) return undefined;
+  const codeOf = (it: string): number => (it.length === 1 ? it.charCodeAt(0) : Number.parseInt(it.slice(2), 16));
+  const members = [...term.slice(1, -1).matchAll(MEMBER)];
+  return union(members.map(([, first = "", last = first]): Range => [codeOf(first), codeOf(last)]));
+}
+
+/** Undefined for a way of reading that only stand-ins have. */
+function overCharacters(sequence: Sequence, controls: readonly string[]): Sequence | undefined {
+  const terms: Term[] = [];
+  for (let at = 0; at < sequence.length; at += 1) {
+    const term = sequence[at] as Term;
+    const bytes = wideBytesOf(term);
+    const lead = bytes?.[0]?.[0] ?? 0;
+    if (term.endsWith("*")) terms.push("rfree");
+    else if (bytes === undefined) terms.push(term.startsWith('"') ? withControlsSpelt(term, controls) : term);
+    else if (lead === FRAGMENT_BYTE) return undefined;
+    else if (STAND_INS.has(lead)) terms.push(classOf(STAND_INS.get(lead) ?? []));
+    // Text takes any byte. All else spells a character as its lead byte's range, and then each later byte's.
+    else if (lead < 0x80) terms.push(classOf(union(intersection(bytes, [[1, 0x7f]]), WIDE)));
+    else {
+      const ranges = sequence.slice(at, at + (lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4)).map((it) => wideBytesOf(it)?.[0]);
+      const end = (side: 0 | 1): number =>
+        Buffer.from(ranges.map((range) => range?.[side] ?? 0))
+          .toString()
+          .codePointAt(0) ?? 0;
+      terms.push(classOf([[end(0), end(1)]]));
+      at += ranges.length - 1;
+    }
+  }
+  return terms.filter((term) => term !== '""');
+}
+
+const withControlsSpelt = (term: Term, controls: readonly string[]): Term =>
+  literal(Array.from(textOf(term), (it) => controls[it.charCodeAt(0) - 1] ?? it).join(""));
+
+const textOf = (term: Term): string => Buffer.from(bytesOfLiteral(term)).toString();
+
+export const charactersOf = (term: Term): Term[] => (term.startsWith('"') ? Array.from(textOf(term), literal) : [term]);
+
+/** Byte `n` is spelt `controls[n - 1]`. A stop token is spelt as nothing: an engine allows it where its grammar ends. */
+export function portable(definitions: Definitions, controls: readonly string[]): Definitions {
+  const translated = Array.from(definitions, ([name, choices]): [Term, Sequence[]] => [
+    name,
+    choices.map((it) => overCharacters(it, controls)).filter((it) => it !== undefined),
+  ]);
+  const hasFreeText = translated.some(([, choices]) => choices.flat().includes("rfree"));
+  return new Map([...translated, ...(hasFreeText ? FREE_TEXT : [])]);
+}
