@@ -6,7 +6,7 @@ import { DEMO } from "../support/files.ts";
 import { bareBesideEngine } from "./bare-beside-engine.ts";
 
 test("the bare loop computes the engine's logits", async () => {
-  expect((await bareBesideEngine(engineOptions(DEMO))).gap).toBeLessThan(1e-4);
+  expect((await bareBesideEngine({ ...engineOptions(DEMO), batching: false })).gap).toBeLessThan(1e-4);
 });
 
 test("on the CPU, a step of the bare loop is one call to onnxruntime", async () => {

@@ -23,7 +23,11 @@ describe.each([["the CPU", () => CPU], ...(process.env.TEST_WEBGPU ? [["WebGPU",
   (_name, find) => {
     test.each([
       ["nothing wrong", {}, []],
-      ["a prefix that is not copied", { methods: { copyPrefix() {} } }, ["a copied slot, against its source"]],
+      [
+        "a prefix that is not copied",
+        { methods: { copyPrefix: (_from, _to, tokens) => tokens } },
+        ["a copied slot, against its source"],
+      ],
       ["no sliding window", { window: -1 }, ["steps past the window", "prefills past the window"]],
     ])("with %s", async (_fault, fault, failed) => {
       expect(failedIn(judge(await rowsOn(CPU), await rowsOn(find(), fault)))).toEqual(failed);

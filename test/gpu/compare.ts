@@ -16,6 +16,19 @@ const farStartOf = (shape) => 3 * shape.window;
 /** What `rowsOf` needs of a decoder. */
 export const roomFor = (shape) => ({ slots: 2, contextTokens: farStartOf(shape) + ROWS * (CHUNK_TOKENS + 2) });
 
+/** Two sequences in each step, at different lengths, one of them with a draft. */
+function batchedRows(decoder, ids) {
+  return Array.from({ length: ROWS }, (_, at) => {
+    const slice = (slot, tokens) => ({
+      slot,
+      ids: ids.slice(slot + at * tokens).slice(0, tokens),
+      pastTokens: at * tokens,
+      rows: tokens,
+    });
+    return floatsOf(decoder.stepAll([slice(0, 1), slice(1, 3)])[1][0]);
+  });
+}
+
 /** Runs every scenario, and returns the rows of logits of each. */
 export function rowsOf(decoder, shape) {
   const ids = promptOf(roomFor(shape).contextTokens, shape.vocabulary);
@@ -30,10 +43,12 @@ export function rowsOf(decoder, shape) {
   const [nearPrefills, nearSteps] = [rows(CHUNK_TOKENS), rows(1)];
   while (filled < farStartOf(shape)) extend(Math.min(decoder.chunkTokens, farStartOf(shape) - filled));
   const [farSteps, farPrefills] = [rows(1), rows(CHUNK_TOKENS)];
-  decoder.copyPrefix(0, 1, filled);
+  // A paged cache shares whole blocks only, and the slots compute the rest alike.
+  filled = decoder.copyPrefix(0, 1, filled);
   const source = rows(1);
   filled -= ROWS;
-  return { nearPrefills, nearSteps, farSteps, farPrefills, source, copy: rows(1, 1) };
+  const copy = rows(1, 1);
+  return { nearPrefills, nearSteps, farSteps, farPrefills, source, copy, batched: batchedRows(decoder, ids) };
 }
 
 function verdict(scenario, expected, actual, tolerance) {
@@ -48,5 +63,6 @@ export const judge = (cpu, gpu) => [
   verdict("first steps", cpu.nearSteps, gpu.nearSteps, CPU_TOLERANCE),
   verdict("steps past the window", cpu.farSteps, gpu.farSteps, CPU_TOLERANCE),
   verdict("prefills past the window", cpu.farPrefills, gpu.farPrefills, CPU_TOLERANCE),
+  verdict("steps of two sequences, with drafts", cpu.batched, gpu.batched, CPU_TOLERANCE),
   verdict("a copied slot, against its source", gpu.source, gpu.copy, SLOT_TOLERANCE),
 ];

@@ -6,6 +6,7 @@ import { Ort } from "../../src/engine/onnx/c-api.ts";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { relativeGap } from "../../src/engine/onnx/logits.ts";
+import { Recording } from "../../src/engine/onnx/packed/recording.ts";
 import { Replay } from "../../src/engine/onnx/replay.ts";
 import { Session } from "../../src/engine/onnx/session.ts";
 import { createRuntime } from "../../src/index.ts";
@@ -34,8 +35,8 @@ function exercise(decoder, vocabulary) {
   const ids = Array.from({ length: 60 }, (_, at) => (8 + at * 37) % vocabulary);
   const upTo = (slot, from, to) => prefill(decoder, slot, ids.slice(0, to), from);
   const rows = [upTo(0, 0, 30), upTo(0, 30, 31), upTo(0, 31, 32), upTo(0, 32, 33), upTo(0, 33, 60), upTo(0, 40, 41)];
-  decoder.copyPrefix(0, 1, 35);
-  return [...rows, upTo(1, 35, 36), upTo(0, 41, 42), upTo(1, 36, 37), upTo(1, 37, 50)];
+  const copied = decoder.copyPrefix(0, 1, 35);
+  return [...rows, upTo(1, copied, 36), upTo(0, 41, 42), upTo(1, 36, 37), upTo(1, 37, 50)];
 }
 
 async function expectSameAsCpu(decoder, cpuFolder, vocabulary) {
@@ -58,6 +59,8 @@ async function windowed(float, device) {
   await writeRandomModel(join(folder, "model.onnx"), WINDOWED, float, device);
   return folder;
 }
+
+const asExported = (folder, options) => onWebGpu(folder, { batching: false, ...options });
 
 async function onWebGpu(folder, options) {
   const loaded = await loadDecoder({ ...engineOptions(folder), device: findWebGpu(), ...options });
@@ -86,7 +89,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
     });
 
     test.each(["as shipped", "with logits for every position"])("demo's logits are the CPU's, %s", async (variant) => {
-      const { decoder, facts } = await onWebGpu(editedDemo(VARIANTS[variant]));
+      const { decoder, facts } = await asExported(editedDemo(VARIANTS[variant]));
       await expectSameAsCpu(decoder, DEMO, 1536);
       expect(decoder.lastTraffic.readBytes).toBe(1536 * 4);
       // Only the arithmetic on the mask is left to the CPU.
@@ -97,14 +100,43 @@ describe.runIf(process.env.TEST_WEBGPU)(
       ["webgpu", true],
       ["cuda", false],
     ])("a windowed float16 graph made for %s gives the CPU's logits (captured: %s)", async (madeFor, isReplaying) => {
-      const { decoder, facts } = await onWebGpu(await windowed(ELEMENT.float16, madeFor));
+      const { decoder, facts } = await asExported(await windowed(ELEMENT.float16, madeFor));
       await expectSameAsCpu(decoder, await windowed(ELEMENT.float32, "cpu"), WINDOWED.vocabulary);
       expect(facts.isReplaying).toBe(isReplaying);
     });
 
+    test.each(Object.keys(VARIANTS))(
+      "batched, demo is captured whole and gives the CPU's logits, %s",
+      async (variant) => {
+        const { decoder, facts } = await onWebGpu(editedDemo(VARIANTS[variant]));
+        await expectSameAsCpu(decoder, DEMO, 1536);
+        expect(facts).toMatchObject({ whyUnbatched: undefined, isReplaying: true });
+        expect([facts.cpuOperators, decoder.lastTraffic.readBytes]).toEqual([{}, 1536 * 4]);
+      },
+    );
+
+    test.each([true, false])("steps far past the window give the CPU's logits (batching %s)", async (batching) => {
+      const ids = Array.from({ length: 220 }, (_, at) => (8 + at * 37) % 1500);
+      const [cpu, { decoder }] = [await decoderOf(DEMO), await onWebGpu(DEMO, { batching })];
+      const rowsOn = (it) =>
+        [160, 161, 162, 163, 170, 201, 202, 220].map((end, at, ends) =>
+          prefill(it, 0, ids.slice(0, end), ends[at - 1]),
+        );
+      const [expected, actual] = [rowsOn(cpu), rowsOn(decoder)];
+      expect(Math.max(...actual.map((row, at) => relativeGap(expected[at], row)))).toBeLessThan(2 * TOLERANCE);
+    });
+
+    test("a batched replay that ignores its input is noticed at load, and only capture is left off", async () => {
+      const { step } = Recording.prototype;
+      spy(Recording.prototype, "step").mockImplementation(function (feeds) {
+        return step.call(this, feeds.with(0, { data: Int32Array.of(2) }));
+      });
+      expect((await onWebGpu(await tinyLlama())).facts).toMatchObject({ whyUnbatched: undefined, isReplaying: false });
+    });
+
     test("a graph that measures its mask on the host is loaded once, with no attempt at capture", async () => {
       const call = spy(Ort.prototype, "call");
-      await onWebGpu(DEMO);
+      await asExported(DEMO);
       expect(call.mock.calls.filter(([name]) => name === "CreateSession")).toHaveLength(1);
     });
 
@@ -113,7 +145,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
       spy(Replay.prototype, "step").mockImplementation(function (slot, id, pastTokens) {
         return step.call(this, slot, id, Math.min(pastTokens, WINDOWED.window));
       });
-      expect((await onWebGpu(await windowed(ELEMENT.float16, "webgpu"))).facts.isReplaying).toBe(false);
+      expect((await asExported(await windowed(ELEMENT.float16, "webgpu"))).facts.isReplaying).toBe(false);
     });
 
     test.each([
@@ -123,14 +155,18 @@ describe.runIf(process.env.TEST_WEBGPU)(
       "the bare loop computes the engine's logits on a graph made for %s (captured: %s)",
       async (madeFor, expected) => {
         const folder = await windowed(ELEMENT.float16, madeFor);
-        const { gap, isCaptured } = await bareBesideEngine({ ...engineOptions(folder), device: findWebGpu() });
+        const { gap, isCaptured } = await bareBesideEngine({
+          ...engineOptions(folder),
+          device: findWebGpu(),
+          batching: false,
+        });
         expect(gap).toBeLessThan(TOLERANCE);
         expect(isCaptured).toBe(expected);
       },
     );
 
     test("a step hands over one id, the mask and one row of logits, however long the context", async () => {
-      const { decoder } = await onWebGpu(DEMO);
+      const { decoder } = await asExported(DEMO);
       const [wrap, copy, allocate] = ["wrap", "copy", "allocate"].map((method) => spy(Session.prototype, method));
       for (const pastTokens of [10, 400]) {
         prefill(decoder, 0, new Array(pastTokens).fill(9));
@@ -148,7 +184,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
 
     test("a graph with no window is captured, and its replays give the CPU's logits", async () => {
       const folder = await tinyLlama();
-      const { decoder, facts } = await onWebGpu(folder);
+      const { decoder, facts } = await asExported(folder);
       const replayed = spy(Replay.prototype, "step");
       await expectSameAsCpu(decoder, folder, 32);
       expect([facts.isReplaying, replayed.mock.calls.length]).toEqual([true, 7]);
@@ -159,11 +195,11 @@ describe.runIf(process.env.TEST_WEBGPU)(
       spy(Replay.prototype, "step").mockImplementation(function (slot, _id, pastTokens) {
         return step.call(this, slot, 2, pastTokens);
       });
-      expect((await onWebGpu(await tinyLlama())).facts.isReplaying).toBe(false);
+      expect((await asExported(await tinyLlama())).facts.isReplaying).toBe(false);
     });
 
     test("an export that WebGPU cannot run, and a cache that it cannot hold, are refused at load", async () => {
-      await expect(onWebGpu(editedDemo(VARIANTS["with a sliding-window cache"]))).rejects.toThrow(
+      await expect(asExported(editedDemo(VARIANTS["with a sliding-window cache"]))).rejects.toThrow(
         /on webgpu.*sliding_window_cache/,
       );
       await expect(onWebGpu(DEMO, { contextTokens: 8192, slots: 1e6 })).rejects.toMatchObject({
@@ -199,7 +235,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
           await packed("bench", "--model", "demo", "--device", "webgpu", "--context", "200", "--json"),
         );
         expect(results).toMatchObject([
-          { context_tokens: 128, read_bytes_per_step: 6144, sent_bytes_per_step: 8 + 8 * 192 },
+          { context_tokens: 128, read_bytes_per_step: 6144, sent_bytes_per_step: 28 + (12 + 4 * 3) + (12 + 4 * 13) },
           { context_tokens: 135 },
         ]);
       },

@@ -71,14 +71,14 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
     const attempt = (capture: boolean): LoadedDecoder =>
       tried(openPacked(options, packing, capture), { ...packing, options, capture });
     try {
-      return capturedIfPossible(device.kind !== "cpu", attempt);
+      return capturedIfPossible(mayCapture(device, signature), attempt);
     } catch (error) {
       whyUnbatched = messageOf(error);
     }
   }
   const plan = planFor();
   try {
-    return capturedIfPossible(mayCapture(device, signature), (capture) =>
+    return capturedIfPossible(mayCapture(device, signature) && !needsHost(device, signature), (capture) =>
       tried(openPlain(options, signature, plan, capture), { signature, plan, options, capture, whyUnbatched }),
     );
   } catch (error) {
@@ -105,13 +105,16 @@ function capturedIfPossible(isWorthTrying: boolean, attempt: (capture: boolean) 
   }
 }
 
+/** WebGPU's unquantised experts read their routing back, and an attempt to capture that can crash. */
+const mayCapture = ({ kind }: Device, { experts }: Signature): boolean =>
+  kind === "cuda" || (kind === "webgpu" && experts !== "float");
+
 /**
  * A failed attempt costs a whole load of the weights, so a graph that is known to need the host in mid-step gets none.
  * `num_logits_to_keep` is read on the host by every provider.
  */
-const mayCapture = ({ kind }: Device, signature: Signature): boolean =>
-  (kind === "cuda" || (kind === "webgpu" && !signature.measuresMaskOnHost)) &&
-  signature.inputs.every(({ name }) => name !== "num_logits_to_keep");
+const needsHost = ({ kind }: Device, { measuresMaskOnHost, inputs }: Signature): boolean =>
+  (kind === "webgpu" && measuresMaskOnHost) || inputs.some(({ name }) => name === "num_logits_to_keep");
 
 interface Trial {
   readonly options: LoadOptions;

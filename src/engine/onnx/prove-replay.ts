@@ -10,7 +10,7 @@ const FIRST_POSITION: number = 2;
 const STEPS: number = 5;
 
 /**
- * Starts replaying, and throws unless each slot's replays agree with plain steps: a recording that has frozen an input
+ * Starts replaying, and throws unless replays agree with plain steps: a recording that has frozen an input
  * still gives plausible logits. Recordings are made at the first positions, where a sliding window hides nothing, so
  * they are tried again where it hides half of the past.
  */
@@ -29,10 +29,19 @@ export function proveReplay(decoder: Decoder, signature: Signature, { slots, con
     ...(farStart > FIRST_POSITION ? stepsFrom(slot, nearEnd, farStart) : []),
   ];
 
-  const expected = decode(0);
+  const inPairs = (): Float32Array[] =>
+    ids(0, STEPS).flatMap((id, pastTokens) => {
+      const slices = [0, 1].map((slot) => ({ slot, ids: [id + slot], pastTokens, rows: 1 }));
+      return decoder.stepAll(slices).flat().map(floatsOf);
+    });
+  // A graph that takes one slice has a recording for each slot. One that takes more has one for each number of them.
+  const isBatched = decoder.limits.slices > 1;
+  const trials = (): Float32Array[] =>
+    isBatched ? [...decode(0), ...inPairs()] : Array.from({ length: slots }, (_, slot) => decode(slot)).flat();
+
+  const expected = isBatched ? trials() : decode(0);
   decoder.startReplaying();
-  for (let slot = 0; slot < slots; slot += 1) {
-    const isFaithful = decode(slot).every((row, at) => relativeGap(expected[at] as Float32Array, row) < TOLERANCE);
-    if (!isFaithful) throw new Error("A replayed step differs from a plain one.");
-  }
+  const isFaithful = (row: Float32Array, at: number): boolean =>
+    relativeGap(expected[at % expected.length] as Float32Array, row) < TOLERANCE;
+  if (!trials().every(isFaithful)) throw new Error("A replayed step differs from a plain one.");
 }

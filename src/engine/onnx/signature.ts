@@ -17,6 +17,8 @@ export interface CacheTensor {
   readonly element: number;
   readonly heads: number;
   readonly headSize: number;
+  /** How much of a head its attention rotates, where the rotary tables are constants. */
+  readonly rotaryWidth: number | undefined;
 }
 
 /** What the engine must know to drive a graph, read from the graph itself. */
@@ -31,7 +33,7 @@ export interface Signature {
   /** It takes the mask's shape, or sums it as int64. WebGPU leaves both to the CPU. */
   readonly measuresMaskOnHost: boolean;
   readonly isQuantised: boolean;
-  readonly hasExperts: boolean;
+  readonly experts: "none" | "quantised" | "float";
 }
 
 /** Positions among GroupQueryAttention's inputs. Its outputs are the result, then the present key and value. */
@@ -66,6 +68,7 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
   const keepsLast = rows === 1 || inputs.some(({ name }) => name === "num_logits_to_keep");
   const isMaskWide = inputs.some(({ name, element }) => name === "attention_mask" && element === ELEMENT.int64);
 
+  const has = (operator: string): boolean => graph.nodes.some(({ op }) => op === operator);
   const tableRows = graph.nodes
     .filter((node) => node.op === "GroupQueryAttention" || node.op === "RotaryEmbedding")
     .map((node) => node.inputs[node.op === "RotaryEmbedding" ? 2 : ATTENTION.cosines] ?? "")
@@ -86,8 +89,8 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
     measuresMaskOnHost: graph.nodes
       .filter((node) => node.inputs.includes("attention_mask"))
       .some(({ op }) => op === "Shape" || (op === "ReduceSum" && isMaskWide)),
-    isQuantised: graph.nodes.some(({ op }) => op === "MatMulNBits"),
-    hasExperts: graph.nodes.some(({ op }) => op.endsWith("MoE")),
+    isQuantised: has("MatMulNBits"),
+    experts: has("QMoE") ? "quantised" : has("MoE") ? "float" : "none",
   };
 }
 
@@ -141,5 +144,6 @@ function cacheTensorOf(value: OnnxValue, graph: OnnxGraph, statedHeadSize: numbe
     throw unsupportedModel(`"${past}" is fixed at ${length} positions, so it cannot be rewound`);
   if (heads === undefined || headSize === undefined) throw unsupportedModel(`the shape of "${past}" is not stated`);
   if (!FLOATS.includes(elementOf(value))) throw unsupportedModel(`"${past}" is not float32 or float16`);
-  return { past, present, element: elementOf(value), heads, headSize };
+  const angles = graph.initializers.find(({ name }) => name === node.inputs[ATTENTION.cosines])?.dims[1];
+  return { past, present, element: elementOf(value), heads, headSize, rotaryWidth: angles && 2 * angles };
 }

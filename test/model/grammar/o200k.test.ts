@@ -76,3 +76,18 @@ test.each([
   const text = `<|channel|>commentary to=functions.apply_patch<|message|>${patch}<|call|>`;
   expect(await allows(FORCED, ids(text), real)).toBe(false);
 });
+
+test("what a schema forces is offered as a draft, in the tokenizer's own spelling", async () => {
+  const schema = object({ shipping_address_line: { const: "Ōsaka 🦦" } });
+  const guide = real.guide(harmonyGrammar({ answer: json(schema), calls: [] }, encoding.controlIds));
+  const forcedAfter = async (text) => {
+    for (const id of ids(text)) await guide.allowedAfter(id);
+    return [...(await guide.forced())];
+  };
+  await guide.allowedAfter(undefined);
+  expect(await forcedAfter("<|channel|>analysis<|message|>So")).toEqual([]);
+  expect(await forcedAfter("<|end|>")).toEqual(ids("<|start|>assistant<|channel|>"));
+  expect(await forcedAfter('<|start|>assistant<|channel|>final<|message|>{"')).toEqual(ids('shipping_address_line":'));
+  expect(await forcedAfter("shipping")).toEqual(ids('_address_line":'));
+  expect(await forcedAfter('_address_line":"')).toEqual(ids('Ōsaka 🦦"'));
+});

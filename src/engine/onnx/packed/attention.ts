@@ -1,16 +1,7 @@
 import type { Pointer } from "../c-api.ts";
 import type { Session } from "../session.ts";
 import type { Slice } from "../stepper.ts";
-
-/** One of a step's input tensors, on the host. */
-export interface Feed {
-  readonly name: string;
-  readonly element: number;
-  readonly shape: readonly number[];
-  readonly data: Int32Array;
-  /** The provider reads it on the host, even under capture. */
-  readonly staysOnHost?: boolean;
-}
+import type { Feed } from "./feeds.ts";
 
 /** The cache of a packed graph, and what its attention needs to tell the sequences apart. */
 export interface PackedAttention {

@@ -4,6 +4,7 @@ import {
   encodeMessage,
   type OnnxAttribute,
   type OnnxTensor,
+  type OnnxValue,
   type SealedModel,
   type SealedNode,
 } from "../../../weights/onnx-proto.ts";
@@ -54,6 +55,11 @@ export class GraphEditor {
     const name = this.newName();
     this.graph.initializers.push(encodeMessage("Tensor", { ...tensor, name, external: [] }));
     return name;
+  }
+
+  /** Unless the graph has it already. */
+  input(value: OnnxValue): void {
+    if (this.graph.inputs.every(({ name }) => name !== value.name)) this.graph.inputs.push(value);
   }
 
   remove(node: SealedNode): void {

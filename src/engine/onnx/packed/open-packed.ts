@@ -7,7 +7,8 @@ import type { Opened } from "../stepper.ts";
 import { attendOnHost, HostAttention } from "./host-attention.ts";
 import { packGraph } from "./pack-graph.ts";
 import { PackedDecoder } from "./packed-decoder.ts";
-import { attendPaged, PagedAttention } from "./paged-attention.ts";
+import { PagedAttention } from "./paged-attention.ts";
+import { attendPaged } from "./paged-nodes.ts";
 
 export interface Packing {
   /** The export's graph file. */

@@ -22,6 +22,8 @@ export interface AttentionLayer {
   readonly headSize: number;
   /** Counts the token itself. 0 where there is none. */
   readonly windowTokens: number;
+  /** How much of a head is rotated, if its tables say. */
+  readonly rotaryWidth: number | undefined;
   readonly hasSinks: boolean;
   readonly attributes: readonly OnnxAttribute[];
   /** The key's and the value's. */
@@ -107,6 +109,7 @@ function layerOf(
     cacheHeads: key.heads,
     headSize: key.headSize,
     windowTokens: Math.max(integerOf("local_window_size"), 0),
+    rotaryWidth: key.rotaryWidth,
     hasSinks: Boolean(node.inputs[11]),
     attributes: attributes.filter(({ name }) => CARRIED.includes(name)),
     cache: [
@@ -127,7 +130,7 @@ function keepWantedRows(editor: GraphEditor, last: SealedNode): void {
     node = editor.producerOf(head.inputs[0]);
   }
 
-  editor.graph.inputs.push(tensorValue(ROWS_INPUT, ELEMENT.int32, ["rows"]));
+  editor.input(tensorValue(ROWS_INPUT, ELEMENT.int32, ["rows"]));
   const before = editor.ancestorsOf(last.outputs);
   // Exports list their nodes in the order of computation.
   const perToken = new Set<string>(["input_ids"]);

@@ -1,11 +1,11 @@
-import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import type { Pointer } from "../c-api.ts";
 import type { Logits } from "../logits.ts";
-import { bytesPerElement, type Session } from "../session.ts";
-import type { Signature, StepInput } from "../signature.ts";
+import type { Session } from "../session.ts";
+import type { Signature } from "../signature.ts";
 import { logitsBuffer, tensorBytes } from "../step-buffers.ts";
 import { chunkOn, type Decoder, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
-import type { Feed, PackedAttention } from "./attention.ts";
+import type { PackedAttention } from "./attention.ts";
+import { int32Feed, positionsOf, tokenFeed, wantedRowsOf } from "./feeds.ts";
 import { ROWS_INPUT } from "./pack-graph.ts";
 import { Recording } from "./recording.ts";
 
@@ -47,14 +47,16 @@ export class PackedDecoder implements Decoder {
 
   stepAll(slices: readonly Slice[]): Logits[][] {
     const session = this.#session;
+    const { experts } = this.#signature;
     const { vocabulary, element } = this.#signature.logits;
-    const recordings =
-      slices.length <= MAX_RECORDED_SLICES && slices.every(({ ids }) => ids.length === 1)
-        ? this.#recordings
-        : undefined;
-    const rows = rowsFeed(slices);
+    // For more than one token, WebGPU reads the experts' routing back in mid-step, and replaying that crashes.
+    const isRecordable = slices.length <= (experts === "none" ? MAX_RECORDED_SLICES : 1);
+    const recordings = isRecordable && slices.every(({ ids }) => ids.length === 1) ? this.#recordings : undefined;
+    const rows = int32Feed(ROWS_INPUT, wantedRowsOf(slices));
     const feeds = [
-      ...this.#signature.inputs.map((input) => tokensFeed(input, slices)),
+      ...this.#signature.inputs.map(({ name, element: type }) =>
+        tokenFeed(name, type, name === "input_ids" ? slices.flatMap(({ ids }) => ids) : positionsOf(slices)),
+      ),
       rows,
       ...this.#attention.begin(slices, recordings !== undefined),
     ];
@@ -83,24 +85,4 @@ export class PackedDecoder implements Decoder {
   copyPrefix(from: number, to: number, tokens: number): number {
     return this.#attention.copyPrefix(from, to, tokens);
   }
-}
-
-/** Our values fit in 32 bits, so an int64 is its low word followed by a zero. */
-function tokensFeed({ name, element }: StepInput, slices: readonly Slice[]): Feed {
-  const values = slices.flatMap(({ ids, pastTokens }) =>
-    name === "input_ids" ? ids : ids.map((_, at) => pastTokens + at),
-  );
-  const stride = bytesPerElement(element) / 4;
-  const data = new Int32Array(values.length * stride);
-  for (const [at, value] of values.entries()) data[at * stride] = value;
-  return { name, element, shape: [1, values.length], data };
-}
-
-function rowsFeed(slices: readonly Slice[]): Feed {
-  let end = 0;
-  const places = slices.flatMap(({ ids, rows }) => {
-    end += ids.length;
-    return Array.from({ length: rows }, (_, at) => end - rows + at);
-  });
-  return { name: ROWS_INPUT, element: ELEMENT.int32, shape: [places.length], data: Int32Array.from(places) };
 }

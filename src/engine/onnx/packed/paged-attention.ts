@@ -1,50 +1,24 @@
-/** Packed attention on a GPU: onnxruntime's PagedAttention, over one pool of blocks for all slots. */
+/** Packed attention on a GPU: one pool of blocks for all slots, and for each step the tables into it. */
 import type { DeviceKind } from "../../../weights/choose-export.ts";
-import { bytesOf, tensorValue } from "../../../weights/convert/graph-builder.ts";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import type { Pointer } from "../c-api.ts";
 import type { MemoryPlan } from "../memory-plan.ts";
 import type { Session } from "../session.ts";
 import type { Slice } from "../stepper.ts";
-import type { Feed, PackedAttention } from "./attention.ts";
+import type { PackedAttention } from "./attention.ts";
 import { BlockTable } from "./block-table.ts";
-import { integer } from "./graph-editor.ts";
-import type { Attend, AttentionLayer } from "./pack-graph.ts";
+import { type Feed, int32Feed, positionsOf, tokenFeed } from "./feeds.ts";
+import type { AttentionLayer } from "./pack-graph.ts";
+import { isRotatedApart, POSITIONS_INPUT, STARTS_INPUT, viewInputs } from "./paged-nodes.ts";
 
 /** CUDA's kernel takes no smaller blocks. */
 const blockTokensOn = (device: DeviceKind): number => (device === "cuda" ? 256 : 16);
 
-const [STARTS, PASTS, BLOCKS, BOUNDS] = ["slice_starts", "slice_pasts", "slice_blocks", "slice_bounds"] as const;
-
-export const attendPaged: Attend = (editor, { packed, cosines, sines, sinks }, layer, index) => {
-  const { graph } = editor;
-  const { heads, cacheHeads, headSize, attributes, cache } = layer;
-  if (index === 0) {
-    graph.inputs.push(
-      tensorValue(STARTS, ELEMENT.int32, ["starts"]),
-      tensorValue(PASTS, ELEMENT.int32, ["slices"]),
-      tensorValue(BLOCKS, ELEMENT.int32, ["slices", "blocks"]),
-      tensorValue(BOUNDS, ELEMENT.int32, [2]),
-    );
-  }
-  const shape = ["pool", "block", cacheHeads, headSize];
-  graph.inputs.push(...cache.map(({ past, element }) => tensorValue(past, element, shape)));
-  graph.outputs.push(...cache.map(({ present, element }) => tensorValue(present, element, shape)));
-  const firstAxis = editor.constant({ type: ELEMENT.int64, dims: [1], raw: bytesOf(BigInt64Array.of(0n)) });
-  const rows = editor.add("Squeeze", [packed, firstAxis]);
-  const pasts = cache.map(({ past }) => past);
-  const result = editor.add(
-    "com.microsoft:PagedAttention",
-    [rows, "", "", ...pasts, STARTS, PASTS, BLOCKS, cosines, sines, "", sinks, "", "", "", "", BOUNDS],
-    [integer("num_heads", heads), integer("kv_num_heads", cacheHeads), ...attributes],
-    [editor.newName(), ...cache.map(({ present }) => present)],
-  );
-  return editor.add("Unsqueeze", [result, firstAxis]);
-};
-
 export class PagedAttention implements PackedAttention {
   readonly #table: BlockTable;
   readonly #contextTokens: number;
+  readonly #windows: readonly number[];
+  readonly #takesPositions: boolean;
   readonly #pools: readonly { past: string; present: string; value: Pointer }[];
 
   constructor(session: Session, device: DeviceKind, layers: readonly AttentionLayer[], plan: MemoryPlan) {
@@ -52,6 +26,8 @@ export class PagedAttention implements PackedAttention {
     const blocksPerSlot = Math.ceil(plan.contextTokens / blockTokens);
     this.#table = new BlockTable(plan.slots, blocksPerSlot, blockTokens);
     this.#contextTokens = plan.contextTokens;
+    this.#windows = [...new Set(layers.map(({ windowTokens }) => windowTokens))];
+    this.#takesPositions = layers.some(isRotatedApart);
     this.#pools = layers
       .flatMap(({ cache }) => cache)
       .map(({ past, present, heads, headSize, element }) => {
@@ -70,34 +46,53 @@ export class PagedAttention implements PackedAttention {
   }
 
   begin(slices: readonly Slice[], isRecorded: boolean): Feed[] {
-    const totals = slices.map(({ ids, pastTokens }) => pastTokens + ids.length);
-    const longestTokens = isRecorded ? this.#contextTokens : Math.max(...totals);
-    const width = Math.ceil(longestTokens / this.#table.blockTokens);
-    const [starts, blocks] = [new Int32Array(slices.length + 1), new Int32Array(slices.length * width)];
-    for (const [at, { slot, ids, pastTokens }] of slices.entries()) {
-      starts[at + 1] = (starts[at] as number) + ids.length;
-      blocks.set(this.#table.forWriting(slot, pastTokens, pastTokens + ids.length), at * width);
-    }
-    const feed = (name: string, data: Int32Array, shape: number[] = [data.length]): Feed => ({
-      ...{ name, data, shape },
-      element: ELEMENT.int32,
-    });
+    const tables = slices.map(({ slot, ids, pastTokens }) =>
+      this.#table.forWriting(slot, pastTokens, pastTokens + ids.length),
+    );
+    const starts = [0];
+    for (const { ids } of slices) starts.push((starts.at(-1) as number) + ids.length);
     return [
-      feed(STARTS, starts),
-      feed(
-        PASTS,
-        Int32Array.from(slices, ({ pastTokens }) => pastTokens),
-      ),
-      feed(BLOCKS, blocks, [slices.length, width]),
-      // With these bounds the kernel need not read the lengths back from the device.
-      {
-        ...feed(BOUNDS, Int32Array.of(Math.max(...slices.map(({ ids }) => ids.length)), longestTokens)),
-        staysOnHost: true,
-      },
+      int32Feed(STARTS_INPUT, starts),
+      ...(this.#takesPositions ? [tokenFeed(POSITIONS_INPUT, ELEMENT.int64, positionsOf(slices))] : []),
+      ...this.#windows.flatMap((windowTokens) => this.#viewFeeds(slices, tables, windowTokens, isRecorded)),
     ];
   }
 
   copyPrefix(from: number, to: number, tokens: number): number {
     return this.#table.share(from, to, tokens);
+  }
+
+  /**
+   * Leaving out the blocks behind a window saves gathering them. It also avoids a fault of onnxruntime 1.31's WebGPU
+   * decode, which adds in unwritten memory, times zero, for each 64 positions that a window hides: sometimes NaN.
+   */
+  #viewFeeds(
+    slices: readonly Slice[],
+    tables: (readonly number[])[],
+    windowTokens: number,
+    isRecorded: boolean,
+  ): Feed[] {
+    const { blockTokens } = this.#table;
+    const pasts = slices.map(({ pastTokens }) =>
+      windowTokens === 0 || pastTokens < windowTokens
+        ? pastTokens
+        : windowTokens + ((pastTokens - windowTokens) % blockTokens),
+    );
+    const mostTokens = Math.min(windowTokens === 0 ? Infinity : windowTokens + blockTokens, this.#contextTokens);
+    const longestTokens = isRecorded
+      ? mostTokens
+      : Math.max(...slices.map(({ ids }, at) => (pasts[at] as number) + ids.length));
+    const width = Math.ceil(longestTokens / blockTokens);
+    const blocks = new Int32Array(slices.length * width);
+    for (const [at, { pastTokens }] of slices.entries())
+      blocks.set(tables[at]?.slice((pastTokens - (pasts[at] as number)) / blockTokens) ?? [], at * width);
+    const names = viewInputs(windowTokens);
+    // With these bounds the kernel need not read the lengths back from the device.
+    const bounds = [Math.max(...slices.map(({ ids }) => ids.length)), longestTokens];
+    return [
+      int32Feed(names.pasts, pasts),
+      { name: names.blocks, element: ELEMENT.int32, shape: [slices.length, width], data: blocks },
+      { ...int32Feed(names.bounds, bounds), staysOnHost: true },
+    ];
   }
 }

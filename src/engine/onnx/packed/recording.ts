@@ -1,7 +1,7 @@
 import type { Pointer } from "../c-api.ts";
 import type { Logits } from "../logits.ts";
 import type { Session } from "../session.ts";
-import type { Feed } from "./attention.ts";
+import type { Feed } from "./feeds.ts";
 
 /** Steps of one shape under graph capture. A recording holds addresses, so every tensor is made once on the device. */
 export class Recording {

@@ -13,7 +13,8 @@ export interface StepCosts {
 }
 
 /** A token that is routed to experts of its own shares few weights with the others. A GPU's figures are a cautious guess. */
-export function stepCostsOf(device: DeviceKind, { hasExperts }: Pick<Signature, "hasExperts">): StepCosts {
+export function stepCostsOf(device: DeviceKind, { experts }: Pick<Signature, "experts">): StepCosts {
+  const hasExperts = experts !== "none";
   if (device === "cpu") return hasExperts ? { step: 1, slice: 0.1 } : { step: 3, slice: 1 };
   return hasExperts ? { step: 2, slice: 0.5 } : { step: 8, slice: 1 };
 }

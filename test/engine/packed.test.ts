@@ -1,0 +1,133 @@
+/** The packed graph against the same export run as it is, which transformers' logits have been checked against. */
+import fc from "fast-check";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
+import { loadDecoder } from "../../src/engine/onnx/load.ts";
+import { floatsOf, relativeGap } from "../../src/engine/onnx/logits.ts";
+import { BlockTable } from "../../src/engine/onnx/packed/block-table.ts";
+import { packagePath } from "../../src/package-path.ts";
+import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
+import { bytesOf } from "../../src/weights/convert/graph-builder.ts";
+import { ATTRIBUTE, ELEMENT } from "../../src/weights/onnx-proto.ts";
+import { CPU, decoderOf, engineOptions } from "../support/decoder.ts";
+import { attention } from "../support/demo-variants.ts";
+import { editedDemo, temporaryFolder } from "../support/files.ts";
+
+const CONTEXT = 64;
+const SLOTS = 3;
+
+/** For each slot: sit out, or go back to a prefix of some slot, and then add tokens and ask for some of their rows. */
+const STEPS = fc.array(
+  fc.array(
+    fc.option(
+      fc.record({
+        prefix: fc.option(fc.record({ from: fc.nat(SLOTS - 1), tokens: fc.nat(CONTEXT) }), { freq: 2 }),
+        ids: fc.oneof(...[1, 5, 30].map((maxLength) => fc.array(fc.nat(31), { minLength: 1, maxLength, size: "max" }))),
+        rows: fc.integer({ min: 1, max: 5 }),
+      }),
+    ),
+    { minLength: SLOTS, maxLength: SLOTS },
+  ),
+  { minLength: 25, maxLength: 25 },
+);
+
+function gapsOver(steps, packed, plain) {
+  const held = Array.from({ length: SLOTS }, () => []);
+  return steps.flatMap((wishes) => {
+    for (const [slot, { from = slot, tokens = CONTEXT - 1 } = {}] of wishes
+      .map((it) => it?.prefix ?? undefined)
+      .entries()) {
+      const kept = packed.copyPrefix(from, slot, Math.min(tokens, held[from].length, CONTEXT - 1));
+      held[slot] = held[from].slice(0, kept);
+    }
+    const slices = wishes.flatMap((wish, slot) => {
+      if (wish === null) return [];
+      const [pastTokens, ids] = [held[slot].length, wish.ids.slice(0, CONTEXT - held[slot].length)];
+      held[slot].push(...ids);
+      return { slot, ids, pastTokens, rows: Math.min(wish.rows, ids.length) };
+    });
+    const results = slices.length === 0 ? [] : packed.stepAll(slices);
+    return slices.flatMap(({ slot, rows }, at) =>
+      results[at].map((row, index) => {
+        const cold = plain.step(0, held[slot].slice(0, held[slot].length - rows + 1 + index), 0);
+        return relativeGap(floatsOf(cold), floatsOf(row));
+      }),
+    );
+  });
+}
+
+describe.each([
+  ["the CPU", () => CPU, 1e-5],
+  // Its cache is float16.
+  ...(process.env.TEST_WEBGPU ? [["WebGPU", findWebGpu, 3e-3]] : []),
+])("on %s", (_, find, tolerance) => {
+  test.each(["gpt-oss", "llama", "qwen3"])(
+    "%s gives a cold run's logits, in any mix of prefills, drafts, rewinds and shared prefixes",
+    async (family) => {
+      const folder = temporaryFolder();
+      await convertCheckpoint(packagePath(`test/weights/fixtures/${family}`), folder, "fp32");
+      const room = { slots: SLOTS, contextTokens: CONTEXT };
+      const packed = await decoderOf(folder, { ...room, device: find() });
+      const plain = await decoderOf(folder, { ...room, batching: false });
+      expect(packed.limits.slices).toBe(SLOTS);
+      const gaps = fc
+        .sample(STEPS, { numRuns: 2, seed: 1, unbiased: true })
+        .flatMap((it) => gapsOver(it, packed, plain));
+      expect(gaps.length).toBeGreaterThan(100);
+      expect(Math.max(...gaps)).toBeLessThan(tolerance);
+    },
+    120_000,
+  );
+});
+
+/** Adds to the first layer's queries, keys and values. */
+function adding(makeNodes) {
+  return (graph) => {
+    const [first] = attention(graph);
+    const nodes = makeNodes(first.inputs[0]).map((node) => ({ attributes: [], ...node }));
+    graph.initializers.push({ name: "one", type: ELEMENT.int64, dims: [], raw: bytesOf(BigInt64Array.of(1n)) });
+    graph.nodes.splice(graph.nodes.indexOf(first), 0, ...nodes, {
+      op: "Add",
+      inputs: [first.inputs[0], "extra"],
+      outputs: ["sum"],
+    });
+    first.inputs[0] = "sum";
+  };
+}
+const toFloat = [{ name: "to", type: ATTRIBUTE.int, i: ELEMENT.float32 }];
+
+test.each([
+  [
+    "reads the mask outside attention",
+    adding(() => [
+      { op: "ReduceMin", inputs: ["attention_mask"], outputs: ["least"] },
+      { op: "Cast", inputs: ["least"], outputs: ["extra"], attributes: toFloat },
+    ]),
+    'more than its attention reads "attention_mask"',
+  ],
+  [
+    "mixes positions outside attention",
+    adding((packed) => [{ op: "CumSum", inputs: [packed, "one"], outputs: ["extra"] }]),
+    "its logits change when it is packed",
+  ],
+  [
+    "has an attention that we do not know",
+    (graph) => attention(graph)[0].attributes.push({ name: "smooth_softmax", type: ATTRIBUTE.int, i: 1 }),
+    "its attention has the attribute smooth_softmax",
+  ],
+])("a graph that %s runs as it was exported, and says why", async (_, edit, whyUnbatched) => {
+  const { decoder, facts, close } = await loadDecoder(engineOptions(editedDemo(edit)));
+  onTestFinished(close);
+  expect([decoder.limits.slices, facts]).toMatchObject([1, { whyUnbatched, isDrafting: false }]);
+});
+
+test("slots share a prefix's full blocks, and one that goes back into a shared block starts that block again", () => {
+  const table = new BlockTable(2, 3, 4);
+  expect(table.forWriting(0, 0, 10)).toEqual([0, 1, 2]);
+  expect(table.share(0, 1, 10)).toBe(8);
+  expect(table.forWriting(1, 8, 12)).toEqual([0, 1, 3]);
+  expect(table.share(0, 0, 9)).toBe(9);
+  expect(() => table.forWriting(0, 6, 7)).toThrow("shared block");
+  expect(table.share(0, 0, 6)).toBe(4);
+  expect(table.forWriting(0, 4, 12)).toEqual([0, 2, 4]);
+});

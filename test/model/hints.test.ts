@@ -1,0 +1,22 @@
+import { expect, test } from "vitest";
+import { NO_CONVERSATION } from "../../src/model/conversation.ts";
+import { HarmonyFormat } from "../../src/model/harmony-format.ts";
+import { hintsOf } from "../../src/model/hints.ts";
+import { encoding, ids, tokenizer } from "../support/o200k.ts";
+
+test("Harmony's hints are the headers of all that the model may write next", async () => {
+  const conversation = {
+    ...NO_CONVERSATION,
+    builtins: ["python"],
+    functions: [{ kind: "function", name: "get_order" }],
+  };
+  const hints = await hintsOf({ tokenizer, format: new HarmonyFormat(encoding) }, conversation);
+  const headers = [
+    "analysis",
+    "final",
+    "analysis to=python code",
+    "commentary to=functions.get_order <|constrain|>json",
+  ];
+  const expected = headers.map((header) => ids(`<|end|><|start|>assistant<|channel|>${header}<|message|>`));
+  expect(hints.toSorted()).toEqual(expected.toSorted());
+});
