@@ -36,6 +36,7 @@ api:
   keepAliveSeconds: 10
   attachmentsMb: 64
 limits:
+  runs: 1024
   rounds: 32
   toolCalls: 24
   toolOutputTokens: 4096

@@ -5,6 +5,7 @@ import type { RunLabel } from "../usage/round-entry.ts";
 import type { RunEvent } from "./events.ts";
 import { HarmonyContext } from "./harmony-context.ts";
 import type { AgentParts, RunRequest } from "./request.ts";
+import { RunQueue } from "./run-queue.ts";
 
 /** Turns one event into what a reader gets for it. It is given every event in turn, whether or not anyone reads. */
 export type Encode<Frame> = (event: RunEvent) => Frame[] | Promise<Frame[]>;
@@ -14,24 +15,37 @@ export class Agent {
   readonly parts: AgentParts;
   /** Each live run's way to cancel it and wait until it has settled. */
   readonly #live: Set<() => Promise<unknown>> = new Set();
+  readonly #queue: RunQueue;
+  /** How each open run gives up its place in the queue. */
+  readonly #leaving: WeakMap<HarmonyContext, () => void> = new WeakMap();
   #isClosed: boolean = false;
 
   constructor(parts: AgentParts) {
     this.parts = parts;
+    this.#queue = new RunQueue(parts.limits.runs, parts.nowMs);
   }
 
   /** Rejects a request that cannot be served. The run must then be started, or abandoned. */
   async open(request: RunRequest, label: RunLabel, signal: AbortSignal | undefined): Promise<HarmonyContext> {
     this.#checkOpen();
+    const leave = this.#queue.enter(label.key);
     const isCancelled = (): boolean => this.#isClosed || signal?.aborted === true;
     const opening = HarmonyContext.open(this.parts, request, label, isCancelled).then(async (context) => {
       if (this.#isClosed) await context.abandon();
       this.#checkOpen();
+      this.#leaving.set(context, leave);
       return context;
     });
+    opening.catch(leave);
     const settled = (): Promise<unknown> => Promise.allSettled([opening]);
     this.#live.add(settled);
     return opening.finally(() => this.#live.delete(settled));
+  }
+
+  /** In place of `start`. Never throws. */
+  async abandon(context: HarmonyContext): Promise<void> {
+    this.#leaving.get(context)?.();
+    await context.abandon();
   }
 
   /**
@@ -54,6 +68,7 @@ export class Agent {
       if (done) return undefined;
       if (event.type !== "runEnd") return encode(event);
       controller.abort(); // No round follows, so the engine may give this run's cache to another.
+      this.#leaving.get(context)?.();
       try {
         return await encode(event);
       } finally {

@@ -35,7 +35,12 @@ export interface AgentParts {
   /** Those that a request may ask for. */
   readonly tools: ReadonlyMap<string, Tool>;
   readonly containers: Containers;
-  readonly limits: { readonly rounds: number; readonly toolCalls: number; readonly toolOutputTokens: number };
+  readonly limits: {
+    readonly rounds: number;
+    readonly toolCalls: number;
+    readonly toolOutputTokens: number;
+    readonly runs: number;
+  };
   readonly cacheRule: CacheRule;
   readonly meter: Meter;
   nowMs(): number;

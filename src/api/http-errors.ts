@@ -18,6 +18,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   tool_unavailable: 424,
   budget_exceeded: 429,
   rate_limit_exceeded: 429,
+  queue_full: 429,
   unavailable: 503,
   ledger_unavailable: 503,
 };
@@ -35,6 +36,7 @@ const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
 const OPENAI_TYPES: Readonly<Record<string, string>> = {
   budget_exceeded: "insufficient_quota",
   rate_limit_exceeded: "rate_limit_error",
+  queue_full: "rate_limit_error",
 };
 
 export const statusOf = ({ code }: Pick<Problem, "code">): number => STATUSES[code] ?? 500;

@@ -30,7 +30,8 @@ async function bench(flags: CommonFlags): Promise<void> {
     async (files, device, reason) => {
       const started = await OnnxEngine.start({
         ...engineOptions(settings, device),
-        slots: 1,
+        // How much drafting gains depends on the text, and these prompts have none.
+        ...{ slots: 1, drafting: false },
         graphPath: files.graphPath,
         stated: files.stated,
       });

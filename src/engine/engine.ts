@@ -65,8 +65,6 @@ export interface Engine {
   readonly contextTokens: number;
   /** It makes use of `hints`. */
   readonly isDrafting?: boolean;
-  /** How many rounds it works on at once, where that is known. Others wait. */
-  readonly slots?: number;
   /** Why it can no longer generate, once that is so. */
   readonly fault?: string;
   /**

@@ -97,6 +97,7 @@ export const SETTINGS = z.strictObject({
     attachmentsMb: numeric(z.number().positive().max(1024)),
   }),
   limits: z.strictObject({
+    runs: numeric(z.int().min(1)),
     rounds: numeric(z.int().min(1)),
     toolCalls: numeric(z.int().min(0)),
     toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),

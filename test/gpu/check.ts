@@ -64,6 +64,7 @@ async function measureSpeed(model, gpu) {
     ...(await model(shape, ELEMENT.float16, gpu)),
     contextTokens: Math.max(...contexts) + 2 * BENCH_STEPS,
     slots: 1,
+    drafting: false,
   };
   const bare = await bareRates(options);
   const engine = await OnnxEngine.start(options);

@@ -36,7 +36,7 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
     tools: new Map(Object.entries({ ...(python && { python }), ...options.tools })),
     mcpLabels: options.mcpLabels ?? new Map(),
     containers: new Containers({ kept: 8, idleSeconds: 600, ...options.containers }),
-    limits: { rounds: 8, toolCalls: 8, toolOutputTokens: 4096, ...options.limits },
+    limits: { runs: 1024, rounds: 8, toolCalls: 8, toolOutputTokens: 4096, ...options.limits },
     cacheRule: options.cacheRule ?? "first-round",
     settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, attachmentsMb: 64, ...options.api },
     database: await openDatabase(dataDir),

@@ -94,7 +94,7 @@ async function launch(
   const live = new LiveResponse();
   if (initial.store) {
     await backend.responses.begin(initial, context.input, context.lineage).catch(async (error: unknown) => {
-      await run.abandon();
+      await backend.agent.abandon(run);
       throw error;
     });
     backend.live.set(initial.id, live);

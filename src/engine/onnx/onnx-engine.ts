@@ -24,7 +24,6 @@ const isNarrow = (allowed: Uint32Array): boolean => {
 export class OnnxEngine implements Engine {
   readonly contextTokens: number;
   readonly isDrafting: boolean;
-  readonly slots: number;
   readonly facts: EngineFacts;
   /** Over all the jobs that have ended. */
   readonly drafts: Drafts = { proposed: 0, accepted: 0 };
@@ -48,7 +47,6 @@ export class OnnxEngine implements Engine {
   private constructor(worker: Worker, facts: EngineFacts) {
     this.contextTokens = facts.contextTokens;
     this.isDrafting = facts.isDrafting;
-    this.slots = facts.slots;
     this.facts = facts;
     this.#worker = worker;
     worker.on("message", ({ job, event, traffic }: Report) => {
