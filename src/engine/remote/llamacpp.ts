@@ -1,5 +1,6 @@
 /** llama.cpp's `/completion`. */
 import { z } from "zod";
+import { isLeftRecursive } from "./left-recursion.ts";
 import {
   COUNT,
   IDS,
@@ -65,6 +66,9 @@ export function llamacpp(vocabulary: Vocabulary): Protocol {
       const body = { model, content, add_special: false, parse_special: true };
       return { model, contextTokens, ids: await ifTold(replica, { path: "/tokenize", body }, TOKENIZED) };
     },
+    // It would log the fault, and generate without the grammar.
+    obstacleTo: (grammar) =>
+      isLeftRecursive(grammar) ? "llama.cpp takes no rule that can begin with itself" : undefined,
     call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, grammar }) => ({
       path: "/completion",
       body: {

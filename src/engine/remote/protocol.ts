@@ -43,6 +43,8 @@ export interface Protocol {
   /** It keeps apart the caches of requests whose salts differ. */
   readonly takesSalt: boolean;
   describe(replica: Replica, model: string | undefined, text: string): Promise<Served>;
+  /** Why it cannot enforce this grammar, where it would not say so itself. */
+  obstacleTo?(grammar: string): string | undefined;
   call(order: Order): Call;
   /** Returns a reader for the events of one stream, which may come to no report or to several. */
   reader(order: Order, url: string): (data: unknown) => Report[] | Promise<Report[]>;

@@ -84,6 +84,8 @@ export class RemoteEngine implements Engine {
       .update(owner ?? "")
       .digest("base64url");
     const order = { ...generation, salt, grammar: guide?.portable?.() };
+    const obstacle = order.grammar && protocol.obstacleTo?.(order.grammar);
+    if (guide && obstacle) throw unenforced(guide, "invalid_value", `cannot be enforced: ${obstacle}.`);
     const isShared = owner !== null && !protocol.takesSalt;
     const maxCachedTokens = isShared ? this.#ownPrefixes.longest(owner, prompt) : prompt.length;
     let round: Round | undefined;

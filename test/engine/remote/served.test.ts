@@ -65,6 +65,21 @@ describe.each(KINDS)("%s", async (engine) => {
   });
 });
 
+test("a grammar that llama.cpp would pass over in silence is refused by name, and not sent", async () => {
+  const server = await standIn("llamacpp");
+  const { url } = kept(
+    await serve({ engine: "llamacpp", engineUrl: [server.url], port: 0, tools: [], logLevel: "silent" }),
+  );
+  const format = { type: "grammar", syntax: "lark", definition: 'start: start "+1" | "1"' };
+  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" });
+  const asked = client.responses.create({ input: "Add.", tools: [{ type: "custom", name: "sum", format }] });
+  await expect(asked).rejects.toMatchObject({
+    status: 400,
+    message: expect.stringMatching(/tools cannot be enforced.*begin with itself/),
+  });
+  expect(server.rounds).toEqual([]);
+});
+
 describe("two replicas", async () => {
   const servers = [await standIn("sglang"), await standIn("sglang")];
   const options = { engine: "sglang", engineUrl: servers.map(({ url }) => url), remote: { healthSeconds: 0.1 } };
@@ -139,7 +154,7 @@ describe("the command line", async () => {
     const hub = await startHub("acme/demo", filesIn("models/demo"));
     const env = { HF_ENDPOINT: hub.url, RUNTIME_MODELS_DIR: temporaryFolder() };
     const { folder } = JSON.parse((await run(["pull", "acme/demo", "--engine", "vllm", "--json"], { env })).stdout);
-    const wanted = ["genai_config.json", "generation_config.json", "tokenizer.json"];
+    const wanted = ["config.json", "generation_config.json", "tokenizer.json"];
     expect([readdirSync(folder), hub.requests.map(({ path }) => path)]).toEqual([wanted, wanted]);
     hub.stop();
     const offline = await run(["chat", "Hello", ...flags, "--model", "acme/demo"], { env });

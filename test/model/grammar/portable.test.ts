@@ -1,6 +1,7 @@
 import Ajv from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import { describe, expect, test } from "vitest";
+import { isLeftRecursive } from "../../../src/engine/remote/left-recursion.ts";
 import { answerGrammar, harmonyGrammar } from "../../../src/model/grammar/harmony-grammar.ts";
 import { templateGrammar } from "../../../src/model/grammar/template-grammar.ts";
 import { SCHEMAS } from "./schemas.ts";
@@ -55,7 +56,9 @@ function derived(rules, random) {
 
 describe.each(SCHEMAS)("%s", (_, schema, values) => {
   test("valid values can be written, and whatever can be written is valid", () => {
-    const rules = parsed(answerGrammar(json(schema), controlIds).portable());
+    const gbnf = answerGrammar(json(schema), controlIds).portable();
+    expect(isLeftRecursive(gbnf)).toBe(false);
+    const rules = parsed(gbnf);
     expect(values.filter((value) => !matches(rules, JSON.stringify(value, null, 2)))).toEqual([]);
     const [validate, random] = [ajv.compile(schema), randomFrom(SEED)];
     const texts = Array.from({ length: 5 * WALKS }, () => derived(rules, random)).filter(Boolean);
@@ -88,4 +91,16 @@ test("a template's tags are spelt out, and its thoughts may hold any character",
   const vocabulary = { markers: new Map([["</think>", 1]]), stopIds: [2] };
   const rules = parsed(templateGrammar({ answer, calls: [] }, vocabulary, "open").portable());
   expect(["é😀 <b></think>\n7", "a</think>b</think>7"].map((text) => matches(rules, text))).toEqual([true, false]);
+});
+
+test.each([
+  ['start: "x" start | "y"', false],
+  ['start: start "x" | "y"', true],
+  ['start: gap other | "y"\ngap: " "?\nother: start "|"', true],
+  ['start: ("a"? "b"?)*', true],
+  ['start: ("[" | "\\"" | "é")* "]"', false],
+])("whether %s is left-recursive: %s", (source, expected) => {
+  expect(isLeftRecursive(answerGrammar({ kind: "lark", source, param: "tools" }, controlIds).portable())).toBe(
+    expected,
+  );
 });

@@ -1,0 +1,34 @@
+/** Whether a rule of this GBNF, as `Guide.portable` writes it, can begin with itself. */
+export function isLeftRecursive(gbnf: string): boolean {
+  const rules = gbnf.split("\n").map((line): [string, string[][]] => {
+    // No literal or class holds a bar or a bracket unescaped, and only their place matters here.
+    const [name = "", body = ""] = line.replace(/"[^"]*"|\[[^\]]*\]/g, (it) => (it === '""' ? "" : ".")).split(" ::= ");
+    return [name, body.split("|").map((choice) => choice.match(/\S+/g) ?? [])];
+  });
+  const choices = rules.flatMap(([name, sequences]) => sequences.map((needs): Need => ({ name, needs })));
+  const mayBeEmpty = reached(choices);
+  const beginningOf = (sequence: string[]): string[] =>
+    sequence.slice(0, sequence.findIndex((it) => !mayBeEmpty.has(it)) + 1 || undefined).filter((it) => it !== ".");
+  return (
+    reached(rules.map(([name, sequences]) => ({ name, needs: sequences.flatMap(beginningOf) }))).size < rules.length
+  );
+}
+
+interface Need {
+  readonly name: string;
+  readonly needs: readonly string[];
+}
+
+/** The names that have an entry all of whose needs are reached before them. */
+function reached(entries: readonly Need[]): Set<string> {
+  const waiting = new Map<string, { readonly name: string; missing: number }[]>();
+  const names = new Set<string>();
+  for (const { name, needs } of entries) {
+    const waiter = { name, missing: needs.length };
+    if (needs.length === 0) names.add(name);
+    for (const need of needs) waiting.get(need)?.push(waiter) ?? waiting.set(need, [waiter]);
+  }
+  for (const name of names)
+    for (const waiter of waiting.get(name) ?? []) if (--waiter.missing === 0) names.add(waiter.name);
+  return names;
+}
