@@ -140,6 +140,7 @@ export async function startStandIn(kind, given) {
 
   const server = await loopback(({ path, body }, response) => {
     if (path === dialect.path) return generate(body, response);
+    if (path === "/tokenize" && options.idsOf === null) return sendJson(response, { message: "No tokenizer" }, 500);
     const tokenized = options.idsOf && path === "/tokenize" && { tokens: options.idsOf(body.prompt ?? body.content) };
     const reply = path === "/health" ? {} : tokenized || dialect.describe(options)[path];
     sendJson(response, reply ?? { detail: "Not Found" }, reply ? options.health : 404);

@@ -30,8 +30,14 @@ export function retryAfterOf(header: string | undefined, nowMs: number): number 
   return Number.isNaN(seconds) ? undefined : Math.max(0, Math.ceil(seconds));
 }
 
+/** It has no status if the server never gave one. */
+export type HttpFailure = RuntimeError & { readonly status?: number };
+
 /** What a status means to our own client. It serves for an error inside a stream too, where that carries a status. */
-export function refusal(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
+export const refusal = (url: string, status: number, body: string, retryAfterSeconds?: number): HttpFailure =>
+  Object.assign(meaningOf(url, status, body, retryAfterSeconds), { status });
+
+function meaningOf(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
   // The body of such a reply may quote a part of the key, which no search for the whole would find.
   if (status === 401 || status === 403) {
     const problem = `The engine at ${url} refused the runtime's key (HTTP ${status}).`;

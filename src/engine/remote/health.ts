@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import { messageOf, RuntimeError } from "../../errors.ts";
-import { isPassing } from "./failures.ts";
+import { type HttpFailure, isPassing } from "./failures.ts";
 import type { Replica } from "./replica.ts";
 
 export interface HealthOptions {
@@ -46,8 +46,9 @@ export class Health {
     const { healthPath, connectSeconds, vet, log } = this.#options;
     const { replica } = this;
     try {
-      await replica.json({ path: healthPath, timeoutSeconds: connectSeconds }).catch((error: RuntimeError) => {
-        if (error.code === "unavailable" || error.code === "engine_key_refused") throw error;
+      await replica.json({ path: healthPath, timeoutSeconds: connectSeconds }).catch((error: HttpFailure) => {
+        // With 403, the key may be good for generating and nothing else.
+        if (error.code === "unavailable" || error.status === 401) throw error;
       });
       if (this.fault !== undefined || this.isSuspect) await vet?.(replica);
       if (this.fault !== undefined && this.#wasChecked) log.info({ url: replica.url }, "engine is up");

@@ -4,7 +4,7 @@ import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { firstFault } from "../../validate.ts";
 import type { Generation, Sampling, TokenScore } from "../engine.ts";
-import { isPassing, refusal } from "./failures.ts";
+import { type HttpFailure, isPassing, refusal } from "./failures.ts";
 import type { Call, Replica } from "./replica.ts";
 
 /** A generation, with what a server needs in place of its guide and its owner. */
@@ -85,9 +85,12 @@ export function dataOf({ data }: EventSourceMessage, replica: Replica): unknown 
 
 /** Undefined if the server has no such route, or answers in another shape. */
 export async function ifTold<T>(replica: Replica, call: Call, schema: z.ZodType<T>): Promise<T | undefined> {
-  const reply = await replica.json(call).catch((error: RuntimeError) => {
-    if (isPassing(error) || error.code === "engine_key_refused") throw error;
-  });
+  const reply = await replica
+    .json({ ...call, timeoutSeconds: replica.timeouts.connectSeconds })
+    .catch((error: HttpFailure) => {
+      // 500 is the answer of an SGLang that was started without a tokenizer.
+      if (error.status === 401 || (isPassing(error) && error.status !== 500)) throw error;
+    });
   return schema.safeParse(reply).data;
 }
 

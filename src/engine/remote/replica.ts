@@ -32,13 +32,13 @@ export class Replica {
   readonly url: string;
   isClosed: boolean = false;
   readonly #key: string | undefined;
-  readonly #timeouts: Timeouts;
+  readonly timeouts: Timeouts;
   readonly #agent: HttpAgent;
 
   constructor(url: string, key: string | undefined, timeouts: Timeouts) {
     this.url = url.replace(/(?:\/v1)?\/*$/, "");
     this.#key = key;
-    this.#timeouts = timeouts;
+    this.timeouts = timeouts;
     const Agent = new URL(url).protocol === "https:" ? HttpsAgent : HttpAgent;
     this.#agent = new Agent({ keepAlive: true, timeout: KEEP_ALIVE_MS, noDelay: true });
   }
@@ -70,7 +70,7 @@ export class Replica {
   }
 
   async *#chunks(call: Call, accept: string): AsyncGenerator<string> {
-    const silenceSeconds = call.timeoutSeconds ?? this.#timeouts.silenceSeconds;
+    const silenceSeconds = call.timeoutSeconds ?? this.timeouts.silenceSeconds;
     call.signal?.throwIfAborted();
     const sent = this.#send(call, accept);
     let response: IncomingMessage | undefined;
@@ -112,7 +112,7 @@ export class Replica {
   }
 
   #send({ path, body }: Call, accept: string): ClientRequest {
-    const { connectSeconds } = this.#timeouts;
+    const { connectSeconds } = this.timeouts;
     const url = new URL(this.url + path);
     const headers = {
       accept,

@@ -55,27 +55,23 @@ export class Replicas {
     const faults = replicas.#all.flatMap(({ fault }) => fault ?? []);
     const lasting = faults.find((fault) => !(fault instanceof RuntimeError && isPassing(fault)));
     if (lasting === undefined && replicas.fault === undefined) {
-      for (const { url, fault } of replicas.states)
-        if (fault) options.log.warn({ url, reason: fault }, "engine is down");
+      for (const { replica, fault } of replicas.#all)
+        if (fault) options.log.warn({ url: replica.url, reason: messageOf(fault) }, "engine is down");
       return replicas;
     }
     replicas.close();
     const remedy = "Start the engine and let it load its model, or check --engine-url.";
-    throw lasting ?? new RuntimeError({ code: "unavailable", problem: replicas.fault ?? "", remedy });
+    throw lasting ?? new RuntimeError({ code: "unavailable", problem: faults.map(messageOf).join(" "), remedy });
   }
 
   get size(): number {
     return this.#all.length;
   }
 
-  get states(): { readonly url: string; readonly fault: string | undefined }[] {
-    return this.#all.map(({ replica, fault }) => ({ url: replica.url, fault: fault && messageOf(fault) }));
-  }
-
-  /** Set while every replica fails its checks. */
+  /** Set while every replica fails its checks. Anyone may ask for our health, so it holds no address. */
   get fault(): string | undefined {
     if (this.#all.some(({ fault }) => fault === undefined)) return undefined;
-    return this.states.map(({ fault }) => fault).join(" ");
+    return "No replica passes its health check; the log says why.";
   }
 
   async check(): Promise<void> {

@@ -114,7 +114,7 @@ describe.each([...KINDS.map((kind) => [kind, {}]), ["sglang", { isIncremental: t
     test("a server with another tokenizer is refused, and one that cannot say is warned of", async () => {
       const other = await standIn(kind, { idsOf: (text) => ids(text).map((id) => id + Number(id > 199_000)) });
       await expect(engineOn(kind, [server, other])).rejects.toThrow(/tokenizer is not gpt-oss-20b's. Name its model/);
-      other.options.idsOf = undefined;
+      other.options.idsOf = kind === "sglang" ? null : undefined; // It has no tokenizer, or no such route.
       expect((await engineOn(kind, [other])).warnings).toEqual([expect.stringContaining("does not say")]);
     });
 

@@ -149,8 +149,12 @@ test("the pool has a fault only while every replica is down, and does not start 
   const { replicas } = await pool([server]);
   server.health = 503;
   await replicas.check();
-  expect(replicas.fault).toContain("HTTP 503");
-  await expect(pool([server])).rejects.toThrow("check --engine-url");
+  expect(replicas.fault).toBe("No replica passes its health check; the log says why.");
+  await expect(pool([server])).rejects.toThrow(/HTTP 503.*check --engine-url/);
+  server.health = 401;
+  await expect(pool([server])).rejects.toThrow("RUNTIME_ENGINE_KEY");
+  server.health = 403;
+  await pool([server]);
   server.health = 200;
   await replicas.check();
   expect(replicas.fault).toBeUndefined();
