@@ -2,19 +2,17 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
-import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { CPU, decoderOf, largestGap, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
-
-const FIXTURES = packagePath("test/weights/fixtures");
+import { FIXTURES } from "./checkpoints.ts";
 
 /** The largest gap to transformers' logits, as a share of the largest logit, over prefills and single steps. */
-async function gapOf(name, precision, device, tuning) {
+async function gapOf(name, precision, options) {
   const { ids, rows } = JSON.parse(readFileSync(join(FIXTURES, name, "expected.json"), "utf8"));
   const folder = temporaryFolder();
-  await convertCheckpoint(join(FIXTURES, name), folder, precision, tuning);
-  const decoder = await decoderOf(folder, { device, contextTokens: 64 });
+  await convertCheckpoint(join(FIXTURES, name), folder, precision);
+  const decoder = await decoderOf(folder, { ...options, contextTokens: 64 });
   const gaps = rows.map(({ position, logits }, at) => {
     const actual = prefill(decoder, 0, ids.slice(0, position + 1), at === 0 ? 0 : rows[at - 1].position + 1);
     return largestGap(logits, actual) / Math.max(...logits.map(Math.abs));
@@ -23,21 +21,23 @@ async function gapOf(name, precision, device, tuning) {
 }
 
 describe.each([
-  ["the CPU", () => CPU, true],
-  ["WebGPU (needs TEST_WEBGPU and a Vulkan driver)", findWebGpu, process.env.TEST_WEBGPU],
-])("on %s", (_, find, isAtHand) => {
+  ["cpu", () => CPU, true],
+  ["webgpu (needs TEST_WEBGPU and a Vulkan driver)", findWebGpu, process.env.TEST_WEBGPU],
+])("on %s", (kind, find, isAtHand) => {
   describe.runIf(isAtHand).each(readdirSync(FIXTURES))(
     "%s gives transformers' logits",
     { timeout: 120_000 },
     (name) => {
-      // The fixtures' weights need no rounding, so the gap of an integer form is that of its 8-bit activations.
+      // The fixtures' weights need no rounding, but for MXFP4 at 4 bits. So the gap of an integer form is that of its
+      // 8-bit activations. Batched on a GPU, the cache is float16.
       test.each([
-        ["fp32", 1e-4],
-        ["fp16", 0.02],
-        ["int8", 0.05],
-        ["int4", 0.05],
-      ])("in %s", async (precision, tolerance) => {
-        expect(await gapOf(name, precision, find())).toBeLessThan(tolerance);
+        ["fp32", false, 1e-4],
+        ["fp32", true, kind === "cpu" ? 1e-4 : 0.02],
+        ["fp16", true, 0.02],
+        ["int8", true, 0.05],
+        ["int4", true, 0.05],
+      ])("in %s, batching %s", async (precision, batching, tolerance) => {
+        expect(await gapOf(name, precision, { device: find(), batching })).toBeLessThan(tolerance);
       });
     },
   );

@@ -33,6 +33,12 @@ const SUMS: Int32Array = Int32Array.from({ length: 256 * ROUNDINGS }, (_, at) =>
   return sumsOf(byte & 15) + sumsOf(byte >> 4);
 });
 
+/** 2^15 ÷ Σ level², which makes a gain an integer of up to 28 bits. */
+const INVERSES: Float64Array = Float64Array.from(
+  { length: MXFP4_BLOCK * 64 + 1 },
+  (_, squares) => squares && 2 ** 15 / squares,
+);
+
 export const mxfp4Band = (codes: Uint8Array, exponents: Uint8Array): Band => ({
   floats: () => toFloats(codes, exponents),
   quantised(format) {
@@ -75,23 +81,48 @@ function toInt8(floats: Float32Array, blockSize: number): Quantised {
 function toInt4(codes: Uint8Array, exponents: Uint8Array): Quantised {
   const levels = new Uint8Array(codes.length);
   const scales = new Float32Array(exponents.length);
+  const sums = new Int32Array(ROUNDINGS);
   for (let block = 0; block < scales.length; block += 1) {
     const start = block * MXFP4_BLOCK_BYTES;
-    const end = start + MXFP4_BLOCK_BYTES;
-    let chosen = 0;
-    let products = 0;
-    let squares = 1;
+    sumBlock(codes, start, sums);
+    // The rounding's number rides in the low bits of its gain, so that choosing takes no branch to mispredict.
+    let best = 0;
     for (let rounding = 0; rounding < ROUNDINGS; rounding += 1) {
-      let sums = 0;
-      for (let at = start; at < end; at += 1)
-        sums = (sums + (SUMS[(codes[at] as number) * ROUNDINGS + rounding] as number)) | 0;
-      if ((sums >> 16) * (sums >> 16) * squares <= products * products * (sums & 0xffff)) continue;
-      chosen = rounding;
-      products = sums >> 16;
-      squares = sums & 0xffff;
+      const products = (sums[rounding] as number) >> 16;
+      const gain = products * products * (INVERSES[(sums[rounding] as number) & 0xffff] as number);
+      const excess = ((gain << 3) | rounding) - best;
+      best += excess & ~(excess >> 31);
     }
-    scales[block] = (products / squares) * (UNITS[exponents[block] as number] as number);
-    for (let at = start; at < end; at += 1) levels[at] = RECODED[(chosen << 8) | (codes[at] as number)] as number;
+    const chosen = sums[best & 7] as number;
+    scales[block] = ((chosen >> 16) / (chosen & 0xffff || 1)) * (UNITS[exponents[block] as number] as number);
+    const table = (best & 7) << 8;
+    for (let at = start; at < start + MXFP4_BLOCK_BYTES; at += 1)
+      levels[at] = RECODED[table | (codes[at] as number)] as number;
   }
   return { levels, scales };
+}
+
+/** Written out, so that the six sums stay in registers: gpt-oss-20b has 600 million blocks. */
+function sumBlock(codes: Uint8Array, start: number, sums: Int32Array): void {
+  let a = 0;
+  let b = 0;
+  let c = 0;
+  let d = 0;
+  let e = 0;
+  let f = 0;
+  for (let at = start; at < start + MXFP4_BLOCK_BYTES; at += 1) {
+    const row = (codes[at] as number) * ROUNDINGS;
+    a = (a + (SUMS[row] as number)) | 0;
+    b = (b + (SUMS[row + 1] as number)) | 0;
+    c = (c + (SUMS[row + 2] as number)) | 0;
+    d = (d + (SUMS[row + 3] as number)) | 0;
+    e = (e + (SUMS[row + 4] as number)) | 0;
+    f = (f + (SUMS[row + 5] as number)) | 0;
+  }
+  sums[0] = a;
+  sums[1] = b;
+  sums[2] = c;
+  sums[3] = d;
+  sums[4] = e;
+  sums[5] = f;
 }
