@@ -15,7 +15,7 @@ import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { decoderOf, engineOptions, prefill } from "../support/decoder.ts";
 import { VARIANTS } from "../support/demo-variants.ts";
-import { DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
+import { copyOfDemo, DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
 import { itemsOf } from "../support/items.ts";
 import { bareBesideEngine } from "./bare-beside-engine.ts";
 import { SHAPES, writeRandomModel } from "./random-model.ts";
@@ -136,7 +136,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
 
     test("a graph that measures its mask on the host is loaded once, with no attempt at capture", async () => {
       const call = spy(Ort.prototype, "call");
-      await asExported(DEMO);
+      await asExported(copyOfDemo());
       expect(call.mock.calls.filter(([name]) => name === "CreateSession")).toHaveLength(1);
     });
 
@@ -166,7 +166,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
     );
 
     test("a step hands over one id, the mask and one row of logits, however long the context", async () => {
-      const { decoder } = await asExported(DEMO);
+      const { decoder } = await asExported(copyOfDemo());
       const [wrap, copy, allocate] = ["wrap", "copy", "allocate"].map((method) => spy(Session.prototype, method));
       for (const pastTokens of [10, 400]) {
         prefill(decoder, 0, new Array(pastTokens).fill(9));

@@ -25,14 +25,7 @@ export async function convertCheckpoint(
 ): Promise<void> {
   const model = await readArchitecture(join(source, "config.json"));
   const checkpoint = await Checkpoint.open(source);
-  const recipe = { ...RECIPES[precision], ...tuning };
-  // WebGPU's unquantised MoE cannot be captured, and trying can crash. A graph that needs the host is never tried.
-  const writer = planDecoder(
-    model,
-    checkpoint,
-    recipe,
-    model.experts && recipe.expertBits === "float" ? "host" : "device",
-  );
+  const writer = planDecoder(model, checkpoint, { ...RECIPES[precision], ...tuning });
   checkpoint.checkAllUsed();
   await staged(output, async (staging) => {
     await checkFreeDisk(`The ${precision} model`, writer.dataBytes, output);
