@@ -30,16 +30,11 @@ const options = program
   .addOption(someOf("--rows <names...>", "the rows to run; agent also gives peak memory", ROWS))
   .option("--repeats <count>", "of prefill and streams; a single stream's decode gets three times as many", count, 5)
   .option("--agent-repeats <count>", "of the agent workload", count, 1)
-  .option("--brief", "run the agent workload only with our drafting on and the peer's off")
+  .option("--brief", "run the agent workload only with our drafting on and the peer's likeliest settings")
   .option("--threads <count>", "for each side", count, availableParallelism())
   .option("--layers <count>", "of gpt-oss-20b's 24", count, 2)
   .option("--recipe <json>", 'changes to our int4 recipe, such as {"blockSize":64}', json, {})
-  .option(
-    "--peer <json...>",
-    "changes to the peer's settings, to run beside its best",
-    (text, all) => [...all, json(text)],
-    [],
-  )
+  .option("--peer <json...>", "changes to the peer's settings, to try as well", (text, all) => [...all, json(text)], [])
   .parse()
   .opts();
 
@@ -51,13 +46,13 @@ for (const name of options.models) {
   const model = await prepareModel(name, options);
   const { num_hidden_layers: layers, vocab_size: vocabulary } = model.config;
   console.log(`\n${name}: ${layers} layers, vocabulary ${whole(vocabulary)}\n\n${HEADER}`);
-  const bench = { ...options, model, device, peerTrials: options.peer, isBrief: options.brief };
+  const bench = { ...options, model, device };
   const results = [];
   for (const row of options.rows) {
     results.push(await ROWS[row](bench));
     console.log(results.at(-1).lines.join("\n"));
   }
-  const { release, build } = results[0].outcomes.theirs.facts;
+  const { release, build } = results[0].theirs.facts;
   const peer = `llama.cpp ${release} loaded ${build}, with ${model.types.layers} layers and a ${model.types.head} head.`;
-  console.log(["", ...results.flatMap(({ notes = [] }) => notes), peer].join("\n- "));
+  console.log(["", ...results.flatMap(({ notes }) => notes), peer].join("\n- "));
 }

@@ -31,7 +31,7 @@ async function playInTurns(players, loadOf) {
 
 /**
  * `contestants` maps names to `{ side, settings }`, and `loadOf(repeat, contestant)` gives what each plays. Repeat -1
- * warms up and is not counted. Gives, by name, the engine's facts, each repeat's result and the process's peak memory.
+ * warms up and is not counted. Gives, by name, its settings, its facts, each repeat's result and the process's peak memory.
  */
 export async function contest(contestants, loadOf, repeats) {
   const players = [];
@@ -51,7 +51,8 @@ export async function contest(contestants, loadOf, repeats) {
     if (disturbance > 0.05)
       console.warn(`Do not trust the next row: other processes took ${disturbance.toFixed(2)} of a core while it ran.`);
     const outcomes = {};
-    for (const { name, facts, runs, child } of players) outcomes[name] = { facts, runs, ...(await child.ask("used")) };
+    for (const { name, contestant, facts, runs, child } of players)
+      outcomes[name] = { ...contestant, facts, runs, ...(await child.ask("used")) };
     return outcomes;
   } finally {
     for (const { child } of players) await child.close();

@@ -1,5 +1,5 @@
-/** llama.cpp's quickest settings among those tried. `--peer` runs any others beside them. */
-const USUAL = {
+/** llama.cpp's settings. `--peer` tries any others. */
+export const USUAL = {
   batchSize: 512,
   flashAttention: true,
   cacheType: "f16",
@@ -9,13 +9,14 @@ const USUAL = {
   mmap: false,
 };
 
-/** By model and row, where the usual ones are not the best. */
-const BETTER = {
-  small: {},
-  "gpt-oss": {},
+const UNFUSED = { flashAttention: false };
+/** Sequences share the prompt's cells, and a batch of uneven slices is computed whole. */
+const UNIFIED = { unifiedCache: true };
+/** For node-llama-cpp's InputLookupTokenPredictor. Its defaults draft so freely that 87% is thrown away here. */
+const LOOKUP = { ...UNIFIED, lookup: { patternLength: { min: 4, max: 16 }, predictionLength: { max: 2 } } };
+
+/** By model and row, the changes to the usual that won or came close, likeliest first. All run, and the quickest counts. */
+export const CANDIDATES = {
+  small: { prefill: [{}], decode: [UNFUSED, {}], streams: [{}, UNFUSED], agent: [UNIFIED, LOOKUP] },
+  "gpt-oss": { prefill: [{}], decode: [UNFUSED, {}], streams: [{}], agent: [UNIFIED, LOOKUP] },
 };
-
-/** For node-llama-cpp's InputLookupTokenPredictor. */
-export const LOOKUP = { patternLength: { min: 3, max: 16 }, predictionLength: { max: 4 } };
-
-export const peerSettings = (model, row) => ({ ...USUAL, ...BETTER[model][row] });

@@ -1,64 +1,77 @@
-/** The rows of the table. Each runs its contest, and gives its `lines` and the `notes` that go below the table. */
+/** The rows of the table. Each runs its contest, and gives its `lines`, the `notes` below the table, and `theirs`. */
 import { agentWorkload } from "./agent-workload.ts";
 import { ourStepBytes, readRate, theirStepBytes, UNCACHED_BYTES } from "./bandwidth.ts";
 import { contest } from "./contest.ts";
 import { agreement, line, median, percent, whole } from "./figures.ts";
 import { DECODE_STEPS, decodeLoad, PREFILL_TOKENS, prefillLoad } from "./loads.ts";
-import { LOOKUP, peerSettings } from "./peer-settings.ts";
+import { CANDIDATES, USUAL } from "./peer-settings.ts";
 
 const STREAMS = 8;
 /** llama.cpp rounds a sequence's room up to this, so both sides are given the same. */
 const roomFor = (tokens) => 256 * Math.ceil(tokens / 256);
 
-/** Our engine, llama.cpp at its best, and llama.cpp with each set of changes that the command line asks for. */
-function contestants(row, { model, device, threads, peerTrials }, slots, tokens) {
+/** Our engine with drafting off, and llama.cpp once for each of the settings that may be its best. */
+function contestants(row, { model, device, threads, peer }, slots, tokens) {
   const common = { threads, slots, contextTokens: roomFor(tokens) };
   const stated = { headSize: model.config.head_dim };
-  const peer = (changes) => ({
-    side: "theirs",
-    settings: { ...common, modelPath: model.ggufPath, ...peerSettings(model.name, row), ...changes },
-  });
+  const peers = [...CANDIDATES[model.name][row], ...peer].map((changes) => [
+    JSON.stringify(changes),
+    { side: "theirs", settings: { ...common, modelPath: model.ggufPath, ...USUAL, ...changes } },
+  ]);
   return {
     ours: { side: "ours", settings: { ...common, graphPath: model.graphPath, stated, device, drafting: false } },
-    theirs: peer({}),
-    ...Object.fromEntries(peerTrials.map((changes) => [JSON.stringify(changes), peer(changes)])),
+    ...Object.fromEntries(peers),
   };
 }
 
-const changed = (contestant, changes) => ({ ...contestant, settings: { ...contestant.settings, ...changes } });
-const decodeRates = ({ runs }) => runs.map(({ decodeRate }) => decodeRate);
-const seconds = ({ runs }) => runs.map((run) => run.seconds);
+const DECODE = { unit: "tok/s", of: ({ runs }) => runs.map(({ decodeRate }) => decodeRate) };
+const PREFILL = { unit: "tok/s", of: ({ runs }) => runs.map(({ seconds }) => PREFILL_TOKENS / seconds) };
+const TIME = { unit: "s", of: ({ runs }) => runs.map(({ seconds }) => seconds) };
+const MEMORY = { unit: "MB", of: ({ peakBytes }) => [peakBytes / 1e6] };
 
-/** The row's own line, and one for each trial of other settings. */
-function linesOf(label, { ours, theirs, ...trials }, valuesOf, unit, target) {
-  const against = (other) => ({ ours: valuesOf(ours), theirs: valuesOf(other), unit });
-  return [
-    line(label, { ...against(theirs), ...target }),
-    ...Object.entries(trials).map(([changes, outcome]) => line(`… llama.cpp with ${changes}`, against(outcome))),
-  ];
+const lineOf = (label, { unit, of }, ours, theirs, target) =>
+  line(label, { ours: of(ours), theirs: of(theirs), unit, ...target });
+
+function draftsOf({ runs }) {
+  const { proposed, accepted } = runs[0].drafts;
+  if (proposed === 0) return "";
+  return `, accepting ${whole(accepted)} of ${whole(proposed)} drafted tokens (${percent(accepted / proposed)})`;
+}
+
+/** Our line against the quickest of the peers. */
+function againstBest(label, measure, { ours, ...peers }, atLeast) {
+  const figure = (outcome) => median(measure.of(outcome));
+  const ranked = Object.entries(peers).sort(([, a], [, b]) => (figure(a) - figure(b)) * (measure === TIME ? 1 : -1));
+  const tried = ranked.map(
+    ([changes, peer]) => `${figure(peer).toFixed(1)} ${measure.unit} with \`${changes}\`${draftsOf(peer)}`,
+  );
+  const [[, theirs]] = ranked;
+  const lines = [lineOf(label, measure, ours, theirs, { atLeast })];
+  return { theirs, lines, notes: [`${label}: llama.cpp made ${tried.join("; ")}.`] };
 }
 
 async function prefill(bench) {
   const outcomes = await contest(contestants("prefill", bench, 1, PREFILL_TOKENS + 1), prefillLoad, bench.repeats);
-  const rates = (outcome) => seconds(outcome).map((time) => PREFILL_TOKENS / time);
-  return { outcomes, lines: linesOf(`Prefill, ${PREFILL_TOKENS} tokens`, outcomes, rates, "tok/s", { atLeast: 1 }) };
+  return againstBest(`Prefill, ${PREFILL_TOKENS} tokens`, PREFILL, outcomes, 1);
 }
 
 const decodeAt = (contextTokens, atLeast) => async (bench) => {
-  const label = `Decode at context ${whole(contextTokens)}`;
-  const sides = contestants(`decode-${contextTokens}`, bench, 1, contextTokens + DECODE_STEPS + 1);
+  const sides = contestants("decode", bench, 1, contextTokens + DECODE_STEPS + 1);
   const outcomes = await contest(sides, (repeat) => decodeLoad(1, contextTokens, repeat), 3 * bench.repeats);
-  const uncached = await readRate(UNCACHED_BYTES, bench.threads);
+  const row = againstBest(`Decode at context ${whole(contextTokens)}`, DECODE, outcomes, atLeast);
+
   const midway = contextTokens + DECODE_STEPS / 2;
-  const share = (bytes, outcome) =>
-    `${whole(bytes / 1e6)} MB a token, or ${percent((bytes * median(decodeRates(outcome))) / uncached)}`;
   const ourBytes = await ourStepBytes(bench.model, midway);
+  const theirBytes = theirStepBytes(bench.model, midway, row.theirs.settings);
+  const [uncached, cached] = [await readRate(UNCACHED_BYTES, bench.threads), await readRate(ourBytes, bench.threads)];
+  const share = (bytes, outcome) =>
+    `${percent((bytes * median(DECODE.of(outcome))) / uncached)} (${whole(bytes / 1e6)} MB a token)`;
   const gigabytes = (rate) => `${(rate / 1e9).toFixed(1)} GB/s`;
-  const note =
-    `${label}: we read ${share(ourBytes, outcomes.ours)} of the memory's ${gigabytes(uncached)}; ` +
-    `llama.cpp ${share(theirStepBytes(bench.model, midway, sides.theirs.settings), outcomes.theirs)}. ` +
-    `A buffer of our step's size, which the CPU may cache, reads at ${gigabytes(await readRate(ourBytes, bench.threads))}.`;
-  return { outcomes, lines: linesOf(label, outcomes, decodeRates, "tok/s", { atLeast }), notes: [note] };
+  row.lines.push(
+    `| … share of memory's ${gigabytes(uncached)} | ${share(ourBytes, outcomes.ours)} | ${share(theirBytes, row.theirs)} | | |`,
+  );
+  row.notes.push(`A buffer of ${whole(ourBytes / 1e6)} MB, which the CPU may cache, reads at ${gigabytes(cached)}.`);
+  return row;
 };
 
 async function streams(bench) {
@@ -68,51 +81,41 @@ async function streams(bench) {
     (repeat, contestant) => decodeLoad(contestant.streams ?? STREAMS, 128, repeat),
     bench.repeats,
   );
-  const gain = { ours: decodeRates(outcomes.ours), theirs: decodeRates(alone), unit: "tok/s", atLeast: 2 };
-  const lines = linesOf(`${STREAMS} streams at once`, outcomes, decodeRates, "tok/s", { atLeast: 1 });
-  return { outcomes, lines: [...lines, line("… against our own single stream", gain)] };
+  const row = againstBest(`${STREAMS} streams at once`, DECODE, outcomes, 1);
+  row.lines.push(lineOf("… against our own single stream", DECODE, outcomes.ours, alone, { atLeast: 2 }));
+  return row;
 }
 
 function workloadNote({ shared, conversations, outputTokens: { fresh, format, copied } }) {
   const inputTokens = conversations.flat().reduce((sum, { input }) => sum + input.length, 0);
   const total = fresh + format + copied;
   return (
-    `Agent workload: ${whole(shared.length)} shared tokens, ${whole(inputTokens)} of questions and tool results, and ` +
+    `The workload has ${whole(shared.length)} shared tokens, ${whole(inputTokens)} of questions and tool results, and ` +
     `${whole(total)} generated: ${percent(fresh / total)} fresh, ${percent(format / total)} headers and JSON keys, ` +
     `${percent(copied / total)} copied.`
   );
-}
-
-function draftsNote(who, outcome) {
-  const { proposed, accepted } = outcome.runs[0].drafts;
-  const share = proposed === 0 ? "" : ` (${percent(accepted / proposed)})`;
-  return `${who} drafted ${whole(proposed)} tokens and kept ${whole(accepted)}${share}, in ${median(seconds(outcome)).toFixed(1)} s.`;
 }
 
 async function agent(bench) {
   const workload = agentWorkload();
   const lengthOf = (rounds) => rounds.reduce((sum, { input, output }) => sum + input.length + output.length, 0);
   const longest = workload.shared.length + Math.max(...workload.conversations.map(lengthOf));
-  const { ours, theirs, ...trials } = contestants("agent", bench, workload.conversations.length, longest);
-  const others = { undrafted: ours, lookup: changed(theirs, { lookup: LOOKUP }) };
-  const sides = { ours: changed(ours, { drafting: true }), theirs, ...(bench.isBrief ? {} : others), ...trials };
+  const { ours: plain, ...peers } = contestants("agent", bench, workload.conversations.length, longest);
+  const ours = { ...plain, settings: { ...plain.settings, drafting: true } };
+  const sides = bench.brief ? [["ours", ours], Object.entries(peers)[0]] : Object.entries({ ours, plain, ...peers });
   const loadOf = (repeat) => (repeat < 0 ? decodeLoad(1, 32, repeat) : workload);
-  const { undrafted, lookup, ...outcomes } = await contest(sides, loadOf, bench.agentRepeats);
+  const { plain: undrafted, ...outcomes } = await contest(Object.fromEntries(sides), loadOf, bench.agentRepeats);
 
-  const notes = [workloadNote(workload), draftsNote("We", outcomes.ours)];
-  if (lookup) {
-    notes.push(`${draftsNote("llama.cpp", lookup)} Without, it took ${median(seconds(outcomes.theirs)).toFixed(1)} s.`);
-    if (median(seconds(lookup)) < median(seconds(outcomes.theirs))) outcomes.theirs = lookup;
-  }
-  const lines = linesOf("Agent workload", outcomes, seconds, "s", { atLeast: 1.3 });
-  if (undrafted)
-    lines.push(...linesOf("… with our drafting off", { ours: undrafted, theirs: outcomes.theirs }, seconds, "s"));
-  const label = `Peak memory in it, ${ours.settings.slots} × ${whole(ours.settings.contextTokens)} tokens of cache`;
-  lines.push(...linesOf(label, outcomes, ({ peakBytes }) => [peakBytes / 1e6], "MB", { atMost: 1.3 }));
-  notes.push(
-    `The two sides' own choices of token agreed at ${agreement(outcomes.ours, outcomes.theirs)} of its positions.`,
+  const row = againstBest("Agent workload", TIME, outcomes, 1.3);
+  if (undrafted) row.lines.push(lineOf("… with our drafting off", TIME, undrafted, row.theirs));
+  const label = `Peak memory in it, with ${ours.settings.slots} × ${whole(ours.settings.contextTokens)} tokens of cache`;
+  row.lines.push(lineOf(label, MEMORY, outcomes.ours, row.theirs, { atMost: 1.3 }));
+  row.notes.push(
+    `We made ${median(TIME.of(outcomes.ours)).toFixed(1)} s${draftsOf(outcomes.ours)}.`,
+    workloadNote(workload),
+    `The two sides' own choices of token agreed at ${agreement(outcomes.ours, row.theirs)} of those positions.`,
   );
-  return { outcomes, lines, notes };
+  return row;
 }
 
 export const ROWS = { prefill, "decode-128": decodeAt(128, 0.85), "decode-2048": decodeAt(2048, 1), streams, agent };
