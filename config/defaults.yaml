@@ -25,6 +25,15 @@ host: 127.0.0.1
 port: 8000
 logLevel: null
 dataDir: null
+databaseUrl: null
+postgres:
+  connections: 10
+  waitSeconds: 15
+  leaseSeconds: 15
+  progressSeconds: 2
+drain:
+  noticeSeconds: 0
+  seconds: 25
 modelsDir: null
 prices: null
 priceFrom: null

@@ -7,7 +7,7 @@ import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { loadModel } from "./model/load-model.ts";
 import type { LoadedSettings } from "./settings/load.ts";
-import { openDatabase } from "./store/open.ts";
+import { openStore } from "./store/open.ts";
 import { secretOf } from "./store/secrets.ts";
 import { loadPrices } from "./usage/prices/price-book.ts";
 
@@ -31,7 +31,7 @@ export interface Assembly {
 /** Chooses a device and finds the model's export for it, then loads that while the sandboxes start. */
 export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Assembly> {
   const prices = await loadPrices(settings);
-  const database = await openDatabase(settings.dataDir);
+  const database = await openStore(settings);
   let tools: Map<string, StartedTool> | undefined;
   const countTokens = async (text: string): Promise<number> => (await model.tokenizer.encode([text])).length;
   async function prepare(name: string): Promise<void> {

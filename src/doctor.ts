@@ -12,10 +12,10 @@ import { messageOf } from "./errors.ts";
 import { exportOnDisk, vocabularyAtHand } from "./find-export.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import { TOOL_NAMES } from "./settings/schema.ts";
-import { statement } from "./store/database.ts";
+import { type Database, statement } from "./store/database.ts";
 import { Keys } from "./store/keys.ts";
 import { LedgerReader } from "./store/ledger-reader.ts";
-import { openDatabase } from "./store/open.ts";
+import { openStore } from "./store/open.ts";
 import { loadPrices } from "./usage/prices/price-book.ts";
 import { readGraph } from "./weights/read-graph.ts";
 import type { ModelVocabulary } from "./weights/vocabulary.ts";
@@ -103,7 +103,7 @@ export async function* findings(settings: LoadedSettings): AsyncGenerator<Findin
       ? `${name} is priced from ${price.source}.`
       : { off: `${name} is unpriced. Give a price with --prices.` };
   });
-  yield tried("database", () => checkDatabase(settings.dataDir));
+  yield tried("database", () => checkDatabase(settings));
 
   for (const tool of TOOL_NAMES) {
     // No page is shown, so no tokens are counted.
@@ -120,15 +120,20 @@ export async function* findings(settings: LoadedSettings): AsyncGenerator<Findin
   }
 }
 
-async function checkDatabase(dataDir: string): Promise<string> {
-  const isNew = !existsSync(dataDir);
-  const database = await openDatabase(dataDir);
+async function checkFile(database: Database): Promise<void> {
+  const [{ quick_check: damage }] = (await database.read(statement("pragma quick_check(1)"))) as [
+    { quick_check: string },
+  ];
+  if (damage !== "ok") throw new Error(`${database.location} is damaged: ${damage}. Restore it from a backup.`);
+  await database.write([statement("pragma user_version = 0")]); // It changes nothing, and needs the disk to take a write.
+}
+
+async function checkDatabase(settings: LoadedSettings): Promise<string> {
+  const isNew = settings.databaseUrl === null && !existsSync(settings.dataDir);
+  const database = await openStore(settings);
   try {
-    const [{ quick_check: damage }] = (await database.read(statement("pragma quick_check(1)"))) as [
-      { quick_check: string },
-    ];
-    if (damage !== "ok") throw new Error(`${database.location} is damaged: ${damage}. Restore it from a backup.`);
-    await database.write([statement("pragma user_version = 0")]); // It changes nothing, and needs the disk to take a write.
+    // Even an empty write leaves a receipt in PostgreSQL, and so needs the right to write.
+    await (database.kind === "sqlite" ? checkFile(database) : database.write([]));
     const rounds = (await new LedgerReader(database).head())?.sequence ?? 0;
     const keys = (await new Keys(database).list()).length;
     return `${database.location}${isNew ? ", made just now" : ""}: ${rounds} rounds, ${keys} keys.`;

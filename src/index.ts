@@ -69,11 +69,12 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
   const { confirmDownload, onProgress, ...given } = options;
   const settings = await loadSettings(given, process.env);
   const log = createLog(settings.logLevel ?? "info");
-  await checkBind(settings.host, settings.dataDir);
+  await checkBind(settings.host, settings);
   let backend: Backend | undefined;
   const server = await listen(settings.host, settings.port, {
     log,
     bodyMb: settings.limits.bodyMb,
+    drain: settings.drain,
     backend: () => backend,
   });
   try {

@@ -4,7 +4,7 @@ import { BlockList, isIP } from "node:net";
 import type { Context, Middleware } from "koa";
 import { messageOf, RuntimeError } from "../errors.ts";
 import { type Key, Keys } from "../store/keys.ts";
-import { openDatabase } from "../store/open.ts";
+import { openStore, type StoreSettings } from "../store/open.ts";
 
 const LOOPBACK: BlockList = new BlockList();
 LOOPBACK.addSubnet("127.0.0.0", 8);
@@ -16,7 +16,7 @@ export const isLoopback = (address: string): boolean =>
   isIP(address) !== 0 && LOOPBACK.check(address, isIP(address) === 6 ? "ipv6" : "ipv4");
 
 /** Throws rather than let a server that has no keys listen beyond this machine. */
-export async function checkBind(host: string, dataDir: string): Promise<void> {
+export async function checkBind(host: string, settings: StoreSettings): Promise<void> {
   const { address } = await lookup(host).catch((error: unknown) => {
     throw new RuntimeError({
       code: "cannot_listen",
@@ -25,9 +25,9 @@ export async function checkBind(host: string, dataDir: string): Promise<void> {
     });
   });
   if (isLoopback(address)) return;
-  const database = await openDatabase(dataDir);
+  const database = await openStore(settings);
   if (await new Keys(database).exist().finally(() => database.close())) return;
-  const problem = `Other machines can reach ${host}, so it needs an API key, and ${dataDir} has none.`;
+  const problem = `Other machines can reach ${host}, so it needs an API key, and ${database.location} has none.`;
   throw new RuntimeError({ code: "cannot_listen", problem, remedy: CREATE_KEY });
 }
 

@@ -7,12 +7,14 @@ import { adminRoutes } from "./admin/routes.ts";
 import type { Backend } from "./backend.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
+import { type Drain, shuttingDown } from "./drain.ts";
 import { type Start, serveRun } from "./exchange.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { notFound, replyWithErrors } from "./http-errors.ts";
 import { jsonBody } from "./json-body.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
+import { logOf, withRequestId } from "./request-log.ts";
 import { conversationRoutes } from "./responses/conversation-routes.ts";
 import { responseRoutes } from "./responses/routes.ts";
 
@@ -23,13 +25,14 @@ export interface AppOptions {
   backend(): Backend | undefined;
 }
 
-export function createApp(options: AppOptions & { readonly host: string }): Koa {
+export function createApp(options: AppOptions, host: string, drain: Drain): Koa {
   const loaded = (context: Context): Backend => {
     const backend = options.backend();
     if (backend === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    return backend.forKey(callerOf(context)?.name ?? null);
+    return { ...backend.forKey(callerOf(context)?.name ?? null), log: logOf(context) };
   };
   const ready = (context: Context): Backend => {
+    if (drain.state === "refusing") throw shuttingDown();
     const backend = loaded(context);
     const { model, meter } = backend.agent.parts;
     if (meter.fault !== undefined) throw meter.fault;
@@ -46,9 +49,21 @@ export function createApp(options: AppOptions & { readonly host: string }): Koa 
     (context) =>
       serveRun(context, ready(context), start);
 
-  const health = new Router().get("/health", (context) => {
-    context.body = { status: "ok", model: ready(context).card.id };
-  });
+  const health = new Router({ prefix: "/health" })
+    .get("/", (context) => {
+      context.body = { status: "ok", model: ready(context).card.id };
+    })
+    .get("/live", (context) => {
+      context.body = { status: "ok" };
+    })
+    .get("/ready", (context) => {
+      if (drain.state !== "serving") throw shuttingDown();
+      const { card, database } = ready(context);
+      // This route needs no key, so it does not say where the database is.
+      if (database.fault !== undefined)
+        throw new RuntimeError({ code: "unavailable", problem: "The database is out of reach." });
+      context.body = { status: "ok", model: card.id };
+    });
   const router = new Router()
     .post("/v1/chat/completions", json, run(startChat))
     .post("/v1/completions", json, run(startCompletion))
@@ -58,11 +73,15 @@ export function createApp(options: AppOptions & { readonly host: string }): Koa 
     });
 
   const app = new Koa();
-  app.on("error", (error: Error) => options.log.warn({ reason: error.message }, "connection failed"));
+  app.on("error", (error: Error, context: Context) =>
+    logOf(context).warn({ reason: error.message }, "connection failed"),
+  );
   app
-    .use(replyWithErrors(options.log))
+    .use(withRequestId(options.log))
+    .use(drain.middleware)
+    .use((context, next) => replyWithErrors(logOf(context))(context, next))
     .use(health.routes())
-    .use(checkAccess((context) => loaded(context).keys, options.host))
+    .use(checkAccess((context) => loaded(context).keys, host))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
     .use(fileRoutes(loaded).routes())

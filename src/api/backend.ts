@@ -10,11 +10,13 @@ import { Keys } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
+import { Relay } from "../store/relay.ts";
 import { Responses } from "../store/responses.ts";
 import { secretOf } from "../store/secrets.ts";
 import { Meter } from "../usage/meter.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
 import { Metrics } from "./admin/metrics.ts";
+import { grantWishes } from "./responses/elsewhere.ts";
 import type { StoredItem } from "./responses/input.ts";
 import type { LiveResponse } from "./responses/live-response.ts";
 import type { ModelResponse, ResponseEvent } from "./responses/wire.ts";
@@ -67,6 +69,7 @@ export interface Backend extends Pick<BackendParts, "database" | "mcpLabels" | "
   readonly metrics: Metrics;
   readonly seal: Seal;
   readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
+  readonly relay: Relay<ResponseEvent>;
   readonly conversations: Conversations<StoredItem>;
   readonly files: Files;
   /** How long a stored response or file is kept. */
@@ -105,10 +108,11 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
   };
   const nowMs = (): number => now().getTime();
   const retentionMs = settings.retentionDays * DAY_MS;
-  const store = { database, lease, nowMs, retentionMs, running: new Set<string>() };
+  const store = { database, lease, nowMs, retentionMs, running: new Set<string>(), lost: new Set<string>() };
   const shared = {
     ...{ agent, database, mcpLabels, settings, retentionMs, log, now, card, keys, close },
     live: new Map(),
+    relay: new Relay<ResponseEvent>(database, lease),
     ledger: new LedgerReader(database),
     metrics: new Metrics(card.id),
   };
@@ -122,6 +126,7 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
     files: new Files(database, key ?? "", nowMs),
   });
   const keyless = forKey(null);
+  const stopGranting = grantWishes(keyless, keyless.live);
 
   const sweep = (): Promise<unknown> =>
     Promise.all([keyless.responses.sweep(), keyless.files.sweep()]).catch((error: unknown) =>
@@ -134,7 +139,7 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
 
   async function close(): Promise<void> {
     clearInterval(sweeper);
-    await Promise.all([agent.close(), sweeping]);
+    await Promise.all([agent.close(), sweeping, stopGranting()]);
     await database.close();
   }
   return keyless;

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { messageOf, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
+import { Drain, type DrainSettings } from "./drain.ts";
 
 /** How long clients get to read their last events at shutdown. */
 const FAREWELL_MS: number = 2000;
@@ -11,12 +12,19 @@ const SWEEP_MS: number = 20;
 export interface Server {
   /** The root, without `/v1`. */
   readonly url: string;
+  /** Stops being ready, refuses new runs, and waits for those in progress, as the `drain` settings say. Then `close`. */
+  drain(): Promise<void>;
   /** Cancels the runs in progress, tells their clients what they used, and frees everything. */
   close(): Promise<void>;
 }
 
-export async function listen(host: string, port: number, options: AppOptions): Promise<Server> {
-  const server = createServer(createApp({ ...options, host }).callback());
+export async function listen(
+  host: string,
+  port: number,
+  options: AppOptions & { readonly drain: DrainSettings },
+): Promise<Server> {
+  const drain = new Drain();
+  const server = createServer(createApp(options, host, drain).callback());
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw new RuntimeError(
       error.code === "EADDRINUSE"
@@ -27,6 +35,12 @@ export async function listen(host: string, port: number, options: AppOptions): P
   const bound = server.address() as AddressInfo;
   return {
     url: `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`,
+    async drain(): Promise<void> {
+      options.log.info(options.drain, "draining");
+      // A background response has no connection.
+      const isDone = await drain.run(options.drain, () => Boolean(options.backend()?.live.size));
+      if (!isDone) options.log.warn("runs are still in progress at the end of drain.seconds");
+    },
     async close(): Promise<void> {
       const closed = new Promise((resolve) => server.close(resolve));
       await options.backend()?.close();

@@ -2,9 +2,10 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { loadSettings } from "../settings/load.ts";
 import { type Key, type KeyLimits, Keys, PERIODS } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
-import { Ledger, type Spending } from "../store/ledger.ts";
+import { Ledger } from "../store/ledger.ts";
 import { LedgerReader, type Totals } from "../store/ledger-reader.ts";
-import { openDatabase } from "../store/open.ts";
+import { openStore } from "../store/open.ts";
+import type { Spending } from "../store/rounds.ts";
 import { budgetSince } from "../usage/limits.ts";
 import { picoUsdOf, usdText } from "../usage/money.ts";
 import { NOTHING } from "../usage/totals.ts";
@@ -85,8 +86,8 @@ export function keysCommand(): Command {
 }
 
 async function create(name: string | undefined, flags: LimitFlags & { readonly admin?: boolean }): Promise<void> {
-  const { config, dataDir, admin = false } = flags;
-  const database = await openDatabase((await loadSettings({ config, dataDir }, process.env)).dataDir);
+  const { config, dataDir, databaseUrl, admin = false } = flags;
+  const database = await openStore(await loadSettings({ config, dataDir, databaseUrl }, process.env));
   const { key, secret } = await new Keys(database)
     .create({ name, admin }, limitsIn(flags), new Date())
     .finally(() => database.close());
@@ -95,19 +96,25 @@ async function create(name: string | undefined, flags: LimitFlags & { readonly a
   console.log(secret);
 }
 
-async function show({ config, dataDir, json }: DataFlags, pick: (keys: Keys) => Promise<Key[]>): Promise<void> {
-  const listed = await withDatabase(await loadSettings({ config, dataDir }, process.env), async (database) => {
-    const ledger = new Ledger(database, new Lease(database));
-    const withSpending = async (key: Key): Promise<Listed> => {
-      const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
-      const [entered = NOTHING] = await new LedgerReader(database).totals(
-        { keys: [key.name], since: query.budgetSince },
-        [],
-      );
-      return { ...key, spent: (await ledger.standing(query)).spent, entered };
-    };
-    return Promise.all((await pick(new Keys(database))).map(withSpending));
-  });
+async function show(
+  { config, dataDir, databaseUrl, json }: DataFlags,
+  pick: (keys: Keys) => Promise<Key[]>,
+): Promise<void> {
+  const listed = await withDatabase(
+    await loadSettings({ config, dataDir, databaseUrl }, process.env),
+    async (database) => {
+      const ledger = new Ledger(database, new Lease(database));
+      const withSpending = async (key: Key): Promise<Listed> => {
+        const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
+        const [entered = NOTHING] = await new LedgerReader(database).totals(
+          { keys: [key.name], since: query.budgetSince },
+          [],
+        );
+        return { ...key, spent: (await ledger.standing(query)).spent, entered };
+      };
+      return Promise.all((await pick(new Keys(database))).map(withSpending));
+    },
+  );
   if (json)
     printJson(
       listed.map(({ spent, entered: { unpriced_rounds, unpriced_tool_calls }, ...key }) => ({

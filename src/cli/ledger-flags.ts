@@ -8,7 +8,7 @@ import { Keys, NO_KEY } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { type Filter, LedgerReader } from "../store/ledger-reader.ts";
-import { databaseIn, openDatabase } from "../store/open.ts";
+import { databaseIn, openStore } from "../store/open.ts";
 import { boundOf, zoneOf } from "../usage/period.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
 
@@ -46,7 +46,7 @@ export const withLedgerFlags = (command: Command): Command =>
   );
 
 export async function selectionOf(flags: LedgerFlags): Promise<Selection> {
-  const { config, dataDir, prices, priceFrom, key, model, run } = flags;
+  const { config, dataDir, databaseUrl, prices, priceFrom, key, model, run } = flags;
   const zone = zoneOf(flags.timezone);
   const [since, until] = (["since", "until"] as const).map((end) => {
     const text = flags[end];
@@ -61,27 +61,29 @@ export async function selectionOf(flags: LedgerFlags): Promise<Selection> {
     models: model === undefined ? undefined : [model],
     runIds: run === undefined ? undefined : [run],
   };
-  return { filter, zone, settings: await loadSettings({ config, dataDir, prices, priceFrom }, process.env) };
+  return {
+    filter,
+    zone,
+    settings: await loadSettings({ config, dataDir, databaseUrl, prices, priceFrom }, process.env),
+  };
 }
 
 /** A folder that was named and is not there is a slip, and must not pass for an empty ledger. */
-export async function withDatabase<T>(
-  { dataDir, isDataDirGiven }: LoadedSettings,
-  use: (database: Database) => Promise<T>,
-): Promise<T> {
-  if (isDataDirGiven && !existsSync(dataDir))
+export async function withDatabase<T>(settings: LoadedSettings, use: (database: Database) => Promise<T>): Promise<T> {
+  const { dataDir, isDataDirGiven, databaseUrl } = settings;
+  if (databaseUrl === null && isDataDirGiven && !existsSync(dataDir))
     throw new RuntimeError({
       code: "not_found",
       problem: `There is no folder ${dataDir}.`,
       remedy: "Check --data-dir.",
     });
-  const database = await openDatabase(dataDir);
+  const database = await openStore(settings);
   return use(database).finally(() => database.close());
 }
 
 /** Writing to the database, or to a file that SQLite keeps beside it, would destroy the ledger. */
-function checkOutput(output: string | undefined, { location }: Database): void {
-  if (output === undefined || !existsSync(output)) return;
+function checkOutput(output: string | undefined, location: string): void {
+  if (output === undefined || !existsSync(output) || !existsSync(location)) return;
   if (!["", "-wal", "-shm"].some((ending) => realpathSync(output) === realpathSync(location) + ending)) return;
   const problem = `${output} holds the ledger itself.`;
   throw new RuntimeError({ code: "invalid_value", problem, remedy: "Give another file with --output." });
@@ -94,15 +96,15 @@ export async function withLedger<T>(
   use: (opened: OpenLedger) => Promise<T>,
 ): Promise<T> {
   const selection = await selectionOf(flags);
-  const { dataDir } = selection.settings;
-  if (state === "untouched" && !existsSync(databaseIn(dataDir)))
+  const { dataDir, databaseUrl } = selection.settings;
+  if (state === "untouched" && databaseUrl === null && !existsSync(databaseIn(dataDir)))
     throw new RuntimeError({
       code: "not_found",
       problem: `There is no ledger in ${dataDir}.`,
       remedy: "Check --data-dir.",
     });
   return withDatabase(selection.settings, async (database) => {
-    checkOutput(flags.output, database);
+    checkOutput(flags.output, databaseIn(dataDir));
     const ledger = new LedgerReader(database);
     // A key that has no rounds and is not known is a slip too.
     for (const name of selection.filter.keys ?? [])

@@ -11,6 +11,7 @@ const COMMANDS: ReadonlyMap<string, () => Promise<Command>> = new Map([
   ["usage", async () => (await import("./usage.ts")).usageCommand()],
   ["audit", async () => (await import("./audit.ts")).auditCommand()],
   ["keys", async () => (await import("./keys.ts")).keysCommand()],
+  ["move", async () => (await import("./move.ts")).moveCommand()],
   ["bench", async () => (await import("./bench.ts")).benchCommand()],
   ["doctor", async () => (await import("./doctor.ts")).doctorCommand()],
 ]);

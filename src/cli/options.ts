@@ -9,6 +9,7 @@ export type CommonFlags = SettingsInput & { readonly yes?: boolean; readonly jso
 export interface DataFlags {
   readonly config?: string;
   readonly dataDir?: string;
+  readonly databaseUrl?: string;
   readonly json?: boolean;
 }
 
@@ -23,6 +24,7 @@ export const withDataFlags = (command: Command): Command =>
   command
     .option("--config <file>", "a YAML file of settings")
     .option("--data-dir <dir>", "where the runtime keeps its data")
+    .option("--database-url <url>", "a PostgreSQL database to use in place of the data folder's")
     .option("--json", "print the result as JSON");
 
 export const withPriceFlags = (command: Command): Command =>

@@ -12,8 +12,8 @@ export const serveCommand = (): Command =>
     .action(async (flags: CommonFlags) => {
       limitHeapGrowth();
       const server = await serve(runtimeOptions(flags));
-      const stopped = new Promise<void>(onStopSignal);
+      const stopped = new Promise<NodeJS.Signals>(onStopSignal);
       console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
-      await stopped;
+      if ((await stopped) === "SIGTERM") await server.drain();
       await server.close();
     });

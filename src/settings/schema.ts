@@ -53,6 +53,14 @@ const MCP_SERVER = z
   .refine(({ command, url }) => Boolean(command) !== Boolean(url), "expected either a command or a url")
   .pipe(MCP_TRANSPORT);
 
+/** An "@" past the host means that part of a password would be taken for a name, and then be shown in errors. */
+const DATABASE_URL = z
+  .string()
+  .refine(
+    (url) => /^postgres(?:ql)?:\/\/[^/?#]*(?:[/?][^@#]*)?$/.test(url) && URL.canParse(url),
+    "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, ? or # in a part percent-encoded",
+  );
+
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),
   precision: z.enum(PRECISIONS).nullable(),
@@ -86,6 +94,17 @@ export const SETTINGS = z.strictObject({
   port: numeric(z.int().min(0).max(65535)),
   logLevel: z.enum(["silent", "error", "warn", "info"]).nullable(),
   dataDir: z.string().min(1).nullable(),
+  databaseUrl: DATABASE_URL.nullable(),
+  postgres: z.strictObject({
+    connections: numeric(z.int().min(1).max(1000)),
+    waitSeconds: numeric(z.number().min(1).max(600)),
+    leaseSeconds: numeric(z.number().min(1).max(3600)),
+    progressSeconds: numeric(z.number().min(0.5).max(3600)),
+  }),
+  drain: z.strictObject({
+    noticeSeconds: numeric(z.number().min(0).max(3600)),
+    seconds: numeric(z.number().min(0).max(86_400)),
+  }),
   modelsDir: z.string().min(1).nullable(),
   prices: z.string().min(1).nullable(),
   priceFrom: z.string().min(1).nullable(),

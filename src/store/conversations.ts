@@ -1,5 +1,5 @@
 import type { Compilable } from "kysely";
-import type { Database } from "./database.ts";
+import { type Database, statement } from "./database.ts";
 import { type Identified, insertItems, parseItems } from "./items.ts";
 
 export interface StoredConversation {
@@ -66,8 +66,12 @@ export class Conversations<Item extends Identified> {
     return { items: parseItems(rows), mark: { id, end: rows.at(-1)?.position ?? 0 } };
   }
 
+  /** It locks the conversation first, so that what two servers add at once is not interleaved. */
   appending(id: string, items: readonly Item[]): Compilable[] {
-    return insertItems({ conversation_id: id, owner: this.#owner }, items, 0);
+    return [
+      statement("update conversations set created_ms = created_ms where id = ?1", id),
+      ...insertItems({ conversation_id: id, owner: this.#owner }, items, 0),
+    ];
   }
 
   async append(id: string, items: readonly Item[]): Promise<void> {

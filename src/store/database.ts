@@ -1,70 +1,50 @@
-import {
-  type Compilable,
-  CompiledQuery,
-  DummyDriver,
-  Kysely,
-  SqliteAdapter,
-  SqliteIntrospector,
-  SqliteQueryCompiler,
-} from "kysely";
-import { RuntimeError } from "../errors.ts";
-import { startThread } from "../thread.ts";
-import type { Batch, Job } from "./sqlite-worker.ts";
+import { type Compilable, CompiledQuery, type Dialect, DummyDriver, Kysely } from "kysely";
 import type { Tables } from "./tables.ts";
+
+export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
+
+export interface PostgresSettings {
+  readonly connections: number;
+  readonly waitSeconds: number;
+  readonly leaseSeconds: number;
+  readonly progressSeconds: number;
+}
 
 /**
  * A transaction is handed over whole. It then costs one round trip and holds no lock while the event loop is busy, and
  * those that arrive together share one flush to disk.
  */
 export interface Database {
+  readonly kind: "sqlite" | "postgres";
+  /** Fit to be shown. */
   readonly location: string;
   /** Builds queries, and runs none. */
   readonly sql: Kysely<Tables>;
-  read<Row>(query: Compilable<Row>): Promise<Row[]>;
-  /** Resolves, with each query's rows, once all of them are on disk. After a failure none is. */
+  /** How often the ledger notes a round's progress here. */
+  readonly progressMs: number;
+  /** Why it is out of reach, while that is so. */
+  readonly fault: string | undefined;
+  /** It is repeated if its connection is lost. One that is `long` has no time limit. */
+  read<Row>(query: Compilable<Row>, length?: "long"): Promise<Row[]>;
+  /**
+   * Resolves once all of it is on disk, with each query's rows, unless those were lost with a connection. It takes
+   * effect whole or not at all, and never twice. Only after `ledger_unavailable` is it not known which.
+   */
   write(queries: readonly Compilable[]): Promise<unknown[][]>;
-  /** Takes a lock with a new name, and holds it until `close` or the death of this process. */
-  lock(name: string): Promise<void>;
+  /** Takes a lock with a new name, and holds it until `close` or the death of this process. Gives the chain to write. */
+  lock(name: string): Promise<number>;
   isLocked(name: string): Promise<boolean>;
   close(): Promise<void>;
 }
 
-/** A query that is written out, where building it each time would cost more than running it, or be harder to read. */
+/**
+ * A query that is written out, where building it each time would cost more than running it, or be harder to read.
+ * Both databases take parameters as `?1`, and only SQLite as `?`.
+ */
 export const statement = (sql: string, ...parameters: unknown[]): Compilable => ({
   compile: () => ({ ...EMPTY, sql, parameters }),
 });
 const EMPTY: CompiledQuery = CompiledQuery.raw("");
 
-const sql: Kysely<Tables> = new Kysely<Tables>({
-  dialect: {
-    createAdapter: () => new SqliteAdapter(),
-    createDriver: () => new DummyDriver(),
-    createIntrospector: (database) => new SqliteIntrospector(database),
-    createQueryCompiler: () => new SqliteQueryCompiler(),
-  },
-});
-
-export async function openSqlite(path: string): Promise<Database> {
-  const thread = await startThread<undefined>("dist/src/store/sqlite-worker.js", path, "storage_failed").catch(
-    (error: Error) => {
-      const problem = `Cannot open the database ${path}: ${error.message}.`;
-      throw new RuntimeError({ code: "storage_failed", problem, remedy: "Choose another folder with --data-dir." });
-    },
-  );
-  const run = (queries: readonly Compilable[], kind: Batch["kind"]): Promise<unknown[][]> => {
-    const statements = queries.map((query) => query.compile()).map(({ sql, parameters }) => ({ sql, parameters }));
-    return thread.ask({ kind, statements } satisfies Batch);
-  };
-  return {
-    location: path,
-    sql,
-    read: async <Row>(query: Compilable<Row>) => (await run([query], "read"))[0] as Row[],
-    write: (queries) => run(queries, "write"),
-    lock: (name) => thread.ask({ kind: "lock", name } satisfies Job),
-    isLocked: (name) => thread.ask({ kind: "isLocked", name } satisfies Job),
-    async close(): Promise<void> {
-      await Promise.allSettled([thread.ask({ kind: "close" } satisfies Job)]);
-      await thread.close();
-    },
-  };
-}
+export const builderFor = (dialect: Omit<Dialect, "createDriver">): Kysely<Tables> =>
+  new Kysely<Tables>({ dialect: { ...dialect, createDriver: () => new DummyDriver() } });

@@ -87,6 +87,8 @@ export type Content = Omit<Entry, "chain" | "sequence" | "previous_hash" | "hash
 /** The end of a chain. That of several has the sum of their lengths, and their hashes joined by commas. */
 export type Head = Pick<Entry, "sequence" | "hash">;
 
+export type ChainHead = Head & { readonly chain: number };
+
 export const FIELDS: readonly (keyof Entry)[] = VERSION_2.keyof().options;
 export const VERSION_1_FIELDS: readonly (keyof Entry)[] = VERSION_1.keyof().options;
 export const NUMERIC_FIELDS: readonly (keyof Entry)[] = FIELDS.filter(

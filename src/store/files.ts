@@ -1,10 +1,13 @@
-import type { SelectQueryBuilder } from "kysely";
+import { sql as raw, type SelectQueryBuilder } from "kysely";
 import type { Database } from "./database.ts";
 import type { Tables } from "./tables.ts";
 
 export type StoredFile = Omit<Tables["files"], "owner" | "content">;
 
 const FACTS = ["id", "name", "purpose", "container_id", "size_bytes", "created_ms", "expires_ms"] as const;
+
+/** PostgreSQL sends bytes as hexadecimal text, and the largest file would not fit in a string. */
+const SLICE_BYTES: number = 16 * 2 ** 20;
 
 /** One owner's uploads, and the files that its runs made. Expired ones read as deleted. */
 export class Files {
@@ -35,9 +38,15 @@ export class Files {
     return (await this.#database.read(this.#own.select(FACTS).where("id", "=", id)))[0];
   }
 
-  async contentOf({ id }: StoredFile): Promise<Uint8Array> {
-    const [row] = await this.#database.read(this.#own.select("content").where("id", "=", id));
-    return row?.content ?? new Uint8Array();
+  async contentOf({ id, size_bytes }: StoredFile): Promise<Uint8Array> {
+    const content = new Uint8Array(size_bytes);
+    for (let start = 0; start < size_bytes; start += SLICE_BYTES) {
+      const slice = raw<Uint8Array>`substr(content, ${start + 1}, ${SLICE_BYTES})`.as("slice");
+      const [row] = await this.#database.read(this.#own.select(slice).where("id", "=", id));
+      if (row === undefined) return new Uint8Array();
+      content.set(row.slice, start);
+    }
+    return content;
   }
 
   /** By id, which begins with its time. */

@@ -11,7 +11,7 @@ export type Holder = { readonly owner: string } & (
   | { readonly conversation_id: string }
 );
 
-/** Well within SQLite's limit on the parameters of one statement. */
+/** Well within either database's limit on the parameters of one statement. */
 const ROWS_PER_INSERT: number = 1000;
 
 /** Written out, since building the query for a long history would hold up other streams. */
@@ -20,7 +20,7 @@ export function insertItems(holder: Holder, items: readonly Identified[], isOutp
     "response_id" in holder ? ["response_id", holder.response_id] : ["conversation_id", holder.conversation_id];
   return Array.from({ length: Math.ceil(items.length / ROWS_PER_INSERT) }, (_, index) => {
     const batch = items.slice(index * ROWS_PER_INSERT, (index + 1) * ROWS_PER_INSERT);
-    const rows = batch.map(() => "(?1, ?2, ?3, ?, ?)").join();
+    const rows = batch.map((_, row) => `(?1, ?2, ?3, ?${4 + 2 * row}, ?${5 + 2 * row})`).join();
     return statement(
       `insert into items (owner, ${column}, is_output, id, body) values ${rows}`,
       ...[holder.owner, holderId, isOutput],

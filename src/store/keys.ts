@@ -76,8 +76,9 @@ export class Keys {
       limits: JSON.stringify({ ...NO_LIMITS, ...limits }),
     };
     const insertion = this.#database.sql.insertInto("keys").values(row);
-    const [added] = await this.#database.write([insertion.onConflict((on) => on.doNothing()).returning("name")]);
-    if (!added?.length) throw invalid(`There is, or was, a key named "${name}".`, "Choose another name.");
+    await this.#database.write([insertion.onConflict((on) => on.doNothing())]);
+    if ((await this.withSecret(secret)) === undefined)
+      throw invalid(`There is, or was, a key named "${name}".`, "Choose another name.");
     return { key: keyOf(row), secret };
   }
 

@@ -1,12 +1,18 @@
 import { randomUUID } from "node:crypto";
 import type { Database } from "./database.ts";
 
+/** The lease of work that its process has lost or given up. It is never held. */
+export const NOBODY: string = "";
+
 /**
- * This process's claim on the work that it has open. It is a lock, which the system drops when the process dies. A
- * clock would not do: a process that is paused is still alive, and one that has died need not be waited for.
+ * This process's claim on the work that it has open. With SQLite it is a lock, which the system drops when the process
+ * dies: a process that is paused is still alive, and one that has died need not be waited for. No lock does that
+ * across machines, so with PostgreSQL it has a term, and is renewed.
  */
 export class Lease {
   readonly id: string = randomUUID();
+  /** Where its rounds are entered. */
+  chain: number = 0;
   readonly #database: Database;
 
   constructor(database: Database) {
@@ -14,11 +20,11 @@ export class Lease {
   }
 
   /** Must come before any work is opened under it. It is held until the database is closed. */
-  take(): Promise<void> {
-    return this.#database.lock(this.id);
+  async take(): Promise<void> {
+    this.chain = await this.#database.lock(this.id);
   }
 
   async isHeld(id: string): Promise<boolean> {
-    return id === this.id || this.#database.isLocked(id);
+    return id === this.id || (id !== NOBODY && this.#database.isLocked(id));
   }
 }

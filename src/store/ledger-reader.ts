@@ -1,6 +1,7 @@
 import { type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
-import type { Database } from "./database.ts";
-import { type Entry, FIELDS, type Head, VERSION_1_FIELDS } from "./entry.ts";
+import { type Database, statement } from "./database.ts";
+import { type ChainHead, type Entry, type Head, jointHead } from "./entry.ts";
+import { LEDGER_SQL, type LedgerSql, selected } from "./ledger-sql.ts";
 import type { Tables } from "./tables.ts";
 
 /** Rounds count at the time that they ended. `since` is included and `until` is not; both are as in an entry. */
@@ -43,16 +44,6 @@ const PAGE_ROWS: number = 250;
 /** Costs are summed in two parts, since one 64-bit sum would end at $9.2 million. */
 const COST_SPLIT: bigint = 1_000_000_000n;
 
-/** What is no JSON is passed on as text, so that `verify` can name its entry. */
-const REPAIRS: string = "json(iif(json_valid(repairs), repairs, json_quote(repairs)))";
-const selected = (field: keyof Entry): string =>
-  field === "repairs" ? REPAIRS : field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
-const objectOf = (fields: readonly (keyof Entry)[]): string =>
-  `json_object(${fields.map((field) => `'${field}', ${selected(field)}`)})`;
-/** A row of version 1 that has been given a later field is shown with it, and fails `verify`. */
-const IS_VERSION_1: string = "version = 1 and chain = 0 and own_input_tokens is null and own_output_tokens is null";
-const AS_JSON: string = `case when ${IS_VERSION_1} then ${objectOf(VERSION_1_FIELDS)} else ${objectOf(FIELDS)} end`;
-
 const sum = (column: string): string => `coalesce(sum(${column}), 0)`;
 const roundsWhere = (condition: string): string => `count(*) filter (where ${condition})`;
 
@@ -71,34 +62,41 @@ const SUMS: Readonly<Record<string, string>> = {
   unpriced_tool_calls: sum("case when tool_rate_pico_usd is null then tool_calls end"),
 };
 
-/** The list goes in as one parameter, so that its length has no limit. */
-const listOf = (values: readonly unknown[]): Expression<string> =>
-  raw`(select value from json_each(${JSON.stringify(values)}))`;
-
 /** Reads the ledger, and changes nothing. */
 export class LedgerReader {
   readonly #database: Database;
+  readonly #sql: LedgerSql;
+  readonly #ends: readonly ChainHead[] | undefined;
 
-  constructor(database: Database) {
+  constructor(database: Database, ends?: readonly ChainHead[]) {
     this.#database = database;
+    this.#sql = LEDGER_SQL[database.kind];
+    this.#ends = ends;
   }
 
-  /** Each entry as one line of JSON, in order, a page at a time. Entries that are added meanwhile are left out. */
+  /** A reader whose head, lines and entries stay those of this moment. */
+  async asOfNow(): Promise<LedgerReader> {
+    return new LedgerReader(this.#database, await this.#heads());
+  }
+
+  /** Each entry as one line of JSON, chain by chain, a page at a time. Entries that are added meanwhile are left out. */
   async *lines(filter: Filter = {}): AsyncGenerator<string[]> {
-    const { first, last } = await this.#span(filter);
-    const page = (after: number): Promise<{ sequence: number; line: string }[]> => {
-      // Any other index than the table's own order would be read from its start again for each page.
-      const query = this.#matching(filter, filter.runIds === undefined)
-        .select(["sequence", raw<string>`${raw.raw(AS_JSON)}`.as("line")])
-        .where("sequence", ">", after)
-        .where("sequence", "<=", last);
-      return this.#database.read(query.orderBy("sequence").limit(PAGE_ROWS));
-    };
-    for (let rows = await page(first - 1); rows.length > 0; ) {
-      const next = page(rows.at(-1)?.sequence ?? last);
-      next.catch(() => undefined); // A reader who leaves early never awaits it.
-      yield rows.map(({ line }) => line);
-      rows = await next;
+    for (const { chain, first, last } of await this.#spans(filter)) {
+      const page = (after: number): Promise<{ sequence: number; line: string }[]> => {
+        // Any other index than the table's own order would be read from its start again for each page.
+        const query = this.#matching(filter, filter.runIds === undefined)
+          .select(["sequence", raw<string>`${raw.raw(this.#sql.line)}`.as("line")])
+          .$if(this.#hasChains, (all) => all.where("chain", "=", chain))
+          .where("sequence", ">", after)
+          .where("sequence", "<=", last);
+        return this.#read(query.orderBy("sequence").limit(PAGE_ROWS));
+      };
+      for (let rows = await page(first - 1); rows.length > 0; ) {
+        const next = page(rows.at(-1)?.sequence ?? last);
+        next.catch(() => undefined); // A reader who leaves early never awaits it.
+        yield rows.map(({ line }) => line);
+        rows = await next;
+      }
     }
   }
 
@@ -110,11 +108,14 @@ export class LedgerReader {
   /** One row for each group that has any rounds. */
   async totals<By extends Grouping>(filter: Filter, by: readonly By[]): Promise<(Totals & Pick<Entry, By>)[]> {
     const columns = [...by.map((field) => [field, selected(field)] as const), ...Object.entries(SUMS)];
+    const groups = by.map((field) => `ledger.${field}` as const);
     const query = this.#matching(filter)
       .select(columns.map(([name, value]) => raw.raw(value).as(name)))
-      .$if(by.length > 0, (all) => all.groupBy(by.map((field) => `ledger.${field}` as const)));
+      .$if(by.length > 0, (all) =>
+        all.groupBy(groups).orderBy(raw.raw(groups.map((group) => `${group} nulls first`).join())),
+      );
     type Row = Totals & { cost_high: string | null; cost_low: string | null };
-    const rows = await this.#database.read(query as Compilable<Row>);
+    const rows = await this.#read(query as Compilable<Row>);
     return rows
       .filter(({ rounds }) => rounds > 0)
       .map(({ cost_high, cost_low, ...row }) => ({
@@ -125,20 +126,26 @@ export class LedgerReader {
 
   /** When the earliest matching round ended. */
   async firstTime(filter: Filter): Promise<string | undefined> {
-    const [row] = await this.#database.read(this.#matching(filter).select("ended_at").orderBy("ended_at").limit(1));
+    const [row] = await this.#read(this.#matching(filter).select("ended_at").orderBy("ended_at").limit(1));
     return row?.ended_at;
   }
 
   /** The runs that had a round most recently, latest first. */
   async latestRuns(filter: Filter, count: number): Promise<string[]> {
-    const query = this.#matching(filter).select("run_id").distinct().orderBy("ended_at", "desc").limit(count);
-    return (await this.#database.read(query)).map(({ run_id }) => run_id);
+    const rounds = this.#matching(filter).select("run_id").orderBy("ended_at", "desc");
+    if (this.#database.kind === "sqlite")
+      return (await this.#read(rounds.distinct().limit(count))).map(({ run_id }) => run_id);
+    // PostgreSQL would group the whole ledger to find them.
+    for (let limit = count; ; limit *= 4) {
+      const rows = await this.#read(rounds.limit(limit));
+      const runs = new Set(rows.map(({ run_id }) => run_id));
+      if (runs.size >= count || rows.length < limit) return [...runs].slice(0, count);
+    }
   }
 
-  /** Null for an empty ledger. */
+  /** Of all chains together. Null for an empty ledger. */
   async head(): Promise<Head | null> {
-    const last = this.#matching({}).select(["sequence", "hash"]).orderBy("sequence", "desc").limit(1);
-    return (await this.#database.read(last))[0] ?? null;
+    return jointHead(await this.#heads());
   }
 
   async openRounds(): Promise<number> {
@@ -146,22 +153,43 @@ export class LedgerReader {
     return (await this.#database.read(open))[0]?.count ?? 0;
   }
 
-  async #span(filter: Filter): Promise<{ first: number; last: number }> {
-    const [span] = await this.#database.read(
-      this.#matching(filter).select(({ fn }) => [fn.min("sequence").as("first"), fn.max("sequence").as("last")]),
+  /** SQLite is read as one chain, so a row there that names another is still seen, and fails `verify`. */
+  get #hasChains(): boolean {
+    return this.#database.kind === "postgres";
+  }
+
+  #read<Row>(query: Compilable<Row>): Promise<Row[]> {
+    return this.#database.read(query, "long");
+  }
+
+  async #heads(): Promise<readonly ChainHead[]> {
+    return this.#ends ?? this.#database.read(statement(this.#sql.heads) as Compilable<ChainHead>);
+  }
+
+  /** Where the matching entries lie in each chain. */
+  async #spans(filter: Filter): Promise<{ chain: number; first: number; last: number }[]> {
+    const heads = await this.#heads();
+    const spans = await this.#read(
+      this.#matching(filter)
+        .select(({ fn }) => [fn.min("sequence").as("first"), fn.max("sequence").as("last")])
+        .$if(this.#hasChains, (all) => all.select("chain").groupBy("chain")),
     );
-    return { first: span?.first ?? 1, last: span?.last ?? 0 };
+    return heads.flatMap(({ chain, sequence }) => {
+      const span = spans.find((it) => (it.chain ?? 0) === chain && it.first !== null);
+      return span === undefined ? [] : { chain, first: span.first, last: Math.min(span.last, sequence) };
+    });
   }
 
   #matching(filter: Filter, isInOrder: boolean = false): SelectQueryBuilder<Tables, "ledger", object> {
     const { since, until, keys, models, runIds } = filter;
-    // A unary plus keeps SQLite from using an index for that column.
+    const { listOf, unindexed } = this.#sql;
     const column = (name: string, isIndexed: boolean = true): Expression<string> =>
-      raw.raw(isInOrder || !isIndexed ? `+${name}` : name);
+      raw.raw(isInOrder || !isIndexed ? unindexed(name) : name);
     let query = this.#database.sql.selectFrom("ledger");
     if (since !== undefined) query = query.where(column("ended_at", !runIds), ">=", since);
     if (until !== undefined) query = query.where(column("ended_at", !runIds), "<", until);
-    if (keys?.length === 1) query = query.where(raw<boolean>`${column("key", !runIds)} is ${keys[0]}`);
+    if (keys?.length === 1)
+      query = query.where(column("key", !runIds), keys[0] === null ? "is" : "=", keys[0] as string);
     else if (keys !== undefined)
       query = query.where(raw`coalesce(key, '')`, "in", listOf(keys.map((key) => key ?? "")));
     if (models !== undefined) query = query.where("model", "in", listOf(models));

@@ -1,6 +1,18 @@
 import { join } from "node:path";
-import { type Database, openSqlite } from "./database.ts";
+import { type Database, type PostgresSettings, statement } from "./database.ts";
 import { migrate } from "./migrations.ts";
+import { openSqlite } from "./sqlite.ts";
+import { VERSION_1 } from "./versions/1.ts";
+import { VERSION_2 } from "./versions/2.ts";
+
+/** One that has been released is never changed. */
+const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];
+
+export interface StoreSettings {
+  readonly dataDir: string;
+  readonly databaseUrl: string | null;
+  readonly postgres: PostgresSettings;
+}
 
 export const databaseIn = (dataDir: string): string => join(dataDir, "runtime.sqlite");
 
@@ -8,10 +20,17 @@ export const databaseIn = (dataDir: string): string => join(dataDir, "runtime.sq
 export async function openDatabase(dataDir: string): Promise<Database> {
   const database = await openSqlite(databaseIn(dataDir));
   try {
-    await migrate(database);
+    await database.write([statement("create table if not exists migrations (version integer primary key)")]);
+    await migrate(database, MIGRATIONS);
     return database;
   } catch (error) {
     await database.close();
     throw error;
   }
+}
+
+/** The database that the settings choose. PostgreSQL's driver is loaded only for those who use it. */
+export async function openStore({ dataDir, databaseUrl, postgres }: StoreSettings): Promise<Database> {
+  if (databaseUrl === null) return openDatabase(dataDir);
+  return (await import("./postgres/database.ts")).openPostgres(databaseUrl, postgres);
 }

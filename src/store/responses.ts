@@ -2,7 +2,7 @@ import { type Compilable, sql as raw } from "kysely";
 import type { ConversationMark } from "./conversations.ts";
 import type { Database } from "./database.ts";
 import { type Identified, insertItems, parseItems } from "./items.ts";
-import type { Lease } from "./lease.ts";
+import { type Lease, NOBODY } from "./lease.ts";
 
 /** What a response's input was added to. */
 export interface Lineage {
@@ -26,6 +26,8 @@ export interface ResponseStore {
   nowMs(): number;
   /** The ids of those that this process is making. One whose end could not be written is not among them. */
   readonly running: Set<string>;
+  /** Those whose beginning or end could not be written, which other processes may take to be running. */
+  readonly lost: Set<string>;
 }
 
 /**
@@ -38,10 +40,12 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   readonly #retentionMs: number;
   readonly #nowMs: () => number;
   readonly #running: Set<string>;
+  readonly #lost: Set<string>;
   readonly #owner: string;
 
-  constructor({ database, lease, retentionMs, nowMs, running }: ResponseStore, owner: string) {
+  constructor({ database, lease, retentionMs, nowMs, running, lost }: ResponseStore, owner: string) {
     this.#running = running;
+    this.#lost = lost;
     this.#owner = owner;
     this.#database = database;
     this.#lease = lease;
@@ -61,11 +65,11 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       lease_id: this.#lease.id,
       body: JSON.stringify(body),
     };
-    await this.#database.write([
+    this.#running.add(body.id);
+    await this.#write(body.id, [
       this.#database.sql.insertInto("responses").values(row),
       ...insertItems({ response_id: body.id, owner: this.#owner }, input, 0),
     ]);
-    this.#running.add(body.id);
   }
 
   /** `also` is written in the same transaction. */
@@ -76,32 +80,33 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     also: Compilable[],
   ): Promise<void> {
     const row = { lease_id: null, body: JSON.stringify(body), events: events ? JSON.stringify(events) : null };
-    try {
-      await this.#database.write([
-        this.#database.sql.updateTable("responses").set(row).where("id", "=", body.id).where("body", "is not", null),
-        ...insertItems({ response_id: body.id, owner: this.#owner }, output, 1),
-        ...also,
-      ]);
-    } finally {
-      this.#running.delete(body.id);
-    }
+    await this.#write(body.id, [
+      this.#database.sql.updateTable("responses").set(row).where("id", "=", body.id).where("body", "is not", null),
+      ...insertItems({ response_id: body.id, owner: this.#owner }, output, 1),
+      ...also,
+    ]);
+    this.#running.delete(body.id);
+  }
+
+  isMaking(id: string): boolean {
+    return this.#running.has(id);
+  }
+
+  /** Lets other processes see that the lost ones are interrupted, whoever owns them. */
+  async disown(): Promise<void> {
+    const own = this.#database.sql
+      .updateTable("responses")
+      .set({ lease_id: NOBODY })
+      .where("lease_id", "=", this.#lease.id);
+    await Promise.all(
+      [...this.#lost].map((id) => this.#database.write([own.where("id", "=", id)]).then(() => this.#lost.delete(id))),
+    );
   }
 
   async find(id: string): Promise<Found<Body> | undefined> {
-    const wasRunning = this.#running.has(id);
-    const [row] = await this.#database.read(
-      this.#database.sql
-        .selectFrom("responses")
-        .select(["body", "lease_id"])
-        .where("id", "=", id)
-        .where("owner", "=", this.#owner)
-        .where("expires_ms", ">", this.#nowMs()),
-    );
-    if (!row?.body) return undefined;
-    const body = JSON.parse(row.body);
-    if (row.lease_id === null) return { body, state: "ended" };
-    const isAlive = row.lease_id === this.#lease.id ? wasRunning : await this.#lease.isHeld(row.lease_id);
-    return { body, state: isAlive ? "running" : "interrupted" };
+    const found = await this.#find(id);
+    // Its process may have ended it, and then left, between the look at the row and that at the lease.
+    return found?.state === "interrupted" ? this.#find(id) : found;
   }
 
   async events(id: string): Promise<Event[]> {
@@ -179,7 +184,11 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
 
   async delete(id: string): Promise<void> {
     const erased = { body: null, events: null, expires_ms: 0, lease_id: null };
-    await this.#database.write([this.#database.sql.updateTable("responses").set(erased).where("id", "=", id)]);
+    const { sql } = this.#database;
+    await this.#database.write([
+      sql.updateTable("responses").set(erased).where("id", "=", id),
+      sql.deleteFrom("relayed_events").where("response_id", "=", id),
+    ]);
     await this.#removeExpired(0);
   }
 
@@ -200,7 +209,37 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
         .set({ body: null, events: null })
         .where("expires_ms", "<=", nowMs)
         .where("body", "is not", null),
+      ...(["wishes", "relayed_events"] as const).map((table) =>
+        sql.deleteFrom(table).where(raw<boolean>`(select lease_id from responses where id = response_id) is null`),
+      ),
     ]);
+  }
+
+  async #write(id: string, queries: readonly Compilable[]): Promise<void> {
+    try {
+      await this.#database.write(queries);
+    } catch (error) {
+      this.#running.delete(id);
+      this.#lost.add(id);
+      throw error;
+    }
+  }
+
+  async #find(id: string): Promise<Found<Body> | undefined> {
+    const wasRunning = this.#running.has(id);
+    const [row] = await this.#database.read(
+      this.#database.sql
+        .selectFrom("responses")
+        .select(["body", "lease_id"])
+        .where("id", "=", id)
+        .where("owner", "=", this.#owner)
+        .where("expires_ms", ">", this.#nowMs()),
+    );
+    if (!row?.body) return undefined;
+    const body = JSON.parse(row.body);
+    if (row.lease_id === null) return { body, state: "ended" };
+    const isAlive = row.lease_id === this.#lease.id ? wasRunning : await this.#lease.isHeld(row.lease_id);
+    return { body, state: isAlive ? "running" : "interrupted" };
   }
 
   /** A few at a time, so that other writes get their turn. Removing a response may free the one before it. */
@@ -212,7 +251,9 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       .where("expires_ms", "<=", byMs)
       .where(raw<boolean>`not exists (select 1 from responses later where later.previous_id = responses.id)`)
       .where("lease_id", "is", null)
-      .limit(SWEEP_ROWS);
+      .limit(SWEEP_ROWS)
+      // Another server may be removing it too, or building on it.
+      .$if(this.#database.kind === "postgres", (query) => query.forUpdate().skipLocked());
     const removal = sql.deleteFrom("responses").where("id", "in", removable).returning("id");
     while ((await this.#database.write([removal]))[0]?.length);
   }

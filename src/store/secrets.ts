@@ -5,13 +5,13 @@ import type { Database } from "./database.ts";
 export async function secretOf(database: Database, name: string): Promise<Buffer> {
   const { sql } = database;
   const fresh = { name, value: randomBytes(32).toString("base64") };
-  const [, rows] = await database.write([
+  await database.write([
     sql
       .insertInto("secrets")
       .values(fresh)
       .onConflict((conflict) => conflict.doNothing()),
-    sql.selectFrom("secrets").select("value").where("name", "=", name),
   ]);
+  const rows = await database.read(sql.selectFrom("secrets").select("value").where("name", "=", name));
   const [{ value }] = rows as [typeof fresh];
   return Buffer.from(value, "base64");
 }

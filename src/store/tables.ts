@@ -1,4 +1,7 @@
-/** The database's tables, as the latest migration leaves them. A time is milliseconds since 1970, or ISO 8601 in UTC. */
+/**
+ * What both databases' tables have, as the latest migration leaves them. A time is milliseconds since 1970, or ISO 8601
+ * in UTC.
+ */
 import type { Generated } from "kysely";
 import type { Entry } from "./entry.ts";
 
@@ -54,6 +57,10 @@ export interface Tables {
     /** JSON, of a background response. */
     events: string | null;
   };
+  /** What another process asks of the one that is making a response. */
+  wishes: { lease_id: string; response_id: string; wish: "cancel" | "follow" };
+  /** JSON: events of a running background response that is followed from elsewhere, up to sequence number `next`. */
+  relayed_events: { response_id: string; next: number; events: string };
   files: {
     id: string;
     owner: Owner;

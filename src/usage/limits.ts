@@ -1,7 +1,7 @@
 /** Whether a key's budgets and rate limits let a round start, and how long it may be. */
 import type { Problem } from "../errors.ts";
 import type { Key } from "../store/keys.ts";
-import type { Spending, Standing, StandingQuery } from "../store/ledger.ts";
+import type { Spending, Standing, StandingQuery } from "../store/rounds.ts";
 import { callRateOf, type Price } from "./cost.ts";
 import { usdText } from "./money.ts";
 

@@ -9,7 +9,6 @@ import { type Demand, judge, mostOf, standingQuery, type Verdict } from "./limit
 import type { PriceBook } from "./prices/price-book.ts";
 import { contentOf, type RoundFacts, type RoundHeading } from "./round-entry.ts";
 
-/** A crash loses at most this much of an open round's counts. */
 const TICK_MS: number = 500;
 const POLL_MS: number = 40;
 /** A run that has not begun can be sent again at no cost, so it gives up sooner than one that has. */
@@ -39,14 +38,24 @@ const unavailable = (reason: string): RuntimeError =>
   new RuntimeError({
     code: "ledger_unavailable",
     problem: `The ledger cannot be written, and nothing is served unbilled. ${reason}`,
-    remedy: "Check that the data folder's disk has room.",
+    remedy: "Check that the database is up, and that its disk has room.",
   });
+
+const isUnavailable = (error: unknown): error is RuntimeError =>
+  error instanceof RuntimeError && error.code === "ledger_unavailable";
+
+const asUnavailable = (error: unknown): RuntimeError => (isUnavailable(error) ? error : unavailable(messageOf(error)));
+
+const takenForDead = (): RuntimeError =>
+  unavailable("Another process took this one for dead, and entered the round as it was last noted.");
 
 /** Every round passes through here: it is opened before it starts, within its key's limits, and entered when it ends. */
 export class Meter {
   readonly #parts: MeterParts;
-  /** For each round that is generating, the way to record its progress. */
-  readonly #following: Set<() => Promise<void>> = new Set();
+  /** For each round that is generating, the way to record its progress, and in how many ticks that is due. */
+  readonly #following: Map<() => Promise<void>, number> = new Map();
+  /** A crash loses at most this much of an open round's counts. */
+  readonly #ticksPerNote: number;
   /** Ends of rounds that the database refused. They are tried again until it takes them. */
   readonly #unwritten: Map<Content, () => Promise<unknown>> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
@@ -55,6 +64,7 @@ export class Meter {
 
   constructor(parts: MeterParts) {
     this.#parts = parts;
+    this.#ticksPerNote = Math.ceil(parts.ledger.progressMs / TICK_MS);
   }
 
   /** Why no round can start, while that is so. */
@@ -68,7 +78,7 @@ export class Meter {
     while (!isCancelled()) {
       if (this.fault !== undefined) throw this.fault;
       const tab = await this.#tryOpening(heading, demand).catch((error: unknown) => {
-        throw error instanceof RuntimeError && error.code === "storage_failed" ? unavailable(error.message) : error;
+        throw error instanceof RuntimeError && error.code === "storage_failed" ? asUnavailable(error) : error;
       });
       if (tab !== undefined) return tab;
       if (performance.now() > deadlineMs) {
@@ -112,7 +122,13 @@ export class Meter {
       // Another round may have come in between. The standing that counts is the one at the moment of reserving.
       const reservedTokens = verdict.outputTokens;
       const blank = contentOf(heading, undefined, price, { started_at, ended_at: started_at });
-      const standing = await ledger.open(blank, demand.inputTokens, mostOf(demand, reservedTokens, price), query);
+      const most = mostOf(demand, reservedTokens, price);
+      const opening = { content: blank, isFirst: demand.isFirst, promptTokens: demand.inputTokens, most };
+      const standing = await ledger.open(opening, query).catch((error: unknown) => {
+        // It may have been opened all the same, and would then hold its share of the budget for good.
+        if (isUnavailable(error)) this.#putOff(blank, () => ledger.withdraw(blank), error);
+        throw error;
+      });
       if (key && standing) verdict = judge(key, standing, demand, price, started);
       if (verdict.kind === "go")
         return this.#tab(heading, blank, price, Math.min(reservedTokens, verdict.outputTokens));
@@ -134,7 +150,7 @@ export class Meter {
       const facts = latest();
       if (facts === undefined || facts.outputTokens === notedTokens) return;
       notedTokens = facts.outputTokens;
-      await ledger.note(contentNow(facts));
+      if (!(await ledger.note(contentNow(facts)))) throw takenForDead();
     };
     return {
       outputTokens,
@@ -144,24 +160,34 @@ export class Meter {
       },
       follow: (facts) => {
         [latest, notedTokens] = [facts, undefined];
-        this.#following.add(note);
-        return note().catch((error: unknown) => Promise.reject(unavailable(messageOf(error))));
+        this.#following.set(note, this.#ticksPerNote);
+        return note().catch((error: unknown) => Promise.reject(asUnavailable(error)));
       },
       close: async (facts) => {
         this.#following.delete(note);
         if (facts === undefined) return this.#persist(blank, () => ledger.withdraw(blank));
         const content = contentNow(facts);
-        if (!(await this.#persist(content, () => ledger.append(content))))
-          throw unavailable("Another process took this one for dead, and entered the round as interrupted.");
+        if (!(await this.#persist(content, () => ledger.append(content)))) throw takenForDead();
       },
     };
   }
 
   #persist<T>(content: Content, write: () => Promise<T>): Promise<T> {
     return write().catch((error: unknown) => {
-      this.#lastFailure = messageOf(error);
-      this.#unwritten.set(content, write);
+      this.#putOff(content, write, error);
       throw unavailable(this.#lastFailure);
+    });
+  }
+
+  #putOff(content: Content, write: () => Promise<unknown>, error: unknown): void {
+    this.#lastFailure = messageOf(error);
+    this.#unwritten.set(content, write);
+  }
+
+  #noteDue(): Promise<void>[] {
+    return [...this.#following].flatMap(([note, ticks]) => {
+      this.#following.set(note, ticks > 1 ? ticks - 1 : this.#ticksPerNote);
+      return ticks > 1 ? [] : note();
     });
   }
 
@@ -172,11 +198,7 @@ export class Meter {
 
   /** Whatever fails here is tried again by the next tick, or by the end of its round. */
   #tick(): void {
-    this.#ticking ??= Promise.allSettled([
-      ...[...this.#following].map((note) => note()),
-      this.#writeUnwritten(),
-      this.recover(),
-    ]).then(() => {
+    this.#ticking ??= Promise.allSettled([...this.#noteDue(), this.#writeUnwritten(), this.recover()]).then(() => {
       this.#ticking = undefined;
     });
   }

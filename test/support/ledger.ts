@@ -1,3 +1,4 @@
+import { verify } from "../../src/usage/audit/verify.ts";
 import { run } from "./cli.ts";
 import { temporaryFolder } from "./files.ts";
 import { fillLedger } from "./rounds.ts";
@@ -14,6 +15,8 @@ export async function ledgerOf(rounds) {
   await fillLedger(dataDir, rounds);
   return commandsOn(dataDir);
 }
+
+export const verdictOf = (reader) => verify(reader.entries(), { filter: {} });
 
 /** A running server's entries. */
 export async function entriesOf({ ledger }) {

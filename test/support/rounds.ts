@@ -56,17 +56,34 @@ export const workedRun = (given = {}) => [
   round({ round: 2, input_tokens: 120, cached_tokens: 104, output_tokens: 10, tool_output_tokens: 15, ...given }),
 ];
 
+export const opening = (content, most = { tokens: 0, picoUsd: 0n }) => ({
+  content,
+  isFirst: content.round === 1,
+  promptTokens: 0,
+  most,
+});
+
+/** The ledger of a process that holds a lease. */
+export async function writerOn(database) {
+  const lease = new Lease(database);
+  await lease.take();
+  return { database, lease, ledger: new Ledger(database, lease) };
+}
+
 /** Enters them in order, a thousand to a commit. */
-export async function fillLedger(dataDir, rounds) {
-  const database = await openDatabase(dataDir);
-  const ledger = new Ledger(database, new Lease(database));
+export async function enter({ ledger }, rounds) {
   let writes = [];
   for (const content of rounds) {
-    writes.push(ledger.open(content, 0, { tokens: 0, picoUsd: 0n }), ledger.append(content));
+    writes.push(ledger.open(opening(content)), ledger.append(content));
     if (writes.length < 2000) continue;
     await Promise.all(writes);
     writes = [];
   }
   await Promise.all(writes);
+}
+
+export async function fillLedger(dataDir, rounds) {
+  const database = await openDatabase(dataDir);
+  await enter(await writerOn(database), rounds);
   await database.close();
 }

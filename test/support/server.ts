@@ -3,7 +3,8 @@ import { createBackend } from "../../src/api/backend.ts";
 import { listen } from "../../src/api/listen.ts";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
 import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
-import { openDatabase } from "../../src/store/open.ts";
+import { openStore } from "../../src/store/open.ts";
+import { POSTGRES } from "./postgres.ts";
 
 const PLACEMENT = {
   device: "cpu",
@@ -39,13 +40,22 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
     limits: { runs: 1024, rounds: 8, toolCalls: 8, toolOutputTokens: 4096, ...options.limits },
     cacheRule: options.cacheRule ?? "first-round",
     settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, attachmentsMb: 64, ...options.api },
-    database: await openDatabase(dataDir),
+    database: await openStore({
+      dataDir,
+      databaseUrl: options.databaseUrl ?? null,
+      postgres: { ...POSTGRES, ...options.postgres },
+    }),
     prices: options.prices ?? (() => undefined),
     placement: PLACEMENT,
     log,
     now: options.now ?? (() => new Date()),
     nowMs: options.nowMs ?? (() => 0),
   });
-  const server = await listen("127.0.0.1", 0, { log, bodyMb: options.bodyMb ?? 1, backend: () => backend });
+  const server = await listen("127.0.0.1", 0, {
+    log,
+    bodyMb: options.bodyMb ?? 1,
+    drain: { noticeSeconds: 0, seconds: 25, ...options.drain },
+    backend: () => backend,
+  });
   return { server, backend };
 }

@@ -1,41 +1,21 @@
-import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import fc from "fast-check";
-import OpenAI from "openai";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { bundle } from "../support/bundle.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { commandsOn } from "../support/ledger.ts";
-import { WORKED } from "../support/line-tokenizer.ts";
+import { expectEntered, startServer, watchRun } from "../support/load.ts";
 
 const KILLS = process.env.TEST_SLOW ? 100 : 5;
 const CLIENTS = 8;
-/** The first event that shows a client that the round is over. */
-const ENDINGS = { "response.code_interpreter_call_code.done": 1, "response.output_text.done": 2 };
-const BILLS = { 1: [80, 25, "11100000"], 2: [120, 10, "12000000"] };
-
-async function startServer(script, dataDir) {
-  const child = fork(script, [dataDir], { execArgv: [] });
-  onTestFinished(() => child.kill("SIGKILL"));
-  const [url] = await once(child, "message");
-  return { child, client: new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0 }) };
-}
 
 /** Asks again and again until the server has gone. */
-async function load({ client, child }, seen, onEvent) {
+async function load(server, seen, onEvent) {
   try {
-    for (;;) {
-      let id = null;
-      for await (const event of await client.responses.create({ ...WORKED.request, stream: true })) {
-        id ??= event.response.id;
-        if (event.type in ENDINGS) seen.add(`${id} ${ENDINGS[event.type]}`);
-        expect(event.type).not.toBe("response.failed");
-        onEvent();
-      }
-    }
+    for (;;) await watchRun(server, seen, onEvent);
   } catch (error) {
-    if (!child.killed) throw error;
+    if (!server.child.killed) throw error;
   }
 }
 
@@ -61,16 +41,7 @@ test(`through ${KILLS} kills under load, every round that a client saw end is en
   await Promise.all([surviving, once(survivor.child, "exit")]);
 
   const entries = (await runtime("audit", "export")).stdout.trim().split("\n").map(JSON.parse);
-  const byRound = new Map(entries.map((entry) => [`${entry.run_id} ${entry.round}`, entry]));
-  expect(byRound.size).toBe(entries.length);
-  for (const name of [...seen, ...finished]) {
-    const { round, outcome, input_tokens, output_tokens, cost_pico_usd } = byRound.get(name) ?? {};
-    expect([name, outcome, input_tokens, output_tokens, cost_pico_usd]).toEqual([
-      name,
-      "completed",
-      ...(BILLS[round] ?? []),
-    ]);
-  }
+  expectEntered([...seen, ...finished], entries);
   expect(Math.min(seen.size, finished.length)).toBeGreaterThan(KILLS);
   expect(entries.some(({ outcome }) => outcome === "interrupted")).toBe(true);
   expect(await json("audit", "verify")).toMatchObject({ ok: true, entries: entries.length });

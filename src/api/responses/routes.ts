@@ -1,17 +1,16 @@
 import Router from "@koa/router";
 import type { Context, Middleware } from "koa";
 import { z } from "zod";
-import { RuntimeError } from "../../errors.ts";
 import type { Found } from "../../store/responses.ts";
 import type { Backend } from "../backend.ts";
 import { hangUpOf, sendStream, serveRun } from "../exchange.ts";
 import { invalid, validate } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
+import { cancelElsewhere, storedEvents } from "./elsewhere.ts";
 import { itemPage, wantsSealed } from "./item-list.ts";
-import { inBatches } from "./live-response.ts";
 import { itemsOfResponse } from "./resolve.ts";
 import { countResponse, RESPONSES_SYNTAX, startResponse } from "./responses.ts";
-import type { ModelResponse, ResponseEvent } from "./wire.ts";
+import type { ModelResponse } from "./wire.ts";
 
 export interface RouteParts {
   readonly json: Middleware;
@@ -65,35 +64,18 @@ async function find({ responses }: Backend, id: string): Promise<Found<ModelResp
     : found;
 }
 
-const elsewhere = (): RuntimeError =>
-  new RuntimeError({
-    code: "conflict",
-    problem: "Another process is making that response, or was until a few seconds ago.",
-    remedy: "Ask that one, or try again.",
-  });
-
 async function stop(backend: Backend, id: string): Promise<ModelResponse> {
-  await find(backend, id); // Another key's response is not found, and so not cancelled.
-  await backend.live.get(id)?.cancel();
-  const { body, state } = await find(backend, id);
-  if (state === "running") throw elsewhere();
-  return body;
+  const { state } = await find(backend, id); // Another key's response is not found, and so not cancelled.
+  if (state === "running") await (backend.live.get(id)?.cancel() ?? cancelElsewhere(backend, id));
+  return (await find(backend, id)).body;
 }
 
 async function replay(context: Context, backend: Backend, id: string, first: number): Promise<void> {
   const hangUp = hangUpOf(context);
   const live = backend.live.get(id);
-  const { body, state } = await find(backend, id);
+  const { body } = await find(backend, id);
   if (!body.background) throw invalid("stream", "only a background response can be streamed again");
-  if (live !== undefined) return sendStream(context, backend, live.follow(first, hangUp), RESPONSES_SYNTAX, hangUp);
-  if (state === "running") throw elsewhere();
-
-  // An interrupted response's events went with its process. What its reader still needs is the end.
-  const ending: ResponseEvent[] = [
-    ...(first === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),
-    { type: "response.failed", response: body, sequence_number: Math.max(first, 1) },
-  ];
-  const batches = state === "interrupted" ? [ending] : inBatches(await backend.responses.events(id), first);
+  const batches = live?.follow(first, hangUp) ?? storedEvents(backend, () => find(backend, id), first, hangUp);
   return sendStream(context, backend, batches, RESPONSES_SYNTAX, hangUp);
 }
 

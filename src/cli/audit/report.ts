@@ -23,7 +23,8 @@ const asJson = <Row extends { readonly totals: Totals }>(row: Row): object => ({
   totals: totalsJson(row.totals),
 });
 
-async function report({ ledger, filter, zone }: OpenLedger, { json, output }: LedgerFlags): Promise<void> {
+async function report({ ledger: growing, filter, zone }: OpenLedger, { json, output }: LedgerFlags): Promise<void> {
+  const ledger = await growing.asOfNow();
   const head = await ledger.head();
   const figures = await figuresOf(ledger, { made_at: new Date().toISOString(), timezone: zone, filter, head });
   if (json)

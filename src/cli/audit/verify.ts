@@ -11,8 +11,10 @@ import { costText, totalsJson } from "../totals-text.ts";
 type VerifyFlags = LedgerFlags & { readonly head?: string; readonly partial?: boolean };
 
 function digest(text: string): string {
-  if (/^[0-9a-f]{64}$/i.test(text.trim())) return text.trim().toLowerCase();
-  throw new InvalidArgumentError("A head is 64 hexadecimal digits, as an earlier `verify` printed it.");
+  if (/^[0-9a-f]{64}(?:,[0-9a-f]{64})*$/i.test(text.trim())) return text.trim().toLowerCase();
+  throw new InvalidArgumentError(
+    "A head is 64 hexadecimal digits for each chain, joined by commas, as an earlier `verify` printed it.",
+  );
 }
 
 export const verifyCommand = (): Command =>
@@ -44,10 +46,14 @@ const checksOf = async (
   prices: (prices ?? priceFrom) === undefined ? undefined : await loadPrices(settings),
 });
 
-function textOf({ fault, entries, missing, head, vouched_by_head, total }: Verdict, flags: VerifyFlags): string {
+function textOf(
+  { fault, entries, missing, head, chains, vouched_by_head, total }: Verdict,
+  flags: VerifyFlags,
+): string {
   if (fault !== null) {
     const run = fault.run_id === null ? "" : ` (run ${fault.run_id}, round ${fault.round})`;
-    return `FAILED${fault.sequence === null ? "" : ` at entry ${fault.sequence}${run}`}: ${fault.problem}`;
+    const chain = fault.chain ? ` of chain ${fault.chain}` : "";
+    return `FAILED${fault.sequence === null ? "" : ` at entry ${fault.sequence}${chain}${run}`}: ${fault.problem}`;
   }
   if (head === null) return "OK: there are no entries.";
   return [
@@ -57,7 +63,7 @@ function textOf({ fault, entries, missing, head, vouched_by_head, total }: Verdi
     flags.head !== undefined &&
       `The chain holds the head that was noted, which vouches for ${vouched_by_head} of these ${entries} entries.`,
     `Total of ${total.rounds} rounds: ${total.input_tokens} input tokens, ${total.output_tokens} output tokens, ${costText(total)}`,
-    `Head (entry ${head.sequence}): ${head.hash}`,
+    `Head (${chains.length === 1 ? `entry ${head.sequence}` : `${chains.length} chains`}): ${head.hash}`,
   ]
     .filter(Boolean)
     .join("\n");

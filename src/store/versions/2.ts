@@ -1,4 +1,4 @@
-/** Format version 2: entries of version 2, any of whose counts may be unknown. */
+/** Format version 2: entries of version 2, any of whose counts may be unknown, and what processes ask of each other. */
 
 /** A count that is unknown adds nothing, and does not hide the other. */
 const TOKENS: string = "coalesce(new.input_tokens, 0) + coalesce(new.output_tokens, 0)";
@@ -18,6 +18,14 @@ export const VERSION_2: readonly string[] = [
   "alter table ledger add column own_input_tokens integer",
   "alter table ledger add column own_output_tokens integer",
   "alter table ledger add column chain integer not null default 0",
+  `create table wishes (
+    lease_id text not null, response_id text not null references responses (id) on delete cascade, wish text not null,
+    primary key (response_id, wish)
+  ) strict`,
+  `create table relayed_events (
+    response_id text not null references responses (id) on delete cascade, next integer not null, events text not null,
+    primary key (response_id, next)
+  ) strict`,
   "drop trigger ledger_spends",
   `create trigger ledger_spends after insert on ledger when new.key is not null begin
     insert into spending values (new.key, substr(new.ended_at, 1, 10), ${TOKENS}, coalesce(new.cost_pico_usd, 0))

@@ -15,30 +15,30 @@ import { WORKED } from "../../support/line-tokenizer.ts";
 import { PRICE } from "../../support/rounds.ts";
 
 const TARGET = 2000;
-const AT_ONCE = 64;
+export const AT_ONCE = 64;
 const SECONDS = 3;
 
-/** `work` resolves to how many rounds it made durable. The first second warms up. */
-async function perSecond(workers, work) {
-  const rateOver = async (seconds) => {
-    const started = performance.now();
-    let rounds = 0;
-    const loop = async () => {
-      while (performance.now() - started < seconds * 1000) {
-        const done = await work();
-        rounds += done;
-      }
-    };
-    await Promise.all(Array.from({ length: workers }, loop));
-    return Math.round((rounds * 1000) / (performance.now() - started));
+export const LIMITS = { budget_pico_usd: String(10n ** 18n), requests_per_minute: 1e9, tokens_per_minute: 1e12 };
+
+/** `work` resolves to how many rounds it made durable. */
+export async function perSecond(workers, work, seconds = SECONDS) {
+  const started = performance.now();
+  let rounds = 0;
+  const loop = async () => {
+    while (performance.now() - started < seconds * 1000) {
+      const done = await work();
+      rounds += done;
+    }
   };
-  await rateOver(1);
-  return rateOver(SECONDS);
+  await Promise.all(Array.from({ length: workers }, loop));
+  return Math.round((rounds * 1000) / (performance.now() - started));
 }
+
+const warmedUp = (workers, work) => perSecond(workers, work, 1).then(() => perSecond(workers, work));
 
 async function bareFlushes(folder) {
   const file = openSync(join(folder, "flushes"), "a");
-  const rate = await perSecond(1, () => {
+  const rate = await warmedUp(1, () => {
     writeSync(file, Buffer.alloc(1000));
     fsyncSync(file);
     return 1;
@@ -47,12 +47,12 @@ async function bareFlushes(folder) {
   return rate;
 }
 
-/** Each round is opened, noted when it is admitted, and entered, as in a run. */
-async function metered(dataDir, workers, limits) {
-  const database = await openDatabase(dataDir);
+/** Each round is opened, noted when it is admitted, and entered, as in a run. It closes the database. */
+export async function metered(database, workers, given, time = warmedUp) {
+  const { name, ...limits } = given ?? {};
   const [lease, keys] = [new Lease(database), new Keys(database)];
   await lease.take();
-  const key = limits ? (await keys.create({ admin: false }, limits, new Date())).key.name : null;
+  const key = given ? (await keys.create({ name, admin: false }, limits, new Date())).key.name : null;
   const parts = { ledger: new Ledger(database, lease), keys, prices: () => PRICE, log: console, now: () => new Date() };
   const meter = new Meter(parts);
   const split = { analysis: 15, commentary: 0, final: 0, framing: 10 };
@@ -60,7 +60,7 @@ async function metered(dataDir, workers, limits) {
     ...roundUsage({ inputTokens: 80, cachedTokens: 64, toolOutputTokens: 0, split }, "first", "first-round"),
     ...{ outcome: "completed", tool: null, toolCalls: 0, toolMs: null, repairs: [], prefillMs: 1, decodeMs: 1 },
   };
-  const rate = await perSecond(workers, async () => {
+  const rate = await time(workers, async () => {
     const heading = {
       run: { id: crypto.randomUUID(), api: "responses", key },
       round: 1,
@@ -81,17 +81,17 @@ async function metered(dataDir, workers, limits) {
   return rate;
 }
 
-async function served(dataDir, script) {
+export async function served(dataDir, script, { databaseUrl, store = false } = {}, time = warmedUp) {
   await bundle("test/support/example-server.ts", script);
-  const child = fork(script, [dataDir], { execArgv: [] });
+  const child = fork(script, [dataDir, "silent", JSON.stringify({ databaseUrl })], { execArgv: [] });
   const [url] = await once(child, "message");
   const options = {
     method: "POST",
     agent: new Agent({ keepAlive: true }),
     headers: { "content-type": "application/json" },
   };
-  const body = JSON.stringify({ ...WORKED.request, store: false });
-  const rate = await perSecond(AT_ONCE, async () => {
+  const body = JSON.stringify({ ...WORKED.request, store });
+  const rate = await time(AT_ONCE, async () => {
     const [reply] = await once(request(`${url}/v1/responses`, options).end(body), "response");
     return (await json(reply)).usage.rounds.length;
   });
@@ -102,12 +102,12 @@ async function served(dataDir, script) {
 
 export async function measureWrites(folder) {
   const flushes = await bareFlushes(folder);
-  const limits = { budget_pico_usd: String(10n ** 18n), requests_per_minute: 1e9, tokens_per_minute: 1e12 };
+  const open = (name) => openDatabase(join(folder, name));
   const rates = {
     "a bare append and fsync": flushes,
-    "the ledger, one round at a time": await metered(join(folder, "one"), 1),
-    [`the ledger, ${AT_ONCE} at once`]: await metered(join(folder, "many"), AT_ONCE),
-    "the same, under one key's budget and rate limits": await metered(join(folder, "limited"), AT_ONCE, limits),
+    "the ledger, one round at a time": await metered(await open("one"), 1),
+    [`the ledger, ${AT_ONCE} at once`]: await metered(await open("many"), AT_ONCE),
+    "the same, under one key's budget and rate limits": await metered(await open("limited"), AT_ONCE, LIMITS),
     [`whole runs over HTTP, ${AT_ONCE} at once`]: await served(join(folder, "served"), join(folder, "server.mjs")),
   };
   console.log(`\nDurable rounds a second, over ${SECONDS} s each. Target: ${TARGET} or more, with many at once.`);

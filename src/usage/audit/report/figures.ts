@@ -14,7 +14,7 @@ export interface Scope {
   readonly made_at: string;
   readonly timezone: string;
   readonly filter: Filter;
-  /** The last entry of the whole chain, whatever the filter. No later entry is counted. */
+  /** That of the whole ledger, whatever the filter. The reader must end there. */
   readonly head: Head | null;
 }
 
@@ -43,7 +43,7 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
   let first: string | null = null;
   let last: string | null = null;
   for await (const lines of ledger.lines(scope.filter)) {
-    for (const entry of entriesIn(lines, scope.head)) {
+    for (const entry of entriesIn(lines)) {
       const tally = tallyOf(entry);
       timeline.add(entry.ended_at, tally);
       dearest.add(entry.run_id, tally.totals);
@@ -72,17 +72,14 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
 }
 
 /** Parsed one at a time: a whole page of entries would outlive the young heap, and raise the peak of memory. */
-function* entriesIn(lines: readonly string[], head: Head | null): Generator<Entry> {
-  for (const line of lines) {
-    const entry: Entry = JSON.parse(line);
-    if (entry.sequence <= (head?.sequence ?? 0)) yield entry;
-  }
+function* entriesIn(lines: readonly string[]): Generator<Entry> {
+  for (const line of lines) yield JSON.parse(line);
 }
 
 async function runsOf(ledger: LedgerReader, scope: Scope): Promise<Run[]> {
   const runs = new Map<string, Run>();
   for await (const lines of ledger.lines(scope.filter)) {
-    for (const entry of entriesIn(lines, scope.head)) {
+    for (const entry of entriesIn(lines)) {
       const { run_id, key, model, started_at, sequence, round, choice, outcome, tool } = entry;
       const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as Round[] };
       const tally = tallyOf(entry);

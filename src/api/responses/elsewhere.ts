@@ -1,0 +1,88 @@
+/** Cancelling and following a response across processes, so that a load balancer may send a client to any of them. */
+import { setTimeout } from "node:timers/promises";
+import { RuntimeError } from "../../errors.ts";
+import type { Relay } from "../../store/relay.ts";
+import type { Found, Responses } from "../../store/responses.ts";
+import type { StoredItem } from "./input.ts";
+import { inBatches, type LiveResponse } from "./live-response.ts";
+import type { ModelResponse, ResponseEvent } from "./wire.ts";
+
+const POLL_MS: number = 200;
+const CANCEL_WAIT_MS: number = 10_000;
+
+interface Parts {
+  readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
+  readonly relay: Relay<ResponseEvent>;
+}
+
+/** The maker's side: it does what others wish of its responses. Gives the way to stop. */
+export function grantWishes({ responses, relay }: Parts, live: ReadonlyMap<string, LiveResponse>): () => Promise<void> {
+  /** How many of a followed response's events have been passed on. */
+  const passed = new Map<string, number>();
+  let hasWishes = false;
+
+  async function grant(): Promise<void> {
+    await responses.disown();
+    if (live.size === 0 && !hasWishes) return;
+    const wishes = await relay.wishes();
+    hasWishes = wishes.length > 0;
+    const granting = wishes.map(async ({ response_id: id, wish }) => {
+      const response = live.get(id);
+      if (response === undefined) {
+        // It may have been stored a moment ago, and be about to start.
+        if (!responses.isMaking(id)) await relay.forget(id).then(() => passed.delete(id));
+      } else if (wish === "cancel") void response.cancel();
+      else {
+        const [first, next] = [passed.get(id) ?? 0, response.events.length];
+        if (next > first) await relay.pass(id, response.events.slice(first), next).then(() => passed.set(id, next));
+      }
+    });
+    await Promise.allSettled(granting);
+  }
+
+  let granting: Promise<void> | undefined;
+  const timer = setInterval(() => {
+    // Whatever fails is tried again the next time.
+    granting ??= Promise.allSettled([grant()]).then(() => (granting = undefined));
+  }, POLL_MS).unref();
+  return async () => {
+    clearInterval(timer);
+    await granting;
+  };
+}
+
+/** Resolves when the response is no longer running. */
+export async function cancelElsewhere({ responses, relay }: Parts, id: string): Promise<void> {
+  await relay.wish(id, "cancel");
+  for (const deadlineMs = performance.now() + CANCEL_WAIT_MS; performance.now() < deadlineMs; ) {
+    await setTimeout(POLL_MS / 2);
+    if ((await responses.find(id))?.state !== "running") return;
+  }
+  const problem = "The process that is making that response has been asked to stop it, and has not answered.";
+  throw new RuntimeError({ code: "conflict", problem, remedy: "Try again." });
+}
+
+/** The events, from sequence number `first`, of a background response that this process is not making. */
+export async function* storedEvents(
+  { responses, relay }: Parts,
+  find: () => Promise<Found<ModelResponse>>,
+  first: number,
+  hangUp: AbortSignal,
+): AsyncGenerator<ResponseEvent[]> {
+  let { body, state } = await find();
+  let next = first;
+  if (state === "running") await relay.wish(body.id, "follow");
+  for (; state === "running"; { body, state } = await find()) {
+    const events = await relay.events(body.id, next);
+    next += events.length;
+    yield* inBatches(events, 0);
+    await setTimeout(POLL_MS);
+    if (hangUp.aborted) return;
+  }
+  if (state === "ended") return yield* inBatches(await responses.events(body.id), next);
+  // An interrupted response's events went with its process. What its reader still needs is the end.
+  yield [
+    ...(next === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),
+    { type: "response.failed", response: body, sequence_number: Math.max(next, 1) },
+  ];
+}

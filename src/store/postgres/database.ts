@@ -1,0 +1,110 @@
+import { randomUUID } from "node:crypto";
+import { type Compilable, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler } from "kysely";
+import pg from "pg";
+import { RuntimeError } from "../../errors.ts";
+import { builderFor, type Database, type PostgresSettings, type Statement, statement } from "../database.ts";
+import { migrate } from "../migrations.ts";
+import { Connections, reasonOf, rowsOf, transaction } from "./connections.ts";
+import { Leases } from "./leases.ts";
+import { VERSION_1 } from "./version-1.ts";
+
+/** As for SQLite: one that has been released is never changed. */
+const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1];
+
+/** Far longer than any write is tried for. */
+const RECEIPT_LIFE_MS: number = 3_600_000;
+const TIDY_EVERY_MS: number = 60_000;
+
+const sql: Database["sql"] = builderFor({
+  createAdapter: () => new PostgresAdapter(),
+  createIntrospector: (database) => new PostgresIntrospector(database),
+  createQueryCompiler: () => new PostgresQueryCompiler(),
+});
+
+const compiled = (queries: readonly Compilable[]): Statement[] => queries.map((query) => query.compile());
+
+export interface Postgres extends Database {
+  /** One transaction of any length, which is not tried again. It is committed if `use` resolves. */
+  inTransaction(use: (run: (query: Compilable) => Promise<unknown[]>) => Promise<void>): Promise<void>;
+}
+
+/** Created or brought up to date as need be. One that cannot be reached now is not waited for. */
+export async function openPostgres(url: string, settings: PostgresSettings): Promise<Postgres> {
+  const connections = new Connections(url, settings);
+  let location = "that databaseUrl names";
+  try {
+    const { host, port, database } = new pg.Client(url);
+    location = `postgres://${host}:${port}/${database}`;
+    await connections.once((client) => prepare(client, location));
+  } catch (error) {
+    await connections.close();
+    if (error instanceof RuntimeError) throw error;
+    const problem = `Cannot open the database ${location}: ${reasonOf(error)}.`;
+    throw new RuntimeError({ code: "storage_failed", problem, remedy: "Check that it is up, and databaseUrl." });
+  }
+  const leases = new Leases(url, settings, connections);
+  return {
+    ...{ kind: "postgres", location, sql, progressMs: settings.progressSeconds * 1000 },
+    get fault(): string | undefined {
+      return leases.fault;
+    },
+    read<Row>(query: Compilable<Row>, length?: "long"): Promise<Row[]> {
+      const text = query.compile();
+      const rows = connections.persistently((client, limitMs) => rowsOf(client, text, length ? undefined : limitMs));
+      return rows as Promise<Row[]>;
+    },
+    write: writerOn(connections),
+    inTransaction: (use) =>
+      connections.once(async (client) => {
+        await client.query("begin");
+        await use((query) => rowsOf(client, query.compile()));
+        await client.query("commit");
+      }),
+    lock: (name) => leases.take(name),
+    isLocked: (name) => leases.isHeld(name),
+    close: () => leases.close().finally(() => connections.close()),
+  };
+}
+
+/** It writes nothing to a database that is up to date, so a role that may only read can audit it. */
+async function prepare(client: pg.ClientBase, location: string): Promise<void> {
+  const [found] = (
+    await client.query(`select current_setting('server_encoding') as encoding,
+      to_regnamespace('runtime') is null as lacks_schema, to_regclass('runtime.migrations') is null as is_new`)
+  ).rows;
+  if (found.encoding !== "UTF8") {
+    const problem = `The database ${location} has the encoding ${found.encoding}, which cannot hold all text.`;
+    throw new RuntimeError({ code: "storage_failed", problem, remedy: "Create one with ENCODING 'UTF8'." });
+  }
+  if (found.is_new)
+    await client.query(`select pg_advisory_xact_lock(hashtext('runtime.migrations'));
+      ${found.lacks_schema ? "create schema if not exists runtime;" : ""}
+      create table if not exists runtime.migrations (version integer primary key)`);
+  const read = <Row>(query: Compilable<Row>): Promise<Row[]> => rowsOf(client, query.compile()) as Promise<Row[]>;
+  await migrate({ location, sql, read, write: (queries) => transaction(client, compiled(queries)) }, MIGRATIONS);
+}
+
+/**
+ * A connection that is lost during a commit does not say how that ended. So each write leaves a receipt, and a second
+ * attempt that finds it there does nothing.
+ */
+function writerOn(connections: Connections): Database["write"] {
+  let tidiedAtMs = 0;
+  return (queries) => {
+    const nowMs = Date.now();
+    const receipt = statement("insert into receipts values (?1, ?2)", nowMs, randomUUID());
+    const statements = compiled([receipt, ...queries]);
+    if (nowMs - tidiedAtMs > TIDY_EVERY_MS) {
+      tidiedAtMs = nowMs;
+      const tidying = statement("delete from receipts where made_ms < ?1", nowMs - RECEIPT_LIFE_MS).compile();
+      connections.once((client) => rowsOf(client, tidying, TIDY_EVERY_MS)).catch(() => undefined);
+    }
+    return connections.persistently((client, limitMs) =>
+      transaction(client, statements, limitMs).then(
+        (rows) => rows.slice(1),
+        (error: pg.DatabaseError) =>
+          error.constraint === "receipts_pkey" ? queries.map(() => []) : Promise.reject(error),
+      ),
+    );
+  };
+}

@@ -1,0 +1,87 @@
+/** Copies a data folder's database into an empty PostgreSQL one. */
+import { existsSync, readdirSync } from "node:fs";
+import { basename } from "node:path";
+import type { Compilable } from "kysely";
+import { RuntimeError } from "../../errors.ts";
+import { type Database, statement } from "../database.ts";
+import { Lease } from "../lease.ts";
+import { Ledger } from "../ledger.ts";
+import { LedgerReader } from "../ledger-reader.ts";
+import { failed } from "./connections.ts";
+import type { Postgres } from "./database.ts";
+
+/** Each comes after those that it refers to, with how many of its rows are held in memory at a time. */
+const PAGE_ROWS = { secrets: 100, keys: 1000, conversations: 1000, responses: 50, items: 50, files: 1 } as const;
+type Table = keyof typeof PAGE_ROWS;
+
+export type Moved = Record<Table | "ledger", number>;
+type Run = (query: Compilable) => Promise<unknown[]>;
+
+/** An entry of version 1 names no chain. A trigger works out the keys' spending again. */
+const ENTRIES: string = `insert into ledger
+  select * from json_populate_recordset(json_populate_record(null::ledger, '{"chain": 0}'), ?1)`;
+
+const refusal = (problem: string, remedy: string): RuntimeError =>
+  new RuntimeError({ code: "conflict", problem, remedy });
+
+/** All of it arrives or none does. The source keeps all that it has. */
+export async function move(source: Database, target: Postgres): Promise<Moved> {
+  await checkUnused(source);
+  await new Ledger(source, new Lease(source)).recover();
+  const ledger = new LedgerReader(source);
+  const head = await ledger.head();
+  const moved = { ledger: 0 } as Moved;
+  const copying = target.inTransaction(async (run) => {
+    await checkEmpty(target, run);
+    // A server that was only started there has made a secret of its own, and sealed nothing with it.
+    await run(statement("delete from secrets"));
+    for (const table of Object.keys(PAGE_ROWS) as Table[]) moved[table] = await copy(table, source, target, run);
+    for await (const lines of ledger.lines()) {
+      await run(statement(ENTRIES, `[${lines}]`));
+      moved.ledger += lines.length;
+    }
+    // A response may point to a position in a conversation whose item has since been deleted.
+    const [last] = await source.read(statement("select seq from sqlite_sequence where name = 'items'"));
+    if (last) await run(statement("select setval('items_position_seq', ?1)", (last as { seq: number }).seq));
+    await checkUnused(source);
+    if ((await ledger.head())?.hash !== head?.hash)
+      throw refusal(`${source.location} was written to meanwhile, so nothing was moved.`, "Run this again.");
+    await run(statement(`analyze ledger, ${Object.keys(PAGE_ROWS)}`));
+  });
+  await copying.catch((error: unknown) => Promise.reject(error instanceof RuntimeError ? error : failed(error)));
+  return moved;
+}
+
+async function checkUnused(source: Database): Promise<void> {
+  const folder = `${source.location}-leases`;
+  for (const file of existsSync(folder) ? readdirSync(folder) : [])
+    if (await source.isLocked(basename(file, ".lock")))
+      throw refusal(
+        `A process is using ${source.location}, and what it writes would be left behind.`,
+        "Stop it first.",
+      );
+}
+
+/** The locks keep a server from starting there until the copy is whole. */
+async function checkEmpty({ location }: Postgres, run: Run): Promise<void> {
+  const tables = ["ledger", "open_rounds", "keys", "responses", "conversations", "files"];
+  await run(statement(`lock table leases, secrets, ${tables} in exclusive mode`));
+  if ((await run(statement("select from leases where renewed_at + term > now()"))).length > 0)
+    throw refusal(`A server is using ${location}.`, "Stop it first.");
+  for (const table of tables)
+    if ((await run(statement(`select from ${table} limit 1`))).length > 0)
+      throw refusal(
+        `${location} already has rows in "${table}", and two histories cannot be merged.`,
+        "Give an empty database.",
+      );
+}
+
+async function copy(table: Table, source: Database, target: Postgres, run: Run): Promise<number> {
+  const page = `select rowid as place, * from ${table} where rowid > ?1 order by rowid limit ${PAGE_ROWS[table]}`;
+  for (let [after, count] = [0, 0]; ; ) {
+    const rows = (await source.read(statement(page, after))) as { place: number }[];
+    if (rows.length === 0) return count;
+    await run(target.sql.insertInto(table).values(rows.map(({ place: _place, ...row }) => row) as never));
+    [after, count] = [rows.at(-1)?.place ?? after, count + rows.length];
+  }
+}

@@ -1,0 +1,143 @@
+import { type Database, statement } from "../database.ts";
+import { type Content, canonical } from "../entry.ts";
+import { type Lease, NOBODY } from "../lease.ts";
+import {
+  type Opening,
+  type Rounds,
+  type Spending,
+  type Standing,
+  type StandingQuery,
+  type StandingRow,
+  standingOf,
+} from "../rounds.ts";
+import { inBatches, MAX_BATCH } from "./batches.ts";
+
+/** It steps from one lease to the next in the index, however many rounds each has open. */
+const HOLDERS: string = `
+  with recursive holders as (
+    select min(lease_id) as id from open_rounds
+    union all select (select min(lease_id) from open_rounds where lease_id > id) from holders where id is not null
+  ) select id from holders where id is not null`;
+
+/** A NUL and half a surrogate pair are no text to PostgreSQL. They are replaced before the entry is hashed. */
+const storable = (json: string): string =>
+  json.replace(/\\(?:\\|u0000|ud[89a-f]..)/g, (found) => (found === "\\\\" ? found : "\ufffd"));
+
+/** One element of `write_rounds`'s list. */
+const change = (kind: string, { run_id, round }: Content, fields: object, content: string = "null"): string =>
+  storable(`${JSON.stringify({ kind, run_id, round, ...fields }).slice(0, -1)},"content":${content}}`);
+
+const reservation = (most: Spending | undefined): object => ({
+  tokens: most?.tokens,
+  pico_usd: most?.picoUsd.toString(),
+});
+
+function opening({ content, promptTokens, most }: Opening): string {
+  const fields = { key: content.key, started_at: content.started_at, used_tokens: promptTokens, ...reservation(most) };
+  return change("open", content, fields, JSON.stringify(content));
+}
+
+const withOpening = ({ reserved, recentRuns, recentTokens, ...rest }: Standing, opened: Opening): Standing => ({
+  ...rest,
+  reserved: { tokens: reserved.tokens + opened.most.tokens, picoUsd: reserved.picoUsd + opened.most.picoUsd },
+  recentRuns: recentRuns + (opened.isFirst ? 1 : 0),
+  recentTokens: recentTokens + opened.promptTokens,
+});
+
+const nameOf = ({ key, budgetSince, recentSince }: StandingQuery): string => `${key} ${budgetSince} ${!recentSince}`;
+
+interface Reserving extends Opening {
+  readonly query: StandingQuery;
+}
+
+/** Each process appends to a chain of its own. These statements may all be repeated, so they go by `read`. */
+export class PostgresRounds implements Rounds {
+  readonly #database: Database;
+  readonly #lease: Lease;
+  readonly #write: (change: string) => Promise<boolean> = inBatches((changes) =>
+    this.#writeAll(this.#lease.chain, changes),
+  );
+  /** Apart from the other writes, which then never wait for another server. */
+  readonly #reserve: (job: Reserving) => Promise<Standing> = inBatches((jobs) => this.#reserveAll(jobs));
+  readonly standing: Rounds["standing"] = inBatches((queries) => this.#standings(queries, "standings(?1)"));
+
+  constructor(database: Database, lease: Lease) {
+    this.#database = database;
+    this.#lease = lease;
+  }
+
+  async open(opened: Opening, query: StandingQuery | undefined): Promise<Standing | undefined> {
+    if (query !== undefined) return this.#reserve({ ...opened, query });
+    await this.#write(opening(opened));
+    return undefined;
+  }
+
+  note(content: Content, usedTokens: number, spent: Spending | undefined): Promise<boolean> {
+    return this.#write(
+      change("note", content, { used_tokens: usedTokens, ...reservation(spent) }, JSON.stringify(content)),
+    );
+  }
+
+  append(content: Content): Promise<boolean> {
+    return this.#write(change("append", content, {}, canonical(content, this.#lease.chain)));
+  }
+
+  async withdraw(content: Content): Promise<void> {
+    await this.#write(change("withdraw", content, {}));
+  }
+
+  async holders(): Promise<string[]> {
+    return ((await this.#database.read(statement(HOLDERS))) as { id: string }[]).map(({ id }) => id);
+  }
+
+  /** The holder may only have been cut off. Once its rounds are taken from it, it cannot note more of them. */
+  async recover(holder: string): Promise<number> {
+    const database = this.#database;
+    await database.read(statement("update open_rounds set lease_id = ?1 where lease_id = ?2", NOBODY, holder));
+    const orphans = statement(
+      `select chain, content from open_rounds where lease_id = ?1 order by chain, round limit ${MAX_BATCH}`,
+      NOBODY,
+    );
+    for (let entered = 0; ; ) {
+      const rows = (await database.read(orphans)) as { chain: number; content: string }[];
+      if (rows[0] === undefined) return entered;
+      // A run's rounds all go into one chain.
+      const { chain } = rows[0];
+      const contents = rows.filter((row) => row.chain === chain).map((row): Content => JSON.parse(row.content));
+      const changes = contents.map((content) => change("recover", content, {}, canonical(content, chain)));
+      entered += (await this.#writeAll(chain, changes)).filter(Boolean).length;
+    }
+  }
+
+  async #writeAll(chain: number, changes: readonly string[]): Promise<boolean[]> {
+    const call = statement("select write_rounds(?1, ?2, ?3) as answers", this.#lease.id, chain, `[${changes}]`);
+    const [{ answers }] = (await this.#database.read(call)) as [{ answers: boolean[] }];
+    return answers;
+  }
+
+  /** Each sees those of its key that are before it in the batch. */
+  async #reserveAll(jobs: readonly Reserving[]): Promise<Standing[]> {
+    const standings = await this.#standings(
+      jobs.map(({ query }) => query),
+      "reserve_rounds(?2, ?3, ?4, ?1)",
+      ...[this.#lease.id, this.#lease.chain, `[${jobs.map(opening)}]`],
+    );
+    const earlier = new Map<string, Opening[]>();
+    return jobs.map((job, index) => {
+      const ofKey = earlier.get(job.query.key) ?? [];
+      const standing = ofKey.reduce(withOpening, standings[index] as Standing);
+      ofKey.push(job);
+      earlier.set(job.query.key, ofKey);
+      return standing;
+    });
+  }
+
+  /** A key is looked up once for a batch, with the minute of its earliest query, which errs towards the limit. */
+  async #standings(queries: readonly StandingQuery[], call: string, ...parameters: unknown[]): Promise<Standing[]> {
+    const distinct = new Map(queries.toReversed().map((query) => [nameOf(query), query]));
+    const asking = statement(`select * from ${call} as found`, JSON.stringify([...distinct.values()]), ...parameters);
+    const rows = (await this.#database.read(asking)) as { found: StandingRow }[];
+    const byName = new Map([...distinct.keys()].map((name, index) => [name, rows[index]?.found as StandingRow]));
+    return queries.map((query) => standingOf(byName.get(nameOf(query)) as StandingRow));
+  }
+}

@@ -1,0 +1,233 @@
+/** What the store promises, whichever database it is in. */
+import { expect, test, vi } from "vitest";
+import { Conversations } from "../../src/store/conversations.ts";
+import { statement } from "../../src/store/database.ts";
+import { Files } from "../../src/store/files.ts";
+import { Keys } from "../../src/store/keys.ts";
+import { LedgerReader } from "../../src/store/ledger-reader.ts";
+import { Responses } from "../../src/store/responses.ts";
+import { secretOf } from "../../src/store/secrets.ts";
+import { newPlace, onBoth } from "../support/databases.ts";
+import { entriesOf, verdictOf } from "../support/ledger.ts";
+import { enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/rounds.ts";
+
+const HOSTILE = `'; drop table items; -- ?1 $1 \\u0000 \\ "é😀`;
+const QUERY = { key: "ada", budgetSince: "2030-05-06", recentSince: "2030-05-06T07:08:00.000Z" };
+const at = (time) => ({ ended_at: `2030-05-${time}.000Z` });
+
+async function responsesIn(database, owner, nowMs = () => 0) {
+  const { lease } = await writerOn(database);
+  return new Responses({ database, lease, nowMs, retentionMs: 10, running: new Set(), lost: new Set() }, owner);
+}
+
+onBoth((kind) => {
+  const opened = async () => (await newPlace(kind)).open();
+
+  test("writes at the same time succeed or fail each as a whole", async () => {
+    const database = await opened();
+    const insert = (name) => database.sql.insertInto("secrets").values({ name, value: "" });
+    await database.write([insert("a")]);
+    const outcomes = await Promise.allSettled(
+      [["e"], ["b", "a"], ["c", "d"]].map((names) => database.write(names.map(insert))),
+    );
+    expect(outcomes.map(({ reason }) => reason?.code)).toEqual([undefined, "storage_failed", undefined]);
+    const rows = await database.read(database.sql.selectFrom("secrets").select("name").orderBy("name"));
+    expect(rows.map(({ name }) => name)).toEqual(["a", "c", "d", "e"]);
+  });
+
+  test("several that start together make one database, with one secret", async () => {
+    const place = await newPlace(kind);
+    const secrets = await Promise.all([1, 2, 3, 4].map(async () => secretOf(await place.open(), "k")));
+    expect(secrets).toEqual(Array(4).fill(secrets[0]));
+  });
+
+  test("a database from a later release is refused", async () => {
+    const place = await newPlace(kind);
+    await (await place.open()).write([statement("insert into migrations values (999)")]);
+    await expect(place.open()).rejects.toThrow(/has format version \d+, and this release reads up to \d+\. Upgrade/);
+  });
+
+  test("a key is found by its secret, its name is taken for good, and another process sees it revoked", async () => {
+    const place = await newPlace(kind);
+    const [keys, others] = [new Keys(await place.open()), new Keys(await place.open())];
+    const { key, secret } = await keys.create({ name: "adá", admin: true }, { budget_tokens: 5 }, new Date(0));
+    expect([await others.withSecret(secret), await others.withSecret("x\0")]).toEqual([key, undefined]);
+    await keys.revoke("adá", new Date(1));
+    expect(await others.list()).toEqual([{ ...key, revoked_at: "1970-01-01T00:00:00.001Z" }]);
+    await expect(others.create({ name: "adá", admin: false }, {}, new Date())).rejects.toThrow(/or was, a key/);
+  });
+
+  test("a file keeps its bytes, whatever their number, for its owner alone, until it expires", async () => {
+    const database = await opened();
+    let nowMs = 2e12;
+    const [files, others] = ["ada", "bob"].map((owner) => new Files(database, owner, () => nowMs));
+    for (const size of [0, 300, 17 * 2 ** 20]) {
+      const bytes = Buffer.alloc(
+        size,
+        Uint8Array.from({ length: 251 }, (_, index) => index),
+      );
+      const file = await files.add({ id: `f${size}`, name: HOSTILE, purpose: "p", container_id: null }, bytes, 10);
+      expect([await files.find(file.id), await others.find(file.id)]).toEqual([file, undefined]);
+      expect(bytes.equals(await files.contentOf(file))).toBe(true);
+    }
+    nowMs += 10;
+    await others.sweep();
+    nowMs -= 10;
+    expect(await files.list()).toEqual([]);
+  });
+
+  test("items keep any text and any id, and what two processes add at once is not interleaved", async () => {
+    const place = await newPlace(kind);
+    const [one, two] = [new Conversations(await place.open(), ""), new Conversations(await place.open(), "")];
+    const longId = Array.from({ length: 300 }, () => crypto.randomUUID()).join();
+    const odd = [HOSTILE, "a\0b", "\ud800", longId].map((id) => ({ id, text: id }));
+    await one.create({ id: "c", createdMs: 2e12, metadata: { a: "\0" } }, odd);
+    expect(await two.find("c")).toEqual({ id: "c", createdMs: 2e12, metadata: { a: "\0" } });
+    const found = await (await responsesIn(await place.open(), "")).findItems(odd.map(({ id }) => id));
+    expect(odd.map(({ id }) => found.get(id))).toEqual(odd);
+
+    await Promise.all([one, two].map((each, id) => each.append("c", Array(3000).fill({ id: `${id}` }))));
+    const { items } = await one.items("c");
+    expect(
+      items
+        .slice(4)
+        .map(({ id }) => id)
+        .join(""),
+    ).toMatch(/^(0{3000}1{3000}|1{3000}0{3000})$/);
+  });
+
+  test("a response's items last as long as a later one builds on them", async () => {
+    const database = await opened();
+    let nowMs = 0;
+    const responses = await responsesIn(database, "ada", () => nowMs);
+    for (const [id, previousId] of [["a"], ["alone"], ["b", "a"]]) {
+      await responses.begin({ id }, [{ id: `${id} in` }], { previousId });
+      await responses.end({ id }, [{ id: `${id} out` }], undefined, []);
+      nowMs += 1;
+    }
+    const itemsLeft = async () => (await database.read(database.sql.selectFrom("items").select("id"))).length;
+    expect(await responses.outputAround("a out")).toEqual([{ id: "a out" }]);
+    nowMs = 11;
+    await responses.sweep();
+    expect([await responses.find("a"), await itemsLeft()]).toEqual([undefined, 4]);
+    expect(await responses.chain("b")).toEqual({
+      input: [{ id: "a in" }, { id: "a out" }, { id: "b in" }],
+      output: [{ id: "b out" }],
+    });
+    await responses.delete("b");
+    await responses.sweep();
+    expect(await itemsLeft()).toBe(0);
+  });
+
+  test("a response whose end could not be written is not taken for running by another process", async () => {
+    const place = await newPlace(kind);
+    const [maker, other] = [await responsesIn(await place.open(), ""), await responsesIn(await place.open(), "")];
+    await maker.begin({ id: "a" }, [], {});
+    expect((await other.find("a")).state).toBe("running");
+    await expect(maker.end({ id: "a" }, [], undefined, [statement("select nothing")])).rejects.toThrow(/nothing/);
+    await maker.disown();
+    expect((await other.find("a")).state).toBe("interrupted");
+  });
+
+  test("an entry comes back as it went in, with unknown counts, odd text and 63 bits of money", async () => {
+    const database = await opened();
+    const given = [
+      round({ run_id: "a", model: `${HOSTILE}\n\x1b\u2028`, repairs: ["a", "b"], own_input_tokens: 7 }),
+      { ...round({ run_id: "b" }), input_tokens: null, cached_tokens: null, cost_pico_usd: "9223372036854775807" },
+    ];
+    await enter(await writerOn(database), given);
+    const ledger = new LedgerReader(database);
+    expect(await entriesOf({ ledger })).toMatchObject(given);
+    expect(await verdictOf(ledger)).toMatchObject({ entries: 1, fault: { sequence: 2 } });
+    for (const sql of ["update ledger set input_tokens = 1", "delete from ledger"])
+      await expect(database.write([statement(sql)])).rejects.toThrow(/append-only/);
+  });
+
+  test("totals, times and runs follow the filters", async () => {
+    const database = await opened();
+    await enter(await writerOn(database), [
+      ...workedRun({ run_id: "a", key: "bob", ...at("06T01:00:00") }),
+      ...workedRun({ run_id: "b", key: "Zed", model: "own", ...UNPRICED, ...at("07T01:00:00") }),
+      ...workedRun({ run_id: "c", ...at("08T01:00:00") }),
+    ]);
+    const ledger = new LedgerReader(database);
+    const run = { runs: 1, rounds: 2, input_tokens: 200, cached_tokens: 64, output_tokens: 35, tool_calls: 1 };
+    expect(await ledger.totals({}, ["key", "input_rate_pico_usd"])).toMatchObject([
+      { key: null, input_rate_pico_usd: "75000", ...run, cost_pico_usd: 23_100_000n, unpriced_rounds: 0 },
+      { key: "Zed", input_rate_pico_usd: null, ...run, cost_pico_usd: 0n, unpriced_rounds: 2, unpriced_tool_calls: 1 },
+      { key: "bob", ...run, cost_pico_usd: 23_100_000n },
+    ]);
+    for (const [filter, runs] of [
+      [{}, "cba"],
+      [{ keys: [null] }, "c"],
+      [{ keys: ["bob", null, HOSTILE] }, "ca"],
+      [{ keys: [] }, ""],
+      [{ models: ["own", "\0"] }, "b"],
+      [{ runIds: ["a", "b"], since: "2030-05-07" }, "b"],
+      [{ until: "2030-05-08T01:00:00.000Z" }, "ba"],
+    ]) {
+      const entries = await entriesOf({ ledger: { entries: () => ledger.entries(filter) } });
+      expect([filter, (await ledger.latestRuns(filter, 3)).join(""), entries.length]).toEqual([
+        filter,
+        runs,
+        2 * runs.length,
+      ]);
+    }
+    expect([await ledger.latestRuns({}, 2), await ledger.firstTime({ keys: ["Zed"] })]).toEqual([
+      ["c", "b"],
+      "2030-05-07T01:00:00.000Z",
+    ]);
+  });
+
+  test("a standing holds what all processes have spent and reserved, in its period and its minute", async () => {
+    const place = await newPlace(kind);
+    const [one, two] = [await writerOn(await place.open()), await writerOn(await place.open())];
+    // 64 seconds apart, so that the later ones take the first one's slot.
+    await enter(one, workedRun({ run_id: "a", key: "ada", ...at("05T07:08:09") }));
+    await enter(one, workedRun({ run_id: "b", key: "ada", ...at("06T07:07:05") }));
+    await enter(one, workedRun({ run_id: "c", key: "ada" }));
+    await enter(two, [...workedRun({ run_id: "d", key: "ada" }), ...workedRun({ run_id: "e", key: "bob" })]);
+    const [calling, generating] = ["f", "g"].map((run_id) => workedRun({ run_id, key: "ada" })[0]);
+    for (const content of [calling, generating]) await two.ledger.open(opening(content, { tokens: 1000, picoUsd: 7n }));
+    await two.ledger.note(calling);
+    expect(await one.ledger.standing(QUERY)).toEqual({
+      spent: { tokens: 3 * 235 + 105, picoUsd: 3n * 23_100_000n + 11_100_000n },
+      reserved: { tokens: 1000, picoUsd: 7n },
+      ...{ recentRuns: 4, recentTokens: 2 * 235 + 105, oldestAt: "2030-05-06T07:08:09.000Z" },
+    });
+  });
+
+  test("of rounds that open at once in two processes, each sees all that came before it", async () => {
+    const place = await newPlace(kind);
+    const writers = [await writerOn(await place.open()), await writerOn(await place.open())];
+    const seen = await Promise.all(
+      Array.from({ length: 20 }, async (_, client) => {
+        const standings = [];
+        for (let turn = 0; turn < 10; turn += 1) {
+          const content = round({ run_id: `${client}-${turn}`, key: "ada" });
+          standings.push(await writers[client % 2].ledger.open(opening(content, { tokens: 1, picoUsd: 2n }), QUERY));
+        }
+        return standings.map(({ reserved, recentRuns }) => [recentRuns, reserved.tokens, reserved.picoUsd]);
+      }),
+    );
+    expect(seen.flat().sort(([a], [b]) => a - b)).toEqual(Array.from({ length: 200 }, (_, n) => [n, n, BigInt(2 * n)]));
+  });
+
+  test("a dead process's round is entered once, as it was last noted, after its run's earlier one", async () => {
+    const place = await newPlace(kind);
+    const others = [await writerOn(await place.open()), await writerOn(await place.open())];
+    const dying = await writerOn(await place.open());
+    const [first, second] = workedRun();
+    await enter(dying, [first]);
+    await dying.ledger.open(opening(round({ round: 2 })));
+    await dying.ledger.note({ ...second, outcome: "interrupted" });
+    expect(await others[0].ledger.recover()).toBe(0);
+
+    await dying.database.close();
+    const ledger = new LedgerReader(others[0].database);
+    for (const { lease } of others) await vi.waitUntil(async () => !(await lease.isHeld(dying.lease.id)), 60_000);
+    expect((await Promise.all(others.map((other) => other.ledger.recover()))).sort()).toEqual([0, 1]);
+    expect(await entriesOf({ ledger })).toMatchObject([first, { ...second, outcome: "interrupted" }]);
+    expect([await others[1].ledger.append(second), (await verdictOf(ledger)).fault]).toEqual([false, null]);
+  });
+});
