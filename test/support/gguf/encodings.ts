@@ -1,36 +1,23 @@
 /** ggml's tensor types. The quantisers round as llama.cpp's do, in float32, so that the bytes are the same. */
+import { narrowFloats } from "../../../src/weights/float16.ts";
+
 const { abs, fround } = Math;
 const BLOCK = 32;
 
-const float = new Float32Array(1);
-const floatBits = new Uint32Array(float.buffer);
-
-/** The nearest half-precision number, ties to even. Weights are far below its largest. */
-function halfBits(value) {
-  float[0] = value;
-  const [sign, magnitude] = [(floatBits[0] >>> 16) & 0x8000, floatBits[0] & 0x7fffffff];
-  if (magnitude >= 0x38800000) return sign | ((magnitude - 0x38000000 + 0xfff + ((magnitude >> 13) & 1)) >> 13);
-  // Beside 0.5, a float32 has the spacing of the subnormal halves, so the addition does the rounding.
-  float[0] = abs(value) + 0.5;
-  return sign | (floatBits[0] - 0x3f000000);
-}
-
-function f16(values) {
-  const halves = new Uint16Array(values.length);
-  for (let at = 0; at < values.length; at += 1) halves[at] = halfBits(values[at]);
-  return new Uint8Array(halves.buffer);
-}
+const f16 = (values) => new Uint8Array(narrowFloats(values).buffer);
 
 /** A block is a half-precision scale, and then its levels. */
 const scaledBlocks = (blockBytes, scaleOf, writeLevels) => (values) => {
-  const bytes = Buffer.alloc((values.length / BLOCK) * blockBytes);
+  const scales = new Float32Array(values.length / BLOCK);
+  const bytes = Buffer.alloc(scales.length * blockBytes);
   for (let from = 0, to = 0; from < values.length; from += BLOCK, to += blockBytes) {
     let largest = 0;
     for (let at = from; at < from + BLOCK; at += 1) if (abs(values[at]) > abs(largest)) largest = values[at];
     const scale = fround(scaleOf(largest));
-    bytes.writeUInt16LE(halfBits(scale), to);
+    scales[from / BLOCK] = scale;
     writeLevels(values, from, scale === 0 ? 0 : fround(1 / scale), bytes, to + 2);
   }
+  for (const [block, half] of narrowFloats(scales).entries()) bytes.writeUInt16LE(half, block * blockBytes);
   return bytes;
 };
 
