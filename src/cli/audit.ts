@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { countsCommand } from "./audit/counts.ts";
 import { exportCommand } from "./audit/export.ts";
 import { reconcileCommand } from "./audit/reconcile.ts";
 import { reportCommand } from "./audit/report.ts";
@@ -7,7 +8,7 @@ import { verifyCommand } from "./audit/verify.ts";
 
 export function auditCommand(): Command {
   const audit = new Command("audit").description("check, export and examine the ledger");
-  for (const command of [verifyCommand(), exportCommand(), repriceCommand(), reconcileCommand(), reportCommand()])
-    audit.addCommand(command);
+  for (const command of [verifyCommand, exportCommand, repriceCommand, reconcileCommand, countsCommand, reportCommand])
+    audit.addCommand(command());
   return audit;
 }

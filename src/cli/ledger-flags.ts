@@ -32,6 +32,7 @@ export interface Selection {
 
 export interface OpenLedger extends Selection {
   readonly ledger: LedgerReader;
+  readonly database: Database;
 }
 
 export const withLedgerFlags = (command: Command): Command =>
@@ -116,6 +117,6 @@ export async function withLedger<T>(
       const problem = `The ledger has no rounds of the model ${JSON.stringify(flags.model)}.`;
       throw new RuntimeError({ code: "not_found", problem, remedy: "`runtime usage --by model` lists the models." });
     }
-    return use({ ...selection, ledger });
+    return use({ ...selection, ledger, database });
   });
 }

@@ -1,4 +1,5 @@
 import type { Totals } from "../store/ledger-reader.ts";
+import { type Flagged, roundsWithoutPrice } from "../usage/inexact.ts";
 import { usdText } from "../usage/money.ts";
 
 /** With no round priced there is no cost, which is not a cost of zero. */
@@ -6,11 +7,12 @@ const costOf = ({ cost_pico_usd, rounds, unpriced_rounds }: Totals): bigint | nu
   rounds > 0 && unpriced_rounds === rounds ? null : cost_pico_usd;
 
 /** A sum that leaves something out says so. */
-export function costText(totals: Totals): string {
+export function costText(totals: Flagged): string {
   const cost = costOf(totals);
-  return (
-    usdText(cost) + (cost !== null && totals.unpriced_rounds + totals.unpriced_tool_calls > 0 ? " + unpriced" : "")
-  );
+  const isUnpriced = roundsWithoutPrice(totals) + totals.unpriced_tool_calls > 0;
+  return [cost !== null && usdText(cost), isUnpriced && "unpriced", totals.inexact?.unknown_rounds && "unknown"]
+    .filter(Boolean)
+    .join(" + ");
 }
 
 export const totalsJson = (totals: Totals): object => ({ ...totals, cost_pico_usd: costOf(totals) });

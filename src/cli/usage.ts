@@ -1,8 +1,9 @@
 import { Command, Option } from "commander";
 import { RuntimeError } from "../errors.ts";
 import type { Entry } from "../store/entry.ts";
+import { hasInexactRounds } from "../store/inexact-rounds.ts";
 import { NO_KEY } from "../store/keys.ts";
-import type { Totals } from "../store/ledger-reader.ts";
+import { type Flagged, flaggedTotals, inexactText } from "../usage/inexact.ts";
 import { usdText } from "../usage/money.ts";
 import { GROUPS, type Group, NOTHING, plus, totalsBy } from "../usage/totals.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "./ledger-flags.ts";
@@ -24,17 +25,19 @@ export const usageCommand = (): Command =>
       withLedger(flags, "settled", (opened) => (flags.run === undefined ? showTotals : showRun)(opened, flags)),
     );
 
-const countsOf = (of: Totals | Entry): number[] => [
-  of.input_tokens ?? 0,
-  of.cached_tokens ?? 0,
-  of.output_tokens ?? 0,
-  of.reasoning_tokens ?? 0,
-];
+const shown = (count: number | null): Cell => count ?? "?";
 
-async function showTotals({ ledger, filter, zone }: OpenLedger, { by, limit, json }: UsageFlags): Promise<void> {
-  const rows = await totalsBy(by, ledger, filter, { zone, maxRuns: limit });
+const countsOf = (of: Flagged | Entry): Cell[] =>
+  [of.input_tokens, of.cached_tokens, of.output_tokens, of.reasoning_tokens].map(shown);
+
+async function showTotals(
+  { filter, zone, ledger, database }: OpenLedger,
+  { by, limit, json }: UsageFlags,
+): Promise<void> {
+  const books = { ledger, database, isExact: !(await hasInexactRounds(database, filter)) };
+  const rows = await totalsBy(by, books, filter, { zone, maxRuns: limit });
   const mayBeCut = by === "run" && rows.length === limit;
-  const total = (mayBeCut ? await ledger.totals(filter, []) : rows).reduce<Totals>(plus, NOTHING);
+  const total = (mayBeCut ? await flaggedTotals(books, filter, []) : rows).reduce<Flagged>(plus, NOTHING);
   if (rows.reduce((sum, { rounds }) => sum + rounds, 0) < total.rounds)
     console.error(`Only the latest ${limit} runs are listed; the total is of all. Raise --limit for more.`);
   if (json) {
@@ -42,7 +45,7 @@ async function showTotals({ ledger, filter, zone }: OpenLedger, { by, limit, jso
     return printJson({ by, timezone: zone, rows: named, total: totalsJson(total) });
   }
   if (rows.length === 0) return console.log("The ledger has no such rounds.");
-  const cells = (totals: Totals): Cell[] => [
+  const cells = (totals: Flagged): Cell[] => [
     totals.runs,
     totals.rounds,
     ...countsOf(totals),
@@ -55,27 +58,30 @@ async function showTotals({ ledger, filter, zone }: OpenLedger, { by, limit, jso
       [...rows.map((row) => [row.name ?? NO_KEY, ...cells(row)]), ["total", ...cells(total)]],
     ),
   );
+  if (total.inexact) console.log(`\n${inexactText(total)}`);
 }
 
-async function showRun({ ledger, filter }: OpenLedger, { run, json }: UsageFlags): Promise<void> {
+async function showRun({ filter, ...books }: OpenLedger, { run, json }: UsageFlags): Promise<void> {
   const rounds: Entry[] = [];
-  for await (const page of ledger.entries(filter)) rounds.push(...page);
+  for await (const page of books.ledger.entries(filter)) rounds.push(...page);
   const [first] = rounds;
-  const [total] = await ledger.totals(filter, []);
+  const [total] = await flaggedTotals(books, filter, []);
   if (first === undefined || total === undefined) {
     const problem = `The ledger has no rounds of the run ${JSON.stringify(run)}.`;
     throw new RuntimeError({ code: "not_found", problem, remedy: "`runtime usage --by run` lists the runs." });
   }
   if (json) return printJson({ run_id: run, rounds, total: totalsJson(total) });
+  const hasSources = rounds.some(({ source }) => source !== "engine");
   const rows = rounds.map((round): Cell[] => [
-    ...[round.round, round.outcome, ...countsOf(round), round.tool_output_tokens ?? 0],
-    ...[round.tool ?? "-", round.tool_ms ?? "-", usdText(round.cost_pico_usd)],
+    ...[round.round, round.outcome, ...countsOf(round), shown(round.tool_output_tokens)],
+    ...[round.tool ?? "-", round.tool_ms ?? "-", round.source === "unknown" ? "?" : usdText(round.cost_pico_usd)],
+    ...(hasSources ? [round.source] : []),
   ]);
   const about = [first.started_at, first.key ?? NO_KEY, first.model, first.api, first.cache_rule];
   console.log(`${table(["started", "key", "model", "api", "cache rule"], [about])}\n`);
   console.log(
     table(
-      ["round", "outcome", ...COUNTS, "tool output", "tool", "tool ms", "cost"],
+      ["round", "outcome", ...COUNTS, "tool output", "tool", "tool ms", "cost", ...(hasSources ? ["source"] : [])],
       [...rows, ["billed", "", ...countsOf(total), "", "", "", costText(total)]],
     ),
   );

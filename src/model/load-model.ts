@@ -13,7 +13,7 @@ import type { Model } from "./model.ts";
 import { TemplateFormat } from "./template/template-format.ts";
 import { startTokenizer, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
-export function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {
+function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {
   const encoding = harmonyEncoding(tokenizer);
   if (encoding !== undefined) return new HarmonyFormat(encoding, tokenizer.markers.get("<|endoftext|>"));
   const { chatTemplate } = files;
@@ -21,7 +21,7 @@ export function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFo
   throw unsupportedModel("it has neither Harmony's control tokens nor a chat template", "Use a chat model.");
 }
 
-function partsOf(files: ModelVocabulary, tokenizer: Tokenizer): Omit<Model, "engine"> {
+export function partsOf(files: ModelVocabulary, tokenizer: Tokenizer): Omit<Model, "engine"> {
   const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
   const [format, grammars] = [formatOf(files, tokenizer), new Grammars(tokenizer)];
   return { name: files.name, tokenizer, format, grammars, sampling: { temperature, topP, topK } };

@@ -1,14 +1,15 @@
 import type { Entry } from "../store/entry.ts";
-import type { Filter, LedgerReader, Totals } from "../store/ledger-reader.ts";
+import type { Filter } from "../store/ledger-reader.ts";
+import { type Books, bothInexact, type Flagged, flaggedTotals, inexactOf } from "./inexact.ts";
 import { spansOf } from "./period.ts";
 
 export const GROUPS = ["day", "key", "model", "run"] as const;
 export type Group = (typeof GROUPS)[number];
 
 /** A null name is that of the rounds that had no key. */
-export type NamedTotals = Totals & { readonly name: string | null };
+export type NamedTotals = Flagged & { readonly name: string | null };
 
-export const NOTHING: Totals = {
+export const NOTHING: Flagged = {
   runs: 0,
   rounds: 0,
   input_tokens: 0,
@@ -21,7 +22,7 @@ export const NOTHING: Totals = {
   unpriced_tool_calls: 0,
 };
 
-export const plus = (a: Totals, b: Totals): Totals => ({
+export const plus = (a: Flagged, b: Flagged): Flagged => ({
   runs: a.runs + b.runs,
   rounds: a.rounds + b.rounds,
   input_tokens: a.input_tokens + b.input_tokens,
@@ -32,9 +33,10 @@ export const plus = (a: Totals, b: Totals): Totals => ({
   cost_pico_usd: a.cost_pico_usd + b.cost_pico_usd,
   unpriced_rounds: a.unpriced_rounds + b.unpriced_rounds,
   unpriced_tool_calls: a.unpriced_tool_calls + b.unpriced_tool_calls,
+  inexact: bothInexact(a.inexact, b.inexact),
 });
 
-export const totalsOf = (entry: Entry): Totals => ({
+export const totalsOf = (entry: Entry): Flagged => ({
   runs: entry.round === 1 ? 1 : 0,
   rounds: 1,
   input_tokens: entry.input_tokens ?? 0,
@@ -45,32 +47,34 @@ export const totalsOf = (entry: Entry): Totals => ({
   cost_pico_usd: BigInt(entry.cost_pico_usd ?? 0),
   unpriced_rounds: entry.cost_pico_usd === null ? 1 : 0,
   unpriced_tool_calls: entry.tool_rate_pico_usd === null ? entry.tool_calls : 0,
+  inexact: entry.cached_tokens === null ? inexactOf(entry.source, 1) : undefined,
 });
 
 /** Days and runs come oldest first, and only the latest `maxRuns` of the runs. */
 export async function totalsBy(
   group: Group,
-  ledger: LedgerReader,
+  books: Books,
   filter: Filter,
   { zone, maxRuns }: { readonly zone: string; readonly maxRuns: number },
 ): Promise<NamedTotals[]> {
-  if (group === "day") return totalsByDay(ledger, filter, zone);
-  if (group === "run") return totalsByRun(ledger, filter, maxRuns);
-  const rows = await ledger.totals(filter, [group]);
+  if (group === "day") return totalsByDay(books, filter, zone);
+  if (group === "run") return totalsByRun(books, filter, maxRuns);
+  const rows = await flaggedTotals(books, filter, [group]);
   return rows.map(({ [group]: name, ...totals }) => ({ name, ...totals }) as NamedTotals);
 }
 
-async function totalsByDay(ledger: LedgerReader, filter: Filter, zone: string): Promise<NamedTotals[]> {
+async function totalsByDay(books: Books, filter: Filter, zone: string): Promise<NamedTotals[]> {
   const days: NamedTotals[] = [];
-  for await (const day of spansOf(ledger, filter, "day", zone))
-    for (const totals of await ledger.totals(day.filter, [])) days.push({ name: day.start.toISODate(), ...totals });
+  for await (const day of spansOf(books.ledger, filter, "day", zone))
+    for (const totals of await flaggedTotals(books, day.filter, []))
+      days.push({ name: day.start.toISODate(), ...totals });
   return days;
 }
 
-async function totalsByRun(ledger: LedgerReader, filter: Filter, count: number): Promise<NamedTotals[]> {
-  const runIds = (await ledger.latestRuns(filter, count)).reverse();
+async function totalsByRun(books: Books, filter: Filter, count: number): Promise<NamedTotals[]> {
+  const runIds = (await books.ledger.latestRuns(filter, count)).reverse();
   const runs = new Map(
-    (await ledger.totals({ ...filter, runIds }, ["run_id"])).map(({ run_id, ...totals }) => [run_id, totals]),
+    (await flaggedTotals(books, { ...filter, runIds }, ["run_id"])).map(({ run_id, ...totals }) => [run_id, totals]),
   );
   return runIds.map((name) => ({ name, ...(runs.get(name) ?? NOTHING) }));
 }

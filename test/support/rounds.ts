@@ -36,7 +36,7 @@ export function round(given) {
     [it.output_tokens - it.reasoning_tokens, it.output_rate_pico_usd],
     [it.reasoning_tokens, it.reasoning_rate_pico_usd],
     [it.tool_calls, it.tool_rate_pico_usd],
-  ].reduce((sum, [count, rate]) => sum + BigInt(count) * BigInt(rate ?? 0), 0n);
+  ].reduce((sum, [count, rate]) => sum + BigInt(count ?? 0) * BigInt(rate ?? 0), 0n);
   return {
     billed_cached_tokens: cached,
     ...{ analysis_tokens: it.reasoning_tokens, commentary_tokens: 0, framing_tokens: 0 },
@@ -86,4 +86,23 @@ export async function fillLedger(dataDir, rounds) {
   const database = await openDatabase(dataDir);
   await enter(await writerOn(database), rounds);
   await database.close();
+}
+
+/** A chat upstream's round. Unless given, our own count is what was billed, and the provider said nothing of the cache. */
+export function chatRound(source, given) {
+  const it = round({ source, ...given });
+  const billed = ["input", "billed_cached", "output", "reasoning", "context"].map((name) => [`${name}_tokens`, null]);
+  return {
+    ...it,
+    ...{
+      analysis_tokens: null,
+      commentary_tokens: null,
+      final_tokens: null,
+      framing_tokens: null,
+      cached_tokens: null,
+    },
+    ...{ own_input_tokens: it.input_tokens, own_output_tokens: it.output_tokens },
+    ...(source === "unknown" && { ...Object.fromEntries(billed), cost_pico_usd: null }),
+    ...given,
+  };
 }

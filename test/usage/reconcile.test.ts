@@ -4,7 +4,7 @@ import { describe, expect, test, vi } from "vitest";
 import { reconcileCommand } from "../../src/cli/audit/reconcile.ts";
 import { oneLine } from "../support/cli.ts";
 import { ledgerOf } from "../support/ledger.ts";
-import { round, UNPRICED, workedRun } from "../support/rounds.ts";
+import { chatRound, round, UNPRICED, workedRun } from "../support/rounds.ts";
 
 const at = (time) => ({ ended_at: `2030-05-${time}.000Z` });
 /** 200 input, 64 cached, 35 output, 15 reasoning, $0.0000231. Its first round: 80, 64, 25, 15, $0.0000111. */
@@ -263,5 +263,41 @@ ${day(5)},${day(6)},,,,,,\n${day(6)},${day(7)},2.0,gpt-oss-20b,1200.0,135.0,64.0
     expect(await run("date,input\n2030-05-06,1200", "--since", "2030-05-06T07:30")).toEqual(
       oneLine(/line 2.*only part/),
     );
+  });
+});
+
+describe("a provider behind this server", () => {
+  const approved = (run_id, time) => round({ run_id, round: 0, tool: "book.note", tool_calls: 1, ...at(time) });
+
+  test("is sent no request for an approved call", async () => {
+    const { json } = await reconciler([
+      [approved("resp_a", "06T08:00:00"), ...worked("resp_a", "06T08:00:01")],
+      [approved("resp_b", "06T09:00:00")],
+    ]);
+    const daily = (requests) => json(`date,requests,input_tokens,output_tokens\n2030-05-06,${requests},200,35`);
+    expect([(await daily(2)).ok, (await daily(4)).ok]).toEqual([true, false]);
+    const rows = ["id,time,input_tokens,output_tokens", "gen-1,2030-05-06T08:00:01Z,80,25"];
+    rows.push("gen-2,2030-05-06T08:00:01Z,120,10");
+    expect(await json(rows.join("\n"))).toMatchObject({ ok: true, agreeing: 1, rounds_left_out: 0 });
+    const withStray = await json([...rows, "gen-3,2030-05-06T08:00:00Z,0,0"].join("\n"));
+    expect(brief(withStray)).toEqual([["only_in_file", "gen-3"]]);
+  });
+
+  test("may bill what it did not report, which excuses no other figure", async () => {
+    const counts = { input_tokens: 70, output_tokens: 3 };
+    const { json } = await reconciler([
+      chatRound("retokenized", { run_id: "resp_a", outcome: "cancelled", ...counts, ...at("06T08:00:00") }),
+      chatRound("unknown", { run_id: "resp_b", outcome: "cancelled", ...at("06T09:00:00") }),
+      chatRound("upstream", { run_id: "resp_c", ...counts, ...at("06T10:00:00") }),
+      chatRound("upstream", { run_id: "resp_d", ...counts, ...at("06T11:00:00") }),
+    ]);
+    const rows = ["08:00:00Z,72,0,9", "09:00:00Z,71,0,0", "10:00:00Z,70,64,3", "11:00:00Z,70,0,4"];
+    const file = ["id,time,input_tokens,cached_tokens,output_tokens", ...rows.map((it, n) => `g${n},2030-05-06T${it}`)];
+    expect(brief(await json(file.join("\n")))).toEqual([
+      ["differs", "resp_a", "not_reported"],
+      ["differs", "resp_b", "not_reported"],
+      ["differs", "resp_c", "not_reported"],
+      ["differs", "resp_d"],
+    ]);
   });
 });

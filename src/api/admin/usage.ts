@@ -1,5 +1,6 @@
 import type { ParsedUrlQuery } from "node:querystring";
 import { z } from "zod";
+import { flaggedTotals } from "../../usage/inexact.ts";
 import type { Backend } from "../backend.ts";
 import { validate } from "../fields.ts";
 import { BUCKET_QUERY, listOf, pageOfBuckets, type Width, withoutBrackets } from "./buckets.ts";
@@ -28,14 +29,14 @@ const QUERY = BUCKET_QUERY.extend({
   group_by: listOf(z.enum(["api_key_id", "model", ...Object.keys(CONSTANTS)])),
 });
 
-export function usagePage({ ledger, now }: Backend, given: ParsedUrlQuery): Promise<object> {
+export function usagePage(backend: Backend, given: ParsedUrlQuery): Promise<object> {
   const query = validate(QUERY, withoutBrackets(given));
   const groups = new Set(query.group_by);
   const by = (["key", "model"] as const).filter((field) => groups.has(field === "key" ? "api_key_id" : field));
   const constants = Object.entries(CONSTANTS).map(([name, value]) => [name, groups.has(name) ? value : null]);
-  return pageOfBuckets(query, WIDTHS[query.bucket_width], now(), async (filter) => {
+  return pageOfBuckets(query, WIDTHS[query.bucket_width], backend.now(), async (filter) => {
     if (query.batch || query.user_ids) return [];
-    return (await ledger.totals({ ...filter, models: query.models }, by)).map((totals) => ({
+    return (await flaggedTotals(backend, { ...filter, models: query.models }, by)).map((totals) => ({
       object: "organization.usage.completions.result",
       input_tokens: totals.input_tokens,
       input_cached_tokens: totals.cached_tokens,
@@ -48,6 +49,7 @@ export function usagePage({ ledger, now }: Backend, given: ParsedUrlQuery): Prom
       ...Object.fromEntries(constants),
       output_reasoning_tokens: totals.reasoning_tokens,
       num_rounds: totals.rounds,
+      inexact: totals.inexact,
     }));
   });
 }

@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { asCsv, asJsonl } from "../../usage/audit/export.ts";
 import { asFocus } from "../../usage/audit/focus.ts";
+import { flaggedTotals, inexactText } from "../../usage/inexact.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { writeOut } from "../output.ts";
 
@@ -21,8 +22,12 @@ function name(text: string): string {
 const WRITERS = {
   jsonl: ({ ledger, filter }) => asJsonl(ledger, filter),
   csv: ({ ledger, filter }) => asCsv(ledger, filter),
-  focus: ({ ledger, filter, zone }, { provider, pricedOnly }) =>
-    asFocus(ledger, filter, { zone, provider, onUnpriced: pricedOnly ? warnOfUnpriced : undefined }),
+  async focus({ filter, zone, ...books }: OpenLedger, { provider, pricedOnly }: FocusFlags) {
+    // Its rows are sums, with no place to say so.
+    const [total] = await flaggedTotals(books, filter, []);
+    if (total?.inexact) console.error(`warning: ${inexactText(total)}`);
+    return asFocus(books.ledger, filter, { zone, provider, onUnpriced: pricedOnly ? warnOfUnpriced : undefined });
+  },
 } as const satisfies Record<string, Writer>;
 
 type ExportFlags = LedgerFlags & FocusFlags & { readonly format?: keyof typeof WRITERS };

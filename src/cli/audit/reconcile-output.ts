@@ -4,6 +4,7 @@ import type { Figures, Measure } from "../../usage/audit/reconcile/figures.ts";
 import type { Difference, Reconciliation } from "../../usage/audit/reconcile/reconcile.ts";
 import type { Statement } from "../../usage/audit/reconcile/statement.ts";
 import { type Interval, isoOf } from "../../usage/audit/reconcile/times.ts";
+import { counted } from "../../usage/count-text.ts";
 import { usdText } from "../../usage/money.ts";
 import { inert } from "../chat/style.ts";
 import { table } from "../table.ts";
@@ -53,7 +54,6 @@ export function reconciliationJson(statement: Statement, result: Reconciliation)
 
 /** Text from the file must not be able to start a line of the report. */
 const oneLine = (text: string): string => inert(text.replace(/\s+/g, " "));
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const some = (places: readonly string[]): string =>
   places.slice(0, PLACES_SHOWN).join(", ") +
   (places.length > PLACES_SHOWN ? ` and ${places.length - PLACES_SHOWN} more` : "");

@@ -1,6 +1,7 @@
 import { Command, Option } from "commander";
 import { type Repriced, reprice } from "../../usage/audit/reprice.ts";
 import { CACHE_RULES, type CacheRule } from "../../usage/counts.ts";
+import { roundsWithoutPrice } from "../../usage/inexact.ts";
 import { usdText } from "../../usage/money.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
 import { NOTHING, plus } from "../../usage/totals.ts";
@@ -20,7 +21,9 @@ export const repriceCommand = (): Command =>
 
 /** Null where one side leaves out rounds that the other has, so that the two cannot be compared. */
 const differenceOf = ({ recorded, repriced }: Repriced): bigint | null =>
-  recorded.unpriced_rounds + repriced.unpriced_rounds > 0 ? null : repriced.cost_pico_usd - recorded.cost_pico_usd;
+  roundsWithoutPrice(recorded) + roundsWithoutPrice(repriced) > 0
+    ? null
+    : repriced.cost_pico_usd - recorded.cost_pico_usd;
 
 async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlags): Promise<void> {
   // What is not asked for stays as it was recorded. Asked for nothing, it uses the prices now configured.

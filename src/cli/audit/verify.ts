@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError } from "commander";
 import { readExport } from "../../usage/audit/read-export.ts";
 import { type Checks, type Verdict, verify } from "../../usage/audit/verify.ts";
+import { inexactText } from "../../usage/inexact.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
 import { inert } from "../chat/style.ts";
 import { type LedgerFlags, type Selection, selectionOf, withLedger, withLedgerFlags } from "../ledger-flags.ts";
@@ -63,6 +64,7 @@ function textOf(
     flags.head !== undefined &&
       `The chain holds the head that was noted, which vouches for ${vouched_by_head} of these ${entries} entries.`,
     `Total of ${total.rounds} rounds: ${total.input_tokens} input tokens, ${total.output_tokens} output tokens, ${costText(total)}`,
+    inexactText(total),
     `Head (${chains.length === 1 ? `entry ${head.sequence}` : `${chains.length} chains`}): ${head.hash}`,
   ]
     .filter(Boolean)

@@ -1,3 +1,4 @@
+import { RuntimeError } from "../../errors.ts";
 import type { RoundCounts } from "../../usage/counts.ts";
 import { ANSWER_NOW, type Conversation, type FollowUp, type Turn } from "../conversation.ts";
 import type { ScoredEvent } from "../logprobs.ts";
@@ -13,6 +14,15 @@ const STOPS: ReadonlyMap<string, Stop> = new Map([
   ["length", { by: "cut" }],
   ["content_filter", { by: "filter" }],
 ]);
+
+/** llama.cpp, for one, takes no notice of tools that the model's template has no place for. */
+const notForced = (): RuntimeError =>
+  new RuntimeError({
+    code: "engine_failed",
+    param: "tool_choice",
+    problem: "tool_choice was not enforced by the engine, which made no call.",
+    remedy: "Use a server and a model that take tools.",
+  });
 
 /** The rounds of one answer, from a chat upstream. That renders the prompt, so each round sends the whole conversation. */
 export class ChatTranscript {
@@ -91,6 +101,7 @@ export class ChatTranscript {
       await count.settle();
       yield* scan(reply.end(stop?.by === "model"));
     }
+    if (round.mustCall && stop?.by === "model" && reply.arguments.length === 0) throw notForced();
     return stops?.match === undefined ? (stop ?? { by: "cut" }) : { by: "sequence", sequence: stops.match };
   }
 

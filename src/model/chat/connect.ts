@@ -4,7 +4,7 @@ import { type ReplicaOptions, Replicas } from "../../engine/remote/replicas.ts";
 import { RuntimeError } from "../../errors.ts";
 import { modelKey } from "../../usage/model-key.ts";
 import type { ModelVocabulary } from "../../weights/vocabulary.ts";
-import { formatOf } from "../load-model.ts";
+import { partsOf } from "../load-model.ts";
 import { startTokenizer } from "../tokenizer/tokenizer.ts";
 import { asOffered, type ChatModel } from "./chat-model.ts";
 import { ChatUpstream, type UpstreamTerms } from "./upstream.ts";
@@ -70,9 +70,8 @@ export async function connectChat(
     throw error;
   });
   try {
-    const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
-    const format = asOffered(formatOf(files, tokenizer));
-    return { isChat: true, name, engine, tokenizer, format, sampling: { temperature, topP, topK } };
+    const { format, sampling } = partsOf(files, tokenizer);
+    return { isChat: true, name, engine, tokenizer, format: asOffered(format), sampling };
   } catch (error) {
     await Promise.all([engine.close(), tokenizer.close()]);
     throw error;

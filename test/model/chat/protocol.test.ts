@@ -162,6 +162,12 @@ describe("tools", () => {
     ]);
   });
 
+  test("an upstream that answers when it had to call fails the run, which is still billed", async () => {
+    upstream.plays(ANSWER);
+    await expect(chat({ tools: [CHAT_ADD], tool_choice: "required" })).rejects.toThrow("tool_choice was not enforced");
+    expect((await entries()).at(-1)).toMatchObject({ outcome: "failed", output_tokens: 5 });
+  });
+
   test("a tool that is not allowed is not run, even if the upstream calls it", async () => {
     upstream.plays(calling(callsFunction("python", '{"code":"forbidden"}')), ANSWER);
     const tool_choice = { type: "allowed_tools", mode: "auto", tools: [{ type: "function", name: "add" }] };

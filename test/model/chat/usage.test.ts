@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { getEncoding } from "js-tiktoken";
 import { describe, expect, test } from "vitest";
+import { finalResponse, streamResponse } from "../../../src/api/responses/responses.ts";
 import { choiceCounts, WAYS } from "../../support/apis.ts";
 import {
   addsArguments,
@@ -238,6 +239,24 @@ test("metrics count rounds by source, and set our count beside the provider's", 
   await roundOf(finishes(), DONE);
   await roundOf(says("A"), finishes(), reports(500, 1), DONE);
   expect((await sample()).map((value, at) => value - before[at])).toEqual([1, 500, HI]);
+});
+
+test("the usage route flags what is not exact", async () => {
+  const route = `${served.server.url}/v1/organization/usage/completions?start_time=${Date.UTC(2030, 4, 6) / 1000}`;
+  const { data } = await (await fetch(route)).json();
+  const unknown_rounds = (await entries()).filter(({ source }) => source === "unknown").length;
+  expect(data[0].results[0].inexact).toMatchObject({ unknown_rounds });
+});
+
+test("a provider's figures are what a key's budget is spent by", async () => {
+  const keyed = served.backend.forKey("team");
+  await keyed.keys.create({ name: "team", admin: false }, { budget_tokens: 1000 }, new Date());
+  const respond = () => finalResponse(streamResponse(keyed, { input: "Hi" }));
+  upstream.plays([finishes(), DONE], [says("A"), finishes(), reports(900, 90), DONE]);
+  await respond();
+  await respond();
+  expect(upstream.requests.map(({ max_tokens }) => max_tokens)).toEqual([1000 - HI, 1000 - HI]);
+  await expect(respond()).rejects.toThrow("has spent 990 of its 1000 tokens");
 });
 
 test("the ledger of all these rounds verifies, and so does its export", async () => {

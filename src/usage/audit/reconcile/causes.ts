@@ -1,6 +1,6 @@
 /** A cause is named only if counting the ledger's rounds with that mistake gives exactly the file's figures. */
 import { agrees, type Figures, type Measure, type Stated } from "./figures.ts";
-import { lastOf, type Round } from "./runs.ts";
+import { isGeneration, lastOf, type Round } from "./runs.ts";
 
 export const CAUSES = {
   first_round_only: "first round only",
@@ -14,11 +14,13 @@ export const CAUSES = {
   reasoning_left_out: "reasoning left out",
   reasoning_added_twice: "reasoning added twice",
   listed_twice: "listed more than once",
+  not_reported: "not reported at the time",
   other_prices: "other prices",
   unpriced: "no price in the ledger",
 } as const;
 export type Cause = keyof typeof CAUSES;
 
+/** `rounds` are those that were generated. */
 export type Tally = Figures & { readonly rounds: number };
 
 export function tallyOf(rounds: readonly Round[], isCounted: (round: Round) => boolean = () => true): Tally {
@@ -26,7 +28,7 @@ export function tallyOf(rounds: readonly Round[], isCounted: (round: Round) => b
   for (const round of rounds) {
     sum.requests += round.number === 1 ? 1 : 0;
     if (!isCounted(round)) continue;
-    sum.rounds += 1;
+    sum.rounds += isGeneration(round) ? 1 : 0;
     sum.input += round.input;
     sum.cached += round.cached;
     sum.output += round.output;

@@ -1,7 +1,7 @@
 /** Finds the runs of rows that do not carry our ids, by their counts and times. */
 import { tallyOf, versionsOf } from "./causes.ts";
 import type { Figures, Measure } from "./figures.ts";
-import { lastOf, type Round, type Run } from "./runs.ts";
+import { isGeneration, lastOf, type Round, type Run } from "./runs.ts";
 import type { Row } from "./statement.ts";
 import type { Interval } from "./times.ts";
 
@@ -18,11 +18,11 @@ interface Pass {
 
 const whole = (run: Run): Candidate => ({ subject: run, run, startMs: run.startMs, endMs: lastOf(run).endMs });
 const asRun = (run: Run): [Candidate, Figures][] => [[whole(run), tallyOf(run.rounds)]];
-const asRounds = (run: Run): [Candidate, Figures][] =>
-  run.rounds.map((round, index) => [
-    { subject: round, run, startMs: run.rounds[index - 1]?.endMs ?? run.startMs, endMs: round.endMs },
-    tallyOf([round]),
-  ]);
+const asRounds = (run: Run, isOffered: (round: Round) => boolean = isGeneration): [Candidate, Figures][] =>
+  run.rounds.flatMap((round, index): [Candidate, Figures][] => {
+    const startMs = run.rounds[index - 1]?.endMs ?? run.startMs;
+    return isOffered(round) ? [[{ subject: round, run, startMs, endMs: round.endMs }, tallyOf([round])]] : [];
+  });
 const asMiscounted = (run: Run): [Candidate, Figures][] =>
   versionsOf(run.rounds).map(({ miscounted }) => [whole(run), miscounted]);
 
@@ -37,6 +37,8 @@ function passesFor(measures: readonly Measure[]): Pass[] {
     { by: sizes.length > 0 ? sizes : tokens, offers: asMiscounted },
     { by: sizes.length > 0 ? sizes : tokens, offers: asRounds },
     ...sizes.map((size) => ({ by: [size], offers: asRun })),
+    // A round that had no figures can be known only by its time.
+    { by: [], offers: (run) => asRounds(run, ({ unreported }) => unreported.includes("input")) },
   ];
 }
 

@@ -2,7 +2,7 @@ import type { LedgerReader } from "../../../store/ledger-reader.ts";
 import { type Cause, causesOf, tallyOf } from "./causes.ts";
 import { agrees, type Figures, hasUsage, type Measure, NONE, type Stated, sumOf } from "./figures.ts";
 import { byPeriod, byRequest, type Group, type Scope } from "./groups.ts";
-import { Runs } from "./runs.ts";
+import { isGeneration, Runs } from "./runs.ts";
 import type { Statement } from "./statement.ts";
 import type { Interval } from "./times.ts";
 
@@ -40,7 +40,11 @@ function differenceOf(group: Group, measures: readonly Measure[]): Difference | 
     if (kind === "only_in_file") return [];
     if (kind === "only_in_ledger") return absenceOf(group);
     const isRepeated = rows.length > 1 && rows.every((row) => measures.every((each) => agrees(row, ledger, each)));
-    return isRepeated ? ["listed_twice"] : causesOf(file, rounds, measures);
+    if (isRepeated) return ["listed_twice"];
+    const isUnreported = (measure: Measure): boolean => rounds.some(({ unreported }) => unreported.includes(measure));
+    const isExcused = differing.some((measure) => measure !== "cost") && differing.every(isUnreported);
+    const found = causesOf(file, rounds, measures);
+    return found.length === 0 && isExcused ? ["not_reported"] : found;
   };
   return {
     kind,
@@ -60,6 +64,10 @@ function differenceOf(group: Group, measures: readonly Measure[]): Difference | 
 const absenceOf = ({ rounds }: Group): Cause[] =>
   causesOf(NONE, rounds, ["requests", "input", "output"]).filter((cause) => cause.endsWith("_missing"));
 
+/** A file that has no row for an approved call lacks nothing, unless that call had a cost to compare. */
+const isOnlyApproved = ({ rows, rounds }: Group, measures: readonly Measure[]): boolean =>
+  rows.length === 0 && rounds.every((round) => !isGeneration(round) && !(round.cost && measures.includes("cost")));
+
 export async function reconcile(statement: Statement, reader: LedgerReader, scope: Scope): Promise<Reconciliation> {
   const runs = new Runs(reader, scope.filter);
   const { groups, period, rowsPairedByCounts } = await (statement.per === "request" ? byRequest : byPeriod)(
@@ -68,18 +76,19 @@ export async function reconcile(statement: Statement, reader: LedgerReader, scop
     scope,
   );
   const measures = statement.measures;
-  const differences = groups.flatMap((group) => differenceOf(group, measures) ?? []);
-  const [rows, ledger] = [groups.flatMap((group) => group.rows), tallyOf(groups.flatMap((group) => group.rounds))];
+  const compared = groups.filter((group) => !isOnlyApproved(group, measures));
+  const differences = compared.flatMap((group) => differenceOf(group, measures) ?? []);
+  const [rows, rounds] = [groups.flatMap((group) => group.rows), groups.flatMap((group) => group.rounds)];
   const [selected] = await reader.totals(scope.filter, []);
   const used = statement.per === "request" ? statement.rows : statement.rows.filter(hasUsage);
   return {
     period,
     differences: differences.sort((a, b) => a.startMs - b.startMs || 0),
-    agreeing: groups.length - differences.length,
+    agreeing: compared.length - differences.length,
     file: sumOf(rows),
-    ledger,
+    ledger: tallyOf(rounds),
     rowsPairedByCounts,
     rowsLeftOut: used.length - rows.length,
-    roundsLeftOut: Math.max(0, (selected?.rounds ?? 0) - ledger.rounds),
+    roundsLeftOut: Math.max(0, (selected?.rounds ?? 0) - rounds.length),
   };
 }

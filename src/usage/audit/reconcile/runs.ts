@@ -3,6 +3,7 @@ import type { Entry } from "../../../store/entry.ts";
 import { type Filter, type LedgerReader, matches } from "../../../store/ledger-reader.ts";
 import { rateOf } from "../../cost.ts";
 import { billedCachedTokens } from "../../counts.ts";
+import type { Measure } from "./figures.ts";
 import { type Interval, isoOf } from "./times.ts";
 
 const RUNS_PER_QUERY: number = 1000;
@@ -24,6 +25,8 @@ export interface Round {
   readonly reasoning: number;
   readonly cost: bigint | null;
   readonly rates: Rates;
+  /** What the provider did not report at the time. The figures above are then zeros, or our own count. */
+  readonly unreported: readonly Measure[];
 }
 
 export interface Run {
@@ -35,6 +38,20 @@ export interface Run {
   /** Whether the filter's keys, models and runs take it in. */
   readonly isSelected: boolean;
 }
+
+const UNREPORTED = {
+  all: ["input", "cached", "output", "reasoning", "total", "cost"],
+  parts: [[], ["cached", "cost"], ["reasoning", "cost"], ["cached", "reasoning", "cost"]],
+} as const;
+
+/** Rounds share these lists, since all of them are held in memory. */
+function unreportedIn({ source, cached_tokens, reasoning_tokens }: Entry): readonly Measure[] {
+  if (source === "retokenized" || source === "unknown") return UNREPORTED.all;
+  return UNREPORTED.parts[Number(cached_tokens === null) + 2 * Number(reasoning_tokens === null)] ?? [];
+}
+
+/** Round 0 is an approved call, which no provider hears of. */
+export const isGeneration = (round: Round): boolean => round.number > 0;
 
 export const lastOf = (run: Run): Round => run.rounds.at(-1) as Round;
 export const endsIn = ({ startMs, endMs }: Interval, round: Round): boolean =>
@@ -90,6 +107,7 @@ export class Runs {
       reasoning: entry.reasoning_tokens ?? 0,
       cost: entry.cost_pico_usd === null ? null : BigInt(entry.cost_pico_usd),
       rates: this.#ratesOf(entry),
+      unreported: unreportedIn(entry),
     });
   }
 

@@ -7,7 +7,7 @@ import { type Step, Timeline, type Unit } from "./timeline.ts";
 
 /** A null name is that of the rounds that had no key. */
 export type Named = Tally & { readonly name: string | null };
-export type Round = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "tool">;
+export type Round = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "source" | "tool">;
 export type Run = Tally & Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: Round[] };
 
 export interface Scope {
@@ -80,10 +80,10 @@ async function runsOf(ledger: LedgerReader, scope: Scope): Promise<Run[]> {
   const runs = new Map<string, Run>();
   for await (const lines of ledger.lines(scope.filter)) {
     for (const entry of entriesIn(lines)) {
-      const { run_id, key, model, started_at, sequence, round, choice, outcome, tool } = entry;
+      const { run_id, key, model, started_at, sequence, round, choice, outcome, source, tool } = entry;
       const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as Round[] };
       const tally = tallyOf(entry);
-      run.rounds.push({ sequence, round, choice, outcome, tool, ...tally });
+      run.rounds.push({ sequence, round, choice, outcome, source, tool, ...tally });
       runs.set(run_id, { ...run, ...add(run, tally) });
     }
   }

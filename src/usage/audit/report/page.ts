@@ -1,12 +1,14 @@
 import { hash } from "node:crypto";
 import { html, raw } from "hono/html";
+import { countText } from "../../count-text.ts";
+import { inexactText, roundsWithoutPrice } from "../../inexact.ts";
 import { usdText } from "../../money.ts";
 import { type Measure, PATTERNS, sizeOf } from "./charts.ts";
 import type { Figures } from "./figures.ts";
 import { sectionsOf } from "./sections.ts";
 import { STYLE } from "./style.ts";
 import { type Amount, type Tally, tokensOf } from "./tally.ts";
-import { costOf, counted, countText, type Html, money, moneyText, nameOf, shareText, timeText } from "./text.ts";
+import { costOf, type Html, money, moneyText, nameOf, shareText, timeText, unbroken } from "./text.ts";
 
 /** The browser is to load nothing and run nothing, and to apply this one style sheet. */
 const POLICY: string = `default-src 'none'; style-src 'sha256-${hash("sha256", STYLE, "base64")}'; base-uri 'none'; form-action 'none'`;
@@ -42,7 +44,7 @@ function headline(total: Tally, measure: Measure): Html {
   const figure = (amount: Amount): Html | string => (measure === "cost" ? money(amount) : countText(amount.count));
   const share = (part: "reread" | "reasoning"): string =>
     `${shareText(sizeOf(total, measure, part), sizeOf(total, measure))} of ${measure}`;
-  const runs = `${counted(totals.runs, "run")}, ${counted(totals.rounds, "round")}`;
+  const runs = `${unbroken(totals.runs, "run")}, ${unbroken(totals.rounds, "round")}`;
   const cached = `${shareText(BigInt(totals.cached_tokens), BigInt(totals.input_tokens))} of input`;
   const tiles = [
     measure === "cost" ? ["Cost", money(costOf(total)), runs] : ["Tokens", countText(tokensOf(totals)), runs],
@@ -58,12 +60,13 @@ function headline(total: Tally, measure: Measure): Html {
 }
 
 function notice({ totals }: Tally, measure: Measure): Html | false {
-  const { rounds, unpriced_rounds, unpriced_tool_calls } = totals;
-  if (unpriced_rounds === rounds)
+  const { rounds, unpriced_tool_calls } = totals;
+  const unpriced_rounds = roundsWithoutPrice(totals);
+  if (unpriced_rounds > 0 && totals.unpriced_rounds === rounds)
     return html`<p class="notice">No round here has a price, so the charts show tokens. Unpriced does not mean free.</p>`;
   const unpriced = [
-    unpriced_rounds > 0 && `${countText(unpriced_rounds)} of ${counted(rounds, "round")}`,
-    unpriced_tool_calls > 0 && counted(unpriced_tool_calls, "tool call"),
+    unpriced_rounds > 0 && `${countText(unpriced_rounds)} of ${unbroken(rounds, "round")}`,
+    unpriced_tool_calls > 0 && unbroken(unpriced_tool_calls, "tool call"),
   ].filter(Boolean);
   const sentences = [
     unpriced.length > 0 && `Unpriced: ${unpriced.join(" and ")}. Every cost and share of cost leaves them out.`,
@@ -71,6 +74,9 @@ function notice({ totals }: Tally, measure: Measure): Html | false {
   ].filter(Boolean);
   return sentences.length > 0 && html`<p class="notice">${sentences.join(" ")}</p>`;
 }
+
+const inexact = ({ totals }: Tally): Html | undefined =>
+  totals.inexact && html`<p class="notice">${inexactText(totals)}</p>`;
 
 function source({ total, head, price_sources, cache_rules, made_at, timezone }: Figures): Html {
   return html`<section id="source"><h2>Source</h2>${facts({
@@ -93,7 +99,7 @@ export function pageOf(figures: Figures): string {
   const body =
     total.totals.rounds === 0
       ? html`<p class="notice">${head === null ? "The ledger has no rounds yet." : "The ledger has no such rounds."}</p>`
-      : [headline(total, measure), notice(total, measure), sectionsOf(figures, measure)];
+      : [headline(total, measure), notice(total, measure), inexact(total), sectionsOf(figures, measure)];
   return String(html`<!doctype html>
 <html lang="en">
 <head>

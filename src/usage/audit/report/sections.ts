@@ -3,7 +3,7 @@ import { bar, largest, legend, type Measure, segmentsOf, sizeOf } from "./charts
 import type { Figures, Named, Run } from "./figures.ts";
 import { breakdown, cacheTable, type Labelled, partsTable, roundsTable } from "./tables.ts";
 import { add, EMPTY, tokensOf } from "./tally.ts";
-import { costOf, counted, type Html, money, nameOf, stepText, timeText } from "./text.ts";
+import { costOf, type Html, money, nameOf, stepText, timeText, unbroken } from "./text.ts";
 import { timeChart } from "./time-chart.ts";
 
 /** More names than this are summed in a last row, and listed below. */
@@ -33,7 +33,7 @@ function byName(subject: "Key" | "Model", named: readonly Named[], measure: Meas
   const noun = subject.toLowerCase();
   const rows: Labelled[] = named.map((row) => ({ ...row, label: nameOf(row.name) }));
   const rest = rows.length > MOST_NAMES ? rows.splice(MOST_NAMES - 2) : [];
-  const others = counted(rest.length, `other ${noun}`);
+  const others = unbroken(rest.length, `other ${noun}`);
   if (rest.length > 0) rows.push({ ...rest.reduce(add, EMPTY), label: html`<i>${others}</i>`, isSum: true });
   return section(
     `${noun}s`,
@@ -46,12 +46,12 @@ ${rest.length > 0 && html`<details><summary>The ${others}</summary>${breakdown(s
 function dearestRuns({ dearest_runs: runs, timezone, total }: Figures, measure: Measure): Html {
   const whole = largest(runs.map((run) => sizeOf(run, measure)));
   const item = (run: Run, index: number): Html => {
-    const tokens = counted(tokensOf(run.totals), "token");
+    const tokens = unbroken(tokensOf(run.totals), "token");
     const lacksStart =
       run.rounds.every(({ round }) => round > 1) && html`<p>Its earlier rounds ended before this period.</p>`;
     return html`<details class="run"${index === 0 && " open"}><summary><span>
 <code>${nameOf(run.run_id)}</code><strong>${measure === "cost" ? money(costOf(run)) : tokens}</strong>
-<small>${nameOf(run.key)} · ${nameOf(run.model)} · <time>${timeText(run.started_at, timezone)}</time> · ${counted(run.totals.rounds, "round")}</small>
+<small>${nameOf(run.key)} · ${nameOf(run.model)} · <time>${timeText(run.started_at, timezone)}</time> · ${unbroken(run.totals.rounds, "round")}</small>
 ${bar(segmentsOf(run, measure), whole)}</span></summary>${lacksStart}${roundsTable(run.rounds, measure)}</details>\n`;
   };
   const hasUnranked = measure === "cost" && total.totals.unpriced_rounds > 0;

@@ -1,9 +1,10 @@
 /** Tables with a bar in each row, so that a chart and its figures are one thing. */
 import { html } from "hono/html";
+import { countText } from "../../count-text.ts";
 import { bar, LABELS, largest, type Measure, partsIn, type Segment, segmentsOf, sizeOf, swatch } from "./charts.ts";
 import type { Round } from "./figures.ts";
 import { PARTS, type Tally, tokensOf } from "./tally.ts";
-import { costOf, counted, countText, type Html, money, nameOf, shareText } from "./text.ts";
+import { costOf, type Html, money, nameOf, shareText, unbroken } from "./text.ts";
 
 /** A row that sums many others has no bar, which would dwarf the rest. */
 export type Labelled = Tally & { readonly label: Html | string; readonly isSum?: true };
@@ -59,7 +60,7 @@ export const partsTable = (total: Tally, measure: Measure): Html =>
       return {
         label:
           part === "tool_calls"
-            ? html`${swatch(part)}${counted(count, "tool call")}`
+            ? html`${swatch(part)}${unbroken(count, "tool call")}`
             : html`${swatch(part)}${LABELS[part]}`,
         segments: [{ fill: part, size }],
         cells: {
@@ -91,11 +92,12 @@ export const cacheTable = ({ cache, totals }: Tally, measure: Measure): Html =>
     }),
   );
 
-function roundLabel({ round, choice, tool, outcome }: Round): Html {
+function roundLabel({ round, choice, tool, outcome, source }: Round): Html {
   const notes = [
     choice !== null && html`choice ${choice}`,
     tool !== null && html`calls ${nameOf(tool)}`,
     outcome !== "completed" && html`<b>${outcome}</b>`,
+    source !== "engine" && html`counts: ${nameOf(source)}`,
   ];
   return html`Round ${round}${notes.map((note) => note && html` <small>${note}</small>`)}`;
 }

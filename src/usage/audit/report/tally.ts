@@ -2,6 +2,7 @@
 import type { Entry } from "../../../store/entry.ts";
 import type { Totals } from "../../../store/ledger-reader.ts";
 import { quantitiesOf, rateOf } from "../../cost.ts";
+import type { Flagged } from "../../inexact.ts";
 import { NOTHING, plus, totalsOf } from "../../totals.ts";
 
 /** So many tokens or calls, and what those that have a price come to. */
@@ -17,7 +18,7 @@ export const PARTS = ["new_input", "reread", "reasoning", "other_output", "tool_
 export type Part = (typeof PARTS)[number];
 
 export interface Tally {
-  readonly totals: Totals;
+  readonly totals: Flagged;
   readonly parts: Readonly<Record<Part, Amount>>;
   /** Cached tokens at the input rate less the cached rate: those billed as cached, and those billed as input. */
   readonly cache: Readonly<Record<"saved" | "billed_as_input", Amount>>;

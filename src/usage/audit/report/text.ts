@@ -1,6 +1,7 @@
 /** Figures and names as the page shows them. Nothing is rounded anywhere else. */
 import { html } from "hono/html";
 import { DateTime } from "luxon";
+import { counted } from "../../count-text.ts";
 import { dollarsOf, usdText } from "../../money.ts";
 import type { Amount, Tally } from "./tally.ts";
 import type { Unit } from "./timeline.ts";
@@ -8,7 +9,6 @@ import type { Unit } from "./timeline.ts";
 /** `html` escapes all that is put into it, unless that came from `html` too. */
 export type Html = ReturnType<typeof html>;
 
-const COUNT: Intl.NumberFormat = new Intl.NumberFormat("en-US");
 /** To the cent, or to three digits where that says more. Given text, it rounds the decimal and not a float. */
 const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
   style: "currency",
@@ -20,9 +20,8 @@ const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
   roundingPriority: "morePrecision",
 });
 
-export const countText = (count: number | bigint): string => COUNT.format(count);
-export const counted = (count: number, noun: string): string =>
-  `${countText(count)}\u00a0${noun}${count === 1 ? "" : "s"}`;
+/** A count stays on one line with its noun. */
+export const unbroken = (count: number, noun: string): string => counted(count, noun).replace(" ", "\u00a0");
 
 const roundedUsd = (picoUsd: bigint | null): string =>
   picoUsd === null ? "unpriced" : DOLLARS.format(dollarsOf(picoUsd) as `${number}`);

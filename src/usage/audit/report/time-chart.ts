@@ -2,7 +2,7 @@ import { html } from "hono/html";
 import { largest, type Measure, percent, percentOf, segmentsOf, sizeOf, stacked } from "./charts.ts";
 import type { Figures } from "./figures.ts";
 import { tokensOf } from "./tally.ts";
-import { alignedUsd, costOf, counted, type Html, moneyText, stepText } from "./text.ts";
+import { alignedUsd, costOf, type Html, moneyText, stepText, unbroken } from "./text.ts";
 
 const COMPACT: Intl.NumberFormat = new Intl.NumberFormat("en-US", { notation: "compact" });
 const MOST_GRID_STEPS: bigint = 5n;
@@ -51,7 +51,7 @@ export function timeChart(figures: Figures, measure: Measure): Html {
       measure === "cost" &&
       step.totals.unpriced_rounds > 0 &&
       html`<text class="mark" x="${percent(middle)}" y="${y(sizeOf(step, measure))}">*</text>`;
-    const sums = `${moneyText(costOf(step))}, ${counted(tokensOf(step.totals), "token")}`;
+    const sums = `${moneyText(costOf(step))}, ${unbroken(tokensOf(step.totals), "token")}`;
     return html`<g><title>${stepText(step.start, timezone, unit, "full")}: ${sums}</title>${rects}${mark}</g>`;
   });
   const ticks = measure === "cost" ? alignedUsd(grid) : grid.map((size) => COMPACT.format(size));

@@ -1,0 +1,61 @@
+/** What flags a total whose rounds were not all counted exactly. A total that is exact has no such field. */
+import type { Database } from "../store/database.ts";
+import type { Entry } from "../store/entry.ts";
+import { type Inexact, inexactRounds } from "../store/inexact-rounds.ts";
+import type { Filter, Grouping, LedgerReader, Totals } from "../store/ledger-reader.ts";
+import { counted } from "./count-text.ts";
+
+export type Flagged = Totals & { readonly inexact?: Inexact };
+
+export interface Books {
+  readonly ledger: LedgerReader;
+  readonly database: Database;
+  /** The rounds that will be asked about are known to need no flags. */
+  readonly isExact?: boolean;
+}
+
+/** Of so many rounds that lack their cached tokens. */
+export const inexactOf = (source: string, rounds: number): Inexact => ({
+  retokenized_rounds: source === "retokenized" ? rounds : 0,
+  unknown_rounds: source === "unknown" ? rounds : 0,
+  unknown_cached_rounds: source === "retokenized" || source === "unknown" ? 0 : rounds,
+});
+
+export const bothInexact = (a: Inexact | undefined, b: Inexact | undefined): Inexact | undefined =>
+  a === undefined || b === undefined
+    ? (a ?? b)
+    : {
+        retokenized_rounds: a.retokenized_rounds + b.retokenized_rounds,
+        unknown_rounds: a.unknown_rounds + b.unknown_rounds,
+        unknown_cached_rounds: a.unknown_cached_rounds + b.unknown_cached_rounds,
+      };
+
+/** The reader's totals, with their flags. */
+export async function flaggedTotals<By extends Grouping>(
+  { ledger, database, isExact }: Books,
+  filter: Filter,
+  by: readonly By[],
+): Promise<(Flagged & Pick<Entry, By>)[]> {
+  if (isExact) return ledger.totals(filter, by);
+  const [rows, found] = await Promise.all([ledger.totals(filter, by), inexactRounds(database, filter, by)]);
+  const groupOf = (row: Pick<Entry, By>): string => JSON.stringify(by.map((field) => row[field]));
+  const flags = new Map<string, Inexact | undefined>();
+  for (const row of found)
+    flags.set(groupOf(row), bothInexact(flags.get(groupOf(row)), inexactOf(row.source, row.rounds)));
+  return rows.map((row) => ({ ...row, inexact: flags.get(groupOf(row)) }));
+}
+
+/** A round whose counts are unknown has no cost, whether or not its model has a price. */
+export const roundsWithoutPrice = ({ unpriced_rounds, inexact }: Flagged): number =>
+  unpriced_rounds - (inexact?.unknown_rounds ?? 0);
+
+export function inexactText({ inexact }: Flagged): string | undefined {
+  if (inexact === undefined) return undefined;
+  const kinds = [
+    [inexact.unknown_rounds, "with unknown counts, left out"],
+    [inexact.retokenized_rounds, "counted from text"],
+    [inexact.unknown_cached_rounds, "with unknown cached tokens, billed as uncached"],
+  ] as const;
+  const found = kinds.filter(([rounds]) => rounds > 0).map(([rounds, kind]) => `${counted(rounds, "round")} ${kind}`);
+  return `Not exact: ${found.join("; ")}.`;
+}
