@@ -11,6 +11,7 @@ export const doctorCommand = (): Command =>
   withPriceFlags(withModelFlags(new Command("doctor")))
     .description("say what works here, and how to mend what does not")
     .action(async (flags: CommonFlags) => {
+      process.stdout.on("error", () => undefined); // A reader such as `head` may close the pipe early.
       const all: Finding[] = [];
       for await (const finding of findings(await loadSettings(settingsIn(flags), process.env))) {
         all.push(finding);

@@ -48,7 +48,7 @@ export async function connect(options: ConnectOptions): Promise<RemoteEngine> {
     else if (ids.join() !== expected.join())
       throw mismatch(
         `The engine at ${url} runs a model whose tokenizer is not ${name}'s.`,
-        "Name its model with --model.",
+        "Name its model with --model, and its kind with --engine.",
       );
     if (engine !== undefined && (contextTokens ?? Infinity) < engine.contextTokens) {
       const problem = `The engine at ${url} has a context of ${contextTokens} tokens, and ${engine.contextTokens} are in use.`;

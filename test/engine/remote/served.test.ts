@@ -7,12 +7,12 @@ import { createRuntime, defineFunction, serve } from "../../../src/index.ts";
 import { oneLine, run } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { filesIn, startHub } from "../../support/hub.ts";
-import { sendJson } from "../../support/loopback.ts";
+import { loopback, sendJson } from "../../support/loopback.ts";
 import { ids, spell } from "../../support/o200k.ts";
 import { answers, KINDS, kept, says, standIn } from "./support.ts";
 
 // gpt-oss needs no download, and would fail here if it tried one.
-process.env.HF_ENDPOINT = "http://127.0.0.1:1";
+process.env.HF_ENDPOINT = kept(await loopback((_, response) => sendJson(response, {}, 404))).url;
 
 const CALL =
   "<|channel|>analysis<|message|>I must ask.<|end|><|start|>assistant<|channel|>commentary to=functions.now<|message|>{}<|call|>";
