@@ -10,13 +10,13 @@ export const USUAL = {
 };
 
 const UNFUSED = { flashAttention: false };
-/** Sequences share the prompt's cells, and a batch of uneven slices is computed whole. */
+/** A batch of uneven slices is then computed whole, but attention passes over every sequence's cells. */
 const UNIFIED = { unifiedCache: true };
 /** For node-llama-cpp's InputLookupTokenPredictor. Its defaults draft so freely that 87% is thrown away here. */
-const LOOKUP = { ...UNIFIED, lookup: { patternLength: { min: 4, max: 16 }, predictionLength: { max: 2 } } };
+const LOOKUP = { lookup: { patternLength: { min: 4, max: 16 }, predictionLength: { max: 2 } } };
 
 /** By model and row, the changes to the usual that won or came close, likeliest first. All run, and the quickest counts. */
 export const CANDIDATES = {
-  small: { prefill: [{}], decode: [UNFUSED, {}], streams: [{}, UNFUSED], agent: [UNIFIED, LOOKUP] },
-  "gpt-oss": { prefill: [{}], decode: [UNFUSED, {}], streams: [{}], agent: [UNIFIED, LOOKUP] },
+  small: { prefill: [{}], decode: [UNFUSED, {}], streams: [{}, UNFUSED], agent: [{}, LOOKUP] },
+  "gpt-oss": { prefill: [{}], decode: [UNFUSED, {}], streams: [{}], agent: [{}, { ...UNIFIED, ...LOOKUP }] },
 };
