@@ -18,5 +18,5 @@ const LOOKUP = { lookup: { patternLength: { min: 4, max: 16 }, predictionLength:
 /** By model and row, the changes to the usual that won or came close, likeliest first. All run, and the quickest counts. */
 export const CANDIDATES = {
   small: { prefill: [{}], decode: [UNFUSED, {}], streams: [{}, UNFUSED], agent: [{}, LOOKUP] },
-  "gpt-oss": { prefill: [{}], decode: [UNFUSED, {}], streams: [{}], agent: [{}, { ...UNIFIED, ...LOOKUP }] },
+  "gpt-oss": { prefill: [{}, UNFUSED], decode: [UNFUSED, {}], streams: [{}], agent: [{}, { ...UNIFIED, ...LOOKUP }] },
 };
