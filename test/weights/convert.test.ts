@@ -88,6 +88,7 @@ test.each([
   [{ quantization_config: { quant_method: "awq" } }, /quantization_config.quant_method "awq"/],
   [{ rope_scaling: { type: "dynamic", factor: 2 } }, /rope_type "dynamic"/],
   [{ rope_parameters: { rope_type: "llama3", factor: 8 } }, /has no low_freq_factor/],
+  [{ rope_scaling: { factor: 8 } }, /has no rope_type/],
   [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor 0.5/],
   [{ hidden_size: undefined }, /has no hidden_size/],
   [{ intermediate_size: 40 }, /intermediate_size 40.*multiple of 16/],
@@ -160,10 +161,11 @@ test("a disk that fills up is named, and the earlier conversion stays whole", as
   expect(filesIn(output)).toEqual(before);
 });
 
-test("what a killed conversion has left is cleared by the next", async () => {
+test("what an earlier or a killed conversion has left is cleared by the next", async () => {
   const output = temporaryFolder();
   mkdirSync(join(output, ".converting"));
   writeFileSync(join(output, ".converting", "left"), "");
+  writeFileSync(join(output, "chat_template.jinja"), "");
   await convertCheckpoint(checkpoint("llama"), output, "int4");
   expect(readdirSync(output).sort()).toEqual(["config.json", "model.onnx", "model.onnx.data", "tokenizer.json"]);
 });

@@ -126,7 +126,7 @@ function ropeOf({ rope_scaling, rope_parameters, rope_theta, max_position_embedd
   const stated = rope_scaling ?? rope_parameters ?? {};
   const implied = {
     rope_theta,
-    rope_type: stated.type ?? "default",
+    rope_type: stated.type ?? ("factor" in stated ? undefined : "default"),
     original_max_position_embeddings: max_position_embeddings,
   };
   return checked(ROPE, { ...implied, ...stated });

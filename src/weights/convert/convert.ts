@@ -1,5 +1,5 @@
 /** Turns a transformers checkpoint into a graph for the engine. */
-import { readdir, readFile, writeFile } from "node:fs/promises";
+import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { metadataOf } from "../choose-export.ts";
 import { checkFreeDisk } from "../free-disk.ts";
@@ -27,13 +27,17 @@ export async function convertCheckpoint(
   const checkpoint = await Checkpoint.open(source);
   const writer = planDecoder(model, checkpoint, { ...RECIPES[precision], ...tuning });
   checkpoint.checkAllUsed();
+  const metadata = metadataOf(GRAPH_FILE, await readdir(source));
   await staged(output, async (staging) => {
     await checkFreeDisk(`The ${precision} model`, writer.dataBytes, output);
     // Not copyFile, which would pass on the source's permissions.
-    for (const name of metadataOf(GRAPH_FILE, await readdir(source)))
+    for (const name of metadata)
       await writeFile(join(staging, name), await readFile(join(source, name)), { flush: true });
     await writer.write(staging, onBytes);
   });
+  // A template that the checkpoint has since dropped would go on overriding its tokenizer's.
+  for (const name of metadataOf(GRAPH_FILE, await readdir(output)))
+    if (!metadata.includes(name)) await rm(join(output, name));
 }
 
 /** The size of a conversion, before any weight is at hand. */
