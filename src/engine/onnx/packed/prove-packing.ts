@@ -1,21 +1,25 @@
 import { floatsOf, type Logits, relativeGap } from "../logits.ts";
-import type { Decoder } from "../stepper.ts";
+import type { Decoder, Slice } from "../stepper.ts";
 import { Unpackable } from "./graph-editor.ts";
 
-/** Of the logits' range, for the best row. Other batch sizes take other kernels, and a near tie of experts moves a row. */
-const TOLERANCE: number = 0.03;
+/** Of the logits' range, for the best row: a near tie between two experts can move any one. */
+const TOLERANCE: number = 0.02;
 const TOKENS: number = 4;
 
 /**
- * Throws unless a sequence has the same logits alone as it has behind another one. They would differ in a graph in which
- * something besides attention looks at its neighbours, or at its place in the row.
+ * Throws unless a sequence has the same logits ahead of another one as behind it. They would differ in a graph in which
+ * something besides attention looks at its neighbours, or at its place in the row. Both steps are of one size, since
+ * another size takes other kernels, whose rounding a small quantised model magnifies to 5%.
  */
 export function provePacking(decoder: Decoder, vocabulary: number): void {
-  const ids = (first: number): number[] => Array.from({ length: TOKENS }, (_, at) => (first + at * 37) % vocabulary);
-  const alone = ids(11).map((id, at) => floatsOf(decoder.step(0, [id], at)));
-  const slice = { slot: 0, ids: ids(11), pastTokens: 0, rows: TOKENS };
-  const ahead = decoder.limits.slices > 1 ? [{ slot: 1, ids: ids(5), pastTokens: 0, rows: 1 }] : [];
-  const packed = decoder.stepAll([...ahead, slice]).at(-1) as Logits[];
-  const gaps = packed.map((row, at) => relativeGap(alone[at] as Float32Array, floatsOf(row)));
-  if (!(Math.min(...gaps.slice(1)) < TOLERANCE)) throw new Unpackable("its logits change when it is packed");
+  const [tried, other] = [0, 1].map((slot): Slice => {
+    const ids = Array.from({ length: TOKENS }, (_, at) => (11 + 5 * slot + 37 * at) % vocabulary);
+    return { slot, ids, pastTokens: 0, rows: TOKENS };
+  }) as [Slice, Slice];
+  const others = decoder.limits.slices > 1 ? [other] : [];
+  const ahead = (decoder.stepAll([tried, ...others])[0] as Logits[]).map(floatsOf);
+  if (others.length === 0) return;
+  const behind = (decoder.stepAll([other, tried])[1] as Logits[]).map(floatsOf);
+  const gaps = behind.map((row, at) => relativeGap(ahead[at] as Float32Array, row));
+  if (!(Math.min(...gaps) < TOLERANCE)) throw new Unpackable("its logits change when it is packed");
 }
