@@ -160,4 +160,4 @@ export class Ort {
 export const addressOf = (view: ArrayBufferView): Pointer => koffi.address(view.buffer) + BigInt(view.byteOffset);
 
 /** Native memory, for as long as its owner keeps it. */
-export const bytesAt = (address: Pointer, length: number): Uint8Array => new Uint8Array(koffi.view(address, length));
+export const memoryAt = (address: Pointer, bytes: number): ArrayBuffer => koffi.view(address, bytes);

@@ -10,6 +10,7 @@ import { cacheBytesPerToken } from "./kv-cache.ts";
 import { argmax, floatsOf } from "./logits.ts";
 import { type MemoryPlan, planMemory, type Wanted } from "./memory-plan.ts";
 import { openPacked } from "./packed/open-packed.ts";
+import type { Packing } from "./packed/pack-graph.ts";
 import { provePacking } from "./packed/prove-packing.ts";
 import { openPlain } from "./plain-decoder.ts";
 import { proveReplay } from "./prove-replay.ts";
@@ -20,7 +21,7 @@ import type { Decoder, Opened } from "./stepper.ts";
 
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
 
-export interface LoadOptions extends Wanted {
+export interface LoadOptions extends Wanted, Pick<Packing, "computesLastLayer"> {
   readonly graphPath: string;
   readonly stated: Stated;
   readonly device: Device;
@@ -67,9 +68,15 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
     // PagedAttention has no other type. Beside weights of 4 or 8 bits, a cache of 16 loses nothing that shows.
     const isHalved = device.kind !== "cpu" || signature.isQuantised;
     const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
-    const packing = { bytes: await readFile(graphPath), signature, cacheElement, plan: planFor(cacheElement) };
+    const packing = {
+      bytes: await readFile(graphPath),
+      signature,
+      cacheElement,
+      computesLastLayer: options.computesLastLayer,
+    };
+    const plan = planFor(cacheElement);
     const attempt = (capture: boolean): LoadedDecoder =>
-      tried(openPacked(options, packing, capture), { ...packing, options, capture });
+      tried(openPacked(options, packing, plan, capture), { signature, plan, options, capture });
     try {
       return capturedIfPossible(mayCapture(device, signature), attempt);
     } catch (error) {

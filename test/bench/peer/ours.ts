@@ -4,7 +4,7 @@ import { Scheduler } from "../../../src/engine/onnx/scheduler.ts";
 import { serveEngine } from "./play.ts";
 
 serveEngine(async (options) => {
-  const { decoder, sampler, facts, drafting } = await loadDecoder(options);
+  const { decoder, sampler, facts, drafting } = await loadDecoder({ ...options, computesLastLayer: true });
   if (facts.whyUnbatched !== undefined) throw new Error(`The graph is not batched: ${facts.whyUnbatched}`);
   const [jobs, jobOfSampling] = [[], new Map()];
   const ended = [];

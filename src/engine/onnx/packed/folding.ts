@@ -4,6 +4,7 @@
  * is read once. Row `member * tokens + token` has that member of each group; the first `tokens` rows carry the real keys and
  * values, and a bias hides what the other rows append.
  */
+import { bytesPerElement } from "../session.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 
 /** Far below any score, and finite in float16: a block of nothing but infinities would give NaN. */
@@ -20,28 +21,44 @@ export interface View {
 
 export const groupOf = ({ heads, cacheHeads }: AttentionLayer): number => heads / cacheHeads;
 
+/** The packed rows of a step, as words of four bytes, and the first of them that is a slice's own. */
+export interface Rows {
+  readonly words: Uint32Array;
+  readonly address: bigint;
+  readonly first: number;
+}
+
+export const headWordsOf = ({ headSize, cache }: AttentionLayer): number =>
+  (headSize * bytesPerElement(cache[0].element)) / 4;
+
+/** This runs for each head of each layer, where making a view to copy from would cost more than the copy. */
+function copy(source: Uint32Array, from: number, target: Uint32Array, to: number, words: number): void {
+  for (let at = 0; at < words; at += 1) target[to + at] = source[from + at] as number;
+}
+
 /** `source` has rows of queries, keys and values. So has `target`, with as many query heads as cache heads. */
-export function fold(layer: AttentionLayer, tokens: number, source: Uint8Array, target: Uint8Array): void {
+export function fold(layer: AttentionLayer, tokens: number, { words, first }: Rows, target: Uint32Array): void {
   const { heads, cacheHeads } = layer;
-  const headBytes = source.length / tokens / (heads + 2 * cacheHeads);
+  const size = headWordsOf(layer);
   for (let token = 0; token < tokens; token += 1) {
-    const row = token * (heads + 2 * cacheHeads);
-    const keysAndValues = source.subarray((row + heads) * headBytes, (row + heads + 2 * cacheHeads) * headBytes);
-    target.set(keysAndValues, (token * 3 + 1) * cacheHeads * headBytes);
-    for (let head = 0; head < heads; head += 1) {
-      const query = source.subarray((row + head) * headBytes, (row + head + 1) * headBytes);
-      target.set(query, placeOf(layer, tokens, token, head, 3) * headBytes);
-    }
+    const row = (first + token) * (heads + 2 * cacheHeads);
+    copy(words, (row + heads) * size, target, (token * 3 + 1) * cacheHeads * size, 2 * cacheHeads * size);
+    for (let head = 0; head < heads; head += 1)
+      copy(words, (row + head) * size, target, placeOf(layer, tokens, token, head, 3) * size, size);
   }
 }
 
-export function unfold(layer: AttentionLayer, tokens: number, source: Uint8Array, target: Uint8Array): void {
-  const headBytes = target.length / tokens / layer.heads;
+export function unfold(layer: AttentionLayer, tokens: number, source: Uint32Array, { words, first }: Rows): void {
+  const size = headWordsOf(layer);
   for (let token = 0; token < tokens; token += 1) {
-    for (let head = 0; head < layer.heads; head += 1) {
-      const start = placeOf(layer, tokens, token, head, 1) * headBytes;
-      target.set(source.subarray(start, start + headBytes), (token * layer.heads + head) * headBytes);
-    }
+    for (let head = 0; head < layer.heads; head += 1)
+      copy(
+        source,
+        placeOf(layer, tokens, token, head, 1) * size,
+        words,
+        ((first + token) * layer.heads + head) * size,
+        size,
+      );
   }
 }
 

@@ -4,13 +4,14 @@
  */
 import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
-import { bytesAt, Ort, type Pointer } from "../c-api.ts";
+import { memoryAt, Ort, type Pointer } from "../c-api.ts";
 import { KvCache } from "../kv-cache.ts";
 import type { MemoryPlan } from "../memory-plan.ts";
 import { bytesPerElement, type Session } from "../session.ts";
 import type { Slice } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
 import type { Feed } from "./feeds.ts";
+import { headWordsOf, type Rows } from "./folding.ts";
 import { integer } from "./graph-editor.ts";
 import { type CallParts, HostCall, type LayerTensors } from "./host-call.ts";
 import { createKernels } from "./host-kernels.ts";
@@ -35,7 +36,9 @@ export class HostAttention implements PackedAttention {
   readonly #layers: readonly AttentionLayer[];
   readonly #plan: MemoryPlan;
   readonly #kernels: Pointer[] = [];
-  readonly #scratch: Map<string, Uint8Array<ArrayBuffer>> = new Map();
+  readonly #scratch: Map<string, ArrayBuffer> = new Map();
+  /** The layers of a step mostly get the same few addresses, and a view of native memory is costly to make. */
+  readonly #views: Map<Pointer, Uint32Array> = new Map();
   /** This step's, by the shape of layer. */
   readonly #calls: Map<string, HostCall[]> = new Map();
   #caches: readonly KvCache[] = [];
@@ -55,10 +58,10 @@ export class HostAttention implements PackedAttention {
     const tensors = this.#layers.flatMap(({ cache }) => cache);
     for (const kernel of this.#kernels.splice(0)) session.own("Op", kernel);
     this.#caches = Array.from({ length: slots }, () => new KvCache(session, tensors, contextTokens));
-    const scratch = (name: string, bytes: number): Uint8Array<ArrayBuffer> => {
+    const scratch = (name: string, bytes: number): ArrayBuffer => {
       const known = this.#scratch.get(name);
-      if (known !== undefined && known.length >= bytes) return known;
-      this.#scratch.set(name, new Uint8Array(2 * bytes));
+      if (known !== undefined && known.byteLength >= bytes) return known;
+      this.#scratch.set(name, new ArrayBuffer(4 * Math.ceil(bytes / 2)));
       return scratch(name, bytes);
     };
     this.#parts = { ort: this.#ort, session, capacityTokens: contextTokens, scratch };
@@ -89,6 +92,7 @@ export class HostAttention implements PackedAttention {
   #endCalls(): void {
     for (const calls of this.#calls.values()) for (const call of calls) call.close();
     this.#calls.clear();
+    this.#views.clear();
   }
 
   #prepare(info: Pointer): (context: Pointer) => void {
@@ -100,47 +104,56 @@ export class HostAttention implements PackedAttention {
     const shape = shapeOf(layer);
     this.#kernels.push(kernels.plain, kernels.folded);
     return (context) => {
-      const constants = this.#constantsOf(context, layer);
-      const calls =
-        this.#calls.get(shape) ?? this.#slices.map((it) => new HostCall(this.#parts as CallParts, layer, it));
-      this.#calls.set(shape, calls);
-      this.#attend(index, calls, { context, kernels, ...constants });
+      if (!this.#calls.has(shape)) {
+        const tables = [1, 2].map((at) => this.#inputOf(context, at));
+        this.#calls.set(
+          shape,
+          this.#slices.map((slice) => new HostCall(this.#parts as CallParts, layer, slice, tables)),
+        );
+      }
+      this.#attend(index, this.#calls.get(shape) as HostCall[], context, kernels);
     };
   }
 
-  #constantsOf(context: Pointer, { heads, cache }: AttentionLayer): Pick<LayerTensors, "cosines" | "sines" | "sinks"> {
-    const [cosines = 0n, sines = 0n, value] = [1, 2, 3].map(
-      (at) => this.#ort.create("KernelContext_GetInput", context, at) ?? 0n,
-    );
-    if (!value) return { cosines, sines, sinks: undefined };
-    const { buffer } = this.#bytesOf(value, heads * bytesPerElement(cache[0].element));
-    const floats = cache[0].element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer);
-    return { cosines, sines, sinks: { value, floats } };
-  }
-
-  #attend(index: number, calls: readonly HostCall[], shared: Omit<LayerTensors, "packed" | "result" | "cache">): void {
-    const { heads, cacheHeads, headSize, cache } = this.#layers[index] as AttentionLayer;
+  #attend(index: number, calls: readonly HostCall[], context: Pointer, kernels: LayerTensors["kernels"]): void {
+    const layer = this.#layers[index] as AttentionLayer;
+    const { heads, cacheHeads, headSize } = layer;
     const tokens = this.#slices.reduce((sum, { ids }) => sum + ids.length, 0);
-    const headBytes = headSize * bytesPerElement(cache[0].element);
-    const [inBytes, outBytes] = [(heads + 2 * cacheHeads) * headBytes, heads * headBytes];
-    const input = this.#ort.create("KernelContext_GetInput", shared.context, 0);
-    const output = this.#ort.create("KernelContext_GetOutput", shared.context, 0, [1, tokens, heads * headSize], 3);
-    const [packed, result] = [this.#bytesOf(input, tokens * inBytes), this.#bytesOf(output, tokens * outBytes)];
-    let start = 0;
+    const output = this.#ort.create("KernelContext_GetOutput", context, 0, [1, tokens, heads * headSize], 3);
+    const packed = this.#memoryOf(this.#inputOf(context, 0), tokens * (heads + 2 * cacheHeads) * headWordsOf(layer));
+    const result = this.#memoryOf(output, tokens * heads * headWordsOf(layer));
+    const sinks = layer.hasSinks ? this.#sinksOf(context, layer) : undefined;
+    let first = 0;
     for (const [at, { slot, ids }] of this.#slices.entries()) {
-      const end = start + ids.length;
       const stored = this.#caches[slot] as KvCache;
       calls[at]?.run({
-        ...shared,
-        packed: packed.subarray(start * inBytes, end * inBytes),
-        result: result.subarray(start * outBytes, end * outBytes),
+        context,
+        kernels,
+        sinks,
+        packed: { words: packed.words, address: packed.address, first },
+        result: { words: result.words, address: result.address, first },
         cache: [stored.tensorAt(2 * index), stored.tensorAt(2 * index + 1)],
       });
-      start = end;
+      first += ids.length;
     }
   }
 
-  #bytesOf(value: Pointer, length: number): Uint8Array {
-    return bytesAt(this.#ort.create("GetTensorMutableData", value), length);
+  /** 0 for one that the node lacks. */
+  #inputOf(context: Pointer, position: number): Pointer {
+    return this.#ort.create("KernelContext_GetInput", context, position) ?? 0n;
+  }
+
+  #sinksOf(context: Pointer, { heads, cache: [{ element }] }: AttentionLayer): LayerTensors["sinks"] {
+    const value = this.#inputOf(context, 3);
+    const buffer = memoryAt(this.#ort.create("GetTensorMutableData", value), heads * bytesPerElement(element));
+    return { value, floats: element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer) };
+  }
+
+  #memoryOf(value: Pointer, length: number): Omit<Rows, "first"> {
+    const address = this.#ort.create("GetTensorMutableData", value);
+    const known = this.#views.get(address);
+    const words = known?.length === length ? known : new Uint32Array(memoryAt(address, 4 * length));
+    this.#views.set(address, words);
+    return { words, address };
   }
 }

@@ -2,7 +2,7 @@ import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import { addressOf, type Ort, type Pointer } from "../c-api.ts";
 import { bytesPerElement, type Session } from "../session.ts";
 import type { Slice } from "../stepper.ts";
-import { type Floats, fold, groupOf, unfold, type View, writeBias } from "./folding.ts";
+import { type Floats, fold, groupOf, headWordsOf, type Rows, unfold, type View, writeBias } from "./folding.ts";
 import { INPUT, INPUTS, OUTPUTS } from "./host-kernels.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 
@@ -13,12 +13,9 @@ const MAX_FOLDED_TOKENS: number = 24;
 export interface LayerTensors {
   readonly context: Pointer;
   readonly kernels: { readonly plain: Pointer; readonly folded: Pointer };
-  /** The slice's own rows. */
-  readonly packed: Uint8Array;
-  readonly result: Uint8Array;
+  readonly packed: Rows;
+  readonly result: Rows;
   readonly cache: readonly { readonly value: Pointer; readonly bytes: Uint8Array }[];
-  readonly cosines: Pointer;
-  readonly sines: Pointer;
   readonly sinks: { readonly value: Pointer; readonly floats: Floats } | undefined;
 }
 
@@ -27,7 +24,7 @@ export interface CallParts {
   readonly session: Session;
   readonly capacityTokens: number;
   /** Zeroed when it is made, and shared by all of a step's calls. The same name gives the same memory, if it is enough. */
-  scratch(name: "packed" | "result" | "bias", bytes: number): Uint8Array<ArrayBuffer>;
+  scratch(name: "packed" | "result" | "bias", bytes: number): ArrayBuffer;
 }
 
 /** One slice's attention, for all the layers of one shape. Its tensors are made once a step, and not once a layer. */
@@ -39,11 +36,11 @@ export class HostCall {
   readonly #skippedTokens: number;
   readonly #inputs: BigUint64Array = new BigUint64Array(INPUTS);
   readonly #outputs: BigUint64Array = new BigUint64Array(OUTPUTS);
-  readonly #folded: { packed: Uint8Array; result: Uint8Array; bias: Floats } | undefined;
+  readonly #folded: { packed: Uint32Array; result: Uint32Array; bias: Floats } | undefined;
   /** Each tensor with its memory, which must outlive it. */
   readonly #owned: [Pointer, ArrayBufferView][] = [];
 
-  constructor(parts: CallParts, layer: AttentionLayer, { ids, pastTokens }: Slice) {
+  constructor(parts: CallParts, layer: AttentionLayer, { ids, pastTokens }: Slice, rotaryTables: readonly Pointer[]) {
     const { cacheHeads, headSize, windowTokens, hasSinks, attributes } = layer;
     const tokens = ids.length;
     const isFolded =
@@ -63,37 +60,37 @@ export class HostCall {
     this.#inputs[INPUT.lastPosition] = this.#wrap(Int32Array.of(total - 1), [1], ELEMENT.int32);
     this.#inputs[INPUT.total] = this.#wrap(Int32Array.of(total), [], ELEMENT.int32);
     this.#inputs[INPUT.positions] = this.#wrap(positions, [1, rows], ELEMENT.int64);
+    this.#inputs.set(rotaryTables, INPUT.cosines);
     if (!isFolded) return;
 
     const { element } = layer.cache[0];
     const [width, biasHeads, bytes] = [cacheHeads * headSize, hasSinks ? cacheHeads : 1, bytesPerElement(element)];
-    const { buffer } = parts.scratch("bias", biasHeads * rows * total * bytes);
+    // Each layer has sinks of its own. Without them, one bias serves all.
+    const biasBytes = biasHeads * rows * total * bytes;
+    const buffer = hasSinks ? parts.scratch("bias", biasBytes) : new ArrayBuffer(biasBytes);
     this.#folded = {
-      packed: parts.scratch("packed", rows * 3 * width * bytes),
-      result: parts.scratch("result", rows * width * bytes),
+      packed: new Uint32Array(parts.scratch("packed", rows * 3 * width * bytes)),
+      result: new Uint32Array(parts.scratch("result", rows * width * bytes)),
       bias: element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer),
     };
+    if (!hasSinks) writeBias(layer, this.#view, undefined, this.#folded.bias);
     this.#inputs[INPUT.packed] = this.#wrap(this.#folded.packed, [1, rows, 3 * width], element);
     this.#inputs[INPUT.bias] = this.#wrap(this.#folded.bias, [1, biasHeads, rows, total], element);
     this.#outputs[0] = this.#wrap(this.#folded.result, [1, rows, width], element);
   }
 
-  run({ context, kernels, packed, result, cache, cosines, sines, sinks }: LayerTensors): void {
+  run({ context, kernels, packed, result, cache, sinks }: LayerTensors): void {
     const [layer, folded, inputs, outputs] = [this.#layer, this.#folded, this.#inputs, this.#outputs];
     const { tokens } = this.#view;
-    const { element } = layer.cache[0];
     for (const [index, tensor] of cache.entries())
       inputs[INPUT.key + index] = outputs[1 + index] = this.#inView(tensor);
-    inputs[INPUT.cosines] = cosines;
-    inputs[INPUT.sines] = sines;
     if (folded === undefined) {
-      const rowsOf = (bytes: Uint8Array): number[] => [1, tokens, bytes.length / tokens / bytesPerElement(element)];
-      inputs[INPUT.packed] = this.#wrap(packed, rowsOf(packed), element);
+      inputs[INPUT.packed] = this.#ownRows(packed, layer.heads + 2 * layer.cacheHeads);
       inputs[INPUT.sinks] = sinks?.value ?? 0n;
-      outputs[0] = this.#wrap(result, rowsOf(result), element);
+      outputs[0] = this.#ownRows(result, layer.heads);
     } else {
       fold(layer, tokens, packed, folded.packed);
-      writeBias(layer, this.#view, sinks?.floats, folded.bias);
+      if (sinks !== undefined) writeBias(layer, this.#view, sinks.floats, folded.bias);
     }
     const kernel = folded === undefined ? kernels.plain : kernels.folded;
     this.#parts.ort.call("InvokeOp", context, kernel, inputs, INPUTS, outputs, OUTPUTS);
@@ -117,6 +114,20 @@ export class HostCall {
     );
     this.#owned.push([moved, bytes]);
     return moved;
+  }
+
+  #ownRows({ words, address, first }: Rows, heads: number): Pointer {
+    const { headSize, cache } = this.#layer;
+    const rowBytes = 4 * heads * headWordsOf(this.#layer);
+    const { tokens } = this.#view;
+    const value = this.#parts.session.wrapAt(
+      address + BigInt(first * rowBytes),
+      tokens * rowBytes,
+      [1, tokens, heads * headSize],
+      cache[0].element,
+    );
+    this.#owned.push([value, words]);
+    return value;
   }
 
   #wrap(data: ArrayBufferView, shape: readonly number[], element: number): Pointer {

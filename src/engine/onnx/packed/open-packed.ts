@@ -2,31 +2,22 @@ import { dirname } from "node:path";
 import type { LoadOptions } from "../load.ts";
 import type { MemoryPlan } from "../memory-plan.ts";
 import { Session } from "../session.ts";
-import type { Signature } from "../signature.ts";
 import type { Opened } from "../stepper.ts";
 import { attendOnHost, HostAttention } from "./host-attention.ts";
-import { packGraph } from "./pack-graph.ts";
+import { type Packing, packGraph } from "./pack-graph.ts";
 import { PackedDecoder } from "./packed-decoder.ts";
 import { PagedAttention } from "./paged-attention.ts";
 import { attendPaged } from "./paged-nodes.ts";
 
-export interface Packing {
-  /** The export's graph file. */
-  readonly bytes: Uint8Array;
-  readonly signature: Signature;
-  readonly cacheElement: number;
-  readonly plan: MemoryPlan;
-}
-
-export function openPacked({ graphPath, device, threads }: LoadOptions, packing: Packing, capture: boolean): Opened {
-  const { signature, cacheElement, plan } = packing;
+export function openPacked(
+  { graphPath, device, threads }: LoadOptions,
+  packing: Packing,
+  plan: MemoryPlan,
+  capture: boolean,
+): Opened {
+  const { signature, cacheElement } = packing;
   const isOnHost = device.kind === "cpu";
-  const { bytes, layers, inputs } = packGraph(
-    packing.bytes,
-    signature,
-    cacheElement,
-    isOnHost ? attendOnHost : attendPaged,
-  );
+  const { bytes, layers, inputs } = packGraph(packing, isOnHost ? attendOnHost : attendPaged);
   const host = isOnHost ? new HostAttention(layers, cacheElement, plan) : undefined;
   let session: Session | undefined;
   const close = (): void => {

@@ -24,6 +24,7 @@ export interface AttentionLayer {
   readonly windowTokens: number;
   /** How much of a head is rotated, if its tables say. */
   readonly rotaryWidth: number | undefined;
+  readonly rotaryTables: readonly string[];
   readonly hasSinks: boolean;
   readonly attributes: readonly OnnxAttribute[];
   /** The key's and the value's. */
@@ -49,7 +50,16 @@ export interface PackedGraph {
   readonly inputs: Signature["inputs"];
 }
 
-export function packGraph(bytes: Uint8Array, signature: Signature, cacheElement: number, attend: Attend): PackedGraph {
+export interface Packing {
+  /** The export's graph file. */
+  readonly bytes: Uint8Array;
+  readonly signature: Signature;
+  readonly cacheElement: number;
+  /** For every position, though only some are wanted. A benchmark on a few layers would be flattered by that saving. */
+  readonly computesLastLayer?: boolean;
+}
+
+export function packGraph({ bytes, signature, cacheElement, computesLastLayer }: Packing, attend: Attend): PackedGraph {
   const editor = new GraphEditor(bytes);
   const { graph } = editor;
   const attention = graph.nodes.filter(({ op }) => op === "GroupQueryAttention");
@@ -57,7 +67,7 @@ export function packGraph(bytes: Uint8Array, signature: Signature, cacheElement:
   graph.outputs = [tensorValue("logits", element, [1, "rows", vocabulary])];
   graph.inputs = graph.inputs.filter(({ name }) => signature.cache.every(({ past }) => past !== name));
   graph.inner = [];
-  keepWantedRows(editor, attention.at(-1) as SealedNode);
+  keepWantedRows(editor, computesLastLayer ? undefined : attention.at(-1));
 
   const casts = new Map<string, string>();
   const layers = attention.map((node, index) => {
@@ -110,6 +120,7 @@ function layerOf(
     headSize: key.headSize,
     windowTokens: Math.max(integerOf("local_window_size"), 0),
     rotaryWidth: key.rotaryWidth,
+    rotaryTables: node.inputs.slice(7, 9),
     hasSinks: Boolean(node.inputs[11]),
     attributes: attributes.filter(({ name }) => CARRIED.includes(name)),
     cache: [
@@ -121,7 +132,7 @@ function layerOf(
 }
 
 /** After the last attention no position is read by another, so only the wanted ones go on, to the last layer's experts too. */
-function keepWantedRows(editor: GraphEditor, last: SealedNode): void {
+function keepWantedRows(editor: GraphEditor, last: SealedNode | undefined): void {
   let head = editor.producerOf("logits");
   while (head !== undefined && !head.op.startsWith("MatMul")) head = editor.producerOf(head.inputs[0]);
   if (head === undefined) throw new Unpackable("its output head is not a matrix product");
@@ -131,7 +142,7 @@ function keepWantedRows(editor: GraphEditor, last: SealedNode): void {
   }
 
   editor.input(tensorValue(ROWS_INPUT, ELEMENT.int32, ["rows"]));
-  const before = editor.ancestorsOf(last.outputs);
+  const before = editor.ancestorsOf(last?.outputs ?? head.inputs.slice(0, 1));
   // Exports list their nodes in the order of computation.
   const perToken = new Set<string>(["input_ids"]);
   for (const { inputs, outputs } of editor.graph.nodes.filter((node) => before.has(node)))
