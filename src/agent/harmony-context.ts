@@ -119,7 +119,8 @@ export class HarmonyContext {
         .filter(({ kind }) => kind === "builtin")
         .map(recipientOf),
     };
-    const maxTokens = await this.#book.open(this.#prompts.length > 1 ? index : undefined, demand, isCancelled);
+    const choice = this.#prompts.length > 1 ? index : undefined;
+    const maxTokens = await this.#book.open({ choice, countsIfLost: transcript.countsIfLost }, demand, isCancelled);
     return maxTokens === undefined ? undefined : { maxTokens, wasRationed: maxTokens < demand.maxOutputTokens };
   }
 

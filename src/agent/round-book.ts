@@ -25,12 +25,12 @@ export class RoundBook {
 
   /** Opens the next round, unless it is open already, and says how much it may generate. Undefined if cancelled. */
   async open(
-    choice: number | undefined,
+    { choice, countsIfLost }: Pick<RoundHeading, "choice" | "countsIfLost">,
     demand: Omit<Demand, "isFirst">,
     isCancelled: () => boolean,
   ): Promise<number | undefined> {
     if (this.#open === undefined) {
-      const heading = { ...this.#heading, round: this.nextRound, choice };
+      const heading = { ...this.#heading, round: this.nextRound, choice, countsIfLost };
       const tab = await this.#meter.open(
         heading,
         { ...demand, isFirst: heading.round === this.#firstRound },

@@ -21,6 +21,8 @@ export interface RoundSource {
   readonly roomTokens: number;
   /** The current round's counts so far. Undefined until its prompt has been admitted. */
   readonly counts: RoundCounts | undefined;
+  /** What the next round is entered as if this process dies before admission. Zeros, unless it is given. */
+  readonly countsIfLost?: RoundCounts;
   readonly outputTokens: number;
   readonly timing: { readonly prefillMs: number; readonly decodeMs: number };
   /** Generates one round. Counts hold however it ends. */

@@ -1,7 +1,7 @@
 import { emptySplit } from "../../harmony/output.ts";
 import type { Content } from "../store/entry.ts";
 import { chargeOf, type Price } from "./cost.ts";
-import { type CacheRule, countedFromIds, known, type RoundUsage } from "./counts.ts";
+import { type CacheRule, countedFromIds, known, type RoundCounts, type RoundUsage } from "./counts.ts";
 
 /** Whose run it is. */
 export interface RunLabel {
@@ -19,6 +19,8 @@ export interface RoundHeading {
   readonly choice: number | undefined;
   readonly model: string;
   readonly cacheRule: CacheRule;
+  /** In place of zeros, until the round has facts. */
+  readonly countsIfLost?: RoundCounts;
 }
 
 /** What a round has come to, or would have if it went no further. */
@@ -41,14 +43,14 @@ export const EMPTY_ROUND: RoundFacts = {
   ...{ outcome: "interrupted", tool: null, toolCalls: 0, toolMs: null, repairs: [], prefillMs: 0, decodeMs: 0 },
 };
 
-/** A round that the engine has not admitted has no facts, and has cost nothing. */
+/** A round that the engine has not admitted has no facts. */
 export function contentOf(
-  { run, round, choice, model, cacheRule }: RoundHeading,
+  { run, round, choice, model, cacheRule, countsIfLost }: RoundHeading,
   given: RoundFacts | undefined,
   price: Price | undefined,
   times: Pick<Content, "started_at" | "ended_at">,
 ): Content {
-  const facts = given ?? EMPTY_ROUND;
+  const facts = given ?? { ...EMPTY_ROUND, ...(round > 0 && countsIfLost) };
   const { toolMs, split } = facts;
   const counted = {
     version: 2 as const,

@@ -8,7 +8,7 @@ import { type ChatModel, type ChatPrompt, ownCount } from "./chat-model.ts";
 import { hasOutput } from "./chunks.ts";
 import { narrowed, Offer } from "./offer.ts";
 import { Reply } from "./reply.ts";
-import { ReplyCount } from "./reply-count.ts";
+import { ReplyCount, unknownCounts } from "./reply-count.ts";
 
 const STOPS: ReadonlyMap<string, Stop> = new Map([
   ["length", { by: "cut" }],
@@ -56,6 +56,11 @@ export class ChatTranscript {
 
   get counts(): RoundCounts | undefined {
     return this.#round?.count.counts;
+  }
+
+  /** The upstream may have had the request, and may charge for it. */
+  get countsIfLost(): RoundCounts {
+    return unknownCounts(this.#prompt.tokens, this.#appendedTokens);
   }
 
   get outputTokens(): number {

@@ -7,6 +7,12 @@ import type { Report } from "./report.ts";
 /** Twice for each time that the meter records a round's progress. */
 const RECOUNT_MS: number = 250;
 
+export const unknownCounts = (ownInputTokens: number, toolOutputTokens: number): RoundCounts => ({
+  ...{ source: "unknown", inputTokens: 0, cachedTokens: null, outputTokens: 0, reasoningTokens: null, split: null },
+  toolOutputTokens,
+  own: { inputTokens: ownInputTokens, outputTokens: 0 },
+});
+
 /** What a round is billed by: the provider's figures, or else our count of its text, or else nothing. */
 export class ReplyCount {
   readonly #tokenizer: Tokenizer;
@@ -35,10 +41,8 @@ export class ReplyCount {
     const outputTokens = this.ownOutputTokens;
     const ours = { toolOutputTokens, split: null, own: { inputTokens, outputTokens } };
     if (this.#report !== undefined) return { ...ours, source: "upstream", ...this.#report };
-    const counted = { ...ours, cachedTokens: null, outputTokens };
-    return this.#hasOutput
-      ? { ...counted, source: "retokenized", inputTokens, reasoningTokens: this.#own.reasoning }
-      : { ...counted, source: "unknown", inputTokens: 0, reasoningTokens: null };
+    if (!this.#hasOutput) return unknownCounts(inputTokens, toolOutputTokens);
+    return { ...ours, ...ours.own, source: "retokenized", cachedTokens: null, reasoningTokens: this.#own.reasoning };
   }
 
   /** To be given each chunk after the reply has had it. */

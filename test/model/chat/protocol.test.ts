@@ -222,6 +222,14 @@ describe("a stream", () => {
     expect((await chat()).choices[0].message).toMatchObject({ reasoning: "Hm.", content: "né 🙂" });
   });
 
+  test("leaves its connection for the next round", async () => {
+    const ports = new Set();
+    const note = (response) => ports.add(response.socket.remotePort);
+    upstream.plays([note, ...calling(callsFunction("python", "1"))], [note, ...ANSWER]);
+    await ask({ tools: [PYTHON] });
+    expect([upstream.requests.length, ports.size]).toEqual([2, 1]);
+  });
+
   const error = { message: `Out of memory for ${KEY}` };
   const named = (response) => response.write(`event: error\ndata: ${JSON.stringify(error)}\n\n`);
   test.each([

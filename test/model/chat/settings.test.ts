@@ -1,8 +1,11 @@
+import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { createRuntime, defineFunction } from "../../../src/index.ts";
-import { chatUpstream, DONE, figures, finishes, reports, says } from "../../support/chat-upstream.ts";
-import { run } from "../../support/cli.ts";
+import { chatUpstream, DONE, figures, finishes, reports, says, stalls } from "../../support/chat-upstream.ts";
+import { run, start } from "../../support/cli.ts";
+import { temporaryFolder } from "../../support/files.ts";
+import { commandsOn } from "../../support/ledger.ts";
 import { sendJson } from "../../support/loopback.ts";
 
 async function upstreamOf(models) {
@@ -53,4 +56,17 @@ test("the context is the upstream's, or less", async () => {
 test("a server of several other models is not guessed at", async () => {
   const upstream = await upstreamOf([{ id: "a" }, { id: "b" }]);
   await expect(connect(upstream)).rejects.toThrow("It serves a, b. Name it with --engine-model.");
+});
+
+test("a process that is killed while the upstream has its request leaves an unknown round, not a zero", async () => {
+  const upstream = await upstreamOf([]);
+  upstream.plays([stalls]);
+  const { dataDir, json } = commandsOn(temporaryFolder());
+  const flags = ["--engine", "chat", "--engine-url", upstream.url, "--model", "demo", "--tools", "none"];
+  const child = start(["chat", ...flags, "--data-dir", dataDir, "Hi"]);
+  await expect.poll(() => upstream.requests.length, { timeout: 60_000 }).toBe(1);
+  child.kill("SIGKILL");
+  await once(child, "exit");
+  expect((await json("usage")).total).toMatchObject({ rounds: 1, inexact: { unknown_rounds: 1 } });
+  expect(await json("audit", "verify")).toMatchObject({ ok: true });
 });
