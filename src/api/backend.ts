@@ -114,7 +114,7 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
     live: new Map(),
     relay: new Relay<ResponseEvent>(database, lease),
     ledger: new LedgerReader(database),
-    metrics: new Metrics(card.id),
+    metrics: new Metrics(card.id, placement.device === "remote"),
   };
   const forKey = (key: string | null): Backend => ({
     ...shared,

@@ -20,15 +20,13 @@ const TOKEN_COUNTERS: readonly (readonly [string, string, (round: Round) => numb
   ["reasoning_output", "Reasoning tokens.", (round) => round.reasoningTokens ?? 0],
 ];
 
-/** From a run's start to its admission, to its first output, and to its end. */
-type Times = Readonly<Record<"queuedMs" | "heardMs" | "totalMs", number>>;
-
 type Labels = Readonly<Record<string, string>>;
 
 /** Of this process since it started. The ledger is the record. */
 export class Metrics {
   readonly registry: Registry = new Registry();
   readonly #model: string;
+  readonly #isRemote: boolean;
   readonly #tokens: readonly (readonly [Counter, (round: Round) => number])[] = TOKEN_COUNTERS.map(
     ([name, help, pick]) => [
       this.#counter(`gen_ai_client_inference_usage_${name}_tokens_total`, help, "gen_ai_token_modality"),
@@ -72,18 +70,17 @@ export class Metrics {
     PER_TOKEN_BUCKETS,
   );
 
-  constructor(model: string) {
+  constructor(model: string, isRemote: boolean) {
     this.#model = model;
+    this.#isRemote = isRemote;
   }
 
   /** To be given each event of a run that starts now. */
   observer(api: string): (event: RunEvent) => void {
     const startedMs = performance.now();
     let queuedMs: number | undefined;
-    let heardMs: number | undefined;
     return (event) => {
       if (event.type === "promptAdmitted") queuedMs ??= performance.now() - startedMs;
-      else if (queuedMs !== undefined) heardMs ??= performance.now() - startedMs;
       if (event.type !== "runEnd") return;
       const labels = {
         gen_ai_operation_name: api === "completions" ? "text_completion" : "chat",
@@ -91,11 +88,7 @@ export class Metrics {
         gen_ai_request_model: this.#model,
       };
       this.#count(labels, event.result);
-      this.#time(labels, event.result, {
-        queuedMs: queuedMs ?? 0,
-        heardMs: heardMs ?? 0,
-        totalMs: performance.now() - startedMs,
-      });
+      this.#time(labels, event.result, queuedMs ?? 0, performance.now() - startedMs);
     };
   }
 
@@ -121,14 +114,14 @@ export class Metrics {
         this.#compared.inc({ ...labels, gen_ai_token_type, counted_by }, counts?.[`${gen_ai_token_type}Tokens`] ?? 0);
   }
 
-  #time(labels: Labels, { end, rounds: all }: RunResult, { queuedMs, heardMs, totalMs }: Times): void {
+  #time(labels: Labels, { end, rounds: all }: RunResult, queuedMs: number, totalMs: number): void {
     // An approved call is a round that generates nothing.
     const rounds = all.filter(({ outputTokens }) => outputTokens > 0);
     const error = end.reason === "failed" ? end.problem.code : end.reason === "cancelled" ? end.reason : undefined;
     this.#duration.observe(error === undefined ? labels : { ...labels, error_type: error }, totalMs / 1000);
     if (error !== undefined || rounds[0] === undefined) return;
-    // A remote engine's admission is known only with its first token, so there the sum has the prefill twice.
-    this.#firstToken.observe(labels, Math.min(queuedMs + rounds[0].prefillMs, heardMs) / 1000);
+    // A remote engine's admission is heard of with its first token, so the prefill is over by then.
+    this.#firstToken.observe(labels, (queuedMs + (this.#isRemote ? 0 : rounds[0].prefillMs)) / 1000);
     const steps = rounds.reduce((sum, { outputTokens }) => sum + outputTokens - 1, 0);
     if (steps > 0)
       this.#perToken.observe(labels, rounds.reduce((sum, { decodeMs }) => sum + decodeMs, 0) / steps / 1000);
