@@ -25,6 +25,10 @@ export interface AppOptions {
   backend(): Backend | undefined;
 }
 
+/** A remote engine comes back by itself. One in this process does not. */
+const needsRestart = ({ agent, card }: Backend): boolean =>
+  agent.parts.model.engine.fault !== undefined && card.placement.device !== "remote";
+
 export function createApp(options: AppOptions, host: string, drain: Drain): Koa {
   const loaded = (context: Context): Backend => {
     const backend = options.backend();
@@ -40,7 +44,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     throw new RuntimeError({
       code: "unavailable",
       problem: `The engine is down: ${model.engine.fault}`,
-      remedy: "Restart the server.",
+      remedy: needsRestart(backend) ? "Restart the server." : undefined,
     });
   };
   const json = jsonBody(options.bodyMb);
@@ -54,6 +58,9 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       context.body = { status: "ok", model: ready(context).card.id };
     })
     .get("/live", (context) => {
+      const backend = options.backend();
+      if (backend !== undefined && drain.state === "serving" && needsRestart(backend))
+        throw new RuntimeError({ code: "unavailable", problem: "The engine is down.", remedy: "Restart the server." });
       context.body = { status: "ok" };
     })
     .get("/ready", (context) => {

@@ -8,6 +8,8 @@ import { Drain, type DrainSettings } from "./drain.ts";
 /** How long clients get to read their last events at shutdown. */
 const FAREWELL_MS: number = 2000;
 const SWEEP_MS: number = 20;
+/** Longer than the minute for which load balancers tend to keep a connection, or they would reuse one as it closes. */
+const IDLE_MS: number = 75_000;
 
 export interface Server {
   /** The root, without `/v1`. */
@@ -24,7 +26,7 @@ export async function listen(
   options: AppOptions & { readonly drain: DrainSettings },
 ): Promise<Server> {
   const drain = new Drain();
-  const server = createServer(createApp(options, host, drain).callback());
+  const server = createServer({ keepAliveTimeout: IDLE_MS }, createApp(options, host, drain).callback());
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw new RuntimeError(
       error.code === "EADDRINUSE"

@@ -27,6 +27,14 @@ test("a server is alive while its model loads and ready only after, and neither 
   ]);
 });
 
+test("an engine that is down asks for a restart only if it is in this process", async () => {
+  const { server, engine, backend } = await serveScript([]);
+  engine.fault = "lost";
+  expect(await probes(server)).toEqual([503, 503, 503]);
+  backend.card.placement = { ...backend.card.placement, device: "remote" };
+  expect(await probes(server)).toEqual([200, 503, 503]);
+});
+
 test.each([{ stream: true }, { background: true }])(
   "a draining server refuses new runs, and waits for one with %j",
   async (how) => {

@@ -40,7 +40,8 @@ export async function openPostgres(url: string, settings: PostgresSettings): Pro
     await connections.close();
     if (error instanceof RuntimeError) throw error;
     const problem = `Cannot open the database ${location}: ${reasonOf(error)}.`;
-    throw new RuntimeError({ code: "storage_failed", problem, remedy: "Check that it is up, and databaseUrl." });
+    const remedy = "Check that it is up, and the address, user and password in databaseUrl.";
+    throw new RuntimeError({ code: "storage_failed", problem, remedy });
   }
   const leases = new Leases(url, settings, connections);
   return {

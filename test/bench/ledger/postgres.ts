@@ -1,8 +1,11 @@
 /** The ledger in PostgreSQL, and what each round costs the database. Processor time is read from Linux's /proc. */
+import assert from "node:assert";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
+import { LedgerReader } from "../../../src/store/ledger-reader.ts";
 import { openStore } from "../../../src/store/open.ts";
+import { verify } from "../../../src/usage/audit/verify.ts";
 import { hasPostgres, POSTGRES, query, startPostgres } from "../../support/postgres.ts";
 import { opening, round, writerOn } from "../../support/rounds.ts";
 import { AT_ONCE, LIMITS, metered, perSecond, served } from "./writes.ts";
@@ -71,18 +74,11 @@ export async function measurePostgres(folder) {
   const entryBytes = await one("select pg_total_relation_size('ledger') / count(*) from ledger");
 
   const { database, ledger } = await writerOn(await open());
-  const contents = Array.from({ length: OPEN_ROUNDS }, (_, run) =>
-    round({ run_id: `resp_${run}`, key: `key_${run % KEYS}`, outcome: "interrupted" }),
-  );
-  await Promise.all(contents.map((content) => ledger.open(opening(content))));
+  const ofRun = (run) => ({ run_id: `resp_${run}`, key: `key_${run % KEYS}`, outcome: "interrupted" });
+  await Promise.all(Array.from({ length: OPEN_ROUNDS }, (_, run) => ledger.open(opening(round(ofRun(run))))));
   let next = 0;
   const progressed = () =>
-    round({
-      ...contents[next++ % OPEN_ROUNDS],
-      ended_at: new Date().toISOString(),
-      output_tokens: next,
-      cost_pico_usd: `${next}`,
-    });
+    round({ ...ofRun(next++ % OPEN_ROUNDS), ended_at: new Date().toISOString(), output_tokens: next });
   const crowd = `${OPEN_ROUNDS.toLocaleString("en")} rounds open`;
   await costed(`${crowd}: notes of progress, 100 at once`)(100, () => ledger.note(progressed()).then(() => 1));
   await metered(
@@ -92,6 +88,21 @@ export async function measurePostgres(folder) {
     costed(`${crowd}: one at a time, under limits, for a key that has ${OPEN_ROUNDS / KEYS}`),
   );
   await database.close();
+
+  const survivor = await writerOn(await open());
+  const overOnce = async (name, work) => {
+    const [started, us] = [performance.now(), processorUs(server.pid())];
+    const count = await work();
+    const rate = Math.round((count * 1000) / (performance.now() - started));
+    rows[name] = { rate, "database µs each": Math.round((processorUs(server.pid()) - us) / count) };
+  };
+  await overOnce("entering those rounds, once their process has gone", () => survivor.ledger.recover());
+  await overOnce("verifying every entry", async () => {
+    const { fault, entries } = await verify(new LedgerReader(survivor.database).entries(), { filter: {} });
+    assert.equal(fault, null);
+    return entries;
+  });
+  await survivor.database.close();
 
   console.log(
     `\nPostgreSQL ${await one("show server_version")}, with its default settings. An entry takes ${entryBytes} bytes.`,

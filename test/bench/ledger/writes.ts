@@ -8,7 +8,7 @@ import { Keys } from "../../../src/store/keys.ts";
 import { Lease } from "../../../src/store/lease.ts";
 import { Ledger } from "../../../src/store/ledger.ts";
 import { openDatabase } from "../../../src/store/open.ts";
-import { roundUsage } from "../../../src/usage/counts.ts";
+import { countedFromIds, roundUsage } from "../../../src/usage/counts.ts";
 import { Meter } from "../../../src/usage/meter.ts";
 import { bundle } from "../../support/bundle.ts";
 import { WORKED } from "../../support/line-tokenizer.ts";
@@ -57,7 +57,11 @@ export async function metered(database, workers, given, time = warmedUp) {
   const meter = new Meter(parts);
   const split = { analysis: 15, commentary: 0, final: 0, framing: 10 };
   const facts = {
-    ...roundUsage({ inputTokens: 80, cachedTokens: 64, toolOutputTokens: 0, split }, "first", "first-round"),
+    ...roundUsage(
+      { inputTokens: 80, cachedTokens: 64, toolOutputTokens: 0, ...countedFromIds(split) },
+      "first",
+      "first-round",
+    ),
     ...{ outcome: "completed", tool: null, toolCalls: 0, toolMs: null, repairs: [], prefillMs: 1, decodeMs: 1 },
   };
   const rate = await time(workers, async () => {

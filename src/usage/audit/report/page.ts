@@ -83,13 +83,13 @@ function source({ total, head, price_sources, cache_rules, made_at, timezone }: 
     "Exact cost": total.totals.rounds > 0 && moneyText(costOf(total), usdText),
     Prices: price_sources.length > 0 && listed(price_sources.map(nameOf)),
     "Cache rule": cache_rules.join(", "),
-    "Last entry": head === null ? "None" : countText(head.sequence),
-    "Its hash": head !== null && html`<code>${head.hash}</code>`,
+    Entries: head === null ? "None" : countText(head.sequence),
+    Head: head !== null && html`<code>${head.hash}</code>`,
     Made: timeText(made_at, timezone),
   })}${
     head !== null &&
     html`<p>Amounts are US dollars, summed exactly and rounded only here. A round counts when it ended, and a run with its
-first round. This page does not check the chain: <code>runtime audit verify --head</code> with the hash above does.</p>`
+first round. This page does not check the chain: <code>runtime audit verify --head</code> with the head above does.</p>`
   }</section>`;
 }
 
