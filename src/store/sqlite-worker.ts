@@ -83,7 +83,7 @@ function together(batches: readonly Batch[]): Reply<unknown>[] {
   try {
     database.exec("BEGIN IMMEDIATE");
     const replies = batches.map((batch) => {
-      database.exec("SAVEPOINT batch");
+      prepared.memo("SAVEPOINT batch").run();
       try {
         return { value: rowsOf(batch) };
       } catch (error) {
@@ -91,7 +91,7 @@ function together(batches: readonly Batch[]): Reply<unknown>[] {
         database.exec("ROLLBACK TO batch");
         return failure(error);
       } finally {
-        if (database.isTransaction) database.exec("RELEASE batch");
+        if (database.isTransaction) prepared.memo("RELEASE batch").run();
       }
     });
     database.exec("COMMIT");
