@@ -2,7 +2,7 @@ import { type ResourceLimits, Worker } from "node:worker_threads";
 import { type Problem, problemOf, RuntimeError } from "./errors.ts";
 import { packagePath } from "./package-path.ts";
 
-/** What a thread sends: first its greeting, and then one reply to each message, in order. */
+/** What a thread sends: first its greeting, and then one reply to each message, in order, alone or in lists. */
 export type Reply<T> = { readonly value: T } | { readonly failure: Problem };
 
 /** What these threads allocate dies young, and by default each would grow a nursery of 48 MB for it. */
@@ -27,7 +27,9 @@ export async function startThread<Greeting>(
     gone ??= { failure: problemOf(error, failureCode) };
     for (const answer of waiting.splice(0)) answer(gone);
   };
-  worker.on("message", (reply: Reply<unknown>) => waiting.shift()?.(reply));
+  worker.on("message", (sent: Reply<unknown> | Reply<unknown>[]) => {
+    for (const reply of Array.isArray(sent) ? sent : [sent]) waiting.shift()?.(reply);
+  });
   worker.on("error", fail);
   worker.on("exit", () => fail(new Error("The runtime has been closed.")));
 

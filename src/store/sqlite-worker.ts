@@ -110,11 +110,13 @@ port.on("message", (first: Job) => {
     job = group.length < MAX_GROUP ? receiveMessageOnPort(port)?.message : undefined;
   }
   const written = group.some(({ kind }) => kind === "write") ? together(group) : [];
-  for (const [index, batch] of group.entries()) {
+  const replies = group.map((batch, index) => {
     const reply = written[index];
     // A read can still be answered when the commit that it shared has failed, as on a full disk.
-    port.postMessage(reply === undefined || (batch.kind === "read" && "failure" in reply) ? alone(batch) : reply);
-  }
+    return reply === undefined || (batch.kind === "read" && "failure" in reply) ? alone(batch) : reply;
+  });
+  // A message for each would take a tenth of this thread's time.
+  port.postMessage(replies);
   if (job !== undefined) port.postMessage(alone(job));
 });
 port.postMessage({ value: undefined } satisfies Reply<undefined>);
