@@ -61,12 +61,13 @@ export async function measurePostgres(folder) {
   await bare.end();
   // Before there are keys, which a request would then need.
   const script = join(folder, "server.mjs");
-  await served(
-    folder,
-    script,
-    { databaseUrl, store: true },
-    costed(`whole runs over HTTP, stored, ${AT_ONCE} at once`),
-  );
+  for (const workers of [1, AT_ONCE])
+    await served(
+      folder,
+      script,
+      { databaseUrl, store: true, workers },
+      costed(`whole runs over HTTP, stored, ${workers} at once`),
+    );
   await metered(await open(), 1, undefined, costed("the ledger, one round at a time"));
   await metered(await open(), 1, LIMITS, costed("the same, under a budget and rate limits"));
   await metered(await open(), AT_ONCE, undefined, costed(`the ledger, ${AT_ONCE} at once`));

@@ -85,7 +85,7 @@ export async function metered(database, workers, given, time = warmedUp) {
   return rate;
 }
 
-export async function served(dataDir, script, { databaseUrl, store = false } = {}, time = warmedUp) {
+export async function served(dataDir, script, { databaseUrl, store = false, workers = AT_ONCE } = {}, time = warmedUp) {
   await bundle("test/support/example-server.ts", script);
   const child = fork(script, [dataDir, "silent", JSON.stringify({ databaseUrl })], { execArgv: [] });
   const [url] = await once(child, "message");
@@ -95,7 +95,7 @@ export async function served(dataDir, script, { databaseUrl, store = false } = {
     headers: { "content-type": "application/json" },
   };
   const body = JSON.stringify({ ...WORKED.request, store });
-  const rate = await time(AT_ONCE, async () => {
+  const rate = await time(workers, async () => {
     const [reply] = await once(request(`${url}/v1/responses`, options).end(body), "response");
     return (await json(reply)).usage.rounds.length;
   });
