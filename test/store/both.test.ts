@@ -132,8 +132,13 @@ onBoth((kind) => {
   test("an entry comes back as it went in, with unknown counts, odd text and 63 bits of money", async () => {
     const database = await opened();
     const given = [
-      round({ run_id: "a", model: `${HOSTILE}\n\x1b\u2028`, repairs: ["a", "b"], own_input_tokens: 7 }),
-      { ...round({ run_id: "b" }), input_tokens: null, cached_tokens: null, cost_pico_usd: "9223372036854775807" },
+      round({ run_id: "a", model: `${HOSTILE}\n\x1b\u2028`, repairs: ["a", "b"] }),
+      {
+        ...round({ run_id: "b", own_input_tokens: 7 }),
+        input_tokens: null,
+        cached_tokens: null,
+        cost_pico_usd: "9223372036854775807",
+      },
     ];
     await enter(await writerOn(database), given);
     const ledger = new LedgerReader(database);
