@@ -72,7 +72,7 @@ async function chat(words: string[], { url, effort, file = [], approve, ...flags
   const settings = await loadSettings(settingsIn(flags), process.env);
   const runtime =
     url === undefined
-      ? await createRuntime(runtimeOptions(flags))
+      ? await createRuntime({ ...runtimeOptions(flags), slots: settings.slots ?? 1 })
       : await connect(url, flags.model, process.env.RUNTIME_API_KEY);
   try {
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;

@@ -38,7 +38,7 @@ test("serve answers chat --url, keeps its port from a second server, logs usage,
   server.kill("SIGTERM");
   expect(await once(server, "close")).toEqual([0, null]);
   expect((await log).trimEnd().split("\n").map(JSON.parse)).toMatchObject([
-    { msg: expect.stringMatching(/^Running on cpu/), placement: { context_tokens: 8192, slots: 4 } },
+    { msg: expect.stringMatching(/^Running on cpu/), placement: { context_tokens: 8192, slots: 8 } },
     { msg: "run settled", reason: "answered", usage },
     { msg: "request refused", status: 400, code: "model_not_found" },
     { msg: "draining" },

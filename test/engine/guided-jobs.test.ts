@@ -88,7 +88,7 @@ test("a job cancelled while parked ends once, and leaves its slot and its cache 
 });
 
 test("tokens that a guide forces are computed in one step, and each is still sampled under its own mask", () => {
-  const { scheduler, steps, submit, drain } = harness(1, { step: 10, slice: 0 });
+  const { scheduler, steps, submit, drain } = harness(1, { step: 10, slice: { short: 0, long: 0 } });
   const job = submit([0], { isGuided: true, maxTokens: 4 });
   drain();
   scheduler.allow(job.id, only(1));

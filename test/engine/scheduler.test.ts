@@ -6,8 +6,8 @@ import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 
 /** Costs under which any guess is worth a row, and under which only a likely one is. */
-const EAGER = { step: 1000, slice: 0 };
-const CHOOSY = { step: 1, slice: 0 };
+const EAGER = { step: 1000, slice: { short: 0, long: 0 } };
+const CHOOSY = { step: 1, slice: { short: 0, long: 0 } };
 
 /** The next token depends on the whole sequence, so any fault in a cache changes the output. */
 const nextAfter = (tokens) => tokens.reduce((hash, id) => (hash * 31 + id + 1) % 1009, 7) % 5;
@@ -167,7 +167,7 @@ const cycling = (tokens) => (tokens.at(-1) + 1) % 5;
 const CYCLES = Array.from({ length: 20 }, (_, at) => at % 5);
 
 test("text that repeats the prompt takes few steps, and ends exactly at its limit", () => {
-  const { run, stepper } = harness(1, { drafting: CHOOSY, chunkTokens: 32, next: cycling });
+  const { run, stepper } = harness(1, { drafting: EAGER, chunkTokens: 32, next: cycling });
   const job = run(CYCLES, 20);
   // A step has 7 rows: 7, 7 and 6 tokens.
   expect([job.output, stepper.batches.length, job.drafts]).toEqual([CYCLES, 3, { proposed: 17, accepted: 17 }]);

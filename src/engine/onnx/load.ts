@@ -65,8 +65,8 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
 
   let whyUnbatched = "the batching setting is off";
   if (options.batching !== false) {
-    // PagedAttention has no other type. Beside weights of 4 or 8 bits, a cache of 16 loses nothing that shows.
-    const isHalved = device.kind !== "cpu" || signature.isQuantised;
+    // PagedAttention has no other type. The CPU must widen it at each read, which is worth it for many slots' memory.
+    const isHalved = device.kind !== "cpu" || (signature.isQuantised && options.slots !== 1);
     const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
     const packing = {
       bytes: await readFile(graphPath),

@@ -3,15 +3,15 @@
 /** A longer match says no more about what follows. */
 const MAX_MATCH: number = 12;
 
-/** Before a round has shown its own, the chance that a guess is right, by how it was made. */
+/** Before a round has shown its own, the chance that a guess is right, by how it was made. As counted on prose and code. */
 const PRIORS = {
-  hint: 0.9,
-  match1: 0.15,
-  match2: 0.35,
-  match3: 0.55,
-  match5: 0.75,
-  match8: 0.88,
-  match12: 0.94,
+  hint: 0.95,
+  match1: 0.12,
+  match2: 0.3,
+  match3: 0.48,
+  match5: 0.62,
+  match8: 0.68,
+  match12: 0.87,
 } as const;
 type Kind = keyof typeof PRIORS;
 /** How far one outcome moves a chance. A few misses in a row take any of them below what pays. */

@@ -32,9 +32,9 @@ export function planStep(
   if (prefilling[0] !== undefined) grant(prefilling[0], Math.ceil(chunkTokens / 2));
   for (const job of prefilling.sort((a, b) => a.pendingTokens - b.pendingTokens)) grant(job, spareTokens);
 
-  const leastChance = costs && breakEvenChance(costs, Math.max(decoding.length, 1));
   let spareRows = limits.rows - shares.size;
   return [...shares].map(([job, tokens]) => {
+    const leastChance = costs && breakEvenChance(costs, Math.max(decoding.length, 1), job.slot.tokens.length);
     const mayDraft = leastChance !== undefined && tokens === job.pendingTokens;
     const draft = mayDraft ? job.draft(Math.min(MAX_DRAFT_TOKENS, spareRows), leastChance) : [];
     spareRows -= draft.length;

@@ -8,16 +8,30 @@ import type { Signature } from "../signature.ts";
 export interface StepCosts {
   /** Reading the weights, which all of a step's sequences share. */
   readonly step: number;
-  /** What each sequence adds by being there: reading its cache. */
-  readonly slice: number;
+  /** What a sequence adds by being there, with a short context and with a long one. Its tokens share one read of its cache. */
+  readonly slice: { readonly short: number; readonly long: number };
 }
 
-/** A token that is routed to experts of its own shares few weights with the others. A GPU's figures are a cautious guess. */
-export function stepCostsOf(device: DeviceKind, { experts }: Pick<Signature, "experts">): StepCosts {
-  const hasExperts = experts !== "none";
-  if (device === "cpu") return hasExperts ? { step: 1, slice: 0.1 } : { step: 3, slice: 1 };
-  return hasExperts ? { step: 2, slice: 0.5 } : { step: 8, slice: 1 };
-}
+/** The context at which a sequence's cost is halfway between the two. */
+const MIDDLE_TOKENS: number = 4000;
+
+/**
+ * The CPU's are from timings of `small` and of gpt-oss-20b's layers. A token that is routed to experts of its own shares
+ * few weights with the others. A GPU's are a cautious guess.
+ */
+const COSTS: Readonly<Record<"cpu" | "gpu", Record<"dense" | "experts", StepCosts>>> = {
+  cpu: {
+    dense: { step: 2.5, slice: { short: 0.3, long: 3.5 } },
+    experts: { step: 0.2, slice: { short: 0.6, long: 1 } },
+  },
+  gpu: { dense: { step: 8, slice: { short: 1, long: 4 } }, experts: { step: 1, slice: { short: 0.6, long: 2 } } },
+};
+
+export const stepCostsOf = (device: DeviceKind, { experts }: Pick<Signature, "experts">): StepCosts =>
+  COSTS[device === "cpu" ? "cpu" : "gpu"][experts === "none" ? "dense" : "experts"];
 
 /** A drafted token pays if it is at least this likely to be accepted, when `slices` sequences are decoding. */
-export const breakEvenChance = ({ step, slice }: StepCosts, slices: number): number => 1 / (step / slices + slice + 1);
+export function breakEvenChance({ step, slice }: StepCosts, slices: number, contextTokens: number): number {
+  const length = contextTokens / (contextTokens + MIDDLE_TOKENS);
+  return 1 / (step / slices + slice.short + length * (slice.long - slice.short) + 1);
+}
