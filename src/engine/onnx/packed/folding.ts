@@ -40,6 +40,8 @@ function copy(source: Uint32Array, from: number, target: Uint32Array, to: number
 export function fold(layer: AttentionLayer, tokens: number, { words, first }: Rows, target: Uint32Array): void {
   const { heads, cacheHeads } = layer;
   const size = headWordsOf(layer);
+  // The further rows would have the keys and values of an earlier call, and no bias hides one that is not finite.
+  target.fill(0, tokens * 3 * cacheHeads * size, tokens * 3 * heads * size);
   for (let token = 0; token < tokens; token += 1) {
     const row = (first + token) * (heads + 2 * cacheHeads);
     copy(words, (row + heads) * size, target, (token * 3 + 1) * cacheHeads * size, 2 * cacheHeads * size);

@@ -23,7 +23,7 @@ export interface CallParts {
   readonly ort: Ort;
   readonly session: Session;
   readonly capacityTokens: number;
-  /** Zeroed when it is made, and shared by all of a step's calls. The same name gives the same memory, if it is enough. */
+  /** Shared by all of a step's calls. The same name gives the same memory, if it is enough. */
   scratch(name: "packed" | "result" | "bias", bytes: number): ArrayBuffer;
 }
 
