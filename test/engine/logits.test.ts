@@ -32,6 +32,17 @@ test.each(Object.entries(VARIANTS).flatMap(([name, edit]) => [false, true].map((
   },
 );
 
+test("the builder's export gives transformers' logits behind another sequence, at a draft's positions too", async () => {
+  const decoder = await decoderOf(copyOfDemo());
+  const { position, logits } = rows[6];
+  prefill(decoder, 1, ids.slice(0, position - 1));
+  const [, drafted] = decoder.stepAll([
+    { slot: 0, ids: ids.slice(-20), pastTokens: 0, rows: 1 },
+    { slot: 1, ids: [ids[position - 1], ids[position], 9], pastTokens: position - 1, rows: 3 },
+  ]);
+  expect(largestGap(logits, drafted[1], stride)).toBeLessThan(BATCHED_TOLERANCE);
+});
+
 test("the check sees a model whose window is one token too wide", async () => {
   const widen = (graph) => attention(graph)[0].attributes.find(({ name }) => name === "local_window_size").i++;
   expect(gapAtEnd(prefill(await asExported(editedDemo(widen)), 0, ids))).toBeGreaterThan(10 * TOLERANCE);

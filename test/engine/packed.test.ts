@@ -1,4 +1,6 @@
 /** The packed graph against the same export run as it is, which transformers' logits have been checked against. */
+import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
@@ -9,9 +11,10 @@ import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { bytesOf } from "../../src/weights/convert/graph-builder.ts";
 import { ATTRIBUTE, ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { CPU, decoderOf, engineOptions } from "../support/decoder.ts";
+import { readGraph } from "../../src/weights/read-graph.ts";
+import { CPU, decoderOf, engineOptions, prefill } from "../support/decoder.ts";
 import { attention } from "../support/demo-variants.ts";
-import { editedDemo, temporaryFolder } from "../support/files.ts";
+import { DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
 
 const CONTEXT = 64;
 const SLOTS = 3;
@@ -78,6 +81,36 @@ describe.each([
     },
     120_000,
   );
+});
+
+test("a sequence whose values are not finite spoils no other", async () => {
+  const folder = temporaryFolder();
+  await convertCheckpoint(packagePath("test/weights/fixtures/llama"), folder, "fp32");
+  const { initializers } = await readGraph(join(folder, "model.onnx"));
+  const { dims, external } = initializers.find(({ name }) => name === "embeddings");
+  const weights = readFileSync(join(folder, "model.onnx.data"));
+  const spoiltId = 30;
+  weights.writeFloatLE(NaN, Number(external.find(({ key }) => key === "offset").value) + 4 * spoiltId * dims[1]);
+  writeFileSync(join(folder, "model.onnx.data"), weights);
+
+  const decoder = await decoderOf(folder);
+  for (const slot of [0, 1]) decoder.step(slot, [1, 2, 3], 0);
+  decoder.step(0, [4, 4, 4], 3);
+  const before = prefill(decoder, 1, [1, 2, 3, 4], 3);
+  expect(decoder.step(0, [4, spoiltId], 3)[0]).toBeNaN();
+  expect(prefill(decoder, 1, [1, 2, 3, 4], 3)).toEqual(before);
+});
+
+test("an export whose files are links, as in the hub's cache, is batched", async () => {
+  const folder = temporaryFolder();
+  for (const part of ["blobs", "snapshot"]) mkdirSync(join(folder, part));
+  for (const [hash, name] of ["model.onnx", "model.onnx.data"].entries()) {
+    copyFileSync(join(DEMO, name), join(folder, `blobs/${hash}`));
+    symlinkSync(`../blobs/${hash}`, join(folder, "snapshot", name));
+  }
+  const linked = await decoderOf(join(folder, "snapshot"));
+  expect(linked.limits.slices).toBe(2);
+  expect(prefill(linked, 0, [9, 8, 7])).toEqual(prefill(await decoderOf(DEMO), 0, [9, 8, 7]));
 });
 
 /** Adds to the first layer's queries, keys and values. */

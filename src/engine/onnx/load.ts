@@ -1,4 +1,3 @@
-import { readFile } from "node:fs/promises";
 import prettyBytes from "pretty-bytes";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
@@ -68,12 +67,7 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
     // PagedAttention has no other type. The CPU must widen it at each read, which is worth it for many slots' memory.
     const isHalved = device.kind !== "cpu" || (signature.isQuantised && options.slots !== 1);
     const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
-    const packing = {
-      bytes: await readFile(graphPath),
-      signature,
-      cacheElement,
-      computesLastLayer: options.computesLastLayer,
-    };
+    const packing = { graphPath, signature, cacheElement, computesLastLayer: options.computesLastLayer };
     const plan = planFor(cacheElement);
     const attempt = (capture: boolean): LoadedDecoder =>
       tried(openPacked(options, packing, plan, capture), { signature, plan, options, capture });

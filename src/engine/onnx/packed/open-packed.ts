@@ -1,4 +1,3 @@
-import { dirname } from "node:path";
 import type { LoadOptions } from "../load.ts";
 import type { MemoryPlan } from "../memory-plan.ts";
 import { Session } from "../session.ts";
@@ -10,14 +9,14 @@ import { PagedAttention } from "./paged-attention.ts";
 import { attendPaged } from "./paged-nodes.ts";
 
 export function openPacked(
-  { graphPath, device, threads }: LoadOptions,
+  { device, threads }: LoadOptions,
   packing: Packing,
   plan: MemoryPlan,
   capture: boolean,
 ): Opened {
   const { signature, cacheElement } = packing;
   const isOnHost = device.kind === "cpu";
-  const { bytes, layers, inputs } = packGraph(packing, isOnHost ? attendOnHost : attendPaged);
+  const { bytes, folder, layers, inputs } = packGraph(packing, isOnHost ? attendOnHost : attendPaged);
   const host = isOnHost ? new HostAttention(layers, cacheElement, plan) : undefined;
   let session: Session | undefined;
   const close = (): void => {
@@ -25,7 +24,7 @@ export function openPacked(
     host?.close();
   };
   try {
-    const where = { graph: bytes, folder: dirname(graphPath), operators: host?.operator.domain };
+    const where = { graph: bytes, folder, operators: host?.operator.domain };
     session = new Session({ ...where, device: device.kind, threads, capture });
     host?.allocate(session);
     const attention = host ?? new PagedAttention(session, device.kind, layers, plan);

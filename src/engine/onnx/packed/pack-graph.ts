@@ -2,10 +2,12 @@
  * Turns an export that computes one sequence into a graph that computes several, side by side in one row of tokens.
  * Only attention looks beyond its own token, so only attention is replaced.
  */
+import { readFileSync } from "node:fs";
 import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import { ELEMENT, type OnnxAttribute, type SealedNode } from "../../../weights/onnx-proto.ts";
 import type { CacheTensor, Signature } from "../signature.ts";
 import { attributesOf, GraphEditor, integer, Unpackable } from "./graph-editor.ts";
+import { followWeightLinks } from "./weight-links.ts";
 
 /** Among the packed tokens, the places whose logits are wanted. */
 export const ROWS_INPUT: string = "logit_rows";
@@ -45,22 +47,27 @@ export type Attend = (editor: GraphEditor, inputs: AttentionInputs, layer: Atten
 
 export interface PackedGraph {
   readonly bytes: Uint8Array;
+  /** Where its weight files are. */
+  readonly folder: string;
   readonly layers: readonly AttentionLayer[];
   /** Those of the export's own inputs that it still reads. */
   readonly inputs: Signature["inputs"];
 }
 
 export interface Packing {
-  /** The export's graph file. */
-  readonly bytes: Uint8Array;
+  readonly graphPath: string;
   readonly signature: Signature;
   readonly cacheElement: number;
   /** For every position, though only some are wanted. A benchmark on a few layers would be flattered by that saving. */
   readonly computesLastLayer?: boolean;
 }
 
-export function packGraph({ bytes, signature, cacheElement, computesLastLayer }: Packing, attend: Attend): PackedGraph {
-  const editor = new GraphEditor(bytes);
+export function packGraph(
+  { graphPath, signature, cacheElement, computesLastLayer }: Packing,
+  attend: Attend,
+): PackedGraph {
+  const editor = new GraphEditor(readFileSync(graphPath));
+  const folder = followWeightLinks(editor, graphPath);
   const { graph } = editor;
   const attention = graph.nodes.filter(({ op }) => op === "GroupQueryAttention");
   const { vocabulary, element } = signature.logits;
@@ -94,7 +101,7 @@ export function packGraph({ bytes, signature, cacheElement, computesLastLayer }:
   const inputs = signature.inputs.filter((input) => graph.inputs.some(({ name }) => name === input.name));
   const whole = inputs.find(({ name }) => name !== "input_ids" && name !== "position_ids");
   if (whole !== undefined) throw new Unpackable(`more than its attention reads "${whole.name}"`);
-  return { bytes: editor.encode(), layers, inputs };
+  return { bytes: editor.encode(), folder, layers, inputs };
 }
 
 function layerOf(

@@ -1,0 +1,20 @@
+import { realpathSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { decodeMessage, encodeMessage } from "../../../weights/onnx-proto.ts";
+import type { GraphEditor } from "./graph-editor.ts";
+
+/**
+ * Returns the folder that the graph's weight files are then relative to. In the hub's cache, a graph and its weights are
+ * links into one other folder. onnxruntime follows those for a graph that it reads itself, and not for one in memory.
+ */
+export function followWeightLinks({ graph }: GraphEditor, graphPath: string): string {
+  const [folder, realFolder] = [realpathSync(dirname(graphPath)), dirname(realpathSync(graphPath))];
+  if (folder === realFolder) return folder;
+  const tensors = graph.initializers.map((bytes) => decodeMessage("Tensor", bytes));
+  const locations = tensors.flatMap(({ external }) => external.filter(({ key }) => key === "location"));
+  for (const location of locations) location.value = relative(realFolder, realpathSync(join(folder, location.value)));
+  if (locations.some(({ value }) => value.startsWith(".."))) return folder;
+  for (const [at, tensor] of tensors.entries())
+    if (tensor.external.length > 0) graph.initializers[at] = encodeMessage("Tensor", tensor);
+  return realFolder;
+}
