@@ -47,6 +47,17 @@ test("cancelling stops the engine, and every token that it generated is delivere
   expect((await generate({ prompt: [...PROMPT, ...onward] })).cached).toBe(PROMPT.length + ids.length - 1);
 });
 
+test("a run's choices take one slot, and leave the cache of a run that waits on its tool", async () => {
+  const { generate } = await start();
+  const [waiting, choosing] = [new AbortController(), new AbortController()];
+  const { ids } = await generate({}, undefined, waiting);
+  const cached = [];
+  for (let choice = 0; choice < 3; choice += 1)
+    cached.push((await generate({ prompt: [9, 8, 7] }, undefined, choosing)).cached);
+  expect(cached).toEqual([0, 2, 2]);
+  expect((await generate({ prompt: [...PROMPT, ...ids] }, undefined, waiting)).cached).toBe(PROMPT.length + 19);
+});
+
 test("closing in the middle of a run fails the run, not the process", async () => {
   const { engine, generate } = await start();
   await expect(generate({ maxTokens: 8000 }, () => engine.close())).rejects.toMatchObject({ code: "engine_failed" });

@@ -145,6 +145,17 @@ test("a short prompt does not wait for a long one that came before it", () => {
   expect([long.output.length, short.output.length]).toEqual([0, 1]);
 });
 
+test("a short prompt does not wait for a long one with which it shares little beyond what is cached", () => {
+  const { scheduler, submit, run } = harness(3);
+  const system = Array(40).fill(1);
+  run(system);
+  submit(Array(100).fill(2));
+  submit([...system, 3, ...Array(200).fill(4)]);
+  const short = submit([...system, 3, 0]);
+  scheduler.tick();
+  expect([short.cached, short.output.length]).toEqual([40, 1]);
+});
+
 test("a system prompt that three arrive with at once is computed once, and never for another key", () => {
   const { stepper, submit, drain } = harness(4, { chunkTokens: 20 });
   const system = Array(100).fill(1);

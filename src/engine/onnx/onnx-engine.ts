@@ -34,6 +34,8 @@ export class OnnxEngine implements Engine {
   readonly #exited: Promise<void>;
   /** Each job's events, under its number. */
   readonly #jobs: EventEmitter = new EventEmitter();
+  /** A run has one signal for all its rounds. */
+  readonly #lastJobOf: WeakMap<AbortSignal, number> = new WeakMap();
   #lastJob: number = 0;
 
   static async start(options: LoadOptions): Promise<OnnxEngine> {
@@ -79,7 +81,9 @@ export class OnnxEngine implements Engine {
     const events = on(this.#jobs, String(job)) as AsyncIterable<[JobEvent]>;
     const { guide, ...submission } = generation;
     if (guide !== undefined) this.#jobs.on(String(job), this.#guiding(job, guide, generation));
-    this.#send({ type: "submit", job, submission: { ...submission, isGuided: guide !== undefined } });
+    const follows = this.#lastJobOf.get(signal);
+    this.#lastJobOf.set(signal, job);
+    this.#send({ type: "submit", job, submission: { ...submission, isGuided: guide !== undefined, follows } });
     signal.addEventListener("abort", () => this.#send({ type: "release", job }), { once: true });
     try {
       for await (const [event] of events) {

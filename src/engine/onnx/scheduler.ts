@@ -144,14 +144,16 @@ export class Scheduler {
       report(id, this.#fatalFailure);
       return;
     }
-    const { slot, source, cachedTokens } = chooseSlot(this.#slots, submission.prompt, submission.cacheOwner);
+    const { prompt, cacheOwner, follows } = submission;
+    const { slot, source, cachedTokens } = chooseSlot(this.#slots, prompt, cacheOwner, follows);
+    for (const other of this.#slots) if (other.state === "held" && other.lastJob === follows) other.state = "free";
     try {
-      slot.tokens = submission.prompt.slice(0, stepper.copyPrefix(source.index, slot.index, cachedTokens));
+      slot.tokens = prompt.slice(0, stepper.copyPrefix(source.index, slot.index, cachedTokens));
     } catch (error) {
       report(id, this.#failure(error, slot));
       return;
     }
-    Object.assign(slot, { state: "busy", owner: submission.cacheOwner, lastJob: id } satisfies Partial<Slot>);
+    Object.assign(slot, { state: "busy", owner: cacheOwner, lastJob: id } satisfies Partial<Slot>);
     this.#running.push(new Job(id, submission, slot, drafting !== undefined));
     report(id, { type: "admitted", cachedTokens: slot.tokens.length });
   }

@@ -6,8 +6,12 @@ import type { Slice } from "../stepper.ts";
 import { Drafter } from "./drafter.ts";
 import type { Slot } from "./slots.ts";
 
-/** A guide stays on its own thread. A guided job is told what is allowed, before each token. */
-export type Submission = Omit<Generation, "guide"> & { readonly isGuided?: boolean };
+export interface Submission extends Omit<Generation, "guide"> {
+  /** A guide stays on its own thread. A guided job is told what is allowed, before each token. */
+  readonly isGuided?: boolean;
+  /** The job of the same run's last round or choice. */
+  readonly follows?: number;
+}
 
 export interface Drafts {
   proposed: number;
@@ -29,6 +33,8 @@ export class Job {
   readonly id: number;
   readonly slot: Slot;
   readonly submission: Submission;
+  /** How much of the prompt its slot had when it was admitted. */
+  readonly cachedTokens: number;
   readonly drafts: Drafts = { proposed: 0, accepted: 0 };
   permit: Permit | undefined;
   isFinished: boolean = false;
@@ -46,6 +52,7 @@ export class Job {
     this.id = id;
     this.slot = slot;
     this.submission = submission;
+    this.cachedTokens = slot.tokens.length;
     this.#sequence = [...submission.prompt];
     this.#random = seededRandom(submission.sampling.seed);
     this.#drafter = isDrafting ? new Drafter(submission.hints) : undefined;

@@ -24,15 +24,22 @@ export function sharedLength(a: readonly number[], b: readonly number[]): number
 }
 
 /**
- * Reuses the longest prefix that any slot of the same owner has. A prompt that extends a slot goes on in it; any other takes the slot
- * that is least likely to be missed, so two conversations with one system prompt do not overwrite each other.
+ * Reuses the longest prefix that any slot of the same owner has. A prompt that extends a slot goes on in it. Any other
+ * takes the slot that its run has, so that a run never has two, or else the one that is least likely to be missed, so that
+ * two conversations with one system prompt do not overwrite each other.
  */
-export function chooseSlot(slots: readonly Slot[], prompt: readonly number[], owner: Slot["owner"]): SlotChoice {
+export function chooseSlot(
+  slots: readonly Slot[],
+  prompt: readonly number[],
+  owner: Slot["owner"],
+  follows: Slot["lastJob"],
+): SlotChoice {
   const shared = slots.map((slot) => (slot.owner === owner ? sharedLength(slot.tokens, prompt) : 0));
   const longest = Math.max(...shared);
   const idle = slots.filter(({ state }) => state !== "busy");
   const slot =
     idle.find(({ index, tokens }) => longest > 0 && shared[index] === longest && tokens.length === longest) ??
+    idle.find(({ lastJob }) => follows !== undefined && lastJob === follows) ??
     idle.sort((a, b) => Number(a.state === "held") - Number(b.state === "held") || a.lastUsed - b.lastUsed)[0];
   if (slot === undefined) throw new Error("No slot is idle, though not all are running.");
   const source = shared[slot.index] === longest ? slot : (slots[shared.indexOf(longest)] as Slot);

@@ -13,7 +13,7 @@ export interface Waiting {
   readonly shared: WeakMap<Job, number>;
 }
 
-/** The jobs that have no slot yet. Each owner's go in order of arrival. */
+/** The jobs that have no slot yet. Each owner's go in order of arrival, but for those that await a prefix. */
 export class WaitingLine {
   /** The owner that was served longest ago comes first. */
   readonly #lines: Map<Owner, Waiting[]> = new Map();
@@ -54,5 +54,5 @@ function isWorthAwaiting(job: Job, { submission, shared }: Waiting): boolean {
   if (job.isDecoding) return false;
   if (!shared.has(job)) shared.set(job, sharedLength(job.submission.prompt, submission.prompt));
   const tokens = shared.get(job) as number;
-  return tokens >= LEAST_AWAITED_TOKENS && tokens > job.slot.tokens.length;
+  return tokens - job.cachedTokens >= LEAST_AWAITED_TOKENS && tokens > job.slot.tokens.length;
 }
