@@ -1,7 +1,6 @@
 import { Command, Option } from "commander";
 import { RuntimeError } from "../errors.ts";
 import type { Entry } from "../store/entry.ts";
-import { hasInexactRounds } from "../store/inexact-rounds.ts";
 import { NO_KEY } from "../store/keys.ts";
 import { type Flagged, flaggedTotals, inexactText } from "../usage/inexact.ts";
 import { usdText } from "../usage/money.ts";
@@ -30,11 +29,7 @@ const shown = (count: number | null): Cell => count ?? "?";
 const countsOf = (of: Flagged | Entry): Cell[] =>
   [of.input_tokens, of.cached_tokens, of.output_tokens, of.reasoning_tokens].map(shown);
 
-async function showTotals(
-  { filter, zone, ledger, database }: OpenLedger,
-  { by, limit, json }: UsageFlags,
-): Promise<void> {
-  const books = { ledger, database, isExact: !(await hasInexactRounds(database, filter)) };
+async function showTotals({ filter, zone, ...books }: OpenLedger, { by, limit, json }: UsageFlags): Promise<void> {
   const rows = await totalsBy(by, books, filter, { zone, maxRuns: limit });
   const mayBeCut = by === "run" && rows.length === limit;
   const total = (mayBeCut ? await flaggedTotals(books, filter, []) : rows).reduce<Flagged>(plus, NOTHING);

@@ -10,8 +10,6 @@ export type Flagged = Totals & { readonly inexact?: Inexact };
 export interface Books {
   readonly ledger: LedgerReader;
   readonly database: Database;
-  /** The rounds that will be asked about are known to need no flags. */
-  readonly isExact?: boolean;
 }
 
 /** Of so many rounds that lack their cached tokens. */
@@ -32,11 +30,10 @@ export const bothInexact = (a: Inexact | undefined, b: Inexact | undefined): Ine
 
 /** The reader's totals, with their flags. */
 export async function flaggedTotals<By extends Grouping>(
-  { ledger, database, isExact }: Books,
+  { ledger, database }: Books,
   filter: Filter,
   by: readonly By[],
 ): Promise<(Flagged & Pick<Entry, By>)[]> {
-  if (isExact) return ledger.totals(filter, by);
   const [rows, found] = await Promise.all([ledger.totals(filter, by), inexactRounds(database, filter, by)]);
   const groupOf = (row: Pick<Entry, By>): string => JSON.stringify(by.map((field) => row[field]));
   const flags = new Map<string, Inexact | undefined>();

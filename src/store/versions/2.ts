@@ -18,6 +18,8 @@ export const VERSION_2: readonly string[] = [
   "alter table ledger add column own_input_tokens integer",
   "alter table ledger add column own_output_tokens integer",
   "alter table ledger add column chain integer not null default 0",
+  // SQLite reads the table for any column that a query names and the index lacks, even the one in its condition.
+  "create index ledger_inexact on ledger (ended_at, key, model, source, cached_tokens) where cached_tokens is null",
   `create table wishes (
     lease_id text not null, response_id text not null references responses (id) on delete cascade, wish text not null,
     primary key (response_id, wish)
