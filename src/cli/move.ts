@@ -6,7 +6,7 @@ import { LedgerReader } from "../store/ledger-reader.ts";
 import { databaseIn, openDatabase } from "../store/open.ts";
 import { openPostgres } from "../store/postgres/database.ts";
 import { move } from "../store/postgres/move.ts";
-import { verify } from "../usage/audit/verify.ts";
+import { verifyDatabase } from "../usage/audit/verify.ts";
 import { inert } from "./chat/style.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
 import { printJson } from "./output.ts";
@@ -31,13 +31,18 @@ export const moveCommand = (): Command =>
           .then(async (counts) => [counts, await new LedgerReader(source).head()] as const)
           .finally(() => source.close());
         const checks = { filter: {}, allowsGaps: false, head: head?.hash, prices: undefined };
-        const { fault } = await verify(new LedgerReader(target).entries(), checks);
+        const { fault } = await verifyDatabase({ ledger: new LedgerReader(target), database: target }, checks);
         if (fault !== null) process.exitCode = 1;
         if (json) return printJson({ ok: fault === null, moved, head, fault });
         const { ledger, keys, responses, conversations, files } = moved;
         const counts = Object.entries({ entries: ledger, keys, responses, conversations, files });
         console.log(`Copied to ${target.location}: ${counts.map(([name, count]) => `${name} ${count}`).join(", ")}.`);
-        if (fault !== null) console.log(inert(`The ledger FAILS there, at entry ${fault.sequence}: ${fault.problem}`));
+        if (fault !== null)
+          console.log(
+            inert(
+              `The ledger FAILS there${fault.sequence === null ? "" : `, at entry ${fault.sequence}`}: ${fault.problem}`,
+            ),
+          );
         else if (head !== null) console.log(`The ledger verifies there, with the same head: ${head.hash}`);
         console.log(`${source.location} is still there. What is written to it from now on stays behind.`);
       } finally {

@@ -3,13 +3,15 @@ import { expect, test, vi } from "vitest";
 import { Conversations } from "../../src/store/conversations.ts";
 import { statement } from "../../src/store/database.ts";
 import { Files } from "../../src/store/files.ts";
+import { inexactRounds } from "../../src/store/inexact-rounds.ts";
 import { Keys } from "../../src/store/keys.ts";
 import { LedgerReader } from "../../src/store/ledger-reader.ts";
 import { Responses } from "../../src/store/responses.ts";
 import { secretOf } from "../../src/store/secrets.ts";
+import { verifyDatabase } from "../../src/usage/audit/verify.ts";
 import { newPlace, onBoth } from "../support/databases.ts";
 import { entriesOf, verdictOf } from "../support/ledger.ts";
-import { enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/rounds.ts";
+import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/rounds.ts";
 
 const HOSTILE = `'; drop table items; -- ?1 $1 \\u0000 \\ "é😀`;
 const QUERY = { key: "ada", budgetSince: "2030-05-06", recentSince: "2030-05-06T07:08:00.000Z" };
@@ -200,6 +202,32 @@ onBoth((kind) => {
       reserved: { tokens: 1000, picoUsd: 7n },
       ...{ recentRuns: 4, recentTokens: 2 * 235 + 105, oldestAt: "2030-05-06T07:08:09.000Z" },
     });
+  });
+
+  test("verify fails when the sums that budgets go by are not those of the entries", async () => {
+    const database = await opened();
+    const rounds = [...workedRun({ key: "ada" }), chatRound("unknown", { run_id: "b", key: "ada" })];
+    await enter(await writerOn(database), [...rounds, ...workedRun({ run_id: "c" })]);
+    const faultAfter = async (sql) => {
+      await database.write([statement(sql)]);
+      return (await verifyDatabase({ database, ledger: new LedgerReader(database) }, { filter: {} })).fault?.problem;
+    };
+    expect(await faultAfter("select 1")).toBeUndefined();
+    expect(await faultAfter("update spending set pico_usd = pico_usd + 1")).toContain(
+      'by 0 tokens and 1 picodollars for the key "ada" on 2030-05-06',
+    );
+    expect(await faultAfter("delete from spending")).toContain("by -235 tokens and -23100000 picodollars");
+  });
+
+  test("rounds that are not exact are counted by their group and source", async () => {
+    const database = await opened();
+    const inexact = ["unknown", "upstream", "upstream"].map((it, n) => chatRound(it, { run_id: `${n}`, key: "ada" }));
+    await enter(await writerOn(database), [...workedRun({ key: "ada" }), ...inexact]);
+    const found = await inexactRounds(database, { since: "2030-05-06" }, ["key"]);
+    expect(found.sort((a, b) => a.rounds - b.rounds)).toEqual([
+      { key: "ada", source: "unknown", rounds: 1 },
+      { key: "ada", source: "upstream", rounds: 2 },
+    ]);
   });
 
   test("of rounds that open at once in two processes, each sees all that came before it", async () => {

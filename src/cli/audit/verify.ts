@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError } from "commander";
 import { readExport } from "../../usage/audit/read-export.ts";
-import { type Checks, type Verdict, verify } from "../../usage/audit/verify.ts";
+import { type Checks, type Verdict, verify, verifyDatabase } from "../../usage/audit/verify.ts";
 import { inexactText } from "../../usage/inexact.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
 import { inert } from "../chat/style.ts";
@@ -28,7 +28,7 @@ export const verifyCommand = (): Command =>
       const verdict =
         file === undefined
           ? await withLedger(flags, "untouched", async (opened) =>
-              verify(opened.ledger.entries(), await checksOf(opened, flags)),
+              verifyDatabase(opened, await checksOf(opened, flags)),
             )
           : await verify(readExport(file), await checksOf(await selectionOf(flags), flags));
       if (verdict.fault !== null) process.exitCode = 1;

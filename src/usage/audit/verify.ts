@@ -1,7 +1,9 @@
 import { z } from "zod";
 import { type ChainHead, ENTRY, type Entry, type Head, hashOf, jointHead, NO_HASH } from "../../store/entry.ts";
 import { type Filter, matches, type Totals } from "../../store/ledger-reader.ts";
+import { firstSurplus } from "../../store/spending.ts";
 import { firstFault } from "../../validate.ts";
+import type { Books } from "../inexact.ts";
 import type { PriceBook } from "../prices/price-book.ts";
 import { NOTHING, plus, totalsOf } from "../totals.ts";
 import { costFault, countFault, openingFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
@@ -11,6 +13,7 @@ const REMEMBERED_RUNS: number = 100_000;
 
 const QUICK_ENTRY: typeof ENTRY = z.compile(ENTRY);
 const NAMES_CHAIN = z.object({ chain: z.int() });
+const NO_ENTRY: Omit<Fault, "problem"> = { chain: null, sequence: null, run_id: null, round: null };
 
 export interface Checks {
   /** Which entries the total is of. All are checked. */
@@ -63,7 +66,16 @@ export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: C
   const [unseen] = reading.unseen;
   if (unseen === undefined) return reading.verdict(null);
   const problem = `No entry has the hash ${unseen} of the head that was noted. Its chain has been cut off, rewritten or removed.`;
-  return reading.verdict({ chain: null, sequence: null, run_id: null, round: null, problem });
+  return reading.verdict({ ...NO_ENTRY, problem });
+}
+
+/** A database has more to check than an export: the sums that its keys' budgets go by. */
+export async function verifyDatabase({ ledger, database }: Books, checks: Checks): Promise<Verdict> {
+  const [verdict, surplus] = await Promise.all([verify(ledger.entries(), checks), firstSurplus(database)]);
+  if (verdict.fault !== null || surplus === undefined) return verdict;
+  const { key, day, tokens, pico_usd } = surplus;
+  const problem = `The entries hold, but the table "spending", which budgets go by, is off from them by ${tokens} tokens and ${pico_usd} picodollars for the key "${key}" on ${day}.`;
+  return { ...verdict, fault: { ...NO_ENTRY, problem } };
 }
 
 class Reading {
