@@ -6,7 +6,7 @@ import { Ort } from "../../src/engine/onnx/c-api.ts";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { relativeGap } from "../../src/engine/onnx/logits.ts";
-import { Recording } from "../../src/engine/onnx/packed/recording.ts";
+import { Recording } from "../../src/engine/onnx/recording.ts";
 import { Replay } from "../../src/engine/onnx/replay.ts";
 import { Session } from "../../src/engine/onnx/session.ts";
 import { createRuntime } from "../../src/index.ts";

@@ -26,7 +26,7 @@ export function openPlain(options: LoadOptions, signature: Signature, plan: Memo
 }
 
 /** Runs a graph as it was exported, one sequence a step. Every buffer is made once; a step wraps the part that it uses. */
-export class PlainDecoder implements Decoder {
+class PlainDecoder implements Decoder {
   readonly chunkTokens: number;
   readonly limits: StepLimits = { slices: 1, rows: 1 };
   lastTraffic: Traffic = { sentBytes: 0, readBytes: 0 };

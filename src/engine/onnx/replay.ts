@@ -1,53 +1,40 @@
-import type { Pointer } from "./c-api.ts";
 import type { KvCache } from "./kv-cache.ts";
 import type { Logits } from "./logits.ts";
+import { Recording } from "./recording.ts";
 import type { Session } from "./session.ts";
 import type { Signature } from "./signature.ts";
-import { InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";
+import { type Feed, InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";
 
 /**
- * One-token steps under graph capture. A recording holds addresses and shapes, so every tensor is made once on the
- * device, the mask always has the cache's full length, and each slot has a recording of its own.
+ * One-token steps of a graph as it was exported, under capture. A recording holds addresses and shapes, so the mask
+ * always has the cache's full length, and each slot has a recording of its own.
  */
 export class Replay {
   readonly sentBytes: number;
-  readonly #session: Session;
   readonly #inputs: readonly InputBuffer[];
   readonly #logits: Logits;
-  readonly #host: { readonly inputs: Pointer[]; readonly logits: Pointer };
-  readonly #device: { readonly inputs: Pointer[]; readonly logits: Pointer };
-  readonly #bindings: readonly Pointer[];
+  readonly #recordings: readonly Recording[];
 
   constructor(session: Session, signature: Signature, caches: readonly KvCache[], capacityTokens: number) {
-    const inputs = signature.inputs.map((input) => new InputBuffer(input, capacityTokens));
-    const shapeOf = ({ name }: InputBuffer): number[] => [1, name === "attention_mask" ? capacityTokens : 1];
     const { vocabulary, element } = signature.logits;
-    this.#session = session;
-    this.#inputs = inputs;
+    this.#inputs = signature.inputs.map((input) => new InputBuffer(input, capacityTokens));
     this.#logits = logitsBuffer(signature, 1);
-    this.sentBytes = inputs.reduce((sum, input) => sum + tensorBytes(shapeOf(input), input.element), 0);
-    this.#host = {
-      inputs: inputs.map((input) => session.own("Value", session.wrap(input.words, shapeOf(input), input.element))),
-      logits: session.own("Value", session.wrap(this.#logits, [1, 1, vocabulary], element)),
-    };
-    this.#device = {
-      inputs: inputs.map((input) => session.allocate(shapeOf(input), input.element)),
-      logits: session.allocate([1, 1, vocabulary], element),
-    };
-    this.#bindings = caches.map((cache) => {
-      const binding = cache.newBinding();
-      for (const [index, { name }] of inputs.entries())
-        session.bind(binding, "Input", name, this.#device.inputs[index] as Pointer);
-      session.bind(binding, "Output", "logits", this.#device.logits);
-      return binding;
-    });
+    const feeds = this.#inputs.map(
+      ({ name, element, words }): Feed => ({
+        name,
+        element,
+        shape: [1, name === "attention_mask" ? capacityTokens : 1],
+        data: words,
+      }),
+    );
+    const logits = { data: this.#logits, shape: [1, 1, vocabulary], element };
+    this.sentBytes = feeds.reduce((sum, feed) => sum + tensorBytes(feed.shape, feed.element), 0);
+    this.#recordings = caches.map((cache, slot) => new Recording(session, cache.newBinding(), feeds, logits, slot + 1));
   }
 
   step(slot: number, id: number, pastTokens: number): Logits {
     for (const input of this.#inputs) input.write([id], pastTokens);
-    this.#session.copy(this.#host.inputs, this.#device.inputs);
-    this.#session.run(this.#bindings[slot] as Pointer, slot + 1);
-    this.#session.copy([this.#device.logits], [this.#host.logits]);
+    (this.#recordings[slot] as Recording).step();
     return this.#logits;
   }
 }

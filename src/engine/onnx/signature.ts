@@ -2,6 +2,7 @@ import type { DeviceKind } from "../../weights/choose-export.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxValue } from "../../weights/onnx-proto.ts";
+import { ATTENTION } from "./attention-inputs.ts";
 
 const STEP_INPUTS = ["input_ids", "attention_mask", "position_ids", "num_logits_to_keep"] as const;
 
@@ -36,8 +37,6 @@ export interface Signature {
   readonly experts: "none" | "quantised" | "float";
 }
 
-/** Positions among GroupQueryAttention's inputs. Its outputs are the result, then the present key and value. */
-const ATTENTION = { pastKey: 3, pastValue: 4, cosines: 7 } as const;
 const FLOATS: readonly number[] = [ELEMENT.float32, ELEMENT.float16];
 
 const elementOf = (value: OnnxValue): number => value.type?.tensor?.element ?? 0;

@@ -3,6 +3,16 @@ import type { Logits } from "./logits.ts";
 import { bytesPerElement } from "./session.ts";
 import type { Signature, StepInput } from "./signature.ts";
 
+/** One of a step's input tensors, on the host. */
+export interface Feed {
+  readonly name: string;
+  readonly element: number;
+  readonly shape: readonly number[];
+  readonly data: Int32Array;
+  /** The provider reads it on the host, even under capture. */
+  readonly staysOnHost?: boolean;
+}
+
 /** The host's side of one of a step's inputs. It is made once, and a step writes only what changes. */
 export class InputBuffer {
   readonly name: StepInput["name"];

@@ -1,7 +1,7 @@
 import type { Pointer } from "../c-api.ts";
 import type { Session } from "../session.ts";
+import type { Feed } from "../step-buffers.ts";
 import type { Slice } from "../stepper.ts";
-import type { Feed } from "./feeds.ts";
 
 /** The cache of a packed graph, and what its attention needs to tell the sequences apart. */
 export interface PackedAttention {

@@ -1,16 +1,7 @@
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import { bytesPerElement } from "../session.ts";
+import type { Feed } from "../step-buffers.ts";
 import type { Slice } from "../stepper.ts";
-
-/** One of a step's input tensors, on the host. */
-export interface Feed {
-  readonly name: string;
-  readonly element: number;
-  readonly shape: readonly number[];
-  readonly data: Int32Array;
-  /** The provider reads it on the host, even under capture. */
-  readonly staysOnHost?: boolean;
-}
 
 export const int32Feed = (name: string, values: readonly number[]): Feed => ({
   name,

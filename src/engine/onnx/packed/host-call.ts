@@ -1,9 +1,10 @@
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
+import { ATTENTION } from "../attention-inputs.ts";
 import { addressOf, type Ort, type Pointer } from "../c-api.ts";
 import { bytesPerElement, type Session } from "../session.ts";
 import type { Slice } from "../stepper.ts";
 import { type Floats, fold, groupOf, headWordsOf, type Rows, unfold, type View, writeBias } from "./folding.ts";
-import { INPUT, INPUTS, OUTPUTS } from "./host-kernels.ts";
+import { INPUTS, OUTPUTS } from "./host-kernels.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 
 /** Beyond this many rows a head's cache is well used without folding, and the rows that folding appends begin to cost. */
@@ -57,10 +58,10 @@ export class HostCall {
 
     const total = this.#view.pastTokens + rows;
     const positions = new BigInt64Array(rows).map((_, row) => BigInt(pastTokens + (row % tokens)));
-    this.#inputs[INPUT.lastPosition] = this.#wrap(Int32Array.of(total - 1), [1], ELEMENT.int32);
-    this.#inputs[INPUT.total] = this.#wrap(Int32Array.of(total), [], ELEMENT.int32);
-    this.#inputs[INPUT.positions] = this.#wrap(positions, [1, rows], ELEMENT.int64);
-    this.#inputs.set(rotaryTables, INPUT.cosines);
+    this.#inputs[ATTENTION.lastPosition] = this.#wrap(Int32Array.of(total - 1), [1], ELEMENT.int32);
+    this.#inputs[ATTENTION.total] = this.#wrap(Int32Array.of(total), [], ELEMENT.int32);
+    this.#inputs[ATTENTION.positions] = this.#wrap(positions, [1, rows], ELEMENT.int64);
+    this.#inputs.set(rotaryTables, ATTENTION.cosines);
     if (!isFolded) return;
 
     const { element } = layer.cache[0];
@@ -74,8 +75,8 @@ export class HostCall {
       bias: element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer),
     };
     if (!hasSinks) writeBias(layer, this.#view, undefined, this.#folded.bias);
-    this.#inputs[INPUT.packed] = this.#wrap(this.#folded.packed, [1, rows, 3 * width], element);
-    this.#inputs[INPUT.bias] = this.#wrap(this.#folded.bias, [1, biasHeads, rows, total], element);
+    this.#inputs[ATTENTION.query] = this.#wrap(this.#folded.packed, [1, rows, 3 * width], element);
+    this.#inputs[ATTENTION.bias] = this.#wrap(this.#folded.bias, [1, biasHeads, rows, total], element);
     this.#outputs[0] = this.#wrap(this.#folded.result, [1, rows, width], element);
   }
 
@@ -83,10 +84,10 @@ export class HostCall {
     const [layer, folded, inputs, outputs] = [this.#layer, this.#folded, this.#inputs, this.#outputs];
     const { tokens } = this.#view;
     for (const [index, tensor] of cache.entries())
-      inputs[INPUT.key + index] = outputs[1 + index] = this.#inView(tensor);
+      inputs[ATTENTION.pastKey + index] = outputs[1 + index] = this.#inView(tensor);
     if (folded === undefined) {
-      inputs[INPUT.packed] = this.#ownRows(packed, layer.heads + 2 * layer.cacheHeads);
-      inputs[INPUT.sinks] = sinks?.value ?? 0n;
+      inputs[ATTENTION.query] = this.#ownRows(packed, layer.heads + 2 * layer.cacheHeads);
+      inputs[ATTENTION.sinks] = sinks?.value ?? 0n;
       outputs[0] = this.#ownRows(result, layer.heads);
     } else {
       fold(layer, tokens, packed, folded.packed);

@@ -1,22 +1,10 @@
 import { ATTRIBUTE, ELEMENT, type OnnxAttribute } from "../../../weights/onnx-proto.ts";
+import { ATTENTION } from "../attention-inputs.ts";
 import type { Ort, Pointer } from "../c-api.ts";
 import { integer } from "./graph-editor.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 
-/** Positions among GroupQueryAttention's inputs. Its outputs are the result, then the present key and value. */
-export const INPUT = {
-  packed: 0,
-  key: 3,
-  value: 4,
-  lastPosition: 5,
-  total: 6,
-  cosines: 7,
-  sines: 8,
-  positions: 9,
-  bias: 10,
-  sinks: 11,
-} as const;
-export const INPUTS: number = 12;
+export const INPUTS: number = Object.keys(ATTENTION).length;
 export const OUTPUTS: number = 3;
 
 /** `OrtOpAttrType`, which numbers them otherwise than the file format. */

@@ -4,19 +4,16 @@
  */
 import { readFileSync } from "node:fs";
 import { tensorValue } from "../../../weights/convert/graph-builder.ts";
-import { ELEMENT, type OnnxAttribute, type SealedNode } from "../../../weights/onnx-proto.ts";
+import type { OnnxAttribute, SealedNode } from "../../../weights/onnx-proto.ts";
+import { ATTENTION } from "../attention-inputs.ts";
 import type { CacheTensor, Signature } from "../signature.ts";
 import { attributesOf, GraphEditor, integer, Unpackable } from "./graph-editor.ts";
+import { keepWantedRows } from "./wanted-rows.ts";
 import { followWeightLinks } from "./weight-links.ts";
-
-/** Among the packed tokens, the places whose logits are wanted. */
-export const ROWS_INPUT: string = "logit_rows";
 
 /** What both replacements understand. A window-sized cache is only a way of storing, and ours are never that. */
 const CARRIED: readonly string[] = ["scale", "softcap", "do_rotary", "rotary_interleaved", "local_window_size"];
 const DROPPED: readonly string[] = ["num_heads", "kv_num_heads", "sliding_window_cache", "qk_norm_epsilon"];
-/** How exports pick the last position before the head. */
-const PICKING: readonly string[] = ["Gather", "Slice", "Unsqueeze"];
 
 export interface AttentionLayer {
   readonly heads: number;
@@ -62,6 +59,8 @@ export interface Packing {
   readonly computesLastLayer?: boolean;
 }
 
+const inputOf = ({ inputs }: SealedNode, name: keyof typeof ATTENTION): string => inputs[ATTENTION[name]] ?? "";
+
 export function packGraph(
   { graphPath, signature, cacheElement, computesLastLayer }: Packing,
   attend: Attend,
@@ -78,7 +77,7 @@ export function packGraph(
 
   const casts = new Map<string, string>();
   const layers = attention.map((node, index) => {
-    const [query = "", key, value, , , , , cosines = "", sines = "", , , sinks = ""] = node.inputs;
+    const [query, key, value] = [inputOf(node, "query"), inputOf(node, "key"), inputOf(node, "value")];
     const { layer, graphElement } = layerOf(node, signature, cacheElement);
     const narrowed = (name: string): string => {
       if (name === "" || graphElement === cacheElement) return name;
@@ -88,9 +87,9 @@ export function packGraph(
     const packed = key && value ? editor.add("Concat", [query, key, value], [integer("axis", 2)]) : query;
     const inputs = {
       packed: narrowed(packed),
-      cosines: narrowed(cosines),
-      sines: narrowed(sines),
-      sinks: narrowed(sinks),
+      cosines: narrowed(inputOf(node, "cosines")),
+      sines: narrowed(inputOf(node, "sines")),
+      sinks: narrowed(inputOf(node, "sinks")),
     };
     editor.remove(node);
     editor.add("Cast", [attend(editor, inputs, layer, index)], [integer("to", graphElement)], node.outputs.slice(0, 1));
@@ -116,10 +115,12 @@ function layerOf(
     (name === "causal" ? i !== 1 : (i ?? 0) > 0 || `${s ?? "NONE"}` !== "NONE");
   const unknown = attributes.find(isUnknown)?.name;
   if (unknown !== undefined) throw new Unpackable(`its attention has the attribute ${unknown}`);
-  if (node.inputs.some((name, position) => name !== "" && (position === 10 || position > 11)))
+  if (inputOf(node, "bias") !== "" || node.inputs.slice(ATTENTION.sinks + 1).some(Boolean))
     throw new Unpackable("its attention takes a bias, scales or norms");
 
-  const [key, value] = node.inputs.slice(3, 5).map((name) => cache.find(({ past }) => past === name));
+  const [key, value] = [inputOf(node, "pastKey"), inputOf(node, "pastValue")].map((name) =>
+    cache.find(({ past }) => past === name),
+  );
   if (key === undefined || value === undefined) throw new Unpackable("one of its layers has no cache of its own");
   const layer: AttentionLayer = {
     heads: integerOf("num_heads"),
@@ -127,8 +128,8 @@ function layerOf(
     headSize: key.headSize,
     windowTokens: Math.max(integerOf("local_window_size"), 0),
     rotaryWidth: key.rotaryWidth,
-    rotaryTables: node.inputs.slice(7, 9),
-    hasSinks: Boolean(node.inputs[11]),
+    rotaryTables: [inputOf(node, "cosines"), inputOf(node, "sines")],
+    hasSinks: inputOf(node, "sinks") !== "",
     attributes: attributes.filter(({ name }) => CARRIED.includes(name)),
     cache: [
       { ...key, element },
@@ -136,31 +137,4 @@ function layerOf(
     ],
   };
   return { layer, graphElement: key.element };
-}
-
-/** After the last attention no position is read by another, so only the wanted ones go on, to the last layer's experts too. */
-function keepWantedRows(editor: GraphEditor, last: SealedNode | undefined): void {
-  let head = editor.producerOf("logits");
-  while (head !== undefined && !head.op.startsWith("MatMul")) head = editor.producerOf(head.inputs[0]);
-  if (head === undefined) throw new Unpackable("its output head is not a matrix product");
-  for (let node = editor.producerOf(head.inputs[0]); node !== undefined && PICKING.includes(node.op); ) {
-    head.inputs[0] = node.inputs[0] as string;
-    node = editor.producerOf(head.inputs[0]);
-  }
-
-  editor.input(tensorValue(ROWS_INPUT, ELEMENT.int32, ["rows"]));
-  const before = editor.ancestorsOf(last?.outputs ?? head.inputs.slice(0, 1));
-  // Exports list their nodes in the order of computation.
-  const perToken = new Set<string>(["input_ids"]);
-  for (const { inputs, outputs } of editor.graph.nodes.filter((node) => before.has(node)))
-    if (inputs.some((name) => perToken.has(name))) for (const name of outputs.filter(Boolean)) perToken.add(name);
-
-  const picked = new Map<string, string>();
-  for (const node of editor.graph.nodes.filter((other) => !before.has(other))) {
-    node.inputs = node.inputs.map((name) => {
-      if (perToken.has(name) && !picked.has(name))
-        picked.set(name, editor.add("Gather", [name, ROWS_INPUT], [integer("axis", 1)]));
-      return picked.get(name) ?? name;
-    });
-  }
 }

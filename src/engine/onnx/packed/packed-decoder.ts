@@ -1,13 +1,13 @@
 import type { Pointer } from "../c-api.ts";
 import type { Logits } from "../logits.ts";
+import { Recording } from "../recording.ts";
 import type { Session } from "../session.ts";
 import type { Signature } from "../signature.ts";
 import { logitsBuffer, tensorBytes } from "../step-buffers.ts";
 import { chunkOn, type Decoder, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
 import { int32Feed, positionsOf, tokenFeed, wantedRowsOf } from "./feeds.ts";
-import { ROWS_INPUT } from "./pack-graph.ts";
-import { Recording } from "./recording.ts";
+import { ROWS_INPUT } from "./wanted-rows.ts";
 
 /** Rows of logits for drafts, beside the one of each slot. */
 const DRAFT_ROWS: number = 48;

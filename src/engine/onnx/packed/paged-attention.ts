@@ -4,10 +4,11 @@ import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import type { Pointer } from "../c-api.ts";
 import type { MemoryPlan } from "../memory-plan.ts";
 import type { Session } from "../session.ts";
+import type { Feed } from "../step-buffers.ts";
 import type { Slice } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
 import { BlockTable } from "./block-table.ts";
-import { type Feed, int32Feed, positionsOf, tokenFeed } from "./feeds.ts";
+import { int32Feed, positionsOf, tokenFeed } from "./feeds.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 import { isRotatedApart, POSITIONS_INPUT, STARTS_INPUT, viewInputs } from "./paged-nodes.ts";
 

@@ -1,7 +1,7 @@
-import type { Pointer } from "../c-api.ts";
-import type { Logits } from "../logits.ts";
-import type { Session } from "../session.ts";
-import type { Feed } from "./feeds.ts";
+import type { Pointer } from "./c-api.ts";
+import type { Logits } from "./logits.ts";
+import type { Session } from "./session.ts";
+import type { Feed } from "./step-buffers.ts";
 
 /** Steps of one shape under graph capture. A recording holds addresses, so every tensor is made once on the device. */
 export class Recording {
@@ -37,7 +37,8 @@ export class Recording {
     session.bind(binding, "Output", "logits", this.#device.logits);
   }
 
-  step(feeds: readonly Feed[]): void {
+  /** Without `feeds`, it sends what the first step's now hold. */
+  step(feeds: readonly Feed[] = []): void {
     for (const [at, { data }] of feeds.entries()) this.#feeds[at]?.data.set(data);
     this.#session.copy(this.#host.inputs, this.#device.inputs);
     this.#session.run(this.#binding, this.#number);
