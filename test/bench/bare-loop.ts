@@ -49,12 +49,7 @@ function steppersOn(session, signature, contextTokens) {
   const bindingFor = (chunk, pastTokens) => {
     const binding = cache.newBinding();
     for (const input of inputs)
-      session.bindOnce(
-        binding,
-        "Input",
-        input.name,
-        session.wrap(input.words, input.write(chunk, pastTokens), input.element),
-      );
+      session.bindHost(binding, "Input", { ...input, data: input.words, shape: input.write(chunk, pastTokens) });
     return binding;
   };
   let [filledTokens, recordings] = [0, 0];

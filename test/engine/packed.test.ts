@@ -1,12 +1,16 @@
 /** The packed graph against the same export run as it is, which transformers' logits have been checked against. */
 import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { floatsOf, relativeGap } from "../../src/engine/onnx/logits.ts";
 import { BlockTable } from "../../src/engine/onnx/packed/block-table.ts";
+import { Session } from "../../src/engine/onnx/session.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { bytesOf } from "../../src/weights/convert/graph-builder.ts";
@@ -99,6 +103,23 @@ test("a sequence whose values are not finite spoils no other", async () => {
   const before = prefill(decoder, 1, [1, 2, 3, 4], 3);
   expect(decoder.step(0, [4, spoiltId], 3)[0]).toBeNaN();
   expect(prefill(decoder, 1, [1, 2, 3, 4], 3)).toEqual(before);
+});
+
+test("the memory of a step's inputs is not collected while onnxruntime has its address", async () => {
+  const decoder = await decoderOf(DEMO);
+  const { wrap } = Session.prototype;
+  const wrapped = [];
+  // Not a spy, which would keep its arguments alive.
+  Session.prototype.wrap = function (data, ...rest) {
+    wrapped.push(new WeakRef(data.buffer));
+    return wrap.call(this, data, ...rest);
+  };
+  onTestFinished(() => void Object.assign(Session.prototype, { wrap }));
+  decoder.step(0, [9, 8, 7], 0);
+  await setImmediate();
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+  expect(new Set(wrapped.map((buffer) => buffer.deref() !== undefined))).toEqual(new Set([true]));
 });
 
 test("an export whose files are links, as in the hub's cache, is batched", async () => {

@@ -91,7 +91,7 @@ class PlainDecoder implements Decoder {
       return this.#replay.step(slot, ids[0] as number, pastTokens);
     }
     const binding = this.#bindInputs(slot, ids, pastTokens);
-    this.#session.bindOnce(binding, "Output", "logits", this.#session.wrap(this.#logits, shape, element));
+    this.#session.bindHost(binding, "Output", { name: "logits", data: this.#logits, shape, element });
     this.#session.run(binding);
     return this.#logits;
   }
@@ -101,7 +101,7 @@ class PlainDecoder implements Decoder {
     for (const input of this.#inputs) {
       const shape = input.write(ids, pastTokens);
       this.lastTraffic.sentBytes += tensorBytes(shape, input.element);
-      this.#session.bindOnce(binding, "Input", input.name, this.#session.wrap(input.words, shape, input.element));
+      this.#session.bindHost(binding, "Input", { name: input.name, data: input.words, shape, element: input.element });
     }
     return binding;
   }

@@ -1,6 +1,5 @@
 import type { Pointer } from "./c-api.ts";
-import type { Logits } from "./logits.ts";
-import type { Session } from "./session.ts";
+import type { HostTensor, Session } from "./session.ts";
 import type { Feed } from "./step-buffers.ts";
 
 /** Steps of one shape under graph capture. A recording holds addresses, so every tensor is made once on the device. */
@@ -13,14 +12,8 @@ export class Recording {
   readonly #host: { readonly inputs: Pointer[]; readonly logits: Pointer };
   readonly #device: { readonly inputs: Pointer[]; readonly logits: Pointer };
 
-  constructor(
-    session: Session,
-    binding: Pointer,
-    feeds: readonly Feed[],
-    logits: { data: Logits; shape: readonly number[]; element: number },
-    number: number,
-  ) {
-    const onHost = ({ data, shape, element }: typeof logits | Feed): Pointer =>
+  constructor(session: Session, binding: Pointer, feeds: readonly Feed[], logits: HostTensor, number: number) {
+    const onHost = ({ data, shape, element }: HostTensor): Pointer =>
       session.own("Value", session.wrap(data, shape, element));
     const sent = feeds.filter(({ staysOnHost }) => !staysOnHost);
     this.#session = session;
@@ -34,7 +27,7 @@ export class Recording {
     };
     for (const feed of feeds)
       session.bind(binding, "Input", feed.name, this.#device.inputs[sent.indexOf(feed)] ?? onHost(feed));
-    session.bind(binding, "Output", "logits", this.#device.logits);
+    session.bind(binding, "Output", logits.name, this.#device.logits);
   }
 
   /** Without `feeds`, it sends what the first step's now hold. */

@@ -27,7 +27,7 @@ export class Replay {
         data: words,
       }),
     );
-    const logits = { data: this.#logits, shape: [1, 1, vocabulary], element };
+    const logits = { name: "logits", data: this.#logits, shape: [1, 1, vocabulary], element };
     this.sentBytes = feeds.reduce((sum, feed) => sum + tensorBytes(feed.shape, feed.element), 0);
     this.#recordings = caches.map((cache, slot) => new Recording(session, cache.newBinding(), feeds, logits, slot + 1));
   }

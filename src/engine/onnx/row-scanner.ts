@@ -85,8 +85,8 @@ class Pass {
     this.session = new Session({ graph: builder.encode(), device: "cpu", threads: 1, capture: false });
     this.#binding = this.session.newBinding();
     for (const [name, vector] of vectors) {
-      const tensor = this.session.wrap(vector, [vector.length], elementOf(vector));
-      this.session.bindOnce(this.#binding, name === "result" ? "Output" : "Input", name, tensor);
+      const tensor = { name, data: vector, shape: [vector.length], element: elementOf(vector) };
+      this.session.bindHost(this.#binding, name === "result" ? "Output" : "Input", tensor);
     }
   }
 

@@ -33,6 +33,13 @@ export interface SessionOptions {
   readonly capture: boolean;
 }
 
+export interface HostTensor {
+  readonly name: string;
+  readonly element: number;
+  readonly shape: readonly number[];
+  readonly data: ArrayBufferView;
+}
+
 export const bytesPerElement = (element: number): number =>
   element === ELEMENT.int64 ? 8 : element === ELEMENT.float16 ? 2 : 4;
 
@@ -47,6 +54,7 @@ export class Session {
   readonly #allocator: Pointer;
   readonly #runOptions: Map<number, Pointer> = new Map();
   readonly #owned: [Resource, Pointer][] = [];
+  readonly #boundData: Map<string, ArrayBufferView> = new Map();
 
   constructor({ graph, folder, operators, device, threads, capture }: SessionOptions) {
     const ort = this.#ort;
@@ -114,10 +122,15 @@ export class Session {
     this.#ort.call(`Bind${side}`, binding, name, value);
   }
 
-  /** Like `bind`, and leaves the binding as the tensor's only owner. */
-  bindOnce(binding: Pointer, side: "Input" | "Output", name: string, value: Pointer): void {
+  /**
+   * Binds the start of `data`, and keeps it until that name is bound again. onnxruntime knows only its address, and
+   * garbage is collected in mid-run too, whenever an operator of ours is called.
+   */
+  bindHost(binding: Pointer, side: "Input" | "Output", { name, data, shape, element }: HostTensor): void {
+    const value = this.wrap(data, shape, element);
     try {
       this.bind(binding, side, name, value);
+      this.#boundData.set(`${binding} ${name}`, data);
     } finally {
       this.#ort.release("Value", value);
     }

@@ -1,13 +1,10 @@
 import { ELEMENT } from "../../weights/onnx-proto.ts";
 import type { Logits } from "./logits.ts";
-import { bytesPerElement } from "./session.ts";
+import { bytesPerElement, type HostTensor } from "./session.ts";
 import type { Signature, StepInput } from "./signature.ts";
 
 /** One of a step's input tensors, on the host. */
-export interface Feed {
-  readonly name: string;
-  readonly element: number;
-  readonly shape: readonly number[];
+export interface Feed extends HostTensor {
   readonly data: Int32Array;
   /** The provider reads it on the host, even under capture. */
   readonly staysOnHost?: boolean;

@@ -60,16 +60,15 @@ export class PackedDecoder implements Decoder {
       rows,
       ...this.#attention.begin(slices, recordings !== undefined),
     ];
-    const logits = { data: this.#logits, shape: [1, rows.data.length, vocabulary], element };
+    const logits = { name: "logits", data: this.#logits, shape: [1, rows.data.length, vocabulary], element };
     this.lastTraffic = {
       sentBytes: feeds.reduce((sum, { data }) => sum + data.byteLength, 0),
       readBytes: tensorBytes(logits.shape, element),
     };
 
     if (recordings === undefined) {
-      for (const { name, data, shape, element: type } of feeds)
-        session.bindOnce(this.#binding, "Input", name, session.wrap(data, shape, type));
-      session.bindOnce(this.#binding, "Output", "logits", session.wrap(logits.data, logits.shape, element));
+      for (const feed of feeds) session.bindHost(this.#binding, "Input", feed);
+      session.bindHost(this.#binding, "Output", logits);
       session.run(this.#binding);
     } else {
       const { length } = slices;
