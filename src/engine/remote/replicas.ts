@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { EventSourceMessage } from "eventsource-parser";
 import { LRUCache } from "lru-cache";
 import { messageOf, problemOf, RuntimeError } from "../../errors.ts";
 import { isPassing, passing } from "./failures.ts";
@@ -11,6 +10,8 @@ const FIRST_BACK_OFF_MS: number = 250;
 const MAX_BACK_OFF_MS: number = 8000;
 /** A longer `Retry-After` is passed on to the client, who may have better things to do. */
 const MAX_WAIT_MS: number = 30_000;
+/** However rarely a provider is checked while it is up, one failed check must not keep it out for that long. */
+const RECHECK_MS: number = 5000;
 const MAX_MOVED_CONVERSATIONS: number = 100_000;
 /** A replica with this many more calls than another, and half as many again, is passed over whatever it has cached. */
 const CROWD: number = 32;
@@ -23,7 +24,7 @@ export interface ReplicaOptions extends Timeouts, HealthOptions {
   readonly healthSeconds: number;
 }
 
-export interface RoutedCall extends Call {
+interface Route extends Pick<Call, "signal"> {
   /** Calls that share it go to the same replica. Without it, calls take turns. */
   readonly affinity?: string;
 }
@@ -34,7 +35,7 @@ const digestOf = (text: string): Buffer => createHash("sha256").update(text).dig
 export class Replicas {
   readonly #all: readonly Health[];
   readonly #options: ReplicaOptions;
-  readonly #checker: NodeJS.Timeout;
+  readonly #checkers: readonly NodeJS.Timeout[];
   /** The conversations whose cache is not where their hash points, since they failed over. */
   readonly #moved: LRUCache<string, Health> = new LRUCache({
     maxSize: MAX_MOVED_CONVERSATIONS,
@@ -45,7 +46,10 @@ export class Replicas {
   private constructor(options: ReplicaOptions) {
     this.#options = options;
     this.#all = [...new Set(options.urls)].map((url) => new Health(new Replica(url, options.key, options), options));
-    this.#checker = setInterval(() => this.check(), options.healthSeconds * 1000).unref();
+    this.#checkers = [
+      setInterval(() => this.check(), options.healthSeconds * 1000).unref(),
+      setInterval(() => this.#checkThoseDown(), RECHECK_MS).unref(),
+    ];
   }
 
   /** One replica must be up, and none may be the wrong server. The others join when they pass a check. */
@@ -79,31 +83,10 @@ export class Replicas {
   }
 
   /**
-   * `read` turns one attempt's events into values, and should yield nothing before the first token. Until it does, a
-   * passing failure (see failures.ts), its own or the connection's, leads to another attempt; after that, none does.
-   * When the call's signal fires, the connection is closed and the stream ends without an error.
+   * `attempt` should yield nothing before the first token. Until it does, a passing failure (see failures.ts) leads to
+   * another attempt; after that, none does. When the signal fires, the stream ends without an error.
    */
-  stream<T>(
-    call: RoutedCall,
-    read: (events: AsyncIterable<EventSourceMessage>, replica: Replica) => AsyncIterable<T>,
-  ): AsyncGenerator<T> {
-    return this.attempts(call, (replica) => read(replica.events(call), replica));
-  }
-
-  /** Undefined if the signal fired first, or the body is not JSON. */
-  async json(call: RoutedCall): Promise<unknown> {
-    const replies = this.attempts(call, async function* (replica: Replica): AsyncGenerator<unknown> {
-      yield await replica.json(call);
-    });
-    for await (const reply of replies) return reply;
-    return undefined;
-  }
-
-  /** As `stream`, for a caller whose request depends on the replica. */
-  async *attempts<T>(
-    { affinity, signal }: Pick<RoutedCall, "affinity" | "signal">,
-    attempt: (replica: Replica) => AsyncIterable<T>,
-  ): AsyncGenerator<T> {
+  async *attempts<T>({ affinity, signal }: Route, attempt: (replica: Replica) => AsyncIterable<T>): AsyncGenerator<T> {
     const key = this.#all.length > 1 && affinity !== undefined ? digestOf(affinity).toString("base64") : undefined;
     const ranked = this.#ranked(key);
     const failures = new Map<Health, number>();
@@ -141,8 +124,12 @@ export class Replicas {
   }
 
   close(): void {
-    clearInterval(this.#checker);
+    for (const checker of this.#checkers) clearInterval(checker);
     for (const { replica } of this.#all) replica.close();
+  }
+
+  #checkThoseDown(): void {
+    for (const health of this.#all) if (health.fault !== undefined) void health.check();
   }
 
   /** Rendezvous hashing: servers that share no state agree on the order, and a lost replica moves only its own share. */

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { passing, retryAfterOf } from "../../../src/engine/remote/failures.ts";
 import { Replicas } from "../../../src/engine/remote/replicas.ts";
 import { RuntimeError } from "../../../src/errors.ts";
@@ -39,7 +39,8 @@ async function pool(servers, options = {}) {
     }
   }
   async function ask(affinity, heard = [], signal = undefined) {
-    for await (const word of replicas.stream({ path: "/go", body: {}, affinity, signal }, words)) heard.push(word);
+    const attempt = (replica) => words(replica.events({ path: "/go", body: {}, signal }));
+    for await (const word of replicas.attempts({ affinity, signal }, attempt)) heard.push(word);
     return heard.join(" ");
   }
   return { replicas, ask, logged };
@@ -158,6 +159,18 @@ test("the pool has a fault only while every replica is down, and does not start 
   server.health = 200;
   await replicas.check();
   expect(replicas.fault).toBeUndefined();
+});
+
+test("a replica that is down is checked again within five seconds, however rare the checks are", async () => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => vi.useRealTimers());
+  const server = await replica(says("a"));
+  const { replicas } = await pool([server]);
+  server.health = 502;
+  await replicas.check();
+  server.health = 200;
+  vi.advanceTimersByTime(5000);
+  await expect.poll(() => replicas.fault).toBeUndefined();
 });
 
 test("a replica that comes up with another model gets no prompt", async () => {
