@@ -26,7 +26,7 @@ type Listed = z.infer<typeof LISTED>;
 export interface ChatSettings {
   readonly engineModel: string | null;
   readonly context: number | null;
-  readonly chat: Omit<UpstreamTerms, "model" | "contextTokens">;
+  readonly chat: Omit<UpstreamTerms, "modelOn" | "contextTokens">;
 }
 
 /** A name that the user gave is trusted, since a server need not list all that it serves. */
@@ -48,22 +48,29 @@ export async function connectChat(
   const { name } = files;
   const basePath = chat.basePath.replace(/\/$/, "");
   const healthPath = `${basePath}/models`;
-  let listed: Listed = { id: engineModel ?? name };
+  const listings = new Map<Replica, Listed>();
   async function vet(replica: Replica): Promise<void> {
-    // The health check has just asked the same, so a failure here says only that there is no such route.
+    // The health check has just asked the same, so a failure here mostly says that there is no such route.
     const reply = await replica.json({ path: healthPath, timeoutSeconds: pool.connectSeconds }).catch(() => undefined);
-    listed = chosenFrom(LIST.safeParse(reply).data ?? [], name, engineModel, replica);
+    const list = LIST.safeParse(reply).data;
+    if (list !== undefined || !listings.has(replica))
+      listings.set(replica, chosenFrom(list ?? [], name, engineModel, replica));
   }
   const replicas = await Replicas.start({ ...pool, healthPath, vet });
-  const { id: model, max_model_len, context_length, context_window, meta } = listed;
-  if (engineModel === null && modelKey(model) !== modelKey(name))
-    pool.log.warn(`The engine's only model, ${model}, is taken for ${name}, and is counted and priced as that`);
-  const most = max_model_len ?? context_length ?? context_window ?? meta?.n_ctx;
+  const listed = [...listings.values()];
+  for (const id of new Set(listed.map(({ id }) => id)))
+    if (engineModel === null && modelKey(id) !== modelKey(name))
+      pool.log.warn(`The engine's only model, ${id}, is taken for ${name}, and is counted and priced as that`);
+  const offered = listed.flatMap(
+    (it) => it.max_model_len ?? it.context_length ?? it.context_window ?? it.meta?.n_ctx ?? [],
+  );
+  const most = offered.length > 0 ? Math.min(...offered) : undefined;
   const contextTokens = Math.min(
     context ?? most ?? files.stated.maxPositions ?? USUAL_CONTEXT_TOKENS,
     most ?? Infinity,
   );
-  const engine = new ChatUpstream(replicas, { ...chat, basePath, model, contextTokens });
+  const modelOn = (replica: Replica): string => listings.get(replica)?.id ?? name;
+  const engine = new ChatUpstream(replicas, { ...chat, basePath, contextTokens, modelOn });
 
   const tokenizer = await startTokenizer(files.tokenizerPath).catch((error: unknown) => {
     replicas.close();

@@ -5,10 +5,12 @@ import { parseJson } from "../../parse-json.ts";
 import { type Chunk, chunkOf, errorIn, failureOf, hasOutput } from "./chunks.ts";
 import { bodyOf, type ChatRound, type Dialect, type ReasoningField } from "./request.ts";
 
-export interface UpstreamTerms extends Omit<Dialect, "reasoningField"> {
+export interface UpstreamTerms extends Omit<Dialect, "model" | "reasoningField"> {
   /** What stands between a server's root and `/chat/completions`. */
   readonly basePath: string;
   readonly contextTokens: number;
+  /** What that server calls the model. */
+  modelOn(replica: Replica): string;
 }
 
 const NOTHING: Chunk = { reasoning: "", content: "", calls: [] };
@@ -36,11 +38,13 @@ export class ChatUpstream {
    * while a server has the request gives one too, with nothing in it.
    */
   complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<Chunk> {
-    const body = bodyOf(round, { ...this.#terms, reasoningField: this.#reasoningField });
-    const call = { path: `${this.#terms.basePath}/chat/completions`, body, signal };
+    const { basePath, modelOn, ...dialect } = this.#terms;
     const { instructions, turns } = round.sent;
     const affinity = JSON.stringify([round.cacheOwner, instructions, turns[0]?.text]);
-    return this.#replicas.attempts({ ...call, affinity }, (replica) => this.#attempt(replica, call));
+    return this.#replicas.attempts({ affinity, signal }, (replica) => {
+      const body = bodyOf(round, { ...dialect, model: modelOn(replica), reasoningField: this.#reasoningField });
+      return this.#attempt(replica, { path: `${basePath}/chat/completions`, body, signal });
+    });
   }
 
   async close(): Promise<void> {

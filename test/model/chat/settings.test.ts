@@ -53,6 +53,16 @@ test("the context is the upstream's, or less", async () => {
   expect(runtimes.map(({ model }) => model.context_window)).toEqual([300, 200, 300]);
 });
 
+test("each replica is asked by its own name for the model, and the smallest context holds", async () => {
+  const small = await upstreamOf([{ id: "demo", max_model_len: 300 }]);
+  const large = await upstreamOf([{ id: "acme/demo", max_model_len: 400 }]);
+  const runtime = await connect(small, { engineUrl: [small.url, large.url], remote: { retries: 0 } });
+  for (const upstream of [small, large]) upstream.plays([(response) => sendJson(response, {}, 503)]);
+  await runtime.respond({ input: "Hi" }).catch(() => undefined);
+  expect([small, large].map(({ requests }) => requests[0].model)).toEqual(["demo", "acme/demo"]);
+  expect(runtime.model.context_window).toBe(300);
+});
+
 test("a server of several other models is not guessed at", async () => {
   const upstream = await upstreamOf([{ id: "a" }, { id: "b" }]);
   await expect(connect(upstream)).rejects.toThrow("It serves a, b. Name it with --engine-model.");
