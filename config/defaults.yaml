@@ -62,12 +62,14 @@ python:
   processes: 32
   outputCharacters: 16000
   sandboxes: 8
+  waitSeconds: 600
   warm: 2
 javascript:
   timeoutSeconds: 30
   memoryMb: 256
   outputCharacters: 16000
   sandboxes: 8
+  waitSeconds: 600
 browser:
   search: null
   folder: null

@@ -1,13 +1,11 @@
 /** Tools that the runtime runs and the model was not trained on: MCP servers, javascript, and a program's functions. */
 import type { JsonObject } from "../../harmony/message.ts";
+import { RESERVED_LABELS } from "../../tools/mcp/server.ts";
 import type { Listing, Tool, ToolFunction } from "../../tools/tool.ts";
 import { messageOf, RuntimeError } from "../errors.ts";
 import type { HostedTool } from "../model/conversation.ts";
 import type { Backend } from "./backend.ts";
 import { invalid } from "./fields.ts";
-
-/** As a namespace, these would be taken for a role, or for another tool. */
-const TAKEN: RegExp = /^(?:all|assistant|browser|developer|functions|python|system|user)$/;
 
 export interface Hosting {
   /** The namespace that the model calls it by. */
@@ -35,7 +33,7 @@ export function serverFor(
       `${JSON.stringify(url ?? label)} is not among the MCP servers of this server's configuration; ${offered}`,
     );
   }
-  if (TAKEN.test(label)) throw invalid(param, `a server cannot be called "${label}"`);
+  if (RESERVED_LABELS.includes(label)) throw invalid(param, `a server cannot be called "${label}"`);
   return tool;
 }
 

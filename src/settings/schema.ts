@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { RESERVED_LABELS } from "../../tools/mcp/server.ts";
 import { CACHE_RULES } from "../usage/counts.ts";
 import { DEVICE_KINDS } from "../weights/choose-export.ts";
 import { PRECISIONS } from "../weights/convert/recipe.ts";
@@ -28,10 +29,11 @@ const ENGINE_URL = z
   .url({ protocol: /^https?$/, error: "expected an address such as http://127.0.0.1:8080" })
   .regex(/^[^/]*\/\/[^@?#/]+(?:\/[^?#]*)?$/, "expected no password or query; a key goes in RUNTIME_ENGINE_KEY");
 
+/** A request asks for JavaScript as for an MCP server, so that label is open to requests and not to servers. */
 const MCP_LABEL = z
   .string()
-  .regex(
-    /^(?!(?:all|assistant|browser|developer|functions|javascript|python|system|user)$)[\w-]{1,64}$/,
+  .refine(
+    (label) => /^[\w-]{1,64}$/.test(label) && ![...RESERVED_LABELS, ...TOOL_NAMES].includes(label),
     "expected a name of letters, digits, underscores and dashes, other than a role's or a built-in tool's",
   );
 const MCP_TRANSPORT = z.union([
@@ -132,6 +134,7 @@ export const SETTINGS = z.strictObject({
     processes: numeric(z.int().min(1)),
     outputCharacters: numeric(z.int().min(100)),
     sandboxes: numeric(z.int().min(1)),
+    waitSeconds: seconds,
     warm: numeric(z.int().min(1).max(64)),
   }),
   javascript: z.strictObject({
@@ -139,6 +142,7 @@ export const SETTINGS = z.strictObject({
     memoryMb: numeric(z.int().min(64).max(4096)),
     outputCharacters: numeric(z.int().min(100)),
     sandboxes: numeric(z.int().min(1)),
+    waitSeconds: seconds,
   }),
   browser: z.strictObject({
     search: z.enum(["folder", "searxng", "brave", "exa", "tavily"]).nullable(),

@@ -9,7 +9,7 @@ const FIRST_CALLS = 10;
 /** For the pool to replace the spare that was taken, as it does while the model generates. */
 const PAUSE_MS = 1500;
 
-const LIMITS = { timeoutSeconds: 120, memoryMb: 1024, outputCharacters: 16_000, sandboxes: 8 };
+const LIMITS = { timeoutSeconds: 120, memoryMb: 1024, outputCharacters: 16_000, sandboxes: 8, waitSeconds: 600 };
 const python = (sandbox) => () =>
   new PythonTool({ ...LIMITS, sandbox, executable: null, diskMb: 128, processes: 32, warm: 2 });
 const SANDBOXES = {

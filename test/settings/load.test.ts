@@ -44,6 +44,8 @@ test.each([
   ["prot: 1", /runtime.yaml: Unrecognized key: "prot"/],
   ["python:\n  memoryMb: lots", /python.memoryMb in .*runtime.yaml: expected number/],
   ["port: 1\nport: 2", /unique at line 2/],
+  ["mcpServers:\n  javascript:\n    command: a", /mcpServers.javascript in .*other than a role's or a built-in tool's/],
+  ["browser:\n  redirects: -1", /browser.redirects in /],
   ["mcpServers:\n  notes:\n    url:", /mcpServers.notes in .*: expected either a command or a url/],
   ["- port", /"name: value"/],
   [Buffer.from("\ufeffport: 1", "utf16le"), /as UTF-8/],

@@ -192,6 +192,21 @@ os.remove('${path}')`;
     await expect(first.run("1")).rejects.toThrow("closed");
   });
 
+  test.runIf(sandbox === "native")(
+    "a call that waits too long is an error, and its files go with the next",
+    async () => {
+      const tool = closedAfterTest(new PythonTool({ ...PYTHON, sandbox, sandboxes: 1, waitSeconds: 0.05 }));
+      const [holder, late] = [notebook(tool), notebook(tool)];
+      await holder.run("1");
+      expect(await late.run("2", { files: [file("a.txt", "otter")] })).toEqual({
+        output: "[ERROR] No sandbox came free in time, so the code was not run.",
+        failed: true,
+      });
+      await holder.session.close();
+      expect(await late.output("print(open('a.txt').read())")).toContain("otter");
+    },
+  );
+
   test("a session at rest keeps its state, gives up its place, and waits for one again", async () => {
     const [first, second, third] = [1, 2, 3].map(() => notebook(python));
     await Promise.all([first.run("x = 1"), second.run("x = 2")]);

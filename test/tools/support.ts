@@ -17,7 +17,7 @@ export const hasNative = isRequired || (hasBubblewrap && succeeds(SYSTEM_PYTHON,
 export const hasPackages =
   isRequired || (hasNative && succeeds(SYSTEM_PYTHON, "-c", "import numpy, pandas, matplotlib, sympy"));
 
-export const LIMITS = { timeoutSeconds: 60, memoryMb: 128, outputCharacters: 1000, sandboxes: 2 };
+export const LIMITS = { timeoutSeconds: 60, memoryMb: 128, outputCharacters: 1000, sandboxes: 2, waitSeconds: 600 };
 export const PYTHON = { ...LIMITS, executable: SYSTEM_PYTHON, diskMb: 48, processes: 8, warm: 1 };
 
 export function closedAfterTest(tool) {

@@ -23,8 +23,6 @@ export interface BrowserSettings {
   readonly redirects: number;
 }
 
-const MAX_TIMEOUT_SECONDS: number = 86_400;
-
 function refuse(setting: keyof BrowserSettings, problem: string, remedy: string): never {
   throw new Error(`browser.${setting} ${problem}. ${remedy}.`);
 }
@@ -53,7 +51,7 @@ function checkSearch({ search, folder, searchUrl, searchKey, web }: BrowserSetti
 }
 
 export function checkSettings(settings: BrowserSettings): void {
-  const { folder, web, timeoutSeconds, pageMb, redirects } = settings;
+  const { folder, web } = settings;
   checkSearch(settings);
   if (folder !== null && !isFolder(folder))
     refuse("folder", `is "${folder}", where there is no folder`, "Set it to a folder of documents that can be read");
@@ -70,9 +68,4 @@ export function checkSettings(settings: BrowserSettings): void {
   for (const entry of settings.allowAddresses)
     if (parseRange(entry) === undefined)
       refuse("allowAddresses", `has "${entry}", which is not an address`, "Write each as 10.1.2.3 or 10.1.0.0/16");
-  if (!(timeoutSeconds > 0 && timeoutSeconds <= MAX_TIMEOUT_SECONDS))
-    refuse("timeoutSeconds", `is ${timeoutSeconds}`, `Set it above 0, and to ${MAX_TIMEOUT_SECONDS} at most`);
-  if (!(pageMb > 0)) refuse("pageMb", `is ${pageMb}`, "Set it above 0");
-  if (!(Number.isInteger(redirects) && redirects >= 0))
-    refuse("redirects", `is ${redirects}`, "Set it to a whole number, 0 or more");
 }

@@ -2,16 +2,13 @@ import { z } from "zod";
 import { findBubblewrap, withRemedy } from "../sandbox/bubblewrap.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
-import { Pool } from "../sandbox/pool.ts";
+import { Pool, type PoolLimits } from "../sandbox/pool.ts";
 import { tryOut } from "../sandbox/sandbox.ts";
 import { SandboxSession } from "../sandbox/session.ts";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { javaScriptJail } from "./jail.ts";
 
-export interface JavaScriptSettings extends CallLimits {
-  /** How many sessions may hold a sandbox at once, not counting those at rest. Others wait. */
-  readonly sandboxes: number;
-}
+export type JavaScriptSettings = CallLimits & PoolLimits;
 
 const ARGUMENTS = z.object({ code: z.string() });
 const LISTING: Listing = {
@@ -62,7 +59,7 @@ export class JavaScriptTool implements Tool {
   readonly #pool: Pool;
 
   constructor(settings: JavaScriptSettings) {
-    this.#pool = new Pool(settings.sandboxes, (closing) => prepare(settings, closing));
+    this.#pool = new Pool(settings, (closing) => prepare(settings, closing));
     this.ready = this.#pool.ready;
   }
 

@@ -16,3 +16,15 @@ export interface McpLimits {
   /** For connecting and listing together, and then again for a call. */
   readonly timeoutSeconds: number;
 }
+
+/** As a namespace, these would be taken for a role, or for another tool. */
+export const RESERVED_LABELS: readonly string[] = [
+  "all",
+  "assistant",
+  "browser",
+  "developer",
+  "functions",
+  "python",
+  "system",
+  "user",
+];

@@ -26,7 +26,7 @@ export class PythonTool implements Tool {
   #whyEmbedded: string | undefined;
 
   constructor(settings: PythonSettings) {
-    this.#pool = new Pool(settings.sandboxes, (closing) => this.#choose(settings, closing));
+    this.#pool = new Pool(settings, (closing) => this.#choose(settings, closing));
     this.ready = this.#pool.ready;
   }
 

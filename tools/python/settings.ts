@@ -1,16 +1,15 @@
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
+import type { PoolLimits } from "../sandbox/pool.ts";
 
-export interface PythonSettings extends CallLimits {
+export interface PythonSettings extends CallLimits, PoolLimits {
   readonly sandbox: "auto" | "native" | "embedded";
   /** The native sandbox's interpreter, or null for the `python3` on PATH. */
   readonly executable: string | null;
   readonly diskMb: number;
   /** Processes and threads in a native sandbox, the one that runs the cells included. */
   readonly processes: number;
-  /** How many sessions may hold a sandbox at once, not counting those at rest. Others wait. */
-  readonly sandboxes: number;
   /** How many sandboxes are kept started. */
   readonly warm: number;
 }

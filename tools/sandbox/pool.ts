@@ -6,10 +6,17 @@ import { Sandbox } from "./sandbox.ts";
 /** Starting a process takes CPU that the call which took a spare needs first. */
 const REFILL_DELAY_MS: number = 50;
 
+export interface PoolLimits {
+  /** How many sessions may hold a sandbox at once, not counting those at rest. */
+  readonly sandboxes: number;
+  /** How long another waits for its turn. */
+  readonly waitSeconds: number;
+}
+
 /** The right to run one sandbox. */
 export interface Place {
-  /** Rejects if the tool cannot be set up, or the place is vacated first. */
-  readonly granted: Promise<Launcher>;
+  /** Undefined if its turn has not come in time. Rejects if the tool cannot be set up, or the place is vacated first. */
+  readonly granted: Promise<Launcher | undefined>;
   vacate(): void;
 }
 
@@ -20,13 +27,15 @@ export class Pool {
   readonly ready: Promise<void>;
   readonly #closing: AbortController = new AbortController();
   readonly #places: PQueue;
+  readonly #waitMs: number;
   readonly #living: Set<Sandbox> = new Set();
   readonly #reserved: Set<Place["vacate"]> = new Set();
   #spares: Sandbox[] = [];
 
   /** `prepare` finds out how sandboxes start here. It gives up when its signal fires. */
-  constructor(places: number, prepare: (closing: AbortSignal) => Promise<Launcher>) {
-    this.#places = new PQueue({ concurrency: places });
+  constructor({ sandboxes, waitSeconds }: PoolLimits, prepare: (closing: AbortSignal) => Promise<Launcher>) {
+    this.#places = new PQueue({ concurrency: sandboxes });
+    this.#waitMs = waitSeconds * 1000;
     this.launcher = prepare(this.closing);
     this.ready = this.launcher.then((launcher) => {
       this.#refill(launcher);
@@ -47,8 +56,11 @@ export class Pool {
       vacated.abort();
     };
     this.#reserved.add(vacate);
-    const granted = new Promise<Launcher>((resolve, reject) => {
+    const granted = new Promise<Launcher | undefined>((resolve, reject) => {
+      const patience = setTimeout(resolve, this.#waitMs, undefined);
+      vacated.signal.addEventListener("abort", () => clearTimeout(patience));
       const hold = (): Promise<unknown> => {
+        clearTimeout(patience);
         this.launcher.then(resolve, reject);
         return once(vacated.signal, "abort");
       };

@@ -9,6 +9,8 @@ export class SandboxSession implements ToolSession {
   readonly #pool: Pool;
   /** Kept to be put into the next sandbox. */
   readonly #given: Map<string, ToolFile> = new Map();
+  /** Those of calls that have not had their turn. */
+  #unsent: ToolFile[] = [];
   #sandbox: Sandbox | undefined;
   #place: Place | undefined;
   #isCalling: boolean = false;
@@ -27,9 +29,14 @@ export class SandboxSession implements ToolSession {
     try {
       if (signal.aborted) await close();
       this.#throwIfClosed();
+      this.#unsent.push(...files);
       this.#place ??= this.#pool.reserve();
       const launcher = await this.#place.granted.finally(() => this.#throwIfClosed());
-      const result = await this.#run(launcher, input, files);
+      if (launcher === undefined) {
+        this.#vacate();
+        return { output: "[ERROR] No sandbox came free in time, so the code was not run.", failed: true };
+      }
+      const result = await this.#run(launcher, input, this.#unsent.splice(0));
       this.#throwIfClosed();
       return result;
     } catch (error) {
@@ -50,6 +57,7 @@ export class SandboxSession implements ToolSession {
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#given.clear();
+    this.#unsent = [];
     await this.#sandbox?.close();
     this.#vacate();
   }

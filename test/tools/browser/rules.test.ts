@@ -66,9 +66,6 @@ test.each([
   [{ denyDomains: ["a.example,b.example"] }, "browser.denyDomains has"],
   [{ allowAddresses: ["10.0.0.0/33"] }, 'browser.allowAddresses has "10.0.0.0/33"'],
   [{ allowAddresses: ["localhost"] }, "Write each as 10.1.2.3 or 10.1.0.0/16"],
-  [{ timeoutSeconds: 0 }, "browser.timeoutSeconds is 0"],
-  [{ pageMb: Number.NaN }, "browser.pageMb is NaN"],
-  [{ redirects: -1 }, "browser.redirects is -1"],
 ])("the settings %j are refused", (settings, message) => {
   expect(() => new BrowserTool({ ...SETTINGS, ...settings }, async () => 0)).toThrow(message);
 });
