@@ -1,11 +1,13 @@
+/// <reference types="node" preserve="true" />
 import { FunctionsTool, type LocalFunction } from "../tools/functions.ts";
 import { checkBind } from "./api/access.ts";
 import type { Backend, ModelCard } from "./api/backend.ts";
 import { notFound } from "./api/http-errors.ts";
-import { listen, type Server } from "./api/listen.ts";
+import { listen } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
 import { finalResponse, streamResponse } from "./api/responses/responses.ts";
 import type { ModelResponse, ResponseEvent } from "./api/responses/wire.ts";
+import type { Server } from "./api/server.ts";
 import { assemble, createLog } from "./assemble.ts";
 import type { DownloadHooks } from "./find-export.ts";
 import { loadSettings } from "./settings/load.ts";

@@ -4,21 +4,13 @@ import type { AddressInfo } from "node:net";
 import { messageOf, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
 import { Drain, type DrainSettings } from "./drain.ts";
+import type { Server } from "./server.ts";
 
 /** How long clients get to read their last events at shutdown. */
 const FAREWELL_MS: number = 2000;
 const SWEEP_MS: number = 20;
 /** Longer than the minute for which load balancers tend to keep a connection, or they would reuse one as it closes. */
 const IDLE_MS: number = 75_000;
-
-export interface Server {
-  /** The root, without `/v1`. */
-  readonly url: string;
-  /** Stops being ready, refuses new runs, and waits for those in progress, as the `drain` settings say. Then `close`. */
-  drain(): Promise<void>;
-  /** Cancels the runs in progress, tells their clients what they used, and frees everything. */
-  close(): Promise<void>;
-}
 
 export async function listen(
   host: string,
