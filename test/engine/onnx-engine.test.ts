@@ -37,6 +37,13 @@ test("a seed repeats a sample, alone or among more runs than slots", async () =>
   expect(crowd[0]).not.toEqual(alone);
 });
 
+test("a run that outlasts a turn of the worker's event loop goes on with no further command", async () => {
+  const { generate } = await start();
+  expect((await generate({ maxTokens: 1000, sampling: { ...GREEDY, temperature: 5, seed: 1 } })).ids).toHaveLength(
+    1000,
+  );
+});
+
 test("cancelling stops the engine, and every token that it generated is delivered", async () => {
   const { generate } = await start();
   let events = 0;

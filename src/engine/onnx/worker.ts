@@ -9,6 +9,8 @@ import { type JobEvent, Scheduler } from "./scheduler.ts";
 const PATIENCE_MS: number = 2;
 const NAP_MS: number = 0.05;
 const NEVER_SET: Int32Array = new Int32Array(new SharedArrayBuffer(4));
+/** Node frees views of native memory only as its event loop turns, which under steady load it otherwise never would. */
+const TURN_MS: number = 200;
 
 function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: LoadedDecoder): void {
   let reportedMs = 0;
@@ -23,8 +25,11 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
     if (scheduler.expectsGuide && performance.now() - reportedMs < PATIENCE_MS) Atomics.wait(NEVER_SET, 0, 0, NAP_MS);
     else scheduler.tick();
   };
-  port.on("message", (first: Command) => {
-    for (let command: Command | undefined = first; command !== undefined || scheduler.hasWork; ) {
+  let resuming: NodeJS.Immediate | undefined;
+  const takeTurn = (first: Command | undefined): void => {
+    clearImmediate(resuming);
+    const endMs = performance.now() + TURN_MS;
+    for (let command = first; command !== undefined || (scheduler.hasWork && performance.now() < endMs); ) {
       if (command === undefined) work();
       else if (command.type === "submit") scheduler.submit(command.job, command.submission);
       else if (command.type === "allow") scheduler.allow(command.job, command.permit);
@@ -36,7 +41,9 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
       }
       command = receiveMessageOnPort(port)?.message;
     }
-  });
+    if (scheduler.hasWork) resuming = setImmediate(takeTurn, undefined);
+  };
+  port.on("message", takeTurn);
 }
 
 const port: MessagePort = parentPort as MessagePort;
