@@ -26,18 +26,26 @@ export interface Call {
   readonly timeoutSeconds?: number;
 }
 
+/** A server quotes a key inside JSON, where any character may be escaped: PHP writes `\/`, and Gson `\u003d`. */
+function patternOf(key: string): RegExp {
+  const codes = [...Buffer.from(key)].map((byte) => byte.toString(16));
+  return new RegExp(codes.map((code) => String.raw`\\{0,3}(?:\x${code}|u00${code})`).join(""), "gi");
+}
+
 /** One server. It makes one attempt at a call, and follows no redirect, which could take the key elsewhere. */
 export class Replica {
   /** The server's root. */
   readonly url: string;
   isClosed: boolean = false;
   readonly #key: string | undefined;
+  readonly #keyPattern: RegExp | undefined;
   readonly timeouts: Timeouts;
   readonly #agent: HttpAgent;
 
   constructor(url: string, key: string | undefined, timeouts: Timeouts) {
     this.url = url.replace(/(?:\/v1)?\/*$/, "");
     this.#key = key;
+    this.#keyPattern = key === undefined ? undefined : patternOf(key);
     this.timeouts = timeouts;
     const Agent = new URL(url).protocol === "https:" ? HttpsAgent : HttpAgent;
     this.#agent = new Agent({ keepAlive: true, timeout: KEEP_ALIVE_MS, noDelay: true });
@@ -61,7 +69,7 @@ export class Replica {
   }
 
   redacted(text: string): string {
-    return this.#key === undefined ? text : text.replaceAll(this.#key, "[key]");
+    return this.#keyPattern === undefined ? text : text.replace(this.#keyPattern, "[key]");
   }
 
   close(): void {

@@ -145,6 +145,12 @@ test("the key is sent, and is in no error or log line even if the server echoes 
   expect(JSON.stringify([errors, logged])).not.toContain("sk-upstr");
 });
 
+test("nor is a key that the server has escaped, in a health check or in a body of no known shape", async () => {
+  const server = await loopback((_, response) => response.writeHead(500).end(String.raw`{"why":"Bad a\/b+c\u003D"}`));
+  onTestFinished(server.close);
+  await expect(pool([server], { key: "a/b+c=" })).rejects.toThrow('{"why":"Bad [key]"}');
+});
+
 test("the pool has a fault only while every replica is down, and does not start with one", async () => {
   const server = await replica(says("a"));
   const { replicas } = await pool([server]);
