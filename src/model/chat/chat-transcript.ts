@@ -12,6 +12,7 @@ import { ReplyCount, unknownCounts } from "./reply-count.ts";
 
 const STOPS: ReadonlyMap<string, Stop> = new Map([
   ["length", { by: "cut" }],
+  ["model_length", { by: "cut" }],
   ["content_filter", { by: "filter" }],
 ]);
 

@@ -20,8 +20,17 @@ const CALL = z.object({
 });
 export type CallDelta = z.infer<typeof CALL>;
 
+/** Databricks sends gpt-oss's content as a list of parts, with the reasoning among them. */
+const PARTS = z.array(z.object({ type: z.string(), text, summary: z.array(z.object({ text })).nullish() }));
+
+const textOf = (parts: z.infer<typeof PARTS>, kind: string): string =>
+  parts
+    .flatMap((part) => (part.type === kind ? (part.summary ?? part) : []))
+    .map((part) => part.text ?? "")
+    .join("");
+
 const DELTA = z.object({
-  content: text,
+  content: z.union([text, PARTS]),
   refusal: text,
   reasoning: text,
   reasoning_content: text,
@@ -35,7 +44,7 @@ const CHOICE = z.object({
   delta: DELTA.nullish(),
   message: DELTA.nullish(),
   finish_reason: text,
-  logprobs: SCORES.nullish(),
+  logprobs: SCORES.nullish().catch(undefined),
   usage: z.unknown().optional(),
   error: z.unknown().optional(),
 });
@@ -47,6 +56,8 @@ const CHUNK = z.object({
   object: text,
   error: z.unknown().optional(),
 });
+
+const GIVING_UP: readonly string[] = ["error", "abort", "aborted", "insufficient_system_resource"];
 
 const STATUS = z.object({ code: z.coerce.number().int().min(400).max(599) });
 
@@ -88,14 +99,15 @@ export function chunkOf(value: unknown, replica: Replica): Chunk {
   const { choices, usage, x_groq, object } = parsed.data;
   const choice = choices?.[0];
   const { content, refusal, reasoning, reasoning_content, tool_calls } = choice?.delta ?? choice?.message ?? {};
+  const parts = Array.isArray(content) ? content : [{ type: "text", text: content }];
   const finish = choice?.finish_reason || undefined;
-  const gaveUp = (finish === "error" || finish === "abort") && `its finish_reason is "${finish}"`;
+  const gaveUp = GIVING_UP.includes(finish ?? "") && `its finish_reason is "${finish}"`;
   const error = parsed.data.error || choice?.error || (object === "error" && value) || gaveUp;
   return {
     // A server that sends both sends the same text in each.
-    reasoning: reasoning || reasoning_content || "",
+    reasoning: reasoning || reasoning_content || textOf(parts, "reasoning"),
     reasoningField: reasoning ? "reasoning" : reasoning_content ? "reasoning_content" : undefined,
-    content: (content ?? "") + (refusal ?? ""),
+    content: textOf(parts, "text") + (refusal ?? ""),
     logprobs: choice?.logprobs?.content?.map((it) => ({ ...scored(it), top: it.top_logprobs?.map(scored) ?? [] })),
     calls: tool_calls ?? [],
     finish: error ? undefined : finish,

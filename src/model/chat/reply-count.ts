@@ -2,7 +2,7 @@ import type { RoundCounts } from "../../usage/counts.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
 import { type Chunk, hasOutput } from "./chunks.ts";
 import type { Reply } from "./reply.ts";
-import type { Report } from "./report.ts";
+import { latestOf, type Report } from "./report.ts";
 
 /** Twice for each time that the meter records a round's progress. */
 const RECOUNT_MS: number = 250;
@@ -48,7 +48,7 @@ export class ReplyCount {
   /** To be given each chunk after the reply has had it. */
   note(chunk: Chunk, nowMs: number): void {
     if (!hasOutput(chunk)) {
-      this.#report = chunk.report ?? this.#report;
+      this.#report = latestOf(this.#report, chunk.report);
       return;
     }
     this.#hasOutput = true;

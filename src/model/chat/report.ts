@@ -39,3 +39,14 @@ export function reportOf(given: unknown): Report | undefined {
     reasoningTokens: partOf(outputTokens, reasoning),
   };
 }
+
+/** The later one counts. If it only repeats the totals, it does not take back their parts. */
+export function latestOf(earlier: Report | undefined, later: Report | undefined): Report | undefined {
+  if (later === undefined || earlier === undefined) return later ?? earlier;
+  return {
+    ...later,
+    cachedTokens: later.cachedTokens ?? (later.inputTokens === earlier.inputTokens ? earlier.cachedTokens : null),
+    reasoningTokens:
+      later.reasoningTokens ?? (later.outputTokens === earlier.outputTokens ? earlier.reasoningTokens : null),
+  };
+}

@@ -222,6 +222,14 @@ describe("a stream", () => {
     expect((await chat()).choices[0].message).toMatchObject({ reasoning: "Hm.", content: "né 🙂" });
   });
 
+  test("may give its content as parts, and say in its own word that the context is full", async () => {
+    const thought = { type: "reasoning", summary: [{ type: "summary_text", text: "Hm." }] };
+    upstream.plays([says([thought]), says([{ type: "text", text: "One" }]), finishes("model_length"), DONE]);
+    expect((await chat()).choices).toMatchObject([
+      { message: { reasoning: "Hm.", content: "One" }, finish_reason: "length" },
+    ]);
+  });
+
   test("leaves its connection for the next round", async () => {
     const ports = new Set();
     const note = (response) => ports.add(response.socket.remotePort);
@@ -238,6 +246,7 @@ describe("a stream", () => {
     ["an error as its object", [{ object: "error", ...error }], "Out of memory for [key]"],
     ["an error in its choice", [{ choices: [{ error, finish_reason: "error" }] }], "Out of memory for [key]"],
     ["an abort", [finishes("abort"), DONE], "abort"],
+    ["a want of resources", [finishes("insufficient_system_resource"), DONE], "insufficient_system_resource"],
     ["what is no JSON", ["{oops", ...END], "not Chat Completions"],
     ["nothing", [], "without a finish_reason"],
     ["a lost connection", [(response) => new Promise((done) => response.socket.end(done))], "broke off"],

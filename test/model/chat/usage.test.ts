@@ -89,6 +89,8 @@ describe("a provider's figures", () => {
       [10, null, 5, null],
     ],
     ["followed by a null", [finishes(), end(basic), end(null)], [10, null, 5, null]],
+    ["again without their parts", [finishes(), reports(10, 5, 8, 2), end(basic)], [10, 8, 5, 2]],
+    ["beside odd logprobs", [finishes(), { choices: [{ logprobs: [] }], usage: basic }], [10, null, 5, null]],
     ["under x_groq", [{ ...finishes(), x_groq: { usage: basic } }], [10, null, 5, null]],
     ["as DeepSeek's", [finishes(), end({ ...basic, prompt_cache_hit_tokens: 8 })], [10, 8, 5, null]],
     ["as xAI's", [finishes(), end({ ...figures(10, 5, 0, 30), total_tokens: 45 })], [10, 0, 35, 30]],
