@@ -6,6 +6,7 @@ import { closeTools, mcpLabels, type StartedTool, startTools, whenReady } from "
 import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { loadModel } from "./model/load-model.ts";
+import { closeModel } from "./model/round-source.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import { openStore } from "./store/open.ts";
 import { secretOf } from "./store/secrets.ts";
@@ -49,7 +50,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   async function connect(): Promise<PlacedModel> {
     const placed = await connectModel(settings, log, await secretOf(database, "cache"));
     await prepare(placed.model.name).catch(async (error: unknown) => {
-      await Promise.all([placed.model.engine.close(), placed.model.tokenizer.close()]);
+      await closeModel(placed.model);
       throw error;
     });
     return placed;

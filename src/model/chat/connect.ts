@@ -49,19 +49,18 @@ export async function connectChat(
   const basePath = chat.basePath.replace(/\/$/, "");
   const healthPath = `${basePath}/models`;
   const listings = new Map<Replica, Listed>();
+  /** A server that comes back with another model is still asked for this one, and so cannot be billed as it. */
   async function vet(replica: Replica): Promise<void> {
-    // The health check has just asked the same, so a failure here mostly says that there is no such route.
+    if (listings.has(replica)) return;
+    // The health check has just asked the same, so a failure here says only that there is no such route.
     const reply = await replica.json({ path: healthPath, timeoutSeconds: pool.connectSeconds }).catch(() => undefined);
-    const list = LIST.safeParse(reply).data;
-    if (list !== undefined || !listings.has(replica))
-      listings.set(replica, chosenFrom(list ?? [], name, engineModel, replica));
+    const listed = chosenFrom(LIST.safeParse(reply).data ?? [], name, engineModel, replica);
+    if (engineModel === null && modelKey(listed.id) !== modelKey(name))
+      pool.log.warn(`The engine's only model, ${listed.id}, is taken for ${name}, and is counted and priced as that`);
+    listings.set(replica, listed);
   }
   const replicas = await Replicas.start({ ...pool, healthPath, vet });
-  const listed = [...listings.values()];
-  for (const id of new Set(listed.map(({ id }) => id)))
-    if (engineModel === null && modelKey(id) !== modelKey(name))
-      pool.log.warn(`The engine's only model, ${id}, is taken for ${name}, and is counted and priced as that`);
-  const offered = listed.flatMap(
+  const offered = [...listings.values()].flatMap(
     (it) => it.max_model_len ?? it.context_length ?? it.context_window ?? it.meta?.n_ctx ?? [],
   );
   const most = offered.length > 0 ? Math.min(...offered) : undefined;
