@@ -6,7 +6,7 @@ import { VERSION_1 } from "./versions/1.ts";
 import { VERSION_2 } from "./versions/2.ts";
 
 /** One that has been released is never changed. */
-const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];
+export const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];
 
 export interface StoreSettings {
   readonly dataDir: string;

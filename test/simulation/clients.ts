@@ -1,0 +1,97 @@
+import { Writable } from "node:stream";
+import { startChat } from "../../src/api/chat/chat.ts";
+import { startCompletion } from "../../src/api/completions/completions.ts";
+import { serveRun } from "../../src/api/exchange.ts";
+import { startMessage } from "../../src/api/messages/messages.ts";
+import { startResponse } from "../../src/api/responses/responses.ts";
+import { RuntimeError } from "../../src/errors.ts";
+import { STOP_SEQUENCE } from "./author.ts";
+import { APIS, bodyOf, take, takeEvents } from "./wire.ts";
+
+const STARTS = { responses: startResponse, chat: startChat, completions: startCompletion, messages: startMessage };
+const REFUSALS = [
+  ...["queue_full", "budget_exceeded", "rate_limit_exceeded", "context_length_exceeded"],
+  ...["unavailable", "ledger_unavailable", "storage_failed"],
+];
+
+/** Its `name` is a line of its prompt, by which the engine knows it. */
+export function newClient({ chance }, number) {
+  const { pick, happens, between } = chance;
+  const [api, isStreamed, name] = [pick(APIS), happens(0.6), `client ${number}\n`];
+  const hasChoices = api === "chat" || api === "completions";
+  const choices = hasChoices && happens(0.15) ? between(2, 3) : undefined;
+  const isStored = happens(0.5);
+  return {
+    ...{ name, api, isStreamed, choices, isStored },
+    key: pick([null, null, null, "ada", "ada", "ada", "grace", "budgeted", "paced"]),
+    text: `${"A line that many prompts share.\n".repeat(pick([0, 0, 5, 40]))}${name}`,
+    hasTools: api !== "completions" && choices === undefined && happens(0.7),
+    maxTokens: happens(0.2) ? between(16, 30) : 300,
+    stop: api !== "responses" && happens(0.1) ? [STOP_SEQUENCE] : undefined,
+    isBackground: api === "responses" && isStreamed && isStored && happens(0.3),
+    container: api === "messages" && happens(0.5) ? `container_${between(1, 2)}` : undefined,
+    isRunning: hasChoices && isStreamed && happens(0.5),
+    /** What the engine did for it. */
+    rounds: [],
+    /** What it was told, and when it was told each running count. */
+    reply: {},
+    progress: [],
+  };
+}
+
+/** A connection that takes bytes as fast as its client reads them. */
+function connect({ clock, chance, injects, trace }, client, { hangUpRate, slowRate }) {
+  client.isSlow = client.isStreamed && injects("slow reader", slowRate);
+  const pauseMs = client.isSlow ? chance.pick([20, 200]) : 0;
+  const write = (bytes, _encoding, done) => {
+    const text = bytes.toString();
+    trace(text);
+    takeEvents(client.reply, text);
+    if (client.isRunning) client.progress.push({ atMs: clock.nowMs, output: client.reply.outputSoFar ?? 0 });
+    if (pauseMs > 0) clock.after(chance.between(0, pauseMs), done);
+    else done();
+  };
+  const socket = Object.assign(new Writable({ write, highWaterMark: 1024 }), { writeHead() {}, flushHeaders() {} });
+  if (!chance.happens(hangUpRate)) return socket;
+  clock.after(chance.between(0, chance.pick([10, 100, 500, 3000])), () => {
+    if (socket.destroyed) return;
+    client.hasLeft = injects("hang-up", 1);
+    socket.destroy();
+  });
+  return socket;
+}
+
+/** One request, from its JSON to the last byte of its reply. */
+export async function visit(world, backend, client, settings) {
+  const { agent } = backend;
+  // A client that leaves early never learns the id of its run, which the checks need.
+  const open = (request, label, signal) => {
+    client.runId = label.id;
+    return agent.open(request, label, signal);
+  };
+  const watched = new Proxy(agent, {
+    get: (_, name) => (name === "open" ? open : (agent[name].bind?.(agent) ?? agent[name])),
+  });
+  const socket = connect(world, client, settings);
+  if (client.api === "responses" && client.isStored && world.chance.happens(settings.hangUpRate)) {
+    const cancel = (live) => live && world.injects("cancel by id", 1) && live.cancel();
+    world.clock.after(world.chance.between(0, 500), () => cancel(backend.live.get(client.runId)));
+  }
+  const closed = new Promise((resolve) => socket.once("close", resolve));
+  const context = { res: socket, writable: true, request: { body: JSON.parse(JSON.stringify(bodyOf(client))) } };
+  try {
+    await serveRun(context, { ...backend.forKey(client.key), agent: watched }, STARTS[client.api]);
+    if (context.body !== undefined && !client.hasLeft) {
+      const text = JSON.stringify(context.body);
+      world.trace(text);
+      take(client.reply, JSON.parse(text));
+    }
+  } catch (error) {
+    if (!(error instanceof RuntimeError && REFUSALS.includes(error.code))) throw error;
+    client.refusal = error.code;
+    world.count(`refused: ${error.code}`);
+  }
+  if (!socket.writableEnded) socket.destroy();
+  await closed;
+  client.isOver = true;
+}

@@ -1,0 +1,103 @@
+import { EventEmitter } from "node:events";
+import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
+import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
+import { compose } from "./author.ts";
+import { digestOf, newDevice } from "./device.ts";
+
+const DRAFTING = { step: 8, slice: { short: 1, long: 4 } };
+
+/**
+ * The real engine and scheduler, with a simulated thread between them and a simulated device below. Each round that it
+ * admits goes into its client's `rounds`, with the ids as they are sampled. Those are the counts that all else must match.
+ */
+export function startEngine(world, settings, tokenizer, clientOf) {
+  const { clock, chance, count, expect, trace } = world;
+  const { slots, contextTokens, isDrafting, stepMs, damageRate } = settings;
+  const device = newDevice(world, settings);
+  const [toWorker, fromWorker] = [0, 1].map(() => clock.pipe(() => chance.pick([0, 0, 1, 5])));
+  const worker = new EventEmitter();
+  /** Those whose run has not yet said that it is over. */
+  const jobs = new Map();
+  const roundOf = new WeakMap();
+  let [hasExited, nextStep] = [false, undefined];
+
+  function pick([digest], sampling) {
+    const round = roundOf.get(sampling);
+    expect(digest === round.digest, "A token was sampled from the logits of another context.");
+    const id = round.script.ids[round.output.length];
+    round.output.push(id);
+    round.sampledAtMs.push(clock.nowMs);
+    round.digest = digestOf([id], round.digest);
+    return id;
+  }
+
+  function admit({ prompt, sampling }) {
+    const client = clientOf(prompt);
+    const { tokens: cached, from, to } = device.lastCopy;
+    expect(cached === 0 || from.owner === client.key, "A key was given the cache of another.");
+    to.owner = client.key;
+    const script = compose(world, tokenizer, client, damageRate);
+    const round = { prompt, cached, script, output: [], sampledAtMs: [], digest: digestOf(prompt) };
+    roundOf.set(sampling, round);
+    client.rounds.push(round);
+  }
+
+  function report(job, event) {
+    if (job < 0) return void jobs.get(job)(event);
+    if (event.type === "admitted") admit(jobs.get(job));
+    if (event.drafts?.accepted > 0) count("accepted draft");
+    if (event.drafts?.accepted < event.drafts?.proposed) count("rejected draft");
+    trace(`job ${job} ${event.type} ${event.ids ?? ""}`);
+    const pieces = event.type === "tokens" ? chance.cut(event.ids).map((ids) => ({ ...event, ids })) : [event];
+    for (const piece of pieces) fromWorker(() => worker.emit("message", { job, event: piece }));
+  }
+
+  const drafting = isDrafting ? DRAFTING : undefined;
+  const scheduler = new Scheduler({ stepper: device, sampler: { pick }, slots, drafting, report });
+
+  function work() {
+    if (nextStep !== undefined || !scheduler.hasWork) return;
+    nextStep = clock.after(chance.between(1, stepMs), () => {
+      nextStep = undefined;
+      scheduler.tick();
+      work();
+    });
+  }
+
+  function exit() {
+    if (hasExited) return;
+    hasExited = true;
+    clock.cancel(nextStep);
+    fromWorker(() => worker.emit("exit"));
+  }
+
+  worker.postMessage = ({ type, job, submission }) =>
+    toWorker(() => {
+      if (hasExited || type === "close") return exit();
+      trace(`job ${job} ${type}`);
+      if (type === "submit") jobs.set(job, submission);
+      scheduler[type](job, submission);
+      if (type === "release") jobs.delete(job);
+      work();
+    });
+
+  return {
+    engine: new OnnxEngine(worker, { contextTokens, isDrafting }),
+    loseDevice: () => Object.assign(device, { isLost: true }),
+    killThread: exit,
+
+    /** With no run in progress, every job has been released and every slot takes a new one. It spoils the caches. */
+    checkIdle() {
+      if (hasExited) return;
+      expect(jobs.size === 0 && !scheduler.hasWork, "A job outlived its run, and holds a slot.");
+      const answered = new Set();
+      const probes = Array.from({ length: slots }, (_, index) => -1 - index);
+      for (const job of probes) {
+        jobs.set(job, () => answered.add(job));
+        scheduler.submit(job, { prompt: Array(200).fill(-job), maxTokens: 1, stopIds: [], sampling: {} });
+      }
+      scheduler.tick();
+      expect(answered.size === slots, `Only ${answered.size} of ${slots} slots can be had.`);
+    },
+  };
+}

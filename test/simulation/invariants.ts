@@ -1,0 +1,74 @@
+/** The ledger and the replies, held against what the simulated engine saw. Nothing here uses the product's arithmetic. */
+import assert from "node:assert/strict";
+import { countsInLedger } from "./wire.ts";
+
+/** Two ticks of the meter, and the slowest disk. A crash loses no token that is older. */
+const NOTED_WITHIN_MS = 1200;
+
+function checkOutput({ script, output, sampledAtMs }, entry, client, isLost) {
+  const billed = entry.output_tokens;
+  const due = Math.min(output.length, script.billedAtMost ?? Infinity);
+  // Damage can end a round before the engine does, at a place that only the parser knows. Never so one that was cut off.
+  const mayEndSooner = script.isDamaged && entry.outcome === "completed" && billed > 0;
+  if (isLost || mayEndSooner) assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
+  else assert.equal(billed, due, `${billed} tokens are billed, and ${due} were produced`);
+  // A run advances as it is read, so a slow reader's tokens may wait, uncounted, for longer.
+  if (isLost && !script.isDamaged && !client.isSlow && client.life.diskFailing === 0) {
+    const old = sampledAtMs.slice(0, due).filter((atMs) => atMs < client.life.endedMs - NOTED_WITHIN_MS).length;
+    assert.ok(billed >= old, `${old} tokens were sampled long before the end, and ${billed} are billed`);
+  }
+  // A raw prompt opens no message, so its output has no channels to go by.
+  if (script.isDamaged || client.api === "completions") return;
+  assert.equal(entry.reasoning_tokens, script.isReasoning.slice(0, billed).filter(Boolean).length, "wrong reasoning");
+}
+
+function checkRound(client, entries, index, isLost) {
+  const [round, entry] = [client.rounds[index], entries[index]];
+  const isRepeat = entry.choice > 0 && entries[index - 1]?.choice < entry.choice;
+  const [input, cached] = isRepeat ? [0, 0] : [round.prompt.length, round.cached];
+  const billedCached = index === 0 || client.life.cacheRule === "all-rounds" ? cached : 0;
+  assert.deepEqual(
+    [entry.round, entry.key, entry.input_tokens, entry.cached_tokens, entry.billed_cached_tokens],
+    [index + 1, client.key, input, cached, billedCached],
+    "wrong number, key, input or cached tokens",
+  );
+  checkOutput(round, entry, client, isLost);
+  const cost = (input - billedCached) * 75_000 + billedCached * 37_500 + entry.output_tokens * 300_000;
+  assert.equal(entry.cost_pico_usd, String(cost), "wrong cost");
+
+  if (index === 0 || isRepeat) return;
+  const before = client.rounds[index - 1];
+  const kept = [...before.prompt, ...before.output.slice(0, entries[index - 1].output_tokens)];
+  assert.deepEqual(round.prompt.slice(0, kept.length), kept, "a prompt does not go on from the round before");
+  assert.equal(entry.tool_output_tokens, round.prompt.length - kept.length, "wrong tool output");
+}
+
+/** Gives whether the end of the run was lost with its process. */
+export function checkRun(client, entries) {
+  const { life, reply, rounds } = client;
+  const isLost = entries.at(-1)?.outcome === "interrupted";
+  if (isLost) {
+    assert.ok(life.mayLose, "a round is interrupted, though its process could have entered it");
+    assert.ok(reply.counts === undefined || reply.error, "a client was told of a success that the ledger lacks");
+  }
+  // A process may die before it has noted that a round was admitted, or before it was.
+  const counted = isLost && entries.at(-1).context_tokens === 0 ? entries.slice(0, -1) : entries;
+  const unnoted = rounds.length - counted.length;
+  assert.ok(
+    unnoted === 0 || (unnoted === 1 && counted !== entries),
+    `the engine admitted ${rounds.length} rounds, and the ledger has ${counted.length}`,
+  );
+  for (const index of counted.keys()) checkRound(client, counted, index, isLost && index === entries.length - 1);
+
+  const billed = countsInLedger(entries);
+  if (client.refusal) assert.equal(billed.input + billed.output, 0, "a refused request is billed");
+  // Messages has no place for usage in a run that failed before the engine admitted it.
+  else if (client.isOver && !client.hasLeft)
+    assert.ok(reply.counts ?? (reply.error && rounds.length === 0), "a client that stayed was told no usage");
+  if (reply.counts && !isLost) assert.deepEqual(reply.counts, billed, "the reply and the ledger differ");
+  if (life.diskFailing === 0) {
+    const seen = client.progress.findLast(({ atMs }) => atMs < life.endedMs - NOTED_WITHIN_MS)?.output ?? 0;
+    assert.ok(billed.output >= seen, `${seen} tokens were sent long before the end, and ${billed.output} are billed`);
+  }
+  return isLost;
+}

@@ -1,0 +1,110 @@
+/** One server process, from its start to its crash or shutdown. */
+import { pino } from "pino";
+import { Containers } from "../../src/agent/containers.ts";
+import { createBackend } from "../../src/api/backend.ts";
+import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { PRICE } from "../support/rounds.ts";
+import { newTokenizer } from "./author.ts";
+import { visit } from "./clients.ts";
+import { startEngine } from "./engine.ts";
+import { startPython } from "./guests.ts";
+
+const CONTAINER_IDLE_MS = 1000;
+const log = pino({ level: "silent" });
+
+/** Each life has its own mix, with some faults off altogether, so that one kind cannot hide the others. */
+const settingsOf = ({ pick, between, happens }) => ({
+  ...{
+    slots: between(1, 5),
+    contextTokens: pick([160, 512, 512]),
+    isDrafting: happens(0.7),
+    stepMs: pick([2, 10, 10, 60]),
+  },
+  ...{ places: between(1, 4), warm: between(0, 2), kept: pick([0, 2, 8]) },
+  limits: { runs: pick([6, 16, 24]), rounds: between(2, 6), toolCalls: between(1, 5), toolOutputTokens: 30 },
+  cacheRule: pick(["first-round", "all-rounds"]),
+  ...{ gapMs: pick([100, 300, 600]), diskMs: pick([0, 3, 20]), diskFailing: pick([0, 0, 0, 0.02, 0.3, 1]) },
+  ...{ damageRate: pick([0, 0.1, 0.5]), failureRate: pick([0, 0.002, 0.03]), toolFaultRate: pick([0, 0.03, 0.15]) },
+  ...{ hangUpRate: pick([0, 0.2, 0.6]), slowRate: pick([0, 0.1, 0.4]) },
+});
+
+async function start(world, disk, settings, clients) {
+  const tokenizer = newTokenizer(world);
+  const named = new Map(clients.map((client) => [tokenizer.idsOf(client.name)[0], client]));
+  const engine = startEngine(world, settings, tokenizer, (prompt) => named.get(prompt.find((id) => named.has(id))));
+  const python = startPython(world, settings);
+  const backend = await createBackend({
+    model: {
+      ...{ name: "scripted", engine: engine.engine, tokenizer, grammars: { close: async () => {} } },
+      format: new HarmonyFormat(harmonyEncoding(tokenizer), undefined),
+      sampling: { temperature: 1, topP: 1, topK: 0 },
+    },
+    tools: new Map([["python", python.tool]]),
+    containers: new Containers({ kept: settings.kept, idleSeconds: CONTAINER_IDLE_MS / 1000 }),
+    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 1, attachmentsMb: 1 },
+    ...{ limits: settings.limits, cacheRule: settings.cacheRule, database: disk.connect(settings.diskMs) },
+    ...{ mcpLabels: new Map(), prices: () => PRICE, placement: { device: "cpu" }, log },
+    ...{ now: () => new Date(Date.now()), nowMs: () => world.clock.nowMs },
+  });
+  return { backend, engine, python };
+}
+
+/** Once the faults have stopped and the clients have gone, the server must be as good as new. */
+async function checkIdle({ clock, expect }, disk, { backend, engine, python }, { limits }) {
+  while (backend.live.size > 0) await clock.sleep(100);
+  await clock.sleep(CONTAINER_IDLE_MS + 500);
+  expect(backend.agent.parts.meter.fault === undefined, "The meter has not recovered with the disk.");
+  expect(disk.all("select 1 from open_rounds").length === 0, "A round is open on an idle server.");
+  await python.checkIdle();
+  const request = { source: { kind: "raw", prompts: [[0]] }, sampling: {} };
+  const open = (_, index) => backend.agent.open(request, { id: `probe_${index}`, api: "chat", key: null }, undefined);
+  const opened = await Promise.allSettled(Array.from({ length: limits.runs }, open));
+  for (const { value, reason } of opened)
+    if (expect(value !== undefined, `An idle server refused a run: ${reason?.message}`) === true)
+      await backend.agent.abandon(value);
+  engine.checkIdle();
+}
+
+/** `ending` is "crash", "shutdown" in the midst of the load, or "idle". */
+export async function live(world, disk, clients, ending) {
+  const { clock, chance, count, injects, expect } = world;
+  const settings = settingsOf(chance);
+  world.trace(`start ${JSON.stringify(settings)}`);
+  const server = await start(world, disk, settings, clients);
+  const life = { ...settings, ending };
+
+  const spanMs = clients.length * settings.gapMs;
+  const sometime = (action) => clock.after(chance.between(0, spanMs), action);
+  const outage = () => {
+    disk.failing = settings.diskFailing;
+    faults.push(clock.after(chance.between(1, 2000), () => Object.assign(disk, { failing: 0 })));
+  };
+  const faults = [sometime(outage), sometime(outage)];
+  faults.push(sometime(() => injects("lost device", 0.05) && server.engine.loseDevice()));
+  faults.push(sometime(() => injects("engine thread dies", 0.05) && server.engine.killThread()));
+
+  const visits = [];
+  for (const client of clients) {
+    await clock.sleep(chance.happens(0.5) ? 0 : chance.between(0, 4 * settings.gapMs));
+    client.life = life;
+    const visiting = visit(world, server.backend, client, settings);
+    visits.push(visiting.catch((error) => expect(false, `A request threw: ${error.stack}`)));
+  }
+  await (ending === "idle" ? Promise.all(visits) : clock.sleep(chance.between(0, chance.pick([20, 300, 2000]))));
+  count(ending);
+  for (const fault of faults) clock.cancel(fault);
+  life.endedMs = clock.nowMs;
+  life.mayLose = ending === "crash" || (ending === "shutdown" && disk.failing > 0);
+  if (ending === "idle") {
+    disk.failing = 0;
+    await checkIdle(world, disk, server, settings);
+  }
+  if (ending !== "crash") {
+    await server.backend.close();
+    expect(server.python.living.size === 0, "A sandbox outlived the server.");
+    await Promise.all(visits);
+    expect(life.mayLose || disk.all("select 1 from open_rounds").length === 0, "A shutdown left a round open.");
+  }
+  clock.clear();
+  disk.failing = 0;
+}
