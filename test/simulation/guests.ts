@@ -55,7 +55,7 @@ function startGuest({ clock, chance, count, injects }, faultRate, { living, runn
 }
 
 /** The real pool, sessions and sandboxes, over simulated guests. */
-export function startPython(world, { places, warm, toolFaultRate }) {
+export function startPython(world, { places, waitSeconds, warm, toolFaultRate }) {
   const [living, running] = [new Set(), new Set()];
   const add = (child) => {
     world.expect(running.add(child).size <= places, `More than ${places} sandboxes run code at once.`);
@@ -63,7 +63,7 @@ export function startPython(world, { places, warm, toolFaultRate }) {
   const books = { living, running: { add, delete: (child) => running.delete(child) } };
   const start = () => startGuest(world, toolFaultRate, books);
   const launcher = { language: "Python", printer: "print()", limits: LIMITS, diskMb: 1, warm, start };
-  const pool = new Pool(places, async () => launcher);
+  const pool = new Pool({ sandboxes: places, waitSeconds }, async () => launcher);
   return {
     tool: { open: () => new SandboxSession(pool), close: () => pool.close() },
     living,

@@ -9,7 +9,8 @@ function checkOutput({ script, output, sampledAtMs }, entry, client, isLost) {
   const billed = entry.output_tokens;
   const due = Math.min(output.length, script.billedAtMost ?? Infinity);
   // Damage can end a round before the engine does, at a place that only the parser knows. Never so one that was cut off.
-  const mayEndSooner = script.isDamaged && entry.outcome === "completed" && billed > 0;
+  const hasEnded = entry.outcome === "completed" || entry.tool !== null;
+  const mayEndSooner = script.isDamaged && hasEnded && billed > 0;
   if (isLost || mayEndSooner) assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
   else assert.equal(billed, due, `${billed} tokens are billed, and ${due} were produced`);
   // A run advances as it is read, so a slow reader's tokens may wait, uncounted, for longer.

@@ -20,7 +20,7 @@ const settingsOf = ({ pick, between, happens }) => ({
     isDrafting: happens(0.7),
     stepMs: pick([2, 10, 10, 60]),
   },
-  ...{ places: between(1, 4), warm: between(0, 2), kept: pick([0, 2, 8]) },
+  ...{ places: between(1, 4), waitSeconds: pick([1, 600]), warm: between(0, 2), kept: pick([0, 2, 8]) },
   limits: { runs: pick([6, 16, 24]), rounds: between(2, 6), toolCalls: between(1, 5), toolOutputTokens: 30 },
   cacheRule: pick(["first-round", "all-rounds"]),
   ...{ gapMs: pick([100, 300, 600]), diskMs: pick([0, 3, 20]), diskFailing: pick([0, 0, 0, 0.02, 0.3, 1]) },

@@ -56,7 +56,7 @@ const engine = {
 
 const python = new PythonTool({
   ...{ sandbox: "auto", executable: null, timeoutSeconds: 120, memoryMb: 1024, diskMb: 128, processes: 32 },
-  ...{ outputCharacters: 16_000, sandboxes: 4, warm: WARM },
+  ...{ outputCharacters: 16_000, sandboxes: 4, waitSeconds: 120, warm: WARM },
 });
 const sandbox = (await python.check()).match(/^\w+/)[0];
 const { server, backend } = await serveEngine({
