@@ -1,7 +1,7 @@
 import type { DeveloperContent, FunctionTool, Message } from "../../harmony/message.ts";
 import { HarmonyParser } from "../../harmony/parser.ts";
 import { dropFinishedAnalysis, layOutPrompt } from "../../harmony/render.ts";
-import { simplifySchema } from "../../harmony/schema-simplify.ts";
+import { newAllowance, simplifySchema } from "../../harmony/schema-simplify.ts";
 import { CONTROLS, type ControlIds, type Encoding, markerOf, type Piece } from "../../harmony/tokens.ts";
 import {
   type Conversation,
@@ -96,19 +96,16 @@ export class HarmonyFormat implements PromptFormat {
 }
 
 function declared({ functions, hosted = [], namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
-  const tools = [...functions, ...hosted];
-  const toolsIn = (namespace: string): FunctionTool[] =>
-    tools
-      .filter((tool) => (tool.namespace ?? "functions") === namespace)
-      .map(({ kind, name, description, parameters }) => ({
-        name,
-        description,
-        parameters: kind === "custom" ? { type: "string" } : parameters && simplifySchema(parameters),
-      }));
-  const names = [...new Set(tools.flatMap(({ namespace }) => namespace ?? []))].filter((name) => name !== "functions");
+  const allowance = newAllowance();
+  const toolsIn = new Map<string, FunctionTool[]>([["functions", []]]);
+  for (const { kind, name, namespace = "functions", description, parameters: given } of [...functions, ...hosted]) {
+    const parameters = kind === "custom" ? { type: "string" } : given && simplifySchema(given, allowance);
+    if (!toolsIn.has(namespace)) toolsIn.set(namespace, []);
+    toolsIn.get(namespace)?.push({ name, description, parameters });
+  }
   return {
-    functions: toolsIn("functions"),
-    namespaces: names.map((name) => ({ name, description: namespaces?.get(name), tools: toolsIn(name) })),
+    functions: toolsIn.get("functions"),
+    namespaces: [...toolsIn].slice(1).map(([name, tools]) => ({ name, description: namespaces?.get(name), tools })),
   };
 }
 

@@ -24,7 +24,8 @@ function wishedFor({ parameters: schema }: Callee & Pick<FunctionTool, "paramete
 export function planOf(conversation: Conversation, round: "first" | "later"): RoundPlan | undefined {
   const { functions, responseFormat, allowed } = conversation;
   const forced = round === "first" ? conversation.forced : undefined;
-  const callable = forced ?? allowed;
+  const named = forced ?? allowed;
+  const callable = named && new Set(named);
   if (callable === undefined && responseFormat === undefined && !functions.some((tool) => tool.rule)) return undefined;
 
   const rules = new Map<Callee, BodyRule | undefined>(functions.map((tool) => [tool, tool.rule]));
@@ -41,6 +42,6 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
   );
   return {
     answer: forced === undefined ? (responseFormat?.rule ?? TEXT) : undefined,
-    calls: calls.filter(({ recipient }) => callable?.includes(recipient) ?? true),
+    calls: calls.filter(({ recipient }) => callable?.has(recipient) ?? true),
   };
 }

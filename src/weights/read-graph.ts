@@ -15,8 +15,10 @@ export async function readGraph(path: string): Promise<OnnxGraph> {
 
   for (const [location, neededBytes] of weightFileSizes(model.graph)) {
     const file = join(dirname(path), location);
+    if (!Number.isSafeInteger(neededBytes))
+      throw damagedModel(path, `places weights in ${location} at an offset or length that is no count of bytes`);
     const found = await stat(file).catch(() => undefined);
-    if (found === undefined) throw damagedModel(file, "is missing");
+    if (!found?.isFile()) throw damagedModel(file, "is missing");
     if (found.size < neededBytes) throw damagedModel(file, `has ${found.size} of its ${neededBytes} bytes`);
   }
   return model.graph;
@@ -28,12 +30,14 @@ export const weightBytesOf = (graph: OnnxGraph): number =>
     0,
   );
 
+const countOf = (text: string | number): number => (Number(text) >= 0 ? Number(text) : Number.NaN);
+
 function weightFileSizes(graph: OnnxGraph): Map<string, number> {
   const sizes = new Map<string, number>();
   for (const tensor of graph.initializers) {
     const { location, offset = 0, length = 0 } = Object.fromEntries(tensor.external.map((it) => [it.key, it.value]));
     if (location !== undefined)
-      sizes.set(location, Math.max(sizes.get(location) ?? 0, Number(offset) + Number(length)));
+      sizes.set(location, Math.max(sizes.get(location) ?? 0, countOf(offset) + countOf(length)));
   }
   return sizes;
 }

@@ -25,14 +25,19 @@ export class TemplateReader implements OutputReader {
   readonly #stopIds: readonly number[];
   readonly #conversation: Conversation;
   readonly #decoder: TextDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  readonly #hasTools: boolean;
   #channel: Channel;
   /** The section's text so far. */
   #body: string = "";
+  /** Where `#body` ends, if it is read as JSON. */
+  readonly #json: { isInString: boolean; isEscaped: boolean } = { isInString: false, isEscaped: false };
   #hasSpoken: boolean;
   /** The prompt has the answer's first words, so the white space that comes next is part of it. */
   readonly #isInAnswer: boolean;
   /** Text that may yet turn out to be a tag, or white space before one. */
   #held: string = "";
+  /** More white space then decides nothing, and a long run of it must not be scanned again at each token. */
+  #holdsOnlySpace: boolean = false;
   /** The stretch of `#held` that each undecided token covers. Until decided, a token counts as framing. */
   #spans: { start: number; end: number }[] = [];
   #events: OutputEvent[] = [];
@@ -47,6 +52,7 @@ export class TemplateReader implements OutputReader {
     this.#tokenizer = tokenizer;
     this.#stopIds = stopIds;
     this.#conversation = conversation;
+    this.#hasTools = calleesOf(conversation).length > 0;
     this.#channel = within === "thought" ? "analysis" : "final";
     this.#isInAnswer = within === "answer";
     this.#hasSpoken = this.#isInAnswer;
@@ -65,7 +71,9 @@ export class TemplateReader implements OutputReader {
     // A token that holds only the first bytes of a character covers that character, which is still to come.
     this.#spans.push({ start: this.#held.length, end: this.#held.length + Math.max(text.length, 1) });
     this.#held += text;
+    if (this.#holdsOnlySpace && bytes !== undefined && text.trim() === "") return [];
     this.#scan();
+    this.#holdsOnlySpace = this.#held !== "" && this.#held.trim() === "";
     return this.#events.splice(0);
   }
 
@@ -108,14 +116,14 @@ export class TemplateReader implements OutputReader {
   /** An answer may mention a tag: thinking can only come first, and a call needs a tool to go to. */
   #isTag(tag: string): boolean {
     if (tag === "<think>") return !this.#hasSpoken && tag.startsWith(this.#held.slice(0, tag.length));
-    return tag !== "<tool_call>" || calleesOf(this.#conversation).length > 0;
+    return tag !== "<tool_call>" || this.#hasTools;
   }
 
   /** A tag inside a string of a call's arguments, or of an answer in JSON, is text. */
   #isInJsonString(): boolean {
     const isJson =
       this.#channel === "commentary" || (this.#channel === "final" && this.#conversation.responseFormat !== undefined);
-    return isJson && this.#body.replace(/\\.|[^"]/gs, "").length % 2 === 1;
+    return isJson && this.#json.isInString;
   }
 
   #takeText(length: number): void {
@@ -127,6 +135,10 @@ export class TemplateReader implements OutputReader {
       this.#events.push({ type: "text", delta });
     }
     this.#body += delta;
+    for (const character of delta) {
+      if (character === '"' && !this.#json.isEscaped) this.#json.isInString = !this.#json.isInString;
+      this.#json.isEscaped = character === "\\" && !this.#json.isEscaped;
+    }
     this.#hasSpoken = true;
   }
 
@@ -153,5 +165,6 @@ export class TemplateReader implements OutputReader {
       this.#events.push({ type: "messageEnd", complete });
     }
     this.#body = "";
+    Object.assign(this.#json, { isInString: false, isEscaped: false });
   }
 }

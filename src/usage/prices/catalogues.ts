@@ -17,8 +17,10 @@ const fieldsOf = (value: unknown): Fields => (typeof value === "object" && value
 const childrenOf = (value: unknown): [string, Fields][] =>
   Object.entries(fieldsOf(value)).map(([name, child]) => [name, fieldsOf(child)]);
 
+const numberOf = (rate: unknown): number => (typeof rate === "object" ? Number.NaN : Number(rate));
+
 /** These files write 0 for reasoning that has no price of its own, and is billed as output. */
-const unlessZero = (rate: unknown): unknown => (Number(rate) === 0 ? undefined : rate);
+const unlessZero = (rate: unknown): unknown => (numberOf(rate) === 0 ? undefined : rate);
 
 const liteLlm = (data: Fields): Listing[] =>
   childrenOf(data)
@@ -38,11 +40,11 @@ const liteLlm = (data: Fields): Listing[] =>
 
 const openRouter = (data: Fields): Listing[] =>
   childrenOf(Array.isArray(data) ? data : data.data)
-    .filter(([, model]) => "pricing" in model)
+    .filter(([, model]) => "pricing" in model && typeof model.id !== "object")
     .map(([, { id, pricing }]) => {
       const { prompt, completion, input_cache_read: cached, internal_reasoning } = fieldsOf(pricing);
       // A router, whose price depends on the model that it picks, has -1.
-      const rates = Number(prompt) === -1 ? {} : { input: prompt, cached, output: completion };
+      const rates = numberOf(prompt) === -1 ? {} : { input: prompt, cached, output: completion };
       const quote = { source: `openrouter:${id}`, perDigits: 0, ...rates, reasoning: unlessZero(internal_reasoning) };
       return { id: String(id), quote };
     });

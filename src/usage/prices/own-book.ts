@@ -48,7 +48,8 @@ export function readOwnBook(data: unknown, path: string): Map<string, DatedPrice
     const later = book.get(model) ?? [];
     if (later.at(-1)?.effective === effective)
       throw invalidPrices(`${path} has two prices for ${model} from ${effective}.`, "Keep one.");
-    book.set(model, [...later, { ...(priceOf(quote, `${model} in ${path}`) as Price), effective }]);
+    later.push({ ...(priceOf(quote, `${model} in ${path}`) as Price), effective });
+    book.set(model, later);
   }
   return book;
 }

@@ -26,7 +26,9 @@ export interface Quote {
 export function priceOf(quote: Quote, where: string): Price | undefined {
   const rate = (name: string, value: unknown, perDigits: number, most: bigint): bigint => {
     const picoUsd = typeof value === "string" || typeof value === "number" ? picoUsdOf(value, perDigits) : undefined;
-    const subject = `The ${name} rate of ${where}, ${JSON.stringify(value)},`;
+    // YAML's aliases can make a table that holds itself.
+    const shown = typeof value === "object" ? "a list or a table" : JSON.stringify(value);
+    const subject = `The ${name} rate of ${where}, ${shown},`;
     if (picoUsd === undefined)
       throw invalidPrices(`${subject} is no price.`, "Write dollars as a plain number: 0.075.");
     if (picoUsd > most) throw invalidPrices(`${subject} is too high to be meant.`, "Check its unit.");

@@ -42,7 +42,7 @@ export async function listTensors(path: string): Promise<Map<string, StoredTenso
   for (const [name, { dtype, shape, data_offsets }] of Object.entries(entries)) {
     const [start, end] = data_offsets;
     const elementBytes = DTYPE_BYTES[dtype];
-    if (elementBytes !== undefined && end - start !== product(shape) * elementBytes)
+    if (elementBytes === undefined ? end < start : end - start !== product(shape) * elementBytes)
       throw damagedModel(path, `gives ${end - start} bytes to ${name}, which is ${dtype} of shape [${shape}]`);
     if (dataStart + end > size)
       throw damagedModel(path, `is cut short: it ends at byte ${size}, before the end of ${name}`);

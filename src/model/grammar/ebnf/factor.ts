@@ -23,7 +23,8 @@ export function factored(given: Definitions, budget: Budget, symbolsOf: (term: T
     const differsAt = one.findIndex((symbol, at) => others.some((other) => other[at] !== symbol));
     const length = differsAt < 0 ? one.length : differsAt;
     const rests = new Map([one, ...others].map((it) => it.slice(length)).map((it) => [it.join(" "), it]));
-    budget.spend(group.length);
+    // What is left of each choice is copied at every level.
+    budget.spend(others.reduce((sum, other) => sum + (other.length >> 1), group.length));
     const name = `rest${definitions.size}`;
     definitions.set(name, [...rests.values()]);
     return [...one.slice(0, length), name];

@@ -15,6 +15,9 @@ import {
 
 const MAX_BRANCHES: number = 1_000;
 const MAX_NESTING: number = 64;
+/** Paths are the keys of a map, and V8 gives all longer strings of one length the same hash. */
+const MAX_PATH_LENGTH: number = 16_000;
+const USUAL_KEYWORDS: number = 32;
 /** How many properties deep to look for what tells two branches apart. */
 const MAX_PROOF_DEPTH: number = 3;
 
@@ -44,7 +47,11 @@ export function branchesOf(schemas: readonly Schema[], budget: Budget, reading: 
       throw new Refusal(`"$ref" leads from ${schema.path} back to itself`, "Correct it.");
     if (outer.length > MAX_NESTING) throw new Refusal(`"$ref" or "allOf" is nested too deeply at ${schema.path}`);
     checkKeywords(schema);
-    const { $ref, anyOf, oneOf } = schema.keywords;
+    const { $ref, anyOf, oneOf, required } = schema.keywords;
+    // A schema is read again at each reference to it, and its path holds every name above it.
+    if (schema.path.length > MAX_PATH_LENGTH) throw new TooLarge();
+    budget.spend(10 * Math.max(Object.keys(schema.keywords).length - USUAL_KEYWORDS, 0) + (schema.path.length >> 6));
+    if (Array.isArray(required)) budget.spend(required.length >> 2);
     const inner = (part: Schema): Branch[] => expand(part, [...outer, schema.path]);
     const listed = (keyword: string): Branch[][] =>
       ((schema.keywords[keyword] ?? []) as readonly Json[]).map((_, at) => inner(schemaAt(schema, keyword, at)));

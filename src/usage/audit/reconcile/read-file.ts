@@ -1,12 +1,14 @@
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import { messageOf, RuntimeError } from "../../../errors.ts";
-import { badFile, type Field, isFigure, type Named, type Source } from "./columns.ts";
+import { badFile, type Field, isFigure, type Named, type Source, type SourceRow } from "./columns.ts";
 import { readCsv } from "./read-csv.ts";
 import { readJson } from "./read-json.ts";
 
 /** Enough to hold any titles and the header. */
 const START_CHARACTERS: number = 2 ** 15;
+/** Far more than any number or time has. The patterns that read those take time in the square of a cell's length. */
+const MAX_CELL_CHARACTERS: number = 1000;
 const JSON_START: RegExp = /^\s*(?:\{\s*["}]|\[\s*[[\]{])/;
 
 /** The content decides between JSON and CSV, and the file is read once, so it may be a pipe. */
@@ -40,5 +42,15 @@ export async function readSource(path: string, named: Named): Promise<Source> {
       `No field of tokens or cost is known in ${path}.`,
       'Name the fields, as in --columns "input=stats.in,output=stats.out".',
     );
+  for (const row of source.rows) checkLengths(row);
   return source;
+}
+
+function checkLengths({ place, cells }: SourceRow): void {
+  for (const [field, cell] of Object.entries(cells))
+    if (typeof cell === "string" && cell.length > MAX_CELL_CHARACTERS && field !== "id" && field !== "model")
+      throw badFile(
+        `The ${field} on ${place} has ${cell.length} characters, which is too many for a number or a time.`,
+        `Look for a quote that is not closed, or name another column with --columns ${field}=NAME.`,
+      );
 }

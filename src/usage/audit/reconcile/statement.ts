@@ -28,6 +28,9 @@ export interface Statement extends Omit<Source, "rows"> {
   readonly measures: readonly Measure[];
 }
 
+/** A row's counts are added up, and the sum must stay exact in a double. */
+const MAX_COUNT: number = 1e15;
+
 const textOf = (cell: Cell | undefined): string | undefined => (isBlank(cell) ? undefined : String(cell));
 
 function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
@@ -65,7 +68,11 @@ function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
   const slackOf = roundingOf(amounts.filter((amount) => amount !== undefined));
 
   return source.rows.map((row, index) => {
-    const count = (field: Field): number => Number(whole(row, field) ?? 0);
+    const count = (field: Field): number => {
+      const value = Number(whole(row, field) ?? 0);
+      if (value <= MAX_COUNT) return value;
+      throw badFile(`The ${field} on ${row.place} is too large to be a count.`, "Check which column it is in.");
+    };
     const [amount, cached] = [amounts[index], count("cached")];
     const cost = amount?.picoUsd ?? whole(row, "cost_pico_usd");
     const written = count("cache_write") || count("cache_write_5m") + count("cache_write_1h");
