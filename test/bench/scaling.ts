@@ -1,0 +1,151 @@
+/**
+ * Whether time and memory grow faster than the job. Ten jobs of the usual size are set against one that is ten times
+ * as large, so 10 is linear and 100 quadratic. Time is this process's CPU time, client and threads included. Memory is
+ * all that the main thread allocates, which bounds what it holds.
+ */
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { GCProfiler, getHeapStatistics } from "node:v8";
+import { pino } from "pino";
+import { NO_CONVERSATION } from "../../src/model/conversation.ts";
+import { harmonyGrammar } from "../../src/model/grammar/harmony-grammar.ts";
+import { harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { TemplateReader } from "../../src/model/template/template-reader.ts";
+import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
+import { readStatement } from "../../src/usage/audit/reconcile/statement.ts";
+import { deferred, scriptedEngine, scriptedTool } from "../support/scripted-engine.ts";
+import { serveEngine } from "../support/server.ts";
+
+const tokenizer = await startTokenizer();
+const { controlIds } = harmonyEncoding(tokenizer);
+const { channel, message, call, return: stop } = controlIds;
+const PROSE = "The harbour froze early that year, so the ferries stayed in. ";
+const answerOf = (text) => tokenizer.encode([channel, "final", message, text, stop]);
+const ANSWER = await answerOf("Yes.");
+const CALL = await tokenizer.encode([channel, "analysis to=python", message, "1 + 1", call]);
+
+let nextRound = () => ({ output: ANSWER });
+const engine = scriptedEngine(() => nextRound(), { contextTokens: 2 ** 21, idsOf: () => [] });
+const dataDir = mkdtempSync(join(tmpdir(), "runtime-bench-"));
+const { server } = await serveEngine({
+  ...{ engine, tokenizer, dataDir, python: scriptedTool("2"), log: pino({ level: "silent" }) },
+  ...{ bodyMb: 16, limits: { rounds: 1000, toolCalls: 1000 } },
+});
+
+async function post(api, body) {
+  const headers = { "content-type": "application/json" };
+  const reply = await fetch(`${server.url}/v1/${api}`, { method: "POST", headers, body: JSON.stringify(body) });
+  const text = await reply.text();
+  if (!reply.ok) throw new Error(text);
+}
+const ask = (body) => post("responses", { input: "Hi", ...body });
+const times = (count, make) => Array.from({ length: count }, (_, at) => make(at));
+const turns = (count) => times(count, (at) => ({ role: at % 2 ? "user" : "assistant", content: `${at}. ${PROSE}` }));
+const objectOf = (entries) => ({ type: "object", properties: Object.fromEntries(entries) });
+const fields = (count) => times(count, (at) => [`field${at}`, { type: "string", description: PROSE }]);
+const tool = (at, parameters = objectOf(fields(2))) => ({ type: "function", name: `tool${at}`, parameters });
+const nested = (depth, wrap, leaf) => times(depth, () => 0).reduce(wrap, leaf);
+const translate = (schema) => harmonyGrammar({ answer: { kind: "json", schema, param: "" }, calls: [] }, controlIds);
+
+async function together(count) {
+  const all = deferred();
+  let started = 0;
+  nextRound = () => {
+    if (++started === count) all.resolve();
+    return { output: ANSWER, gate: all.promise };
+  };
+  await Promise.all(times(count, () => ask({ stream: true })));
+}
+
+function readTagged(words) {
+  const bytes = words.map((word) => Buffer.from(word));
+  const reader = new TemplateReader({ bytesOf: (id) => bytes[id] }, [], { ...NO_CONVERSATION, builtins: ["python"] });
+  for (const id of words.keys()) reader.push(id);
+}
+
+/** The usual size, and the job. */
+const DIMENSIONS = {
+  "Body: kB of text": [100, (size) => ask({ input: PROSE.repeat((1000 * size) / PROSE.length) })],
+  "JSON depth, in 1,000 values": [50, (size) => ask({ more: times(1000, () => nested(size, (it) => [it], 1)) })],
+  "Schema depth, in 30 tools": [
+    3,
+    (size) =>
+      ask({
+        tools: times(30, (at) =>
+          tool(
+            at,
+            nested(size, (it) => objectOf([["a", it], ...fields(1)]), {}),
+          ),
+        ),
+      }),
+  ],
+  Tools: [128, (size) => ask({ tools: times(size, tool) })],
+  "Tools, each in a namespace": [
+    128,
+    (size) => ask({ tools: times(size, (at) => ({ type: "namespace", name: `n${at}`, tools: [tool(at)] })) }),
+  ],
+  "Items: Responses": [500, (size) => ask({ input: turns(size) })],
+  "Items: Chat Completions": [500, (size) => post("chat/completions", { messages: turns(size) })],
+  "Items: Messages": [500, (size) => post("messages", { messages: turns(size), max_tokens: 9 })],
+  Rounds: [
+    10,
+    (size) => {
+      let round = 0;
+      nextRound = () => ({ output: ++round < size ? CALL : ANSWER });
+      return ask({ tools: [{ type: "code_interpreter" }] });
+    },
+  ],
+  "Runs in progress, a connection each": [20, together],
+  "Streamed words": [
+    1000,
+    async (size) => {
+      const output = await answerOf(" word".repeat(size));
+      nextRound = () => ({ output });
+      await ask({ stream: true });
+    },
+  ],
+  "Grammar: properties": [100, (size) => translate(objectOf(fields(size)))],
+  "Grammar: values of an enum": [500, (size) => translate({ enum: times(size, (at) => `port-${at * 37}`) })],
+  "Template output: blank lines": [10_000, (size) => readTagged(["Hi", ...times(size, () => "\n"), "."])],
+  "Template output: tags in a string": [
+    2000,
+    (size) => readTagged(["<tool_call>", '"', ...times(size, () => "</tool_call>")]),
+  ],
+  "Rows of a usage file": [
+    1000,
+    (size) => {
+      const rows = times(size, (at) => `r${at},${new Date(2e12 + at * 1e4).toISOString()},${at},0.25\n`);
+      writeFileSync(join(dataDir, "usage.csv"), `id,time,input,cost\n${rows.join("")}`);
+      return readStatement(join(dataDir, "usage.csv"), { zone: "UTC" });
+    },
+  ],
+};
+
+async function costOf(job, size, repeats) {
+  const profiler = new GCProfiler();
+  profiler.start();
+  const [cpu, heap] = [process.cpuUsage(), getHeapStatistics().used_heap_size];
+  for (let done = 0; done < repeats; done += 1) await job(size);
+  const [{ user, system }, grown] = [process.cpuUsage(cpu), getHeapStatistics().used_heap_size - heap];
+  const freed = profiler
+    .stop()
+    .statistics.map(
+      ({ beforeGC, afterGC }) => beforeGC.heapStatistics.usedHeapSize - afterGC.heapStatistics.usedHeapSize,
+    );
+  engine.generations.length = 0;
+  return { ms: (user + system) / 1000 / repeats, mb: freed.reduce((sum, it) => sum + it, grown) / 1e6 / repeats };
+}
+
+const table = {};
+for (const [name, [size, job]] of Object.entries(DIMENSIONS)) {
+  nextRound = () => ({ output: ANSWER });
+  await costOf(job, size, 3);
+  const [usual, tenfold] = [await costOf(job, size, 10), await costOf(job, 10 * size, 1)];
+  const figures = { ms: usual.ms, "time ×": tenfold.ms / usual.ms, MB: usual.mb, "memory ×": tenfold.mb / usual.mb };
+  table[name] = { size, ...Object.fromEntries(Object.entries(figures).map(([key, it]) => [key, +it.toPrecision(2)])) };
+}
+console.table(table);
+await server.close();
+await tokenizer.close();
+rmSync(dataDir, { recursive: true });
