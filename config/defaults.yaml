@@ -50,6 +50,8 @@ limits:
   toolCalls: 24
   toolOutputTokens: 4096
   bodyMb: 16
+  connections: 65536
+  receiveSeconds: 300
 containers:
   kept: 8
   idleSeconds: 600

@@ -76,6 +76,7 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
   const server = await listen(settings.host, settings.port, {
     log,
     bodyMb: settings.limits.bodyMb,
+    intake: settings.limits,
     drain: settings.drain,
     backend: () => backend,
   });

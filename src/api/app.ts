@@ -11,6 +11,7 @@ import { type Drain, shuttingDown } from "./drain.ts";
 import { type Start, serveRun } from "./exchange.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { notFound, replyWithErrors } from "./http-errors.ts";
+import { type IntakeLimits, limitConnections, limitReceiving } from "./intake.ts";
 import { jsonBody } from "./json-body.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
@@ -21,6 +22,8 @@ import { responseRoutes } from "./responses/routes.ts";
 export interface AppOptions {
   readonly log: Logger;
   readonly bodyMb: number;
+  /** Without them, only Node's own time limits apply. */
+  readonly intake?: IntakeLimits;
   /** Undefined while the model loads. */
   backend(): Backend | undefined;
 }
@@ -87,7 +90,10 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     .use(withRequestId(options.log))
     .use(drain.middleware)
     .use((context, next) => replyWithErrors(logOf(context))(context, next))
-    .use(health.routes())
+    .use(health.routes());
+  // Probes are answered by a server that is full.
+  if (options.intake) app.use(limitConnections(options.intake)).use(limitReceiving(options.intake));
+  app
     .use(checkAccess((context) => loaded(context).keys, host))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())

@@ -5,7 +5,17 @@ import { isJsonObject, type JsonObject } from "../../harmony/message.ts";
 import { RuntimeError } from "../errors.ts";
 import { firstFault } from "../validate.ts";
 
-const MAX_JSON_DEPTH: number = 64;
+const MAX_SCHEMA_DEPTH: number = 64;
+export const MAX_TOOLS: number = 20_000;
+const MAX_ITEMS: number = 100_000;
+const LIST_LIMITS: Readonly<Record<string, number>> = {
+  input: MAX_ITEMS,
+  items: MAX_ITEMS,
+  messages: MAX_ITEMS,
+  tools: MAX_TOOLS,
+};
+/** Only the first fault is told. Without this, zod describes each of a list's millions of bad entries. */
+const UP_TO_FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
 export const invalid = (param: string, message: string): RuntimeError =>
   new RuntimeError({
@@ -14,8 +24,15 @@ export const invalid = (param: string, message: string): RuntimeError =>
     problem: `Invalid ${param || "body"}: ${message}.`,
   });
 
+export const tooMany = (param: string, most: number): RuntimeError =>
+  invalid(param, `there are more than ${most}, which is the limit; send fewer`);
+
 export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
-  const result = schema.safeParse(body);
+  for (const [field, most] of Object.entries(LIST_LIMITS)) {
+    const list = isJsonObject(body) ? body[field] : undefined;
+    if (Array.isArray(list) && list.length > most) throw tooMany(field, most);
+  }
+  const result = schema.safeParse(body, UP_TO_FIRST_FAULT);
   if (result.success) return result.data;
   const { path, message } = firstFault(result.error.issues);
   throw invalid(path, message);
@@ -28,7 +45,7 @@ const isShallow = (value: unknown, levels: number): boolean =>
 
 export const jsonObject = z
   .custom<JsonObject>(isJsonObject, "expected a JSON object")
-  .refine((value) => isShallow(value, MAX_JSON_DEPTH), `nested more than ${MAX_JSON_DEPTH} levels deep`);
+  .refine((value) => isShallow(value, MAX_SCHEMA_DEPTH), `nested more than ${MAX_SCHEMA_DEPTH} levels deep`);
 
 export const name = z.string().regex(/^[\w-]{1,128}$/, "expected 1 to 128 letters, digits, underscores or dashes");
 
@@ -71,7 +88,7 @@ export const orOtherTool = <Schema extends z.ZodType>(
   z.unknown().transform((tool, context) => {
     if (isJsonObject(tool) && typeof tool.type === "string" && !types.test(tool.type))
       return { type: "other", given: tool.type } as const;
-    const result = schema.safeParse(tool);
+    const result = schema.safeParse(tool, UP_TO_FIRST_FAULT);
     for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
     return result.success ? result.data : z.NEVER;
   }) as z.ZodType<z.output<Schema> | OtherTool, z.input<Schema>>;

@@ -13,6 +13,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   invalid_api_key: 401,
   forbidden: 403,
   not_found: 404,
+  request_timeout: 408,
   conflict: 409,
   body_too_large: 413,
   tool_unavailable: 424,

@@ -4,10 +4,13 @@ import type { AddressInfo } from "node:net";
 import { messageOf, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
 import { Drain, type DrainSettings } from "./drain.ts";
+import { limitSockets } from "./intake.ts";
 import type { Server } from "./server.ts";
 
 /** How long clients get to read their last events at shutdown. */
 const FAREWELL_MS: number = 2000;
+/** How often Node looks for headers that are overdue. */
+const CHECK_MS: number = 1000;
 const SWEEP_MS: number = 20;
 /** Longer than the minute for which load balancers tend to keep a connection, or they would reuse one as it closes. */
 const IDLE_MS: number = 75_000;
@@ -18,7 +21,11 @@ export async function listen(
   options: AppOptions & { readonly drain: DrainSettings },
 ): Promise<Server> {
   const drain = new Drain();
-  const server = createServer({ keepAliveTimeout: IDLE_MS }, createApp(options, host, drain).callback());
+  const server = createServer(
+    { keepAliveTimeout: IDLE_MS, connectionsCheckingInterval: CHECK_MS },
+    createApp(options, host, drain).callback(),
+  );
+  if (options.intake) limitSockets(server, options.intake);
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw new RuntimeError(
       error.code === "EADDRINUSE"

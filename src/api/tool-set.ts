@@ -15,7 +15,7 @@ import {
 } from "../model/conversation.ts";
 import type { BodyRule } from "../model/grammar/plan.ts";
 import type { Backend } from "./backend.ts";
-import { type FUNCTION, type GRAMMAR, invalid } from "./fields.ts";
+import { type FUNCTION, type GRAMMAR, invalid, MAX_TOOLS, tooMany } from "./fields.ts";
 import type { Attachments } from "./files/attachments.ts";
 import type { History } from "./history.ts";
 import { type Hosting, listHosted, serverFor } from "./hosted-tools.ts";
@@ -151,7 +151,14 @@ export class ToolSet {
     if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
       throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
 
-    const chosen = (among?.flatMap((named) => this.#find(named, callees)) ?? callees).map(recipientOf);
+    const namesakes = new Map<string, Callee[]>();
+    for (const callee of among ? callees : []) {
+      if (!namesakes.has(callee.name)) namesakes.set(callee.name, []);
+      namesakes.get(callee.name)?.push(callee);
+    }
+    const served = callees.filter(({ kind }) => kind === "builtin");
+    const candidates = (named: Named): Callee[] => ("tool" in named ? served : (namesakes.get(named.name) ?? []));
+    const chosen = (among?.flatMap((named) => this.#find(named, candidates(named))) ?? callees).map(recipientOf);
     if (mode === "required" && chosen.length === 0)
       throw invalid("tool_choice", "it requires a call, and there is no tool");
     return { ...all, forced: mode === "required" ? chosen : undefined, allowed: lasts ? chosen : undefined };
@@ -167,6 +174,7 @@ export class ToolSet {
     const tool =
       given.kind !== "builtin" && given.namespace === "functions" ? { ...given, namespace: undefined } : given;
     if (this.#declared.has(recipientOf(tool))) throw invalid(`${param}.name`, `"${tool.name}" is declared twice`);
+    if (this.#declared.size === MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
     this.#declared.set(recipientOf(tool), tool);
   }
 

@@ -123,6 +123,8 @@ export const SETTINGS = z.strictObject({
     toolCalls: numeric(z.int().min(0)),
     toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),
     bodyMb: numeric(z.number().positive().max(256)),
+    connections: numeric(z.int().min(1)),
+    receiveSeconds: numeric(z.number().positive().max(86_400)),
   }),
   containers: z.strictObject({ kept: numeric(z.int().min(0).max(10_000)), idleSeconds: seconds }),
   python: z.strictObject({

@@ -3,7 +3,7 @@ import { invalid } from "../fields.ts";
 import type { Attachments } from "../files/attachments.ts";
 import { History } from "../history.ts";
 import type { Seal } from "../seal.ts";
-import { visitOf } from "../visits.ts";
+import { textOf, visitOf } from "../visits.ts";
 import { type InputBlock, joined, type MessagesRequest } from "./request.ts";
 
 /** Claude Code leads its system prompt with this line. It differs between requests, and would defeat the cache. */
@@ -102,6 +102,7 @@ function addSaid(history: History, role: "user" | "system", blocks: readonly Inp
 
 function addAnswer(history: History, blocks: readonly InputBlock[], seal: Seal, param: string): void {
   const lastCall = blocks.findLastIndex(({ type }) => type.endsWith("tool_use"));
+  const uses = new Map(blocks.flatMap((it) => (it.type === "server_tool_use" ? [[it.id, it] as const] : [])).reverse());
   for (const [index, block] of blocks.entries()) {
     switch (block.type) {
       case "text":
@@ -118,11 +119,11 @@ function addAnswer(history: History, blocks: readonly InputBlock[], seal: Seal, 
         history.call(block.id, { kind: "function", name: block.name }, JSON.stringify(block.input));
         break;
       case "server_tool_use":
-        if (block.name === "code_execution") history.call(block.id, PYTHON, String(block.input.code ?? ""));
+        if (block.name === "code_execution") history.call(block.id, PYTHON, textOf(block.input.code));
         break;
       case "web_search_tool_result":
       case "web_fetch_tool_result": {
-        const use = blocks.find((each) => each.type === "server_tool_use" && each.id === block.tool_use_id);
+        const use = uses.get(block.tool_use_id);
         if (use?.type !== "server_tool_use")
           throw invalid(`${param}[${index}].tool_use_id`, "no server_tool_use has that id");
         addBrowsing(history, use, block, seal);

@@ -66,10 +66,10 @@ class Approvals {
   readonly #answers: Map<string, ItemOf<"mcp_approval_response">> = new Map();
   readonly #asked: Set<string> = new Set();
   readonly #made: Set<string | null | undefined> = new Set();
-  readonly #input: readonly StoredItem[];
+  readonly #input: ReadonlySet<StoredItem>;
 
   constructor(items: readonly StoredItem[], input: readonly StoredItem[]) {
-    this.#input = input;
+    this.#input = new Set(input);
     for (const item of items) {
       if (item.type === "mcp_approval_response") this.#answers.set(item.approval_request_id, item);
       if (item.type === "mcp_approval_request") this.#asked.add(item.id);
@@ -87,7 +87,7 @@ class Approvals {
     }
     if (this.#made.has(item.id) || this.pending?.id === item.id) return;
     const answer = this.#answers.get(item.id);
-    if (answer?.approve && this.#input.includes(answer)) {
+    if (answer?.approve && this.#input.has(answer)) {
       if (this.pending !== undefined) throw invalid(param, "only one call can be approved at a time");
       this.pending = item;
       return;
