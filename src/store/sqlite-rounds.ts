@@ -23,19 +23,25 @@ const APPEND: string = `
     coalesce((select hash from ledger order by sequence desc limit 1), '${NO_HASH}') as previous)
   where exists (select 1 from open_rounds where ${IS_ROUND})`;
 
-/** One statement, so that a round which is being entered is seen exactly once. */
+/** One statement, so that a round which is being entered is seen exactly once. It passes over the open rounds once. */
 const STANDING: string = `
-  select * from
-    (select total(tokens) as tokens, cast(coalesce(sum(pico_usd), 0) as text) as pico_usd from (
-      select tokens, pico_usd from spending where key = ?1 and day >= ?2
-      union all select tokens, pico_usd from open_rounds where key = ?1 and not is_generating)),
-    (select total(tokens) as reserved_tokens, cast(coalesce(sum(pico_usd), 0) as text) as reserved_pico_usd
-      from open_rounds where key = ?1 and is_generating),
-    (select total(runs) as recent_runs, total(tokens) as recent_tokens, min(last_at) as oldest_at from (
-      select runs, tokens, last_at from pace where key = ?1 and last_at > ?3
-      union all select started_at > ?3 and (round = 0 or round = 1 and not exists (
-        select 1 from ledger where ledger.run_id = open_rounds.run_id and ledger.round = 0
-      )), used_tokens, null from open_rounds where key = ?1))`;
+  select
+    entered.tokens + held.tokens as tokens, cast(entered.pico_usd + held.pico_usd as text) as pico_usd,
+    reserved_tokens, cast(reserved_pico_usd as text) as reserved_pico_usd,
+    recent.runs + held.runs as recent_runs, recent.tokens + used_tokens as recent_tokens, oldest_at
+  from
+    (select total(tokens) as tokens, coalesce(sum(pico_usd), 0) as pico_usd
+      from spending where key = ?1 and day >= ?2) entered,
+    (select total(runs) as runs, total(tokens) as tokens, min(last_at) as oldest_at
+      from pace where key = ?1 and last_at > ?3) recent,
+    (select
+      total(tokens) filter (where not is_generating) as tokens,
+      coalesce(sum(pico_usd) filter (where not is_generating), 0) as pico_usd,
+      total(tokens) filter (where is_generating) as reserved_tokens,
+      coalesce(sum(pico_usd) filter (where is_generating), 0) as reserved_pico_usd,
+      count(*) filter (where started_at > ?3 and coalesce(opens_run, round <= 1)) as runs,
+      total(used_tokens) as used_tokens
+      from open_rounds where key = ?1) held`;
 
 const standingStatement = ({ key, budgetSince, recentSince }: StandingQuery): Compilable =>
   statement(STANDING, key, budgetSince, recentSince ?? null);
@@ -56,13 +62,13 @@ export class SqliteRounds implements Rounds {
   }
 
   async open(
-    { content, promptTokens, most }: Opening,
+    { content, isFirst, promptTokens, most }: Opening,
     query: StandingQuery | undefined,
   ): Promise<Standing | undefined> {
     const opening = statement(
-      `insert into open_rounds (run_id, round, lease_id, key, started_at, is_generating, used_tokens, tokens, pico_usd, content)
-       values (?, ?, ?, ?, ?, 1, ?, ?, ?, ?)`,
-      ...[content.run_id, content.round, this.#lease.id, content.key, content.started_at],
+      `insert into open_rounds (run_id, round, lease_id, key, started_at, opens_run, is_generating, used_tokens, tokens, pico_usd, content)
+       values (?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?)`,
+      ...[content.run_id, content.round, this.#lease.id, content.key, content.started_at, Number(isFirst)],
       ...[promptTokens, most.tokens, most.picoUsd, JSON.stringify(content)],
     );
     const [rows] = await this.#database.write(query ? [standingStatement(query), opening] : [opening]);

@@ -29,6 +29,8 @@ export interface Tables {
     lease_id: string;
     key: string | null;
     started_at: string;
+    /** Whether it counts as a request for the rate limit. Null in a row from format version 1. */
+    opens_run: 0 | 1 | null;
     is_generating: 0 | 1;
     /** Its prompt, admitted or not, and its output so far. */
     used_tokens: number;

@@ -20,6 +20,7 @@ export const VERSION_2: readonly string[] = [
   "alter table ledger add column chain integer not null default 0",
   // SQLite reads the table for any column that a query names and the index lacks, even the one in its condition.
   "create index ledger_inexact on ledger (ended_at, key, model, source, cached_tokens) where cached_tokens is null",
+  "alter table open_rounds add column opens_run integer",
   `create table wishes (
     lease_id text not null, response_id text not null references responses (id) on delete cascade, wish text not null,
     primary key (response_id, wish)
