@@ -3,9 +3,10 @@ import { loadSettings } from "../settings/load.ts";
 import { type Key, type KeyLimits, Keys, PERIODS } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
-import { LedgerReader, type Totals } from "../store/ledger-reader.ts";
+import { LedgerReader } from "../store/ledger-reader.ts";
 import { openStore } from "../store/open.ts";
 import type { Spending } from "../store/rounds.ts";
+import { type Flagged, flaggedTotals } from "../usage/inexact.ts";
 import { budgetSince } from "../usage/limits.ts";
 import { picoUsdOf, usdText } from "../usage/money.ts";
 import { NOTHING } from "../usage/totals.ts";
@@ -26,8 +27,8 @@ interface LimitFlags extends DataFlags {
   readonly tpm?: OrNone<number>;
 }
 
-/** `entered` tells what `spent` leaves out for want of a price. */
-type Listed = Key & { readonly spent: Spending; readonly entered: Totals };
+/** `entered` tells what `spent` leaves out for want of a price, or of counts. */
+type Listed = Key & { readonly spent: Spending; readonly entered: Flagged };
 
 /** What a key spends is summed in 64 bits, which hold about $9.2 million. */
 const MAX_BUDGET_PICO_USD: bigint = 10n ** 18n;
@@ -106,7 +107,8 @@ async function show(
       const ledger = new Ledger(database, new Lease(database));
       const withSpending = async (key: Key): Promise<Listed> => {
         const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
-        const [entered = NOTHING] = await new LedgerReader(database).totals(
+        const [entered = NOTHING] = await flaggedTotals(
+          { ledger: new LedgerReader(database), database },
           { keys: [key.name], since: query.budgetSince },
           [],
         );
@@ -117,12 +119,13 @@ async function show(
   );
   if (json)
     printJson(
-      listed.map(({ spent, entered: { unpriced_rounds, unpriced_tool_calls }, ...key }) => ({
+      listed.map(({ spent, entered: { unpriced_rounds, unpriced_tool_calls, inexact }, ...key }) => ({
         ...key,
         spent_tokens: spent.tokens,
         spent_pico_usd: spent.picoUsd,
         unpriced_rounds,
         unpriced_tool_calls,
+        inexact,
       })),
     );
   else if (listed.length === 0) console.log("There are no keys. Make one with `runtime keys create`.");

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { Keys } from "../../src/store/keys.ts";
 import { countFault } from "../../src/usage/audit/identities.ts";
 import { newPlace, onBoth } from "../support/databases.ts";
 import { ledgerOf } from "../support/ledger.ts";
@@ -23,12 +24,14 @@ onBoth((kind) =>
     ];
     const { json, runtime, open, settings } = await newPlace(kind);
     const { dataDir } = settings;
-    await enter(await writerOn(await open()), rounds);
+    const database = await open();
+    await enter(await writerOn(database), rounds);
+    await new Keys(database).create({ name: "mixed", admin: false }, {}, new Date());
     const inexact = { retokenized_rounds: 1, unknown_rounds: 1, unknown_cached_rounds: 1 };
     const total = { rounds: 7, input_tokens: 600, output_tokens: 75, cost_pico_usd: "65100000", inexact };
     const note =
       "Not exact: 1 round with unknown counts, left out; 1 round counted from text; 1 round with unknown cached tokens, billed as uncached.";
-    const [byKey, byRun, exact, text, verdict, repriced, focus] = await Promise.all([
+    const [byKey, byRun, exact, text, verdict, repriced, focus, keys] = await Promise.all([
       json("usage", "--by", "key"),
       json("usage", "--by", "run", "--model", "gpt-oss-20b"),
       json("usage", "--key", "none"),
@@ -36,6 +39,7 @@ onBoth((kind) =>
       json("audit", "verify"),
       json("audit", "reprice", "--cached-tokens", "all-rounds"),
       runtime("audit", "export", "--format", "focus"),
+      runtime("keys", "list"),
       runtime("audit", "report", "--output", `${dataDir}/report.html`),
     ]);
     expect(byKey.rows.map((row) => row.inexact)).toEqual([undefined, inexact]);
@@ -43,6 +47,7 @@ onBoth((kind) =>
     expect([byKey.total, byRun.total, verdict.total, repriced.total.recorded]).toMatchObject(Array(4).fill(total));
     expect([verdict.ok, repriced.total.difference_pico_usd]).toEqual([true, "-3900000"]);
     expect(text.stdout).toContain("$0.0000651 + unknown\n");
+    expect(keys.stdout).toContain("$0.000042 + unknown");
     for (const shown of [text.stdout, focus.stderr, readFileSync(`${dataDir}/report.html`, "utf8")])
       expect(shown).toContain(note);
   }),
