@@ -32,3 +32,8 @@ await runtime.respond({ max_output_tokens: "many" });
 export const cost: number | null | undefined = response.usage?.cost_pico_usd;
 // @ts-expect-error A context's size is a number.
 export const context: string = runtime.model.context_window;
+
+export const counted: number[] | undefined = response.usage?.rounds.map((round) => round.cached_tokens);
+const remote: ModelResponse<null> = await (await createRuntime({ engine: "vllm" })).respond(request);
+// @ts-expect-error A remote engine may not say what it had cached.
+export const told: number[] | undefined = remote.usage?.rounds.map((round) => round.cached_tokens);

@@ -6,7 +6,7 @@ import { notFound } from "./api/http-errors.ts";
 import { listen } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
 import { finalResponse, streamResponse } from "./api/responses/responses.ts";
-import type { ModelResponse, ResponseEvent } from "./api/responses/wire.ts";
+import type * as wire from "./api/responses/wire.ts";
 import type { Server } from "./api/server.ts";
 import { assemble, createLog } from "./assemble.ts";
 import type { DownloadHooks } from "./find-export.ts";
@@ -15,9 +15,15 @@ import type { SettingsInput } from "./settings/schema.ts";
 
 export { defineFunction } from "../tools/functions.ts";
 export { RuntimeError } from "./errors.ts";
-export type { LocalFunction, ModelResponse, ResponseEvent, ResponseRequest, Server };
+export type { LocalFunction, ResponseRequest, Server };
+
+/** `Unknown` is `null` for a remote engine, which may leave a round's counts unknown. The built-in one never does. */
+export type ModelResponse<Unknown extends null = never> = wire.ModelResponse<Unknown>;
+export type ResponseEvent<Unknown extends null = never> = wire.ResponseEvent<Unknown>;
 
 export type RuntimeOptions = SettingsInput & DownloadHooks;
+
+type RemoteEngine = { readonly engine: Exclude<SettingsInput["engine"], "onnx" | undefined> };
 
 export interface CallOptions {
   /** Cancels the run. Its response then has the status `cancelled`, and the usage so far. */
@@ -27,10 +33,10 @@ export interface CallOptions {
 }
 
 /** The Responses API in this process. A request that cannot be served rejects with a RuntimeError. */
-export interface Runtime {
+export interface Runtime<Unknown extends null = never> {
   readonly model: ModelCard;
-  respond(request: ResponseRequest, options?: CallOptions): Promise<ModelResponse>;
-  stream(request: ResponseRequest, options?: CallOptions): AsyncIterable<ResponseEvent>;
+  respond(request: ResponseRequest, options?: CallOptions): Promise<ModelResponse<Unknown>>;
+  stream(request: ResponseRequest, options?: CallOptions): AsyncIterable<ResponseEvent<Unknown>>;
   /** The content of a file that python made. */
   readFile(fileId: string): Promise<Uint8Array>;
   /** Cancels the runs in progress, and frees the model and the sandboxes. */
@@ -38,7 +44,9 @@ export interface Runtime {
 }
 
 /** Resolves when the model is ready. Settled runs are logged only if `logLevel` asks for it. */
-export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
+export function createRuntime(options: RuntimeOptions & RemoteEngine): Promise<Runtime<null>>;
+export function createRuntime(options?: RuntimeOptions): Promise<Runtime>;
+export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime<null>> {
   const { confirmDownload, onProgress, ...given } = options;
   const settings = await loadSettings(given, process.env);
   const { backend } = await assemble(
@@ -46,7 +54,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     { confirmDownload, onProgress },
     createLog(settings.logLevel ?? "silent"),
   );
-  const stream: Runtime["stream"] = (request, { signal, functions = [] } = {}) =>
+  const stream: Runtime<null>["stream"] = (request, { signal, functions = [] } = {}) =>
     streamResponse(
       backend,
       request,

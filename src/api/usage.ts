@@ -3,13 +3,13 @@ import type { Round, RunResult } from "../agent/events.ts";
 import { known } from "../usage/counts.ts";
 import { totalCost } from "../usage/money.ts";
 
-/** Null is a count that nobody gave, and that could not be made. */
-export interface UsageRound {
-  input_tokens: number | null;
-  cached_tokens: number | null;
-  billed_cached_tokens: number | null;
-  output_tokens: number | null;
-  reasoning_tokens: number | null;
+/** Null is a count that nobody gave, and that could not be made. Only a remote engine leaves any. */
+export interface UsageRound<Unknown = null> {
+  input_tokens: number | Unknown;
+  cached_tokens: number | Unknown;
+  billed_cached_tokens: number | Unknown;
+  output_tokens: number | Unknown;
+  reasoning_tokens: number | Unknown;
   tool_output_tokens: number;
   tool: string | null;
   source: string;
@@ -23,7 +23,7 @@ export interface UsageRound {
 }
 
 /** The two details objects hold numbers only, since clients validate them so. */
-export interface Usage {
+export interface Usage<Unknown = null> {
   input_tokens: number;
   input_tokens_details: { cached_tokens: number; cache_write_tokens: number };
   output_tokens: number;
@@ -31,13 +31,13 @@ export interface Usage {
   total_tokens: number;
   context_tokens: number;
   cost_pico_usd: string | null;
-  rounds: UsageRound[];
+  rounds: UsageRound<Unknown>[];
 }
 
 /** What is known of a round besides its bill. */
-export interface RoundDetail {
+export interface RoundDetail<Unknown = null> {
   outcome: string;
-  output_split: { analysis: number; commentary: number; final: number; framing: number } | null;
+  output_split: { analysis: number; commentary: number; final: number; framing: number } | Unknown;
   repairs: string[];
   prefill_ms: number;
   decode_ms: number;

@@ -89,7 +89,7 @@ export type OutputItem =
   | (McpCall & { type: "mcp_approval_request" })
   | { type: "mcp_list_tools"; id: string; status: ItemStatus; server_label: string; tools: ListedTool[] };
 
-export interface ModelResponse {
+export interface ModelResponse<Unknown = null> {
   id: string;
   object: "response";
   created_at: number;
@@ -99,8 +99,8 @@ export interface ModelResponse {
   error: { code: string; message: string } | null;
   model: string;
   output: OutputItem[];
-  usage: Usage | null;
-  round_details: RoundDetail[];
+  usage: Usage<Unknown> | null;
+  round_details: RoundDetail<Unknown>[];
   cache_rule: string;
   instructions: string | null;
   tools: ServedTool[];
@@ -115,11 +115,14 @@ export interface ModelResponse {
 type InItem = { item_id: string; output_index: number };
 type InPart = InItem & { content_index: number };
 type InSummary = InItem & { summary_index: number };
-type Ending = { type: "response.completed" | "response.incomplete" | "response.failed"; response: ModelResponse };
+type Ending<Unknown = null> = {
+  type: "response.completed" | "response.incomplete" | "response.failed";
+  response: ModelResponse<Unknown>;
+};
 
-export type EventBody =
-  | { type: "response.created" | "response.in_progress"; response: ModelResponse }
-  | Ending
+export type EventBody<Unknown = null> =
+  | { type: "response.created" | "response.in_progress"; response: ModelResponse<Unknown> }
+  | Ending<Unknown>
   | { type: "response.output_item.added" | "response.output_item.done"; output_index: number; item: OutputItem }
   | (InPart & { type: "response.content_part.added" | "response.content_part.done"; part: OutputText | ReasoningText })
   | (InPart & { type: "response.output_text.delta"; delta: string; logprobs: WireLogprob[] })
@@ -150,5 +153,5 @@ export type EventBody =
         | "response.mcp_call.failed";
     });
 
-export type ResponseEvent = EventBody & { sequence_number: number };
+export type ResponseEvent<Unknown = null> = EventBody<Unknown> & { sequence_number: number };
 export type TerminalEvent = Ending & { sequence_number: number };
