@@ -4,8 +4,25 @@ import { countsInLedger } from "./wire.ts";
 
 /** Two ticks of the meter, and the slowest disk. A crash loses no token that is older. */
 const NOTED_WITHIN_MS = 1200;
+const TOO_OLD = "a crash loses tokens that were sampled long before the end";
 
-function checkOutput({ script, output, sampledAtMs }, entry, client, isLost) {
+/** The least that a round must be billed if its process dies then. A run advances as it is read, so a slow reader's lags. */
+function dueInCrash({ isSlow, life }, { script, sampledAtMs }, crashMs) {
+  if (script.isDamaged || isSlow || life.diskFailing > 0) return 0;
+  return Math.min(sampledAtMs.filter((atMs) => atMs < crashMs - NOTED_WITHIN_MS).length, script.billedAtMost);
+}
+
+/** Crashes are few, and rarely meet a long round. This asks what one would lose now. */
+export function checkNotes({ clock, expect }, disk, clients) {
+  for (const { run_id, round, content } of disk.all("select run_id, round, content from open_rounds")) {
+    const client = clients.find(({ runId }) => runId === run_id);
+    const admitted = client?.rounds[round - 1];
+    if (admitted) expect(JSON.parse(content).output_tokens >= dueInCrash(client, admitted, clock.nowMs), TOO_OLD);
+  }
+}
+
+function checkOutput(round, entry, client, isLost) {
+  const { script, output } = round;
   const billed = entry.output_tokens;
   const due = Math.min(output.length, script.billedAtMost ?? Infinity);
   // Damage can end a round before the engine does, at a place that only the parser knows. Never so one that was cut off.
@@ -13,11 +30,7 @@ function checkOutput({ script, output, sampledAtMs }, entry, client, isLost) {
   const mayEndSooner = script.isDamaged && hasEnded && billed > 0;
   if (isLost || mayEndSooner) assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
   else assert.equal(billed, due, `${billed} tokens are billed, and ${due} were produced`);
-  // A run advances as it is read, so a slow reader's tokens may wait, uncounted, for longer.
-  if (isLost && !script.isDamaged && !client.isSlow && client.life.diskFailing === 0) {
-    const old = sampledAtMs.slice(0, due).filter((atMs) => atMs < client.life.endedMs - NOTED_WITHIN_MS).length;
-    assert.ok(billed >= old, `${old} tokens were sampled long before the end, and ${billed} are billed`);
-  }
+  if (isLost) assert.ok(billed >= dueInCrash(client, round, client.life.endedMs), TOO_OLD);
   // A raw prompt opens no message, so its output has no channels to go by.
   if (script.isDamaged || client.api === "completions") return;
   assert.equal(entry.reasoning_tokens, script.isReasoning.slice(0, billed).filter(Boolean).length, "wrong reasoning");

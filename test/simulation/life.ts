@@ -8,6 +8,7 @@ import { newTokenizer } from "./author.ts";
 import { visit } from "./clients.ts";
 import { startEngine } from "./engine.ts";
 import { startPython } from "./guests.ts";
+import { checkNotes } from "./invariants.ts";
 
 const CONTAINER_IDLE_MS = 1000;
 const log = pino({ level: "silent" });
@@ -82,6 +83,8 @@ export async function live(world, disk, clients, ending) {
   const faults = [sometime(outage), sometime(outage)];
   faults.push(sometime(() => injects("lost device", 0.05) && server.engine.loseDevice()));
   faults.push(sometime(() => injects("engine thread dies", 0.05) && server.engine.killThread()));
+
+  clock.after(250, () => checkNotes(world, disk, clients), true);
 
   const visits = [];
   for (const client of clients) {
