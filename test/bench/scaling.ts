@@ -11,6 +11,7 @@ import { pino } from "pino";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { harmonyGrammar } from "../../src/model/grammar/harmony-grammar.ts";
 import { harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { TemplateFormat } from "../../src/model/template/template-format.ts";
 import { TemplateReader } from "../../src/model/template/template-reader.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { readStatement } from "../../src/usage/audit/reconcile/statement.ts";
@@ -58,6 +59,9 @@ async function together(count) {
   await Promise.all(times(count, () => ask({ stream: true })));
 }
 
+const chatTemplate = "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}<|start|>";
+const template = new TemplateFormat({ chatTemplate, templateTokens: {}, endIds: [stop] }, tokenizer);
+
 function readTagged(words) {
   const bytes = words.map((word) => Buffer.from(word));
   const reader = new TemplateReader({ bytesOf: (id) => bytes[id] }, [], { ...NO_CONVERSATION, builtins: ["python"] });
@@ -88,6 +92,10 @@ const DIMENSIONS = {
   "Items: Responses": [500, (size) => ask({ input: turns(size) })],
   "Items: Chat Completions": [500, (size) => post("chat/completions", { messages: turns(size) })],
   "Items: Messages": [500, (size) => post("messages", { messages: turns(size), max_tokens: 9 })],
+  "Items: a chat template": [
+    500,
+    (size) => template.begin({ ...NO_CONVERSATION, turns: times(size, () => ({ kind: "user", text: PROSE })) }),
+  ],
   Rounds: [
     10,
     (size) => {
