@@ -64,8 +64,8 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
 
   let whyUnbatched = "the batching setting is off";
   if (options.batching !== false) {
-    // PagedAttention has no other type. The CPU must widen it at each read, which is worth it for many slots' memory.
-    const isHalved = device.kind !== "cpu" || (signature.isQuantised && options.slots !== 1);
+    // PagedAttention has no other type. On the CPU it halves the memory, and is no slower than float32.
+    const isHalved = device.kind !== "cpu" || signature.isQuantised;
     const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
     const packing = { graphPath, signature, cacheElement, computesLastLayer: options.computesLastLayer };
     const plan = planFor(cacheElement);

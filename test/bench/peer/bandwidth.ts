@@ -1,7 +1,6 @@
 /** How fast this machine reads memory, and how much a decode step has to read. */
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { ELEMENT } from "../../../src/weights/onnx-proto.ts";
 import { readGraph } from "../../../src/weights/read-graph.ts";
 import { ENCODINGS } from "../../support/gguf/encodings.ts";
 import { tensorBytes } from "../../support/gguf/write.ts";
@@ -50,15 +49,14 @@ function cacheElements(config, contextTokens) {
 
 /** Tables that are only looked up in count for nothing, and experts by the share that a token uses. */
 export async function ourStepBytes({ graphPath, config }, contextTokens) {
-  const { initializers, nodes, inputs } = await readGraph(graphPath);
+  const { initializers, nodes } = await readGraph(graphPath);
   const shareFor = ({ op }) => (/MoE/.test(op) ? activeShare(config) : Number(!/Gather|Attention|Rotary/.test(op)));
   const weights = initializers.map(({ name, raw, external }) => {
     const bytes = Number(external.find(({ key }) => key === "length")?.value ?? raw?.length ?? 0);
     return bytes * Math.max(0, ...nodes.filter((node) => node.inputs.includes(name)).map(shareFor));
   });
-  const { element } = inputs.find(({ name }) => name.startsWith("past")).type.tensor;
-  const elementBytes = { [ELEMENT.float32]: 4, [ELEMENT.float16]: 2 }[element] ?? 1;
-  return sum(weights) + elementBytes * cacheElements(config, contextTokens);
+  // The engine keeps a quantised graph's cache in float16.
+  return sum(weights) + 2 * cacheElements(config, contextTokens);
 }
 
 export function theirStepBytes({ ggufTensors, config }, contextTokens, { cacheType }) {
