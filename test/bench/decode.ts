@@ -52,7 +52,7 @@ const { cache } = signatureOf(await readGraph(files.graphPath), files.stated);
 const megabytes = (bytes) => Math.round(bytes / 1e6);
 const resident = megabytes(runners.runtime.residentBytes());
 const weights = megabytes(statSync(`${files.graphPath}.data`).size);
-const cached = megabytes(cache.reduce((sum, { heads, headSize }) => sum + heads * headSize * 4 * CAPACITY, 0));
+const cached = megabytes(cache.reduce((sum, { heads, headSize }) => sum + heads * headSize * 2 * CAPACITY, 0));
 for (const runner of Object.values(runners)) await runner.close();
 
 console.log(

@@ -16,7 +16,10 @@ export async function wholeRuntime(model, contextTokens) {
   const flags = ["--model", model, "--device", "cpu", "--port", "0", "--context", String(contextTokens), "--json"];
   const dataDir = mkdtempSync(join(tmpdir(), "runtime-bench-")); // These rounds do not belong in the user's ledger.
   const child = spawn(process.execPath, [packagePath("dist/src/cli/main.js"), "serve", ...flags], {
-    env: { ...process.env, RUNTIME_LOG_LEVEL: "error", RUNTIME_SLOTS: "1", RUNTIME_DATA_DIR: dataDir },
+    env: {
+      ...process.env,
+      ...{ RUNTIME_LOG_LEVEL: "error", RUNTIME_SLOTS: "1", RUNTIME_DRAFTING: "false", RUNTIME_DATA_DIR: dataDir },
+    },
     stdio: ["ignore", "pipe", "inherit"],
   });
   process.on("exit", () => child.kill());

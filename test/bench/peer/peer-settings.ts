@@ -10,8 +10,11 @@ export const USUAL = {
 };
 
 const UNFUSED = { flashAttention: false };
-/** A batch of uneven slices is then computed whole, but attention passes over every sequence's cells. */
-const UNIFIED = { unifiedCache: true };
+/**
+ * A batch of uneven slices is then computed whole, but attention passes over every sequence's cells. A cache the size
+ * of the windows fills up with the cells of the shared prompt.
+ */
+const UNIFIED = { unifiedCache: true, fullWindows: true };
 /** For node-llama-cpp's InputLookupTokenPredictor. Its defaults draft so freely that 87% is thrown away here. */
 const LOOKUP = { lookup: { patternLength: { min: 4, max: 16 }, predictionLength: { max: 2 } } };
 
