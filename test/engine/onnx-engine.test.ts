@@ -65,6 +65,13 @@ test("a run's choices take one slot, and leave the cache of a run that waits on 
   expect((await generate({ prompt: [...PROMPT, ...ids] }, undefined, waiting)).cached).toBe(PROMPT.length + 19);
 });
 
+test("closing twice at once frees nothing twice", async () => {
+  const { engine, generate } = await start();
+  await generate({});
+  await Promise.all([engine.close(), engine.close()]);
+  expect(engine.fault).toBe("it has been closed.");
+});
+
 test("closing in the middle of a run fails the run, not the process", async () => {
   const { engine, generate } = await start();
   await expect(generate({ maxTokens: 8000 }, () => engine.close())).rejects.toMatchObject({ code: "engine_failed" });

@@ -13,7 +13,7 @@ test.runIf(process.env.TEST_DOWNLOADS)(
     // What transformers' apply_chat_template counts for this message.
     expect(first.usage.input_tokens).toBe(37);
 
-    input.push(...first.output, { role: "user", content: "And of Italy?" });
+    input.push(...first.output, { role: "user", content: "And what is the capital of Italy?" });
     const second = await runtime.respond({ input, temperature: 0, max_output_tokens: 100 });
     expect(second.output[0].content[0].text).toContain("Rome");
     expect(second.usage.input_tokens_details.cached_tokens).toBe(first.usage.context_tokens - 1);

@@ -35,6 +35,8 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
       else if (command.type === "allow") scheduler.allow(command.job, command.permit);
       else if (command.type !== "close") scheduler[command.type](command.job);
       else {
+        // Commands that are already queued would still arrive, and must not meet what has been freed.
+        port.off("message", takeTurn);
         close();
         port.close();
         return;
