@@ -54,7 +54,7 @@ export class Meter {
   readonly #parts: MeterParts;
   /** For each round that is generating, the way to record its progress, and in how many ticks that is due. */
   readonly #following: Map<() => Promise<void>, number> = new Map();
-  /** A crash loses at most this much of an open round's counts. */
+  /** A crash loses at most this much of what has been read of an open round. */
   readonly #ticksPerNote: number;
   /** Ends of rounds that the database refused. They are tried again until it takes them. */
   readonly #unwritten: Map<Content, () => Promise<unknown>> = new Map();
