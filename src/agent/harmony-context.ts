@@ -1,6 +1,6 @@
 import type { ToolResult } from "../../tools/tool.ts";
 import { problemOf } from "../errors.ts";
-import { calleesOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
+import { billedNameOf, calleesOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
 import { countPrompt } from "../model/prompt.ts";
 import { type RoundSource, type Start, startsOf } from "../model/round-source.ts";
 import { type RoundPlace, type RoundUsage, type RunUsage, roundUsage, runUsage } from "../usage/counts.ts";
@@ -117,7 +117,7 @@ export class HarmonyContext {
       maxOutputTokens: Math.min(outputTokens, context),
       tools: calleesOf(transcript.conversation)
         .filter(({ kind }) => kind === "builtin")
-        .map(recipientOf),
+        .map(billedNameOf),
     };
     const choice = this.#prompts.length > 1 ? index : undefined;
     const maxTokens = await this.#book.open({ choice, countsIfLost: transcript.countsIfLost }, demand, isCancelled);
@@ -177,7 +177,7 @@ export class HarmonyContext {
       const isPassedOn =
         next?.phase === "callingTool" || (next?.phase === "finished" && next.end.reason === "clientTool");
       const lacksAnswer = next?.phase === "generating" && next.followUp?.kind === "answerNow";
-      const tool = isPassedOn && output.call?.callee ? recipientOf(output.call.callee) : null;
+      const tool = isPassedOn && output.call?.callee ? billedNameOf(output.call.callee) : null;
       const repairs: Repair[] = lacksAnswer ? [...output.repairs, "missing_answer"] : output.repairs;
       this.#choice.rounds.push(this.#book.list({ ...facts, tool, repairs }));
     }
@@ -221,7 +221,7 @@ export class HarmonyContext {
     if (this.#allowance(0).toolCalls <= 0) return limited("toolCalls");
     const { model, nowMs } = this.#parts;
     const { source, maxOutputTokens } = this.#request as ConversationRequest;
-    this.#book.list({ ...EMPTY_ROUND, outcome: "completed", tool: recipientOf(callee) });
+    this.#book.list({ ...EMPTY_ROUND, outcome: "completed", tool: billedNameOf(callee) });
     await this.#book.awaitTool();
     yield* [
       { type: "callStart", callee },

@@ -10,6 +10,8 @@ import { invalid } from "./fields.ts";
 export interface Hosting {
   /** The namespace that the model calls it by. */
   readonly label: string;
+  /** The operator's name for it, if it is one of the operator's. */
+  readonly server?: string;
   readonly description?: string | null;
   readonly isAllowed?: (tool: ToolFunction) => boolean;
   readonly needsApproval?: (tool: ToolFunction) => boolean;
@@ -21,10 +23,10 @@ export function serverFor(
   label: string,
   url: string | null | undefined,
   param: string,
-): Tool {
+): { server: string; tool: Tool } {
   const { tools } = agent.parts;
-  const known = url ? mcpLabels.get(URL.canParse(url) ? new URL(url).href : url) : label;
-  const tool = tools.get(known ?? "");
+  const server = url ? (mcpLabels.get(URL.parse(url)?.href ?? url) ?? "") : label;
+  const tool = tools.get(server);
   if (tool?.list === undefined) {
     const names = [...tools].filter(([, each]) => each.list !== undefined).map(([name]) => name);
     const offered = names.length === 0 ? "it has none" : `name one of ${names.join(", ")}, with no URL`;
@@ -33,13 +35,15 @@ export function serverFor(
       `${JSON.stringify(url ?? label)} is not among the MCP servers of this server's configuration; ${offered}`,
     );
   }
-  if (RESERVED_LABELS.includes(label)) throw invalid(param, `a server cannot be called "${label}"`);
-  return tool;
+  // A container keeps JavaScript's session under its label, which is therefore open to that tool alone.
+  if (RESERVED_LABELS.includes(label) || (label === "javascript" && server !== label))
+    throw invalid(param, `a server cannot be called "${label}"`);
+  return { server, tool };
 }
 
 export async function listHosted(
   tool: Tool,
-  { label, description, isAllowed, needsApproval }: Hosting,
+  { label, server, description, isAllowed, needsApproval }: Hosting,
   param: string,
 ): Promise<Listing & { readonly hosted: HostedTool[] }> {
   const listing = await tool.list?.().catch((error: unknown) => {
@@ -51,6 +55,7 @@ export async function listHosted(
     (each): HostedTool => ({
       kind: "builtin",
       namespace: label,
+      server,
       name: each.name,
       description: each.description ?? "",
       parameters: each.parameters as JsonObject,

@@ -82,7 +82,8 @@ export class ToolSet {
   }
 
   addServer(hosting: Hosting, url: string | null | undefined, param: string): Promise<void> {
-    return this.addHosted(serverFor(this.#backend, hosting.label, url, param), hosting, param);
+    const { server, tool } = serverFor(this.#backend, hosting.label, url, param);
+    return this.addHosted(tool, { ...hosting, server }, param);
   }
 
   async addHosted(tool: Tool, hosting: Hosting, param: string): Promise<void> {

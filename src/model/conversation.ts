@@ -15,6 +15,8 @@ export interface ServerCallee {
   readonly kind: "builtin";
   readonly name: string;
   readonly namespace?: string;
+  /** The operator's name for its MCP server. A request may choose the namespace, so no price can go by that. */
+  readonly server?: string;
 }
 
 export type Callee = ServerCallee | ClientCallee;
@@ -106,6 +108,10 @@ export const needsApproval = (callee: Callee): boolean => "needsApproval" in cal
 /** Where Harmony addresses a call. */
 export const recipientOf = (callee: Callee): string =>
   isPython(callee) ? callee.name : `${callee.namespace ?? "functions"}.${callee.name}`;
+
+/** What the ledger and the price book call the tool. */
+export const billedNameOf = (callee: Callee): string =>
+  callee.kind === "builtin" && callee.server !== undefined ? `${callee.server}.${callee.name}` : recipientOf(callee);
 
 /** What a format without namespaces calls the tool. */
 export const flatNameOf = (callee: Callee): string => recipientOf(callee).replace(/^functions\./, "");

@@ -1,5 +1,5 @@
 import type { Tool } from "../../../tools/tool.ts";
-import type { ConversationRequest } from "../../agent/request.ts";
+import type { ApprovedCall, ConversationRequest } from "../../agent/request.ts";
 import { type Conversation, recipientOf } from "../../model/conversation.ts";
 import type { Backend } from "../backend.ts";
 import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
@@ -51,8 +51,6 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
     effort: effortOf(request.reasoning?.effort),
     responseFormat: schemaFormat && formatOf(schemaFormat, "text.format.schema"),
   };
-  if (approved && !conversation.hosted?.some((tool) => recipientOf(tool) === recipientOf(approved.callee)))
-    throw invalid("tools", `the approved call is to ${recipientOf(approved.callee)}, which is not among them`);
   const wantsLogprobs = request.include?.includes("message.output_text.logprobs") || request.top_logprobs;
   const run: ConversationRequest = {
     source: { kind: "conversation", conversation, truncates: request.truncation === "auto" },
@@ -61,7 +59,7 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
     maxOutputTokens: request.max_output_tokens ?? undefined,
     maxToolCalls: request.max_tool_calls ?? undefined,
     tools: tools.request(history, attachments, containerId),
-    approved,
+    approved: approved && offered(approved, conversation),
   };
   const wasListed = (label: string): boolean =>
     label === "functions" || items.some((item) => item.type === "mcp_list_tools" && item.server_label === label);
@@ -72,6 +70,13 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
     omittedTools: tools.omitted,
     calls: { containerId, listings, approvedId: approved?.requestId },
   };
+}
+
+/** An approval names a label, and the request's tools say which server that is. */
+function offered({ callee, input }: ApprovedCall, { hosted }: Conversation): ApprovedCall {
+  const tool = hosted?.find((each) => recipientOf(each) === recipientOf(callee));
+  if (tool !== undefined) return { callee: { ...callee, server: tool.server }, input };
+  throw invalid("tools", `the approved call is to ${recipientOf(callee)}, which is not among them`);
 }
 
 /** The container that the request names, or what the model is told of the files that it puts in one. */
