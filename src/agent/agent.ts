@@ -1,14 +1,12 @@
-import { setMaxListeners } from "node:events";
 import { RuntimeError } from "../errors.ts";
 import { closeModel } from "../model/round-source.ts";
 import type { RunLabel } from "../usage/round-entry.ts";
-import type { RunEvent } from "./events.ts";
+import { drive, type Encode } from "./drive.ts";
 import { HarmonyContext } from "./harmony-context.ts";
 import type { AgentParts, RunRequest } from "./request.ts";
 import { RunQueue } from "./run-queue.ts";
 
-/** Turns one event into what a reader gets for it. It is given every event in turn, whether or not anyone reads. */
-export type Encode<Frame> = (event: RunEvent) => Frame[] | Promise<Frame[]>;
+export type { Encode };
 
 /** Starts runs, and sees each one to its end. */
 export class Agent {
@@ -48,63 +46,23 @@ export class Agent {
     await context.abandon();
   }
 
-  /**
-   * The run advances as it is read. Once it is cancelled (by a signal, by a reader who leaves, or by `close`) it
-   * runs to its end by itself, so neither its usage nor what `encode` does with it depends on the reader.
-   */
+  /** Any of the signals cancels the run, as does a reader who leaves, or `close`. It is settled all the same. */
   start<Frame>(
     context: HarmonyContext,
     encode: Encode<Frame>,
     signals: readonly AbortSignal[],
   ): AsyncGenerator<Frame[]> {
-    const controller = new AbortController();
-    setMaxListeners(0, controller.signal); // The engine listens once for each round.
-    const source = context.run(controller.signal);
-    let reading: Promise<Frame[] | undefined> | undefined;
-    let rest: Promise<Frame[]> | undefined;
-
-    const next = async (): Promise<Frame[] | undefined> => {
-      const { value: event, done } = await source.next();
-      if (done) return undefined;
-      if (event.type !== "runEnd") return encode(event);
-      controller.abort(); // No round follows, so the engine may give this run's cache to another.
-      this.#leaving.get(context)?.();
-      try {
-        return await encode(event);
-      } finally {
+    const { frames, cancel } = drive(context, encode, {
+      onSettled: () => this.#leaving.get(context)?.(),
+      onEncoded: () => {
         this.#live.delete(cancel);
         for (const signal of signals) signal.removeEventListener("abort", cancel);
-      }
-    };
-    const drain = async (): Promise<Frame[]> => {
-      controller.abort();
-      await Promise.allSettled([reading]);
-      const batches: Frame[][] = [];
-      for (let frames = await next(); frames !== undefined; frames = await next()) batches.push(frames);
-      return batches.flat();
-    };
-    const cancel = (): Promise<Frame[]> => {
-      rest ??= drain();
-      return rest;
-    };
-
+      },
+    });
     this.#live.add(cancel);
     for (const signal of signals) signal.addEventListener("abort", cancel);
     if (signals.some(({ aborted }) => aborted) || this.#isClosed) void cancel();
-
-    return (async function* read(): AsyncGenerator<Frame[]> {
-      try {
-        while (rest === undefined) {
-          reading = next();
-          const frames = await reading;
-          if (frames === undefined) return;
-          if (frames.length > 0) yield frames;
-        }
-        yield await rest;
-      } finally {
-        await cancel();
-      }
-    })();
+    return frames;
   }
 
   /** Cancels and settles every run, then stops the meter, the tools and the model. */
