@@ -3,6 +3,12 @@ import type { Meter, Tab } from "../usage/meter.ts";
 import type { RoundFacts, RoundHeading } from "../usage/round-entry.ts";
 import type { Round } from "./events.ts";
 
+/** How many tokens a round may generate, and whether its key's budget is what limits them. */
+export interface Grant {
+  readonly maxTokens: number;
+  readonly wasRationed: boolean;
+}
+
 /** One run's rounds, kept in step with the ledger. A round stays open there until the tool that it called is done. */
 export class RoundBook {
   readonly rounds: Round[] = [];
@@ -18,27 +24,19 @@ export class RoundBook {
     this.#heading = heading;
   }
 
-  /** The number of the first round that is not listed. */
-  get nextRound(): number {
-    return this.#firstRound + this.rounds.length;
-  }
-
-  /** Opens the next round, unless it is open already, and says how much it may generate. Undefined if cancelled. */
+  /** Opens the next round, unless it is open already. Undefined if cancelled. */
   async open(
     { choice, countsIfLost }: Pick<RoundHeading, "choice" | "countsIfLost">,
     demand: Omit<Demand, "isFirst">,
     isCancelled: () => boolean,
-  ): Promise<number | undefined> {
+  ): Promise<Grant | undefined> {
     if (this.#open === undefined) {
-      const heading = { ...this.#heading, round: this.nextRound, choice, countsIfLost };
-      const tab = await this.#meter.open(
-        heading,
-        { ...demand, isFirst: heading.round === this.#firstRound },
-        isCancelled,
-      );
+      const heading = { ...this.#heading, round: this.#firstRound + this.rounds.length, choice, countsIfLost };
+      const tab = await this.#meter.open(heading, { ...demand, isFirst: this.rounds.length === 0 }, isCancelled);
       this.#open = tab && { tab, choice };
     }
-    return this.#open?.tab.outputTokens;
+    const maxTokens = this.#open?.tab.outputTokens;
+    return maxTokens === undefined ? undefined : { maxTokens, wasRationed: maxTokens < demand.maxOutputTokens };
   }
 
   /** Progress that cannot be recorded does not stop a round: its entry, which is tried until it is written, has it all. */
@@ -46,14 +44,18 @@ export class RoundBook {
     await this.#open?.tab.follow(facts).catch(() => undefined);
   }
 
-  /** Lists the open round, or amends it. */
+  /** Lists the open round. */
   list(facts: RoundFacts): Round {
     const open = this.#open;
     if (open === undefined) throw new Error("No round is open.");
-    if (open.round !== undefined) this.rounds.pop();
     open.round = { ...facts, choice: open.choice, costPicoUsd: open.tab.costOf(facts) };
     this.rounds.push(open.round);
     return open.round;
+  }
+
+  /** Changes the listed round, while it is still open. */
+  amend(change: Partial<RoundFacts>): void {
+    this.list({ ...(this.rounds.pop() as Round), ...change });
   }
 
   /** Makes the listed round durable, with its call, while it stays open. */

@@ -1,9 +1,16 @@
 import { type Channel, isJsonObject } from "../../harmony/message.ts";
 import type { Header } from "../../harmony/output.ts";
-import { type Callee, calleeOf, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
+import {
+  type Callee,
+  type Conversation,
+  calleeOf,
+  recipientOf,
+  type Toolbox,
+  takesJson,
+} from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
-import type { CitationScanner } from "./citations.ts";
+import { CitationScanner, type SourceOf } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
 
 export interface Call {
@@ -29,9 +36,11 @@ export class RoundOutput {
   /** A message is announced with its first text, so that an empty one leaves no trace. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
-  constructor(toolbox: Toolbox, needsObjectArguments: boolean, citations?: CitationScanner) {
-    this.#citations = citations;
-    this.#toolbox = toolbox;
+  constructor(conversation: Conversation, needsObjectArguments: boolean, sourceOf: SourceOf) {
+    // An answer that is held to a schema must stay as it was written.
+    const cites = conversation.builtins.includes("browser") && conversation.responseFormat === undefined;
+    this.#citations = cites ? new CitationScanner(sourceOf) : undefined;
+    this.#toolbox = conversation;
     this.#needsObjectArguments = needsObjectArguments;
   }
 

@@ -2,9 +2,9 @@
 import type { RoundCounts } from "../usage/counts.ts";
 import { type ChatModel, type ChatPrompt, chatPromptsOf } from "./chat/chat-model.ts";
 import { ChatTranscript } from "./chat/chat-transcript.ts";
-import type { Conversation, FollowUp } from "./conversation.ts";
+import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
-import { type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
+import { type ConversationSource, countPrompt, type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
 import { type Decoding, type ModelEvent, type Stop, Transcript } from "./transcript.ts";
 
 export type ServedModel = Model | ChatModel;
@@ -58,6 +58,24 @@ export const startsOf = async (model: ServedModel, source: PromptSource, maxOutp
   "isChat" in model
     ? (await chatPromptsOf(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
     : (await promptsOf(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
+
+/** `start` ends in a call. No id has been sampled yet, so its conversation is rendered again, with the call's result. */
+export async function beginAfterResult(
+  { model, nowMs }: { readonly model: ServedModel; nowMs(): number },
+  { source, maxOutputTokens }: { readonly source: ConversationSource; readonly maxOutputTokens?: number },
+  start: Start,
+  result: Turn,
+): Promise<RoundSource> {
+  const conversation = { ...source.conversation, turns: [...source.conversation.turns, result] };
+  const [answered] = (await startsOf(model, { ...source, conversation }, maxOutputTokens)) as [Start];
+  const turns = answered.conversation.turns.slice(0, -1);
+  // Where truncation has made room for the result, `start` is no measure of what stands before it.
+  const earlierTokens =
+    turns.length === start.conversation.turns.length
+      ? start.tokens
+      : await countPrompt(model, { kind: "conversation", conversation: { ...conversation, turns } });
+  return answered.begin(nowMs, answered.tokens - earlierTokens);
+}
 
 export async function closeModel(model: ServedModel): Promise<void> {
   await Promise.all([model.engine.close(), model.tokenizer.close(), "isChat" in model || model.grammars.close()]);
