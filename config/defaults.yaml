@@ -50,6 +50,7 @@ limits:
   toolCalls: 24
   toolOutputTokens: 4096
   bodyMb: 16
+  bodiesMb: 512
   connections: 65536
   receiveSeconds: 300
 containers:

@@ -5,13 +5,14 @@ import { RuntimeError } from "../errors.ts";
 import { callerOf, checkAccess } from "./access.ts";
 import { adminRoutes } from "./admin/routes.ts";
 import type { Backend } from "./backend.ts";
+import { Bodies, bodyOf } from "./bodies.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { type Drain, shuttingDown } from "./drain.ts";
 import { type Start, serveRun } from "./exchange.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { notFound, replyWithErrors } from "./http-errors.ts";
-import { type IntakeLimits, limitConnections, limitReceiving } from "./intake.ts";
+import { type IntakeLimits, limitConnections } from "./intake.ts";
 import { jsonBody } from "./json-body.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
@@ -50,7 +51,8 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       remedy: needsRestart(backend) ? "Restart the server." : undefined,
     });
   };
-  const json = jsonBody(options.bodyMb);
+  const bodies = new Bodies(options.intake);
+  const json = bodies.reader(jsonBody(options.bodyMb));
   const run =
     <Frame>(start: Start<Frame>): RouterMiddleware =>
     (context) =>
@@ -79,7 +81,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     .post("/v1/completions", json, run(startCompletion))
     .post("/v1/messages", json, run(startMessage))
     .post("/v1/messages/count_tokens", json, async (context) => {
-      context.body = await countMessage(loaded(context), context.request.body);
+      context.body = await countMessage(loaded(context), bodyOf(context));
     });
 
   const app = new Koa();
@@ -92,12 +94,12 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     .use((context, next) => replyWithErrors(logOf(context))(context, next))
     .use(health.routes());
   // Probes are answered by a server that is full.
-  if (options.intake) app.use(limitConnections(options.intake)).use(limitReceiving(options.intake));
+  if (options.intake) app.use(limitConnections(options.intake));
   app
     .use(checkAccess((context) => loaded(context).keys, host))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
-    .use(fileRoutes(loaded).routes())
+    .use(fileRoutes(loaded, bodies).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, loaded, ready }).routes())
     .use(conversationRoutes({ json, loaded, ready }).routes())

@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { Middleware } from "koa";
 import { RuntimeError } from "../errors.ts";
+import { hangUpOf } from "./hang-up.ts";
 
 const POLL_MS: number = 20;
 
@@ -23,9 +24,10 @@ export class Drain {
   readonly middleware: Middleware = (context, next) => {
     // The client's next request then goes through the load balancer again.
     if (this.state !== "serving") context.set("connection", "close");
-    if (context.method === "POST") {
+    const over = context.method === "POST" ? hangUpOf(context) : undefined;
+    if (over?.aborted === false) {
       this.#posts += 1;
-      context.res.once("close", () => (this.#posts -= 1));
+      over.addEventListener("abort", () => (this.#posts -= 1));
     }
     return next();
   };

@@ -2,6 +2,8 @@
 import { once } from "node:events";
 import type { Context } from "koa";
 import type { Backend } from "./backend.ts";
+import { bodyOf } from "./bodies.ts";
+import { hangUpOf } from "./hang-up.ts";
 
 export interface Reply {
   readonly status: number;
@@ -31,16 +33,9 @@ export const DONE: string = "data: [DONE]\n\n";
 export const namedEvent = (event: { readonly type: string }): string =>
   `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
 
-export function hangUpOf(context: Context): AbortSignal {
-  const hangUp = new AbortController();
-  context.res.once("close", () => hangUp.abort());
-  if (!context.writable) hangUp.abort();
-  return hangUp.signal;
-}
-
 export async function serveRun<Frame>(context: Context, backend: Backend, start: Start<Frame>): Promise<void> {
   const hangUp = hangUpOf(context);
-  const exchange = await start(backend, context.request.body, hangUp);
+  const exchange = await start(backend, bodyOf(context), hangUp);
   if (exchange.omittedTools?.length) {
     const tools = [...new Set(exchange.omittedTools)]
       .slice(0, 20)

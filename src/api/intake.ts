@@ -3,13 +3,12 @@ import type { Server } from "node:http";
 import type { Socket } from "node:net";
 import type { Middleware } from "koa";
 import { RuntimeError } from "../errors.ts";
+import type { BodyLimits } from "./bodies.ts";
 
 const MAX_HEADERS_MS: number = 60_000;
 
-export interface IntakeLimits {
+export interface IntakeLimits extends BodyLimits {
   readonly connections: number;
-  /** For a request's body to arrive. */
-  readonly receiveSeconds: number;
 }
 
 /** Node's own bounds, which end a connection without an API's error. They catch what never reaches a middleware. */
@@ -35,22 +34,3 @@ export function limitConnections({ connections }: IntakeLimits): Middleware {
     return next();
   };
 }
-
-export const limitReceiving =
-  ({ receiveSeconds }: IntakeLimits): Middleware =>
-  (context, next) => {
-    if (context.method !== "POST") return next();
-    let timer: NodeJS.Timeout;
-    const lateness = new Promise((_, reject) => {
-      timer = setTimeout(() => {
-        if (context.req.complete) return;
-        // The rest may still come, and must not start a run that nobody is told of.
-        context.req.pause();
-        context.set("connection", "close");
-        const problem = `The body did not arrive within ${receiveSeconds} seconds.`;
-        const remedy = "Send it faster, or raise limits.receiveSeconds.";
-        reject(new RuntimeError({ code: "request_timeout", problem, remedy }));
-      }, receiveSeconds * 1000);
-    });
-    return Promise.race([next(), lateness]).finally(() => clearTimeout(timer));
-  };

@@ -3,8 +3,7 @@ import { z } from "zod";
 import type { Identified } from "../store/items.ts";
 import { validate } from "./fields.ts";
 import { notFound } from "./http-errors.ts";
-
-export type Query = Readonly<Record<string, string | string[] | undefined>>;
+import type { Query } from "./query.ts";
 
 const PAGE = z.object({
   limit: z.coerce.number().int().min(1).max(100).default(20),

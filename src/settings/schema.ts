@@ -123,6 +123,7 @@ export const SETTINGS = z.strictObject({
     toolCalls: numeric(z.int().min(0)),
     toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),
     bodyMb: numeric(z.number().positive().max(256)),
+    bodiesMb: numeric(z.number().positive()),
     connections: numeric(z.int().min(1)),
     receiveSeconds: numeric(z.number().positive().max(86_400)),
   }),

@@ -86,8 +86,9 @@ async function socketTo({ server }, sent) {
   socket.write(sent);
   return socket;
 }
+const typeFor = (path) => (path === "files" ? "multipart/form-data; boundary=b" : "application/json");
 const head = (path, length) =>
-  `POST /v1/${path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: ${length}\r\n\r\n`;
+  `POST /v1/${path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: ${typeFor(path)}\r\nContent-Length: ${length}\r\n\r\n`;
 
 /** It resolves only when the server closes the connection. */
 async function lastReplyOn(socket) {

@@ -54,7 +54,7 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
   const server = await listen("127.0.0.1", 0, {
     log,
     bodyMb: options.bodyMb ?? 1,
-    intake: { connections: 65_536, receiveSeconds: 300, ...options.intake },
+    intake: { connections: 65_536, bodiesMb: 512, receiveSeconds: 300, ...options.intake },
     drain: { noticeSeconds: 0, seconds: 25, ...options.drain },
     backend: () => backend,
   });

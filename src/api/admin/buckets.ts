@@ -1,25 +1,22 @@
 /** What OpenAI's usage and costs routes share: a query over time, answered as pages of buckets. */
-import type { ParsedUrlQuery } from "node:querystring";
 import { z } from "zod";
 import { NO_KEY } from "../../store/keys.ts";
 import type { Filter } from "../../store/ledger-reader.ts";
 import { invalid } from "../fields.ts";
+import { queryList } from "../query.ts";
 
 /** The end of the year 9999, past which times no longer sort as text. */
 const LAST_SECOND: number = 253_402_300_799;
 
 const seconds = z.coerce.number().int().min(0).max(LAST_SECOND);
 
-export const listOf = <Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[] | undefined> =>
-  z.preprocess((value) => [value].flat(), z.array(item)).optional();
-
 export const BUCKET_QUERY = z.object({
   start_time: seconds,
   end_time: seconds.optional(),
   limit: z.coerce.number().int().min(1).optional(),
   page: seconds.optional(),
-  api_key_ids: listOf(z.string()),
-  project_ids: listOf(z.string()),
+  api_key_ids: queryList(z.string()),
+  project_ids: queryList(z.string()),
 });
 
 export interface Width {
@@ -28,9 +25,17 @@ export interface Width {
   readonly maxLimit: number;
 }
 
-/** OpenAI's JavaScript client writes a list's name with brackets, and others without. */
-export const withoutBrackets = (query: ParsedUrlQuery): ParsedUrlQuery =>
-  Object.fromEntries(Object.entries(query).map(([name, value]) => [name.replace(/\[\]$/, ""), value]));
+/** The groups that mean nothing here, and the one value that each has. */
+export const CONSTANT_GROUPS = {
+  project_id: null,
+  user_id: null,
+  api_source: "unlabeled",
+  completion_window: "unlabeled",
+} as const;
+
+/** A result has null for each group that was not asked for. */
+export const constantsOf = (constants: object, asked: readonly string[] | undefined): object =>
+  Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, asked?.includes(name) ? value : null]));
 
 const timeOf = (at: number): string => new Date(at * 1000).toISOString();
 

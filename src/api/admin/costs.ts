@@ -1,20 +1,20 @@
-import type { ParsedUrlQuery } from "node:querystring";
 import { z } from "zod";
 import { type LineItem, lineItems } from "../../usage/line-items.ts";
 import { dollarsOf } from "../../usage/money.ts";
 import type { Backend } from "../backend.ts";
 import { validate } from "../fields.ts";
-import { BUCKET_QUERY, listOf, pageOfBuckets, type Width, withoutBrackets } from "./buckets.ts";
+import { type Query, queryList, withoutBrackets } from "../query.ts";
+import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
 
 const DAY: Width = { seconds: 86_400, usualLimit: 7, maxLimit: 180 };
 
 const QUERY = BUCKET_QUERY.extend({
   bucket_width: z.literal("1d").optional(),
-  line_items: listOf(z.string()),
-  group_by: listOf(z.enum(["api_key_id", "line_item", "project_id", "user_id", "api_source", "completion_window"])),
+  line_items: queryList(z.string()),
+  group_by: queryList(z.enum(["api_key_id", "line_item", ...Object.keys(CONSTANT_GROUPS)])),
 });
 
-export function costsPage({ ledger, now }: Backend, given: ParsedUrlQuery): Promise<object> {
+export function costsPage({ ledger, now }: Backend, given: Query): Promise<object> {
   const query = validate(QUERY, withoutBrackets(given));
   const [isByKey, isByItem] = (["api_key_id", "line_item"] as const).map((group) => query.group_by?.includes(group));
   return pageOfBuckets(query, DAY, now(), async (filter) => {
@@ -37,8 +37,7 @@ export function costsPage({ ledger, now }: Backend, given: ParsedUrlQuery): Prom
         line_item: isByItem ? name : null,
         quantity: isByItem ? items.reduce((sum, { quantity }) => sum + quantity, 0) : null,
         quantity_unit: isByItem && bucket !== "tool" ? "tokens" : null,
-        project_id: null,
-        user_id: null,
+        ...constantsOf(CONSTANT_GROUPS, query.group_by),
       };
     });
   });

@@ -1,9 +1,9 @@
-import type { ParsedUrlQuery } from "node:querystring";
 import { z } from "zod";
 import { flaggedTotals } from "../../usage/inexact.ts";
 import type { Backend } from "../backend.ts";
 import { validate } from "../fields.ts";
-import { BUCKET_QUERY, listOf, pageOfBuckets, type Width, withoutBrackets } from "./buckets.ts";
+import { type Query, queryList, withoutBrackets } from "../query.ts";
+import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
 
 const WIDTHS = {
   "1m": { seconds: 60, usualLimit: 60, maxLimit: 1440 },
@@ -11,29 +11,20 @@ const WIDTHS = {
   "1d": { seconds: 86_400, usualLimit: 7, maxLimit: 31 },
 } as const satisfies Record<string, Width>;
 
-/** The groups that mean nothing here, and the one value that each has. */
-const CONSTANTS = {
-  project_id: null,
-  user_id: null,
-  batch: false,
-  service_tier: "default",
-  api_source: "unlabeled",
-  completion_window: "unlabeled",
-} as const;
+const CONSTANTS = { ...CONSTANT_GROUPS, batch: false, service_tier: "default" } as const;
 
 const QUERY = BUCKET_QUERY.extend({
   bucket_width: z.enum(["1m", "1h", "1d"]).default("1d"),
-  models: listOf(z.string()),
-  user_ids: listOf(z.string()),
+  models: queryList(z.string()),
+  user_ids: queryList(z.string()),
   batch: z.stringbool().optional(),
-  group_by: listOf(z.enum(["api_key_id", "model", ...Object.keys(CONSTANTS)])),
+  group_by: queryList(z.enum(["api_key_id", "model", ...Object.keys(CONSTANTS)])),
 });
 
-export function usagePage(backend: Backend, given: ParsedUrlQuery): Promise<object> {
+export function usagePage(backend: Backend, given: Query): Promise<object> {
   const query = validate(QUERY, withoutBrackets(given));
   const groups = new Set(query.group_by);
   const by = (["key", "model"] as const).filter((field) => groups.has(field === "key" ? "api_key_id" : field));
-  const constants = Object.entries(CONSTANTS).map(([name, value]) => [name, groups.has(name) ? value : null]);
   return pageOfBuckets(query, WIDTHS[query.bucket_width], backend.now(), async (filter) => {
     if (query.batch || query.user_ids) return [];
     return (await flaggedTotals(backend, { ...filter, models: query.models }, by)).map((totals) => ({
@@ -46,7 +37,7 @@ export function usagePage(backend: Backend, given: ParsedUrlQuery): Promise<obje
       num_model_requests: totals.runs,
       api_key_id: totals.key ?? null,
       model: totals.model ?? null,
-      ...Object.fromEntries(constants),
+      ...constantsOf(CONSTANTS, query.group_by),
       output_reasoning_tokens: totals.reasoning_tokens,
       num_rounds: totals.rounds,
       inexact: totals.inexact,

@@ -2,14 +2,13 @@ import { posix } from "node:path";
 import Router, { type RouterContext } from "@koa/router";
 import type { Context } from "koa";
 import { lookup } from "mime-types";
-import { RuntimeError } from "../../errors.ts";
 import type { StoredFile } from "../../store/files.ts";
 import { type Backend, secondsOf } from "../backend.ts";
-import { invalid } from "../fields.ts";
+import { type Bodies, bodyOf } from "../bodies.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import { fileNameOf } from "./attachments.ts";
 import { pageOfFiles } from "./pages.ts";
+import { parseUpload, type Upload } from "./upload.ts";
 
 const typeOf = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
 
@@ -43,25 +42,7 @@ function shown(file: StoredFile, { params, headers }: RouterContext): { id: stri
   return { id, type: "file", filename, size_bytes: bytes, mime_type: typeOf(file), downloadable: true, ...times };
 }
 
-async function formOf(context: Context, limitMb: number): Promise<FormData> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of context.req.iterator({ destroyOnReturn: false })) {
-    bytes += chunk.length;
-    if (bytes > limitMb * 2 ** 20) break;
-    chunks.push(chunk);
-  }
-  if (bytes > limitMb * 2 ** 20) {
-    // The rest is read and dropped, or the connection's next request would never be.
-    context.req.resume();
-    const remedy = "Send less, or raise api.attachmentsMb.";
-    throw new RuntimeError({ code: "body_too_large", problem: `The body is larger than ${limitMb} MB.`, remedy });
-  }
-  const body = new Response(Buffer.concat(chunks), { headers: { "content-type": context.get("content-type") } });
-  return body.formData().catch(() => Promise.reject(invalid("", "expected multipart/form-data")));
-}
-
-export function fileRoutes(loaded: (context: Context) => Backend): Router {
+export function fileRoutes(loaded: (context: Context) => Backend, bodies: Bodies): Router {
   async function fileIn(context: RouterContext): Promise<StoredFile> {
     const { id = "", container } = context.params;
     const file = await loaded(context).files.find(id);
@@ -69,22 +50,17 @@ export function fileRoutes(loaded: (context: Context) => Backend): Router {
     throw notFound(`There is no file ${JSON.stringify(id)}: it is deleted or expired.`);
   }
   const under = (path: string): string[] => ["/v1/files", "/v1/containers/:container/files"].map((root) => root + path);
+  const form = bodies.reader({
+    setting: "api.attachmentsMb",
+    limitMb: (context) => loaded(context).settings.attachmentsMb,
+    parse: parseUpload,
+  });
   return new Router()
-    .post("/v1/files", async (context) => {
-      const backend = loaded(context);
-      const form = await formOf(context, backend.settings.attachmentsMb);
-      const [file, purpose] = [form.get("file"), form.get("purpose")];
-      if (file === null || typeof file === "string") throw invalid("file", "expected a file");
-      const facts = {
-        id: newId("file"),
-        name: fileNameOf(file.name, "file"),
-        purpose: typeof purpose === "string" && /^[\w-]{1,64}$/.test(purpose) ? purpose : "user_data",
-        container_id: null,
-      };
-      context.body = shown(
-        await backend.files.add(facts, new Uint8Array(await file.arrayBuffer()), backend.retentionMs),
-        context,
-      );
+    .post("/v1/files", form, async (context) => {
+      const { files, retentionMs } = loaded(context);
+      const { name, purpose, bytes, lifetimeMs } = bodyOf(context) as Upload;
+      const facts = { id: newId("file"), name, purpose, container_id: null };
+      context.body = shown(await files.add(facts, bytes, Math.min(lifetimeMs, retentionMs)), context);
     })
     .get(under(""), async (context) => {
       const files = await loaded(context).files.list(context.params.container);

@@ -1,13 +1,14 @@
 /** Stored items, as the routes that list them show them. */
 import type { Backend } from "../backend.ts";
-import { listOf, pageOf, type Query } from "../pages.ts";
+import { listOf, pageOf } from "../pages.ts";
+import { type Query, withoutBrackets } from "../query.ts";
 import { type StoredItem, textOf } from "./input.ts";
 import { outputText } from "./items.ts";
 import { ENCRYPTED_CONTENT, shownReasoning, viewOf } from "./reasoning-view.ts";
 import type { ItemStatus } from "./wire.ts";
 
 export const wantsSealed = (query: Query): boolean =>
-  [query.include, query["include[]"]].flat().includes(ENCRYPTED_CONTENT);
+  [withoutBrackets(query).include].flat().includes(ENCRYPTED_CONTENT);
 
 export function shownItem(backend: Backend, item: StoredItem, query: Query): object {
   if (item.type === "reasoning")

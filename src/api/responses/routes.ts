@@ -3,8 +3,10 @@ import type { Context, Middleware } from "koa";
 import { z } from "zod";
 import type { Found } from "../../store/responses.ts";
 import type { Backend } from "../backend.ts";
-import { hangUpOf, sendStream, serveRun } from "../exchange.ts";
+import { bodyOf } from "../bodies.ts";
+import { sendStream, serveRun } from "../exchange.ts";
 import { invalid, validate } from "../fields.ts";
+import { hangUpOf } from "../hang-up.ts";
 import { notFound } from "../http-errors.ts";
 import { cancelElsewhere, storedEvents } from "./elsewhere.ts";
 import { itemPage, wantsSealed } from "./item-list.ts";
@@ -33,7 +35,7 @@ export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
     .post("/", json, (context) => serveRun(context, ready(context), startResponse))
     .post("/input_tokens", json, async (context) => {
-      context.body = await countResponse(loaded(context), context.request.body);
+      context.body = await countResponse(loaded(context), bodyOf(context));
     })
     .get("/:id", async (context) => {
       const { stream, starting_after } = validate(RETRIEVAL, context.query);

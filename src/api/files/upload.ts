@@ -1,0 +1,58 @@
+/** The form that both SDKs upload a file in. */
+import { pipeline } from "node:stream/promises";
+import { Busboy } from "@fastify/busboy";
+import type { Context } from "koa";
+import { z } from "zod";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { invalid, validate } from "../fields.ts";
+import { fileNameOf } from "./attachments.ts";
+
+/** Far more than either SDK sends. The rest are skipped. */
+const MAX_PARTS: number = 32;
+
+const seconds = z.coerce.number().int().min(1).optional();
+
+const FIELDS = z.object({
+  purpose: z
+    .string()
+    .regex(/^[\w-]{1,64}$/)
+    .catch("user_data"),
+  // OpenAI's name, and Anthropic's.
+  "expires_after[seconds]": seconds,
+  expires_in_seconds: seconds,
+});
+
+export interface Upload {
+  readonly name: string;
+  readonly purpose: string;
+  readonly bytes: Uint8Array;
+  /** The longest that its sender wants it kept. */
+  readonly lifetimeMs: number;
+}
+
+export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Context): Promise<Upload> {
+  const fields = new Map<string, string>();
+  const files: { name: string | undefined; pieces: Buffer[] }[] = [];
+  try {
+    const form = new Busboy({ headers: { "content-type": context.get("content-type") }, limits: { parts: MAX_PARTS } });
+    form.on("field", (name, value) => fields.set(name, value));
+    form.on("file", (field, content, name) => {
+      const pieces: Buffer[] = [];
+      if (field === "file") files.push({ name, pieces });
+      content.on("data", (piece) => pieces.push(piece)).on("error", (error) => form.destroy(error));
+    });
+    await pipeline(chunks, form);
+  } catch (error) {
+    throw error instanceof RuntimeError ? error : invalid("", `expected multipart/form-data (${messageOf(error)})`);
+  }
+  const [file] = files;
+  if (file === undefined) throw invalid("file", "expected a file");
+  const given = validate(FIELDS, Object.fromEntries(fields));
+  return {
+    // This is how a form spells a quotation mark.
+    name: fileNameOf(file.name?.replaceAll("%22", '"'), "file"),
+    purpose: given.purpose,
+    bytes: Buffer.concat(file.pieces),
+    lifetimeMs: 1000 * (given["expires_after[seconds]"] ?? given.expires_in_seconds ?? Infinity),
+  };
+}
