@@ -1,11 +1,6 @@
 import type { Channel, Message, TextMessage } from "./message.ts";
 import { developerBody, systemBody } from "./preamble.ts";
-import type { ControlIds, Encoding, Piece } from "./tokens.ts";
-
-/** The messages exactly as given, with nothing dropped and no opener. */
-export function renderMessages(messages: readonly Message[], encoding: Encoding): Promise<number[]> {
-  return encoding.encode(layOut(messages, encoding.controlIds));
-}
+import type { ControlIds, Piece } from "./tokens.ts";
 
 /** The messages, then the opener of the assistant's next one. With `channel`, that message's whole header is given. */
 export function layOutPrompt(messages: readonly Message[], ids: ControlIds, channel?: Channel): Piece[] {

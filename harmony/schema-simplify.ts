@@ -1,3 +1,4 @@
+import { unescape as unescapeUrl } from "node:querystring";
 import { isJsonObject, type Json, type JsonObject } from "./message.ts";
 
 /** References may multiply or nest without end; past these bounds one is left as it is, and reads as `any`. */
@@ -68,8 +69,9 @@ function resolvePointer(root: JsonObject, reference: string): Json | undefined {
   if (!reference.startsWith("#/")) return undefined;
   let node: Json | undefined = root;
   for (const part of reference.slice(2).split("/")) {
-    const key = part.replaceAll("~1", "/").replaceAll("~0", "~");
-    node = isJsonObject(node) && Object.hasOwn(node, key) ? node[key] : undefined;
+    const key = unescapeUrl(part).replaceAll("~1", "/").replaceAll("~0", "~");
+    // A step may lead into a list, as in `#/properties/a/anyOf/0`.
+    node = Object.hasOwn(Object(node), key) ? (node as JsonObject)[key] : undefined;
   }
   return node;
 }

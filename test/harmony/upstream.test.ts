@@ -3,7 +3,6 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { HarmonyParser } from "../../harmony/parser.ts";
-import { renderMessages } from "../../harmony/render.ts";
 import { encoding, ids, spell, unspell } from "../support/o200k.ts";
 import { fold } from "../support/parsed.ts";
 import { renderPrompt } from "../support/render.ts";
@@ -111,8 +110,8 @@ describe.skipIf(!folder)("openai/harmony's own test data (needs HARMONY_TEST_DAT
     expect(names).toHaveLength(19);
     for (const name of names) {
       const expected = read(name);
-      const render = expected.endsWith("assistant") ? renderPrompt : renderMessages;
-      expect(unspell(spell(await render(inputsOf(expected), encoding))), name).toBe(expected);
+      const prompt = expected.endsWith("assistant") ? expected : `${expected}<|start|>assistant`;
+      expect(unspell(spell(await renderPrompt(inputsOf(expected), encoding))), name).toBe(prompt);
     }
   });
 
