@@ -13,9 +13,10 @@ const ATTEMPTS: number = 3;
 const ANSWER_MB: number = 4;
 const CHECK_URL: string = "Check browser.searchUrl.";
 
-/** The service's own words, as Exa and SearXNG, Brave, and Tavily give them. */
+/** The service's own words, as SearXNG, Exa (in either of the first two ways), Brave and Tavily give them. */
 const COMPLAINT = z.union([
   z.object({ error: z.string() }).transform(({ error }) => error),
+  z.object({ error: z.object({ message: z.string() }) }).transform(({ error }) => error.message),
   z.object({ error: z.object({ detail: z.string() }) }).transform(({ error }) => error.detail),
   z.object({ detail: z.object({ error: z.string() }) }).transform(({ detail }) => detail.error),
 ]);

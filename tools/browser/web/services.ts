@@ -48,11 +48,16 @@ function shortened(query: string, characters: number, words: number = characters
   return [...query.trim().split(/\s+/, words).join(" ")].slice(0, characters).join("");
 }
 
+/**
+ * To SearXNG, a word that starts with one of these chooses an engine, a language or a timeout, or causes a redirect.
+ * It also parts words at some control characters.
+ */
+const withoutCommands = (query: string): string => query.replace(/\p{Cc}/gu, " ").replace(/(?<!\S)[!:<]\S*/g, '"$&"');
+
 const searxng: Service = {
-  // A word that starts with one of these would choose an engine, a language or a timeout, or cause a redirect.
   ask: (query, domains) => ({
     path: "search",
-    parameters: { q: `${query.replace(/(?<!\S)[!:<]\S*/g, '"$&"')} ${sitesOf(domains)}`.trim(), format: "json" },
+    parameters: { q: `${withoutCommands(query)} ${sitesOf(domains)}`.trim(), format: "json" },
   }),
   read(body) {
     const answer = RESULTS.extend({ unresponsive_engines: z.array(z.array(text)).catch([]) }).parse(body);
@@ -63,7 +68,7 @@ const searxng: Service = {
   },
   remedies: {
     403: "Add json to search.formats in SearXNG's settings.yml.",
-    429: "Let this server past SearXNG's limiter.",
+    429: "Add this server's address to pass_ip in SearXNG's limiter.toml.",
   },
 };
 
@@ -118,13 +123,14 @@ const exa: Service = {
 
 const tavily: Service = {
   root: "https://api.tavily.com",
-  ask: (query, { allowed = [], denied }, key) => ({
+  ask: (query, { allowed, denied }, key) => ({
     path: "search",
     headers: { authorization: `Bearer ${key}` },
     json: {
       query: shortened(query, 400),
       max_results: MAX_HITS,
-      include_domains: allowed.length > 300 ? [] : allowed,
+      // In its other mode the list only ranks, and few of the results would pass it.
+      ...(allowed && allowed.length <= 300 && { include_domains: allowed, include_domains_mode: "restrict" }),
       exclude_domains: denied.slice(0, 150),
     },
   }),
