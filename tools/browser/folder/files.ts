@@ -5,8 +5,19 @@ import { BYTES_PER_MB, tooLarge } from "../failures.ts";
 import type { Document } from "../pages/page.ts";
 import { linkText, oneLine } from "../pages/text.ts";
 import { convert, documentOf } from "../reader/convert.ts";
-import type { Place, Stamped } from "./folder-index.ts";
 import { isHidden, namesOf, urlOf } from "./urls.ts";
+
+export interface Place {
+  readonly root: string;
+  readonly indexPath: string;
+  readonly pageMb: number;
+}
+
+export interface Stamped {
+  readonly url: string;
+  /** Differs whenever the file may. */
+  readonly stamp: string;
+}
 
 const TYPES: Readonly<Record<string, string>> = {
   ".htm": "text/html",

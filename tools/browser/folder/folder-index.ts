@@ -1,27 +1,12 @@
 import { hash } from "node:crypto";
-import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
-import { dirname } from "node:path";
-import { setTimeout } from "node:timers/promises";
-import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
 import { causeOf } from "../failures.ts";
 import { MAX_LINES } from "../pages/layout.ts";
 import type { Document } from "../pages/page.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
-import { walk } from "./files.ts";
+import { type Place, type Stamped, walk } from "./files.ts";
+import { IndexFile } from "./index-file.ts";
 import { matchOf, passagesOf, separated } from "./terms.ts";
 import { namesOf } from "./urls.ts";
-
-export interface Place {
-  readonly root: string;
-  readonly indexPath: string;
-  readonly pageMb: number;
-}
-
-export interface Stamped {
-  readonly url: string;
-  /** Differs whenever the file may. */
-  readonly stamp: string;
-}
 
 export interface Summary {
   readonly documents: number;
@@ -32,37 +17,13 @@ export interface Summary {
 const VERSION: number = 1;
 /** A passage's rowid is its file's id and then its first line, so that a file's passages are one range. */
 const LINE_BITS: number = 20;
-const LOCK_WAIT_MS: number = 10_000;
 const KEPT_DAYS: number = 30;
 /** A passage that starts before this line is in the view from the top. */
 const FIRST_VIEW_LINES: number = 24;
 
-async function connect(path: string): Promise<DatabaseSyncInstance> {
-  // It holds the documents' text, so it is for its owner alone.
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  closeSync(openSync(path, "a", 0o600));
-  const database = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
-  const deadlineMs = Date.now() + LOCK_WAIT_MS;
-  for (;;) {
-    try {
-      database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-      return database;
-    } catch (error) {
-      // This is the one lock that SQLite does not wait for.
-      if (causeOf(error).includes("locked") && Date.now() < deadlineMs) await setTimeout(10);
-      else {
-        database.close();
-        throw error;
-      }
-    }
-  }
-}
-
 /** Each folder has tables of its own, so that none finds another's documents or is ranked by their words. */
 export class FolderIndex {
-  readonly #database: DatabaseSyncInstance;
-  readonly #path: string;
-  readonly #inode: number;
+  readonly file: IndexFile;
   readonly #root: string;
   readonly #id: string;
   readonly #files: string;
@@ -70,17 +31,15 @@ export class FolderIndex {
 
   static async open(place: Place): Promise<FolderIndex> {
     try {
-      return new FolderIndex(await connect(place.indexPath), place);
+      return new FolderIndex(await IndexFile.open(place.indexPath), place.root);
     } catch (error) {
       const remedy = "See that the data folder can be written to, and delete the index if it is damaged";
       throw new Error(`The index cannot be opened: ${causeOf(error).replace(/\.$/, "")}. ${remedy}.`);
     }
   }
 
-  private constructor(database: DatabaseSyncInstance, { root, indexPath }: Place) {
-    this.#database = database;
-    this.#path = indexPath;
-    this.#inode = statSync(indexPath).ino;
+  private constructor(file: IndexFile, root: string) {
+    this.file = file;
     this.#root = root;
     this.#id = hash("sha256", `${VERSION} ${root}`).slice(0, 16);
     this.#files = `files_${this.#id}`;
@@ -88,17 +47,10 @@ export class FolderIndex {
     this.#claim();
   }
 
-  /** A reader that kept a deleted file open would disagree with those that have made a new one. */
-  closeIfDeleted(): boolean {
-    if (statSync(this.#path, { throwIfNoEntry: false })?.ino === this.#inode) return false;
-    this.#database.close();
-    return true;
-  }
-
   /** Forgets the files that have gone, and returns those that have to be read. */
   scan(retry: boolean): Stamped[] {
     this.#claim();
-    const rows = this.#all<Stamped & { problem: string | null }>(`SELECT url, stamp, problem FROM ${this.#files}`);
+    const rows = this.file.all<Stamped & { problem: string | null }>(`SELECT url, stamp, problem FROM ${this.#files}`);
     const unseen = new Map(rows.map((row) => [row.url, row]));
     const changed: Stamped[] = [];
     const failed: Stamped[] = [];
@@ -108,7 +60,7 @@ export class FolderIndex {
       if (known?.stamp !== file.stamp) changed.push(file);
       else if (known.problem !== null && (retry || file.stamp === "")) failed.push(file);
     }
-    for (const url of unseen.keys()) this.#write(() => this.#remove(url));
+    for (const url of unseen.keys()) this.file.write(() => this.#remove(url));
     return [...changed, ...failed];
   }
 
@@ -116,9 +68,9 @@ export class FolderIndex {
     const name = separated([document.title, ...namesOf(new URL(file.url))].join(" "));
     const passages = passagesOf(document);
     const problem = document.lines.length > MAX_LINES ? `Only its first ${MAX_LINES} lines are read. Split it.` : null;
-    this.#write(() => {
+    this.file.write(() => {
       const id = this.#replace(file, document.title, problem);
-      const insert = this.#database.prepare(
+      const insert = this.file.database.prepare(
         `INSERT INTO ${this.#passages} (rowid, name, text) VALUES ((? << ${LINE_BITS}) | ?, ?, ?)`,
       );
       for (const { line, text } of passages) insert.run(id, line, name, text);
@@ -126,7 +78,7 @@ export class FolderIndex {
   }
 
   reject(file: Stamped, problem: string): void {
-    this.#write(() => this.#replace(file, "", problem));
+    this.file.write(() => this.#replace(file, "", problem));
   }
 
   /** A document ranks by its best passage. */
@@ -134,7 +86,7 @@ export class FolderIndex {
     const match = matchOf(query);
     if (match === undefined) return [];
     const passages = this.#passages;
-    const hits = this.#all<Hit & { line: number }>(
+    const hits = this.file.all<Hit & { line: number }>(
       `WITH scored AS MATERIALIZED (SELECT rowid AS id, bm25(${passages}) AS score FROM ${passages}(:match)),
         best AS MATERIALIZED (SELECT id, min(score) AS score FROM scored GROUP BY id >> ${LINE_BITS} ORDER BY 2 LIMIT ${MAX_HITS})
       SELECT url, title, best.id % ${2 ** LINE_BITS} AS line,
@@ -146,17 +98,17 @@ export class FolderIndex {
   }
 
   summary(): Summary {
-    const [count] = this.#all<{ documents: number }>(
+    const [count] = this.file.all<{ documents: number }>(
       `SELECT count(*) AS documents FROM ${this.#files} WHERE title != ''`,
     );
     const problems = `SELECT url, problem FROM ${this.#files} WHERE problem IS NOT NULL ORDER BY url`;
-    return { documents: count?.documents ?? 0, problems: this.#all(problems) };
+    return { documents: count?.documents ?? 0, problems: this.file.all(problems) };
   }
 
   /** Marks this folder as in use, and drops the copies of folders that nobody has searched for long. */
   #claim(): void {
-    this.#write(() => {
-      this.#database.exec(`
+    this.file.write(() => {
+      this.file.database.exec(`
         CREATE TABLE IF NOT EXISTS folders (id TEXT PRIMARY KEY, used TEXT NOT NULL);
         CREATE TABLE IF NOT EXISTS ${this.#files} (
           id INTEGER PRIMARY KEY, url TEXT NOT NULL UNIQUE, stamp TEXT NOT NULL, title TEXT NOT NULL, problem TEXT);
@@ -164,34 +116,22 @@ export class FolderIndex {
           USING fts5(name, text, tokenize = 'porter unicode61 remove_diacritics 2');
         REPLACE INTO folders VALUES ('${this.#id}', date())`);
       const unused = `DELETE FROM folders WHERE used < date('now', '-${KEPT_DAYS} days') RETURNING id`;
-      for (const { id } of this.#all<{ id: string }>(unused))
-        this.#database.exec(`DROP TABLE IF EXISTS files_${id}; DROP TABLE IF EXISTS passages_${id}`);
+      for (const { id } of this.file.all<{ id: string }>(unused))
+        this.file.database.exec(`DROP TABLE IF EXISTS files_${id}; DROP TABLE IF EXISTS passages_${id}`);
     });
   }
 
   #replace({ url, stamp }: Stamped, title: string, problem: string | null): number | bigint {
     this.#remove(url);
     const insert = `INSERT INTO ${this.#files} (url, stamp, title, problem) VALUES (?, ?, ?, ?)`;
-    return this.#database.prepare(insert).run(url, stamp, title, problem).lastInsertRowid;
+    return this.file.database.prepare(insert).run(url, stamp, title, problem).lastInsertRowid;
   }
 
   #remove(url: string): void {
     const range = `rowid >= (:id << ${LINE_BITS}) AND rowid < ((:id + 1) << ${LINE_BITS})`;
-    for (const { id } of this.#all<{ id: number }>(`DELETE FROM ${this.#files} WHERE url = :url RETURNING id`, { url }))
-      this.#all(`DELETE FROM ${this.#passages} WHERE ${range}`, { id });
-  }
-
-  #all<Row>(sql: string, parameters: Readonly<Record<string, string | number>> = {}): Row[] {
-    return this.#database.prepare(sql).all(parameters) as Row[];
-  }
-
-  #write(work: () => unknown): void {
-    this.#database.exec("BEGIN IMMEDIATE");
-    try {
-      work();
-      this.#database.exec("COMMIT");
-    } finally {
-      if (this.#database.isTransaction) this.#database.exec("ROLLBACK");
-    }
+    for (const { id } of this.file.all<{ id: number }>(`DELETE FROM ${this.#files} WHERE url = :url RETURNING id`, {
+      url,
+    }))
+      this.file.all(`DELETE FROM ${this.#passages} WHERE ${range}`, { id });
   }
 }

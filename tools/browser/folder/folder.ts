@@ -6,7 +6,7 @@ import type { Results } from "../pages/results.ts";
 import { readableUrl } from "../pages/text.ts";
 import type { Readers } from "../reader/readers.ts";
 import type { BrowserSettings } from "../settings.ts";
-import type { Place } from "./folder-index.ts";
+import type { Place } from "./files.ts";
 import { FOLDER_ROOT } from "./urls.ts";
 
 const PROBLEMS_NAMED: number = 10;

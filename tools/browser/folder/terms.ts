@@ -1,7 +1,7 @@
 /** How text is given to FTS5: documents as passages, and a question as the words that it is about. */
 import type { Document } from "../pages/page.ts";
 
-export interface Passage {
+interface Passage {
   readonly line: number;
   readonly text: string;
 }

@@ -1,15 +1,15 @@
 /** A reader's process. All that is slow, or that a document could make slow, happens here. */
 import { Worker } from "node:worker_threads";
 import { causeOf } from "../failures.ts";
-import { readDocument } from "../folder/files.ts";
-import type { FolderIndex, Place, Stamped } from "../folder/folder-index.ts";
+import { type Place, readDocument, type Stamped } from "../folder/files.ts";
+import type { FolderIndex } from "../folder/folder-index.ts";
 import { convert } from "./convert.ts";
 
 let opened: FolderIndex | undefined;
 
 /** A reader serves one tool, and so one index. */
 async function indexOf(place: Place): Promise<FolderIndex> {
-  if (opened?.closeIfDeleted()) opened = undefined;
+  if (opened?.file.closeIfDeleted()) opened = undefined;
   opened ??= await (await import("../folder/folder-index.ts")).FolderIndex.open(place);
   return opened;
 }
