@@ -8,7 +8,7 @@ import { SandboxSession } from "../sandbox/session.ts";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { javaScriptJail } from "./jail.ts";
 
-export type JavaScriptSettings = CallLimits & PoolLimits;
+type JavaScriptSettings = CallLimits & PoolLimits;
 
 const ARGUMENTS = z.object({ code: z.string() });
 const LISTING: Listing = {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { buffer, text } from "node:stream/consumers";
 import type { Guest, Launcher } from "../sandbox/guest.ts";
 import { lineOf } from "../sandbox/protocol.ts";
+import { START_TIMEOUT_MS } from "../sandbox/sandbox.ts";
 import { PYODIDE, spawnGuest } from "./deno.ts";
 import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./guest/options.ts";
 import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
@@ -15,14 +16,19 @@ const COPIES_OF_FILES: number = 2;
 async function makeSnapshot(memoryMb: number, closing: AbortSignal): Promise<Uint8Array> {
   closing.throwIfAborted();
   const child = spawnGuest("snapshot.js", [PYODIDE, KERNEL_FOLDER], memoryMb);
-  closing.addEventListener("abort", () => child.kill("SIGKILL"));
+  const kill = (): boolean => child.kill("SIGKILL");
+  closing.addEventListener("abort", kill);
+  // The server's start and every call wait for this.
+  const timer = setTimeout(kill, START_TIMEOUT_MS);
   const [snapshot, complaint, [exitCode]] = await Promise.all([
     buffer(child.stdout),
     text(child.stderr),
     once(child, "close"),
-  ]);
+  ]).finally(() => clearTimeout(timer));
   closing.throwIfAborted();
   if (exitCode === 0) return snapshot;
+  if (child.killed)
+    throw new Error(`The Python sandbox did not start within ${START_TIMEOUT_MS / 1000} seconds. Try under less load.`);
   throw new Error(`The Python sandbox did not start (${complaint.trim().slice(-500)}). Reinstall the package.`);
 }
 

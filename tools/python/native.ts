@@ -1,6 +1,6 @@
 /** The machine's own Python, inside bubblewrap. */
 import { dirname } from "node:path";
-import { findBubblewrap, type Jail, withRemedy } from "../sandbox/bubblewrap.ts";
+import { findBubblewrap, type Jail, SYSTEM_PATH, withRemedy } from "../sandbox/bubblewrap.ts";
 import type { Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
 import { FILE_LIMITS } from "../sandbox/protocol.ts";
@@ -18,7 +18,7 @@ function jailFor({ executable, userBase, readable, links }: Installation, settin
     command: [executable, "-B", "-c", START, ...limits.map(String)],
     folder: "/mnt/data",
     environment: {
-      PATH: `${dirname(executable)}:/usr/local/bin:/usr/bin:/bin`,
+      PATH: `${dirname(executable)}:${SYSTEM_PATH}`,
       // Caches must not come out as the model's files.
       HOME: "/tmp",
       USER: "sandbox",

@@ -15,7 +15,7 @@ export interface Jail extends Layout {
   readonly processes: number;
 }
 
-const SYSTEM_PATH: string = "/usr/local/bin:/usr/bin:/bin";
+export const SYSTEM_PATH: string = "/usr/local/bin:/usr/bin:/bin";
 const NOBODY: number = 65534;
 const OPEN_FILES: number = 256;
 const SECCOMP_FD: number = 3;

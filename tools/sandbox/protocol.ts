@@ -3,7 +3,7 @@
  * bytes of a file follow its line. Guests import this module too.
  */
 
-export interface FileHeader {
+interface FileHeader {
   readonly type: "file";
   readonly name: string;
   readonly size: number;

@@ -6,7 +6,7 @@ import { type Reply, readReply } from "./reply.ts";
 
 /** How long an interrupted cell has to stop before its sandbox is killed. */
 const GRACE_MS: number = 2000;
-const START_TIMEOUT_MS: number = 60_000;
+export const START_TIMEOUT_MS: number = 60_000;
 /** A guest has no use for its own stderr but to say why it dies. */
 const MAX_COMPLAINT_BYTES: number = 2 ** 20;
 

@@ -1,12 +1,14 @@
 """Runs cells as a notebook does: one namespace for all, and the last expression echoed."""
 
 import ast
+import builtins
 import contextlib
 import linecache
 import os
 import re
 import signal
 import sys
+import textwrap
 import traceback
 import types
 from collections.abc import Awaitable, Callable
@@ -21,6 +23,15 @@ notebook = types.ModuleType("__main__")
 cells = 0
 
 
+def display(*values: object, **_options: object) -> None:
+    """Jupyter has this without an import."""
+    for value in values:
+        print(repr(value))
+
+
+builtins.display = display
+
+
 def flush() -> None:
     for stream in (sys.__stdout__, sys.__stderr__):
         with contextlib.suppress(ValueError, OSError):  # The code may have closed it.
@@ -33,20 +44,26 @@ def interrupt(_number: int, frame: types.FrameType) -> None:
         raise KeyboardInterrupt
 
 
+def parse(source: str, name: str) -> "tuple[str, ast.Module]":
+    """Jupyter also takes a cell that is indented as a whole. Valid Python is left alone, or its strings could change."""
+    with contextlib.suppress(SyntaxError):
+        return source, ast.parse(source, name)
+    source = NOTEBOOK_HABIT.sub("", textwrap.dedent(source))
+    return source, ast.parse(source, name)
+
+
+def is_echoed(last: ast.stmt, source: str) -> bool:
+    """As in Jupyter, a semicolon keeps a value from being shown. Columns count bytes."""
+    rest = source.encode().splitlines()[last.end_lineno - 1][last.end_col_offset :]
+    return isinstance(last, ast.Expr) and not rest.lstrip().startswith(b";")
+
+
 async def execute(source: str, name: str, wait: "Callable[[Awaitable], Awaitable]") -> None:
-    try:
-        tree = ast.parse(source, name)
-    except SyntaxError:
-        tree = None
-    tree = tree or ast.parse(NOTEBOOK_HABIT.sub("", source), name)
+    source, tree = parse(source, name)
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     parts = [(tree, "exec")]
-    if tree.body and isinstance(tree.body[-1], ast.Expr):
-        last = tree.body.pop()
-        # As in Jupyter, a semicolon keeps the value from being shown.
-        if source.rstrip().endswith(";"):
-            tree.body.append(last)
-        else:
-            parts.append((ast.Expression(last.value), "eval"))
+    if tree.body and is_echoed(tree.body[-1], source):
+        parts.append((ast.Expression(tree.body.pop().value), "eval"))
     codes = [compile(part, name, mode, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT) for part, mode in parts]
     for code in codes:
         value = eval(code, notebook.__dict__)
@@ -71,13 +88,11 @@ async def run_cell(source: str, wait: "Callable[[Awaitable], Awaitable]", on_int
     """Returns whether the cell ran without an exception. `wait` runs a cell that awaits."""
     global cells
     cells += 1
-    name = f"<cell {cells}>"
-    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     sys.modules["__main__"] = notebook
     signal.signal(signal.SIGINT, on_interrupt)
     succeeded = True
     try:
-        await execute(source, name, wait)
+        await execute(source, f"<cell {cells}>", wait)
     except BaseException as error:
         report(error)
         succeeded = False
