@@ -47,7 +47,7 @@ export class FunctionsTool implements Tool {
   async #call(call: Call, cancelled: AbortSignal): Promise<ToolResult> {
     const late = (): Error => new Error(`Timed out after ${this.#timeoutSeconds} seconds.`);
     try {
-      const value = await inTime(this.#timeoutSeconds, late, cancelled, (signal) => this.#run(call, signal));
+      const value = await inTime(this.#timeoutSeconds, late, [cancelled], (signal) => this.#run(call, signal));
       return { output: typeof value === "string" ? value : (JSON.stringify(value) ?? "Done."), failed: false };
     } catch (error) {
       cancelled.throwIfAborted();
@@ -58,7 +58,7 @@ export class FunctionsTool implements Tool {
   async #run({ name, input }: Call, signal: AbortSignal): Promise<unknown> {
     const target = this.#functions.find((each) => each.name === name);
     if (target === undefined) throw new Error(`There is no function ${name}.`);
-    const parsed = await target.parameters.safeParseAsync(JSON.parse(input));
+    const parsed = await target.parameters.safeParseAsync(JSON.parse(input.trim() || "{}"));
     if (!parsed.success) throw new Error(`The arguments do not fit.\n${z.prettifyError(parsed.error)}`);
     return target.run(parsed.data, { signal });
   }

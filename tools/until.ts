@@ -17,17 +17,17 @@ export async function until<T>(signals: readonly AbortSignal[], work: (signal: A
   }
 }
 
-/** The same, with one signal and a time limit. Past that, the reason is what `late` gives. */
+/** The same, with a time limit. Past that, the reason is what `late` gives. */
 export async function inTime<T>(
   seconds: number,
   late: () => Error,
-  signal: AbortSignal,
+  signals: readonly AbortSignal[],
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const clock = new AbortController();
   const timer = setTimeout(() => clock.abort(late()), seconds * 1000);
   try {
-    return await until([signal, clock.signal], work);
+    return await until([...signals, clock.signal], work);
   } finally {
     clearTimeout(timer);
   }

@@ -217,7 +217,7 @@ describe("calling", () => {
     expect(await call("reply", { content: [], isError: true })).toEqual(failed(/gave no reason/));
     expect(await call("throw")).toEqual(failed(/The disk is full/));
     expect(await call("flood", { characters: 500_007 })).toEqual(
-      ok(`${"x".repeat(500_000)}\n[... 7 characters left out ...]`),
+      ok(`${"x".repeat(250_000)}\n[... 7 characters left out ...]\n${"x".repeat(250_000)}`),
     );
   });
 

@@ -7,4 +7,4 @@ export const within = <T>(
   signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> =>
-  inTime(seconds, () => new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`), signal, work);
+  inTime(seconds, () => new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`), [signal], work);

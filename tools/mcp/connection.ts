@@ -14,7 +14,7 @@ const { name, version }: { name: string; version: string } = createRequire(impor
 /** A server without sessions has no way to announce a change, and never makes us connect again. */
 const CATALOG_LIFE_MS: number = 5 * 60_000;
 /** How long a server that has let a call time out has to show that it still answers. */
-const PROBE_MS: number = 5000;
+const PROBE_SECONDS: number = 5;
 
 /** One life of a stdio server, or one HTTP session. */
 export class Connection {
@@ -60,7 +60,7 @@ export class Connection {
 
   catalog(): Promise<Catalog> {
     if (!this.#cached || this.#cached.staleAtMs < Date.now()) {
-      const catalog = within(this.#timeoutMs, this.#list()).catch((error: unknown) => {
+      const catalog = within(this.#limits.timeoutSeconds, this.#list()).catch((error: unknown) => {
         const failure = this.#sessionEnd(error) ?? new Error(this.#causeOf(error, this.#process?.stderrTail));
         this.retire();
         throw failure;
@@ -129,11 +129,11 @@ export class Connection {
 
   /** Lists, since the newest protocol has no ping. */
   async #probe(): Promise<void> {
-    await within(PROBE_MS, this.#client.listTools(undefined, { cacheMode: "bypass" })).catch(() => this.retire());
+    await within(PROBE_SECONDS, this.#client.listTools(undefined, { cacheMode: "bypass" })).catch(() => this.retire());
   }
 
   #causeOf(error: unknown, stderr: string = ""): string {
-    const reason = isTimeout(error) ? noAnswer(this.#timeoutMs) : error;
+    const reason = isTimeout(error) ? noAnswer(this.#limits.timeoutSeconds) : error;
     return causeOf(this.#process?.exit ?? reason, stderr, this.#hide);
   }
 

@@ -5,7 +5,7 @@ import { allow } from "./waiting.ts";
 
 type SendOptions = Parameters<Transport["send"]>[1];
 
-const FAREWELL_MS: number = 1000;
+const FAREWELL_SECONDS: number = 1;
 
 function endpointOf(url: string): URL {
   const endpoint = URL.canParse(url) ? new URL(url) : undefined;
@@ -72,7 +72,7 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   }
 
   override close(): Promise<void> {
-    this.#closed ??= allow(FAREWELL_MS, this.terminateSession()).then(() => super.close());
+    this.#closed ??= allow(FAREWELL_SECONDS, this.terminateSession()).then(() => super.close());
     return this.#closed;
   }
 

@@ -38,7 +38,7 @@ export class ProcessGroup {
     const steps = [() => stdin.end(), () => this.#signal("SIGTERM"), () => this.#signal("SIGKILL")];
     for (const step of steps) {
       step();
-      await allow(GRACE_SECONDS * 1000, this.#gone);
+      await allow(GRACE_SECONDS, this.#gone);
     }
     this.#watchdog?.kill("SIGKILL");
     // A daemon that has left the group may still hold the pipes.

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
+import { ClippedText } from "../sandbox/clipped-text.ts";
 import type { ToolResult } from "../tool.ts";
 import type { Hide } from "./secrets.ts";
 
@@ -44,8 +45,9 @@ function repeats(content: readonly ContentBlock[], structured: unknown): boolean
 }
 
 export function clipped(output: string): string {
-  const excess = output.length - MAX_OUTPUT_CHARACTERS;
-  return excess > 0 ? `${output.slice(0, MAX_OUTPUT_CHARACTERS)}\n[... ${excess} characters left out ...]` : output;
+  const text = new ClippedText(MAX_OUTPUT_CHARACTERS);
+  text.append(output);
+  return text.toString();
 }
 
 export function resultOf({ content, structuredContent, isError }: CallToolResult, hide: Hide): ToolResult {

@@ -1,12 +1,15 @@
-export const noAnswer = (timeoutMs: number): Error => new Error(`no answer within ${timeoutMs / 1000} seconds`);
+import { inTime } from "../until.ts";
 
-export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(noAnswer(timeoutMs)), timeoutMs);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
+export const noAnswer = (seconds: number): Error => new Error(`no answer within ${seconds} seconds`);
+
+export const within = <T>(seconds: number, work: Promise<T>): Promise<T> =>
+  inTime(
+    seconds,
+    () => noAnswer(seconds),
+    [],
+    () => work,
+  );
 
 /** For a courtesy, whose failure changes nothing. */
-export const allow = (timeoutMs: number, work: Promise<unknown>): Promise<unknown> =>
-  within(timeoutMs, work).catch(() => undefined);
+export const allow = (seconds: number, work: Promise<unknown>): Promise<unknown> =>
+  within(seconds, work).catch(() => undefined);
