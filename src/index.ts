@@ -3,7 +3,6 @@ import { FunctionsTool, type LocalFunction } from "../tools/functions.ts";
 import { checkBind } from "./api/access.ts";
 import type { Backend, ModelCard } from "./api/backend.ts";
 import { notFound } from "./api/http-errors.ts";
-import { listen } from "./api/listen.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
 import { finalResponse, streamResponse } from "./api/responses/responses.ts";
 import type * as wire from "./api/responses/wire.ts";
@@ -80,6 +79,7 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
   const settings = await loadSettings(given, process.env);
   const log = createLog(settings.logLevel ?? "info");
   await checkBind(settings.host, settings);
+  const { listen } = await import("./api/listen.ts"); // Only a server needs koa.
   let backend: Backend | undefined;
   const server = await listen(settings.host, settings.port, {
     log,

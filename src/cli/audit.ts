@@ -1,14 +1,32 @@
 import { Command } from "commander";
-import { countsCommand } from "./audit/counts.ts";
-import { exportCommand } from "./audit/export.ts";
-import { reconcileCommand } from "./audit/reconcile.ts";
-import { reportCommand } from "./audit/report.ts";
-import { repriceCommand } from "./audit/reprice.ts";
-import { verifyCommand } from "./audit/verify.ts";
+import { type Subcommands, withSubcommands } from "./subcommands.ts";
 
-export function auditCommand(): Command {
-  const audit = new Command("audit").description("check, export and examine the ledger");
-  for (const command of [verifyCommand, exportCommand, repriceCommand, reconcileCommand, countsCommand, reportCommand])
-    audit.addCommand(command());
-  return audit;
-}
+const COMMANDS: Subcommands = {
+  verify: {
+    summary: "check the chain, the counts and the costs; filters narrow only the totals that it prints",
+    load: async () => (await import("./audit/verify.ts")).verifyCommand(),
+  },
+  export: {
+    summary: "write the ledger out",
+    load: async () => (await import("./audit/export.ts")).exportCommand(),
+  },
+  reprice: {
+    summary: "show what the same rounds cost under other prices or the other cache rule; changes nothing",
+    load: async () => (await import("./audit/reprice.ts")).repriceCommand(),
+  },
+  reconcile: {
+    summary: "set a provider's or a gateway's usage export beside the ledger; exits with 1 if they differ",
+    load: async () => (await import("./audit/reconcile.ts")).reconcileCommand(),
+  },
+  counts: {
+    summary: "set a chat upstream's token counts beside our own; exits with 1 if a round is off",
+    load: async () => (await import("./audit/counts.ts")).countsCommand(),
+  },
+  report: {
+    summary: "write one self-contained HTML page with charts; --json prints its figures",
+    load: async () => (await import("./audit/report.ts")).reportCommand(),
+  },
+};
+
+export const auditCommand = (args: readonly string[]): Promise<Command> =>
+  withSubcommands(new Command("audit"), COMMANDS, args);

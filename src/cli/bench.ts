@@ -18,8 +18,7 @@ const HEAD: readonly string[] = [
   "bytes out/step",
 ];
 
-export const benchCommand = (): Command =>
-  withModelFlags(new Command("bench")).description("measure a model's speed on this machine").action(bench);
+export const benchCommand = (): Command => withModelFlags(new Command("bench")).action(bench);
 
 async function bench(flags: CommonFlags): Promise<void> {
   const settings = await loadSettings(settingsIn(flags), process.env);

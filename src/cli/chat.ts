@@ -3,16 +3,16 @@ import { Command, Option } from "commander";
 import type { ReasoningEffort } from "../../harmony/message.ts";
 import { describePlacement } from "../engine/onnx/placement.ts";
 import { RuntimeError } from "../errors.ts";
-import { createRuntime, type Runtime } from "../index.ts";
-import { loadSettings } from "../settings/load.ts";
+import type { Runtime } from "../index.ts";
+import { type LoadedSettings, loadSettings } from "../settings/load.ts";
 import { TOOL_NAMES } from "../settings/schema.ts";
-import { Chat, EFFORTS } from "./chat/conversation.ts";
+import { Chat, type ChatRuntime, EFFORTS } from "./chat/conversation.ts";
 import { fileParts } from "./chat/files.ts";
-import { connect } from "./chat/remote.ts";
 import { converse } from "./chat/repl.ts";
 import { styled } from "./chat/style.ts";
 import { answerView, jsonView, terminalView } from "./chat/views.ts";
-import { type CommonFlags, runtimeOptions, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
+import { downloadHooks } from "./download-hooks.ts";
+import { type CommonFlags, gathered, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
 type ChatFlags = CommonFlags & {
@@ -26,13 +26,9 @@ const INTERRUPTED_EXIT: number = 130;
 
 export const chatCommand = (): Command =>
   withPriceFlags(withModelFlags(new Command("chat")))
-    .description("talk in the terminal; with a prompt or piped input, answer once")
     .argument("[prompt...]", 'the question; "-" among its words stands for standard input')
     .option("--url <url>", "use a running server; RUNTIME_API_KEY holds the key, if it needs one")
-    .option("--file <path>", "put a file in python's /mnt/data; may repeat", (path, paths: string[] = []) => [
-      ...paths,
-      path,
-    ])
+    .option("--file <path>", "put a file in python's /mnt/data; may repeat", gathered)
     .option("--approve", "let MCP tools that may change something run without asking")
     .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
     .configureOutput({
@@ -66,14 +62,19 @@ function toolsOffered(
   return permitted.filter((name) => named.includes(name) || (named.length > 0 && isMcp(name)));
 }
 
+/** A server's client needs none of the runtime's own modules. */
+async function runtimeAt(url: string | undefined, flags: CommonFlags, { slots }: LoadedSettings): Promise<ChatRuntime> {
+  if (url !== undefined)
+    return (await import("./chat/remote.ts")).connect(url, flags.model, process.env.RUNTIME_API_KEY);
+  const { createRuntime } = await import("../index.ts");
+  return createRuntime({ ...settingsIn(flags), ...downloadHooks(flags.yes), slots: slots ?? 1 });
+}
+
 async function chat(words: string[], { url, effort, file = [], approve, ...flags }: ChatFlags): Promise<void> {
   const prompt = await promptOf(words);
   const files = await fileParts(file);
   const settings = await loadSettings(settingsIn(flags), process.env);
-  const runtime =
-    url === undefined
-      ? await createRuntime({ ...runtimeOptions(flags), slots: settings.slots ?? 1 })
-      : await connect(url, flags.model, process.env.RUNTIME_API_KEY);
+  const runtime = await runtimeAt(url, flags, settings);
   try {
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
     const tools = toolsOffered(runtime.model, flags.tools === undefined ? undefined : settings.tools, files.length > 0);

@@ -8,16 +8,14 @@ import { printJson } from "./output.ts";
 const MARKS: Readonly<Record<Finding["state"], string>> = { works: "ok", off: "off", fails: "FAIL" };
 
 export const doctorCommand = (): Command =>
-  withPriceFlags(withModelFlags(new Command("doctor")))
-    .description("say what works here, and how to mend what does not")
-    .action(async (flags: CommonFlags) => {
-      process.stdout.on("error", () => undefined); // A reader such as `head` may close the pipe early.
-      const all: Finding[] = [];
-      for await (const finding of findings(await loadSettings(settingsIn(flags), process.env))) {
-        all.push(finding);
-        const detail = inert(finding.detail).replaceAll("\n", `\n${" ".repeat(19)}`);
-        if (!flags.json) console.log(`${MARKS[finding.state].padEnd(6)}${finding.part.padEnd(12)} ${detail}`);
-      }
-      if (flags.json) printJson(all);
-      if (all.some(({ state }) => state === "fails")) process.exitCode = 1;
-    });
+  withPriceFlags(withModelFlags(new Command("doctor"))).action(async (flags: CommonFlags) => {
+    process.stdout.on("error", () => undefined); // A reader such as `head` may close the pipe early.
+    const all: Finding[] = [];
+    for await (const finding of findings(await loadSettings(settingsIn(flags), process.env))) {
+      all.push(finding);
+      const detail = inert(finding.detail).replaceAll("\n", `\n${" ".repeat(19)}`);
+      if (!flags.json) console.log(`${MARKS[finding.state].padEnd(6)}${finding.part.padEnd(12)} ${detail}`);
+    }
+    if (flags.json) printJson(all);
+    if (all.some(({ state }) => state === "fails")) process.exitCode = 1;
+  });

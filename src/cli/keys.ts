@@ -64,7 +64,7 @@ function limitsIn({ budgetUsd, budgetTokens, per, rpm, tpm }: LimitFlags): Parti
 }
 
 export function keysCommand(): Command {
-  const keys = new Command("keys").description("make, list, limit and revoke API keys");
+  const keys = new Command("keys");
   withDataFlags(withLimitFlags(keys.command("create")))
     .description("make a key, and show its secret once")
     .argument("[name]", "what usage is listed under; made up if left out")

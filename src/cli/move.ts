@@ -12,40 +12,38 @@ import { type DataFlags, withDataFlags } from "./options.ts";
 import { printJson } from "./output.ts";
 
 export const moveCommand = (): Command =>
-  withDataFlags(new Command("move"))
-    .description("copy the data folder's database into the empty PostgreSQL database of --database-url, and verify it")
-    .action(async ({ json, ...given }: DataFlags) => {
-      const { dataDir, databaseUrl, postgres } = await loadSettings(given, process.env);
-      if (databaseUrl === null) {
-        const remedy = "Name it with --database-url or RUNTIME_DATABASE_URL.";
-        throw new RuntimeError({ code: "invalid_setting", problem: "There is no database to move to.", remedy });
-      }
-      if (!existsSync(databaseIn(dataDir))) {
-        const problem = `There is no database in ${dataDir}.`;
-        throw new RuntimeError({ code: "not_found", problem, remedy: "Check --data-dir." });
-      }
-      const target = await openPostgres(databaseUrl, postgres);
-      try {
-        const source = await openDatabase(dataDir);
-        const [moved, head] = await move(source, target)
-          .then(async (counts) => [counts, await new LedgerReader(source).head()] as const)
-          .finally(() => source.close());
-        const checks = { filter: {}, allowsGaps: false, head: head?.hash, prices: undefined };
-        const { fault } = await verifyDatabase({ ledger: new LedgerReader(target), database: target }, checks);
-        if (fault !== null) process.exitCode = 1;
-        if (json) return printJson({ ok: fault === null, moved, head, fault });
-        const { ledger, keys, responses, conversations, files } = moved;
-        const counts = Object.entries({ entries: ledger, keys, responses, conversations, files });
-        console.log(`Copied to ${target.location}: ${counts.map(([name, count]) => `${name} ${count}`).join(", ")}.`);
-        if (fault !== null)
-          console.log(
-            inert(
-              `The ledger FAILS there${fault.sequence === null ? "" : `, at entry ${fault.sequence}`}: ${fault.problem}`,
-            ),
-          );
-        else if (head !== null) console.log(`The ledger verifies there, with the same head: ${head.hash}`);
-        console.log(`${source.location} is still there. What is written to it from now on stays behind.`);
-      } finally {
-        await target.close();
-      }
-    });
+  withDataFlags(new Command("move")).action(async ({ json, ...given }: DataFlags) => {
+    const { dataDir, databaseUrl, postgres } = await loadSettings(given, process.env);
+    if (databaseUrl === null) {
+      const remedy = "Name it with --database-url or RUNTIME_DATABASE_URL.";
+      throw new RuntimeError({ code: "invalid_setting", problem: "There is no database to move to.", remedy });
+    }
+    if (!existsSync(databaseIn(dataDir))) {
+      const problem = `There is no database in ${dataDir}.`;
+      throw new RuntimeError({ code: "not_found", problem, remedy: "Check --data-dir." });
+    }
+    const target = await openPostgres(databaseUrl, postgres);
+    try {
+      const source = await openDatabase(dataDir);
+      const [moved, head] = await move(source, target)
+        .then(async (counts) => [counts, await new LedgerReader(source).head()] as const)
+        .finally(() => source.close());
+      const checks = { filter: {}, allowsGaps: false, head: head?.hash, prices: undefined };
+      const { fault } = await verifyDatabase({ ledger: new LedgerReader(target), database: target }, checks);
+      if (fault !== null) process.exitCode = 1;
+      if (json) return printJson({ ok: fault === null, moved, head, fault });
+      const { ledger, keys, responses, conversations, files } = moved;
+      const counts = Object.entries({ entries: ledger, keys, responses, conversations, files });
+      console.log(`Copied to ${target.location}: ${counts.map(([name, count]) => `${name} ${count}`).join(", ")}.`);
+      if (fault !== null)
+        console.log(
+          inert(
+            `The ledger FAILS there${fault.sequence === null ? "" : `, at entry ${fault.sequence}`}: ${fault.problem}`,
+          ),
+        );
+      else if (head !== null) console.log(`The ledger verifies there, with the same head: ${head.hash}`);
+      console.log(`${source.location} is still there. What is written to it from now on stays behind.`);
+    } finally {
+      await target.close();
+    }
+  });

@@ -1,7 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import type { RuntimeOptions } from "../index.ts";
 import type { SettingsInput } from "../settings/schema.ts";
-import { downloadHooks } from "./download-hooks.ts";
 
 /** The settings among them are still text; they are checked where all settings are. */
 export type CommonFlags = SettingsInput & { readonly yes?: boolean; readonly json?: boolean };
@@ -18,7 +16,7 @@ export function wholeNumber(text: string): number {
   throw new InvalidArgumentError("Write a whole number from 1 up, in digits alone.");
 }
 
-const gathered = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+export const gathered = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export const withDataFlags = (command: Command): Command =>
   command
@@ -52,8 +50,3 @@ export const withModelFlags = (command: Command): Command =>
   );
 
 export const settingsIn = ({ yes: _yes, json: _json, ...settings }: CommonFlags): SettingsInput => settings;
-
-export const runtimeOptions = (flags: CommonFlags): RuntimeOptions => ({
-  ...settingsIn(flags),
-  ...downloadHooks(flags.yes),
-});

@@ -8,7 +8,6 @@ import { type CommonFlags, settingsIn, withCommonFlags } from "./options.ts";
 
 export const pullCommand = (): Command =>
   withCommonFlags(new Command("pull"))
-    .description("download and convert a model, or check and mend one that is already here")
     .argument("<model>", "an alias, a hub repository or a folder")
     .option("--engine <engine>", "for any but onnx, only the tokenizer and template are fetched")
     .action(async (name: string, flags: CommonFlags) => {

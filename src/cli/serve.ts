@@ -1,17 +1,17 @@
 import { Command } from "commander";
 import { serve } from "../index.ts";
+import { downloadHooks } from "./download-hooks.ts";
 import { limitHeapGrowth } from "./heap.ts";
-import { type CommonFlags, runtimeOptions, withModelFlags, withPriceFlags } from "./options.ts";
+import { type CommonFlags, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
 export const serveCommand = (): Command =>
   withPriceFlags(withModelFlags(new Command("serve")))
-    .description("serve the Responses, Chat Completions, Completions and Messages APIs")
     .option("--host <host>", "the address to listen on (127.0.0.1 by default)")
     .option("--port <port>", "the port to listen on (8000 by default; 0 takes a free one)")
     .action(async (flags: CommonFlags) => {
       limitHeapGrowth();
-      const server = await serve(runtimeOptions(flags));
+      const server = await serve({ ...settingsIn(flags), ...downloadHooks(flags.yes) });
       const stopped = new Promise<NodeJS.Signals>(onStopSignal);
       console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
       if ((await stopped) === "SIGTERM") await server.drain();

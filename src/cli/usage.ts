@@ -17,7 +17,6 @@ const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning"];
 
 export const usageCommand = (): Command =>
   withLedgerFlags(new Command("usage"))
-    .description("show totals from the ledger; with --run, that run's rounds")
     .addOption(new Option("--by <group>", "what each row is").choices(GROUPS).default("day"))
     .option("--limit <runs>", "how many of the latest runs --by run lists", wholeNumber, 1000)
     .action((flags: UsageFlags) =>

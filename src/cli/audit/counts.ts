@@ -16,7 +16,6 @@ function amount(text: string): number {
 
 export const countsCommand = (): Command =>
   withLedgerFlags(new Command("counts"))
-    .description("set a chat upstream's token counts beside our own; exits with 1 if a round is off")
     .option("--tolerance <percent>", "how far a round's count may be from ours", amount, 5)
     .option("--slack <tokens>", "and by how many tokens more", amount, 32)
     .action((flags: CountsFlags) => withLedger(flags, "untouched", (opened) => show(opened, flags)));

@@ -34,7 +34,6 @@ type ExportFlags = LedgerFlags & FocusFlags & { readonly format?: keyof typeof W
 
 export const exportCommand = (): Command =>
   withLedgerFlags(new Command("export"))
-    .description("write the ledger out")
     .addOption(
       new Option("--format <format>", "jsonl by default, and csv for an --output that ends in .csv").choices(
         Object.keys(WRITERS),

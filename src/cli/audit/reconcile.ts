@@ -31,7 +31,6 @@ function seconds(text: string): number {
 
 export const reconcileCommand = (): Command =>
   withLedgerFlags(new Command("reconcile"))
-    .description("set a provider's or a gateway's usage export beside the ledger; exits with 1 if they differ")
     .argument("<file>", "CSV, JSON or JSONL, with a row for each request or with totals")
     .option(
       "--columns <field=name,...>",

@@ -10,7 +10,6 @@ const DEFAULT_FILE: string = "usage-report.html";
 
 export const reportCommand = (): Command =>
   withLedgerFlags(new Command("report"))
-    .description("write one self-contained HTML page with charts; --json prints its figures")
     .addOption(
       new Option("-o, --output <file>", `by default ${DEFAULT_FILE}, or standard output if that is piped`).conflicts(
         "json",

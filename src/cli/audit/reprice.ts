@@ -15,7 +15,6 @@ type RepriceFlags = LedgerFlags & { readonly cachedTokens?: CacheRule };
 
 export const repriceCommand = (): Command =>
   withPriceFlags(withLedgerFlags(new Command("reprice")))
-    .description("show what the same rounds cost under other prices or the other cache rule; changes nothing")
     .addOption(new Option("--cached-tokens <rule>", "whose cached tokens are billed as cached").choices(CACHE_RULES))
     .action((flags: RepriceFlags) => withLedger(flags, "untouched", (opened) => show(opened, flags)));
 

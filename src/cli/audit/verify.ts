@@ -20,7 +20,6 @@ function digest(text: string): string {
 
 export const verifyCommand = (): Command =>
   withPriceFlags(withLedgerFlags(new Command("verify")))
-    .description("check the chain, the counts and the costs; filters narrow only the totals that it prints")
     .argument("[file]", "an export, as JSONL or CSV; the database if left out")
     .option("--head <hash>", "a head noted earlier, which the chain must still hold", digest)
     .option("--partial", "allow gaps, as in an export that was made with a filter")

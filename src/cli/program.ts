@@ -1,0 +1,64 @@
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { messageOf, RuntimeError } from "../errors.ts";
+import { type Subcommands, withSubcommands } from "./subcommands.ts";
+
+const COMMANDS: Subcommands = {
+  chat: {
+    summary: "talk in the terminal; with a prompt or piped input, answer once",
+    load: async () => (await import("./chat.ts")).chatCommand(),
+  },
+  serve: {
+    summary: "serve the Responses, Chat Completions, Completions and Messages APIs",
+    load: async () => (await import("./serve.ts")).serveCommand(),
+  },
+  pull: {
+    summary: "download and convert a model, or check and mend one that is already here",
+    load: async () => (await import("./pull.ts")).pullCommand(),
+  },
+  usage: {
+    summary: "show totals from the ledger; with --run, that run's rounds",
+    load: async () => (await import("./usage.ts")).usageCommand(),
+  },
+  audit: {
+    summary: "check, export and examine the ledger",
+    load: async (args) => (await import("./audit.ts")).auditCommand(args),
+  },
+  keys: {
+    summary: "make, list, limit and revoke API keys",
+    load: async () => (await import("./keys.ts")).keysCommand(),
+  },
+  move: {
+    summary: "copy the data folder's database into the empty PostgreSQL database of --database-url, and verify it",
+    load: async () => (await import("./move.ts")).moveCommand(),
+  },
+  bench: {
+    summary: "measure a model's speed on this machine",
+    load: async () => (await import("./bench.ts")).benchCommand(),
+  },
+  doctor: {
+    summary: "say what works here, and how to mend what does not",
+    load: async () => (await import("./doctor.ts")).doctorCommand(),
+  },
+};
+
+const { version, description }: { version: string; description: string } = createRequire(import.meta.url)(
+  "#package/package.json",
+);
+
+export async function runProgram(args: readonly string[]): Promise<void> {
+  const program = await withSubcommands(
+    new Command("runtime").description(description).version(version),
+    COMMANDS,
+    args,
+  );
+  try {
+    await program.parseAsync(args, { from: "user" });
+  } catch (error) {
+    (await import("./download-hooks.ts")).stopProgress();
+    // A refusal by the system, such as a folder that cannot be written, is no bug and needs no stack.
+    if (!(error instanceof RuntimeError || (error instanceof Error && "syscall" in error))) throw error;
+    process.stderr.write(`error: ${messageOf(error)}\n`);
+    process.exitCode = 1;
+  }
+}

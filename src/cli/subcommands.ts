@@ -1,0 +1,16 @@
+import { Command } from "commander";
+
+interface Subcommand {
+  readonly summary: string;
+  load(args: readonly string[]): Promise<Command>;
+}
+
+export type Subcommands = Readonly<Record<string, Subcommand>>;
+
+/** Loading modules is most of a short command's time, so only the one that `args` name is loaded. Help lists the rest. */
+export async function withSubcommands(parent: Command, all: Subcommands, args: readonly string[]): Promise<Command> {
+  const named = args.find((word) => Object.hasOwn(all, word));
+  for (const [name, { summary, load }] of Object.entries(all))
+    parent.addCommand((name === named ? await load(args) : new Command(name)).description(summary));
+  return parent;
+}
