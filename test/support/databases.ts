@@ -1,13 +1,19 @@
-import { afterAll, describe, onTestFinished } from "vitest";
+import { describe, onTestFinished } from "vitest";
 import { openStore } from "../../src/store/open.ts";
 import { run } from "./cli.ts";
 import { temporaryFolder } from "./files.ts";
+import { kept } from "./kept.ts";
 import { hasPostgres, POSTGRES, startPostgres } from "./postgres.ts";
 
 let started = null;
 /** The one that this file's tests share. */
-export const postgres = () => (started ??= startPostgres());
-afterAll(async () => (await started)?.close());
+export function postgres() {
+  if (started !== null) return started;
+  const starting = startPostgres();
+  kept({ close: () => starting.then((server) => server.close()).finally(() => (started = null)) });
+  started = starting;
+  return started;
+}
 
 /** A new, empty database: its `settings`, a way to open it, and the `runtime` command on it. */
 export async function newPlace(kind) {

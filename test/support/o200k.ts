@@ -1,11 +1,10 @@
 import { decode, encode } from "gpt-tokenizer/encoding/o200k_base";
-import { afterAll } from "vitest";
 import { harmonyEncoding } from "../../src/model/harmony-format.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 
+/** It lasts as long as the worker. */
 export const tokenizer = await startTokenizer();
 export const encoding = harmonyEncoding(tokenizer);
-afterAll(() => tokenizer.close());
 
 const MARKERS = {
   "<|endoftext|>": 199999,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { pino } from "pino";
-import { afterAll, onTestFinished } from "vitest";
+import { onTestFinished } from "vitest";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
 import * as o200k from "./o200k.ts";
 import { deferred, scriptedEngine, scriptedTool } from "./scripted-engine.ts";
@@ -27,9 +27,8 @@ export const remarks = (text) => `<|channel|>commentary<|message|>${text}<|end|>
 export const runsPython = (code) => `<|channel|>analysis to=python<|message|>${code}<|call|>`;
 export const calls = (recipient, input) => `<|channel|>commentary to=${recipient}<|message|>${input}<|call|>`;
 
-/** It is slow to start, so the tests of one file share it. */
+/** It is slow to start, so all of a worker's tests share it. */
 const grammars = new Grammars(o200k.tokenizer);
-afterAll(() => grammars.close());
 const sharedGrammars = {
   compile: (it) => grammars.compile(it),
   guide: (it) => grammars.guide(it),

@@ -1,14 +1,26 @@
+/** Runs before each file. Files share their process, so what one changes in it is put back here. */
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
-import { afterAll } from "vitest";
+import { afterAll, vi } from "vitest";
+import { setVariables } from "./environment.ts";
+import { closeKept } from "./kept.ts";
 
 fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 1), numRuns: Number(process.env.TEST_RUNS ?? 200) });
 
-// The settings and the data of whoever runs the tests must not meet them.
-for (const name of Object.keys(process.env)) if (name.startsWith("RUNTIME_")) delete process.env[name];
-process.env.RUNTIME_DEVICE = "cpu";
 const dataDir = mkdtempSync(join(tmpdir(), "runtime-data-"));
-process.env.RUNTIME_DATA_DIR = dataDir;
-afterAll(() => rmSync(dataDir, { recursive: true, force: true }));
+// The settings and the data of whoever runs the tests must not meet them.
+const foreign = Object.entries(process.env).filter(([name]) => !name.startsWith("RUNTIME_"));
+const restoreVariables = setVariables({
+  ...Object.fromEntries(foreign),
+  ...{ RUNTIME_DEVICE: "cpu", RUNTIME_DATA_DIR: dataDir },
+  // What no sandbox may see.
+  TEST_SECRET: "otter",
+});
+
+afterAll(async () => {
+  vi.useRealTimers().unstubAllEnvs().unstubAllGlobals();
+  await closeKept().finally(restoreVariables);
+  rmSync(dataDir, { recursive: true, force: true });
+});

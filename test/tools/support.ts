@@ -46,7 +46,6 @@ export async function outside() {
   onTestFinished(() => server.close());
   return { secret, planted, port: server.address().port, connections: () => connections };
 }
-process.env.TEST_SECRET = "otter";
 
 /** Every living process, from Linux's own list. */
 export function processes() {

@@ -1,7 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test, vi } from "vitest";
-import { reconcileCommand } from "../../src/cli/audit/reconcile.ts";
+import { describe, expect, test } from "vitest";
 import { oneLine } from "../support/cli.ts";
 import { ledgerOf } from "../support/ledger.ts";
 import { chatRound, round, UNPRICED, workedRun } from "../support/rounds.ts";
@@ -12,7 +11,6 @@ const worked = (run_id, time, more) => workedRun({ run_id, ...at(time), ...more 
 /** 1000 input and 100 output, $0.000105. */
 const plain = (run_id, time, more) => round({ run_id, input_tokens: 1000, output_tokens: 100, ...at(time), ...more });
 
-/** `run` is the built command. `json` is the same command in this process, which starts far sooner. */
 async function reconciler(rounds) {
   const ledger = await ledgerOf(rounds.flat());
   const saved = (content) => {
@@ -20,18 +18,7 @@ async function reconciler(rounds) {
     writeFileSync(path, typeof content === "string" ? content : JSON.stringify(content, null, 2));
     return path;
   };
-  const json = async (content, ...args) => {
-    const log = vi.spyOn(console, "log").mockImplementation(() => undefined);
-    try {
-      await reconcileCommand().parseAsync([saved(content), ...args, "--json", "--data-dir", ledger.dataDir], {
-        from: "user",
-      });
-      return JSON.parse(log.mock.lastCall[0]);
-    } finally {
-      log.mockRestore();
-      process.exitCode = undefined;
-    }
-  };
+  const json = (content, ...args) => ledger.json("audit", "reconcile", saved(content), ...args);
   return { ledger, json, run: (content, ...args) => ledger.runtime("audit", "reconcile", saved(content), ...args) };
 }
 

@@ -1,15 +1,13 @@
 import { once } from "node:events";
-import { afterAll } from "vitest";
 import { connect } from "../../../src/engine/remote/connect.ts";
+import { kept } from "../../support/kept.ts";
 import { ids, tokenizer } from "../../support/o200k.ts";
 import { startStandIn } from "../../support/stand-ins.ts";
 
 export const KINDS = ["vllm", "sglang", "llamacpp"];
 export const STOP_IDS = [200002, 200012];
 
-const opened = [];
-afterAll(() => Promise.all(opened.map((it) => it.close())));
-export const kept = (closable) => opened.push(closable) && closable;
+export { kept };
 
 /** A script's steps: one for each token. */
 export const says = (text) => ids(text).map((id) => [id]);

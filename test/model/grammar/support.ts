@@ -1,6 +1,5 @@
 import { uniformInt } from "pure-rand/distribution/uniformInt";
 import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
-import { afterAll } from "vitest";
 import { Grammars } from "../../../src/model/grammar/grammars.ts";
 import { harmonyGrammar } from "../../../src/model/grammar/harmony-grammar.ts";
 
@@ -42,7 +41,6 @@ export const controlIds = Object.fromEntries(NAMES.slice(0, 7).map((name) => [na
 export const tiny = { size: TOKENS.length + SPELLINGS.length, bytesOf: (id) => TOKENS[id] };
 
 export const grammars = new Grammars(tiny);
-afterAll(() => grammars.close());
 
 const LONGEST_FIRST = [...TOKENS.keys()].sort((a, b) => TOKENS[b].length - TOKENS[a].length);
 

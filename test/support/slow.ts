@@ -1,0 +1,6 @@
+import { test } from "vitest";
+
+export const isSlowTier = Boolean(process.env.TEST_SLOW);
+
+/** For what is slow by nature. It skips in a plain `npm test`. */
+export const slowTest = test.runIf(isSlowTier);
