@@ -1,14 +1,10 @@
 import { createReadStream } from "node:fs";
-import { pipeline } from "node:stream";
-import { parse } from "csv-parse";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../../store/entry.ts";
+import { csvRows, jsonlRows, lineNamed } from "./export-rows.ts";
 import { unmarked } from "./spreadsheet.ts";
 
-const PAGE_ROWS: number = 250;
-/** An entry takes about a thousand. */
-const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
 async function* textOf(path: string): AsyncGenerator<string> {
@@ -30,64 +26,53 @@ function valueIn(line: string): unknown {
   if (typeof value === "object" && (line.match(/"\s*:/g)?.length ?? 0) > Object.keys(value ?? {}).length) {
     const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
     const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
-    refuseRepeats(names, `the line that begins ${line.slice(0, 40).replace(/[^ -~]/g, "?")}`);
+    refuseRepeats(names, lineNamed(line));
   }
   return value ?? line;
 }
 
 /** A line that is not JSON is passed on as text, so that it is named like any other bad entry. */
 async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
-  const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(valueIn);
-  let rest = "";
-  for await (const chunk of text) {
-    const lines = (rest + chunk).split(/[\r\n]/);
-    rest = lines.pop() ?? "";
-    yield parsed(lines);
-    if (rest.length > MAX_ROW_CHARACTERS) throw new Error("a line is far too long for an entry");
-  }
-  yield parsed([rest]);
+  for await (const lines of jsonlRows(text)) yield lines.map(valueIn);
 }
 
-function fieldOf(name: string, cell: string): unknown {
-  if (name === "repairs") return cell === "" ? [] : unmarked(cell).split(" ");
-  if (cell === "") return null;
+function cellReader(name: string): (cell: string) => unknown {
+  if (name === "repairs") return (cell) => (cell === "" ? [] : unmarked(cell).split(" "));
   // A mark before an amount would keep it out of a spreadsheet's sum, so it is left there, and fails.
-  if (name.endsWith("_pico_usd")) return cell;
-  return NUMERIC.has(name) && /^\d+$/.test(cell) ? Number(cell) : unmarked(cell);
+  if (name.endsWith("_pico_usd")) return (cell) => cell || null;
+  if (NUMERIC.has(name)) return (cell) => (cell === "" ? null : /^\d+$/.test(cell) ? Number(cell) : unmarked(cell));
+  // These outlive their page, and V8 keeps all of a text for as long as any slice of it.
+  if (name === "run_id" || name === "key")
+    return (cell) => (cell === "" ? null : Buffer.from(unmarked(cell)).toString());
+  return (cell) => (cell === "" ? null : unmarked(cell));
+}
+
+/** A row that is cut short gives an entry too, which is then named like any other bad one. */
+function rowReader(names: readonly string[]): (cells: readonly string[]) => unknown {
+  const lacking = VERSION_1_FIELDS.find((field) => !names.includes(field));
+  if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
+  refuseRepeats(names, "its first row");
+  // A copy of one object keeps its shape, which makes the checks several times quicker than a new one would.
+  const blank = JSON.parse(JSON.stringify(Object.fromEntries(names.map((name) => [name, null]))));
+  const columns = names.map((name, index) => ({ name, index, read: cellReader(name) }));
+  return (cells) => {
+    if (cells.length > names.length)
+      throw new Error(`${lineNamed(cells.join())} has ${cells.length} cells, and the first has ${names.length}`);
+    const entry = { ...blank };
+    for (const { name, index, read } of columns) entry[name] = read(cells[index] ?? "");
+    // Under the same columns as later entries, one of version 1 has empty cells for the fields that it lacks.
+    if (entry.version === 1) for (const field of ADDED_FIELDS) if (entry[field] === null) delete entry[field];
+    return entry;
+  };
 }
 
 async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
-  const parser = parse({
-    skip_records_with_empty_values: true,
-    record_delimiter: ["\r\n", "\n", "\r"],
-    // A row that is cut short is then named like any other bad entry.
-    relax_column_count_less: true,
-    max_record_size: MAX_ROW_CHARACTERS,
-  });
-  let names: string[] | undefined;
-  let blank: Record<string, unknown> = {};
-  let page: unknown[] = [];
-  // A failure reaches this loop, since it destroys the parser.
-  for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
-    if (names === undefined) {
-      names = cells;
-      const lacking = VERSION_1_FIELDS.find((field) => !cells.includes(field));
-      if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
-      refuseRepeats(cells, "its first row");
-      blank = JSON.parse(JSON.stringify(Object.fromEntries(cells.map((name) => [name, null]))));
-      continue;
-    }
-    // A copy of one object keeps its shape, which makes the checks several times quicker than a new one would.
-    const entry = { ...blank };
-    for (const [index, name] of names.entries()) entry[name] = fieldOf(name, cells[index] ?? "");
-    // Under the same columns as later entries, one of version 1 has empty cells for the fields that it lacks.
-    if (entry.version === 1) for (const field of ADDED_FIELDS) if (entry[field] === null) delete entry[field];
-    page.push(entry);
-    if (page.length < PAGE_ROWS) continue;
-    yield page;
-    page = [];
+  let entryOf: ReturnType<typeof rowReader> | undefined;
+  for await (const rows of csvRows(text)) {
+    if (rows.length === 0) continue;
+    entryOf ??= rowReader(rows.shift() as string[]);
+    yield rows.map(entryOf);
   }
-  yield page;
 }
 
 /** The entries of an export, not yet checked. A name that ends in `.csv` is read as CSV, and any other as JSONL. */
