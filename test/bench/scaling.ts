@@ -1,7 +1,7 @@
 /**
  * Whether time and memory grow faster than the job. Ten jobs of the usual size are set against one that is ten times
  * as large, so 10 is linear and 100 quadratic. Time is this process's CPU time, client and threads included. Memory is
- * all that the main thread allocates, which bounds what it holds.
+ * all that the main thread allocates, which bounds what it holds. An argument narrows it to the rows whose names match.
  */
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -35,8 +35,9 @@ const { server } = await serveEngine({
 });
 
 async function post(api, body) {
+  const json = typeof body === "string" ? body : JSON.stringify(body);
   const headers = { "content-type": "application/json" };
-  const reply = await fetch(`${server.url}/v1/${api}`, { method: "POST", headers, body: JSON.stringify(body) });
+  const reply = await fetch(`${server.url}/v1/${api}`, { method: "POST", headers, body: json });
   const text = await reply.text();
   if (!reply.ok) throw new Error(text);
 }
@@ -47,6 +48,9 @@ const objectOf = (entries) => ({ type: "object", properties: Object.fromEntries(
 const fields = (count) => times(count, (at) => [`field${at}`, { type: "string", description: PROSE }]);
 const tool = (at, parameters = objectOf(fields(2))) => ({ type: "function", name: `tool${at}`, parameters });
 const nested = (depth, wrap, leaf) => times(depth, () => 0).reduce(wrap, leaf);
+/** Written as text, since the client's `JSON.stringify` looks through all outer lists for a cycle at each inner one. */
+const lists = (count, depth) =>
+  post("responses", `{"input":"Hi","more":[${times(count, () => `${"[".repeat(depth)}1${"]".repeat(depth)}`)}]}`);
 const translate = (schema) => harmonyGrammar({ answer: { kind: "json", schema, param: "" }, calls: [] }, controlIds);
 
 async function together(count) {
@@ -71,7 +75,8 @@ function readTagged(words) {
 /** The usual size, and the job. */
 const DIMENSIONS = {
   "Body: kB of text": [100, (size) => ask({ input: PROSE.repeat((1000 * size) / PROSE.length) })],
-  "JSON depth, in 1,000 values": [50, (size) => ask({ more: times(1000, () => nested(size, (it) => [it], 1)) })],
+  "JSON depth, in 1,000 values": [50, (size) => lists(1000, size)],
+  "JSON values, 50 deep": [1000, (size) => lists(size, 50)],
   "Schema depth, in 30 tools": [
     3,
     (size) =>
@@ -145,13 +150,20 @@ async function costOf(job, size, repeats) {
   return { ms: (user + system) / 1000 / repeats, mb: freed.reduce((sum, it) => sum + it, grown) / 1e6 / repeats };
 }
 
+/** One collection more or less moves a single trial by half. */
+const TRIALS = 5;
 const table = {};
-for (const [name, [size, job]] of Object.entries(DIMENSIONS)) {
+const wanted = new RegExp(process.argv[2] ?? "", "i");
+for (const [name, [size, job]] of Object.entries(DIMENSIONS).filter(([name]) => wanted.test(name))) {
   nextRound = () => ({ output: ANSWER });
   await costOf(job, size, 3);
-  const [usual, tenfold] = [await costOf(job, size, 10), await costOf(job, 10 * size, 1)];
-  const figures = { ms: usual.ms, "time ×": tenfold.ms / usual.ms, MB: usual.mb, "memory ×": tenfold.mb / usual.mb };
-  table[name] = { size, ...Object.fromEntries(Object.entries(figures).map(([key, it]) => [key, +it.toPrecision(2)])) };
+  const trials = [];
+  while (trials.length < TRIALS) {
+    const [usual, tenfold] = [await costOf(job, size, 10), await costOf(job, 10 * size, 1)];
+    trials.push({ ms: usual.ms, "time ×": tenfold.ms / usual.ms, MB: usual.mb, "memory ×": tenfold.mb / usual.mb });
+  }
+  const median = (figure) => trials.map((it) => it[figure]).sort((a, b) => a - b)[TRIALS >> 1];
+  table[name] = { size, ...Object.fromEntries(Object.keys(trials[0]).map((it) => [it, +median(it).toPrecision(2)])) };
 }
 console.table(table);
 await server.close();

@@ -23,22 +23,28 @@ export const isReservedByte = (byte: number): boolean =>
 /** Both ends are included. */
 export type Range = readonly [first: number, last: number];
 
-export function escaped(code: number): string {
-  const character = String.fromCodePoint(code);
-  if (/[\w ,:{}]/.test(character)) return character;
-  return code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
+const SPECIAL: RegExp = /[^\w ,:{}]/gu;
+
+function codeSpelt(character: string): string {
+  const digits = (character.codePointAt(0) ?? 0).toString(16);
+  return digits.length > 4 ? `\\U${digits.padStart(8, "0")}` : `\\u${digits.padStart(4, "0")}`;
 }
 
-/** Matches exactly `text`. Nothing in it can be read as EBNF. */
-export const literal = (text: string): string =>
-  `"${Array.from(text, (it) => escaped(it.codePointAt(0) ?? 0)).join("")}"`;
+export const escaped = (code: number): string => String.fromCodePoint(code).replace(SPECIAL, codeSpelt);
 
-export const bytesOfLiteral = (spelt: string): Uint8Array =>
-  Buffer.from(
-    spelt
-      .slice(1, -1)
-      .replace(/\\(?:u.{4}|U.{8})/g, (code) => String.fromCodePoint(Number.parseInt(code.slice(2), 16))),
-  );
+/** Matches exactly `text`. Nothing in it can be read as EBNF. */
+export const literal = (text: string): string => `"${text.replace(SPECIAL, codeSpelt)}"`;
+
+/** The characters that a literal matches. */
+export function codesOfLiteral(spelt: string): number[] {
+  const codes: number[] = [];
+  for (let at = 1; at < spelt.length - 1; ) {
+    const length = spelt[at] !== "\\" ? 1 : spelt[at + 1] === "u" ? 6 : 10;
+    codes.push(length === 1 ? spelt.charCodeAt(at) : Number.parseInt(spelt.slice(at + 2, at + length), 16));
+    at += length;
+  }
+  return codes;
+}
 
 /** xgrammar turns a class of one member into a literal, and so into UTF-8. Naming the member twice keeps it a byte. */
 export function byteClass(...ranges: readonly Range[]): string {

@@ -3,51 +3,92 @@
  * add texts: `"qabq" | "qaq"` takes `qabbq`. That cannot happen in a rule whose choices all begin differently.
  */
 import type { Budget } from "../refusal.ts";
-import { bytesOfLiteral, oneByte } from "./alphabet.ts";
-import { isName, type Sequence, type Term } from "./terms.ts";
+import { codesOfLiteral, oneByte } from "./alphabet.ts";
+import { isLiteral, isName, type Sequence, type Term } from "./terms.ts";
 
 export type Definitions = ReadonlyMap<Term, readonly Sequence[]>;
 
+/** What is left of a choice. Once `at` has moved, each term is one symbol, so no level reads or copies it again. */
+interface Rest {
+  readonly terms: Sequence;
+  readonly at: number;
+}
+
+const whole = (terms: Sequence): Rest => ({ terms, at: 0 });
+const sequenceOf = ({ terms, at }: Rest): Sequence => terms.slice(at);
+
 /** The same language, with what several choices begin with written once, before a new rule for their rests. */
 export function factored(given: Definitions, budget: Budget, symbolsOf: (term: Term) => Term[] = bytesOf): Definitions {
-  const definitions = new Map(given);
   const isCopied = (choices: readonly Sequence[]): boolean =>
     choices.every((sequence) => sequence.length > 0 && !sequence.some(isName));
   const copied = new Map([...given].filter(([, choices]) => isCopied(choices)));
-  // xgrammar copies such a rule into a choice that begins with it, before it merges.
-  const asMerged = (sequence: Sequence): Sequence[] =>
-    copied.get(sequence[0] ?? "")?.map((start) => [...start, ...sequence.slice(1)]) ?? [sequence];
+  const definitions = new Map(given);
+  /** Taken from its end, so that the rests of one beginning are done with before the next are made. */
+  const waiting = Array.from(given, ([name, choices]): [Term, Rest[]] => [name, choices.map(whole)]);
 
-  function joined(group: readonly Sequence[]): Sequence {
-    const [one = [], ...others] = group.map((sequence) => sequence.flatMap(symbolsOf));
-    const differsAt = one.findIndex((symbol, at) => others.some((other) => other[at] !== symbol));
-    const length = differsAt < 0 ? one.length : differsAt;
-    const rests = new Map([one, ...others].map((it) => it.slice(length)).map((it) => [it.join(" "), it]));
-    // What is left of each choice is copied at every level.
-    budget.spend(others.reduce((sum, other) => sum + (other.length >> 1), group.length));
-    const name = `rest${definitions.size}`;
-    definitions.set(name, [...rests.values()]);
-    return [...one.slice(0, length), name];
+  /** xgrammar copies such a rule into a choice that begins with it, before it merges. */
+  function asMerged(rest: Rest): Rest[] {
+    const starts = copied.get(rest.terms[rest.at] ?? "");
+    if (starts === undefined) return [rest];
+    const after = rest.terms.slice(rest.at + 1);
+    budget.spend(starts.length * (after.length >> 1));
+    return starts.map((start) => whole([...start, ...after]));
   }
 
-  // The loop goes on to the rules that it adds.
-  for (const [name, choices] of definitions) {
-    const groups = new Map<Term | undefined, Sequence[]>();
-    for (const sequence of choices.flatMap(asMerged)) {
-      const [first] = sequence.slice(0, 1).flatMap(symbolsOf);
-      if (!groups.has(first)) groups.set(first, []);
-      groups.get(first)?.push(sequence);
-      budget.spend(1);
+  function byFirstSymbol(rests: readonly Rest[]): Map<Term | undefined, Rest[]> {
+    const groups = new Map<Term | undefined, Rest[]>();
+    for (const choice of rests) {
+      for (const rest of asMerged(choice)) {
+        const term = rest.terms[rest.at];
+        const first = term === undefined || rest.at > 0 ? term : symbolsOf(term)[0];
+        if (!groups.has(first)) groups.set(first, []);
+        groups.get(first)?.push(rest);
+        budget.spend(1);
+      }
     }
-    const isShared = ([first, group]: [Term | undefined, Sequence[]]): boolean =>
-      first !== undefined && group.length > 1;
-    if ([...groups].some(isShared))
-      definitions.set(
-        name,
-        [...groups].map((entry) => (isShared(entry) ? joined(entry[1]) : (entry[1][0] ?? []))),
-      );
+    return groups;
+  }
+
+  function inSymbols(rest: Rest): Rest {
+    if (rest.at > 0) return rest;
+    const symbols: Term[] = [];
+    for (const term of rest.terms) for (const symbol of symbolsOf(term)) symbols.push(symbol);
+    budget.spend(symbols.length >> 1);
+    return whole(symbols);
+  }
+
+  function joined(group: readonly Rest[]): Sequence {
+    const rests = group.map(inSymbols);
+    const { terms, at } = rests[0] as Rest;
+    let length = 1;
+    while (at + length < terms.length && rests.every((it) => it.terms[it.at + length] === terms[at + length]))
+      length += 1;
+    const name = `rest${definitions.size}`;
+    definitions.set(name, []);
+    waiting.push([name, rests.map((it) => ({ terms: it.terms, at: it.at + length }))]);
+    return [...terms.slice(at, at + length), name];
+  }
+
+  for (let next = waiting.pop(); next !== undefined; next = waiting.pop()) {
+    const [name, rests] = next;
+    const groups = byFirstSymbol(rests);
+    const choices: Sequence[] = [];
+    for (const [first, group] of groups)
+      choices.push(first !== undefined && group.length > 1 ? joined(group) : sequenceOf(group[0] as Rest));
+    const isShared = [...groups.values()].some((group) => group.length > 1);
+    definitions.set(name, isShared ? choices : rests.map(sequenceOf));
   }
   return definitions;
 }
 
-const bytesOf = (term: Term): Term[] => (term.startsWith('"') ? Array.from(bytesOfLiteral(term), oneByte) : [term]);
+const BYTES: readonly Term[] = Array.from({ length: 256 }, (_, byte) => oneByte(byte));
+
+function bytesOf(term: Term): Term[] {
+  if (!isLiteral(term)) return [term];
+  const bytes: Term[] = [];
+  for (const code of codesOfLiteral(term)) {
+    if (code < 0x80) bytes.push(BYTES[code] as Term);
+    else for (const byte of Buffer.from(String.fromCodePoint(code))) bytes.push(BYTES[byte] as Term);
+  }
+  return bytes;
+}

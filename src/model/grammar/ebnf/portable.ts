@@ -3,11 +3,11 @@
  * spelt out, since both match such a token by its text.
  */
 import { ALL_CHARACTERS, type CharSet, difference, intersection, union } from "../regex/char-set.ts";
-import { ANY_CHARACTER_BYTE, bytesOfLiteral, escaped, FRAGMENT_BYTE, literal, type Range } from "./alphabet.ts";
+import { ANY_CHARACTER_BYTE, codesOfLiteral, escaped, FRAGMENT_BYTE, literal, type Range } from "./alphabet.ts";
 import type { Definitions } from "./factor.ts";
 import { KINDS } from "./kinds.ts";
 import { NEEDS_ESCAPE } from "./spelling.ts";
-import type { Sequence, Term } from "./terms.ts";
+import { isLiteral, type Sequence, type Term } from "./terms.ts";
 
 const WIDE: CharSet = difference(ALL_CHARACTERS, [[0, 0x7f]]);
 const STAND_INS: ReadonlyMap<number, CharSet> = new Map([
@@ -46,7 +46,7 @@ function overCharacters(sequence: Sequence, controls: readonly string[]): Sequen
     const bytes = wideBytesOf(term);
     const lead = bytes?.[0]?.[0] ?? 0;
     if (term.endsWith("*")) terms.push("rfree");
-    else if (bytes === undefined) terms.push(term.startsWith('"') ? withControlsSpelt(term, controls) : term);
+    else if (bytes === undefined) terms.push(isLiteral(term) ? withControlsSpelt(term, controls) : term);
     else if (lead === FRAGMENT_BYTE) return undefined;
     else if (STAND_INS.has(lead)) terms.push(classOf(STAND_INS.get(lead) ?? []));
     // Text takes any byte. All else spells a character as its lead byte's range, and then each later byte's.
@@ -65,11 +65,14 @@ function overCharacters(sequence: Sequence, controls: readonly string[]): Sequen
 }
 
 const withControlsSpelt = (term: Term, controls: readonly string[]): Term =>
-  literal(Array.from(textOf(term), (it) => controls[it.charCodeAt(0) - 1] ?? it).join(""));
+  literal(
+    codesOfLiteral(term)
+      .map((code) => controls[code - 1] ?? String.fromCodePoint(code))
+      .join(""),
+  );
 
-const textOf = (term: Term): string => Buffer.from(bytesOfLiteral(term)).toString();
-
-export const charactersOf = (term: Term): Term[] => (term.startsWith('"') ? Array.from(textOf(term), literal) : [term]);
+export const charactersOf = (term: Term): Term[] =>
+  isLiteral(term) ? codesOfLiteral(term).map((code) => `"${escaped(code)}"`) : [term];
 
 /** Byte `n` is spelt `controls[n - 1]`. A stop token is spelt as nothing: an engine allows it where its grammar ends. */
 export function portable(definitions: Definitions, controls: readonly string[]): Definitions {

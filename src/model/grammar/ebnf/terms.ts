@@ -3,3 +3,5 @@ export type Term = string;
 export type Sequence = readonly Term[];
 
 export const isName = (term: Term): boolean => term.startsWith("r");
+
+export const isLiteral = (term: Term): boolean => term.startsWith('"');
