@@ -10,9 +10,11 @@ export class Refusal extends Error {
   }
 }
 
+export const SIMPLIFY: string = "Simplify it, or lower its limits.";
+
 export class TooLarge extends Refusal {
   constructor() {
-    super("it needs too large a grammar", "Simplify it, or lower its limits.");
+    super("it needs too large a grammar", SIMPLIFY);
   }
 }
 
@@ -43,5 +45,10 @@ export class Budget {
   spend(steps: number): void {
     this.#stepsLeft -= steps;
     if (this.#stepsLeft < 0) throw new TooLarge();
+  }
+
+  /** For text whose length the request chooses, such as a name that is written again in each case. */
+  spendOn(text: string): void {
+    this.spend(text.length >> 3);
   }
 }

@@ -3,6 +3,7 @@
  * matches one byte, whatever code points it names, and a negated class takes invalid UTF-8. So classes here are always
  * positive, and UTF-8 is spelt out.
  */
+import type { Range } from "../regex/char-set.ts";
 
 /** Bytes 1 up to this one stand for control tokens. */
 export const LAST_CONTROL_BYTE: number = 8;
@@ -19,9 +20,6 @@ export const FRAGMENT_BYTE: number = 0xf6;
 /** Text has neither the bytes of control tokens nor those of stand-ins, which UTF-8 leaves unused. */
 export const isReservedByte = (byte: number): boolean =>
   (byte >= 1 && byte <= LAST_CONTROL_BYTE) || byte >= ANY_CHARACTER_BYTE;
-
-/** Both ends are included. */
-export type Range = readonly [first: number, last: number];
 
 const SPECIAL: RegExp = /[^\w ,:{}]/gu;
 
@@ -46,13 +44,13 @@ export function codesOfLiteral(spelt: string): number[] {
   return codes;
 }
 
+export const classOf = (ranges: readonly Range[]): string =>
+  `[${ranges.map(([first, last]) => (first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`)).join("")}]`;
+
 /** xgrammar turns a class of one member into a literal, and so into UTF-8. Naming the member twice keeps it a byte. */
 export function byteClass(...ranges: readonly Range[]): string {
-  const members = ranges.map(([first, last]) =>
-    first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`,
-  );
   const isLoneHighByte = ranges.length === 1 && ranges.every(([first, last]) => first === last && first > 0x7f);
-  return `[${members.join("").repeat(isLoneHighByte ? 2 : 1)}]`;
+  return classOf(isLoneHighByte ? [...ranges, ...ranges] : ranges);
 }
 
 export const oneByte = (byte: number): string => byteClass([byte, byte]);

@@ -1,5 +1,5 @@
-import { difference, setOf } from "../regex/char-set.ts";
-import { ANY_CHARACTER_BYTE, byteClass, LAST_CONTROL_BYTE, literal, type Range } from "./alphabet.ts";
+import { difference, type Range, setOf } from "../regex/char-set.ts";
+import { ANY_CHARACTER_BYTE, byteClass, LAST_CONTROL_BYTE, literal } from "./alphabet.ts";
 import { shared } from "./repeat.ts";
 import type { Rules, Sequence, Term } from "./rules.ts";
 

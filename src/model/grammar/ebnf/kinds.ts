@@ -1,5 +1,5 @@
 /** Finer stand-ins than `ANY_CHARACTER_BYTE`, for a long pattern, which seldom tells one letter from another. */
-import { ALL_CHARACTERS, type CharSet, difference, SPACES, union } from "../regex/char-set.ts";
+import { ASCII, BEYOND_ASCII, type CharSet, difference, SPACES, union } from "../regex/char-set.ts";
 import { FRAGMENT_BYTE, oneByte } from "./alphabet.ts";
 import { inFragments, type Spelling } from "./spelling.ts";
 
@@ -12,7 +12,7 @@ export interface Kind {
 export const KINDS: readonly Kind[] = [
   { byte: FRAGMENT_BYTE + 1, characters: [[0x61, 0x7a]] },
   { byte: FRAGMENT_BYTE + 2, characters: [[0x41, 0x5a]] },
-  { byte: FRAGMENT_BYTE + 3, characters: difference(ALL_CHARACTERS, union([[0, 0x7f]], SPACES)) },
+  { byte: FRAGMENT_BYTE + 3, characters: difference(BEYOND_ASCII, SPACES) },
 ];
 
 /** Reads a kind's stand-in where all of that kind may come, and leaves the other characters to `spell`. */
@@ -24,6 +24,6 @@ export const byKind =
     return [
       ...whole.map(({ byte }) => [oneByte(byte)]),
       ...spell(difference(characters, covered)),
-      ...inFragments(difference(covered, [[0, 0x7f]])),
+      ...inFragments(difference(covered, ASCII)),
     ];
   };

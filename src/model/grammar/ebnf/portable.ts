@@ -2,27 +2,41 @@
  * A grammar as llama.cpp and today's xgrammar read it: over characters, with no stand-ins, and with each control token
  * spelt out, since both match such a token by its text.
  */
-import { ALL_CHARACTERS, type CharSet, difference, intersection, union } from "../regex/char-set.ts";
-import { ANY_CHARACTER_BYTE, codesOfLiteral, escaped, FRAGMENT_BYTE, literal, type Range } from "./alphabet.ts";
+import {
+  ALL_CHARACTERS,
+  BEYOND_ASCII,
+  type CharSet,
+  difference,
+  intersection,
+  type Range,
+  union,
+} from "../regex/char-set.ts";
+import {
+  ANY_CHARACTER_BYTE,
+  classOf,
+  codesOfLiteral,
+  escaped,
+  FRAGMENT_BYTE,
+  LAST_CONTROL_BYTE,
+  literal,
+} from "./alphabet.ts";
 import type { Definitions } from "./factor.ts";
 import { KINDS } from "./kinds.ts";
 import { NEEDS_ESCAPE } from "./spelling.ts";
 import { isLiteral, type Sequence, type Term } from "./terms.ts";
 
-const WIDE: CharSet = difference(ALL_CHARACTERS, [[0, 0x7f]]);
 const STAND_INS: ReadonlyMap<number, CharSet> = new Map([
   [ANY_CHARACTER_BYTE, difference(ALL_CHARACTERS, NEEDS_ESCAPE)],
   ...KINDS.map(({ byte, characters }) => [byte, characters] as const),
 ]);
 const MEMBER: RegExp = /(\\u.{4}|[^\\])(?:-(\\u.{4}|[^\\]))?/g;
 
-const classOf = (characters: CharSet): Term =>
-  `[${characters.map(([first, last]) => (first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`)).join("")}]`;
-
 /** Free text has no `<|`, or it would take in the control token that ends it, and all that follows. */
 const FREE_TEXT: Definitions = ((): Definitions => {
   const but = (...codes: number[]): Term =>
-    classOf(difference(ALL_CHARACTERS, union([[0, 8]], ...codes.map((code): CharSet => [[code, code]]))));
+    classOf(
+      difference(ALL_CHARACTERS, union([[0, LAST_CONTROL_BYTE]], ...codes.map((code): CharSet => [[code, code]]))),
+    );
   const opened = [literal("<"), "ropened"];
   return new Map([
     ["rfree", [[], [but(0x3c), "rfree"], opened]],
@@ -50,7 +64,7 @@ function overCharacters(sequence: Sequence, controls: readonly string[]): Sequen
     else if (lead === FRAGMENT_BYTE) return undefined;
     else if (STAND_INS.has(lead)) terms.push(classOf(STAND_INS.get(lead) ?? []));
     // Text takes any byte. All else spells a character as its lead byte's range, and then each later byte's.
-    else if (lead < 0x80) terms.push(classOf(union(intersection(bytes, [[1, 0x7f]]), WIDE)));
+    else if (lead < 0x80) terms.push(classOf(union(intersection(bytes, [[1, 0x7f]]), BEYOND_ASCII)));
     else {
       const ranges = sequence.slice(at, at + (lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4)).map((it) => wideBytesOf(it)?.[0]);
       const end = (side: 0 | 1): number =>

@@ -31,7 +31,9 @@ export class Rules {
   }
 
   choice(choices: readonly Sequence[]): Term {
-    return this.once(JSON.stringify(choices), () => this.define(this.declare(), choices));
+    const key = JSON.stringify(choices);
+    this.budget.spendOn(key);
+    return this.once(key, () => this.define(this.declare(), choices));
   }
 
   sequence(...terms: Sequence): Term {

@@ -1,5 +1,5 @@
-import { type CharSet, difference, intersection, setOf, union } from "../regex/char-set.ts";
-import { byteClass, FRAGMENT_BYTE, literal, oneByte, type Range } from "./alphabet.ts";
+import { ASCII, type CharSet, difference, intersection, type Range, setOf, union } from "../regex/char-set.ts";
+import { byteClass, FRAGMENT_BYTE, literal, oneByte } from "./alphabet.ts";
 import type { Sequence } from "./rules.ts";
 
 /** The ways to write one character out of a set. */
@@ -13,7 +13,7 @@ const UTF8_LENGTHS: readonly Range[] = [
 ];
 
 export const inUtf8: Spelling = (characters) => {
-  const ascii = intersection(characters, [[0, 0x7f]]);
+  const ascii = intersection(characters, ASCII);
   const wide = UTF8_LENGTHS.flatMap((length) => intersection(characters, [length])).flatMap(([first, last]) =>
     byteRanges([...Buffer.from(String.fromCodePoint(first))], [...Buffer.from(String.fromCodePoint(last))]),
   );

@@ -10,10 +10,10 @@ import { shapeAutomaton } from "./strings.ts";
 import { colon, comma, gap } from "./syntax.ts";
 
 const LISTS: readonly string[] = ["enum", "const"];
-export const OBJECT_KEYWORDS: readonly string[] = [
+const OBJECT_KEYWORDS: readonly string[] = [
   ...["properties", "required", "additionalProperties", "propertyNames", "minProperties", "maxProperties"],
 ];
-export const ARRAY_KEYWORDS: readonly string[] = ["items", "prefixItems", "minItems", "maxItems"];
+const ARRAY_KEYWORDS: readonly string[] = ["items", "prefixItems", "minItems", "maxItems"];
 
 /** Those of the listed `values` that also satisfy the other keywords of `branch`. */
 export function fitting(values: readonly Json[], branch: Branch, budget: Budget): Json[] {

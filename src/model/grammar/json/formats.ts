@@ -5,8 +5,9 @@ const HOUR_MINUTE: string = String.raw`([01]\d|2[0-3]):[0-5]\d`;
 const CLOCK: string = String.raw`${HOUR_MINUTE}:[0-5]\d(\.\d{1,9})?`;
 const ZONE: string = `(Z|[+-]${HOUR_MINUTE})`;
 const COUNT: string = String.raw`\d{1,9}`;
-const DAYS: string = `(${COUNT}Y(${COUNT}M)?(${COUNT}D)?|${COUNT}M(${COUNT}D)?|${COUNT}D)`;
-const HOURS: string = `T(${COUNT}H(${COUNT}M)?(${COUNT}S)?|${COUNT}M(${COUNT}S)?|${COUNT}S)`;
+/** RFC 3339 skips no unit between two others, so `P1Y2D` is no duration. */
+const DAYS: string = `(${COUNT}Y(${COUNT}M(${COUNT}D)?)?|${COUNT}M(${COUNT}D)?|${COUNT}D)`;
+const HOURS: string = `T(${COUNT}H(${COUNT}M(${COUNT}S)?)?|${COUNT}M(${COUNT}S)?|${COUNT}S)`;
 const LABEL: string = "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?";
 const SHORT_LABEL: string = "[a-zA-Z0-9]([a-zA-Z0-9-]{0,39}[a-zA-Z0-9])?";
 const MAILBOX_WORD: string = "[\\w!#$%&'*+/=?^`{|}~-]+";

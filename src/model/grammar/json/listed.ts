@@ -9,10 +9,13 @@ export function typeOf(value: Json): JsonType {
 }
 
 /** The same for equal values, whatever the order of their keys. */
-const keyOf = (value: Json): string =>
-  JSON.stringify(value, (_, it: Json) =>
+export function keyOf(value: Json, budget: Budget): string {
+  const key = JSON.stringify(value, (_, it: Json) =>
     isJsonObject(it) ? Object.fromEntries(Object.entries(it).sort(([a], [b]) => (a < b ? -1 : 1))) : it,
   );
+  budget.spendOn(key);
+  return key;
+}
 
 /** The values that every `enum` and `const` of `branch` allows; undefined if it has neither. */
 export function listedValues(branch: Branch, budget: Budget): readonly Json[] | undefined {
@@ -23,7 +26,7 @@ export function listedValues(branch: Branch, budget: Budget): readonly Json[] | 
   if (lists.length === 0) return undefined;
   budget.spend(lists.reduce((sum, list) => sum + 10 * list.length, 0));
   return lists.reduce((kept, list) => {
-    const keys = new Set(list.map(keyOf));
-    return kept.filter((value) => keys.has(keyOf(value)));
+    const keys = new Set(list.map((value) => keyOf(value, budget)));
+    return kept.filter((value) => keys.has(keyOf(value, budget)));
   });
 }

@@ -3,6 +3,7 @@ import type { Rules, Term } from "../ebnf/rules.ts";
 import { inUtf8 } from "../ebnf/spelling.ts";
 import { type Budget, Refusal, within } from "../refusal.ts";
 import { type Automaton, both, explore } from "../regex/automaton.ts";
+import { minimal } from "../regex/minimal.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { decimalsBetween, placesIn } from "./decimals.ts";
 import { type Branch, having, placeOf, placesOf, unsatisfiable } from "./schema.ts";
@@ -14,6 +15,10 @@ const MAX_MAGNITUDE: number = 1e21;
 /** Below 2^53, where a double still holds the multiple that was written. */
 const MAX_MULTIPLE: number = 1e15 - 1;
 const MIN_PLACES: number = 17;
+const WHOLE_FORMATS: ReadonlyMap<unknown, Readonly<Record<"minimum" | "maximum", number>>> = new Map([
+  ["int32", { minimum: -(2 ** 31), maximum: 2 ** 31 - 1 }],
+  ["int64", { minimum: -(2 ** 63), maximum: 2 ** 63 - 1 }],
+]);
 
 function nextAbove(value: number): number {
   if (value === 0) return Number.MIN_VALUE;
@@ -24,12 +29,12 @@ function nextAbove(value: number): number {
 }
 
 /** The least double that `branch` allows, or with a `sign` of -1, minus the greatest. */
-function boundOf(branch: Branch, inclusive: string, exclusive: string, sign: 1 | -1): number {
+function boundOf(branch: Branch, inclusive: "minimum" | "maximum", exclusive: string, sign: 1 | -1): number {
   const bounds = branch.flatMap(({ keywords: { [inclusive]: closed, [exclusive]: open, format } }) => [
     // Draft 4 marks a bound as exclusive with `true`.
     ...(typeof closed === "number" ? [open === true ? nextAbove(sign * closed) : sign * closed] : []),
     ...(typeof open === "number" ? [nextAbove(sign * open)] : []),
-    ...(format === "int32" ? [sign === 1 ? -(2 ** 31) : 1 - 2 ** 31] : []),
+    sign * (WHOLE_FORMATS.get(format)?.[inclusive] ?? -sign * Infinity),
   ]);
   return Math.max(...bounds);
 }
@@ -46,7 +51,7 @@ function numberLimitsOf(branch: Branch): Limits {
     if (Number.isInteger(schema.keywords.multipleOf)) return Number(schema.keywords.multipleOf);
     throw new Refusal(`${placeOf("multipleOf", schema)} is supported only for whole numbers`);
   });
-  const isWhole = branch.some(({ keywords: { format } }) => format === "int32" || format === "int64");
+  const isWhole = branch.some(({ keywords: { format } }) => WHOLE_FORMATS.has(format));
   return {
     min: boundOf(branch, "minimum", "exclusiveMinimum", 1),
     max: -boundOf(branch, "maximum", "exclusiveMaximum", -1),
@@ -57,6 +62,13 @@ function numberLimitsOf(branch: Branch): Limits {
 export function allowsNumber(branch: Branch, value: number): boolean {
   const { min, max, divisors } = numberLimitsOf(branch);
   return min <= value && value <= max && divisors.every((divisor) => value % divisor === 0);
+}
+
+/** Parsing rounds a bound like 9223372036854775807 either way, and other languages compare with what was written. */
+function surelyWithin(min: number, max: number): [number, number] {
+  const raised = (it: number): number => (Number.isInteger(it) && !Number.isSafeInteger(it) ? nextAbove(it) : it);
+  const [least, most] = [raised(min), -raised(-max)];
+  return least <= most ? [least, most] : [min, max];
 }
 
 const multiplesOf = (divisor: number, budget: Budget): Automaton =>
@@ -75,7 +87,8 @@ export function numberRule(rules: Rules, branch: Branch, type: "number" | "integ
   const isWhole = type === "integer" || divisors.length > 0;
   const places = isWhole ? 0 : Math.max(MIN_PLACES, ...written.map((bound) => placesIn(Number(bound)) + 1));
   const ceiling = divisors.some((it) => it > 1) ? MAX_MULTIPLE : MAX_MAGNITUDE;
-  const [low, high] = [Math.max(min, -ceiling), Math.min(max, ceiling)];
+  const [least, most] = surelyWithin(min, max);
+  const [low, high] = [Math.max(least, -ceiling), Math.min(most, ceiling)];
 
   const isFree = !isWhole && written.length === 0;
   const source = isFree ? ANY_NUMBER : low > high ? undefined : decimalsBetween(low, high, places);
@@ -84,7 +97,11 @@ export function numberRule(rules: Rules, branch: Branch, type: "number" | "integ
   return rules.once(`number ${source} ${divisors}`, () =>
     within(placesOf(branch, ["type", ...KEYWORDS]), () => {
       const range = regexAutomaton(source, "whole", budget);
-      const automaton = divisors.reduce((sofar, it) => both(sofar, multiplesOf(it, budget), budget), range);
+      // States multiply, and most remainders of a round number lead to the same digits.
+      const automaton = divisors.reduce(
+        (sofar, it) => both(minimal(sofar, budget), minimal(multiplesOf(it, budget), budget), budget),
+        range,
+      );
       return automaton.length === 0 ? impossible() : automatonRule(rules, automaton, inUtf8);
     }),
   );

@@ -78,7 +78,8 @@ function otherKey(rules: Rules, keyBranch: Branch, names: readonly string[], own
   if (!typesOf(keyBranch).includes("string")) return rules.declare();
   const listed = listedValues(keyBranch, budget);
   if (listed !== undefined) {
-    const keys = fitting(listed, keyBranch, budget).filter((key) => typeof key === "string" && !names.includes(key));
+    const taken = new Set(names);
+    const keys = fitting(listed, keyBranch, budget).filter((key) => typeof key === "string" && !taken.has(key));
     return rules.choice(keys.map((key) => [literal(JSON.stringify(key))]));
   }
   if (names.length === 0) return stringRule(rules, keyBranch);

@@ -56,6 +56,16 @@ export function checkKeywords(schema: Schema): void {
 const allowsAll = (value: Json | undefined): boolean =>
   value === true || (isJsonObject(value) && Object.keys(value).length === 0);
 
+/** A definition is passed again at each reference to it. */
+const harmlessIds: WeakSet<JsonObject> = new WeakSet();
+
+/** An `$id` would give the references below it another base. */
+function checkId(owner: JsonObject, path: string): void {
+  if (!harmlessIds.has(owner) && JSON.stringify(owner).includes('"$ref"'))
+    throw new Refusal(`"$id" at ${path} is not supported around a "$ref"`, "Remove it.");
+  harmlessIds.add(owner);
+}
+
 /** The schema that lies at `steps` below `parent`. */
 export function schemaAt(parent: Schema, ...steps: readonly (string | number)[]): Schema {
   let { path } = parent;
@@ -63,9 +73,7 @@ export function schemaAt(parent: Schema, ...steps: readonly (string | number)[])
   for (const step of steps) {
     value = value instanceof Object && Object.hasOwn(value, step) ? (value as JsonObject)[step] : undefined;
     path += `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`;
-    // It would give the references below it another base.
-    if (isJsonObject(value) && typeof value.$id === "string" && JSON.stringify(value).includes('"$ref"'))
-      throw new Refusal(`"$id" at ${path} is not supported around a "$ref"`, "Remove it.");
+    if (isJsonObject(value) && typeof value.$id === "string") checkId(value, path);
   }
   if (isJsonObject(value) && allowsAll(value.not)) value = false;
   if (typeof value === "boolean") value = value ? {} : { type: [] };

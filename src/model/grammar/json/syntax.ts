@@ -3,7 +3,7 @@ import { ANY_CHARACTER_BYTE, literal, oneByte } from "../ebnf/alphabet.ts";
 import { repeat, shared } from "../ebnf/repeat.ts";
 import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
 import { inFragments, inUtf8, NEEDS_ESCAPE } from "../ebnf/spelling.ts";
-import { ALL_CHARACTERS, difference } from "../regex/char-set.ts";
+import { ALL_CHARACTERS, BEYOND_ASCII, difference } from "../regex/char-set.ts";
 
 const MAX_INDENT: number = 40;
 export const QUOTE: Term = literal('"');
@@ -39,10 +39,9 @@ export function anyString(rules: Rules): Term {
 
 /** A string of `min` to `max` code points. It reads stand-ins, for the reason given at `ANY_CHARACTER_BYTE`. */
 export function countedString(rules: Rules, min: number, max: number): Term {
-  const character = rules.once("counted character", () => {
-    const fragments = inFragments(difference(ALL_CHARACTERS, [[0, 0x7f]]));
-    return rules.choice([[oneByte(ANY_CHARACTER_BYTE)], [escapeSequence(rules)], ...fragments]);
-  });
+  const character = rules.once("counted character", () =>
+    rules.choice([[oneByte(ANY_CHARACTER_BYTE)], [escapeSequence(rules)], ...inFragments(BEYOND_ASCII)]),
+  );
   return rules.sequence(QUOTE, repeat(rules, character, min, max), QUOTE);
 }
 

@@ -63,8 +63,7 @@ export class LarkGrammar {
   }
 
   #definition(): void {
-    this.#skip("!");
-    this.#skip("?");
+    while (this.#skip("!") || this.#skip("?"));
     const name = this.#take("name");
     if (this.#skip(".")) this.#refuse(`the priority of ${name}`);
     this.#take("mark", ":");
@@ -88,12 +87,11 @@ export class LarkGrammar {
   #import(): void {
     const name = this.#take("name");
     const source = COMMON_TERMINALS.get(name) ?? this.#refuse(`%import common.${name}`);
-    this.#define(this.#skip("->") ? this.#take("name") : name, {
-      kind: "regex",
-      source,
-      flags: "",
-      line: this.#next.line,
-    });
+    const alias = this.#skip("->") ? this.#take("name") : name;
+    const known = this.definitions.get(alias);
+    // Lark lets an import be repeated.
+    if (known?.kind !== "regex" || known.source !== source)
+      this.#define(alias, { kind: "regex", source, flags: "", line: this.#next.line });
   }
 
   #choice(depth: number): Expression {
@@ -134,12 +132,10 @@ export class LarkGrammar {
     if (kind !== "string") return { kind: "name", name: this.#take("name"), line };
     const value = unquote(this.#take("string"));
     if (this.#skip("..")) {
-      return {
-        kind: "regex",
-        source: `[${escaped(value)}-${escaped(unquote(this.#take("string")))}]`,
-        flags: "",
-        line,
-      };
+      const ends = [value, unquote(this.#take("string"))];
+      if (ends.some((end) => [...end].length !== 1))
+        throw new Refusal(`the range on line ${line} needs one character at each end`, "Correct it.");
+      return { kind: "regex", source: `[${ends.map(escaped).join("-")}]`, flags: "", line };
     }
     return text.endsWith("i")
       ? { kind: "regex", source: escaped(value), flags: "i", line }

@@ -1,7 +1,7 @@
 import { Refusal } from "../refusal.ts";
 
 const KINDS = {
-  skip: /[ \t\r]+|\\\r?\n|(?:\/\/|#)[^\n]*/y,
+  skip: /[ \t\r]+|\\ *\r?\n|(?:\/\/|#)[^\n]*/y,
   newline: /\n/y,
   string: /"(?:[^"\\\n]|\\.)*"i?/y,
   regex: /\/(?:[^/\\\n]|\\.)+\/[a-z]*/y,

@@ -1,6 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { Worker } from "node:worker_threads";
-import { packagePath } from "../../../package-path.ts";
+import { startThread, type Thread } from "../../../thread.ts";
 import type { Tokenizer } from "../../tokenizer/tokenizer.ts";
 import type { PackedVocabulary } from "./token-table.ts";
 import type { Reply, Request } from "./worker.ts";
@@ -9,6 +8,7 @@ export type TokenBytes = Pick<Tokenizer, "size" | "bytesOf">;
 
 export class DeadlinePassed extends Error {}
 
+const WORKER: string = "dist/src/model/grammar/matcher/worker.js";
 const TOKENS_PER_TURN: number = 16_384;
 
 export async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
@@ -29,21 +29,15 @@ export async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
 
 /** One life of the worker. It takes one request at a time. */
 export class MatcherThread {
-  readonly #worker: Worker;
-  #waiting: { resolve(reply: Reply): void; reject(error: unknown): void } | undefined;
+  readonly #thread: Thread<undefined>;
   #fault: unknown;
 
   static async start(tokenizer: TokenBytes): Promise<MatcherThread> {
-    const thread = new MatcherThread(await pack(tokenizer));
-    await thread.#reply();
-    return thread;
+    return new MatcherThread(await startThread(WORKER, await pack(tokenizer), "server_error"));
   }
 
-  private constructor(workerData: PackedVocabulary) {
-    this.#worker = new Worker(packagePath("dist/src/model/grammar/matcher/worker.js"), { workerData, execArgv: [] });
-    this.#worker.on("message", (reply: Reply) => this.#waiting?.resolve(reply));
-    this.#worker.on("error", (error) => this.stop(error));
-    this.#worker.on("exit", () => this.stop(new Error("The grammar thread has ended.")));
+  private constructor(thread: Thread<undefined>) {
+    this.#thread = thread;
   }
 
   get isAlive(): boolean {
@@ -53,20 +47,14 @@ export class MatcherThread {
   /** WebAssembly cannot be interrupted, so a request that is late takes the thread with it. */
   async ask(request: Request, deadlineMs: number): Promise<Reply> {
     const timer = setTimeout(() => this.stop(new DeadlinePassed(`It took more than ${deadlineMs} ms.`)), deadlineMs);
-    this.#worker.postMessage(request);
-    return this.#reply().finally(() => clearTimeout(timer));
+    const reply = await this.#thread.ask<Reply>(request).catch((error) => void this.stop(error));
+    clearTimeout(timer);
+    if (!this.isAlive) throw this.#fault;
+    return reply;
   }
 
   async stop(fault: unknown): Promise<void> {
     this.#fault ??= fault;
-    this.#waiting?.reject(this.#fault);
-    await this.#worker.terminate();
-  }
-
-  #reply(): Promise<Reply> {
-    if (!this.isAlive) return Promise.reject(this.#fault);
-    return new Promise((resolve, reject) => {
-      this.#waiting = { resolve, reject };
-    });
+    await this.#thread.close();
   }
 }

@@ -30,6 +30,6 @@ async function answer(request: Request): Promise<Reply> {
 
 port.on("message", async (request: Request) => {
   const reply = await answer(request);
-  port.postMessage(reply, typeof reply === "object" ? [reply.buffer] : []);
+  port.postMessage({ value: reply }, typeof reply === "object" ? [reply.buffer] : []);
 });
-port.postMessage(undefined);
+port.postMessage({ value: undefined });

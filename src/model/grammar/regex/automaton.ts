@@ -1,6 +1,5 @@
-import type { Range } from "../ebnf/alphabet.ts";
 import { type Budget, TooLarge } from "../refusal.ts";
-import { ALL_CHARACTERS, type CharSet } from "./char-set.ts";
+import { ALL_CHARACTERS, type CharSet, type Range } from "./char-set.ts";
 
 export interface State<Target = number> {
   readonly accepts: boolean;

@@ -1,4 +1,5 @@
-import type { Range } from "../ebnf/alphabet.ts";
+/** Both ends are included. */
+export type Range = readonly [first: number, last: number];
 
 /** Code points, as ranges in order that do not touch. */
 export type CharSet = readonly Range[];
@@ -6,6 +7,12 @@ export type CharSet = readonly Range[];
 /** Surrogates are left out: UTF-8 cannot hold them. */
 export const ALL_CHARACTERS: CharSet = [
   [0, 0xd7ff],
+  [0xe000, 0x10ffff],
+];
+
+export const ASCII: CharSet = [[0, 0x7f]];
+export const BEYOND_ASCII: CharSet = [
+  [0x80, 0xd7ff],
   [0xe000, 0x10ffff],
 ];
 

@@ -1,8 +1,7 @@
 import type { AST } from "@eslint-community/regexpp";
 import { LRUCache } from "lru-cache";
-import type { Range } from "../ebnf/alphabet.ts";
 import { type Budget, Refusal } from "../refusal.ts";
-import { ALL_CHARACTERS, type CharSet, difference, SPACES, setOf, union } from "./char-set.ts";
+import { ALL_CHARACTERS, type CharSet, difference, type Range, SPACES, setOf, union } from "./char-set.ts";
 
 type Atom = AST.Character | AST.CharacterClass | AST.CharacterSet | AST.CharacterClassElement;
 
@@ -29,12 +28,21 @@ const properties: LRUCache<string, CharSet> = new LRUCache<string, CharSet>({
   },
 });
 
+/** Each takes thousands of tries, and a list of keywords has the same few letters over and over. */
+const caseless: LRUCache<string, CharSet> = new LRUCache<string, CharSet>({ max: 256 });
+
 /** The characters that one atom of a regular expression matches. */
 export function charactersOf(atom: Atom, flags: string, budget: Budget): CharSet {
   const exact = caseSensitive(atom, flags.includes("s"), budget);
   if (!flags.includes("i")) return exact;
-  const cased = properties.memo(String.raw`\p{Changes_When_Casemapped}`);
   const whole = new RegExp(`^${atom.raw}$`, flags);
+  const set = caseless.get(String(whole)) ?? inAnyCase(exact, whole, budget);
+  caseless.set(String(whole), set);
+  return set;
+}
+
+function inAnyCase(exact: CharSet, whole: RegExp, budget: Budget): CharSet {
+  const cased = properties.memo(String.raw`\p{Changes_When_Casemapped}`);
   const matching: Range[] = [];
   for (const [first, last] of cased) {
     budget.spend(last - first + 1);

@@ -10,7 +10,10 @@ import { automatonOf, type Pattern } from "./pattern.ts";
 const MAX_SOURCE_LENGTH: number = 20_000;
 const ANYTHING: Pattern = { kind: "repeat", part: { kind: "characters", set: ALL_CHARACTERS }, min: 0, max: Infinity };
 /** What would change its meaning, and not just be tolerated, without the `u` flag. */
-const NEEDS_UNICODE: RegExp = /\\[^\WdDwWsSbBfnrtvx_]|[\u{10000}-\u{10ffff}]|\[:\w+:\]/u;
+const NEEDS_UNICODE: RegExp =
+  /\\(?![dDwWsSbBfnrtv]|x[\da-fA-F]{2}|u(?![dD][89a-fA-F])[\da-fA-F]{4})\w|[\u{10000}-\u{10ffff}]|\[:\w+:\]|\{,\d+\}/u;
+/** Signs that people escape though the `u` flag forbids it, and two that would mislead `NEEDS_UNICODE`. */
+const ESCAPED_SIGN: RegExp = /\\([ !"#%&',\-:;<=>@_`~\\{])/g;
 
 interface Parsed {
   readonly alternatives: readonly AST.Alternative[];
@@ -23,7 +26,8 @@ function parse(written: string, givenFlags: string): Parsed {
   const [prefix = "", inlineFlags = ""] = /^\(\?([is]+)\)/.exec(written) ?? [];
   const source = written
     .slice(prefix.length)
-    .replace(/\\.|\[(?:\\.|[^\\\]])*\]|\(\?P</gs, (it) => (it === "(?P<" ? "(?<" : it));
+    .replace(/\\.|\[(?:\\.|[^\\\]])*\]|\(\?P</gs, (it) => (it === "(?P<" ? "(?<" : it))
+    .replace(ESCAPED_SIGN, (_, sign: string) => `\\x${sign.charCodeAt(0).toString(16)}`);
   const flags = [...new Set(givenFlags + inlineFlags)].join("");
   const parser = new RegExpParser({ ecmaVersion: 2024 });
   let fault: unknown;
