@@ -21,12 +21,21 @@ const refusalOf = ({ temperature = 1, top_p = 1 }) =>
 
 const vllm = {
   path: "/v1/completions",
-  describe: ({ contextTokens }) => ({ "/v1/models": { data: [{ id: "served", max_model_len: contextTokens }] } }),
+  describe: ({ contextTokens }) => ({
+    "/v1/models": {
+      data: [
+        { id: "served", max_model_len: contextTokens, parent: null },
+        { id: "tuned", max_model_len: null, parent: "served" },
+      ],
+    },
+  }),
+  refuse: (response, message) => sendJson(response, { error: { message, type: "BadRequestError", code: 400 } }, 400),
   read: (body, { contextTokens }) => ({
-    ...{ prompt: body.prompt, maxTokens: body.max_tokens ?? 16, stopIds: body.stop_token_ids ?? [] },
+    ...{ prompt: body.prompt, stopIds: body.stop_token_ids ?? [], model: body.model ?? "served" },
+    maxTokens: Math.min(body.max_tokens ?? 16, contextTokens - body.prompt.length),
     ...{ salt: body.cache_salt, blockTokens: BLOCK_TOKENS, ignoresEos: body.ignore_eos },
     refusal:
-      body.prompt.length + body.max_tokens > contextTokens
+      body.prompt.length >= contextTokens
         ? `This model's maximum context length is ${contextTokens} tokens.`
         : refusalOf(body),
   }),
@@ -59,10 +68,21 @@ const sglang = {
     ...vllm.describe(options),
     "/server_info": { max_req_input_len: options.contextTokens - 6 },
   }),
-  read: ({ input_ids, sampling_params: given, cache_salt }) => ({
+  // A stream has had its status before the request is looked at.
+  refuse(response, message) {
+    sendEvent(response, { error: { message, type: "invalid_request_error", code: 400, retryable: false } });
+    sendEvent(response, "[DONE]");
+    response.end();
+  },
+  read: ({ input_ids, sampling_params: given, cache_salt, lora_path }, { contextTokens }) => ({
+    model: lora_path ?? "served",
     ...{ prompt: input_ids, maxTokens: given.max_new_tokens ?? 128, salt: cache_salt, ignoresEos: given.ignore_eos },
     stopIds: given.ignore_eos ? [] : (given.stop_token_ids ?? []),
-    refusal: given.top_k === 0 ? "top_k must be -1 (disable) or at least 1, got 0." : refusalOf(given),
+    refusal:
+      (lora_path === "served" && "LoRA adapter 'served' was requested, but LoRA is not enabled.") ||
+      ((input_ids.length > contextTokens - 6 || input_ids.length + given.max_new_tokens > contextTokens) &&
+        `This model's maximum context length is ${contextTokens} tokens on this server.`) ||
+      (given.top_k === 0 ? "top_k must be -1 (disable) or at least 1, got 0." : refusalOf(given)),
   }),
   *events({ body, ids, output, finish, cached }, { isIncremental = false }) {
     const from = isIncremental ? output.length - ids.length : 0;
@@ -112,14 +132,16 @@ export async function startStandIn(kind, given) {
   const [rounds, caches] = [[], new Map()];
 
   async function generate(body, response) {
-    const { prompt, maxTokens, stopIds, salt, ignoresEos, refusal, blockTokens = 1 } = dialect.read(body, options);
-    if (refusal) return sendJson(response, { error: { message: refusal, type: "BadRequestError", code: 400 } }, 400);
+    const asked = dialect.read(body, options);
+    const { model, prompt, maxTokens, stopIds, salt, ignoresEos, refusal, blockTokens = 1 } = asked;
+    if (refusal) return dialect.refuse(response, refusal);
     // The last token of a prompt is always computed.
     const shared = Math.min(
       prompt.length - 1,
       Math.max(0, ...(caches.get(salt) ?? []).map((it) => sharedLength(it, prompt))),
     );
-    const round = { body, prompt, output: [], cached: shared - (shared % blockTokens), isAborted: false, state: {} };
+    const cached = shared - (shared % blockTokens);
+    const round = { body, model, prompt, output: [], cached, isAborted: false, state: {} };
     rounds.push(round);
     response.once("close", () => (round.isAborted = !response.writableFinished));
     const ends = [...stopIds, ...(ignoresEos ? [] : options.endIds)];

@@ -3,7 +3,7 @@ import { messageOf, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 
 const MAX_QUOTED_CHARACTERS: number = 500;
-const TOO_LONG: RegExp = /context[ _](?:length|size|window)|maximum model length|prompt is too long/i;
+const TOO_LONG: RegExp = /context[ _](?:length|size|window)|maximum model length|prompt is too long|KV memory budget/i;
 
 const SAID = z.union([
   z.object({ error: z.object({ message: z.string() }) }).transform(({ error }) => error.message),

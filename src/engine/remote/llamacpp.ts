@@ -1,16 +1,15 @@
 /** llama.cpp's `/completion`. */
 import { z } from "zod";
+import { ifTold, TOKENIZED } from "./describe.ts";
 import { isLeftRecursive } from "./left-recursion.ts";
 import {
   COUNT,
   IDS,
-  ifTold,
   type Order,
   type Protocol,
   type Report,
   samplingFields,
   shaped,
-  TOKENIZED,
   type Vocabulary,
 } from "./protocol.ts";
 import { Withheld } from "./withheld.ts";

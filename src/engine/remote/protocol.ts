@@ -4,7 +4,7 @@ import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { firstFault } from "../../validate.ts";
 import type { Generation, Sampling, TokenScore } from "../engine.ts";
-import { type HttpFailure, isPassing, refusal } from "./failures.ts";
+import { refusal } from "./failures.ts";
 import type { Call, Replica } from "./replica.ts";
 
 /** A generation, with what a server needs in place of its guide and its owner. */
@@ -83,17 +83,6 @@ export function dataOf({ data }: EventSourceMessage, replica: Replica): unknown 
   throw refusal(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
 }
 
-/** Undefined if the server has no such route, or answers in another shape. */
-export async function ifTold<T>(replica: Replica, call: Call, schema: z.ZodType<T>): Promise<T | undefined> {
-  const reply = await replica
-    .json({ ...call, timeoutSeconds: replica.timeouts.connectSeconds })
-    .catch((error: HttpFailure) => {
-      // 500 is the answer of an SGLang that was started without a tokenizer.
-      if (error.status === 401 || (isPassing(error) && error.status !== 500)) throw error;
-    });
-  return schema.safeParse(reply).data;
-}
-
 /** The fields that all three name alike. A `top_p` of 0 means the likeliest token, and two of them refuse it. */
 export const samplingFields = (sampling: Sampling): object => ({
   temperature: sampling.topP === 0 ? 0 : sampling.temperature,
@@ -104,20 +93,3 @@ export const samplingFields = (sampling: Sampling): object => ({
   frequency_penalty: sampling.frequencyPenalty ?? 0,
   logit_bias: sampling.logitBias?.size ? Object.fromEntries(sampling.logitBias) : undefined,
 });
-
-const MODELS = z.object({ data: z.array(z.object({ id: z.string(), max_model_len: COUNT.nullish() })) });
-export const TOKENIZED: z.ZodType<number[]> = z.object({ tokens: IDS }).transform(({ tokens }) => tokens);
-
-/** vLLM and SGLang have the same routes for this. The first model that they list is the base of any others. */
-export async function describeListed(replica: Replica, wanted: string | undefined, text: string): Promise<Served> {
-  const cards = (await ifTold(replica, { path: "/v1/models" }, MODELS))?.data ?? [];
-  const model = wanted ?? cards[0]?.id;
-  if (cards.length > 0 && !cards.some(({ id }) => id === model)) {
-    const problem = `The engine at ${replica.url} has no model ${JSON.stringify(model)}.`;
-    const remedy = `Leave out --engine-model, or give one of ${cards.map(({ id }) => id).join(", ")}.`;
-    throw new RuntimeError({ code: "engine_mismatch", problem, remedy });
-  }
-  const body = { model, prompt: text, add_special_tokens: false };
-  const ids = await ifTold(replica, { path: "/tokenize", body }, TOKENIZED);
-  return { model, contextTokens: cards[0]?.max_model_len ?? undefined, ids };
-}

@@ -1,18 +1,9 @@
 /** SGLang's `/generate`. */
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
+import { describeListed, ifTold } from "./describe.ts";
 import { refusal } from "./failures.ts";
-import {
-  COUNT,
-  describeListed,
-  IDS,
-  ifTold,
-  misspoken,
-  type Protocol,
-  type Report,
-  samplingFields,
-  shaped,
-} from "./protocol.ts";
+import { COUNT, IDS, misspoken, type Protocol, type Report, samplingFields, shaped } from "./protocol.ts";
 
 /** It admits no prompt within this many tokens of its context's end. */
 const MARGIN_TOKENS: number = 6;
@@ -48,6 +39,8 @@ function reader(url: string): (data: unknown) => Report[] {
     const finish = shaped(FINISH, data).meta_info.finish_reason;
     if (finish?.type === "abort") throw refusal(url, finish.status_code ?? 503, finish.message ?? "Aborted");
     const { output_ids, meta_info: meta } = shaped(CHUNK, data);
+    // The list is the server's live one, and may have grown since the counts were taken. The next event repeats it.
+    if (output_ids.length > meta.completion_tokens && !finish) return [];
     // With --incremental-streaming-output a list holds only what is new. Either way, that is at its end.
     const count = meta.completion_tokens - seen;
     if (count < 0 || count > output_ids.length) throw misspoken("its output_ids do not match its completion_tokens");
@@ -65,18 +58,20 @@ function reader(url: string): (data: unknown) => Report[] {
 export const sglang = (): Protocol => ({
   takesSalt: true,
   async describe(replica, model, text) {
-    const served = await describeListed(replica, model, text);
+    const { isAdapter, ...served } = await describeListed(replica, model, text);
     // Its cache may hold less than the model's context.
     const info = await ifTold(replica, { path: "/server_info" }, SERVER_INFO);
     return {
       ...served,
+      // This route has no field for a model, only one for an adapter.
+      model: isAdapter ? served.model : undefined,
       contextTokens: info?.max_req_input_len ?? (served.contextTokens && served.contextTokens - MARGIN_TOKENS),
     };
   },
-  call: ({ prompt, maxTokens, stopIds, sampling, topLogprobs, grammar, salt }) => ({
+  call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, grammar, salt }) => ({
     path: "/generate",
     body: {
-      ...{ input_ids: prompt, stream: true },
+      ...{ input_ids: prompt, stream: true, lora_path: model },
       sampling_params: {
         ...{ ...samplingFields(sampling), repetition_penalty: 1, sampling_seed: sampling.seed },
         // Here `ignore_eos` would turn off the stop ids too.

@@ -1,18 +1,9 @@
 /** vLLM's `/v1/completions`, with ids for a prompt. */
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
+import { describeListed } from "./describe.ts";
 import { passing } from "./failures.ts";
-import {
-  COUNT,
-  describeListed,
-  IDS,
-  misspoken,
-  type Order,
-  type Protocol,
-  type Report,
-  samplingFields,
-  shaped,
-} from "./protocol.ts";
+import { COUNT, IDS, misspoken, type Order, type Protocol, type Report, samplingFields, shaped } from "./protocol.ts";
 
 const LOGPROBS = z.object({
   token_logprobs: z.array(z.number()),

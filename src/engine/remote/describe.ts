@@ -1,0 +1,41 @@
+/** Asking a server what it serves. */
+import { z } from "zod";
+import { RuntimeError } from "../../errors.ts";
+import { type HttpFailure, isPassing } from "./failures.ts";
+import { COUNT, IDS, type Served } from "./protocol.ts";
+import type { Call, Replica } from "./replica.ts";
+
+const MODELS = z.object({
+  data: z.array(z.object({ id: z.string(), max_model_len: COUNT.nullish(), parent: z.string().nullish() })),
+});
+export const TOKENIZED: z.ZodType<number[]> = z.object({ tokens: IDS }).transform(({ tokens }) => tokens);
+
+/** Undefined if the server has no such route, or answers in another shape. */
+export async function ifTold<T>(replica: Replica, call: Call, schema: z.ZodType<T>): Promise<T | undefined> {
+  const reply = await replica
+    .json({ ...call, timeoutSeconds: replica.timeouts.connectSeconds })
+    .catch((error: HttpFailure) => {
+      // 500 is the answer of an SGLang that was started without a tokenizer.
+      if (error.status === 401 || (isPassing(error) && error.status !== 500)) throw error;
+    });
+  return schema.safeParse(reply).data;
+}
+
+/** vLLM and SGLang have the same routes for this. The first model that they list is the base of any others. */
+export async function describeListed(
+  replica: Replica,
+  wanted: string | undefined,
+  text: string,
+): Promise<Served & { readonly isAdapter: boolean }> {
+  const cards = (await ifTold(replica, { path: "/v1/models" }, MODELS))?.data ?? [];
+  const model = wanted ?? cards[0]?.id;
+  const card = cards.find(({ id }) => id === model);
+  if (cards.length > 0 && card === undefined) {
+    const problem = `The engine at ${replica.url} has no model ${JSON.stringify(model)}.`;
+    const remedy = `Leave out --engine-model, or give one of ${cards.map(({ id }) => id).join(", ")}.`;
+    throw new RuntimeError({ code: "engine_mismatch", problem, remedy });
+  }
+  const body = { model, prompt: text, add_special_tokens: false };
+  const ids = await ifTold(replica, { path: "/tokenize", body }, TOKENIZED);
+  return { model, isAdapter: Boolean(card?.parent), contextTokens: cards[0]?.max_model_len ?? undefined, ids };
+}
