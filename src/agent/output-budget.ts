@@ -1,4 +1,4 @@
-import { spellingOf, type Tokenizer } from "../model/tokenizer/tokenizer.ts";
+import { type Tokenizer, textOf } from "../model/tokenizer/tokenizer.ts";
 
 /** Few tokens are longer than this, so no more than this many characters for each are worth encoding. */
 const CHARACTERS_PER_TOKEN: number = 16;
@@ -19,11 +19,9 @@ export async function withinBudget(tokenizer: Tokenizer, output: string, budgetT
   const end = output.length <= reach ? start : await tokenizer.encode([output.slice(-reach)]);
   const room = budgetTokens - (await tokenizer.encode([noteOn(output.length, budgetTokens)])).length - SEAM_TOKENS;
   const startTokens = Math.max(Math.floor(room * START_SHARE), 0);
-  const spell = (ids: readonly number[]): string =>
-    Buffer.concat(ids.map((id) => spellingOf(tokenizer, id))).toString();
   // A cut may fall inside a character.
-  const head = spell(start.slice(0, startTokens)).replace(/\ufffd$/, "");
-  const tail = spell(room > startTokens ? end.slice(startTokens - room) : []).replace(/^\ufffd{1,3}/, "");
+  const head = textOf(tokenizer, start.slice(0, startTokens)).replace(/\ufffd$/, "");
+  const tail = textOf(tokenizer, room > startTokens ? end.slice(startTokens - room) : []).replace(/^\ufffd{1,3}/, "");
   const leftOut = output.length - head.length - tail.length;
   return leftOut <= 0 ? output : head + noteOn(leftOut, budgetTokens) + tail;
 }

@@ -4,7 +4,7 @@ import type { PromptFormat } from "../format.ts";
 import type { Model, Prompter } from "../model.ts";
 import { emptyPrompt, fitted, type PromptSource } from "../prompt.ts";
 import { encodeWithin } from "../tokenizer/bounded.ts";
-import { spellingOf } from "../tokenizer/tokenizer.ts";
+import { textOf } from "../tokenizer/tokenizer.ts";
 import { Offer } from "./offer.ts";
 import type { ChatUpstream } from "./upstream.ts";
 
@@ -45,8 +45,7 @@ function checkServable({ answerStart, functions }: Conversation): void {
 
 /** Chat Completions cannot continue bare text, so that is sent as a user's message. */
 function asked({ tokenizer }: ChatModel, prompt: string | readonly number[]): Conversation {
-  const text =
-    typeof prompt === "string" ? prompt : Buffer.concat(prompt.map((id) => spellingOf(tokenizer, id))).toString();
+  const text = typeof prompt === "string" ? prompt : textOf(tokenizer, prompt);
   if (text === "") throw emptyPrompt();
   return { ...NO_CONVERSATION, turns: [{ kind: "user", text }] };
 }

@@ -2,6 +2,7 @@
 import { isJsonObject } from "../../../harmony/message.ts";
 import { BUILTIN_NAMESPACES } from "../../../harmony/strings.ts";
 import { parseJson } from "../../parse-json.ts";
+import { functionOf, schemaInstruction, textPropertyOf } from "../as-functions.ts";
 import {
   type Callee,
   type ClientTool,
@@ -14,7 +15,6 @@ import {
   type Turn,
   toolOf,
 } from "../conversation.ts";
-import { functionOf, schemaInstruction, textPropertyOf } from "../template/messages.ts";
 
 const MAX_NAME_LENGTH: number = 64;
 

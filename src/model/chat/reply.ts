@@ -1,8 +1,7 @@
-import { type Channel, isJsonObject } from "../../../harmony/message.ts";
-import { parseJson } from "../../parse-json.ts";
+import type { Channel } from "../../../harmony/message.ts";
+import { inputOf } from "../as-functions.ts";
 import { type Callee, recipientOf, type Turn } from "../conversation.ts";
 import type { ScoredEvent, ScoredText } from "../logprobs.ts";
-import { textPropertyOf } from "../template/messages.ts";
 import type { CallDelta, Chunk } from "./chunks.ts";
 import type { Offer } from "./offer.ts";
 
@@ -96,10 +95,7 @@ export class Reply {
   }
 
   #inputOf(call: Call): string {
-    const callee = this.#calleeOf(call);
-    const [property, values] = [callee && textPropertyOf(callee), parseJson(call.arguments)];
-    const text = property !== undefined && isJsonObject(values) ? values[property] : undefined;
-    return typeof text === "string" ? text : call.arguments || "{}";
+    return inputOf(this.#calleeOf(call), call.arguments || "{}");
   }
 
   #release(): ScoredEvent[] {

@@ -1,4 +1,5 @@
 /** The body of one round's request. It has no field that says nothing, since strict servers refuse what they do not know. */
+import { folded } from "../as-functions.ts";
 import type { Conversation } from "../conversation.ts";
 import type { Decoding } from "../transcript.ts";
 
@@ -24,22 +25,17 @@ const callId = (nth: number): string => `call${String(nth).padStart(5, "0")}`;
 
 function messagesOf({ instructions, turns }: Conversation, reasoningField: ReasoningField): object[] {
   const messages: object[] = instructions === undefined ? [] : [{ role: "system", content: instructions }];
-  let draft: Partial<Record<"content" | ReasoningField, string>> = {};
   let calls = 0;
-  for (const [index, turn] of turns.entries()) {
+  for (const { turn, reasoning, content = "" } of folded(turns)) {
     const { text } = turn;
-    if (turn.kind === "assistant") {
-      const field = turn.channel === "analysis" ? reasoningField : "content";
-      draft[field] = draft[field] === undefined ? text : `${draft[field]}\n\n${text}`;
-      if (["assistant", "call"].includes(turns[index + 1]?.kind ?? "")) continue;
-      messages.push({ role: "assistant", content: "", ...draft });
-    } else if (turn.kind === "call") {
+    const said = { role: "assistant", content, [reasoningField]: reasoning };
+    if (turn.kind === "assistant") messages.push(said);
+    else if (turn.kind === "call") {
       calls += 1;
       const call = { id: callId(calls), type: "function", function: { name: turn.callee.name, arguments: text } };
-      messages.push({ role: "assistant", content: "", ...draft, tool_calls: [call] });
+      messages.push({ ...said, tool_calls: [call] });
     } else if (turn.kind === "result") messages.push({ role: "tool", tool_call_id: callId(calls), content: text });
     else messages.push({ role: turn.kind === "user" ? "user" : "system", content: text });
-    draft = {};
   }
   return messages;
 }

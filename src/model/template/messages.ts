@@ -1,41 +1,13 @@
 /** A conversation as the `messages` and `tools` that chat templates expect. */
-import type { FunctionTool, JsonObject, ResponseFormat } from "../../../harmony/message.ts";
+import type { JsonObject } from "../../../harmony/message.ts";
 import { parseJson } from "../../parse-json.ts";
-import {
-  type Callee,
-  type Conversation,
-  calleesOf,
-  flatNameOf,
-  isPython,
-  type Turn,
-  takesJson,
-} from "../conversation.ts";
+import { folded, functionOf, schemaInstruction, textPropertyOf } from "../as-functions.ts";
+import { type Conversation, calleesOf, flatNameOf, isPython, type Turn } from "../conversation.ts";
 
 export interface TemplateInput {
   readonly messages: readonly JsonObject[];
   readonly tools?: readonly JsonObject[];
 }
-
-const PYTHON: FunctionTool = {
-  name: "python",
-  description: "Runs Python code and returns what it prints. Variables are kept between calls.",
-  parameters: { type: "object", properties: { code: { type: "string" } }, required: ["code"] },
-};
-
-const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
-
-/** A template's tools all take JSON, so text is passed as this one property. */
-export const textPropertyOf = (callee: Callee): string | undefined =>
-  takesJson(callee) ? undefined : callee.kind === "builtin" ? "code" : "input";
-
-export function functionOf(callee: Callee & Omit<FunctionTool, "name">): FunctionTool {
-  if (isPython(callee)) return PYTHON;
-  const parameters = callee.kind === "custom" ? TEXT_INPUT : callee.parameters;
-  return { name: flatNameOf(callee), description: callee.description, parameters };
-}
-
-export const schemaInstruction = ({ schema }: ResponseFormat): string =>
-  `Reply with JSON that fits this schema:\n${JSON.stringify(schema)}`;
 
 /** With `knowsTools` false, tools, calls and results are written into the text of ordinary messages. */
 export function templateInput(conversation: Conversation, knowsTools: boolean): TemplateInput {
@@ -54,16 +26,9 @@ export function templateInput(conversation: Conversation, knowsTools: boolean): 
   ].filter((part) => typeof part === "string");
 
   const messages: JsonObject[] = system.length === 0 ? [] : [{ role: "system", content: system.join("\n\n") }];
-  let draft: { reasoning_content?: string; content?: string } = {};
-  for (const [index, turn] of turns.entries()) {
-    if (turn.kind === "assistant") {
-      const field = turn.channel === "analysis" ? "reasoning_content" : "content";
-      draft[field] = draft[field] === undefined ? turn.text : `${draft[field]}\n\n${turn.text}`;
-      const next = turns[index + 1]?.kind;
-      if (next === "assistant" || next === "call") continue;
-    }
-    messages.push({ ...draft, ...messageOf(turn, draft.content ?? "", knowsTools) });
-    draft = {};
+  for (const { turn, reasoning, content = "" } of folded(turns)) {
+    const message = messageOf(turn, content, knowsTools);
+    messages.push(reasoning === undefined ? message : { reasoning_content: reasoning, ...message });
   }
   return { messages, tools: knowsTools && tools.length > 0 ? tools : undefined };
 }

@@ -1,7 +1,7 @@
 import { isJsonObject } from "../../../harmony/message.ts";
 import { parseJson } from "../../parse-json.ts";
+import { inputOf } from "../as-functions.ts";
 import { calleesOf, flatNameOf, recipientOf, type Toolbox } from "../conversation.ts";
-import { textPropertyOf } from "./messages.ts";
 
 const USUAL_SHAPE: RegExp = /^\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments"\s*:(.*)\}$/s;
 
@@ -14,10 +14,7 @@ export function readCall(body: string, toolbox: Toolbox): { recipient: string; i
   const isStrict = toolbox.functions.some((tool) => flatNameOf(tool) === name && tool.rule?.kind === "json");
   const json = typeof given === "string" && !isStrict ? given : (argumentsAsWritten(body) ?? JSON.stringify(given));
   const callee = calleesOf(toolbox).findLast((tool) => flatNameOf(tool) === name);
-  if (callee === undefined) return { recipient: `functions.${name}`, input: json };
-  const [property, values] = [textPropertyOf(callee), parseJson(json)];
-  const text = property !== undefined && isJsonObject(values) ? values[property] : undefined;
-  return { recipient: recipientOf(callee), input: typeof text === "string" ? text : json };
+  return { recipient: callee ? recipientOf(callee) : `functions.${name}`, input: inputOf(callee, json) };
 }
 
 /** Writing them out again would round an integer above 2^53. */

@@ -15,7 +15,7 @@ import {
 } from "../conversation.ts";
 import type { Opening, OutputReader, PromptFormat } from "../format.ts";
 import { templateGrammar } from "../grammar/template-grammar.ts";
-import { spellingOf, type Tokenizer } from "../tokenizer/tokenizer.ts";
+import { type Tokenizer, textOf } from "../tokenizer/tokenizer.ts";
 import { templateInput } from "./messages.ts";
 import { TemplateReader } from "./template-reader.ts";
 
@@ -73,7 +73,7 @@ export class TemplateFormat implements PromptFormat {
   }
 
   readerAfter(ids: readonly number[]): OutputReader {
-    const tail = Buffer.concat(ids.slice(-8).map((id) => spellingOf(this.#tokenizer, id))).toString();
+    const tail = textOf(this.#tokenizer, ids.slice(-8));
     return new TemplateReader(this.#tokenizer, this.stopIds, PROBE, /<think>\s*$/.test(tail) ? "thought" : "turn");
   }
 

@@ -17,6 +17,9 @@ export interface Tokenizer {
 export const spellingOf = (tokenizer: Tokenizer, id: number): Uint8Array =>
   tokenizer.bytesOf(id) ?? Buffer.from([...tokenizer.markers].find(([, marker]) => marker === id)?.[0] ?? "");
 
+export const textOf = (tokenizer: Tokenizer, ids: readonly number[]): string =>
+  Buffer.concat(ids.map((id) => spellingOf(tokenizer, id))).toString();
+
 /** Loads a tokenizer.json, or without a path the built-in o200k_harmony. */
 export async function startTokenizer(path?: string): Promise<Tokenizer> {
   const thread = await startThread<Vocabulary>("dist/src/model/tokenizer/worker.js", path, "tokenizer_failed");

@@ -1,0 +1,56 @@
+/** A conversation where every tool is a function that takes JSON, as chat templates and chat upstreams both want it. */
+import { type FunctionTool, isJsonObject, type JsonObject, type ResponseFormat } from "../../harmony/message.ts";
+import { parseJson } from "../parse-json.ts";
+import { type Callee, flatNameOf, isPython, type Turn, takesJson } from "./conversation.ts";
+
+const PYTHON: FunctionTool = {
+  name: "python",
+  description: "Runs Python code and returns what it prints. Variables are kept between calls.",
+  parameters: { type: "object", properties: { code: { type: "string" } }, required: ["code"] },
+};
+
+const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
+
+/** A tool that takes text is passed it as this one property. */
+export const textPropertyOf = (callee: Callee): string | undefined =>
+  takesJson(callee) ? undefined : callee.kind === "builtin" ? "code" : "input";
+
+/** What the tool is given for a call with these arguments. Those that hold no such text are passed as they are. */
+export function inputOf(callee: Callee | undefined, json: string): string {
+  const property = callee && textPropertyOf(callee);
+  if (property === undefined) return json;
+  const values = parseJson(json);
+  const text = isJsonObject(values) ? values[property] : undefined;
+  return typeof text === "string" ? text : json;
+}
+
+export function functionOf(callee: Callee & Omit<FunctionTool, "name">): FunctionTool {
+  if (isPython(callee)) return PYTHON;
+  const parameters = callee.kind === "custom" ? TEXT_INPUT : callee.parameters;
+  return { name: flatNameOf(callee), description: callee.description, parameters };
+}
+
+export const schemaInstruction = ({ schema }: ResponseFormat): string =>
+  `Reply with JSON that fits this schema:\n${JSON.stringify(schema)}`;
+
+/** One chat message: its last turn, and all that the model thought and said in it. */
+export interface Folded {
+  readonly turn: Turn;
+  readonly reasoning?: string;
+  readonly content?: string;
+}
+
+/** The model's turns that follow each other, up to and including a call, make one message. */
+export function* folded(turns: readonly Turn[]): Generator<Folded> {
+  let draft: { reasoning?: string; content?: string } = {};
+  for (const [index, turn] of turns.entries()) {
+    if (turn.kind === "assistant") {
+      const field = turn.channel === "analysis" ? "reasoning" : "content";
+      draft[field] = draft[field] === undefined ? turn.text : `${draft[field]}\n\n${turn.text}`;
+      const next = turns[index + 1]?.kind;
+      if (next === "assistant" || next === "call") continue;
+    }
+    yield { turn, ...draft };
+    draft = {};
+  }
+}
