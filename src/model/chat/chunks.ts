@@ -1,6 +1,6 @@
 /** What an upstream sends, checked and put into one shape. A whole reply is read as a single chunk. */
 import { z } from "zod";
-import { passing, refusal, saidIn } from "../../engine/remote/failures.ts";
+import { type HttpFailure, passing, refusal, saidIn } from "../../engine/remote/failures.ts";
 import type { Replica } from "../../engine/remote/replica.ts";
 import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
@@ -52,14 +52,18 @@ const CHOICE = z.object({
 const CHUNK = z.object({
   choices: z.array(CHOICE).nullish(),
   usage: z.unknown().optional(),
-  x_groq: z.object({ usage: z.unknown().optional() }).nullish(),
+  x_groq: z.object({ usage: z.unknown().optional(), error: z.unknown().optional() }).nullish(),
   object: text,
   error: z.unknown().optional(),
+  /** Cerebras puts an error's status beside it. */
+  status_code: z.unknown().optional(),
 });
+const WITH_USAGE = CHUNK.pick({ usage: true });
 
 const GIVING_UP: readonly string[] = ["error", "abort", "aborted", "insufficient_system_resource"];
 
-const STATUS = z.object({ code: z.coerce.number().int().min(400).max(599) });
+const STATUS = z.coerce.number().int().min(400).max(599);
+const CODED = z.object({ code: STATUS });
 
 export interface Chunk {
   readonly reasoning: string;
@@ -73,6 +77,8 @@ export interface Chunk {
   readonly failure?: RuntimeError;
 }
 
+export const NOTHING: Chunk = { reasoning: "", content: "", calls: [] };
+
 export const hasOutput = ({ reasoning, content, calls }: Chunk): boolean =>
   reasoning !== "" || content !== "" || calls.length > 0;
 
@@ -83,26 +89,31 @@ const scored = ({ token, logprob, bytes }: z.infer<typeof SCORE>): Omit<Logprob,
 });
 
 /** An error that gives a status is taken as a reply with that status would be. */
-export function failureOf(error: unknown, replica: Replica): RuntimeError {
+export function failureOf(error: unknown, replica: Replica, statusBeside?: unknown): RuntimeError {
   const body = replica.redacted(JSON.stringify({ error }));
-  const status = STATUS.safeParse(error).data?.code;
+  const status = CODED.safeParse(error).data?.code ?? STATUS.safeParse(statusBeside).data;
   return status ? refusal(replica.url, status, body) : passing(`The engine at ${replica.url} failed: ${saidIn(body)}`);
+}
+
+/** It is known only that the server has taken the request on. Its figures may still be legible. */
+function unreadable(value: unknown, { issues }: z.ZodError, replica: Replica): Chunk {
+  const { path, message } = firstFault(issues);
+  const problem = `The engine at ${replica.url} sent what is not Chat Completions (${path || "its data"}: ${message}).`;
+  const error = new RuntimeError({ code: "engine_failed", problem, remedy: "Check --engine and --engine-url." });
+  const failure: HttpFailure = Object.assign(error, { status: 200 });
+  return { ...NOTHING, report: reportOf(WITH_USAGE.safeParse(value).data?.usage), failure };
 }
 
 export function chunkOf(value: unknown, replica: Replica): Chunk {
   const parsed = CHUNK.safeParse(value);
-  if (!parsed.success) {
-    const { path, message } = firstFault(parsed.error.issues);
-    const problem = `The engine at ${replica.url} sent what is not Chat Completions (${path || "its data"}: ${message}).`;
-    throw new RuntimeError({ code: "engine_failed", problem, remedy: "Check --engine and --engine-url." });
-  }
-  const { choices, usage, x_groq, object } = parsed.data;
+  if (!parsed.success) return unreadable(value, parsed.error, replica);
+  const { choices, usage, x_groq, object, status_code } = parsed.data;
   const choice = choices?.[0];
   const { content, refusal, reasoning, reasoning_content, tool_calls } = choice?.delta ?? choice?.message ?? {};
   const parts = Array.isArray(content) ? content : [{ type: "text", text: content }];
   const finish = choice?.finish_reason || undefined;
   const gaveUp = GIVING_UP.includes(finish ?? "") && `its finish_reason is "${finish}"`;
-  const error = parsed.data.error || choice?.error || (object === "error" && value) || gaveUp;
+  const error = parsed.data.error || choice?.error || x_groq?.error || (object === "error" && value) || gaveUp;
   return {
     // A server that sends both sends the same text in each.
     reasoning: reasoning || reasoning_content || textOf(parts, "reasoning"),
@@ -112,7 +123,7 @@ export function chunkOf(value: unknown, replica: Replica): Chunk {
     calls: tool_calls ?? [],
     finish: error ? undefined : finish,
     report: reportOf(usage ?? x_groq?.usage ?? choice?.usage),
-    failure: error ? failureOf(error, replica) : undefined,
+    failure: error ? failureOf(error, replica, status_code) : undefined,
   };
 }
 

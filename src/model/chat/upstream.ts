@@ -1,8 +1,8 @@
-import { passing } from "../../engine/remote/failures.ts";
+import { type HttpFailure, passing } from "../../engine/remote/failures.ts";
 import type { Call, Replica } from "../../engine/remote/replica.ts";
 import type { Replicas } from "../../engine/remote/replicas.ts";
 import { parseJson } from "../../parse-json.ts";
-import { type Chunk, chunkOf, errorIn, failureOf, hasOutput } from "./chunks.ts";
+import { type Chunk, chunkOf, errorIn, failureOf, hasOutput, NOTHING } from "./chunks.ts";
 import { bodyOf, type ChatRound, type Dialect, type ReasoningField } from "./request.ts";
 
 export interface UpstreamTerms extends Omit<Dialect, "model" | "reasoningField"> {
@@ -12,8 +12,6 @@ export interface UpstreamTerms extends Omit<Dialect, "model" | "reasoningField">
   /** What that server calls the model. */
   modelOn(replica: Replica): string;
 }
-
-const NOTHING: Chunk = { reasoning: "", content: "", calls: [] };
 
 /** The servers that answer Chat Completions for one model. */
 export class ChatUpstream {
@@ -35,7 +33,7 @@ export class ChatUpstream {
 
   /**
    * The first chunk says that the round may have cost something, and nothing is tried again after it. So a hang-up
-   * while a server has the request gives one too, with nothing in it.
+   * while a server has the request gives one too, with nothing in it, and so does a reply that cannot be read.
    */
   complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<Chunk> {
     const { basePath, modelOn, ...dialect } = this.#terms;
@@ -65,9 +63,10 @@ export class ChatUpstream {
       }
       if (!isFinished) throw passing(`The engine at ${replica.url} ended its reply without a finish_reason.`);
     } catch (error) {
-      if (call.signal?.aborted) yield NOTHING;
+      const isCancelled = call.signal?.aborted === true;
+      if (isCancelled || (error as HttpFailure).status === 200) yield NOTHING;
       // A whole answer is not given up for want of the usage that should have followed it.
-      else if (!isFinished) throw error;
+      if (!isCancelled && !isFinished) throw error;
     }
   }
 }
