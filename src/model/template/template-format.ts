@@ -122,7 +122,9 @@ export class TemplateFormat implements PromptFormat {
       return this.#template.render({
         ...this.#source.templateTokens,
         messages: this.#defuse(messages),
-        tools: tools && this.#defuse(tools),
+        // As in transformers, these are none when absent. Undefined would pass a template's `is not none`.
+        tools: tools ? this.#defuse(tools) : null,
+        documents: null,
         add_generation_prompt: true,
         enable_thinking: conversation.effort !== "low",
       });
