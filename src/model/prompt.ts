@@ -2,11 +2,11 @@
 import { setImmediate } from "node:timers/promises";
 import { RuntimeError } from "../errors.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
-import type { OutputReader } from "./format.ts";
-import type { RoundGrammar } from "./grammar/plan.ts";
+import type { Opening, OutputReader } from "./format.ts";
+import type { RoundGrammar, RoundPlan } from "./grammar/plan.ts";
 import type { Model, Prompter } from "./model.ts";
 import { RawReader } from "./raw-reader.ts";
-import { planOf } from "./round-plan.ts";
+import { planOf, wishedFor } from "./round-plan.ts";
 import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
 import { truncated } from "./truncation.ts";
 
@@ -67,7 +67,7 @@ async function rendered(model: Model, conversation: Conversation): Promise<Promp
   const { pieces, newReader, grammarOf } = model.format.begin(conversation);
   const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
   const plan = planOf(conversation, "first");
-  const grammar = plan && grammarOf(plan);
+  const grammar = plan && (ifEnforceable(wishedFor(conversation, plan), grammarOf) ?? grammarOf(plan));
   if (plan !== undefined && grammar === undefined) {
     const problem = "An answer that is already begun cannot be held to a schema, a strict tool or a forced call.";
     throw new RuntimeError({ code: "invalid_value", param: "input", problem, remedy: "End with a user message." });
@@ -77,6 +77,15 @@ async function rendered(model: Model, conversation: Conversation): Promise<Promp
   if (laterPlan !== undefined) grammarOf(laterPlan);
   if (grammar !== undefined) await model.grammars.compile(grammar);
   return { conversation, ids, grammar, newReader, opensAnswer: conversation.answerStart !== undefined };
+}
+
+function ifEnforceable(plan: RoundPlan | undefined, grammarOf: Opening["grammarOf"]): RoundGrammar | undefined {
+  try {
+    return plan && grammarOf(plan);
+  } catch (error) {
+    if (error instanceof RuntimeError) return undefined;
+    throw error;
+  }
 }
 
 export const emptyPrompt = (): RuntimeError =>

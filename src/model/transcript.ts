@@ -42,6 +42,7 @@ export class Transcript {
   #ids: number[];
   #reader: OutputReader;
   #grammar: RoundGrammar | undefined;
+  #hints: number[][] | undefined;
   #appendedTokens: number;
   #admitted: Admission | undefined;
   #timesMs: { admitted: number; first?: number; last?: number } = { admitted: 0 };
@@ -99,7 +100,8 @@ export class Transcript {
 
     const prompt = this.#ids.slice();
     const guide = this.#grammar && grammars.guide(this.#grammar);
-    const hints = engine.isDrafting ? await hintsOf(this.#model, this.conversation) : undefined;
+    if (engine.isDrafting) this.#hints ??= await hintsOf(this.#model, this.conversation);
+    const hints = this.#hints;
     const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, hints, topLogprobs, cacheOwner };
     try {
       for await (const event of engine.generate(generation, signal)) {

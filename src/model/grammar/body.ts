@@ -1,4 +1,3 @@
-import { RuntimeError } from "../../errors.ts";
 import { textRule, type Writing } from "./ebnf/automaton-rules.ts";
 import { freeText } from "./ebnf/free-text.ts";
 import { Rules, type Term } from "./ebnf/rules.ts";
@@ -18,17 +17,6 @@ export function bodyRule(rules: Rules, body: BodyRule, writing: Writing = "raw")
     if (obstacle !== undefined) throw new Refusal(obstacle, "Change it so that some output is valid.");
     return term;
   });
-}
-
-export function canEnforce(body: BodyRule): boolean {
-  try {
-    const rules = new Rules();
-    blaming("", () => rules.toEbnf(bodyRule(rules, body)));
-    return true;
-  } catch (error) {
-    if (error instanceof RuntimeError) return false;
-    throw error;
-  }
 }
 
 function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writing: Writing): Term {
