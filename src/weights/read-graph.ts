@@ -4,10 +4,15 @@ import { messageOf } from "../errors.ts";
 import { damagedModel } from "./errors.ts";
 import { decodeOnnx, type OnnxGraph } from "./onnx-proto.ts";
 
+export interface GraphFile extends OnnxGraph {
+  /** The whole file. Weights that lie in the graph are views of it. */
+  readonly bytes: Uint8Array;
+}
+
 /** Reads a graph, and checks that every weight file it names is there in full. */
-export async function readGraph(path: string): Promise<OnnxGraph> {
-  const model = await readFile(path)
-    .then(decodeOnnx)
+export async function readGraph(path: string): Promise<GraphFile> {
+  const { model, bytes } = await readFile(path)
+    .then((read) => ({ model: decodeOnnx(read), bytes: read }))
     .catch((error: unknown) => {
       throw damagedModel(path, `is not a readable ONNX graph (${messageOf(error)})`);
     });
@@ -21,7 +26,7 @@ export async function readGraph(path: string): Promise<OnnxGraph> {
     if (!found?.isFile()) throw damagedModel(file, "is missing");
     if (found.size < neededBytes) throw damagedModel(file, `has ${found.size} of its ${neededBytes} bytes`);
   }
-  return model.graph;
+  return { ...model.graph, bytes };
 }
 
 export const weightBytesOf = (graph: OnnxGraph): number =>

@@ -67,7 +67,7 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
     // PagedAttention has no other type. On the CPU it halves the memory, and is no slower than float32.
     const isHalved = device.kind !== "cpu" || signature.isQuantised;
     const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
-    const packing = { graphPath, signature, cacheElement, computesLastLayer: options.computesLastLayer };
+    const packing = { ...options, bytes: graph.bytes, signature, cacheElement };
     const plan = planFor(cacheElement);
     const attempt = (capture: boolean): LoadedDecoder =>
       tried(openPacked(options, packing, plan, capture), { signature, plan, options, capture });

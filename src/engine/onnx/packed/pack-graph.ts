@@ -2,7 +2,6 @@
  * Turns an export that computes one sequence into a graph that computes several, side by side in one row of tokens.
  * Only attention looks beyond its own token, so only attention is replaced.
  */
-import { readFileSync } from "node:fs";
 import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import type { OnnxAttribute, SealedNode } from "../../../weights/onnx-proto.ts";
 import { ATTENTION } from "../attention-inputs.ts";
@@ -53,6 +52,8 @@ export interface PackedGraph {
 
 export interface Packing {
   readonly graphPath: string;
+  /** That file's. */
+  readonly bytes: Uint8Array;
   readonly signature: Signature;
   readonly cacheElement: number;
   /** For every position, though only some are wanted. A benchmark on a few layers would be flattered by that saving. */
@@ -62,10 +63,10 @@ export interface Packing {
 const inputOf = ({ inputs }: SealedNode, name: keyof typeof ATTENTION): string => inputs[ATTENTION[name]] ?? "";
 
 export function packGraph(
-  { graphPath, signature, cacheElement, computesLastLayer }: Packing,
+  { graphPath, bytes, signature, cacheElement, computesLastLayer }: Packing,
   attend: Attend,
 ): PackedGraph {
-  const editor = new GraphEditor(readFileSync(graphPath));
+  const editor = new GraphEditor(bytes);
   const folder = followWeightLinks(editor, graphPath);
   const { graph } = editor;
   const attention = graph.nodes.filter(({ op }) => op === "GroupQueryAttention");
