@@ -1,8 +1,10 @@
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
+import type { Json } from "../../../harmony/message.ts";
 import { CONTROLS, markerOf, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import { readModelJson } from "../../weights/model-files.ts";
+import { overUnicode } from "./pre-tokenizer.ts";
 
 /** A vocabulary, and an encoder that only ever gives its ordinary tokens. */
 export interface Codec {
@@ -16,6 +18,7 @@ export interface Codec {
 }
 
 const TOKENIZER_JSON = z.looseObject({
+  pre_tokenizer: z.custom<Json>().default(null),
   added_tokens: z.array(z.looseObject({ id: z.int(), content: z.string(), special: z.boolean() })),
   decoder: z.looseObject({ type: z.string() }).nullable(),
   model: z.looseObject({ vocab: z.custom<Record<string, number>>((vocab) => typeof vocab === "object") }),
@@ -36,7 +39,7 @@ export async function loadCodec(path: string | undefined): Promise<Codec> {
 
   // Left among the added tokens, a marker that a user typed would be encoded as the control token.
   const words = json.added_tokens.filter((token) => !isMarker(token));
-  const tokenizer = new Tokenizer({ ...json, added_tokens: words }, {});
+  const tokenizer = new Tokenizer({ ...json, added_tokens: words, pre_tokenizer: overUnicode(json.pre_tokenizer) }, {});
   const tokenBytes: (Uint8Array | undefined)[] = [];
   for (const [spelling, id] of Object.entries(json.model.vocab)) tokenBytes[id] = byteLevelBytes(spelling);
   for (const { content, id } of words) tokenBytes[id] = Buffer.from(content);

@@ -1,0 +1,18 @@
+/**
+ * The library's `Digits` and `ByteLevel` steps use JavaScript's `\d` and `\s`, where the tokenizer that a model was
+ * trained with uses Unicode's. Its `Split` step reads a pattern as that tokenizer does, so the two are written as splits.
+ */
+import { isJsonObject, type Json } from "../../../harmony/message.ts";
+
+const WORDS: string = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
+
+const matchesOf = (Regex: string): Json => ({ type: "Split", pattern: { Regex }, behavior: "Removed", invert: true });
+
+export function overUnicode(step: Json): Json {
+  if (!isJsonObject(step)) return step;
+  if (Array.isArray(step.pretokenizers)) return { ...step, pretokenizers: step.pretokenizers.map(overUnicode) };
+  if (step.type === "Digits") return matchesOf(String.raw`\P{N}+|\p{N}${step.individual_digits ? "" : "+"}`);
+  // After a split, a prefix space would be put before every word.
+  if (step.type !== "ByteLevel" || step.use_regex === false || step.add_prefix_space) return step;
+  return { type: "Sequence", pretokenizers: [matchesOf(WORDS), { ...step, use_regex: false }] };
+}
