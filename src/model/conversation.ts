@@ -85,7 +85,7 @@ export type FollowUp =
 export const ANSWER_NOW: string = "Now give your answer.";
 
 export const PYTHON: ServerCallee = { kind: "builtin", name: "python" };
-export const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((tool) => ({
+const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((tool) => ({
   ...tool,
   kind: "builtin",
   namespace: "browser",
