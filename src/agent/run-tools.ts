@@ -3,9 +3,11 @@ import { messageOf } from "../errors.ts";
 import { type ServerCallee, toolOf } from "../model/conversation.ts";
 import { type Container, type Containers, closeAll } from "./containers.ts";
 
-export interface InputFile extends ToolFile {
+export interface InputFile extends Pick<ToolFile, "name"> {
   /** The same for the same file in a later request. */
   readonly identity: string;
+  /** Undefined if it has been deleted since the request came. */
+  read(): Promise<Uint8Array | undefined>;
 }
 
 /** What a request says of the tools that the runtime runs for it. */
@@ -19,6 +21,15 @@ export interface ToolRequest {
 }
 
 const failure = (text: string): ToolResult => ({ output: `[ERROR] ${text}`, failed: true });
+
+async function contentsOf(files: readonly InputFile[]): Promise<ToolFile[]> {
+  const contents: ToolFile[] = [];
+  for (const { name, read } of files) {
+    const bytes = await read();
+    if (bytes !== undefined) contents.push({ name, bytes });
+  }
+  return contents;
+}
 
 /** One run's tool sessions. */
 export class RunTools {
@@ -47,7 +58,7 @@ export class RunTools {
     const fresh = tool === "python" ? files.filter(({ name, identity }) => givenFiles.get(name) !== identity) : [];
     for (const { name, identity } of fresh) givenFiles.set(name, identity);
     try {
-      return await session.call({ name: callee.name, input, files: fresh }, signal);
+      return await session.call({ name: callee.name, input, files: await contentsOf(fresh) }, signal);
     } catch (error) {
       // A browser's cursors must outlast a failure, or a citation would name another page.
       if (tool !== "browser" || signal.aborted) {

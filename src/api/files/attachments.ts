@@ -5,6 +5,7 @@ import type { InputFile } from "../../agent/run-tools.ts";
 import type { Backend } from "../backend.ts";
 import { invalid, unsupported } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
+import { joinParts, type TextPart } from "../text-parts.ts";
 
 const DATA_URL: RegExp = /^data:[^,]*;base64,/;
 const MAX_NAME_BYTES: number = 255;
@@ -16,9 +17,11 @@ export const FILE_REFERENCE = z.object({
   file_url: unsupported("upload the file, or send it as file_data"),
 });
 
-export type FileReference = z.output<typeof FILE_REFERENCE>;
+type FileReference = z.output<typeof FILE_REFERENCE>;
 
 export type MessagePart = string | { readonly file: FileReference; readonly param: string };
+
+type Attachment = InputFile & { readonly sizeBytes: number };
 
 /** Clients send whole paths. A name goes into a prompt and a header, so it has no control characters. */
 export function fileNameOf(given: string | null | undefined, param: string): string {
@@ -31,7 +34,7 @@ export function fileNameOf(given: string | null | undefined, param: string): str
 export class Attachments {
   readonly #backend: Backend;
   /** By name. A later file takes the place of an earlier one, as it would in a folder. */
-  readonly #files: Map<string, InputFile> = new Map();
+  readonly #files: Map<string, Attachment> = new Map();
   #firstParam: string | undefined;
   #bytes: number = 0;
 
@@ -45,24 +48,23 @@ export class Attachments {
     if (file === undefined && isEarlier) return "[A file was attached here, and is no longer available.]";
     if (file === undefined)
       throw notFound(`There is no file ${JSON.stringify(reference.file_id)}.`, `${param}.file_id`);
-    this.#bytes += file.bytes.length - (this.#files.get(file.name)?.bytes.length ?? 0);
+    this.#bytes += file.sizeBytes - (this.#files.get(file.name)?.sizeBytes ?? 0);
     const { attachmentsMb } = this.#backend.settings;
     if (this.#bytes > attachmentsMb * 2 ** 20)
       throw invalid(param, `the files together are larger than ${attachmentsMb} MB, which is api.attachmentsMb`);
     this.#files.set(file.name, file);
     if (!isEarlier) this.#firstParam ??= param;
-    return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.bytes.length} bytes]`;
+    return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.sizeBytes} bytes]`;
   }
 
-  /** A message as the model reads it. Text parts run on, and a file's note is a paragraph of its own. */
+  /** A message as the model reads it. */
   async textOf(parts: readonly MessagePart[], isEarlier: boolean = false): Promise<string> {
-    let text = "";
-    for (const [index, part] of parts.entries()) {
-      const isApart = index > 0 && (typeof part !== "string" || typeof parts[index - 1] !== "string");
-      const piece = typeof part === "string" ? part : await this.add(part.file, part.param, isEarlier);
-      text += isApart ? `\n\n${piece}` : piece;
+    const texts: TextPart[] = [];
+    for (const part of parts) {
+      if (typeof part === "string") texts.push({ text: part });
+      else texts.push({ text: await this.add(part.file, part.param, isEarlier), isApart: true });
     }
-    return text;
+    return joinParts(texts);
   }
 
   /** A file that nothing could read is refused, and not dropped. */
@@ -72,20 +74,34 @@ export class Attachments {
     return [...this.#files.values()];
   }
 
-  async #stored(id: string): Promise<InputFile | undefined> {
+  async #stored(id: string): Promise<Attachment | undefined> {
     const { files } = this.#backend;
     const file = await files.find(id);
-    return file && { name: file.name, identity: id, bytes: await files.contentOf(file) };
+    if (file === undefined) return undefined;
+    const read = async (): Promise<Uint8Array | undefined> => {
+      const bytes = await files.contentOf(file);
+      return bytes.length === file.size_bytes ? bytes : undefined;
+    };
+    return { name: file.name, sizeBytes: file.size_bytes, identity: id, read };
   }
 }
 
-function inline({ filename, file_data: data }: FileReference, param: string): InputFile {
+function inline({ filename, file_data: data }: FileReference, param: string): Attachment {
   if (typeof data !== "string") throw invalid(param, "expected file_id, or file_data and filename");
   const name = fileNameOf(filename, `${param}.filename`);
   const base64 = data.replace(DATA_URL, "").replace(/\s+/g, "");
   // Decoding skips what is not base64, which would turn plain text into a damaged file.
   if (/[^\w+/-]/.test(base64.replace(/={1,2}$/, "")) || /\s/.test(data.replace(/\r?\n/g, "")))
     throw invalid(`${param}.file_data`, "expected base64, or a data URL with base64");
-  const bytes = Buffer.from(base64, "base64");
-  return { name, bytes, identity: `${hash("sha256", bytes)} ${name}` };
+  let identity: string | undefined;
+  return {
+    name,
+    sizeBytes: Buffer.byteLength(base64, "base64"),
+    // Only a run that calls python asks for it.
+    get identity(): string {
+      identity ??= hash("sha256", base64);
+      return identity;
+    },
+    read: async () => Buffer.from(base64, "base64"),
+  };
 }

@@ -3,11 +3,18 @@ import { invalid } from "../fields.ts";
 import type { Attachments } from "../files/attachments.ts";
 import { History } from "../history.ts";
 import type { Seal } from "../seal.ts";
+import { joinParts, type TextPart } from "../text-parts.ts";
 import { textOf, visitOf } from "../visits.ts";
-import { type InputBlock, joined, type MessagesRequest } from "./request.ts";
+import type { InputBlock, MessagesRequest } from "./request.ts";
 
 /** Claude Code leads its system prompt with this line. It differs between requests, and would defeat the cache. */
 const BILLING_HEADER: RegExp = /^x-anthropic-billing-header:.*\n*/;
+
+/** A block, and where it stands in the request. */
+interface Placed {
+  readonly block: InputBlock;
+  readonly param: string;
+}
 
 export async function historyOf(
   { system, messages }: MessagesRequest,
@@ -19,47 +26,39 @@ export async function historyOf(
   for (const text of instructions) history.instruct(text.replace(BILLING_HEADER, ""));
 
   let answerStart: string | undefined;
+  let answer: Placed[] = [];
   for (const [index, { role, content }] of messages.entries()) {
-    const param = `messages[${index}].content`;
+    const blocks = content.map((block, at) => ({ block, param: `messages[${index}].content[${at}]` }));
     if (role !== "assistant") {
-      addSaid(history, role, await withNotes(content, attachments, param), param);
+      await addSaid(history, role, blocks, attachments);
       continue;
     }
+    // Anthropic reads the assistant's consecutive messages as one.
+    for (const block of blocks) answer.push(block);
+    const next = messages[index + 1];
+    if (next?.role === "assistant") continue;
+    const whole = rejoined(answer);
+    answer = [];
     // Text at the very end is the start of the answer, which the model goes on with.
-    const end =
-      index === messages.length - 1 ? content.findLastIndex(({ type }) => type !== "text") + 1 : content.length;
-    answerStart = textsOf(content.slice(end)).join("") || undefined;
-    addAnswer(history, rejoined(content.slice(0, end)), seal, param);
+    const last = next === undefined ? whole.at(-1)?.block : undefined;
+    if (last?.type === "text") answerStart = last.text || undefined;
+    addAnswer(history, last?.type === "text" ? whole.slice(0, -1) : whole, seal);
   }
   return { history, answerStart };
 }
 
-const textsOf = (blocks: readonly InputBlock[]): string[] =>
-  blocks.flatMap((block) => (block.type === "text" ? block.text : []));
-
-async function withNotes(
-  blocks: readonly InputBlock[],
-  attachments: Attachments,
-  param: string,
-): Promise<InputBlock[]> {
-  const noted: InputBlock[] = [];
-  for (const [index, block] of blocks.entries())
-    noted.push(
-      block.type === "container_upload"
-        ? { type: "text", text: await attachments.add(block, `${param}[${index}]`) }
-        : block,
-    );
-  return noted;
-}
-
-/** A citation splits one text into several blocks. */
-function rejoined(blocks: readonly InputBlock[]): InputBlock[] {
-  const whole: InputBlock[] = [];
-  for (const block of blocks) {
-    const last = whole.at(-1);
-    if (block.type === "text" && last?.type === "text" && (last.citations?.length || block.citations?.length))
-      whole[whole.length - 1] = { ...block, text: last.text + block.text };
-    else whole.push(block);
+/** Neighbouring text blocks are one text, which a citation or a prefill has split. */
+function rejoined(blocks: readonly Placed[]): Placed[] {
+  const whole: Placed[] = [];
+  let parts: TextPart[] = [];
+  for (const [index, { block, param }] of blocks.entries()) {
+    if (block.type !== "text") whole.push({ block, param });
+    else {
+      parts.push(block);
+      if (blocks[index + 1]?.block.type === "text") continue;
+      whole.push({ block: { type: "text", text: joinParts(parts) }, param });
+      parts = [];
+    }
   }
   return whole;
 }
@@ -87,23 +86,30 @@ function addBrowsing(
     );
 }
 
-function addSaid(history: History, role: "user" | "system", blocks: readonly InputBlock[], param: string): void {
-  for (const [index, block] of blocks.entries()) {
-    if (block.type === "text") continue;
-    if (block.type !== "tool_result")
-      throw invalid(`${param}[${index}].type`, `${block.type} belongs in an assistant message`);
-    const text = block.content ?? "";
-    history.result(block.tool_use_id, block.is_error ? `Error: ${text}` : text, `${param}[${index}].tool_use_id`);
+async function addSaid(
+  history: History,
+  role: "user" | "system",
+  blocks: readonly Placed[],
+  attachments: Attachments,
+): Promise<void> {
+  const parts: TextPart[] = [];
+  for (const { block, param } of blocks) {
+    if (block.type === "text") parts.push(block);
+    else if (block.type === "container_upload")
+      parts.push({ text: await attachments.add(block, param), isApart: true });
+    else if (block.type === "tool_result") {
+      const [text, hasFailed] = [block.content ?? "", block.is_error || block.status === "failed"];
+      history.result(block.tool_use_id, hasFailed ? `Error: ${text}` : text, `${param}.tool_use_id`);
+    } else throw invalid(`${param}.type`, `${block.type} belongs in an assistant message`);
   }
-  const texts = textsOf(blocks);
-  if (role === "system") history.instruct(joined(texts));
-  else if (texts.length > 0) history.user(joined(texts));
+  if (role === "system") history.instruct(joinParts(parts));
+  else if (parts.length > 0) history.user(joinParts(parts));
 }
 
-function addAnswer(history: History, blocks: readonly InputBlock[], seal: Seal, param: string): void {
-  const lastCall = blocks.findLastIndex(({ type }) => type.endsWith("tool_use"));
-  const uses = new Map(blocks.flatMap((it) => (it.type === "server_tool_use" ? [[it.id, it] as const] : [])).reverse());
-  for (const [index, block] of blocks.entries()) {
+function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): void {
+  const lastCall = blocks.findLastIndex(({ block }) => block.type.endsWith("tool_use"));
+  const uses = new Map<string, BlockOf<"server_tool_use">>();
+  for (const [index, { block, param }] of blocks.entries()) {
     switch (block.type) {
       case "text":
         history.assistant(index < lastCall ? "commentary" : "final", block.text);
@@ -120,12 +126,12 @@ function addAnswer(history: History, blocks: readonly InputBlock[], seal: Seal, 
         break;
       case "server_tool_use":
         if (block.name === "code_execution") history.call(block.id, PYTHON, textOf(block.input.code));
+        else uses.set(block.id, block);
         break;
       case "web_search_tool_result":
       case "web_fetch_tool_result": {
         const use = uses.get(block.tool_use_id);
-        if (use?.type !== "server_tool_use")
-          throw invalid(`${param}[${index}].tool_use_id`, "no server_tool_use has that id");
+        if (use === undefined) throw invalid(`${param}.tool_use_id`, "no earlier server_tool_use has that id");
         addBrowsing(history, use, block, seal);
         break;
       }
@@ -137,17 +143,17 @@ function addAnswer(history: History, blocks: readonly InputBlock[], seal: Seal, 
         );
         break;
       case "mcp_tool_result":
-        history.result(block.tool_use_id, block.content ?? "", `${param}[${index}].tool_use_id`);
+        history.result(block.tool_use_id, block.content ?? "", `${param}.tool_use_id`);
         break;
       case "code_execution_tool_result": {
         const { content } = block;
         const text =
           content.type === "code_execution_result" ? content.stdout + content.stderr : `Error: ${content.error_code}`;
-        history.result(block.tool_use_id, text, `${param}[${index}].tool_use_id`);
+        history.result(block.tool_use_id, text, `${param}.tool_use_id`);
         break;
       }
       default:
-        throw invalid(`${param}[${index}].type`, `${block.type} belongs in a user message`);
+        throw invalid(`${param}.type`, `${block.type} belongs in a user message`);
     }
   }
 }

@@ -14,15 +14,18 @@ import {
   stopSequences,
   unsupported,
 } from "../fields.ts";
+import { joinParts, type TextPart } from "../text-parts.ts";
 
-const text = z.object({ type: z.literal("text"), text: z.string(), citations: z.array(z.unknown()).nullish() });
+const text = z.object({ type: z.literal("text"), text: z.string() });
 const texts = z.array(z.discriminatedUnion("type", [text], ONLY_TEXT));
 
-/** Blocks of one message are separate pieces, as their paragraphs would be. */
-export const joined = (parts: readonly (string | null | undefined)[]): string => parts.filter(Boolean).join("\n\n");
-const asText = (value: string): z.output<typeof text> => ({ type: "text", text: value });
-const flat = (value: string | z.output<typeof texts>): string =>
-  typeof value === "string" ? value : joined(value.map((it) => it.text));
+/** A block that is read as text, and is not the writer's own words. */
+const quoted = (...paragraphs: (string | null | undefined)[]): TextPart & { type: "text" } => ({
+  type: "text",
+  text: paragraphs.filter(Boolean).join("\n\n"),
+  isApart: true,
+});
+const flat = (value: string | readonly TextPart[]): string => (typeof value === "string" ? value : joinParts(value));
 
 const source = z.discriminatedUnion(
   "type",
@@ -39,14 +42,14 @@ const readable = [
   z
     .object({ type: z.literal("document"), title: z.string().nullish(), context: z.string().nullish(), source })
     .transform((it) =>
-      asText(joined([it.title, it.context, it.source.type === "text" ? it.source.data : flat(it.source.content)])),
+      quoted(it.title, it.context, it.source.type === "text" ? it.source.data : flat(it.source.content)),
     ),
   z
     .object({ type: z.literal("search_result"), title: z.string(), source: z.string(), content: texts })
-    .transform((it) => asText(joined([it.title, it.source, flat(it.content)]))),
+    .transform((it) => quoted(it.title, it.source, flat(it.content))),
   z
     .object({ type: z.literal("tool_reference"), tool_name: z.string() })
-    .transform((it) => asText(`The tool ${it.tool_name} is available.`)),
+    .transform((it) => quoted(`The tool ${it.tool_name} is available.`)),
 ] as const;
 
 const executionResult = z.discriminatedUnion("type", [
@@ -78,6 +81,7 @@ const block = z.discriminatedUnion(
         .transform(flat)
         .nullish(),
       is_error: z.boolean().nullish(),
+      status: z.string().nullish(),
     }),
     z.object({
       type: z.literal("server_tool_use"),
@@ -107,7 +111,7 @@ const block = z.discriminatedUnion(
 
 const blocks = z
   .union([z.string(), z.array(block)])
-  .transform((value) => (typeof value === "string" ? [asText(value)] : value));
+  .transform((value) => (typeof value === "string" ? [{ type: "text", text: value } as const] : value));
 
 const tool = orOtherTool(
   /^(?:custom|mcp_toolset|(?:code_execution|web_search|web_fetch)_\d+)$/,
