@@ -37,7 +37,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
   const loaded = (context: Context): Backend => {
     const backend = options.backend();
     if (backend === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    return { ...backend.forKey(callerOf(context)?.name ?? null), log: logOf(context) };
+    return { ...backend.forKey(callerOf(context)?.name ?? null), log: logOf(context), audience: "client" };
   };
   const ready = (context: Context): Backend => {
     if (drain.state === "refusing") throw shuttingDown();

@@ -62,6 +62,8 @@ export interface BackendParts extends Omit<AgentParts, "meter"> {
 export interface Backend extends Pick<BackendParts, "database" | "mcpLabels" | "settings" | "log" | "now"> {
   readonly agent: Agent;
   readonly key: string | null;
+  /** A caller in this process is the operator, and may know where the engine is. */
+  readonly audience: "operator" | "client";
   forKey(key: string | null): Backend;
   readonly card: ModelCard;
   readonly keys: Keys;
@@ -76,6 +78,8 @@ export interface Backend extends Pick<BackendParts, "database" | "mcpLabels" | "
   readonly retentionMs: number;
   /** The stored responses that this process is making, by id, whoever owns them. */
   readonly live: Map<string, LiveResponse>;
+  /** The approvals that requests to this process have taken up, and that the store does not show yet. */
+  readonly approving: Set<string>;
   /** Settles and stores the runs in progress, and then frees all the parts. */
   close(): Promise<void>;
 }
@@ -112,6 +116,7 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
   const shared = {
     ...{ agent, database, mcpLabels, settings, retentionMs, log, now, card, keys, close },
     live: new Map(),
+    approving: new Set<string>(),
     relay: new Relay<ResponseEvent>(database, lease),
     ledger: new LedgerReader(database),
     metrics: new Metrics(card.id, placement.device === "remote"),
@@ -120,6 +125,7 @@ export async function createBackend(parts: BackendParts): Promise<Backend> {
     ...shared,
     forKey,
     key,
+    audience: "operator",
     seal: new Seal(secret, key ?? ""),
     responses: new Responses(store, key ?? ""),
     conversations: new Conversations(database, key ?? ""),

@@ -7,7 +7,7 @@ import { type Backend, secondsOf } from "./backend.ts";
 import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
 import { SAMPLING, stopSequences } from "./fields.ts";
 import type { FiledEvent } from "./files/made.ts";
-import { type OpenAiError, openAiError, statusOf } from "./http-errors.ts";
+import { type OpenAiError, openAiError } from "./http-errors.ts";
 import { incompleteOf, startRun, troubleOf } from "./runs.ts";
 import { detailOf, usageOf } from "./usage.ts";
 
@@ -66,14 +66,14 @@ export function streamChoices<Delta extends object, Whole>(
   const encode = (event: FiledEvent): Chunk<Delta>[] => {
     if (event.type === "runEnd") {
       // Clients stop reading at an error, so the usage comes before it.
-      const trouble = troubleOf(event.result.end);
-      return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(trouble ? [openAiError(trouble)] : [])];
+      const problem = troubleOf(event.result.end);
+      return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(problem ? [openAiError(problem)] : [])];
     }
     const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
     return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...incompleteOf(event.end) }], usage }));
   };
-  const frames = startRun(backend, run, encode, [hangUp]);
+  const { frames, trouble } = startRun(backend, run, encode, [hangUp]);
   const envelope = {
     id: run.label.id,
     object: format.objects.chunk,
@@ -84,7 +84,7 @@ export function streamChoices<Delta extends object, Whole>(
 
   async function fold(): Promise<Reply> {
     const choices: Whole[] = [];
-    const ending: Partial<OpenAiError> = {};
+    const ending = {};
     const add = (delta: Delta): void => {
       format.fold(choices, delta);
       if ("incomplete_details" in delta)
@@ -96,8 +96,7 @@ export function streamChoices<Delta extends object, Whole>(
         else for (const delta of chunk.choices) add(delta);
       }
     }
-    const body = { ...envelope, object: format.objects.whole, ...ending, choices };
-    return { status: ending.error === undefined ? 200 : statusOf(ending.error), body };
+    return { body: { ...envelope, object: format.objects.whole, ...ending, choices }, problem: trouble() };
   }
   return {
     isStreamed,

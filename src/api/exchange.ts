@@ -1,13 +1,17 @@
 /** A run's way to an HTTP client, whatever the protocol. */
 import { once } from "node:events";
 import type { Context } from "koa";
+import type { Problem } from "../errors.ts";
 import type { Backend } from "./backend.ts";
 import { bodyOf } from "./bodies.ts";
 import { hangUpOf } from "./hang-up.ts";
+import { setStatus } from "./http-errors.ts";
 
 export interface Reply {
-  readonly status: number;
-  readonly body: object;
+  /** To be sent as JSON, or already that. */
+  readonly body: object | string;
+  /** Why the run failed. The body still has its output and usage, since the rounds that did run were paid for. */
+  readonly problem?: Problem;
 }
 
 /** How a protocol writes its frames to a stream. */
@@ -44,9 +48,10 @@ export async function serveRun<Frame>(context: Context, backend: Backend, start:
     backend.log.warn({ tools }, "tools that are not supported were left out");
   }
   if (exchange.isStreamed) return sendStream(context, backend, exchange.frames, exchange, hangUp);
-  const { status, body } = await exchange.fold();
-  context.status = status;
+  const { body, problem } = await exchange.fold();
   context.body = body;
+  context.type = "json";
+  if (problem !== undefined) setStatus(context, problem);
 }
 
 /** Frames are read only as fast as the client takes them. */

@@ -1,4 +1,4 @@
-import type { Middleware } from "koa";
+import type { Context, Middleware } from "koa";
 import type { Logger } from "pino";
 import { type Problem, problemOf, RuntimeError } from "../errors.ts";
 
@@ -42,6 +42,15 @@ const OPENAI_TYPES: Readonly<Record<string, string>> = {
 
 export const statusOf = ({ code }: Pick<Problem, "code">): number => STATUSES[code] ?? 500;
 
+/** Where a remote engine is, is for the log. The network's reason for not reaching it would say that too. */
+export function forClients(failure: Problem): Problem {
+  const [, url = "", rest = ""] = /^The engine at (\S+) (.*)/s.exec(failure.problem) ?? [];
+  const host = URL.parse(url)?.host;
+  if (host === undefined) return failure;
+  const said = rest.replace(/^(did not answer): .*/s, "$1. The server's log has the cause.");
+  return { ...failure, problem: `The engine ${said.replaceAll(host, "[engine]")}` };
+}
+
 export const notFound = (problem: string, param?: string): RuntimeError =>
   new RuntimeError({ code: "not_found", problem, param });
 
@@ -74,6 +83,13 @@ export const anthropicError = ({ code, problem, param }: Problem): AnthropicErro
   },
 });
 
+export function setStatus(context: Context, problem: Problem): void {
+  context.status = statusOf(problem);
+  context.state.errorCode = problem.code;
+  if (context.status === 401) context.set("www-authenticate", "Bearer");
+  if (problem.retryAfterSeconds !== undefined) context.set("retry-after", String(problem.retryAfterSeconds));
+}
+
 export const replyWithErrors =
   (log: Logger): Middleware =>
   async (context, next) => {
@@ -85,11 +101,9 @@ export const replyWithErrors =
       if (statusOf(problem) === 500 || problem.code === "ledger_unavailable")
         log.error({ err: error }, "request failed");
       const isAnthropic = context.path.startsWith("/v1/messages") || context.get("anthropic-version") !== "";
-      context.status = statusOf(problem);
-      if (context.status === 401) context.set("www-authenticate", "Bearer");
-      if (problem.retryAfterSeconds !== undefined) context.set("retry-after", String(problem.retryAfterSeconds));
+      setStatus(context, problem);
       // The official clients would otherwise send it again, twice.
-      else if (context.status === 429) context.set("x-should-retry", "false");
+      if (context.status === 429 && problem.retryAfterSeconds === undefined) context.set("x-should-retry", "false");
       context.body = isAnthropic ? anthropicError(problem) : openAiError(problem);
     }
   };

@@ -21,7 +21,7 @@ export const withRequestId =
     const { method, path, status } = context;
     if (status < 400 || path.startsWith("/health")) return;
     // A message may quote what the client sent, and a log holds none of that.
-    const code = (context.body as { error?: { code?: string } } | undefined)?.error?.code;
+    const code: string | undefined = context.state.errorCode;
     const refusal = { method, path: path.slice(0, 200), status, code, key: callerOf(context)?.name ?? null };
     logOf(context).info(refusal, "request refused");
   };

@@ -5,6 +5,7 @@ import type { RunRequest } from "../agent/request.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
 import type { Backend } from "./backend.ts";
 import { type EncodeFiled, type Filing, storingFiles } from "./files/made.ts";
+import { forClients } from "./http-errors.ts";
 import { usageOf } from "./usage.ts";
 
 export interface RunName {
@@ -32,6 +33,12 @@ export const openRun = (
     throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[name.api] });
   });
 
+export interface StartedRun<Frame> {
+  readonly frames: AsyncGenerator<Frame[]>;
+  /** What `troubleOf` made of its end, once the frames have been read. */
+  trouble(): Problem | undefined;
+}
+
 /** The run's usage is logged before any protocol sees its end, and a call's files are stored before it sees those. */
 export function startRun<Frame>(
   backend: Backend,
@@ -39,7 +46,7 @@ export function startRun<Frame>(
   encode: EncodeFiled<Frame>,
   signals: readonly (AbortSignal | undefined)[],
   filing: Filing = {},
-): AsyncGenerator<Frame[]> {
+): StartedRun<Frame> {
   const { agent, card, log, metrics } = backend;
   const filed = storingFiles(backend, filing, encode);
   const { id, api, key } = context.label;
@@ -56,17 +63,21 @@ export function startRun<Frame>(
     };
     log[result.end.reason === "failed" ? "error" : "info"](entry, "run settled");
   };
+  let trouble: Problem | undefined;
   const logged: Encode<Frame> = (event) => {
     observe(event);
-    if (event.type === "runEnd") settle(event.result);
-    return filed(event);
+    if (event.type !== "runEnd") return filed(event);
+    settle(event.result);
+    const end = endFor(backend, event.result.end);
+    trouble = troubleOf(end);
+    return filed({ ...event, result: { ...event.result, end } });
   };
-  return agent.start(
-    context,
-    logged,
-    signals.filter((signal) => signal !== undefined),
-  );
+  const given = signals.filter((signal) => signal !== undefined);
+  return { frames: agent.start(context, logged, given), trouble: () => trouble };
 }
+
+const endFor = ({ audience }: Backend, end: RunEnd): RunEnd =>
+  end.reason === "failed" && audience === "client" ? { ...end, problem: forClients(end.problem) } : end;
 
 const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
   outputTokens: "max_output_tokens",
@@ -82,7 +93,7 @@ const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
 export const incompleteOf = (end: RunEnd): { incomplete_details?: { reason: string } } =>
   end.reason === "limit" ? { incomplete_details: { reason: INCOMPLETE_REASONS[end.limit] } } : {};
 
-export const SHUTDOWN: Problem = { code: "unavailable", problem: "The runtime is shutting down." };
+const SHUTDOWN: Problem = { code: "unavailable", problem: "The runtime is shutting down." };
 
 /** Why a run has no proper end to report. A client that is still there was cancelled only by a shutdown. */
 export function troubleOf(end: RunEnd): Problem | undefined {

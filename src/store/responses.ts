@@ -182,6 +182,20 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     return parseItems(await this.#database.read(query.orderBy("position")));
   }
 
+  /** Of the responses that were given this item, and had not ended when this was called. */
+  async statesOfUnended(itemId: string): Promise<(Found<Body>["state"] | undefined)[]> {
+    const rows = await this.#database.read(
+      this.#database.sql
+        .selectFrom("items")
+        .innerJoin("responses", "responses.id", "response_id")
+        .select("responses.id")
+        .where("items.id", "=", itemId)
+        .where("items.owner", "=", this.#owner)
+        .where("lease_id", "is not", null),
+    );
+    return Promise.all(rows.map(async ({ id }) => (await this.find(id))?.state));
+  }
+
   async delete(id: string): Promise<void> {
     const erased = { body: null, events: null, expires_ms: 0, lease_id: null };
     const { sql } = this.#database;

@@ -20,12 +20,13 @@ import {
   type CallContext,
   isServerCall,
   listingItem,
+  type MadeCall,
   resultEvent,
   runningEvents,
   serverCallItem,
   withResult,
 } from "./server-calls.ts";
-import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent } from "./wire.ts";
+import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent, ServerCall } from "./wire.ts";
 
 /** Run events as Responses events. It counts nothing. */
 export class ResponseEncoder {
@@ -63,6 +64,7 @@ export class ResponseEncoder {
             ...this.#open(listingItem(...listing)),
             ...this.#endText(true),
           ]),
+          ...(this.#calls.repeated ? this.#repeat(this.#calls.repeated) : []),
         ];
       case "runEnd":
         return [...this.#close("incomplete"), this.#terminal(event.result)];
@@ -108,12 +110,23 @@ export class ResponseEncoder {
         if (!isServerCall(item)) return [];
         const answered = withResult(item, event.result, event.made);
         for (const file of event.made ?? []) this.#made.set(file.filename, file);
-        this.#draft = { ...draft, item: answered };
-        return [resultEvent(answered, index), ...this.#close(answered.status)];
+        return this.#answer(draft, answered);
       }
       default:
         return [];
     }
+  }
+
+  #repeat(call: MadeCall): EventBody[] {
+    const opening = this.#open({ ...call, status: "in_progress", arguments: "", output: null, error: null });
+    const draft = this.#draft as Draft;
+    const written = this.#addTo(draft, { type: "text", delta: call.arguments });
+    return [...opening, ...written, ...textDoneEvents(draft), ...this.#answer(draft, call)];
+  }
+
+  #answer(draft: Draft, item: ServerCall): EventBody[] {
+    this.#draft = { ...draft, item };
+    return [...(item.status === "incomplete" ? [] : [resultEvent(item, draft.index)]), ...this.#close(item.status)];
   }
 
   #endText(isComplete: boolean): EventBody[] {

@@ -154,7 +154,7 @@ function visitOf(action: ItemOf<"web_search_call">["action"]): Parameters<Histor
   return { type: "search", query: action?.query ?? action?.queries?.[0] ?? "" };
 }
 
-function resultOf({ output, error, status }: ItemOf<"mcp_call">): string {
+export function resultOf({ output, error, status }: ItemOf<"mcp_call">): string {
   const text = output ?? (typeof error === "string" ? error : error?.message);
   // Told that it failed, the model would make the call again.
   return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);

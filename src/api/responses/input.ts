@@ -132,6 +132,12 @@ export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
   mcp_approval_response: "mcpa",
 };
 
+/** What belongs to one call shares the end of its id, so that the store can find it. Undefined for an id that is not ours. */
+export function relatedId(callOrRequestId: string, type: StoredItem["type"]): string | undefined {
+  const suffix = /^(?:call|mcpr)(_[0-9a-f]{32})$/.exec(callOrRequestId)?.[1];
+  return suffix && ID_PREFIXES[type] + suffix;
+}
+
 export const textOf = (value: Content): string =>
   typeof value === "string"
     ? value

@@ -6,7 +6,7 @@ import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import { ID_PREFIXES, type InputItem, type StoredItem } from "./input.ts";
+import { ID_PREFIXES, type InputItem, relatedId, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 
 export interface Context {
@@ -82,7 +82,9 @@ export async function resolveItems(
       throw notFound(problem, `${param}[${index}].id`);
     }
     const status = ("status" in item && item.status) || "completed";
-    const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status };
+    const approves = item.type === "mcp_approval_response" && item.approve;
+    const id = (approves && relatedId(item.approval_request_id, item.type)) || item.id;
+    const own = { id: id || newId(ID_PREFIXES[item.type ?? "message"]), status };
     if (item.type === "reasoning") {
       const texts = reasoningOf(backend, item, `${param}[${index}].encrypted_content`);
       return { type: "reasoning", ...own, content: texts.map((text) => ({ type: "reasoning_text", text })) };
@@ -111,10 +113,10 @@ export async function lostReasoning(
   const turn = items.slice(items.findLastIndex((item) => item.type === "message" && item.role === "user") + 1);
   if (turn.some(({ type }) => type === "reasoning")) return new Map();
   const calls = turn.flatMap((item, index) => {
-    const suffix = item.type === "function_call" ? /^call(_[0-9a-f]{32})$/.exec(item.call_id)?.[1] : undefined;
+    const id = item.type === "function_call" ? relatedId(item.call_id, item.type) : undefined;
     const before = turn[index - 1];
     const first = before?.type === "message" && before.role === "assistant" ? before : item;
-    return suffix === undefined ? [] : [{ first, id: ID_PREFIXES.function_call + suffix }];
+    return id === undefined ? [] : [{ first, id }];
   });
   const entries = calls.map(async ({ first, id }): Promise<[StoredItem, StoredItem[]]> => {
     const output = await backend.responses.outputAround(id);

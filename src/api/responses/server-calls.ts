@@ -4,12 +4,14 @@ import { isBrowser, isPython, needsApproval, type ServerCallee, toolOf } from ".
 import type { MadeFile } from "../files/made.ts";
 import { newId } from "../ids.ts";
 import { visitOf } from "../visits.ts";
-import { ID_PREFIXES } from "./input.ts";
+import { ID_PREFIXES, relatedId } from "./input.ts";
 import type { EventBody, OutputItem, ServerCall } from "./wire.ts";
 
 /** A client sends an item back with each later request, so a larger picture is only named. */
 const MAX_INLINE_BYTES: number = 2 ** 20;
 const PICTURE: RegExp = /\.(png|jpe?g|gif|webp)$/i;
+
+export type MadeCall = Extract<ServerCall, { type: "mcp_call" }>;
 
 export interface CallContext {
   readonly containerId: string;
@@ -17,6 +19,8 @@ export interface CallContext {
   readonly listings: readonly (readonly [string, readonly ToolFunction[]])[];
   /** Of the approval request whose call comes first. */
   readonly approvedId: string | undefined;
+  /** The approved call, if an earlier request has made it. */
+  readonly repeated?: MadeCall;
 }
 
 export const isServerCall = (item: OutputItem): item is ServerCall =>
@@ -42,7 +46,9 @@ export function serverCallItem(callee: ServerCallee, container_id: string, appro
   // Javascript's state follows this id, as python's does.
   const container = call.server_label === "javascript" && { container_id };
   return {
-    ...opened("mcp_call"),
+    type: "mcp_call",
+    id: relatedId(approvedId ?? "", "mcp_call") ?? newId(ID_PREFIXES.mcp_call),
+    status: "in_progress",
     ...call,
     ...container,
     approval_request_id: approvedId ?? null,

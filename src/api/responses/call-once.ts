@@ -1,0 +1,79 @@
+/** Clients send a request again after a time-out or a 500, and an approved call may not bear repeating. */
+import type { ApprovedCall } from "../../agent/request.ts";
+import { RuntimeError } from "../../errors.ts";
+import type { Backend } from "../backend.ts";
+import { invalid } from "../fields.ts";
+import type { Decoded } from "./decode.ts";
+import { resultOf } from "./history.ts";
+import { relatedId } from "./input.ts";
+import type { MadeCall } from "./server-calls.ts";
+
+const inProgress = (): RuntimeError =>
+  new RuntimeError({
+    code: "conflict",
+    problem: "Another request with this approval is in progress.",
+    remedy: "Try again when it has ended, to get that call's result.",
+    retryAfterSeconds: 1,
+  });
+
+/** `begin` stores the request's input, from when on other requests see the approval there. */
+export async function callingOnce<Begun>(
+  backend: Backend,
+  decoded: Decoded,
+  begin: (decoded: Decoded) => Promise<Begun>,
+): Promise<Begun> {
+  const { run, calls } = decoded;
+  const { approvedId = "" } = calls;
+  const id = relatedId(approvedId, "mcp_call");
+  if (run.approved === undefined || id === undefined) return begin(decoded);
+  const claim = JSON.stringify([backend.key, id]);
+  if (backend.approving.has(claim)) throw inProgress();
+  backend.approving.add(claim);
+  try {
+    const made = await earlierCall(backend, id, approvedId, run.approved);
+    return await begin(made === undefined ? decoded : answered(decoded, run.approved, made));
+  } finally {
+    backend.approving.delete(claim);
+  }
+}
+
+async function earlierCall(
+  { responses }: Backend,
+  id: string,
+  approvedId: string,
+  { callee, input }: ApprovedCall,
+): Promise<MadeCall | undefined> {
+  // In this order, since a response ends and stores its output in one write.
+  const states = await responses.statesOfUnended(relatedId(approvedId, "mcp_approval_response") ?? "");
+  const stored = (await responses.findItems([id])).get(id);
+  const call = { server_label: callee.namespace ?? "", name: callee.name, arguments: input };
+  if (stored?.type === "mcp_call") {
+    if (stored.server_label === call.server_label && stored.name === call.name && stored.arguments === input)
+      return stored as MadeCall;
+    throw invalid("input", `the approval of ${JSON.stringify(approvedId)} has been used for another call`);
+  }
+  if (states.includes("running")) throw inProgress();
+  if (!states.includes("interrupted")) return undefined;
+  // Its process died, before the call or after it.
+  return {
+    type: "mcp_call",
+    id,
+    status: "incomplete",
+    ...call,
+    approval_request_id: approvedId,
+    output: null,
+    error: null,
+  };
+}
+
+/** The run begins after the call, and its reply shows that call again. */
+function answered(decoded: Decoded, { callee }: ApprovedCall, made: MadeCall): Decoded {
+  const { run, calls } = decoded;
+  const { conversation } = run.source;
+  const turns = [...conversation.turns, { kind: "result", callee, text: resultOf(made) } as const];
+  return {
+    ...decoded,
+    run: { ...run, approved: undefined, source: { ...run.source, conversation: { ...conversation, turns } } },
+    calls: { ...calls, approvedId: undefined, repeated: made },
+  };
+}
