@@ -78,11 +78,11 @@ export async function visit(world, backend, client, settings) {
     world.clock.after(world.chance.between(0, 500), () => cancel(backend.live.get(client.runId)));
   }
   const closed = new Promise((resolve) => socket.once("close", resolve));
-  const context = { res: socket, writable: true, request: { body: JSON.parse(JSON.stringify(bodyOf(client))) } };
+  const context = { res: socket, socket, set() {}, state: { body: JSON.parse(JSON.stringify(bodyOf(client))) } };
   try {
     await serveRun(context, { ...backend.forKey(client.key), agent: watched }, STARTS[client.api]);
     if (context.body !== undefined && !client.hasLeft) {
-      const text = JSON.stringify(context.body);
+      const text = typeof context.body === "string" ? context.body : JSON.stringify(context.body);
       world.trace(text);
       take(client.reply, JSON.parse(text));
     }
