@@ -52,13 +52,21 @@ export interface ToolSession {
   close(): Promise<void>;
 }
 
+/** Of a search: the part of its results that the model read, and the address of every result, in order. */
+export interface ShownResults {
+  readonly output: string;
+  readonly urls: readonly string[];
+}
+
+export type EarlierVisit = Visit & { readonly shown?: ShownResults };
+
 /** What a request says about the browser. */
 export interface SessionOptions {
   /** These narrow the operator's lists, and never widen them. A domain stands for its subdomains too. */
   readonly allowedDomains?: readonly string[];
   readonly blockedDomains?: readonly string[];
   /** What earlier requests of this turn showed. They hold the first cursors, and are loaded again only if used. */
-  readonly earlierVisits?: readonly Visit[];
+  readonly earlierVisits?: readonly EarlierVisit[];
 }
 
 export interface ToolFunction {

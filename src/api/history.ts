@@ -1,13 +1,23 @@
 import type { Channel } from "../../harmony/message.ts";
-import type { Visit } from "../../tools/tool.ts";
+import type { EarlierVisit, Visit } from "../../tools/tool.ts";
 import type { Callee, Conversation, Turn } from "../model/conversation.ts";
 import { invalid } from "./fields.ts";
 import { argumentsOf, BROWSER_FUNCTIONS, shownBy } from "./visits.ts";
 
+/** As much of it as an API carries. */
+interface BrowserCall {
+  readonly visit: Visit;
+  readonly wasShown: boolean;
+  readonly input?: string | null;
+  readonly output?: string | null;
+  /** Of a search's results. */
+  readonly urls?: readonly string[] | null;
+}
+
 /** Gathers a request's messages as turns, in the one way that gives every API the same prompt for the same history. */
 export class History {
   /** What the browser has shown, in the order of its cursors. */
-  readonly visits: Visit[] = [];
+  readonly visits: EarlierVisit[] = [];
   readonly #instructions: string[] = [];
   /** A call and its results make one group. The format has no call ids, so only their order can pair them. */
   readonly #groups: Turn[][] = [];
@@ -46,7 +56,7 @@ export class History {
   }
 
   /** Most clients keep only what was visited, and not the call or the page. */
-  browserCall(visit: Visit, wasShown: boolean, input?: string | null, output?: string | null): void {
+  browserCall({ visit, wasShown, input, output, urls }: BrowserCall): void {
     const asked =
       visit.type === "search"
         ? { query: visit.query }
@@ -62,7 +72,11 @@ export class History {
     const reminder = wasShown
       ? `[${cursor}] The text is not kept here. Open cursor ${cursor} to read it again.`
       : "The call failed.";
-    if (wasShown) this.visits.push(shownBy(visit, given, this.visits));
+    if (wasShown) {
+      const { shown, ...came } = shownBy(visit, given, this.visits);
+      const found = urls ?? shown?.urls;
+      this.visits.push(came.type === "search" && output && found ? { ...came, shown: { output, urls: found } } : came);
+    }
     this.builtinCall({ kind: "builtin", namespace: "browser", name }, written, output ?? reminder);
   }
 

@@ -1,6 +1,6 @@
 /** What a call of the browser showed, worked out from as much of it as an API carries. */
 import { isJsonObject, type Json, type JsonObject } from "../../harmony/message.ts";
-import type { Visit } from "../../tools/tool.ts";
+import type { EarlierVisit, Visit } from "../../tools/tool.ts";
 import { parseJson } from "../parse-json.ts";
 
 /** How far back to look for the search whose results were scrolled. */
@@ -27,7 +27,7 @@ export function visitOf(name: string | undefined, input: string, url?: string | 
 }
 
 /** `open` also scrolls the results of `search` and `find`, which an address alone does not tell from a document. */
-export function shownBy(visit: Visit, { id, url, cursor }: JsonObject, earlier: readonly Visit[]): Visit {
+export function shownBy(visit: Visit, { id, url, cursor }: JsonObject, earlier: readonly EarlierVisit[]): EarlierVisit {
   if (visit.type !== "open_page") return visit;
   const index = Math.floor(Number(textOf(cursor ?? -1)));
   const last = Math.min(index >= 0 ? index : Infinity, earlier.length - 1);
@@ -36,6 +36,6 @@ export function shownBy(visit: Visit, { id, url, cursor }: JsonObject, earlier: 
   if (scrolls && from?.type === "find_in_page" && from.url === visit.url) return from;
   if (visit.url !== "") return visit;
   for (let at = last; at >= 0 && at > last - MAX_CURSORS_BACK; at -= 1)
-    if (earlier[at]?.type === "search") return earlier[at] as Visit;
+    if (earlier[at]?.type === "search") return earlier[at] as EarlierVisit;
   return visit;
 }

@@ -1,11 +1,12 @@
-import type { Source, Visit } from "../tool.ts";
+import type { EarlierVisit, Source } from "../tool.ts";
 import { type Document, nameOf, type Page } from "./pages/page.ts";
+import { citeShown } from "./pages/results.ts";
 import { readableUrl } from "./pages/text.ts";
 import { invalidCursor, NO_PAGES } from "./strings.ts";
 
 /** It has no page if an earlier request showed it, or if the page was dropped to save memory. */
 export interface Cursor {
-  readonly visit: Visit;
+  readonly visit: EarlierVisit;
   page?: Page | undefined;
   title?: string | undefined;
 }
@@ -18,7 +19,7 @@ export class Cursors {
   /** By the URL that was asked for as well as the one that answered, least recently used first. */
   readonly #documents: Map<string, Document> = new Map();
 
-  constructor(earlier: readonly Visit[]) {
+  constructor(earlier: readonly EarlierVisit[]) {
     this.#all = earlier.map((visit) => ({ visit }));
   }
 
@@ -65,7 +66,10 @@ export class Cursors {
     const cursor = this.#all[index];
     if (cursor === undefined) return undefined;
     const { visit, page, title } = cursor;
-    if (page !== undefined) return page.cite(Math.min(firstLine, lastLine), Math.max(firstLine, lastLine));
+    const [first, last] = [Math.min(firstLine, lastLine), Math.max(firstLine, lastLine)];
+    // A search that has been made again may have found other pages.
+    if (visit.shown !== undefined) return citeShown(visit.shown, first, last);
+    if (page !== undefined) return page.cite(first, last);
     if (visit.type === "search" || visit.url === "") return undefined;
     return { url: visit.url, title: title ?? readableUrl(nameOf(visit.url)), excerpt: "" };
   }

@@ -1,4 +1,4 @@
-import type { Call, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
+import type { Call, EarlierVisit, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
 import { until } from "../until.ts";
 import { BLANK_VISITS, parseRequest, type Request } from "./arguments.ts";
 import { type Cursor, Cursors } from "./cursors.ts";
@@ -31,7 +31,7 @@ export class BrowserSession implements ToolSession {
   readonly #cursors: Cursors;
   readonly #closed: AbortController = new AbortController();
 
-  constructor(library: Library, countTokens: CountTokens, earlierVisits: readonly Visit[] = []) {
+  constructor(library: Library, countTokens: CountTokens, earlierVisits: readonly EarlierVisit[] = []) {
     this.#library = library;
     this.#countTokens = countTokens;
     this.#cursors = new Cursors(earlierVisits);

@@ -101,8 +101,9 @@ function partsOf(
   return content.map((part, at) => ("file" in part ? { file: part.file, param: `${param}[${at}].file` } : part.text));
 }
 
-function addBuiltinCall(history: History, { name, input, output, failed, url }: EarlierCall): void {
+function addBuiltinCall(history: History, { name, input, output, failed, url, urls }: EarlierCall): void {
   const [namespace = "", member] = name.split(".");
-  if (namespace === "browser") history.browserCall(visitOf(member, input, url), !failed, input, output);
+  if (namespace === "browser")
+    history.browserCall({ visit: visitOf(member, input, url), wasShown: !failed, input, output, urls });
   else history.builtinCall(member === undefined ? PYTHON : { kind: "builtin", namespace, name: member }, input, output);
 }

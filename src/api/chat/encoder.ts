@@ -21,6 +21,8 @@ export interface BuiltinCall {
   readonly failed?: true;
   /** Of the page that the browser opened or searched. */
   readonly url?: string;
+  /** Of a search's results. */
+  readonly urls?: readonly string[];
   readonly files?: readonly MadeFile[];
 }
 
@@ -109,7 +111,7 @@ export class ChatEncoder {
         return this.#text({ type: "text", delta, logprobs: event.logprobs });
       }
       case "toolResult": {
-        const { output, failed, visit } = event.result;
+        const { output, failed, visit, sources } = event.result;
         const [name, url] = [recipientOf(draft.target as Callee), visit && "url" in visit ? visit.url : undefined];
         draft.builtinCalls.push({
           name,
@@ -117,6 +119,7 @@ export class ChatEncoder {
           output,
           failed: failed || undefined,
           url,
+          urls: visit?.type === "search" ? sources?.map((source) => source.url) : undefined,
           files: event.made,
         });
         return [this.#chunk({ builtin_calls: [...draft.builtinCalls] })];

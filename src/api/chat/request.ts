@@ -30,6 +30,7 @@ const builtinCall = z.object({
   output: z.string(),
   failed: z.boolean().nullish(),
   url: z.string().nullish(),
+  urls: z.array(z.string()).nullish(),
 });
 
 const call = z.discriminatedUnion("type", [

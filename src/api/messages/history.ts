@@ -73,17 +73,16 @@ function addBrowsing(
 ): void {
   const called = name === "web_search" ? "search" : "pattern" in input ? "find" : "open";
   const written = JSON.stringify(Object.keys(input).length === 0 && url ? { id: url } : input);
-  const visit = visitOf(called, written, "url" in content ? content.url : undefined);
-  if ("error_code" in content) history.browserCall(visit, false, written, `Error: ${content.error_code}`);
-  else if (Array.isArray(content))
-    history.browserCall(visit, true, written, seal.open(content[0]?.encrypted_content ?? ""));
-  else
-    history.browserCall(
-      visit,
-      true,
-      written,
-      content.content.source.type === "text" ? content.content.source.data : undefined,
-    );
+  const call = { visit: visitOf(called, written, "url" in content ? content.url : undefined), input: written };
+  if ("error_code" in content)
+    history.browserCall({ ...call, wasShown: false, output: `Error: ${content.error_code}` });
+  else if (Array.isArray(content)) {
+    const output = seal.open(content[0]?.encrypted_content ?? "");
+    history.browserCall({ ...call, wasShown: true, output, urls: content.map((result) => result.url ?? "") });
+  } else {
+    const { type, data } = content.content.source;
+    history.browserCall({ ...call, wasShown: true, output: type === "text" ? data : undefined });
+  }
 }
 
 async function addSaid(

@@ -58,7 +58,10 @@ const executionResult = z.discriminatedUnion("type", [
 ]);
 
 const webError = z.object({ error_code: z.string() });
-const searchResult = z.union([z.array(z.object({ encrypted_content: z.string().nullish() })), webError]);
+const searchResult = z.union([
+  z.array(z.object({ url: z.string().nullish(), encrypted_content: z.string().nullish() })),
+  webError,
+]);
 const fetchResult = z.union([
   z.object({ url: z.string(), content: z.object({ source: z.object({ type: z.string(), data: z.string() }) }) }),
   webError,

@@ -1,4 +1,5 @@
 /** A request's items as the model is to read them. */
+import type { Visit } from "../../../tools/tool.ts";
 import type { ApprovedCall } from "../../agent/request.ts";
 import { PYTHON, type ServerCallee } from "../../model/conversation.ts";
 import type { Backend } from "../backend.ts";
@@ -131,7 +132,13 @@ function addItem(
       break;
     }
     case "web_search_call":
-      history.browserCall(visitOf(item.action), item.status === "completed", item.arguments, item.output);
+      history.browserCall({
+        visit: visitIn(item.action),
+        wasShown: item.status === "completed",
+        input: item.arguments,
+        output: item.output,
+        urls: item.action?.sources?.map(({ url }) => url ?? ""),
+      });
       break;
     case "mcp_call":
       history.builtinCall(calleeOf(item), item.arguments, resultOf(item));
@@ -147,7 +154,7 @@ function addItem(
   }
 }
 
-function visitOf(action: ItemOf<"web_search_call">["action"]): Parameters<History["browserCall"]>[0] {
+function visitIn(action: ItemOf<"web_search_call">["action"]): Visit {
   const [url, pattern] = [action?.url ?? "", action?.pattern ?? ""];
   if (action?.type === "open_page") return { type: "open_page", url };
   if (action?.type.startsWith("find")) return { type: "find_in_page", url, pattern };

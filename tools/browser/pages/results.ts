@@ -1,3 +1,4 @@
+import type { ShownResults, Source } from "../../tool.ts";
 import { SEARCH_HEADING, urlHeader } from "../strings.ts";
 import { layOut } from "./layout.ts";
 import { mostCited, type Page } from "./page.ts";
@@ -46,4 +47,18 @@ export function resultsPage(query: string, { hits, note }: Results): Page {
     link: (id) => links[id],
     cite: (firstLine, lastLine) => mostCited(entries, firstLine, lastLine)?.source,
   };
+}
+
+/** `cite` for results that an earlier request showed, of which there is only the text that `display` made. */
+export function citeShown({ output, urls }: ShownResults, firstLine: number, lastLine: number): Source | undefined {
+  const entries: { text: string; firstLine: number; lastLine: number }[] = [];
+  for (const [, number, text = ""] of output.matchAll(/^L(\d+): (.*)/gm)) {
+    const [line, last] = [Number(number), entries.at(-1)];
+    if (text.startsWith("  * ")) entries.push({ text, firstLine: line, lastLine: line });
+    else if (last?.lastLine === line - 1) Object.assign(last, { text: last.text + text, lastLine: line });
+  }
+  const cited = mostCited(entries, firstLine, lastLine)?.text ?? "";
+  const [, id, title = "", excerpt = ""] = /^ {2}\* 【(\d+)†([^†]*)(?:†[^】]*】 ?(.*))?/.exec(cited) ?? [];
+  const url = urls[Number(id)];
+  return url ? { url, title, excerpt } : undefined;
 }
