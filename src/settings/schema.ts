@@ -2,7 +2,7 @@ import { z } from "zod";
 import { RESERVED_LABELS } from "../../tools/mcp/server.ts";
 import { CACHE_RULES } from "../usage/counts.ts";
 import { DEVICE_KINDS } from "../weights/choose-export.ts";
-import { PRECISIONS } from "../weights/convert/recipe.ts";
+import { PRECISIONS } from "../weights/convert/precisions.ts";
 
 /** Flags and variables arrive as text. */
 const numeric = (schema: z.ZodNumber): z.ZodType<number> =>

@@ -8,7 +8,8 @@ import { readArchitecture } from "./convert/architecture.ts";
 import { holdsCheckpoint } from "./convert/checkpoint.ts";
 import { convertedBytes } from "./convert/convert.ts";
 import { GRAPH_FILE } from "./convert/graph-writer.ts";
-import { PRECISIONS, type Precision } from "./convert/recipe.ts";
+import { PRECISIONS } from "./convert/precisions.ts";
+import type { Precision } from "./convert/recipe.ts";
 import { unconvertible, unsupportedModel } from "./errors.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
 

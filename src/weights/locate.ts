@@ -5,7 +5,7 @@ import { z } from "zod";
 import { RuntimeError } from "../errors.ts";
 import { packagePath } from "../package-path.ts";
 import { readText } from "../text-file.ts";
-import { PRECISIONS } from "./convert/recipe.ts";
+import { PRECISIONS } from "./convert/precisions.ts";
 import { openFolder } from "./folder.ts";
 import type { ModelFiles } from "./model-files.ts";
 import { findPulled, type Pullable, type PullContext, pull } from "./pull.ts";

@@ -17,7 +17,7 @@ import { convertCheckpoint, convertedBytes } from "../../src/weights/convert/con
 import { GraphWriter } from "../../src/weights/convert/graph-writer.ts";
 import { storeColumns } from "../../src/weights/convert/layouts.ts";
 import { banded, floatBand } from "../../src/weights/convert/matrix.ts";
-import { PRECISIONS } from "../../src/weights/convert/recipe.ts";
+import { PRECISIONS } from "../../src/weights/convert/precisions.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
 import { start } from "../support/cli.ts";

@@ -1,7 +1,7 @@
 /** Everything that trades speed, size and accuracy in a converted graph. */
 import { ELEMENT } from "../onnx-proto.ts";
+import type { PRECISIONS } from "./precisions.ts";
 
-export const PRECISIONS = ["int4", "int8", "fp16", "fp32"] as const;
 export type Precision = (typeof PRECISIONS)[number];
 
 /** `float` leaves a weight unquantised. */

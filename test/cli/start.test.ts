@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { oneLine, run, runBuilt } from "../support/cli.ts";
+import { temporaryFolder } from "../support/files.ts";
+
+/** Variables under which the import of a package that matches fails. */
+function without(packages) {
+  const moduleOf = (code) => `data:text/javascript,${encodeURIComponent(code)}`;
+  const hook = `export const resolve = (name, context, next) =>
+    ${packages}.test(name) ? Promise.reject(new Error(name + " was loaded")) : next(name, context);`;
+  const preload = `(await import("node:module")).register(${JSON.stringify(moduleOf(hook))});`;
+  return { env: { NODE_OPTIONS: `--import=${moduleOf(preload)}` } };
+}
+
+test("--help lists every command, and loads none", async () => {
+  const { stdout, code } = await runBuilt(["--help"], without(/^(zod|kysely|yaml)$/));
+  const names = "chat serve pull usage audit keys move bench doctor help".split(" ");
+  expect([code, stdout.match(/(?<=^ {2})\w+/gm)]).toEqual([0, names]);
+});
+
+test("an audit command loads neither the server nor the report", async () => {
+  const refused = await runBuilt(
+    ["audit", "verify", "--data-dir", temporaryFolder()],
+    without(/^(koa|hono\/html|protobufjs)$/),
+  );
+  expect(refused).toEqual(oneLine(/There is no ledger/));
+  expect((await runBuilt(["audit", "--help"], without(/^commander$/))).stderr).toContain("commander was loaded");
+});
+
+test.each([
+  [["help", "pull"], /^Usage: runtime pull \[options\] <model>\n\ndownload and convert/],
+  [["audit", "help", "verify"], /^Usage: runtime audit verify .*--head <hash>/s],
+  [["--", "usage"], /^The ledger has no such rounds/],
+  [["chat", "--help", "usage"], /^Usage: runtime chat /],
+])("%j finds its command", async (args, printed) => {
+  expect(await run(args)).toMatchObject({ code: 0, stdout: expect.stringMatching(printed) });
+});
+
+test("a slip in a command's name gets a suggestion", async () => {
+  expect(await run(["audit", "verfy"])).toMatchObject({ code: 1, stderr: expect.stringContaining("mean verify?") });
+});
