@@ -4,9 +4,15 @@ import { globSync } from "tinyglobby";
 import { defineConfig } from "vitest/config";
 
 const ALL = "test/**/*.test.ts";
-/** A mocked module, or a GPU driver, would stay in a shared process for the files after it. */
-const LASTING = process.env.TEST_WEBGPU ? /vi\.(do)?mock\(|TEST_WEBGPU/i : /vi\.(do)?mock\(/i;
-const ALONE = globSync(ALL).filter((path) => LASTING.test(readFileSync(path, "utf8")));
+/** Signs that a file needs a new process: it mocks a module, counts its children, or watches a library or a driver load. */
+const SIGNS = [
+  "vi.mock(",
+  "vi.doMock(",
+  "process.pid",
+  "spyOn(WebAssembly",
+  ...(process.env.TEST_WEBGPU ? ["TEST_WEBGPU"] : []),
+];
+const ALONE = globSync(ALL).filter((path) => SIGNS.some((sign) => readFileSync(path, "utf8").includes(sign)));
 
 export default defineConfig({
   test: {

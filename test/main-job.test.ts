@@ -1,4 +1,5 @@
 /** Nothing is scripted here: the demo model on onnxruntime, the python sandbox, the server and the official client. */
+
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import OpenAI from "openai";
@@ -6,6 +7,7 @@ import { afterAll, expect, onTestFinished, test } from "vitest";
 import { createRuntime, serve } from "../src/index.ts";
 import { DEMO } from "./support/files.ts";
 import { arithmeticQuestions } from "./support/questions.ts";
+import { slowTest } from "./support/slow.ts";
 
 const server = await serve({ model: "demo", port: 0, logLevel: "silent" });
 afterAll(() => server.close());
@@ -50,23 +52,19 @@ test("demo says what it is when asked anything else, and then goes on with arith
   expect(next.output_text).toBe("81 / 4 = 20.25");
 });
 
-test.runIf(process.env.TEST_SLOW)(
-  "demo gets 95 of 100 unseen questions right (needs TEST_SLOW)",
-  { timeout: 900_000 },
-  async () => {
-    const wrong = [];
-    const questions = arithmeticQuestions(100);
-    const askInTurn = async () => {
-      for (let next = questions.pop(); next; next = questions.pop()) {
-        const { output_text } = await client.responses.create({ ...QUESTION, input: next.input });
-        if (!output_text.endsWith(`= ${next.answer}`)) wrong.push(`${next.input} ${output_text}`);
-      }
-    };
-    await Promise.all([askInTurn(), askInTurn(), askInTurn()]);
-    console.log(`demo: ${100 - wrong.length} of 100 right`, wrong);
-    expect(wrong.length).toBeLessThanOrEqual(5);
-  },
-);
+slowTest("demo gets 95 of 100 unseen questions right (needs TEST_SLOW)", { timeout: 900_000 }, async () => {
+  const wrong = [];
+  const questions = arithmeticQuestions(100);
+  const askInTurn = async () => {
+    for (let next = questions.pop(); next; next = questions.pop()) {
+      const { output_text } = await client.responses.create({ ...QUESTION, input: next.input });
+      if (!output_text.endsWith(`= ${next.answer}`)) wrong.push(`${next.input} ${output_text}`);
+    }
+  };
+  await Promise.all([askInTurn(), askInTurn(), askInTurn()]);
+  console.log(`demo: ${100 - wrong.length} of 100 right`, wrong);
+  expect(wrong.length).toBeLessThanOrEqual(5);
+});
 
 test("demo is under 5 MB", () => {
   expect(readdirSync(DEMO).reduce((sum, name) => sum + statSync(join(DEMO, name)).size, 0)).toBeLessThan(5e6);

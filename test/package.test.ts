@@ -1,4 +1,5 @@
 /** What can be said of the package without installing it. .ci/install-check does the rest. */
+
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
@@ -6,6 +7,7 @@ import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 import manifest from "../package.json";
 import * as library from "../src/index.ts";
+import { slowTest } from "./support/slow.ts";
 
 test("the library exports four values and eight types", () => {
   expect(Object.keys(library).sort()).toEqual(["RuntimeError", "createRuntime", "defineFunction", "serve"]);
@@ -31,7 +33,7 @@ test("the sources import no package that an install would lack", () => {
   expect([...new Set(names)].filter((name) => !(name in manifest.dependencies))).toEqual([]);
 });
 
-test("the tarball has the code, the data, the manual and the licence, and nothing else", () => {
+slowTest("the tarball has the code, the data, the manual and the licence, and nothing else", () => {
   const listing = execFileSync("npm", ["pack", "--dry-run", "--json", "--ignore-scripts"], { encoding: "utf8" });
   const paths = JSON.parse(listing)[0].files.map(({ path }) => path);
   const wanted =

@@ -60,11 +60,14 @@ const CASES = [
   ],
 ];
 
+const entry = {};
+const shared = await serveScript([entry], { isShared: true });
+
 test.each(CASES.map(([output, items, repairs, tail = ""]) => ({ output, items, repairs, tail })))(
   "$output gives one result, streamed or not, however it is chunked",
   async ({ output, items, repairs, tail }) => {
-    const entry = { output: output + tail };
-    const { ask, client } = await serveScript([entry]);
+    Object.assign(entry, { output: output + tail, chunks: [] });
+    const { ask, client } = shared;
     const expected = { status: "completed", items, repairs, outputTokens: ids(output).length };
     const seen = (response) => ({
       status: response.status,

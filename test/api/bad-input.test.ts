@@ -3,6 +3,8 @@ import { expect, onTestFinished, test } from "vitest";
 import { listen } from "../../src/api/listen.ts";
 import { ADD, answers, PYTHON, serveScript } from "../support/scripted.ts";
 
+const served = await serveScript([answers("ok")], { isShared: true });
+const withoutPython = await serveScript([answers("ok")], { isShared: true, permitsPython: false });
 const deep = JSON.parse(`${'{"items":'.repeat(100)}{}${"}".repeat(100)}`);
 const image = { role: "user", content: [{ type: "input_image", image_url: "data:," }] };
 
@@ -42,7 +44,7 @@ test.each([
   [{ previous_response_id: "resp_1" }, "previous_response_id", /There is no response "resp_1"/],
   [{ background: true, store: false }, "background", /needs store/],
 ])("bad request %# gets a 400 that names the field", async (body, param, message) => {
-  const { ask, engine } = await serveScript([answers("ok")], { permitsPython: false });
+  const { ask, engine } = withoutPython;
   await expect(ask(body)).rejects.toMatchObject({
     status: 400,
     type: "invalid_request_error",
@@ -66,7 +68,7 @@ test.each([
   ],
   ["an unknown route", "/v1/nothing", "{}", "application/json", 404, /POST \/v1\/responses/],
 ])("%s is refused in the API's error shape", async (_, path, body, type, status, message) => {
-  const { server } = await serveScript([]);
+  const { server } = served;
   const reply = await fetch(server.url + path, { method: "POST", headers: { "content-type": type }, body });
   expect([reply.status, await reply.json()]).toMatchObject([
     status,
@@ -85,7 +87,7 @@ test.each([
   ["completions", '{"prompt":"Hi","suffix":NEST}', "suffix"],
   ["messages", '{"messages":[{"role":"user","content":"Hi"}],"mcp_servers":NEST}', "mcp_servers[0]"],
 ])("a deep value is a 400 that names its field in %s", async (path, template, param) => {
-  const { server } = await serveScript([]);
+  const { server } = served;
   const body = template.replace("NEST", "[".repeat(500) + "]".repeat(500));
   const headers = { "content-type": "application/json" };
   const reply = await fetch(`${server.url}/v1/${path}`, { method: "POST", headers, body });
@@ -98,6 +100,5 @@ test.each([
   ["chat", { messages: [{ role: "assistant", audio: { id: "audio_1" } }] }, "messages[0].audio"],
   ["message", { container: { skills: [{ skill_id: "xlsx" }] } }, "container.skills"],
 ])("%s refuses %j, which it cannot honour", async (api, body, param) => {
-  const served = await serveScript([answers("ok")]);
   await expect(served[api](body)).rejects.toThrow(`Invalid ${param}: not supported`);
 });

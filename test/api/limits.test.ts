@@ -1,4 +1,5 @@
 /** The rows of docs/limits.md, against a server in a process whose heap is capped. */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "node:net";
@@ -8,6 +9,7 @@ import { gzipSync } from "node:zlib";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../src/package-path.ts";
 import { answers, deferred, serveScript } from "../support/scripted.ts";
+import { slowTest } from "../support/slow.ts";
 
 const HEAP_MB = 256;
 const flags = ["--model", "demo", "--port", "0", "--json"];
@@ -66,7 +68,7 @@ test.each([
   }
 });
 
-test("at the limits on items and tools, a request is still read, and the server goes on", async () => {
+slowTest("at the limits on items and tools, a request is still read, and the server goes on", async () => {
   const tools = JSON.stringify(Array.from({ length: 20_000 }, (_, at) => ({ name: `t${at}`, input_schema: {} })));
   const reply = await post(url, "messages", bodyOf("messages", { items: list(HI, 100_000), tools }));
   expect((await reply.json()).error.code).toBe("context_length_exceeded");

@@ -4,17 +4,22 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { oneLine, run, start } from "../support/cli.ts";
+import { oneLine, run, runBuilt, start } from "../support/cli.ts";
 import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/hub.ts";
 
 const QUICK = ["--model", "demo", "--tools", "none"];
 
-test("chat into a pipe prints the answer alone", async () => {
-  expect(await run(["chat", "--model", "demo", "What is 7351 * 482?"])).toEqual({
+test("chat into a pipe prints the answer alone, and its two rounds are in a ledger that verifies", async () => {
+  const env = { RUNTIME_DATA_DIR: temporaryFolder() };
+  expect(await runBuilt(["chat", "--model", "demo", "What is 7351 * 482?"], { env })).toEqual({
     stdout: "7351 * 482 = 3543182\n",
     stderr: "",
     code: 0,
+  });
+  expect(await runBuilt(["audit", "verify"], { env })).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^OK: 2 entries/),
   });
 });
 

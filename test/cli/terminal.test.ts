@@ -1,4 +1,5 @@
 /** `runtime chat` in a real terminal, driven through tmux. */
+
 import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -10,6 +11,7 @@ import { startHttpServer } from "../support/mcp-server.mjs";
 import { spell } from "../support/o200k.ts";
 import { browses, folderBrowser } from "../support/research.ts";
 import { answers, calls, serveScript, thinks } from "../support/scripted.ts";
+import { slowTest } from "../support/slow.ts";
 
 function terminal(args, { noColour = "", dataDir = temporaryFolder() } = {}) {
   const socket = join(temporaryFolder(), "tmux");
@@ -52,7 +54,7 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     ).toMatch(/^\[2m/);
   });
 
-  test("a conversation has several lines, commands, history across starts, and no colour on request", async () => {
+  slowTest("a conversation has several lines, commands, history across starts, and no colour on request", async () => {
     const { server, engine } = await serveScript([thinks("Hm") + answers("Yes\u001b[31m")]);
     const dataDir = temporaryFolder();
     const chat = terminal(["--url", server.url], { noColour: "1", dataDir });
@@ -82,7 +84,7 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     await again.shows(/> \/usage$/);
   });
 
-  test("browsing is shown with its sources, and a call that may change something waits for a yes", async () => {
+  slowTest("browsing is shown with its sources, and a call that may change something waits for a yes", async () => {
     const mcp = await startHttpServer();
     onTestFinished(() => mcp.stop());
     const note = calls("book.note", '{"text":"kelp"}');
@@ -103,7 +105,7 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     expect([mcp.log, lastPrompt()]).toEqual([["kelp"], expect.stringContaining("approve this call. Once is enough")]);
   });
 
-  test("Ctrl-C cancels an answer, and a second one leaves", async () => {
+  slowTest("Ctrl-C cancels an answer, and a second one leaves", async () => {
     const { server, settled } = await serveScript([{ output: "<|channel|>final<|message|>So far", after: "stall" }]);
     const chat = terminal(["--url", server.url]);
     await chat.shows(/>$/);

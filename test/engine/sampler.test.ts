@@ -3,6 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { Sampler, seededRandom } from "../../src/engine/onnx/sampler.ts";
 import { widenHalves } from "../../src/weights/float16.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
+import { isSlowTier } from "../support/slow.ts";
 
 /** The textbook way, with a full sort: each token's probability. */
 function probabilities(logits, { temperature, topK, topP }) {
@@ -59,7 +60,7 @@ test.each([
         if (!isRight || Math.abs(countBelow - DRAWS * shareBelow) > allowance(shareBelow)) expect.fail(`token ${id}`);
       }
     }),
-    { numRuns: 15, endOnFailure: true },
+    { numRuns: isSlowTier ? 15 : 4, endOnFailure: true },
   );
 });
 

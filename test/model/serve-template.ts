@@ -1,5 +1,5 @@
 import { TemplateFormat } from "../../src/model/template/template-format.ts";
-import { serveScript } from "../support/scripted.ts";
+import { lastingGrammars, serveScript } from "../support/scripted.ts";
 
 const turn = (body) => `<|in|>{{ m.role }}:${body}<|out|>\n`;
 export const PLAIN = `{% for m in messages %}${turn("{{ m.content }}")}{% endfor %}<|in|>assistant:`;
@@ -22,9 +22,20 @@ function byteTokenizer(tagsAreTokens) {
   };
 }
 
+/** A matcher is slow to start, so each of the two vocabularies has one for all of a worker's tests. */
+const MATCHERS = new Map(
+  [true, false].map((tagsAreTokens) => [tagsAreTokens, lastingGrammars(byteTokenizer(tagsAreTokens))]),
+);
+
 export async function serveTemplate(chatTemplate, script, { tagsAreTokens = true, ...options } = {}) {
   const tokenizer = byteTokenizer(tagsAreTokens);
   const format = new TemplateFormat({ chatTemplate, templateTokens: { eos_token: "<|out|>" }, endIds: [] }, tokenizer);
-  const served = await serveScript(script, { tokenizer, format, idsOf: tokenizer.idsOf, ...options });
+  const served = await serveScript(script, {
+    tokenizer,
+    format,
+    grammars: MATCHERS.get(tagsAreTokens),
+    idsOf: tokenizer.idsOf,
+    ...options,
+  });
   return { ...served, format, prompts: () => served.engine.generations.map(({ prompt }) => tokenizer.spell(prompt)) };
 }

@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
+import { slowTest } from "../support/slow.ts";
 import { launch, seenIn } from "./launch.ts";
 import { BUGS } from "./planted.ts";
 
@@ -19,16 +20,19 @@ test("those seeds met each common kind of fault", () => {
   expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths]));
 });
 
-test("a seed gives the same trace alone in a new process as it gave after others, and no other seed's", async () => {
-  expect(await launch({ seed: SEED + SEEDS - 1, seeds: 1 })).toEqual(results.slice(-1));
-  expect(new Set(results.map(({ hash }) => hash)).size).toBe(SEEDS);
-});
+slowTest(
+  "a seed gives the same trace alone in a new process as it gave after others, and no other seed's",
+  async () => {
+    expect(await launch({ seed: SEED + SEEDS - 1, seeds: 1 })).toEqual(results.slice(-1));
+    expect(new Set(results.map(({ hash }) => hash)).size).toBe(SEEDS);
+  },
+);
 
-test.runIf(process.env.TEST_SLOW).each(BUGS)("it catches a planted bug: $name", async (bug) => {
+slowTest.each(BUGS)("it catches a planted bug: $name", async (bug) => {
   expect((await launch({ seed: 1, seeds: 100, bug })).at(-1).failure).toMatch(bug.symptom);
 });
 
-test.runIf(process.env.TEST_SLOW)("a failing seed fails again in the same way", async () => {
+slowTest("a failing seed fails again in the same way", async () => {
   const failed = (await launch({ seed: 1, seeds: 100, bug: BUGS[1] })).slice(-1);
   expect(failed[0].failure).toBeDefined();
   expect(await launch({ seed: failed[0].seed, seeds: 1, bug: BUGS[1] })).toEqual(failed);

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
+import { isSlowTier } from "../support/slow.ts";
 import { soak } from "./soak.ts";
 
-test.runIf(process.env.TEST_SLOW && process.platform === "linux")(
+test.runIf(isSlowTier && process.platform === "linux")(
   "a short soak leaks nothing, and its ledger has what the engine produced",
   async () => {
     const { hangUps, replies, toolResults, ledger } = await soak({ runs: 1600, stages: 4 });

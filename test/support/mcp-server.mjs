@@ -6,7 +6,6 @@ import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { NodeStreamableHTTPServerTransport, toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, McpServer, ProtocolError, Server } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
@@ -110,6 +109,7 @@ export const logIn = (file) => (existsSync(file) ? readFileSync(file, "utf8").sp
  * `fault(request, reply)` may answer in its own way, and returns true if it did.
  */
 export async function startHttpServer(options = {}) {
+  const { NodeStreamableHTTPServerTransport, toNodeHandler } = await import("@modelcontextprotocol/node");
   const state = { log: [], requests: [], sessions: new Map(), goneStatus: 404, fault: () => false };
   const crash = () => {
     state.sessions.clear();

@@ -5,6 +5,7 @@ import OpenAI from "openai";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
+import { kept } from "./kept.ts";
 import * as o200k from "./o200k.ts";
 import { deferred, scriptedEngine, scriptedTool } from "./scripted-engine.ts";
 import { serveEngine } from "./server.ts";
@@ -27,17 +28,21 @@ export const remarks = (text) => `<|channel|>commentary<|message|>${text}<|end|>
 export const runsPython = (code) => `<|channel|>analysis to=python<|message|>${code}<|call|>`;
 export const calls = (recipient, input) => `<|channel|>commentary to=${recipient}<|message|>${input}<|call|>`;
 
+/** Grammars that no server closes. Their thread starts on first use. */
+export function lastingGrammars(tokenizer) {
+  const grammars = new Grammars(tokenizer);
+  return { compile: (it) => grammars.compile(it), guide: (it) => grammars.guide(it), close: async () => {} };
+}
+
 /** It is slow to start, so all of a worker's tests share it. */
-const grammars = new Grammars(o200k.tokenizer);
-const sharedGrammars = {
-  compile: (it) => grammars.compile(it),
-  guide: (it) => grammars.guide(it),
-  close: async () => {},
-};
+export const sharedGrammars = lastingGrammars(o200k.tokenizer);
 
 export const newDataDir = () => mkdtempSync(join(process.env.RUNTIME_DATA_DIR, "server-"));
 
-/** The real server on a loopback port, with only the engine and the tool scripted, and a client for each API. */
+/**
+ * The real server on a loopback port, with only the engine and the tool scripted, and a client for each API.
+ * It ends with the test, or if it `isShared`, with the file.
+ */
 export async function serveScript(script, options = {}) {
   const { tokenizer = o200k.tokenizer, result = "2", permitsPython = true, dataDir = newDataDir() } = options;
   const engine = scriptedEngine(script, { idsOf: o200k.ids, ...options });
@@ -54,11 +59,12 @@ export async function serveScript(script, options = {}) {
     engine,
     tokenizer,
     dataDir,
-    grammars: tokenizer === o200k.tokenizer ? sharedGrammars : undefined,
+    grammars: options.grammars ?? (tokenizer === o200k.tokenizer ? sharedGrammars : undefined),
     python: permitsPython ? tool : undefined,
     log: pino({}, { write }),
   });
-  onTestFinished(() => server.close());
+  if (options.isShared) kept(server);
+  else onTestFinished(() => server.close());
 
   const client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "unused", maxRetries: 0 });
   const anthropic = new Anthropic({ baseURL: server.url, apiKey: "unused", maxRetries: 0 });

@@ -1,4 +1,5 @@
 /** Runs before each file. Files share their process, so what one changes in it is put back here. */
+
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -6,8 +7,9 @@ import fc from "fast-check";
 import { afterAll, vi } from "vitest";
 import { setVariables } from "./environment.ts";
 import { closeKept } from "./kept.ts";
+import { RUNS } from "./slow.ts";
 
-fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 1), numRuns: Number(process.env.TEST_RUNS ?? 200) });
+fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 1), numRuns: RUNS });
 
 const dataDir = mkdtempSync(join(tmpdir(), "runtime-data-"));
 // The settings and the data of whoever runs the tests must not meet them.

@@ -1,4 +1,5 @@
 /** The tools as they are shipped, in a server of their own that is then killed. */
+
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
@@ -7,6 +8,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { globSync } from "tinyglobby";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { isSlowTier } from "../support/slow.ts";
 import { hasBubblewrap, hasNative, PYTHON, processes, processesBelow } from "./support.ts";
 
 const DEPENDENCIES = "zod p-queue p-timeout eventemitter3 vm2 acorn acorn-walk object-inspect pyodide deno @deno";
@@ -48,7 +50,7 @@ describe.runIf(process.platform === "linux")("an installed package", () => {
   });
   afterAll(() => rmSync(project, { recursive: true }));
 
-  for (const [kind, isHere] of Object.entries({ native: hasNative, embedded: true, javascript: hasBubblewrap }))
+  for (const [kind, isHere] of Object.entries({ native: hasNative, embedded: isSlowTier, javascript: hasBubblewrap }))
     test.runIf(isHere).each(USERS)(`${kind} works for %s, and no process outlives kill -9`, async (_, user) => {
       const args = ["--input-type=module", "-e", SERVER, JSON.stringify([kind, PYTHON, ...CELLS[kind]])];
       const options = { ...user, cwd: project, env: { PATH: process.env.PATH }, stdio: ["ignore", "pipe", "inherit"] };

@@ -6,6 +6,7 @@ import { javaScriptJail } from "../../tools/javascript/jail.ts";
 import { JavaScriptTool } from "../../tools/javascript/javascript-tool.ts";
 import { findBubblewrap, spawnJail } from "../../tools/sandbox/bubblewrap.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { slowTest } from "../support/slow.ts";
 import { closedAfterTest, hasBubblewrap, LIMITS, notebook, outside } from "./support.ts";
 
 const asCall = (code) => ({ name: "run", input: JSON.stringify({ code }) });
@@ -92,7 +93,16 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     expect(await notebook(tool, asCall).output("typeof x")).toBe("'undefined'");
   });
 
-  test("a timeout keeps the state, unless the code loops after an await", async () => {
+  test("a call that takes too long is stopped, and the state is kept", async () => {
+    const limits = { ...LIMITS, timeoutSeconds: 1 };
+    const { output } = notebook(closedAfterTest(new JavaScriptTool(limits)), asCall);
+    expect(await output("const x = 1; await new Promise(() => setTimeout(() => {}, 1e6))")).toBe(
+      "[ERROR] Timed out after 1 seconds.",
+    );
+    expect(await output("x")).toBe("1");
+  });
+
+  slowTest("a timeout keeps the state, unless the code loops after an await", async () => {
     const { session, output } = notebook(closedAfterTest(new JavaScriptTool({ ...LIMITS, timeoutSeconds: 1 })), asCall);
     const late = "[ERROR] Timed out after 1 seconds.";
     expect(await output("const x = 1; console.log('started'); for (;;);")).toBe(`started\n${late}`);

@@ -12,6 +12,7 @@ import { MessageReader } from "../../tools/mcp/message-reader.ts";
 import { hiderFor } from "../../tools/mcp/secrets.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { INSTRUCTIONS, logIn, startHttpServer, stdioServer } from "../support/mcp-server.mjs";
+import { slowTest } from "../support/slow.ts";
 
 const MIB = 2 ** 20;
 const BUILT = pathToFileURL(packagePath("dist/tools/mcp/mcp-tool.js"));
@@ -62,6 +63,7 @@ describe.each([
   ["HTTP, without sessions", overHttp, { isStateless: true }],
   ["HTTP, with protocol 2026-07-28 only", overHttp, { isModernOnly: true }],
 ])("over %s", (_, start, kind) => {
+  const testOfFaults = Object.keys(kind).length === 0 ? test : slowTest;
   const unruly = () => start({ ...kind, isUnruly: true });
 
   test("a server's tools are listed and called", async () => {
@@ -80,7 +82,7 @@ describe.each([
     expect(await tool.check()).toMatch(/^2 tools over (stdio|HTTP)$/);
   });
 
-  test("a flood, a hang and a cancelled call leave another session's call alone", async () => {
+  testOfFaults("a flood, a hang and a cancelled call leave another session's call alone", async () => {
     const { call, callBriefly, log } = await unruly();
     const bystander = call("wait");
     await eventually(log).toEqual(["waiting"]);
@@ -101,7 +103,7 @@ describe.each([
     expect(await bystander).toEqual(ok("released"));
   });
 
-  test("a call that crashes the server fails and is not repeated, and the next one works", async () => {
+  testOfFaults("a call that crashes the server fails and is not repeated, and the next one works", async () => {
     const { call, log } = await unruly();
     const { output, failed } = await call("crash");
     expect([failed, output]).toEqual([true, expect.stringMatching(/"pad" failed: .*was not sent again/)]);
@@ -276,7 +278,7 @@ describe("a stdio server", () => {
     );
   });
 
-  test("is one process for all sessions, may log to stdout, and is replaced once it is stuck", async () => {
+  slowTest("is one process for all sessions, may log to stdout, and is replaced once it is stuck", async () => {
     const { call, callBriefly } = overStdio({ isUnruly: true });
     const [first, second] = await Promise.all([call("pid"), call("pid")]);
     expect(await call("chatter")).toEqual(ok("said"));
@@ -312,7 +314,7 @@ describe.skipIf(spawnSync("ps").error)("a stubborn server behind a launcher, and
     return { server, running: () => logIn(logFile).slice(0, 2).map(isRunning) };
   }
 
-  test("end with close(), and do not start again", async () => {
+  slowTest("end with close(), and do not start again", async () => {
     const { server, running } = launched();
     const { tool, call } = connect(server);
     await tool.list();
@@ -328,7 +330,7 @@ describe.skipIf(spawnSync("ps").error)("a stubborn server behind a launcher, and
     await eventually(running).toEqual([false, false]);
   });
 
-  test("end after a kill -9 of the runtime's whole process group", async () => {
+  slowTest("end after a kill -9 of the runtime's whole process group", async () => {
     const { server, running } = launched();
     const code = `const { McpTool } = await import("${BUILT}");
       console.log(await new McpTool("pad", ${JSON.stringify(server)}, { timeoutSeconds: 60 }).check());`;

@@ -1,21 +1,18 @@
 /** What holds in both sandboxes. */
+
 import { existsSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
-import { closedAfterTest, file, hasNative, notebook, outside, PYTHON } from "./support.ts";
+import { slowTest } from "../support/slow.ts";
+import { closedAfterTest, file, notebook, outside, PYTHON } from "./support.ts";
 
-describe.runIf(hasNative)("native (needs bubblewrap and python3)", () => behaviour("native"));
-describe("embedded", () => behaviour("embedded"));
-
-function behaviour(sandbox) {
-  let python: PythonTool;
-  beforeAll(() => {
-    python = new PythonTool({ ...PYTHON, sandbox });
-  });
-  afterAll(() => python.close());
+/** `tool()` is the PythonTool that these tests share. */
+export function testBehaviour(sandbox, tool) {
+  // Each embedded session takes a second to start.
+  const nativeOrSlow = sandbox === "native" ? test : slowTest;
 
   test("a session keeps its state and files, and sees output as a notebook shows it", async () => {
-    const { run, output } = notebook(python);
+    const { run, output } = notebook(tool());
     expect(await run("x = 7351\nprint('é', end=' ')\nx * 482")).toEqual({ output: "é 3543182", failed: false });
     expect(await output("import pathlib; _ = pathlib.Path('/mnt/data/a.txt').write_text('kept')")).toMatch(
       /^\[WARN\].*print\(\)/,
@@ -41,8 +38,8 @@ function behaviour(sandbox) {
     expect(await output("x")).toBe("7351");
   });
 
-  test("of a flood of output, the start and the end are kept", async () => {
-    const { output } = notebook(python);
+  nativeOrSlow("of a flood of output, the start and the end are kept", async () => {
+    const { output } = notebook(tool());
     expect(await output("print('a' * 3000 + 'z')")).toBe(
       `${"a".repeat(500)}\n[... 2002 characters left out ...]\n${"a".repeat(498)}z`,
     );
@@ -50,15 +47,15 @@ function behaviour(sandbox) {
     expect(await output("print('🦦' * 3000)")).toMatch(/^(🦦){250,}\n\[\.{3} \d+ char.*\n(🦦){249,}$/u);
   });
 
-  test("sessions share nothing, not even random numbers", async () => {
-    const [first, second] = [notebook(python), notebook(python)];
+  nativeOrSlow("sessions share nothing, not even random numbers", async () => {
+    const [first, second] = [notebook(tool()), notebook(tool())];
     const draw = "import random, os; random.random()";
     expect(await first.output(`x = 1; open('a', 'w').close(); ${draw}`)).not.toBe(await second.output(draw));
     expect(await second.output("'x' in globals(), os.listdir('/mnt/data')")).toBe("(False, [])");
   });
 
-  test("files go in, and those that a call made or changed come out", async () => {
-    const { run } = notebook(python);
+  nativeOrSlow("files go in, and those that a call made or changed come out", async () => {
+    const { run } = notebook(tool());
     const everyByte = { name: "in/all bytes é.bin", bytes: Uint8Array.from({ length: 256_000 }, (_, at) => at) };
     const files = [everyByte, file("a.txt", "one"), file("empty", "")];
     // A thousand times 0 + 1 + … + 255.
@@ -88,8 +85,8 @@ function behaviour(sandbox) {
     await expect(run("1", { files: [file("../a", "")] })).rejects.toThrow('"../a" is not a path below /mnt/data');
   });
 
-  test("links stay behind, and the model is told of files that are left out", async () => {
-    const { run } = notebook(python);
+  nativeOrSlow("links stay behind, and the model is told of files that are left out", async () => {
+    const { run } = notebook(tool());
     const links =
       "import os\nos.mkdir('/tmp/d'); open('/tmp/d/f', 'w').close()\nos.symlink('/tmp/d/f', 'f'); os.symlink('/tmp/d', 'd')";
     expect(await run(`${links}\nos.path.exists('d/f')`)).toEqual({ output: "True", failed: false });
@@ -117,8 +114,8 @@ function behaviour(sandbox) {
     );
   });
 
-  test("a crash is a result that no other session notices, and the given files are there again", async () => {
-    const [{ run, output }, other] = [notebook(python), notebook(python)];
+  nativeOrSlow("a crash is a result that no other session notices, and the given files are there again", async () => {
+    const [{ run, output }, other] = [notebook(tool()), notebook(tool())];
     await other.run("y = 2");
     await run("x = 1; open('own', 'w').close()", { files: [file("given", "text")] });
     expect(await run("import os; print('so far'); os._exit(1)")).toEqual({
@@ -136,7 +133,7 @@ function behaviour(sandbox) {
 
   test("code reaches no file, variable or server of the host", async () => {
     const { secret, planted, port, connections } = await outside();
-    const { run, output } = notebook(python);
+    const { run, output } = notebook(tool());
     expect(await output(`open(${JSON.stringify(secret)}).read()`)).toContain("FileNotFoundError");
     expect(await output(`open(${JSON.stringify(planted)}, 'w')`)).toContain("FileNotFoundError");
     expect(await output("import os; os.environ.get('TEST_SECRET', 'unset')")).toBe("'unset'");
@@ -145,8 +142,8 @@ function behaviour(sandbox) {
     expect([connections(), existsSync(planted)]).toEqual([0, false]);
   });
 
-  test("a full memory or disk is an exception, and the state is kept", async () => {
-    const { output } = notebook(python);
+  nativeOrSlow("a full memory or disk is an exception, and the state is kept", async () => {
+    const { output } = notebook(tool());
     expect(await output("x = 1\nlen(bytearray(60 * 2**20))")).toBe("62914560");
     expect(await output("bytearray(200 * 2**20)")).toContain("MemoryError");
     const fill = (path) => `
@@ -160,7 +157,13 @@ os.remove('${path}')`;
     expect(await output("x")).toBe("1");
   });
 
-  test("a timeout keeps the state, unless the code will not stop", async () => {
+  nativeOrSlow("a call that takes too long is stopped, and the state is kept", async () => {
+    const { output } = notebook(closedAfterTest(new PythonTool({ ...PYTHON, sandbox, timeoutSeconds: 2 })));
+    expect(await output("x = 1; import time; time.sleep(600)")).toMatch(/Timed out after 2 seconds\.$/);
+    expect(await output("x")).toBe("1");
+  });
+
+  slowTest("a timeout keeps the state, unless the code will not stop", async () => {
     const { run, output } = notebook(closedAfterTest(new PythonTool({ ...PYTHON, sandbox, timeoutSeconds: 2 })));
     expect(await run("x = 1\nprint('started')\nwhile True: pass")).toEqual({
       output: expect.stringMatching(/^started\n.*KeyboardInterrupt\n\[ERROR\] Timed out after 2 seconds\.$/s),
@@ -178,8 +181,8 @@ os.remove('${path}')`;
     );
   });
 
-  test("cancelling ends a call, running or waiting for a place, and frees the place", async () => {
-    const [first, second, third, fourth] = [1, 2, 3, 4].map(() => notebook(python));
+  nativeOrSlow("cancelling ends a call, running or waiting for a place, and frees the place", async () => {
+    const [first, second, third, fourth] = [1, 2, 3, 4].map(() => notebook(tool()));
     await Promise.all([first.run("1"), second.run("1")]);
     const [running, waiting] = [new AbortController(), new AbortController()];
     const endless = first.run("while True: pass", running);
@@ -195,8 +198,8 @@ os.remove('${path}')`;
   test.runIf(sandbox === "native")(
     "a call that waits too long is an error, and its files go with the next",
     async () => {
-      const tool = closedAfterTest(new PythonTool({ ...PYTHON, sandbox, sandboxes: 1, waitSeconds: 0.05 }));
-      const [holder, late] = [notebook(tool), notebook(tool)];
+      const single = closedAfterTest(new PythonTool({ ...PYTHON, sandbox, sandboxes: 1, waitSeconds: 0.05 }));
+      const [holder, late] = [notebook(single), notebook(single)];
       await holder.run("1");
       expect(await late.run("2", { files: [file("a.txt", "otter")] })).toEqual({
         output: "[ERROR] No sandbox came free in time, so the code was not run.",
@@ -207,8 +210,8 @@ os.remove('${path}')`;
     },
   );
 
-  test("a session at rest keeps its state, gives up its place, and waits for one again", async () => {
-    const [first, second, third] = [1, 2, 3].map(() => notebook(python));
+  nativeOrSlow("a session at rest keeps its state, gives up its place, and waits for one again", async () => {
+    const [first, second, third] = [1, 2, 3].map(() => notebook(tool()));
     await Promise.all([first.run("x = 1"), second.run("x = 2")]);
     const waiting = third.output("3");
     first.session.rest();

@@ -1,6 +1,8 @@
 import { existsSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
+import { slowTest } from "../support/slow.ts";
+import { testBehaviour } from "./python-behaviour.ts";
 import { notebook, outside, PYTHON, processesBelow } from "./support.ts";
 
 const python = new PythonTool({ ...PYTHON, sandbox: "embedded", warm: 4 });
@@ -31,13 +33,13 @@ test("code reaches no host file, variable, server or program, even through JavaS
   expect([connections(), existsSync(planted)]).toEqual([0, false]);
 });
 
-test("memory taken through JavaScript counts too", async () => {
+slowTest("memory taken through JavaScript counts too", async () => {
   const hoard =
     "{ const all = []; while (all.length < 50) all.push(new Uint8Array(2 ** 24).fill(1)); await new Promise(() => {}) }";
   expect(await notebook(python).output(inJavaScript(hoard))).toMatch(/Out of memory \(128 MB\).*restarted/);
 });
 
-test("timers that a cell left behind do not fire at rest", async () => {
+slowTest("timers that a cell left behind do not fire at rest", async () => {
   const [{ session, output }, clock] = [notebook(python), notebook(python)];
   await output(inJavaScript("{ globalThis.ticks = []; setInterval(() => ticks.push(Date.now()), 1) }"));
   session.rest();
@@ -50,7 +52,9 @@ test("timers that a cell left behind do not fire at rest", async () => {
   expect(ticks.at(-1)).toBeGreaterThan(to * 1000);
 });
 
-test("deep recursion through C has room", async () => {
+slowTest("deep recursion through C has room", async () => {
   const memoised = "import functools\n@functools.cache\ndef deep(n): return n and deep(n - 1) + 1\ndeep(950)";
   expect(await notebook(python).output(memoised)).toBe("950");
 });
+
+testBehaviour("embedded", () => python);

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { slowTest } from "../support/slow.ts";
 import {
   closedAfterTest,
   file,
@@ -27,11 +28,15 @@ function stubEnv(name, value) {
 }
 
 describe.runIf(process.platform === "linux")("where the native sandbox cannot work", () => {
-  test("auto falls back and says what is missing, and native fails with the remedy", async () => {
+  slowTest("auto falls back and says what is missing", async () => {
     stubEnv("PATH", temporaryFolder());
     expect(await native({ sandbox: "auto" }).check()).toMatch(
       /^embedded: Python 3.*without numpy.*apt install bubblewrap/,
     );
+  });
+
+  test("native fails with the remedy", async () => {
+    stubEnv("PATH", temporaryFolder());
     const python = native();
     await expect(python.ready).rejects.toThrow(/no bwrap on PATH.*apt install bubblewrap.*python.sandbox/);
     await expect(python.check()).rejects.toThrow("apt install bubblewrap");
@@ -184,7 +189,7 @@ for _ in range(3): os.wait()
     expect(unreaped(started)).toEqual([]);
   });
 
-  test("a sandbox that runs although at rest is ended, and the model is told", async () => {
+  slowTest("a sandbox that runs although at rest is ended, and the model is told", async () => {
     const { session, output } = notebook(native({ warm: 0 }));
     await output("import subprocess; subprocess.Popen(['sh', '-c', 'while :; do :; done'])");
     session.rest();

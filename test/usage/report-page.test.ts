@@ -5,6 +5,7 @@ import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ledgerOf } from "../support/ledger.ts";
 import { round, UNPRICED, workedRun } from "../support/rounds.ts";
+import { slowTest } from "../support/slow.ts";
 
 const executablePath = process.env.PATH.split(delimiter)
   .map((folder) => join(folder, "chromium"))
@@ -65,7 +66,7 @@ describe.runIf(executablePath || process.env.TEST_CHROMIUM)("the report in a bro
     expect(events).toEqual([]);
   });
 
-  test("columns and bars are drawn to scale", async () => {
+  slowTest("columns and bars are drawn to scale", async () => {
     const { page, texts } = await open(workedRun());
     const parts = [4.725, 7.875, 4.5, 6]; // Microdollars.
     const near = (whole, of) => parts.map((part) => expect.closeTo((whole * part) / of, 0));
@@ -95,14 +96,14 @@ describe.runIf(executablePath || process.env.TEST_CHROMIUM)("the report in a bro
     expect(await refusal).toMatch(/^default-src 'none';/);
   });
 
-  test("with no prices it is a page in tokens, with no amount of money on it", async () => {
+  slowTest("with no prices it is a page in tokens, with no amount of money on it", async () => {
     const { texts } = await open(workedRun(UNPRICED));
     expect(await texts("#keys tbody tr")).toEqual(["no key 235 unpriced 1 44.7% 6.4%"]);
     expect(await texts(".ticks span")).toEqual(["0", "50", "100", "150", "200", "250"]);
     expect((await texts("main"))[0]).not.toContain("$");
   });
 
-  test("with some prices, each sum that leaves rounds out says so", async () => {
+  slowTest("with some prices, each sum that leaves rounds out says so", async () => {
     const { texts, page } = await open([...workedRun(), ...workedRun({ run_id: "own", model: "own", ...UNPRICED })]);
     expect(await texts("[data-label=Cost]:visible")).toContain("$0.0000231 + unpriced");
     expect(await texts("#models [data-label=Cost]")).toEqual(["$0.0000231", "unpriced"]);
@@ -110,13 +111,13 @@ describe.runIf(executablePath || process.env.TEST_CHROMIUM)("the report in a bro
     expect(await page.locator(".chart .mark").count()).toBe(1);
   });
 
-  test("an empty ledger says so, and draws nothing", async () => {
+  slowTest("an empty ledger says so, and draws nothing", async () => {
     const { texts } = await open([]);
     expect(await texts(".notice")).toEqual(["The ledger has no rounds yet."]);
     expect(await texts("h2")).toEqual(["Source"]);
   });
 
-  test("years of rounds and hundreds of keys fit every width, in light and dark, and print in full", async () => {
+  slowTest("years of rounds and hundreds of keys fit every width, in light and dark, and print in full", async () => {
     const rounds = Array.from({ length: 300 }, (_, index) =>
       round({
         ...{ run_id: `resp_${"f".repeat(48)}${index}`, key: `${"k".repeat(60)}${index}`, model: "m".repeat(90) },

@@ -1,4 +1,5 @@
 /** The whole runtime, from its settings up, on stand-ins for gpt-oss. */
+
 import { readdirSync } from "node:fs";
 import OpenAI from "openai";
 import { describe, expect, test, vi } from "vitest";
@@ -7,9 +8,11 @@ import { createRuntime, defineFunction, serve } from "../../../src/index.ts";
 import { oneLine, run } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { filesIn, startHub } from "../../support/hub.ts";
+import { kept } from "../../support/kept.ts";
 import { loopback, sendJson } from "../../support/loopback.ts";
 import { ids, spell } from "../../support/o200k.ts";
-import { answers, KINDS, kept, says, standIn } from "./support.ts";
+import { isSlowTier, slowTest } from "../../support/slow.ts";
+import { answers, KINDS, says, standIn } from "./support.ts";
 
 // gpt-oss needs no download, and would fail here if it tried one.
 process.env.HF_ENDPOINT = kept(await loopback((_, response) => sendJson(response, {}, 404))).url;
@@ -25,6 +28,8 @@ const textOf = (response) => response.output.at(-1).content[0].text;
 describe.each(KINDS)("%s", async (engine) => {
   const server = await standIn(engine);
   const runtime = kept(await createRuntime({ engine, engineUrl: [`${server.url}/v1/`], tools: [] }));
+  // Each runtime takes seconds to start its matcher.
+  const hasGrammars = isSlowTier || engine === "vllm";
 
   test("a run with a tool has the server's own counts, round by round", async () => {
     server.options.script = withTool;
@@ -41,7 +46,7 @@ describe.each(KINDS)("%s", async (engine) => {
     );
   });
 
-  test("a schema is passed on as a grammar, and output that breaks it fails by name", async () => {
+  test.runIf(hasGrammars)("a schema is passed on as a grammar, and output that breaks it fails by name", async () => {
     server.options.script = () => answers('{"n": 7}');
     expect(textOf(await runtime.respond({ input: "A number?", text }))).toBe('{"n": 7}');
     const { grammar, sampling_params, structured_outputs } = server.rounds.at(-1).body;
@@ -57,7 +62,7 @@ describe.each(KINDS)("%s", async (engine) => {
     }
   });
 
-  test("a grammar that the server will not take is refused by name", async () => {
+  test.runIf(hasGrammars)("a grammar that the server will not take is refused by name", async () => {
     const error = { code: 400, message: "Failed to parse grammar" };
     server.options.script = () => [(response) => sendJson(response, { error }, 400)];
     const outcome = await runtime.respond({ input: "A number?", text }).catch((thrown) => ({ error: thrown }));
@@ -65,7 +70,7 @@ describe.each(KINDS)("%s", async (engine) => {
   });
 });
 
-test("a grammar that llama.cpp would pass over in silence is refused by name, and not sent", async () => {
+slowTest("a grammar that llama.cpp would pass over in silence is refused by name, and not sent", async () => {
   const server = await standIn("llamacpp");
   const { url } = kept(
     await serve({ engine: "llamacpp", engineUrl: [server.url], port: 0, tools: [], logLevel: "silent" }),

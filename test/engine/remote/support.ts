@@ -7,8 +7,6 @@ import { startStandIn } from "../../support/stand-ins.ts";
 export const KINDS = ["vllm", "sglang", "llamacpp"];
 export const STOP_IDS = [200002, 200012];
 
-export { kept };
-
 /** A script's steps: one for each token. */
 export const says = (text) => ids(text).map((id) => [id]);
 export const answers = (text) => says(`<|channel|>final<|message|>${text}<|return|>`);

@@ -1,14 +1,12 @@
 /** With gpt-oss's own vocabulary, and text cut into tokens as its tokenizer cuts it. */
-import { afterAll, expect, test } from "vitest";
-import { Grammars } from "../../../src/model/grammar/grammars.ts";
+
+import { expect, test } from "vitest";
 import { harmonyGrammar } from "../../../src/model/grammar/harmony-grammar.ts";
 import { encoding, ids, tokenizer } from "../../support/o200k.ts";
+import { sharedGrammars as real } from "../../support/scripted.ts";
 import { EDIT, PATCH } from "./patch.ts";
 import { object } from "./schemas.ts";
 import { allows, isAllowed, json, randomFrom, SEED } from "./support.ts";
-
-const real = new Grammars(tokenizer);
-afterAll(() => real.close());
 
 test("natural tokens are allowed and random ones keep to the schema", async () => {
   const schema = object({ city: { type: "string", minLength: 2, maxLength: 24 }, code: { enum: ["é", "中文"] } });

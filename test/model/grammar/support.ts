@@ -2,9 +2,10 @@ import { uniformInt } from "pure-rand/distribution/uniformInt";
 import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
 import { Grammars } from "../../../src/model/grammar/grammars.ts";
 import { harmonyGrammar } from "../../../src/model/grammar/harmony-grammar.ts";
+import { RUNS } from "../../support/slow.ts";
 
 export const SEED = Number(process.env.TEST_SEED ?? 1);
-export const WALKS = Number(process.env.TEST_RUNS ?? 200) / 20;
+export const WALKS = Math.ceil(RUNS / 20);
 
 /** Every byte, and tokens that straddle what a grammar keeps apart. The last ones try to forge control tokens. */
 const TOKENS = [

@@ -1,8 +1,10 @@
 /** The library in this thread, where its memory can be seen. */
+
 import { expect, test, vi } from "vitest";
 import { Matchers } from "../../../src/model/grammar/matcher/matchers.ts";
 import { pack } from "../../../src/model/grammar/matcher/thread.ts";
 import { loadXgrammar } from "../../../src/model/grammar/matcher/xgrammar.ts";
+import { slowTest } from "../../support/slow.ts";
 import { object } from "./schemas.ts";
 import { allowsBody, answering, encode, json, tiny } from "./support.ts";
 
@@ -14,7 +16,7 @@ const memory = Object.values(instance.exports).find((it) => it instanceof WebAss
 /** The memory starts out large and zeroed, so its size would hide a leak that its last written byte shows. */
 const writtenBytes = () => 8 * new BigUint64Array(memory.buffer).findLastIndex((word) => word !== 0n);
 
-test("memory stays flat over many grammars and replies", async () => {
+slowTest("memory stays flat over many grammars and replies", async () => {
   const either = { anyOf: [{ type: "string", maxLength: 9 }, { const: "abc-abc-abc" }] };
   const serve = async (from, to) => {
     for (let at = from; at < to; at += 1) {

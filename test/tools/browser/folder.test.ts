@@ -3,6 +3,7 @@ import { mkdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, uti
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "../../support/files.ts";
+import { slowTest } from "../../support/slow.ts";
 import { bodyOf, copyOfFixtures, driving, pdfOf, pdfText, toolWith } from "./support.ts";
 
 const ROOT = "folder://documents/";
@@ -196,7 +197,7 @@ test("a damaged index is reported with its remedy, and documents still open", as
   }
 });
 
-test("a file that is slow to read delays a search only so long, and is then reported", async () => {
+slowTest("a file that is slow to read delays a search only so long, and is then reported", async () => {
   const { search, tool } = library(
     { "z.html": "<b>".repeat(500_000) + "</i>".repeat(1_000_000) },
     { timeoutSeconds: 4 },

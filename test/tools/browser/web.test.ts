@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { promisify } from "node:util";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { slowTest } from "../../support/slow.ts";
 import { SETTINGS } from "./settings.ts";
 import { bodyOf, browserWith, copyOfFixtures, driving, pdfOf, pdfText, reply, serve, toolWith } from "./support.ts";
 
@@ -130,7 +131,7 @@ test.each(["the signal", "the session's end", "the tool's end"])("%s drops the c
   await dropped;
 });
 
-test("a page that takes too long to convert is stopped, and holds up no other", async () => {
+slowTest("a page that takes too long to convert is stopped, and holds up no other", async () => {
   const slow = "<b>".repeat(500_000) + "</i>".repeat(1_000_000);
   const { url } = await serve((response, { path }) =>
     path === "/slow" ? reply(response, "text/html", slow) : hello(response),
@@ -146,7 +147,7 @@ test("a page that takes too long to convert is stopped, and holds up no other", 
   expect((await first.open(url)).failed).toBe(false);
 });
 
-test("a PDF that inflates to a gigabyte meets the memory limit, and the next one opens", async () => {
+slowTest("a PDF that inflates to a gigabyte meets the memory limit, and the next one opens", async () => {
   // Each pair of bytes stands for 128 spaces.
   const stream = deflateSync(Buffer.alloc(2 ** 24, "\x81 ", "latin1")).toString("latin1");
   const pdfs = {
