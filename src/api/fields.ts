@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../harmony/message.ts";
 import { RuntimeError } from "../errors.ts";
+import { giveWay } from "../model/give-way.ts";
 import { firstFault } from "../validate.ts";
 
 const MAX_SCHEMA_DEPTH: number = 64;
@@ -27,11 +28,22 @@ export const invalid = (param: string, message: string): RuntimeError =>
 export const tooMany = (param: string, most: number): RuntimeError =>
   invalid(param, `there are more than ${most}, which is the limit; send fewer`);
 
-export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
+/** For a request's body, whose lists may be long. */
+export async function validateBody<Schema extends z.ZodType>(schema: Schema, body: unknown): Promise<z.output<Schema>> {
+  let entries = 0;
   for (const [field, most] of Object.entries(LIST_LIMITS)) {
     const list = isJsonObject(body) ? body[field] : undefined;
-    if (Array.isArray(list) && list.length > most) throw tooMany(field, most);
+    if (!Array.isArray(list)) continue;
+    if (list.length > most) throw tooMany(field, most);
+    entries += list.length;
   }
+  await giveWay(entries);
+  const valid = validate(schema, body);
+  await giveWay(entries);
+  return valid;
+}
+
+export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
   const result = schema.safeParse(body, UP_TO_FIRST_FAULT);
   if (result.success) return result.data;
   const { path, message } = firstFault(result.error.issues);

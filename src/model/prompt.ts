@@ -1,17 +1,14 @@
 /** The first prompt of a run. One that cannot be served is refused here, before anything is spent. */
-import { setImmediate } from "node:timers/promises";
 import { RuntimeError } from "../errors.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
 import type { Opening, OutputReader } from "./format.ts";
+import { giveWay } from "./give-way.ts";
 import type { RoundGrammar, RoundPlan } from "./grammar/plan.ts";
 import type { Model, Prompter } from "./model.ts";
 import { RawReader } from "./raw-reader.ts";
 import { planOf, wishedFor } from "./round-plan.ts";
 import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
 import { truncated } from "./truncation.ts";
-
-/** Decoding and rendering this many each take milliseconds, so other streams get a turn between the two. */
-const MANY_TURNS: number = 200;
 
 export interface Prompt {
   readonly conversation: Conversation;
@@ -63,7 +60,7 @@ export async function promptsOf(model: Model, source: PromptSource, maxOutputTok
 }
 
 async function rendered(model: Model, conversation: Conversation): Promise<Prompt> {
-  if (conversation.turns.length > MANY_TURNS) await setImmediate();
+  await giveWay(conversation.turns.length);
   const { pieces, newReader, grammarOf } = model.format.begin(conversation);
   const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
   const plan = planOf(conversation, "first");

@@ -1,7 +1,7 @@
 import type { Backend } from "../backend.ts";
 import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
 import type { Exchange } from "../exchange.ts";
-import { validate } from "../fields.ts";
+import { validateBody } from "../fields.ts";
 import { newId } from "../ids.ts";
 import { openRun } from "../runs.ts";
 import { decodeChat } from "./decode.ts";
@@ -24,7 +24,7 @@ export async function startChat(
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<Chunk<ChoiceDelta>>> {
-  const request = validate(REQUEST, body);
+  const request = await validateBody(REQUEST, body);
   const { run, omittedTools } = await decodeChat(backend, request);
   const encoder = new ChatEncoder(backend.settings.reasoning !== "hidden");
   const format: ChoiceFormat<ChoiceDelta, Choice> = {

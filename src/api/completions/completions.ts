@@ -5,7 +5,7 @@ import type { Backend } from "../backend.ts";
 import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
 import { checkModel, checkTokenId, samplingOf } from "../decoding.ts";
 import type { Exchange } from "../exchange.ts";
-import { invalid, validate } from "../fields.ts";
+import { invalid, validateBody } from "../fields.ts";
 import { newId } from "../ids.ts";
 import { openRun } from "../runs.ts";
 import { CompletionEncoder, foldText, type TextChoice } from "./encoder.ts";
@@ -20,7 +20,7 @@ export async function startCompletion(
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<Chunk<TextChoice>>> {
-  const request = validate(REQUEST, body);
+  const request = await validateBody(REQUEST, body);
   const { model } = backend.agent.parts;
   const run = await openRun(
     backend,

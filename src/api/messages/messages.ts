@@ -1,7 +1,7 @@
 import { countPrompt } from "../../model/prompt.ts";
 import type { Backend } from "../backend.ts";
 import { type Exchange, namedEvent } from "../exchange.ts";
-import { validate } from "../fields.ts";
+import { validateBody } from "../fields.ts";
 import { newId } from "../ids.ts";
 import { openRun, startRun } from "../runs.ts";
 import { decodeMessages } from "./decode.ts";
@@ -15,7 +15,7 @@ export async function startMessage(
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<MessageEvent>> {
-  const request = validate(REQUEST, body);
+  const request = await validateBody(REQUEST, body);
   const { run, omittedTools, containerId } = await decodeMessages(backend, request);
   const id = newId("msg");
   const context = await openRun(backend, run, { id, api: "messages" }, hangUp);
@@ -35,7 +35,7 @@ export async function startMessage(
 }
 
 export async function countMessage(backend: Backend, body: unknown): Promise<object> {
-  const { run } = await decodeMessages(backend, validate(COUNT_REQUEST, body));
+  const { run } = await decodeMessages(backend, await validateBody(COUNT_REQUEST, body));
   return { input_tokens: await countPrompt(backend.agent.parts.model, run.source) };
 }
 

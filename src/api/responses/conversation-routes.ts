@@ -3,7 +3,7 @@ import type { Middleware } from "koa";
 import { z } from "zod";
 import type { StoredConversation } from "../../store/conversations.ts";
 import { bodyOf } from "../bodies.ts";
-import { validate } from "../fields.ts";
+import { validateBody } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
 import { ITEM, type StoredItem } from "./input.ts";
@@ -39,7 +39,7 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
 
   return new Router({ prefix: "/v1/conversations" })
     .post("/", optionalJson, async (context) => {
-      const { items, metadata } = validate(CREATION, bodyOf(context) ?? {});
+      const { items, metadata } = await validateBody(CREATION, bodyOf(context) ?? {});
       const conversation = { id: newId("conv"), createdMs: loaded(context).now().getTime(), metadata: metadata ?? {} };
       await loaded(context).conversations.create(
         conversation,
@@ -52,7 +52,7 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
     })
     .post("/:id", json, async (context) => {
       const conversation = await named(context);
-      const { metadata = conversation.metadata } = validate(UPDATE, bodyOf(context));
+      const { metadata = conversation.metadata } = await validateBody(UPDATE, bodyOf(context));
       await loaded(context).conversations.setMetadata(conversation.id, metadata ?? {});
       context.body = shown({ ...conversation, metadata: metadata ?? {} });
     })
@@ -66,7 +66,8 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
     })
     .post("/:id/items", json, async (context) => {
       const { id } = await named(context);
-      const items = await resolveItems(loaded(context), validate(ADDITION, bodyOf(context)).items, "items");
+      const { items: given } = await validateBody(ADDITION, bodyOf(context));
+      const items = await resolveItems(loaded(context), given, "items");
       await loaded(context).conversations.append(id, items);
       context.body = itemList(loaded(context), items, context.query);
     })

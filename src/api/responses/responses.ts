@@ -3,7 +3,7 @@ import type { Problem } from "../../errors.ts";
 import { countPrompt } from "../../model/prompt.ts";
 import type { Backend } from "../backend.ts";
 import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../exchange.ts";
-import { invalid, validate } from "../fields.ts";
+import { invalid, validateBody } from "../fields.ts";
 import { openAiError } from "../http-errors.ts";
 import { decodeRequest } from "./decode.ts";
 import { launch } from "./launch.ts";
@@ -17,7 +17,7 @@ export async function startResponse(
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<ResponseEvent>> {
-  const request = validate(REQUEST, body);
+  const request = await validateBody(REQUEST, body);
   const { initial, live, frames, trouble, omittedTools } = await launch(
     backend,
     request,
@@ -43,7 +43,7 @@ export async function* streamResponse(
   signal?: AbortSignal,
   functions?: Tool,
 ): AsyncGenerator<ResponseEvent> {
-  const request = validate(REQUEST, body);
+  const request = await validateBody(REQUEST, body);
   if (request.background) throw invalid("background", "it needs the server; in a program, do not await the response");
   yield* flattened((await launch(backend, request, signal, functions)).frames);
 }
@@ -57,7 +57,7 @@ export async function finalResponse(events: AsyncIterable<ResponseEvent>): Promi
 }
 
 export async function countResponse(backend: Backend, body: unknown): Promise<object> {
-  const { run } = await decodeRequest(backend, validate(REQUEST, body));
+  const { run } = await decodeRequest(backend, await validateBody(REQUEST, body));
   const input_tokens = await countPrompt(backend.agent.parts.model, run.source, run.maxOutputTokens);
   return { object: "response.input_tokens", input_tokens };
 }
