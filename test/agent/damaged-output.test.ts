@@ -4,6 +4,7 @@ import { finalResponse, streamResponse } from "../../src/api/responses/responses
 import { itemsOf } from "../support/items.ts";
 import { ids, spell } from "../support/o200k.ts";
 import { ADD, answers, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { isSlowTier } from "../support/slow.ts";
 
 const ARGUMENTS = '{"a":1,"b":2}';
 const CALL = [`add: ${ARGUMENTS}`];
@@ -77,7 +78,7 @@ test.each(CASES.map(([output, items, repairs, tail = ""]) => ({ output, items, r
     });
     const plain = await ask({ tools: [ADD] });
     expect(seen(plain)).toEqual(expected);
-    for (let first = 1; first <= ids(entry.output).length; first += 1) {
+    for (let first = 1; first <= ids(entry.output).length; first += isSlowTier ? 1 : 3) {
       entry.chunks = [first, 1000];
       const streamed = await client.responses.stream({ input: "Hi", tools: [ADD] }).finalResponse();
       expect([seen(streamed), streamed.usage]).toEqual([expected, plain.usage]);

@@ -45,20 +45,7 @@ const post = (root, api, body, headers) =>
 const bodyOf = (api, { items = `[${HI}]`, tools = "[]" } = {}) =>
   `{"max_tokens":1,"${APIS[api]}":${items},"tools":${tools}}`;
 
-test.each([
-  ["size", () => ({ items: `"${"a".repeat(2 ** 24)}"` }), 413, /larger than 16 MB/],
-  ["depth", () => ({ items: "[".repeat(8e6) + "]".repeat(8e6) }), 400, /8000001 levels deep, and the limit is 512/],
-  ["parts", () => ({ items: list("{}", 5e6) }), 413, /objects, lists, keys and strings, and the limit is 2097152/],
-  ["items", () => ({ items: list(HI, 100_001) }), 400, /(input|messages): there are more than 100000/],
-  ["tools", (api) => ({ tools: list(toolOf(api, "{}"), 20_001) }), 400, /tools: there are more than 20000/],
-  ["faults", () => ({ items: `[{"role":"user","content":${list(1, 3e6)}}]` }), 400, /\[0\]\.content\[0\]/],
-  [
-    "a schema's depth",
-    (api) => ({ tools: `[${toolOf(api, `${'{"items":'.repeat(64)}{}${"}".repeat(64)}`)}]` }),
-    400,
-    /more than 64 levels/,
-  ],
-])("past the limit on %s, each API refuses in its own shape", async (_, fieldsOf, status, message) => {
+async function refuses(_, fieldsOf, status, message) {
   for (const api of Object.keys(APIS)) {
     // Compressed, so that the server's reply cannot overtake the upload, and so that inflating is bounded too.
     const body = gzipSync(bodyOf(api, fieldsOf(api)), { level: 1 });
@@ -66,7 +53,25 @@ test.each([
     expectShape(api, await reply.json(), message);
     expect(reply.status).toBe(status);
   }
-});
+}
+
+test.each([
+  ["size", () => ({ items: `"${"a".repeat(2 ** 24)}"` }), 413, /larger than 16 MB/],
+  ["items", () => ({ items: list(HI, 100_001) }), 400, /(input|messages): there are more than 100000/],
+  ["tools", (api) => ({ tools: list(toolOf(api, "{}"), 20_001) }), 400, /tools: there are more than 20000/],
+  [
+    "a schema's depth",
+    (api) => ({ tools: `[${toolOf(api, `${'{"items":'.repeat(64)}{}${"}".repeat(64)}`)}]` }),
+    400,
+    /more than 64 levels/,
+  ],
+])("past the limit on %s, each API refuses in its own shape", refuses);
+
+slowTest.each([
+  ["depth", () => ({ items: "[".repeat(8e6) + "]".repeat(8e6) }), 400, /8000001 levels deep, and the limit is 512/],
+  ["parts", () => ({ items: list("{}", 5e6) }), 413, /objects, lists, keys and strings, and the limit is 2097152/],
+  ["faults", () => ({ items: `[{"role":"user","content":${list(1, 3e6)}}]` }), 400, /\[0\]\.content\[0\]/],
+])("far past the limit on %s, each API refuses in its own shape", refuses);
 
 slowTest("at the limits on items and tools, a request is still read, and the server goes on", async () => {
   const tools = JSON.stringify(Array.from({ length: 20_000 }, (_, at) => ({ name: `t${at}`, input_schema: {} })));

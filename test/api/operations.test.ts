@@ -10,6 +10,7 @@ import { keyFor } from "../support/keys.ts";
 import { entriesOf } from "../support/ledger.ts";
 import { hasPostgres, PASSWORD, unreliable } from "../support/postgres.ts";
 import { answers, collect, deferred, serveScript } from "../support/scripted.ts";
+import { slowTest } from "../support/slow.ts";
 
 const PATIENTLY = { timeout: 60_000 };
 /** Of /health/live, /health and /health/ready. */
@@ -70,23 +71,26 @@ test("a run that outlasts the drain is cancelled, and billed", async () => {
   expect(await entriesOf(backend)).toMatchObject([{ outcome: "cancelled", output_tokens: 4 }]);
 });
 
-test("after SIGTERM a server is not ready, but serves through its notice; a second signal ends it at once", async () => {
-  const flags = ["serve", "--model", "demo", "--tools", "none", "--port", "0", "--json"];
-  const child = start(flags, { RUNTIME_DRAIN_NOTICE_SECONDS: "600" });
-  const log = text(child.stderr);
-  const server = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
-  child.kill("SIGTERM");
-  await vi.waitUntil(async () => (await probes(server)).join() === "200,200,503", PATIENTLY);
-  const headers = { "content-type": "application/json", "x-request-id": "from-the-balancer" };
-  const reply = await fetch(`${server.url}/v1/responses`, { method: "POST", headers, body: '{"input": "Hi"}' });
-  expect([reply.status, reply.headers.get("connection")]).toEqual([200, "close"]);
-  child.kill("SIGTERM");
-  expect(await once(child, "close")).toEqual([null, "SIGTERM"]);
-  expect((await log).trimEnd().split("\n").map(JSON.parse).slice(-2)).toMatchObject([
-    { msg: "draining" },
-    { msg: "run settled", request_id: "from-the-balancer" },
-  ]);
-});
+slowTest(
+  "after SIGTERM a server is not ready, but serves through its notice; a second signal ends it at once",
+  async () => {
+    const flags = ["serve", "--model", "demo", "--tools", "none", "--port", "0", "--json"];
+    const child = start(flags, { RUNTIME_DRAIN_NOTICE_SECONDS: "600" });
+    const log = text(child.stderr);
+    const server = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
+    child.kill("SIGTERM");
+    await vi.waitUntil(async () => (await probes(server)).join() === "200,200,503", PATIENTLY);
+    const headers = { "content-type": "application/json", "x-request-id": "from-the-balancer" };
+    const reply = await fetch(`${server.url}/v1/responses`, { method: "POST", headers, body: '{"input": "Hi"}' });
+    expect([reply.status, reply.headers.get("connection")]).toEqual([200, "close"]);
+    child.kill("SIGTERM");
+    expect(await once(child, "close")).toEqual([null, "SIGTERM"]);
+    expect((await log).trimEnd().split("\n").map(JSON.parse).slice(-2)).toMatchObject([
+      { msg: "draining" },
+      { msg: "run settled", request_id: "from-the-balancer" },
+    ]);
+  },
+);
 
 test("a request's id is in its reply, as each client reads it, and in its lines of the log", async () => {
   const { ask, message, logged } = await serveScript([answers("ok")]);

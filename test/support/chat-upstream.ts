@@ -1,11 +1,11 @@
 /** A Chat Completions server that plays a script, and the real server above it. One of each serves a file's tests. */
+
 import { once } from "node:events";
-import Anthropic from "@anthropic-ai/sdk";
-import OpenAI from "openai";
 import { pino } from "pino";
 import { afterAll } from "vitest";
 import { connectChat } from "../../src/model/chat/connect.ts";
 import { vocabularyOnDisk } from "../../src/weights/vocabulary.ts";
+import { clientsOf } from "./clients.ts";
 import { entriesOf } from "./ledger.ts";
 import { loopback, sendEvent, sendJson } from "./loopback.ts";
 import { PRICE } from "./rounds.ts";
@@ -64,14 +64,9 @@ export async function serveUpstream({ chat, ...options } = {}) {
   const { server, backend } = await serveEngine({ ...parts, ...options });
   afterAll(() => server.close().then(upstream.close));
 
-  const client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "unused", maxRetries: 0 });
-  const anthropic = new Anthropic({ baseURL: server.url, apiKey: "unused", maxRetries: 0 });
-  const opening = { model: "scripted", messages: [{ role: "user", content: "Hi" }] };
   return {
-    ...{ upstream, server, backend, client, anthropic, tool, logged, dataDir },
-    ask: (body, call) => client.responses.create({ model: "scripted", input: "Hi", ...body }, call),
-    chat: (body, call) => client.chat.completions.create({ ...opening, ...body }, call),
-    message: (body, call) => anthropic.messages.create({ ...opening, max_tokens: 1000, ...body }, call),
+    ...{ upstream, server, backend, tool, logged, dataDir },
+    ...clientsOf(server),
     entries: async (id) => (await entriesOf(backend)).filter(({ run_id }) => id === undefined || run_id === id),
   };
 }

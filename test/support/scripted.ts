@@ -1,10 +1,9 @@
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import Anthropic from "@anthropic-ai/sdk";
-import OpenAI from "openai";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
+import { clientsOf } from "./clients.ts";
 import { kept } from "./kept.ts";
 import * as o200k from "./o200k.ts";
 import { deferred, scriptedEngine, scriptedTool } from "./scripted-engine.ts";
@@ -66,15 +65,9 @@ export async function serveScript(script, options = {}) {
   if (options.isShared) kept(server);
   else onTestFinished(() => server.close());
 
-  const client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "unused", maxRetries: 0 });
-  const anthropic = new Anthropic({ baseURL: server.url, apiKey: "unused", maxRetries: 0 });
-  const opening = { model: "scripted", messages: [{ role: "user", content: "Hi" }] };
   return {
-    ...{ server, backend, client, anthropic, engine, tool, logged, dataDir, settled: settled.promise },
-    ask: (body, call) => client.responses.create({ model: "scripted", input: "Hi", ...body }, call),
-    chat: (body, call) => client.chat.completions.create({ ...opening, ...body }, call),
-    complete: (body, call) => client.completions.create({ model: "scripted", prompt: "Hi", ...body }, call),
-    message: (body, call) => anthropic.messages.create({ ...opening, max_tokens: 1000, ...body }, call),
+    ...{ server, backend, engine, tool, logged, dataDir, settled: settled.promise },
+    ...clientsOf(server),
     /** The latest prompt, with its control tokens spelt ‹name›. */
     lastPrompt: () => o200k.spell(engine.generations.at(-1).prompt),
   };

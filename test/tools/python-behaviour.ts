@@ -131,7 +131,7 @@ export function testBehaviour(sandbox, tool) {
     expect([await output("1"), await other.output("y")]).toEqual(["1", "2"]);
   });
 
-  test("code reaches no file, variable or server of the host", async () => {
+  nativeOrSlow("code reaches no file, variable or server of the host", async () => {
     const { secret, planted, port, connections } = await outside();
     const { run, output } = notebook(tool());
     expect(await output(`open(${JSON.stringify(secret)}).read()`)).toContain("FileNotFoundError");

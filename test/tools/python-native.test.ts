@@ -215,7 +215,7 @@ for _ in range(3): os.wait()
 describe.runIf(hasPackages)("the system's packages (needs numpy, pandas, matplotlib and sympy)", () => {
   const PNG = [0x89, 0x50, 0x4e, 0x47];
 
-  test("they import and work, and open figures come out as PNG files", async () => {
+  slowTest("they import and work, and open figures come out as PNG files", async () => {
     const python = native({ memoryMb: 1024, processes: 64, diskMb: 256 });
     expect(await python.check()).toContain("with numpy, pandas, matplotlib, sympy");
     const { run, output } = notebook(python);

@@ -14,8 +14,9 @@ const isRequired = Boolean(process.env.TEST_SANDBOXES);
 export const hasBubblewrap =
   isRequired || succeeds("bwrap", "--unshare-all", "--size", "4096", "--tmpfs", "/a", "--ro-bind", "/", "/", "true");
 export const hasNative = isRequired || (hasBubblewrap && succeeds(SYSTEM_PYTHON, "-c", ""));
-export const hasPackages =
-  isRequired || (hasNative && succeeds(SYSTEM_PYTHON, "-c", "import numpy, pandas, matplotlib, sympy"));
+const FIND_PACKAGES =
+  "from importlib.util import find_spec; assert all(map(find_spec, ['numpy', 'pandas', 'matplotlib', 'sympy']))";
+export const hasPackages = isRequired || (hasNative && succeeds(SYSTEM_PYTHON, "-c", FIND_PACKAGES));
 
 export const LIMITS = { timeoutSeconds: 60, memoryMb: 128, outputCharacters: 1000, sandboxes: 2, waitSeconds: 600 };
 export const PYTHON = { ...LIMITS, executable: SYSTEM_PYTHON, diskMb: 48, processes: 8, warm: 1 };

@@ -24,6 +24,7 @@ import { start } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { filesIn } from "../support/hub.ts";
 import { writeRandomCheckpoint } from "../support/random-checkpoint.ts";
+import { slowTest } from "../support/slow.ts";
 import { checkpoint, editTensors } from "./checkpoints.ts";
 
 const SHARD = "model-00000-of-00001.safetensors";
@@ -170,7 +171,7 @@ test("what an earlier or a killed conversion has left is cleared by the next", a
   expect(readdirSync(output).sort()).toEqual(["config.json", "model.onnx", "model.onnx.data", "tokenizer.json"]);
 });
 
-test("Ctrl-C in mid-conversion leaves no file and no lock", async () => {
+slowTest("Ctrl-C in mid-conversion leaves no file and no lock", async () => {
   const [source, modelsDir] = [checkpoint("gpt-oss-mxfp4"), temporaryFolder()];
   await writeRandomCheckpoint(source, { layers: 1, hidden_size: 1024, intermediate_size: 1024, vocab_size: 64 });
   const child = start(["pull", source, "--device", "cpu", "--precision", "int8"], { RUNTIME_MODELS_DIR: modelsDir });

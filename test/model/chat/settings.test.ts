@@ -7,6 +7,7 @@ import { run, start } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { commandsOn } from "../../support/ledger.ts";
 import { sendJson } from "../../support/loopback.ts";
+import { slowTest } from "../../support/slow.ts";
 
 async function upstreamOf(models) {
   const upstream = await chatUpstream(models);
@@ -68,15 +69,18 @@ test("a server of several other models is not guessed at", async () => {
   await expect(connect(upstream)).rejects.toThrow("It serves a, b. Name it with --engine-model.");
 });
 
-test("a process that is killed while the upstream has its request leaves an unknown round, not a zero", async () => {
-  const upstream = await upstreamOf([]);
-  upstream.plays([stalls]);
-  const { dataDir, json } = commandsOn(temporaryFolder());
-  const flags = ["--engine", "chat", "--engine-url", upstream.url, "--model", "demo", "--tools", "none"];
-  const child = start(["chat", ...flags, "--data-dir", dataDir, "Hi"]);
-  await expect.poll(() => upstream.requests.length, { timeout: 60_000 }).toBe(1);
-  child.kill("SIGKILL");
-  await once(child, "exit");
-  expect((await json("usage")).total).toMatchObject({ rounds: 1, inexact: { unknown_rounds: 1 } });
-  expect(await json("audit", "verify")).toMatchObject({ ok: true });
-});
+slowTest(
+  "a process that is killed while the upstream has its request leaves an unknown round, not a zero",
+  async () => {
+    const upstream = await upstreamOf([]);
+    upstream.plays([stalls]);
+    const { dataDir, json } = commandsOn(temporaryFolder());
+    const flags = ["--engine", "chat", "--engine-url", upstream.url, "--model", "demo", "--tools", "none"];
+    const child = start(["chat", ...flags, "--data-dir", dataDir, "Hi"]);
+    await expect.poll(() => upstream.requests.length, { timeout: 60_000 }).toBe(1);
+    child.kill("SIGKILL");
+    await once(child, "exit");
+    expect((await json("usage")).total).toMatchObject({ rounds: 1, inexact: { unknown_rounds: 1 } });
+    expect(await json("audit", "verify")).toMatchObject({ ok: true });
+  },
+);
