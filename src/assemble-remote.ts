@@ -17,7 +17,7 @@ export interface PlacedModel {
 }
 
 /** All that `Replicas.start` needs, but for what depends on the protocol. */
-export function replicaOptions(settings: LoadedSettings, log: Logger): Omit<ReplicaOptions, "healthPath" | "vet"> {
+function replicaOptions(settings: LoadedSettings, log: Logger): Omit<ReplicaOptions, "healthPath" | "vet"> {
   if (settings.engineUrl.length === 0) {
     const problem = `--engine ${settings.engine} needs the address of its server.`;
     throw new RuntimeError({ code: "invalid_setting", problem, remedy: "Give it with --engine-url." });

@@ -9,11 +9,11 @@ import { TOOL_NAMES } from "../settings/schema.ts";
 import { Chat, type ChatRuntime, EFFORTS } from "./chat/conversation.ts";
 import { fileParts } from "./chat/files.ts";
 import { converse } from "./chat/repl.ts";
-import { styled } from "./chat/style.ts";
 import { answerView, jsonView, terminalView } from "./chat/views.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { type CommonFlags, gathered, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
+import { styled } from "./style.ts";
 
 type ChatFlags = CommonFlags & {
   readonly url?: string;

@@ -1,9 +1,9 @@
 import { Command } from "commander";
 import { type Finding, findings } from "../doctor.ts";
 import { loadSettings } from "../settings/load.ts";
-import { inert } from "./chat/style.ts";
 import { type CommonFlags, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { printJson } from "./output.ts";
+import { inert } from "./style.ts";
 
 const MARKS: Readonly<Record<Finding["state"], string>> = { works: "ok", off: "off", fails: "FAIL" };
 

@@ -7,9 +7,9 @@ import { databaseIn, openDatabase } from "../store/open.ts";
 import { openPostgres } from "../store/postgres/database.ts";
 import { move } from "../store/postgres/move.ts";
 import { verifyDatabase } from "../usage/audit/verify.ts";
-import { inert } from "./chat/style.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
 import { printJson } from "./output.ts";
+import { inert } from "./style.ts";
 
 export const moveCommand = (): Command =>
   withDataFlags(new Command("move")).action(async ({ json, ...given }: DataFlags) => {

@@ -1,5 +1,5 @@
 import Table from "cli-table3";
-import { inert } from "./chat/style.ts";
+import { inert } from "./style.ts";
 
 export type Cell = string | number;
 

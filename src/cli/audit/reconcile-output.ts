@@ -6,7 +6,7 @@ import type { Statement } from "../../usage/audit/reconcile/statement.ts";
 import { type Interval, isoOf } from "../../usage/audit/reconcile/times.ts";
 import { counted } from "../../usage/count-text.ts";
 import { usdText } from "../../usage/money.ts";
-import { inert } from "../chat/style.ts";
+import { inert } from "../style.ts";
 import { table } from "../table.ts";
 
 const KINDS = { differs: "differs", only_in_file: "only in the file", only_in_ledger: "only in the ledger" } as const;

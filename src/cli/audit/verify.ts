@@ -3,10 +3,10 @@ import { readExport } from "../../usage/audit/read-export.ts";
 import { type Checks, type Verdict, verify, verifyDatabase } from "../../usage/audit/verify.ts";
 import { inexactText } from "../../usage/inexact.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
-import { inert } from "../chat/style.ts";
 import { type LedgerFlags, type Selection, selectionOf, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { withPriceFlags } from "../options.ts";
 import { printJson } from "../output.ts";
+import { inert } from "../style.ts";
 import { costText, totalsJson } from "../totals-text.ts";
 
 type VerifyFlags = LedgerFlags & { readonly head?: string; readonly partial?: boolean };

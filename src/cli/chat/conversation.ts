@@ -1,8 +1,8 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { ModelResponse, ResponseEvent, ResponseRequest, Runtime } from "../../index.ts";
+import { inert } from "../style.ts";
 import { type FilePart, saveFiles } from "./files.ts";
-import { inert } from "./style.ts";
 import type { View } from "./views.ts";
 
 export const EFFORTS: readonly ReasoningEffort[] = ["low", "medium", "high"];

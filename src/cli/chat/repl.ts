@@ -1,10 +1,10 @@
 import { on } from "node:events";
 import { createInterface, type Key } from "node:readline";
 import { RuntimeError } from "../../errors.ts";
+import { styled } from "../style.ts";
 import { type Chat, EFFORTS } from "./conversation.ts";
 import { Entries } from "./entries.ts";
 import { HISTORY_LINES, readHistory, remember } from "./history.ts";
-import { styled } from "./style.ts";
 import { totalsTable } from "./tables.ts";
 
 const HELP: string = `/usage                    what each answer has used

@@ -1,5 +1,5 @@
 import type { ModelResponse, ResponseEvent } from "../../index.ts";
-import { inert, styled } from "./style.ts";
+import { inert, styled } from "../style.ts";
 import { roundsTable } from "./tables.ts";
 
 export interface View {
