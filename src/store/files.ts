@@ -1,4 +1,5 @@
 import { sql as raw, type SelectQueryBuilder } from "kysely";
+import { RuntimeError } from "../errors.ts";
 import type { Database } from "./database.ts";
 import type { Tables } from "./tables.ts";
 
@@ -43,7 +44,11 @@ export class Files {
     for (let start = 0; start < size_bytes; start += SLICE_BYTES) {
       const slice = raw<Uint8Array>`substr(content, ${start + 1}, ${SLICE_BYTES})`.as("slice");
       const [row] = await this.#database.read(this.#own.select(slice).where("id", "=", id));
-      if (row === undefined) return new Uint8Array();
+      if (row === undefined)
+        throw new RuntimeError({
+          code: "not_found",
+          problem: `The file ${id} was deleted, or expired, as it was read.`,
+        });
       content.set(row.slice, start);
     }
     return content;

@@ -39,12 +39,12 @@ export class Relay<Event> {
   async events(id: string, first: number): Promise<Event[]> {
     const all = this.#database.sql.selectFrom("relayed_events").selectAll().where("response_id", "=", id);
     const rows = await this.#database.read(all.where("next", ">", Math.min(first, 2 ** 31 - 1)).orderBy("next"));
-    let events: Event[] = [];
+    const events: Event[] = [];
     // What was passed on again after a failure overlaps.
     for (const row of rows) {
       const passed: Event[] = JSON.parse(row.events);
       const start = first + events.length - (row.next - passed.length);
-      if (start >= 0) events = events.concat(passed.slice(start));
+      if (start >= 0) for (const event of passed.slice(start)) events.push(event);
     }
     return events;
   }

@@ -15,6 +15,12 @@ export function zoneOf(name: string): string {
 
 const entryTime = (time: DateTime): string => time.toUTC().toISO() as string;
 
+export function endTimeOf(endedAt: string, zone: string): DateTime {
+  const time = DateTime.fromISO(endedAt, { zone });
+  if (time.isValid) return time;
+  throw invalid(`An entry ends at ${JSON.stringify(endedAt)}, which is no time.`, "Run `runtime audit verify`.");
+}
+
 /** A day or a month stands for the whole of it, at either end of a period. */
 export function boundOf(text: string, end: "since" | "until", zone: string): string {
   const time = DateTime.fromISO(text.trim().replace(" ", "T"), { zone });
@@ -39,9 +45,7 @@ export async function* spansOf(
   zone: string,
 ): AsyncGenerator<Span> {
   for (let first = await ledger.firstTime(filter); first !== undefined; ) {
-    const time = DateTime.fromISO(first, { zone });
-    if (!time.isValid)
-      throw invalid(`An entry ends at ${JSON.stringify(first)}, which is no time.`, "Run `runtime audit verify`.");
+    const time = endTimeOf(first, zone);
     const end = entryTime(time.endOf(unit).plus(1));
     const until = filter.until !== undefined && filter.until < end ? filter.until : end;
     yield { start: time.startOf(unit), filter: { ...filter, since: first, until } };

@@ -51,10 +51,10 @@ export class DearestRuns {
     for (const run of await this.#ledger.totals({ ...this.#filter, runIds }, ["run_id"])) this.#rank(run.run_id, run);
   }
 
-  /** A run's later sum holds its earlier one, and takes its place. */
+  /** Of two sums of one run, the dearer holds the other. The database's may come first, as for a run with a round 0. */
   #rank(runId: string, totals: Totals): void {
-    const last = this.#leaders[LISTED_RUNS - 1];
-    if (last !== undefined && dearestFirst(totals, last[1]) >= 0) return;
+    const rival = this.#leaders.find(([id]) => id === runId) ?? this.#leaders[LISTED_RUNS - 1];
+    if (rival !== undefined && dearestFirst(totals, rival[1]) >= 0) return;
     this.#leaders = [...new Map(this.#leaders).set(runId, totals)]
       .sort(([, a], [, b]) => dearestFirst(a, b))
       .slice(0, LISTED_RUNS);

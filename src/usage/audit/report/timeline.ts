@@ -1,6 +1,6 @@
-import { DateTime } from "luxon";
-import { RuntimeError } from "../../../errors.ts";
+import type { DateTime } from "luxon";
 import type { Filter, LedgerReader } from "../../../store/ledger-reader.ts";
+import { endTimeOf } from "../../period.ts";
 import { add, EMPTY, type Tally } from "./tally.ts";
 
 const UNITS = ["minute", "hour", "day", "week", "month", "year"] as const;
@@ -24,7 +24,7 @@ export class Timeline {
     for await (const page of ledger.entries({ ...filter, runIds: await ledger.latestRuns(filter, 1) }))
       for (const { ended_at } of page) if (ended_at > last) last = ended_at;
 
-    const [from, to] = [timeOf(first, zone), timeOf(last, zone)];
+    const [from, to] = [endTimeOf(first, zone), endTimeOf(last, zone)];
     const count = (unit: Unit): number => Math.round(to.startOf(unit).diff(from.startOf(unit), unit).as(unit)) + 1;
     const unit = UNITS.find((each) => count(each) <= MOST_STEPS) ?? "year";
     const startOf = (_: unknown, index: number): DateTime => from.plus({ [unit]: index }).startOf(unit);
@@ -47,11 +47,4 @@ export class Timeline {
       ...tally,
     }));
   }
-}
-
-function timeOf(text: string, zone: string): DateTime {
-  const time = DateTime.fromISO(text, { zone });
-  if (time.isValid) return time;
-  const problem = `An entry ends at ${JSON.stringify(text)}, which is no time.`;
-  throw new RuntimeError({ code: "invalid_value", problem, remedy: "Run `runtime audit verify`." });
 }
