@@ -32,7 +32,7 @@ test("wherever a CSV file's chunks end, it has the rows that a strict parser fin
 });
 
 test.each([
-  ["out of place", ['a,b\n1,"2"\n', '3,4\n5,6"\n7,8"\n'], /begins 5,6" has a quote that is out of place/],
+  ["out of place", ['a,b\n1,"2"\n', '3,4\n5,6"\n7,8"\n'], /begins 5,6"\?7,8"\? has a quote that is out of place/],
   ["never closed", ['a,b\n1,"2\n', "3,4\n"], /begins 1,"2\?3,4\? has a quote/],
   ["open for a megabyte", ['a,b\n1,"2\n', "3,4\n".repeat(2 ** 18)], /begins 1,"2.* far too long/],
 ])("a quote that is %s is refused with its line", (_, chunks, message) =>

@@ -5,7 +5,8 @@ import { CsvError, type Options, parse } from "csv-parse/sync";
 const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const LINE_END: RegExp = /[\r\n]/g;
 const LINE_END_OR_QUOTED: RegExp = /[\r\n]|"[^"]*"?/g;
-const CSV: Options = { record_delimiter: ["\r\n", "\n", "\r"], relax_column_count: true, raw: true };
+const ROW: RegExp = /(?:[^"\r\n]|"[^"]*"?)*(?:\r\n?|\n|$)/g;
+const CSV: Options = { record_delimiter: ["\r\n", "\n", "\r"], relax_column_count: true };
 
 /** The same text, cut only at the line ends that `marks` finds by themselves. */
 async function* wholeRows(text: AsyncIterable<string>, marks: RegExp): AsyncGenerator<string> {
@@ -39,10 +40,11 @@ export async function* csvRows(text: AsyncIterable<string>): AsyncGenerator<stri
 
 function quotedRows(rows: string): string[][] {
   try {
-    return (parse(rows, CSV) as unknown as { record: string[] }[]).map(({ record }) => record);
+    return parse(rows, CSV);
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     // The parser's own message counts lines from the start of the page.
-    throw new Error(`${lineNamed(String(error.raw).trimStart())} has a quote that is out of place, or is not closed`);
+    const row = rows.match(ROW)?.[Number(error.records)] ?? "";
+    throw new Error(`${lineNamed(row)} has a quote that is out of place, or is not closed`);
   }
 }
