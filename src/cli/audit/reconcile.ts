@@ -5,6 +5,7 @@ import { reconcile } from "../../usage/audit/reconcile/reconcile.ts";
 import { GRAINS } from "../../usage/audit/reconcile/row-times.ts";
 import { type Reading, readStatement } from "../../usage/audit/reconcile/statement.ts";
 import { DATE_ORDERS } from "../../usage/audit/reconcile/times.ts";
+import { limitHeapGrowth } from "../heap.ts";
 import { type LedgerFlags, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { wholeNumber } from "../options.ts";
 import { printJson, writeOut } from "../output.ts";
@@ -43,6 +44,7 @@ export const reconcileCommand = (): Command =>
     .option("--window <seconds>", "how far a row without our id may be from its run's time", seconds, 120)
     .action((file: string, flags: ReconcileFlags) =>
       withLedger(flags, "settled", async ({ ledger, filter, zone }) => {
+        limitHeapGrowth();
         const statement = await readStatement(file, { ...flags, zone });
         const result = await reconcile(statement, ledger, { filter, zone, windowMs: flags.window * 1000 });
         if (result.differences.length > 0) process.exitCode = 1;

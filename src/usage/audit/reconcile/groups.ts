@@ -13,9 +13,11 @@ export interface Group extends Interval {
   /** Ours, or else the file's. Totals have none. */
   readonly id: string | undefined;
   readonly model: string | undefined;
-  readonly rows: Row[];
-  readonly rounds: Round[];
+  readonly rows: readonly Row[];
+  readonly rounds: readonly Round[];
 }
+
+type Filling = Group & { readonly rows: Row[]; readonly rounds: Round[] };
 
 export interface Grouped {
   readonly groups: readonly Group[];
@@ -79,10 +81,10 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
     windowMs,
   );
 
-  const groups = new Map<Run | Row, Group>();
+  const groups = new Map<Run | Row, Group & { rows: Row[] }>();
   // A file with a row for each round may begin or end in the middle of a run.
   const isByRound = statement.columns.has("round");
-  const groupOf = (run: Run): Group => {
+  const enter = (run: Run, row?: Row): void => {
     const rounds = isByRound ? run.rounds.filter((round) => endsIn(period, round)) : run.rounds;
     const group = groups.get(run) ?? {
       id: run.id,
@@ -93,7 +95,9 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
       rounds,
     };
     groups.set(run, group);
-    return group;
+    // Most have one row, and `push` would make room for sixteen more.
+    if (row !== undefined && group.rows.length === 0) group.rows = [row];
+    else if (row !== undefined) group.rows.push(row);
   };
   const asked = bounded(filter, ALWAYS);
   for (const row of statement.rows) {
@@ -106,9 +110,9 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
       run.isSelected &&
       (isByRound ? overlaps(asked, row) : paired.has(row) || run.rounds.some((round) => endsIn(asked, round)))
     )
-      groupOf(run).rows.push(row);
+      enter(run, row);
   }
-  for (const run of near) if (run.rounds.some((round) => endsIn(period, round))) groupOf(run);
+  for (const run of near) if (run.rounds.some((round) => endsIn(period, round))) enter(run);
   return { groups: [...groups.values()], period, rowsPairedByCounts: paired.size };
 }
 
@@ -134,8 +138,8 @@ export async function byPeriod(statement: Statement, runs: Runs, { filter, zone 
   }
 
   const isByModel = rows.some(({ model }) => model !== undefined);
-  const groups = new Map<string, Group>();
-  const groupOf = ({ startMs, endMs }: Interval, name: string | undefined): Group => {
+  const groups = new Map<string, Filling>();
+  const groupOf = ({ startMs, endMs }: Interval, name: string | undefined): Filling => {
     const model = isByModel ? name : undefined;
     const key = `${startMs} ${modelKey(model ?? "")}`;
     const group = groups.get(key) ?? { id: undefined, model, startMs, endMs, rows: [], rounds: [] };

@@ -34,7 +34,7 @@ export interface Run {
   readonly model: string;
   readonly startMs: number;
   /** In order. */
-  readonly rounds: Round[];
+  rounds: readonly Round[];
   /** Whether the filter's keys, models and runs take it in. */
   readonly isSelected: boolean;
 }
@@ -95,7 +95,8 @@ export class Runs {
     };
     this.byId.set(id, run);
     const otherRule = entry.cache_rule === "first-round" ? "all-rounds" : "first-round";
-    run.rounds.push({
+    // `push` would make room for sixteen more rounds in every run.
+    run.rounds = run.rounds.concat({
       run,
       number: entry.round,
       endMs: Date.parse(entry.ended_at),
