@@ -93,7 +93,6 @@ test("references do not multiply a schema's depth, and with it the indent of eve
 
 test.each([
   ["a long name above many properties", { properties: { ["a".repeat(100_000)]: objectOf(100, { type: "null" }) } }],
-  ["values that each begin the next", { enum: Array.from({ length: 400 }, (_, at) => "a".repeat(at)) }],
   [
     "many references to a definition with many keywords",
     { ...objectOf(1000, { $ref: "#/$defs/a" }), $defs: { a: objectOf(1000, 1).properties } },

@@ -24,6 +24,7 @@ test.each([
   ["a backslash before a letter", regex("\\\\a[\\w-.]"), ["\\a-"], ["a-"]],
   ["Lark's looser spellings", lark(`?!start: "a" \\ \n INT${"\n%import common.INT".repeat(2)}`), ["a12"], ["a"]],
   ["many keywords in any case", lark(`start: ${times(100, (at) => `"keyword${at}"i`).join("|")}`), ["KeyWord7"], ["k"]],
+  ["values that each begin the next", json({ enum: times(400, (at) => "a".repeat(at)) }), ['""', '"aaa"'], ['"ab"']],
   ["a long oneOf of titled values", json({ oneOf: times(400, (at) => ({ const: at, title: "t" })) }), ["399"], ["400"]],
 ])("%s", async (_, body, valid, invalid) => {
   const grammar = answering(body);
