@@ -17,7 +17,7 @@ export interface ToolRequest {
   /** With this, state is taken over from the last run that had the same id, and left for the next. */
   readonly containerId?: string;
   readonly files?: readonly InputFile[];
-  readonly browsing?: SessionOptions & { readonly maxSearches?: number };
+  readonly browsing?: SessionOptions & { readonly maxSearches?: number; readonly maxFetches?: number };
 }
 
 const failure = (text: string): ToolResult => ({ output: `[ERROR] ${text}`, failed: true });
@@ -38,6 +38,7 @@ export class RunTools {
   readonly #key: string | null;
   #held: Container | undefined;
   #searches: number = 0;
+  #fetches: number = 0;
 
   constructor(request: ToolRequest | undefined, containers: Containers, key: string | null) {
     this.#request = request ?? { tools: new Map() };
@@ -51,6 +52,8 @@ export class RunTools {
     const { files = [], browsing } = this.#request;
     if (tool === "browser" && callee.name === "search" && ++this.#searches > (browsing?.maxSearches ?? Infinity))
       return { ...failure("No more searches are allowed. Answer with what you have found."), isOverLimit: true };
+    if (tool === "browser" && callee.name !== "search" && ++this.#fetches > (browsing?.maxFetches ?? Infinity))
+      return { ...failure("No more pages may be read. Answer with what you have found."), isOverLimit: true };
     const { sessions, givenFiles } = this.#container;
     const session = this.#session(tool);
     // Runs that each held one kind of sandbox and waited for the other would wait for ever.

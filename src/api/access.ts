@@ -12,7 +12,7 @@ LOOPBACK.addAddress("::1", "ipv6");
 
 const CREATE_KEY: string = "Make one with `runtime keys create`.";
 
-export const isLoopback = (address: string): boolean =>
+const isLoopback = (address: string): boolean =>
   isIP(address) !== 0 && LOOPBACK.check(address, isIP(address) === 6 ? "ipv6" : "ipv4");
 
 /** Throws rather than let a server that has no keys listen beyond this machine. */

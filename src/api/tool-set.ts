@@ -3,36 +3,16 @@ import type { BuiltinTool } from "../../harmony/message.ts";
 import type { Tool, ToolFunction } from "../../tools/tool.ts";
 import type { ToolRequest } from "../agent/run-tools.ts";
 import type { RuntimeError } from "../errors.ts";
-import {
-  type Callee,
-  type ClientTool,
-  calleesOf,
-  type HostedTool,
-  isPython,
-  recipientOf,
-  type Toolbox,
-  toolOf,
-} from "../model/conversation.ts";
+import { type ClientTool, calleesOf, type HostedTool, recipientOf, type Toolbox } from "../model/conversation.ts";
 import type { BodyRule } from "../model/grammar/plan.ts";
 import type { Backend } from "./backend.ts";
 import { type FUNCTION, type GRAMMAR, invalid, MAX_TOOLS, tooMany } from "./fields.ts";
 import type { Attachments } from "./files/attachments.ts";
 import type { History } from "./history.ts";
 import { type Hosting, listHosted, serverFor } from "./hosted-tools.ts";
+import { pick, type ToolChoice } from "./tool-choice.ts";
 
 type Browsing = NonNullable<ToolRequest["browsing"]>;
-
-/** As a `tool_choice` names it: a tool of the client's, or one of the runtime's, whole or one function of it. */
-export type Named =
-  { readonly name: string; readonly namespace?: string | null } | { readonly tool: string; readonly name?: string };
-
-export interface ToolChoice {
-  readonly mode: "auto" | "none" | "required";
-  /** The tools that it is narrowed to. */
-  readonly among?: readonly Named[];
-  /** The narrowing lasts for the whole run, and not only for the call that is forced. */
-  readonly lasts?: boolean;
-}
 
 const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: false } as const;
 
@@ -78,6 +58,7 @@ export class ToolSet {
       allowedDomains: one?.length ? one : other,
       blockedDomains: [...(held.blockedDomains ?? []), ...(browsing.blockedDomains ?? [])],
       maxSearches: held.maxSearches ?? browsing.maxSearches,
+      maxFetches: held.maxFetches ?? browsing.maxFetches,
     };
   }
 
@@ -152,14 +133,7 @@ export class ToolSet {
     if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
       throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
 
-    const namesakes = new Map<string, Callee[]>();
-    for (const callee of among ? callees : []) {
-      if (!namesakes.has(callee.name)) namesakes.set(callee.name, []);
-      namesakes.get(callee.name)?.push(callee);
-    }
-    const served = callees.filter(({ kind }) => kind === "builtin");
-    const candidates = (named: Named): Callee[] => ("tool" in named ? served : (namesakes.get(named.name) ?? []));
-    const chosen = (among?.flatMap((named) => this.#find(named, candidates(named))) ?? callees).map(recipientOf);
+    const chosen = (among === undefined ? callees : pick(among, callees)).map(recipientOf);
     if (mode === "required" && chosen.length === 0)
       throw invalid("tool_choice", "it requires a call, and there is no tool");
     return { ...all, forced: mode === "required" ? chosen : undefined, allowed: lasts ? chosen : undefined };
@@ -178,22 +152,4 @@ export class ToolSet {
     if (this.#declared.size === MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
     this.#declared.set(recipientOf(tool), tool);
   }
-
-  #find(named: Named, callees: readonly Callee[]): Callee[] {
-    const found =
-      "tool" in named
-        ? callees.filter(
-            (it) => it.kind === "builtin" && toolOf(it) === named.tool && it.name === (named.name ?? it.name),
-          )
-        : byName(named.name, named.namespace, callees);
-    if (found.length > 0) return found;
-    const name = "tool" in named ? (named.name ?? named.tool) : named.name;
-    throw invalid("tool_choice", `${JSON.stringify(name)} is not one of the request's tools that can be served`);
-  }
-}
-
-function byName(name: string, namespace: string | null | undefined, callees: readonly Callee[]): Callee[] {
-  const named = callees.filter((callee) => callee.name === name && !isPython(callee));
-  const exact = named.filter((callee) => recipientOf(callee) === `${namespace ?? "functions"}.${name}`);
-  return exact.length === 0 && !namespace && named.length === 1 ? named : exact;
 }

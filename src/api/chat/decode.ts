@@ -5,7 +5,8 @@ import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from 
 import { invalid } from "../fields.ts";
 import { Attachments, type MessagePart } from "../files/attachments.ts";
 import { History } from "../history.ts";
-import { type Named, type ToolChoice, ToolSet } from "../tool-set.ts";
+import type { Named, ToolChoice } from "../tool-choice.ts";
+import { ToolSet } from "../tool-set.ts";
 import { visitOf } from "../visits.ts";
 import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
 

@@ -5,7 +5,8 @@ import type { Backend } from "../backend.ts";
 import { checkModel, dateOf, effortOf, formatOf, samplingOf } from "../decoding.ts";
 import { Attachments } from "../files/attachments.ts";
 import { newId } from "../ids.ts";
-import { type Named, type ToolChoice, ToolSet } from "../tool-set.ts";
+import type { Named, ToolChoice } from "../tool-choice.ts";
+import { ToolSet } from "../tool-set.ts";
 import { historyOf } from "./history.ts";
 import type { MessagesRequest } from "./request.ts";
 
@@ -82,11 +83,10 @@ async function toolsOf(backend: Backend, { tools: given, mcp_servers }: Messages
     } else if (tool.type.startsWith("code_execution")) tools.addBuiltin("python", param);
     else {
       const { allowed_domains, blocked_domains, max_uses } = tool as Extract<typeof tool, { type: `web_${string}` }>;
-      const maxSearches = tool.type.startsWith("web_search") ? (max_uses ?? undefined) : undefined;
       tools.offerBrowser(tool.type, param, {
         allowedDomains: allowed_domains ?? undefined,
         blockedDomains: blocked_domains ?? undefined,
-        maxSearches,
+        [tool.type.startsWith("web_search") ? "maxSearches" : "maxFetches"]: max_uses ?? undefined,
       });
     }
   }

@@ -24,12 +24,14 @@ const LIMIT_REASONS: Readonly<Record<Limit, string>> = {
   filter: "refusal",
 };
 
+const UNENDED: Ending = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
+
 function endingOf(end: RunEnd): Ending {
-  if (end.reason === "answered")
-    return { stop_reason: end.stopSequence ? "stop_sequence" : "end_turn", stop_sequence: end.stopSequence ?? null };
-  const stop_reason =
-    end.reason === "limit" ? LIMIT_REASONS[end.limit] : end.reason === "clientTool" ? "tool_use" : null;
-  return { stop_reason, stop_sequence: null };
+  if (end.reason === "limit") return { ...UNENDED, stop_reason: LIMIT_REASONS[end.limit] };
+  if (end.reason === "clientTool") return { ...UNENDED, stop_reason: "tool_use" };
+  if (end.reason !== "answered") return UNENDED;
+  const stop_sequence = end.stopSequence ?? null;
+  return { ...UNENDED, stop_reason: stop_sequence ? "stop_sequence" : "end_turn", stop_sequence };
 }
 
 /** As much of a source as Anthropic's citations quote. */
@@ -75,8 +77,7 @@ export class MessageEncoder {
           model: this.#envelope.model,
           type: "message",
           role: "assistant",
-          stop_reason: null,
-          stop_sequence: null,
+          ...UNENDED,
         } as const;
         return [{ type: "message_start", message: { ...message, content: [], usage } }];
       }

@@ -32,6 +32,8 @@ export type BlockDelta =
 export interface Ending {
   stop_reason: string | null;
   stop_sequence: string | null;
+  stop_details: null;
+  container: { id: string; expires_at: string } | null;
 }
 
 export interface Message extends Ending {
@@ -50,7 +52,7 @@ export type MessageEvent =
   | { type: "content_block_stop"; index: number }
   | {
       type: "message_delta";
-      delta: Ending & { container?: { id: string; expires_at: string } };
+      delta: Ending;
       usage: object;
       round_details: object[];
       cache_rule: string;

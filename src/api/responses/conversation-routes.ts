@@ -2,6 +2,7 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Middleware } from "koa";
 import { z } from "zod";
 import type { StoredConversation } from "../../store/conversations.ts";
+import { secondsOf } from "../backend.ts";
 import { bodyOf } from "../bodies.ts";
 import { validateBody } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
@@ -19,7 +20,7 @@ const ADDITION = z.object({ items: z.array(ITEM) });
 const shown = ({ id, createdMs, metadata }: StoredConversation): object => ({
   id,
   object: "conversation",
-  created_at: Math.floor(createdMs / 1000),
+  created_at: secondsOf(new Date(createdMs)),
   metadata,
 });
 

@@ -1,6 +1,7 @@
 import type { ToolFunction } from "../../../tools/tool.ts";
 import { invalid } from "../fields.ts";
-import type { Named, ToolChoice, ToolSet } from "../tool-set.ts";
+import type { Named, ToolChoice } from "../tool-choice.ts";
+import type { ToolSet } from "../tool-set.ts";
 import type { ValidRequest } from "./request.ts";
 import type { McpTool, ServedTool, ToolFilter } from "./request-tools.ts";
 

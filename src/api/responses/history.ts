@@ -162,7 +162,13 @@ function visitIn(action: ItemOf<"web_search_call">["action"]): Visit {
 }
 
 export function resultOf({ output, error, status }: ItemOf<"mcp_call">): string {
-  const text = output ?? (typeof error === "string" ? error : error?.message);
+  const text = output ?? (typeof error === "string" ? error : (error?.message ?? textIn(error?.content)));
   // Told that it failed, the model would make the call again.
   return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);
 }
+
+/** A tool's own error has MCP's blocks. Its `message` is ours, and a client that goes by the types drops it. */
+const textIn = (blocks: unknown): string | undefined =>
+  (Array.isArray(blocks) &&
+    blocks.flatMap((block) => (typeof block?.text === "string" ? block.text : [])).join("\n")) ||
+  undefined;

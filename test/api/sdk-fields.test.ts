@@ -1,0 +1,40 @@
+/** Fields as the official SDKs' types and their comments describe them. */
+import { expect, test } from "vitest";
+import { PRICE } from "../support/rounds.ts";
+import { answers, calls, serveScript } from "../support/scripted.ts";
+import { scriptedTool } from "../support/scripted-engine.ts";
+
+const hi = { role: "user", content: "Hi" };
+
+test("web_fetch's max_uses bounds the pages that are read and billed, and not the searches", async () => {
+  const browser = scriptedTool("A page");
+  const open = calls("browser.open", '{"id":"https://a.example/"}');
+  const script = [open, open, calls("browser.search", '{"query":"q"}'), answers("So.")];
+  const { message } = await serveScript(script, { tools: { browser } });
+  const { content, usage } = await message({ tools: [{ type: "web_fetch_20250910", name: "web_fetch", max_uses: 1 }] });
+  expect([content[3].content.error_code, browser.calls.length]).toEqual(["max_uses_exceeded", 2]);
+  expect(usage.server_tool_use).toEqual({ web_fetch_requests: 1, web_search_requests: 1 });
+});
+
+test("a message with no container or refusal has null for each, streamed and not", async () => {
+  const { message, anthropic } = await serveScript([answers("ok")]);
+  const streamed = await anthropic.messages
+    .stream({ model: "scripted", max_tokens: 99, messages: [hi] })
+    .finalMessage();
+  expect([await message(), streamed]).toMatchObject(Array(2).fill({ container: null, stop_details: null }));
+});
+
+test("the model reads an MCP error that has only its content", async () => {
+  const { ask, lastPrompt } = await serveScript([answers("ok")]);
+  const error = { type: "mcp_tool_execution_error", content: [{ type: "text", text: "No such note" }] };
+  await ask({ input: [hi, { type: "mcp_call", id: "a", server_label: "book", name: "note", arguments: "{}", error }] });
+  expect(lastPrompt()).toContain("‹message›No such note‹end›");
+});
+
+test("costs that are grouped by source are unlabeled", async () => {
+  const { ask, server } = await serveScript([answers("ok")], { prices: () => PRICE });
+  const { created_at } = await ask();
+  const query = `start_time=${created_at}&group_by[]=api_source`;
+  const { data } = await (await fetch(`${server.url}/v1/organization/costs?${query}`)).json();
+  expect(data[0].results).toMatchObject([{ api_source: "unlabeled", completion_window: null }]);
+});
