@@ -2,6 +2,7 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import type { InputFile } from "../../agent/run-tools.ts";
+import { RuntimeError } from "../../errors.ts";
 import type { Backend } from "../backend.ts";
 import { invalid, unsupported } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
@@ -78,10 +79,11 @@ export class Attachments {
     const { files } = this.#backend;
     const file = await files.find(id);
     if (file === undefined) return undefined;
-    const read = async (): Promise<Uint8Array | undefined> => {
-      const bytes = await files.contentOf(file);
-      return bytes.length === file.size_bytes ? bytes : undefined;
-    };
+    const read = (): Promise<Uint8Array | undefined> =>
+      files.contentOf(file).catch((error: unknown) => {
+        if (error instanceof RuntimeError && error.code === "not_found") return undefined;
+        throw error;
+      });
     return { name: file.name, sizeBytes: file.size_bytes, identity: id, read };
   }
 }
