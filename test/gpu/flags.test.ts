@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/package-path.ts";
+import { slowTest } from "../support/slow.ts";
 
 const check = (...flags) =>
   spawnSync(process.execPath, ["--import", "tsx", packagePath("test/gpu/check.ts"), "--shape", "tiny", ...flags], {
@@ -12,7 +13,7 @@ test("the GPU check's --help lists its flags", () => {
   expect(check("--help")).toMatchObject({ status: 0, stderr: "", stdout: expect.stringContaining("--contexts") });
 });
 
-test.each([
+slowTest.each([
   [["--speed"], 2, "unknown option '--speed'"],
   [["--folder"], 2, "argument missing"],
   [["--folder", "no-such-folder"], 1, "no-such-folder"],
