@@ -1,10 +1,14 @@
 import { createReadStream } from "node:fs";
+import { pipeline } from "node:stream";
+import { parse } from "csv-parse";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../../store/entry.ts";
-import { csvRows, jsonlRows, lineNamed } from "./export-rows.ts";
 import { unmarked } from "./spreadsheet.ts";
 
+const PAGE_ROWS: number = 250;
+/** An entry takes about a thousand. */
+const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
 async function* textOf(path: string): AsyncGenerator<string> {
@@ -26,14 +30,22 @@ function valueIn(line: string): unknown {
   if (typeof value === "object" && (line.match(/"\s*:/g)?.length ?? 0) > Object.keys(value ?? {}).length) {
     const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
     const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
-    refuseRepeats(names, lineNamed(line));
+    refuseRepeats(names, `the line that begins ${line.slice(0, 40).replace(/[^ -~]/g, "?")}`);
   }
   return value ?? line;
 }
 
 /** A line that is not JSON is passed on as text, so that it is named like any other bad entry. */
 async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
-  for await (const lines of jsonlRows(text)) yield lines.map(valueIn);
+  const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(valueIn);
+  let rest = "";
+  for await (const chunk of text) {
+    const lines = (rest + chunk).split(/[\r\n]/);
+    rest = lines.pop() ?? "";
+    yield parsed(lines);
+    if (rest.length > MAX_ROW_CHARACTERS) throw new Error("a line is far too long for an entry");
+  }
+  yield parsed([rest]);
 }
 
 function cellReader(name: string): (cell: string) => unknown {
@@ -41,9 +53,6 @@ function cellReader(name: string): (cell: string) => unknown {
   // A mark before an amount would keep it out of a spreadsheet's sum, so it is left there, and fails.
   if (name.endsWith("_pico_usd")) return (cell) => cell || null;
   if (NUMERIC.has(name)) return (cell) => (cell === "" ? null : /^\d+$/.test(cell) ? Number(cell) : unmarked(cell));
-  // These outlive their page, and V8 keeps all of a text for as long as any slice of it.
-  if (name === "run_id" || name === "key")
-    return (cell) => (cell === "" ? null : Buffer.from(unmarked(cell)).toString());
   return (cell) => (cell === "" ? null : unmarked(cell));
 }
 
@@ -56,8 +65,6 @@ function rowReader(names: readonly string[]): (cells: readonly string[]) => unkn
   const blank = JSON.parse(JSON.stringify(Object.fromEntries(names.map((name) => [name, null]))));
   const columns = names.map((name, index) => ({ name, index, read: cellReader(name) }));
   return (cells) => {
-    if (cells.length > names.length)
-      throw new Error(`${lineNamed(cells.join())} has ${cells.length} cells, and the first has ${names.length}`);
     const entry = { ...blank };
     for (const { name, index, read } of columns) entry[name] = read(cells[index] ?? "");
     // Under the same columns as later entries, one of version 1 has empty cells for the fields that it lacks.
@@ -67,12 +74,20 @@ function rowReader(names: readonly string[]): (cells: readonly string[]) => unkn
 }
 
 async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
+  const parser = parse({
+    skip_records_with_empty_values: true,
+    record_delimiter: ["\r\n", "\n", "\r"],
+    relax_column_count_less: true,
+    max_record_size: MAX_ROW_CHARACTERS,
+  });
   let entryOf: ReturnType<typeof rowReader> | undefined;
-  for await (const rows of csvRows(text)) {
-    if (rows.length === 0) continue;
-    entryOf ??= rowReader(rows.shift() as string[]);
-    yield rows.map(entryOf);
+  const page: unknown[] = [];
+  // A failure reaches this loop, since it destroys the parser.
+  for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
+    if (entryOf === undefined) entryOf = rowReader(cells);
+    else if (page.push(entryOf(cells)) === PAGE_ROWS) yield page.splice(0);
   }
+  yield page;
 }
 
 /** The entries of an export, not yet checked. A name that ends in `.csv` is read as CSV, and any other as JSONL. */
