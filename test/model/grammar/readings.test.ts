@@ -22,6 +22,9 @@ test.each([
   ["a duration", json({ format: "duration" }), ['"P1Y0M2D"', '"PT1H2M"'], ['"P1Y2D"', '"PT1H2S"']],
   ["escaped signs beside a code point", regex("[\\u4e00-\\u9fa5\\_]\\'\\@"), ["中'@", "_'@"], ["u'@"]],
   ["a backslash before a letter", regex("\\\\a[\\w-.]"), ["\\a-"], ["a-"]],
+  ["Python's open count", regex("ba{,2}"), ["b", "baa"], ["baaa", "ba{,2}"]],
+  ["an open count in a class, or escaped", regex("[\\w-.{,1}]\\{,2}"), ["{{,2}", ",{,2}"], ["{", "{{0,2}"]],
+  ["Rust's code points", regex("[\\x{41}-\\x{43}]\\x{1F600}\\\\x{2}"), ["B😀\\xx"], ["x😀\\xx", "D😀\\xx"]],
   ["Lark's looser spellings", lark(`?!start: "a" \\ \n INT${"\n%import common.INT".repeat(2)}`), ["a12"], ["a"]],
   ["many keywords in any case", lark(`start: ${times(100, (at) => `"keyword${at}"i`).join("|")}`), ["KeyWord7"], ["k"]],
   ["values that each begin the next", json({ enum: times(400, (at) => "a".repeat(at)) }), ['""', '"aaa"'], ['"ab"']],
@@ -38,8 +41,6 @@ test("a long oneOf of tagged objects is taken", () => {
 });
 
 test.each([
-  ["Python's open count", regex("a{,2}"), "not a valid regular expression"],
-  ["Rust's code point", regex("\\x{41}"), "not a valid regular expression"],
   ["a range of words", lark('start: "ab".."z"'), "range on line 1 needs one character"],
   ["a value in two cases", json({ oneOf: [{ enum: [1, 2] }, { const: 3 }, { const: 2 }] }), "cases 0 and 2"],
   ["a tag in two cases", json({ oneOf: [tagged({ enum: [1, 2] }), tagged({ const: 2 })] }), "cases 0 and 1"],

@@ -11,7 +11,7 @@ const MAX_SOURCE_LENGTH: number = 20_000;
 const ANYTHING: Pattern = { kind: "repeat", part: { kind: "characters", set: ALL_CHARACTERS }, min: 0, max: Infinity };
 /** What would change its meaning, and not just be tolerated, without the `u` flag. */
 const NEEDS_UNICODE: RegExp =
-  /\\(?![dDwWsSbBfnrtv]|x[\da-fA-F]{2}|u(?![dD][89a-fA-F])[\da-fA-F]{4})\w|[\u{10000}-\u{10ffff}]|\[:\w+:\]|\{,\d+\}/u;
+  /\\(?![dDwWsSbBfnrtvx]|u(?![dD][89a-fA-F])[\da-fA-F]{4})\w|[\u{10000}-\u{10ffff}]|\[:\w+:\]/u;
 /** Signs that people escape though the `u` flag forbids it, and two that would mislead `NEEDS_UNICODE`. */
 const ESCAPED_SIGN: RegExp = /\\([ !"#%&',\-:;<=>@_`~\\{])/g;
 
@@ -20,14 +20,22 @@ interface Parsed {
   readonly flags: string;
 }
 
-/** JavaScript's syntax, and the habits of Python and Rust that have one reading in it: `(?i)`, `(?P<name>`, `\"`. */
+/** Rust's `\x{41}`, Python's `(?P<name>` and `a{,2}`. Escapes and classes are matched so as to be passed over. */
+function inJavaScript(source: string): string {
+  const spelt = (code: string): string => (code.length > 4 ? `\\u{${code}}` : `\\u${code.padStart(4, "0")}`);
+  return source
+    .replace(/\\(?:x\{([\da-fA-F]+)\}|.)/gs, (it, code?: string) => (code === undefined ? it : spelt(code)))
+    .replace(/\\.|\[(?:\\.|[^\\\]])*\]|\(\?P<|\{,(?=\d+\})/gs, (it) =>
+      it === "(?P<" ? "(?<" : it === "{," ? "{0," : it,
+    )
+    .replace(ESCAPED_SIGN, (_, sign: string) => `\\x${sign.charCodeAt(0).toString(16)}`);
+}
+
+/** JavaScript's syntax, with the habits of other dialects that its `u` flag leaves no other reading for. */
 function parse(written: string, givenFlags: string): Parsed {
   if (written.length > MAX_SOURCE_LENGTH) throw new TooLarge();
   const [prefix = "", inlineFlags = ""] = /^\(\?([is]+)\)/.exec(written) ?? [];
-  const source = written
-    .slice(prefix.length)
-    .replace(/\\.|\[(?:\\.|[^\\\]])*\]|\(\?P</gs, (it) => (it === "(?P<" ? "(?<" : it))
-    .replace(ESCAPED_SIGN, (_, sign: string) => `\\x${sign.charCodeAt(0).toString(16)}`);
+  const source = inJavaScript(written.slice(prefix.length));
   const flags = [...new Set(givenFlags + inlineFlags)].join("");
   const parser = new RegExpParser({ ecmaVersion: 2024 });
   let fault: unknown;
