@@ -5,38 +5,47 @@ import { type Subcommands, withSubcommands } from "./subcommands.ts";
 
 const COMMANDS: Subcommands = {
   chat: {
+    takes: "[options] [prompt...]",
     summary: "talk in the terminal; with a prompt or piped input, answer once",
     load: async () => (await import("./chat.ts")).chatCommand(),
   },
   serve: {
+    takes: "[options]",
     summary: "serve the Responses, Chat Completions, Completions and Messages APIs",
     load: async () => (await import("./serve.ts")).serveCommand(),
   },
   pull: {
+    takes: "[options] <model>",
     summary: "download and convert a model, or check and mend one that is already here",
     load: async () => (await import("./pull.ts")).pullCommand(),
   },
   usage: {
+    takes: "[options]",
     summary: "show totals from the ledger; with --run, that run's rounds",
     load: async () => (await import("./usage.ts")).usageCommand(),
   },
   audit: {
+    takes: "[options] [command]",
     summary: "check, export and examine the ledger",
     load: async (args) => (await import("./audit.ts")).auditCommand(args),
   },
   keys: {
+    takes: "[options] [command]",
     summary: "make, list, limit and revoke API keys",
     load: async () => (await import("./keys.ts")).keysCommand(),
   },
   move: {
+    takes: "[options]",
     summary: "copy the data folder's database into the empty PostgreSQL database of --database-url, and verify it",
     load: async () => (await import("./move.ts")).moveCommand(),
   },
   bench: {
+    takes: "[options]",
     summary: "measure a model's speed on this machine",
     load: async () => (await import("./bench.ts")).benchCommand(),
   },
   doctor: {
+    takes: "[options]",
     summary: "say what works here, and how to mend what does not",
     load: async () => (await import("./doctor.ts")).doctorCommand(),
   },

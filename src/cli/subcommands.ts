@@ -1,6 +1,8 @@
-import { Command } from "commander";
+import { Command, Help } from "commander";
 
 interface Subcommand {
+  /** As its own usage line has it. */
+  readonly takes: string;
   readonly summary: string;
   load(args: readonly string[]): Promise<Command>;
 }
@@ -12,5 +14,10 @@ export async function withSubcommands(parent: Command, all: Subcommands, args: r
   const named = args.find((word) => Object.hasOwn(all, word));
   for (const [name, { summary, load }] of Object.entries(all))
     parent.addCommand((name === named ? await load(args) : new Command(name)).description(summary));
-  return parent;
+  return parent.configureHelp({
+    subcommandTerm(command: Command): string {
+      const takes = all[command.name()]?.takes;
+      return takes === undefined ? new Help().subcommandTerm(command) : `${command.name()} ${takes}`;
+    },
+  });
 }

@@ -17,6 +17,18 @@ test("--help lists every command, and loads none", async () => {
   expect([code, stdout.match(/(?<=^ {2})\w+/gm)]).toEqual([0, names]);
 });
 
+test.each([
+  [[], 9],
+  [["audit"], 6],
+])("the help of %j lists what each command takes, as that command's own does", async (parent, count) => {
+  const listed = (await run([...parent, "--help"])).stdout.match(/(?<=^ {2})(?!help)\w+( \S+)*/gm);
+  expect(listed).toHaveLength(count);
+  for (const term of listed) {
+    const { stdout } = await run([...parent, term.split(" ")[0], "--help"]);
+    expect(stdout.split("\n")[0]).toBe(["Usage: runtime", ...parent, term].join(" "));
+  }
+});
+
 test("an audit command loads neither the server nor the report", async () => {
   const refused = await runBuilt(
     ["audit", "verify", "--data-dir", temporaryFolder()],
