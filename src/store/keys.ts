@@ -93,34 +93,39 @@ export class Keys {
     return (await this.#database.read(this.#database.sql.selectFrom("keys").select("name").limit(1))).length > 0;
   }
 
-  withSecret(secret: string): Promise<Key | undefined> {
-    return this.#find("secret_hash", hashOf(secret));
+  async withSecret(secret: string): Promise<Key | undefined> {
+    const row = await this.#find("secret_hash", hashOf(secret));
+    return row && keyOf(row);
   }
 
   async named(name: string): Promise<Key> {
-    const key = await this.#find("name", name);
-    if (key === undefined) throw invalid(`There is no key named ${JSON.stringify(name)}.`, "See `runtime keys list`.");
-    return key;
+    return keyOf(await this.#rowNamed(name));
   }
 
+  /** Another process may be changing other limits, so these are written only over what was read. */
   async setLimits(name: string, changes: Partial<KeyLimits>): Promise<Key> {
-    const held = Object.entries(await this.named(name)).filter(([field]) => field in NO_LIMITS);
-    return this.#update(name, { limits: JSON.stringify({ ...Object.fromEntries(held), ...changes }) });
+    for (;;) {
+      const row = await this.#rowNamed(name);
+      const limits = JSON.stringify({ ...JSON.parse(row.limits), ...changes });
+      const update = this.#database.sql.updateTable("keys").set({ limits }).where("name", "=", name);
+      const [changed] = await this.#database.write([update.where("limits", "=", row.limits).returning("name")]);
+      if (changed?.length === 1) return keyOf({ ...row, limits });
+    }
   }
 
   async revoke(name: string, now: Date): Promise<Key> {
-    return this.#update(name, { revoked_at: (await this.named(name)).revoked_at ?? now.toISOString() });
-  }
-
-  async #update(name: string, changes: Partial<Tables["keys"]>): Promise<Key> {
-    await this.#database.write([this.#database.sql.updateTable("keys").set(changes).where("name", "=", name)]);
+    const update = this.#database.sql.updateTable("keys").set({ revoked_at: now.toISOString() });
+    await this.#database.write([update.where("name", "=", name).where("revoked_at", "is", null)]);
     return this.named(name);
   }
 
-  async #find(column: "name" | "secret_hash", value: string): Promise<Key | undefined> {
-    const [row] = await this.#database.read(
-      this.#database.sql.selectFrom("keys").selectAll().where(column, "=", value),
-    );
-    return row && keyOf(row);
+  async #rowNamed(name: string): Promise<Tables["keys"]> {
+    const row = await this.#find("name", name);
+    if (row === undefined) throw invalid(`There is no key named ${JSON.stringify(name)}.`, "See `runtime keys list`.");
+    return row;
+  }
+
+  async #find(column: "name" | "secret_hash", value: string): Promise<Tables["keys"] | undefined> {
+    return (await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().where(column, "=", value)))[0];
   }
 }
