@@ -15,9 +15,14 @@ export async function startTool(
   settings: LoadedSettings,
   countTokens: CountTokens,
 ): Promise<StartedTool> {
-  if (name === "python") return new (await import("../tools/python/python-tool.ts")).PythonTool(settings.python);
+  const hidden = [settings.dataDir, settings.configPath ?? []].flat();
+  if (name === "python")
+    return new (await import("../tools/python/python-tool.ts")).PythonTool({ ...settings.python, hidden });
   if (name === "javascript")
-    return new (await import("../tools/javascript/javascript-tool.ts")).JavaScriptTool(settings.javascript);
+    return new (await import("../tools/javascript/javascript-tool.ts")).JavaScriptTool({
+      ...settings.javascript,
+      hidden,
+    });
   const { BrowserTool } = await import("../tools/browser/browser-tool.ts");
   const { search, folder } = settings.browser;
   const indexPath = join(settings.dataDir, "browser-index.sqlite");

@@ -12,6 +12,7 @@ export type LoadedSettings = Settings & {
   readonly dataDir: string;
   readonly isDataDirGiven: boolean;
   readonly modelsDir: string;
+  readonly configPath: string | undefined;
 };
 
 type Tree = Record<string, unknown>;
@@ -118,5 +119,6 @@ export async function loadSettings(
     dataDir: settings.dataDir ?? folders.data,
     isDataDirGiven: settings.dataDir !== null,
     modelsDir: settings.modelsDir ?? join(folders.cache, "models"),
+    configPath: file && resolve(file),
   };
 }

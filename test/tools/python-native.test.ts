@@ -2,6 +2,8 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { startTool } from "../../src/assemble-tools.ts";
+import { loadSettings } from "../../src/settings/load.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { slowTest } from "../support/slow.ts";
@@ -110,6 +112,18 @@ describe.runIf(hasNative)("the native sandbox (needs bubblewrap and python3)", (
     expect(await notebook(native()).output(list)).toBe("False");
     stubEnv("HOME", "/usr/share/doc");
     expect(await notebook(native()).output(list)).toBe("True");
+  });
+
+  test("a data folder and a configuration file inside a bound folder are covered, and their neighbours are not", async () => {
+    stubEnv("HOME", temporaryFolder());
+    const packages = execFileSync(SYSTEM_PYTHON, ["-c", "import site; print(site.USER_SITE, end='')"]).toString();
+    const [dataDir, config] = [join(packages, "data"), join(packages, "runtime.yaml")];
+    mkdirSync(dataDir, { recursive: true });
+    for (const path of [config, join(dataDir, "ledger"), join(packages, "own.py")])
+      writeFileSync(path, "engineKey: otter");
+    const settings = await loadSettings({ config, dataDir, python: { ...PYTHON, sandbox: "native" } }, {});
+    const { output } = notebook(closedAfterTest(await startTool("python", settings)));
+    expect(await output(`import os; os.system('cd ${packages}; grep -rls otter .');`)).toBe("./own.py");
   });
 
   test("subprocesses, threads and event loops work, and what they print is in order", async () => {

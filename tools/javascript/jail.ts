@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import type { Jail } from "../sandbox/bubblewrap.ts";
 import type { CallLimits } from "../sandbox/guest.ts";
+import type { Secrets } from "../sandbox/mounts.ts";
 
 const PACKAGES: readonly string[] = ["vm2", "acorn", "acorn-walk", "object-inspect"];
 /** What Node takes besides its heap, with the stacks of its threads. */
@@ -18,7 +19,7 @@ function librariesOfNode(): string[] {
 }
 
 /** The Node that runs the server, the guest's code and its packages, and nowhere to write. */
-export function javaScriptJail({ timeoutSeconds, memoryMb, outputCharacters }: CallLimits): Jail {
+export function javaScriptJail({ timeoutSeconds, memoryMb, outputCharacters, hidden }: CallLimits & Secrets): Jail {
   const require = createRequire(import.meta.url);
   const own = ["package.json", "dist/tools/javascript/guest", "dist/tools/sandbox"];
   return {
@@ -33,6 +34,7 @@ export function javaScriptJail({ timeoutSeconds, memoryMb, outputCharacters }: C
       ...own.map((path) => [`/sandbox/${path}`, join(PACKAGE_ROOT, path)]),
       ...PACKAGES.map((name) => [`/sandbox/node_modules/${name}`, dirname(require.resolve(`${name}/package.json`))]),
     ]),
+    hidden,
     memoryMb: memoryMb + OVERHEAD_MB,
     processes: THREADS,
   };

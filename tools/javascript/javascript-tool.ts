@@ -2,13 +2,14 @@ import { z } from "zod";
 import { findBubblewrap, withRemedy } from "../sandbox/bubblewrap.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
+import type { Secrets } from "../sandbox/mounts.ts";
 import { Pool, type PoolLimits } from "../sandbox/pool.ts";
 import { tryOut } from "../sandbox/sandbox.ts";
 import { SandboxSession } from "../sandbox/session.ts";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { javaScriptJail } from "./jail.ts";
 
-type JavaScriptSettings = CallLimits & PoolLimits;
+type JavaScriptSettings = CallLimits & PoolLimits & Secrets;
 
 const ARGUMENTS = z.object({ code: z.string() });
 const LISTING: Listing = {
@@ -23,7 +24,7 @@ const LISTING: Listing = {
   ],
 };
 
-async function prepare(limits: CallLimits, closing: AbortSignal): Promise<Launcher> {
+async function prepare(limits: JavaScriptSettings, closing: AbortSignal): Promise<Launcher> {
   try {
     const [bubblewrap, jail] = [findBubblewrap(), javaScriptJail(limits)];
     const start = (): JailedGuest => new JailedGuest(bubblewrap, jail);

@@ -29,6 +29,7 @@ function jailFor({ executable, userBase, readable, links }: Installation, settin
     },
     readable: { ...readable, "/sandbox/_notebook": KERNEL_FOLDER },
     links,
+    hidden: settings.hidden,
     writable: { folders: ["/mnt/data", "/tmp", "/dev/shm"], megabytes: settings.diskMb },
     memoryMb: settings.memoryMb,
     // One more speaks the protocol.

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
+import type { Secrets } from "../sandbox/mounts.ts";
 import type { PoolLimits } from "../sandbox/pool.ts";
 
-export interface PythonSettings extends CallLimits, PoolLimits {
+export interface PythonSettings extends CallLimits, PoolLimits, Secrets {
   readonly sandbox: "auto" | "native" | "embedded";
   /** The native sandbox's interpreter, or null for the `python3` on PATH. */
   readonly executable: string | null;

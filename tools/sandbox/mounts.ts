@@ -1,9 +1,14 @@
 /** The file system that a jail sees: a list of what programs need, read-only, and some folders in memory. */
-import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname } from "node:path";
 
-export interface Layout {
+export interface Secrets {
+  /** The host's files and folders that must not show, even where they lie in a folder that does. */
+  readonly hidden?: readonly string[];
+}
+
+export interface Layout extends Secrets {
   /** Read-only, besides the system's programs and libraries: the host's path, by the path inside. */
   readonly readable: Readonly<Record<string, string>>;
   /** Symbolic links: the target, by the path inside. */
@@ -34,29 +39,45 @@ function systemMount(path: string): string[] {
   return stats.isSymbolicLink() ? link(path, readlinkSync(path)) : bind([path, path]);
 }
 
-/** Where the home or working folder would show because it lies inside a bound one. */
-function privatePlaces(binds: readonly Bind[]): string[] {
-  const folders = [homedir, process.cwd].flatMap((find) => {
-    try {
-      return realpathSync(find());
-    } catch {
-      // A container's user often has no home.
-      return [];
-    }
-  });
-  const places = binds.flatMap(([inside, host]) =>
-    folders.filter((folder) => isBelow(folder, host)).map((folder) => inside + folder.slice(host.length)),
-  );
-  return [...new Set(places)].filter((place) => !places.some((other) => isBelow(place, other)));
+function realPathOf(find: () => string): string[] {
+  try {
+    return [realpathSync(find())];
+  } catch {
+    // A container's user often has no home.
+    return [];
+  }
 }
 
-export function mountArguments({ readable, links = {}, writable }: Layout): string[] {
+interface Place {
+  readonly path: string;
+  readonly isFolder: boolean;
+}
+
+/** Where what is `hidden`, or the home or working folder, would show because it lies inside a bound folder. */
+function privatePlaces(binds: readonly Bind[], hidden: readonly string[]): Place[] {
+  const folders = [homedir, process.cwd].flatMap(realPathOf);
+  const secrets = hidden.flatMap((path) => realPathOf(() => path));
+  const places = new Map(
+    binds.flatMap(([inside, host]) =>
+      [...folders.filter((it) => isBelow(it, host)), ...secrets.filter((it) => isWithin(it, host))].map((real) => [
+        inside + real.slice(host.length),
+        real,
+      ]),
+    ),
+  );
+  return [...places]
+    .filter(([path]) => ![...places.keys()].some((other) => isBelow(path, other)))
+    .map(([path, real]) => ({ path, isFolder: statSync(real).isDirectory() }));
+}
+
+export function mountArguments({ readable, links = {}, writable, hidden = [] }: Layout): string[] {
   const wanted = Object.entries(readable)
     .filter(([, host]) => existsSync(host))
     .map(([inside, host]): Bind => [inside, realpathSync(host)]);
   const binds = wanted.filter(([inside]) => !SYSTEM.some((folder) => isWithin(inside, folder)));
   const all = [...SYSTEM.map((path): Bind => [path, path]), ...binds];
-  const covered = privatePlaces(all);
+  const places = privatePlaces(all, hidden);
+  const covered = places.filter(({ isFolder }) => isFolder).map(({ path }) => path);
   const isCovered = (path: string): boolean => covered.some((folder) => isBelow(path, folder));
   const isShown = (path: string): boolean => !isCovered(path) && all.some(([inside]) => isWithin(path, inside));
   const size = String((writable?.megabytes ?? 0) * 2 ** 20);
@@ -65,7 +86,7 @@ export function mountArguments({ readable, links = {}, writable }: Layout): stri
     ...["--proc", "/proc", "--dev", "/dev"],
     ...(writable?.folders ?? []).flatMap((path) => ["--dir", path, "--perms", "0777", "--size", size, "--tmpfs", path]),
     ...binds.flatMap(bind),
-    ...covered.flatMap((folder) => ["--tmpfs", folder]),
+    ...places.flatMap(({ path, isFolder }) => (isFolder ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path])),
     // What is asked for by name is wanted even inside a covered folder, as a project's venv is.
     ...wanted.filter(([inside]) => isCovered(inside)).flatMap(bind),
     ...Object.entries(links).flatMap(([path, target]) => (isShown(path) ? [] : link(path, target))),
