@@ -21,6 +21,21 @@ export const matches = ({ since, until, keys, models, runIds }: Filter, entry: E
   (models?.includes(entry.model) ?? true) &&
   (runIds?.includes(entry.run_id) ?? true);
 
+/** The same in SQL. It gives the planner no use for the index of keys. */
+export function entriesMatching(
+  database: Database,
+  { since, until, keys, models, runIds }: Filter,
+  endedAt: Expression<string> = raw.raw("ended_at"),
+): SelectQueryBuilder<Tables, "ledger", object> {
+  const { listOf } = LEDGER_SQL[database.kind];
+  let query = database.sql.selectFrom("ledger");
+  if (since !== undefined) query = query.where(endedAt, ">=", since);
+  if (until !== undefined) query = query.where(endedAt, "<", until);
+  if (keys !== undefined) query = query.where(raw`coalesce(key, '')`, "in", listOf(keys.map((key) => key ?? "")));
+  if (models !== undefined) query = query.where("model", "in", listOf(models));
+  return runIds === undefined ? query : query.where("run_id", "in", listOf(runIds));
+}
+
 export interface Totals {
   /** A run counts where its first round does. */
   readonly runs: number;
@@ -181,18 +196,16 @@ export class LedgerReader {
   }
 
   #matching(filter: Filter, isInOrder: boolean = false): SelectQueryBuilder<Tables, "ledger", object> {
-    const { since, until, keys, models, runIds } = filter;
-    const { listOf, unindexed } = this.#sql;
-    const column = (name: string, isIndexed: boolean = true): Expression<string> =>
-      raw.raw(isInOrder || !isIndexed ? unindexed(name) : name);
-    let query = this.#database.sql.selectFrom("ledger");
-    if (since !== undefined) query = query.where(column("ended_at", !runIds), ">=", since);
-    if (until !== undefined) query = query.where(column("ended_at", !runIds), "<", until);
-    if (keys?.length === 1)
-      query = query.where(column("key", !runIds), keys[0] === null ? "is" : "=", keys[0] as string);
-    else if (keys !== undefined)
-      query = query.where(raw`coalesce(key, '')`, "in", listOf(keys.map((key) => key ?? "")));
-    if (models !== undefined) query = query.where("model", "in", listOf(models));
-    return runIds === undefined ? query : query.where("run_id", "in", listOf(runIds));
+    const { keys, runIds } = filter;
+    const column = (name: string): Expression<string> =>
+      raw.raw(isInOrder || runIds !== undefined ? this.#sql.unindexed(name) : name);
+    const selecting = (some: Filter): SelectQueryBuilder<Tables, "ledger", object> =>
+      entriesMatching(this.#database, some, column("ended_at"));
+    if (keys?.length !== 1) return selecting(filter);
+    return selecting({ ...filter, keys: undefined }).where(
+      column("key"),
+      keys[0] === null ? "is" : "=",
+      keys[0] as string,
+    );
   }
 }
