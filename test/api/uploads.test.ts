@@ -25,7 +25,22 @@ test("a list that asks for some files has no others", async () => {
   const upload = async () => (await anthropic.files.upload({ file: new File([], "empty") })).id;
   const [wanted] = [await upload(), await upload()];
   expect((await anthropic.files.list({ ids: [wanted, "file_gone"] })).data.map(({ id }) => id)).toEqual([wanted]);
-  await expect(anthropic.files.list({ before_id: wanted })).rejects.toMatchObject({ status: 400 });
+});
+
+test("before_id gives the page that ends at that file, whether or not it is still there", async () => {
+  const { server, anthropic } = await serveScript([]);
+  const upload = async () => (await anthropic.files.upload({ file: new File([], "empty") })).id;
+  const ids = (await Promise.all(Array.from({ length: 5 }, upload))).sort();
+  const idOf = Object.fromEntries(ids.map((id, at) => ["abcde"[at], id]));
+  const page = async (query) => {
+    const { data, has_more } = await (await fetch(`${server.url}/v1/files?${new URLSearchParams(query)}`)).json();
+    return [data.map(({ id }) => "abcde"[ids.indexOf(id)]).join(""), has_more];
+  };
+  await anthropic.files.delete(idOf.a);
+  expect(await page({ before_id: idOf.a, limit: 3 })).toEqual(["dcb", true]);
+  expect(await page({ before_id: idOf.d, limit: 3 })).toEqual(["e", false]);
+  expect(await page({ before_id: idOf.e, limit: 2, order: "asc" })).toEqual(["cd", true]);
+  expect(await page({ before_id: idOf.a, after_id: idOf.e, limit: 2 })).toEqual(["dc", true]);
 });
 
 test("a form that is cut short anywhere, or is no form, is refused and stores nothing", async () => {

@@ -1,7 +1,7 @@
 /** The list of files, as both SDKs page through it. */
 import { z } from "zod";
 import type { StoredFile } from "../../store/files.ts";
-import { unsupported, validate } from "../fields.ts";
+import { validate } from "../fields.ts";
 import { listOf } from "../pages.ts";
 import { type Query, queryList, withoutBrackets } from "../query.ts";
 
@@ -16,17 +16,20 @@ const PAGE = z.object({
   // Anthropic's names for `after`, the old and the new.
   after_id: z.string().optional(),
   page: z.string().optional(),
+  before_id: z.string().optional(),
   ids: queryList(z.string()),
-  before_id: unsupported("page forwards, or use order"),
 });
 
 /** A cursor is compared and not looked up, since a client that cleans up has deleted that file by the next page. */
 export function pageOfFiles(byId: readonly StoredFile[], query: Query, show: (file: StoredFile) => object): object {
-  const { limit, order, purpose, after, after_id, page, ids } = validate(PAGE, withoutBrackets(query));
+  const { limit, order, purpose, after, after_id, page, before_id, ids } = validate(PAGE, withoutBrackets(query));
   const cursor = after || after_id || page;
+  const precedes = (one: string, other: string): boolean => (order === "asc" ? one < other : one > other);
   const rest = (order === "asc" ? byId : byId.toReversed())
     .filter((file) => (purpose === undefined || file.purpose === purpose) && (ids?.includes(file.id) ?? true))
-    .filter(({ id }) => !cursor || (order === "asc" ? id > cursor : id < cursor));
-  const [files, hasMore] = [rest.slice(0, limit), rest.length > limit];
-  return { ...listOf(files, show, hasMore), next_page: hasMore ? files.at(-1)?.id : null };
+    .filter(({ id }) => (!cursor || precedes(cursor, id)) && (!before_id || precedes(id, before_id)));
+  // Backwards, the page is the one that ends at `before_id`, and the client goes on from its `first_id`.
+  const isBackwards = Boolean(before_id) && !cursor;
+  const [files, hasMore] = [isBackwards ? rest.slice(-limit) : rest.slice(0, limit), rest.length > limit];
+  return { ...listOf(files, show, hasMore), next_page: hasMore && !isBackwards ? files.at(-1)?.id : null };
 }
