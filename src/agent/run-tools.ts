@@ -55,7 +55,9 @@ export class RunTools {
     if (tool === "browser" && callee.name !== "search" && ++this.#fetches > (browsing?.maxFetches ?? Infinity))
       return { ...failure("No more pages may be read. Answer with what you have found."), isOverLimit: true };
     const { sessions, givenFiles } = this.#container;
-    const session = this.#session(tool);
+    // A request chooses an MCP server's label, which must not lead to a session that the container has for another tool.
+    const owner = callee.server ?? tool;
+    const session = this.#session(tool, owner);
     // Runs that each held one kind of sandbox and waited for the other would wait for ever.
     if (tool === "python") sessions.get("javascript")?.rest?.();
     const fresh = tool === "python" ? files.filter(({ name, identity }) => givenFiles.get(name) !== identity) : [];
@@ -65,7 +67,7 @@ export class RunTools {
     } catch (error) {
       // A browser's cursors must outlast a failure, or a citation would name another page.
       if (tool !== "browser" || signal.aborted) {
-        sessions.delete(tool);
+        sessions.delete(owner);
         if (tool === "python") givenFiles.clear();
         await Promise.allSettled([session.close()]);
       }
@@ -93,11 +95,11 @@ export class RunTools {
     return this.#held;
   }
 
-  #session(tool: string): ToolSession {
+  #session(tool: string, owner: string = tool): ToolSession {
     const { sessions } = this.#container;
-    const session = sessions.get(tool) ?? this.#request.tools.get(tool)?.open(this.#request.browsing);
+    const session = sessions.get(owner) ?? this.#request.tools.get(tool)?.open(this.#request.browsing);
     if (session === undefined) throw new Error(`The run asked for ${tool}, which is not permitted.`);
-    sessions.set(tool, session);
+    sessions.set(owner, session);
     return session;
   }
 }

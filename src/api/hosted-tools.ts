@@ -35,9 +35,7 @@ export function serverFor(
       `${JSON.stringify(url ?? label)} is not among the MCP servers of this server's configuration; ${offered}`,
     );
   }
-  // A container keeps JavaScript's session under its label, which is therefore open to that tool alone.
-  if (RESERVED_LABELS.includes(label) || (label === "javascript" && server !== label))
-    throw invalid(param, `a server cannot be called "${label}"`);
+  if (RESERVED_LABELS.includes(label)) throw invalid(param, `a server cannot be called "${label}"`);
   return { server, tool };
 }
 

@@ -8,11 +8,11 @@ import { scriptedTool } from "../support/scripted-engine.ts";
 const URL = "http://127.0.0.1/mcp";
 const mcp = (server_label, require_approval) => [{ type: "mcp", server_label, server_url: URL, require_approval }];
 
-function withBook(script) {
+function withBook(script, others) {
   const functions = [{ name: "note", parameters: { type: "object" } }];
   const book = Object.assign(scriptedTool("Noted"), { list: async () => ({ functions }) });
   const prices = () => ({ ...PRICE, tools: new Map(Object.entries({ book: 1000n, cheap: 1n })) });
-  return serveScript(script, { tools: { book }, prices, mcpLabels: new Map([[URL, "book"]]) });
+  return serveScript(script, { tools: { book, ...others }, prices, mcpLabels: new Map([[URL, "book"]]) });
 }
 
 const billedCalls = async (backend) =>
@@ -31,10 +31,21 @@ test.each(["free", "cheap"])("a server that is labelled %s is billed as the oper
   expect(await billedCalls(backend)).toEqual(Array(3).fill(["book.note", "1000"]));
 });
 
-test("a server cannot take the label of the JavaScript tool, or be reached by a tunnel", async () => {
+test("a server that is labelled javascript needs approval, and is not mistaken for the container's JavaScript", async () => {
+  const list = async () => ({ functions: [{ name: "note", parameters: { type: "object" } }] });
+  const session = { call: async () => ({ output: "Ran", failed: false }), rest() {}, close: async () => {} };
+  const javascript = { list, open: () => session, close: async () => {} };
+  const { ask } = await withBook([calls("javascript.note", "{}"), answers("Done.")], { javascript });
+  const first = await ask({ tools: [{ type: "mcp", server_label: "javascript" }] });
+  const second = await ask({ tools: mcp("javascript", "never"), previous_response_id: first.id });
+  const made = [first, second].map(({ output }) => output.find(({ type }) => type === "mcp_call").output);
+  expect(made).toEqual(["Ran", "Noted"]);
+  expect((await ask({ tools: mcp("javascript") })).output[1].type).toBe("mcp_approval_request");
+});
+
+test("beside a tunnel's id, the label must name a configured server", async () => {
   const { ask } = await withBook([answers("Done.")]);
-  await expect(ask({ tools: mcp("javascript", "never") })).rejects.toThrow('a server cannot be called "javascript"');
-  await expect(ask({ tools: [{ type: "mcp", server_label: "book", tunnel_id: "t" }] })).rejects.toMatchObject({
-    param: "tools[0].tunnel_id",
-  });
+  const through = (server_label) => ask({ tools: [{ type: "mcp", server_label, tunnel_id: "t" }] });
+  expect((await through("book")).output[0]).toMatchObject({ type: "mcp_list_tools", tools: [{ name: "note" }] });
+  await expect(through("other")).rejects.toThrow("is not among the MCP servers");
 });

@@ -36,7 +36,7 @@ const picks = (filter: ToolFilter | null | undefined, { name, isReadOnly = false
 function addServer(tools: ToolSet, tool: McpTool, param: string): Promise<void> {
   const { server_label: label, allowed_tools: allowed } = tool;
   // Sandboxed code needs no more leave than python does.
-  const approval = tool.require_approval ?? (label === "javascript" ? "never" : "always");
+  const approval = tool.require_approval ?? (label === "javascript" && !tool.server_url ? "never" : "always");
   const hosting = {
     label,
     description: tool.server_description,

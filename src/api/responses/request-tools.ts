@@ -41,7 +41,6 @@ const mcpTool = z.object({
   headers: unsupported(OPERATORS_SECRET, {}),
   authorization: unsupported(OPERATORS_SECRET),
   connector_id: unsupported("use a server of the configuration"),
-  tunnel_id: unsupported("use a server of the configuration"),
 });
 
 export const TOOL = orOtherTool(
