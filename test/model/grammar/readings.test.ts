@@ -20,6 +20,13 @@ test.each([
   ["multiples of 60", integer({ multipleOf: 60 }), ["0", "-120", "86400"], ["30", "100", "061"]],
   ["multiples of 1,000", integer({ multipleOf: 1000, minimum: 1 }), ["1000", "25000"], ["0", "2500", "-1000"]],
   ["a duration", json({ format: "duration" }), ['"P1Y0M2D"', '"PT1H2M"'], ['"P1Y2D"', '"PT1H2S"']],
+  ["multiples of 24", integer({ multipleOf: 24 }), ["24", "120", "1008", "-3000"], ["12", "40", "1004", "2000"]],
+  [
+    "listed durations that skip a unit",
+    json({ format: "duration", enum: ["P1Y2D", "PT1H2S", "P", "P1DT"] }),
+    ['"P1Y2D"', '"PT1H2S"'],
+    ['"P"', '"P1DT"'],
+  ],
   ["escaped signs beside a code point", regex("[\\u4e00-\\u9fa5\\_]\\'\\@"), ["中'@", "_'@"], ["u'@"]],
   ["a backslash before a letter", regex("\\\\a[\\w-.]"), ["\\a-"], ["a-"]],
   ["Python's open count", regex("ba{,2}"), ["b", "baa"], ["baaa", "ba{,2}"]],
@@ -40,7 +47,14 @@ test("a long oneOf of tagged objects is taken", () => {
   expect(refusalOf(() => answering(json({ oneOf: times(400, (at) => tagged({ const: at })) })))).toBeUndefined();
 });
 
+test("many short ranges of a large divisor's multiples are taken", () => {
+  const prefixItems = times(25, (at) => ({ type: "integer", minimum: 0, maximum: 2000 + at, multipleOf: 997 }));
+  expect(refusalOf(() => answering(json({ type: "array", prefixItems })))).toBeUndefined();
+});
+
 test.each([
+  ["a vast divisor", integer({ multipleOf: 1e308 }), "too large"],
+  ["a divisor of 0", integer({ multipleOf: 0 }), "multipleOf"],
   ["a range of words", lark('start: "ab".."z"'), "range on line 1 needs one character"],
   ["a value in two cases", json({ oneOf: [{ enum: [1, 2] }, { const: 3 }, { const: 2 }] }), "cases 0 and 2"],
   ["a tag in two cases", json({ oneOf: [tagged({ enum: [1, 2] }), tagged({ const: 2 })] }), "cases 0 and 1"],

@@ -3,6 +3,7 @@ import { literal } from "../ebnf/alphabet.ts";
 import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
 import { type Budget, Refusal } from "../refusal.ts";
 import { matches } from "../regex/automaton.ts";
+import { LISTED_FORMATS } from "./formats.ts";
 import { typeOf } from "./listed.ts";
 import { allowsNumber } from "./numbers.ts";
 import { type Branch, limitsOf, placesOf, typesOf, unsatisfiable } from "./schema.ts";
@@ -18,7 +19,7 @@ const ARRAY_KEYWORDS: readonly string[] = ["items", "prefixItems", "minItems", "
 /** Those of the listed `values` that also satisfy the other keywords of `branch`. */
 export function fitting(values: readonly Json[], branch: Branch, budget: Budget): Json[] {
   const types = typesOf(branch);
-  const shape = values.some((value) => typeof value === "string") ? shapeAutomaton(branch, budget) : [];
+  const shape = values.some((value) => typeof value === "string") ? shapeAutomaton(branch, budget, LISTED_FORMATS) : [];
   const { min, max } = limitsOf(branch, "Length");
   return values.filter((value) => {
     if (!types.includes(typeOf(value))) return false;

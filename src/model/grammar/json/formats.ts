@@ -51,6 +51,14 @@ export const FORMATS: ReadonlyMap<string, string> = new Map(
   }),
 );
 
+const anyUnits = (units: string): string => Array.from(units, (unit) => `(${COUNT}${unit})?`).join("");
+
+/** For values that a schema itself lists. Its author may follow ISO 8601, whose durations can skip a unit. */
+export const LISTED_FORMATS: ReadonlyMap<string, string> = new Map(FORMATS).set(
+  "duration",
+  `^(?!.*[PT]$)P(${COUNT}W|${anyUnits("YMD")}(T${anyUnits("HMS")})?)`,
+);
+
 /** Validators check these, so ignoring them would break the promise. Any other format is an annotation. */
 export const UNSUPPORTED_FORMATS: ReadonlySet<string> = new Set([
   ...["regex", "url", "uri-template", "iri-reference", "idn-hostname"],

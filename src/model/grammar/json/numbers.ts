@@ -1,8 +1,8 @@
 import { automatonRule } from "../ebnf/automaton-rules.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
 import { inUtf8 } from "../ebnf/spelling.ts";
-import { type Budget, Refusal, within } from "../refusal.ts";
-import { type Automaton, both, explore } from "../regex/automaton.ts";
+import { type Budget, Refusal, TooLarge, within } from "../refusal.ts";
+import { type Automaton, both, explore, MAX_STATES } from "../regex/automaton.ts";
 import { minimal } from "../regex/minimal.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { decimalsBetween, placesIn } from "./decimals.ts";
@@ -71,14 +71,31 @@ function surelyWithin(min: number, max: number): [number, number] {
   return least <= most ? [least, most] : [min, max];
 }
 
-const multiplesOf = (divisor: number, budget: Budget): Automaton =>
-  explore(0, budget, (remainder) => ({
+/** The fewest digits that make a multiple of what has left `remainder`, after a leading 1 that keeps their count. */
+function shortestEnding(remainder: number, divisor: number): number {
+  for (let scale = 1; ; scale *= 10) {
+    const ending = (divisor - ((remainder * scale) % divisor)) % divisor;
+    if (ending < scale) return scale + ending;
+  }
+}
+
+/** Remainders with the same shortest ending have all endings in common, so a round divisor needs few states. */
+function multiplesOf(divisor: number, budget: Budget): Automaton {
+  if (divisor > MAX_STATES) throw new TooLarge();
+  const byEnding = new Map<number, number>();
+  function standIn(remainder: number): number {
+    const ending = shortestEnding(remainder, divisor);
+    if (!byEnding.has(ending)) byEnding.set(ending, remainder);
+    return byEnding.get(ending) ?? remainder;
+  }
+  return explore(0, budget, (remainder) => ({
     accepts: remainder === 0,
     edges: Array.from("-0123456789", (character) => ({
       range: [character.charCodeAt(0), character.charCodeAt(0)],
-      target: character === "-" ? remainder : (remainder * 10 + Number(character)) % divisor,
+      target: character === "-" ? remainder : standIn((remainder * 10 + Number(character)) % divisor),
     })),
   }));
+}
 
 export function numberRule(rules: Rules, branch: Branch, type: "number" | "integer"): Term {
   const { budget } = rules;
@@ -97,10 +114,10 @@ export function numberRule(rules: Rules, branch: Branch, type: "number" | "integ
   return rules.once(`number ${source} ${divisors}`, () =>
     within(placesOf(branch, ["type", ...KEYWORDS]), () => {
       const range = regexAutomaton(source, "whole", budget);
-      // States multiply, and most remainders of a round number lead to the same digits.
+      // States multiply, so each factor has as few as it can.
       const automaton = divisors.reduce(
-        (sofar, it) => both(minimal(sofar, budget), minimal(multiplesOf(it, budget), budget), budget),
-        range,
+        (sofar, it) => both(sofar, multiplesOf(it, budget), budget),
+        divisors.length === 0 ? range : minimal(range, budget),
       );
       return automaton.length === 0 ? impossible() : automatonRule(rules, automaton, inUtf8);
     }),

@@ -18,11 +18,13 @@ interface Shape {
   readonly extent: "whole" | "anywhere";
 }
 
-function shapesOf(branch: Branch): Shape[] {
+type Formats = ReadonlyMap<string, string>;
+
+function shapesOf(branch: Branch, known: Formats = FORMATS): Shape[] {
   const formats = having(branch, "format").flatMap((schema): Shape[] => {
     const [place, name] = [placeOf("format", schema), String(schema.keywords.format)];
     if (UNSUPPORTED_FORMATS.has(name)) throw new Refusal(`${place} is ${name}, which is not supported`);
-    const source = FORMATS.get(name);
+    const source = known.get(name);
     return source === undefined ? [] : [{ place, source, extent: "whole" }];
   });
   const patterns = having(branch, "pattern").map(
@@ -32,8 +34,8 @@ function shapesOf(branch: Branch): Shape[] {
 }
 
 /** The texts that have the patterns and formats of `branch`, at any length. */
-export const shapeAutomaton = (branch: Branch, budget: Budget): Automaton =>
-  shapesOf(branch).reduce(
+export const shapeAutomaton = (branch: Branch, budget: Budget, known: Formats = FORMATS): Automaton =>
+  shapesOf(branch, known).reduce(
     (sofar, { place, source, extent }) =>
       within(place, () => both(sofar, regexAutomaton(source, extent, budget), budget)),
     anyTextOf(),
