@@ -1,7 +1,7 @@
 /** The file system that a jail sees: a list of what programs need, read-only, and some folders in memory. */
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
 
 export interface Secrets {
   /** The host's files and folders that must not show, even where they lie in a folder that does. */
@@ -48,6 +48,12 @@ function realPathOf(find: () => string): string[] {
   }
 }
 
+/** Its parent may be a link, as /usr/local is to /var/usrlocal on Fedora CoreOS. */
+function systemBind(path: string): Bind {
+  const [parent = dirname(path)] = realPathOf(() => dirname(path));
+  return [path, join(parent, basename(path))];
+}
+
 interface Place {
   readonly path: string;
   readonly isFolder: boolean;
@@ -75,7 +81,7 @@ export function mountArguments({ readable, links = {}, writable, hidden = [] }: 
     .filter(([, host]) => existsSync(host))
     .map(([inside, host]): Bind => [inside, realpathSync(host)]);
   const binds = wanted.filter(([inside]) => !SYSTEM.some((folder) => isWithin(inside, folder)));
-  const all = [...SYSTEM.map((path): Bind => [path, path]), ...binds];
+  const all = [...SYSTEM.map(systemBind), ...binds];
   const places = privatePlaces(all, hidden);
   const covered = places.filter(({ isFolder }) => isFolder).map(({ path }) => path);
   const isCovered = (path: string): boolean => covered.some((folder) => isBelow(path, folder));
