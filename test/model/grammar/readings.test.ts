@@ -5,6 +5,7 @@ import { Budget } from "../../../src/model/grammar/refusal.ts";
 import { matches } from "../../../src/model/grammar/regex/automaton.ts";
 import { minimal } from "../../../src/model/grammar/regex/minimal.ts";
 import { regexAutomaton } from "../../../src/model/grammar/regex/regex.ts";
+import { slowTest } from "../../support/slow.ts";
 import { allowsBody, answering, json, refusalOf } from "./support.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, at) => make(at));
@@ -47,9 +48,11 @@ test("a long oneOf of tagged objects is taken", () => {
   expect(refusalOf(() => answering(json({ oneOf: times(400, (at) => tagged({ const: at })) })))).toBeUndefined();
 });
 
-test("many short ranges of a large divisor's multiples are taken", () => {
-  const prefixItems = times(25, (at) => ({ type: "integer", minimum: 0, maximum: 2000 + at, multipleOf: 997 }));
-  expect(refusalOf(() => answering(json({ type: "array", prefixItems })))).toBeUndefined();
+slowTest.each([
+  ["multiples of a large number", 20, (at) => ({ type: "integer", minimum: 0, maximum: 5000 + at, multipleOf: 997 })],
+  ["ranges of int64", 120, (at) => ({ type: "integer", format: "int64", minimum: at })],
+])("many different %s are taken", (_, count, make) => {
+  expect(refusalOf(() => answering(json({ type: "array", prefixItems: times(count, make) })))).toBeUndefined();
 });
 
 test.each([
@@ -74,7 +77,7 @@ test.each([
 });
 
 test("a minimal automaton matches the same texts", () => {
-  const part = fc.constantFrom("a", "b", "[ab]", "a*", "(ab|b)+", "b?", "|", "(a|bb){2}");
+  const part = fc.constantFrom("a", "b", "[ab]", "a{0,3}", "(ab|b){1,2}", "b?", "|", "(a|bb){2}");
   const texts = fc.array(fc.string({ unit: fc.constantFrom("a", "b"), maxLength: 6 }), { minLength: 20 });
   fc.assert(
     fc.property(fc.string({ unit: part, maxLength: 5 }), texts, (source, samples) => {

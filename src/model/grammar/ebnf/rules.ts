@@ -1,7 +1,7 @@
 import { Budget, TooLarge } from "../refusal.ts";
 import { type Definitions, factored } from "./factor.ts";
 import { charactersOf, portable } from "./portable.ts";
-import { isName, type Sequence, type Term } from "./terms.ts";
+import { isLiteral, isName, type Sequence, type Term } from "./terms.ts";
 
 export type { Sequence, Term };
 
@@ -31,9 +31,8 @@ export class Rules {
   }
 
   choice(choices: readonly Sequence[]): Term {
-    const key = JSON.stringify(choices);
-    this.budget.spendOn(key);
-    return this.once(key, () => this.define(this.declare(), choices));
+    for (const sequence of choices) this.budget.spendOn(sequence.filter(isLiteral).join(" "));
+    return this.once(JSON.stringify(choices), () => this.define(this.declare(), choices));
   }
 
   sequence(...terms: Sequence): Term {
