@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { CountTokens } from "../tools/browser/pages/display.ts";
 import type { Tool } from "../tools/tool.ts";
 import { messageOf, RuntimeError } from "./errors.ts";
 import { type LoadedSettings, withVariables } from "./settings/load.ts";
@@ -6,8 +7,6 @@ import type { ToolName } from "./settings/schema.ts";
 
 /** A sandbox starts at once. `ready` settles when it is up, or cannot be. */
 export type StartedTool = Tool & { readonly ready?: Promise<void> };
-
-export type CountTokens = (text: string) => Promise<number>;
 
 /** Each is loaded only where it is permitted, so that the others cost no memory. */
 export async function startTool(

@@ -82,7 +82,7 @@ export const SETTINGS = z.strictObject({
   }),
   chat: z.strictObject({
     basePath: z.string().regex(/^(?:\/[\w.~%-]+)*\/?$/, "expected a path such as /v1"),
-    stream: z.union([z.boolean(), z.stringbool()]),
+    stream: flag,
     maxTokensField: z.enum(["max_tokens", "max_completion_tokens"]),
   }),
   device: z.enum(["auto", ...DEVICE_KINDS]),
@@ -95,7 +95,7 @@ export const SETTINGS = z.strictObject({
   host: z.string().min(1),
   port: numeric(z.int().min(0).max(65535)),
   logLevel: z.enum(["silent", "error", "warn", "info"]).nullable(),
-  dataDir: z.string().min(1).nullable(),
+  dataDir: text,
   databaseUrl: DATABASE_URL.nullable(),
   postgres: z.strictObject({
     connections: numeric(z.int().min(1).max(1000)),
@@ -107,9 +107,9 @@ export const SETTINGS = z.strictObject({
     noticeSeconds: numeric(z.number().min(0).max(3600)),
     seconds: numeric(z.number().min(0).max(86_400)),
   }),
-  modelsDir: z.string().min(1).nullable(),
-  prices: z.string().min(1).nullable(),
-  priceFrom: z.string().min(1).nullable(),
+  modelsDir: text,
+  prices: text,
+  priceFrom: text,
   usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES) }),
   api: z.strictObject({
     reasoning: z.enum(["auto", "raw", "summary", "hidden"]),
@@ -125,7 +125,7 @@ export const SETTINGS = z.strictObject({
     bodyMb: numeric(z.number().positive().max(256)),
     bodiesMb: numeric(z.number().positive()),
     connections: numeric(z.int().min(1)),
-    receiveSeconds: numeric(z.number().positive().max(86_400)),
+    receiveSeconds: seconds,
   }),
   containers: z.strictObject({ kept: numeric(z.int().min(0).max(10_000)), idleSeconds: seconds }),
   python: z.strictObject({
