@@ -82,3 +82,15 @@ test("a conversation that the template rejects is a 400 with its reason", async 
     message: expect.stringContaining("No system role"),
   });
 });
+
+test.each([
+  ["XML", "<tool_call>\n<function={{ c.function.name }}>\n</function>\n</tool_call>"],
+  ["a bare name", "<tool_call>{{ c.function.name }}\n<arg_key>a</arg_key></tool_call>"],
+  ["nothing", ""],
+])("a template that writes a call as %s has its tools described instead", async (_, call) => {
+  const template = WITH_TOOLS.replace("<tool_call>{{ c.function | tojson }}</tool_call>", call);
+  const { ask, prompts, format } = await serveTemplate(template, ["Yes.<|out|>"]);
+  await ask({ tools: [ADD] });
+  expect(format.knowsTools).toBe(false);
+  expect(prompts()[0]).toMatch(/^‹in›system:These tools/);
+});

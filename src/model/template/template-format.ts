@@ -11,12 +11,14 @@ import {
   type FollowUp,
   flatNameOf,
   NO_CONVERSATION,
+  recipientOf,
   type Turn,
 } from "../conversation.ts";
 import type { Opening, OutputReader, PromptFormat } from "../format.ts";
 import { templateGrammar } from "../grammar/template-grammar.ts";
 import { type Tokenizer, textOf } from "../tokenizer/tokenizer.ts";
 import { templateInput } from "./messages.ts";
+import { readCall } from "./read-call.ts";
 import { TemplateReader } from "./template-reader.ts";
 
 export interface TemplateSource {
@@ -49,7 +51,7 @@ export class TemplateFormat implements PromptFormat {
     try {
       this.#template = new Template(source.chatTemplate);
       const withTool = this.#render({ ...PROBE, functions: [{ kind: "function", name: this.#wedge }] }, true);
-      this.knowsTools = withTool.includes(this.#wedge) && withTool.includes("<tool_call>");
+      this.knowsTools = withTool.includes(this.#wedge) && withTool.includes("<tool_call>") && this.#writesJsonCalls();
     } catch (error) {
       throw unsupportedModel(
         `its chat template does not render (${messageOf(error)})`,
@@ -99,6 +101,23 @@ export class TemplateFormat implements PromptFormat {
     const endOfTurn = after.findIndex((piece) => typeof piece === "number" && this.stopIds.includes(piece));
     if (endOfTurn < 0) throw unsupportedModel("its chat template does not end a turn with a stop token");
     return this.#open(conversation, after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn));
+  }
+
+  /** Some templates put XML between the tags, and some leave calls out. The model would write what cannot be read. */
+  #writesJsonCalls(): boolean {
+    const callee = { kind: "function", name: "probe" } as const;
+    const turns: Turn[] = [
+      ...PROBE.turns,
+      { kind: "call", callee, text: '{"a":"b"}' },
+      { kind: "result", callee, text: "." },
+    ];
+    try {
+      const text = this.#render({ ...PROBE, functions: [callee], turns }, true);
+      const body = /.*<tool_call>(.*?)<\/tool_call>/s.exec(text)?.[1] ?? "";
+      return readCall(body.trim(), PROBE).recipient === recipientOf(callee);
+    } catch {
+      return false;
+    }
   }
 
   #open(conversation: Conversation, pieces: readonly Piece[]): Opening {
