@@ -71,3 +71,22 @@ test("an approval is used up only by its own key's call, and then serves no othe
   await ask({ tools, input }, as(await keyFor(backend, "ada")));
   expect(book.calls).toEqual(['{"n":1}', '{"n":2}']);
 });
+
+test("an approval keeps the id that its client gave it, and is still used once", async () => {
+  const { approve, book, client, answer } = await asked("stall");
+  const mine = { ...answer, id: "mine" };
+  const { id } = await approve({ input: [mine], background: true });
+  await book.stalled;
+  expect((await client.responses.inputItems.list(id)).data[0].id).toBe("mine");
+  for (const item of [mine, { type: "item_reference", id: "mine" }])
+    await expect(approve({ input: [item] })).rejects.toMatchObject({ status: 409 });
+  await client.responses.cancel(id);
+});
+
+test("an approval that is sent again is a new item of its conversation", async () => {
+  const { ask, client, request, answer } = await asked("Noted");
+  const { id } = await client.conversations.create({ items: [{ role: "user", content: "Hi" }, request] });
+  for (const _ of ["first", "again"]) await ask({ tools, conversation: id, input: [answer] });
+  const { data } = await client.conversations.items.list(id);
+  expect(new Set(data.filter(({ type }) => type === answer.type).map((item) => item.id)).size).toBe(2);
+});

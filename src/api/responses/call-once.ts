@@ -5,7 +5,8 @@ import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
 import type { Decoded } from "./decode.ts";
 import { resultOf } from "./history.ts";
-import { relatedId } from "./input.ts";
+import { relatedId, type StoredItem } from "./input.ts";
+import type { ValidRequest } from "./request.ts";
 import type { MadeCall } from "./server-calls.ts";
 
 const inProgress = (): RuntimeError =>
@@ -16,9 +17,13 @@ const inProgress = (): RuntimeError =>
     retryAfterSeconds: 1,
   });
 
+const answers = (item: StoredItem, approvedId: string): boolean =>
+  item.type === "mcp_approval_response" && item.approval_request_id === approvedId;
+
 /** `begin` stores the request's input, from when on other requests see the approval there. */
 export async function callingOnce<Begun>(
   backend: Backend,
+  request: ValidRequest,
   decoded: Decoded,
   begin: (decoded: Decoded) => Promise<Begun>,
 ): Promise<Begun> {
@@ -30,8 +35,16 @@ export async function callingOnce<Begun>(
   if (backend.approving.has(claim)) throw inProgress();
   backend.approving.add(claim);
   try {
-    const made = await earlierCall(backend, id, approvedId, run.approved);
-    return await begin(made === undefined ? decoded : answered(decoded, run.approved, made));
+    const { input } = decoded.context;
+    const approval = input.findLast((item) => answers(item, approvedId)) as StoredItem;
+    const isNamed = Array.isArray(request.input) && request.input.some((item) => item.id === approval.id);
+    const sharedId = relatedId(approvedId, "mcp_approval_response") as string;
+    const approvalIds = isNamed ? [sharedId, approval.id] : [sharedId];
+    const made = await earlierCall(backend, id, approvedId, approvalIds, run.approved);
+    if (made !== undefined) return await begin(answered(decoded, run.approved, made));
+    // Other requests find it by this id. One that its client has named keeps that name, which a retry has too.
+    const marked = input.map((item) => (item === approval && !isNamed ? { ...item, id: sharedId } : item));
+    return await begin({ ...decoded, context: { ...decoded.context, input: marked } });
   } finally {
     backend.approving.delete(claim);
   }
@@ -41,10 +54,13 @@ async function earlierCall(
   { responses }: Backend,
   id: string,
   approvedId: string,
+  approvalIds: readonly string[],
   { callee, input }: ApprovedCall,
 ): Promise<MadeCall | undefined> {
+  // A client may have given the same id to another item.
+  const approvals = [...(await responses.findItems(approvalIds)).values()].filter((item) => answers(item, approvedId));
   // In this order, since a response ends and stores its output in one write.
-  const states = await responses.statesOfUnended(relatedId(approvedId, "mcp_approval_response") ?? "");
+  const states = (await Promise.all(approvals.map((item) => responses.statesOfUnended(item.id)))).flat();
   const stored = (await responses.findItems([id])).get(id);
   const call = { server_label: callee.namespace ?? "", name: callee.name, arguments: input };
   if (stored?.type === "mcp_call") {

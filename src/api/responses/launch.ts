@@ -31,7 +31,7 @@ export async function launch(
 ): Promise<Launched> {
   if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
   const decoded = await decodeRequest(backend, request, functions);
-  return callingOnce(backend, decoded, (checked) => begin(backend, request, checked, signal));
+  return callingOnce(backend, request, decoded, (checked) => begin(backend, request, checked, signal));
 }
 
 async function begin(

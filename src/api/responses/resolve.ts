@@ -82,9 +82,7 @@ export async function resolveItems(
       throw notFound(problem, `${param}[${index}].id`);
     }
     const status = ("status" in item && item.status) || "completed";
-    const approves = item.type === "mcp_approval_response" && item.approve;
-    const id = (approves && relatedId(item.approval_request_id, item.type)) || item.id;
-    const own = { id: id || newId(ID_PREFIXES[item.type ?? "message"]), status };
+    const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status };
     if (item.type === "reasoning") {
       const texts = reasoningOf(backend, item, `${param}[${index}].encrypted_content`);
       return { type: "reasoning", ...own, content: texts.map((text) => ({ type: "reasoning_text", text })) };
