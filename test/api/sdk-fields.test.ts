@@ -38,3 +38,23 @@ test("costs that are grouped by source are unlabeled", async () => {
   const { data } = await (await fetch(`${server.url}/v1/organization/costs?${query}`)).json();
   expect(data[0].results).toMatchObject([{ api_source: "unlabeled", completion_window: null }]);
 });
+
+test("a field of an earlier call that only adds detail is ignored if it has another shape", async () => {
+  const { ask, message, chat } = await serveScript([answers("ok")]);
+  const action = { type: "search", query: "q", sources: ["https://a.example/"] };
+  await ask({ input: [hi, { type: "web_search_call", status: "completed", action, output: "Found" }] });
+  const search = { name: "browser.search", input: '{"query":"q"}', output: "Found", urls: "https://a.example/" };
+  await chat({ messages: [hi, { role: "assistant", content: "So.", builtin_calls: [search] }, hi] });
+  const use = { role: "assistant", content: [{ type: "tool_use", id: "a", name: "add", input: {} }] };
+  const result = { role: "user", content: [{ type: "tool_result", tool_use_id: "a", content: "1", status: 200 }] };
+  await message({ messages: [hi, use, result] });
+});
+
+test("a stored search goes on, whatever its sources hold", async () => {
+  const { ask, backend } = await serveScript([answers("ok")]);
+  const searches = ["a.example", [null]].map((sources, at) => {
+    return { type: "web_search_call", id: `ws_${at}`, status: "completed", action: { type: "search", sources } };
+  });
+  await backend.conversations.create({ id: "conv_a", createdMs: 0, metadata: {} }, searches);
+  expect((await ask({ conversation: "conv_a" })).output_text).toBe("ok");
+});

@@ -30,7 +30,7 @@ const builtinCall = z.object({
   output: z.string(),
   failed: z.boolean().nullish(),
   url: z.string().nullish(),
-  urls: z.array(z.string()).nullish(),
+  urls: z.array(z.string()).nullish().catch(undefined),
 });
 
 const call = z.discriminatedUnion("type", [

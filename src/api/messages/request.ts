@@ -84,7 +84,7 @@ const block = z.discriminatedUnion(
         .transform(flat)
         .nullish(),
       is_error: z.boolean().nullish(),
-      status: z.string().nullish(),
+      status: z.unknown().optional(),
     }),
     z.object({
       type: z.literal("server_tool_use"),

@@ -1,4 +1,5 @@
 /** A request's items as the model is to read them. */
+import { z } from "zod";
 import type { Visit } from "../../../tools/tool.ts";
 import type { ApprovedCall } from "../../agent/request.ts";
 import { PYTHON, type ServerCallee } from "../../model/conversation.ts";
@@ -14,6 +15,9 @@ type ItemOf<Type> = Extract<StoredItem, { type: Type }>;
 
 /** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
 const NO_RESULT: string = "Error: this call has no result.";
+
+/** They are stored as a client sent them, in whatever shape. */
+const SOURCES = z.array(z.object({ url: z.string().nullish() }));
 
 export interface Replayed {
   readonly history: History;
@@ -137,7 +141,7 @@ function addItem(
         wasShown: item.status === "completed",
         input: item.arguments,
         output: item.output,
-        urls: item.action?.sources?.map(({ url }) => url ?? ""),
+        urls: SOURCES.safeParse(item.action?.sources).data?.map(({ url }) => url ?? ""),
       });
       break;
     case "mcp_call":

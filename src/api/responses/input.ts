@@ -68,7 +68,6 @@ const typedItem = z.discriminatedUnion(
           queries: z.array(z.string()).nullish(),
           url: someText,
           pattern: someText,
-          sources: z.array(z.looseObject({ url: someText })).nullish(),
         })
         .nullish(),
       arguments: someText,
