@@ -58,3 +58,12 @@ test("a form that is cut short anywhere, or is no form, is refused and stores no
   expect(await statusOf(form)).toBe(200);
   expect((await client.files.list()).data).toMatchObject([{ filename: "a", purpose: "vision", bytes: 5 }]);
 });
+
+test("a part that is sent as base64 is stored as its bytes", async () => {
+  const { server, client } = await serveScript([]);
+  const head = 'Content-Disposition: form-data; name="file"; filename="a"\r\nContent-Transfer-Encoding: Base64';
+  const headers = { "content-type": "multipart/form-data; boundary=b" };
+  const body = `--b\r\n${head}\r\n\r\naGVs\r\nbG8=\r\n--b--\r\n`;
+  const { id } = await (await fetch(`${server.url}/v1/files`, { method: "POST", headers, body })).json();
+  expect(await (await client.files.content(id)).text()).toBe("hello");
+});

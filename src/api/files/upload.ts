@@ -32,13 +32,13 @@ export interface Upload {
 
 export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Context): Promise<Upload> {
   const fields = new Map<string, string>();
-  const files: { name: string | undefined; pieces: Buffer[] }[] = [];
+  const files: { name: string | undefined; isBase64: boolean; pieces: Buffer[] }[] = [];
   try {
     const form = new Busboy({ headers: { "content-type": context.get("content-type") }, limits: { parts: MAX_PARTS } });
     form.on("field", (name, value) => fields.set(name, value));
-    form.on("file", (field, content, name) => {
+    form.on("file", (field, content, name, encoding) => {
       const pieces: Buffer[] = [];
-      if (field === "file") files.push({ name, pieces });
+      if (field === "file") files.push({ name, isBase64: encoding === "base64", pieces });
       content.on("data", (piece) => pieces.push(piece)).on("error", (error) => form.destroy(error));
     });
     await pipeline(chunks, form);
@@ -48,11 +48,12 @@ export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Contex
   const [file] = files;
   if (file === undefined) throw invalid("file", "expected a file");
   const given = validate(FIELDS, Object.fromEntries(fields));
+  const sent = Buffer.concat(file.pieces);
   return {
     // This is how a form spells a quotation mark.
     name: fileNameOf(file.name?.replaceAll("%22", '"'), "file"),
     purpose: given.purpose,
-    bytes: Buffer.concat(file.pieces),
+    bytes: file.isBase64 ? Buffer.from(sent.toString("latin1"), "base64") : sent,
     lifetimeMs: 1000 * (given["expires_after[seconds]"] ?? given.expires_in_seconds ?? Infinity),
   };
 }
