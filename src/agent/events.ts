@@ -14,11 +14,16 @@ export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "invalid_argume
 export type RunLimit = "outputTokens" | "context" | "rounds" | "toolCalls";
 export type Limit = RunLimit | "budget" | "rate" | "filter";
 
+export interface RunProblem extends Problem {
+  /** In place of `problem`, where that tells what only the operator may know. */
+  readonly forClients?: string;
+}
+
 export type RunEnd =
   | { readonly reason: "answered"; readonly stopSequence?: string }
   | { readonly reason: "clientTool" | "cancelled" }
   | { readonly reason: "limit"; readonly limit: Limit }
-  | { readonly reason: "failed"; readonly problem: Problem };
+  | { readonly reason: "failed"; readonly problem: RunProblem };
 
 export interface Round extends RoundFacts {
   /** Which answer it belongs to, in a run that gives several. */

@@ -1,5 +1,4 @@
 import type { ToolResult } from "../../tools/tool.ts";
-import { problemOf } from "../errors.ts";
 import { billedNameOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
 import { beginAfterResult, type Start, startsOf } from "../model/round-source.ts";
 import { type RunUsage, runUsage } from "../usage/counts.ts";
@@ -79,7 +78,7 @@ export class HarmonyContext {
           else if (state.phase === "callingTool") state = yield* this.#callTool(state.callee, state.call, signal);
           else state = yield* this.#callApproved(state, signal);
         } catch (error) {
-          state = afterError(problemOf(error, "server_error"), signal.aborted, this.#book.rounds.length > 0);
+          state = afterError(error, signal.aborted, this.#book.rounds.length > 0);
         }
       }
       end = state.end;

@@ -1,4 +1,5 @@
-import type { Problem } from "../errors.ts";
+import { EngineFailure } from "../engine/remote/failures.ts";
+import { problemOf } from "../errors.ts";
 import {
   calleesOf,
   type FollowUp,
@@ -41,8 +42,12 @@ const finished = (end: RunEnd): State => ({ phase: "finished", end });
 export const limited = (limit: Limit): State => finished({ reason: "limit", limit });
 
 /** A run that a remote engine refuses outright has not reached a limit: it has failed. */
-export function afterError(problem: Problem, isCancelled: boolean, hasBegun: boolean): State {
+export function afterError(error: unknown, isCancelled: boolean, hasBegun: boolean): State {
   if (isCancelled) return finished({ reason: "cancelled" });
+  const problem = {
+    ...problemOf(error, "server_error"),
+    ...(error instanceof EngineFailure && { forClients: error.forClients }),
+  };
   const limit = hasBegun ? LIMITS_BY_CODE.get(problem.code) : undefined;
   return limit === undefined ? finished({ reason: "failed", problem }) : limited(limit);
 }

@@ -42,15 +42,6 @@ const OPENAI_TYPES: Readonly<Record<string, string>> = {
 
 export const statusOf = ({ code }: Pick<Problem, "code">): number => STATUSES[code] ?? 500;
 
-/** Where a remote engine is, is for the log. The network's reason for not reaching it would say that too. */
-export function forClients(failure: Problem): Problem {
-  const [, url = "", rest = ""] = /^The engine at (\S+) (.*)/s.exec(failure.problem) ?? [];
-  const host = URL.parse(url)?.host;
-  if (host === undefined) return failure;
-  const said = rest.replace(/^(did not answer): .*/s, "$1. The server's log has the cause.");
-  return { ...failure, problem: `The engine ${said.replaceAll(host, "[engine]")}` };
-}
-
 export const notFound = (problem: string, param?: string): RuntimeError =>
   new RuntimeError({ code: "not_found", problem, param });
 

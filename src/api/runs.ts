@@ -5,7 +5,6 @@ import type { RunRequest } from "../agent/request.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
 import type { Backend } from "./backend.ts";
 import { type EncodeFiled, type Filing, storingFiles } from "./files/made.ts";
-import { forClients } from "./http-errors.ts";
 import { usageOf } from "./usage.ts";
 
 export interface RunName {
@@ -57,7 +56,7 @@ export function startRun<Frame>(
       api,
       key,
       model: card.id,
-      ...result.end,
+      ...endFor("operator", result.end),
       cache_rule: result.cacheRule,
       usage: usageOf(result),
     };
@@ -68,7 +67,7 @@ export function startRun<Frame>(
     observe(event);
     if (event.type !== "runEnd") return filed(event);
     settle(event.result);
-    const end = endFor(backend, event.result.end);
+    const end = endFor(backend.audience, event.result.end);
     trouble = troubleOf(end);
     return filed({ ...event, result: { ...event.result, end } });
   };
@@ -76,8 +75,11 @@ export function startRun<Frame>(
   return { frames: agent.start(context, logged, given), trouble: () => trouble };
 }
 
-const endFor = ({ audience }: Backend, end: RunEnd): RunEnd =>
-  end.reason === "failed" && audience === "client" ? { ...end, problem: forClients(end.problem) } : end;
+function endFor(audience: Backend["audience"], end: RunEnd): RunEnd {
+  if (end.reason !== "failed") return end;
+  const { forClients, ...problem } = end.problem;
+  return { ...end, problem: forClients && audience === "client" ? { ...problem, problem: forClients } : problem };
+}
 
 const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
   outputTokens: "max_output_tokens",

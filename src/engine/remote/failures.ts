@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { messageOf, type Problem, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 
 const MAX_QUOTED_CHARACTERS: number = 500;
@@ -16,6 +16,16 @@ const SAID = z.union([
 export function saidIn(body: string): string {
   const said = messageOf(SAID.safeParse(parseJson(body)).data ?? body).slice(0, MAX_QUOTED_CHARACTERS);
   return /[.!?]$/.test(said) ? said : `${said || "(no message)"}.`;
+}
+
+/** Its message may say where the engine is, which is for the operator. */
+export class EngineFailure extends RuntimeError {
+  readonly forClients: string;
+
+  constructor(problem: Problem, forClients: string) {
+    super(problem);
+    this.forClients = forClients;
+  }
 }
 
 /** A failure that another attempt, or another replica, may not have. */

@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
 import { EventEmitter, on } from "node:events";
-import { RuntimeError } from "../../errors.ts";
+import { problemOf, RuntimeError } from "../../errors.ts";
 import type { Engine, EngineEvent, Generation } from "../engine.ts";
-import { passing } from "./failures.ts";
+import { EngineFailure, passing } from "./failures.ts";
 import { OwnPrefixes } from "./own-prefixes.ts";
 import { dataOf, type Order, type Protocol } from "./protocol.ts";
 import type { Replica } from "./replica.ts";
@@ -101,9 +101,10 @@ export class RemoteEngine implements Engine {
       }
       for (const event of round?.admission() ?? []) emit(event); // It was cancelled while the prompt was being read.
     } catch (error) {
-      const isRefusal = error instanceof RuntimeError && error.code === "invalid_value";
+      const isRefusal = error instanceof EngineFailure && error.code === "invalid_value";
       if (guide === undefined || !isRefusal || !/grammar|ebnf|structur/i.test(error.message)) throw error;
-      throw unenforced(guide, error.code, `cannot be enforced. ${error.message}`);
+      const quoting = (said: string): RuntimeError => unenforced(guide, error.code, `cannot be enforced. ${said}`);
+      throw new EngineFailure(problemOf(quoting(error.message), error.code), quoting(error.forClients).message);
     } finally {
       if (isShared && round?.output.length && !round.isFull) this.#ownPrefixes.add(owner, prompt.concat(round.output));
     }

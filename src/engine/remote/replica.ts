@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { type ClientRequest, Agent as HttpAgent, type IncomingMessage, request } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { messageOf, problemOf, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
-import { passing, refusal, retryAfterOf } from "./failures.ts";
+import { EngineFailure, passing, refusal, retryAfterOf } from "./failures.ts";
 
 /** Under the five seconds after which uvicorn and llama.cpp close an idle connection, so that none is used as it closes. */
 const KEEP_ALIVE_MS: number = 4000;
@@ -72,6 +72,14 @@ export class Replica {
     return this.#keyPattern === undefined ? text : text.replace(this.#keyPattern, "[key]");
   }
 
+  /** An error of a call to this server: without the key, and for clients without the address. */
+  failureOf(error: unknown): EngineFailure {
+    const failure = problemOf(error, "engine_failed");
+    const problem = this.redacted(failure.problem);
+    const unplaced = problem.replaceAll(` at ${this.url}`, "").replaceAll(new URL(this.url).host, "[engine]");
+    return new EngineFailure({ ...failure, problem }, error instanceof EngineFailure ? error.forClients : unplaced);
+  }
+
   close(): void {
     this.isClosed = true;
     this.#agent.destroy();
@@ -110,7 +118,13 @@ export class Replica {
       if (error instanceof RuntimeError) throw error;
       const cause = error instanceof AggregateError ? error.errors[0] : error;
       const reason = wasSilent ? `it was silent for ${silenceSeconds} s` : messageOf(cause);
-      throw passing(`The engine at ${this.url} ${response ? "broke off its reply" : "did not answer"}: ${reason}.`);
+      if (response) throw passing(`The engine at ${this.url} broke off its reply: ${reason}.`);
+      // The network's reason may have the address in any form.
+      const problem = `The engine at ${this.url} did not answer: ${reason}.`;
+      throw new EngineFailure(
+        { code: "unavailable", problem },
+        "The engine did not answer. The server's log has the cause.",
+      );
     } finally {
       clearTimeout(silence);
       call.signal?.removeEventListener("abort", hangUp);

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { messageOf, problemOf, RuntimeError } from "../../errors.ts";
-import { isPassing, passing } from "./failures.ts";
+import { messageOf, RuntimeError } from "../../errors.ts";
+import { EngineFailure, isPassing } from "./failures.ts";
 import { Health, type HealthOptions } from "./health.ts";
 import { type Call, Replica, type Timeouts } from "./replica.ts";
 
@@ -90,14 +90,20 @@ export class Replicas {
     const key = this.#all.length > 1 && affinity !== undefined ? digestOf(affinity).toString("base64") : undefined;
     const ranked = this.#ranked(key);
     const failures = new Map<Health, number>();
-    let failure = passing(this.fault ?? "No engine is up.");
+    const noneUp = this.fault ?? "No engine is up.";
+    let failure = new EngineFailure({ code: "unavailable", problem: noneUp }, noneUp);
     for (let left = ranked.length + this.#options.retries; left > 0; left -= 1) {
       const next = this.#next(ranked, failures);
       if (next === undefined) break;
       const { health, waitMs } = next;
       if (waitMs > MAX_WAIT_MS) {
-        const problem = failures.size > 0 ? failure.message : "The engine has asked for a pause.";
-        throw new RuntimeError({ code: failure.code, problem, retryAfterSeconds: Math.ceil(waitMs / 1000) });
+        const pause = {
+          code: failure.code,
+          problem: "The engine has asked for a pause.",
+          retryAfterSeconds: Math.ceil(waitMs / 1000),
+        };
+        if (failures.size === 0) throw new RuntimeError(pause);
+        throw new EngineFailure({ ...pause, problem: failure.message }, failure.forClients);
       }
       if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => undefined);
       if (signal?.aborted) return;
@@ -162,9 +168,8 @@ export class Replicas {
     return waits.sort((a, b) => a.waitMs - b.waitMs || shunned(a.health) - shunned(b.health))[0];
   }
 
-  #noted(health: Health, error: unknown): RuntimeError {
-    const problem = problemOf(error, "engine_failed");
-    const failure = new RuntimeError({ ...problem, problem: health.replica.redacted(problem.problem) });
+  #noted(health: Health, error: unknown): EngineFailure {
+    const failure = health.replica.failureOf(error);
     if (!isPassing(failure) || health.replica.isClosed) return failure;
     this.#options.log.warn({ url: health.replica.url, reason: failure.message }, "a call to the engine failed");
     if (failure.retryAfterSeconds !== undefined) {

@@ -85,6 +85,18 @@ slowTest("a grammar that llama.cpp would pass over in silence is refused by name
   expect(server.rounds).toEqual([]);
 });
 
+slowTest("a client whose grammar the engine will not take is not told where that is", async () => {
+  const server = await standIn("vllm");
+  const { url } = kept(
+    await serve({ engine: "vllm", engineUrl: [server.url], port: 0, tools: [], logLevel: "silent" }),
+  );
+  server.options.script = () => [(response) => sendJson(response, { error: { message: "Bad grammar" } }, 400)];
+  const asked = new OpenAI({ baseURL: `${url}/v1`, apiKey: "none" }).responses.create({ input: "A number?", text });
+  await expect(asked).rejects.toThrow(
+    "text.format.schema cannot be enforced. The engine answered HTTP 400: Bad grammar.",
+  );
+});
+
 describe("two replicas", async () => {
   const servers = [await standIn("sglang"), await standIn("sglang")];
   const options = { engine: "sglang", engineUrl: servers.map(({ url }) => url), remote: { healthSeconds: 0.1 } };
