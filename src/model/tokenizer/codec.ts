@@ -4,6 +4,7 @@ import type { Json } from "../../../harmony/message.ts";
 import { CONTROLS, markerOf, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import { readModelJson } from "../../weights/model-files.ts";
+import { byteLevelBytes } from "./byte-level.ts";
 import { overUnicode } from "./pre-tokenizer.ts";
 
 /** A vocabulary, and an encoder that only ever gives its ordinary tokens. */
@@ -67,13 +68,3 @@ async function o200kCodec(): Promise<Codec> {
     encode: (text) => encode(text, { disallowedSpecial: new Set() }),
   };
 }
-
-/** Byte-level vocabularies spell a printable byte as itself, and the others as U+0100 and up, in order. */
-const UNPRINTABLE_BYTES: number[] = Array.from({ length: 256 }, (_, byte) => byte).filter(
-  (byte) => byte <= 0x20 || (byte >= 0x7f && byte <= 0xa0) || byte === 0xad,
-);
-
-const byteLevelBytes = (spelling: string): Uint8Array =>
-  Buffer.from(
-    Array.from(spelling, (letter) => UNPRINTABLE_BYTES[letter.charCodeAt(0) - 0x100] ?? letter.charCodeAt(0)),
-  );

@@ -1,9 +1,10 @@
 import type { CompiledGrammar, GrammarCompiler, GrammarMatcher, TokenizerInfo } from "@mlc-ai/web-xgrammar";
 import { LRUCache } from "lru-cache";
+import { byteLevelSpelling } from "../../tokenizer/byte-level.ts";
 import type { RoundGrammar } from "../plan.ts";
 import { Readers } from "./readers.ts";
 import { type PackedVocabulary, TokenTable } from "./token-table.ts";
-import { byteLevel, loadXgrammar, type Xgrammar } from "./xgrammar.ts";
+import { loadXgrammar, type Xgrammar } from "./xgrammar.ts";
 
 const MAX_GRAMMARS: number = 32;
 const MAX_CACHED_EBNF_LENGTH: number = 8_000_000;
@@ -27,7 +28,8 @@ export class Matchers {
     const xgrammar = await loadXgrammar();
     const table = new TokenTable(vocabulary);
     // Our grammars spell out their own endings. Without a stop token of its own, xgrammar would pick one by its name.
-    const spelt = [...table.tokens().map(byteLevel), "stop"];
+    // This is the only way to hand xgrammar a token that is not whole UTF-8.
+    const spelt = [...table.tokens().map(byteLevelSpelling), "stop"];
     const stopId = spelt.length - 1;
     const info = await xgrammar.TokenizerInfo.createTokenizerInfo(spelt, "byte_level", false, spelt.length, stopId);
     return new Matchers(xgrammar, table, info, await xgrammar.GrammarCompiler.createGrammarCompiler(info, false));
