@@ -42,12 +42,16 @@ test("costs that are grouped by source are unlabeled", async () => {
 test("a field of an earlier call that only adds detail is ignored if it has another shape", async () => {
   const { ask, message, chat } = await serveScript([answers("ok")]);
   const action = { type: "search", query: "q", sources: ["https://a.example/"] };
-  await ask({ input: [hi, { type: "web_search_call", status: "completed", action, output: "Found" }] });
+  const call = { type: "web_search_call", status: "completed", action, output: "Found" };
+  expect((await ask({ input: [hi, call] })).output_text).toBe("ok");
   const search = { name: "browser.search", input: '{"query":"q"}', output: "Found", urls: "https://a.example/" };
-  await chat({ messages: [hi, { role: "assistant", content: "So.", builtin_calls: [search] }, hi] });
+  const { choices } = await chat({
+    messages: [hi, { role: "assistant", content: "So.", builtin_calls: [search] }, hi],
+  });
+  expect(choices[0].message.content).toBe("ok");
   const use = { role: "assistant", content: [{ type: "tool_use", id: "a", name: "add", input: {} }] };
   const result = { role: "user", content: [{ type: "tool_result", tool_use_id: "a", content: "1", status: 200 }] };
-  await message({ messages: [hi, use, result] });
+  expect((await message({ messages: [hi, use, result] })).content).toMatchObject([{ text: "ok" }]);
 });
 
 test("a stored search goes on, whatever its sources hold", async () => {
@@ -57,4 +61,13 @@ test("a stored search goes on, whatever its sources hold", async () => {
   });
   await backend.conversations.create({ id: "conv_a", createdMs: 0, metadata: {} }, searches);
   expect((await ask({ conversation: "conv_a" })).output_text).toBe("ok");
+});
+
+test("a search result is read wherever it stands beside its call, and whatever its url holds", async () => {
+  const { message } = await serveScript([answers("ok")]);
+  const use = { type: "server_tool_use", id: "s", name: "web_search", input: { query: "q" } };
+  const result = { type: "web_search_tool_result", tool_use_id: "s", content: [{ url: 7 }] };
+  const send = (...content) => message({ messages: [hi, { role: "assistant", content }, hi] });
+  expect((await send(result, use)).content).toMatchObject([{ text: "ok" }]);
+  await expect(send(result)).rejects.toThrow("no server_tool_use has that id");
 });

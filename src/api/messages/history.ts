@@ -107,7 +107,9 @@ async function addSaid(
 
 function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): void {
   const lastCall = blocks.findLastIndex(({ block }) => block.type.endsWith("tool_use"));
-  const uses = new Map<string, BlockOf<"server_tool_use">>();
+  // A result answers the last call before it that has its id, or else the first one after.
+  const calls = blocks.flatMap(({ block }) => (block.type === "server_tool_use" ? [block] : []));
+  const uses = new Map(calls.reverse().map((call) => [call.id, call]));
   for (const [index, { block, param }] of blocks.entries()) {
     switch (block.type) {
       case "text":
@@ -130,7 +132,7 @@ function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): voi
       case "web_search_tool_result":
       case "web_fetch_tool_result": {
         const use = uses.get(block.tool_use_id);
-        if (use === undefined) throw invalid(`${param}.tool_use_id`, "no earlier server_tool_use has that id");
+        if (use === undefined) throw invalid(`${param}.tool_use_id`, "no server_tool_use has that id");
         addBrowsing(history, use, block, seal);
         break;
       }

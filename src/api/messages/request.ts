@@ -59,7 +59,7 @@ const executionResult = z.discriminatedUnion("type", [
 
 const webError = z.object({ error_code: z.string() });
 const searchResult = z.union([
-  z.array(z.object({ url: z.string().nullish(), encrypted_content: z.string().nullish() })),
+  z.array(z.object({ url: z.string().nullish().catch(undefined), encrypted_content: z.string().nullish() })),
   webError,
 ]);
 const fetchResult = z.union([
