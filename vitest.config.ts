@@ -13,6 +13,13 @@ const SIGNS = [
   ...(process.env.TEST_WEBGPU ? ["TEST_WEBGPU"] : []),
 ];
 const ALONE = globSync(ALL).filter((path) => SIGNS.some((sign) => readFileSync(path, "utf8").includes(sign)));
+/** Less collecting and less optimising of code that runs once: together, a seventh of the suite's time. For Node 20's V8. */
+const V8_FLAGS = [
+  "--min-semi-space-size=32",
+  "--max-semi-space-size=32",
+  "--single-threaded-gc",
+  "--interrupt-budget=1000000",
+];
 
 export default defineConfig({
   test: {
@@ -20,6 +27,7 @@ export default defineConfig({
     setupFiles: ["test/support/setup.ts"],
     // One more than the cores, since many tests wait on processes and timers.
     maxWorkers: availableParallelism() + 1,
+    execArgv: process.versions.node.startsWith("20.") ? V8_FLAGS : [],
     testTimeout: 120_000,
     hookTimeout: 120_000,
     projects: [
