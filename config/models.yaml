@@ -12,5 +12,10 @@ small:
   convert: int8
   sampling: { temperature: 0.2, topP: 0.9 } # As its model card recommends.
 
+medium:
+  repository: HuggingFaceTB/SmolLM2-1.7B-Instruct
+  convert: int8
+  sampling: { temperature: 0.2, topP: 0.9 } # As its model card recommends.
+
 demo:
   folder: models/demo

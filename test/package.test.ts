@@ -38,6 +38,12 @@ slowTest("the tarball has the code, the data, the manual and the licence, and no
   const paths = JSON.parse(listing)[0].files.map(({ path }) => path);
   const wanted =
     /^(dist\/(src|harmony|tools)\/.*\.(js|d\.ts)|tools\/python\/guest\/\w+\.py|config\/\w+\.yaml|models\/demo\/.*|docs\/.*\.md|examples\/\w+\.js)$/;
-  expect(paths.filter((path) => !wanted.test(path)).sort()).toEqual(["LICENSE", "NOTICE", "README.md", "package.json"]);
+  expect(paths.filter((path) => !wanted.test(path)).sort()).toEqual([
+    "CHANGELOG.md",
+    "LICENSE",
+    "NOTICE",
+    "README.md",
+    "package.json",
+  ]);
   expect(paths).toEqual(expect.arrayContaining([manifest.bin.runtime, "models/demo/model.onnx.data"]));
 });

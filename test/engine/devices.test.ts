@@ -58,8 +58,8 @@ describe("planning memory for gpt-oss-20b", () => {
   const plan = (gigabytes, wanted) => planMemory({ name: "the GPU", memoryBytes: gigabytes * 1e9 }, NEEDS, wanted);
 
   test.each([
-    [80, {}, 32_768, 8],
-    [18, {}, 32_768, 2], // Room for 86,344 tokens.
+    [80, {}, 131_072, 8],
+    [18, {}, 86_272, 1], // Room for 86,344 tokens.
     [15, {}, 25_088, 1], // Room for 25,309.
     [15, { slots: 3 }, 8192, 3],
     [15, { contextTokens: 8000 }, 8000, 3],

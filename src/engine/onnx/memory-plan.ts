@@ -3,7 +3,7 @@ import { RuntimeError } from "../../errors.ts";
 import type { Device } from "./devices/device.ts";
 
 /** What is taken when the settings leave it open, and memory allows. */
-const USUAL = { contextTokens: 32_768, slots: 8 } as const;
+const USUAL_SLOTS: number = 8;
 /** Less than this is too little to be chosen for someone. */
 const LEAST_CONTEXT_TOKENS: number = 2048;
 const CONTEXT_STEP_TOKENS: number = 256;
@@ -51,9 +51,9 @@ export function planMemory(device: Device, needs: ModelNeeds, wanted: Wanted): M
   const roomTokens = Math.floor((device.memoryBytes - fixedBytes) / cacheBytesPerToken);
 
   const fittingTokens = Math.floor(roomTokens / (wanted.slots ?? 1) / CONTEXT_STEP_TOKENS) * CONTEXT_STEP_TOKENS;
-  const chosenTokens = Math.max(Math.min(USUAL.contextTokens, fittingTokens), LEAST_CONTEXT_TOKENS);
+  const chosenTokens = Math.max(fittingTokens, LEAST_CONTEXT_TOKENS);
   const contextTokens = Math.min(wanted.contextTokens ?? chosenTokens, maxPositions);
-  const slots = wanted.slots ?? Math.max(Math.min(USUAL.slots, Math.floor(roomTokens / contextTokens)), 1);
+  const slots = wanted.slots ?? Math.max(Math.min(USUAL_SLOTS, Math.floor(roomTokens / contextTokens)), 1);
   const cacheBytes = slots * contextTokens * cacheBytesPerToken;
   if (slots * contextTokens > roomTokens) {
     const what = `With ${slots} x ${contextTokens} tokens of cache, the model needs`;
