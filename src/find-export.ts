@@ -1,7 +1,7 @@
 import { type Finders, onDevice } from "./engine/onnx/devices/choose.ts";
 import { type Device, deviceUnavailable } from "./engine/onnx/devices/device.ts";
 import type { LoadOptions } from "./engine/onnx/load.ts";
-import { checkWeightsFit } from "./engine/onnx/memory-plan.ts";
+import { checkModelFits } from "./engine/onnx/memory-plan.ts";
 import { RuntimeError } from "./errors.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import type { DeviceKind } from "./weights/choose-export.ts";
@@ -25,7 +25,7 @@ const contextFor = (settings: LoadedSettings, hooks: DownloadHooks, device: Devi
 
 const contextOn = (settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext => ({
   ...contextFor(settings, hooks, device.kind),
-  checkSize: (bytes) => checkWeightsFit(device, bytes),
+  checkSize: (size) => checkModelFits(size, engineOptions(settings, device)),
 });
 
 /**

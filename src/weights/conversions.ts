@@ -6,12 +6,13 @@ import { z } from "zod";
 import { chooseGraph, type DeviceKind } from "./choose-export.ts";
 import { readArchitecture } from "./convert/architecture.ts";
 import { holdsCheckpoint } from "./convert/checkpoint.ts";
-import { convertedBytes } from "./convert/convert.ts";
+import { convertedSize } from "./convert/convert.ts";
 import { GRAPH_FILE } from "./convert/graph-writer.ts";
 import { PRECISIONS } from "./convert/precisions.ts";
 import type { Precision } from "./convert/recipe.ts";
 import { unconvertible, unsupportedModel } from "./errors.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
+import type { ModelSize } from "./model-size.ts";
 
 export const conversionName = (precision: Precision): string => `converted-${precision}`;
 const graphOf = (precision: Precision): string => `${conversionName(precision)}/${GRAPH_FILE}`;
@@ -49,7 +50,7 @@ export function choose(
 }
 
 /** Refuses what could not be converted or then not be run, without its weights. Returns the conversion's size. */
-export async function checkConvertible(source: string, precision: Precision): Promise<number> {
+export async function checkConvertible(source: string, precision: Precision): Promise<ModelSize> {
   const model = await readArchitecture(join(source, "config.json"));
   const tokenizer = join(source, "tokenizer.json");
   if (!existsSync(tokenizer))
@@ -57,7 +58,7 @@ export async function checkConvertible(source: string, precision: Precision): Pr
   const { decoder } = await readModelJson(tokenizer, z.object({ decoder: z.object({ type: z.string() }).nullish() }));
   if (decoder?.type !== "ByteLevel")
     throw unconvertible("its tokenizer is not a byte-level BPE", "Use a model whose tokenizer is.");
-  return convertedBytes(model, precision);
+  return convertedSize(model, precision);
 }
 
 /** Conversions by the first release have no tokenizer or configuration of their own, and use those in `home`. */

@@ -34,8 +34,8 @@ export async function openFolder(folder: string, context: PullContext): Promise<
       return isCurrent ? readConversion(home, precision) : undefined;
     },
     async pull() {
-      const bytes = await checkConvertible(folder, precision);
-      context.checkSize?.(bytes);
+      const size = await checkConvertible(folder, precision);
+      context.checkSize?.(size);
       await whileLocked(home, folder, async () => {
         await convertWithProgress(folder, home, precision, context);
         await writeFile(stampPath, stamp);

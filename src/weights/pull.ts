@@ -13,6 +13,7 @@ import { checkFreeDisk } from "./free-disk.ts";
 import { authorization, fileUrl, HUB_FILE, type Hub, type HubFile, listRepository } from "./hub.ts";
 import { whileLocked } from "./lock.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
+import type { ModelSize } from "./model-size.ts";
 
 /** A larger download is asked about first. */
 const ASK_ABOVE_BYTES: number = 1e9;
@@ -33,7 +34,7 @@ export interface PullContext {
   /** Check a pulled model against the hub, and convert it anew. */
   readonly verify?: boolean;
   /** Throws if a model of this size is no use, before it is fetched. */
-  checkSize?(bytes: number): void;
+  checkSize?(size: ModelSize): void;
   confirmDownload?(repository: string, bytes: number): boolean | Promise<boolean>;
   onProgress?(progress: PullProgress): void;
 }
@@ -105,13 +106,13 @@ export async function pull(model: HubModel, context: PullContext): Promise<Model
   const { folder, metadata, weights, precision } = plan;
   await whileLocked(folder, repository, async () => {
     if (precision === undefined) {
-      context.checkSize?.(sum([...metadata, ...weights].map((file) => file.size)));
+      context.checkSize?.({ bytes: sum([...metadata, ...weights].map((file) => file.size)) });
       await fetchMissing(repository, folder, [...metadata, ...weights], 0, context);
     } else {
       await fetchMissing(repository, folder, metadata, 0, { ...context, onProgress: undefined });
-      const convertedBytes = await checkConvertible(folder, precision);
-      context.checkSize?.(convertedBytes);
-      await fetchMissing(repository, folder, weights, convertedBytes, context);
+      const converted = await checkConvertible(folder, precision);
+      context.checkSize?.(converted);
+      await fetchMissing(repository, folder, weights, converted.bytes, context);
     }
     await writeFile(join(folder, LISTING), JSON.stringify(plan.listing));
     if (precision !== undefined) await convertWithProgress(folder, folder, precision, context);

@@ -13,7 +13,7 @@ import { join } from "node:path";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 import { readArchitecture } from "../../src/weights/convert/architecture.ts";
-import { convertCheckpoint, convertedBytes } from "../../src/weights/convert/convert.ts";
+import { convertCheckpoint, convertedSize } from "../../src/weights/convert/convert.ts";
 import { GraphWriter } from "../../src/weights/convert/graph-writer.ts";
 import { storeColumns } from "../../src/weights/convert/layouts.ts";
 import { banded, floatBand } from "../../src/weights/convert/matrix.ts";
@@ -69,7 +69,7 @@ test.each(PRECISIONS)(
     const [source, shares] = [checkpoint("gpt-oss-mxfp4"), []];
     const output = await converted(source, precision, { onBytes: (done, total) => shares.push(done / total) });
     const model = await readArchitecture(join(source, "config.json"));
-    expect(convertedBytes(model, precision)).toBe(statSync(join(output, "model.onnx.data")).size);
+    expect(convertedSize(model, precision).bytes).toBe(statSync(join(output, "model.onnx.data")).size);
     expect([shares.length > 10, shares.indexOf(1)]).toEqual([true, shares.length - 1]);
   },
 );

@@ -146,7 +146,7 @@ test("an unknown repository, a repository with no export and a hub that is down 
 
 test("a GPU gets its own export, and none that is too large for it", async () => {
   const { hub, locate } = await published();
-  const checkSize = (bytes) => {
+  const checkSize = ({ bytes }) => {
     throw new Error(`${bytes} is too large`);
   };
   await expect(locate({ device: "cuda", checkSize })).rejects.toThrow(/^2\d{6} is too large/);

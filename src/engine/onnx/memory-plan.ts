@@ -1,5 +1,6 @@
 import prettyBytes from "pretty-bytes";
 import { RuntimeError } from "../../errors.ts";
+import type { ModelSize } from "../../weights/model-size.ts";
 import type { Device } from "./devices/device.ts";
 
 /** What is taken when the settings leave it open, and memory allows. */
@@ -36,8 +37,9 @@ const outOfMemory = (device: Device, what: string, bytes: number, remedy: string
     remedy,
   });
 
-/** Can be asked before the weights are downloaded. */
-export function checkWeightsFit(device: Device, weightBytes: number): void {
+/** Throws `out_of_memory` for a model that would be refused at load. It needs no weights, so ask before fetching them. */
+export function checkModelFits(size: ModelSize, { device }: Wanted & { readonly device: Device }): void {
+  const weightBytes = size.bytes;
   const bytes = weightBytes + workingBytes(weightBytes);
   if (bytes > device.memoryBytes)
     throw outOfMemory(device, "The model needs", bytes, "Use a smaller model or another device.");
@@ -46,7 +48,7 @@ export function checkWeightsFit(device: Device, weightBytes: number): void {
 /** Gives up slots before context: fewer slots make requests wait, but a shorter context refuses them. */
 export function planMemory(device: Device, needs: ModelNeeds, wanted: Wanted): MemoryPlan {
   const { weightBytes, cacheBytesPerToken, maxPositions } = needs;
-  checkWeightsFit(device, weightBytes);
+  checkModelFits({ bytes: weightBytes }, { device });
   const fixedBytes = weightBytes + workingBytes(weightBytes);
   const roomTokens = Math.floor((device.memoryBytes - fixedBytes) / cacheBytesPerToken);
 

@@ -3,6 +3,7 @@ import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { metadataOf } from "../choose-export.ts";
 import { checkFreeDisk } from "../free-disk.ts";
+import type { ModelSize } from "../model-size.ts";
 import { type Architecture, readArchitecture } from "./architecture.ts";
 import { Checkpoint, type Weights } from "./checkpoint.ts";
 import { planDecoder } from "./decoder-graph.ts";
@@ -40,13 +41,14 @@ export async function convertCheckpoint(
     if (!metadata.includes(name)) await rm(join(output, name));
 }
 
-/** The size of a conversion, before any weight is at hand. */
-export function convertedBytes(model: Architecture, precision: Precision): number {
+/** The size and the graph of a conversion, before any weight is at hand. */
+export function convertedSize(model: Architecture, precision: Precision): ModelSize {
   const unread = (rows: number, columns: number): Matrix => banded(rows, columns, () => Promise.reject());
   const shapes: Weights = {
     has: () => false,
     tensor: (_, shape) => unread(product(shape.slice(0, -1)), shape.at(-1) as number),
     experts: (_, count, rows, columns) => unread(count * rows, columns),
   };
-  return planDecoder(model, shapes, RECIPES[precision]).dataBytes;
+  const { dataBytes, graph } = planDecoder(model, shapes, RECIPES[precision]);
+  return { bytes: dataBytes, graph };
 }
