@@ -60,6 +60,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     throw error;
   });
   log.info({ placement }, describePlacement(placement));
+  for (const warning of placement.warnings ?? []) log.warn(warning);
 
   const backend = await createBackend({
     ...{ model, database, prices, log, placement },

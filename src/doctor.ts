@@ -4,6 +4,7 @@ import type { Tool } from "../tools/tool.ts";
 import { createLog } from "./assemble.ts";
 import { connectModel, connectTokens } from "./assemble-remote.ts";
 import { mcpTools, startTool } from "./assemble-tools.ts";
+import { readCorrectedGraph } from "./engine/onnx/corrections/correct-export.ts";
 import { onDevice } from "./engine/onnx/devices/choose.ts";
 import type { Device } from "./engine/onnx/devices/device.ts";
 import { signatureOf } from "./engine/onnx/signature.ts";
@@ -17,7 +18,6 @@ import { Keys } from "./store/keys.ts";
 import { LedgerReader } from "./store/ledger-reader.ts";
 import { openStore } from "./store/open.ts";
 import { loadPrices } from "./usage/prices/price-book.ts";
-import { readGraph } from "./weights/read-graph.ts";
 import type { ModelVocabulary } from "./weights/vocabulary.ts";
 
 export interface Finding {
@@ -56,9 +56,10 @@ async function* localFindings(settings: LoadedSettings): AsyncGenerator<Finding,
     const files = await exportOnDisk(settings, kind);
     if (files === undefined)
       return { off: `${name} is not downloaded. Run \`runtime pull ${name}\`, or try --model demo.` };
-    signatureOf(await readGraph(files.graphPath), files.stated);
+    const graph = await readCorrectedGraph(files.graphPath, files.stated, kind);
+    signatureOf(graph, files.stated);
     name = files.name;
-    return `${name}: ${files.graphPath}`;
+    return [`${name}: ${files.graphPath}`, ...graph.warnings].join("\n");
   });
   return name;
 }

@@ -85,6 +85,7 @@ async function chat(words: string[], { url, effort, file = [], approve, ...flags
     const { dataDir } = settings;
     const conversation = new Chat(runtime, { view, tools, effort, files, dataDir, approvesAll: approve === true });
     if (view === terminalView) console.error(styled("dim", describePlacement(runtime.model.placement)));
+    for (const warning of runtime.model.placement.warnings ?? []) console.error(warning);
     const stop = new AbortController();
     onStopSignal(() => stop.abort());
     // A reader such as `head` may close the pipe early.

@@ -4,6 +4,7 @@ import { messageOf } from "../errors.ts";
 import { readText } from "../text-file.ts";
 import { metadataOf } from "./choose-export.ts";
 import { damagedModel } from "./errors.ts";
+import { findStatedRope, type StatedRope } from "./stated-rope.ts";
 
 export interface SamplingDefaults {
   readonly temperature?: number;
@@ -17,6 +18,7 @@ export interface Stated {
   readonly vocabulary?: number;
   readonly maxPositions?: number;
   readonly isForCuda?: boolean;
+  readonly rotary?: StatedRope;
 }
 
 /** A model on disk, and what its configuration files say. */
@@ -35,7 +37,7 @@ const size = z.int().positive().nullish();
 const ids = z.union([z.int().transform((id) => [id]), z.array(z.int())]).nullish();
 const token = z.union([z.string(), z.object({ content: z.string() }).transform((it) => it.content)]).nullish();
 
-const CONFIG = z.object({
+const CONFIG = z.looseObject({
   head_dim: size,
   hidden_size: size,
   num_attention_heads: size,
@@ -45,11 +47,13 @@ const CONFIG = z.object({
 });
 const GENAI_CONFIG = z.object({
   model: z.object({
+    type: z.string().nullish(),
     context_length: size,
     vocab_size: size,
     eos_token_id: ids,
     decoder: z.object({
       head_size: size,
+      hidden_size: size,
       session_options: z.object({ provider_options: z.array(z.looseObject({})).nullish() }).nullish(),
     }),
   }),
@@ -107,6 +111,7 @@ export async function readModelFiles(folder: string, graph: string, paths: reado
       vocabulary: genai?.vocab_size ?? config?.vocab_size ?? undefined,
       maxPositions: genai?.context_length ?? config?.max_position_embeddings ?? undefined,
       isForCuda: /cuda/i.test(graph) || providers.some((provider) => "cuda" in provider),
+      rotary: findStatedRope(config, genai),
     },
     chatTemplate: Array.isArray(templates)
       ? templates.find(({ name }) => name === "default")?.template

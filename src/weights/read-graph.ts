@@ -1,12 +1,14 @@
-import { readFile, stat } from "node:fs/promises";
+import { open, readFile, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { messageOf } from "../errors.ts";
 import { damagedModel } from "./errors.ts";
-import { decodeOnnx, type OnnxGraph } from "./onnx-proto.ts";
+import { decodeOnnx, type OnnxGraph, type OnnxTensor } from "./onnx-proto.ts";
 
 export interface GraphFile extends OnnxGraph {
   /** The whole file. Weights that lie in the graph are views of it. */
   readonly bytes: Uint8Array;
+  /** It has been changed in memory, and is no longer what the file holds. */
+  readonly isCorrected?: boolean;
 }
 
 /** Reads a graph, and checks that every weight file it names is there in full. */
@@ -37,10 +39,30 @@ export const weightBytesOf = (graph: OnnxGraph): number =>
 
 const countOf = (text: string | number): number => (Number(text) >= 0 ? Number(text) : Number.NaN);
 
+const externalFields = (tensor: OnnxTensor): Record<string, string | undefined> =>
+  Object.fromEntries(tensor.external.map(({ key, value }) => [key, value]));
+
+/** A copy of a tensor's bytes, from the graph or its weight file. Undefined unless it has `length` of them. */
+export async function readTensor(
+  graphPath: string,
+  tensor: OnnxTensor,
+  length: number,
+): Promise<ArrayBuffer | undefined> {
+  const { location, offset = 0 } = externalFields(tensor);
+  if (location === undefined) return tensor.raw?.length === length ? new Uint8Array(tensor.raw).buffer : undefined;
+  const file = await open(join(dirname(graphPath), location));
+  try {
+    if ((await file.stat()).size < Number(offset) + length) return undefined;
+    return (await file.read(new Uint8Array(length), 0, length, Number(offset))).buffer.buffer;
+  } finally {
+    await file.close();
+  }
+}
+
 function weightFileSizes(graph: OnnxGraph): Map<string, number> {
   const sizes = new Map<string, number>();
   for (const tensor of graph.initializers) {
-    const { location, offset = 0, length = 0 } = Object.fromEntries(tensor.external.map((it) => [it.key, it.value]));
+    const { location, offset = 0, length = 0 } = externalFields(tensor);
     if (location !== undefined)
       sizes.set(location, Math.max(sizes.get(location) ?? 0, countOf(offset) + countOf(length)));
   }

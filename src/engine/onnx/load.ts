@@ -3,7 +3,8 @@ import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
 import { ELEMENT } from "../../weights/onnx-proto.ts";
-import { readGraph, weightBytesOf } from "../../weights/read-graph.ts";
+import { type GraphFile, weightBytesOf } from "../../weights/read-graph.ts";
+import { readCorrectedGraph } from "./corrections/correct-export.ts";
 import type { Device } from "./devices/device.ts";
 import { cacheBytesPerToken } from "./kv-cache.ts";
 import { argmax, floatsOf } from "./logits.ts";
@@ -38,6 +39,8 @@ export interface EngineFacts extends MemoryPlan {
   /** Why the graph runs as it was exported, one sequence a step and with no drafts, if it does. */
   readonly whyUnbatched?: string;
   readonly isDrafting: boolean;
+  /** What was found wrong with the export. */
+  readonly warnings?: readonly string[];
 }
 
 export interface LoadedDecoder {
@@ -51,8 +54,13 @@ export interface LoadedDecoder {
 
 /** Checks a graph, plans its memory, loads it and tries it, so that what cannot run fails here and not in a request. */
 export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> {
-  const { graphPath, stated, device } = options;
-  const graph = await readGraph(graphPath);
+  const graph = await readCorrectedGraph(options.graphPath, options.stated, options.device.kind);
+  const loaded = loadGraph(graph, options);
+  return { ...loaded, facts: { ...loaded.facts, warnings: graph.warnings } };
+}
+
+function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
+  const { stated, device } = options;
   const signature = signatureOf(graph, stated);
   checkExpertLayout(graph, stated, device.kind);
   const planFor = (element?: number): MemoryPlan => {
@@ -80,7 +88,7 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
   const plan = planFor();
   try {
     return capturedIfPossible(mayCapture(device, signature) && !needsHost(device, signature), (capture) =>
-      tried(openPlain(options, signature, plan, capture), { signature, plan, options, capture, whyUnbatched }),
+      tried(openPlain(options, graph, signature, plan, capture), { signature, plan, options, capture, whyUnbatched }),
     );
   } catch (error) {
     throw error instanceof RuntimeError ? error : refusalOf(options, plan, error);

@@ -18,6 +18,8 @@ export interface Placement {
   drafting: boolean;
   /** How many nodes of each operator a GPU has left to the CPU. */
   cpu_operators: Record<string, number>;
+  /** What was found wrong with the model's export, and what was done about it. */
+  warnings?: readonly string[];
 }
 
 export const placementOf = (device: Device, reason: string, facts: EngineFacts): Placement => ({
@@ -33,6 +35,7 @@ export const placementOf = (device: Device, reason: string, facts: EngineFacts):
   no_batching_reason: facts.whyUnbatched ?? null,
   drafting: facts.isDrafting,
   cpu_operators: facts.cpuOperators,
+  warnings: facts.warnings,
 });
 
 export function describePlacement(placement: Placement): string {

@@ -1,17 +1,26 @@
+import { decodeMessage, encodeMessage } from "../../weights/onnx-proto.ts";
+import type { GraphFile } from "../../weights/read-graph.ts";
 import type { Pointer } from "./c-api.ts";
 import { KvCache } from "./kv-cache.ts";
 import type { LoadOptions } from "./load.ts";
 import type { Logits } from "./logits.ts";
 import type { MemoryPlan } from "./memory-plan.ts";
+import { followWeightLinks } from "./packed/weight-links.ts";
 import { Replay } from "./replay.ts";
 import { Session } from "./session.ts";
 import type { Signature } from "./signature.ts";
 import { InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";
 import { chunkOn, type Decoder, type Opened, type Slice, type StepLimits, type Traffic } from "./stepper.ts";
 
-export function openPlain(options: LoadOptions, signature: Signature, plan: MemoryPlan, capture: boolean): Opened {
+export function openPlain(
+  options: LoadOptions,
+  graph: GraphFile,
+  signature: Signature,
+  plan: MemoryPlan,
+  capture: boolean,
+): Opened {
   const session = new Session({
-    graph: options.graphPath,
+    ...(graph.isCorrected ? inMemory(graph.bytes, options.graphPath) : { graph: options.graphPath }),
     device: options.device.kind,
     threads: options.threads,
     capture,
@@ -23,6 +32,12 @@ export function openPlain(options: LoadOptions, signature: Signature, plan: Memo
     session.close();
     throw error;
   }
+}
+
+function inMemory(bytes: Uint8Array, graphPath: string): { graph: Uint8Array; folder: string } {
+  const model = decodeMessage("SealedModel", bytes);
+  const folder = followWeightLinks(model, graphPath);
+  return { graph: encodeMessage("SealedModel", model), folder };
 }
 
 /** Runs a graph as it was exported, one sequence a step. Every buffer is made once; a step wraps the part that it uses. */

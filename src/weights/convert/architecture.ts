@@ -3,7 +3,8 @@ import { z } from "zod";
 import type { RuntimeError } from "../../errors.ts";
 import { unconvertible } from "../errors.ts";
 import { readModelJson } from "../model-files.ts";
-import { ROPE, type Rope } from "./rotary.ts";
+import { FAMILY } from "./families.ts";
+import { gatherRopeFields, ROPE, type Rope } from "./rotary.ts";
 
 export interface Experts {
   readonly count: number;
@@ -33,7 +34,6 @@ export interface Architecture {
   readonly experts: Experts | undefined;
 }
 
-const FAMILY = z.enum(["gpt_oss", "llama", "mistral", "qwen2", "qwen3"]);
 const QWEN: object = { num_key_value_heads: 32, max_position_embeddings: 32_768, sliding_window: 4096 };
 
 /** What transformers assumes where a file is silent. */
@@ -45,8 +45,6 @@ const DEFAULTS: Readonly<Record<z.infer<typeof FAMILY>, object>> = {
     rms_norm_eps: 1e-5,
     attention_bias: true,
     sliding_window: 128,
-    rope_theta: 150_000,
-    rope_scaling: { rope_type: "yarn", factor: 32, truncate: false, original_max_position_embeddings: 4096 },
   },
   llama: { max_position_embeddings: 2048 },
   mistral: { num_key_value_heads: 8, max_position_embeddings: 131_072, sliding_window: 4096 },
@@ -76,7 +74,6 @@ const CONFIG = z.object({
   use_sliding_window: z.boolean().default(false),
   max_window_layers: z.int().default(28),
   layer_types: z.array(z.enum(["full_attention", "sliding_attention"])).nullish(),
-  rope_theta: z.number().default(10_000),
   rope_scaling: z.looseObject({}).nullish(),
   rope_parameters: z.looseObject({}).nullish(),
   partial_rotary_factor: z.literal(1).nullish(),
@@ -93,8 +90,8 @@ const EXPERTS = z.object({
 export async function readArchitecture(configPath: string): Promise<Architecture> {
   const stated = await readModelJson(configPath, z.looseObject({}));
   const family = checked(z.object({ model_type: FAMILY }), stated).model_type;
-  const defaults = { ...DEFAULTS[family], ...(stated.rope_parameters ? { rope_scaling: null } : {}) };
-  const config = checked(CONFIG, { ...defaults, ...stated });
+  const fields = { ...DEFAULTS[family], ...stated };
+  const config = checked(CONFIG, fields);
   const { hidden_size: hidden, num_attention_heads: heads, attention_bias } = config;
   const [cacheHeads, headSize] = [config.num_key_value_heads ?? heads, config.head_dim ?? hidden / heads];
   if (!width.safeParse(headSize).success) throw misfit("head_dim", headSize, "expected a multiple of 16");
@@ -107,7 +104,7 @@ export async function readArchitecture(configPath: string): Promise<Architecture
     cacheHeads,
     headSize,
     maxPositions: config.max_position_embeddings,
-    rope: ropeOf(config),
+    rope: checked(ROPE, gatherRopeFields(fields)),
     epsilon: config.rms_norm_eps,
     windows: windowsOf(family, config),
     biases: {
@@ -120,16 +117,6 @@ export async function readArchitecture(configPath: string): Promise<Architecture
     isTied: config.tie_word_embeddings,
     experts: family === "gpt_oss" ? expertsOf(stated) : undefined,
   };
-}
-
-function ropeOf({ rope_scaling, rope_parameters, rope_theta, max_position_embeddings }: Config): Rope {
-  const stated = rope_scaling ?? rope_parameters ?? {};
-  const implied = {
-    rope_theta,
-    rope_type: stated.type ?? ("factor" in stated ? undefined : "default"),
-    original_max_position_embeddings: max_position_embeddings,
-  };
-  return checked(ROPE, { ...implied, ...stated });
 }
 
 function windowsOf(family: z.infer<typeof FAMILY>, config: Config): (number | undefined)[] {

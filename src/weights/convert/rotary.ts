@@ -25,6 +25,29 @@ export const ROPE = z.discriminatedUnion("rope_type", [
 ]);
 export type Rope = z.infer<typeof ROPE>;
 
+/** What transformers assumes for gpt-oss, and what OpenAI's own checkpoints state. */
+const GPT_OSS: object = {
+  rope_theta: 150_000,
+  rope_scaling: { rope_type: "yarn", factor: 32, truncate: false, original_max_position_embeddings: 4096 },
+};
+
+/** Gathers the fields of `ROPE` from a config.json in either of its spellings, with transformers' defaults. */
+export function gatherRopeFields(stated: Record<string, unknown>): object {
+  const config: Record<string, unknown> = {
+    ...(stated.model_type === "gpt_oss" ? GPT_OSS : { rope_theta: 10_000 }),
+    ...(stated.rope_parameters ? { rope_scaling: null } : {}),
+    ...stated,
+  };
+  const scaling: Record<string, unknown> = Object(config.rope_scaling ?? config.rope_parameters);
+  return {
+    rope_theta: config.rope_theta,
+    rope_type: scaling.type ?? ("factor" in scaling ? undefined : "default"),
+    original_max_position_embeddings: config.max_position_embeddings,
+    partial_rotary_factor: config.partial_rotary_factor,
+    ...scaling,
+  };
+}
+
 const withinUnit = (value: number): number => Math.min(Math.max(value, 0), 1);
 
 /** How far a pair of dimensions is slowed: 0 leaves its frequency, and 1 divides it by the whole factor. */
@@ -58,8 +81,10 @@ function magnitudeOf(rope: Rope): number {
   );
 }
 
-/** A row for each position. Angles are rounded to float32, as they were in training. */
-export function rotaryTable(wave: "cos" | "sin", rope: Rope, headSize: number, positions: number): Matrix {
+export type Wave = "cos" | "sin";
+
+/** Returns a function that computes rows of a table. Angles are rounded to float32, as they were in training. */
+export function rotaryRows(wave: Wave, rope: Rope, headSize: number): (first: number, rows: number) => Float32Array {
   const pairs = headSize / 2;
   const magnitude = magnitudeOf(rope);
   const frequencies = Float32Array.from({ length: pairs }, (_, pair) => {
@@ -67,12 +92,18 @@ export function rotaryTable(wave: "cos" | "sin", rope: Rope, headSize: number, p
     if (rope.rope_type === "default") return frequency;
     return frequency * (1 - slowing(rope, pair, frequency, headSize) * (1 - 1 / rope.factor));
   });
-  return banded(positions, pairs, (first, rows) => {
+  return (first, rows) => {
     const values = new Float32Array(rows * pairs);
     for (let at = 0; at < values.length; at += 1) {
       const angle = Math.fround((first + Math.floor(at / pairs)) * (frequencies[at % pairs] as number));
       values[at] = magnitude * Math[wave](angle);
     }
-    return floatBand(values);
-  });
+    return values;
+  };
+}
+
+/** A row for each position. */
+export function rotaryTable(wave: Wave, rope: Rope, headSize: number, positions: number): Matrix {
+  const computeRows = rotaryRows(wave, rope, headSize);
+  return banded(positions, headSize / 2, (first, rows) => floatBand(computeRows(first, rows)));
 }

@@ -1,13 +1,12 @@
 import { realpathSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { decodeMessage, encodeMessage } from "../../../weights/onnx-proto.ts";
-import type { GraphEditor } from "./graph-editor.ts";
+import { decodeMessage, encodeMessage, type SealedModel } from "../../../weights/onnx-proto.ts";
 
 /**
  * Returns the folder that the graph's weight files are then relative to. In the hub's cache, a graph and its weights are
  * links into one other folder. onnxruntime follows those for a graph that it reads itself, and not for one in memory.
  */
-export function followWeightLinks({ graph }: GraphEditor, graphPath: string): string {
+export function followWeightLinks({ graph }: Pick<SealedModel, "graph">, graphPath: string): string {
   const [folder, realFolder] = [realpathSync(dirname(graphPath)), dirname(realpathSync(graphPath))];
   if (folder === realFolder) return folder;
   const tensors = graph.initializers.map((bytes) => decodeMessage("Tensor", bytes));
