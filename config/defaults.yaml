@@ -46,8 +46,9 @@ api:
   attachmentsMb: 64
 limits:
   runs: 1024
-  rounds: 32
-  toolCalls: 24
+  rounds: 160
+  toolCalls: 128
+  reasoningTokens: null
   toolOutputTokens: 4096
   bodyMb: 16
   bodiesMb: 512

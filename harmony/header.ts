@@ -17,7 +17,11 @@ export interface HeaderReading {
 const NAME: string = String.raw`[\w-]+(?:[./][\w-]+)*`;
 const RECIPIENT: RegExp = new RegExp(String.raw`^\s*to ?= ?(${NAME})?`);
 const TOOL_NAME: string = String.raw`python|(?:functions|browser)\.${NAME}`;
-const BARE_RECIPIENT: RegExp = new RegExp(String.raw`^\s*(${TOOL_NAME})(?=(?:\s+(?:json|code))?\s*$)`);
+/** A name that stands alone, or with only a type or a recipient after it. */
+const BARE_NAME: RegExp = new RegExp(String.raw`^\s*(${NAME})(?=(?:\s+(?:json|code|to=\S*))*\s*$)`);
+const USUAL_TOOL: RegExp = new RegExp(`^(?:${TOOL_NAME})$`);
+/** Words that a header has for itself are never taken for a tool of the same name. */
+const HEADER_WORD: RegExp = /^(?:assistant|analysis|commentary|final|json|code)(?:$|[./])/;
 const OTHER_AUTHOR: RegExp = new RegExp(String.raw`^(system|developer|user|${TOOL_NAME}|${NAME}(?= to=))(?= to=|\s*$)`);
 const ASSISTANT: RegExp = /^(?:\s*assistant(?![a-z])|\s*assistant(?=assistant|analysis|commentary|final|to=))+/;
 /** A channel's name straight after the role has only lost its marker. Prose after it is taken only as reasoning. */
@@ -27,6 +31,9 @@ const TYPE_WORD: RegExp = /^\s*(json|code)(?=\s*$|\s*[{[]|\s+to=|\n)/;
 const LONE_WORD: RegExp = new RegExp(String.raw`^\s*${NAME}\s*$`);
 const MEANINGFUL: RegExp = /[\p{L}\p{N}\p{S}{[]/u;
 
+/** Whether a name fits one of the tools that the model was told about. */
+export type IsTool = (name: string) => boolean;
+
 /**
  * Reads a header, well-formed or not. `opener` says what came before it, and `marked` whether `<|message|>` closed it.
  * Whatever is recognised is taken from the front of each part, so that the rest can be kept as the body.
@@ -35,6 +42,7 @@ export function readHeader(
   parts: readonly HeaderPart[],
   opener: "role" | "start" | "nothing",
   marked: boolean,
+  isTool: IsTool,
 ): HeaderReading {
   const damage = new Set<Damage>(opener === "nothing" ? ["missing_start"] : []);
   const channels: Channel[] = [];
@@ -48,6 +56,13 @@ export function readHeader(
     if (match === null) return undefined;
     rest = rest.slice(match[0].length);
     return match[1] ?? "";
+  };
+
+  /** Without `<|message|>` after it, a word may be the first of an answer, so only the format's own tools count. */
+  const startsWithTool = (): boolean => {
+    const name = BARE_NAME.exec(rest)?.[1];
+    if (name === undefined || HEADER_WORD.test(name)) return false;
+    return USUAL_TOOL.test(name) || (marked && isTool(name));
   };
 
   const takeRole = (): void => {
@@ -70,10 +85,17 @@ export function readHeader(
       return;
     }
     damage.add("garbled_channel");
+    // No channel has a dot in its name, so that was meant for a tool, declared or not.
+    const isDotted = marked && BARE_NAME.exec(rest)?.[1]?.includes(".") && !HEADER_WORD.test(word);
+    if (isDotted && recipient === undefined) {
+      recipient = take(BARE_NAME);
+      damage.add("garbled_recipient");
+      return;
+    }
     // Without a marker, a word like "Finally" may be the answer's first.
     const spelling = marked || /^analysis$/i.test(word) ? word.toLowerCase() : word;
     const nearest = CHANNELS.find((name) => spelling.startsWith(name.slice(0, 4)));
-    if (word === "" || BARE_RECIPIENT.test(rest) || (nearest === undefined && !marked)) return;
+    if (word === "" || startsWithTool() || (nearest === undefined && !marked)) return;
     take(/^\s*\S+/);
     // An unknown channel is shown, but not as the answer.
     channels.push(nearest ?? "commentary");
@@ -83,7 +105,8 @@ export function readHeader(
     for (let before = ""; before !== rest; ) {
       before = rest;
       const named = take(RECIPIENT);
-      const bare = named === undefined && marked && recipient === undefined ? take(BARE_RECIPIENT) : undefined;
+      const isBare = named === undefined && marked && recipient === undefined && startsWithTool();
+      const bare = isBare ? take(BARE_NAME) : undefined;
       if (named === "" || bare !== undefined || (named && recipient)) damage.add("garbled_recipient");
       recipient ??= named || bare;
       if (marked || recipient !== undefined) contentType ??= take(TYPE_WORD);
@@ -99,7 +122,7 @@ export function readHeader(
       takeChannel();
     }
     if (part.kind === "channel") takeChannel();
-    if (part.kind === "constrain" && !BARE_RECIPIENT.test(rest)) {
+    if (part.kind === "constrain" && !startsWithTool()) {
       contentType = take(marked ? /^\s*(?!to=)([^\s{["]+)/ : /^\s*(?!to=)([a-z][a-z/_-]*)/i) ?? contentType;
     }
     takeAddressing();

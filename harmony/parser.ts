@@ -1,5 +1,5 @@
 import { TextDecoder } from "node:util";
-import { type HeaderPart, type HeaderReading, readHeader } from "./header.ts";
+import { type HeaderPart, type HeaderReading, type IsTool, readHeader } from "./header.ts";
 import type { Channel } from "./message.ts";
 import { type Damage, emptySplit, type Header, type OutputEvent, type OutputSplit } from "./output.ts";
 import { CONTROLS, type Control, type Encoding } from "./tokens.ts";
@@ -38,15 +38,22 @@ export class HarmonyParser {
   readonly #encoding: Encoding;
   readonly #controls: ReadonlyMap<number, Control>;
   readonly #decoder: TextDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  readonly #isTool: IsTool;
   #state: State;
   #events: OutputEvent[] = [];
 
   /** `after` is where the prompt ended: at the assistant's role, between messages, or inside a body on a channel. */
-  constructor(encoding: Encoding, after: "role" | "nothing" | Channel = "role") {
+  constructor(encoding: Encoding, after: "role" | "nothing" | Channel = "role", isTool: IsTool = () => false) {
     this.#encoding = encoding;
+    this.#isTool = isTool;
     this.#controls = new Map(CONTROLS.map((control) => [encoding.controlIds[control], control]));
     this.#state = newHeader(after === "role" ? "role" : "nothing");
     if (after !== "role" && after !== "nothing") this.#openBody({ author: "assistant", channel: after });
+  }
+
+  /** The channel of the message whose body is being read. Undefined within a header. */
+  get openChannel(): Channel | undefined {
+    return this.#state.in === "body" ? this.#state.header.channel : undefined;
   }
 
   push(id: number): OutputEvent[] {
@@ -95,13 +102,13 @@ export class HarmonyParser {
       this.#close("overrun");
       this.#state = newHeader("start");
     } else if (control === "channel" || control === "constrain") {
-      if (state.in === "body" || state.parts.length === MAX_HEADER_PARTS || endsInBody(state, control))
+      if (state.in === "body" || state.parts.length === MAX_HEADER_PARTS || this.#endsInBody(state, control))
         this.#close("overrun");
       this.#addPart(control);
     } else if (control === "message") {
       if (state.in !== "header") return;
       const header = isUntouched(state) ? (state.skipped ?? state) : state;
-      this.#leaveHeader(header, read(header, true));
+      this.#leaveHeader(header, this.#read(header, true));
     } else {
       this.#close(control);
     }
@@ -146,7 +153,7 @@ export class HarmonyParser {
 
   /** A header that never reached `<|message|>` may still hold a body, or a call that needs none. */
   #salvage(state: InHeader, ending: Ending): void {
-    const reading = read(state, false);
+    const reading = this.#read(state, false);
     if (ending === "cut") {
       if (reading.body !== "" && !isHeaderFragment(reading.body)) this.#leaveHeader(state, reading);
     } else if (reading.body !== "" || (reading.header.recipient !== undefined && ending === "call")) {
@@ -156,6 +163,17 @@ export class HarmonyParser {
     }
   }
 
+  /** At a further header marker: whether the text before it is a body that lost its markers, rather than junk. */
+  #endsInBody(state: InHeader, marker: "channel" | "constrain"): boolean {
+    const { header, body } = this.#read(state, true);
+    const hasBody = body !== "" && this.#read(state, false).body !== "";
+    return hasBody && (header.recipient === undefined || marker === "channel");
+  }
+
+  #read({ parts, opener }: InHeader, marked: boolean): HeaderReading {
+    return readHeader(parts, opener, marked, this.#isTool);
+  }
+
   #repair(damage: Damage): void {
     this.#events.push({ type: "repair", damage });
   }
@@ -163,15 +181,7 @@ export class HarmonyParser {
 
 const lastPart = (state: InHeader): HeaderPart => state.parts.at(-1) ?? state.parts[0];
 
-const read = (state: InHeader, marked: boolean): HeaderReading => readHeader(state.parts, state.opener, marked);
-
 const isUntouched = ({ parts }: InHeader): boolean => parts.length === 1 && parts[0].text.trim() === "";
-
-/** At a further header marker: whether the text before it is a body that lost its markers, rather than junk. */
-function endsInBody(state: InHeader, marker: "channel" | "constrain"): boolean {
-  const { header, body } = read(state, true);
-  return body !== "" && read(state, false).body !== "" && (header.recipient === undefined || marker === "channel");
-}
 
 /** Output that stops in the middle of a well-formed header has no text in it. */
 const isHeaderFragment = (text: string): boolean =>

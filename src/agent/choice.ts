@@ -2,6 +2,8 @@ import { billedNameOf, calleesOf } from "../model/conversation.ts";
 import type { RoundSource, Start } from "../model/round-source.ts";
 import { type RoundPlace, type RoundUsage, roundUsage, runUsage } from "../usage/counts.ts";
 import type { Demand } from "../usage/limits.ts";
+import { CircleWatch } from "./circles.ts";
+import { answerRoom, type ForcingCause } from "./forced-answer.ts";
 import type { AgentParts, RunRequest } from "./request.ts";
 import type { Allowance } from "./transitions.ts";
 
@@ -12,7 +14,14 @@ export class Choice {
   transcript: RoundSource;
   /** Those that have been generated and settled. */
   readonly rounds: RoundUsage[] = [];
+  readonly circles: CircleWatch = new CircleWatch();
+  /** Why its answer was opened for the model, once it has been. */
+  answerForced: ForcingCause | undefined;
   readonly #parts: AgentParts;
+  /** The end of the context, which is kept for the answer. */
+  readonly #answerTokens: number;
+  /** What the settled rounds have left of the reasoning budget. */
+  #reasoningTokens: number;
   readonly #maxOutputTokens: number;
   readonly #firstPlace: RoundPlace;
 
@@ -22,6 +31,8 @@ export class Choice {
     this.transcript = start.begin(parts.nowMs);
     this.#parts = parts;
     this.#maxOutputTokens = request.maxOutputTokens ?? Infinity;
+    this.#answerTokens = answerRoom(this.transcript.roomTokens);
+    this.#reasoningTokens = Math.min(request.maxReasoningTokens ?? Infinity, parts.limits.reasoningTokens ?? Infinity);
     this.#firstPlace = previous === undefined ? "first" : previous.#placeLeftTo(start);
   }
 
@@ -43,9 +54,30 @@ export class Choice {
     };
   }
 
-  /** What is left after the current round, which is over and not yet settled. */
+  /** How many more tokens the context can take, before what is kept for the answer. */
+  get spareTokens(): number {
+    return this.transcript.roomTokens - this.#answerTokens;
+  }
+
+  /** While a round is under way, or not yet settled. */
+  get reasoningTokensLeft(): number {
+    return this.#reasoningTokens - this.transcript.reasoningTokens;
+  }
+
+  /** What is left after the current round, which is not yet settled. */
   get allowance(): Omit<Allowance, "toolCalls"> {
-    return { ...this.#tokensLeft, rounds: this.#parts.limits.rounds - this.rounds.length - 1 };
+    return {
+      ...this.#tokensLeft,
+      rounds: this.#parts.limits.rounds - this.rounds.length - 1,
+      spareTokens: this.spareTokens,
+      reasoningTokens: this.reasoningTokensLeft,
+    };
+  }
+
+  /** Adds the current round, once it has been settled. */
+  addRound(round: RoundUsage): void {
+    this.rounds.push(round);
+    this.#reasoningTokens = this.reasoningTokensLeft;
   }
 
   get #tokensLeft(): Pick<Allowance, "outputTokens" | "context"> {

@@ -7,9 +7,17 @@ import type { ScoredText } from "../model/logprobs.ts";
 import type { CacheRule, RunUsage } from "../usage/counts.ts";
 import type { RoundFacts } from "../usage/round-entry.ts";
 import type { Citation } from "./citations.ts";
+import type { ForcingCause } from "./forced-answer.ts";
 
-/** A mistake of the model's that the runtime mended, or told it about. */
-export type Repair = Damage | "misnamed_tool" | "unknown_tool" | "invalid_arguments" | "missing_answer";
+/** A mistake of the model's that the runtime mended or told it about, or why it had to steer a round. */
+export type Repair =
+  | Damage
+  | "misnamed_tool"
+  | "unknown_tool"
+  | "invalid_arguments"
+  | "missing_answer"
+  | "repetition_warning"
+  | ForcingCause;
 
 export type RunLimit = "outputTokens" | "context" | "rounds" | "toolCalls";
 export type Limit = RunLimit | "budget" | "rate" | "filter";
@@ -19,11 +27,15 @@ export interface RunProblem extends Problem {
   readonly forClients?: string;
 }
 
-export type RunEnd =
+export type RunEnd = (
   | { readonly reason: "answered"; readonly stopSequence?: string }
   | { readonly reason: "clientTool" | "cancelled" }
   | { readonly reason: "limit"; readonly limit: Limit }
-  | { readonly reason: "failed"; readonly problem: RunProblem };
+  | { readonly reason: "failed"; readonly problem: RunProblem }
+) & {
+  /** Why the runtime opened the answer for the model, if it did. */
+  readonly answerForced?: ForcingCause;
+};
 
 export interface Round extends RoundFacts {
   /** Which answer it belongs to, in a run that gives several. */
@@ -51,6 +63,8 @@ export type RunEvent =
   /** These two concern the last call. */
   | { readonly type: "toolStart" }
   | { readonly type: "toolResult"; readonly result: ToolResult }
+  /** The answer comes next. If the last call has had no result, it gets none. */
+  | { readonly type: "answerForced" }
   /** One of the run's answers is over, and the next begins. A run that is cancelled or fails has no more of them. */
   | { readonly type: "choiceEnd"; readonly end: RunEnd }
   | { readonly type: "runEnd"; readonly result: RunResult };

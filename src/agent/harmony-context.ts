@@ -1,17 +1,29 @@
 import type { ToolResult } from "../../tools/tool.ts";
-import { billedNameOf, type FollowUp, recipientOf, type ServerCallee } from "../model/conversation.ts";
+import { billedNameOf, NO_CONVERSATION, type ServerCallee } from "../model/conversation.ts";
 import { beginAfterResult, type Start, startsOf } from "../model/round-source.ts";
+import type { Decoding, RoundOrder } from "../model/transcript.ts";
 import { type RunUsage, runUsage } from "../usage/counts.ts";
 import { EMPTY_ROUND, type RunLabel } from "../usage/round-entry.ts";
 import { Choice } from "./choice.ts";
+import { correction, replyTo } from "./corrections.ts";
 import type { RunEnd, RunEvent } from "./events.ts";
+import { Interrupter } from "./interrupter.ts";
 import { MeteredRound } from "./metered-round.ts";
 import { withinBudget } from "./output-budget.ts";
 import type { AgentParts, ApprovedCall, ConversationRequest, RunRequest } from "./request.ts";
 import { type Grant, RoundBook } from "./round-book.ts";
-import { type Call, RoundOutput } from "./round-output.ts";
+import { RoundOutput } from "./round-output.ts";
 import { RunTools } from "./run-tools.ts";
-import { afterError, afterRound, limited, type State } from "./transitions.ts";
+import {
+  afterError,
+  afterRound,
+  type CallingTool,
+  type Generating,
+  goOn,
+  limited,
+  type RoundEnding,
+  type State,
+} from "./transitions.ts";
 
 /** One run. Each of its answers goes `generating → callingTool → generating → … → finished`. */
 export class HarmonyContext {
@@ -74,14 +86,14 @@ export class HarmonyContext {
       while (state.phase !== "finished") {
         try {
           signal.throwIfAborted();
-          if (state.phase === "generating") state = yield* this.#generate(state.followUp, signal);
-          else if (state.phase === "callingTool") state = yield* this.#callTool(state.callee, state.call, signal);
+          if (state.phase === "generating") state = yield* this.#generate(state, signal);
+          else if (state.phase === "callingTool") state = yield* this.#callTool(state, signal);
           else state = yield* this.#callApproved(state, signal);
         } catch (error) {
           state = afterError(error, signal.aborted, this.#book.rounds.length > 0);
         }
       }
-      end = state.end;
+      end = { ...state.end, answerForced: this.#choice.answerForced };
       if (end.reason === "cancelled" || end.reason === "failed") break;
       yield { type: "choiceEnd", end };
     }
@@ -90,36 +102,67 @@ export class HarmonyContext {
     yield { type: "runEnd", result: { end, rounds: this.#book.rounds, usage: this.usageSoFar, cacheRule } };
   }
 
-  async *#generate(followUp: FollowUp | undefined, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
-    const { sampling, stopSequences, topLogprobs, needsObjectArguments = false } = this.#request;
-    const { transcript } = this.#choice;
+  async *#generate({ followUp, cause }: Generating, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
+    const choice = this.#choice;
+    const { transcript } = choice;
+    const { conversation } = transcript;
     if (followUp !== undefined) await transcript.append(followUp);
     if (transcript.roomTokens <= 0) return limited("context");
     const grant = await this.#openRound(() => signal.aborted);
     if (grant === undefined) throw signal.reason;
 
-    // With one seed for all, every round would draw the same numbers.
-    const seed = sampling.seed === undefined ? undefined : sampling.seed + this.#book.rounds.length;
-    const decoding = { sampling: { ...sampling, seed }, stopSequences, topLogprobs, cacheOwner: this.label.key };
-    const { conversation } = transcript;
-    const output = new RoundOutput(conversation, needsObjectArguments, (...place) => this.#tools.sourceOf(...place));
-    this.#round = new MeteredRound(this.#choice, this.#book, output);
+    const task = followUp?.next ?? "anything";
+    if (task === "answer" && cause !== undefined) {
+      choice.answerForced = cause;
+      yield { type: "answerForced" };
+    }
+    const output = new RoundOutput(
+      conversation,
+      task === "answer" ? NO_CONVERSATION : conversation,
+      this.#request.needsObjectArguments ?? false,
+      (...place) => this.#tools.sourceOf(...place),
+    );
+    const mustCall = conversation.forced !== undefined && followUp === undefined;
+    const interrupter = new Interrupter(choice, output, mustCall);
+    // An interruption is of use only if another round can follow it.
+    const mayInterrupt = task === "anything" && choice.allowance.rounds > 0;
+    const order: RoundOrder = {
+      ...this.#decoding,
+      maxTokens: grant.maxTokens,
+      shouldInterrupt: (channel) => mayInterrupt && interrupter.shouldInterrupt(channel),
+    };
+
+    const steering = cause !== undefined && task === "anything" ? "repetition_warning" : cause;
+    this.#round = new MeteredRound(choice, this.#book, output, steering);
     let next: State | undefined;
     try {
-      const stop = yield* this.#round.generate(grant.maxTokens, decoding, signal);
-      const { call, hasAnswered } = output;
-      const ending = { ...grant, stop, call, hasAnswered, wasAskedToAnswer: transcript.opensAnswer };
-      next = afterRound(ending, { ...this.#choice.allowance, toolCalls: this.#toolCallsLeft }, conversation);
+      const stop = yield* this.#round.generate(order, signal);
+      const ending: RoundEnding = {
+        ...{ stop, output, mustCall, interruption: interrupter.cause, wasRationed: grant.wasRationed },
+        correction: output.call && correction(output.call, transcript),
+        wasAnswerOpened: task === "answer",
+        isPastAsking: transcript.opensAnswer,
+      };
+      next = afterRound(ending, { ...choice.allowance, toolCalls: this.#toolCallsLeft }, choice.circles);
       return next;
     } finally {
       yield* this.#round.settle(next, signal.aborted);
     }
   }
 
-  async *#callTool(callee: ServerCallee, call: Call, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
-    const text = yield* this.#resultOf(callee, call.input, signal);
-    const followUp: FollowUp = { kind: "reply", author: recipientOf(callee), channel: call.channel, text };
-    return { phase: "generating", followUp };
+  get #decoding(): Decoding {
+    const { sampling, stopSequences, topLogprobs } = this.#request;
+    // With one seed for all, every round would draw the same numbers.
+    const seed = sampling.seed === undefined ? undefined : sampling.seed + this.#book.rounds.length;
+    return { sampling: { ...sampling, seed }, stopSequences, topLogprobs, cacheOwner: this.label.key };
+  }
+
+  async *#callTool(state: CallingTool, signal: AbortSignal): AsyncGenerator<RunEvent, State> {
+    const { callee, call, reasoning, lastBecause } = state;
+    const { circles, spareTokens } = this.#choice;
+    const { text, fillsContext } = yield* this.#resultOf(callee, call.input, spareTokens, signal);
+    const circling = circles.noteStep({ reasoning, callee, input: call.input, result: text });
+    return goOn(replyTo(call, text), fillsContext ? "context_full" : lastBecause, circling);
   }
 
   /** Round 0: the prompt ends in a call that the client has approved. */
@@ -130,16 +173,22 @@ export class HarmonyContext {
     yield { type: "callStart", callee };
     yield { type: "text", delta: input };
     yield { type: "callEnd", complete: true };
-    const text = yield* this.#resultOf(callee, input, signal);
-
     const request = this.#request as ConversationRequest;
+    // Truncation makes room for a result by itself.
+    const spareTokens = request.source.truncates ? Infinity : this.#choice.spareTokens;
+    const { text } = yield* this.#resultOf(callee, input, spareTokens, signal);
     const result = { kind: "result", callee, text } as const;
     this.#choice.transcript = await beginAfterResult(this.#parts, request, this.#choice.start, result);
     return { phase: "generating" };
   }
 
-  /** Makes the call that the open round ended in, and enters that round. */
-  async *#resultOf(callee: ServerCallee, input: string, signal: AbortSignal): AsyncGenerator<RunEvent, string> {
+  /** Makes the call that the open round ended in, and enters that round. The result is cut to `spareTokens`. */
+  async *#resultOf(
+    callee: ServerCallee,
+    input: string,
+    spareTokens: number,
+    signal: AbortSignal,
+  ): AsyncGenerator<RunEvent, { text: string; fillsContext: boolean }> {
     const { model, limits, nowMs } = this.#parts;
     this.#toolCallsLeft -= 1;
     yield { type: "toolStart" };
@@ -154,9 +203,9 @@ export class HarmonyContext {
       if (!result?.isOverLimit) this.#book.amend({ toolCalls: 1, toolMs: nowMs() - startedMs });
       await this.#book.close();
     }
-    const output = await withinBudget(model.tokenizer, result.output, limits.toolOutputTokens);
-    yield { type: "toolResult", result: { ...result, output } };
-    return output;
+    const text = await withinBudget(model.tokenizer, result.output, Math.min(limits.toolOutputTokens, spareTokens));
+    yield { type: "toolResult", result: { ...result, output: text } };
+    return { text, fillsContext: text !== result.output && spareTokens <= limits.toolOutputTokens };
   }
 
   #openRound(isCancelled: () => boolean): Promise<Grant | undefined> {

@@ -1,5 +1,5 @@
 import { billedNameOf } from "../model/conversation.ts";
-import type { Decoding, Stop } from "../model/transcript.ts";
+import type { RoundOrder, Stop } from "../model/transcript.ts";
 import type { RoundUsage } from "../usage/counts.ts";
 import type { RoundFacts } from "../usage/round-entry.ts";
 import type { Choice } from "./choice.ts";
@@ -15,9 +15,12 @@ export class MeteredRound {
   readonly #output: RoundOutput;
   /** What tells a client that the round is over. It waits until the round is durable. */
   readonly #closing: RunEvent[] = [];
+  /** How the runtime steered this round, if it did. */
+  readonly #steering: readonly Repair[];
   #isSettled: boolean = false;
 
-  constructor(choice: Choice, book: RoundBook, output: RoundOutput) {
+  constructor(choice: Choice, book: RoundBook, output: RoundOutput, steering: Repair | undefined) {
+    this.#steering = steering === undefined ? [] : [steering];
     this.#choice = choice;
     this.#book = book;
     this.#output = output;
@@ -28,9 +31,9 @@ export class MeteredRound {
     return this.#isSettled ? undefined : this.#choice.usage;
   }
 
-  async *generate(maxTokens: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<RunEvent, Stop> {
+  async *generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<RunEvent, Stop> {
     const { transcript } = this.#choice;
-    const events = transcript.generate(maxTokens, decoding, signal);
+    const events = transcript.generate(order, signal);
     let step = await events.next();
     for (; !step.done; step = await events.next()) {
       if (step.value.type === "promptAdmitted") {
@@ -51,7 +54,7 @@ export class MeteredRound {
   async *settle(next: State | undefined, isCancelled: boolean): AsyncGenerator<RunEvent> {
     const facts = this.#factsAs(next !== undefined ? "completed" : isCancelled ? "cancelled" : "failed");
     this.#isSettled = true;
-    if (facts !== undefined) this.#choice.rounds.push(this.#book.list({ ...facts, ...this.#consequencesOf(next) }));
+    if (facts !== undefined) this.#choice.addRound(this.#book.list({ ...facts, ...this.#consequencesOf(next) }));
     try {
       await (next?.phase === "callingTool" ? this.#book.awaitTool() : this.#book.close());
     } catch (error) {
@@ -64,19 +67,21 @@ export class MeteredRound {
   #factsAs(outcome: RoundFacts["outcome"]): RoundFacts | undefined {
     const usage = this.unlistedUsage;
     const { timing } = this.#choice.transcript;
-    return (
-      usage && { ...usage, ...timing, outcome, repairs: this.#output.repairs, tool: null, toolCalls: 0, toolMs: null }
-    );
+    return usage && { ...usage, ...timing, outcome, repairs: this.#repairs, tool: null, toolCalls: 0, toolMs: null };
+  }
+
+  get #repairs(): Repair[] {
+    return [...this.#steering, ...this.#output.repairs];
   }
 
   #consequencesOf(next: State | undefined): Pick<RoundFacts, "tool" | "repairs"> {
-    const { call, repairs } = this.#output;
+    const { call } = this.#output;
     const isPassedOn =
       next?.phase === "callingTool" || (next?.phase === "finished" && next.end.reason === "clientTool");
-    const lacksAnswer = next?.phase === "generating" && next.followUp?.kind === "answerNow";
+    const lacksAnswer = next?.phase === "generating" && next.followUp?.next === "answer" && next.cause === undefined;
     return {
       tool: isPassedOn && call?.callee ? billedNameOf(call.callee) : null,
-      repairs: lacksAnswer ? [...repairs, "missing_answer" satisfies Repair] : repairs,
+      repairs: lacksAnswer ? [...this.#repairs, "missing_answer" satisfies Repair] : this.#repairs,
     };
   }
 }

@@ -21,6 +21,8 @@ export interface RunRequest extends Decoding {
   /** For all rounds of an answer together. */
   readonly maxOutputTokens?: number;
   readonly maxToolCalls?: number;
+  /** For all rounds of an answer together. Once they are spent, the answer is forced. */
+  readonly maxReasoningTokens?: number;
   /** The API cannot carry arguments that are no JSON object, so the model is asked to mend them. */
   readonly needsObjectArguments?: boolean;
   readonly tools?: ToolRequest;
@@ -38,6 +40,7 @@ export interface AgentParts {
   readonly limits: {
     readonly rounds: number;
     readonly toolCalls: number;
+    readonly reasoningTokens: number | null;
     readonly toolOutputTokens: number;
     readonly runs: number;
   };

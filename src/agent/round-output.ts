@@ -4,6 +4,7 @@ import {
   type Callee,
   type Conversation,
   calleeOf,
+  needsApproval,
   recipientOf,
   type Toolbox,
   takesJson,
@@ -12,6 +13,7 @@ import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
 import { CitationScanner, type SourceOf } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
+import { ReasoningLoopDetector } from "./reasoning-loop.ts";
 
 export interface Call {
   readonly recipient: string;
@@ -29,6 +31,9 @@ export class RoundOutput {
   call: Call | undefined;
   /** The last thing that the model said was for the user, or it has given a final answer. */
   hasAnswered: boolean = false;
+  /** The text of the round's analysis messages, without the code of a call. */
+  reasoning: string = "";
+  readonly #loops: ReasoningLoopDetector = new ReasoningLoopDetector();
   readonly #toolbox: Toolbox;
   readonly #needsObjectArguments: boolean;
   readonly #citations: CitationScanner | undefined;
@@ -36,12 +41,23 @@ export class RoundOutput {
   /** A message is announced with its first text, so that an empty one leaves no trace. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
-  constructor(conversation: Conversation, needsObjectArguments: boolean, sourceOf: SourceOf) {
+  /** `toolbox` has the tools that this round may call. */
+  constructor(conversation: Conversation, toolbox: Toolbox, needsObjectArguments: boolean, sourceOf: SourceOf) {
     // An answer that is held to a schema must stay as it was written.
     const cites = conversation.builtins.includes("browser") && conversation.responseFormat === undefined;
     this.#citations = cites ? new CitationScanner(sourceOf) : undefined;
-    this.#toolbox = conversation;
+    this.#toolbox = toolbox;
     this.#needsObjectArguments = needsObjectArguments;
+  }
+
+  /** The round's call is the client's to make, or to approve. */
+  get isCallForClient(): boolean {
+    const callee = this.call?.callee;
+    return callee !== undefined && (callee.kind !== "builtin" || needsApproval(callee));
+  }
+
+  get isLooping(): boolean {
+    return this.#loops.isLooping;
   }
 
   read(event: ScoredEvent): RunEvent[] {
@@ -113,6 +129,10 @@ export class RoundOutput {
     if (message === undefined) {
       if (this.call !== undefined) this.call.input += delta;
       return this.#isCallShown ? [text] : [];
+    }
+    if (message.channel === "analysis") {
+      this.reasoning += delta;
+      this.#loops.read(delta);
     }
     if (delta.trim() !== "") {
       this.#hasFinal ||= message.channel === "final";

@@ -1,33 +1,53 @@
 import { EngineFailure } from "../engine/remote/failures.ts";
 import { problemOf } from "../errors.ts";
-import {
-  calleesOf,
-  type FollowUp,
-  needsApproval,
-  recipientOf,
-  type ServerCallee,
-  type Toolbox,
-} from "../model/conversation.ts";
+import type { FollowUp, ServerCallee } from "../model/conversation.ts";
 import type { Stop } from "../model/transcript.ts";
+import type { CircleWatch, Circling } from "./circles.ts";
+import { type CallReply, replyTo } from "./corrections.ts";
 import type { Limit, RunEnd, RunLimit } from "./events.ts";
+import { answerNote, callNote, type ForcingCause, warningNote } from "./forced-answer.ts";
 import type { ApprovedCall } from "./request.ts";
-import type { Call } from "./round-output.ts";
+import type { Call, RoundOutput } from "./round-output.ts";
+
+export interface Generating {
+  readonly phase: "generating";
+  readonly followUp?: FollowUp;
+  /** Why the follow-up leaves the model no choice, or warns it. */
+  readonly cause?: ForcingCause;
+}
+
+export interface CallingTool {
+  readonly phase: "callingTool";
+  readonly callee: ServerCallee;
+  readonly call: Call;
+  /** What the model thought before the call. */
+  readonly reasoning: string;
+  /** What makes this call the last, if anything does. */
+  readonly lastBecause: ForcingCause | undefined;
+}
 
 export type State =
-  | { readonly phase: "generating"; readonly followUp?: FollowUp }
-  | { readonly phase: "callingTool"; readonly callee: ServerCallee; readonly call: Call }
+  | Generating
+  | CallingTool
   | ({ readonly phase: "callingApproved" } & ApprovedCall)
   | { readonly phase: "finished"; readonly end: RunEnd };
 
-/** What a run may still spend. */
-export type Allowance = Readonly<Record<RunLimit, number>>;
+/** What a run may still spend. `spareTokens` is the context, less what is kept for the answer. */
+export type Allowance = Readonly<Record<RunLimit | "spareTokens" | "reasoningTokens", number>>;
 
 export interface RoundEnding {
   readonly stop: Stop;
-  readonly call: Call | undefined;
-  readonly hasAnswered: boolean;
-  /** The round began with its answer already opened. */
-  readonly wasAskedToAnswer: boolean;
+  readonly output: Pick<RoundOutput, "call" | "isCallForClient" | "hasAnswered" | "reasoning">;
+  /** What the model has to be told of its call, if that cannot be made. */
+  readonly correction: CallReply | undefined;
+  /** Why the runtime interrupted the round, if it did. */
+  readonly interruption: ForcingCause | undefined;
+  /** The request demands a call of this round. */
+  readonly mustCall: boolean;
+  /** The runtime had opened the answer, and stopped the tools. */
+  readonly wasAnswerOpened: boolean;
+  /** To ask for an answer now would bring nothing. */
+  readonly isPastAsking: boolean;
   /** The key's budget allowed it fewer tokens than the run did. */
   readonly wasRationed: boolean;
 }
@@ -53,36 +73,62 @@ export function afterError(error: unknown, isCancelled: boolean, hasBegun: boole
 }
 
 /** Where a run goes after a round that was neither cancelled nor failed. */
-export function afterRound(ending: RoundEnding, left: Allowance, toolbox: Toolbox): State {
-  const { call, stop } = ending;
-  if (stop.by === "cut") return limited(ending.wasRationed ? "budget" : "outputTokens");
-  if (stop.by === "filter") return limited("filter");
-  if (stop.by === "sequence") return finished({ reason: "answered", stopSequence: stop.sequence });
-  const isForClient = call?.callee && (call.callee.kind !== "builtin" || needsApproval(call.callee));
-  if (isForClient && !call.isMalformed) return finished({ reason: "clientTool" });
-  if (call === undefined && (ending.hasAnswered || ending.wasAskedToAnswer)) return finished({ reason: "answered" });
+export function afterRound(ending: RoundEnding, left: Allowance, circles: CircleWatch): State {
+  const end = findEnd(ending);
+  if (end !== undefined) return finished(end);
 
   // All else needs one more round, and a tool is not run for a result that could never be read.
   const spent = (["outputTokens", "context", "rounds"] as const).find((limit) => left[limit] <= 0);
   if (spent !== undefined) return limited(spent);
-  if (call === undefined) return { phase: "generating", followUp: { kind: "answerNow" } };
-  if (call.callee === undefined) return { phase: "generating", followUp: noSuchTool(call, toolbox) };
-  if (call.callee.kind !== "builtin" || call.isMalformed) return { phase: "generating", followUp: notAnObject(call) };
-  return left.toolCalls <= 0 ? limited("toolCalls") : { phase: "callingTool", callee: call.callee, call };
+
+  const { interruption, correction } = ending;
+  const { call, reasoning } = ending.output;
+  const lastBecause = findLastRoundCause(left);
+  if (interruption !== undefined && ending.mustCall)
+    return { phase: "generating", followUp: { note: callNote(interruption), next: "call" }, cause: interruption };
+  if (interruption === "repeated_reasoning") return goOn(undefined, lastBecause, circles.noteReasoningLoop());
+  if (interruption !== undefined) return forceAnswer(interruption);
+  if (call === undefined) return { phase: "generating", followUp: { next: "answer" } };
+  if (correction !== undefined) return goOn(correction, lastBecause, circles.noteMistake());
+
+  const refusal = left.toolCalls <= 0 ? "max_tool_calls" : left.spareTokens <= 0 ? "context_full" : undefined;
+  if (refusal !== undefined) return forceAnswer(refusal, replyTo(call, "The call was not made."));
+  return { phase: "callingTool", callee: call.callee as ServerCallee, call, reasoning, lastBecause };
 }
 
-const notAnObject = ({ recipient, channel }: Call): FollowUp => ({
-  kind: "reply",
-  author: recipient,
-  channel,
-  text: "Error: the arguments are not a valid JSON object. Call the tool again, with valid JSON.",
+/** The next round, which is the answer if this was the last before that, or if the model will not leave its circle. */
+export function goOn(
+  reply: CallReply | undefined,
+  lastBecause: ForcingCause | undefined,
+  circling: Circling | undefined,
+): Generating {
+  if (circling?.action === "end") return forceAnswer(circling.circle, reply);
+  if (lastBecause !== undefined) return forceAnswer(lastBecause, reply);
+  const note = circling && warningNote(circling.circle);
+  return { phase: "generating", followUp: { reply, note, next: "anything" }, cause: circling?.circle };
+}
+
+const forceAnswer = (cause: ForcingCause, reply?: CallReply): Generating => ({
+  phase: "generating",
+  followUp: { reply, note: answerNote(cause), next: "answer" },
+  cause,
 });
 
-function noSuchTool({ recipient, channel }: Call, toolbox: Toolbox): FollowUp {
-  const names = calleesOf(toolbox).map(recipientOf);
-  const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;
-  // A reply is authored by the tool's name, which must not be taken for a role.
-  const author = /^(?:assistant|system|developer|user|)$/.test(recipient) ? "functions.error" : recipient;
-  const text = `Error: the call${recipient && ` to "${recipient}"`} names no tool. ${advice}; otherwise answer the user.`;
-  return { kind: "reply", author, channel, text };
+/** Undefined if the round leaves something to do. */
+function findEnd({ stop, output, wasAnswerOpened, isPastAsking, wasRationed }: RoundEnding): RunEnd | undefined {
+  if (stop.by === "cut") return { reason: "limit", limit: wasRationed ? "budget" : "outputTokens" };
+  if (stop.by === "filter") return { reason: "limit", limit: "filter" };
+  if (stop.by === "sequence") return { reason: "answered", stopSequence: stop.sequence };
+  if (stop.by === "interruption") return undefined;
+  if (wasAnswerOpened) return { reason: "answered" };
+  if (output.call === undefined) return output.hasAnswered || isPastAsking ? { reason: "answered" } : undefined;
+  return output.isCallForClient && !output.call.isMalformed ? { reason: "clientTool" } : undefined;
+}
+
+/** Why the next round has to be the answer, if it does. */
+function findLastRoundCause(left: Allowance): ForcingCause | undefined {
+  if (left.spareTokens <= 0) return "context_full";
+  if (left.rounds === 1) return "max_rounds";
+  // A round is interrupted at the budget, unless its reasoning came all at once or ended in a call that was demanded.
+  return left.reasoningTokens < 0 ? "reasoning_budget" : undefined;
 }

@@ -8,7 +8,7 @@ import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
 import { SAMPLING, stopSequences } from "./fields.ts";
 import type { FiledEvent } from "./files/made.ts";
 import { type OpenAiError, openAiError } from "./http-errors.ts";
-import { incompleteOf, startRun, troubleOf } from "./runs.ts";
+import { answerForcedField, incompleteOf, startRun, troubleOf } from "./runs.ts";
 import { detailOf, usageOf } from "./usage.ts";
 
 const MAX_CHOICES: number = 128;
@@ -71,7 +71,8 @@ export function streamChoices<Delta extends object, Whole>(
     }
     const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
-    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...incompleteOf(event.end) }], usage }));
+    const ending = { ...incompleteOf(event.end), ...answerForcedField(event.end) };
+    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...ending }], usage }));
   };
   const { frames, trouble } = startRun(backend, run, encode, [hangUp]);
   const envelope = {
@@ -87,8 +88,9 @@ export function streamChoices<Delta extends object, Whole>(
     const ending = {};
     const add = (delta: Delta): void => {
       format.fold(choices, delta);
-      if ("incomplete_details" in delta)
-        Object.assign(choices.at(-1) ?? {}, { incomplete_details: delta.incomplete_details });
+      const choice = choices.at(-1) ?? {};
+      if ("incomplete_details" in delta) Object.assign(choice, { incomplete_details: delta.incomplete_details });
+      if ("answer_forced" in delta) Object.assign(choice, { answer_forced: delta.answer_forced });
     };
     for await (const batch of frames) {
       for (const chunk of batch) {

@@ -114,6 +114,13 @@ export const domains = z
 
 export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]).nullish();
 
+/** vLLM's field. Its clients say "no budget" with -1. */
+export const thinkingTokenBudget = z
+  .int()
+  .min(-1)
+  .nullish()
+  .transform((tokens) => (tokens === null || tokens === -1 ? undefined : tokens));
+
 export const stopSequences = z
   .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(z.string().max(256)).max(64))
   .transform((stops) => stops.filter((stop) => stop !== ""))

@@ -1,5 +1,6 @@
 import type { Encode } from "../agent/agent.ts";
 import type { Limit, RunEnd, RunResult } from "../agent/events.ts";
+import type { ForcingCause } from "../agent/forced-answer.ts";
 import type { HarmonyContext } from "../agent/harmony-context.ts";
 import type { RunRequest } from "../agent/request.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
@@ -94,6 +95,10 @@ const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
 /** Which limit cut an answer short, as the Responses API says it. The other APIs have no words of their own for most. */
 export const incompleteOf = (end: RunEnd): { incomplete_details?: { reason: string } } =>
   end.reason === "limit" ? { incomplete_details: { reason: INCOMPLETE_REASONS[end.limit] } } : {};
+
+/** The field that every API has for an answer that the runtime opened. */
+export const answerForcedField = ({ answerForced }: RunEnd): { answer_forced?: ForcingCause } =>
+  answerForced === undefined ? {} : { answer_forced: answerForced };
 
 const SHUTDOWN: Problem = { code: "unavailable", problem: "The runtime is shutting down." };
 

@@ -75,14 +75,21 @@ export const NO_CONVERSATION: Conversation = {
 };
 
 /** What the runtime adds to the prompt between two rounds. */
-export type FollowUp =
-  /** The reply to a call: the tool's result, or what was wrong with the call. */
-  | { readonly kind: "reply"; readonly author: string; readonly channel: Channel; readonly text: string }
-  /** The model stopped without an answer, so its answer is opened for it. */
-  | { readonly kind: "answerNow" };
+export interface FollowUp {
+  /** The reply to the call that the round ended in: the tool's result, or what was wrong with the call. */
+  readonly reply?: { readonly author: string; readonly channel: Channel; readonly text: string };
+  /** What the runtime itself has to tell the model. */
+  readonly note?: string;
+  /** The model may go on as it likes, or must now answer, or must now make the call that the request demands. */
+  readonly next: "anything" | "answer" | "call";
+}
 
-/** How `answerNow` is put where an answer cannot be opened. */
+/** Asks for the answer in a format where it cannot be opened without a word. */
 export const ANSWER_NOW: string = "Now give your answer.";
+
+/** All that a follow-up says. A note goes after the reply, since most formats let nothing come between that and the model. */
+export const followUpText = ({ reply, note }: FollowUp): string =>
+  [reply?.text, note].filter((text) => text !== undefined).join("\n\n");
 
 export const PYTHON: ServerCallee = { kind: "builtin", name: "python" };
 const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((tool) => ({
@@ -116,15 +123,27 @@ export const billedNameOf = (callee: Callee): string =>
 /** What a format without namespaces calls the tool. */
 export const flatNameOf = (callee: Callee): string => recipientOf(callee).replace(/^functions\./, "");
 
+/** What the model may run into a tool's name: the content type, or the channel with or without that. */
+const RUN_IN_WORDS: readonly RegExp[] = [/(?:json|code)$/, /(?:analysis|commentary)(?:json|code)?$/];
+
 /** Takes a name with or without its namespace, but never guesses among different tools. */
 export function calleeOf(recipient: string, toolbox: Toolbox): Callee | undefined {
   const callees = calleesOf(toolbox);
+  const findFits = (name: string): Callee[] =>
+    readingsOfName(name)
+      .map((reading) => callees.filter(reading))
+      .find((found) => found.length > 0) ?? [];
+  const whole = findFits(recipient);
+  const fits = new Set(whole.length > 0 ? whole : RUN_IN_WORDS.flatMap((it) => findFits(recipient.replace(it, ""))));
+  return fits.size === 1 ? [...fits][0] : undefined;
+}
+
+/** From the most exact to the least. */
+function readingsOfName(recipient: string): ((callee: Callee) => boolean)[] {
   const name = recipient.replace(/^functions[./]/, "").replace("/", ".");
-  const readings: ((callee: Callee) => boolean)[] = [
+  return [
     (callee) => recipientOf(callee) === recipient,
     (callee) => flatNameOf(callee) === name,
     (callee) => callee.name === name,
   ];
-  const fits = readings.map((reading) => callees.filter(reading)).find((found) => found.length > 0);
-  return fits?.length === 1 ? fits[0] : undefined;
 }

@@ -1,3 +1,4 @@
+import type { Channel } from "../../harmony/message.ts";
 import type { OutputEvent, OutputSplit } from "../../harmony/output.ts";
 import type { Piece } from "../../harmony/tokens.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
@@ -8,6 +9,8 @@ export interface OutputReader {
   readonly split: OutputSplit;
   /** The round is over, whatever the engine goes on to generate. */
   readonly isDone: boolean;
+  /** Where the next token would go. Undefined between two messages. */
+  readonly openChannel: Channel | undefined;
   push(id: number): OutputEvent[];
   /** Closes what is open in a round that was cut short. */
   cut(): OutputEvent[];
@@ -17,8 +20,17 @@ export interface OutputReader {
 export interface Opening {
   readonly pieces: readonly Piece[];
   newReader(): OutputReader;
-  /** Undefined when the pieces end inside the answer, where there is nothing left to choose. */
+  /** Undefined when the pieces end inside an answer that is begun, where there is nothing left to choose. */
   grammarOf(plan: RoundPlan): RoundGrammar | undefined;
+  /** What the format itself needs of the round, where the request has no plan for it. */
+  readonly ownPlan?: RoundPlan;
+}
+
+/** Where a round's output stopped. */
+export interface OutputEnd {
+  readonly lastId: number;
+  /** The channel of the message that the runtime interrupted, if it did. That message is still to be closed. */
+  readonly interruptedIn?: Channel;
 }
 
 export interface PromptFormat {
@@ -26,8 +38,9 @@ export interface PromptFormat {
   /** False when the model's own format has no place for tools, so that they can only be described to it. */
   readonly knowsTools: boolean;
   begin(conversation: Conversation): Opening;
-  /** `lastId` is the last id that the model generated. */
-  resume(conversation: Conversation, followUp: FollowUp, lastId: number): Opening;
+  resume(conversation: Conversation, followUp: FollowUp, end: OutputEnd): Opening;
+  /** The name by which the model knows the tool at this Harmony recipient. */
+  declaredName(recipient: string): string;
   /** What the model writes again and again between its own words. None holds a stop token. */
   phrasesOf(conversation: Conversation): Piece[][];
   /** For a prompt that a client rendered itself. */

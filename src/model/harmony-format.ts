@@ -5,8 +5,10 @@ import { newAllowance, simplifySchema } from "../../harmony/schema-simplify.ts";
 import { CONTROLS, type ControlIds, type Encoding, markerOf, type Piece } from "../../harmony/tokens.ts";
 import {
   type Conversation,
+  calleeOf,
   calleesOf,
   type FollowUp,
+  followUpText,
   isBrowser,
   isPython,
   recipientOf,
@@ -14,7 +16,7 @@ import {
   type Turn,
   takesJson,
 } from "./conversation.ts";
-import type { Opening, OutputReader, PromptFormat } from "./format.ts";
+import type { Opening, OutputEnd, OutputReader, PromptFormat } from "./format.ts";
 import { answerGrammar, harmonyGrammar } from "./grammar/harmony-grammar.ts";
 import { HarmonyReader } from "./harmony-reader.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
@@ -52,15 +54,23 @@ export class HarmonyFormat implements PromptFormat {
         : []),
       ...dropFinishedAnalysis(turns.map(messageOf)),
     ];
-    return this.#open(messages, answerStart);
+    if (answerStart === undefined) return this.#openTurn(conversation, messages);
+    return {
+      pieces: [...layOutPrompt(messages, this.#encoding.controlIds, "final"), answerStart],
+      newReader: () => this.#newReader(conversation, "final"),
+      grammarOf: () => undefined,
+    };
   }
 
-  resume(_conversation: Conversation, followUp: FollowUp): Opening {
-    if (followUp.kind !== "answerNow") return this.#open([{ ...followUp, kind: "text", recipient: "assistant" }]);
-    return {
-      ...this.#open([], ""),
-      grammarOf: ({ answer }) => answer && answerGrammar(answer, this.#encoding.controlIds),
-    };
+  resume(conversation: Conversation, followUp: FollowUp, { interruptedIn }: OutputEnd): Opening {
+    const messages = followUpMessages(followUp);
+    const opening = followUp.next === "answer" ? this.#openAnswer(messages) : this.#openTurn(conversation, messages);
+    const closing = interruptedIn === undefined ? [] : [this.#encoding.controlIds.end];
+    return { ...opening, pieces: [...closing, ...opening.pieces] };
+  }
+
+  declaredName(recipient: string): string {
+    return recipient;
   }
 
   /** The way from one message's end into each message that may follow. */
@@ -84,15 +94,36 @@ export class HarmonyFormat implements PromptFormat {
     return new HarmonyReader(parser, this.stopIds);
   }
 
-  #open(messages: readonly Message[], answerStart?: string): Opening {
+  #openTurn(toolbox: Toolbox, messages: readonly Message[]): Opening {
     const { controlIds } = this.#encoding;
-    const channel = answerStart === undefined ? undefined : "final";
     return {
-      pieces: [...layOutPrompt(messages, controlIds, channel), answerStart ?? ""],
-      newReader: () => new HarmonyReader(new HarmonyParser(this.#encoding, channel), this.stopIds),
-      grammarOf: (plan) => (channel === undefined ? harmonyGrammar(plan, controlIds) : undefined),
+      pieces: layOutPrompt(messages, controlIds),
+      newReader: () => this.#newReader(toolbox, "role"),
+      grammarOf: (plan) => harmonyGrammar(plan, controlIds),
     };
   }
+
+  /** The whole header is given: after a bare `<|end|>`, gpt-oss is reported to open another analysis. */
+  #openAnswer(messages: readonly Message[]): Opening {
+    const { controlIds } = this.#encoding;
+    return {
+      pieces: layOutPrompt(messages, controlIds, "final"),
+      newReader: () => new HarmonyReader(new HarmonyParser(this.#encoding, "final"), this.stopIds, true),
+      grammarOf: ({ answer }) => answer && answerGrammar(answer, controlIds),
+    };
+  }
+
+  #newReader(toolbox: Toolbox, after: "role" | "final"): OutputReader {
+    const isTool = (name: string): boolean => calleeOf(name, toolbox) !== undefined;
+    return new HarmonyReader(new HarmonyParser(this.#encoding, after, isTool), this.stopIds);
+  }
+}
+
+function followUpMessages(followUp: FollowUp): Message[] {
+  const { reply, note, next } = followUp;
+  if (reply !== undefined) return [{ ...reply, kind: "text", recipient: "assistant", text: followUpText(followUp) }];
+  // An answer that is opened, or a call that a grammar demands, needs no word beside it.
+  return note === undefined || next !== "anything" ? [] : [{ kind: "developer", instructions: note }];
 }
 
 function declared({ functions, hosted = [], namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {

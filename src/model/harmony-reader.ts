@@ -1,4 +1,5 @@
-import type { OutputEvent, OutputSplit } from "../../harmony/output.ts";
+import type { Channel } from "../../harmony/message.ts";
+import type { Header, OutputEvent, OutputSplit } from "../../harmony/output.ts";
 import type { HarmonyParser } from "../../harmony/parser.ts";
 import type { OutputReader } from "./format.ts";
 
@@ -7,15 +8,23 @@ export class HarmonyReader implements OutputReader {
   isDone: boolean = false;
   readonly #parser: HarmonyParser;
   readonly #stopIds: readonly number[];
-  #inCall: boolean = false;
+  readonly #endsWithAnswer: boolean;
+  #header: Header | undefined;
+  #hasAnswer: boolean = false;
 
-  constructor(parser: HarmonyParser, stopIds: readonly number[]) {
+  /** With `endsWithAnswer`, the round is for one answer, and the model cannot go on to anything else after it. */
+  constructor(parser: HarmonyParser, stopIds: readonly number[], endsWithAnswer: boolean = false) {
     this.#parser = parser;
     this.#stopIds = stopIds;
+    this.#endsWithAnswer = endsWithAnswer;
   }
 
   get split(): OutputSplit {
     return this.#parser.split;
+  }
+
+  get openChannel(): Channel | undefined {
+    return this.#parser.openChannel;
   }
 
   push(id: number): OutputEvent[] {
@@ -37,9 +46,11 @@ export class HarmonyReader implements OutputReader {
         this.isDone = true;
         return [...events.slice(0, index), { type: "repair", damage: "wrong_author" }];
       }
-      if (event.type === "messageStart") this.#inCall = event.header.recipient !== undefined;
-      // Left to run on, the model would make up the tool's result.
-      if (event.type === "messageEnd" && this.#inCall) this.isDone = true;
+      if (event.type === "messageStart") this.#header = event.header;
+      const isCall = this.#header?.recipient !== undefined;
+      if (event.type === "text" && this.#header?.channel === "final") this.#hasAnswer ||= event.delta.trim() !== "";
+      // Left to run on after a call, the model would make up the tool's result.
+      if (event.type === "messageEnd" && (isCall || (this.#endsWithAnswer && this.#hasAnswer))) this.isDone = true;
     }
     return events;
   }

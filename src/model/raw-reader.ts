@@ -1,4 +1,5 @@
 import { TextDecoder } from "node:util";
+import type { Channel } from "../../harmony/message.ts";
 import type { OutputEvent, OutputSplit } from "../../harmony/output.ts";
 import type { OutputReader } from "./format.ts";
 import { spellingOf, type Tokenizer } from "./tokenizer/tokenizer.ts";
@@ -6,6 +7,7 @@ import { spellingOf, type Tokenizer } from "./tokenizer/tokenizer.ts";
 /** Gives all that is generated as one answer. The format's own reader still sorts the tokens into channels. */
 export class RawReader implements OutputReader {
   isDone: boolean = false;
+  readonly openChannel: Channel = "final";
   readonly #tokenizer: Tokenizer;
   readonly #stopIds: readonly number[];
   readonly #counter: OutputReader;

@@ -3,6 +3,7 @@ import {
   type Callee,
   type Conversation,
   calleesOf,
+  type FollowUp,
   flatNameOf,
   isPython,
   recipientOf,
@@ -34,6 +35,14 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
     answer: forced === undefined ? (responseFormat?.rule ?? TEXT) : undefined,
     calls: calls.filter(({ recipient }) => callable?.has(recipient) ?? true),
   };
+}
+
+/** How a round after the first may end. */
+export function planAfter(conversation: Conversation, { next }: FollowUp): RoundPlan | undefined {
+  if (next === "anything") return planOf(conversation, "later");
+  if (next === "call") return { ...(planOf(conversation, "first") as RoundPlan), isImmediate: true };
+  const answer = conversation.responseFormat?.rule;
+  return answer && { answer, calls: [], isImmediate: true };
 }
 
 /** Clients force one tool as a way to get JSON, without calling it strict. This is `plan` with that tool's schema. */

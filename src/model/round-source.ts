@@ -5,7 +5,7 @@ import { ChatTranscript } from "./chat/chat-transcript.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
 import { type ConversationSource, countPrompt, type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
-import { type Decoding, type ModelEvent, type Stop, Transcript } from "./transcript.ts";
+import { type ModelEvent, type RoundOrder, type Stop, Transcript } from "./transcript.ts";
 
 export type ServedModel = Model | ChatModel;
 
@@ -24,9 +24,12 @@ export interface RoundSource {
   /** What the next round is entered as if this process dies before admission. Zeros, unless it is given. */
   readonly countsIfLost?: RoundCounts;
   readonly outputTokens: number;
+  readonly reasoningTokens: number;
   readonly timing: { readonly prefillMs: number; readonly decodeMs: number };
+  /** The name by which the model knows the tool at this Harmony recipient. */
+  declaredName(recipient: string): string;
   /** Generates one round. Counts hold however it ends. */
-  generate(maxTokens: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
+  generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
   /** Prepares the next round. */
   append(followUp: FollowUp): Promise<void>;
 }

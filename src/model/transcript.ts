@@ -1,3 +1,4 @@
+import type { Channel } from "../../harmony/message.ts";
 import type { OutputEvent } from "../../harmony/output.ts";
 import type { Sampling } from "../engine/engine.ts";
 import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
@@ -8,7 +9,7 @@ import { hintsOf } from "./hints.ts";
 import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
 import type { Model } from "./model.ts";
 import type { Prompt } from "./prompt.ts";
-import { planOf } from "./round-plan.ts";
+import { planAfter } from "./round-plan.ts";
 import { StopScanner } from "./stop-scanner.ts";
 import { encodeWithin } from "./tokenizer/bounded.ts";
 
@@ -24,8 +25,16 @@ export interface Decoding {
   readonly cacheOwner?: string | null;
 }
 
-/** What ended a round: the model, a stop sequence, a provider's filter, or its allowance of tokens or a cancellation. */
-export type Stop = { readonly by: "model" | "filter" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
+/** What ended a round: the model, a stop sequence, a provider's filter, the runtime, or its token limit or a cancellation. */
+export type Stop =
+  { readonly by: "model" | "filter" | "interruption" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
+
+/** What a round is given. */
+export interface RoundOrder extends Decoding {
+  readonly maxTokens: number;
+  /** Asked after each token of a message that is not the answer. The round ends there if it says so. */
+  shouldInterrupt(channel: Exclude<Channel, "final">): boolean;
+}
 
 /**
  * The ids of one answer. They are only ever appended to: each round's prompt is the last one's, its sampled ids
@@ -45,6 +54,7 @@ export class Transcript {
   #hints: number[][] | undefined;
   #appendedTokens: number;
   #admitted: Admission | undefined;
+  #interruptedIn: Channel | undefined;
   #timesMs: { admitted: number; first?: number; last?: number } = { admitted: 0 };
 
   /** The prompt may end in `appendedTokens` of the runtime's: the result of a call that came before the first round. */
@@ -80,16 +90,24 @@ export class Transcript {
     return this.#ids.length - (this.#admitted?.inputTokens ?? this.#ids.length);
   }
 
+  get reasoningTokens(): number {
+    return this.#reader.split.analysis;
+  }
+
   /** From admission to the current round's first token, and from there to its last. */
   get timing(): { prefillMs: number; decodeMs: number } {
     const { admitted, first = admitted, last = first } = this.#timesMs;
     return { prefillMs: first - admitted, decodeMs: last - first };
   }
 
+  declaredName(recipient: string): string {
+    return this.#model.format.declaredName(recipient);
+  }
+
   /** Generates one round. Counts hold however it ends. */
-  async *generate(maxTokens: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+  async *generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { engine, format, tokenizer, grammars } = this.#model;
-    const { sampling, topLogprobs, cacheOwner, stopSequences = [] } = decoding;
+    const { maxTokens, sampling, topLogprobs, cacheOwner, stopSequences = [] } = order;
     const reader = this.#reader;
     const tagger = topLogprobs === undefined ? undefined : new LogprobTagger(tokenizer);
     const stops = stopSequences.length === 0 ? undefined : new StopScanner(stopSequences);
@@ -124,6 +142,7 @@ export class Transcript {
           this.isOver = reader.isDone || stops?.match !== undefined;
           for (const refined of events) yield refined;
           if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
+          if (!reader.isDone && this.#isInterrupted(order)) return { by: "interruption" };
           if (!reader.isDone) continue;
           // An engine that has stopped too costs nothing to hear out, and may yet say what was cached.
           if (this.#admitted?.cachedTokens === null && format.stopIds.includes(id)) break;
@@ -146,13 +165,23 @@ export class Transcript {
     const { engine, format, tokenizer } = this.#model;
     this.#admitted = undefined;
     this.isOver = false;
-    const opening = format.resume(this.conversation, followUp, this.#ids.at(-1) ?? -1);
+    const end = { lastId: this.#ids.at(-1) ?? -1, interruptedIn: this.#interruptedIn };
+    const opening = format.resume(this.conversation, followUp, end);
     const ids = await encodeWithin(tokenizer, opening.pieces, engine.contextTokens);
-    const plan = planOf(this.conversation, "later");
-    this.opensAnswer = followUp.kind === "answerNow";
+    const plan = planAfter(this.conversation, followUp) ?? opening.ownPlan;
+    this.opensAnswer = followUp.next === "answer";
+    this.#interruptedIn = undefined;
     this.#grammar = plan && opening.grammarOf(plan);
     this.#reader = opening.newReader();
     this.#ids = this.#ids.concat(ids);
     this.#appendedTokens = ids.length;
+  }
+
+  /** Never within a header, which could not be closed, and may be the answer's. */
+  #isInterrupted({ shouldInterrupt }: RoundOrder): boolean {
+    const channel = this.#reader.openChannel;
+    if (channel === undefined || channel === "final" || !shouldInterrupt(channel)) return false;
+    this.#interruptedIn = channel;
+    return true;
   }
 }

@@ -121,6 +121,7 @@ export const SETTINGS = z.strictObject({
     runs: numeric(z.int().min(1)),
     rounds: numeric(z.int().min(1)),
     toolCalls: numeric(z.int().min(0)),
+    reasoningTokens: numeric(z.int().min(0)).nullable(),
     toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),
     bodyMb: numeric(z.number().positive().max(256)),
     bodiesMb: numeric(z.number().positive()),

@@ -15,6 +15,7 @@ export interface SamplingDefaults {
 /** What the configuration says of a graph, where the graph itself may be silent. */
 export interface Stated {
   readonly headSize?: number;
+  readonly hiddenSize?: number;
   readonly vocabulary?: number;
   readonly maxPositions?: number;
   readonly isForCuda?: boolean;
@@ -108,6 +109,7 @@ export async function readModelFiles(folder: string, graph: string, paths: reado
     tokenizerPath,
     stated: {
       headSize: genai?.decoder.head_size ?? config?.head_dim ?? widthPerHead ?? undefined,
+      hiddenSize: config?.hidden_size ?? genai?.decoder.hidden_size ?? undefined,
       vocabulary: genai?.vocab_size ?? config?.vocab_size ?? undefined,
       maxPositions: genai?.context_length ?? config?.max_position_embeddings ?? undefined,
       isForCuda: /cuda/i.test(graph) || providers.some((provider) => "cuda" in provider),

@@ -20,6 +20,8 @@ const CASES = [
     ["repeated_channel"],
   ],
   [`<|channel|>commentary to=add<|message|>${ARGUMENTS}<|call|>`, CALL, ["misnamed_tool"]],
+  [`<|channel|>commentary to=functions.addjson<|message|>${ARGUMENTS}<|call|>`, CALL, ["misnamed_tool"]],
+  [` to=functions.addcommentary<|message|>${ARGUMENTS}<|call|>`, CALL, ["missing_channel", "misnamed_tool"]],
   [`<|channel|>commentary to=functions.add<|message|>${ARGUMENTS}<|call|>`, CALL, [], "commentary more"],
   [
     `<|channel|>commentary to=functions.add<|message|>${ARGUMENTS}<|end|>`,
@@ -118,15 +120,30 @@ test("a call with no recipient is not taken for the answer, and neither is a bla
   }
 });
 
-test("a model that never names a real tool is stopped at the round limit", async () => {
-  const { ask } = await serveScript(["<|channel|>commentary to=subtract<|message|>{}<|call|>"], {
-    limits: { rounds: 3 },
-  });
-  expect(await ask({ tools: [ADD] })).toMatchObject({
-    status: "incomplete",
-    incomplete_details: { reason: "max_rounds" },
-    usage: { rounds: { length: 3 } },
-  });
+const NOTES = { type: "namespace", name: "notes", description: "", tools: [{ ...ADD, name: "search" }] };
+
+test.each([
+  ["<|channel|>notes.search<|channel|>analysis code", "search"],
+  ["<|channel|>notes.search code", "search"],
+  ["<|channel|>analysis notes.search", "search"],
+  ["<|channel|>add<|channel|>commentary json", "add"],
+  ["<|channel|>commentary to=functions.to_json", "to_json"],
+  ["<|channel|>commentary to=functions.to_jsonjson", "to_json"],
+])("%s is a call to %s, and costs no round", async (header, name) => {
+  Object.assign(entry, { output: `${header}<|message|>{"a":1}<|call|>`, chunks: [] });
+  const tools = [ADD, NOTES, { ...ADD, name: "to_json" }, { ...ADD, name: "to_" }];
+  const response = await shared.ask({ tools });
+  expect([itemsOf(response), response.usage.rounds.length]).toEqual([[`${name}: {"a":1}`], 1]);
+});
+
+test("a name that fits no declared tool is corrected, though a part of it fits one", async () => {
+  const { ask } = await serveScript([
+    "<|channel|>browser.search<|channel|>analysis<|message|>{}<|call|>",
+    answers("No."),
+  ]);
+  const response = await ask({ tools: [NOTES] });
+  expect(itemsOf(response)).toEqual(["final_answer: No."]);
+  expect(response.round_details[0].repairs).toContain("unknown_tool");
 });
 
 test("python is run when it is called as a function, unless the client has a function of that name", async () => {

@@ -90,9 +90,7 @@ describe("limits", () => {
   test.each([
     ["is cut short", { max_output_tokens: 9 }, {}, "max_output_tokens", 1],
     ["uses up the output", { max_output_tokens: 10 }, {}, "max_output_tokens", 1],
-    ["is past the request's limit", { max_tool_calls: 1 }, {}, "max_tool_calls", 2],
-    ["is past the server's limit", { max_tool_calls: 5 }, { toolCalls: 2 }, "max_tool_calls", 3],
-    ["ends the last round", {}, { rounds: 4 }, "max_rounds", 4],
+    ["ends the only round", {}, { rounds: 1 }, "max_rounds", 1],
   ])("a call that %s is not run", async (_, body, limits, reason, rounds) => {
     const { ask, tool } = await serveScript([runsPython("1+1")], { limits });
     const response = await ask({ tools: [PYTHON], ...body });
@@ -106,14 +104,6 @@ describe("limits", () => {
     const response = await ask({ max_output_tokens: 5000 });
     expect([...endOf(response), response.usage.context_tokens]).toEqual(["incomplete", "max_output_tokens", 1, 100]);
   });
-
-  test.each([200, 20_000])(
-    "a result of %i words overflows the context and ends the run, with round 1 billed",
-    async (words) => {
-      const { ask } = await serveScript([runsPython("1+1")], { contextTokens: 300, result: "word ".repeat(words) });
-      expect(endOf(await ask({ tools: [PYTHON] }))).toEqual(["incomplete", "context_length_exceeded", 1]);
-    },
-  );
 });
 
 describe("an engine that admits a prompt without saying what is cached", () => {

@@ -123,7 +123,7 @@ test.each(['{"a":1}]', '{"a":1', "[1]"])(
 
 test("each way of stopping has its reason, and a paused turn can be sent back", async () => {
   const script = [answers("one two three")];
-  const { message, lastPrompt } = await serveScript(script, { limits: { toolCalls: 0 } });
+  const { message, lastPrompt } = await serveScript(script, { limits: { rounds: 1 } });
   expect(await message({ max_tokens: 4 })).toMatchObject({ stop_reason: "max_tokens", content: [{ text: "one" }] });
   expect(await message({ stop_sequences: [" three"] })).toMatchObject({
     stop_reason: "stop_sequence",

@@ -5,7 +5,7 @@ import { HarmonyParser } from "../../harmony/parser.ts";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
 import { CitationScanner } from "../../src/agent/citations.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
-import { readCall } from "../../src/model/template/read-call.ts";
+import { readCalls } from "../../src/model/template/read-calls.ts";
 import { TemplateReader } from "../../src/model/template/template-reader.ts";
 import { measureJson } from "../../src/parse-json.ts";
 import { fold } from "../support/parsed.ts";
@@ -96,7 +96,7 @@ test("a template's tags read the same as one token or many, and each token count
 
 test("a call that is nested too deeply to write out again goes back to the model", () => {
   const body = `{"arguments":${"[".repeat(50_000)}${"]".repeat(50_000)},"name":"add"}`;
-  expect(readCall(body, TOOLS).recipient).toBe("tool_call");
+  expect(readCalls(body, TOOLS)).toBeUndefined();
 });
 
 test("citations are the same however the text is chunked, and keep all its text and scores", UNTIMED, () => {

@@ -27,9 +27,10 @@ const MATCHERS = new Map(
   [true, false].map((tagsAreTokens) => [tagsAreTokens, lastingGrammars(byteTokenizer(tagsAreTokens))]),
 );
 
-export async function serveTemplate(chatTemplate, script, { tagsAreTokens = true, ...options } = {}) {
+export async function serveTemplate(chatTemplate, script, { tagsAreTokens = true, stated, ...options } = {}) {
   const tokenizer = byteTokenizer(tagsAreTokens);
-  const format = new TemplateFormat({ chatTemplate, templateTokens: { eos_token: "<|out|>" }, endIds: [] }, tokenizer);
+  const source = { chatTemplate, templateTokens: { eos_token: "<|out|>" }, endIds: [], stated };
+  const format = new TemplateFormat(source, tokenizer);
   const served = await serveScript(script, {
     tokenizer,
     format,

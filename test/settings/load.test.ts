@@ -27,7 +27,7 @@ test("options override variables, which override the file, which overrides the d
     model: "gpt-oss-20b",
     tools: [],
     usage: { cachedTokens: "all-rounds" },
-    limits: { rounds: 32 },
+    limits: { rounds: 160 },
     python: { memoryMb: 256, timeoutSeconds: 120 },
   });
 });

@@ -21,11 +21,15 @@ export function newClient({ chance }, number) {
   const hasChoices = api === "chat" || api === "completions";
   const choices = hasChoices && happens(0.15) ? between(2, 3) : undefined;
   const isStored = happens(0.5);
+  const hasTools = api !== "completions" && choices === undefined && happens(0.7);
+  const isAgent = api !== "completions" && choices === undefined;
+  const habits = ["mistake", "loop", "long thought", ...(hasTools ? ["python", "same call", "same call"] : [])];
   return {
-    ...{ name, api, isStreamed, choices, isStored },
+    ...{ name, api, isStreamed, choices, isStored, hasTools },
+    habit: isAgent && happens(0.25) ? pick(habits) : undefined,
+    budget: isAgent && happens(0.1) ? between(0, 40) : undefined,
     key: pick([null, null, null, "ada", "ada", "ada", "grace", "budgeted", "paced"]),
     text: `${"A line that many prompts share.\n".repeat(pick([0, 0, 5, 40]))}${name}`,
-    hasTools: api !== "completions" && choices === undefined && happens(0.7),
     maxTokens: happens(0.2) ? between(16, 30) : 300,
     stop: api !== "responses" && happens(0.1) ? [STOP_SEQUENCE] : undefined,
     isBackground: api === "responses" && isStreamed && isStored && happens(0.3),

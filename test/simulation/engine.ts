@@ -36,7 +36,7 @@ export function startEngine(world, settings, tokenizer, clientOf) {
     const { tokens: cached, from, to } = device.lastCopy;
     expect(cached === 0 || from.owner === client.key, "A key was given the cache of another.");
     to.owner = client.key;
-    const script = compose(world, tokenizer, client, damageRate);
+    const script = compose(world, tokenizer, client, damageRate, prompt);
     const round = { prompt, cached, script, output: [], sampledAtMs: [], digest: digestOf(prompt) };
     roundOf.set(sampling, round);
     client.rounds.push(round);

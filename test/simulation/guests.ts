@@ -29,16 +29,17 @@ function startGuest({ clock, chance, count, injects }, faultRate, { living, runn
       stdout.push(null);
       child.emit("close");
     });
-  const run = () => {
+  const run = (line) => {
     count("tool call");
     running.add(child);
     heedsInterrupt = injects("tool hangs", faultRate);
     if (heedsInterrupt || injects("tool hangs and ignores the interrupt", faultRate)) return;
     if (injects("tool crashes", faultRate)) die();
     else if (injects("tool babbles", faultRate)) write("not a message\n");
+    else if (line.includes("again()")) result("the same\n", false);
     else result("€ <|end|>\n".repeat(chance.pick([0, 1, 2, 40])), chance.happens(0.1));
   };
-  child.stdin = new Writable({ write: (_line, _encoding, done) => done(void run()) });
+  child.stdin = new Writable({ write: (line, _encoding, done) => done(void run(line)) });
 
   living.add(child);
   if (injects("sandbox fails to start", faultRate)) die();

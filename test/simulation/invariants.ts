@@ -57,6 +57,20 @@ function checkRound(client, entries, index, isLost) {
   assert.equal(entry.tool_output_tokens, round.prompt.length - kept.length, "wrong tool output");
 }
 
+export const FORCING_CAUSES = [
+  ...["max_tool_calls", "max_rounds", "context_full", "reasoning_budget"],
+  ...["repeated_mistake", "repeated_call", "repeated_reasoning"],
+];
+
+/** For a client that was told how its one answer ended. */
+function checkEnding({ reply, rounds, habit }, entries) {
+  assert.ok(!["max_rounds", "max_tool_calls"].includes(reply.incompleteBecause), "a limit left a run with no answer");
+  const cause = entries.at(-1)?.repairs.find((repair) => FORCING_CAUSES.includes(repair));
+  assert.equal(reply.answerForced, cause, "the reply and the ledger give different causes for a forced answer");
+  const isCircling = ["mistake", "loop"].includes(habit) && !rounds.some(({ script }) => script.isDamaged);
+  assert.ok(!isCircling || rounds.length <= 8, `a model went in circles for ${rounds.length} rounds`);
+}
+
 /** Gives whether the end of the run was lost with its process. */
 export function checkRun(client, entries) {
   const { life, reply, rounds } = client;
@@ -80,6 +94,7 @@ export function checkRun(client, entries) {
   else if (client.isOver && !client.hasLeft)
     assert.ok(reply.counts ?? (reply.error && rounds.length === 0), "a client that stayed was told no usage");
   if (reply.counts && !isLost) assert.deepEqual(reply.counts, billed, "the reply and the ledger differ");
+  if (reply.counts && !reply.error && client.choices === undefined) checkEnding(client, entries);
   if (life.diskFailing === 0) {
     const seen = client.progress.findLast(({ atMs }) => atMs < life.endedMs - NOTED_WITHIN_MS)?.output ?? 0;
     assert.ok(billed.output >= seen, `${seen} tokens were sent long before the end, and ${billed.output} are billed`);

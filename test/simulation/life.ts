@@ -22,7 +22,10 @@ const settingsOf = ({ pick, between, happens }) => ({
     stepMs: pick([2, 10, 10, 60]),
   },
   ...{ places: between(1, 4), waitSeconds: pick([1, 600]), warm: between(0, 2), kept: pick([0, 2, 8]) },
-  limits: { runs: pick([6, 16, 24]), rounds: between(2, 6), toolCalls: between(1, 5), toolOutputTokens: 30 },
+  limits: {
+    ...{ runs: pick([6, 16, 24]), toolOutputTokens: 30 },
+    ...(happens(0.4) ? { rounds: 16, toolCalls: 12 } : { rounds: between(2, 6), toolCalls: between(1, 5) }),
+  },
   cacheRule: pick(["first-round", "all-rounds"]),
   ...{ gapMs: pick([100, 300, 600]), diskMs: pick([0, 3, 20]), diskFailing: pick([0, 0, 0, 0.02, 0.3, 1]) },
   ...{ damageRate: pick([0, 0.1, 0.5]), failureRate: pick([0, 0.002, 0.03]), toolFaultRate: pick([0, 0.03, 0.15]) },

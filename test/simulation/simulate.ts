@@ -37,6 +37,7 @@ async function audit(world, disk, clients, limits) {
   for (const client of clients) {
     try {
       if (checkRun(client, ofRun.get(client.runId))) world.count("round entered after a crash");
+      if (client.reply.answerForced) world.count(`answer forced: ${client.reply.answerForced}`);
     } catch (error) {
       assert.fail(`${client.name.trim()} (${client.runId}): ${error.message}`);
     }

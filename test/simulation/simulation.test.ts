@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { slowTest } from "../support/slow.ts";
+import { FORCING_CAUSES } from "./invariants.ts";
 import { launch, seenIn } from "./launch.ts";
 import { BUGS } from "./planted.ts";
 
@@ -16,8 +17,21 @@ test("the engine's tokens, the ledger and the replies agree under faults, and no
 
 test("those seeds met each common kind of fault", () => {
   const kinds = ["crash", "damaged Harmony", "failed step", "failed write", "hang-up", "slow reader", "tool call"];
-  const paths = ["accepted draft", "rejected draft", "batched step", "round entered after a crash"];
+  const paths = [
+    "accepted draft",
+    "rejected draft",
+    "batched step",
+    "interrupted round",
+    "round entered after a crash",
+  ];
   expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths]));
+});
+
+slowTest("an answer is forced for each cause", async () => {
+  const more = await launch({ seed: SEED + SEEDS, seeds: 14 });
+  expect(more.flatMap(({ failure }) => failure ?? [])).toEqual([]);
+  const endings = FORCING_CAUSES.map((cause) => `answer forced: ${cause}`);
+  expect(Object.keys(seenIn([...results, ...more]))).toEqual(expect.arrayContaining(endings));
 });
 
 slowTest(

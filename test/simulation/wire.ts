@@ -28,11 +28,15 @@ const TOOLS = {
 /** With `hasTools` the model may call python, and the client's function `add`. */
 export function bodyOf(plan) {
   const { api, text, isStreamed, hasTools, maxTokens, choices, stop, container } = plan;
-  const { isStored, isBackground, isRunning } = plan;
+  const { isStored, isBackground, isRunning, budget } = plan;
   const shared = { model: "scripted", stream: isStreamed, ...(hasTools && TOOLS[api]) };
   const messages = [{ role: "user", content: text }];
   if (api === "responses")
-    return { ...shared, input: text, max_output_tokens: maxTokens, store: isStored, background: isBackground };
+    return {
+      ...shared,
+      ...{ input: text, max_output_tokens: maxTokens, thinking_token_budget: budget },
+      ...{ store: isStored, background: isBackground },
+    };
   if (api === "messages")
     return {
       ...shared,
@@ -40,10 +44,10 @@ export function bodyOf(plan) {
       container,
       max_tokens: maxTokens,
       stop_sequences: stop,
-      thinking: { type: "adaptive" },
+      thinking: budget === undefined ? { type: "adaptive" } : { type: "enabled", budget_tokens: budget },
     };
   const stream_options = isStreamed ? { include_usage: true, continuous_usage_stats: isRunning } : undefined;
-  const prompt = api === "chat" ? { messages } : { prompt: text };
+  const prompt = api === "chat" ? { messages, thinking_token_budget: budget } : { prompt: text };
   return { ...shared, ...prompt, max_tokens: maxTokens, n: choices, stop, stream_options };
 }
 
@@ -66,16 +70,20 @@ function countsOf(usage) {
 export function take(reply, message) {
   const { id, usage, error, status } = message.response ?? message.message ?? message;
   reply.id ??= id;
+  const ending = message.response ?? message.choices?.[0] ?? message;
+  reply.answerForced ??= ending.answer_forced ?? undefined;
+  reply.incompleteBecause ??= ending.incomplete_details?.reason;
   if (error || status === "cancelled") reply.error ??= error?.code ?? status;
   if (usage?.rounds ?? usage?.iterations) reply.counts = countsOf(usage);
   else if (usage?.completion_tokens !== undefined) reply.outputSoFar = usage.completion_tokens;
   return reply;
 }
 
-/** Takes whole events of a stream. Only those that can tell of usage or of an error are parsed. */
+/** Takes whole events of a stream. Only those that can tell of usage, of an error or of the ending are parsed. */
 export function takeEvents(reply, text) {
   for (const line of text.split("\n"))
-    if (line.includes('"usage":{') || line.includes('"error":{')) take(reply, JSON.parse(line.slice("data: ".length)));
+    if (/"(usage|error|incomplete_details)":\{|"answer_forced":"/.test(line))
+      take(reply, JSON.parse(line.slice("data: ".length)));
   return reply;
 }
 

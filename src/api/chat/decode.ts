@@ -58,6 +58,7 @@ export async function decodeChat(
     stopSequences: request.stop ?? [],
     topLogprobs: request.logprobs || request.top_logprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
+    maxReasoningTokens: request.thinking_token_budget,
     tools: tools.request(history, attachments),
   };
   return { run, omittedTools: tools.omitted };

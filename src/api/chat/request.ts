@@ -10,6 +10,7 @@ import {
   ONLY_TEXT,
   orOtherTool,
   SCHEMA_FORMAT,
+  thinkingTokenBudget,
   unsupported,
 } from "../fields.ts";
 import { FILE_REFERENCE } from "../files/attachments.ts";
@@ -88,6 +89,7 @@ export const REQUEST = CHOICE_REQUEST.extend({
   messages: z.array(message).min(1),
   max_completion_tokens: z.int().min(1).nullish(),
   reasoning_effort: effort,
+  thinking_token_budget: thinkingTokenBudget,
   tools: z.array(tool).nullish(),
   builtin_tools: z.array(name).nullish(),
   tool_choice: toolChoice.nullish(),

@@ -16,6 +16,7 @@ export const REQUEST = CHOICE_REQUEST.extend({
   logprobs: z.int().min(0).max(20).nullish(),
   best_of: z.int().min(1).nullish(),
   skip_special_tokens: z.boolean().nullish(),
+  thinking_token_budget: unsupported("a bare prompt has no answer to open, so use Chat Completions", -1),
   suffix: unsupported("the model cannot fill in a middle", ""),
 });
 

@@ -10,7 +10,7 @@ import { ToolSet } from "../tool-set.ts";
 import { historyOf } from "./history.ts";
 import type { MessagesRequest } from "./request.ts";
 
-/** The model has three efforts and no budget. These are where a budget in tokens changes from one to the next. */
+/** The model is told an effort, and not its budget. These are where a budget changes from one effort to the next. */
 const MEDIUM_BUDGET: number = 4096;
 const HIGH_BUDGET: number = 16_384;
 
@@ -48,6 +48,8 @@ export async function decodeMessages(
     sampling: samplingOf(request, model),
     stopSequences: request.stop_sequences ?? [],
     maxOutputTokens: request.max_tokens,
+    maxReasoningTokens:
+      request.thinking?.type === "enabled" ? (request.thinking.budget_tokens ?? undefined) : undefined,
     needsObjectArguments: true,
     tools: tools.request(history, attachments, containerId),
   };

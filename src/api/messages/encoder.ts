@@ -4,7 +4,7 @@ import { type Callee, isBrowser, isPython } from "../../model/conversation.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { anthropicError } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import { incompleteOf, troubleOf } from "../runs.ts";
+import { answerForcedField, incompleteOf, troubleOf } from "../runs.ts";
 import type { Seal } from "../seal.ts";
 import { detailOf } from "../usage.ts";
 import { browserBlocks, type Hindrance, notRun, resultOf, useOf } from "./server-blocks.ts";
@@ -100,6 +100,8 @@ export class MessageEncoder {
         return this.#stop();
       case "toolResult":
         return this.#result(event.result, event.made);
+      case "answerForced":
+        return this.#result("too_many_requests");
       case "runEnd":
         return this.#end(event.result);
       default:
@@ -202,6 +204,7 @@ export class MessageEncoder {
         round_details: result.rounds.map(detailOf),
         cache_rule: result.cacheRule,
         ...incompleteOf(result.end),
+        ...answerForcedField(result.end),
       },
       last,
     ];

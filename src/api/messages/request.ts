@@ -148,7 +148,9 @@ export const COUNT_REQUEST = SAMPLING.extend({
   system: z.union([z.string(), texts]).nullish(),
   messages: z.array(z.object({ role: z.enum(["user", "assistant", "system"]), content: blocks })).min(1),
   stop_sequences: stopSequences,
-  thinking: z.object({ type: z.string(), budget_tokens: z.int().nullish(), display: z.string().nullish() }).nullish(),
+  thinking: z
+    .object({ type: z.string(), budget_tokens: z.int().min(0).nullish(), display: z.string().nullish() })
+    .nullish(),
   output_config: z.object({ effort, format }).nullish(),
   output_format: format,
   tools: z.array(tool).nullish(),

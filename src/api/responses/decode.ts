@@ -58,6 +58,7 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
     topLogprobs: wantsLogprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_output_tokens ?? undefined,
     maxToolCalls: request.max_tool_calls ?? undefined,
+    maxReasoningTokens: request.thinking_token_budget,
     tools: tools.request(history, attachments, containerId),
     approved: approved && offered(approved, conversation),
   };

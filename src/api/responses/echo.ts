@@ -31,6 +31,7 @@ export function initialResponse(
     completed_at: null,
     status: "in_progress",
     incomplete_details: null,
+    answer_forced: null,
     error: null,
     model: agent.parts.model.name,
     output: [],

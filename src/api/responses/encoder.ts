@@ -2,7 +2,7 @@ import type { RunResult } from "../../agent/events.ts";
 import { linkTo } from "../citation-text.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { logprobsOf } from "../logprobs.ts";
-import { incompleteOf } from "../runs.ts";
+import { answerForcedField, incompleteOf } from "../runs.ts";
 import { detailOf, usageOf } from "../usage.ts";
 import { annotate, fileCitations } from "./annotations.ts";
 import type { StoredItem } from "./input.ts";
@@ -68,6 +68,8 @@ export class ResponseEncoder {
         ];
       case "runEnd":
         return [...this.#close("incomplete"), this.#terminal(event.result)];
+      case "answerForced":
+        return this.#close("incomplete");
       case "messageStart":
         return this.#open(messageItem(event.channel));
       case "callStart": {
@@ -153,6 +155,7 @@ export class ResponseEncoder {
     const { end } = result;
     const response = {
       ...this.#initial,
+      ...answerForcedField(end),
       output: this.#output,
       usage: usageOf(result),
       round_details: result.rounds.map(detailOf),

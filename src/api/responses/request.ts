@@ -1,6 +1,6 @@
 /** The request body of `POST /v1/responses`. */
 import { z } from "zod";
-import { effort, SAMPLING, SCHEMA_FORMAT, unsupported } from "../fields.ts";
+import { effort, SAMPLING, SCHEMA_FORMAT, thinkingTokenBudget, unsupported } from "../fields.ts";
 import { ITEM, identifier } from "./input.ts";
 import { TOOL } from "./request-tools.ts";
 
@@ -39,6 +39,7 @@ export const REQUEST = SAMPLING.extend({
   top_logprobs: z.int().min(0).max(20).nullish(),
   max_output_tokens: z.int().min(1).nullish(),
   max_tool_calls: z.int().min(0).nullish(),
+  thinking_token_budget: thinkingTokenBudget,
   metadata: METADATA,
   safety_identifier: z.string().nullish(),
   prompt_cache_key: z.string().nullish(),

@@ -1,5 +1,6 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
 import type { Visit } from "../../../tools/tool.ts";
+import type { ForcingCause } from "../../agent/forced-answer.ts";
 import type { UrlCitation } from "../citation-text.ts";
 import type { MadeFile } from "../files/made.ts";
 import type { WireLogprob } from "../logprobs.ts";
@@ -96,6 +97,8 @@ export interface ModelResponse<Unknown = null> {
   completed_at: number | null;
   status: "in_progress" | "completed" | "incomplete" | "cancelled" | "failed";
   incomplete_details: { reason: string } | null;
+  /** Why the runtime stopped the tools and opened the answer for the model, if it did. */
+  answer_forced: ForcingCause | null;
   error: { code: string; message: string } | null;
   model: string;
   output: OutputItem[];

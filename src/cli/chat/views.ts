@@ -54,7 +54,19 @@ function sourcesOf(response: ModelResponse | undefined): string {
   return lines.length === 0 ? "" : `\nSources\n${lines.join("")}`;
 }
 
+const FORCING_REASONS: Readonly<Record<NonNullable<ModelResponse["answer_forced"]>, string>> = {
+  max_tool_calls: "it had reached the limit on tool calls",
+  max_rounds: "it had reached the limit on rounds",
+  context_full: "the context was nearly full",
+  reasoning_budget: "its budget for reasoning was spent",
+  repeated_mistake: "it kept making the same mistake",
+  repeated_call: "it kept making the same calls",
+  repeated_reasoning: "it kept repeating its reasoning",
+};
+
 function reportTrouble(response: ModelResponse | undefined): void {
+  const cause = response?.answer_forced;
+  if (cause) console.error(`The model was made to answer, since ${FORCING_REASONS[cause]} (${inert(cause)}).`);
   if (response === undefined) console.error("\nCancelled. The server's log has the usage.");
   else if (response.status === "cancelled") console.error("Cancelled.");
   else if (response.error !== null) console.error(`error: ${response.error.message}`);

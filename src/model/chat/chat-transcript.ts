@@ -1,9 +1,9 @@
 import { RuntimeError } from "../../errors.ts";
 import type { RoundCounts } from "../../usage/counts.ts";
-import { ANSWER_NOW, type Conversation, type FollowUp, type Turn } from "../conversation.ts";
+import { ANSWER_NOW, type Conversation, type FollowUp, followUpText, type Turn } from "../conversation.ts";
 import type { ScoredEvent } from "../logprobs.ts";
 import { StopScanner } from "../stop-scanner.ts";
-import type { Decoding, ModelEvent, Stop } from "../transcript.ts";
+import type { ModelEvent, RoundOrder, Stop } from "../transcript.ts";
 import { type ChatModel, type ChatPrompt, ownCount } from "./chat-model.ts";
 import { hasOutput } from "./chunks.ts";
 import { narrowed, Offer } from "./offer.ts";
@@ -68,12 +68,21 @@ export class ChatTranscript {
     return this.counts?.outputTokens ?? 0;
   }
 
+  get reasoningTokens(): number {
+    return this.#round?.count.reasoningTokens ?? 0;
+  }
+
   get timing(): { prefillMs: number; decodeMs: number } {
     const { sent, first = sent, last = first } = this.#timesMs;
     return { prefillMs: first - sent, decodeMs: last - first };
   }
 
-  async *generate(granted: number, decoding: Decoding, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+  declaredName(recipient: string): string {
+    return new Offer(this.#prompt.conversation).declaredName(recipient);
+  }
+
+  async *generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+    const { maxTokens: granted, shouldInterrupt, ...decoding } = order;
     const { conversation, tokens: inputTokens, isRaw } = this.#prompt;
     const offer = new Offer(conversation);
     const reply = new Reply(offer);
@@ -98,6 +107,12 @@ export class ChatTranscript {
         if (isFirst) yield { type: "promptAdmitted", inputTokens, cachedTokens: null };
         this.isOver = stops?.match !== undefined;
         for (const event of events) yield event;
+        const channel = reply.openChannel;
+        const mayInterrupt = stop === undefined && !isRaw && channel !== undefined && channel !== "final";
+        if (mayInterrupt && shouldInterrupt(channel)) {
+          stop = { by: "interruption" };
+          break;
+        }
         if (stop === undefined && maxTokens === undefined && this.roomTokens <= 0) break;
         // Once the upstream has finished, only its usage is still to come.
         if (stop === undefined && this.isOver) break;
@@ -112,15 +127,18 @@ export class ChatTranscript {
   }
 
   async append(followUp: FollowUp): Promise<void> {
-    const result = followUp.kind === "reply" ? followUp.text : undefined;
-    const asked: Turn[] = result === undefined ? [{ kind: "user", text: ANSWER_NOW }] : [];
+    const { reply, next } = followUp;
+    const text = followUpText(followUp) || (reply === undefined ? ANSWER_NOW : "");
+    const asked: Turn[] = reply === undefined ? [{ kind: "user", text }] : [];
     const before = this.#prompt.conversation;
-    const turns = [...before.turns, ...(this.#round?.reply.turnsWith(result) ?? []), ...asked];
-    const conversation = { ...before, turns, forced: undefined };
+    const turns = [...before.turns, ...(this.#round?.reply.turnsWith(reply && text) ?? []), ...asked];
+    // An upstream's answer cannot be opened for it, but it can be left nothing to call.
+    const allowed = next === "answer" ? [] : before.allowed;
+    const conversation = { ...before, turns, allowed, forced: next === "call" ? before.forced : undefined };
     this.#round = undefined;
     this.isOver = false;
-    this.#wasAskedToAnswer = result === undefined;
+    this.#wasAskedToAnswer = next === "answer";
     this.#prompt = { ...this.#prompt, conversation, tokens: await ownCount(this.#model, conversation) };
-    this.#appendedTokens = (await this.#model.tokenizer.encode([result ?? ANSWER_NOW])).length;
+    this.#appendedTokens = (await this.#model.tokenizer.encode([text])).length;
   }
 }

@@ -75,6 +75,11 @@ export class Offer {
     return meant ?? calleeOf(name, this.#given);
   }
 
+  /** The name under which the tool at this Harmony recipient is offered. */
+  declaredName(recipient: string): string {
+    return this.#names.get(recipient) ?? recipient.replace(/^functions\./, "");
+  }
+
   #nameOf(callee: Callee): string {
     return this.#names.get(recipientOf(callee)) ?? plain(flatNameOf(callee));
   }

@@ -24,6 +24,7 @@ export class ReplyCount {
   /** How many characters of each text the running count has had. */
   #lengths: number[] = [];
   #recountAtMs: number = -Infinity;
+  #reasoningChunks: number = 0;
 
   constructor(tokenizer: Tokenizer, reply: Reply, prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">) {
     this.#tokenizer = tokenizer;
@@ -34,6 +35,11 @@ export class ReplyCount {
   /** A tokenizer may skip a character, and the model still spent a token on it. */
   get ownOutputTokens(): number {
     return Math.max(this.#own.reasoning + this.#own.other, Number(this.#hasOutput));
+  }
+
+  /** Our count lags behind the stream, but no chunk holds less than a token. */
+  get reasoningTokens(): number {
+    return this.#report?.reasoningTokens ?? Math.max(this.#own.reasoning, this.#reasoningChunks);
   }
 
   get counts(): RoundCounts {
@@ -52,6 +58,7 @@ export class ReplyCount {
       return;
     }
     this.#hasOutput = true;
+    if (chunk.reasoning !== "") this.#reasoningChunks += 1;
     // Figures do not cover the text that follows them, and zeros beside unfinished text only hold the place.
     this.#report = chunk.finish || chunk.report?.outputTokens ? chunk.report : undefined;
     if (nowMs < this.#recountAtMs) return;

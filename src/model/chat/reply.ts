@@ -35,6 +35,11 @@ export class Reply {
     return this.#calls.map((call) => call.arguments || "{}");
   }
 
+  /** Where the upstream's last text went. A call is on commentary, as in Harmony. */
+  get openChannel(): Channel | undefined {
+    return this.#calls.length > 0 || this.#open === "call" ? "commentary" : this.#open;
+  }
+
   push({ reasoning, content, logprobs, calls }: Chunk, showsReasoning: boolean): ScoredEvent[] {
     this.reasoning += reasoning;
     this.content += content;
@@ -71,9 +76,11 @@ export class Reply {
   turnsWith(result: string | undefined): Turn[] {
     const said = (channel: Channel, text: string): Turn[] =>
       text.trim() ? [{ kind: "assistant", channel, text }] : [];
-    const turns = [...said("analysis", this.reasoning), ...said("commentary", this.content)];
     const [call] = this.#calls;
-    if (call === undefined || result === undefined) return turns;
+    // A user's message comes next, and servers drop the reasoning before one. The model would have to begin again.
+    if (call === undefined || result === undefined)
+      return [...said("commentary", this.reasoning), ...said("commentary", this.content)];
+    const turns = [...said("analysis", this.reasoning), ...said("commentary", this.content)];
     const callee = this.#calleeOf(call) ?? { kind: "function", name: call.name };
     return [...turns, { kind: "call", callee, text: this.#inputOf(call) }, { kind: "result", callee, text: result }];
   }

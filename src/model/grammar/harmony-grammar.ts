@@ -43,7 +43,8 @@ const withControls = (texts: Omit<RoundGrammar, "controls">, controlIds: Control
   controls: new Map(CONTROLS.map((control) => [controlIds[control], characterOf(control)])),
 });
 
-function leadIn(rules: Rules, { answer }: RoundPlan): Term {
+function leadIn(rules: Rules, { answer, isImmediate }: RoundPlan): Term {
+  if (isImmediate) return rules.sequence();
   const rest = rules.sequence(marker("message"), freeText(rules), marker("end"), marker("start"), literal("assistant"));
   const analysis = rules.sequence(channel("analysis"), rest);
   const preamble = rules.sequence(channel("commentary"), rest);

@@ -16,11 +16,13 @@ export interface CallPlan {
   readonly body: BodyRule;
 }
 
-/** The ways in which a constrained round may end. The reasoning before that is always free. */
+/** The ways in which a constrained round may end. The reasoning before that is free. */
 export interface RoundPlan {
   /** Undefined when the round must end in a call. */
   readonly answer: BodyRule | undefined;
   readonly calls: readonly CallPlan[];
+  /** The model has had its time to reason, so the round has its ending and nothing before that. */
+  readonly isImmediate?: boolean;
 }
 
 /** A grammar over a round's whole output. */

@@ -10,6 +10,8 @@ import type { CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
 export interface TemplateVocabulary {
   readonly markers: ReadonlyMap<string, number>;
   readonly stopIds: readonly number[];
+  /** What the model's dialect puts around a call's JSON object. */
+  readonly brackets?: readonly [open: string, close: string];
 }
 
 const TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"] as const;
@@ -23,9 +25,9 @@ export type Thinking = "open" | "known" | "unknown";
 
 /** What a chat-template model may write so as to end as `plan` says. */
 export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary, thinking: Thinking): RoundGrammar {
-  const { answer, calls } = plan;
+  const { answer, calls, isImmediate } = plan;
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
-  const { markers, stopIds } = vocabulary;
+  const { markers, stopIds, brackets: [open, close] = ["", ""] } = vocabulary;
   const texts = grammarTexts(wholeParam(plan), [...TAGS, ""], (rules) => {
     // The reader takes a tag that is spelt out even where the vocabulary has a token for it.
     const tag = (name: Tag): Term =>
@@ -34,12 +36,13 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
     const blank = repeat(rules, String.raw`[ \n]`, 0, 2);
     const thought = [textWithout(rules, ["</think>"]), tag("</think>")];
     // Made to write "<", a model that knows neither tag might open a thought that it cannot close.
-    const mayOpen = thinking === "known" || answer !== undefined;
+    const mayOpen = !isImmediate && (thinking === "known" || answer !== undefined);
     const leadIn = thinking === "open" ? thought : mayOpen ? [rules.optional(blank, tag("<think>"), ...thought)] : [];
     // Where a function has a built-in tool's name, the reader takes a call for the function's.
     const named = [...new Map(calls.map((it) => [it.name, it])).values()];
     const calling = rules.choice(named.map((it) => [callOf(rules, it)]));
-    const call = [tag("<tool_call>"), blank, calling, blank, tag("</tool_call>")];
+    const body = open === "" ? [calling] : [literal(open), blank, calling, blank, literal(close)];
+    const call = [tag("<tool_call>"), blank, ...body, blank, tag("</tool_call>")];
     const endings: Sequence =
       answer?.kind === "text"
         ? [textWithout(rules, ["<think>", "<tool_call>"]), rules.optional(...call)]

@@ -4,35 +4,46 @@ import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import type { Piece } from "../../../harmony/tokens.ts";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
+import type { Stated } from "../../weights/model-files.ts";
 import {
   ANSWER_NOW,
   type Conversation,
   calleesOf,
   type FollowUp,
   flatNameOf,
+  followUpText,
   NO_CONVERSATION,
-  recipientOf,
   type Turn,
 } from "../conversation.ts";
-import type { Opening, OutputReader, PromptFormat } from "../format.ts";
+import type { Opening, OutputEnd, OutputReader, PromptFormat } from "../format.ts";
+import type { RoundPlan } from "../grammar/plan.ts";
 import { templateGrammar } from "../grammar/template-grammar.ts";
 import { type Tokenizer, textOf } from "../tokenizer/tokenizer.ts";
+import { chooseDialect } from "./dialects/choose.ts";
+import type { CallDialect } from "./dialects/dialect.ts";
 import { templateInput } from "./messages.ts";
-import { readCall } from "./read-call.ts";
 import { TemplateReader } from "./template-reader.ts";
 
 export interface TemplateSource {
   readonly chatTemplate: string;
   readonly templateTokens: Readonly<Record<string, string>>;
   readonly endIds: readonly number[];
+  readonly stated?: Stated;
 }
 
 const PROBE: Conversation = { ...NO_CONVERSATION, turns: [{ kind: "user", text: "?" }] };
 
+/** An answer has no header to force. One that may not begin with "<" cannot be another call or thought. */
+const PLAIN_ANSWER: RoundPlan = {
+  answer: { kind: "regex", source: String.raw`[^<\s][\s\S]*`, param: "tools" },
+  calls: [],
+  isImmediate: true,
+};
+
 /** A model's own Jinja chat template, with `<think>` and `<tool_call>` mapped onto Harmony's channels. */
 export class TemplateFormat implements PromptFormat {
   readonly stopIds: readonly number[];
-  readonly knowsTools: boolean;
+  readonly #dialect: CallDialect;
   readonly #template: Template;
   readonly #source: TemplateSource;
   readonly #tokenizer: Tokenizer;
@@ -50,8 +61,7 @@ export class TemplateFormat implements PromptFormat {
     this.#markers = new RegExp(`(${spellings.map((it) => it.replace(/\W/g, "\\$&")).join("|") || "$^"})`, "g");
     try {
       this.#template = new Template(source.chatTemplate);
-      const withTool = this.#render({ ...PROBE, functions: [{ kind: "function", name: this.#wedge }] }, true);
-      this.knowsTools = withTool.includes(this.#wedge) && withTool.includes("<tool_call>") && this.#writesJsonCalls();
+      this.#dialect = chooseDialect(source.chatTemplate, source.stated, (...given) => this.#render(...given));
     } catch (error) {
       throw unsupportedModel(
         `its chat template does not render (${messageOf(error)})`,
@@ -60,9 +70,17 @@ export class TemplateFormat implements PromptFormat {
     }
   }
 
+  get knowsTools(): boolean {
+    return this.#dialect.isTrained;
+  }
+
+  declaredName(recipient: string): string {
+    return recipient.replace(/^functions\./, "");
+  }
+
   begin(conversation: Conversation): Opening {
     const { answerStart } = conversation;
-    const text = this.#render(conversation, this.knowsTools);
+    const text = this.#render(conversation, this.#dialect);
     if (answerStart === undefined) return this.#open(conversation, this.#piecesOf(text));
     const pieces = this.#piecesOf(text.replace(/<think>\s*$/, "") + this.#defuseText(answerStart));
     const newReader = (): OutputReader => new TemplateReader(this.#tokenizer, this.stopIds, conversation, "answer");
@@ -71,7 +89,8 @@ export class TemplateFormat implements PromptFormat {
 
   phrasesOf(conversation: Conversation): Piece[][] {
     const names = calleesOf(conversation).map((callee) => this.#defuseText(JSON.stringify(flatNameOf(callee))));
-    return names.map((name) => this.#piecesOf(`<tool_call>\n{"name": ${name}, "arguments": {"`));
+    const open = this.#dialect.brackets[0] || "\n";
+    return names.map((name) => this.#piecesOf(`<tool_call>${open}{"name": ${name}, "arguments": {"`));
   }
 
   readerAfter(ids: readonly number[]): OutputReader {
@@ -79,64 +98,64 @@ export class TemplateFormat implements PromptFormat {
     return new TemplateReader(this.#tokenizer, this.stopIds, PROBE, /<think>\s*$/.test(tail) ? "thought" : "turn");
   }
 
+  resume(conversation: Conversation, followUp: FollowUp, { lastId, interruptedIn }: OutputEnd): Opening {
+    const isFree = followUp.next === "anything";
+    const thoughtEnd = this.#piecesOf("\n</think>\n\n");
+    const closing = interruptedIn === "analysis" ? thoughtEnd : [];
+    // What follows a thought is the answer or a call, so the model's turn goes on.
+    const nextTurn = closing.length > 0 && !isFree ? [] : this.#nextTurn(conversation, followUp, lastId);
+    const skipsThought = !isFree && this.#endsInThought(nextTurn);
+    const opening = this.#open(conversation, [...closing, ...nextTurn, ...(skipsThought ? thoughtEnd : [])]);
+    const mayStray = calleesOf(conversation).length > 0 || this.#knowsThinking;
+    return followUp.next === "answer" && mayStray ? { ...opening, ownPlan: PLAIN_ANSWER } : opening;
+  }
+
   /** A template renders only whole conversations, so what follows a turn is cut from the rendering of a short one. */
-  resume(conversation: Conversation, followUp: FollowUp, lastId: number): Opening {
-    const callee = { kind: "function", name: followUp.kind === "reply" ? followUp.author : "" } as const;
+  #nextTurn({ effort }: Conversation, followUp: FollowUp, lastId: number): Piece[] {
+    const { reply, note = ANSWER_NOW } = followUp;
+    const callee = { kind: "function", name: this.declaredName(reply?.author ?? "") } as const;
     const said = randomUUID();
     const turns: Turn[] =
-      followUp.kind === "reply"
+      reply === undefined
         ? [
-            { kind: "call", callee, text: JSON.stringify({ said }) },
-            { kind: "result", callee, text: followUp.text },
+            { kind: "assistant", channel: "final", text: said },
+            { kind: "user", text: note },
           ]
         : [
-            { kind: "assistant", channel: "final", text: said },
-            { kind: "user", text: ANSWER_NOW },
+            { kind: "call", callee, text: JSON.stringify({ said }) },
+            { kind: "result", callee, text: followUpText(followUp) },
           ];
-    const text = this.#render(
-      { ...PROBE, effort: conversation.effort, turns: [...PROBE.turns, ...turns] },
-      this.knowsTools,
-    );
+    const text = this.#render({ ...PROBE, effort, turns: [...PROBE.turns, ...turns] }, this.#dialect);
     const after = this.#piecesOf(text.slice(text.indexOf(said)));
     const endOfTurn = after.findIndex((piece) => typeof piece === "number" && this.stopIds.includes(piece));
     if (endOfTurn < 0) throw unsupportedModel("its chat template does not end a turn with a stop token");
-    return this.#open(conversation, after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn));
+    return after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn);
   }
 
-  /** Some templates put XML between the tags, and some leave calls out. The model would write what cannot be read. */
-  #writesJsonCalls(): boolean {
-    const callee = { kind: "function", name: "probe" } as const;
-    const turns: Turn[] = [
-      ...PROBE.turns,
-      { kind: "call", callee, text: '{"a":"b"}' },
-      { kind: "result", callee, text: "." },
-    ];
-    try {
-      const text = this.#render({ ...PROBE, functions: [callee], turns }, true);
-      const body = /.*<tool_call>(.*?)<\/tool_call>/s.exec(text)?.[1] ?? "";
-      return readCall(body.trim(), PROBE).recipient === recipientOf(callee);
-    } catch {
-      return false;
-    }
+  get #knowsThinking(): boolean {
+    return this.#tokenizer.markers.has("<think>") || this.#source.chatTemplate.includes("think>");
+  }
+
+  #endsInThought(pieces: readonly Piece[]): boolean {
+    const last = pieces.findLast((piece) => typeof piece === "number" || piece.trim() !== "");
+    if (last === undefined) return false;
+    return typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
   }
 
   #open(conversation: Conversation, pieces: readonly Piece[]): Opening {
-    const last = pieces.findLast((piece) => typeof piece === "number" || piece.trim() !== "");
-    const isThinking =
-      typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
+    const isThinking = this.#endsInThought(pieces);
     const { stopIds } = this;
-    const { markers } = this.#tokenizer;
-    const knowsThinking = markers.has("<think>") || this.#source.chatTemplate.includes("think>");
-    const thinking = isThinking ? "open" : knowsThinking ? "known" : "unknown";
+    const vocabulary = { markers: this.#tokenizer.markers, stopIds, brackets: this.#dialect.brackets };
+    const thinking = isThinking ? "open" : this.#knowsThinking ? "known" : "unknown";
     return {
       pieces,
       newReader: () => new TemplateReader(this.#tokenizer, stopIds, conversation, isThinking ? "thought" : "turn"),
-      grammarOf: (plan) => templateGrammar(plan, { markers, stopIds }, thinking),
+      grammarOf: (plan) => templateGrammar(plan, vocabulary, thinking),
     };
   }
 
-  #render(conversation: Conversation, knowsTools: boolean): string {
-    const { messages, tools } = templateInput(conversation, knowsTools);
+  #render(conversation: Conversation, dialect: CallDialect): string {
+    const { messages, tools } = templateInput(conversation, dialect);
     try {
       return this.#template.render({
         ...this.#source.templateTokens,

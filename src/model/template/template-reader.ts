@@ -4,7 +4,7 @@ import { emptySplit, type OutputEvent, type OutputSplit } from "../../../harmony
 import { type Conversation, calleesOf } from "../conversation.ts";
 import type { OutputReader } from "../format.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
-import { readCall } from "./read-call.ts";
+import { readCalls } from "./read-calls.ts";
 
 /** The tags that end each section, and the section that follows. A call is on the commentary channel. */
 const EXITS: Readonly<Record<Channel, Readonly<Record<string, Channel>>>> = {
@@ -58,6 +58,10 @@ export class TemplateReader implements OutputReader {
     this.#hasSpoken = this.#isInAnswer;
   }
 
+  get openChannel(): Channel {
+    return this.#channel;
+  }
+
   push(id: number): OutputEvent[] {
     this.split.framing += 1;
     if (this.#stopIds.includes(id)) return this.#finish(true);
@@ -83,7 +87,9 @@ export class TemplateReader implements OutputReader {
 
   #finish(complete: boolean): OutputEvent[] {
     this.#held += this.#decoder.decode();
-    this.#takeText(this.#held.trimEnd().length);
+    // What is held is white space, or the start of a tag. In output that was cut short, that is all it would have been.
+    const isCutTag = !complete && /^\s*<[/\w]+$/.test(this.#held);
+    this.#takeText(isCutTag ? 0 : this.#held.trimEnd().length);
     if (complete && this.#channel !== "final") this.#events.push({ type: "repair", damage: "missing_terminator" });
     this.#endSection(complete);
     this.isDone = true;
@@ -154,13 +160,24 @@ export class TemplateReader implements OutputReader {
     return taken;
   }
 
+  /** A call that cannot be read goes to nobody, so that the model is told. Not so one that it was not let finish. */
+  #endCall(complete: boolean): void {
+    const unreadable = complete ? [{ recipient: "", input: this.#body }] : [];
+    const [call, ...others] = readCalls(this.#body, this.#conversation) ?? unreadable;
+    if (call === undefined) return;
+    if (others.length > 0) this.#events.push({ type: "repair", damage: "extra_call" });
+    this.#events.push(
+      { type: "messageStart", header: { author: "assistant", channel: "commentary", recipient: call.recipient } },
+      { type: "text", delta: call.input },
+      { type: "messageEnd", complete },
+    );
+  }
+
   #endSection(complete: boolean): void {
     if (this.#channel === "commentary") {
       // As in Harmony, a round has one call at most.
       this.isDone = true;
-      const { recipient, input } = readCall(this.#body, this.#conversation);
-      this.#events.push({ type: "messageStart", header: { author: "assistant", channel: "commentary", recipient } });
-      this.#events.push({ type: "text", delta: input }, { type: "messageEnd", complete });
+      this.#endCall(complete);
     } else if (this.#body !== "") {
       this.#events.push({ type: "messageEnd", complete });
     }

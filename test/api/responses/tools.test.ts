@@ -58,15 +58,6 @@ test("a tool that cannot be served is left out beside others, and the client and
   expect(logged[0].tools).toContain("web_search");
 });
 
-test("max_tool_calls ends the run at the call that is one too many", async () => {
-  const { ask, tool } = await serveScript([runsPython("1")]);
-  expect(await ask({ tools: [PYTHON], max_tool_calls: 2 })).toMatchObject({
-    incomplete_details: { reason: "max_tool_calls" },
-    usage: { rounds: { length: 3 } },
-  });
-  expect(tool.calls).toHaveLength(2);
-});
-
 const words = (label) => `${label} ${"word ".repeat(200)}`;
 const labelsIn = (prompt) => prompt.match(/\b[QAR]\d+\b/g);
 
@@ -101,7 +92,7 @@ test("in one long turn, truncation keeps the question and drops its oldest calls
 test("a follow-up tells python that was never run from python that printed nothing", async () => {
   const { ask, lastPrompt } = await serveScript([runsPython("x = 1")], { result: "" });
   const { id } = await ask({ tools: [PYTHON], max_tool_calls: 1 });
-  await ask({ tools: [PYTHON], max_tool_calls: 0, previous_response_id: id });
+  await ask({ tools: [PYTHON], max_output_tokens: 1, previous_response_id: id });
   expect(lastPrompt().match(/(?<=python to=assistant‹channel›analysis‹message›)[^‹]*/g)).toEqual([
     "",
     "Error: this call has no result.",

@@ -46,6 +46,16 @@ describe.each(KINDS)("%s", async (engine) => {
     );
   });
 
+  test("reasoning is stopped at its budget, and the server is given the opened answer", async () => {
+    const opened = "‹end›‹start›assistant‹channel›final‹message›";
+    const thinking = says("<|channel|>analysis<|message|>one two three four five six seven eight");
+    server.options.script = (prompt) => (spell(prompt).endsWith(opened) ? says("Noon.<|return|>") : thinking);
+    const response = await runtime.respond({ input: "The time?", thinking_token_budget: 2 });
+    expect([textOf(response), response.answer_forced]).toEqual(["Noon.", "reasoning_budget"]);
+    expect(spell(server.rounds.at(-1).prompt.slice(-8))).toBe(`one two${opened}`);
+    expect(response.usage.rounds).toMatchObject([{ output_tokens: 5, reasoning_tokens: 2 }, { tool_output_tokens: 6 }]);
+  });
+
   test.runIf(hasGrammars)("a schema is passed on as a grammar, and output that breaks it fails by name", async () => {
     server.options.script = () => answers('{"n": 7}');
     expect(textOf(await runtime.respond({ input: "A number?", text }))).toBe('{"n": 7}');

@@ -1,0 +1,26 @@
+/** What the model is told of a call that could not be made. Tools have the names that its format declares. */
+import { calleesOf, type FollowUp, recipientOf } from "../model/conversation.ts";
+import type { RoundSource } from "../model/round-source.ts";
+import type { Call } from "./round-output.ts";
+
+export type CallReply = NonNullable<FollowUp["reply"]>;
+
+export function replyTo(
+  { recipient, callee, channel }: Pick<Call, "recipient" | "callee" | "channel">,
+  text: string,
+): CallReply {
+  // A reply is authored by the tool's name, which must not be taken for a role.
+  const written = /^(?:assistant|system|developer|user|)$/.test(recipient) ? "functions.error" : recipient;
+  return { author: callee === undefined ? written : recipientOf(callee), channel, text };
+}
+
+/** Undefined if there is nothing wrong with the call. */
+export function correction(call: Call, transcript: RoundSource): CallReply | undefined {
+  if (call.isMalformed)
+    return replyTo(call, "Error: the arguments are not a valid JSON object. Call the tool again, with valid JSON.");
+  if (call.callee !== undefined) return undefined;
+  const names = calleesOf(transcript.conversation).map((callee) => transcript.declaredName(recipientOf(callee)));
+  const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;
+  const which = call.recipient === "" ? "cannot be read, or" : `to "${transcript.declaredName(call.recipient)}"`;
+  return replyTo(call, `Error: the call ${which} names no tool. ${advice}; otherwise answer the user.`);
+}

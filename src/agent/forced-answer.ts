@@ -1,0 +1,33 @@
+/** Why the runtime may stop a run's tools and open its answer, and what it tells the model. */
+
+/** Ways in which a model goes in circles. */
+export type Circle = "repeated_mistake" | "repeated_call" | "repeated_reasoning";
+
+/** As the reply's `answer_forced` and the ledger's `repairs` give it. */
+export type ForcingCause = "max_tool_calls" | "max_rounds" | "context_full" | "reasoning_budget" | Circle;
+
+const PROBLEMS: Readonly<Record<ForcingCause, string>> = {
+  max_tool_calls: "You have reached the limit on tool calls.",
+  max_rounds: "You have reached the limit on steps.",
+  context_full: "The context is nearly full.",
+  reasoning_budget: "Your budget for reasoning is spent.",
+  repeated_mistake: "You keep making the same mistake.",
+  repeated_call: "You keep making the same calls, and getting the same results.",
+  repeated_reasoning: "You keep repeating the same reasoning.",
+};
+
+export const warningNote = (circle: Circle): string =>
+  `${PROBLEMS[circle]} Try something different, or answer with what you have.`;
+
+export const answerNote = (cause: ForcingCause): string =>
+  `${PROBLEMS[cause]} Call no more tools. Give your final answer now, with what you have.`;
+
+export const callNote = (cause: ForcingCause): string => `${PROBLEMS[cause]} Make your tool call now.`;
+
+/** Enough for a long answer, and a small part of gpt-oss's context. */
+const MOST_ANSWER_TOKENS: number = 4096;
+const ANSWER_SHARE: number = 1 / 4;
+
+/** How much of the room after a run's first prompt is kept for its answer. */
+export const answerRoom = (roomTokens: number): number =>
+  Math.min(Math.floor(roomTokens * ANSWER_SHARE), MOST_ANSWER_TOKENS);
