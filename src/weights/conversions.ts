@@ -1,4 +1,4 @@
-/** Conversions lie side by side in a model's folder, one for each precision. */
+/** Conversions lie side by side in a model's folder, one for each recipe. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { glob } from "tinyglobby";
@@ -9,18 +9,18 @@ import { holdsCheckpoint } from "./convert/checkpoint.ts";
 import { convertedSize } from "./convert/convert.ts";
 import { GRAPH_FILE } from "./convert/graph-writer.ts";
 import { PRECISIONS } from "./convert/precisions.ts";
-import type { Precision } from "./convert/recipe.ts";
+import { type Precision, type RecipeName, recipeNameFor } from "./convert/recipe.ts";
 import { unconvertible, unsupportedModel } from "./errors.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
 import type { ModelSize } from "./model-size.ts";
 
-export const conversionName = (precision: Precision): string => `converted-${precision}`;
-const graphOf = (precision: Precision): string => `${conversionName(precision)}/${GRAPH_FILE}`;
+export const conversionName = (precision: RecipeName): string => `converted-${precision}`;
+const graphOf = (precision: RecipeName): string => `${conversionName(precision)}/${GRAPH_FILE}`;
 
 export interface Choice {
   readonly graph: string;
   /** Undefined for a published export. */
-  readonly precision: Precision | undefined;
+  readonly precision: RecipeName | undefined;
 }
 
 /**
@@ -37,7 +37,8 @@ export function choose(
   const graph = chooseGraph(paths, device);
   if (graph !== undefined && asked === undefined) return { graph, precision: undefined };
   if (holdsCheckpoint(paths)) {
-    const precision = asked ?? PRECISIONS.find((it) => existsSync(join(home, graphOf(it)))) ?? "int4";
+    const isOnDisk = (it: Precision): boolean => existsSync(join(home, graphOf(recipeNameFor(it, device))));
+    const precision = recipeNameFor(asked ?? PRECISIONS.find(isOnDisk) ?? "int4", device);
     return { graph: graphOf(precision), precision };
   }
   const checkpoint = "checkpoint (config.json and model.safetensors)";
@@ -50,7 +51,7 @@ export function choose(
 }
 
 /** Refuses what could not be converted or then not be run, without its weights. Returns the conversion's size. */
-export async function checkConvertible(source: string, precision: Precision): Promise<ModelSize> {
+export async function checkConvertible(source: string, precision: RecipeName): Promise<ModelSize> {
   const model = await readArchitecture(join(source, "config.json"));
   const tokenizer = join(source, "tokenizer.json");
   if (!existsSync(tokenizer))
@@ -62,5 +63,5 @@ export async function checkConvertible(source: string, precision: Precision): Pr
 }
 
 /** Conversions by the first release have no tokenizer or configuration of their own, and use those in `home`. */
-export const readConversion = async (home: string, precision: Precision): Promise<ModelFiles> =>
+export const readConversion = async (home: string, precision: RecipeName): Promise<ModelFiles> =>
   readModelFiles(home, graphOf(precision), await glob(["*", `${conversionName(precision)}/*`], { cwd: home }));

@@ -7,7 +7,7 @@ import { type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
 import { type Choice, checkConvertible, choose, conversionName, readConversion } from "./conversions.ts";
 import { checkpointFiles } from "./convert/checkpoint.ts";
 import { convertCheckpoint } from "./convert/convert.ts";
-import type { Precision } from "./convert/recipe.ts";
+import type { Precision, RecipeName } from "./convert/recipe.ts";
 import { download, isIntact, partialPath, sizeOnDisk } from "./download.ts";
 import { checkFreeDisk } from "./free-disk.ts";
 import { authorization, fileUrl, HUB_FILE, type Hub, type HubFile, listRepository } from "./hub.ts";
@@ -123,7 +123,7 @@ export async function pull(model: HubModel, context: PullContext): Promise<Model
 export const convertWithProgress = (
   source: string,
   home: string,
-  precision: Precision,
+  precision: RecipeName,
   { onProgress }: PullContext,
 ): Promise<void> =>
   convertCheckpoint(source, join(home, conversionName(precision)), precision, {

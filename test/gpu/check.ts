@@ -6,11 +6,10 @@ import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { BENCH_STEPS, measure } from "../../src/engine/onnx/measure.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { describePlacement, placementOf } from "../../src/engine/onnx/placement.ts";
-import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { openBareLoop } from "../bench/bare-loop.ts";
 import { judge, promptOf, roomFor, rowsOf } from "./compare.ts";
 import { readFlags } from "./flags.ts";
-import { MAX_POSITIONS, writeRandomModel } from "./random-model.ts";
+import { MAX_POSITIONS, usersRecipe, writeRandomConversion } from "./random-model.ts";
 import { reportRefusal } from "./refusal.ts";
 
 const COMPARED_LAYERS = 2;
@@ -22,17 +21,17 @@ const find = (kind) => onDevice(kind, async (found) => found);
 
 async function compareLogits(model, gpu) {
   const few = { ...shape, layers: Math.min(COMPARED_LAYERS, shape.layers) };
-  const on = async (device, float) => {
-    const { decoder, close } = await loadDecoder({ ...(await model(few, float, device)), ...roomFor(few) });
+  const on = async (device) => {
+    const { decoder, close } = await loadDecoder({ ...(await model(few, device)), ...roomFor(few) });
     try {
       return rowsOf(decoder, few);
     } finally {
       close();
     }
   };
-  const verdicts = judge(await on(await find("cpu"), ELEMENT.float32), await on(gpu, ELEMENT.float16));
+  const verdicts = judge(await on(await find("cpu")), await on(gpu));
   console.log(
-    `Logits of ${few.layers} layers, float16 on ${gpu.kind} against float32 on the CPU. Gaps are shares of their range.`,
+    `Logits of ${few.layers} layers in int4, on ${gpu.kind} against the CPU. Gaps are shares of their range.`,
   );
   for (const { scenario, median, largest, tolerance, agrees } of verdicts) {
     const gaps = `median ${median.toFixed(4)} (limit ${tolerance}), largest ${largest.toFixed(4)}`;
@@ -61,7 +60,7 @@ async function bareRates(options) {
 
 async function measureSpeed(model, gpu) {
   const options = {
-    ...(await model(shape, ELEMENT.float16, gpu)),
+    ...(await model(shape, gpu)),
     contextTokens: Math.max(...contexts) + 2 * BENCH_STEPS,
     slots: 1,
     drafting: false,
@@ -86,9 +85,9 @@ async function measureSpeed(model, gpu) {
 
 async function check() {
   const folder = mkdtempSync(join(flags.folder, "gpu-check-"));
-  const model = async (size, float, device) => {
+  const model = async (size, device) => {
     const graphPath = join(folder, "model.onnx");
-    await writeRandomModel(graphPath, size, float, device.kind);
+    await writeRandomConversion(graphPath, size, usersRecipe(device.kind));
     return { graphPath, device, stated: { maxPositions: MAX_POSITIONS }, threads: 0 };
   };
   try {

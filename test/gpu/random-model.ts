@@ -3,7 +3,7 @@ import { createCipheriv } from "node:crypto";
 import { dirname } from "node:path";
 import { planDecoder } from "../../src/weights/convert/decoder-graph.ts";
 import { banded, floatBand } from "../../src/weights/convert/matrix.ts";
-import { RECIPES } from "../../src/weights/convert/recipe.ts";
+import { RECIPES, recipeNameFor } from "../../src/weights/convert/recipe.ts";
 import { product } from "../../src/weights/convert/safetensors.ts";
 import { staged } from "../../src/weights/convert/staging.ts";
 import { widenHalves } from "../../src/weights/float16.ts";
@@ -37,8 +37,14 @@ export const SHAPES = {
 
 export const MAX_POSITIONS = 16_384;
 
-/** The mask is measured where `device` needs it for capture: CUDA's attention reads the total length on the host. */
-export function writeRandomModel(path, shape, float, device) {
+/** What `--precision int4` gives on a device. */
+export const usersRecipe = (device) => RECIPES[recipeNameFor("int4", device)];
+
+/** In that recipe, but for the element type. */
+export const writeRandomModel = (path, shape, float, device) =>
+  writeRandomConversion(path, shape, { ...usersRecipe(device), float });
+
+export function writeRandomConversion(path, shape, recipe) {
   // A cipher's stream is the quickest seeded source of gigabytes.
   const stream = createCipheriv("aes-128-ctr", Buffer.alloc(16), Buffer.alloc(16));
   const bytes = (count) => stream.update(Buffer.alloc(count));
@@ -80,6 +86,6 @@ export function writeRandomModel(path, shape, float, device) {
     hasSinks: true,
     experts: { count: shape.experts, active: shape.active, alpha: 1.702, limit: 7 },
   };
-  const writer = planDecoder(model, weights, { ...RECIPES.int4, float }, device === "webgpu" ? "device" : "host");
+  const writer = planDecoder(model, weights, recipe);
   return staged(dirname(path), (staging) => writer.write(staging));
 }

@@ -9,7 +9,7 @@ import { Checkpoint, type Weights } from "./checkpoint.ts";
 import { planDecoder } from "./decoder-graph.ts";
 import { GRAPH_FILE } from "./graph-writer.ts";
 import { banded, type Matrix } from "./matrix.ts";
-import { type Precision, RECIPES, type Recipe } from "./recipe.ts";
+import { RECIPES, type Recipe, type RecipeName } from "./recipe.ts";
 import { product } from "./safetensors.ts";
 import { staged } from "./staging.ts";
 
@@ -21,7 +21,7 @@ export interface ConvertOptions extends Partial<Recipe> {
 export async function convertCheckpoint(
   source: string,
   output: string,
-  precision: Precision,
+  precision: RecipeName,
   { onBytes, ...tuning }: ConvertOptions = {},
 ): Promise<void> {
   const model = await readArchitecture(join(source, "config.json"));
@@ -42,7 +42,7 @@ export async function convertCheckpoint(
 }
 
 /** The size and the graph of a conversion, before any weight is at hand. */
-export function convertedSize(model: Architecture, precision: Precision): ModelSize {
+export function convertedSize(model: Architecture, precision: RecipeName): ModelSize {
   const unread = (rows: number, columns: number): Matrix => banded(rows, columns, () => Promise.reject());
   const shapes: Weights = {
     has: () => false,

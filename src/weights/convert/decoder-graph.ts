@@ -8,19 +8,12 @@ import type { Recipe } from "./recipe.ts";
 import { rotaryTable } from "./rotary.ts";
 import { type Linear, WeightedOps } from "./weighted-ops.ts";
 
-/** WebGPU captures a graph only if it computes the mask's lengths itself. CUDA's attention reads them on the host. */
-export type LengthsOn = "host" | "device";
-
 /**
  * Lays out a decoder with the inputs and outputs of the published exports. Only GroupQueryAttention knows of positions,
  * and no size of a batch or a sequence is fixed.
  */
-export const planDecoder = (
-  model: Architecture,
-  weights: Weights,
-  recipe: Recipe,
-  lengthsOn: LengthsOn = "device",
-): GraphWriter => new DecoderGraph(model, weights, recipe).build(lengthsOn);
+export const planDecoder = (model: Architecture, weights: Weights, recipe: Recipe): GraphWriter =>
+  new DecoderGraph(model, weights, recipe).build();
 
 class DecoderGraph {
   readonly #writer: GraphWriter = new GraphWriter();
@@ -38,7 +31,7 @@ class DecoderGraph {
     this.#ops = new WeightedOps(this.#writer, recipe);
   }
 
-  build(lengthsOn: LengthsOn): GraphWriter {
+  build(): GraphWriter {
     const [writer, ops] = [this.#writer, this.#ops];
     const { vocabulary, hidden, headSize, maxPositions, rope, windows, experts, isTied } = this.#model;
     writer.graph.inputs.push(tensorValue("input_ids", ELEMENT.int64, ["batch", "sequence"]));
@@ -47,7 +40,7 @@ class DecoderGraph {
     const tables = (["cos", "sin"] as const).map((wave) =>
       ops.floats(`${wave}_cache`, rotaryTable(wave, rope, headSize, maxPositions), [maxPositions, headSize / 2]),
     );
-    const positions = [...this.#lengths(lengthsOn), ...tables];
+    const positions = [...this.#lengths(), ...tables];
 
     const embeddings = this.#weights.tensor("model.embed_tokens.weight", [vocabulary, hidden]);
     this.#residual = ops.embed("embeddings", "input_ids", embeddings);
@@ -188,12 +181,12 @@ class DecoderGraph {
   }
 
   /** Each row's last position, and the total length. */
-  #lengths(lengthsOn: LengthsOn): string[] {
+  #lengths(): string[] {
     const writer = this.#writer;
     const narrowed = (value: string): string => writer.node("Cast", [value], { to: ELEMENT.int32 });
     const one = (dims: number[]): string => writer.constant(ELEMENT.int64, dims, BigInt64Array.of(1n));
     const sum = (mask: string): string => writer.node("ReduceSum", [mask, one([1])], { keepdims: 0 });
-    if (lengthsOn === "host") {
+    if (this.#recipe.lengthsOn === "host") {
       const total = writer.node("Gather", [writer.node("Shape", ["attention_mask"]), one([])]);
       return [writer.node("Sub", [sum("attention_mask"), one([1])]), total].map(narrowed);
     }

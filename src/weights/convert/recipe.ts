@@ -1,8 +1,12 @@
 /** Everything that trades speed, size and accuracy in a converted graph. */
+import type { DeviceKind } from "../choose-export.ts";
 import { ELEMENT } from "../onnx-proto.ts";
 import type { PRECISIONS } from "./precisions.ts";
 
 export type Precision = (typeof PRECISIONS)[number];
+
+/** A precision, or its form for a device that needs one of its own. */
+export type RecipeName = Precision | "int4-cuda" | "int8-cuda";
 
 /** `float` leaves a weight unquantised. */
 export type Bits = 4 | 8 | "float";
@@ -24,6 +28,8 @@ export interface Recipe {
   readonly accuracyLevel: 1 | 4;
   /** Whether to try several scales for each 4-bit block. Without, its largest weight sets the scale, as in Q4_0. */
   readonly searchesScales: boolean;
+  /** WebGPU captures a graph only if it computes the mask's lengths itself. CUDA's attention reads them on the host. */
+  readonly lengthsOn: "host" | "device";
 }
 
 const uniform = (bits: Bits, float: number = ELEMENT.float32): Recipe => ({
@@ -36,11 +42,22 @@ const uniform = (bits: Bits, float: number = ELEMENT.float32): Recipe => ({
   expertBlockSize: 32,
   accuracyLevel: 4,
   searchesScales: true,
+  lengthsOn: "device",
 });
 
-export const RECIPES: Readonly<Record<Precision, Recipe>> = {
-  int4: { ...uniform(4), headBits: 8, embeddingBits: 8 },
-  int8: { ...uniform(8), expertBlockSize: 64 },
+const INT4: Recipe = { ...uniform(4), headBits: 8, embeddingBits: 8 };
+const INT8: Recipe = { ...uniform(8), expertBlockSize: 64 };
+/** CUDA's quantised experts take only 16-bit activations. With float32, onnxruntime would run them all on the CPU. */
+const FOR_CUDA: Partial<Recipe> = { float: ELEMENT.float16, lengthsOn: "host" };
+
+export const RECIPES: Readonly<Record<RecipeName, Recipe>> = {
+  int4: INT4,
+  int8: INT8,
+  "int4-cuda": { ...INT4, ...FOR_CUDA },
+  "int8-cuda": { ...INT8, ...FOR_CUDA },
   fp16: uniform("float", ELEMENT.float16),
   fp32: uniform("float"),
 };
+
+export const recipeNameFor = (precision: Precision, device: DeviceKind): RecipeName =>
+  device === "cuda" && (precision === "int4" || precision === "int8") ? `${precision}-cuda` : precision;
