@@ -10,13 +10,24 @@ import { type LocatedModel, locateModel, locateOnDisk } from "./weights/locate.t
 import type { PullContext } from "./weights/pull.ts";
 import { locateVocabulary, type ModelVocabulary, vocabularyOnDisk } from "./weights/vocabulary.ts";
 
-export type DownloadHooks = Pick<PullContext, "confirmDownload" | "onProgress">;
+export interface DownloadHooks extends Pick<PullContext, "onProgress"> {
+  /** `device` names what the files are for, such as `cuda (NVIDIA L4)`. */
+  confirmDownload?(repository: string, bytes: number, device: string): boolean | Promise<boolean>;
+  /** Told, before anything is downloaded, of a GPU that needs setting up and is passed over. */
+  onWarning?(message: string): void;
+}
 
 /** Reasons why a download did not start, none of which stands in the way of an export that is already here. */
 const NOT_FETCHED: readonly string[] = ["download_declined", "hub_unreachable", "disk_full"];
 
-const contextFor = (settings: LoadedSettings, hooks: DownloadHooks, device: DeviceKind): PullContext => ({
-  ...hooks,
+const contextFor = (
+  settings: LoadedSettings,
+  hooks: DownloadHooks,
+  device: DeviceKind,
+  deviceName: string = device,
+): PullContext => ({
+  onProgress: hooks.onProgress,
+  confirmDownload: (repository, bytes) => hooks.confirmDownload?.(repository, bytes, deviceName) ?? false,
   modelsDir: settings.modelsDir,
   precision: settings.precision ?? undefined,
   hub: hubFrom(process.env),
@@ -24,7 +35,7 @@ const contextFor = (settings: LoadedSettings, hooks: DownloadHooks, device: Devi
 });
 
 const contextOn = (settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext => ({
-  ...contextFor(settings, hooks, device.kind),
+  ...contextFor(settings, hooks, device.kind, `${device.kind} (${device.name})`),
   checkSize: (size) => checkModelFits(size, engineOptions(settings, device)),
 });
 
@@ -52,7 +63,12 @@ export function withExport<T>(
     const isLastChoice = settings.device !== "auto" || device.kind === "cpu";
     throw isLastChoice ? notFetched : deviceUnavailable("Its export is not on disk.", notFetched.message);
   }
-  return onDevice(settings.device, async (device, reason) => use(await exportFor(device), device, reason), finders);
+  return onDevice(
+    settings.device,
+    async (device, reason) => use(await exportFor(device), device, reason),
+    finders,
+    hooks.onWarning,
+  );
 }
 
 /** Fetches an export, or checks it against the hub. A device that is named may be another machine's, and is not probed. */
@@ -60,7 +76,7 @@ export function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Prom
   const pull = (context: PullContext): Promise<LocatedModel> =>
     locateModel(settings.model, { ...context, verify: true });
   return settings.device === "auto"
-    ? onDevice("auto", (device) => pull(contextOn(settings, hooks, device)))
+    ? onDevice("auto", (device) => pull(contextOn(settings, hooks, device)), undefined, hooks.onWarning)
     : pull(contextFor(settings, hooks, settings.device));
 }
 

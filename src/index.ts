@@ -46,11 +46,11 @@ export interface Runtime<Unknown extends null = never> {
 export function createRuntime(options: RuntimeOptions & RemoteEngine): Promise<Runtime<null>>;
 export function createRuntime(options?: RuntimeOptions): Promise<Runtime>;
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime<null>> {
-  const { confirmDownload, onProgress, ...given } = options;
+  const { confirmDownload, onProgress, onWarning, ...given } = options;
   const settings = await loadSettings(given, process.env);
   const { backend } = await assemble(
     settings,
-    { confirmDownload, onProgress },
+    { confirmDownload, onProgress, onWarning },
     createLog(settings.logLevel ?? "silent"),
   );
   const stream: Runtime<null>["stream"] = (request, { signal, functions = [] } = {}) =>
@@ -75,7 +75,7 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
 
 /** Takes the port at once, answers 503 while the model loads, and resolves when it is ready. */
 export async function serve(options: RuntimeOptions = {}): Promise<Server> {
-  const { confirmDownload, onProgress, ...given } = options;
+  const { confirmDownload, onProgress, onWarning, ...given } = options;
   const settings = await loadSettings(given, process.env);
   const log = createLog(settings.logLevel ?? "info");
   await checkBind(settings.host, settings);
@@ -89,7 +89,7 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
     backend: () => backend,
   });
   try {
-    const assembly = await assemble(settings, { confirmDownload, onProgress }, log);
+    const assembly = await assemble(settings, { confirmDownload, onProgress, onWarning }, log);
     await assembly.toolsReady().finally(() => {
       backend = assembly.backend; // After a failure too, so that closing the server frees it.
     });

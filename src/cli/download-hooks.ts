@@ -42,6 +42,9 @@ function ask(question: string): Promise<boolean> {
 /** Without a terminal there is nobody to ask, and the answer is no. */
 export const downloadHooks = (yes: boolean = false): DownloadHooks => ({
   onProgress,
-  confirmDownload: (repository, bytes) =>
-    yes || (process.stdin.isTTY && process.stderr.isTTY && ask(`Download ${repository} (${prettyBytes(bytes)})?`)),
+  onWarning: (message) => console.error(`warning: ${message}`),
+  confirmDownload(repository, bytes, device) {
+    const question = `Download ${repository} (${prettyBytes(bytes)}) to run on ${device}?`;
+    return yes || (process.stdin.isTTY && process.stderr.isTTY && ask(question));
+  },
 });

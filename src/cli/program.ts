@@ -19,6 +19,11 @@ const COMMANDS: Subcommands = {
     summary: "download and convert a model, or check and mend one that is already here",
     load: async () => (await import("./pull.ts")).pullCommand(),
   },
+  "install-cuda": {
+    takes: "[options]",
+    summary: "download what an NVIDIA GPU needs, and try the GPU",
+    load: async () => (await import("./install-cuda.ts")).installCudaCommand(),
+  },
   usage: {
     takes: "[options]",
     summary: "show totals from the ledger; with --run, that run's rounds",

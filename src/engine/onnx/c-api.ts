@@ -1,7 +1,8 @@
-/** onnxruntime's C API, called in the library that onnxruntime-node ships. Calls block: use them in a worker. */
+/** onnxruntime's C API, by default in the library that onnxruntime-node ships. Calls block: use them in a worker. */
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import koffi from "koffi";
+import { loadLibrary } from "./native-library.ts";
 
 export type Pointer = bigint;
 
@@ -78,7 +79,7 @@ const FAILED: number = 1;
 export type Resource = keyof typeof RELEASES;
 type Native = (...values: unknown[]) => unknown;
 
-export function libraryPath(): string {
+function libraryPath(): string {
   const root = dirname(createRequire(import.meta.url).resolve("onnxruntime-node/package.json"));
   const names: Record<string, string> = { darwin: "libonnxruntime.1.dylib", win32: "onnxruntime.dll" };
   return join(root, "bin/napi-v6", process.platform, process.arch, names[process.platform] ?? "libonnxruntime.so.1");
@@ -90,12 +91,11 @@ export function disableTelemetry(): void {
 }
 
 export class Ort {
-  readonly #library: ReturnType<typeof koffi.load> = koffi.load(libraryPath());
   readonly #table: Pointer;
   readonly #bound: Map<number, Native> = new Map();
 
-  constructor() {
-    const base: Pointer = this.#library.func("OrtGetApiBase", "void *", [])();
+  constructor(path: string = libraryPath()) {
+    const base: Pointer = loadLibrary(path).func("OrtGetApiBase", "void *", [])();
     const getApi: Native = koffi.decode(koffi.decode(base, "void *"), koffi.proto("void *", ["uint32_t"]));
     this.#table = getApi(API_VERSION) as Pointer;
   }

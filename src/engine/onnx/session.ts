@@ -1,18 +1,20 @@
 import type { DeviceKind } from "../../weights/choose-export.ts";
 import { ELEMENT } from "../../weights/onnx-proto.ts";
 import { addressOf, Ort, type Pointer, type Resource } from "./c-api.ts";
-import { appendCuda } from "./devices/cuda.ts";
+import { appendCuda, openCudaOrt } from "./devices/cuda.ts";
 import { appendWebGpu } from "./devices/webgpu.ts";
 
 interface Provider {
   /** onnxruntime's name for the memory that the provider computes in. */
   readonly memory: string;
+  /** For a provider that has a build of onnxruntime to itself. */
+  open?(): Ort;
   append?(ort: Ort, env: Pointer, sessionOptions: Pointer, capture: boolean): void;
 }
 
 const PROVIDERS: Readonly<Record<DeviceKind, Provider>> = {
   cpu: { memory: "Cpu" },
-  cuda: { memory: "Cuda", append: appendCuda },
+  cuda: { memory: "Cuda", open: openCudaOrt, append: appendCuda },
   webgpu: { memory: "WebGPU_Buf", append: appendWebGpu },
 };
 
@@ -45,8 +47,9 @@ export const bytesPerElement = (element: number): number =>
 
 /** A loaded graph, and the owner of the native objects that live as long as it does. */
 export class Session {
+  readonly device: DeviceKind;
   readonly isOnHost: boolean;
-  readonly #ort: Ort = new Ort();
+  readonly #ort: Ort;
   readonly #env: Pointer;
   readonly #session: Pointer;
   readonly #hostMemory: Pointer;
@@ -57,12 +60,14 @@ export class Session {
   readonly #boundData: Map<string, ArrayBufferView> = new Map();
 
   constructor({ graph, folder, operators, device, threads, capture }: SessionOptions) {
-    const ort = this.#ort;
+    const ort = PROVIDERS[device].open?.() ?? new Ort();
+    this.#ort = ort;
     const memoryOf = (kind: DeviceKind): Pointer =>
       this.own(
         "MemoryInfo",
         ort.create("CreateMemoryInfo", PROVIDERS[kind].memory, DEVICE_ALLOCATOR, 0, DEFAULT_MEMORY),
       );
+    this.device = device;
     this.isOnHost = device === "cpu";
     try {
       this.#env = this.own("Env", ort.createEnv());

@@ -3,7 +3,7 @@ import { RuntimeError } from "../../../errors.ts";
 import { DEVICE_KINDS, type DeviceKind } from "../../../weights/choose-export.ts";
 import { disableTelemetry } from "../c-api.ts";
 import { findCuda } from "./cuda.ts";
-import { type Device, deviceUnavailable, hostMemoryBytes } from "./device.ts";
+import { type Device, deviceUnavailable, hostMemoryBytes, SetupNeeded } from "./device.ts";
 import { findWebGpu } from "./webgpu.ts";
 
 /** Each one throws, with the remedy, when its device cannot be used. */
@@ -20,12 +20,14 @@ const DEVICE_FAULTS: readonly string[] = ["device_unavailable", "out_of_memory",
 
 /**
  * Calls `use` with the device that was asked for, which is never replaced. For `auto`, tries CUDA, a hardware WebGPU
- * adapter and the CPU in turn. `reason` says why it came to this one.
+ * adapter and the CPU in turn. `reason` says why it came to this one. `warn` hears at once of a GPU that is passed
+ * over for want of a step that the user can take.
  */
 export async function onDevice<T>(
   wanted: DeviceKind | "auto",
   use: (device: Device, reason: string) => Promise<T>,
   finders: Finders = FINDERS,
+  warn?: (message: string) => void,
 ): Promise<T> {
   disableTelemetry();
   if (wanted !== "auto") return use(finders[wanted](), "It was asked for.");
@@ -39,6 +41,7 @@ export async function onDevice<T>(
       return await use(device, reason());
     } catch (error) {
       if (!(error instanceof RuntimeError && DEVICE_FAULTS.includes(error.code))) throw error;
+      if (error instanceof SetupNeeded) warn?.(error.message);
       passedOver.push(`Not ${kind}: ${error.message}`);
     }
   }

@@ -1,12 +1,25 @@
-import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
-import koffi from "koffi";
+import prettyBytes from "pretty-bytes";
 import { messageOf } from "../../../errors.ts";
-import { libraryPath, type Ort, type Pointer } from "../c-api.ts";
-import { type Device, deviceUnavailable, textIn } from "./device.ts";
+import { Ort, type Pointer } from "../c-api.ts";
+import { loadLibrary } from "../native-library.ts";
+import { checkGpuSupported, findNvidiaGpu } from "./cuda-driver.ts";
+import {
+  cudaFolder,
+  cudaOnnxruntimePath,
+  cudaProviderPath,
+  downloadBytes,
+  libraryPaths,
+  missingWheels,
+  NVIDIA_WHEELS,
+} from "./cuda-wheels.ts";
+import { type Device, deviceUnavailable, SetupNeeded } from "./device.ts";
 import { tryProvider } from "./try-provider.ts";
 
-const providerPath = (): string => join(dirname(libraryPath()), "libonnxruntime_providers_cuda.so");
+/** NVIDIA's libraries are on no search path. Once they are loaded, the provider finds them by name. */
+export function openCudaOrt(): Ort {
+  for (const path of NVIDIA_WHEELS.flatMap(libraryPaths)) loadLibrary(path);
+  return new Ort(cudaOnnxruntimePath());
+}
 
 export function appendCuda(ort: Ort, env: Pointer, sessionOptions: Pointer, capture: boolean): void {
   // Doubling the arena, the default, would take memory that the plan has given to the cache.
@@ -27,67 +40,35 @@ export function appendCuda(ort: Ort, env: Pointer, sessionOptions: Pointer, capt
   ort.call("AddSessionConfigEntry", sessionOptions, "session.use_device_allocator_for_initializers", "1");
   try {
     // CopyTensors knows only the providers registered on the environment, which the whole process shares.
-    ort.call("RegisterExecutionProviderLibrary", env, "CUDAExecutionProvider", providerPath());
+    ort.call("RegisterExecutionProviderLibrary", env, "CUDAExecutionProvider", cudaProviderPath());
   } catch (error) {
     if (!/already registered/.test(messageOf(error))) throw error;
   }
 }
 
-/** The first GPU that the NVIDIA driver shows, which CUDA_VISIBLE_DEVICES decides. */
-function askDriver(driver: ReturnType<typeof koffi.load>): Device {
-  const call = (name: string, parameters: string[], ...values: unknown[]): void => {
-    const status: number = driver.func(name, "int", parameters)(...values);
-    if (status !== 0) throw new Error(`${name} gave error ${status}`);
-  };
-  const [device, context, name, free] = [
-    new Int32Array(1),
-    new BigUint64Array(1),
-    Buffer.alloc(256),
-    new BigUint64Array(1),
-  ];
-  call("cuInit", ["uint"], 0);
-  call("cuDeviceGet", ["void *", "int"], device, 0);
-  call("cuDeviceGetName", ["void *", "int", "int"], name, name.length, device[0]);
-  call("cuDevicePrimaryCtxRetain", ["void *", "int"], context, device[0]);
-  try {
-    call("cuCtxSetCurrent", ["void *"], context[0]);
-    call("cuMemGetInfo_v2", ["void *", "void *"], free, new BigUint64Array(1));
-  } finally {
-    call("cuCtxSetCurrent", ["void *"], null);
-    call("cuDevicePrimaryCtxRelease_v2", ["int"], device[0]);
-  }
-  return { kind: "cuda", name: textIn(name), isSoftware: false, memoryBytes: Number(free[0]) };
-}
-
-function orExplain<T>(attempt: () => T, problem: string, remedy: string): T {
-  try {
-    return attempt();
-  } catch (error) {
-    throw deviceUnavailable(`${problem} (${messageOf(error)}).`, remedy);
-  }
+export function checkCudaPlatform(): void {
+  if (process.platform !== "linux" || process.arch !== "x64")
+    throw deviceUnavailable("CUDA is supported only on Linux on x64.", "Use --device webgpu.");
 }
 
 export function findCuda(): Device {
-  if (process.platform !== "linux" || process.arch !== "x64") {
-    throw deviceUnavailable("onnxruntime-node has CUDA only for Linux on x64.", "Use --device webgpu.");
-  }
-  let driver: ReturnType<typeof koffi.load>;
-  try {
-    driver = koffi.load("libcuda.so.1");
-  } catch {
-    throw deviceUnavailable("There is no NVIDIA driver (libcuda.so.1).", "Install it if you have such a GPU.");
-  }
-  const device = orExplain(() => askDriver(driver), "No NVIDIA GPU answers", "Check the driver with nvidia-smi.");
-  if (!existsSync(providerPath())) {
-    throw deviceUnavailable(
-      "onnxruntime's CUDA provider is not installed.",
-      "Run `npm run install-cuda` in the runtime's folder.",
+  checkCudaPlatform();
+  const gpu = findNvidiaGpu();
+  checkGpuSupported(gpu);
+  const missing = missingWheels();
+  if (missing.length > 0) {
+    throw new SetupNeeded(
+      `CUDA is not installed for ${gpu.name}.`,
+      `Run \`runtime install-cuda\`, which downloads ${prettyBytes(downloadBytes(missing))}.`,
     );
   }
-  orExplain(
-    () => tryProvider(appendCuda),
-    "The CUDA provider does not load",
-    "Install the CUDA library named there, or add it to LD_LIBRARY_PATH.",
-  );
-  return device;
+  try {
+    tryProvider(openCudaOrt(), appendCuda);
+  } catch (error) {
+    throw new SetupNeeded(
+      `The CUDA provider does not start (${messageOf(error)}).`,
+      `Check the driver with nvidia-smi, or delete ${cudaFolder()} and run \`runtime install-cuda\` again.`,
+    );
+  }
+  return { kind: "cuda", name: gpu.name, isSoftware: false, memoryBytes: gpu.freeBytes };
 }

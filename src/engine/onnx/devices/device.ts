@@ -16,6 +16,13 @@ export interface Device {
 export const deviceUnavailable = (problem: string, remedy: string): RuntimeError =>
   new RuntimeError({ code: "device_unavailable", problem, remedy });
 
+/** A GPU that is there, and would serve after a step that the user can take. `auto` does not pass it over in silence. */
+export class SetupNeeded extends RuntimeError {
+  constructor(problem: string, remedy: string) {
+    super({ code: "device_unavailable", problem, remedy });
+  }
+}
+
 /** The machine's memory, or the container's share of it. */
 export const hostMemoryBytes = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
 

@@ -1,5 +1,6 @@
 /** onnxruntime does not say which adapter WebGPU has, or how much memory, so Vulkan is asked directly. */
 import koffi from "koffi";
+import { loadLibrary } from "../native-library.ts";
 import { textIn } from "./device.ts";
 
 export interface Adapter {
@@ -29,7 +30,7 @@ function structure({ type, bytes }: { type: number; bytes: number }): Buffer {
 
 /** Throws if there is no Vulkan loader. With a loader but no driver, the list is empty. */
 export function vulkanAdapters(): Adapter[] {
-  const vulkan = koffi.load(process.platform === "win32" ? "vulkan-1.dll" : "libvulkan.so.1");
+  const vulkan = loadLibrary(process.platform === "win32" ? "vulkan-1.dll" : "libvulkan.so.1");
   const call = (name: string, ...pointers: unknown[]): number =>
     vulkan.func(
       name,

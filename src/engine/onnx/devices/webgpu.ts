@@ -1,6 +1,6 @@
 import { cpus } from "node:os";
 import { messageOf } from "../../../errors.ts";
-import type { Ort, Pointer } from "../c-api.ts";
+import { Ort, type Pointer } from "../c-api.ts";
 import { type Device, deviceUnavailable, hostMemoryBytes } from "./device.ts";
 import { tryProvider } from "./try-provider.ts";
 import { type Adapter, vulkanAdapters } from "./vulkan.ts";
@@ -58,6 +58,6 @@ function findAdapter(): Device {
 
 export function findWebGpu(): Device {
   const device = findAdapter();
-  tryProvider(appendWebGpu);
+  tryProvider(new Ort(), appendWebGpu);
   return device;
 }

@@ -50,7 +50,8 @@ export class PackedDecoder implements Decoder {
     const { experts } = this.#signature;
     const { vocabulary, element } = this.#signature.logits;
     // For more than one token, WebGPU reads the experts' routing back in mid-step, and replaying that crashes.
-    const isRecordable = slices.length <= (experts === "none" ? MAX_RECORDED_SLICES : 1);
+    const readsRoutingBack = session.device === "webgpu" && experts !== "none";
+    const isRecordable = slices.length <= (readsRoutingBack ? 1 : MAX_RECORDED_SLICES);
     const recordings = isRecordable && slices.every(({ ids }) => ids.length === 1) ? this.#recordings : undefined;
     const rows = int32Feed(ROWS_INPUT, wantedRowsOf(slices));
     const feeds = [
