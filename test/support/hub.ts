@@ -13,13 +13,13 @@ const hash = (algorithm, ...parts) =>
 
 /**
  * A model hub on loopback. Files above 100 kB are listed as large ones, and redirect as the real hub's do.
- * `hub.fault(path, bytes, reply)` may answer in its own way, and returns true if it did. `hub.sizes` overrides the listing.
+ * `hub.fault(path, bytes, reply)` may answer in its own way, and returns true if it did. `hub.sizes` and `hub.hashes` override the listing.
  */
 export async function startHub(repository, files) {
-  const hub = { requests: [], sizes: {}, fault: () => false, honoursRanges: true };
+  const hub = { requests: [], sizes: {}, hashes: {}, fault: () => false, honoursRanges: true };
   const entryOf = ([path, bytes]) => {
     const size = hub.sizes[path] ?? bytes.length;
-    const lfs = size > 100_000 ? { oid: hash("sha256", bytes), size, pointerSize: 134 } : undefined;
+    const lfs = size > 100_000 ? { oid: hub.hashes[path] ?? hash("sha256", bytes), size, pointerSize: 134 } : undefined;
     return { type: "file", path, size, lfs, oid: hash("sha1", `blob ${size}\0`, lfs ? "pointer" : bytes) };
   };
   const server = createServer((request, reply) => {

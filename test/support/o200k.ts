@@ -6,7 +6,7 @@ import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 export const tokenizer = await startTokenizer();
 export const encoding = harmonyEncoding(tokenizer);
 
-const MARKERS = {
+export const MARKERS = {
   "<|endoftext|>": 199999,
   "<|return|>": 200002,
   "<|constrain|>": 200003,
