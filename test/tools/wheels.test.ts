@@ -1,13 +1,11 @@
-import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { connect } from "node:net";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { installWheel } from "../../tools/wheels/install.ts";
 import { PackageIndex } from "../../tools/wheels/package-index.ts";
 import { readPipConfig } from "../../tools/wheels/pip-config.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { startProxy } from "../support/proxy.ts";
 import { makeWheel, serveWheels } from "../support/wheels.ts";
 
 const OTTER = makeWheel("Sea_Otter-1.0-py3-none-any.whl", { "otter/a.py": "legs = 4", "otter/lib/b.so": "b" });
@@ -74,21 +72,14 @@ test("the index's password goes to the index alone, and into no error", async ()
 
 test("downloads go through the proxy that the variables name, but for NO_PROXY's hosts", async () => {
   const server = await serveWheels([OTTER]);
-  let connections = 0;
-  const proxy = createServer().on("connect", (_request, client) => {
-    connections++;
-    client.write("HTTP/1.1 200 OK\r\n\r\n");
-    client.pipe(connect(server.port, "127.0.0.1")).pipe(client);
-  });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void proxy.close());
+  const proxy = await startProxy();
   onTestFinished(() => void vi.unstubAllEnvs());
-  vi.stubEnv("http_proxy", `http://127.0.0.1:${proxy.address().port}`).stubEnv("no_proxy", "127.0.0.1");
+  vi.stubEnv("http_proxy", `http://${proxy.address}`).stubEnv("no_proxy", "127.0.0.1");
   await install(newFolder(), server);
-  expect(connections).toBe(0);
+  expect(proxy.seen).toEqual([]);
   vi.stubEnv("no_proxy", "");
   await install(newFolder(), server);
-  expect(connections).toBeGreaterThan(0);
+  expect(proxy.seen.length).toBeGreaterThan(0);
 });
 
 test.runIf(process.platform !== "win32")("pip's variables override its files, and no-index forbids downloads", () => {

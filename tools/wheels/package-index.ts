@@ -2,7 +2,8 @@
 import { readFileSync } from "node:fs";
 import { unescape as decodePercents } from "node:querystring";
 import { Parser } from "htmlparser2";
-import { type Dispatcher, EnvHttpProxyAgent, fetch, type Response } from "undici";
+import { type Dispatcher, fetch, type Response } from "undici";
+import { createProxyDispatcher } from "../proxy.ts";
 import { type PipConfig, readPipConfig } from "./pip-config.ts";
 
 export interface IndexedFile {
@@ -36,7 +37,7 @@ function readLink(attributes: Record<string, string>, pageUrl: string): IndexedF
   };
 }
 
-/** Its requests go through the proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY call for. */
+/** Its requests go through the proxy that pip's configuration or the environment names. */
 export class PackageIndex {
   /** Without any password, so it can be shown. */
   readonly url: string;
@@ -53,9 +54,8 @@ export class PackageIndex {
     const credentials = Buffer.from(`${decodePercents(username)}:${decodePercents(password)}`);
     this.#authorization = username === "" ? undefined : `Basic ${credentials.toString("base64")}`;
     const connect = { timeout: CONNECT_TIMEOUT_MS, ...(cert !== undefined && { ca: readFileSync(cert) }) };
-    this.#dispatcher = new EnvHttpProxyAgent({
-      httpProxy: proxy,
-      httpsProxy: proxy,
+    this.#dispatcher = createProxyDispatcher({
+      proxy,
       connect,
       proxyTls: connect,
       headersTimeout: SILENCE_TIMEOUT_MS,
