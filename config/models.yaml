@@ -1,11 +1,17 @@
 # Names for --model. Each is a hub repository, or a folder inside this package.
+# An `export` is downloaded in the checkpoint's place for its `devices`. The others use it only if it is on disk already.
 
 gpt-oss-20b:
-  repository: onnxruntime/gpt-oss-20b-onnx
+  repository: openai/gpt-oss-20b
+  export:
+    repository: onnxruntime/gpt-oss-20b-onnx
+    devices: [cuda] # Until our conversion has run on a real card.
 
-# Named after the 20b export. That this repository exists has not been confirmed.
 gpt-oss-120b:
-  repository: onnxruntime/gpt-oss-120b-onnx
+  repository: openai/gpt-oss-120b
+  export:
+    repository: onnxruntime/gpt-oss-120b-onnx # It does not seem to exist.
+    devices: []
 
 small:
   repository: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -5,7 +5,7 @@ import { checkModelFits } from "./engine/onnx/memory-plan.ts";
 import { RuntimeError } from "./errors.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import type { DeviceKind } from "./weights/choose-export.ts";
-import { hubFrom } from "./weights/hub.ts";
+import { readHubSettings } from "./weights/hub-settings.ts";
 import { type LocatedModel, locateModel, locateOnDisk } from "./weights/locate.ts";
 import type { PullContext } from "./weights/pull.ts";
 import { locateVocabulary, type ModelVocabulary, vocabularyOnDisk } from "./weights/vocabulary.ts";
@@ -13,7 +13,7 @@ import { locateVocabulary, type ModelVocabulary, vocabularyOnDisk } from "./weig
 export interface DownloadHooks extends Pick<PullContext, "onProgress"> {
   /** `device` names what the files are for, such as `cuda (NVIDIA L4)`. */
   confirmDownload?(repository: string, bytes: number, device: string): boolean | Promise<boolean>;
-  /** Told, before anything is downloaded, of a GPU that needs setting up and is passed over. */
+  /** Told, before anything is downloaded, of a GPU that needs setting up and is passed over, and of a wait for a lock. */
   onWarning?(message: string): void;
 }
 
@@ -27,10 +27,11 @@ const contextFor = (
   deviceName: string = device,
 ): PullContext => ({
   onProgress: hooks.onProgress,
+  onWarning: hooks.onWarning,
   confirmDownload: (repository, bytes) => hooks.confirmDownload?.(repository, bytes, deviceName) ?? false,
   modelsDir: settings.modelsDir,
   precision: settings.precision ?? undefined,
-  hub: hubFrom(process.env),
+  hub: readHubSettings(process.env),
   device,
 });
 

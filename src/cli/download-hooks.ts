@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import { SingleBar } from "cli-progress";
 import prettyBytes from "pretty-bytes";
 import type { DownloadHooks } from "../find-export.ts";
-import type { PullProgress } from "../weights/pull.ts";
+import type { PullProgress } from "../weights/fetch-files.ts";
 
 let bar: SingleBar | undefined;
 let barStage: PullProgress["stage"] | undefined;

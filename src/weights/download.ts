@@ -4,7 +4,8 @@ import { mkdir, open, rename, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../errors.ts";
-import { type HubFile, networkReason } from "./hub.ts";
+import { fileUrl, gatedRepository, type HubFile, networkReason, requestHub } from "./hub.ts";
+import type { Hub } from "./hub-settings.ts";
 
 /** The waits after attempts in a row that gained no byte. One more such attempt is the last. */
 const RETRY_WAITS_MS: readonly number[] = [1000, 2000, 4000, 8000, 15_000];
@@ -15,26 +16,30 @@ export const sizeOnDisk = async (path: string): Promise<number | undefined> =>
 /** Named after the content, so that a file that has changed on the hub is never resumed from old bytes. */
 export const partialPath = (path: string, file: HubFile): string => `${path}.${file.hash.slice(0, 12)}.part`;
 
-export async function isIntact(path: string, file: HubFile): Promise<boolean> {
+export async function isIntact(path: string, file: HubFile, onBytes?: (bytes: number) => void): Promise<boolean> {
   if ((await sizeOnDisk(path)) !== file.size) return false;
   const hash = file.hash.length === 64 ? createHash("sha256") : createHash("sha1").update(`blob ${file.size}\0`);
-  for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
+  const stream = createReadStream(path, { highWaterMark: 2 ** 20 });
+  for await (const chunk of stream) {
+    hash.update(chunk);
+    onBytes?.(stream.bytesRead);
+  }
   return hash.digest("hex") === file.hash;
 }
 
 export interface Transfer {
+  readonly hub: Hub;
+  readonly repository: string;
   readonly file: HubFile;
-  readonly url: string;
-  readonly headers: Record<string, string>;
   readonly path: string;
-  readonly retryWaitsMs?: readonly number[];
   /** Told how much of the file is on disk. */
   onBytes(bytes: number): void;
 }
 
 /** The file gets its name only once it is whole and its hash is right. */
 export async function download(transfer: Transfer): Promise<void> {
-  const { file, path, retryWaitsMs = RETRY_WAITS_MS } = transfer;
+  const { hub, file, path } = transfer;
+  const { retryWaitsMs = RETRY_WAITS_MS } = hub;
   const partial = partialPath(path, file);
   await mkdir(dirname(path), { recursive: true });
 
@@ -76,19 +81,18 @@ function reasonToRetry(error: unknown): string {
   });
 }
 
-async function fetchRest({ url, headers, file, onBytes }: Transfer, partial: string): Promise<void> {
+async function fetchRest({ hub, repository, file, onBytes }: Transfer, partial: string): Promise<void> {
   const offset = (await sizeOnDisk(partial)) ?? 0;
   const range: Record<string, string> = offset === 0 ? {} : { range: `bytes=${offset}-` };
-  const response = await fetch(url, { headers: { ...headers, ...range, "accept-encoding": "identity" } });
+  const response = await requestHub(hub, fileUrl(hub, repository, file.path), {
+    ...range,
+    "accept-encoding": "identity",
+  });
   if (!response.ok) {
     await response.body?.cancel();
     if (response.status === 401 || response.status === 403) {
       const problem = `The hub does not let you download ${file.path} (HTTP ${response.status}).`;
-      throw new RuntimeError({
-        code: "download_refused",
-        problem,
-        remedy: "Accept the model's terms on the hub, and set HF_TOKEN.",
-      });
+      throw gatedRepository(hub, repository, problem);
     }
     throw new Error(`HTTP ${response.status}`);
   }

@@ -28,16 +28,17 @@ export async function openFolder(folder: string, context: PullContext): Promise<
 
   const stampPath = join(home, conversionName(precision), STAMP);
   const stamp = await stampOf(folder, [...metadataOf(GRAPH_FILE, paths), ...checkpointFiles(paths)].sort());
+  const isCurrent = async (): Promise<boolean> =>
+    existsSync(join(home, graph)) && (await readFile(stampPath, "utf8").catch(() => "")) === stamp;
   return {
-    async find() {
-      const isCurrent = existsSync(join(home, graph)) && (await readFile(stampPath, "utf8").catch(() => "")) === stamp;
-      return isCurrent ? readConversion(home, precision) : undefined;
-    },
+    find: async () => ((await isCurrent()) ? readConversion(home, precision) : undefined),
     async pull() {
       const size = await checkConvertible(folder, precision);
       context.checkSize?.(size);
-      await whileLocked(home, folder, async () => {
-        await convertWithProgress(folder, home, precision, context);
+      await whileLocked(home, folder, context, async (locked) => {
+        // The process that this one waited for may have done the work.
+        if (!context.verify && (await isCurrent())) return;
+        await convertWithProgress(folder, home, precision, locked);
         await writeFile(stampPath, stamp);
       });
       return readConversion(home, precision);

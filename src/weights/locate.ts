@@ -5,18 +5,22 @@ import { z } from "zod";
 import { RuntimeError } from "../errors.ts";
 import { packagePath } from "../package-path.ts";
 import { readText } from "../text-file.ts";
+import { DEVICE_KINDS } from "./choose-export.ts";
 import { PRECISIONS } from "./convert/precisions.ts";
 import { openFolder } from "./folder.ts";
 import type { ModelFiles } from "./model-files.ts";
-import { findPulled, type Pullable, type PullContext, pull } from "./pull.ts";
+import { findPulled, type HubModel, type Pullable, type PullContext, pull } from "./pull.ts";
 
 /** The hub reserves the three owners that are ruled out here. */
 const REPOSITORY: RegExp = /^(?!(?:models|datasets|spaces)\/)\w[\w.-]*\/\w[\w.-]*$/;
 
 const sampling = z.strictObject({ temperature: z.number(), topP: z.number(), topK: z.int() }).partial().optional();
+const repository = z.string().regex(REPOSITORY);
+/** A published export of the repository's checkpoint, and the devices that it is downloaded for. */
+const EXPORT = z.strictObject({ repository, devices: z.array(z.enum(DEVICE_KINDS)) });
 const ALIAS = z.union([
   z.strictObject({ folder: z.string().transform(packagePath), sampling }),
-  z.strictObject({ repository: z.string().regex(REPOSITORY), convert: z.enum(PRECISIONS).optional(), sampling }),
+  z.strictObject({ repository, convert: z.enum(PRECISIONS).optional(), export: EXPORT.optional(), sampling }),
 ]);
 
 export type Source = z.infer<typeof ALIAS> & { readonly name: string };
@@ -41,10 +45,21 @@ export async function sourceOf(name: string): Promise<Source> {
   });
 }
 
-const open = async (source: Source, context: PullContext): Promise<Pullable> =>
-  "folder" in source
-    ? openFolder(source.folder, context)
-    : { find: () => findPulled(source, context), pull: () => pull(source, context) };
+const openRepository = (model: HubModel, context: PullContext): Pullable => ({
+  find: () => findPulled(model, context),
+  pull: () => pull(model, context),
+});
+
+async function open(source: Source, context: PullContext): Promise<Pullable> {
+  if ("folder" in source) return openFolder(source.folder, context);
+  const main = openRepository(source, context);
+  // Only a checkpoint can be given a precision.
+  if (source.export === undefined || context.precision !== undefined) return main;
+  const published = openRepository(source.export, context);
+  if (source.export.devices.includes(context.device)) return published;
+  // An export that is on disk spares its owner another download, until they pull the checkpoint.
+  return { find: async () => (await main.find()) ?? published.find(), pull: main.pull };
+}
 
 const named = (files: ModelFiles, source: Source): LocatedModel => ({
   ...files,

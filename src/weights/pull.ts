@@ -1,32 +1,22 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import prettyBytes from "pretty-bytes";
 import { z } from "zod";
-import { RuntimeError } from "../errors.ts";
-import { type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
+import { chooseGraph, type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
 import { type Choice, checkConvertible, choose, conversionName, readConversion } from "./conversions.ts";
-import { checkpointFiles } from "./convert/checkpoint.ts";
+import { checkpointFiles, holdsCheckpoint } from "./convert/checkpoint.ts";
 import { convertCheckpoint } from "./convert/convert.ts";
 import type { Precision, RecipeName } from "./convert/recipe.ts";
-import { download, isIntact, partialPath, sizeOnDisk } from "./download.ts";
-import { checkFreeDisk } from "./free-disk.ts";
-import { authorization, fileUrl, HUB_FILE, type Hub, type HubFile, listRepository } from "./hub.ts";
-import { whileLocked } from "./lock.ts";
+import { sizeOnDisk } from "./download.ts";
+import { type FetchContext, fetchMissing, totalSize } from "./fetch-files.ts";
+import { HUB_FILE, type HubFile } from "./hub.ts";
+import { listHubOrCache } from "./hub-cache.ts";
+import { type LockContext, whileLocked } from "./lock.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
 import type { ModelSize } from "./model-size.ts";
 
-/** A larger download is asked about first. */
-const ASK_ABOVE_BYTES: number = 1e9;
 const LISTING: string = ".listing.json";
 
-export interface PullProgress {
-  readonly stage: "download" | "convert";
-  readonly doneBytes: number;
-  readonly totalBytes: number;
-}
-
-export interface PullContext {
-  readonly hub: Hub;
+export interface PullContext extends FetchContext, LockContext {
   readonly modelsDir: string;
   readonly device: DeviceKind;
   /** Convert the model's checkpoint, even if it has an export. */
@@ -35,8 +25,6 @@ export interface PullContext {
   readonly verify?: boolean;
   /** Throws if a model of this size is no use, before it is fetched. */
   checkSize?(size: ModelSize): void;
-  confirmDownload?(repository: string, bytes: number): boolean | Promise<boolean>;
-  onProgress?(progress: PullProgress): void;
 }
 
 export interface Pullable {
@@ -96,27 +84,41 @@ export async function findPulled(model: HubModel, context: PullContext): Promise
   return (await areOnDisk(plan.folder, needed)) ? filesOf(plan) : undefined;
 }
 
+async function planPull(model: HubModel, context: PullContext): Promise<Plan> {
+  const known = await planOnDisk(model, context);
+  // Another precision of a checkpoint that is here needs no network.
+  if (known !== undefined && !context.verify && (await areOnDisk(known.folder, [...known.metadata, ...known.weights])))
+    return known;
+  // The cache may be older than an earlier pull, or hold only part of the repository, so it never replaces its listing.
+  const areEnough = (paths: readonly string[]): boolean =>
+    known === undefined && (holdsCheckpoint(paths) || chooseGraph(paths, context.device) !== undefined);
+  return planFor(model, await listHubOrCache(context.hub, model.repository, areEnough), context);
+}
+
 /** Fetches whatever is missing, damaged or out of date, and converts it if it is a checkpoint. */
 export async function pull(model: HubModel, context: PullContext): Promise<ModelFiles> {
-  const { repository } = model;
-  // Another precision of a checkpoint that is here needs no network.
-  const known = context.verify ? undefined : await planOnDisk(model, context);
-  const isHere = known !== undefined && (await areOnDisk(known.folder, [...known.metadata, ...known.weights]));
-  const plan = isHere ? known : planFor(model, await listRepository(context.hub, repository), context);
-  const { folder, metadata, weights, precision } = plan;
-  await whileLocked(folder, repository, async () => {
-    if (precision === undefined) {
-      context.checkSize?.({ bytes: sum([...metadata, ...weights].map((file) => file.size)) });
-      await fetchMissing(repository, folder, [...metadata, ...weights], 0, context);
-    } else {
-      await fetchMissing(repository, folder, metadata, 0, { ...context, onProgress: undefined });
-      const converted = await checkConvertible(folder, precision);
-      context.checkSize?.(converted);
-      await fetchMissing(repository, folder, weights, converted.bytes, context);
-    }
-    await writeFile(join(folder, LISTING), JSON.stringify(plan.listing));
-    if (precision !== undefined) await convertWithProgress(folder, folder, precision, context);
+  const plan = await planPull(model, context);
+  return whileLocked(plan.folder, model.repository, context, async (locked) => {
+    // The process that this one waited for may have done the work.
+    const pulled = context.verify ? undefined : await findPulled(model, context);
+    return pulled ?? carryOut(model.repository, plan, locked);
   });
+}
+
+async function carryOut(repository: string, plan: Plan, context: PullContext): Promise<ModelFiles> {
+  const { folder, metadata, weights, precision } = plan;
+  if (precision === undefined) {
+    const files = [...metadata, ...weights];
+    context.checkSize?.({ bytes: totalSize(files) });
+    await fetchMissing({ repository, folder, files }, context);
+  } else {
+    await fetchMissing({ repository, folder, files: metadata }, { ...context, onProgress: undefined });
+    const converted = await checkConvertible(folder, precision);
+    context.checkSize?.(converted);
+    await fetchMissing({ repository, folder, files: weights, spareBytes: converted.bytes }, context);
+  }
+  await writeFile(join(folder, LISTING), JSON.stringify(plan.listing));
+  if (precision !== undefined) await convertWithProgress(folder, folder, precision, context);
   return filesOf(plan);
 }
 
@@ -129,46 +131,3 @@ export const convertWithProgress = (
   convertCheckpoint(source, join(home, conversionName(precision)), precision, {
     onBytes: (doneBytes, totalBytes) => onProgress?.({ stage: "convert", doneBytes, totalBytes }),
   });
-
-const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
-
-/** `spareBytes` must be free afterwards. */
-async function fetchMissing(
-  repository: string,
-  folder: string,
-  files: readonly HubFile[],
-  spareBytes: number,
-  context: PullContext,
-): Promise<void> {
-  const missing: HubFile[] = [];
-  let neededBytes = 0;
-  for (const file of files) {
-    const path = join(folder, file.path);
-    if (await isIntact(path, file)) continue;
-    missing.push(file);
-    neededBytes += file.size - ((await sizeOnDisk(partialPath(path, file))) ?? 0);
-  }
-
-  await checkFreeDisk(repository, neededBytes + spareBytes, folder);
-  if (neededBytes > ASK_ABOVE_BYTES && !(await context.confirmDownload?.(repository, neededBytes))) {
-    throw new RuntimeError({
-      code: "download_declined",
-      problem: `${repository} is a download of ${prettyBytes(neededBytes)}, which was not confirmed.`,
-      remedy: "Pass --yes to fetch it, or try --model demo, which needs no download.",
-    });
-  }
-
-  const totalBytes = sum(missing.map((file) => file.size));
-  let earlierBytes = 0;
-  for (const file of missing) {
-    await download({
-      file,
-      url: fileUrl(context.hub, repository, file.path),
-      headers: authorization(context.hub),
-      retryWaitsMs: context.hub.retryWaitsMs,
-      path: join(folder, file.path),
-      onBytes: (bytes) => context.onProgress?.({ stage: "download", doneBytes: earlierBytes + bytes, totalBytes }),
-    });
-    earlierBytes += file.size;
-  }
-}

@@ -4,9 +4,9 @@ import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
 import { glob } from "tinyglobby";
 import { metadataOf } from "./choose-export.ts";
-import { download } from "./download.ts";
 import { unsupportedModel } from "./errors.ts";
-import { authorization, fileUrl, listRepository } from "./hub.ts";
+import { fetchMissing } from "./fetch-files.ts";
+import { listHubOrCache } from "./hub-cache.ts";
 import { locateOnDisk, type Source, sourceOf } from "./locate.ts";
 import { type ModelFiles, readModelFiles } from "./model-files.ts";
 import type { PullContext } from "./pull.ts";
@@ -63,19 +63,17 @@ export async function locateVocabulary(
   if (found !== undefined) return found;
 
   const { repository } = source;
-  const { hub } = context;
-  const listing = await listRepository(hub, repository);
+  const folder = folderOf(repository, context);
+  const areEnough = (cached: readonly string[]): boolean => !existsSync(folder) && cached.includes("tokenizer.json");
+  const listing = await listHubOrCache(context.hub, repository, areEnough);
   const paths = listing.map(({ path }) => path);
   const wanted = metadataOf(anchorOf(paths, `the repository ${repository}`), paths);
-  const folder = folderOf(repository, context);
   await mkdir(dirname(folder), { recursive: true });
   // The folder appears whole or not at all, so servers that start together need no lock.
   const draft = await mkdtemp(`${folder}.part-`);
   try {
-    for (const file of listing.filter(({ path }) => wanted.includes(path))) {
-      const [url, path] = [fileUrl(hub, repository, file.path), join(draft, file.path)];
-      await download({ file, url, path, headers: authorization(hub), retryWaitsMs: hub.retryWaitsMs, onBytes() {} });
-    }
+    const files = listing.filter(({ path }) => wanted.includes(path));
+    await fetchMissing({ repository, folder: draft, files }, context);
     if (context.verify) await rm(folder, { recursive: true, force: true });
     await rename(draft, folder).catch((error: unknown) => {
       if (!existsSync(folder)) throw error;

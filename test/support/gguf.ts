@@ -3,7 +3,8 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { loadSettings } from "../../src/settings/load.ts";
 import { download } from "../../src/weights/download.ts";
-import { authorization, fileUrl, hubFrom, listRepository } from "../../src/weights/hub.ts";
+import { listRepository } from "../../src/weights/hub.ts";
+import { readHubSettings } from "../../src/weights/hub-settings.ts";
 import { derivedFolder } from "./derived.ts";
 import { smollmContents } from "./gguf/smollm.ts";
 import { writeGguf } from "./gguf/write.ts";
@@ -16,11 +17,10 @@ export async function smallCheckpoint(): Promise<string> {
   const folder = join((await loadSettings({}, process.env)).modelsDir, SMALL);
   const missing = FILES.filter((name) => !existsSync(join(folder, name)));
   if (missing.length === 0) return folder;
-  const hub = hubFrom(process.env);
+  const hub = readHubSettings(process.env);
   for (const file of await listRepository(hub, SMALL)) {
     if (!missing.includes(file.path)) continue;
-    const [url, path] = [fileUrl(hub, SMALL, file.path), join(folder, file.path)];
-    await download({ file, url, path, headers: authorization(hub), onBytes() {} });
+    await download({ hub, repository: SMALL, file, path: join(folder, file.path), onBytes() {} });
   }
   return folder;
 }

@@ -13,10 +13,12 @@ fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 1), numRuns: RUNS });
 
 const dataDir = mkdtempSync(join(tmpdir(), "runtime-data-"));
 // The settings and the data of whoever runs the tests must not meet them.
-const foreign = Object.entries(process.env).filter(([name]) => !name.startsWith("RUNTIME_"));
+// Only tests that download need their Hugging Face settings and their proxy.
+const OWN = process.env.TEST_DOWNLOADS ? /^RUNTIME_/ : /^(?:RUNTIME_|HF_|HUGGING|TRANSFORMERS_)|_proxy$/i;
+const foreign = Object.entries(process.env).filter(([name]) => !OWN.test(name));
 const restoreVariables = setVariables({
   ...Object.fromEntries(foreign),
-  ...{ RUNTIME_DEVICE: "cpu", RUNTIME_DATA_DIR: dataDir },
+  ...{ RUNTIME_DEVICE: "cpu", RUNTIME_DATA_DIR: dataDir, HF_HOME: join(dataDir, "huggingface") },
   // What no sandbox may see.
   TEST_SECRET: "otter",
 });

@@ -21,7 +21,7 @@ async function published(extra = {}) {
   const hub = await startHub(REPOSITORY, files);
   const modelsDir = temporaryFolder();
   const locate = (context = {}) =>
-    locateModel("gpt-oss-20b", {
+    locateModel(REPOSITORY, {
       hub: { url: hub.url, token: "hf_test", retryWaitsMs: [0, 0] },
       modelsDir,
       device: "cpu",
@@ -74,8 +74,8 @@ test("a download that fails is resumed by the next command", async () => {
 
 test("a gated file is not asked for again, and the error names HF_TOKEN", async () => {
   const { hub, locate } = await published();
-  hub.fault = (_path, _bytes, reply) => reply.writeHead(401).end();
-  await expect(locate()).rejects.toThrow(/HTTP 401.*HF_TOKEN/);
+  hub.fault = (_path, _bytes, reply) => reply.writeHead(403).end();
+  await expect(locate()).rejects.toThrow(/HTTP 403.*Ask for access.*HF_TOKEN/);
   expect(hub.requests).toHaveLength(1);
 });
 
@@ -115,18 +115,6 @@ test("a model larger than the free disk is refused before it is fetched", async 
   hub.sizes[WEIGHTS] = 5e15;
   await expect(locate({ confirmDownload: () => true })).rejects.toThrow(/needs 5 PB, and .* free/);
   expect(hub.requests).toEqual([]);
-});
-
-test("two pulls of one model do not write at once", async () => {
-  const { hub, locate } = await published();
-  const held = new Promise((resolve) => {
-    hub.fault = (path, bytes, reply) => path === WEIGHTS && !resolve(() => reply.end(bytes));
-  });
-  const first = locate();
-  const release = await held;
-  await expect(locate()).rejects.toMatchObject({ code: "download_busy" });
-  release();
-  await first;
 });
 
 test("a listing with a path that leaves the folder is refused", async () => {
