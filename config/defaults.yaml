@@ -62,6 +62,7 @@ python:
   executable: null
   timeoutSeconds: 120
   memoryMb: 1024
+  totalMemoryMb: null
   diskMb: 128
   processes: 32
   outputCharacters: 16000
@@ -71,6 +72,7 @@ python:
 javascript:
   timeoutSeconds: 30
   memoryMb: 256
+  totalMemoryMb: null
   outputCharacters: 16000
   sandboxes: 8
   waitSeconds: 600

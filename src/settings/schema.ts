@@ -134,6 +134,7 @@ export const SETTINGS = z.strictObject({
     executable: text,
     timeoutSeconds: seconds,
     memoryMb: numeric(z.int().min(64).max(4096)),
+    totalMemoryMb: numeric(z.int().min(256)).nullable(),
     diskMb: numeric(z.int().min(1)),
     processes: numeric(z.int().min(1)),
     outputCharacters: numeric(z.int().min(100)),
@@ -144,6 +145,7 @@ export const SETTINGS = z.strictObject({
   javascript: z.strictObject({
     timeoutSeconds: seconds,
     memoryMb: numeric(z.int().min(64).max(4096)),
+    totalMemoryMb: numeric(z.int().min(256)).nullable(),
     outputCharacters: numeric(z.int().min(100)),
     sandboxes: numeric(z.int().min(1)),
     waitSeconds: seconds,

@@ -63,8 +63,8 @@ export function startPython(world, { places, waitSeconds, warm, toolFaultRate })
   };
   const books = { living, running: { add, delete: (child) => running.delete(child) } };
   const start = () => startGuest(world, toolFaultRate, books);
-  const launcher = { language: "Python", printer: "print()", limits: LIMITS, diskMb: 1, warm, start };
-  const pool = new Pool({ sandboxes: places, waitSeconds }, async () => launcher);
+  const launcher = { language: "Python", printer: "print()", limits: LIMITS, diskMb: 1, warm, startBytes: 1, start };
+  const pool = new Pool({ sandboxes: places, waitSeconds }, Number.POSITIVE_INFINITY, async () => launcher);
   return {
     tool: { open: () => new SandboxSession(pool), close: () => pool.close() },
     living,

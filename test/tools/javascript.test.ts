@@ -111,7 +111,7 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     expect(await output("for (;;) console.log('flood')")).toMatch(/characters left out.*seconds\.$/s);
     session.rest();
     expect(await output("x")).toBe("1");
-    expect(await output("await 0; for (;;);")).toMatch(/Timed out.*restarted/);
+    expect(await output("console.log('start'); await 0; for (;;);")).toMatch(/^start\n.*Timed out.*restarted/);
     expect(await output("typeof x")).toBe("'undefined'");
   });
 

@@ -181,6 +181,28 @@ os.remove('${path}')`;
     );
   });
 
+  nativeOrSlow("code that has to be killed keeps what it printed, to the last unfinished line", async () => {
+    const { output } = notebook(closedAfterTest(new PythonTool({ ...PYTHON, sandbox, timeoutSeconds: 1 })));
+    expect(await output("print('earlier')")).toBe("earlier");
+    // A loop in C looks for no signal, or only in some versions of Python.
+    const deaf = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n";
+    expect(await output(`${deaf}print('start'); print('half', end=''); sum(range(10**11))`)).toMatch(
+      /^start\nhalf\n\[ERROR\] Timed out after 1 seconds\. Python was restarted/,
+    );
+  });
+
+  nativeOrSlow("the largest sandbox is ended when all together pass their memory, and keeps its output", async () => {
+    const totalMemoryMb = sandbox === "native" ? 256 : 800;
+    const shared = closedAfterTest(new PythonTool({ ...PYTHON, sandbox, memoryMb: 1024, totalMemoryMb }));
+    const [small, large] = [notebook(shared), notebook(shared)];
+    await small.run("x = 1");
+    const hoard = `import time; print('start'); time.sleep(0.5); y = b'x' * (${totalMemoryMb} * 2**20); time.sleep(600)`;
+    expect(await large.output(hoard)).toMatch(
+      new RegExp(`^start\n.ERROR. Out of memory .${totalMemoryMb} MB for all sandboxes together`),
+    );
+    expect(await small.output("x")).toBe("1");
+  });
+
   nativeOrSlow("cancelling ends a call, running or waiting for a place, and frees the place", async () => {
     const [first, second, third, fourth] = [1, 2, 3, 4].map(() => notebook(tool()));
     await Promise.all([first.run("1"), second.run("1")]);

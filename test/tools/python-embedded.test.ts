@@ -9,9 +9,9 @@ const python = new PythonTool({ ...PYTHON, sandbox: "embedded", warm: 4 });
 afterAll(() => python.close());
 const inJavaScript = (code) => `import js\nawait js.eval(${JSON.stringify(`(async () => ${code})()`)})`;
 
-test.runIf(process.platform === "linux")("one spare is kept, however many are asked for", async () => {
+test.runIf(process.platform === "linux")("two spares are kept, however many are asked for", async () => {
   await python.ready;
-  expect(processesBelow(process.pid)).toHaveLength(1);
+  await expect.poll(() => processesBelow(process.pid), { timeout: 60_000 }).toHaveLength(2);
 });
 
 test("code reaches no host file, variable, server or program, even through JavaScript", async () => {
@@ -36,7 +36,9 @@ test("code reaches no host file, variable, server or program, even through JavaS
 slowTest("memory taken through JavaScript counts too", async () => {
   const hoard =
     "{ const all = []; while (all.length < 50) all.push(new Uint8Array(2 ** 24).fill(1)); await new Promise(() => {}) }";
-  expect(await notebook(python).output(inJavaScript(hoard))).toMatch(/Out of memory \(128 MB\).*restarted/);
+  expect(await notebook(python).output(`print('start')\n${inJavaScript(hoard)}`)).toMatch(
+    /^start\n.*Out of memory \(128 MB\).*restarted/,
+  );
 });
 
 slowTest("timers that a cell left behind do not fire at rest", async () => {

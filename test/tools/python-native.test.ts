@@ -216,8 +216,8 @@ for _ in range(3): os.wait()
     const python = native({ warm: 3 });
     await python.ready;
     const jails = () => processesBelow(process.pid).filter(({ parent }) => parent === process.pid);
-    expect(jails()).toHaveLength(3);
     await eventually(() => processesBelow(process.pid)).toHaveLength(12);
+    expect(jails()).toHaveLength(3);
     const spares = jails();
     for (const { pid } of spares) process.kill(pid, "SIGKILL");
     await eventually(() => unreaped(spares)).toEqual([]);

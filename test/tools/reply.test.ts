@@ -34,6 +34,7 @@ test.each(["../a", "a/../../b", "/etc/a", "", "a//b", ".", "..\\a", "C:a", "a\nb
 test.each([
   ["too many files", [header("a", 0).repeat(21), RESULT], "over a limit"],
   ["too many bytes", [header("a", 1), "x", header("b", 32 * 2 ** 20)], "over a limit"],
+  ["a flood of progress", [line({ type: "progress", output: "" }).repeat(10_000), RESULT], "over a limit"],
   ["a negative size", [header("a", -1), RESULT], "size"],
   ["too much output", [line({ type: "result", output: "a".repeat(1000), failed: false })], "over a limit"],
   ["a line with no end", ["a".repeat(100_000), "a"], "longer than"],

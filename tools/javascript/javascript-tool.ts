@@ -2,6 +2,7 @@ import { z } from "zod";
 import { findBubblewrap, withRemedy } from "../sandbox/bubblewrap.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
+import { type MemoryLimits, memoryBudgetBytes } from "../sandbox/memory.ts";
 import type { Secrets } from "../sandbox/mounts.ts";
 import { Pool, type PoolLimits } from "../sandbox/pool.ts";
 import { tryOut } from "../sandbox/sandbox.ts";
@@ -9,7 +10,9 @@ import { SandboxSession } from "../sandbox/session.ts";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { javaScriptJail } from "./jail.ts";
 
-type JavaScriptSettings = CallLimits & PoolLimits & Secrets;
+type JavaScriptSettings = CallLimits & PoolLimits & MemoryLimits & Secrets;
+
+const START_BYTES: number = 32 * 2 ** 20;
 
 const ARGUMENTS = z.object({ code: z.string() });
 const LISTING: Listing = {
@@ -27,8 +30,15 @@ const LISTING: Listing = {
 async function prepare(limits: JavaScriptSettings, closing: AbortSignal): Promise<Launcher> {
   try {
     const [bubblewrap, jail] = [findBubblewrap(), javaScriptJail(limits)];
-    const start = (): JailedGuest => new JailedGuest(bubblewrap, jail);
-    const launcher = { language: "JavaScript", printer: "console.log()", limits, diskMb: 0, warm: 1, start };
+    const launcher: Launcher = {
+      language: "JavaScript",
+      printer: "console.log()",
+      limits,
+      diskMb: 0,
+      warm: 1,
+      startBytes: START_BYTES,
+      start: (onMeasured) => new JailedGuest(bubblewrap, jail, onMeasured),
+    };
     await tryOut(launcher, "", closing).catch((error: Error) => {
       throw withRemedy(error, `Let every user read ${process.execPath} and this package's files.`);
     });
@@ -60,7 +70,7 @@ export class JavaScriptTool implements Tool {
   readonly #pool: Pool;
 
   constructor(settings: JavaScriptSettings) {
-    this.#pool = new Pool(settings, (closing) => prepare(settings, closing));
+    this.#pool = new Pool(settings, memoryBudgetBytes("javascript", settings), (closing) => prepare(settings, closing));
     this.ready = this.#pool.ready;
   }
 

@@ -1,7 +1,9 @@
 /** pyodide inside deno. */
 import { once } from "node:events";
+import { availableParallelism } from "node:os";
 import { buffer, text } from "node:stream/consumers";
 import type { Guest, Launcher } from "../sandbox/guest.ts";
+import { heldBytesOf } from "../sandbox/process-tree.ts";
 import { lineOf } from "../sandbox/protocol.ts";
 import { START_TIMEOUT_MS } from "../sandbox/sandbox.ts";
 import { PYODIDE, spawnGuest } from "./deno.ts";
@@ -12,6 +14,11 @@ import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
 const OVERHEAD_MB: number = 384;
 /** A file that grows is copied, and the old copy lingers until it is collected. */
 const COPIES_OF_FILES: number = 2;
+/** For a moment it holds both the snapshot and the heap that is restored from it. */
+const START_BYTES: number = 250 * 2 ** 20;
+const MEASURE_INTERVAL_MS: number = 500;
+/** A spare is large, so more than this are not kept. */
+const MAX_SPARES: number = 2;
 
 async function makeSnapshot(memoryMb: number, closing: AbortSignal): Promise<Uint8Array> {
   closing.throwIfAborted();
@@ -32,7 +39,8 @@ async function makeSnapshot(memoryMb: number, closing: AbortSignal): Promise<Uin
   throw new Error(`The Python sandbox did not start (${complaint.trim().slice(-500)}). Reinstall the package.`);
 }
 
-function start(snapshot: Uint8Array, { memoryMb, diskMb, outputCharacters }: PythonSettings): Guest {
+function start(snapshot: Uint8Array, settings: PythonSettings, onMeasured: (bytes: number) => void): Guest {
+  const { memoryMb, diskMb, outputCharacters } = settings;
   const options: GuestOptions = {
     pyodideFolder: PYODIDE,
     snapshotBytes: snapshot.length,
@@ -43,8 +51,17 @@ function start(snapshot: Uint8Array, { memoryMb, diskMb, outputCharacters }: Pyt
   const child = spawnGuest("supervisor.js", [JSON.stringify(options)], memoryMb).on("error", () => undefined);
   const send = (message: ToSupervisor): void => void child.stdin.write(lineOf(message));
   child.stdin.write(snapshot);
+  let reportedBytes = START_BYTES;
+  // The code can forge a report, so on Linux the kernel is asked too.
+  const measure = (): void => onMeasured(Math.max(reportedBytes, heldBytesOf(child.pid ?? 0)));
+  const measuring = setInterval(measure, MEASURE_INTERVAL_MS).unref();
+  child.on("close", () => clearInterval(measuring));
   return {
     child,
+    noteResidentBytes(bytes: number): void {
+      reportedBytes = Math.min(bytes, options.maxResidentBytes);
+      measure();
+    },
     interrupt: () => send({ type: "interrupt" }),
     rest: () => send({ type: "rest" }),
     // Any message wakes it.
@@ -56,6 +73,11 @@ function start(snapshot: Uint8Array, { memoryMb, diskMb, outputCharacters }: Pyt
 
 export async function prepareEmbedded(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
   const snapshot = await makeSnapshot(settings.memoryMb, closing);
-  // A spare takes 190 MB.
-  return { ...traitsOf(settings), warm: Math.min(settings.warm, 1), start: () => start(snapshot, settings) };
+  return {
+    ...traitsOf(settings),
+    warm: Math.min(settings.warm, MAX_SPARES),
+    startBytes: START_BYTES,
+    startsAtOnce: availableParallelism(),
+    start: (onMeasured) => start(snapshot, settings, onMeasured),
+  };
 }

@@ -9,6 +9,7 @@ import { findInstallation, type Installation } from "./installation.ts";
 import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
 
 const START: string = 'import sys; sys.path.append("/sandbox"); from _notebook import native; native.main()';
+const START_BYTES: number = 16 * 2 ** 20;
 /** Numerical libraries would start a thread, with its buffers, for each core of the machine. */
 const THREAD_COUNTS: readonly string[] = ["OMP", "OPENBLAS", "MKL", "NUMEXPR"].map((name) => `${name}_NUM_THREADS`);
 
@@ -42,7 +43,11 @@ export async function prepareNative(settings: PythonSettings, closing: AbortSign
   const bubblewrap = findBubblewrap();
   const installation = await findInstallation(settings.executable ?? "python3", closing);
   const jail = jailFor(installation, settings);
-  const launcher = { ...traitsOf(settings), start: () => new JailedGuest(bubblewrap, jail) };
+  const launcher: Launcher = {
+    ...traitsOf(settings),
+    startBytes: START_BYTES,
+    start: (onMeasured) => new JailedGuest(bubblewrap, jail, onMeasured),
+  };
   await tryOut(launcher, "", closing).catch((error: Error) => {
     const remedy = `Let every user read ${installation.executable} and its library, or set python.executable to another.`;
     throw withRemedy(error, remedy);

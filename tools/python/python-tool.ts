@@ -1,4 +1,5 @@
 import type { Launcher } from "../sandbox/guest.ts";
+import { memoryBudgetBytes } from "../sandbox/memory.ts";
 import { Pool } from "../sandbox/pool.ts";
 import { tryOut } from "../sandbox/sandbox.ts";
 import { SandboxSession } from "../sandbox/session.ts";
@@ -26,7 +27,9 @@ export class PythonTool implements Tool {
   #whyEmbedded: string | undefined;
 
   constructor(settings: PythonSettings) {
-    this.#pool = new Pool(settings, (closing) => this.#choose(settings, closing));
+    this.#pool = new Pool(settings, memoryBudgetBytes("python", settings), (closing) =>
+      this.#choose(settings, closing),
+    );
     this.ready = this.#pool.ready;
   }
 

@@ -1,10 +1,11 @@
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import type { CallLimits, Launcher } from "../sandbox/guest.ts";
+import type { MemoryLimits } from "../sandbox/memory.ts";
 import type { Secrets } from "../sandbox/mounts.ts";
 import type { PoolLimits } from "../sandbox/pool.ts";
 
-export interface PythonSettings extends CallLimits, PoolLimits, Secrets {
+export interface PythonSettings extends CallLimits, PoolLimits, MemoryLimits, Secrets {
   readonly sandbox: "auto" | "native" | "embedded";
   /** The native sandbox's interpreter, or null for the `python3` on PATH. */
   readonly executable: string | null;
@@ -18,6 +19,6 @@ export interface PythonSettings extends CallLimits, PoolLimits, Secrets {
 export const KERNEL_FOLDER: string = join(PACKAGE_ROOT, "tools/python/guest");
 
 /** What the two sandboxes have in common. */
-export function traitsOf(settings: PythonSettings): Omit<Launcher, "start"> {
+export function traitsOf(settings: PythonSettings): Omit<Launcher, "start" | "startBytes"> {
   return { language: "Python", printer: "print()", limits: settings, diskMb: settings.diskMb, warm: settings.warm };
 }

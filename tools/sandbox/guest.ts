@@ -8,6 +8,8 @@ export interface Guest {
   rest(): void;
   wake(): void;
   kill(): void;
+  /** Of a guest that says how much memory it holds, for systems where that cannot be read from outside. */
+  noteResidentBytes?(bytes: number): void;
   /** Asked once it has gone, with the end of its stderr. */
   ranOutOfMemory(complaint: string): boolean;
 }
@@ -29,5 +31,10 @@ export interface Launcher {
   readonly diskMb: number;
   /** How many to keep started. */
   readonly warm: number;
-  start(): Guest;
+  /** The memory that a sandbox counts for until it has been measured. */
+  readonly startBytes: number;
+  /** Where a start takes much CPU, more at once than there are cores would only hold their memory for longer. */
+  readonly startsAtOnce?: number;
+  /** `onMeasured` is told, now and then, how much memory the guest holds. */
+  start(onMeasured: (bytes: number) => void): Guest;
 }

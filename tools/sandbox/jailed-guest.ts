@@ -1,10 +1,12 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { type Jail, spawnJail } from "./bubblewrap.ts";
 import type { Guest } from "./guest.ts";
-import { cpuMsOf, descendantsOf, heldBytesOf, inodeBytesOf, shareBytesOf, signalAll, sum } from "./process-tree.ts";
+import { cpuMsOf, descendantsOf, heldBytesOf, measureFolder, shareBytesOf, signalAll, sum } from "./process-tree.ts";
 import { RESTING_CPU_MS, RESTING_WATCH_INTERVAL_MS } from "./protocol.ts";
 
 const WATCH_INTERVAL_MS: number = 100;
+/** A jail with more processes has forked, and they may share most of their memory. */
+const OWN_PROCESSES: number = 3;
 /** What V8 and the C++ library say when they abort for want of memory. */
 const OUT_OF_MEMORY: RegExp = /out of memory|bad_alloc|\bOOM\b/i;
 
@@ -12,12 +14,14 @@ const OUT_OF_MEMORY: RegExp = /out of memory|bad_alloc|\bOOM\b/i;
 export class JailedGuest implements Guest {
   readonly child: ChildProcessWithoutNullStreams;
   readonly #jail: Jail;
+  readonly #onMeasured: (bytes: number) => void;
   #state: "unused" | "awake" | "resting" = "unused";
   #watch: NodeJS.Timeout | undefined;
   #isMeasuring: boolean = false;
   #wasTooLarge: boolean = false;
 
-  constructor(bubblewrap: string, jail: Jail) {
+  constructor(bubblewrap: string, jail: Jail, onMeasured: (bytes: number) => void) {
+    this.#onMeasured = onMeasured;
     this.#jail = jail;
     this.child = spawnJail(bubblewrap, jail);
     this.child.on("close", () => clearInterval(this.#watch));
@@ -40,6 +44,7 @@ export class JailedGuest implements Guest {
     const cpuMs = (): number => sum(this.#processes().map(cpuMsOf));
     const limitMs = cpuMs() + RESTING_CPU_MS;
     this.#watchEvery(RESTING_WATCH_INTERVAL_MS, () => (cpuMs() > limitMs ? this.kill() : this.#checkMemory()));
+    void this.#checkMemory();
   }
 
   wake(): void {
@@ -83,11 +88,17 @@ export class JailedGuest implements Guest {
     const [first] = pids;
     if (first === undefined || this.#isMeasuring) return;
     const { memoryMb, writable } = this.#jail;
-    const limitBytes = memoryMb * 2 ** 20 - sum((writable?.folders ?? []).map((path) => inodeBytesOf(first, path)));
-    if (sum(pids.map(heldBytesOf)) <= limitBytes) return;
-    this.#isMeasuring = true;
-    this.#wasTooLarge ||= sum(await Promise.all(pids.map(shareBytesOf))) > limitBytes;
-    this.#isMeasuring = false;
+    const folders = (writable?.folders ?? []).map((path) => measureFolder(first, path));
+    const inodeBytes = sum(folders.map((folder) => folder.inodeBytes));
+    const limitBytes = memoryMb * 2 ** 20 - inodeBytes;
+    let bytes = sum(pids.map(heldBytesOf));
+    if (bytes > limitBytes || pids.length > OWN_PROCESSES) {
+      this.#isMeasuring = true;
+      bytes = sum(await Promise.all(pids.map(shareBytesOf)));
+      this.#isMeasuring = false;
+    }
+    this.#wasTooLarge ||= bytes > limitBytes;
     if (this.#wasTooLarge) this.kill();
+    this.#onMeasured(bytes + inodeBytes + sum(folders.map((folder) => folder.contentBytes)));
   }
 }

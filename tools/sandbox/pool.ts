@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import PQueue from "p-queue";
+import { Fleet } from "./fleet.ts";
 import type { Launcher } from "./guest.ts";
-import { Sandbox } from "./sandbox.ts";
+import type { Sandbox } from "./sandbox.ts";
 
 /** Starting a process takes CPU that the call which took a spare needs first. */
 const REFILL_DELAY_MS: number = 50;
@@ -20,6 +21,12 @@ export interface Place {
   vacate(): void;
 }
 
+interface Waiter {
+  readonly launcher: Launcher;
+  resolve(sandbox: Sandbox | undefined): void;
+  reject(error: unknown): void;
+}
+
 /** Hands out sandboxes that have never run any code, and keeps some started, so that a first call need not wait. */
 export class Pool {
   readonly launcher: Promise<Launcher>;
@@ -28,18 +35,25 @@ export class Pool {
   readonly #closing: AbortController = new AbortController();
   readonly #places: PQueue;
   readonly #waitMs: number;
-  readonly #living: Set<Sandbox> = new Set();
+  readonly #fleet: Fleet;
   readonly #reserved: Set<Place["vacate"]> = new Set();
-  #spares: Sandbox[] = [];
+  readonly #waiting: Set<Waiter> = new Set();
+  /** Counted when a spare is taken, and not when one dies, so that one which cannot start is not tried for ever. */
+  #sparesToStart: Launcher[] = [];
 
   /** `prepare` finds out how sandboxes start here. It gives up when its signal fires. */
-  constructor({ sandboxes, waitSeconds }: PoolLimits, prepare: (closing: AbortSignal) => Promise<Launcher>) {
+  constructor(
+    { sandboxes, waitSeconds }: PoolLimits,
+    budgetBytes: number,
+    prepare: (closing: AbortSignal) => Promise<Launcher>,
+  ) {
     this.#places = new PQueue({ concurrency: sandboxes });
     this.#waitMs = waitSeconds * 1000;
+    this.#fleet = new Fleet(budgetBytes, () => this.#serve());
     this.launcher = prepare(this.closing);
     this.ready = this.launcher.then((launcher) => {
       this.#refill(launcher);
-      return this.#spares[0]?.ready;
+      return this.#fleet.spares[0]?.ready;
     });
     // The failure is reported to whoever waits for this, or makes a call.
     this.ready.catch(() => undefined);
@@ -69,32 +83,71 @@ export class Pool {
     return { granted, vacate };
   }
 
-  take(launcher: Launcher): Sandbox {
-    setTimeout(() => this.#refill(launcher), REFILL_DELAY_MS).unref();
-    this.#spares = this.#spares.filter((spare) => spare.isAlive);
-    return this.#spares.shift() ?? this.#start(launcher);
+  /** Undefined if there has been no room for one in time, or `signal` fires first. Rejects if none can be started. */
+  async take(launcher: Launcher, signal: AbortSignal): Promise<Sandbox | undefined> {
+    let waiter: Waiter;
+    let patience: NodeJS.Timeout | undefined;
+    const giveUp = (): void => {
+      this.#waiting.delete(waiter);
+      waiter.resolve(undefined);
+    };
+    signal.addEventListener("abort", giveUp);
+    try {
+      return await new Promise((resolve, reject) => {
+        this.closing.throwIfAborted();
+        waiter = { launcher, resolve, reject };
+        patience = setTimeout(giveUp, this.#waitMs);
+        this.#waiting.add(waiter);
+        this.#serve();
+      });
+    } finally {
+      clearTimeout(patience);
+      signal.removeEventListener("abort", giveUp);
+      setTimeout(() => this.#refill(launcher), REFILL_DELAY_MS).unref();
+    }
+  }
+
+  /** Until it is woken, it may be ended to make room for others. */
+  rest(sandbox: Sandbox): void {
+    this.#fleet.rest(sandbox);
+  }
+
+  wake(sandbox: Sandbox): void {
+    this.#fleet.wake(sandbox);
   }
 
   /** Ends every sandbox, those of open sessions too. */
   async close(): Promise<void> {
     this.#closing.abort(new Error("The tool is closed."));
     for (const vacate of this.#reserved) vacate();
-    await Promise.allSettled([this.launcher, ...[...this.#living].map((sandbox) => sandbox.close())]);
+    for (const { reject } of this.#waiting) reject(this.closing.reason);
+    await Promise.allSettled([this.launcher, this.#fleet.close()]);
   }
 
   #refill(launcher: Launcher): void {
-    try {
-      while (this.#spares.length < launcher.warm) this.#spares.push(this.#start(launcher));
-    } catch {
-      // The call that finds no spare tries again, and reports what stops it.
-    }
+    this.#sparesToStart = Array(Math.max(launcher.warm - this.#fleet.spares.length, 0)).fill(launcher);
+    this.#serve();
   }
 
-  #start(launcher: Launcher): Sandbox {
-    this.closing.throwIfAborted();
-    const sandbox = new Sandbox(launcher);
-    this.#living.add(sandbox);
-    void sandbox.gone.then(() => this.#living.delete(sandbox));
-    return sandbox;
+  /** Starts what there is room for: first for the calls that wait, in their order, and then spares. */
+  #serve(): void {
+    if (this.closing.aborted) return;
+    for (const waiter of this.#waiting) {
+      try {
+        const sandbox = this.#fleet.take(waiter.launcher);
+        if (sandbox === undefined) return;
+        waiter.resolve(sandbox);
+      } catch (error) {
+        waiter.reject(error);
+      }
+      this.#waiting.delete(waiter);
+    }
+    try {
+      const [launcher] = this.#sparesToStart;
+      if (launcher !== undefined && this.#fleet.startSpare(launcher)) this.#sparesToStart.pop();
+    } catch {
+      // The call that finds no spare tries again, and reports what stops it.
+      this.#sparesToStart = [];
+    }
   }
 }

@@ -58,8 +58,12 @@ export async function shareBytesOf(pid: number): Promise<number> {
   return sizes.length > 0 ? sum(sizes) : heldBytesOf(pid);
 }
 
-/** The size of a tmpfs limits what its files hold, and not how many there are. */
-export function inodeBytesOf(pid: number, folder: string): number {
+/** The memory of a tmpfs. Its size limits what its files hold, and not how many there are. */
+export function measureFolder(pid: number, folder: string): { inodeBytes: number; contentBytes: number } {
   const stats = unlessGone(() => statfsSync(`/proc/${pid}/root${folder}`));
-  return stats === undefined ? 0 : BYTES_PER_INODE * (stats.files - stats.ffree);
+  if (stats === undefined) return { inodeBytes: 0, contentBytes: 0 };
+  return {
+    inodeBytes: BYTES_PER_INODE * (stats.files - stats.ffree),
+    contentBytes: stats.bsize * (stats.blocks - stats.bfree),
+  };
 }

@@ -11,15 +11,26 @@ interface FileHeader {
 
 export type ToGuest = FileHeader | { readonly type: "run"; readonly code: string };
 
-/** `ready` comes once. Each `run` is answered by any number of files and a `result`, or by a `crash`. */
+/** How things stand in a call that has not ended. If the guest is then killed, this is all that is left of its output. */
+export interface Progress {
+  readonly type: "progress";
+  readonly output: string;
+  readonly residentBytes?: number;
+}
+
+/** `ready` comes once. Each `run` is answered by any progress and files and then a `result`, or by a `crash`. */
 export type FromGuest =
   | { readonly type: "ready" }
+  | Progress
   | FileHeader
   | { readonly type: "result"; readonly output: string; readonly failed: boolean; readonly notes?: string }
   | { readonly type: "crash"; readonly output: string };
 
 /** How much one call may hand back. */
 export const FILE_LIMITS: { readonly count: number; readonly bytes: number } = { count: 20, bytes: 32 * 2 ** 20 };
+
+/** A guest may send this many reports of progress at once, and one more for each interval that passes. */
+export const PROGRESS_LIMITS: { readonly burst: number; readonly intervalMs: number } = { burst: 32, intervalMs: 50 };
 
 /** A guest at rest that uses this much has found a way to keep running, and is ended. */
 export const RESTING_CPU_MS: number = 2000;

@@ -2,10 +2,10 @@
 import { z } from "zod";
 import type { ToolFile } from "../tool.ts";
 import type { Inbox } from "./inbox.ts";
-import { FILE_LIMITS, type FromGuest } from "./protocol.ts";
+import { FILE_LIMITS, type FromGuest, PROGRESS_LIMITS, type Progress } from "./protocol.ts";
 
 export interface Reply {
-  readonly message: Exclude<FromGuest, { type: "file" }>;
+  readonly message: Exclude<FromGuest, { type: "file" | "progress" }>;
   readonly files: readonly ToolFile[];
   /** Files that were dropped for their names. */
   readonly misnamed: readonly string[];
@@ -18,6 +18,7 @@ const BYTES_PER_CHARACTER: number = 6;
 
 const FROM_GUEST: z.ZodType<FromGuest> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("ready") }),
+  z.object({ type: z.literal("progress"), output: z.string(), residentBytes: z.number().optional() }),
   z.object({ type: z.literal("file"), name: z.string(), size: z.int().nonnegative() }),
   z.object({
     type: z.literal("result"),
@@ -35,17 +36,31 @@ const isFitToHandOn = (name: string): boolean =>
   name.length <= MAX_NAME_CHARACTERS && staysBelow(name) && !/^[a-z]:|[\\\p{Cc}\p{Cs}\p{Bidi_Control}]/iu.test(name);
 
 /** Rejects when the guest has gone, talks nonsense or oversteps a limit. */
-export async function readReply(inbox: Inbox, outputCharacters: number): Promise<Reply> {
+export async function readReply(
+  inbox: Inbox,
+  outputCharacters: number,
+  onProgress?: (progress: Progress) => void,
+): Promise<Reply> {
   // Python counts a surrogate pair as one character, and clipping adds a line of its own.
   const maxCharacters = 2 * outputCharacters + 100;
   const files = new Map<string, ToolFile>();
   const misnamed: string[] = [];
   let spareBytes = FILE_LIMITS.bytes;
-  for (let count = 0; count <= FILE_LIMITS.count; count++) {
+  const startedMs = performance.now();
+  let fileCount = 0;
+  let progressCount = 0;
+  while (fileCount <= FILE_LIMITS.count) {
     const message = FROM_GUEST.parse(await inbox.message(BYTES_PER_CHARACTER * (maxCharacters + MAX_NOTE_CHARACTERS)));
     if ("output" in message && message.output.length > maxCharacters) break;
+    if (message.type === "progress") {
+      const intervals = (performance.now() - startedMs) / PROGRESS_LIMITS.intervalMs;
+      if (++progressCount > PROGRESS_LIMITS.burst + intervals) break;
+      onProgress?.(message);
+      continue;
+    }
     if (message.type !== "file") return { message, files: [...files.values()], misnamed };
     const { name, size } = message;
+    fileCount += 1;
     spareBytes -= size;
     if (spareBytes < 0) break;
     const bytes = await inbox.bytes(size);

@@ -1,7 +1,7 @@
 import type { ToolFile, ToolResult } from "../tool.ts";
 import type { Guest, Launcher } from "./guest.ts";
 import { Inbox } from "./inbox.ts";
-import { lineOf, type ToGuest } from "./protocol.ts";
+import { lineOf, type Progress, type ToGuest } from "./protocol.ts";
 import { type Reply, readReply } from "./reply.ts";
 
 /** How long an interrupted cell has to stop before its sandbox is killed. */
@@ -26,10 +26,18 @@ export class Sandbox {
   readonly #guest: Guest;
   readonly #inbox: Inbox;
   #complaint: string = "";
+  #heldBytes: number;
+  #outputSoFar: string = "";
+  #whyClosed: string | undefined;
 
-  constructor(launcher: Launcher) {
+  /** `onMeasured` is called when `heldBytes` is new. */
+  constructor(launcher: Launcher, onMeasured?: () => void) {
     this.#launcher = launcher;
-    this.#guest = launcher.start();
+    this.#heldBytes = launcher.startBytes;
+    this.#guest = launcher.start((bytes) => {
+      this.#heldBytes = bytes;
+      onMeasured?.();
+    });
     const { child } = this.#guest;
     this.#inbox = new Inbox(child.stdout);
     this.gone = new Promise((resolve) => child.on("close", resolve));
@@ -49,6 +57,10 @@ export class Sandbox {
     this.ready.catch(() => undefined);
   }
 
+  get heldBytes(): number {
+    return this.#heldBytes;
+  }
+
   get isAlive(): boolean {
     const { killed, exitCode, signalCode } = this.#guest.child;
     return !killed && exitCode === null && signalCode === null;
@@ -63,6 +75,7 @@ export class Sandbox {
       this.#guest.interrupt();
       timer = setTimeout(() => this.close(), GRACE_MS);
     }, limits.timeoutSeconds * 1000);
+    this.#outputSoFar = "";
     this.#guest.wake();
     const roomNote = this.#give(files);
     this.#send({ type: "run", code });
@@ -78,8 +91,9 @@ export class Sandbox {
     }
     await this.close();
     const ranOut = this.#guest.ranOutOfMemory(this.#complaint);
-    const cause = late ?? (ranOut ? `[ERROR] Out of memory (${limits.memoryMb} MB).` : `[ERROR] ${language} crashed.`);
-    const lastWords = reply?.message.type === "crash" && reply.message.output;
+    const death = ranOut ? `[ERROR] Out of memory (${limits.memoryMb} MB).` : `[ERROR] ${language} crashed.`;
+    const cause = late ?? this.#whyClosed ?? death;
+    const lastWords = reply?.message.type === "crash" ? reply.message.output : this.#outputSoFar;
     return { output: joinLines(lastWords, `${cause} ${stateLost(language)}`), failed: true };
   }
 
@@ -87,7 +101,9 @@ export class Sandbox {
     if (this.isAlive) this.#guest.rest();
   }
 
-  async close(): Promise<void> {
+  /** `cause` is what the model reads, if a call is running. */
+  async close(cause?: string): Promise<void> {
+    this.#whyClosed ??= cause;
     if (this.isAlive) this.#guest.kill();
     // Unread output would keep the process from being reported as closed.
     this.#guest.child.stdout.destroy();
@@ -129,7 +145,11 @@ export class Sandbox {
   }
 
   #receive(): Promise<Reply | undefined> {
-    return readReply(this.#inbox, this.#launcher.limits.outputCharacters).catch(() => undefined);
+    const onProgress = ({ output, residentBytes }: Progress): void => {
+      this.#outputSoFar = output;
+      if (residentBytes !== undefined) this.#guest.noteResidentBytes?.(residentBytes);
+    };
+    return readReply(this.#inbox, this.#launcher.limits.outputCharacters, onProgress).catch(() => undefined);
   }
 }
 

@@ -4,9 +4,12 @@ import type { Place, Pool } from "./pool.ts";
 import { staysBelow } from "./reply.ts";
 import { joinLines, type Sandbox, stateLost } from "./sandbox.ts";
 
+const NOT_RUN: ToolResult = { output: "[ERROR] No sandbox came free in time, so the code was not run.", failed: true };
+
 /** A notebook: one sandbox at a time, replaced when it dies. `Call.input` is the code. */
 export class SandboxSession implements ToolSession {
   readonly #pool: Pool;
+  readonly #closing: AbortController = new AbortController();
   /** Kept to be put into the next sandbox. */
   readonly #given: Map<string, ToolFile> = new Map();
   /** Those of calls that have not had their turn. */
@@ -14,7 +17,6 @@ export class SandboxSession implements ToolSession {
   #sandbox: Sandbox | undefined;
   #place: Place | undefined;
   #isCalling: boolean = false;
-  #isClosed: boolean = false;
 
   constructor(pool: Pool) {
     this.#pool = pool;
@@ -34,7 +36,7 @@ export class SandboxSession implements ToolSession {
       const launcher = await this.#place.granted.finally(() => this.#throwIfClosed());
       if (launcher === undefined) {
         this.#vacate();
-        return { output: "[ERROR] No sandbox came free in time, so the code was not run.", failed: true };
+        return NOT_RUN;
       }
       const result = await this.#run(launcher, input, this.#unsent.splice(0));
       this.#throwIfClosed();
@@ -49,13 +51,13 @@ export class SandboxSession implements ToolSession {
 
   rest(): void {
     if (this.#isCalling || this.#place === undefined) return;
-    this.#sandbox?.rest();
+    if (this.#sandbox !== undefined) this.#pool.rest(this.#sandbox);
     this.#vacate();
   }
 
   /** The place is given up only once the process has gone, so that the limit holds while runs are being cancelled. */
   async close(): Promise<void> {
-    this.#isClosed = true;
+    this.#closing.abort(new Error("The session is closed."));
     this.#given.clear();
     this.#unsent = [];
     await this.#sandbox?.close();
@@ -69,8 +71,12 @@ export class SandboxSession implements ToolSession {
     const earlier = this.#sandbox;
     const restartNote = earlier?.isAlive === false && `[WARN] ${stateLost(language)}`;
     try {
-      const sandbox = earlier?.isAlive ? earlier : this.#pool.take(launcher);
+      const sandbox = earlier?.isAlive ? earlier : await this.#pool.take(launcher, this.#closing.signal);
       this.#sandbox = sandbox;
+      if (sandbox === undefined) return { ...NOT_RUN, output: joinLines(restartNote, NOT_RUN.output) };
+      // The session may have been closed just as the sandbox was handed over.
+      if (this.#closing.signal.aborted) await sandbox.close();
+      this.#pool.wake(sandbox);
       const result = await sandbox.run(code, sandbox === earlier ? files : this.#given.values());
       const output = result.output || `[WARN] The code ran and printed nothing. Use ${printer} to see a value.`;
       return { ...result, output: joinLines(restartNote, output) };
@@ -79,7 +85,7 @@ export class SandboxSession implements ToolSession {
       return { output: joinLines(restartNote, `[ERROR] ${(error as Error).message}`), failed: true };
     } finally {
       // The result tells of this death, so the next call need not.
-      if (this.#sandbox?.isAlive === false && !this.#isClosed) this.#sandbox = undefined;
+      if (this.#sandbox?.isAlive === false && !this.#closing.signal.aborted) this.#sandbox = undefined;
     }
   }
 
@@ -89,7 +95,7 @@ export class SandboxSession implements ToolSession {
   }
 
   #throwIfClosed(): void {
-    if (this.#isClosed) throw new Error("The session is closed.");
+    this.#closing.signal.throwIfAborted();
     this.#pool.closing.throwIfAborted();
   }
 }

@@ -6,7 +6,7 @@ import { createContext, Script } from "node:vm";
 import { VM } from "vm2";
 import { ClippedText } from "../../sandbox/clipped-text.ts";
 import { Inbox } from "../../sandbox/inbox.ts";
-import { type FromGuest, lineOf } from "../../sandbox/protocol.ts";
+import { type FromGuest, lineOf, PROGRESS_LIMITS } from "../../sandbox/protocol.ts";
 import { type Notebook, prelude } from "./prelude.ts";
 import { rewrite } from "./rewrite.ts";
 
@@ -14,8 +14,21 @@ import { rewrite } from "./rewrite.ts";
 const LAG_MS: number = 100;
 const [timeoutMs = 0, outputCharacters = 0]: number[] = process.argv.slice(2).map(Number);
 
-let output: ClippedText = new ClippedText(outputCharacters);
+const output: ClippedText = new ClippedText(outputCharacters);
 let cells: number = 0;
+let cellStartedMs: number = 0;
+let progressCount: number = 0;
+
+const send = (message: FromGuest): void => void process.stdout.write(lineOf(message));
+
+/** The code may never give this thread back, so progress is sent as it is made: at half the pace that is allowed. */
+function print(text: unknown): void {
+  output.append(typeof text === "string" ? text : "");
+  const intervals = (performance.now() - cellStartedMs) / PROGRESS_LIMITS.intervalMs;
+  if (cells === 0 || 2 * progressCount >= PROGRESS_LIMITS.burst + intervals) return;
+  progressCount += 1;
+  send({ type: "progress", output: output.toString() });
+}
 
 const vm: VM = new VM({ wasm: false });
 const inspectSource: string = readFileSync(createRequire(import.meta.url).resolve("object-inspect"), "utf8");
@@ -24,7 +37,7 @@ const notebook: Notebook = vm.run(`(write) => {
   const module = {};
   ((require) => { ${inspectSource} })(() => ({}));
   return (${prelude})(module.exports, write);
-}`)((text: unknown): void => output.append(typeof text === "string" ? text : ""));
+}`)(print);
 
 // vm2's own timeout covers a script, but not a timer's callback or a getter that runs while a value is shown.
 const stopwatch: { work?: () => unknown } = createContext();
@@ -69,7 +82,6 @@ async function runCell(code: string): Promise<boolean> {
   return false;
 }
 
-const send = (message: FromGuest): void => void process.stdout.write(lineOf(message));
 process.on("SIGINT", () => undefined);
 process.on("unhandledRejection", (reason) => output.append(`Uncaught (in promise) ${String(reason)}\n`));
 
@@ -80,7 +92,9 @@ send({ type: "ready" });
 for (;;) {
   const { code } = (await inbox.message().catch(() => process.exit(0))) as { code: string };
   cells += 1;
+  cellStartedMs = performance.now();
+  progressCount = 0;
   const succeeded = await runCell(code);
   send({ type: "result", output: output.toString(), failed: !succeeded });
-  output = new ClippedText(outputCharacters);
+  output.clear();
 }

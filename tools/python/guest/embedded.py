@@ -37,6 +37,7 @@ def prepare(max_files: int, max_file_bytes: int) -> None:
     os.makedirs(FOLDER, exist_ok=True)
     os.chdir(FOLDER)
     random.seed()
+    kernel.unbuffer_output()
     time.sleep, os.system = sleep, system
 
 

@@ -13,6 +13,8 @@ interface Start {
   readonly interrupt: Int32Array;
   /** 1 while at rest. */
   readonly resting: Int32Array;
+  /** The memory of the `ClippedText` that holds what the present call has printed. */
+  readonly printed: SharedArrayBuffer;
 }
 
 export type Order = { readonly type: "run"; readonly code: string; readonly files: ToolFile[] } | { type: "rest" };
@@ -22,11 +24,12 @@ const NOBODY: number = 65534;
 
 const send = (message: FromGuest, bytes?: Uint8Array): void => self.postMessage({ message, bytes });
 
-self.onmessage = async ({ data: { options, snapshot, interrupt, resting } }: { data: Start }): Promise<void> => {
+self.onmessage = async ({ data }: { data: Start }): Promise<void> => {
+  const { options, snapshot, interrupt, resting, printed } = data;
   const python = await loadPython(options.pyodideFolder, { _loadSnapshot: snapshot });
   // pyodide asks this for os.getuid(), and Deno's refusal would end Python.
   process.getuid = (): number => NOBODY;
-  let output = new ClippedText(options.outputCharacters);
+  const output = new ClippedText(options.outputCharacters, printed);
   const decoder = new TextDecoder();
   const write = (bytes: Uint8Array): number => {
     output.append(decoder.decode(bytes, { stream: true }));
@@ -48,8 +51,9 @@ self.onmessage = async ({ data: { options, snapshot, interrupt, resting } }: { d
     if (order.type === "rest") return void Atomics.wait(resting, 0, 1);
     const [succeeded, files, notes]: Outcome = await kernel.call(order.code, order.files);
     for (const [name, bytes] of files) send({ type: "file", name, size: bytes.length }, bytes);
-    send({ type: "result", output: output.toString(), failed: !succeeded, notes });
-    output = new ClippedText(options.outputCharacters);
+    const text = output.toString();
+    output.clear();
+    send({ type: "result", output: text, failed: !succeeded, notes });
   };
   // After an error that Python could not catch, such as the stack running out, its memory cannot be trusted.
   (python as unknown as { _api: { on_fatal(error: unknown): void } })._api.on_fatal = (error: unknown): void => {

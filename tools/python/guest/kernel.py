@@ -3,6 +3,7 @@
 import ast
 import builtins
 import contextlib
+import io
 import linecache
 import os
 import re
@@ -30,6 +31,15 @@ def display(*values: object, **_options: object) -> None:
 
 
 builtins.display = display
+
+
+def unbuffer_output() -> None:
+    """So that what was printed survives a crash, and is in order with what children print."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        raw = open(descriptor, "wb", buffering=0, closefd=False)
+        stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
 
 
 def flush() -> None:

@@ -9,12 +9,15 @@ import os
 import select
 import signal
 import sys
+import time
 
 from . import worker
 from .files import CHUNK_BYTES, Files
 
 # The worker's children hold its pipes open, so its death does not show there.
 POLL_SECONDS = 0.05
+# Longer than the least that the runtime allows between two reports.
+PROGRESS_SECONDS = 0.06
 
 
 class ClippedText:
@@ -35,6 +38,9 @@ class ClippedText:
 
     def finish(self) -> str:
         self.append(b"", final=True)
+        return str(self)
+
+    def __str__(self) -> str:
         dropped = self.length - len(self.head) - len(self.tail)
         return self.head + (f"\n[... {dropped} characters left out ...]\n" if dropped else "") + self.tail
 
@@ -46,6 +52,7 @@ def send(content: bytes = b"", **message: object) -> None:
 
 def await_verdict(pid: int, printed: int, verdicts: int, output: ClippedText) -> bytes:
     """Empty if the worker died."""
+    reported_at, reported_length = time.monotonic(), 0
     while True:
         ready = select.select([printed, verdicts], [], [], POLL_SECONDS)[0]
         has_died = os.waitpid(pid, os.WNOHANG)[0] != 0
@@ -55,6 +62,9 @@ def await_verdict(pid: int, printed: int, verdicts: int, output: ClippedText) ->
             output.append(os.read(printed, CHUNK_BYTES))
         if verdict is not None or has_died:
             return verdict or b""
+        if output.length > reported_length and time.monotonic() - reported_at >= PROGRESS_SECONDS:
+            send(type="progress", output=str(output))
+            reported_at, reported_length = time.monotonic(), output.length
 
 
 def main() -> None:

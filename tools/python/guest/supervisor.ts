@@ -3,25 +3,56 @@
  * and leave when the runtime does, even in the middle of an endless loop.
  */
 import { cpuUsage } from "node:process";
+import { ClippedText } from "../../sandbox/clipped-text.ts";
 import { Inbox } from "../../sandbox/inbox.ts";
-import { type FromGuest, lineOf, RESTING_CPU_MS, RESTING_WATCH_INTERVAL_MS } from "../../sandbox/protocol.ts";
+import {
+  type FromGuest,
+  lineOf,
+  PROGRESS_LIMITS,
+  RESTING_CPU_MS,
+  RESTING_WATCH_INTERVAL_MS,
+} from "../../sandbox/protocol.ts";
 import type { ToolFile } from "../../tool.ts";
 import type { Order } from "./interpreter.ts";
 import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./options.ts";
 
 const SIGINT: number = 2;
 const WATCH_INTERVAL_MS: number = 25;
+const PROGRESS_INTERVAL_MS: number = 2 * PROGRESS_LIMITS.intervalMs;
+/** A smaller change in memory is not worth a report. */
+const NOTABLE_BYTES: number = 8 * 2 ** 20;
 
 const options: GuestOptions = JSON.parse(Deno.args[0] ?? "");
 const interrupt: Int32Array = new Int32Array(new SharedArrayBuffer(4));
 const resting: Int32Array = new Int32Array(new SharedArrayBuffer(4));
+const output: ClippedText = new ClippedText(options.outputCharacters);
 const interpreter: DenoPort = new Worker(new URL("./interpreter.js", import.meta.url), { type: "module" });
 const inbox: Inbox = new Inbox(Deno.stdin.readable);
 const stdout: WritableStreamDefaultWriter<Uint8Array> = Deno.stdout.writable.getWriter();
 const leave = (): never => Deno.exit(0);
 
+const send = (message: FromGuest): Promise<void> =>
+  stdout.write(new TextEncoder().encode(lineOf(message))).catch(leave);
+
+let reported: { length: number; residentBytes: number } = { length: 0, residentBytes: 0 };
+/** Undefined between calls, when the runtime does not read. */
+let reporting: ReturnType<typeof setInterval> | undefined;
+
+async function reportProgress(): Promise<void> {
+  const residentBytes = Deno.memoryUsage().rss;
+  const { length } = output;
+  if (length <= reported.length && Math.abs(residentBytes - reported.residentBytes) < NOTABLE_BYTES) return;
+  reported = { length, residentBytes };
+  await send({ type: "progress", output: output.toString(), residentBytes });
+}
+
 interpreter.onmessage = ({ data }: { data: { message: FromGuest; bytes?: Uint8Array } }): void => {
-  stdout.write(new TextEncoder().encode(lineOf(data.message))).catch(leave);
+  if (data.message.type !== "file") {
+    clearInterval(reporting);
+    reporting = undefined;
+    void reportProgress();
+  }
+  void send(data.message);
   if (data.bytes?.length) stdout.write(data.bytes).catch(leave);
 };
 
@@ -30,18 +61,26 @@ function cpuMs(): number {
   return (user + system) / 1000;
 }
 
+function exitForMemory(): void {
+  const exit = (): never => Deno.exit(OUT_OF_MEMORY_EXIT);
+  if (reporting === undefined) exit();
+  void reportProgress().then(exit);
+  // The code goes on taking memory while that is written.
+  setTimeout(exit, WATCH_INTERVAL_MS);
+}
+
 let watching: ReturnType<typeof setInterval> | undefined;
 function watch(intervalMs: number, cpuLimitMs?: number): void {
   clearInterval(watching);
   watching = setInterval(() => {
     // The cap on WebAssembly memory does not cover files, or anything else on the JavaScript side.
-    if (Deno.memoryUsage().rss > options.maxResidentBytes) Deno.exit(OUT_OF_MEMORY_EXIT);
+    if (Deno.memoryUsage().rss > options.maxResidentBytes) exitForMemory();
     if (cpuLimitMs !== undefined && cpuMs() > cpuLimitMs) leave();
   }, intervalMs);
 }
 
 const snapshot: Uint8Array<ArrayBuffer> = await inbox.bytes(options.snapshotBytes).catch(leave);
-interpreter.postMessage({ options, snapshot, interrupt, resting }, [snapshot.buffer]);
+interpreter.postMessage({ options, snapshot, interrupt, resting, printed: output.buffer }, [snapshot.buffer]);
 
 const files: ToolFile[] = [];
 const order = (next: Order, moved?: ArrayBuffer[]): void => interpreter.postMessage(next, moved);
@@ -54,6 +93,8 @@ for (;;) {
     files.push({ name: message.name, bytes: await inbox.bytes(message.size).catch(leave) });
   } else if (message.type === "run") {
     watch(WATCH_INTERVAL_MS);
+    reported.length = 0;
+    reporting = setInterval(reportProgress, PROGRESS_INTERVAL_MS);
     const given = files.splice(0);
     order(
       { ...message, files: given },

@@ -57,12 +57,7 @@ def start() -> tuple[int, io.BufferedWriter, int, int]:
             os.dup2(source, target)
         for unused in (nothing, cells_in, printed_in, printed_out, verdicts_out):
             os.close(unused)
-        # Unbuffered, so that what was printed survives a crash, and is in order with what children print.
-        for name, descriptor in (("stdout", 1), ("stderr", 2)):
-            raw = open(descriptor, "wb", buffering=0, closefd=False)
-            stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
-            setattr(sys, name, stream)
-            setattr(sys, f"__{name}__", stream)
+        kernel.unbuffer_output()
         serve(cells_out, verdicts_in)
     finally:
         os._exit(0)

@@ -1,0 +1,111 @@
+import type { Launcher } from "./guest.ts";
+import { sum } from "./process-tree.ts";
+import { Sandbox } from "./sandbox.ts";
+
+/** Of the budget, what sandboxes at rest may hold. The one that was used last stays in any case. */
+const RESTING_SHARE: number = 1 / 3;
+/** Of the budget, how much those in use may hold before another has to wait. The rest is for their code to grow into. */
+const ADMITTED_SHARE: number = 2 / 3;
+
+const countBytes = (sandboxes: Iterable<Sandbox>): number => sum([...sandboxes].map(({ heldBytes }) => heldBytes));
+const keepAlive = (sandboxes: Iterable<Sandbox>): Sandbox[] => [...sandboxes].filter(({ isAlive }) => isAlive);
+
+/** All of a tool's sandboxes, each spare, in use or at rest, and the memory that they may take together. */
+export class Fleet {
+  readonly #budgetBytes: number;
+  readonly #onChange: () => void;
+  /** With those that were killed and have not gone yet. */
+  readonly #all: Set<Sandbox> = new Set();
+  readonly #starting: Set<Sandbox> = new Set();
+  readonly #spares: Set<Sandbox> = new Set();
+  /** The one that has rested longest is first. */
+  readonly #resting: Set<Sandbox> = new Set();
+
+  /** `onChange` is called when there may be room for another. */
+  constructor(budgetBytes: number, onChange: () => void) {
+    this.#budgetBytes = budgetBytes;
+    this.#onChange = onChange;
+  }
+
+  get spares(): Sandbox[] {
+    return keepAlive(this.#spares);
+  }
+
+  /** Gives a spare, or starts a sandbox. Undefined while there is no memory or no core to start one with. */
+  take(launcher: Launcher): Sandbox | undefined {
+    const { startBytes, startsAtOnce = Number.POSITIVE_INFINITY } = launcher;
+    const inUse = this.#listInUse();
+    if (inUse.length > 0 && countBytes(inUse) + startBytes > ADMITTED_SHARE * this.#budgetBytes) return undefined;
+    const [spare] = this.spares;
+    if (spare !== undefined) {
+      this.#spares.delete(spare);
+      return spare;
+    }
+    if (this.#starting.size >= startsAtOnce) return undefined;
+    this.#endIdle(this.#budgetBytes - startBytes);
+    return this.#hasRoom(startBytes) ? this.#start(launcher) : undefined;
+  }
+
+  /** Tells whether it did. A spare takes nobody's memory, and leaves the CPU to a sandbox that is starting. */
+  startSpare(launcher: Launcher): boolean {
+    if (this.#starting.size > 0 || !this.#hasRoom(launcher.startBytes)) return false;
+    this.#spares.add(this.#start(launcher));
+    return true;
+  }
+
+  rest(sandbox: Sandbox): void {
+    if (!sandbox.isAlive) return;
+    this.#resting.add(sandbox);
+    sandbox.rest();
+    this.#enforceBudget();
+  }
+
+  wake(sandbox: Sandbox): void {
+    this.#resting.delete(sandbox);
+  }
+
+  close(): Promise<unknown> {
+    return Promise.allSettled([...this.#all].map((sandbox) => sandbox.close()));
+  }
+
+  #listInUse(): Sandbox[] {
+    return keepAlive(this.#all).filter((sandbox) => !this.#spares.has(sandbox) && !this.#resting.has(sandbox));
+  }
+
+  #hasRoom(bytes: number): boolean {
+    return this.#all.size === 0 || countBytes(this.#all) + bytes <= this.#budgetBytes;
+  }
+
+  #start(launcher: Launcher): Sandbox {
+    const sandbox = new Sandbox(launcher, () => this.#enforceBudget());
+    this.#all.add(sandbox);
+    this.#starting.add(sandbox);
+    const forget = (...sets: Set<Sandbox>[]): void => {
+      for (const set of sets) set.delete(sandbox);
+      this.#onChange();
+    };
+    const endStart = (): void => forget(this.#starting);
+    void sandbox.ready.then(endStart, endStart);
+    void sandbox.gone.then(() => forget(this.#all, this.#spares, this.#resting));
+    return sandbox;
+  }
+
+  /** Ends what costs least to lose, until all that live hold no more than `limitBytes`. */
+  #endIdle(limitBytes: number): void {
+    for (const sandbox of [...this.spares, ...keepAlive(this.#resting)])
+      if (countBytes(keepAlive(this.#all)) > limitBytes) void sandbox.close();
+  }
+
+  #enforceBudget(): void {
+    for (const sandbox of keepAlive(this.#resting).slice(0, -1))
+      if (countBytes(keepAlive(this.#resting)) > RESTING_SHARE * this.#budgetBytes) void sandbox.close();
+    // Where those in use are too large by themselves, ending the largest may spare the idle ones.
+    const largestFirst = this.#listInUse().sort((a, b) => b.heldBytes - a.heldBytes);
+    const budgetMb = Math.round(this.#budgetBytes / 2 ** 20);
+    for (const sandbox of largestFirst)
+      if (countBytes(keepAlive(largestFirst)) > this.#budgetBytes)
+        void sandbox.close(`[ERROR] Out of memory (${budgetMb} MB for all sandboxes together).`);
+    this.#endIdle(this.#budgetBytes);
+    this.#onChange();
+  }
+}
