@@ -1,4 +1,17 @@
+import type { FunctionTool, JsonObject } from "../../../../harmony/message.ts";
 import type { CallDialect } from "./dialect.ts";
+
+/** The browser's own descriptions are for gpt-oss, which knows it. With those, this model looks in a page before it has one. */
+const DESCRIPTIONS: ReadonlyMap<string, string> = new Map([
+  ["browser.search", "Looks up facts, to answer a question. Always use this one first."],
+  ["browser.open", "Only after browser.search: opens one of its results."],
+  ["browser.find", "Only after browser.open: jumps to a word in the open page."],
+]);
+
+const declaration = (tool: Required<FunctionTool>): JsonObject => ({
+  type: "function",
+  function: { ...tool, description: DESCRIPTIONS.get(tool.name) ?? tool.description },
+});
 
 /**
  * SmolLM2-1.7B-Instruct was trained to write a JSON list of calls, and never saw a result. Given one in tags it makes
@@ -10,9 +23,10 @@ export const SMOLLM2: CallDialect = {
   declare: (tools) => ({
     system: [
       "You can call functions to answer the user's question. These are your tools:",
-      `<tools>${JSON.stringify(tools.map((tool) => ({ type: "function", function: tool })))}</tools>`,
+      `<tools>${JSON.stringify(tools.map(declaration))}</tools>`,
       "To call one, reply in exactly this form, with no other text:",
       '<tool_call>[{"name": "function_name", "arguments": {"argument": "value"}}]</tool_call>',
+      "If the user only wants to talk, call nothing, and reply in plain words.",
     ].join("\n"),
   }),
   writeCall: (call, said) => ({
