@@ -91,9 +91,12 @@ function explainListingError(hub: Hub, repository: string, error: unknown): Runt
   }
   const [issue] = error instanceof z.ZodError ? error.issues : [];
   const reason = issue === undefined ? networkReason(error) : `a file's ${issue.path} is refused (${issue.message})`;
+  const check = /certificate/i.test(reason)
+    ? "Name your proxy's or hub's certificate in NODE_EXTRA_CA_CERTS"
+    : "Check the network, HTTPS_PROXY and HF_ENDPOINT";
   return new RuntimeError({
     code: "hub_unreachable",
     problem: `Could not list ${repository} at ${hub.url}: ${reason}.`,
-    remedy: "Check the network, HTTPS_PROXY and HF_ENDPOINT, or try --model demo, which needs no download.",
+    remedy: `${check}, or try --model demo, which needs no download.`,
   });
 }
