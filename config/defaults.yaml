@@ -18,6 +18,7 @@ device: auto
 tools: [python]
 context: null
 slots: null
+cacheTokens: null
 batching: true
 drafting: true
 threads: 0

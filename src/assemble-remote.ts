@@ -33,8 +33,11 @@ export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTo
   context_tokens: contextTokens,
   ...{
     slots: 0,
+    cache_tokens: 0,
     weight_bytes: 0,
     cache_bytes: 0,
+    working_bytes: 0,
+    sandbox_bytes: 0,
     graph_capture: false,
     batching: true,
     no_batching_reason: null,

@@ -1,3 +1,4 @@
+import { sandboxMemoryBytes } from "../tools/sandbox/memory.ts";
 import { type Finders, onDevice } from "./engine/onnx/devices/choose.ts";
 import { type Device, deviceUnavailable } from "./engine/onnx/devices/device.ts";
 import type { LoadOptions } from "./engine/onnx/load.ts";
@@ -97,6 +98,8 @@ export const engineOptions = (settings: LoadedSettings, device: Device): Omit<Lo
   device,
   contextTokens: settings.context ?? undefined,
   slots: settings.slots ?? undefined,
+  poolTokens: settings.cacheTokens ?? undefined,
+  sandboxBytes: sandboxMemoryBytes(settings),
   threads: settings.threads,
   batching: settings.batching,
   drafting: settings.drafting,

@@ -13,7 +13,8 @@ const TRAFFIC: readonly string[] = ["bytes in/step", "bytes out/step"];
 export const benchCommand = (): Command => withModelFlags(new Command("bench")).action(bench);
 
 async function bench(flags: CommonFlags): Promise<void> {
-  const settings = await loadSettings(settingsIn(flags), process.env);
+  // It runs no tool, so no memory is set aside for sandboxes.
+  const settings = await loadSettings({ ...settingsIn(flags), tools: [] }, process.env);
   if (settings.engine !== "onnx") return (await import("./bench-remote.ts")).benchRemote(settings, flags.json === true);
   const { model, engine, placement } = await withExport(
     settings,

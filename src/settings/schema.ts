@@ -89,6 +89,7 @@ export const SETTINGS = z.strictObject({
   tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   context: numeric(z.int().min(16)).nullable(),
   slots: numeric(z.int().min(1).max(256)).nullable(),
+  cacheTokens: numeric(z.int().min(16)).nullable(),
   batching: flag,
   drafting: flag,
   threads: numeric(z.int().min(0).max(1024)),

@@ -31,12 +31,6 @@ export async function readGraph(path: string): Promise<GraphFile> {
   return { ...model.graph, bytes };
 }
 
-export const weightBytesOf = (graph: OnnxGraph): number =>
-  [...weightFileSizes(graph).values(), ...graph.initializers.map((tensor) => tensor.raw?.length ?? 0)].reduce(
-    (sum, bytes) => sum + bytes,
-    0,
-  );
-
 const countOf = (text: string | number): number => (Number(text) >= 0 ? Number(text) : Number.NaN);
 
 const externalFields = (tensor: OnnxTensor): Record<string, string | undefined> =>

@@ -2,7 +2,6 @@ import { describe, expect, test } from "vitest";
 import { onDevice } from "../../src/engine/onnx/devices/choose.ts";
 import { deviceUnavailable } from "../../src/engine/onnx/devices/device.ts";
 import { bestAdapter } from "../../src/engine/onnx/devices/webgpu.ts";
-import { planMemory } from "../../src/engine/onnx/memory-plan.ts";
 import { RuntimeError } from "../../src/errors.ts";
 
 const found =
@@ -49,30 +48,5 @@ describe("choosing a device", () => {
       { name: "integrated", isSoftware: false },
       { name: "software", isSoftware: true },
     ]);
-  });
-});
-
-describe("planning memory for gpt-oss-20b", () => {
-  // 24 layers x 2 x 8 heads x 64 x 2 bytes a token. The weights and the allowance take 12.5 + 0.256 + 1.0 = 13.756 GB.
-  const NEEDS = { weightBytes: 12.5e9, cacheBytesPerToken: 49_152, maxPositions: 131_072 };
-  const plan = (gigabytes, wanted) => planMemory({ name: "the GPU", memoryBytes: gigabytes * 1e9 }, NEEDS, wanted);
-
-  test.each([
-    [80, {}, 131_072, 8],
-    [18, {}, 86_272, 1], // Room for 86,344 tokens.
-    [15, {}, 25_088, 1], // Room for 25,309.
-    [15, { slots: 3 }, 8192, 3],
-    [15, { contextTokens: 8000 }, 8000, 3],
-    [80, { contextTokens: 1e6 }, 131_072, 8],
-  ])("%i GB and %j give a context of %i in %i slots", (gigabytes, wanted, contextTokens, slots) => {
-    expect(plan(gigabytes, wanted)).toMatchObject({ contextTokens, slots, cacheBytes: contextTokens * slots * 49_152 });
-  });
-
-  test.each([
-    [8, {}, /needs about 13.8 GB, and the GPU has 8 GB. Use a smaller model/],
-    [13.8, {}, /1 x 2048 tokens/],
-    [15, { contextTokens: 32_768 }, /1 x 32768 tokens of cache, the model needs about 15.4 GB.*Lower --context/],
-  ])("%d GB and %j are refused", (gigabytes, wanted, message) => {
-    expect(() => plan(gigabytes, wanted)).toThrow(message);
   });
 });

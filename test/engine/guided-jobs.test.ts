@@ -5,11 +5,12 @@ const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 const only = (...ids) => ({ allowed: Uint32Array.of(ids.reduce((word, id) => word | (1 << id), 0)) });
 
 /** After id n, the model likes n + 1 best, then n + 2, and so on around 5. Like a real one, it reuses its buffer. */
-function harness(slots, drafting) {
+function harness(slots, drafting, poolTokens = 1000) {
   const buffer = new Float32Array(5 * 8);
   const steps = [];
   const stepper = {
     chunkTokens: 4,
+    poolTokens,
     limits: { slices: 1, rows: 8 },
     stepAll([{ ids, rows }]) {
       steps.push(ids);
@@ -21,6 +22,7 @@ function harness(slots, drafting) {
       return [ids.slice(-rows).map(rowAfter)];
     },
     copyPrefix: (_from, _to, tokens) => tokens,
+    resumableTokens: (_slot, tokens) => tokens,
   };
   const sampler = {
     pick: (logits) => logits.indexOf(Math.max(...logits)),
@@ -63,6 +65,27 @@ test("a guided job parks until each mask comes, while another runs to its end", 
   drain();
   expect([guided.output, guided.ends]).toEqual([[2, 0], ["done"]]);
   expect(steps).toEqual([[0], [2], [3], [2]]);
+});
+
+test("a parked job that loses part of its cache computes it again before it samples", () => {
+  const { scheduler, steps, submit, drain } = harness(2, undefined, 8);
+  const [older, parked] = [
+    submit([0, 0, 0], { isGuided: true, maxTokens: 4 }),
+    submit([1, 1, 1, 1], { isGuided: true }),
+  ];
+  drain();
+  for (const id of [1, 2]) {
+    scheduler.allow(older.id, only(id));
+    drain();
+  }
+  // The older job now has 5 of the 8 tokens. The other has its mask, but is paused, which is no work.
+  scheduler.allow(parked.id, only(3));
+  drain();
+  expect(parked.output).toEqual([]);
+  steps.length = 0;
+  scheduler.stop(older.id);
+  drain();
+  expect([parked.output, steps]).toEqual([[3], [[1], [3]]]);
 });
 
 test("a mask that comes during the prefill is kept for the first token", () => {

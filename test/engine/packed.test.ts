@@ -176,7 +176,7 @@ test.each([
 });
 
 test("slots share a prefix's full blocks, and one that goes back into a shared block starts that block again", () => {
-  const table = new BlockTable(2, 3, 4);
+  const table = new BlockTable(2, 6, 4);
   expect(table.forWriting(0, 0, 10)).toEqual([0, 1, 2]);
   expect(table.share(0, 1, 10)).toBe(8);
   expect(table.forWriting(1, 8, 12)).toEqual([0, 1, 3]);

@@ -12,12 +12,14 @@ const CHOOSY = { step: 1, slice: { short: 0, long: 0 } };
 /** The next token depends on the whole sequence, so any fault in a cache changes the output. */
 const nextAfter = (tokens) => tokens.reduce((hash, id) => (hash * 31 + id + 1) % 1009, 7) % 5;
 
-function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = nextAfter } = {}) {
+function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = nextAfter, ...room } = {}) {
+  const { poolTokens = 1000, paddedTokens } = room;
   const caches = Array.from({ length: slots }, () => []);
   const jobs = [];
   const stepper = {
     chunkTokens,
-    limits: { slices, rows: slots + 6 },
+    poolTokens,
+    limits: { slices, rows: slots + 6, paddedTokens },
     /** The ids of each slice, and the slices of each step. */
     steps: [],
     batches: [],
@@ -25,7 +27,10 @@ function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = next
       expect(batch.length).toBeLessThanOrEqual(slices);
       expect(batch.reduce((sum, { rows }) => sum + rows, 0)).toBeLessThanOrEqual(this.limits.rows);
       this.batches.push(batch.map(({ ids }) => ids));
-      return batch.map((slice) => this.step(slice));
+      const rows = batch.map((slice) => this.step(slice));
+      // Drafts may lie beyond the pool.
+      expect(caches.flat().length).toBeLessThanOrEqual(poolTokens + (drafting ? 2 * slots : 0));
+      return rows;
     },
     step({ slot, ids, pastTokens: past, rows }) {
       this.isLost ||= ids.includes(98);
@@ -41,6 +46,7 @@ function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = next
       caches[to] = caches[from].slice(0, tokens);
       return tokens;
     },
+    resumableTokens: (_slot, tokens) => tokens,
   };
   const report = (id, event) => {
     jobs[id].drafts = event.drafts;
@@ -60,7 +66,10 @@ function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = next
     return jobs[jobs.push({ id: jobs.length, prompt, output: [], ends: [] }) - 1];
   };
   const drain = () => {
-    while (scheduler.hasWork) scheduler.tick();
+    for (let ticks = 0; scheduler.hasWork; ticks += 1) {
+      expect(ticks, "the jobs must come to an end").toBeLessThan(5000);
+      scheduler.tick();
+    }
   };
   const run = (...args) => {
     const job = submit(...args);
@@ -174,6 +183,56 @@ test("a key with many requests waiting does not keep another key's waiting behin
   expect(stepper.steps.flat()).toEqual([10, 14, 16, 11, 15, 12, 13]);
 });
 
+test("a prompt waits until the pool has room for it, and a shorter one does not pass it", () => {
+  const { scheduler, submit, drain } = harness(3, { poolTokens: 20 });
+  const jobs = [submit(Array(12).fill(1), 3), submit(Array(10).fill(2)), submit([3])];
+  scheduler.tick();
+  expect(jobs.map(({ cached }) => cached)).toEqual([0, undefined, undefined]);
+  drain();
+  expect(jobs.map(({ output }) => output.length)).toEqual([3, 2, 2]);
+});
+
+test("a full pool takes the end of a finished run's cache first, and then of one that waits on its tool", () => {
+  const cachedAfter = (tokens, which) => {
+    const { run, scheduler } = harness(3, { poolTokens: 20 });
+    const [waiting, finished] = [run(Array(6).fill(1), 1), run(Array(6).fill(2), 1)];
+    scheduler.release(finished.id);
+    scheduler.release(run(Array(tokens).fill(3), 1).id);
+    return run([...{ waiting, finished }[which].prompt, 0], 1).cached;
+  };
+  expect([cachedAfter(10, "waiting"), cachedAfter(10, "finished")]).toEqual([6, 4]);
+  expect([cachedAfter(17, "waiting"), cachedAfter(17, "finished")]).toEqual([3, 0]);
+});
+
+test("a prompt takes the place of its source when the pool cannot hold both", () => {
+  const { run } = harness(2, { poolTokens: 20 });
+  run(Array(18).fill(1), 1);
+  expect(run([...Array(15).fill(1), 2], 1).cached).toBe(15);
+});
+
+test("of two replies that outgrow the pool, the later pauses, and computes again only what it lost", () => {
+  const { stepper, submit, drain } = harness(2, { poolTokens: 12 });
+  const jobs = [submit([1, 1], 8), submit([2, 2], 8)];
+  drain();
+  for (const { prompt, output, cached, ends } of jobs) {
+    expect([cached, output.length, ends]).toEqual([0, 8, ["done"]]);
+    expect(output).toEqual(output.map((_, at) => nextAfter([...prompt, ...output.slice(0, at)])));
+  }
+  // Both reach 6 tokens. The first goes on to 9, which leaves the second 3 of its 6.
+  expect(stepper.steps.flat()).toHaveLength(9 + 9 + 3);
+});
+
+test("where a device pads every slice to the longest, long replies take turns", () => {
+  const { stepper, submit, drain } = harness(3, { paddedTokens: 20, chunkTokens: 32 });
+  for (const id of [1, 2, 3]) submit(Array(8).fill(id), 2);
+  drain();
+  expect(stepper.batches.map((batch) => batch.map((ids) => ids.length))).toEqual([
+    [8, 8],
+    [1, 8],
+    [1, 1],
+  ]);
+});
+
 const cycling = (tokens) => (tokens.at(-1) + 1) % 5;
 const CYCLES = Array.from({ length: 20 }, (_, at) => at % 5);
 
@@ -221,8 +280,10 @@ test("under any mix of arrivals, outputs equal cold runs, and cached_tokens is e
       fc.array(arrival, { minLength: 1, maxLength: 12 }),
       fc.boolean(),
       fc.constantFrom({}, { slices: 1 }, { drafting: EAGER }),
-      (slots, arrivals, cancels, mode) => {
-        const { scheduler, stepper, jobs, submit, drain } = harness(slots, mode);
+      // The longest sequence has 20 + 6 + 3 tokens.
+      fc.constantFrom(29, 35, 1000),
+      (slots, arrivals, cancels, mode, poolTokens) => {
+        const { scheduler, stepper, jobs, submit, drain } = harness(slots, { ...mode, poolTokens });
         for (const { base, keep, added, ticks, cancel } of arrivals) {
           const earlier = jobs[base % jobs.length] ?? { prompt: [], output: [] };
           submit([...[...earlier.prompt, ...earlier.output].slice(0, keep), ...added], 3);
@@ -234,7 +295,8 @@ test("under any mix of arrivals, outputs equal cold runs, and cached_tokens is e
           expect(ends).toEqual(["done"]);
           expect(output).toEqual(output.map((_, at) => nextAfter([...prompt, ...output.slice(0, at)])));
         }
-        if (!cancels)
+        // A job that was paused may have computed some tokens twice.
+        if (!cancels && poolTokens === 1000)
           expect(stepper.steps.flat().length).toBe(
             jobs.reduce(
               (sum, { prompt, cached, drafts }) => sum + prompt.length - cached + 2 + drafts.proposed - drafts.accepted,

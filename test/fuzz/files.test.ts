@@ -3,6 +3,7 @@ import { mkdtempSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { weightMemory } from "../../src/engine/onnx/memory/weight-memory.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { COUNTS } from "../../src/usage/audit/reconcile/figures.ts";
 import { readCsv } from "../../src/usage/audit/reconcile/read-csv.ts";
@@ -11,7 +12,7 @@ import { readStatement } from "../../src/usage/audit/reconcile/statement.ts";
 import { loadPrices } from "../../src/usage/prices/price-book.ts";
 import { FLOAT_DTYPES, listTensors, product, readFloats } from "../../src/weights/convert/safetensors.ts";
 import { encodeOnnx } from "../../src/weights/onnx-proto.ts";
-import { readGraph, weightBytesOf } from "../../src/weights/read-graph.ts";
+import { readGraph } from "../../src/weights/read-graph.ts";
 import { chunked, chunkSizes, mutatedJson, spliced, splicedText, UNTIMED, unlessRefused } from "./mutations.ts";
 
 const folder = mkdtempSync(join(process.env.RUNTIME_DATA_DIR, "fuzz-"));
@@ -173,9 +174,11 @@ test("an ONNX graph has no more weights than its files hold, or is refused", UNT
   return fc.assert(
     fc.asyncProperty(graphs, async (bytes) => {
       const graph = await unlessRefused(() => readGraph(saved("model.onnx", bytes)));
-      const size = graph ? weightBytesOf(graph) : 0;
+      const size = graph ? weightMemory(graph, "cuda").residentBytes : 0;
       expect(size).toBeGreaterThanOrEqual(0);
-      expect(size).toBeLessThanOrEqual(bytes.length + statSync(weights).size + statSync(data).size);
+      // Weights may share their bytes, and a device has a copy for each.
+      const fileBytes = bytes.length + statSync(weights).size + statSync(data).size;
+      expect(size).toBeLessThanOrEqual(fileBytes * (graph?.initializers.length ?? 0));
     }),
   );
 });

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { CPU, decoderOf } from "../support/decoder.ts";
+import { CPU, decoderOf, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { judge, roomFor, rowsOf } from "./compare.ts";
 import { SHAPES, writeRandomModel } from "./random-model.ts";
@@ -16,6 +16,11 @@ async function rowsOn(device, { window = SHAPE.window, methods } = {}) {
   return rowsOf(Object.assign(await decoderOf(folder, { device, ...roomFor(SHAPE) }), methods), SHAPE);
 }
 
+function fillWithOtherTokens(_from, to, tokens) {
+  prefill(this, to, new Array(tokens).fill(1));
+  return tokens;
+}
+
 const failedIn = (verdicts) => verdicts.filter(({ agrees }) => !agrees).map(({ scenario }) => scenario);
 
 describe.each([["the CPU", () => CPU], ...(process.env.TEST_WEBGPU ? [["WebGPU", findWebGpu]] : [])])(
@@ -25,7 +30,7 @@ describe.each([["the CPU", () => CPU], ...(process.env.TEST_WEBGPU ? [["WebGPU",
       ["nothing wrong", {}, []],
       [
         "a prefix that is not copied",
-        { methods: { copyPrefix: (_from, _to, tokens) => tokens } },
+        { methods: { copyPrefix: fillWithOtherTokens } },
         ["a copied slot, against its source"],
       ],
       ["no sliding window", { window: -1 }, ["steps past the window", "prefills past the window"]],

@@ -31,11 +31,12 @@ export function startEngine(world, settings, tokenizer, clientOf) {
     return id;
   }
 
-  function admit({ prompt, sampling }) {
+  function admit(job, { prompt, sampling }) {
     const client = clientOf(prompt);
     const { tokens: cached, from, to } = device.lastCopy;
     expect(cached === 0 || from.owner === client.key, "A key was given the cache of another.");
-    to.owner = client.key;
+    expect(cached < prompt.length, "More is cached than can be.");
+    Object.assign(to, { owner: client.key, job });
     const script = compose(world, tokenizer, client, damageRate, prompt);
     const round = { prompt, cached, script, output: [], sampledAtMs: [], digest: digestOf(prompt) };
     roundOf.set(sampling, round);
@@ -44,7 +45,9 @@ export function startEngine(world, settings, tokenizer, clientOf) {
 
   function report(job, event) {
     if (job < 0) return void jobs.get(job)(event);
-    if (event.type === "admitted") admit(jobs.get(job));
+    if (event.type === "admitted") admit(job, jobs.get(job));
+    if (event.type === "done" || event.type === "failed")
+      for (const cache of device.caches) if (cache.job === job) cache.job = undefined;
     if (event.drafts?.accepted > 0) count("accepted draft");
     if (event.drafts?.accepted < event.drafts?.proposed) count("rejected draft");
     trace(`job ${job} ${event.type} ${event.ids ?? ""}`);
@@ -86,7 +89,10 @@ export function startEngine(world, settings, tokenizer, clientOf) {
     loseDevice: () => Object.assign(device, { isLost: true }),
     killThread: exit,
 
-    /** With no run in progress, every job has been released and every slot takes a new one. It spoils the caches. */
+    /**
+     * With no run in progress, every job has been released, and new ones get every slot and the whole pool.
+     * It spoils the caches.
+     */
     checkIdle() {
       if (hasExited) return;
       expect(jobs.size === 0 && !scheduler.hasWork, "A job outlived its run, and holds a slot.");
@@ -94,7 +100,12 @@ export function startEngine(world, settings, tokenizer, clientOf) {
       const probes = Array.from({ length: slots }, (_, index) => -1 - index);
       for (const job of probes) {
         jobs.set(job, () => answered.add(job));
-        scheduler.submit(job, { prompt: Array(200).fill(-job), maxTokens: 1, stopIds: [], sampling: {} });
+        scheduler.submit(job, {
+          prompt: Array(Math.floor(device.poolTokens / slots)).fill(-job),
+          maxTokens: 1,
+          stopIds: [],
+          sampling: {},
+        });
       }
       scheduler.tick();
       expect(answered.size === slots, `Only ${answered.size} of ${slots} slots can be had.`);

@@ -18,6 +18,8 @@ const settingsOf = ({ pick, between, happens }) => ({
   ...{
     slots: between(1, 5),
     contextTokens: pick([160, 512, 512]),
+    /** From one context for all the slots, to one for each. */
+    poolShare: pick([0, 0, 0.2, 1]),
     isDrafting: happens(0.7),
     stepMs: pick([2, 10, 10, 60]),
   },

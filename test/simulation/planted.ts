@@ -33,6 +33,20 @@ export const BUGS = [
     symptom: /logits of another context/,
   },
   {
+    name: "a reply grows without taking its room from idle caches",
+    file: "src/engine/onnx/scheduler.js",
+    sound: "this.#makeRoom();",
+    broken: "",
+    symptom: /more than the pool|The pool failed/,
+  },
+  {
+    name: "a prompt goes on from a window that is no longer cached",
+    file: "src/engine/onnx/packed/kept-windows.js",
+    sound: "if (blocks[last - (block - first)] === first)",
+    broken: "",
+    symptom: /window that is not in the cache/,
+  },
+  {
     name: "a run does not close the sandbox that it used",
     file: "src/agent/run-tools.js",
     sound: "!lasting.has(tool)",

@@ -24,7 +24,8 @@ test("those seeds met each common kind of fault", () => {
     "interrupted round",
     "round entered after a crash",
   ];
-  expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths]));
+  const ofPool = ["paused run that lost cache", "thinned window"];
+  expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths, ...ofPool]));
 });
 
 slowTest("an answer is forced for each cause", async () => {

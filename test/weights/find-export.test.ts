@@ -4,7 +4,8 @@ import { pullExport, withExport } from "../../src/find-export.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/hub.ts";
 
-vi.mock("../../src/engine/onnx/devices/cuda.ts", () => ({
+vi.mock("../../src/engine/onnx/devices/cuda.ts", async (importOriginal) => ({
+  ...(await importOriginal()),
   findCuda() {
     throw deviceUnavailable("There is no NVIDIA driver.", "Install it.");
   },
@@ -20,7 +21,7 @@ async function published(onDisk, listedBytes = 1.2e9) {
   const hub = await startHub("a/b", Object.assign({}, ...KINDS.map((kind) => filesIn(DEMO, `${kind}/`))));
   vi.stubEnv("HF_ENDPOINT", hub.url);
   onTestFinished(() => vi.unstubAllEnvs());
-  const settings = { model: "a/b", modelsDir: temporaryFolder() };
+  const settings = { model: "a/b", modelsDir: temporaryFolder(), tools: [] };
   for (const kind of KINDS) if (!onDisk.includes(kind)) hub.sizes[`${kind}/model.onnx.data`] = listedBytes;
   for (const device of onDisk) await pullExport({ ...settings, device }, {});
   const confirmDownload = vi.fn(() => false);

@@ -6,9 +6,10 @@ export const cacheBytesPerToken = (tensors: readonly CacheTensor[]): number =>
   tensors.reduce((sum, { heads, headSize, element }) => sum + heads * headSize * bytesPerElement(element), 0);
 
 /**
- * The keys and values of one sequence, each `[1, heads, capacity, headSize]` and bound as both past and present, so
- * that a step writes only its own positions. Sliding-window layers get the full length too: a buffer the size of the
- * window forgets old positions, and gives wrong logits once it is rewound.
+ * The keys and values of one sequence, for a graph that runs as it was exported. Each is
+ * `[1, heads, capacity, headSize]` and bound as both past and present, so that a step writes only its own positions.
+ * Sliding-window layers get the full length too: a buffer the size of the window forgets old positions, and gives
+ * wrong logits once it is rewound.
  */
 export class KvCache {
   readonly #session: Session;
@@ -37,11 +38,6 @@ export class KvCache {
       this.#session.bind(binding, "Output", present, this.#values[index] as Pointer);
     }
     return binding;
-  }
-
-  /** One of its tensors, on the host. */
-  tensorAt(index: number): { value: Pointer; bytes: Uint8Array } {
-    return { value: this.#values[index] as Pointer, bytes: this.#hostBuffers[index] as Uint8Array };
   }
 
   /** Makes this cache begin with the first `tokens` positions of `source`. A GPU copies all of it, within its memory. */

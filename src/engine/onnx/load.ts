@@ -2,13 +2,14 @@ import prettyBytes from "pretty-bytes";
 import { messageOf, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
-import { ELEMENT } from "../../weights/onnx-proto.ts";
-import { type GraphFile, weightBytesOf } from "../../weights/read-graph.ts";
+import type { GraphFile } from "../../weights/read-graph.ts";
 import { readCorrectedGraph } from "./corrections/correct-export.ts";
 import type { Device } from "./devices/device.ts";
-import { cacheBytesPerToken } from "./kv-cache.ts";
+import { largestStep } from "./largest-step.ts";
 import { argmax, floatsOf } from "./logits.ts";
-import { type MemoryPlan, planMemory, type Wanted } from "./memory-plan.ts";
+import { packedCacheElement } from "./memory/cache-memory.ts";
+import type { Host } from "./memory/footprint.ts";
+import { type MemoryPlan, planGraph, type Wanted } from "./memory-plan.ts";
 import { openPacked } from "./packed/open-packed.ts";
 import type { Packing } from "./packed/pack-graph.ts";
 import { provePacking } from "./packed/prove-packing.ts";
@@ -21,10 +22,9 @@ import type { Decoder, Opened } from "./stepper.ts";
 
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
 
-export interface LoadOptions extends Wanted, Pick<Packing, "computesLastLayer"> {
+export interface LoadOptions extends Wanted, Host, Pick<Packing, "computesLastLayer"> {
   readonly graphPath: string;
   readonly stated: Stated;
-  readonly device: Device;
   readonly threads: number;
   /** Both are on unless they are false. */
   readonly batching?: boolean;
@@ -63,20 +63,11 @@ function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
   const { stated, device } = options;
   const signature = signatureOf(graph, stated);
   checkExpertLayout(graph, stated, device.kind);
-  const planFor = (element?: number): MemoryPlan => {
-    const cache = signature.cache.map((tensor) => ({ ...tensor, element: element ?? tensor.element }));
-    const maxPositions = Math.min(signature.maxPositions, stated.maxPositions ?? Infinity);
-    const needs = { weightBytes: weightBytesOf(graph), cacheBytesPerToken: cacheBytesPerToken(cache), maxPositions };
-    return planMemory(device, needs, options);
-  };
-
   let whyUnbatched = "the batching setting is off";
   if (options.batching !== false) {
-    // PagedAttention has no other type. On the CPU it halves the memory, and is no slower than float32.
-    const isHalved = device.kind !== "cpu" || signature.isQuantised;
-    const cacheElement = isHalved ? ELEMENT.float16 : (signature.cache[0]?.element as number);
+    const cacheElement = packedCacheElement(device.kind, signature);
     const packing = { ...options, bytes: graph.bytes, signature, cacheElement };
-    const plan = planFor(cacheElement);
+    const plan = planGraph(graph, stated, true, options);
     const attempt = (capture: boolean): LoadedDecoder =>
       tried(openPacked(options, packing, plan, capture), { signature, plan, options, capture });
     try {
@@ -85,7 +76,7 @@ function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
       whyUnbatched = messageOf(error);
     }
   }
-  const plan = planFor();
+  const plan = planGraph(graph, stated, false, options);
   try {
     return capturedIfPossible(mayCapture(device, signature) && !needsHost(device, signature), (capture) =>
       tried(openPlain(options, graph, signature, plan, capture), { signature, plan, options, capture, whyUnbatched }),
@@ -99,7 +90,11 @@ function refusalOf({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPla
   const problem = `onnxruntime cannot run ${graphPath} on ${device.kind}: ${messageOf(error)}`;
   return new RuntimeError(
     OUT_OF_MEMORY.test(problem)
-      ? { code: "out_of_memory", problem, remedy: `Lower --context; the cache was to take ${prettyBytes(cacheBytes)}.` }
+      ? {
+          code: "out_of_memory",
+          problem,
+          remedy: `Lower --context or the cacheTokens setting; the cache was to take ${prettyBytes(cacheBytes)}.`,
+        }
       : { code: "model_unsupported", problem, remedy: "Check that the export is whole and was made for this device." },
   );
 }
@@ -143,10 +138,18 @@ function tried({ session, decoder, close }: Opened, trial: Trial): LoadedDecoder
       const reason = `${kind} cannot run its attention, so the cache would cross to the host at every step`;
       throw unsupportedModel(reason, `Use an export made for ${kind}, in float16, or another --device.`);
     }
+    const emptySlots = (): void => {
+      for (let slot = 0; slot < plan.slots; slot += 1) decoder.copyPrefix(slot, slot, 0);
+    };
+    // A GPU that lacks the memory says so now. It also goes first because CUDA's allocator keeps every buffer that a
+    // larger step has outgrown. On the CPU there is no such error to catch.
+    if (kind !== "cpu") decoder.stepAll(largestStep(decoder, plan.contextTokens));
+    emptySlots();
     argmax(floatsOf(decoder.step(0, [0, 1], 0)));
     if (plan.slots > 1) decoder.copyPrefix(0, plan.slots - 1, 2);
     if (whyUnbatched === undefined) provePacking(decoder, vocabulary);
     if (capture) proveReplay(decoder, signature, plan);
+    emptySlots();
     const isDrafting = whyUnbatched === undefined && options.drafting !== false;
     const facts = { ...plan, vocabulary, cpuOperators, isReplaying: capture, whyUnbatched, isDrafting };
     const sampler = new Sampler(vocabulary, element);

@@ -9,8 +9,12 @@ export interface Placement {
   reason: string;
   context_tokens: number;
   slots: number;
+  /** What all the slots hold together. */
+  cache_tokens: number;
   weight_bytes: number;
   cache_bytes: number;
+  working_bytes: number;
+  sandbox_bytes: number;
   graph_capture: boolean;
   /** Whether a step serves many runs, and if not, why. */
   batching: boolean;
@@ -28,8 +32,11 @@ export const placementOf = (device: Device, reason: string, facts: EngineFacts):
   reason,
   context_tokens: facts.contextTokens,
   slots: facts.slots,
+  cache_tokens: facts.poolTokens,
   weight_bytes: facts.weightBytes,
   cache_bytes: facts.cacheBytes,
+  working_bytes: facts.workingBytes,
+  sandbox_bytes: facts.sandboxBytes,
   graph_capture: facts.isReplaying,
   batching: facts.whyUnbatched === undefined,
   no_batching_reason: facts.whyUnbatched ?? null,
@@ -38,14 +45,27 @@ export const placementOf = (device: Device, reason: string, facts: EngineFacts):
   warnings: facts.warnings,
 });
 
+function describeMemory(placement: Placement): string[] {
+  const { context_tokens, slots, cache_tokens, weight_bytes, cache_bytes, working_bytes, sandbox_bytes } = placement;
+  const parts = Object.entries({
+    weights: weight_bytes,
+    cache: cache_bytes,
+    work: working_bytes,
+    sandboxes: sandbox_bytes,
+  });
+  const listed = parts.filter(([, bytes]) => bytes > 0).map(([name, bytes]) => `${name} ${prettyBytes(bytes)}`);
+  const shared = slots === 1 ? "" : `, and ${slots} slots share a cache of ${cache_tokens}`;
+  return [`The context is ${context_tokens} tokens${shared}.`, `Memory, at most: ${listed.join(", ")}.`];
+}
+
 export function describePlacement(placement: Placement): string {
-  const { device, hardware, reason, context_tokens, slots, weight_bytes, cache_bytes, graph_capture } = placement;
+  const { device, hardware, reason, graph_capture } = placement;
   if (device === "remote") return `Running on a remote engine (${hardware}). ${reason}`;
   const onCpu = Object.entries(placement.cpu_operators).map(([operator, nodes]) => `${nodes} ${operator}`);
   return [
     `Running on ${device} (${hardware})${graph_capture ? " with graph capture" : ""}.`,
     reason,
-    `Weights take ${prettyBytes(weight_bytes)}, and a cache of ${slots} x ${context_tokens} tokens ${prettyBytes(cache_bytes)}.`,
+    ...describeMemory(placement),
     ...(placement.batching ? [] : [`Runs take turns, and nothing is drafted: ${placement.no_batching_reason}.`]),
     ...(onCpu.length === 0 ? [] : [`Left to the CPU: ${onCpu.join(", ")}.`]),
   ].join("\n");

@@ -44,6 +44,8 @@ function inMemory(bytes: Uint8Array, graphPath: string): { graph: Uint8Array; fo
 class PlainDecoder implements Decoder {
   readonly chunkTokens: number;
   readonly limits: StepLimits = { slices: 1, rows: 1 };
+  /** Each slot has a whole context of its own, since the graph takes it as one tensor. */
+  readonly poolTokens: number;
   lastTraffic: Traffic = { sentBytes: 0, readBytes: 0 };
   readonly #session: Session;
   readonly #signature: Signature;
@@ -61,6 +63,7 @@ class PlainDecoder implements Decoder {
     this.#session = session;
     this.#signature = signature;
     this.#contextTokens = contextTokens;
+    this.poolTokens = slots * contextTokens;
     // A graph that gives logits for every position gets shorter chunks, so that those fit the budget.
     this.chunkTokens = rows === "last" ? chunk.tokens : Math.min(chunk.tokens, fittingRows);
     this.#logits = logitsBuffer(signature, rows === "all" && session.isOnHost ? this.chunkTokens : 1);
@@ -94,6 +97,10 @@ class PlainDecoder implements Decoder {
 
   copyPrefix(from: number, to: number, tokens: number): number {
     if (from !== to) (this.#caches[to] as KvCache).copyFrom(this.#caches[from] as KvCache, tokens);
+    return tokens;
+  }
+
+  resumableTokens(_slot: number, tokens: number): number {
     return tokens;
   }
 

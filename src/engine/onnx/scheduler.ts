@@ -3,6 +3,7 @@ import type { EngineEvent } from "../engine.ts";
 import type { Sampler } from "./sampler.ts";
 import { type Drafts, Job, type Permit, type Submission } from "./schedule/job.ts";
 import { type Planned, planStep } from "./schedule/plan-step.ts";
+import { type Cut, neededTokens, pausedJobs, planCuts } from "./schedule/pool.ts";
 import { chooseSlot, type Slot } from "./schedule/slots.ts";
 import type { StepCosts } from "./schedule/step-costs.ts";
 import { type Waiting, WaitingLine } from "./schedule/waiting-line.ts";
@@ -23,13 +24,15 @@ export interface SchedulerParts {
   report(job: number, event: JobEvent): void;
 }
 
-/** Jobs join and leave between steps, and each step serves all that have a slot. */
+/** Jobs join and leave between steps, and each step serves all that have a slot and fit in the pool. */
 export class Scheduler {
   readonly #parts: SchedulerParts;
   readonly #slots: readonly Slot[];
   readonly #waiting: WaitingLine = new WaitingLine();
   /** The one that has gone longest without a step comes first. */
   #running: Job[] = [];
+  /** The same jobs, in the order of their admission. */
+  #admitted: Job[] = [];
   /** Guided jobs that have sampled since the last step. */
   readonly #justAsked: Set<Job> = new Set();
   #clock: number = 0;
@@ -40,13 +43,14 @@ export class Scheduler {
     this.#slots = Array.from({ length: parts.slots }, (_, index) => ({
       index,
       tokens: [],
+      rewindPoints: [],
       state: "free",
       lastUsed: 0,
     }));
   }
 
   get hasWork(): boolean {
-    return this.#running.some((job) => !job.awaitsGuide) || this.#admissible !== undefined;
+    return this.#ready.length > 0 || this.#admissible !== undefined;
   }
 
   /** A step taken now would leave behind a job whose guide is about to answer. */
@@ -82,12 +86,38 @@ export class Scheduler {
   /** Admits what it can, and takes one step. */
   tick(): void {
     for (let next = this.#admissible; next !== undefined; next = this.#admissible) this.#admit(next);
-    const ready = this.#running.filter((job) => !job.awaitsGuide);
-    const plan = planStep(ready, this.#parts.stepper, this.#parts.drafting);
+    this.#makeRoom();
+    const plan = planStep(this.#ready, this.#parts.stepper, this.#parts.drafting);
     const stepped = plan.map(({ job }) => job);
     this.#running = [...this.#running.filter((job) => !stepped.includes(job)), ...stepped];
     this.#justAsked.clear();
     if (plan.length > 0) this.#step(plan);
+  }
+
+  get #paused(): Job[] {
+    return pausedJobs(this.#admitted, this.#parts.stepper.poolTokens);
+  }
+
+  get #ready(): Job[] {
+    const paused = this.#paused;
+    return this.#running.filter((job) => !job.awaitsGuide && !paused.includes(job));
+  }
+
+  /** What the pool has beyond the needs of all running jobs. It is negative while any is paused. */
+  get #spareTokens(): number {
+    return this.#parts.stepper.poolTokens - neededTokens(this.#running);
+  }
+
+  #makeRoom(): void {
+    const paused = this.#paused;
+    for (const cut of planCuts(this.#slots, paused, this.#spareTokens + neededTokens(paused))) {
+      this.#cut(cut);
+      paused.find(({ slot }) => slot === cut.slot)?.dropRows();
+    }
+  }
+
+  #cut({ slot, tokens }: Cut): void {
+    slot.tokens.length = this.#parts.stepper.copyPrefix(slot.index, slot.index, tokens);
   }
 
   #step(plan: readonly Planned[]): void {
@@ -108,7 +138,7 @@ export class Scheduler {
       const tokens = job.sample(this.#parts.sampler);
       if (tokens.ids.length > 0) this.#parts.report(job.id, { type: "tokens", ...tokens });
     } catch (error) {
-      job.slot.tokens = [];
+      this.#cut({ slot: job.slot, tokens: 0 });
       this.#end(job, { type: "failed", reason: messageOf(error), isFatal: false });
       return;
     }
@@ -124,7 +154,7 @@ export class Scheduler {
   #failure(error: unknown, slot: Slot): JobEvent {
     const failure = { type: "failed", reason: messageOf(error), isFatal: false } as const;
     // What a failed step left in the cache is unknown.
-    slot.tokens = [];
+    this.#cut({ slot, tokens: 0 });
     try {
       this.#parts.stepper.stepAll([{ slot: slot.index, ids: [0], pastTokens: 0, rows: 1 }]);
     } catch {
@@ -133,8 +163,10 @@ export class Scheduler {
     return this.#fatalFailure ?? failure;
   }
 
+  /** A shorter prompt does not pass one that waits for room, which could otherwise wait for ever. */
   get #admissible(): Waiting | undefined {
-    return this.#running.length < this.#slots.length ? this.#waiting.next(this.#running) : undefined;
+    const next = this.#running.length < this.#slots.length ? this.#waiting.next(this.#running) : undefined;
+    return next !== undefined && next.submission.prompt.length <= this.#spareTokens ? next : undefined;
   }
 
   #admit({ id, submission }: Waiting): void {
@@ -145,21 +177,29 @@ export class Scheduler {
       return;
     }
     const { prompt, cacheOwner, follows } = submission;
-    const { slot, source, cachedTokens } = chooseSlot(this.#slots, prompt, cacheOwner, follows);
+    const spareTokens = this.#spareTokens - prompt.length;
+    const { slot, source, cachedTokens, rewindPoints } = chooseSlot(this.#slots, submission, stepper, spareTokens);
     for (const other of this.#slots) if (other.state === "held" && other.lastJob === follows) other.state = "free";
+    // A copy takes its room at once, and its source must stay whole until then.
+    const others = this.#slots.filter((other) => other !== slot && other !== source);
+    const sourceTokens = source === slot || source.state === "busy" ? 0 : source.tokens.length;
+    for (const cut of planCuts(others, [], spareTokens - sourceTokens)) this.#cut(cut);
     try {
       slot.tokens = prompt.slice(0, stepper.copyPrefix(source.index, slot.index, cachedTokens));
     } catch (error) {
       report(id, this.#failure(error, slot));
       return;
     }
-    Object.assign(slot, { state: "busy", owner: cacheOwner, lastJob: id } satisfies Partial<Slot>);
-    this.#running.push(new Job(id, submission, slot, drafting !== undefined));
+    Object.assign(slot, { state: "busy", owner: cacheOwner, lastJob: id, rewindPoints } satisfies Partial<Slot>);
+    const job = new Job(id, submission, slot, drafting !== undefined);
+    this.#running.push(job);
+    this.#admitted.push(job);
     report(id, { type: "admitted", cachedTokens: slot.tokens.length });
   }
 
   #end(job: Job, event: JobEvent): void {
     this.#running = this.#running.filter((other) => other !== job);
+    this.#admitted = this.#admitted.filter((other) => other !== job);
     this.#clock += 1;
     job.slot.state = "held";
     job.slot.lastUsed = this.#clock;

@@ -18,6 +18,9 @@ export interface CacheTensor {
   readonly element: number;
   readonly heads: number;
   readonly headSize: number;
+  readonly queryHeads: number;
+  /** Its attention has a sliding window. */
+  readonly isWindowed: boolean;
   /** How much of a head its attention rotates, where the rotary tables are constants. */
   readonly rotaryWidth: number | undefined;
 }
@@ -144,5 +147,14 @@ function cacheTensorOf(value: OnnxValue, graph: OnnxGraph, statedHeadSize: numbe
   if (heads === undefined || headSize === undefined) throw unsupportedModel(`the shape of "${past}" is not stated`);
   if (!FLOATS.includes(elementOf(value))) throw unsupportedModel(`"${past}" is not float32 or float16`);
   const angles = graph.initializers.find(({ name }) => name === node.inputs[ATTENTION.cosines])?.dims[1];
-  return { past, present, element: elementOf(value), heads, headSize, rotaryWidth: angles && 2 * angles };
+  return {
+    past,
+    present,
+    element: elementOf(value),
+    heads,
+    headSize,
+    queryHeads: attributeOf(node, "num_heads") ?? heads,
+    isWindowed: (attributeOf(node, "local_window_size") ?? 0) > 0,
+    rotaryWidth: angles && 2 * angles,
+  };
 }

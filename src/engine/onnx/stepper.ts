@@ -1,6 +1,9 @@
 import type { Logits } from "./logits.ts";
 import type { Session } from "./session.ts";
 
+export const MAX_DRAFT_TOKENS: number = 16;
+export const MAX_REWIND_POINTS: number = 4;
+
 /** One sequence's part of a step: `ids`, to be computed after the first `pastTokens` of a slot. */
 export interface Slice {
   readonly slot: number;
@@ -8,25 +11,33 @@ export interface Slice {
   readonly pastTokens: number;
   /** How many of its last positions need logits. At least 1. */
   readonly rows: number;
+  /** Positions, reached or still to come, from which a later prompt is likely to go on. */
+  readonly rewindPoints?: readonly number[];
 }
 
 /** What one step can hold, over all its slices. */
 export interface StepLimits {
   readonly slices: number;
   readonly rows: number;
+  /** Its slices times the length of the longest, on a device that pads them all to that. */
+  readonly paddedTokens?: number;
 }
 
 export interface Stepper {
   /** How many tokens of prompts a step takes. */
   readonly chunkTokens: number;
   readonly limits: StepLimits;
+  /** How many tokens the slots may hold together, rejected drafts aside. It is enough for the longest sequence. */
+  readonly poolTokens: number;
   /** One forward pass. Gives each slice its rows, which are valid until the next step. */
   stepAll(slices: readonly Slice[]): Logits[][];
   /**
    * Makes slot `to` begin with up to `tokens` of slot `from`, which may be itself, and returns how many it has. Steps
-   * may go on from there.
+   * may go on from there. What `to` had beyond that returns to the pool. Shortening a slot cannot fail.
    */
   copyPrefix(from: number, to: number, tokens: number): number;
+  /** The latest position, up to `tokens`, from which a slot can go on. Sliding windows do not keep all of its past. */
+  resumableTokens(slot: number, tokens: number): number;
 }
 
 /** The sizes of the host tensors that a step gave the graph and took from it. */

@@ -10,4 +10,6 @@ export interface PackedAttention {
   /** Readies a step, and returns the inputs that it adds. A recorded step's inputs must serve any later lengths. */
   begin(slices: readonly Slice[], isRecorded: boolean): Feed[];
   copyPrefix(from: number, to: number, tokens: number): number;
+  /** Layers with a sliding window give up all of the slot's blocks but these, named by their place in the sequence. */
+  keepWindowed(slot: number, blocks: readonly number[]): void;
 }

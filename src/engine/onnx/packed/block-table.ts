@@ -1,6 +1,9 @@
+/** In place of a block that a slot has given up. */
+const DROPPED: number = -1;
+
 /**
  * Which blocks of a paged cache hold each slot's tokens. Slots with one prefix share its full blocks, so nothing is
- * copied. There are enough blocks for no slot to share any.
+ * copied.
  */
 export class BlockTable {
   readonly blockTokens: number;
@@ -8,10 +11,10 @@ export class BlockTable {
   readonly #users: Uint16Array;
   readonly #free: number[];
 
-  constructor(slots: number, blocksPerSlot: number, blockTokens: number) {
+  constructor(slots: number, poolBlocks: number, blockTokens: number) {
     this.blockTokens = blockTokens;
     this.#blocksOf = Array.from({ length: slots }, () => []);
-    this.#users = new Uint16Array(slots * blocksPerSlot);
+    this.#users = new Uint16Array(poolBlocks);
     this.#free = [...this.#users.keys()].reverse();
   }
 
@@ -22,7 +25,8 @@ export class BlockTable {
     if (this.#ownTokens(slot, pastTokens) < pastTokens) throw new Error("A step would write into a shared block.");
     const kept = this.#blocksOf[slot] as number[];
     while (kept.length * this.blockTokens < totalTokens) {
-      const block = this.#free.pop() as number;
+      const block = this.#free.pop();
+      if (block === undefined) throw new Error("The cache has no free block.");
       this.#users[block] = 1;
       kept.push(block);
     }
@@ -36,6 +40,13 @@ export class BlockTable {
     return kept;
   }
 
+  /** Gives up all of the slot's blocks but those at these places in its sequence. */
+  keep(slot: number, places: readonly number[]): void {
+    const kept = new Set(places);
+    const blocks = (this.#blocksOf[slot] as number[]).map((block, place) => (kept.has(place) ? block : DROPPED));
+    this.#replace(slot, blocks);
+  }
+
   #ownTokens(slot: number, tokens: number): number {
     const block = this.#blocksOf[slot]?.[Math.floor(tokens / this.blockTokens)];
     return block !== undefined && this.#users[block] !== 1 ? tokens - (tokens % this.blockTokens) : tokens;
@@ -43,8 +54,9 @@ export class BlockTable {
 
   #replace(slot: number, blocks: number[]): void {
     const users = this.#users;
-    for (const block of blocks) users[block] = (users[block] as number) + 1;
+    for (const block of blocks) if (block !== DROPPED) users[block] = (users[block] as number) + 1;
     for (const block of this.#blocksOf[slot] as number[]) {
+      if (block === DROPPED) continue;
       users[block] = (users[block] as number) - 1;
       if (users[block] === 0) this.#free.push(block);
     }

@@ -5,8 +5,6 @@
 import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import { memoryAt, Ort, type Pointer } from "../c-api.ts";
-import { KvCache } from "../kv-cache.ts";
-import type { MemoryPlan } from "../memory-plan.ts";
 import { bytesPerElement, type Session } from "../session.ts";
 import type { Feed } from "../step-buffers.ts";
 import type { Slice } from "../stepper.ts";
@@ -16,7 +14,10 @@ import { integer } from "./graph-editor.ts";
 import { type CallParts, HostCall, type LayerTensors } from "./host-call.ts";
 import { createKernels } from "./host-kernels.ts";
 import { HostOperator } from "./host-operator.ts";
+import { piecesOf } from "./host-pieces.ts";
+import { HostSlot } from "./host-slot.ts";
 import type { Attend, AttentionLayer } from "./pack-graph.ts";
+import type { PoolShape } from "./pool-shape.ts";
 
 const DOMAIN: string = "harmony-runtime";
 const NAME: string = "PackedAttention";
@@ -34,37 +35,36 @@ export class HostAttention implements PackedAttention {
   readonly operator: HostOperator;
   readonly #ort: Ort = new Ort();
   readonly #layers: readonly AttentionLayer[];
-  readonly #plan: MemoryPlan;
+  readonly #shape: PoolShape;
   readonly #kernels: Pointer[] = [];
   readonly #scratch: Map<string, ArrayBuffer> = new Map();
   /** The layers of a step mostly get the same few addresses, and a view of native memory is costly to make. */
   readonly #views: Map<Pointer, Uint32Array> = new Map();
   /** This step's, by the shape of layer. */
   readonly #calls: Map<string, HostCall[]> = new Map();
-  #caches: readonly KvCache[] = [];
+  #slots: readonly HostSlot[] = [];
   #parts: CallParts | undefined;
   #slices: readonly Slice[] = [];
 
-  constructor(layers: readonly AttentionLayer[], element: number, plan: MemoryPlan) {
+  constructor(layers: readonly AttentionLayer[], element: number, shape: PoolShape) {
     this.#layers = layers;
-    this.#plan = plan;
+    this.#shape = shape;
     const prepare = (info: Pointer): ((context: Pointer) => void) => this.#prepare(info);
     this.operator = new HostOperator({ domain: DOMAIN, name: NAME, element, inputs: 4, prepare });
   }
 
   /** Once the session has loaded, with `operator` in it. */
   allocate(session: Session): void {
-    const { slots, contextTokens } = this.#plan;
-    const tensors = this.#layers.flatMap(({ cache }) => cache);
+    const { slots, contextTokens } = this.#shape;
     for (const kernel of this.#kernels.splice(0)) session.own("Op", kernel);
-    this.#caches = Array.from({ length: slots }, () => new KvCache(session, tensors, contextTokens));
+    this.#slots = Array.from({ length: slots }, () => new HostSlot(this.#ort, session, this.#layers, this.#shape));
     const scratch = (name: string, bytes: number): ArrayBuffer => {
       const known = this.#scratch.get(name);
       if (known !== undefined && known.byteLength >= bytes) return known;
       this.#scratch.set(name, new ArrayBuffer(4 * Math.ceil(bytes / 2)));
       return scratch(name, bytes);
     };
-    this.#parts = { ort: this.#ort, session, capacityTokens: contextTokens, scratch };
+    this.#parts = { ort: this.#ort, session, contextTokens, scratch };
   }
 
   newBinding(session: Session): Pointer {
@@ -74,19 +74,29 @@ export class HostAttention implements PackedAttention {
   begin(slices: readonly Slice[]): Feed[] {
     this.#endCalls();
     this.#slices = slices;
+    for (const slice of slices) this.#slotAt(slice.slot).extend(slice);
     return [];
   }
 
   copyPrefix(from: number, to: number, tokens: number): number {
-    if (from !== to) (this.#caches[to] as KvCache).copyFrom(this.#caches[from] as KvCache, tokens);
+    this.#slotAt(to).copyPrefix(this.#slotAt(from), tokens);
     return tokens;
+  }
+
+  keepWindowed(slot: number, blocks: readonly number[]): void {
+    this.#slotAt(slot).keepWindowed(blocks);
   }
 
   /** After the session has closed. */
   close(): void {
     this.#endCalls();
     for (const kernel of this.#kernels.splice(0)) this.#ort.release("Op", kernel);
+    for (const slot of this.#slots) slot.copyPrefix(slot, 0);
     this.operator.close();
+  }
+
+  #slotAt(index: number): HostSlot {
+    return this.#slots[index] as HostSlot;
   }
 
   #endCalls(): void {
@@ -106,9 +116,12 @@ export class HostAttention implements PackedAttention {
     return (context) => {
       if (!this.#calls.has(shape)) {
         const tables = [1, 2].map((at) => this.#inputOf(context, at));
+        const pieces = this.#slices.flatMap((slice) =>
+          piecesOf(slice, layer, this.#slotAt(slice.slot).cacheFor(layer)),
+        );
         this.#calls.set(
           shape,
-          this.#slices.map((slice) => new HostCall(this.#parts as CallParts, layer, slice, tables)),
+          pieces.map((piece) => new HostCall(this.#parts as CallParts, layer, piece, tables)),
         );
       }
       this.#attend(index, this.#calls.get(shape) as HostCall[], context, kernels);
@@ -124,17 +137,16 @@ export class HostAttention implements PackedAttention {
     const result = this.#memoryOf(output, tokens * heads * headWordsOf(layer));
     const sinks = layer.hasSinks ? this.#sinksOf(context, layer) : undefined;
     let first = 0;
-    for (const [at, { slot, ids }] of this.#slices.entries()) {
-      const stored = this.#caches[slot] as KvCache;
-      calls[at]?.run({
+    for (const call of calls) {
+      call.run({
         context,
         kernels,
         sinks,
         packed: { words: packed.words, address: packed.address, first },
         result: { words: result.words, address: result.address, first },
-        cache: [stored.tensorAt(2 * index), stored.tensorAt(2 * index + 1)],
+        tensors: layer.cache,
       });
-      first += ids.length;
+      first += call.tokens;
     }
   }
 

@@ -7,6 +7,7 @@ import { type Packing, packGraph } from "./pack-graph.ts";
 import { PackedDecoder } from "./packed-decoder.ts";
 import { PagedAttention } from "./paged-attention.ts";
 import { attendPaged } from "./paged-nodes.ts";
+import { poolShape } from "./pool-shape.ts";
 
 export function openPacked(
   { device, threads }: LoadOptions,
@@ -17,7 +18,8 @@ export function openPacked(
   const { signature, cacheElement } = packing;
   const isOnHost = device.kind === "cpu";
   const { bytes, folder, layers, inputs } = packGraph(packing, isOnHost ? attendOnHost : attendPaged);
-  const host = isOnHost ? new HostAttention(layers, cacheElement, plan) : undefined;
+  const shape = poolShape(device.kind, signature.windowTokens, plan);
+  const host = isOnHost ? new HostAttention(layers, cacheElement, shape) : undefined;
   let session: Session | undefined;
   const close = (): void => {
     session?.close();
@@ -27,8 +29,8 @@ export function openPacked(
     const where = { graph: bytes, folder, operators: host?.operator.domain };
     session = new Session({ ...where, device: device.kind, threads, capture });
     host?.allocate(session);
-    const attention = host ?? new PagedAttention(session, device.kind, layers, plan);
-    return { session, decoder: new PackedDecoder(session, { ...signature, inputs }, attention, plan.slots), close };
+    const attention = host ?? new PagedAttention(session, layers, shape);
+    return { session, decoder: new PackedDecoder(session, { ...signature, inputs }, attention, shape), close };
   } catch (error) {
     close();
     throw error;

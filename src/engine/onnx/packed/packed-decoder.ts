@@ -7,10 +7,12 @@ import { logitsBuffer, tensorBytes } from "../step-buffers.ts";
 import { chunkOn, type Decoder, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
 import { int32Feed, positionsOf, tokenFeed, wantedRowsOf } from "./feeds.ts";
+import { KeptWindows } from "./kept-windows.ts";
+import { type PoolShape, paddedTokensOn } from "./pool-shape.ts";
 import { ROWS_INPUT } from "./wanted-rows.ts";
 
 /** Rows of logits for drafts, beside the one of each slot. */
-const DRAFT_ROWS: number = 48;
+export const DRAFT_ROWS: number = 48;
 /** Each recording keeps activations of its own, and in a larger batch the launches that it saves count for less. */
 const MAX_RECORDED_SLICES: number = 8;
 
@@ -18,21 +20,27 @@ const MAX_RECORDED_SLICES: number = 8;
 export class PackedDecoder implements Decoder {
   readonly chunkTokens: number;
   readonly limits: StepLimits;
+  readonly poolTokens: number;
   lastTraffic: Traffic = { sentBytes: 0, readBytes: 0 };
   readonly #session: Session;
   readonly #signature: Signature;
   readonly #attention: PackedAttention;
+  /** Undefined if no layer has a window. */
+  readonly #windows: KeptWindows | undefined;
   readonly #binding: Pointer;
   readonly #logits: Logits;
   /** By the number of slices. */
   #recordings: Map<number, Recording> | undefined;
 
-  constructor(session: Session, signature: Signature, attention: PackedAttention, slots: number) {
+  constructor(session: Session, signature: Signature, attention: PackedAttention, shape: PoolShape) {
+    const { slots, poolTokens, blocksPerWindow } = shape;
     this.chunkTokens = chunkOn(session).tokens;
-    this.limits = { slices: slots, rows: slots + DRAFT_ROWS };
+    this.limits = { slices: slots, rows: slots + DRAFT_ROWS, paddedTokens: paddedTokensOn(session.device, shape) };
+    this.poolTokens = poolTokens;
     this.#session = session;
     this.#signature = signature;
     this.#attention = attention;
+    this.#windows = blocksPerWindow === 0 ? undefined : new KeptWindows(shape, attention);
     this.#binding = attention.newBinding(session);
     this.#logits = logitsBuffer(signature, this.limits.rows);
   }
@@ -54,6 +62,7 @@ export class PackedDecoder implements Decoder {
     const isRecordable = slices.length <= (readsRoutingBack ? 1 : MAX_RECORDED_SLICES);
     const recordings = isRecordable && slices.every(({ ids }) => ids.length === 1) ? this.#recordings : undefined;
     const rows = int32Feed(ROWS_INPUT, wantedRowsOf(slices));
+    this.#windows?.begin(slices);
     const feeds = [
       ...this.#signature.inputs.map(({ name, element: type }) =>
         tokenFeed(name, type, name === "input_ids" ? slices.flatMap(({ ids }) => ids) : positionsOf(slices)),
@@ -83,6 +92,10 @@ export class PackedDecoder implements Decoder {
   }
 
   copyPrefix(from: number, to: number, tokens: number): number {
-    return this.#attention.copyPrefix(from, to, tokens);
+    return (this.#windows ?? this.#attention).copyPrefix(from, to, tokens);
+  }
+
+  resumableTokens(slot: number, tokens: number): number {
+    return this.#windows?.resumableTokens(slot, tokens) ?? tokens;
   }
 }

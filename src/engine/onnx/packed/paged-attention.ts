@@ -1,8 +1,6 @@
 /** Packed attention on a GPU: one pool of blocks for all slots, and for each step the tables into it. */
-import type { DeviceKind } from "../../../weights/choose-export.ts";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import type { Pointer } from "../c-api.ts";
-import type { MemoryPlan } from "../memory-plan.ts";
 import type { Session } from "../session.ts";
 import type { Feed } from "../step-buffers.ts";
 import type { Slice } from "../stepper.ts";
@@ -11,30 +9,30 @@ import { BlockTable } from "./block-table.ts";
 import { int32Feed, positionsOf, tokenFeed } from "./feeds.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 import { isRotatedApart, POSITIONS_INPUT, STARTS_INPUT, viewInputs } from "./paged-nodes.ts";
-
-/** CUDA's kernel takes no smaller blocks. */
-const blockTokensOn = (device: DeviceKind): number => (device === "cuda" ? 256 : 16);
+import type { PoolShape } from "./pool-shape.ts";
 
 export class PagedAttention implements PackedAttention {
-  readonly #table: BlockTable;
+  readonly #full: BlockTable;
+  /** Undefined if no layer has a window. */
+  readonly #windowed: BlockTable | undefined;
   readonly #contextTokens: number;
   readonly #windows: readonly number[];
   readonly #takesPositions: boolean;
   readonly #pools: readonly { past: string; present: string; value: Pointer }[];
 
-  constructor(session: Session, device: DeviceKind, layers: readonly AttentionLayer[], plan: MemoryPlan) {
-    const blockTokens = blockTokensOn(device);
-    const blocksPerSlot = Math.ceil(plan.contextTokens / blockTokens);
-    this.#table = new BlockTable(plan.slots, blocksPerSlot, blockTokens);
-    this.#contextTokens = plan.contextTokens;
+  constructor(session: Session, layers: readonly AttentionLayer[], shape: PoolShape) {
+    const { contextTokens, slots, blockTokens, fullBlocks, windowedBlocks, blocksPerWindow } = shape;
+    this.#full = new BlockTable(slots, fullBlocks, blockTokens);
+    this.#windowed = blocksPerWindow === 0 ? undefined : new BlockTable(slots, windowedBlocks, blockTokens);
+    this.#contextTokens = contextTokens;
     this.#windows = [...new Set(layers.map(({ windowTokens }) => windowTokens))];
     this.#takesPositions = layers.some(isRotatedApart);
-    this.#pools = layers
-      .flatMap(({ cache }) => cache)
-      .map(({ past, present, heads, headSize, element }) => {
-        const value = session.allocate([plan.slots * blocksPerSlot, blockTokens, heads, headSize], element);
-        return { past, present, value };
-      });
+    this.#pools = layers.flatMap(({ cache, windowTokens }) =>
+      cache.map(({ past, present, heads, headSize, element }) => {
+        const blocks = windowTokens === 0 ? fullBlocks : windowedBlocks;
+        return { past, present, value: session.allocate([blocks, blockTokens, heads, headSize], element) };
+      }),
+    );
   }
 
   newBinding(session: Session): Pointer {
@@ -47,20 +45,29 @@ export class PagedAttention implements PackedAttention {
   }
 
   begin(slices: readonly Slice[], isRecorded: boolean): Feed[] {
-    const tables = slices.map(({ slot, ids, pastTokens }) =>
-      this.#table.forWriting(slot, pastTokens, pastTokens + ids.length),
-    );
+    const blocksIn = (table: BlockTable): (readonly number[])[] =>
+      slices.map(({ slot, ids, pastTokens }) => table.forWriting(slot, pastTokens, pastTokens + ids.length));
+    const full = blocksIn(this.#full);
+    const windowed = this.#windowed === undefined ? [] : blocksIn(this.#windowed);
     const starts = [0];
     for (const { ids } of slices) starts.push((starts.at(-1) as number) + ids.length);
     return [
       int32Feed(STARTS_INPUT, starts),
       ...(this.#takesPositions ? [tokenFeed(POSITIONS_INPUT, ELEMENT.int64, positionsOf(slices))] : []),
-      ...this.#windows.flatMap((windowTokens) => this.#viewFeeds(slices, tables, windowTokens, isRecorded)),
+      ...this.#windows.flatMap((windowTokens) =>
+        this.#viewFeeds(slices, windowTokens === 0 ? full : windowed, windowTokens, isRecorded),
+      ),
     ];
   }
 
   copyPrefix(from: number, to: number, tokens: number): number {
-    return this.#table.share(from, to, tokens);
+    const shared = this.#full.share(from, to, tokens);
+    this.#windowed?.share(from, to, shared);
+    return shared;
+  }
+
+  keepWindowed(slot: number, blocks: readonly number[]): void {
+    this.#windowed?.keep(slot, blocks);
   }
 
   /**
@@ -73,7 +80,7 @@ export class PagedAttention implements PackedAttention {
     windowTokens: number,
     isRecorded: boolean,
   ): Feed[] {
-    const { blockTokens } = this.#table;
+    const { blockTokens } = this.#full;
     const pasts = slices.map(({ pastTokens }) =>
       windowTokens === 0 || pastTokens < windowTokens
         ? pastTokens

@@ -58,12 +58,22 @@ export class Job {
     this.#drafter = isDrafting ? new Drafter(submission.hints) : undefined;
   }
 
+  /** What it takes of the pool at its next step, or once its prompt has been computed. */
+  get neededTokens(): number {
+    return this.#sequence.length;
+  }
+
   get pendingTokens(): number {
     return this.#sequence.length - this.slot.tokens.length;
   }
 
   get isDecoding(): boolean {
     return this.#sequence.length > this.submission.prompt.length;
+  }
+
+  /** It is decoding, and has not lost any of its cache. */
+  get isStreaming(): boolean {
+    return this.isDecoding && this.pendingTokens === 1;
   }
 
   /** Where there are no drafts for the guide to add to, a step and the guide work side by side. */
@@ -88,7 +98,7 @@ export class Job {
   slice(tokens: number, draft: readonly number[]): Slice {
     const pastTokens = this.slot.tokens.length;
     const ids = [...this.#sequence.slice(pastTokens, pastTokens + tokens), ...draft];
-    return { slot: this.slot.index, ids, pastTokens, rows: draft.length + 1 };
+    return { slot: this.slot.index, ids, pastTokens, rows: draft.length + 1, rewindPoints: this.slot.rewindPoints };
   }
 
   /** Takes the result of its slice. */
@@ -100,6 +110,11 @@ export class Job {
     this.drafts.proposed += this.#draft.length;
     // The next step overwrites the rows, and may come before the guide's answer.
     this.#rows = this.submission.isGuided ? rows.map((row) => row.slice()) : rows;
+  }
+
+  /** For when its slot has been cut short. The rows come again, once the rest has been computed again. */
+  dropRows(): void {
+    this.#rows = [];
   }
 
   /** Every token that can be had without another step. */

@@ -1,12 +1,19 @@
-import type { Slice, Stepper } from "../stepper.ts";
+import { MAX_DRAFT_TOKENS, type Slice, type StepLimits, type Stepper } from "../stepper.ts";
 import type { Job } from "./job.ts";
 import { breakEvenChance, type StepCosts } from "./step-costs.ts";
-
-const MAX_DRAFT_TOKENS: number = 16;
 
 export interface Planned {
   readonly job: Job;
   readonly slice: Slice;
+}
+
+/** The first jobs, as many as a step holds. */
+function takeWithin(ready: readonly Job[], { slices, paddedTokens = Infinity }: StepLimits): Job[] {
+  let longestTokens = 0;
+  return ready.slice(0, slices).filter((job, at) => {
+    longestTokens = Math.max(longestTokens, job.neededTokens);
+    return (at + 1) * longestTokens <= paddedTokens;
+  });
 }
 
 /**
@@ -18,10 +25,10 @@ export function planStep(
   { chunkTokens, limits }: Pick<Stepper, "chunkTokens" | "limits">,
   costs: StepCosts | undefined,
 ): Planned[] {
-  const taken = ready.slice(0, limits.slices);
-  const decoding = taken.filter((job) => job.isDecoding);
+  const taken = takeWithin(ready, limits);
+  const decoding = taken.filter((job) => job.isStreaming);
   const shares = new Map(decoding.map((job) => [job, job.pendingTokens]));
-  const prefilling = taken.filter((job) => !job.isDecoding).sort((a, b) => a.id - b.id);
+  const prefilling = taken.filter((job) => !job.isStreaming).sort((a, b) => a.id - b.id);
   let spareTokens = chunkTokens;
   const grant = (job: Job, mostTokens: number): void => {
     const before = shares.get(job) ?? 0;

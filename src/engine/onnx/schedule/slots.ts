@@ -1,8 +1,13 @@
+import { MAX_REWIND_POINTS, type Stepper } from "../stepper.ts";
+import type { Submission } from "./job.ts";
+
 /** A slot holds the cache of one sequence. */
 export interface Slot {
   readonly index: number;
   /** Exactly the tokens whose keys and values are in the cache. */
   tokens: number[];
+  /** Where a later prompt is likely to leave these tokens. The latest to be noted is last. */
+  rewindPoints: readonly number[];
   /** `held`: its run is between two rounds, and will want it back. */
   state: "free" | "held" | "busy";
   lastUsed: number;
@@ -15,6 +20,7 @@ export interface SlotChoice {
   /** The slot that has the prefix. When it is another one, the prefix is copied over. */
   readonly source: Slot;
   readonly cachedTokens: number;
+  readonly rewindPoints: readonly number[];
 }
 
 export function sharedLength(a: readonly number[], b: readonly number[]): number {
@@ -23,26 +29,47 @@ export function sharedLength(a: readonly number[], b: readonly number[]): number
   return length;
 }
 
+/** The idle slots, with the one that is least likely to be missed first. */
+export const inEvictionOrder = (slots: readonly Slot[]): Slot[] =>
+  slots
+    .filter(({ state }) => state !== "busy")
+    .sort((a, b) => Number(a.state === "held") - Number(b.state === "held") || a.lastUsed - b.lastUsed);
+
 /**
- * Reuses the longest prefix that any slot of the same owner has. A prompt that extends a slot goes on in it. Any other
- * takes the slot that its run has, so that a run never has two, or else the one that is least likely to be missed, so that
- * two conversations with one system prompt do not overwrite each other.
+ * Reuses the longest prefix that any slot of the same owner can go on from. A prompt that extends a slot goes on in it.
+ * Any other takes the slot that its run has, so that a run never has two, or else the one that is least likely to be
+ * missed, so that two conversations with one system prompt do not overwrite each other. `spareTokens` is what the pool
+ * has left for idle slots: a source that is longer would have to go anyway, so the prompt takes its place.
  */
 export function chooseSlot(
   slots: readonly Slot[],
-  prompt: readonly number[],
-  owner: Slot["owner"],
-  follows: Slot["lastJob"],
+  { prompt, cacheOwner, follows }: Submission,
+  stepper: Pick<Stepper, "resumableTokens">,
+  spareTokens: number,
 ): SlotChoice {
-  const shared = slots.map((slot) => (slot.owner === owner ? sharedLength(slot.tokens, prompt) : 0));
-  const longest = Math.max(...shared);
-  const idle = slots.filter(({ state }) => state !== "busy");
-  const slot =
-    idle.find(({ index, tokens }) => longest > 0 && shared[index] === longest && tokens.length === longest) ??
-    idle.find(({ lastJob }) => follows !== undefined && lastJob === follows) ??
-    idle.sort((a, b) => Number(a.state === "held") - Number(b.state === "held") || a.lastUsed - b.lastUsed)[0];
-  if (slot === undefined) throw new Error("No slot is idle, though not all are running.");
-  const source = shared[slot.index] === longest ? slot : (slots[shared.indexOf(longest)] as Slot);
+  const shared = slots.map((slot) => (slot.owner === cacheOwner ? sharedLength(slot.tokens, prompt) : 0));
   // The last token is always computed, because its logits are not kept.
-  return { slot, source, cachedTokens: Math.min(longest, prompt.length - 1) };
+  const reusable = shared.map((tokens, index) => stepper.resumableTokens(index, Math.min(tokens, prompt.length - 1)));
+  const cachedTokens = Math.max(...reusable);
+  const sources = slots.filter(({ index }) => cachedTokens > 0 && reusable[index] === cachedTokens);
+  const idle = inEvictionOrder(slots);
+  const slot =
+    idle.find((it) => sources.includes(it) && shared[it.index] === it.tokens.length) ??
+    idle.find((it) => sources.includes(it) && it.tokens.length > spareTokens) ??
+    idle.find(({ lastJob }) => follows !== undefined && lastJob === follows) ??
+    idle[0];
+  if (slot === undefined) throw new Error("No slot is idle, though not all are running.");
+  const source = sources.includes(slot) ? slot : (sources[0] ?? slot);
+
+  // The next turn of a conversation drops this run's reasoning, and so goes back to the end of its first prompt.
+  // Where one prompt has branched off, as after a system prompt, others will.
+  const longest = Math.max(...shared);
+  const branches =
+    longest > 0 && slots.some(({ index, tokens }) => shared[index] === longest && tokens.length > longest);
+  const points = new Set([
+    ...source.rewindPoints.filter((position) => position <= (shared[source.index] as number)),
+    ...(branches ? [longest] : []),
+    ...(follows === undefined ? [prompt.length] : []),
+  ]);
+  return { slot, source, cachedTokens, rewindPoints: [...points].slice(-MAX_REWIND_POINTS) };
 }
