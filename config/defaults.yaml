@@ -61,6 +61,7 @@ containers:
 python:
   sandbox: auto
   executable: null
+  packagesDir: null
   timeoutSeconds: 120
   memoryMb: 1024
   totalMemoryMb: null

@@ -13,10 +13,11 @@ export async function startTool(
   name: ToolName,
   settings: LoadedSettings,
   countTokens: CountTokens,
+  warn?: (warning: string) => void,
 ): Promise<StartedTool> {
   const hidden = [settings.dataDir, settings.configPath ?? []].flat();
   if (name === "python")
-    return new (await import("../tools/python/python-tool.ts")).PythonTool({ ...settings.python, hidden });
+    return new (await import("../tools/python/python-tool.ts")).PythonTool({ ...settings.python, hidden }, warn);
   if (name === "javascript")
     return new (await import("../tools/javascript/javascript-tool.ts")).JavaScriptTool({
       ...settings.javascript,
@@ -57,10 +58,11 @@ export const closeTools = (tools: ReadonlyMap<string, Tool> | undefined): Promis
 export async function startTools(
   settings: LoadedSettings,
   countTokens: CountTokens,
+  warn?: (warning: string) => void,
 ): Promise<Map<string, StartedTool>> {
   const tools = new Map<string, StartedTool>(await mcpTools(settings));
   try {
-    for (const name of new Set(settings.tools)) tools.set(name, await startTool(name, settings, countTokens));
+    for (const name of new Set(settings.tools)) tools.set(name, await startTool(name, settings, countTokens, warn));
     return tools;
   } catch (error) {
     await closeTools(tools);

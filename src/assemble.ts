@@ -39,7 +39,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     // A file that cannot say which price is meant fails here, before the load.
     if (prices(name, new Date().toISOString()) === undefined && settings.prices !== null)
       log.warn(`${settings.prices} has no price for ${name} today, so its rounds are unpriced`);
-    tools ??= await startTools(settings, countTokens);
+    tools ??= await startTools(settings, countTokens, (warning) => log.warn(warning));
   }
   const load = (): Promise<PlacedModel> =>
     withExport(settings, hooks, async (files, device, reason) => {

@@ -24,6 +24,11 @@ const COMMANDS: Subcommands = {
     summary: "download what an NVIDIA GPU needs, and try the GPU",
     load: async () => (await import("./install-cuda.ts")).installCudaCommand(),
   },
+  packages: {
+    takes: "[options] [command]",
+    summary: "list, download, add and remove the packages of the python tool",
+    load: async () => (await import("./packages.ts")).packagesCommand(),
+  },
   usage: {
     takes: "[options]",
     summary: "show totals from the ledger; with --run, that run's rounds",

@@ -1,10 +1,12 @@
 import { dirname } from "node:path";
 import { Command } from "commander";
+import { messageOf } from "../errors.ts";
 import { findVocabulary, pullExport } from "../find-export.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
 import { readGraph } from "../weights/read-graph.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { type CommonFlags, settingsIn, withCommonFlags } from "./options.ts";
+import { pullPackages } from "./packages.ts";
 
 export const pullCommand = (): Command =>
   withCommonFlags(new Command("pull"))
@@ -12,12 +14,21 @@ export const pullCommand = (): Command =>
     .option("--engine <engine>", "for any but onnx, only the tokenizer and template are fetched")
     .action(async (name: string, flags: CommonFlags) => {
       const settings = await loadSettings({ ...settingsIn(flags), model: name }, process.env);
-      if (settings.engine !== "onnx") return pullVocabulary(settings, flags.json === true);
-      const model = await pullExport(settings, downloadHooks(flags.yes));
-      await readGraph(model.graphPath);
-      const folder = dirname(model.graphPath);
-      console.log(flags.json ? JSON.stringify({ model: model.name, folder }) : `${model.name} is ready in ${folder}`);
+      if (settings.engine === "onnx") await pullModel(settings, flags);
+      else await pullVocabulary(settings, flags.json === true);
+      if (!settings.tools.includes("python")) return;
+      // The model works without them.
+      await pullPackages(settings).catch((error: unknown) =>
+        console.error(`warning: Python's packages were not fetched. ${messageOf(error)}`),
+      );
     });
+
+async function pullModel(settings: LoadedSettings, flags: CommonFlags): Promise<void> {
+  const model = await pullExport(settings, downloadHooks(flags.yes));
+  await readGraph(model.graphPath);
+  const folder = dirname(model.graphPath);
+  console.log(flags.json ? JSON.stringify({ model: model.name, folder }) : `${model.name} is ready in ${folder}`);
+}
 
 async function pullVocabulary(settings: LoadedSettings, asJson: boolean): Promise<void> {
   const { name, tokenizerPath } = await findVocabulary(settings, true);

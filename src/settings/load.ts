@@ -12,6 +12,7 @@ export type LoadedSettings = Settings & {
   readonly dataDir: string;
   readonly isDataDirGiven: boolean;
   readonly modelsDir: string;
+  readonly python: { readonly packagesDir: string };
   readonly configPath: string | undefined;
 };
 
@@ -60,6 +61,7 @@ async function readSettingsFile(path: string): Promise<Tree> {
   for (const key of ["dataDir", "modelsDir", "prices"]) locate(tree, key);
   locate(tree, "model", true);
   locate(tree.browser, "folder");
+  locate(tree.python, "packagesDir");
   locate(tree.python, "executable", true);
   for (const server of Object.values(isTree(tree.mcpServers) ? tree.mcpServers : {})) {
     if (!isTree(server) || !("command" in server)) continue;
@@ -119,6 +121,7 @@ export async function loadSettings(
     dataDir: settings.dataDir ?? folders.data,
     isDataDirGiven: settings.dataDir !== null,
     modelsDir: settings.modelsDir ?? join(folders.cache, "models"),
+    python: { ...settings.python, packagesDir: settings.python.packagesDir ?? join(folders.cache, "python") },
     configPath: file && resolve(file),
   };
 }

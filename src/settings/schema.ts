@@ -133,6 +133,7 @@ export const SETTINGS = z.strictObject({
   python: z.strictObject({
     sandbox: z.enum(["auto", "native", "embedded"]),
     executable: text,
+    packagesDir: text,
     timeoutSeconds: seconds,
     memoryMb: numeric(z.int().min(64).max(4096)),
     totalMemoryMb: numeric(z.int().min(256)).nullable(),

@@ -6,7 +6,7 @@ import { PythonTool } from "../../tools/python/python-tool.ts";
 import { as, keyFor } from "../support/keys.ts";
 import { answers, CODE_EXECUTION, collect, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
-const real = new PythonTool((await loadSettings({}, {})).python);
+const real = new PythonTool((await loadSettings({}, process.env)).python);
 afterAll(() => real.close());
 
 /** `run(code)` sets what the model does next. `open` counts the sessions that are not closed. */

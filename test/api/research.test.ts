@@ -20,7 +20,7 @@ import {
   thinks,
 } from "../support/scripted.ts";
 
-const python = new PythonTool((await loadSettings({}, {})).python);
+const python = new PythonTool((await loadSettings({}, process.env)).python);
 afterAll(() => python.close());
 
 const KELP = "folder://documents/notes/kelp.txt";

@@ -1,21 +1,27 @@
-/** How long a call takes that does next to nothing: in a session that has its sandbox, and in a new one. */
+/**
+ * How long a call takes that does next to nothing: in a session that has its sandbox, and in a new one. Then the
+ * embedded sandbox under load. Like `runtime pull`, it fetches Python's default packages if they are missing.
+ */
 import { setTimeout } from "node:timers/promises";
+import { loadSettings } from "../../src/settings/load.ts";
 import { JavaScriptTool } from "../../tools/javascript/javascript-tool.ts";
+import { chooseSandbox } from "../../tools/python/choose.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
+import { measureLoad } from "./sandbox-load.ts";
 
 const TARGET_MS = { warm: 5, first: 50 };
 const WARM_CALLS = 500;
 const FIRST_CALLS = 10;
+const IMPORTS = 5;
 /** For the pool to replace the spare that was taken, as it does while the model generates. */
 const PAUSE_MS = 1500;
 
-const LIMITS = { timeoutSeconds: 120, memoryMb: 1024, outputCharacters: 16_000, sandboxes: 8, waitSeconds: 600 };
-const python = (sandbox) => () =>
-  new PythonTool({ ...LIMITS, sandbox, executable: null, diskMb: 128, processes: 32, warm: 2 });
+const defaults = await loadSettings({}, {});
+const python = (sandbox) => () => new PythonTool({ ...defaults.python, sandbox });
 const SANDBOXES = {
   native: [python("native"), "7351 * 482"],
   embedded: [python("embedded"), "7351 * 482"],
-  javascript: [() => new JavaScriptTool(LIMITS), '{"code": "7351 * 482"}'],
+  javascript: [() => new JavaScriptTool(defaults.javascript), '{"code": "7351 * 482"}'],
 };
 
 async function callMs(session, input) {
@@ -46,6 +52,25 @@ async function measure(tool, input) {
   };
 }
 
+/** In a new sandbox each time. */
+async function measureImport() {
+  const tool = python("embedded")();
+  await tool.ready;
+  const times = [];
+  while (times.length < IMPORTS) {
+    await setTimeout(PAUSE_MS);
+    const session = tool.open();
+    times.push(await callMs(session, "import sympy; sympy.Integer(7351) * 482"));
+    await session.close();
+  }
+  await tool.close();
+  return Math.max(...times);
+}
+
+const embedded = await chooseSandbox({ ...defaults.python, sandbox: "embedded" }, new AbortController().signal);
+await embedded.packages.installMissing();
+await embedded.optimize();
+
 const table = {};
 for (const [name, [create, input]] of Object.entries(SANDBOXES)) {
   const tool = create();
@@ -59,3 +84,18 @@ console.log(
   `Medians. The targets are ${TARGET_MS.warm} ms for a warm call, and ${TARGET_MS.first} ms for a first one.`,
 );
 console.table(table);
+
+const judge = (value, target) => ({
+  value: Number(value.toFixed(2)),
+  target,
+  result: value < target ? "met" : "missed",
+});
+const targets = { "import sympy, the slowest of 5, ms": judge(await measureImport(), 1000) };
+if (process.platform === "linux") {
+  const { firstCallsMs, peakBytes, seconds } = await measureLoad();
+  const ninthOfTen = firstCallsMs.toSorted((a, b) => a - b)[0.9 * firstCallsMs.length - 1];
+  targets["first call of runs 2 s apart, 9 in 10, ms"] = judge(ninthOfTen, 500);
+  targets[`30 runs at once (${seconds.toFixed(0)} s), server and sandboxes, GB`] = judge(peakBytes / 1e9, 2);
+}
+console.log("The embedded sandbox:");
+console.table(targets);

@@ -14,7 +14,7 @@ import { answers, calls, runsPython, serveScript } from "../support/scripted.ts"
 import { copyOfFixtures } from "../tools/browser/support.ts";
 import { hasBubblewrap } from "../tools/support.ts";
 
-const defaults = await loadSettings({}, {});
+const defaults = await loadSettings({}, process.env);
 
 async function doctor(settings, env) {
   const config = join(dirname(copyOfFixtures()), "runtime.yaml");

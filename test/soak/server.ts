@@ -57,6 +57,7 @@ const engine = {
 const python = new PythonTool({
   ...{ sandbox: "auto", executable: null, timeoutSeconds: 120, memoryMb: 1024, diskMb: 128, processes: 32 },
   ...{ outputCharacters: 16_000, sandboxes: 4, waitSeconds: 120, warm: WARM },
+  packagesDir: `${process.argv[2]}/python`,
 });
 const sandbox = (await python.check()).match(/^\w+/)[0];
 const { server, backend } = await serveEngine({

@@ -12,6 +12,7 @@ import { RUNS } from "./slow.ts";
 fc.configureGlobal({ seed: Number(process.env.TEST_SEED ?? 1), numRuns: RUNS });
 
 const dataDir = mkdtempSync(join(tmpdir(), "runtime-data-"));
+const packagesDir = mkdtempSync(join(tmpdir(), "runtime-packages-"));
 // The settings and the data of whoever runs the tests must not meet them.
 // Only tests that download need their Hugging Face settings and their proxy.
 const OWN = process.env.TEST_DOWNLOADS ? /^RUNTIME_/ : /^(?:RUNTIME_|HF_|HUGGING|TRANSFORMERS_)|_proxy$/i;
@@ -19,6 +20,9 @@ const foreign = Object.entries(process.env).filter(([name]) => !OWN.test(name));
 const restoreVariables = setVariables({
   ...Object.fromEntries(foreign),
   ...{ RUNTIME_DEVICE: "cpu", RUNTIME_DATA_DIR: dataDir, HF_HOME: join(dataDir, "huggingface") },
+  RUNTIME_PYTHON_PACKAGES_DIR: packagesDir,
+  // An import in a sandbox would otherwise fetch wheels. A test that wants some names its index.
+  PIP_NO_INDEX: "1",
   // What no sandbox may see.
   TEST_SECRET: "otter",
 });
@@ -26,5 +30,5 @@ const restoreVariables = setVariables({
 afterAll(async () => {
   vi.useRealTimers().unstubAllEnvs().unstubAllGlobals();
   await closeKept().finally(restoreVariables);
-  rmSync(dataDir, { recursive: true, force: true });
+  for (const folder of [dataDir, packagesDir]) rmSync(folder, { recursive: true, force: true });
 });

@@ -1,7 +1,7 @@
 /** Tiny wheels, and a package index on loopback that serves them. */
 import { createHash } from "node:crypto";
 import { crc32, deflateRawSync } from "node:zlib";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import { loopback } from "./loopback.ts";
 
 /** Little-endian fields, each given as [bytes, value]. */
@@ -57,4 +57,12 @@ export async function serveWheels(wheels) {
   });
   onTestFinished(() => server.close());
   return { ...server, indexUrl: `${server.url}/simple` };
+}
+
+/** The same, as the index of the user's pip, until the test ends. */
+export async function useIndex(wheels) {
+  const index = await serveWheels(wheels);
+  vi.stubEnv("PIP_INDEX_URL", index.indexUrl).stubEnv("PIP_NO_INDEX", "0");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  return index;
 }

@@ -11,7 +11,8 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { isSlowTier } from "../support/slow.ts";
 import { hasBubblewrap, hasNative, PYTHON, processes, processesBelow } from "./support.ts";
 
-const DEPENDENCIES = "zod p-queue p-timeout eventemitter3 vm2 acorn acorn-walk object-inspect pyodide deno @deno";
+const DEPENDENCIES =
+  "zod p-queue p-timeout eventemitter3 vm2 acorn acorn-walk object-inspect pyodide deno @deno @renovatebot";
 const ORDINARY_USER = { uid: 61234, gid: 61234 };
 const USERS = [["this user", {}], ...(process.getuid?.() === 0 ? [["an ordinary user", ORDINARY_USER]] : [])];
 

@@ -1,11 +1,13 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { prepareEmbedded } from "../../tools/python/embedded.ts";
+import { findEmbedded } from "../../tools/python/embedded.ts";
+import { makeSnapshot } from "../../tools/python/snapshots.ts";
 import { PYTHON } from "./support.ts";
 
-test("an embedded Python that has not started after a minute is ended, and not waited for", async () => {
+test("an embedded Python that has not started after three minutes is ended, and not waited for", async () => {
   vi.useFakeTimers({ toFake: ["setTimeout"] });
   onTestFinished(() => vi.useRealTimers());
-  const launcher = prepareEmbedded(PYTHON, new AbortController().signal);
-  vi.advanceTimersByTime(60_000);
-  await expect(launcher).rejects.toThrow("The Python sandbox did not start within 60 seconds.");
+  const { signal } = new AbortController();
+  const snapshot = makeSnapshot(findEmbedded(PYTHON, signal).packages, signal);
+  vi.advanceTimersByTime(180_000);
+  await expect(snapshot).rejects.toThrow("The Python sandbox did not start within 180 seconds.");
 });

@@ -19,7 +19,17 @@ const FIND_PACKAGES =
 export const hasPackages = isRequired || (hasNative && succeeds(SYSTEM_PYTHON, "-c", FIND_PACKAGES));
 
 export const LIMITS = { timeoutSeconds: 60, memoryMb: 128, outputCharacters: 1000, sandboxes: 2, waitSeconds: 600 };
-export const PYTHON = { ...LIMITS, executable: SYSTEM_PYTHON, diskMb: 48, processes: 8, warm: 1 };
+export const PYTHON = {
+  ...LIMITS,
+  executable: SYSTEM_PYTHON,
+  diskMb: 48,
+  processes: 8,
+  warm: 1,
+  // Each test file has its own.
+  get packagesDir() {
+    return process.env.RUNTIME_PYTHON_PACKAGES_DIR;
+  },
+};
 
 export function closedAfterTest(tool) {
   onTestFinished(() => tool.close());

@@ -1,14 +1,15 @@
 /** pyodide inside deno. */
-import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { buffer, text } from "node:stream/consumers";
+import { join } from "node:path";
 import type { Guest, Launcher } from "../sandbox/guest.ts";
 import { heldBytesOf } from "../sandbox/process-tree.ts";
 import { lineOf } from "../sandbox/protocol.ts";
-import { START_TIMEOUT_MS } from "../sandbox/sandbox.ts";
 import { PYODIDE, spawnGuest } from "./deno.ts";
 import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./guest/options.ts";
-import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
+import { Packages, type Python } from "./packages/packages.ts";
+import { type PythonSettings, type SandboxKind, traitsOf } from "./settings.ts";
+import { loadSnapshot } from "./snapshots.ts";
 
 /** What Deno and pyodide take, besides Python's own heap. */
 const OVERHEAD_MB: number = 384;
@@ -19,36 +20,47 @@ const START_BYTES: number = 250 * 2 ** 20;
 const MEASURE_INTERVAL_MS: number = 500;
 /** A spare is large, so more than this are not kept. */
 const MAX_SPARES: number = 2;
+/** Of the heap, what sympy takes in the snapshot. It does not count against `memoryMb`. */
+const PRELOADED_MB: number = 40;
+/** All that 32 bits address. */
+const MAX_HEAP_MB: number = 4096;
 
-async function makeSnapshot(memoryMb: number, closing: AbortSignal): Promise<Uint8Array> {
-  closing.throwIfAborted();
-  const child = spawnGuest("snapshot.js", [PYODIDE, KERNEL_FOLDER], memoryMb);
-  const kill = (): boolean => child.kill("SIGKILL");
-  closing.addEventListener("abort", kill);
-  // The server's start and every call wait for this.
-  const timer = setTimeout(kill, START_TIMEOUT_MS);
-  const [snapshot, complaint, [exitCode]] = await Promise.all([
-    buffer(child.stdout),
-    text(child.stderr),
-    once(child, "close"),
-  ]).finally(() => clearTimeout(timer));
-  closing.throwIfAborted();
-  if (exitCode === 0) return snapshot;
-  if (child.killed)
-    throw new Error(`The Python sandbox did not start within ${START_TIMEOUT_MS / 1000} seconds. Try under less load.`);
-  throw new Error(`The Python sandbox did not start (${complaint.trim().slice(-500)}). Reinstall the package.`);
+function describePyodide(): Python {
+  const { python: version } = JSON.parse(readFileSync(join(PYODIDE, "pyodide-lock.json"), "utf8")).info as {
+    python: string;
+  };
+  const minorVersion = version.split(".", 2).join(".");
+  const markers = {
+    python_version: minorVersion,
+    python_full_version: version,
+    implementation_name: "cpython",
+    implementation_version: version,
+    platform_python_implementation: "CPython",
+    os_name: "posix",
+    sys_platform: "emscripten",
+    platform_system: "Emscripten",
+    platform_machine: "wasm32",
+  };
+  return { id: "embedded", version, markers, siteFolders: [] };
 }
 
-function start(snapshot: Uint8Array, settings: PythonSettings, onMeasured: (bytes: number) => void): Guest {
+function start(
+  snapshot: Uint8Array,
+  packages: Packages,
+  settings: PythonSettings,
+  onMeasured: (bytes: number) => void,
+): Guest {
   const { memoryMb, diskMb, outputCharacters } = settings;
   const options: GuestOptions = {
     pyodideFolder: PYODIDE,
+    wheelsFolder: packages.prepareMount(),
     snapshotBytes: snapshot.length,
     outputCharacters,
     diskBytes: diskMb * 2 ** 20,
     maxResidentBytes: (memoryMb + COPIES_OF_FILES * diskMb + OVERHEAD_MB) * 2 ** 20,
   };
-  const child = spawnGuest("supervisor.js", [JSON.stringify(options)], memoryMb).on("error", () => undefined);
+  const heapMb = Math.min(memoryMb + PRELOADED_MB, MAX_HEAP_MB);
+  const child = spawnGuest("supervisor.js", options, heapMb).on("error", () => undefined);
   const send = (message: ToSupervisor): void => void child.stdin.write(lineOf(message));
   child.stdin.write(snapshot);
   let reportedBytes = START_BYTES;
@@ -71,13 +83,25 @@ function start(snapshot: Uint8Array, settings: PythonSettings, onMeasured: (byte
   };
 }
 
-export async function prepareEmbedded(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
-  const snapshot = await makeSnapshot(settings.memoryMb, closing);
-  return {
-    ...traitsOf(settings),
-    warm: Math.min(settings.warm, MAX_SPARES),
-    startBytes: START_BYTES,
-    startsAtOnce: availableParallelism(),
-    start: (onMeasured) => start(snapshot, settings, onMeasured),
-  };
+export function findEmbedded(settings: PythonSettings, closing: AbortSignal): SandboxKind {
+  const packages = new Packages(settings, describePyodide());
+  let snapshot: Uint8Array;
+  let wheelsInSnapshot: number | undefined;
+  async function optimize(): Promise<void> {
+    const wheels = packages.installed.length;
+    if (wheels === wheelsInSnapshot) return;
+    snapshot = await loadSnapshot(packages, closing);
+    wheelsInSnapshot = wheels;
+  }
+  async function prepare(): Promise<Launcher> {
+    await optimize();
+    return {
+      ...traitsOf(settings),
+      warm: Math.min(settings.warm, MAX_SPARES),
+      startBytes: START_BYTES,
+      startsAtOnce: availableParallelism(),
+      start: (onMeasured) => start(snapshot, packages, settings, onMeasured),
+    };
+  }
+  return { packages, prepare, optimize };
 }

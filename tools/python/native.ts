@@ -5,15 +5,23 @@ import type { Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
 import { FILE_LIMITS } from "../sandbox/protocol.ts";
 import { tryOut } from "../sandbox/sandbox.ts";
+import { compileBytecode } from "./bytecode.ts";
+import { MOUNT } from "./guest/options.ts";
 import { findInstallation, type Installation } from "./installation.ts";
-import { KERNEL_FOLDER, type PythonSettings, traitsOf } from "./settings.ts";
+import { Packages } from "./packages/packages.ts";
+import { KERNEL_FOLDER, type PythonSettings, type SandboxKind, traitsOf } from "./settings.ts";
 
 const START: string = 'import sys; sys.path.append("/sandbox"); from _notebook import native; native.main()';
 const START_BYTES: number = 16 * 2 ** 20;
 /** Numerical libraries would start a thread, with its buffers, for each core of the machine. */
 const THREAD_COUNTS: readonly string[] = ["OMP", "OPENBLAS", "MKL", "NUMEXPR"].map((name) => `${name}_NUM_THREADS`);
 
-function jailFor({ executable, userBase, readable, links }: Installation, settings: PythonSettings): Jail {
+function jailFor(
+  { executable, userBase, readable, links }: Installation,
+  packages: Packages,
+  settings: PythonSettings,
+): Jail {
+  const wheelsFolder = packages.prepareMount();
   const limits = [settings.outputCharacters, FILE_LIMITS.count, FILE_LIMITS.bytes];
   return {
     command: [executable, "-B", "-c", START, ...limits.map(String)],
@@ -25,10 +33,17 @@ function jailFor({ executable, userBase, readable, links }: Installation, settin
       USER: "sandbox",
       LANG: "C.UTF-8",
       PYTHONUSERBASE: userBase,
+      PYTHONPATH: packages.importPath.join(":"),
+      // Where the machine's Python has pip, it fails at once, and does not wait for a network.
+      PIP_NO_INDEX: "1",
       MPLBACKEND: "module://_notebook.backend",
       ...Object.fromEntries(THREAD_COUNTS.map((name) => [name, "1"])),
     },
-    readable: { ...readable, "/sandbox/_notebook": KERNEL_FOLDER },
+    readable: {
+      ...readable,
+      "/sandbox/_notebook": KERNEL_FOLDER,
+      ...(wheelsFolder !== undefined && { [MOUNT]: wheelsFolder }),
+    },
     links,
     hidden: settings.hidden,
     writable: { folders: ["/mnt/data", "/tmp", "/dev/shm"], megabytes: settings.diskMb },
@@ -39,10 +54,11 @@ function jailFor({ executable, userBase, readable, links }: Installation, settin
 }
 
 /** Resolves once a real cell has run. Rejects with the cause and the remedy. */
-export async function prepareNative(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
+export async function findNative(settings: PythonSettings, closing: AbortSignal): Promise<SandboxKind> {
   const bubblewrap = findBubblewrap();
   const installation = await findInstallation(settings.executable ?? "python3", closing);
-  const jail = jailFor(installation, settings);
+  const packages = new Packages(settings, installation.python);
+  const jail = jailFor(installation, packages, settings);
   const launcher: Launcher = {
     ...traitsOf(settings),
     startBytes: START_BYTES,
@@ -52,5 +68,9 @@ export async function prepareNative(settings: PythonSettings, closing: AbortSign
     const remedy = `Let every user read ${installation.executable} and its library, or set python.executable to another.`;
     throw withRemedy(error, remedy);
   });
-  return launcher;
+  return {
+    packages,
+    prepare: async () => launcher,
+    optimize: () => compileBytecode(installation.executable, packages, closing),
+  };
 }

@@ -1,66 +1,101 @@
 import type { Launcher } from "../sandbox/guest.ts";
 import { memoryBudgetBytes } from "../sandbox/memory.ts";
 import { Pool } from "../sandbox/pool.ts";
-import { tryOut } from "../sandbox/sandbox.ts";
+import { joinLines, tryOut } from "../sandbox/sandbox.ts";
 import { SandboxSession } from "../sandbox/session.ts";
-import type { Tool, ToolSession } from "../tool.ts";
-import { prepareEmbedded } from "./embedded.ts";
-import { prepareNative } from "./native.ts";
+import type { Call, Tool, ToolResult, ToolSession } from "../tool.ts";
+import { until } from "../until.ts";
+import { type Chosen, chooseSandbox } from "./choose.ts";
+import { FirstNeed } from "./packages/first-need.ts";
+import { describeToModel, describeToOperator, lacksPackage } from "./packages/notes.ts";
 import type { PythonSettings } from "./settings.ts";
 
 export type { PythonSettings };
 
 const DESCRIBE_ITSELF: string = `
 import importlib.util, sys
-wanted = ["numpy", "pandas", "matplotlib", "sympy"]
+wanted = ["numpy", "pandas", "matplotlib", "sympy", "mpmath"]
 found = [name for name in wanted if importlib.util.find_spec(name)]
 lists = {"with": found, "without": [name for name in wanted if name not in found]}
 place = "" if sys.platform == "emscripten" else f" at {sys.executable}"
 print(f"Python {sys.version.split()[0]}{place}", *(f"{word} {', '.join(names)}" for word, names in lists.items() if names), sep="; ")`;
 
+interface Setup {
+  readonly chosen: Chosen;
+  readonly launcher: Launcher;
+  readonly firstNeed: FirstNeed;
+}
+
 /** A notebook for each session, in one of two sandboxes. There is no way to run code outside them. */
 export class PythonTool implements Tool {
   /** Settles when the first sandbox is up, or cannot be. */
   readonly ready: Promise<void>;
+  readonly #closing: AbortController = new AbortController();
   readonly #pool: Pool;
-  /** Undefined where the native sandbox is used. */
-  #whyEmbedded: string | undefined;
+  readonly #setup: Promise<Setup>;
+  #optimizing: Promise<void> = Promise.resolve();
 
-  constructor(settings: PythonSettings) {
-    this.#pool = new Pool(settings, memoryBudgetBytes("python", settings), (closing) =>
-      this.#choose(settings, closing),
-    );
+  /** `warn` hears of trouble that runs go on in spite of. */
+  constructor(settings: PythonSettings, warn: (warning: string) => void = () => undefined) {
+    this.#setup = this.#setUp(settings, warn);
+    this.#pool = new Pool(settings, memoryBudgetBytes("python", settings), async () => (await this.#setup).launcher);
     this.ready = this.#pool.ready;
   }
 
+  /** Downloads nothing. */
   async check(): Promise<string> {
-    const python = await tryOut(await this.#pool.launcher, DESCRIBE_ITSELF, this.#pool.closing);
-    if (this.#whyEmbedded !== undefined) return `embedded: ${python}. ${this.#whyEmbedded}`;
-    const remedy = " Install those for it, or set python.executable to a Python that has them.";
-    return `native, since bubblewrap works here: ${python}.${python.includes("; without ") ? remedy : ""}`;
+    const { chosen, launcher } = await this.#setup;
+    const { whyEmbedded, packages } = chosen;
+    const python = await tryOut(launcher, DESCRIBE_ITSELF, this.#pool.closing);
+    const remedy = python.includes("; without ")
+      ? " Add more with `runtime packages add`, or set python.executable to a Python that has them."
+      : "";
+    return joinLines(
+      whyEmbedded === undefined
+        ? `native, since bubblewrap works here: ${python}.${remedy}`
+        : `embedded: ${python}. ${whyEmbedded}`,
+      ...describeToOperator(packages),
+    );
   }
 
   open(): ToolSession {
-    return new SandboxSession(this.#pool);
+    const session = new SandboxSession(this.#pool);
+    return {
+      call: (call, signal) => this.#callWithPackages(session, call, signal),
+      rest: () => session.rest(),
+      close: () => session.close(),
+    };
   }
 
-  close(): Promise<void> {
-    return this.#pool.close();
+  async close(): Promise<void> {
+    this.#closing.abort(new Error("The tool is closed."));
+    await this.#pool.close();
+    await Promise.allSettled([this.#setup.then(({ firstNeed }) => firstNeed.settled), this.#optimizing]);
   }
 
-  async #choose(settings: PythonSettings, closing: AbortSignal): Promise<Launcher> {
-    if (settings.sandbox === "embedded") {
-      this.#whyEmbedded = "python.sandbox asks for it. Set that to auto to use the machine's Python where it can be.";
-      return prepareEmbedded(settings, closing);
-    }
-    try {
-      return await prepareNative(settings, closing);
-    } catch (error) {
-      closing.throwIfAborted();
-      const why = `The native sandbox cannot be used. ${(error as Error).message}`;
-      if (settings.sandbox === "native") throw new Error(`${why} Or set python.sandbox to auto or embedded.`);
-      this.#whyEmbedded = why;
-      return prepareEmbedded(settings, closing);
-    }
+  async #setUp(settings: PythonSettings, warn: (warning: string) => void): Promise<Setup> {
+    const closing = this.#closing.signal;
+    const chosen = await chooseSandbox(settings, closing);
+    const launcher = await chosen.prepare();
+    const optimize = (): void => {
+      this.#optimizing = this.#optimizing.then(chosen.optimize).catch((error: Error) => {
+        if (!closing.aborted) warn(error.message);
+      });
+    };
+    // An earlier process may have ended before this was done.
+    optimize();
+    const firstNeed = new FirstNeed(chosen.packages, { onInstalled: optimize, onFailure: warn }, closing);
+    return { chosen, launcher, firstNeed };
+  }
+
+  async #callWithPackages(session: SandboxSession, call: Call, signal: AbortSignal): Promise<ToolResult> {
+    const { chosen, firstNeed } = await until([signal], () => this.#setup);
+    const fetchMissing = (): Promise<void> => until([signal], () => firstNeed.fetch());
+    if (firstNeed.isNeededBy(call.input)) await fetchMissing();
+    const result = await session.call(call, signal);
+    if (!lacksPackage(call.input, result.output)) return result;
+    // The model is about to choose from the list, so it should be the whole one.
+    await fetchMissing();
+    return { ...result, output: joinLines(result.output, describeToModel(chosen.packages)) };
   }
 }

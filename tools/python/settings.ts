@@ -4,8 +4,9 @@ import type { CallLimits, Launcher } from "../sandbox/guest.ts";
 import type { MemoryLimits } from "../sandbox/memory.ts";
 import type { Secrets } from "../sandbox/mounts.ts";
 import type { PoolLimits } from "../sandbox/pool.ts";
+import type { PackageSettings, Packages } from "./packages/packages.ts";
 
-export interface PythonSettings extends CallLimits, PoolLimits, MemoryLimits, Secrets {
+export interface PythonSettings extends CallLimits, PoolLimits, MemoryLimits, PackageSettings, Secrets {
   readonly sandbox: "auto" | "native" | "embedded";
   /** The native sandbox's interpreter, or null for the `python3` on PATH. */
   readonly executable: string | null;
@@ -14,6 +15,14 @@ export interface PythonSettings extends CallLimits, PoolLimits, MemoryLimits, Se
   readonly processes: number;
   /** How many sandboxes are kept started. */
   readonly warm: number;
+}
+
+/** The native sandbox, or the embedded one. */
+export interface SandboxKind {
+  readonly packages: Packages;
+  prepare(): Promise<Launcher>;
+  /** Does once, for the wheels that are there, the work that would slow an import in every new sandbox. */
+  optimize(): Promise<void>;
 }
 
 export const KERNEL_FOLDER: string = join(PACKAGE_ROOT, "tools/python/guest");

@@ -16,6 +16,8 @@ export interface PinnedWheel {
 export interface InstallOptions extends UnpackOptions {
   /** By default, the one that the user's pip would use. */
   readonly index?: PackageIndex;
+  /** The path of the wheel, where it is on this machine and need not be fetched. */
+  readonly archive?: string;
   /** Told how much of the wheel has arrived: first 0, as soon as its server has answered. */
   onBytes?(doneBytes: number): void;
 }
@@ -68,10 +70,10 @@ export async function installWheel(wheel: PinnedWheel, folder: string, options: 
   await mkdir(dirname(folder), { recursive: true });
   await removeAbandoned(stagingPrefix);
   const staging = await mkdtemp(stagingPrefix);
-  const archive = join(staging, "wheel.zip");
+  const archive = options.archive ?? join(staging, "wheel.zip");
   const unpacked = join(staging, "files");
   try {
-    await download(wheel, archive, options);
+    if (options.archive === undefined) await download(wheel, archive, options);
     await unpack(archive, unpacked, options);
     await rename(unpacked, folder).catch((error: unknown) => {
       // Another process may have finished first.

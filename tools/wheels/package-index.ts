@@ -5,6 +5,7 @@ import { Parser } from "htmlparser2";
 import { type Dispatcher, fetch, type Response } from "undici";
 import { createProxyDispatcher } from "../proxy.ts";
 import { type PipConfig, readPipConfig } from "./pip-config.ts";
+import { normalizeName } from "./requirement.ts";
 
 export interface IndexedFile {
   readonly filename: string;
@@ -19,9 +20,6 @@ export interface IndexedFile {
 const CONNECT_TIMEOUT_MS: number = 5000;
 /** A mirror may fetch a large file whole before it answers. */
 const SILENCE_TIMEOUT_MS: number = 120_000;
-
-/** Names that differ only in case and punctuation are one project's. */
-export const normalizeName = (name: string): string => name.toLowerCase().replace(/[-_.]+/g, "-");
 
 function readLink(attributes: Record<string, string>, pageUrl: string): IndexedFile {
   const url = new URL(attributes.href ?? "", pageUrl);

@@ -8,6 +8,7 @@ export interface UnpackOptions {
   readonly signal?: AbortSignal;
   /** Where a file of the archive goes, below the folder, or undefined to leave it out. By default, to its own path. */
   place?(path: string): string | undefined;
+  onFile?(): void;
 }
 
 const OWNER_MAY_EXECUTE: number = 0o100;
@@ -22,7 +23,7 @@ async function makeReadableFolder(path: string, made: Set<string>): Promise<void
 }
 
 /** Streams a zip archive's files into a new folder. yauzl refuses paths that lead out of it, and no link is made. */
-export async function unpack(archive: string, folder: string, { signal, place }: UnpackOptions): Promise<void> {
+export async function unpack(archive: string, folder: string, { signal, place, onFile }: UnpackOptions): Promise<void> {
   const made = new Set([dirname(folder)]);
   await makeReadableFolder(folder, made);
   const zip = await openPromise(archive);
@@ -35,5 +36,6 @@ export async function unpack(archive: string, folder: string, { signal, place }:
     await pipeline(await zip.openReadStreamPromise(entry), createWriteStream(path), { signal });
     const unixMode = entry.externalFileAttributes >>> 16;
     await chmod(path, unixMode & OWNER_MAY_EXECUTE ? 0o755 : 0o644);
+    onFile?.();
   }
 }

@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 
 from pyodide.ffi import to_js
 
-from . import kernel
+from . import kernel, preload
 from .files import CHUNK_BYTES, FOLDER, Files
 
 HEARTBEAT_SECONDS = 0.01
@@ -37,6 +37,7 @@ def prepare(max_files: int, max_file_bytes: int) -> None:
     os.makedirs(FOLDER, exist_ok=True)
     os.chdir(FOLDER)
     random.seed()
+    preload.reseed()
     kernel.unbuffer_output()
     time.sleep, os.system = sleep, system
 

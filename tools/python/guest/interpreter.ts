@@ -26,7 +26,9 @@ const send = (message: FromGuest, bytes?: Uint8Array): void => self.postMessage(
 
 self.onmessage = async ({ data }: { data: Start }): Promise<void> => {
   const { options, snapshot, interrupt, resting, printed } = data;
-  const python = await loadPython(options.pyodideFolder, { _loadSnapshot: snapshot });
+  const python = await loadPython(options, snapshot);
+  // pyodide keeps its settings, and with them this copy of the heap, unless the memory is taken from under it.
+  (snapshot.buffer as unknown as { transfer(length: number): unknown }).transfer(0);
   // pyodide asks this for os.getuid(), and Deno's refusal would end Python.
   process.getuid = (): number => NOBODY;
   const output = new ClippedText(options.outputCharacters, printed);

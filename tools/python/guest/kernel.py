@@ -19,6 +19,7 @@ from . import figures
 CO_COROUTINE = 0x80  # Importing inspect for it would slow every start.
 OWN_FOLDER = os.path.dirname(__file__)
 NOTEBOOK_HABIT = re.compile(r"^%matplotlib\b.*", re.MULTILINE)
+INSTALLER = re.compile(r"^([ \t]*)([!%](?:.*\s)?(?:pip3?|conda|uv)\b.*|pip3? +install\b.*)", re.MULTILINE)
 
 notebook = types.ModuleType("__main__")
 cells = 0
@@ -42,6 +43,12 @@ def unbuffer_output() -> None:
         setattr(sys, f"__{name}__", stream)
 
 
+def forget_missing_folders() -> None:
+    """Python remembers that a folder on its path does not exist, and a package may have been fetched since."""
+    for path in [path for path, finder in sys.path_importer_cache.items() if finder is None]:
+        del sys.path_importer_cache[path]
+
+
 def flush() -> None:
     for stream in (sys.__stdout__, sys.__stderr__):
         with contextlib.suppress(ValueError, OSError):  # The code may have closed it.
@@ -59,6 +66,8 @@ def parse(source: str, name: str) -> "tuple[str, ast.Module]":
     with contextlib.suppress(SyntaxError):
         return source, ast.parse(source, name)
     source = NOTEBOOK_HABIT.sub("", textwrap.dedent(source))
+    # The rest of the cell may well work, if what it installs is there already.
+    source = INSTALLER.sub(lambda line: f"{line[1]}print('[WARN] Skipped:', {line[2].strip()!r})", source)
     return source, ast.parse(source, name)
 
 
@@ -100,6 +109,7 @@ async def run_cell(source: str, wait: "Callable[[Awaitable], Awaitable]", on_int
     cells += 1
     sys.modules["__main__"] = notebook
     signal.signal(signal.SIGINT, on_interrupt)
+    forget_missing_folders()
     succeeded = True
     try:
         await execute(source, f"<cell {cells}>", wait)

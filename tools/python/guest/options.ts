@@ -1,9 +1,23 @@
 /** What the runtime and the embedded sandbox share, besides the protocol of every sandbox. */
 import type { ToGuest } from "../../sandbox/protocol.ts";
 
-/** The sandbox's one argument. A memory snapshot of `snapshotBytes` comes first on its stdin. */
-export interface GuestOptions {
+/** Where both sandboxes see the folder of wheels. One that arrives there later shows in those that are running. */
+export const MOUNT: string = "/packages";
+
+/** Of the host. */
+export interface Folders {
   readonly pyodideFolder: string;
+  readonly wheelsFolder: string | undefined;
+}
+
+/** The one argument of the script that makes a snapshot. */
+export interface SnapshotOptions extends Folders {
+  readonly kernelFolder: string;
+  readonly importPath: readonly string[];
+}
+
+/** The sandbox's one argument. A memory snapshot of `snapshotBytes` comes first on its stdin. */
+export interface GuestOptions extends Folders {
   readonly snapshotBytes: number;
   readonly outputCharacters: number;
   readonly diskBytes: number;
