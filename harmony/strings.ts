@@ -77,3 +77,5 @@ const browser: Namespace = {
 };
 
 export const BUILTIN_NAMESPACES: Readonly<Record<BuiltinTool, Namespace>> = { browser, python };
+
+export const isBuiltinTool = (name: string): name is BuiltinTool => Object.hasOwn(BUILTIN_NAMESPACES, name);

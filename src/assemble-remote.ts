@@ -8,11 +8,11 @@ import { findVocabulary } from "./find-export.ts";
 import { connectChat } from "./model/chat/connect.ts";
 import { loadRemoteModel } from "./model/load-model.ts";
 import type { Model } from "./model/model.ts";
-import type { ServedModel } from "./model/round-source.ts";
+import type { LoadedModel } from "./model/round-source.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 
 export interface PlacedModel {
-  readonly model: ServedModel;
+  readonly model: LoadedModel;
   readonly placement: Placement;
 }
 

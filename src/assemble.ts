@@ -1,12 +1,13 @@
 import { type Logger, pino } from "pino";
 import { Containers } from "./agent/containers.ts";
-import { type Backend, createBackend } from "./api/backend.ts";
+import type { Services } from "./api/scope.ts";
 import { connectModel, type PlacedModel } from "./assemble-remote.ts";
 import { closeTools, mcpLabels, type StartedTool, startTools, whenReady } from "./assemble-tools.ts";
 import { describePlacement, placementOf } from "./engine/onnx/placement.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { loadModel } from "./model/load-model.ts";
 import { closeModel } from "./model/round-source.ts";
+import { startServices } from "./services.ts";
 import type { LoadedSettings } from "./settings/load.ts";
 import { openStore } from "./store/open.ts";
 import { secretOf } from "./store/secrets.ts";
@@ -24,7 +25,7 @@ export function createLog(level: string): Logger {
 }
 
 export interface Assembly {
-  readonly backend: Backend;
+  readonly services: Services;
   /** Runs can start sooner: a call waits for its tool. */
   toolsReady(): Promise<void>;
 }
@@ -62,7 +63,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   log.info({ placement }, describePlacement(placement));
   for (const warning of placement.warnings ?? []) log.warn(warning);
 
-  const backend = await createBackend({
+  const services = await startServices({
     ...{ model, database, prices, log, placement },
     tools: tools ?? new Map(),
     mcpLabels: mcpLabels(settings),
@@ -73,5 +74,5 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     now: () => new Date(),
     nowMs: () => performance.now(),
   });
-  return { backend, toolsReady: () => whenReady(tools?.values() ?? []) };
+  return { services, toolsReady: () => whenReady(tools?.values() ?? []) };
 }

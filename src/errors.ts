@@ -7,6 +7,8 @@ export interface Problem {
   readonly param?: string;
   /** When the same request may succeed. */
   readonly retryAfterSeconds?: number;
+  /** What a client is told in place of `problem`, where that has details which only the operator may know. */
+  readonly forClients?: string;
 }
 
 /** A failure that the user can act on. Any other error is a bug of ours. */
@@ -15,12 +17,14 @@ export class RuntimeError extends Error {
   readonly code: string;
   readonly param: string | undefined;
   readonly retryAfterSeconds: number | undefined;
+  readonly forClients: string | undefined;
 
-  constructor({ code, problem, remedy, param, retryAfterSeconds }: Problem) {
+  constructor({ code, problem, remedy, param, retryAfterSeconds, forClients }: Problem) {
     super(remedy === undefined ? problem : `${problem} ${remedy}`);
     this.code = code;
     this.param = param;
     this.retryAfterSeconds = retryAfterSeconds;
+    this.forClients = forClients;
   }
 }
 
@@ -28,7 +32,8 @@ export const messageOf = (error: unknown): string =>
   (error instanceof Error ? error.message : String(error)).replace(/\s*\n\s*/g, " ").trim();
 
 /** An error as plain data that can cross to another thread, or into a reply. */
-export const problemOf = (error: unknown, fallbackCode: string): Problem =>
-  error instanceof RuntimeError
-    ? { code: error.code, problem: error.message, param: error.param, retryAfterSeconds: error.retryAfterSeconds }
-    : { code: fallbackCode, problem: messageOf(error) };
+export function problemOf(error: unknown, fallbackCode: string): Problem {
+  if (!(error instanceof RuntimeError)) return { code: fallbackCode, problem: messageOf(error) };
+  const { code, message, param, retryAfterSeconds, forClients } = error;
+  return { code, problem: message, param, retryAfterSeconds, forClients };
+}

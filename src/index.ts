@@ -1,11 +1,11 @@
 /// <reference types="node" preserve="true" />
 import { FunctionsTool, type LocalFunction } from "../tools/functions.ts";
 import { checkBind } from "./api/access.ts";
-import type { Backend, ModelCard } from "./api/backend.ts";
 import { notFound } from "./api/http-errors.ts";
 import type { ResponseRequest } from "./api/responses/request.ts";
 import { finalResponse, streamResponse } from "./api/responses/responses.ts";
 import type * as wire from "./api/responses/wire.ts";
+import type { ModelCard, Services } from "./api/scope.ts";
 import type { Server } from "./api/server.ts";
 import { assemble, createLog } from "./assemble.ts";
 import type { DownloadHooks } from "./find-export.ts";
@@ -48,28 +48,29 @@ export function createRuntime(options?: RuntimeOptions): Promise<Runtime>;
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime<null>> {
   const { confirmDownload, onProgress, onWarning, ...given } = options;
   const settings = await loadSettings(given, process.env);
-  const { backend } = await assemble(
+  const { services } = await assemble(
     settings,
     { confirmDownload, onProgress, onWarning },
     createLog(settings.logLevel ?? "silent"),
   );
+  const scope = services.forKey(null);
   const stream: Runtime<null>["stream"] = (request, { signal, functions = [] } = {}) =>
     streamResponse(
-      backend,
+      scope,
       request,
       signal,
       functions.length === 0 ? undefined : new FunctionsTool(functions, settings.mcp.timeoutSeconds),
     );
   return {
-    model: backend.card,
+    model: services.models[0].card,
     stream,
     respond: (request, callOptions) => finalResponse(stream(request, callOptions)),
     async readFile(fileId: string): Promise<Uint8Array> {
-      const file = await backend.files.find(fileId);
+      const file = await scope.files.find(fileId);
       if (file === undefined) throw notFound(`There is no file ${JSON.stringify(fileId)}: it is deleted or expired.`);
-      return backend.files.contentOf(file);
+      return scope.files.contentOf(file);
     },
-    close: backend.close,
+    close: services.close,
   };
 }
 
@@ -80,18 +81,18 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
   const log = createLog(settings.logLevel ?? "info");
   await checkBind(settings.host, settings);
   const { listen } = await import("./api/listen.ts"); // Only a server needs koa.
-  let backend: Backend | undefined;
+  let services: Services | undefined;
   const server = await listen(settings.host, settings.port, {
     log,
     bodyMb: settings.limits.bodyMb,
     intake: settings.limits,
     drain: settings.drain,
-    backend: () => backend,
+    services: () => services,
   });
   try {
     const assembly = await assemble(settings, { confirmDownload, onProgress, onWarning }, log);
     await assembly.toolsReady().finally(() => {
-      backend = assembly.backend; // After a failure too, so that closing the server frees it.
+      services = assembly.services; // After a failure too, so that closing the server frees it.
     });
     return server;
   } catch (error) {

@@ -8,7 +8,7 @@ const LAYERS = [
   ["src/cli"],
   ["src/index.ts", "src/doctor.ts"],
   ["src/assemble.ts"],
-  ["src/assemble-remote.ts"],
+  ["src/assemble-remote.ts", "src/services.ts"],
   ["src/find-export.ts", "src/assemble-tools.ts"],
   ["src/api", "src/settings"],
   ["src/agent"],

@@ -5,6 +5,14 @@ export interface ToolFile {
   readonly bytes: Uint8Array;
 }
 
+/** A file that a request brings. It is read only by a tool that needs it. */
+export interface InputFile extends Pick<ToolFile, "name"> {
+  /** The same for the same file in a later request. */
+  readonly identity: string;
+  /** Undefined if it has been deleted since the request came. */
+  read(): Promise<Uint8Array | undefined>;
+}
+
 /** What a browser call showed. Each has one cursor. */
 export type Visit =
   | { readonly type: "search"; readonly query: string }
@@ -37,8 +45,8 @@ export interface Call {
   readonly name?: string;
   /** As the model wrote it: code for python, and otherwise what should be a JSON object. */
   readonly input: string;
-  /** To be in `/mnt/data` before the call runs. Each is given once, and must be there again after a restart. */
-  readonly files?: readonly ToolFile[];
+  /** All of the request's files. A tool that cannot use files ignores them. */
+  readonly files?: readonly InputFile[];
 }
 
 /** A tool's state for one run, or for several that follow each other. Calls come one at a time. */
@@ -47,6 +55,8 @@ export interface ToolSession {
   call(call: Call, signal: AbortSignal): Promise<ToolResult>;
   /** Of a session whose state is worth keeping between runs. Until its next call it takes no CPU, and no other's place. */
   rest?(): void;
+  /** Called before the run's other sandbox is used. Two runs that each held one and waited for the other would deadlock. */
+  releaseSandbox?(): void;
   /** What a citation of these lines refers to. Undefined for a cursor that is unknown, or has no one page behind it. */
   sourceOf?(cursor: number, firstLine: number, lastLine: number): Source | undefined;
   close(): Promise<void>;
@@ -67,6 +77,9 @@ export interface SessionOptions {
   readonly blockedDomains?: readonly string[];
   /** What earlier requests of this turn showed. They hold the first cursors, and are loaded again only if used. */
   readonly earlierVisits?: readonly EarlierVisit[];
+  readonly maxSearches?: number;
+  /** How many calls may open a page, or look in one. */
+  readonly maxFetches?: number;
 }
 
 export interface ToolFunction {
@@ -83,6 +96,10 @@ export interface Listing {
 }
 
 export interface Tool {
+  /** Its code runs in a sandbox, whose state lasts as long as the request's container. Its calls need no approval. */
+  readonly usesContainer?: boolean;
+  /** The model may cite what it shows. Its sessions then have `sourceOf`. */
+  readonly canBeCited?: boolean;
   /** Of a tool that the model was not trained on, and has to be told about. Rejects if it cannot be reached. */
   list?(): Promise<Listing>;
   /** Tries it for real. Resolves to a few words on what works, or rejects with the cause and how to mend it. */

@@ -1,99 +1,98 @@
-import { billedNameOf, calleesOf } from "../model/conversation.ts";
-import type { RoundSource, Start } from "../model/round-source.ts";
-import { type RoundPlace, type RoundUsage, roundUsage, runUsage } from "../usage/counts.ts";
+import type { Channel } from "../../harmony/message.ts";
+import { billedNameOf, calleesOf, type FollowUp } from "../model/conversation.ts";
+import type { FirstPrompt, RoundSource } from "../model/round-source.ts";
+import { type RoundPlace, type RoundUsage, roundUsage } from "../usage/counts.ts";
 import type { Demand } from "../usage/limits.ts";
 import { CircleWatch } from "./circles.ts";
 import { answerRoom, type ForcingCause } from "./forced-answer.ts";
-import type { AgentParts, RunRequest } from "./request.ts";
+import type { RunSetup } from "./request.ts";
+import type { RoundOutput } from "./round-output.ts";
 import type { Allowance } from "./transitions.ts";
 
-/** One answer in the making: its transcript, what it has spent, and what it still may. */
+/** One of a run's answers, while it is being made: its transcript, and what it may still spend. */
 export class Choice {
   readonly index: number;
-  readonly start: Start;
-  transcript: RoundSource;
-  /** Those that have been generated and settled. */
-  readonly rounds: RoundUsage[] = [];
+  readonly prompt: FirstPrompt;
   readonly circles: CircleWatch = new CircleWatch();
+  transcript: RoundSource;
   /** Why its answer was opened for the model, once it has been. */
   answerForced: ForcingCause | undefined;
-  readonly #parts: AgentParts;
+  readonly #setup: RunSetup;
   /** The end of the context, which is kept for the answer. */
   readonly #answerTokens: number;
-  /** What the settled rounds have left of the reasoning budget. */
-  #reasoningTokens: number;
-  readonly #maxOutputTokens: number;
-  readonly #firstPlace: RoundPlace;
+  /** What was left when the current round began. */
+  #leftAtStart: Pick<Allowance, "rounds" | "outputTokens" | "reasoningTokens">;
+  #place: RoundPlace;
 
-  constructor(parts: AgentParts, request: RunRequest, start: Start, previous?: Choice) {
+  constructor(setup: RunSetup, prompt: FirstPrompt, previous: Choice | undefined) {
+    const { request, services } = setup;
     this.index = previous === undefined ? 0 : previous.index + 1;
-    this.start = start;
-    this.transcript = start.begin(parts.nowMs);
-    this.#parts = parts;
-    this.#maxOutputTokens = request.maxOutputTokens ?? Infinity;
+    this.prompt = prompt;
+    this.transcript = prompt.begin(services.nowMs);
+    this.#setup = setup;
     this.#answerTokens = answerRoom(this.transcript.roomTokens);
-    this.#reasoningTokens = Math.min(request.maxReasoningTokens ?? Infinity, parts.limits.reasoningTokens ?? Infinity);
-    this.#firstPlace = previous === undefined ? "first" : previous.#placeLeftTo(start);
+    this.#place = previous === undefined ? "first" : previous.#placeOfNext(prompt);
+    this.#leftAtStart = {
+      rounds: services.limits.rounds,
+      outputTokens: request.maxOutputTokens ?? Infinity,
+      reasoningTokens: Math.min(request.maxReasoningTokens ?? Infinity, services.limits.reasoningTokens ?? Infinity),
+    };
   }
 
   /** Of the current round. Undefined until the engine has admitted its prompt. */
   get usage(): RoundUsage | undefined {
     const { counts } = this.transcript;
-    return counts && roundUsage(counts, this.#place, this.#parts.cacheRule);
+    return counts && roundUsage(counts, this.#place, this.#setup.services.cacheRule);
   }
 
-  /** What the next round asks of its key's limits. */
+  /** What the current round, which has not begun, asks of its key's limits. */
   get demand(): Omit<Demand, "isFirst"> {
-    const { outputTokens, context } = this.#tokensLeft;
+    const { outputTokens, context } = this.allowance;
+    const served = calleesOf(this.transcript.conversation).filter(({ kind }) => kind === "builtin");
     return {
-      inputTokens: this.#place === "repeat" ? 0 : this.#parts.model.engine.contextTokens - context,
+      inputTokens: this.#place === "repeat" ? 0 : this.#setup.model.engine.contextTokens - context,
       maxOutputTokens: Math.min(outputTokens, context),
-      tools: calleesOf(this.transcript.conversation)
-        .filter(({ kind }) => kind === "builtin")
-        .map(billedNameOf),
+      tools: served.map(billedNameOf),
     };
   }
 
-  /** How many more tokens the context can take, before what is kept for the answer. */
+  /** How many more tokens the context can take, before the part that is kept for the answer. */
   get spareTokens(): number {
     return this.transcript.roomTokens - this.#answerTokens;
   }
 
-  /** While a round is under way, or not yet settled. */
-  get reasoningTokensLeft(): number {
-    return this.#reasoningTokens - this.transcript.reasoningTokens;
-  }
-
-  /** What is left after the current round, which is not yet settled. */
+  /** What would be left if the current round ended now. */
   get allowance(): Omit<Allowance, "toolCalls"> {
+    const { outputTokens, reasoningTokens, roomTokens } = this.transcript;
     return {
-      ...this.#tokensLeft,
-      rounds: this.#parts.limits.rounds - this.rounds.length - 1,
+      rounds: this.#leftAtStart.rounds - 1,
+      outputTokens: this.#leftAtStart.outputTokens - outputTokens,
+      reasoningTokens: this.#leftAtStart.reasoningTokens - reasoningTokens,
+      context: roomTokens,
       spareTokens: this.spareTokens,
-      reasoningTokens: this.reasoningTokensLeft,
     };
   }
 
-  /** Adds the current round, once it has been settled. */
-  addRound(round: RoundUsage): void {
-    this.rounds.push(round);
-    this.#reasoningTokens = this.reasoningTokensLeft;
+  /** Why the message that is being written has to stop, if it does. It is asked after each token. */
+  findInterruption(channel: Channel, output: RoundOutput): ForcingCause | undefined {
+    if (this.spareTokens <= 0) return "context_full";
+    if (channel !== "analysis") return undefined;
+    if (this.transcript.reasoningTokens >= this.#leftAtStart.reasoningTokens) return "reasoning_budget";
+    return output.isLooping ? "repeated_reasoning" : undefined;
   }
 
-  get #tokensLeft(): Pick<Allowance, "outputTokens" | "context"> {
-    const { outputTokens, roomTokens } = this.transcript;
-    const spentTokens = runUsage(this.rounds).outputTokens + outputTokens;
-    return { outputTokens: this.#maxOutputTokens - spentTokens, context: roomTokens };
+  /** Moves on to the next round, whose prompt ends in `followUp`. */
+  async advance(followUp: FollowUp): Promise<void> {
+    this.#leftAtStart = this.allowance;
+    this.#place = "later";
+    await this.transcript.append(followUp);
   }
 
-  get #place(): RoundPlace {
-    return this.rounds.length === 0 ? this.#firstPlace : "later";
-  }
-
-  /** The place of the next choice's first round. A choice that a limit refused has paid for nothing. */
-  #placeLeftTo(start: Start): RoundPlace {
-    if (this.#place === "first") return "first";
-    const isPaidFor = this.rounds.length > 0 || this.#firstPlace === "repeat";
-    return isPaidFor && start === this.start && start.isBilledOnce ? "repeat" : "later";
+  /** How the next choice's first round is billed. A choice that a limit refused has paid for nothing. */
+  #placeOfNext(prompt: FirstPrompt): RoundPlace {
+    if (this.#place === "first" && this.usage === undefined) return "first";
+    const hasAdvanced = this.#leftAtStart.rounds < this.#setup.services.limits.rounds;
+    const isPaidFor = this.#place === "repeat" || this.usage !== undefined || hasAdvanced;
+    return isPaidFor && prompt === this.prompt && prompt.isBilledOnce ? "repeat" : "later";
   }
 }

@@ -16,7 +16,7 @@ export interface Circling {
 }
 
 /** A call that was made, and what led to it. */
-export interface Step {
+export interface ToolStep {
   readonly reasoning: string;
   readonly callee: ServerCallee;
   readonly input: string;
@@ -36,7 +36,7 @@ export class CircleWatch {
   }
 
   /** Any earlier step counts, and not only the last, since a circle may have several calls in it. */
-  noteStep({ reasoning, callee, input, result }: Step): Circling | undefined {
+  noteStep({ reasoning, callee, input, result }: ToolStep): Circling | undefined {
     const isOldCall = this.#remember([recipientOf(callee), input.trim(), result.replace(COUNTERS, "")]);
     const isOldReasoning = reasoning.length >= LEAST_TELLING_REASONING && this.#remember([reasoning]);
     if (isOldCall) return this.#noteIdleRound("repeated_call");
@@ -65,5 +65,37 @@ export class CircleWatch {
     const wasSeen = this.#seen.has(digest);
     this.#seen.add(digest);
     return wasSeen;
+  }
+}
+
+/** A sentence or a line. Text without either is cut at this length, so that it has units too. */
+const LONGEST_PIECE: number = 64;
+const PIECE_ENDS: string = ".!?\n";
+/** Honest reasoning quotes its own code and data again, sometimes more than once. */
+const HONEST_SIGHTINGS: number = 4;
+const LOOP_CHARACTERS: number = 2000;
+
+/** Finds a round's reasoning stuck in a loop: a long stretch in which every sentence has come many times, in any order. */
+export class ReasoningLoopDetector {
+  readonly #sightings: Map<string, number> = new Map();
+  #piece: string = "";
+  #repeatedCharacters: number = 0;
+
+  get isLooping(): boolean {
+    return this.#repeatedCharacters >= LOOP_CHARACTERS;
+  }
+
+  read(text: string): void {
+    for (const character of text) {
+      this.#piece += character;
+      if (PIECE_ENDS.includes(character) || this.#piece.length >= LONGEST_PIECE) this.#endPiece();
+    }
+  }
+
+  #endPiece(): void {
+    const sightings = (this.#sightings.get(this.#piece) ?? 0) + 1;
+    this.#sightings.set(this.#piece, sightings);
+    this.#repeatedCharacters = sightings > HONEST_SIGHTINGS ? this.#repeatedCharacters + this.#piece.length : 0;
+    this.#piece = "";
   }
 }

@@ -1,15 +1,11 @@
 import { LRUCache } from "lru-cache";
 import type { ToolSession } from "../../tools/tool.ts";
 
-/** The sessions of runs that follow each other. */
-export interface Container {
-  readonly sessions: Map<string, ToolSession>;
-  /** The identity of the input file that python was last given under each name. */
-  readonly givenFiles: Map<string, string>;
-}
+/** The tool sessions that outlast a run, by the operator's name for each tool. */
+export type Container = Map<string, ToolSession>;
 
 export interface ContainerSettings {
-  /** How many are kept. The one that has rested longest gives way. */
+  /** How many are kept. The one that has been idle longest is closed first. */
   readonly kept: number;
   readonly idleSeconds: number;
 }
@@ -17,7 +13,7 @@ export interface ContainerSettings {
 export const closeAll = (sessions: Iterable<ToolSession>): Promise<unknown> =>
   Promise.allSettled([...sessions].map((session) => session.close()));
 
-/** Containers between two runs. Each is its key's alone, and one run's at a time. */
+/** Keeps containers between two runs. Each belongs to one key, and serves one run at a time. */
 export class Containers {
   readonly settings: ContainerSettings;
   readonly #resting: LRUCache<string, Container>;
@@ -39,12 +35,12 @@ export class Containers {
     const name = JSON.stringify([key, id]);
     const container = this.#resting.get(name);
     this.#resting.delete(name);
-    return container ?? { sessions: new Map(), givenFiles: new Map() };
+    return container ?? new Map();
   }
 
   keep(key: string | null, id: string, container: Container): void {
-    if (container.sessions.size === 0) return;
-    for (const session of container.sessions.values()) session.rest?.();
+    if (container.size === 0) return;
+    for (const session of container.values()) session.rest?.();
     if (this.settings.kept === 0) this.#discard(container);
     else this.#resting.set(JSON.stringify([key, id]), container);
   }
@@ -55,7 +51,7 @@ export class Containers {
   }
 
   #discard(container: Container): void {
-    const closing: Promise<unknown> = closeAll(container.sessions.values()).then(() => this.#closing.delete(closing));
+    const closing: Promise<unknown> = closeAll(container.values()).then(() => this.#closing.delete(closing));
     this.#closing.add(closing);
   }
 }

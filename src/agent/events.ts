@@ -22,22 +22,18 @@ export type Repair =
 export type RunLimit = "outputTokens" | "context" | "rounds" | "toolCalls";
 export type Limit = RunLimit | "budget" | "rate" | "filter";
 
-export interface RunProblem extends Problem {
-  /** In place of `problem`, where that tells what only the operator may know. */
-  readonly forClients?: string;
-}
-
 export type RunEnd = (
   | { readonly reason: "answered"; readonly stopSequence?: string }
   | { readonly reason: "clientTool" | "cancelled" }
   | { readonly reason: "limit"; readonly limit: Limit }
-  | { readonly reason: "failed"; readonly problem: RunProblem }
+  | { readonly reason: "failed"; readonly problem: Problem }
 ) & {
   /** Why the runtime opened the answer for the model, if it did. */
   readonly answerForced?: ForcingCause;
 };
 
-export interface Round extends RoundFacts {
+/** A round that has been settled. */
+export interface RoundRecord extends RoundFacts {
   /** Which answer it belongs to, in a run that gives several. */
   readonly choice?: number;
   /** Null if the model has no price. */
@@ -47,13 +43,15 @@ export interface Round extends RoundFacts {
 export interface RunResult {
   readonly end: RunEnd;
   readonly usage: RunUsage;
-  readonly rounds: readonly Round[];
+  readonly rounds: readonly RoundRecord[];
   readonly cacheRule: CacheRule;
 }
 
 /** Messages and calls never overlap: each starts, gets its text, and ends before the next one starts. */
 export type RunEvent =
   | { readonly type: "runStart" }
+  /** If the last call has had no result by now, it gets none. */
+  | { readonly type: "roundStart"; readonly number: number }
   | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number | null }
   | { readonly type: "messageStart"; readonly channel: Channel }
   | { readonly type: "callStart"; readonly callee: Callee }
@@ -63,8 +61,8 @@ export type RunEvent =
   /** These two concern the last call. */
   | { readonly type: "toolStart" }
   | { readonly type: "toolResult"; readonly result: ToolResult }
-  /** The answer comes next. If the last call has had no result, it gets none. */
-  | { readonly type: "answerForced" }
+  /** The round is in the ledger. A round that the engine never admitted cost nothing, and has no such event. */
+  | { readonly type: "roundEnd"; readonly round: RoundRecord }
   /** One of the run's answers is over, and the next begins. A run that is cancelled or fails has no more of them. */
   | { readonly type: "choiceEnd"; readonly end: RunEnd }
   | { readonly type: "runEnd"; readonly result: RunResult };

@@ -1,11 +1,11 @@
 /** What a run is given. */
-import type { Tool } from "../../tools/tool.ts";
 import type { ServerCallee } from "../model/conversation.ts";
 import type { ConversationSource, PromptSource } from "../model/prompt.ts";
-import type { ServedModel } from "../model/round-source.ts";
+import type { LoadedModel } from "../model/round-source.ts";
 import type { Decoding } from "../model/transcript.ts";
 import type { CacheRule } from "../usage/counts.ts";
 import type { Meter } from "../usage/meter.ts";
+import type { RunLabel } from "../usage/round-entry.ts";
 import type { Containers } from "./containers.ts";
 import type { ToolRequest } from "./run-tools.ts";
 
@@ -32,19 +32,26 @@ export interface RunRequest extends Decoding {
 
 export type ConversationRequest = RunRequest & { readonly source: ConversationSource };
 
-export interface AgentParts {
-  readonly model: ServedModel;
-  /** Those that a request may ask for. */
-  readonly tools: ReadonlyMap<string, Tool>;
+export interface RunLimits {
+  readonly rounds: number;
+  readonly toolCalls: number;
+  readonly reasoningTokens: number | null;
+  readonly toolOutputTokens: number;
+}
+
+/** What all runs share. */
+export interface AgentServices {
   readonly containers: Containers;
-  readonly limits: {
-    readonly rounds: number;
-    readonly toolCalls: number;
-    readonly reasoningTokens: number | null;
-    readonly toolOutputTokens: number;
-    readonly runs: number;
-  };
+  readonly limits: RunLimits;
   readonly cacheRule: CacheRule;
   readonly meter: Meter;
   nowMs(): number;
+}
+
+/** All that is fixed for one run. */
+export interface RunSetup {
+  readonly services: AgentServices;
+  readonly model: LoadedModel;
+  readonly request: RunRequest;
+  readonly label: RunLabel;
 }

@@ -1,19 +1,11 @@
 import { type Channel, isJsonObject } from "../../harmony/message.ts";
 import type { Header } from "../../harmony/output.ts";
-import {
-  type Callee,
-  type Conversation,
-  calleeOf,
-  needsApproval,
-  recipientOf,
-  type Toolbox,
-  takesJson,
-} from "../model/conversation.ts";
+import { type Callee, calleeOf, needsApproval, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
+import { ReasoningLoopDetector } from "./circles.ts";
 import { CitationScanner, type SourceOf } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
-import { ReasoningLoopDetector } from "./reasoning-loop.ts";
 
 export interface Call {
   readonly recipient: string;
@@ -41,11 +33,9 @@ export class RoundOutput {
   /** A message is announced with its first text, so that an empty one leaves no trace. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
-  /** `toolbox` has the tools that this round may call. */
-  constructor(conversation: Conversation, toolbox: Toolbox, needsObjectArguments: boolean, sourceOf: SourceOf) {
-    // An answer that is held to a schema must stay as it was written.
-    const cites = conversation.builtins.includes("browser") && conversation.responseFormat === undefined;
-    this.#citations = cites ? new CitationScanner(sourceOf) : undefined;
+  /** `toolbox` has the tools that this round may call. Without `sourceOf`, citation markers stay as they were written. */
+  constructor(toolbox: Toolbox, needsObjectArguments: boolean, sourceOf: SourceOf | undefined) {
+    this.#citations = sourceOf && new CitationScanner(sourceOf);
     this.#toolbox = toolbox;
     this.#needsObjectArguments = needsObjectArguments;
   }

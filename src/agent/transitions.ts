@@ -1,4 +1,3 @@
-import { EngineFailure } from "../engine/remote/failures.ts";
 import { problemOf } from "../errors.ts";
 import type { FollowUp, ServerCallee } from "../model/conversation.ts";
 import type { Stop } from "../model/transcript.ts";
@@ -26,11 +25,16 @@ export interface CallingTool {
   readonly lastBecause: ForcingCause | undefined;
 }
 
-export type State =
-  | Generating
-  | CallingTool
-  | ({ readonly phase: "callingApproved" } & ApprovedCall)
-  | { readonly phase: "finished"; readonly end: RunEnd };
+export interface CallingApproved extends ApprovedCall {
+  readonly phase: "callingApproved";
+}
+
+export interface Finished {
+  readonly phase: "finished";
+  readonly end: RunEnd;
+}
+
+export type RunState = Generating | CallingTool | CallingApproved | Finished;
 
 /** What a run may still spend. `spareTokens` is the context, less what is kept for the answer. */
 export type Allowance = Readonly<Record<RunLimit | "spareTokens" | "reasoningTokens", number>>;
@@ -58,22 +62,23 @@ const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
   ["rate_limit_exceeded", "rate"],
 ]);
 
-const finished = (end: RunEnd): State => ({ phase: "finished", end });
-export const limited = (limit: Limit): State => finished({ reason: "limit", limit });
+const finished = (end: RunEnd): Finished => ({ phase: "finished", end });
+export const limited = (limit: Limit): Finished => finished({ reason: "limit", limit });
 
 /** A run that a remote engine refuses outright has not reached a limit: it has failed. */
-export function afterError(error: unknown, isCancelled: boolean, hasBegun: boolean): State {
+export function afterError(error: unknown, isCancelled: boolean, hasBegun: boolean): Finished {
   if (isCancelled) return finished({ reason: "cancelled" });
-  const problem = {
-    ...problemOf(error, "server_error"),
-    ...(error instanceof EngineFailure && { forClients: error.forClients }),
-  };
+  const problem = problemOf(error, "server_error");
   const limit = hasBegun ? LIMITS_BY_CODE.get(problem.code) : undefined;
   return limit === undefined ? finished({ reason: "failed", problem }) : limited(limit);
 }
 
 /** Where a run goes after a round that was neither cancelled nor failed. */
-export function afterRound(ending: RoundEnding, left: Allowance, circles: CircleWatch): State {
+export function afterRound(
+  ending: RoundEnding,
+  left: Allowance,
+  circles: CircleWatch,
+): Generating | CallingTool | Finished {
   const end = findEnd(ending);
   if (end !== undefined) return finished(end);
 

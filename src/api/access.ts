@@ -1,7 +1,7 @@
 /** Who may use the server: anyone with a key, or, until there is a key, the programs of this machine. */
 import { lookup } from "node:dns/promises";
+import type { IncomingMessage } from "node:http";
 import { BlockList, isIP } from "node:net";
-import type { Context, Middleware } from "koa";
 import { messageOf, RuntimeError } from "../errors.ts";
 import { type Key, Keys } from "../store/keys.ts";
 import { openStore, type StoreSettings } from "../store/open.ts";
@@ -31,25 +31,17 @@ export async function checkBind(host: string, settings: StoreSettings): Promise<
   throw new RuntimeError({ code: "cannot_listen", problem, remedy: CREATE_KEY });
 }
 
-/** Undefined on a server that has no keys. */
-export const callerOf = (context: Context): Key | undefined => context.state.key;
-
-/** Keys are read for each request, so one that is made or revoked counts at once. */
-export const checkAccess =
-  (keysOf: (context: Context) => Keys, host: string): Middleware =>
-  async (context, next) => {
-    const keys = keysOf(context);
-    const bearer = /^bearer\s+(\S+)$/i.exec(context.get("authorization"))?.[1];
-    // Some clients fill both headers, one of them with a placeholder.
-    const secrets = [bearer, context.get("x-api-key")].flatMap((secret) => secret || []);
-    const [hasKeys, ...found] = await Promise.all([keys.exist(), ...secrets.map((secret) => keys.withSecret(secret))]);
-    if (!hasKeys) checkLocal(context, host);
-    else {
-      context.state.key = found.find((key) => key?.revoked_at === null);
-      if (context.state.key === undefined) throw unauthorised(found);
-    }
-    await next();
-  };
+/** Gives the caller's key, or undefined on a server that has none. A key that is made or revoked counts at once. */
+export async function authenticate(request: IncomingMessage, keys: Keys, boundHost: string): Promise<Key | undefined> {
+  const bearer = /^bearer\s+(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
+  // Some clients fill both headers, one of them with a placeholder.
+  const secrets = [bearer, request.headers["x-api-key"]].flatMap((secret) => secret || []);
+  const [hasKeys, ...found] = await Promise.all([keys.exist(), ...secrets.map((secret) => keys.withSecret(secret))]);
+  if (!hasKeys) return void checkLocal(request, boundHost);
+  const key = found.find((each) => each?.revoked_at === null);
+  if (key === undefined) throw unauthorised(found);
+  return key;
+}
 
 function unauthorised(found: readonly (Key | undefined)[]): RuntimeError {
   const code = "invalid_api_key";
@@ -63,13 +55,14 @@ function unauthorised(found: readonly (Key | undefined)[]): RuntimeError {
 }
 
 /** A browser says where a page is from. A page that has pointed its own name at this machine shows in the Host header. */
-function checkLocal(context: Context, host: string): void {
-  const name = context.hostname.replace(/^\[|\]$/g, "").toLowerCase();
+function checkLocal({ headers, socket }: IncomingMessage, boundHost: string): void {
+  const { host = "", origin = "", "sec-fetch-site": site = "" } = headers;
+  const name = host.replace(/^\[|\]?(?::\d*)?$/g, "").toLowerCase();
   const isOwnName =
-    isLoopback(name) || /(?:^|\.)localhost$/.test(name) || [host.toLowerCase(), "0.0.0.0", ""].includes(name);
-  const isOwnOrigin = ["", `http://${context.host}`].includes(context.get("origin"));
-  const isOwnSite = ["", "none", "same-origin"].includes(context.get("sec-fetch-site"));
-  if (isOwnName && isOwnOrigin && isOwnSite && isLoopback(context.socket.remoteAddress ?? "")) return;
+    isLoopback(name) || /(?:^|\.)localhost$/.test(name) || [boundHost.toLowerCase(), "0.0.0.0", ""].includes(name);
+  const isOwnOrigin = ["", `http://${host}`].includes(origin);
+  const isOwnSite = ["", "none", "same-origin"].includes(site);
+  if (isOwnName && isOwnOrigin && isOwnSite && isLoopback(socket.remoteAddress ?? "")) return;
   const problem = isOwnName
     ? "Without an API key, this server answers only the programs of its own machine, and no web page."
     : `Without an API key, this server does not answer to the name ${JSON.stringify(name)}.`;

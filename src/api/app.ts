@@ -2,23 +2,24 @@ import Router, { type RouterMiddleware } from "@koa/router";
 import Koa, { type Context } from "koa";
 import type { Logger } from "pino";
 import { RuntimeError } from "../errors.ts";
-import { callerOf, checkAccess } from "./access.ts";
+import { authenticate } from "./access.ts";
 import { adminRoutes } from "./admin/routes.ts";
-import type { Backend } from "./backend.ts";
 import { Bodies, bodyOf } from "./bodies.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { type Drain, shuttingDown } from "./drain.ts";
 import { type Start, serveRun } from "./exchange.ts";
 import { fileRoutes } from "./files/routes.ts";
+import { hangUpOf } from "./hang-up.ts";
 import { notFound, replyWithErrors } from "./http-errors.ts";
 import { type IntakeLimits, limitConnections } from "./intake.ts";
 import { jsonBody } from "./json-body.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
-import { logOf, withRequestId } from "./request-log.ts";
+import { callerOf, logOf, withRequestId } from "./request-log.ts";
 import { conversationRoutes } from "./responses/conversation-routes.ts";
 import { responseRoutes } from "./responses/routes.ts";
+import type { KeyScope, ServedModel, Services } from "./scope.ts";
 
 export interface AppOptions {
   readonly log: Logger;
@@ -26,29 +27,30 @@ export interface AppOptions {
   /** Without them, only Node's own time limits apply. */
   readonly intake?: IntakeLimits;
   /** Undefined while the model loads. */
-  backend(): Backend | undefined;
+  services(): Services | undefined;
 }
 
 /** A remote engine comes back by itself. One in this process does not. */
-const needsRestart = ({ agent, card }: Backend): boolean =>
-  agent.parts.model.engine.fault !== undefined && card.placement.device !== "remote";
+const needsRestart = ({ engine, card }: ServedModel): boolean =>
+  engine.fault !== undefined && card.placement.device !== "remote";
 
 export function createApp(options: AppOptions, host: string, drain: Drain): Koa {
-  const loaded = (context: Context): Backend => {
-    const backend = options.backend();
-    if (backend === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    return { ...backend.forKey(callerOf(context)?.name ?? null), log: logOf(context), audience: "client" };
+  const loaded = (context: Context): KeyScope => {
+    const services = options.services();
+    if (services === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
+    return { ...services.forKey(callerOf(context)?.name ?? null), log: logOf(context), audience: "client" };
   };
-  const ready = (context: Context): Backend => {
+  const ready = (context: Context): KeyScope => {
     if (drain.state === "refusing") throw shuttingDown();
-    const backend = loaded(context);
-    const { model, meter } = backend.agent.parts;
+    const scope = loaded(context);
+    const { models, meter } = scope.services;
     if (meter.fault !== undefined) throw meter.fault;
-    if (model.engine.fault === undefined) return backend;
+    const [model] = models;
+    if (model.engine.fault === undefined) return scope;
     throw new RuntimeError({
       code: "unavailable",
       problem: `The engine is down: ${model.engine.fault}`,
-      remedy: needsRestart(backend) ? "Restart the server." : undefined,
+      remedy: needsRestart(model) ? "Restart the server." : undefined,
     });
   };
   const bodies = new Bodies(options.intake);
@@ -60,21 +62,20 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
 
   const health = new Router({ prefix: "/health" })
     .get("/", (context) => {
-      context.body = { status: "ok", model: ready(context).card.id };
+      context.body = { status: "ok", model: ready(context).services.models[0].name };
     })
     .get("/live", (context) => {
-      const backend = options.backend();
-      if (backend !== undefined && drain.state === "serving" && needsRestart(backend))
+      if (drain.state === "serving" && options.services()?.models.some(needsRestart))
         throw new RuntimeError({ code: "unavailable", problem: "The engine is down.", remedy: "Restart the server." });
       context.body = { status: "ok" };
     })
     .get("/ready", (context) => {
       if (drain.state !== "serving") throw shuttingDown();
-      const { card, database } = ready(context);
+      const { models, database } = ready(context).services;
       // This route needs no key, so it does not say where the database is.
       if (database.fault !== undefined)
         throw new RuntimeError({ code: "unavailable", problem: "The database is out of reach." });
-      context.body = { status: "ok", model: card.id };
+      context.body = { status: "ok", model: models[0].name };
     });
   const router = new Router()
     .post("/v1/chat/completions", json, run(startChat))
@@ -90,13 +91,21 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
   );
   app
     .use(withRequestId(options.log))
-    .use(drain.middleware)
+    .use((context, next) => {
+      // The client's next request then goes through the load balancer again.
+      if (drain.state !== "serving") context.set("connection", "close");
+      if (context.method === "POST") drain.waitFor(hangUpOf(context));
+      return next();
+    })
     .use((context, next) => replyWithErrors(logOf(context))(context, next))
     .use(health.routes());
   // Probes are answered by a server that is full.
   if (options.intake) app.use(limitConnections(options.intake));
   app
-    .use(checkAccess((context) => loaded(context).keys, host))
+    .use(async (context, next) => {
+      context.state.key = await authenticate(context.req, loaded(context).services.keys, host);
+      await next();
+    })
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
     .use(fileRoutes(loaded, bodies).routes())

@@ -1,14 +1,15 @@
 /** What Chat Completions and Completions share: a stream of chunks with choices, its usage, and its fold. */
 import { z } from "zod";
 import type { RunEnd, RunResult } from "../agent/events.ts";
-import type { HarmonyContext } from "../agent/harmony-context.ts";
 import type { RunUsage } from "../usage/counts.ts";
-import { type Backend, secondsOf } from "./backend.ts";
+import { unixSeconds } from "./decoding.ts";
+import { endingFields, findFailure } from "./endings.ts";
 import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
 import { SAMPLING, stopSequences } from "./fields.ts";
 import type { FiledEvent } from "./files/made.ts";
 import { type OpenAiError, openAiError } from "./http-errors.ts";
-import { answerForcedField, incompleteOf, startRun, troubleOf } from "./runs.ts";
+import { type RunOrder, startRun } from "./runs.ts";
+import type { KeyScope } from "./scope.ts";
 import { detailOf, usageOf } from "./usage.ts";
 
 const MAX_CHOICES: number = 128;
@@ -53,33 +54,31 @@ function usageChunk(result: RunResult): { choices: []; usage: object; round_deta
   return { choices: [], usage, round_details: result.rounds.map(detailOf), cache_rule: result.cacheRule };
 }
 
-export function streamChoices<Delta extends object, Whole>(
-  backend: Backend,
-  run: HarmonyContext,
+export async function streamChoices<Delta extends object, Whole>(
+  scope: KeyScope,
+  order: Omit<RunOrder<never>, "encoder">,
   { stream, stream_options: options }: z.output<typeof CHOICE_REQUEST>,
   format: ChoiceFormat<Delta, Whole>,
-  hangUp: AbortSignal,
-): Exchange<Chunk<Delta>> {
+): Promise<Exchange<Chunk<Delta>>> {
   const isStreamed = stream === true;
   const isRunning = isStreamed && options?.continuous_usage_stats === true;
   const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
-  const encode = (event: FiledEvent): Chunk<Delta>[] => {
+  const encode = (event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Chunk<Delta>[] => {
     if (event.type === "runEnd") {
       // Clients stop reading at an error, so the usage comes before it.
-      const problem = troubleOf(event.result.end);
+      const problem = findFailure(event.result.end);
       return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(problem ? [openAiError(problem)] : [])];
     }
     const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
-    const ending = { ...incompleteOf(event.end), ...answerForcedField(event.end) };
-    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...ending }], usage }));
+    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
   };
-  const { frames, trouble } = startRun(backend, run, encode, [hangUp]);
+  const { frames, failure } = await startRun(scope, { ...order, encoder: { encode } });
   const envelope = {
-    id: run.label.id,
+    id: order.id,
     object: format.objects.chunk,
-    created: secondsOf(backend.now()),
-    model: backend.card.id,
+    created: unixSeconds(scope.services.now()),
+    model: order.model.name,
   };
   const opening = JSON.stringify(envelope).slice(0, -1);
 
@@ -98,7 +97,7 @@ export function streamChoices<Delta extends object, Whole>(
         else for (const delta of chunk.choices) add(delta);
       }
     }
-    return { body: { ...envelope, object: format.objects.whole, ...ending, choices }, problem: trouble() };
+    return { body: { ...envelope, object: format.objects.whole, ...ending, choices }, problem: failure() };
   }
   return {
     isStreamed,

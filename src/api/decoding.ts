@@ -2,9 +2,8 @@
 import type { z } from "zod";
 import type { JsonObject, ReasoningEffort } from "../../harmony/message.ts";
 import type { Sampling } from "../engine/engine.ts";
-import { RuntimeError } from "../errors.ts";
 import type { Conversation } from "../model/conversation.ts";
-import type { ServedModel } from "../model/round-source.ts";
+import type { LoadedModel } from "../model/round-source.ts";
 import { type effort, invalid, type SAMPLING } from "./fields.ts";
 
 const EFFORTS: Readonly<Record<NonNullable<z.output<typeof effort>>, ReasoningEffort>> = {
@@ -21,18 +20,14 @@ export const effortOf = (given: z.output<typeof effort>): ReasoningEffort => EFF
 
 export const dateOf = (now: Date): string => now.toISOString().slice(0, 10);
 
-export function checkModel(name: string | null | undefined, model: ServedModel): void {
-  if (!name || name === model.name) return;
-  const problem = `The model ${JSON.stringify(name)} is not served here.`;
-  throw new RuntimeError({ code: "model_not_found", param: "model", problem, remedy: `Use "${model.name}".` });
-}
+export const unixSeconds = (date: Date): number => Math.floor(date.getTime() / 1000);
 
-export function checkTokenId(id: number, param: string, { tokenizer }: ServedModel): number {
+export function checkTokenId(id: number, param: string, { tokenizer }: LoadedModel): number {
   if (Number.isInteger(id) && id >= 0 && id < tokenizer.size) return id;
   throw invalid(param, `expected token ids from 0 to ${tokenizer.size - 1}`);
 }
 
-export function samplingOf(request: z.output<typeof SAMPLING>, model: ServedModel): Sampling {
+export function samplingOf(request: z.output<typeof SAMPLING>, model: LoadedModel): Sampling {
   const biases = Object.entries(request.logit_bias ?? {}).map(([key, bias]): [number, number] => [
     checkTokenId(/^\d+$/.test(key) ? Number(key) : Number.NaN, `logit_bias.${key}`, model),
     bias,

@@ -1,7 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import type { Middleware } from "koa";
 import { RuntimeError } from "../errors.ts";
-import { hangUpOf } from "./hang-up.ts";
 
 const POLL_MS: number = 20;
 
@@ -15,22 +13,17 @@ export interface DrainSettings {
 export const shuttingDown = (): RuntimeError =>
   new RuntimeError({ code: "unavailable", problem: "The server is shutting down.", retryAfterSeconds: 1 });
 
-/** A server's way out of service. */
+/** Takes a server out of service without cutting its runs short. */
 export class Drain {
   state: "serving" | "leaving" | "refusing" = "serving";
-  #posts: number = 0;
+  #requests: number = 0;
 
-  /** Counts the requests that are worth waiting for. */
-  readonly middleware: Middleware = (context, next) => {
-    // The client's next request then goes through the load balancer again.
-    if (this.state !== "serving") context.set("connection", "close");
-    const over = context.method === "POST" ? hangUpOf(context) : undefined;
-    if (over?.aborted === false) {
-      this.#posts += 1;
-      over.addEventListener("abort", () => (this.#posts -= 1));
-    }
-    return next();
-  };
+  /** The drain waits for this request, until `isOver` fires. */
+  waitFor(isOver: AbortSignal): void {
+    if (isOver.aborted) return;
+    this.#requests += 1;
+    isOver.addEventListener("abort", () => (this.#requests -= 1));
+  }
 
   /** Resolves to whether all work has ended in time. */
   async run({ noticeSeconds, seconds }: DrainSettings, hasOtherWork: () => boolean): Promise<boolean> {
@@ -38,7 +31,7 @@ export class Drain {
     await setTimeout(noticeSeconds * 1000);
     this.state = "refusing";
     const deadlineMs = performance.now() + seconds * 1000;
-    while (this.#posts > 0 || hasOtherWork()) {
+    while (this.#requests > 0 || hasOtherWork()) {
       if (performance.now() >= deadlineMs) return false;
       await setTimeout(POLL_MS);
     }

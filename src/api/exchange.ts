@@ -2,10 +2,10 @@
 import { once } from "node:events";
 import type { Context } from "koa";
 import type { Problem } from "../errors.ts";
-import type { Backend } from "./backend.ts";
 import { bodyOf } from "./bodies.ts";
 import { hangUpOf } from "./hang-up.ts";
 import { setStatus } from "./http-errors.ts";
+import type { KeyScope } from "./scope.ts";
 
 export interface Reply {
   /** To be sent as JSON, or already that. */
@@ -30,24 +30,24 @@ export interface Exchange<Frame> extends StreamSyntax<Frame> {
   fold(): Promise<Reply>;
 }
 
-export type Start<Frame> = (backend: Backend, body: unknown, hangUp: AbortSignal) => Promise<Exchange<Frame>>;
+export type Start<Frame> = (scope: KeyScope, body: unknown, hangUp: AbortSignal) => Promise<Exchange<Frame>>;
 
 export const COMMENT: string = ": keep-alive\n\n";
 export const DONE: string = "data: [DONE]\n\n";
 export const namedEvent = (event: { readonly type: string }): string =>
   `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
 
-export async function serveRun<Frame>(context: Context, backend: Backend, start: Start<Frame>): Promise<void> {
+export async function serveRun<Frame>(context: Context, scope: KeyScope, start: Start<Frame>): Promise<void> {
   const hangUp = hangUpOf(context);
-  const exchange = await start(backend, bodyOf(context), hangUp);
+  const exchange = await start(scope, bodyOf(context), hangUp);
   if (exchange.omittedTools?.length) {
     const tools = [...new Set(exchange.omittedTools)]
       .slice(0, 20)
       .map((type) => type.replace(/[^\w.-]/g, "_").slice(0, 64));
     context.set("x-omitted-tools", tools.join(", "));
-    backend.log.warn({ tools }, "tools that are not supported were left out");
+    scope.log.warn({ tools }, "tools that are not supported were left out");
   }
-  if (exchange.isStreamed) return sendStream(context, backend, exchange.frames, exchange, hangUp);
+  if (exchange.isStreamed) return sendStream(context, scope, exchange.frames, exchange, hangUp);
   const { body, problem } = await exchange.fold();
   context.body = body;
   context.type = "json";
@@ -57,7 +57,7 @@ export async function serveRun<Frame>(context: Context, backend: Backend, start:
 /** Frames are read only as fast as the client takes them. */
 export async function sendStream<Frame>(
   context: Context,
-  { settings }: Backend,
+  { services }: KeyScope,
   frames: AsyncIterable<readonly Frame[]> | Iterable<readonly Frame[]>,
   { textOf, keepAlive, farewell }: StreamSyntax<Frame>,
   hangUp: AbortSignal,
@@ -71,7 +71,7 @@ export async function sendStream<Frame>(
   });
   socket.flushHeaders();
   const beat = (): unknown => socket.writableNeedDrain || socket.write(keepAlive);
-  const quiet = setInterval(beat, settings.keepAliveSeconds * 1000);
+  const quiet = setInterval(beat, services.settings.keepAliveSeconds * 1000);
   try {
     for await (const batch of frames) {
       if (hangUp.aborted) return;

@@ -4,8 +4,8 @@ import { RESERVED_LABELS } from "../../tools/mcp/server.ts";
 import type { Listing, Tool, ToolFunction } from "../../tools/tool.ts";
 import { messageOf, RuntimeError } from "../errors.ts";
 import type { HostedTool } from "../model/conversation.ts";
-import type { Backend } from "./backend.ts";
 import { invalid } from "./fields.ts";
+import type { Services } from "./scope.ts";
 
 export interface Hosting {
   /** The namespace that the model calls it by. */
@@ -14,17 +14,16 @@ export interface Hosting {
   readonly server?: string;
   readonly description?: string | null;
   readonly isAllowed?: (tool: ToolFunction) => boolean;
-  readonly needsApproval?: (tool: ToolFunction) => boolean;
+  readonly needsApproval?: (called: ToolFunction, tool: Tool) => boolean;
 }
 
 /** A request can only pick among the operator's servers, by name or by address. It never gives the runtime one to call. */
 export function serverFor(
-  { agent, mcpLabels }: Backend,
+  { tools, mcpLabels }: Services,
   label: string,
   url: string | null | undefined,
   param: string,
 ): { server: string; tool: Tool } {
-  const { tools } = agent.parts;
   const server = url ? (mcpLabels.get(URL.parse(url)?.href ?? url) ?? "") : label;
   const tool = tools.get(server);
   if (tool?.list === undefined) {
@@ -57,7 +56,8 @@ export async function listHosted(
       name: each.name,
       description: each.description ?? "",
       parameters: each.parameters as JsonObject,
-      needsApproval: needsApproval?.(each),
+      needsApproval: needsApproval?.(each, tool),
+      usesContainer: tool.usesContainer,
     }),
   );
   return { description: description ?? listing?.description, functions, hosted };

@@ -39,12 +39,12 @@ export async function listen(
     async drain(): Promise<void> {
       options.log.info(options.drain, "draining");
       // A background response has no connection.
-      const isDone = await drain.run(options.drain, () => Boolean(options.backend()?.live.size));
+      const isDone = await drain.run(options.drain, () => Boolean(options.services()?.live.size));
       if (!isDone) options.log.warn("runs are still in progress at the end of drain.seconds");
     },
     async close(): Promise<void> {
       const closed = new Promise((resolve) => server.close(resolve));
-      await options.backend()?.close();
+      await options.services()?.close();
       // A connection that is kept alive goes idle only once its last reply is out.
       const sweep = setInterval(() => server.closeIdleConnections(), SWEEP_MS);
       const deadline = setTimeout(() => server.closeAllConnections(), FAREWELL_MS);

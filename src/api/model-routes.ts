@@ -1,7 +1,7 @@
 import Router from "@koa/router";
 import type { Context } from "koa";
-import type { Backend, ModelCard } from "./backend.ts";
 import { notFound } from "./http-errors.ts";
+import type { KeyScope, ModelCard } from "./scope.ts";
 
 /** The card, with the fields that Anthropic's clients read beside OpenAI's. */
 const entryOf = (card: ModelCard): object => ({
@@ -12,14 +12,14 @@ const entryOf = (card: ModelCard): object => ({
   max_input_tokens: card.context_window,
 });
 
-export const modelRoutes = (ready: (context: Context) => Backend): Router =>
+export const modelRoutes = (ready: (context: Context) => KeyScope): Router =>
   new Router()
     .get("/v1/models", (context) => {
-      const { card } = ready(context);
+      const [{ card }] = ready(context).services.models;
       context.body = { object: "list", data: [entryOf(card)], has_more: false, first_id: card.id, last_id: card.id };
     })
     .get("/v1/models/*id", (context) => {
-      const { card } = ready(context);
+      const [{ card }] = ready(context).services.models;
       if (context.params.id !== card.id) throw notFound(`The only model here is "${card.id}".`);
       context.body = entryOf(card);
     });

@@ -1,9 +1,12 @@
 import type { Context, Middleware } from "koa";
 import type { Logger } from "pino";
-import { callerOf } from "./access.ts";
+import type { Key } from "../store/keys.ts";
 import { newId } from "./ids.ts";
 
 const USABLE_ID: RegExp = /^[\w.:=+/-]{1,128}$/;
+
+/** Undefined on a server that has no keys. */
+export const callerOf = (context: Context): Key | undefined => context.state.key;
 
 /** Its lines carry the request's id. */
 export const logOf = (context: Context): Logger => context.state.log;

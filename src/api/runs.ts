@@ -1,109 +1,109 @@
-import type { Encode } from "../agent/agent.ts";
-import type { Limit, RunEnd, RunResult } from "../agent/events.ts";
-import type { ForcingCause } from "../agent/forced-answer.ts";
-import type { HarmonyContext } from "../agent/harmony-context.ts";
+/** Starts a run, and passes each of its events outward: to the log and metrics, to an encoder, and to a store. */
+import { setMaxListeners } from "node:events";
+import type { RunEnd, RunEvent, RunResult } from "../agent/events.ts";
+import { HarmonyContext } from "../agent/harmony-context.ts";
 import type { RunRequest } from "../agent/request.ts";
 import { type Problem, RuntimeError } from "../errors.ts";
-import type { Backend } from "./backend.ts";
-import { type EncodeFiled, type Filing, storingFiles } from "./files/made.ts";
+import type { RunUsage } from "../usage/counts.ts";
+import type { RunLabel } from "../usage/round-entry.ts";
+import { findFailure } from "./endings.ts";
+import { type FiledEvent, storeMadeFiles } from "./files/made.ts";
+import { RunStream } from "./run-stream.ts";
+import type { KeyScope, ServedModel } from "./scope.ts";
 import { usageOf } from "./usage.ts";
 
-export interface RunName {
+/** The runtime calls a prompt `input`. An error about it gets the name that the client knows it by. */
+const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
+
+/** Time enough to fetch the files of a run that is itself not stored. */
+const UNSTORED_FILES_MS: number = 3_600_000;
+
+export interface RunOrder<Frame> {
   /** The id that its client is given. */
   readonly id: string;
-  readonly api: "responses" | "chat" | "completions" | "messages";
+  readonly api: keyof typeof PROMPT_PARAMS;
+  readonly model: ServedModel;
+  readonly request: RunRequest;
+  /** Any of them cancels the run. It is settled all the same. */
+  readonly signals: readonly (AbortSignal | undefined)[];
+  readonly isStored?: boolean;
+  /** It has no side effects. */
+  readonly encoder: { encode(event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Frame[] };
+  /** It has each event's frames before the client does, and can hold them back until they are durable. */
+  readonly recorder?: { record(event: RunEvent, frames: Frame[]): Frame[] | Promise<Frame[]> };
 }
-
-const PROMPT_PARAMS: Readonly<Record<RunName["api"], string>> = {
-  responses: "input",
-  chat: "messages",
-  completions: "prompt",
-  messages: "messages",
-};
-
-/** The runtime calls a prompt `input`. An error about it gets the name that the client knows it by. */
-export const openRun = (
-  { agent, key }: Backend,
-  request: RunRequest,
-  name: RunName,
-  hangUp: AbortSignal | undefined,
-): Promise<HarmonyContext> =>
-  agent.open(request, { ...name, key }, hangUp).catch((error: unknown) => {
-    if (!(error instanceof RuntimeError) || error.param !== "input") throw error;
-    throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[name.api] });
-  });
 
 export interface StartedRun<Frame> {
   readonly frames: AsyncGenerator<Frame[]>;
-  /** What `troubleOf` made of its end, once the frames have been read. */
-  trouble(): Problem | undefined;
+  /** Why the run failed, once its frames have been read. */
+  failure(): Problem | undefined;
 }
 
-/** The run's usage is logged before any protocol sees its end, and a call's files are stored before it sees those. */
-export function startRun<Frame>(
-  backend: Backend,
-  context: HarmonyContext,
-  encode: EncodeFiled<Frame>,
-  signals: readonly (AbortSignal | undefined)[],
-  filing: Filing = {},
-): StartedRun<Frame> {
-  const { agent, card, log, metrics } = backend;
-  const filed = storingFiles(backend, filing, encode);
-  const { id, api, key } = context.label;
-  const observe = metrics.observer(api);
-  const settle = (result: RunResult): void => {
-    const entry = {
-      response: id,
-      api,
-      key,
-      model: card.id,
-      ...endFor("operator", result.end),
-      cache_rule: result.cacheRule,
-      usage: usageOf(result),
-    };
-    log[result.end.reason === "failed" ? "error" : "info"](entry, "run settled");
-  };
-  let trouble: Problem | undefined;
-  const logged: Encode<Frame> = (event) => {
-    observe(event);
-    if (event.type !== "runEnd") return filed(event);
-    settle(event.result);
-    const end = endFor(backend.audience, event.result.end);
-    trouble = troubleOf(end);
-    return filed({ ...event, result: { ...event.result, end } });
-  };
-  const given = signals.filter((signal) => signal !== undefined);
-  return { frames: agent.start(context, logged, given), trouble: () => trouble };
+/** Rejects a request that cannot be served. From then on, whatever happens is told by the frames. */
+export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): Promise<StartedRun<Frame>> {
+  const { services, key } = scope;
+  const { id, api, model, request, encoder, recorder } = order;
+  const label = { id, api, key };
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal); // The engine listens once for each round.
+  const context = new HarmonyContext({ services, model, request, label }, controller.signal);
+  const stream = new RunStream(context.run(), read, controller);
+  const measure = services.metrics.observer(api, model.card);
+  let failure: Problem | undefined;
+
+  function deliver(event: FiledEvent): Frame[] | Promise<Frame[]> {
+    const frames = encoder.encode(event, context);
+    return recorder?.record(event, frames) ?? frames;
+  }
+
+  function read(event: RunEvent): Frame[] | Promise<Frame[]> {
+    if (event.type === "runStart") services.queue.checkOpen();
+    measure(event);
+    if (event.type === "runEnd") return end(event.result);
+    if (event.type !== "toolResult") return deliver(event);
+    const lifetimeMs = order.isStored ? services.retentionMs : UNSTORED_FILES_MS;
+    return storeMadeFiles(scope, event, request.tools?.containerId, lifetimeMs).then(deliver);
+  }
+
+  async function end(result: RunResult): Promise<Frame[]> {
+    controller.abort(); // No round follows, so the engine may give this run's cache to another.
+    try {
+      logRun(scope, label, model, result);
+      const shown = wordForAudience(result.end, scope.audience);
+      failure = findFailure(shown);
+      return await deliver({ type: "runEnd", result: { ...result, end: shown } });
+    } finally {
+      release();
+    }
+  }
+
+  const cancel = (): Promise<unknown> => stream.cancel();
+  const leaveQueue = services.queue.enter(key, cancel);
+  function release(): void {
+    leaveQueue();
+    for (const signal of order.signals) signal?.removeEventListener("abort", cancel);
+  }
+
+  const starting = stream.start();
+  for (const signal of order.signals) signal?.addEventListener("abort", cancel);
+  if (order.signals.some((signal) => signal?.aborted)) void cancel();
+  try {
+    return { frames: await starting, failure: () => failure };
+  } catch (error) {
+    release();
+    if (!(error instanceof RuntimeError) || error.param !== "input") throw error;
+    throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[api] });
+  }
 }
 
-function endFor(audience: Backend["audience"], end: RunEnd): RunEnd {
+function logRun({ log }: KeyScope, { id, api, key }: RunLabel, model: ServedModel, result: RunResult): void {
+  const end = wordForAudience(result.end, "operator");
+  const line = { response: id, api, key, model: model.name, ...end, cache_rule: result.cacheRule };
+  log[end.reason === "failed" ? "error" : "info"]({ ...line, usage: usageOf(result) }, "run settled");
+}
+
+function wordForAudience(end: RunEnd, audience: KeyScope["audience"]): RunEnd {
   if (end.reason !== "failed") return end;
   const { forClients, ...problem } = end.problem;
   return { ...end, problem: forClients && audience === "client" ? { ...problem, problem: forClients } : problem };
-}
-
-const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
-  outputTokens: "max_output_tokens",
-  context: "context_length_exceeded",
-  rounds: "max_rounds",
-  toolCalls: "max_tool_calls",
-  budget: "budget_exceeded",
-  rate: "rate_limit_exceeded",
-  filter: "content_filter",
-};
-
-/** Which limit cut an answer short, as the Responses API says it. The other APIs have no words of their own for most. */
-export const incompleteOf = (end: RunEnd): { incomplete_details?: { reason: string } } =>
-  end.reason === "limit" ? { incomplete_details: { reason: INCOMPLETE_REASONS[end.limit] } } : {};
-
-/** The field that every API has for an answer that the runtime opened. */
-export const answerForcedField = ({ answerForced }: RunEnd): { answer_forced?: ForcingCause } =>
-  answerForced === undefined ? {} : { answer_forced: answerForced };
-
-const SHUTDOWN: Problem = { code: "unavailable", problem: "The runtime is shutting down." };
-
-/** Why a run has no proper end to report. A client that is still there was cancelled only by a shutdown. */
-export function troubleOf(end: RunEnd): Problem | undefined {
-  if (end.reason === "cancelled") return SHUTDOWN;
-  return end.reason === "failed" ? end.problem : undefined;
 }

@@ -1,18 +1,16 @@
 import type { z } from "zod";
 import type { BuiltinTool } from "../../harmony/message.ts";
-import type { Tool, ToolFunction } from "../../tools/tool.ts";
+import type { SessionOptions, Tool, ToolFunction } from "../../tools/tool.ts";
 import type { ToolRequest } from "../agent/run-tools.ts";
 import type { RuntimeError } from "../errors.ts";
 import { type ClientTool, calleesOf, type HostedTool, recipientOf, type Toolbox } from "../model/conversation.ts";
 import type { BodyRule } from "../model/grammar/plan.ts";
-import type { Backend } from "./backend.ts";
 import { type FUNCTION, type GRAMMAR, invalid, MAX_TOOLS, tooMany } from "./fields.ts";
 import type { Attachments } from "./files/attachments.ts";
 import type { History } from "./history.ts";
 import { type Hosting, listHosted, serverFor } from "./hosted-tools.ts";
+import type { Services } from "./scope.ts";
 import { pick, type ToolChoice } from "./tool-choice.ts";
-
-type Browsing = NonNullable<ToolRequest["browsing"]>;
 
 const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: false } as const;
 
@@ -22,29 +20,29 @@ export class ToolSet {
   readonly omitted: string[] = [];
   /** What each hosted tool offers this request. */
   readonly listings: Map<string, readonly ToolFunction[]> = new Map();
-  readonly #backend: Backend;
+  readonly #services: Services;
   readonly #served: Map<string, Tool> = new Map();
   readonly #builtins: Set<BuiltinTool> = new Set();
   readonly #declared: Map<string, ClientTool | HostedTool> = new Map();
   readonly #namespaces: Map<string, string> = new Map();
-  #browsing: Browsing = {};
+  #browsing: SessionOptions = {};
   /** Why a request that has no other tool is refused. */
   #firstOmission: RuntimeError | undefined;
 
-  constructor(backend: Backend) {
-    this.#backend = backend;
+  constructor(services: Services) {
+    this.#services = services;
   }
 
   addBuiltin(name: BuiltinTool, param: string): void {
-    const tool = this.#backend.agent.parts.tools.get(name);
+    const tool = this.#services.tools.get(name);
     if (tool === undefined) throw invalid(param, `this tool needs a server started with --tools ${name}`);
     this.#builtins.add(name);
     this.#served.set(name, tool);
   }
 
   /** Some clients offer a web search unasked, so where there is none it is left out, and not refused. */
-  offerBrowser(type: string, param: string, browsing: Browsing): void {
-    if (!this.#backend.agent.parts.tools.has("browser")) {
+  offerBrowser(type: string, param: string, browsing: SessionOptions): void {
+    if (!this.#services.tools.has("browser")) {
       this.omit(type, param, "browser");
       return;
     }
@@ -63,7 +61,7 @@ export class ToolSet {
   }
 
   addServer(hosting: Hosting, url: string | null | undefined, param: string): Promise<void> {
-    const { server, tool } = serverFor(this.#backend, hosting.label, url, param);
+    const { server, tool } = serverFor(this.#services, hosting.label, url, param);
     return this.addHosted(tool, { ...hosting, server }, param);
   }
 
@@ -142,7 +140,7 @@ export class ToolSet {
   /** What the run needs in order to make the calls. */
   request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
     const files = attachments.filesFor(this.#builtins.has("python"));
-    return { tools: this.#served, containerId, files, browsing: { ...this.#browsing, earlierVisits: visits } };
+    return { tools: this.#served, containerId, files, options: { ...this.#browsing, earlierVisits: visits } };
   }
 
   #add(given: ClientTool | HostedTool, param: string): void {

@@ -1,5 +1,5 @@
 /** A run's usage as the Responses API and the log give it. The other APIs rename these figures. */
-import type { Round, RunResult } from "../agent/events.ts";
+import type { RoundRecord, RunResult } from "../agent/events.ts";
 import { known } from "../usage/counts.ts";
 import { totalCost } from "../usage/money.ts";
 
@@ -45,7 +45,7 @@ export interface RoundDetail<Unknown = null> {
   tool_ms: number | null;
 }
 
-const costOf = (rounds: readonly Round[]): string | null =>
+const costOf = (rounds: readonly RoundRecord[]): string | null =>
   totalCost(rounds.map(({ costPicoUsd }) => costPicoUsd))?.toString() ?? null;
 
 export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
@@ -71,7 +71,7 @@ export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
   })),
 });
 
-export const detailOf = (round: Round): RoundDetail => ({
+export const detailOf = (round: RoundRecord): RoundDetail => ({
   outcome: round.outcome,
   output_split: round.split,
   repairs: [...round.repairs],

@@ -17,6 +17,8 @@ export interface ServerCallee {
   readonly namespace?: string;
   /** The operator's name for its MCP server. A request may choose the namespace, so no price can go by that. */
   readonly server?: string;
+  /** Its state lasts as long as the request's container. */
+  readonly usesContainer?: boolean;
 }
 
 export type Callee = ServerCallee | ClientCallee;
@@ -91,7 +93,7 @@ export const ANSWER_NOW: string = "Now give your answer.";
 export const followUpText = ({ reply, note }: FollowUp): string =>
   [reply?.text, note].filter((text) => text !== undefined).join("\n\n");
 
-export const PYTHON: ServerCallee = { kind: "builtin", name: "python" };
+export const PYTHON: ServerCallee = { kind: "builtin", name: "python", usesContainer: true };
 const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((tool) => ({
   ...tool,
   kind: "builtin",

@@ -7,7 +7,7 @@ import type { Model } from "./model.ts";
 import { type ConversationSource, countPrompt, type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
 import { type ModelEvent, type RoundOrder, type Stop, Transcript } from "./transcript.ts";
 
-export type ServedModel = Model | ChatModel;
+export type LoadedModel = Model | ChatModel;
 
 /** The rounds of one answer. */
 export interface RoundSource {
@@ -35,7 +35,7 @@ export interface RoundSource {
 }
 
 /** A first prompt that can be served. */
-export interface Start {
+export interface FirstPrompt {
   readonly conversation: Conversation;
   readonly tokens: number;
   /** A provider charges for the prompt of each answer, so there it is billed each time. */
@@ -44,33 +44,38 @@ export interface Start {
   begin(nowMs: () => number, appendedTokens?: number): RoundSource;
 }
 
-const fromIds = (model: Model, prompt: Prompt): Start => ({
+const fromIds = (model: Model, prompt: Prompt): FirstPrompt => ({
   conversation: prompt.conversation,
   tokens: prompt.ids.length,
   isBilledOnce: true,
   begin: (...rest) => new Transcript(model, prompt, ...rest),
 });
 
-const fromChat = (model: ChatModel, prompt: ChatPrompt): Start => ({
+const fromChat = (model: ChatModel, prompt: ChatPrompt): FirstPrompt => ({
   ...prompt,
   isBilledOnce: false,
   begin: (...rest) => new ChatTranscript(model, prompt, ...rest),
 });
 
-export const startsOf = async (model: ServedModel, source: PromptSource, maxOutputTokens?: number): Promise<Start[]> =>
+export const renderFirstPrompts = async (
+  model: LoadedModel,
+  source: PromptSource,
+  maxOutputTokens?: number,
+): Promise<FirstPrompt[]> =>
   "isChat" in model
     ? (await chatPromptsOf(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
     : (await promptsOf(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
 
 /** `start` ends in a call. No id has been sampled yet, so its conversation is rendered again, with the call's result. */
 export async function beginAfterResult(
-  { model, nowMs }: { readonly model: ServedModel; nowMs(): number },
+  model: LoadedModel,
   { source, maxOutputTokens }: { readonly source: ConversationSource; readonly maxOutputTokens?: number },
-  start: Start,
+  start: FirstPrompt,
   result: Turn,
+  nowMs: () => number,
 ): Promise<RoundSource> {
   const conversation = { ...source.conversation, turns: [...source.conversation.turns, result] };
-  const [answered] = (await startsOf(model, { ...source, conversation }, maxOutputTokens)) as [Start];
+  const [answered] = (await renderFirstPrompts(model, { ...source, conversation }, maxOutputTokens)) as [FirstPrompt];
   const turns = answered.conversation.turns.slice(0, -1);
   // Where truncation has made room for the result, `start` is no measure of what stands before it.
   const earlierTokens =
@@ -80,6 +85,6 @@ export async function beginAfterResult(
   return answered.begin(nowMs, answered.tokens - earlierTokens);
 }
 
-export async function closeModel(model: ServedModel): Promise<void> {
+export async function closeModel(model: LoadedModel): Promise<void> {
   await Promise.all([model.engine.close(), model.tokenizer.close(), "isChat" in model || model.grammars.close()]);
 }

@@ -2,9 +2,7 @@ import { type Database, statement } from "./database.ts";
 import type { Lease } from "./lease.ts";
 import type { Tables } from "./tables.ts";
 
-export type Wish = Tables["wishes"]["wish"];
-
-/** How processes speak of a running response: others leave wishes, and the one that is making it passes on its events. */
+/** Carries requests to cancel or follow a running response to the process that is making it, and its events back. */
 export class Relay<Event> {
   readonly #database: Database;
   readonly #lease: Lease;
@@ -15,14 +13,14 @@ export class Relay<Event> {
   }
 
   /** The id must be one that its owner has found. */
-  async wish(id: string, wish: Wish): Promise<void> {
+  async request(id: string, action: Tables["wishes"]["wish"]): Promise<void> {
     const insertion = `insert into wishes (lease_id, response_id, wish)
       select lease_id, id, ?2 from responses where id = ?1 and lease_id is not null on conflict do nothing`;
-    await this.#database.write([statement(insertion, id, wish)]);
+    await this.#database.write([statement(insertion, id, action)]);
   }
 
   /** Those for this process. They stand until `forget`. */
-  wishes(): Promise<Tables["wishes"][]> {
+  pendingRequests(): Promise<Tables["wishes"][]> {
     return this.#database.read(
       this.#database.sql.selectFrom("wishes").selectAll().where("lease_id", "=", this.#lease.id),
     );

@@ -24,7 +24,7 @@ export interface MeterParts {
 }
 
 /** A round that is open in the ledger. It must be closed. */
-export interface Tab {
+export interface OpenEntry {
   /** The most that the key's budgets let it generate. */
   readonly outputTokens: number;
   costOf(facts: RoundFacts): bigint | null;
@@ -73,14 +73,14 @@ export class Meter {
   }
 
   /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */
-  async open(heading: RoundHeading, demand: Demand, isCancelled: () => boolean): Promise<Tab | undefined> {
+  async open(heading: RoundHeading, demand: Demand, signal: AbortSignal): Promise<OpenEntry | undefined> {
     const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : LATER_ROUND_WAIT_MS);
-    while (!isCancelled()) {
+    while (!signal.aborted) {
       if (this.fault !== undefined) throw this.fault;
-      const tab = await this.#tryOpening(heading, demand).catch((error: unknown) => {
+      const entry = await this.#tryOpening(heading, demand).catch((error: unknown) => {
         throw error instanceof RuntimeError && error.code === "storage_failed" ? asUnavailable(error) : error;
       });
-      if (tab !== undefined) return tab;
+      if (entry !== undefined) return entry;
       if (performance.now() > deadlineMs) {
         const problem = `What is left of the budget of the key "${heading.run.key}" is reserved by its runs in progress.`;
         const remedy = "Try again. A run with a limit on its output reserves less.";
@@ -107,7 +107,7 @@ export class Meter {
   }
 
   /** Undefined if the round has to wait. */
-  async #tryOpening(heading: RoundHeading, demand: Demand): Promise<Tab | undefined> {
+  async #tryOpening(heading: RoundHeading, demand: Demand): Promise<OpenEntry | undefined> {
     const { ledger, keys, prices, now } = this.#parts;
     const started = now();
     const started_at = started.toISOString();
@@ -131,14 +131,14 @@ export class Meter {
       });
       if (key && standing) verdict = judge(key, standing, demand, price, started);
       if (verdict.kind === "go")
-        return this.#tab(heading, blank, price, Math.min(reservedTokens, verdict.outputTokens));
+        return this.#openEntry(heading, blank, price, Math.min(reservedTokens, verdict.outputTokens));
       await this.#persist(blank, () => ledger.withdraw(blank));
     }
     if (verdict.kind === "refuse") throw new RuntimeError(verdict.problem);
     return undefined;
   }
 
-  #tab(heading: RoundHeading, blank: Content, price: Price | undefined, outputTokens: number): Tab {
+  #openEntry(heading: RoundHeading, blank: Content, price: Price | undefined, outputTokens: number): OpenEntry {
     const { ledger, now } = this.#parts;
     const { started_at } = blank;
     // The clock may have been set back.

@@ -165,7 +165,7 @@ test("a model that stops after its reasoning has its answer opened for it", asyn
 
 test("whatever is done to the output, the run does not fail, and its books balance", async () => {
   const script = [];
-  const { backend, engine } = await serveScript(script);
+  const { services, engine } = await serveScript(script);
   const whole = ids(thinks("Let me see.") + runsPython("1+1") + answers("Two."));
   const edits = fc.array(
     fc.tuple(fc.nat(whole.length), fc.nat(6), fc.array(fc.constantFrom(...whole), { maxLength: 2 })),
@@ -176,7 +176,9 @@ test("whatever is done to the output, the run does not fail, and its books balan
       const damage = (list) => list.reduce((tokens, [at, lost, added]) => tokens.toSpliced(at, lost, ...added), whole);
       script.splice(0, Infinity, ...rounds.map((list) => ({ output: damage(list) })));
       engine.generations.length = 0;
-      const { status, usage } = await finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON, ADD] }));
+      const { status, usage } = await finalResponse(
+        streamResponse(services.forKey(null), { input: "Hi", tools: [PYTHON, ADD] }),
+      );
       expect(["completed", "incomplete"]).toContain(status);
       expect(usage.rounds.map((round) => round.input_tokens)).toEqual(
         engine.generations.map(({ prompt }) => prompt.length),

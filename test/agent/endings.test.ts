@@ -25,9 +25,9 @@ test.each([true, false])("a client that hangs up in round 2 is billed for both r
 });
 
 test("a run cancelled before the engine admits it used nothing", async () => {
-  const { backend, engine } = await serveScript([{ queued: true }]);
+  const { services, engine } = await serveScript([{ queued: true }]);
   const cancel = new AbortController();
-  const response = finalResponse(streamResponse(backend, { input: "Hi" }, cancel.signal));
+  const response = finalResponse(streamResponse(services.forKey(null), { input: "Hi" }, cancel.signal));
   await engine.stalled;
   cancel.abort();
   expect(await response).toMatchObject({
@@ -37,9 +37,9 @@ test("a run cancelled before the engine admits it used nothing", async () => {
 });
 
 test("cancelling stops the tool, and bills the round that called it", async () => {
-  const { backend, tool } = await serveScript([runsPython("1+1")], { result: "stall" });
+  const { services, tool } = await serveScript([runsPython("1+1")], { result: "stall" });
   const cancel = new AbortController();
-  const pending = finalResponse(streamResponse(backend, { input: "Hi", tools: [PYTHON] }, cancel.signal));
+  const pending = finalResponse(streamResponse(services.forKey(null), { input: "Hi", tools: [PYTHON] }, cancel.signal));
   await tool.stalled;
   cancel.abort();
   const response = await pending;
@@ -53,16 +53,16 @@ test("cancelling stops the tool, and bills the round that called it", async () =
 });
 
 test("a reader who leaves is billed for all that the engine had generated, read or not", async () => {
-  const { backend, settled } = await serveScript([STALLS]);
-  for await (const event of streamResponse(backend, { input: "Hi" })) {
+  const { services, settled } = await serveScript([STALLS]);
+  for await (const event of streamResponse(services.forKey(null), { input: "Hi" })) {
     if (event.type === "response.output_text.delta") break;
   }
   expect(await settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 8 } });
 });
 
 test("shutdown settles a run that nobody is reading", async () => {
-  const { backend, server, settled } = await serveScript([STALLS]);
-  const events = streamResponse(backend, { input: "Hi" });
+  const { services, server, settled } = await serveScript([STALLS]);
+  const events = streamResponse(services.forKey(null), { input: "Hi" });
   for (let read = 0; read < 3; read += 1) await events.next();
   await server.close();
   expect(await settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 8 } });

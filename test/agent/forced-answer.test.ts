@@ -1,6 +1,6 @@
 /** Models that never stop by themselves. Every line of text is one token, so that the counts are laid out by hand. */
 import { describe, expect, test } from "vitest";
-import { ReasoningLoopDetector } from "../../src/agent/reasoning-loop.ts";
+import { ReasoningLoopDetector } from "../../src/agent/circles.ts";
 import { loadSettings } from "../../src/settings/load.ts";
 import { WAYS } from "../support/apis.ts";
 import { run } from "../support/cli.ts";
@@ -74,17 +74,17 @@ test.each([
 ])(
   "%s: the answer is opened, and the books balance (case %#)",
   async (cause, outputOf, options, body, rounds, made) => {
-    const { ask, appended, backend, engine, tool } = await serveModel(outputOf, options);
+    const { ask, appended, services, engine, tool } = await serveModel(outputOf, options);
     const response = await ask(body);
     expect([...endOf(response), response.incomplete_details]).toEqual(["completed", cause, "Done.", null]);
     expect([response.usage.rounds.length, tool.calls.length]).toEqual([rounds, made]);
     expect(appended(response).at(-1).slice(-`<|end|>${OPENED}`.length)).toBe(`<|end|>${OPENED}`);
 
-    const entries = await entriesOf(backend);
+    const entries = await entriesOf(services);
     expect(entries.map((entry) => entry.input_tokens)).toEqual(engine.generations.map(({ prompt }) => prompt.length));
     expect(entries.at(-1)).toMatchObject({ repairs: [cause], output_tokens: 2, reasoning_tokens: 0 });
     expect(response.usage.output_tokens).toBe(engine.generated);
-    expect((await verdictOf(backend.ledger)).fault).toBeNull();
+    expect((await verdictOf(services.ledger)).fault).toBeNull();
   },
 );
 

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
+import { spell } from "../support/o200k.ts";
 import { answers, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
-test("an engine that drafts gets the same hints in each round, encoded once", async () => {
+test("in each round, an engine that drafts is told how a thought, an answer and a call to python begin", async () => {
   const { ask, engine } = await serveScript([runsPython("1+1"), answers("2")]);
   engine.isDrafting = true;
   await ask({ tools: [PYTHON] });
-  const [first, second] = engine.generations;
-  expect(first.hints).toHaveLength(3); // Into analysis, the answer and a call to python.
-  expect(second.hints).toBe(first.hints);
+  const phrases = ["analysis‹message›", "final‹message›", "to=python"].map((words) => expect.stringContaining(words));
+  expect(engine.generations.map(({ hints }) => hints.map(spell))).toEqual([phrases, phrases]);
 });

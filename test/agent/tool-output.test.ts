@@ -28,13 +28,13 @@ test("an output is whole if it fits, and else its true start and end, within the
 
 test("a flood is cut for the model, the client and the ledger alike", async () => {
   const options = { result: `${"otter ".repeat(1e6)}END`, limits: { toolOutputTokens: 200 } };
-  const { ask, backend, lastPrompt } = await serveScript([runsPython("flood()"), answers("ok")], options);
+  const { ask, services, lastPrompt } = await serveScript([runsPython("flood()"), answers("ok")], options);
   const { output } = await ask({ tools: [PYTHON] });
   const { logs } = output[0].outputs[0];
   expect([NOTE.test(logs), logs.endsWith("END"), lastPrompt().includes(logs)]).toEqual([true, true, true]);
   const appended = ids(
     `<|start|>python to=assistant<|channel|>analysis<|message|>${logs}<|end|><|start|>assistant`,
   ).length;
-  expect((await entriesOf(backend)).map((entry) => entry.tool_output_tokens)).toEqual([0, appended]);
+  expect((await entriesOf(services)).map((entry) => entry.tool_output_tokens)).toEqual([0, appended]);
   expect(ids(logs).length).toBeGreaterThan(180);
 });

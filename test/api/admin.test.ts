@@ -15,12 +15,12 @@ async function withHistory() {
     ...workedRun({ run_id: "b", key: "bob", ended_at: "2030-05-01T23:59:59.999Z" }),
     ...workedRun({ run_id: "c", key: "ada", ended_at: "2030-05-03T12:00:00.000Z", model: "small", ...UNPRICED }),
   ]);
-  const { server, backend } = await workedExample({ dataDir });
+  const { server, services } = await workedExample({ dataDir });
   const usageFor = (adminAPIKey) =>
     new OpenAI({ baseURL: `${server.url}/v1`, adminAPIKey, apiKey: "unused", maxRetries: 0 }).admin.organization.usage;
   return {
-    usage: usageFor(await keyFor(backend, "root", { admin: true })),
-    ordinary: usageFor(await keyFor(backend, "ada")),
+    usage: usageFor(await keyFor(services, "root", { admin: true })),
+    ordinary: usageFor(await keyFor(services, "ada")),
   };
 }
 
@@ -77,7 +77,7 @@ test("an ordinary key reads none of it, and a bad query names its field", async 
 });
 
 test("the metrics count a run's tokens under OpenTelemetry's names", async () => {
-  const { ask, server, backend } = await workedExample();
+  const { ask, server, services } = await workedExample();
   await ask();
   const text = await (await fetch(`${server.url}/metrics`)).text();
   const sample = (name, label = "") => Number(text.match(new RegExp(`^${name}\\{.*${label}.*\\} (.*)$`, "m"))?.[1]);
@@ -87,5 +87,5 @@ test("the metrics count a run's tokens under OpenTelemetry's names", async () =>
   ]);
   expect(sample("gen_ai_client_token_usage_sum", 'gen_ai_token_type="output"')).toBe(35);
   expect(sample("gen_ai_server_time_to_first_token_seconds_count", 'gen_ai_request_model="scripted"')).toBe(1);
-  expect((await fetch(`${server.url}/metrics`, as(await keyFor(backend, "ada")))).status).toBe(403);
+  expect((await fetch(`${server.url}/metrics`, as(await keyFor(services, "ada")))).status).toBe(403);
 });

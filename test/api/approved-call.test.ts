@@ -28,9 +28,9 @@ async function withBook(result, { script = [answers("Done.")], ...options } = {}
 }
 
 test("max_tool_calls counts it", async () => {
-  const { approve, book, backend } = await withBook("Noted");
+  const { approve, book, services } = await withBook("Noted");
   expect(await approve({ max_tool_calls: 0 })).toMatchObject({ incomplete_details: { reason: "max_tool_calls" } });
-  expect([book.calls, await entriesOf(backend), await backend.ledger.openRounds()]).toEqual([[], [], 0]);
+  expect([book.calls, await entriesOf(services), await services.ledger.openRounds()]).toEqual([[], [], 0]);
   expect(await approve({ max_tool_calls: 1 })).toMatchObject({ status: "completed" });
 });
 
@@ -48,8 +48,8 @@ test("its result is counted whole where truncation has to make room for it", asy
 });
 
 test("it counts as a request a minute while it runs, and after it is cancelled", async () => {
-  const { approve, book, backend, client, dataDir } = await withBook("stall");
-  const key = as(await keyFor(backend, "ada", { requests_per_minute: 1 }));
+  const { approve, book, services, client, dataDir } = await withBook("stall");
+  const key = as(await keyFor(services, "ada", { requests_per_minute: 1 }));
   const refused = { status: 429, code: "rate_limit_exceeded" };
   const { id } = await approve({ background: true }, key);
   await book.stalled;
@@ -67,8 +67,8 @@ test("it counts as a request a minute while it runs, and after it is cancelled",
 });
 
 test("with the round after it, it is one request a minute, and reconciles with what the client was told", async () => {
-  const { approve, backend, dataDir } = await withBook("Noted");
-  const key = as(await keyFor(backend, "ada", { requests_per_minute: 2 }));
+  const { approve, services, dataDir } = await withBook("Noted");
+  const key = as(await keyFor(services, "ada", { requests_per_minute: 2 }));
   const told = [await approve({}, key), await approve({}, key)];
   await expect(approve({}, key)).rejects.toMatchObject({ status: 429 });
   const path = join(dataDir, "told.json");

@@ -20,7 +20,7 @@ async function asked(result, ...later) {
 }
 
 test("a request that is sent again after a 500 gets the same call, which is made and billed once", async () => {
-  const { approve, book, backend, client, body, lastPrompt, ask } = await asked("Noted", { after: "throw" });
+  const { approve, book, services, client, body, lastPrompt, ask } = await asked("Noted", { after: "throw" });
   await expect(approve()).rejects.toMatchObject({ status: 500 });
   const failedPrompt = lastPrompt();
 
@@ -29,7 +29,7 @@ test("a request that is sent again after a 500 gets the same call, which is made
   const [again, third] = [await stream.finalResponse(), await approve()];
   expect(callIn(again)).toMatchObject({ status: "completed", arguments: '{"n":1}', output: "Noted" });
   expect([callIn(third), again.output_text, lastPrompt()]).toEqual([callIn(again), "Done.", failedPrompt]);
-  const billed = (await entriesOf(backend)).filter(({ tool_calls }) => tool_calls > 0);
+  const billed = (await entriesOf(services)).filter(({ tool_calls }) => tool_calls > 0);
   expect([book.calls.length, billed.length]).toEqual([1, 1]);
 
   await ask({ tools, previous_response_id: third.id, input: [] });
@@ -49,8 +49,8 @@ test("of two at once, one is told to wait, and a call that was cut short is not 
 });
 
 test("a call whose response was lost is not tried again", async () => {
-  const { approve, book, backend } = await asked("Noted");
-  const { database } = backend;
+  const { approve, book, services } = await asked("Noted");
+  const { database } = services;
   const write = database.write.bind(database);
   const isEnd = (query) => query.compile().sql.startsWith('update "responses" set "lease_id" = ?, "body"');
   const full = vi
@@ -62,13 +62,13 @@ test("a call whose response was lost is not tried again", async () => {
 });
 
 test("an approval is used up only by its own key's call, and then serves no other", async () => {
-  const { approve, book, backend, ask, request, answer } = await asked("Noted");
+  const { approve, book, services, ask, request, answer } = await asked("Noted");
   await approve({ max_tool_calls: 0 });
   expect([book.calls.length, callIn(await approve()).output]).toEqual([0, "Noted"]);
 
   const input = [{ role: "user", content: "Hi" }, { ...request, arguments: '{"n":2}' }, answer];
   await expect(ask({ tools, input })).rejects.toThrow("has been used for another call");
-  await ask({ tools, input }, as(await keyFor(backend, "ada")));
+  await ask({ tools, input }, as(await keyFor(services, "ada")));
   expect(book.calls).toEqual(['{"n":1}', '{"n":2}']);
 });
 

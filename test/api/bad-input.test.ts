@@ -77,7 +77,7 @@ test.each([
 });
 
 test("health is 503 until the model is ready", async () => {
-  const server = await listen("127.0.0.1", 0, { log: pino({ level: "silent" }), bodyMb: 1, backend: () => undefined });
+  const server = await listen("127.0.0.1", 0, { log: pino({ level: "silent" }), bodyMb: 1, services: () => undefined });
   onTestFinished(() => server.close());
   expect((await fetch(`${server.url}/health`)).status).toBe(503);
 });

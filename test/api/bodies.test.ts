@@ -77,7 +77,7 @@ test("a hang-up also stops a run whose reply was waiting behind another on its c
   const socket = await send(served, head(body.length), body, head(body.length), body);
   await expect.poll(() => served.engine.generated).toBe(8);
   socket.destroy();
-  const outcomes = async () => (await entriesOf(served.backend)).map(({ outcome }) => outcome);
+  const outcomes = async () => (await entriesOf(served.services)).map(({ outcome }) => outcome);
   await expect.poll(outcomes).toEqual(["cancelled", "cancelled"]);
   await served.server.drain();
   expect(served.logged.filter(({ msg }) => msg.includes("still in progress"))).toEqual([]);

@@ -46,8 +46,8 @@ test("state follows a previous response, a history sent back or a container's id
 });
 
 test("another key that has the container's id gets none of its state, and leaves it whole", async () => {
-  const { run, backend } = await withPython();
-  const [ada, bob] = [as(await keyFor(backend, "ada")), as(await keyFor(backend, "bob"))];
+  const { run, services } = await withPython();
+  const [ada, bob] = [as(await keyFor(services, "ada")), as(await keyFor(services, "bob"))];
   const tools = [{ ...PYTHON, container: (await run("x = 1", {}, ada)).output[0].container_id }];
   expect((await run("x", { tools }, bob)).printed).toMatch(FORGOTTEN);
   expect((await run("x", { tools }, ada)).printed).toBe("1");
@@ -68,9 +68,9 @@ test("state ends after its idle time, when others need its room, and at shutdown
 });
 
 test("files go in, inline or uploaded, and what python makes can be fetched by its key alone", async () => {
-  const { run, client, lastPrompt, backend } = await withPython();
-  const bob = as(await keyFor(backend, "bob"));
-  client.apiKey = await keyFor(backend, "ada");
+  const { run, client, lastPrompt, services } = await withPython();
+  const bob = as(await keyFor(services, "bob"));
+  client.apiKey = await keyFor(services, "ada");
   const upload = await client.files.create({
     file: await toFile(Buffer.of(0, 255, 10), "données.bin"),
     purpose: "user_data",

@@ -11,7 +11,8 @@ test("a search of an earlier request can be cited in each API, and is not made a
   let searches = 0;
   const search = async () => ({ hits: searches++ < 3 ? hits : [] });
   const browser = {
-    open: ({ earlierVisits }) => new BrowserSession({ search }, async () => 0, earlierVisits),
+    canBeCited: true,
+    open: (options) => new BrowserSession({ search }, async () => 0, options),
     close: async () => {},
   };
   const script = [browses("search", { query: "q" }), browses("open", { loc: 1 }), calls("functions.ok", "{}")];

@@ -4,7 +4,7 @@ import { finalResponse, streamResponse } from "../../src/api/responses/responses
 import { serveUpstream } from "../support/chat-upstream.ts";
 import { sendJson } from "../support/loopback.ts";
 
-const { upstream, server, backend, logged } = await serveUpstream();
+const { upstream, server, services, logged } = await serveUpstream();
 const messages = [{ role: "user", content: "Hi" }];
 const BODIES = { responses: { input: "Hi" }, "chat/completions": { messages }, messages: { messages, max_tokens: 9 } };
 
@@ -32,7 +32,7 @@ test("its address is for the log and the library, and for no client", async () =
 
   const whole = `The engine at ${upstream.url} answered HTTP 501: ${host} is unwell.`;
   expect(logged.findLast((line) => line.includes("run settled"))).toContain(whole);
-  expect((await finalResponse(streamResponse(backend, { input: "Hi" }))).error.message).toContain(whole);
+  expect((await finalResponse(streamResponse(services.forKey(null), { input: "Hi" }))).error.message).toContain(whole);
 });
 
 test("the network's reason for not reaching it is not passed on", async () => {

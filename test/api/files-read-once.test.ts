@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Files } from "../../src/store/files.ts";
+import { withInputFiles } from "../../tools/python/input-files.ts";
 import { answers, deferred, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
 async function withFile(first) {
@@ -8,7 +9,7 @@ async function withFile(first) {
     given.push(files.map(({ name, bytes }) => `${name}=${Buffer.from(bytes)}`));
     return { output: "", failed: false };
   };
-  const python = { open: () => ({ call, rest() {}, close: async () => {} }), close: async () => {} };
+  const python = { open: () => withInputFiles({ call, rest() {}, close: async () => {} }), close: async () => {} };
   const served = await serveScript([first, answers("ok")], { tools: { python } });
   const { id } = await served.client.files.create({ file: new File(["otter"], "a"), purpose: "user_data" });
   const content = [

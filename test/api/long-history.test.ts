@@ -1,21 +1,24 @@
-import { expect, onTestFinished, test, vi } from "vitest";
-import { REQUEST } from "../../src/api/chat/request.ts";
+import { expect, test } from "vitest";
+import { startChat } from "../../src/api/chat/chat.ts";
 import { answers, serveScript } from "../support/scripted.ts";
 
-test("the event loop turns between validating a long history and rendering it", async () => {
-  const { chat, backend } = await serveScript([answers("ok")]);
-  const { format } = backend.agent.parts.model;
-  const steps = [];
-  const [parse, begin] = [REQUEST.safeParse, format.begin.bind(format)];
-  const spy = vi.spyOn(REQUEST, "safeParse").mockImplementation((...given) => {
-    steps.push("validated");
-    setTimeout(() => steps.push("timer"), 1);
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2); // So that the timer is due.
-    return parse(...given);
-  });
-  onTestFinished(() => spy.mockRestore());
-  format.begin = (conversation) => steps.push("rendered") && begin(conversation);
+test("other work gets a turn between validating a long history and rendering it", async () => {
+  const { services } = await serveScript([answers("ok")]);
+  const steps = new Set();
+  const last = {
+    role: "user",
+    get content() {
+      if (steps.size === 0) setImmediate(() => steps.add("other work"));
+      steps.add("validated");
+      return "Hi";
+    },
+  };
+  const { format } = services.models[0];
+  const begin = format.begin.bind(format);
+  format.begin = (conversation) => steps.add("rendered") && begin(conversation);
 
-  await chat({ messages: Array(300).fill({ role: "user", content: "Hi" }) });
-  expect(steps).toEqual(["validated", "timer", "rendered"]);
+  const messages = [...Array(300).fill({ role: "user", content: "Hi" }), last];
+  const exchange = await startChat(services.forKey(null), { messages }, new AbortController().signal);
+  await exchange.fold();
+  expect([...steps]).toEqual(["validated", "other work", "rendered"]);
 });

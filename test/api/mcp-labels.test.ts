@@ -15,11 +15,11 @@ function withBook(script, others) {
   return serveScript(script, { tools: { book, ...others }, prices, mcpLabels: new Map([[URL, "book"]]) });
 }
 
-const billedCalls = async (backend) =>
-  (await entriesOf(backend)).filter((it) => it.tool_calls > 0).map((it) => [it.tool, it.tool_rate_pico_usd]);
+const billedCalls = async (services) =>
+  (await entriesOf(services)).filter((it) => it.tool_calls > 0).map((it) => [it.tool, it.tool_rate_pico_usd]);
 
 test.each(["free", "cheap"])("a server that is labelled %s is billed as the operator named it", async (label) => {
-  const { ask, message, backend } = await withBook([calls(`${label}.note`, "{}"), answers("Done.")]);
+  const { ask, message, services } = await withBook([calls(`${label}.note`, "{}"), answers("Done.")]);
   const direct = await ask({ tools: mcp(label, "never") });
   expect(direct.output[1]).toMatchObject({ type: "mcp_call", server_label: label, output: "Noted" });
   expect(direct.usage.rounds[0].tool).toBe("book.note");
@@ -28,13 +28,13 @@ test.each(["free", "cheap"])("a server that is labelled %s is billed as the oper
   const asked = await ask({ tools: mcp(label, "always") });
   const input = [{ type: "mcp_approval_response", approval_request_id: asked.output[1].id, approve: true }];
   await ask({ tools: mcp(label, "always"), previous_response_id: asked.id, input });
-  expect(await billedCalls(backend)).toEqual(Array(3).fill(["book.note", "1000"]));
+  expect(await billedCalls(services)).toEqual(Array(3).fill(["book.note", "1000"]));
 });
 
 test("a server that is labelled javascript needs approval, and is not mistaken for the container's JavaScript", async () => {
   const list = async () => ({ functions: [{ name: "note", parameters: { type: "object" } }] });
   const session = { call: async () => ({ output: "Ran", failed: false }), rest() {}, close: async () => {} };
-  const javascript = { list, open: () => session, close: async () => {} };
+  const javascript = { list, usesContainer: true, open: () => session, close: async () => {} };
   const { ask } = await withBook([calls("javascript.note", "{}"), answers("Done.")], { javascript });
   const first = await ask({ tools: [{ type: "mcp", server_label: "javascript" }] });
   const second = await ask({ tools: mcp("javascript", "never"), previous_response_id: first.id });

@@ -40,7 +40,7 @@ async function withBook(call, options = {}) {
 }
 
 test("a server's tools are a namespace that the loop runs, streamed or not", async () => {
-  const { ask, client, lastPrompt, backend } = await withBook(ADDS);
+  const { ask, client, lastPrompt, services } = await withBook(ADDS);
   const response = await ask({ tools: [BOOK] });
   expect(response.output).toMatchObject([
     {
@@ -63,7 +63,7 @@ test("a server's tools are a namespace that the loop runs, streamed or not", asy
     "## book\n\n// Adds numbers and keeps notes.\nnamespace book {\n\n// Adds two numbers.\ntype add = (_: {",
   );
   expect(lastPrompt()).toContain("‹call›‹start›book.add to=assistant‹channel›commentary‹message›5‹end›");
-  expect(await entriesOf(backend)).toMatchObject([
+  expect(await entriesOf(services)).toMatchObject([
     { tool: "book.add", tool_calls: 1, tool_rate_pico_usd: "7" },
     { tool: null },
   ]);
@@ -74,7 +74,7 @@ test("a server's tools are a namespace that the loop runs, streamed or not", asy
 });
 
 test("a call waits for approval, is made once it has that, and is billed as round 0", async () => {
-  const { ask, mcp, lastPrompt, backend, dataDir } = await withBook(NOTES);
+  const { ask, mcp, lastPrompt, services, dataDir } = await withBook(NOTES);
   const tools = [{ type: "mcp", server_label: "book" }];
   const asking = await ask({ tools });
   const request = asking.output.at(-1);
@@ -92,7 +92,7 @@ test("a call waits for approval, is made once it has that, and is billed as roun
   ]);
   expect(lastPrompt()).toMatch(/Hm\..*\{"text":"otters"\}‹call›‹start›book\.note to=assistant.*Noted: otters/s);
   const appended = ids("<|start|>book.note to=assistant<|channel|>commentary<|message|>Noted: otters<|end|>").length;
-  expect((await entriesOf(backend)).slice(1)).toMatchObject([
+  expect((await entriesOf(services)).slice(1)).toMatchObject([
     {
       run_id: done.id,
       round: 0,
@@ -248,10 +248,12 @@ test.each([
   ['{"a":2}', () => Promise.reject(new Error("No luck.")), "Error: No luck."],
   ['{"a":2}', () => new Promise(() => {}), /Timed out/],
 ])("a program's function is checked, run and read: %#", async (input, run, expected) => {
-  const { backend, lastPrompt } = await serveScript([calls("functions.sum", input), answers("ok")]);
+  const { services, lastPrompt } = await serveScript([calls("functions.sum", input), answers("ok")]);
   const parameters = z.object({ a: z.number(), b: z.number().default(10) });
   const functions = new FunctionsTool([defineFunction({ name: "sum", description: "Adds.", parameters, run })], 0.05);
-  const { status, output } = await finalResponse(streamResponse(backend, { input: "Hi" }, undefined, functions));
+  const { status, output } = await finalResponse(
+    streamResponse(services.forKey(null), { input: "Hi" }, undefined, functions),
+  );
   expect([status, output[0].type]).toEqual(["completed", "mcp_call"]);
   expect(output[0].output ?? output[0].error.message).toMatch(expected);
   expect(lastPrompt()).toContain(

@@ -18,10 +18,10 @@ const probes = ({ url }) =>
   Promise.all(["/live", "", "/ready"].map(async (path) => (await fetch(`${url}/health${path}`)).status));
 
 test("a server is alive while its model loads and ready only after, and neither probe needs a key", async () => {
-  const loading = await listen("127.0.0.1", 0, { log: pino({ level: "silent" }), backend: () => undefined });
+  const loading = await listen("127.0.0.1", 0, { log: pino({ level: "silent" }), services: () => undefined });
   onTestFinished(() => loading.close());
-  const { server, backend } = await serveScript([]);
-  await keyFor(backend, "ada");
+  const { server, services } = await serveScript([]);
+  await keyFor(services, "ada");
   expect([await probes(loading), await probes(server)]).toEqual([
     [200, 503, 503],
     [200, 200, 200],
@@ -29,10 +29,10 @@ test("a server is alive while its model loads and ready only after, and neither 
 });
 
 test("an engine that is down asks for a restart only if it is in this process", async () => {
-  const { server, engine, backend } = await serveScript([]);
+  const { server, engine, services } = await serveScript([]);
   engine.fault = "lost";
   expect(await probes(server)).toEqual([503, 503, 503]);
-  backend.card.placement = { ...backend.card.placement, device: "remote" };
+  services.models[0].card.placement = { ...services.models[0].card.placement, device: "remote" };
   expect(await probes(server)).toEqual([200, 503, 503]);
 });
 
@@ -40,7 +40,7 @@ test.each([{ stream: true }, { background: true }])(
   "a draining server refuses new runs, and waits for one with %j",
   async (how) => {
     const gate = deferred();
-    const { ask, server, engine, backend, settled } = await serveScript([
+    const { ask, server, engine, services, settled } = await serveScript([
       { output: answers("ok"), gate: gate.promise },
     ]);
     const reply = await ask(how);
@@ -54,7 +54,7 @@ test.each([{ stream: true }, { background: true }])(
     gate.resolve();
     await draining;
     await server.close();
-    expect([(await settled).reason, backend.live.size]).toEqual(["answered", 0]);
+    expect([(await settled).reason, services.live.size]).toEqual(["answered", 0]);
     if (how.stream) expect((await collect(reply)).at(-1).type).toBe("response.completed");
   },
 );
@@ -67,8 +67,8 @@ test("a run that outlasts the drain is cancelled, and billed", async () => {
   await server.drain();
   await server.close();
   expect((await events).at(-1).response).toMatchObject({ status: "cancelled", usage: { output_tokens: 4 } });
-  const { backend } = await serveScript([], { dataDir });
-  expect(await entriesOf(backend)).toMatchObject([{ outcome: "cancelled", output_tokens: 4 }]);
+  const { services } = await serveScript([], { dataDir });
+  expect(await entriesOf(services)).toMatchObject([{ outcome: "cancelled", output_tokens: 4 }]);
 });
 
 slowTest(
@@ -109,7 +109,7 @@ test.skipIf(!hasPostgres)(
     const gate = deferred();
     const options = { databaseUrl: way.url, postgres: { waitSeconds: 1, leaseSeconds: 2 } };
     const served = await serveScript([{ output: answers("ok"), gate: gate.promise }], options);
-    const { ask, server, engine, backend, logged } = served;
+    const { ask, server, engine, services, logged } = served;
     const events = collect(await ask({ stream: true }));
     await engine.stalled;
     way.cut();
@@ -121,7 +121,7 @@ test.skipIf(!hasPostgres)(
 
     way.mend();
     await vi.waitUntil(async () => (await probes(server)).join() === "200,200,200", PATIENTLY);
-    expect(await entriesOf(backend)).toMatchObject([{ run_id: response.id, output_tokens: 5 }]);
+    expect(await entriesOf(services)).toMatchObject([{ run_id: response.id, output_tokens: 5 }]);
     expect(JSON.stringify([logged, response, refusal.message])).not.toContain(PASSWORD);
   },
 );

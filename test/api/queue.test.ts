@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { RunQueue } from "../../src/agent/run-queue.ts";
+import { RunQueue } from "../../src/api/run-queue.ts";
 import { as, keyFor } from "../support/keys.ts";
 import { serveScript } from "../support/scripted.ts";
 import { deferred } from "../support/scripted-engine.ts";
@@ -34,8 +34,8 @@ test("a full queue answers 429 with Retry-After before any stream begins, and ha
 });
 
 test("one key cannot take every place", async () => {
-  const { open, admit, backend } = await crowded(5);
-  const [ada, bob] = [as(await keyFor(backend, "ada")), as(await keyFor(backend, "bob"))];
+  const { open, admit, services } = await crowded(5);
+  const [ada, bob] = [as(await keyFor(services, "ada")), as(await keyFor(services, "bob"))];
   const streams = [await open(ada), await open(ada), await open(ada), await open(ada)];
   await expect(open(ada)).rejects.toThrow(/"ada" has 4 runs in progress/);
   streams.push(await open(bob));

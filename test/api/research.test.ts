@@ -47,7 +47,7 @@ const researching = (script = SCRIPT) =>
   });
 
 test("it searches, opens, finds, calculates and cites, and the rounds add up", async () => {
-  const { ask, backend, dataDir, engine } = await researching();
+  const { ask, services, dataDir, engine } = await researching();
   const { output, usage } = await ask({ tools: [WEB_SEARCH, PYTHON] });
   expect(output).toMatchObject([
     { type: "reasoning" },
@@ -81,7 +81,7 @@ test("it searches, opens, finds, calculates and cites, and the rounds add up", a
     output_tokens: sum("output_tokens"),
     cost_pico_usd: String(cost),
   });
-  const entries = await entriesOf(backend);
+  const entries = await entriesOf(services);
   expect(entries).toMatchObject(rounds);
   expect(entries.map(({ tool_ms }) => tool_ms !== null)).toEqual([true, true, true, true, false]);
   expect(await commandsOn(dataDir).json("audit", "verify")).toMatchObject({ ok: true });
@@ -253,12 +253,12 @@ test("a call that a limit keeps from being made is shown as it was asked, and th
 
 test("a search past max_uses is not made, counted or billed", async () => {
   const search = browses("search", { query: "kelp" });
-  const { message, backend, dataDir } = await researching([search, search, answers("So.")]);
+  const { message, services, dataDir } = await researching([search, search, answers("So.")]);
   const { content, usage } = await message({
     tools: [{ type: "web_search_20250305", name: "web_search", max_uses: 1 }],
   });
   expect([content[3].content.error_code, usage.server_tool_use.web_search_requests]).toEqual(["max_uses_exceeded", 1]);
-  expect(await entriesOf(backend)).toMatchObject([
+  expect(await entriesOf(services)).toMatchObject([
     { tool_calls: 1, tool_rate_pico_usd: "5000" },
     { tool_calls: 0, tool_rate_pico_usd: null, tool_ms: null },
     {},

@@ -1,18 +1,24 @@
 /** Fields as the official SDKs' types and their comments describe them. */
 import { expect, test } from "vitest";
+import { convert } from "../../tools/browser/reader/convert.ts";
+import { BrowserSession } from "../../tools/browser/session.ts";
 import { PRICE } from "../support/rounds.ts";
 import { answers, calls, serveScript } from "../support/scripted.ts";
-import { scriptedTool } from "../support/scripted-engine.ts";
 
 const hi = { role: "user", content: "Hi" };
 
 test("web_fetch's max_uses bounds the pages that are read and billed, and not the searches", async () => {
-  const browser = scriptedTool("A page");
+  const asked = [];
+  const library = {
+    search: async (query) => asked.push(query) && { hits: [] },
+    load: async (url) => asked.push(url) && convert({ url, contentType: "text/plain", bytes: Buffer.from("A page") }),
+  };
+  const browser = { open: (options) => new BrowserSession(library, async () => 0, options), close: async () => {} };
   const open = calls("browser.open", '{"id":"https://a.example/"}');
   const script = [open, open, calls("browser.search", '{"query":"q"}'), answers("So.")];
   const { message } = await serveScript(script, { tools: { browser } });
   const { content, usage } = await message({ tools: [{ type: "web_fetch_20250910", name: "web_fetch", max_uses: 1 }] });
-  expect([content[3].content.error_code, browser.calls.length]).toEqual(["max_uses_exceeded", 2]);
+  expect([content[3].content.error_code, asked]).toEqual(["max_uses_exceeded", ["https://a.example/", "q"]]);
   expect(usage.server_tool_use).toEqual({ web_fetch_requests: 1, web_search_requests: 1 });
 });
 
@@ -55,11 +61,11 @@ test("a field of an earlier call that only adds detail is ignored if it has anot
 });
 
 test("a stored search goes on, whatever its sources hold", async () => {
-  const { ask, backend } = await serveScript([answers("ok")]);
+  const { ask, services } = await serveScript([answers("ok")]);
   const searches = ["a.example", [null]].map((sources, at) => {
     return { type: "web_search_call", id: `ws_${at}`, status: "completed", action: { type: "search", sources } };
   });
-  await backend.conversations.create({ id: "conv_a", createdMs: 0, metadata: {} }, searches);
+  await services.forKey(null).conversations.create({ id: "conv_a", createdMs: 0, metadata: {} }, searches);
   expect((await ask({ conversation: "conv_a" })).output_text).toBe("ok");
 });
 

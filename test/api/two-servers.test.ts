@@ -13,7 +13,7 @@ onBoth((kind) => {
     const { settings } = await newPlace(kind);
     return [await serveScript(script, settings), await serveScript([answers("two")], settings)];
   }
-  const rowsIn = async ({ backend: { database } }, table) => database.read(database.sql.selectFrom(table).selectAll());
+  const rowsIn = async ({ services: { database } }, table) => database.read(database.sql.selectFrom(table).selectAll());
 
   test("a response is followed up, and its sealed reasoning opened, on the other server", async () => {
     const [one, two] = await pair([OUTPUT]);
@@ -27,10 +27,10 @@ onBoth((kind) => {
 
   test("a rate limit and a revocation hold on both", async () => {
     const servers = await pair([OUTPUT]);
-    const key = as(await keyFor(servers[0].backend, "ada", { requests_per_minute: 3 }));
+    const key = as(await keyFor(servers[0].services, "ada", { requests_per_minute: 3 }));
     const outcomes = await Promise.allSettled(Array.from({ length: 10 }, (_, n) => servers[n % 2].ask({}, key)));
     expect(outcomes.map(({ reason }) => reason?.status ?? 200).sort()).toEqual([200, 200, 200, ...Array(7).fill(429)]);
-    await servers[0].backend.keys.revoke("ada", new Date());
+    await servers[0].services.keys.revoke("ada", new Date());
     await expect(servers[1].ask({}, key)).rejects.toMatchObject({ status: 401 });
   });
 
@@ -50,7 +50,7 @@ onBoth((kind) => {
 
   test("it is cancelled or deleted from the other server, by its own key alone", async () => {
     const [one, two] = await pair([{ output: OUTPUT, gate: new Promise(() => {}) }]);
-    const [ada, bob] = [as(await keyFor(one.backend, "ada")), as(await keyFor(one.backend, "bob"))];
+    const [ada, bob] = [as(await keyFor(one.services, "ada")), as(await keyFor(one.services, "bob"))];
     const { id } = await one.ask({ background: true }, ada);
     await one.engine.stalled;
     await expect(two.client.responses.cancel(id, bob)).rejects.toMatchObject({ status: 404 });
@@ -69,7 +69,7 @@ onBoth((kind) => {
     const seen = [];
     for await (const event of await two.client.responses.retrieve(id, { stream: true })) {
       seen.push(event);
-      if (event.delta === " three") await one.backend.database.close(); // Its lease ends, as if it had died.
+      if (event.delta === " three") await one.services.database.close(); // Its lease ends, as if it had died.
     }
     expect([seen.map((event) => event.sequence_number), seen.at(-1).type]).toEqual([
       [...seen.keys()],

@@ -66,25 +66,22 @@ function connect({ clock, chance, injects, trace }, client, { hangUpRate, slowRa
 }
 
 /** One request, from its JSON to the last byte of its reply. */
-export async function visit(world, backend, client, settings) {
-  const { agent } = backend;
+export async function visit(world, services, client, settings) {
   // A client that leaves early never learns the id of its run, which the checks need.
-  const open = (request, label, signal) => {
-    client.runId = label.id;
-    return agent.open(request, label, signal);
+  const open = (heading, ...rest) => {
+    client.runId = heading.run.id;
+    return services.meter.open(heading, ...rest);
   };
-  const watched = new Proxy(agent, {
-    get: (_, name) => (name === "open" ? open : (agent[name].bind?.(agent) ?? agent[name])),
-  });
+  const scope = { ...services.forKey(client.key), services: { ...services, meter: { open } } };
   const socket = connect(world, client, settings);
   if (client.api === "responses" && client.isStored && world.chance.happens(settings.hangUpRate)) {
     const cancel = (live) => live && world.injects("cancel by id", 1) && live.cancel();
-    world.clock.after(world.chance.between(0, 500), () => cancel(backend.live.get(client.runId)));
+    world.clock.after(world.chance.between(0, 500), () => cancel(services.live.get(client.runId)));
   }
   const closed = new Promise((resolve) => socket.once("close", resolve));
   const context = { res: socket, socket, set() {}, state: { body: JSON.parse(JSON.stringify(bodyOf(client))) } };
   try {
-    await serveRun(context, { ...backend.forKey(client.key), agent: watched }, STARTS[client.api]);
+    await serveRun(context, scope, STARTS[client.api]);
     if (context.body !== undefined && !client.hasLeft) {
       const text = typeof context.body === "string" ? context.body : JSON.stringify(context.body);
       world.trace(text);

@@ -5,7 +5,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { bundle } from "../support/bundle.ts";
-import { plantingOf } from "./planted.ts";
 
 /** Runs `seeds` seeds from `seed` on, against the built product, with `bug` planted in it if there is one. */
 export async function launch({ seed, seeds, traces, bug, onSeed }) {
@@ -13,9 +12,9 @@ export async function launch({ seed, seeds, traces, bug, onSeed }) {
   try {
     const script = join(folder, "simulation.mjs");
     await bundle("test/simulation/process.ts", script);
-    const job = JSON.stringify({ seed, seeds, traces, stopsAtFailure: bug !== undefined });
-    const flags = ["--max-semi-space-size=64", ...(bug === undefined ? [] : ["--import", plantingOf(bug)])];
-    const child = spawn(process.execPath, [...flags, script, job], { stdio: ["ignore", "pipe", "inherit"] });
+    const job = JSON.stringify({ seed, seeds, traces, bug: bug?.name });
+    const args = ["--max-semi-space-size=64", script, job];
+    const child = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit"] });
     const closed = once(child, "close");
     const results = [];
     for await (const line of createInterface(child.stdout)) {

@@ -1,8 +1,8 @@
 /** One server process, from its start to its crash or shutdown. */
 import { pino } from "pino";
 import { Containers } from "../../src/agent/containers.ts";
-import { createBackend } from "../../src/api/backend.ts";
 import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { startServices } from "../../src/services.ts";
 import { PRICE } from "../support/rounds.ts";
 import { newTokenizer } from "./author.ts";
 import { visit } from "./clients.ts";
@@ -39,7 +39,7 @@ async function start(world, disk, settings, clients) {
   const named = new Map(clients.map((client) => [tokenizer.idsOf(client.name)[0], client]));
   const engine = startEngine(world, settings, tokenizer, (prompt) => named.get(prompt.find((id) => named.has(id))));
   const python = startPython(world, settings);
-  const backend = await createBackend({
+  const services = await startServices({
     model: {
       ...{ name: "scripted", engine: engine.engine, tokenizer, grammars: { close: async () => {} } },
       format: new HarmonyFormat(harmonyEncoding(tokenizer), undefined),
@@ -52,22 +52,22 @@ async function start(world, disk, settings, clients) {
     ...{ mcpLabels: new Map(), prices: () => PRICE, placement: { device: "cpu" }, log },
     ...{ now: () => new Date(Date.now()), nowMs: () => world.clock.nowMs },
   });
-  return { backend, engine, python };
+  return { services, engine, python };
 }
 
 /** Once the faults have stopped and the clients have gone, the server must be as good as new. */
-async function checkIdle({ clock, expect }, disk, { backend, engine, python }, { limits }) {
-  while (backend.live.size > 0) await clock.sleep(100);
+async function checkIdle({ clock, expect }, disk, { services, engine, python }, { limits }) {
+  while (services.live.size > 0) await clock.sleep(100);
   await clock.sleep(CONTAINER_IDLE_MS + 500);
-  expect(backend.agent.parts.meter.fault === undefined, "The meter has not recovered with the disk.");
+  expect(services.meter.fault === undefined, "The meter has not recovered with the disk.");
   expect(disk.all("select 1 from open_rounds").length === 0, "A round is open on an idle server.");
   await python.checkIdle();
-  const request = { source: { kind: "raw", prompts: [[0]] }, sampling: {} };
-  const open = (_, index) => backend.agent.open(request, { id: `probe_${index}`, api: "chat", key: null }, undefined);
-  const opened = await Promise.allSettled(Array.from({ length: limits.runs }, open));
-  for (const { value, reason } of opened)
-    if (expect(value !== undefined, `An idle server refused a run: ${reason?.message}`) === true)
-      await backend.agent.abandon(value);
+  try {
+    const places = Array.from({ length: limits.runs }, () => services.queue.enter(null, async () => {}));
+    for (const leave of places) leave();
+  } catch (error) {
+    expect(false, `An idle server refused a run: ${error.message}`);
+  }
   engine.checkIdle();
 }
 
@@ -95,7 +95,7 @@ export async function live(world, disk, clients, ending) {
   for (const client of clients) {
     await clock.sleep(chance.happens(0.5) ? 0 : chance.between(0, 4 * settings.gapMs));
     client.life = life;
-    const visiting = visit(world, server.backend, client, settings);
+    const visiting = visit(world, server.services, client, settings);
     visits.push(visiting.catch((error) => expect(false, `A request threw: ${error.stack}`)));
   }
   await (ending === "idle" ? Promise.all(visits) : clock.sleep(chance.between(0, chance.pick([20, 300, 2000]))));
@@ -108,7 +108,7 @@ export async function live(world, disk, clients, ending) {
     await checkIdle(world, disk, server, settings);
   }
   if (ending !== "crash") {
-    await server.backend.close();
+    await server.services.close();
     expect(server.python.living.size === 0, "A sandbox outlived the server.");
     await Promise.all(visits);
     expect(life.mayLose || disk.all("select 1 from open_rounds").length === 0, "A shutdown left a round open.");

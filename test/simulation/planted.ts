@@ -1,85 +1,99 @@
-/** Bugs that the simulation must catch. Each is one change to a built module, made as it loads, and never on disk. */
-import { readFileSync } from "node:fs";
-import { pathToFileURL } from "node:url";
-import { packagePath } from "../../src/package-path.ts";
+/** Bugs that the simulation must catch. Each wraps one public method, in the simulated process alone. */
+import { RunTools } from "../../src/agent/run-tools.ts";
+import { MessageEncoder } from "../../src/api/messages/encoder.ts";
+import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
+import { KeptWindows } from "../../src/engine/onnx/packed/kept-windows.ts";
+import { Job } from "../../src/engine/onnx/schedule/job.ts";
+import { Ledger } from "../../src/store/ledger.ts";
+
+/** `broken` gets the sound method, its arguments and its object. */
+function wrap({ name, prototype }, method, broken) {
+  const sound = prototype[method];
+  if (sound === undefined) throw new Error(`${name} has no method ${method}. Update test/simulation/planted.ts.`);
+  prototype[method] = function (...given) {
+    return broken(sound.bind(this), given, this);
+  };
+}
 
 export const BUGS = [
   {
     name: "a hang-up drops the tokens that were on their way from the engine",
-    file: "src/engine/onnx/onnx-engine.js",
-    sound: 'if (event.type === "done")\n                    return;',
-    broken: 'if (event.type === "done" || signal.aborted) return;',
     symptom: /were produced|the engine admitted/,
+    plant: () =>
+      wrap(OnnxEngine, "generate", async function* (generate, [generation, signal]) {
+        for await (const event of generate(generation, signal)) if (!signal.aborted) yield event;
+      }),
   },
   {
     name: "an entry that the disk refused is not tried again",
-    file: "src/usage/meter.js",
-    sound: "this.#unwritten.set(content, write);",
-    broken: "",
     symptom: /round (is )?open/,
+    plant() {
+      const tried = new WeakSet();
+      wrap(Ledger, "append", async (append, [content]) => {
+        if (tried.has(content)) return true;
+        tried.add(content);
+        return append(content);
+      });
+    },
   },
   {
     name: "a write that is tried again enters its round twice",
-    file: "src/store/sqlite-rounds.js",
-    sound: "where exists (select 1 from open_rounds where",
-    broken: "where 1 or exists (select 1 from open_rounds where",
     symptom: /UNIQUE|the engine admitted/,
+    plant: () =>
+      wrap(Ledger, "append", async (append, [content], ledger) => {
+        if (await append(content)) return true;
+        const again = { ...content, round: content.round + 1 };
+        await ledger.open({ content: again, isFirst: false, promptTokens: 0, most: { tokens: 0, picoUsd: 0n } });
+        return append(again);
+      }),
   },
   {
     name: "a rejected draft stays in the cache",
-    file: "src/engine/onnx/schedule/job.js",
-    sound: "if (this.#draft.shift() === id) {",
-    broken: "if (this.#draft.shift() !== undefined && !this.isFinished) {",
     symptom: /logits of another context/,
+    plant: () =>
+      wrap(Job, "slice", (slice, given, job) => {
+        const sound = slice(...given);
+        const wasRejected = job.isStreaming && job.drafts.accepted < job.drafts.proposed;
+        return wasRejected ? { ...sound, pastTokens: sound.pastTokens + 1 } : sound;
+      }),
   },
   {
     name: "a reply grows without taking its room from idle caches",
-    file: "src/engine/onnx/scheduler.js",
-    sound: "this.#makeRoom();",
-    broken: "",
     symptom: /more than the pool|The pool failed/,
+    plant: () =>
+      Object.defineProperty(Job.prototype, "neededTokens", {
+        get() {
+          return this.submission.prompt.length;
+        },
+      }),
   },
   {
     name: "a prompt goes on from a window that is no longer cached",
-    file: "src/engine/onnx/packed/kept-windows.js",
-    sound: "if (blocks[last - (block - first)] === first)",
-    broken: "",
     symptom: /window that is not in the cache/,
+    plant: () => wrap(KeptWindows, "resumableTokens", (_, [_slot, tokens]) => tokens),
   },
   {
     name: "a run does not close the sandbox that it used",
-    file: "src/agent/run-tools.js",
-    sound: "!lasting.has(tool)",
-    broken: "false",
     symptom: /sandbox|waits for ever/,
+    plant: () => wrap(RunTools, "close", async () => {}),
   },
   {
     name: "Messages counts cached tokens as input too",
-    file: "src/api/messages/usage.js",
-    sound: "input_tokens: inputTokens - cachedTokens",
-    broken: "input_tokens: inputTokens",
     symptom: /the reply and the ledger differ/,
+    plant: () =>
+      wrap(MessageEncoder, "encode", (encode, given) => {
+        const frames = encode(...given);
+        for (const { usage } of frames) if (usage) usage.input_tokens += usage.cache_read_input_tokens;
+        return frames;
+      }),
   },
   {
     name: "a round's progress is noted once and never again",
-    file: "src/usage/meter.js",
-    sound: "this.#following.set(note, this.#ticksPerNote);",
-    broken: "",
     symptom: /long before the end/,
+    plant: () =>
+      wrap(Ledger, "note", async (note, [content]) => {
+        const isProgress = content.outcome === "interrupted" && content.output_tokens > 0;
+        return isProgress || note(content);
+      }),
   },
 ];
-
-const moduleOf = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
-
-/** A module for `node --import`. Throws if the product has changed so that the bug has no one place in it. */
-export function plantingOf({ name, file, sound, broken }) {
-  const path = packagePath(`dist/${file}`);
-  const places = readFileSync(path, "utf8").split(sound).length - 1;
-  if (places !== 1) throw new Error(`"${name}" has ${places} places in ${file}. Update test/simulation/planted.ts.`);
-  const [url, from, to] = [pathToFileURL(path).href, sound, broken].map((text) => JSON.stringify(text));
-  const hooks = `export async function load(url, context, next) {
-    const loaded = await next(url, context);
-    return url === ${url} ? { ...loaded, source: String(loaded.source).replace(${from}, ${to}) } : loaded;
-  }`;
-  return moduleOf(`import { register } from "node:module"; register(${JSON.stringify(moduleOf(hooks))});`);
-}

@@ -60,7 +60,7 @@ const python = new PythonTool({
   packagesDir: `${process.argv[2]}/python`,
 });
 const sandbox = (await python.check()).match(/^\w+/)[0];
-const { server, backend } = await serveEngine({
+const { server, services } = await serveEngine({
   ...{ engine, tokenizer, python, dataDir: process.argv[2], log: createLog("info"), prices: () => PRICE },
   ...{ containers: { idleSeconds: 0.5 }, nowMs: () => performance.now() },
 });
@@ -69,13 +69,13 @@ const children = () =>
   readFileSync(`/proc/self/task/${process.pid}/children`, "utf8").split(" ").filter(Boolean).length;
 const sockets = () => process.getActiveResourcesInfo().filter((kind) => kind === "TCPSocketWrap").length;
 const openRounds = async () =>
-  (await backend.database.read(backend.database.sql.selectFrom("open_rounds").select("round"))).length;
+  (await services.database.read(services.database.sql.selectFrom("open_rounds").select("round"))).length;
 
 /** Waits for the server to come to rest. One that has leaked something does not, and is measured all the same. */
 async function measure() {
   for (let tries = 0; tries < 300; tries += 1) {
     await setTimeout(100);
-    if (generating + sockets() + backend.live.size + (await openRounds()) === 0 && children() === WARM) break;
+    if (generating + sockets() + services.live.size + (await openRounds()) === 0 && children() === WARM) break;
   }
   globalThis.gc();
   const { heapUsed, external, rss } = process.memoryUsage();

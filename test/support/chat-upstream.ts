@@ -61,12 +61,12 @@ export async function serveUpstream({ chat, ...options } = {}) {
   const [tool, dataDir] = [scriptedTool("2"), newDataDir()];
   const now = () => new Date("2030-05-06T07:08:09Z");
   const parts = { model, python: tool, dataDir, log, now, nowMs: () => performance.now(), prices: () => PRICE };
-  const { server, backend } = await serveEngine({ ...parts, ...options });
+  const { server, services } = await serveEngine({ ...parts, ...options });
   afterAll(() => server.close().then(upstream.close));
 
   return {
-    ...{ upstream, server, backend, tool, logged, dataDir },
+    ...{ upstream, server, services, tool, logged, dataDir },
     ...clientsOf(server),
-    entries: async (id) => (await entriesOf(backend)).filter(({ run_id }) => id === undefined || run_id === id),
+    entries: async (id) => (await entriesOf(services)).filter(({ run_id }) => id === undefined || run_id === id),
   };
 }

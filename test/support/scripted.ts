@@ -52,7 +52,7 @@ export async function serveScript(script, options = {}) {
     logged.push(JSON.parse(line));
     if (logged.at(-1).msg === "run settled") settled.resolve(logged.at(-1));
   };
-  const { server, backend } = await serveEngine({
+  const { server, services } = await serveEngine({
     now: () => new Date("2030-05-06T07:08:09Z"),
     ...options,
     engine,
@@ -66,7 +66,7 @@ export async function serveScript(script, options = {}) {
   else onTestFinished(() => server.close());
 
   return {
-    ...{ server, backend, engine, tool, logged, dataDir, settled: settled.promise },
+    ...{ server, services, engine, tool, logged, dataDir, settled: settled.promise },
     ...clientsOf(server),
     /** The latest prompt, with its control tokens spelt ‹name›. */
     lastPrompt: () => o200k.spell(engine.generations.at(-1).prompt),

@@ -1,8 +1,8 @@
 import { Containers } from "../../src/agent/containers.ts";
-import { createBackend } from "../../src/api/backend.ts";
 import { listen } from "../../src/api/listen.ts";
 import { Grammars } from "../../src/model/grammar/grammars.ts";
 import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { startServices } from "../../src/services.ts";
 import { openStore } from "../../src/store/open.ts";
 import { POSTGRES } from "./postgres.ts";
 
@@ -32,7 +32,7 @@ function modelOf(engine, tokenizer, options) {
 
 /** The real server on a loopback port, around an engine and a python tool of the caller's. It needs no test runner. */
 export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...options }) {
-  const backend = await createBackend({
+  const services = await startServices({
     model: options.model ?? modelOf(engine, tokenizer, options),
     tools: new Map(Object.entries({ ...(python && { python }), ...options.tools })),
     mcpLabels: options.mcpLabels ?? new Map(),
@@ -56,7 +56,7 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
     bodyMb: options.bodyMb ?? 1,
     intake: { connections: 65_536, bodiesMb: 512, receiveSeconds: 300, ...options.intake },
     drain: { noticeSeconds: 0, seconds: 25, ...options.drain },
-    backend: () => backend,
+    services: () => services,
   });
-  return { server, backend };
+  return { server, services };
 }

@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -36,10 +37,12 @@ export function closedAfterTest(tool) {
   return tool;
 }
 
+const asNewInput = ({ name, bytes }) => ({ name, identity: randomUUID(), read: async () => bytes });
+
 export function notebook(tool, callOf = (input) => ({ input })) {
   const session = closedAfterTest(tool.open());
   const run = (code, { files, signal = new AbortController().signal } = {}) =>
-    session.call({ ...callOf(code), files }, signal);
+    session.call({ ...callOf(code), files: files?.map(asNewInput) }, signal);
   return { session, run, output: async (code, options) => (await run(code, options)).output };
 }
 

@@ -7,7 +7,7 @@ import { workedExample } from "../support/worked-example.ts";
 
 async function limitedTo(limits, options) {
   const served = await workedExample(options);
-  const key = as(await keyFor(served.backend, "ada", limits));
+  const key = as(await keyFor(served.services, "ada", limits));
   return { ...served, key, ask: (body) => served.ask(body, key) };
 }
 
@@ -55,7 +55,7 @@ test.each([undefined, 40])(
     );
     const outcomes = await Promise.allSettled(asks);
     const told = outcomes.reduce((sum, { value }) => sum + (value?.usage.total_tokens ?? 0), 0);
-    const entered = (await entriesOf(first.backend)).reduce((sum, entry) => sum + entry.context_tokens, 0);
+    const entered = (await entriesOf(first.services)).reduce((sum, entry) => sum + entry.context_tokens, 0);
     expect(told).toBe(entered);
     // What is left is too little for the larger prompt.
     expect([entered <= 1500, entered >= 1500 - 120]).toEqual([true, true]);
@@ -99,12 +99,12 @@ test("tokens a minute are checked before every round", async () => {
 });
 
 test("Chat Completions and Messages say that a budget cut them short", async () => {
-  const { chat, anthropic, message, backend, script } = await workedExample();
+  const { chat, anthropic, message, services, script } = await workedExample();
   script[0] = { output: `<|channel|>final<|message|>${"line\n".repeat(500)}<|return|>` };
   const cut = { incomplete_details: { reason: "budget_exceeded" } };
-  const { choices } = await chat({}, as(await keyFor(backend, "ada", { budget_tokens: 100 })));
+  const { choices } = await chat({}, as(await keyFor(services, "ada", { budget_tokens: 100 })));
   expect(choices).toMatchObject([{ finish_reason: "length", ...cut }]);
-  anthropic.apiKey = await keyFor(backend, "bob", { budget_tokens: 100 });
+  anthropic.apiKey = await keyFor(services, "bob", { budget_tokens: 100 });
   expect(await message()).toMatchObject({ stop_reason: "max_tokens", ...cut });
   await expect(message()).rejects.toMatchObject({ status: 429, error: { error: { type: "rate_limit_error" } } });
 });
@@ -112,8 +112,8 @@ test("Chat Completions and Messages say that a budget cut them short", async () 
 test.each([{ budget_tokens: 100 }, { tokens_per_minute: 100 }])(
   "a prompt that %j refuses to its first choice is not served unbilled to its second",
   async (limits) => {
-    const { complete, backend, engine } = await serveScript(["Two.<|return|>"]);
-    const key = as(await keyFor(backend, "ada", limits));
+    const { complete, services, engine } = await serveScript(["Two.<|return|>"]);
+    const key = as(await keyFor(services, "ada", limits));
     const { choices, usage } = await complete({ prompt: [[1], Array(500).fill(1), [1, 1]], n: 2 }, key);
     expect(choices.map(({ text }) => text)).toEqual(["Two.", "Two.", "", "", "Two.", "Two."]);
     expect([engine.generations.map(({ prompt }) => prompt.length), usage.prompt_tokens]).toEqual([[1, 1, 2, 2], 3]);

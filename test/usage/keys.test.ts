@@ -18,7 +18,7 @@ const statusWith = (url, headers) =>
   });
 
 test("a key is shown once, stored as a hash, accepted in either header, and refused once revoked", async () => {
-  const { ask, anthropic, message, backend, dataDir, server } = await serveScript([answers("ok")]);
+  const { ask, anthropic, message, services, dataDir, server } = await serveScript([answers("ok")]);
   const { runtime, json } = commandsOn(dataDir);
   await ask();
   const secret = (await runtime("keys", "create", "ada")).stdout.trim();
@@ -29,7 +29,7 @@ test("a key is shown once, stored as a hash, accepted in either header, and refu
   await ask({}, as(secret));
   anthropic.apiKey = secret;
   await message();
-  expect((await entriesOf(backend)).map(({ key }) => key)).toEqual([null, "ada", "ada"]);
+  expect((await entriesOf(services)).map(({ key }) => key)).toEqual([null, "ada", "ada"]);
   expect(await json("keys", "list")).toMatchObject([{ name: "ada", hint: secret.slice(-4), admin: false }]);
 
   await runtime("keys", "revoke", "ada");
@@ -77,8 +77,8 @@ test("a web page cannot use an open server, from its own origin or under a name 
 });
 
 test("what one key has stored does not exist for another", async () => {
-  const { ask, client, backend } = await serveScript([thinks("Hm.") + answers("ok")]);
-  const [ada, bob] = [as(await keyFor(backend, "ada")), as(await keyFor(backend, "bob"))];
+  const { ask, client, services } = await serveScript([thinks("Hm.") + answers("ok")]);
+  const [ada, bob] = [as(await keyFor(services, "ada")), as(await keyFor(services, "bob"))];
   const { id, output } = await ask({ include: ["reasoning.encrypted_content"] }, ada);
   const conversation = (await client.conversations.create({}, ada)).id;
   const { responses, conversations } = client;

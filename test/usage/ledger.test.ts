@@ -15,10 +15,10 @@ const billOf = (entry) => [entry.outcome, entry.input_tokens, entry.output_token
 
 test("each round is one entry, with every count, the rates and the cost", async () => {
   let nowMs = 0;
-  const { ask, backend, tool } = await workedExample({ nowMs: () => nowMs });
+  const { ask, services, tool } = await workedExample({ nowMs: () => nowMs });
   tool.calls.push = () => (nowMs += 7);
   const { id } = await ask();
-  const [first, second, ...others] = await entriesOf(backend);
+  const [first, second, ...others] = await entriesOf(services);
   expect(first).toEqual({
     ...{ sequence: 1, version: 2, run_id: id, round: 1, choice: null, key: null, model: "scripted", api: "responses" },
     ...{ started_at: "2030-05-06T07:08:09.000Z", ended_at: "2030-05-06T07:08:09.000Z", prefill_ms: 0, decode_ms: 0 },
@@ -82,29 +82,29 @@ test("what clients are told, through every API, is what the ledger holds, and it
 });
 
 test("a hang-up in round 2 bills round 1 and the part of round 2 that ran", async () => {
-  const { ask, script, engine, backend, settled } = await workedExample();
+  const { ask, script, engine, services, settled } = await workedExample();
   script[1].gate = NEVER;
   const stream = await ask({ stream: true });
   await engine.stalled;
   stream.controller.abort();
   await settled;
-  expect((await entriesOf(backend)).map(billOf)).toEqual([
+  expect((await entriesOf(services)).map(billOf)).toEqual([
     ["completed", 80, 25, "11100000"],
     ["cancelled", 120, 9, "11700000"],
   ]);
 });
 
 test("a hang-up during a tool call marks that round as cancelled, and bills all of it", async () => {
-  const { ask, tool, backend, settled } = await workedExample({ result: "stall" });
+  const { ask, tool, services, settled } = await workedExample({ result: "stall" });
   const stream = await ask({ stream: true });
   await tool.stalled;
   stream.controller.abort();
   await settled;
-  expect((await entriesOf(backend)).map(billOf)).toEqual([["cancelled", 80, 25, "11100000"]]);
+  expect((await entriesOf(services)).map(billOf)).toEqual([["cancelled", 80, 25, "11100000"]]);
 });
 
 test("a round that fails is billed for what it did, and one that was never admitted gets no entry", async () => {
-  const { ask, script, backend, engine, logged } = await workedExample();
+  const { ask, script, services, engine, logged } = await workedExample();
   script[0] = { output: "<|channel|>final<|message|>line\n", after: "throw" };
   await expect(ask()).rejects.toMatchObject({ status: 500 });
   script[0] = { queued: true };
@@ -112,15 +112,15 @@ test("a round that fails is billed for what it did, and one that was never admit
   await engine.stalled;
   stream.controller.abort();
   await vi.waitUntil(() => logged.filter(({ msg }) => msg === "run settled").length === 2, { timeout: 60_000 });
-  expect((await entriesOf(backend)).map(billOf)).toEqual([["failed", 80, 4, "7200000"]]);
-  expect(await backend.ledger.openRounds()).toBe(0);
+  expect((await entriesOf(services)).map(billOf)).toEqual([["failed", 80, 4, "7200000"]]);
+  expect(await services.ledger.openRounds()).toBe(0);
 });
 
 test("a client hears of a round's end only once that is on disk", async () => {
-  const { ask, backend, server } = await workedExample();
-  const { write } = backend.database;
+  const { ask, services, server } = await workedExample();
+  const { write } = services.database;
   const [reached, released] = [deferred(), deferred()];
-  backend.database.write = async (queries) => {
+  services.database.write = async (queries) => {
     const { sql, parameters } = queries[0].compile();
     if (sql.includes("insert into ledger") && parameters.at(-1) === 2) {
       reached.resolve();
@@ -144,28 +144,28 @@ test("a client hears of a round's end only once that is on disk", async () => {
 });
 
 test("an open round of a live process is left alone, and settled as interrupted once that has died", async () => {
-  const { ask, script, engine, backend, dataDir } = await workedExample();
+  const { ask, script, engine, services, dataDir } = await workedExample();
   script[1].gate = NEVER;
   await ask({ stream: true, store: false });
   await engine.stalled;
-  const noted = backend.database.sql.selectFrom("open_rounds").select("content");
-  const isNoted = async () => (await backend.database.read(noted))[0]?.content.includes('"output_tokens":9');
+  const noted = services.database.sql.selectFrom("open_rounds").select("content");
+  const isNoted = async () => (await services.database.read(noted))[0]?.content.includes('"output_tokens":9');
   await vi.waitUntil(isNoted, { timeout: 60_000 });
   const { json } = commandsOn(dataDir);
   expect((await json("usage")).total.rounds).toBe(1);
 
-  await backend.database.close(); // Its lease ends, as if it had died.
+  await services.database.close(); // Its lease ends, as if it had died.
   const [next, rival] = await Promise.all([workedExample({ dataDir }), workedExample({ dataDir })]);
-  expect((await entriesOf(next.backend)).map(billOf)).toEqual([
+  expect((await entriesOf(next.services)).map(billOf)).toEqual([
     ["completed", 80, 25, "11100000"],
     ["interrupted", 120, 9, "11700000"],
   ]);
-  expect([await rival.backend.ledger.openRounds(), (await json("audit", "verify")).ok]).toEqual([0, true]);
+  expect([await rival.services.ledger.openRounds(), (await json("audit", "verify")).ok]).toEqual([0, true]);
 });
 
 test("on a full disk runs are refused, and once there is room every token that was generated is entered", async () => {
-  const { ask, backend, engine, server } = await workedExample();
-  const limitPages = (pages) => backend.database.read(statement(`pragma max_page_count = ${pages}`));
+  const { ask, services, engine, server } = await workedExample();
+  const limitPages = (pages) => services.database.read(statement(`pragma max_page_count = ${pages}`));
   await limitPages(1); // SQLite takes this for the size that the file has now.
   let refusal = null;
   for (let runs = 0; refusal === null && runs < 100; runs += 1)
@@ -185,16 +185,16 @@ test("on a full disk runs are refused, and once there is room every token that w
   await limitPages(1_000_000);
   await vi.waitUntil(async () => (await fetch(`${server.url}/health`)).ok, { timeout: 60_000 });
   await ask({ store: false });
-  const entries = await entriesOf(backend);
+  const entries = await entriesOf(services);
   expect(entries.reduce((sum, entry) => sum + entry.output_tokens, 0)).toBe(engine.generated);
   expect(entries).toHaveLength(engine.generations.length);
 });
 
 test("entries cannot be changed or removed through the database", async () => {
-  const { ask, backend } = await workedExample();
+  const { ask, services } = await workedExample();
   await ask();
   for (const sql of ["update ledger set input_tokens = 1", "delete from ledger"])
-    await expect(backend.database.write([statement(sql)])).rejects.toThrow(/append-only/);
+    await expect(services.database.write([statement(sql)])).rejects.toThrow(/append-only/);
 });
 
 test("the library and the chat command write to the one ledger, and leave no text in it", async () => {

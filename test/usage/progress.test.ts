@@ -12,8 +12,12 @@ test.each([
   const ledger = { progressMs, open: async () => {}, note: async () => noted.push(Date.now()), recover: async () => 0 };
   const meter = new Meter({ ledger, prices: () => undefined, now: () => new Date() });
   const heading = { run: { id: "a", api: "responses", key: null }, round: 1, model: "m", cacheRule: "first-round" };
-  const tab = await meter.open(heading, { isFirst: true, inputTokens: 1, maxOutputTokens: 9, tools: [] }, () => false);
-  await tab.follow(() => ({ ...EMPTY_ROUND, outputTokens: Date.now() }));
+  const entry = await meter.open(
+    heading,
+    { isFirst: true, inputTokens: 1, maxOutputTokens: 9, tools: [] },
+    new AbortController().signal,
+  );
+  await entry.follow(() => ({ ...EMPTY_ROUND, outputTokens: Date.now() }));
   await vi.advanceTimersByTimeAsync(4400);
   expect(noted).toEqual(times);
 });

@@ -25,6 +25,7 @@ function parseUrl(written: string): URL {
 }
 
 export class BrowserTool implements Tool {
+  readonly canBeCited: boolean = true;
   readonly #settings: BrowserSettings;
   readonly #countTokens: CountTokens;
   readonly #readers: Readers;
@@ -56,7 +57,7 @@ export class BrowserTool implements Tool {
       search: (query, signal) => until([signal, closed], (stop) => this.#search(query, domains, stop)),
       load: (url, signal) => until([signal, closed], async (stop) => this.#load(parseUrl(url), domains, stop)),
     };
-    return new BrowserSession(library, this.#countTokens, options.earlierVisits);
+    return new BrowserSession(library, this.#countTokens, options);
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Call, EarlierVisit, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
+import type { Call, SessionOptions, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
 import { until } from "../until.ts";
 import { BLANK_VISITS, parseRequest, type Request } from "./arguments.ts";
 import { type Cursor, Cursors } from "./cursors.ts";
@@ -24,14 +24,21 @@ interface Attempt {
 
 const LEAD_LINES: number = 4;
 const TOP: View = { firstLine: 0 };
+const OVER_QUOTA = {
+  searches: "[ERROR] No more searches are allowed. Answer with what you have found.",
+  fetches: "[ERROR] No more pages may be read. Answer with what you have found.",
+} as const;
 
 export class BrowserSession implements ToolSession {
   readonly #library: Library;
   readonly #countTokens: CountTokens;
   readonly #cursors: Cursors;
   readonly #closed: AbortController = new AbortController();
+  readonly #callsLeft: Record<"searches" | "fetches", number>;
 
-  constructor(library: Library, countTokens: CountTokens, earlierVisits: readonly EarlierVisit[] = []) {
+  constructor(library: Library, countTokens: CountTokens, options: SessionOptions = {}) {
+    const { earlierVisits = [], maxSearches = Infinity, maxFetches = Infinity } = options;
+    this.#callsLeft = { searches: maxSearches, fetches: maxFetches };
     this.#library = library;
     this.#countTokens = countTokens;
     this.#cursors = new Cursors(earlierVisits);
@@ -39,6 +46,9 @@ export class BrowserSession implements ToolSession {
 
   async call(call: Call, signal: AbortSignal): Promise<ToolResult> {
     signal.throwIfAborted();
+    const quota = call.name === "search" ? "searches" : "fetches";
+    this.#callsLeft[quota] -= 1;
+    if (this.#callsLeft[quota] < 0) return { output: OVER_QUOTA[quota], failed: true, isOverLimit: true };
     const visit = BLANK_VISITS.get(call.name);
     if (visit === undefined) return { output: strings.unknownFunction(oneLine(call.name ?? "")), failed: true };
     const request = parseRequest(call);

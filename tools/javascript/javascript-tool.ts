@@ -65,6 +65,7 @@ function codeOf({ name, input }: Call): string | ToolResult {
 
 /** A notebook for each session: vm2, in a Node process of its own, in bubblewrap. */
 export class JavaScriptTool implements Tool {
+  readonly usesContainer: boolean = true;
   /** Settles when the first sandbox is up, or cannot be. */
   readonly ready: Promise<void>;
   readonly #pool: Pool;
@@ -93,6 +94,7 @@ export class JavaScriptTool implements Tool {
         return typeof code === "string" ? session.call({ input: code }, signal) : code;
       },
       rest: () => session.rest(),
+      releaseSandbox: () => session.rest(),
       close: () => session.close(),
     };
   }

@@ -2,10 +2,11 @@ import type { Launcher } from "../sandbox/guest.ts";
 import { memoryBudgetBytes } from "../sandbox/memory.ts";
 import { Pool } from "../sandbox/pool.ts";
 import { joinLines, tryOut } from "../sandbox/sandbox.ts";
-import { SandboxSession } from "../sandbox/session.ts";
-import type { Call, Tool, ToolResult, ToolSession } from "../tool.ts";
+import { type Cell, SandboxSession } from "../sandbox/session.ts";
+import type { Tool, ToolResult, ToolSession } from "../tool.ts";
 import { until } from "../until.ts";
 import { type Chosen, chooseSandbox } from "./choose.ts";
+import { withInputFiles } from "./input-files.ts";
 import { FirstNeed } from "./packages/first-need.ts";
 import { describeToModel, describeToOperator, lacksPackage } from "./packages/notes.ts";
 import type { PythonSettings } from "./settings.ts";
@@ -60,11 +61,11 @@ export class PythonTool implements Tool {
 
   open(): ToolSession {
     const session = new SandboxSession(this.#pool);
-    return {
+    return withInputFiles({
       call: (call, signal) => this.#callWithPackages(session, call, signal),
       rest: () => session.rest(),
       close: () => session.close(),
-    };
+    });
   }
 
   async close(): Promise<void> {
@@ -88,7 +89,7 @@ export class PythonTool implements Tool {
     return { chosen, launcher, firstNeed };
   }
 
-  async #callWithPackages(session: SandboxSession, call: Call, signal: AbortSignal): Promise<ToolResult> {
+  async #callWithPackages(session: SandboxSession, call: Cell, signal: AbortSignal): Promise<ToolResult> {
     const { chosen, firstNeed } = await until([signal], () => this.#setup);
     const fetchMissing = (): Promise<void> => until([signal], () => firstNeed.fetch());
     if (firstNeed.isNeededBy(call.input)) await fetchMissing();

@@ -1,4 +1,4 @@
-import type { Call, ToolFile, ToolResult, ToolSession } from "../tool.ts";
+import type { ToolFile, ToolResult } from "../tool.ts";
 import type { Launcher } from "./guest.ts";
 import type { Place, Pool } from "./pool.ts";
 import { staysBelow } from "./reply.ts";
@@ -6,8 +6,15 @@ import { joinLines, type Sandbox, stateLost } from "./sandbox.ts";
 
 const NOT_RUN: ToolResult = { output: "[ERROR] No sandbox came free in time, so the code was not run.", failed: true };
 
-/** A notebook: one sandbox at a time, replaced when it dies. `Call.input` is the code. */
-export class SandboxSession implements ToolSession {
+export interface Cell {
+  /** The code. */
+  readonly input: string;
+  /** To be in `/mnt/data` before the code runs, and again after a restart. */
+  readonly files?: readonly ToolFile[];
+}
+
+/** A notebook: one sandbox at a time, replaced when it dies. */
+export class SandboxSession {
   readonly #pool: Pool;
   readonly #closing: AbortController = new AbortController();
   /** Kept to be put into the next sandbox. */
@@ -22,7 +29,7 @@ export class SandboxSession implements ToolSession {
     this.#pool = pool;
   }
 
-  async call({ input, files = [] }: Call, signal: AbortSignal): Promise<ToolResult> {
+  async call({ input, files = [] }: Cell, signal: AbortSignal): Promise<ToolResult> {
     const stray = files.find(({ name }) => !staysBelow(name));
     if (stray) throw new Error(`${JSON.stringify(stray.name)} is not a path below /mnt/data. Rename the file.`);
     const close = (): Promise<void> => this.close();

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { type LineItem, lineItems } from "../../usage/line-items.ts";
 import { dollarsOf } from "../../usage/money.ts";
-import type { Backend } from "../backend.ts";
 import { validate } from "../fields.ts";
 import { type Query, queryList, withoutBrackets } from "../query.ts";
+import type { Services } from "../scope.ts";
 import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
 
 const DAY: Width = { seconds: 86_400, usualLimit: 7, maxLimit: 180 };
@@ -14,7 +14,7 @@ const QUERY = BUCKET_QUERY.extend({
   group_by: queryList(z.enum(["api_key_id", "line_item", ...Object.keys(CONSTANT_GROUPS)])),
 });
 
-export function costsPage({ ledger, now }: Backend, given: Query): Promise<object> {
+export function costsPage({ ledger, now }: Services, given: Query): Promise<object> {
   const query = validate(QUERY, withoutBrackets(given));
   const [isByKey, isByItem] = (["api_key_id", "line_item"] as const).map((group) => query.group_by?.includes(group));
   return pageOfBuckets(query, DAY, now(), async (filter) => {

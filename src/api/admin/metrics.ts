@@ -1,6 +1,6 @@
 /** OpenTelemetry's GenAI metrics, under the names that its Prometheus exporter gives them. */
 import { Counter, exponentialBuckets, Histogram, Registry } from "prom-client";
-import type { Round, RunEvent, RunResult } from "../../agent/events.ts";
+import type { RoundRecord, RunEvent, RunResult } from "../../agent/events.ts";
 import { dollarsOf } from "../../usage/money.ts";
 
 const LABELS: readonly string[] = ["gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model"];
@@ -13,7 +13,7 @@ const FIRST_TOKEN_BUCKETS: number[] = [
 ];
 const PER_TOKEN_BUCKETS: number[] = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5];
 
-const TOKEN_COUNTERS: readonly (readonly [string, string, (round: Round) => number])[] = [
+const TOKEN_COUNTERS: readonly (readonly [string, string, (round: RoundRecord) => number])[] = [
   ["input", "Prompt tokens of all rounds, cached ones included.", (round) => round.inputTokens],
   ["cache_read_input", "Prompt tokens billed as cached.", (round) => round.billedCachedTokens],
   ["output", "Generated tokens, reasoning included.", (round) => round.outputTokens],
@@ -25,9 +25,7 @@ type Labels = Readonly<Record<string, string>>;
 /** Of this process since it started. The ledger is the record. */
 export class Metrics {
   readonly registry: Registry = new Registry();
-  readonly #model: string;
-  readonly #isRemote: boolean;
-  readonly #tokens: readonly (readonly [Counter, (round: Round) => number])[] = TOKEN_COUNTERS.map(
+  readonly #tokens: readonly (readonly [Counter, (round: RoundRecord) => number])[] = TOKEN_COUNTERS.map(
     ([name, help, pick]) => [
       this.#counter(`gen_ai_client_inference_usage_${name}_tokens_total`, help, "gen_ai_token_modality"),
       pick,
@@ -70,58 +68,61 @@ export class Metrics {
     PER_TOKEN_BUCKETS,
   );
 
-  constructor(model: string, isRemote: boolean) {
-    this.#model = model;
-    this.#isRemote = isRemote;
-  }
-
-  /** To be given each event of a run that starts now. */
-  observer(api: string): (event: RunEvent) => void {
-    const startedMs = performance.now();
+  /** Returns a reader for each event of a run that starts now. */
+  observer(api: string, model: { id: string; placement: { device: string } }): (event: RunEvent) => void {
+    const labels = {
+      gen_ai_operation_name: api === "completions" ? "text_completion" : "chat",
+      gen_ai_provider_name: "harmony-runtime",
+      gen_ai_request_model: model.id,
+    };
+    let startedMs = 0;
     let queuedMs: number | undefined;
     return (event) => {
+      if (event.type === "runStart") startedMs = performance.now();
       if (event.type === "promptAdmitted") queuedMs ??= performance.now() - startedMs;
+      if (event.type === "roundEnd") this.#countRound(labels, event.round);
       if (event.type !== "runEnd") return;
-      const labels = {
-        gen_ai_operation_name: api === "completions" ? "text_completion" : "chat",
-        gen_ai_provider_name: "harmony-runtime",
-        gen_ai_request_model: this.#model,
-      };
-      this.#count(labels, event.result);
-      this.#time(labels, event.result, queuedMs ?? 0, performance.now() - startedMs);
+      this.#countRun(labels, event.result);
+      const times = { queuedMs: queuedMs ?? 0, totalMs: performance.now() - startedMs };
+      this.#time(labels, event.result, times, model.placement.device === "remote");
     };
   }
 
-  /** A run that failed or was cancelled has used tokens too. */
-  #count(labels: Labels, { rounds, usage }: RunResult): void {
-    for (const round of rounds) {
-      for (const [counter, pick] of this.#tokens)
-        counter.inc({ ...labels, gen_ai_token_modality: "text" }, pick(round));
-      this.#rounds.inc({ ...labels, outcome: round.outcome });
-      const cached_tokens = round.cachedTokens === null ? "unknown" : "known";
-      this.#sources.inc({ ...labels, source: round.source, cached_tokens });
-      if (round.source === "upstream") this.#compare(labels, round);
-      if (round.costPicoUsd !== null) this.#cost.inc(labels, Number(dollarsOf(round.costPicoUsd)));
-    }
+  /** A round that failed or was cancelled has used tokens too. */
+  #countRound(labels: Labels, round: RoundRecord): void {
+    for (const [counter, pick] of this.#tokens) counter.inc({ ...labels, gen_ai_token_modality: "text" }, pick(round));
+    this.#rounds.inc({ ...labels, outcome: round.outcome });
+    const cached_tokens = round.cachedTokens === null ? "unknown" : "known";
+    this.#sources.inc({ ...labels, source: round.source, cached_tokens });
+    if (round.source === "upstream") this.#compare(labels, round);
+    if (round.costPicoUsd !== null) this.#cost.inc(labels, Number(dollarsOf(round.costPicoUsd)));
+  }
+
+  #countRun(labels: Labels, { rounds, usage }: RunResult): void {
     if (rounds.some(({ source }) => source === "unknown")) return;
     this.#usage.observe({ ...labels, gen_ai_token_type: "input" }, usage.inputTokens);
     this.#usage.observe({ ...labels, gen_ai_token_type: "output" }, usage.outputTokens);
   }
 
-  #compare(labels: Labels, round: Round): void {
+  #compare(labels: Labels, round: RoundRecord): void {
     for (const [counted_by, counts] of Object.entries({ upstream: round, runtime: round.own }))
       for (const gen_ai_token_type of ["input", "output"] as const)
         this.#compared.inc({ ...labels, gen_ai_token_type, counted_by }, counts?.[`${gen_ai_token_type}Tokens`] ?? 0);
   }
 
-  #time(labels: Labels, { end, rounds: all }: RunResult, queuedMs: number, totalMs: number): void {
+  #time(
+    labels: Labels,
+    { end, rounds: all }: RunResult,
+    { queuedMs, totalMs }: Record<"queuedMs" | "totalMs", number>,
+    isRemote: boolean,
+  ): void {
     // An approved call is a round that generates nothing.
     const rounds = all.filter(({ outputTokens }) => outputTokens > 0);
     const error = end.reason === "failed" ? end.problem.code : end.reason === "cancelled" ? end.reason : undefined;
     this.#duration.observe(error === undefined ? labels : { ...labels, error_type: error }, totalMs / 1000);
     if (error !== undefined || rounds[0] === undefined) return;
     // A remote engine's admission is heard of with its first token, so the prefill is over by then.
-    this.#firstToken.observe(labels, (queuedMs + (this.#isRemote ? 0 : rounds[0].prefillMs)) / 1000);
+    this.#firstToken.observe(labels, (queuedMs + (isRemote ? 0 : rounds[0].prefillMs)) / 1000);
     const steps = rounds.reduce((sum, { outputTokens }) => sum + outputTokens - 1, 0);
     if (steps > 0)
       this.#perToken.observe(labels, rounds.reduce((sum, { decodeMs }) => sum + decodeMs, 0) / steps / 1000);

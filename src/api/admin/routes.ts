@@ -1,15 +1,15 @@
 import Router from "@koa/router";
 import type { Context } from "koa";
 import { RuntimeError } from "../../errors.ts";
-import { callerOf } from "../access.ts";
-import type { Backend } from "../backend.ts";
+import { callerOf } from "../request-log.ts";
+import type { KeyScope, Services } from "../scope.ts";
 import { costsPage } from "./costs.ts";
 import { usagePage } from "./usage.ts";
 
 /** These show every key's usage. On a server that has no keys they are as open as the rest. */
-export function adminRoutes(loaded: (context: Context) => Backend): Router {
-  const forAdmin = (context: Context): Backend => {
-    if (callerOf(context)?.admin !== false) return loaded(context);
+export function adminRoutes(loaded: (context: Context) => KeyScope): Router {
+  const forAdmin = (context: Context): Services => {
+    if (callerOf(context)?.admin !== false) return loaded(context).services;
     const remedy = "Make one with `runtime keys create --admin`.";
     throw new RuntimeError({ code: "forbidden", problem: `${context.path} needs an admin key.`, remedy });
   };

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { flaggedTotals } from "../../usage/inexact.ts";
-import type { Backend } from "../backend.ts";
 import { validate } from "../fields.ts";
 import { type Query, queryList, withoutBrackets } from "../query.ts";
+import type { Services } from "../scope.ts";
 import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
 
 const WIDTHS = {
@@ -21,13 +21,13 @@ const QUERY = BUCKET_QUERY.extend({
   group_by: queryList(z.enum(["api_key_id", "model", ...Object.keys(CONSTANTS)])),
 });
 
-export function usagePage(backend: Backend, given: Query): Promise<object> {
+export function usagePage(services: Services, given: Query): Promise<object> {
   const query = validate(QUERY, withoutBrackets(given));
   const groups = new Set(query.group_by);
   const by = (["key", "model"] as const).filter((field) => groups.has(field === "key" ? "api_key_id" : field));
-  return pageOfBuckets(query, WIDTHS[query.bucket_width], backend.now(), async (filter) => {
+  return pageOfBuckets(query, WIDTHS[query.bucket_width], services.now(), async (filter) => {
     if (query.batch || query.user_ids) return [];
-    return (await flaggedTotals(backend, { ...filter, models: query.models }, by)).map((totals) => ({
+    return (await flaggedTotals(services, { ...filter, models: query.models }, by)).map((totals) => ({
       object: "organization.usage.completions.result",
       input_tokens: totals.input_tokens,
       input_cached_tokens: totals.cached_tokens,

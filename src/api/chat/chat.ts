@@ -1,9 +1,8 @@
-import type { Backend } from "../backend.ts";
 import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
 import type { Exchange } from "../exchange.ts";
 import { validateBody } from "../fields.ts";
 import { newId } from "../ids.ts";
-import { openRun } from "../runs.ts";
+import { chooseModel, type KeyScope } from "../scope.ts";
 import { decodeChat } from "./decode.ts";
 import { type CallDelta, ChatEncoder, type ChoiceDelta, type Delta } from "./encoder.ts";
 import { REQUEST } from "./request.ts";
@@ -20,20 +19,21 @@ interface Choice {
 }
 
 export async function startChat(
-  backend: Backend,
+  scope: KeyScope,
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<Chunk<ChoiceDelta>>> {
   const request = await validateBody(REQUEST, body);
-  const { run, omittedTools } = await decodeChat(backend, request);
-  const encoder = new ChatEncoder(backend.settings.reasoning !== "hidden");
+  const model = chooseModel(scope.services, request.model);
+  const { run, omittedTools } = await decodeChat(scope, model, request);
+  const encoder = new ChatEncoder(scope.services.settings.reasoning !== "hidden");
   const format: ChoiceFormat<ChoiceDelta, Choice> = {
     objects: { chunk: "chat.completion.chunk", whole: "chat.completion" },
     encode: (event) => encoder.encode(event),
     fold,
   };
-  const context = await openRun(backend, run, { id: newId("chatcmpl"), api: "chat" }, hangUp);
-  return { ...streamChoices(backend, context, request, format, hangUp), omittedTools };
+  const order = { id: newId("chatcmpl"), api: "chat", model, request: run, signals: [hangUp] } as const;
+  return { ...(await streamChoices(scope, order, request, format)), omittedTools };
 }
 
 function fold(choices: Choice[], { index, delta, logprobs, finish_reason }: ChoiceDelta): void {

@@ -1,22 +1,21 @@
+import { isBuiltinTool } from "../../../harmony/strings.ts";
 import type { RunRequest } from "../../agent/request.ts";
 import { type Conversation, PYTHON } from "../../model/conversation.ts";
-import type { Backend } from "../backend.ts";
-import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
+import { dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
 import { invalid } from "../fields.ts";
 import { Attachments, type MessagePart } from "../files/attachments.ts";
 import { History } from "../history.ts";
+import type { KeyScope, ServedModel } from "../scope.ts";
 import type { Named, ToolChoice } from "../tool-choice.ts";
 import { ToolSet } from "../tool-set.ts";
 import { visitOf } from "../visits.ts";
 import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
 
 export async function decodeChat(
-  backend: Backend,
+  scope: KeyScope,
+  model: ServedModel,
   request: ChatRequest,
 ): Promise<{ run: RunRequest; omittedTools: readonly string[] }> {
-  const { agent, now } = backend;
-  const { model } = agent.parts;
-  checkModel(request.model, model);
   const choices = request.n ?? 1;
   if (choices > 1 && (request.builtin_tools?.length || request.web_search_options))
     throw invalid(
@@ -24,10 +23,10 @@ export async function decodeChat(
       "they cannot be used with n above 1",
     );
 
-  const tools = new ToolSet(backend);
+  const tools = new ToolSet(scope.services);
   if (request.web_search_options) tools.addBuiltin("browser", "web_search_options");
   for (const [index, name] of (request.builtin_tools ?? []).entries()) {
-    if (name === "python" || name === "browser") tools.addBuiltin(name, `builtin_tools[${index}]`);
+    if (isBuiltinTool(name)) tools.addBuiltin(name, `builtin_tools[${index}]`);
     else await tools.addServer({ label: name }, undefined, `builtin_tools[${index}]`);
   }
   for (const [index, tool] of (request.tools ?? []).entries()) {
@@ -42,12 +41,12 @@ export async function decodeChat(
   const format = request.response_format;
   const schemaFormat =
     format?.type === "json_schema" ? format.json_schema : format?.type === "json_object" ? JSON_OBJECT : undefined;
-  const attachments = new Attachments(backend);
+  const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
   const history = await historyOf(request, attachments);
   const conversation: Conversation = {
     ...history.gathered,
     ...tools.toolbox(choiceOf(request)),
-    date: dateOf(now()),
+    date: dateOf(scope.services.now()),
     effort: effortOf(request.reasoning_effort),
     responseFormat: schemaFormat && formatOf(schemaFormat, "response_format.json_schema.schema"),
   };

@@ -1,13 +1,12 @@
 import type { RunRequest } from "../../agent/request.ts";
-import type { ServedModel } from "../../model/round-source.ts";
+import type { LoadedModel } from "../../model/round-source.ts";
 import { spellingOf } from "../../model/tokenizer/tokenizer.ts";
-import type { Backend } from "../backend.ts";
 import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
-import { checkModel, checkTokenId, samplingOf } from "../decoding.ts";
+import { checkTokenId, samplingOf } from "../decoding.ts";
 import type { Exchange } from "../exchange.ts";
 import { invalid, validateBody } from "../fields.ts";
 import { newId } from "../ids.ts";
-import { openRun } from "../runs.ts";
+import { chooseModel, type KeyScope } from "../scope.ts";
 import { CompletionEncoder, foldText, type TextChoice } from "./encoder.ts";
 import { type CompletionRequest, REQUEST } from "./request.ts";
 
@@ -16,18 +15,13 @@ const DEFAULT_MAX_TOKENS: number = 16;
 const MAX_ANSWERS: number = 2048;
 
 export async function startCompletion(
-  backend: Backend,
+  scope: KeyScope,
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<Chunk<TextChoice>>> {
   const request = await validateBody(REQUEST, body);
-  const { model } = backend.agent.parts;
-  const run = await openRun(
-    backend,
-    decodeCompletion(model, request),
-    { id: newId("cmpl"), api: "completions" },
-    hangUp,
-  );
+  const model = chooseModel(scope.services, request.model);
+  const run = decodeCompletion(model, request);
   const encoder = new CompletionEncoder((choice) => {
     const prompt = request.echo ? (request.prompt[Math.floor(choice / (request.n ?? 1))] ?? "") : "";
     return typeof prompt === "string"
@@ -39,11 +33,11 @@ export async function startCompletion(
     encode: (event) => encoder.encode(event),
     fold: foldText,
   };
-  return streamChoices(backend, run, request, format, hangUp);
+  const order = { id: newId("cmpl"), api: "completions", model, request: run, signals: [hangUp] } as const;
+  return streamChoices(scope, order, request, format);
 }
 
-function decodeCompletion(model: ServedModel, request: CompletionRequest): RunRequest {
-  checkModel(request.model, model);
+function decodeCompletion(model: LoadedModel, request: CompletionRequest): RunRequest {
   const { prompt: prompts, logprobs } = request;
   const choices = request.n ?? 1;
   if ((request.best_of ?? 1) > choices) throw invalid("best_of", "it is not supported above n");

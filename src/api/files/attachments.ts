@@ -1,9 +1,9 @@
 /** Files that a request brings. They go to python's `/mnt/data`, and the prompt only names them. */
 import { hash } from "node:crypto";
 import { z } from "zod";
-import type { InputFile } from "../../agent/run-tools.ts";
+import type { InputFile } from "../../../tools/tool.ts";
 import { RuntimeError } from "../../errors.ts";
-import type { Backend } from "../backend.ts";
+import type { Files } from "../../store/files.ts";
 import { invalid, unsupported } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { joinParts, type TextPart } from "../text-parts.ts";
@@ -33,14 +33,16 @@ export function fileNameOf(given: string | null | undefined, param: string): str
 }
 
 export class Attachments {
-  readonly #backend: Backend;
+  readonly #store: Files;
+  readonly #limitMb: number;
   /** By name. A later file takes the place of an earlier one, as it would in a folder. */
   readonly #files: Map<string, Attachment> = new Map();
   #firstParam: string | undefined;
   #bytes: number = 0;
 
-  constructor(backend: Backend) {
-    this.#backend = backend;
+  constructor(store: Files, limitMb: number) {
+    this.#store = store;
+    this.#limitMb = limitMb;
   }
 
   /** Gives what the model is told. `isEarlier`: an earlier request brought it, and it may have expired since. */
@@ -50,9 +52,8 @@ export class Attachments {
     if (file === undefined)
       throw notFound(`There is no file ${JSON.stringify(reference.file_id)}.`, `${param}.file_id`);
     this.#bytes += file.sizeBytes - (this.#files.get(file.name)?.sizeBytes ?? 0);
-    const { attachmentsMb } = this.#backend.settings;
-    if (this.#bytes > attachmentsMb * 2 ** 20)
-      throw invalid(param, `the files together are larger than ${attachmentsMb} MB, which is api.attachmentsMb`);
+    if (this.#bytes > this.#limitMb * 2 ** 20)
+      throw invalid(param, `the files together are larger than ${this.#limitMb} MB, which is api.attachmentsMb`);
     this.#files.set(file.name, file);
     if (!isEarlier) this.#firstParam ??= param;
     return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.sizeBytes} bytes]`;
@@ -76,11 +77,10 @@ export class Attachments {
   }
 
   async #stored(id: string): Promise<Attachment | undefined> {
-    const { files } = this.#backend;
-    const file = await files.find(id);
+    const file = await this.#store.find(id);
     if (file === undefined) return undefined;
     const read = (): Promise<Uint8Array | undefined> =>
-      files.contentOf(file).catch((error: unknown) => {
+      this.#store.contentOf(file).catch((error: unknown) => {
         if (error instanceof RuntimeError && error.code === "not_found") return undefined;
         throw error;
       });

@@ -1,12 +1,9 @@
-/** Files that python made. They are stored before the client hears of them. */
-import type { Encode } from "../../agent/agent.ts";
+/** Files that a tool made. They are stored before the client hears of them. */
+import type { Logger } from "pino";
 import type { RunEvent } from "../../agent/events.ts";
 import { messageOf } from "../../errors.ts";
-import type { Backend } from "../backend.ts";
+import type { Files } from "../../store/files.ts";
 import { newId } from "../ids.ts";
-
-/** Time enough to fetch the files of a run that is itself not stored. */
-const UNSTORED_MS: number = 3_600_000;
 
 export interface MadeFile {
   file_id: string;
@@ -14,34 +11,25 @@ export interface MadeFile {
   bytes: number;
 }
 
+/** A tool's result has the ids of its files. */
 export type FiledEvent = RunEvent & { readonly made?: readonly MadeFile[] };
 
-export type EncodeFiled<Frame> = (event: FiledEvent) => ReturnType<Encode<Frame>>;
-
-export interface Filing {
-  readonly containerId?: string;
-  readonly isStored?: boolean;
-}
-
-export function storingFiles<Frame>(
-  backend: Backend,
-  { containerId, isStored }: Filing,
-  encode: EncodeFiled<Frame>,
-): Encode<Frame> {
-  const lifetimeMs = isStored ? backend.retentionMs : UNSTORED_MS;
-  return (event) => {
-    if (event.type !== "toolResult" || !event.result.files?.length) return encode(event);
-    const storing = event.result.files.map(async ({ name, bytes }): Promise<MadeFile> => {
-      const facts = { id: newId("file"), name, purpose: "assistants_output", container_id: containerId ?? null };
-      return { file_id: (await backend.files.add(facts, bytes, lifetimeMs)).id, filename: name, bytes: bytes.length };
-    });
-    return Promise.all(storing).then(
-      (made) => encode({ ...event, made }),
-      (error: unknown) => {
-        const problem = `The files of this call could not be stored. ${messageOf(error)}`;
-        backend.log.error(problem);
-        return encode({ ...event, result: { ...event.result, output: `${event.result.output}\n[${problem}]` } });
-      },
-    );
-  };
+export async function storeMadeFiles(
+  { files, log }: { readonly files: Files; readonly log: Logger },
+  event: Extract<RunEvent, { type: "toolResult" }>,
+  containerId: string | undefined,
+  lifetimeMs: number,
+): Promise<FiledEvent> {
+  if (!event.result.files?.length) return event;
+  const storing = event.result.files.map(async ({ name, bytes }): Promise<MadeFile> => {
+    const facts = { id: newId("file"), name, purpose: "assistants_output", container_id: containerId ?? null };
+    return { file_id: (await files.add(facts, bytes, lifetimeMs)).id, filename: name, bytes: bytes.length };
+  });
+  try {
+    return { ...event, made: await Promise.all(storing) };
+  } catch (error) {
+    const problem = `The files of this call could not be stored. ${messageOf(error)}`;
+    log.error(problem);
+    return { ...event, result: { ...event.result, output: `${event.result.output}\n[${problem}]` } };
+  }
 }

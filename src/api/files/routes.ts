@@ -3,10 +3,11 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context } from "koa";
 import { lookup } from "mime-types";
 import type { StoredFile } from "../../store/files.ts";
-import { type Backend, secondsOf } from "../backend.ts";
 import { type Bodies, bodyOf } from "../bodies.ts";
+import { unixSeconds } from "../decoding.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
+import type { KeyScope } from "../scope.ts";
 import { pageOfFiles } from "./pages.ts";
 import { parseUpload, type Upload } from "./upload.ts";
 
@@ -16,7 +17,7 @@ const typeOf = ({ name }: StoredFile): string => lookup(name) || "application/oc
 function shown(file: StoredFile, { params, headers }: RouterContext): { id: string; [field: string]: unknown } {
   const { id, name: filename, size_bytes: bytes, purpose, container_id } = file;
   const [created, expires] = [new Date(file.created_ms), new Date(file.expires_ms)];
-  const created_at = secondsOf(created);
+  const created_at = unixSeconds(created);
   if (params.container !== undefined)
     return {
       id,
@@ -36,13 +37,13 @@ function shown(file: StoredFile, { params, headers }: RouterContext): { id: stri
       purpose,
       status: "processed",
       created_at,
-      expires_at: secondsOf(expires),
+      expires_at: unixSeconds(expires),
     };
   const times = { created_at: created.toISOString(), expires_at: expires.toISOString() };
   return { id, type: "file", filename, size_bytes: bytes, mime_type: typeOf(file), downloadable: true, ...times };
 }
 
-export function fileRoutes(loaded: (context: Context) => Backend, bodies: Bodies): Router {
+export function fileRoutes(loaded: (context: Context) => KeyScope, bodies: Bodies): Router {
   async function fileIn(context: RouterContext): Promise<StoredFile> {
     const { id = "", container } = context.params;
     const file = await loaded(context).files.find(id);
@@ -52,15 +53,15 @@ export function fileRoutes(loaded: (context: Context) => Backend, bodies: Bodies
   const under = (path: string): string[] => ["/v1/files", "/v1/containers/:container/files"].map((root) => root + path);
   const form = bodies.reader({
     setting: "api.attachmentsMb",
-    limitMb: (context) => loaded(context).settings.attachmentsMb,
+    limitMb: (context) => loaded(context).services.settings.attachmentsMb,
     parse: parseUpload,
   });
   return new Router()
     .post("/v1/files", form, async (context) => {
-      const { files, retentionMs } = loaded(context);
+      const { files, services } = loaded(context);
       const { name, purpose, bytes, lifetimeMs } = bodyOf(context) as Upload;
       const facts = { id: newId("file"), name, purpose, container_id: null };
-      context.body = shown(await files.add(facts, bytes, Math.min(lifetimeMs, retentionMs)), context);
+      context.body = shown(await files.add(facts, bytes, Math.min(lifetimeMs, services.retentionMs)), context);
     })
     .get(under(""), async (context) => {
       const files = await loaded(context).files.list(context.params.container);

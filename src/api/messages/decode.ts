@@ -1,35 +1,28 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import type { ConversationRequest } from "../../agent/request.ts";
 import type { Conversation } from "../../model/conversation.ts";
-import type { Backend } from "../backend.ts";
-import { checkModel, dateOf, effortOf, formatOf, samplingOf } from "../decoding.ts";
+import { dateOf, effortOf, formatOf, samplingOf } from "../decoding.ts";
 import { Attachments } from "../files/attachments.ts";
 import { newId } from "../ids.ts";
-import type { Named, ToolChoice } from "../tool-choice.ts";
+import type { KeyScope, ServedModel } from "../scope.ts";
+import type { ToolChoice } from "../tool-choice.ts";
 import { ToolSet } from "../tool-set.ts";
 import { historyOf } from "./history.ts";
 import type { MessagesRequest } from "./request.ts";
+import { formOfType, SERVER_TOOLS } from "./server-tools.ts";
 
 /** The model is told an effort, and not its budget. These are where a budget changes from one effort to the next. */
 const MEDIUM_BUDGET: number = 4096;
 const HIGH_BUDGET: number = 16_384;
 
-const SERVER_TOOLS: ReadonlyMap<string, Named> = new Map([
-  ["code_execution", { tool: "python" }],
-  ["web_search", { tool: "browser", name: "search" }],
-  ["web_fetch", { tool: "browser", name: "open" }],
-]);
-
 export async function decodeMessages(
-  backend: Backend,
+  scope: KeyScope,
+  model: ServedModel,
   request: MessagesRequest,
 ): Promise<{ run: ConversationRequest; omittedTools: readonly string[]; containerId: string }> {
-  const { agent, now, seal } = backend;
-  const { model } = agent.parts;
-  checkModel(request.model, model);
-  const tools = await toolsOf(backend, request);
-  const attachments = new Attachments(backend);
-  const { history, answerStart } = await historyOf(request, seal, attachments);
+  const tools = await toolsOf(scope, request);
+  const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
+  const { history, answerStart } = await historyOf(request, scope.seal, attachments);
   const { container } = request;
   const containerId = (typeof container === "string" ? container : container?.id) || newId("container");
 
@@ -38,7 +31,7 @@ export async function decodeMessages(
     ...history.gathered,
     answerStart,
     ...tools.toolbox(choiceOf(request)),
-    date: dateOf(now()),
+    date: dateOf(scope.services.now()),
     effort: effortFor(request),
     responseFormat:
       format && formatOf({ name: "response", schema: format.schema, strict: true }, "output_config.format.schema"),
@@ -65,32 +58,19 @@ function effortFor({ output_config: config, thinking }: MessagesRequest): Reason
 function choiceOf({ tool_choice: choice, tools }: MessagesRequest): ToolChoice {
   if (choice?.type !== "tool") return { mode: choice?.type === "any" ? "required" : (choice?.type ?? "auto") };
   const { name } = choice;
-  const tool = tools?.some((each) => "name" in each && each.name === name) ? undefined : SERVER_TOOLS.get(name);
+  const tool = tools?.some((each) => "name" in each && each.name === name) ? undefined : SERVER_TOOLS.get(name)?.serves;
   return { mode: "required", among: [tool ?? { name }] };
 }
 
-async function toolsOf(backend: Backend, { tools: given, mcp_servers }: MessagesRequest): Promise<ToolSet> {
-  const tools = new ToolSet(backend);
-  const servers = mcp_servers ?? [];
-  for (const [index, tool] of (given ?? []).entries()) {
+async function toolsOf(scope: KeyScope, request: MessagesRequest): Promise<ToolSet> {
+  const tools = new ToolSet(scope.services);
+  const servers = request.mcp_servers ?? [];
+  for (const [index, tool] of (request.tools ?? []).entries()) {
     const param = `tools[${index}]`;
     if (tool.type === "other") tools.omit(tool.given, param);
     else if ("input_schema" in tool)
       tools.addFunction({ ...tool, parameters: tool.input_schema }, param, "input_schema");
-    else if (tool.type === "mcp_toolset") {
-      const { mcp_server_name: label, configs, default_config } = tool;
-      const isAllowed = ({ name }: { name: string }): boolean =>
-        configs?.[name]?.enabled ?? default_config?.enabled ?? true;
-      await tools.addServer({ label, isAllowed }, servers.find(({ name }) => name === label)?.url, param);
-    } else if (tool.type.startsWith("code_execution")) tools.addBuiltin("python", param);
-    else {
-      const { allowed_domains, blocked_domains, max_uses } = tool as Extract<typeof tool, { type: `web_${string}` }>;
-      tools.offerBrowser(tool.type, param, {
-        allowedDomains: allowed_domains ?? undefined,
-        blockedDomains: blocked_domains ?? undefined,
-        [tool.type.startsWith("web_search") ? "maxSearches" : "maxFetches"]: max_uses ?? undefined,
-      });
-    }
+    else await formOfType(tool.type)?.declare(tools, tool, param, request);
   }
   // An older form has no toolsets.
   for (const [index, { name: label, url, tool_configuration: use }] of servers.entries()) {

@@ -1,13 +1,13 @@
 import type { ToolResult } from "../../../tools/tool.ts";
 import type { Limit, RunEnd, RunResult } from "../../agent/events.ts";
-import { type Callee, isBrowser, isPython } from "../../model/conversation.ts";
+import type { Callee, ServerCallee } from "../../model/conversation.ts";
+import { endingFields, findFailure } from "../endings.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { anthropicError } from "../http-errors.ts";
 import { newId } from "../ids.ts";
-import { answerForcedField, incompleteOf, troubleOf } from "../runs.ts";
 import type { Seal } from "../seal.ts";
 import { detailOf } from "../usage.ts";
-import { browserBlocks, type Hindrance, notRun, resultOf, useOf } from "./server-blocks.ts";
+import { formOfCallee, type Hindrance } from "./server-tools.ts";
 import { countsOf, totalsOf } from "./usage.ts";
 import type { Block, BlockDelta, Ending, MessageEvent, ServerUse } from "./wire.ts";
 
@@ -57,7 +57,8 @@ export class MessageEncoder {
   /** The open text has a citation, so what follows it is a block of its own. */
   #isCited: boolean = false;
   /** The call of the runtime's that has no result yet. */
-  #unanswered: ServerUse | { readonly type: "browser"; readonly name: string; input: string } | undefined;
+  #unanswered: { readonly callee: ServerCallee; readonly use: ServerUse; input: string } | undefined;
+  #hasUsedContainer: boolean = false;
 
   constructor(envelope: Envelope, display: ThinkingDisplay, seal: Seal, now: () => Date) {
     this.#envelope = envelope;
@@ -98,9 +99,12 @@ export class MessageEncoder {
       case "messageEnd":
       case "callEnd":
         return this.#stop();
+      case "toolStart":
+        this.#hasUsedContainer ||= this.#unanswered?.callee.usesContainer === true;
+        return [];
       case "toolResult":
         return this.#result(event.result, event.made);
-      case "answerForced":
+      case "roundStart":
         return this.#result("too_many_requests");
       case "runEnd":
         return this.#end(event.result);
@@ -140,7 +144,7 @@ export class MessageEncoder {
       case "server_tool_use":
         return [this.#json(JSON.stringify(text).slice(1, -1))];
       default:
-        if (this.#unanswered?.type === "browser") this.#unanswered.input += text;
+        if (this.#unanswered !== undefined) this.#unanswered.input += text;
         return [];
     }
   }
@@ -162,19 +166,18 @@ export class MessageEncoder {
     const { name } = callee;
     if (callee.kind !== "builtin")
       return [this.#start({ type: "tool_use", id: newId("toolu"), name, input: {}, caller: { type: "direct" } })];
-    this.#unanswered = isBrowser(callee) ? { type: "browser", name, input: "" } : useOf(callee);
-    if (this.#unanswered.type === "browser") return [];
-    return [this.#start(this.#unanswered), ...(isPython(callee) ? [this.#json('{"code":"')] : [])];
+    const { use, inputAtEnd, textProperty } = formOfCallee(callee);
+    this.#unanswered = { callee, use: use(callee), input: "" };
+    if (inputAtEnd !== undefined) return [];
+    return [this.#start(this.#unanswered.use), ...(textProperty ? [this.#json(`{"${textProperty}":"`)] : [])];
   }
 
   #result(outcome: ToolResult | Hindrance, made?: readonly MadeFile[]): MessageEvent[] {
-    const call = this.#unanswered;
+    if (this.#unanswered === undefined) return [];
+    const call = { ...this.#unanswered, outcome, made, seal: this.#seal, now: this.#now() };
     this.#unanswered = undefined;
-    if (call === undefined) return [];
-    if (call.type !== "browser")
-      return this.#whole(typeof outcome === "string" ? notRun(call, outcome) : resultOf(call, outcome, made));
-    const blocks = browserBlocks(call.name, call.input, outcome, this.#seal, this.#now());
-    return [...this.#whole(blocks.use, blocks.input), ...this.#whole(blocks.result)];
+    const { inputAtEnd, result } = formOfCallee(call.callee);
+    return [...(inputAtEnd ? this.#whole(call.use, inputAtEnd(call)) : []), ...this.#whole(result(call))];
   }
 
   #whole(block: Block, input?: object): MessageEvent[] {
@@ -189,22 +192,18 @@ export class MessageEncoder {
   }
 
   #end(result: RunResult): MessageEvent[] {
-    const trouble = troubleOf(result.end);
-    const last: MessageEvent = trouble === undefined ? { type: "message_stop" } : anthropicError(trouble);
+    const failure = findFailure(result.end);
+    const last: MessageEvent = failure === undefined ? { type: "message_stop" } : anthropicError(failure);
     if (!this.#hasStarted) return [last];
-    const hasState = result.rounds.some(
-      ({ tool, toolCalls }) => toolCalls > 0 && /^(?:python|javascript\..*)$/.test(tool ?? ""),
-    );
     return [
-      ...this.#result(trouble ? "unavailable" : "too_many_requests"),
+      ...this.#result(failure ? "unavailable" : "too_many_requests"),
       {
         type: "message_delta",
-        delta: { ...endingOf(result.end), ...(hasState && { container: this.#container() }) },
+        delta: { ...endingOf(result.end), ...(this.#hasUsedContainer && { container: this.#container() }) },
         usage: totalsOf(result, this.#envelope.model),
         round_details: result.rounds.map(detailOf),
         cache_rule: result.cacheRule,
-        ...incompleteOf(result.end),
-        ...answerForcedField(result.end),
+        ...endingFields(result.end),
       },
       last,
     ];

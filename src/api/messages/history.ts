@@ -1,11 +1,10 @@
-import { PYTHON } from "../../model/conversation.ts";
 import { invalid } from "../fields.ts";
 import type { Attachments } from "../files/attachments.ts";
 import { History } from "../history.ts";
 import type { Seal } from "../seal.ts";
 import { joinParts, type TextPart } from "../text-parts.ts";
-import { textOf, visitOf } from "../visits.ts";
 import type { InputBlock, MessagesRequest } from "./request.ts";
+import { formOfType } from "./server-tools.ts";
 
 /** Claude Code leads its system prompt with this line. It differs between requests, and would defeat the cache. */
 const BILLING_HEADER: RegExp = /^x-anthropic-billing-header:.*\n*/;
@@ -63,28 +62,6 @@ function rejoined(blocks: readonly Placed[]): Placed[] {
   return whole;
 }
 
-type BlockOf<Type> = Extract<InputBlock, { type: Type }>;
-
-function addBrowsing(
-  history: History,
-  { name, input: { url, ...input } }: BlockOf<"server_tool_use">,
-  { content }: BlockOf<"web_search_tool_result" | "web_fetch_tool_result">,
-  seal: Seal,
-): void {
-  const called = name === "web_search" ? "search" : "pattern" in input ? "find" : "open";
-  const written = JSON.stringify(Object.keys(input).length === 0 && url ? { id: url } : input);
-  const call = { visit: visitOf(called, written, "url" in content ? content.url : undefined), input: written };
-  if ("error_code" in content)
-    history.browserCall({ ...call, wasShown: false, output: `Error: ${content.error_code}` });
-  else if (Array.isArray(content)) {
-    const output = seal.open(content[0]?.encrypted_content ?? "");
-    history.browserCall({ ...call, wasShown: true, output, urls: content.map((result) => result.url ?? "") });
-  } else {
-    const { type, data } = content.content.source;
-    history.browserCall({ ...call, wasShown: true, output: type === "text" ? data : undefined });
-  }
-}
-
 async function addSaid(
   history: History,
   role: "user" | "system",
@@ -125,36 +102,12 @@ function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): voi
       case "tool_use":
         history.call(block.id, { kind: "function", name: block.name }, JSON.stringify(block.input));
         break;
-      case "server_tool_use":
-        if (block.name === "code_execution") history.call(block.id, PYTHON, textOf(block.input.code));
-        else uses.set(block.id, block);
-        break;
-      case "web_search_tool_result":
-      case "web_fetch_tool_result": {
-        const use = uses.get(block.tool_use_id);
-        if (use === undefined) throw invalid(`${param}.tool_use_id`, "no server_tool_use has that id");
-        addBrowsing(history, use, block, seal);
-        break;
+      default: {
+        if (block.type === "server_tool_use") uses.set(block.id, block);
+        const form = formOfType(block.type === "server_tool_use" ? block.name : block.type);
+        if (form === undefined) throw invalid(`${param}.type`, `${block.type} belongs in a user message`);
+        form.replay(block, { history, seal, uses, param });
       }
-      case "mcp_tool_use":
-        history.call(
-          block.id,
-          { kind: "builtin", namespace: block.server_name, name: block.name },
-          JSON.stringify(block.input),
-        );
-        break;
-      case "mcp_tool_result":
-        history.result(block.tool_use_id, block.content ?? "", `${param}.tool_use_id`);
-        break;
-      case "code_execution_tool_result": {
-        const { content } = block;
-        const text =
-          content.type === "code_execution_result" ? content.stdout + content.stderr : `Error: ${content.error_code}`;
-        history.result(block.tool_use_id, text, `${param}.tool_use_id`);
-        break;
-      }
-      default:
-        throw invalid(`${param}.type`, `${block.type} belongs in a user message`);
     }
   }
 }

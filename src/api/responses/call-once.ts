@@ -1,13 +1,12 @@
 /** Clients send a request again after a time-out or a 500, and an approved call may not bear repeating. */
 import type { ApprovedCall } from "../../agent/request.ts";
 import { RuntimeError } from "../../errors.ts";
-import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
+import type { KeyScope } from "../scope.ts";
 import type { Decoded } from "./decode.ts";
-import { resultOf } from "./history.ts";
 import { relatedId, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
-import type { MadeCall } from "./server-calls.ts";
+import { type MadeCall, mcpResultText } from "./server-tools.ts";
 
 const inProgress = (): RuntimeError =>
   new RuntimeError({
@@ -22,7 +21,7 @@ const answers = (item: StoredItem, approvedId: string): boolean =>
 
 /** `begin` stores the request's input, from when on other requests see the approval there. */
 export async function callingOnce<Begun>(
-  backend: Backend,
+  scope: KeyScope,
   request: ValidRequest,
   decoded: Decoded,
   begin: (decoded: Decoded) => Promise<Begun>,
@@ -31,27 +30,27 @@ export async function callingOnce<Begun>(
   const { approvedId = "" } = calls;
   const id = relatedId(approvedId, "mcp_call");
   if (run.approved === undefined || id === undefined) return begin(decoded);
-  const claim = JSON.stringify([backend.key, id]);
-  if (backend.approving.has(claim)) throw inProgress();
-  backend.approving.add(claim);
+  const claim = JSON.stringify([scope.key, id]);
+  if (scope.services.approving.has(claim)) throw inProgress();
+  scope.services.approving.add(claim);
   try {
     const { input } = decoded.context;
     const approval = input.findLast((item) => answers(item, approvedId)) as StoredItem;
     const isNamed = Array.isArray(request.input) && request.input.some((item) => item.id === approval.id);
     const sharedId = relatedId(approvedId, "mcp_approval_response") as string;
     const approvalIds = isNamed ? [sharedId, approval.id] : [sharedId];
-    const made = await earlierCall(backend, id, approvedId, approvalIds, run.approved);
+    const made = await earlierCall(scope, id, approvedId, approvalIds, run.approved);
     if (made !== undefined) return await begin(answered(decoded, run.approved, made));
     // Other requests find it by this id. One that its client has named keeps that name, which a retry has too.
     const marked = input.map((item) => (item === approval && !isNamed ? { ...item, id: sharedId } : item));
     return await begin({ ...decoded, context: { ...decoded.context, input: marked } });
   } finally {
-    backend.approving.delete(claim);
+    scope.services.approving.delete(claim);
   }
 }
 
 async function earlierCall(
-  { responses }: Backend,
+  { responses }: KeyScope,
   id: string,
   approvedId: string,
   approvalIds: readonly string[],
@@ -86,7 +85,7 @@ async function earlierCall(
 function answered(decoded: Decoded, { callee }: ApprovedCall, made: MadeCall): Decoded {
   const { run, calls } = decoded;
   const { conversation } = run.source;
-  const turns = [...conversation.turns, { kind: "result", callee, text: resultOf(made) } as const];
+  const turns = [...conversation.turns, { kind: "result", callee, text: mcpResultText(made) } as const];
   return {
     ...decoded,
     run: { ...run, approved: undefined, source: { ...run.source, conversation: { ...conversation, turns } } },

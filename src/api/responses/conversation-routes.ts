@@ -2,8 +2,8 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Middleware } from "koa";
 import { z } from "zod";
 import type { StoredConversation } from "../../store/conversations.ts";
-import { secondsOf } from "../backend.ts";
 import { bodyOf } from "../bodies.ts";
+import { unixSeconds } from "../decoding.ts";
 import { validateBody } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
@@ -20,7 +20,7 @@ const ADDITION = z.object({ items: z.array(ITEM) });
 const shown = ({ id, createdMs, metadata }: StoredConversation): object => ({
   id,
   object: "conversation",
-  created_at: secondsOf(new Date(createdMs)),
+  created_at: unixSeconds(new Date(createdMs)),
   metadata,
 });
 
@@ -41,7 +41,11 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
   return new Router({ prefix: "/v1/conversations" })
     .post("/", optionalJson, async (context) => {
       const { items, metadata } = await validateBody(CREATION, bodyOf(context) ?? {});
-      const conversation = { id: newId("conv"), createdMs: loaded(context).now().getTime(), metadata: metadata ?? {} };
+      const conversation = {
+        id: newId("conv"),
+        createdMs: loaded(context).services.now().getTime(),
+        metadata: metadata ?? {},
+      };
       await loaded(context).conversations.create(
         conversation,
         await resolveItems(loaded(context), items ?? [], "items"),

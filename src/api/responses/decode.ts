@@ -1,19 +1,22 @@
 import type { Tool } from "../../../tools/tool.ts";
 import type { ApprovedCall, ConversationRequest } from "../../agent/request.ts";
 import { type Conversation, recipientOf } from "../../model/conversation.ts";
-import type { Backend } from "../backend.ts";
-import { checkModel, dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
+import { dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
 import { invalid } from "../fields.ts";
 import { Attachments } from "../files/attachments.ts";
 import { newId } from "../ids.ts";
+import { chooseModel, type KeyScope, type ServedModel } from "../scope.ts";
+import type { Named, ToolChoice } from "../tool-choice.ts";
 import { ToolSet } from "../tool-set.ts";
-import { addTool, choiceOf } from "./decode-tools.ts";
+import type { CallContext } from "./encoder.ts";
 import { replay } from "./history.ts";
 import type { ValidRequest } from "./request.ts";
+import type { ServedTool } from "./request-tools.ts";
 import { type Context, contextOf } from "./resolve.ts";
-import type { CallContext } from "./server-calls.ts";
+import { formOfDeclaration } from "./server-tools.ts";
 
 export interface Decoded {
+  readonly model: ServedModel;
   readonly run: ConversationRequest;
   readonly context: Context;
   readonly omittedTools: readonly string[];
@@ -21,20 +24,19 @@ export interface Decoded {
 }
 
 /** `functions` are those of a program that uses the library. */
-export async function decodeRequest(backend: Backend, request: ValidRequest, functions?: Tool): Promise<Decoded> {
-  const { model } = backend.agent.parts;
-  checkModel(request.model, model);
-  const tools = new ToolSet(backend);
+export async function decodeRequest(scope: KeyScope, request: ValidRequest, functions?: Tool): Promise<Decoded> {
+  const model = chooseModel(scope.services, request.model);
+  const tools = new ToolSet(scope.services);
   for (const [index, tool] of (request.tools ?? []).entries()) {
     if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
     else await addTool(tools, tool, `tools[${index}]`);
   }
   if (functions !== undefined) await tools.addHosted(functions, { label: "functions" }, "functions");
 
-  const context = await contextOf(backend, request);
+  const context = await contextOf(scope, request);
   const items = [...context.earlier, ...context.input];
-  const attachments = new Attachments(backend);
-  const { history, approved } = await replay(backend, request, context, attachments);
+  const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
+  const { history, approved } = await replay(scope, request, context, attachments);
   const { id, notes } = await containerOf(request, attachments);
   const containerId =
     id ?? items.flatMap((item) => ("container_id" in item && item.container_id) || []).at(-1) ?? newId("cntr");
@@ -47,7 +49,7 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
     turns,
     instructions: [instructions, ...notes].filter(Boolean).join("\n\n") || undefined,
     ...tools.toolbox(choiceOf(request)),
-    date: dateOf(backend.now()),
+    date: dateOf(scope.services.now()),
     effort: effortOf(request.reasoning?.effort),
     responseFormat: schemaFormat && formatOf(schemaFormat, "text.format.schema"),
   };
@@ -66,6 +68,7 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
     label === "functions" || items.some((item) => item.type === "mcp_list_tools" && item.server_label === label);
   const listings = [...tools.listings].filter(([label]) => !wasListed(label));
   return {
+    model,
     run,
     context,
     omittedTools: tools.omitted,
@@ -76,7 +79,8 @@ export async function decodeRequest(backend: Backend, request: ValidRequest, fun
 /** An approval names a label, and the request's tools say which server that is. */
 function offered({ callee, input }: ApprovedCall, { hosted }: Conversation): ApprovedCall {
   const tool = hosted?.find((each) => recipientOf(each) === recipientOf(callee));
-  if (tool !== undefined) return { callee: { ...callee, server: tool.server }, input };
+  if (tool !== undefined)
+    return { callee: { ...callee, server: tool.server, usesContainer: tool.usesContainer }, input };
   throw invalid("tools", `the approved call is to ${recipientOf(callee)}, which is not among them`);
 }
 
@@ -93,4 +97,32 @@ async function containerOf(
   for (const file_id of container?.file_ids ?? [])
     notes.push(await attachments.add({ file_id }, `tools[${at}].container`));
   return { notes };
+}
+
+async function addTool(tools: ToolSet, tool: ServedTool, param: string, namespace?: string): Promise<void> {
+  switch (tool.type) {
+    case "function":
+      return tools.addFunction(tool, param, "parameters", namespace);
+    case "custom":
+      return tools.addCustom(tool, tool.format?.type === "grammar" ? tool.format : undefined, param, namespace);
+    case "namespace":
+      tools.describeNamespace(tool.name, tool.description ?? "");
+      for (const [index, member] of tool.tools.entries())
+        await addTool(tools, member, `${param}.tools[${index}]`, tool.name);
+      return;
+    default:
+      return formOfDeclaration(tool.type)?.declare(tools, tool, param);
+  }
+}
+
+function choiceOf({ tool_choice: choice }: ValidRequest): ToolChoice {
+  if (typeof choice === "string" || !choice) return { mode: choice ?? "auto" };
+  const named = ({ type, name, namespace, server_label }: Omit<typeof choice, "mode" | "tools">): Named => {
+    const tool = formOfDeclaration(type)?.tool;
+    if (tool !== undefined) return { tool };
+    return type === "mcp" ? { tool: server_label ?? "", name: name ?? undefined } : { name: name ?? type, namespace };
+  };
+  if (choice.type !== "allowed_tools") return { mode: "required", among: [named(choice)] };
+  if (choice.tools === undefined) throw invalid("tool_choice.tools", "expected array");
+  return { mode: choice.mode ?? "auto", among: choice.tools.map(named), lasts: true };
 }

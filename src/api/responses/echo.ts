@@ -1,5 +1,6 @@
-import { type Backend, secondsOf } from "../backend.ts";
+import { unixSeconds } from "../decoding.ts";
 import { newId } from "../ids.ts";
+import type { KeyScope } from "../scope.ts";
 import type { Decoded } from "./decode.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
 import type { ValidRequest } from "./request.ts";
@@ -18,26 +19,26 @@ const echoed = (tool: ServedTool): ServedTool =>
 
 /** A response before it has any output: the request's settings, as they are applied. */
 export function initialResponse(
-  { agent, now }: Backend,
+  { services: { cacheRule, now } }: KeyScope,
   request: ValidRequest,
-  { run, context, omittedTools }: Decoded,
+  { model, run, context, omittedTools }: Decoded,
   view: ReasoningView,
 ): ModelResponse {
   const mark = context.lineage.conversation;
   return {
     id: newId("resp"),
     object: "response",
-    created_at: secondsOf(now()),
+    created_at: unixSeconds(now()),
     completed_at: null,
     status: "in_progress",
     incomplete_details: null,
     answer_forced: null,
     error: null,
-    model: agent.parts.model.name,
+    model: model.name,
     output: [],
     usage: null,
     round_details: [],
-    cache_rule: agent.parts.cacheRule,
+    cache_rule: cacheRule,
     instructions: request.instructions ?? null,
     tools: (request.tools ?? []).flatMap((tool) =>
       tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoed(tool)],

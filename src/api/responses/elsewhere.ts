@@ -1,59 +1,53 @@
 /** Cancelling and following a response across processes, so that a load balancer may send a client to any of them. */
 import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../../errors.ts";
-import type { Relay } from "../../store/relay.ts";
-import type { Found, Responses } from "../../store/responses.ts";
-import type { StoredItem } from "./input.ts";
-import { inBatches, type LiveResponse } from "./live-response.ts";
+import type { Found } from "../../store/responses.ts";
+import type { KeyScope } from "../scope.ts";
+import { inBatches } from "./live-response.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
 const POLL_MS: number = 200;
 const CANCEL_WAIT_MS: number = 10_000;
 
-interface Parts {
-  readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
-  readonly relay: Relay<ResponseEvent>;
-}
-
-/** The maker's side: it does what others wish of its responses. Gives the way to stop. */
-export function grantWishes({ responses, relay }: Parts, live: ReadonlyMap<string, LiveResponse>): () => Promise<void> {
+/** Handles cancel and stream requests from other processes, for responses that run here. Returns a function that stops it. */
+export function serveRemoteRequests({ responses, services: { relay, live } }: KeyScope): () => Promise<void> {
   /** How many of a followed response's events have been passed on. */
   const passed = new Map<string, number>();
-  let hasWishes = false;
+  let hasRequests = false;
 
-  async function grant(): Promise<void> {
+  async function serve(): Promise<void> {
     await responses.disown();
-    if (live.size === 0 && !hasWishes) return;
-    const wishes = await relay.wishes();
-    hasWishes = wishes.length > 0;
-    const granting = wishes.map(async ({ response_id: id, wish }) => {
+    if (live.size === 0 && !hasRequests) return;
+    const requests = await relay.pendingRequests();
+    hasRequests = requests.length > 0;
+    const serving = requests.map(async ({ response_id: id, wish: action }) => {
       const response = live.get(id);
       if (response === undefined) {
         // It may have been stored a moment ago, and be about to start.
         if (!responses.isMaking(id)) await relay.forget(id).then(() => passed.delete(id));
-      } else if (wish === "cancel") void response.cancel();
+      } else if (action === "cancel") void response.cancel();
       else {
         const [first, next] = [passed.get(id) ?? 0, response.events.length];
         if (next > first) await relay.pass(id, response.events.slice(first), next).then(() => passed.set(id, next));
       }
     });
-    await Promise.allSettled(granting);
+    await Promise.allSettled(serving);
   }
 
-  let granting: Promise<void> | undefined;
+  let serving: Promise<void> | undefined;
   const timer = setInterval(() => {
     // Whatever fails is tried again the next time.
-    granting ??= Promise.allSettled([grant()]).then(() => (granting = undefined));
+    serving ??= Promise.allSettled([serve()]).then(() => (serving = undefined));
   }, POLL_MS).unref();
   return async () => {
     clearInterval(timer);
-    await granting;
+    await serving;
   };
 }
 
 /** Resolves when the response is no longer running. */
-export async function cancelElsewhere({ responses, relay }: Parts, id: string): Promise<void> {
-  await relay.wish(id, "cancel");
+export async function cancelInOtherProcess({ responses, services: { relay } }: KeyScope, id: string): Promise<void> {
+  await relay.request(id, "cancel");
   for (const deadlineMs = performance.now() + CANCEL_WAIT_MS; performance.now() < deadlineMs; ) {
     await setTimeout(POLL_MS / 2);
     if ((await responses.find(id))?.state !== "running") return;
@@ -64,14 +58,14 @@ export async function cancelElsewhere({ responses, relay }: Parts, id: string): 
 
 /** The events, from sequence number `first`, of a background response that this process is not making. */
 export async function* storedEvents(
-  { responses, relay }: Parts,
+  { responses, services: { relay } }: KeyScope,
   find: () => Promise<Found<ModelResponse>>,
   first: number,
   hangUp: AbortSignal,
 ): AsyncGenerator<ResponseEvent[]> {
   let { body, state } = await find();
   let next = first;
-  if (state === "running") await relay.wish(body.id, "follow");
+  if (state === "running") await relay.request(body.id, "follow");
   for (; state === "running"; { body, state } = await find()) {
     const events = await relay.events(body.id, next);
     next += events.length;

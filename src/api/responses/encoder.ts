@@ -1,8 +1,9 @@
+import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
 import { linkTo } from "../citation-text.ts";
+import { endingFields } from "../endings.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
 import { logprobsOf } from "../logprobs.ts";
-import { answerForcedField, incompleteOf } from "../runs.ts";
 import { detailOf, usageOf } from "../usage.ts";
 import { annotate, fileCitations } from "./annotations.ts";
 import type { StoredItem } from "./input.ts";
@@ -11,27 +12,29 @@ import {
   type Draft,
   deltaEvents,
   finishedItem,
+  listingItem,
   messageItem,
   openingEvents,
   textDoneEvents,
 } from "./items.ts";
 import { type ReasoningView, shownReasoning } from "./reasoning-view.ts";
-import {
-  type CallContext,
-  isServerCall,
-  listingItem,
-  type MadeCall,
-  resultEvent,
-  runningEvents,
-  serverCallItem,
-  withResult,
-} from "./server-calls.ts";
+import { formOfCallee, isServerCall, type MadeCall, SERVER_TOOLS } from "./server-tools.ts";
 import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent, ServerCall } from "./wire.ts";
+
+export interface CallContext {
+  readonly containerId: string;
+  /** What each MCP server offers, unless an earlier item has said that. */
+  readonly listings: readonly (readonly [string, readonly ToolFunction[]])[];
+  /** Of the approval request whose call comes first. */
+  readonly approvedId: string | undefined;
+  /** The approved call, if an earlier request has made it. */
+  readonly repeated?: MadeCall;
+}
 
 /** Run events as Responses events. It counts nothing. */
 export class ResponseEncoder {
   /** The output as it is stored, for the model to read in a follow-up. */
-  readonly kept: StoredItem[] = [];
+  readonly storedItems: StoredItem[] = [];
   readonly #initial: ModelResponse;
   readonly #view: ReasoningView;
   readonly #nowSeconds: () => number;
@@ -68,16 +71,16 @@ export class ResponseEncoder {
         ];
       case "runEnd":
         return [...this.#close("incomplete"), this.#terminal(event.result)];
-      case "answerForced":
+      case "roundStart":
         return this.#close("incomplete");
       case "messageStart":
         return this.#open(messageItem(event.channel));
       case "callStart": {
-        const [{ callee }, approvedId] = [event, this.#approvedId];
+        const { callee } = event;
+        if (callee.kind !== "builtin") return this.#open(callItem(callee));
+        const item = formOfCallee(callee).open(callee, this.#calls.containerId, this.#approvedId);
         this.#approvedId = undefined;
-        return this.#open(
-          callee.kind === "builtin" ? serverCallItem(callee, this.#calls.containerId, approvedId) : callItem(callee),
-        );
+        return this.#open(item);
       }
       default:
         return this.#draft === undefined ? [] : this.#addTo(this.#draft, event);
@@ -106,11 +109,13 @@ export class ResponseEncoder {
       case "messageEnd":
       case "callEnd":
         return this.#endText(event.complete);
-      case "toolStart":
-        return runningEvents(item, index);
+      case "toolStart": {
+        const type = isServerCall(item) ? SERVER_TOOLS[item.type].runningEvent : undefined;
+        return type === undefined ? [] : [{ type, item_id: item.id, output_index: index } as EventBody];
+      }
       case "toolResult": {
         if (!isServerCall(item)) return [];
-        const answered = withResult(item, event.result, event.made);
+        const answered = SERVER_TOOLS[item.type].withResult(item, event.result, event.made);
         for (const file of event.made ?? []) this.#made.set(file.filename, file);
         return this.#answer(draft, answered);
       }
@@ -147,7 +152,7 @@ export class ResponseEncoder {
     const whole: OutputItem = { ...finishedItem(this.#draft), status };
     const item = whole.type === "reasoning" ? shownReasoning(whole, this.#view) : whole;
     this.#draft = undefined;
-    this.kept.push(whole);
+    this.storedItems.push(whole);
     return [{ type: "response.output_item.done", output_index: this.#output.push(item) - 1, item }];
   }
 
@@ -155,7 +160,7 @@ export class ResponseEncoder {
     const { end } = result;
     const response = {
       ...this.#initial,
-      ...answerForcedField(end),
+      ...endingFields(end),
       output: this.#output,
       usage: usageOf(result),
       round_details: result.rounds.map(detailOf),
@@ -166,7 +171,7 @@ export class ResponseEncoder {
         return { type: "response.failed", response: { ...response, status: "failed", error } };
       }
       case "limit":
-        return { type: "response.incomplete", response: { ...response, status: "incomplete", ...incompleteOf(end) } };
+        return { type: "response.incomplete", response: { ...response, status: "incomplete" } };
       // The API has no event for a cancelled response, and clients throw on one they do not know.
       case "cancelled": {
         // Clients that do not read the status take an ending with no reason for a finished answer.
@@ -181,3 +186,9 @@ export class ResponseEncoder {
     }
   }
 }
+
+const resultEvent = ({ type, id: item_id, status }: ServerCall, output_index: number): EventBody => ({
+  type: type === "mcp_call" && status === "failed" ? "response.mcp_call.failed" : `response.${type}.completed`,
+  item_id,
+  output_index,
+});

@@ -1,23 +1,13 @@
 /** A request's items as the model is to read them. */
-import { z } from "zod";
-import type { Visit } from "../../../tools/tool.ts";
 import type { ApprovedCall } from "../../agent/request.ts";
-import { PYTHON, type ServerCallee } from "../../model/conversation.ts";
-import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
 import type { Attachments, MessagePart } from "../files/attachments.ts";
 import { History } from "../history.ts";
-import { type Content, type StoredItem, textOf } from "./input.ts";
+import type { KeyScope } from "../scope.ts";
+import { type Content, type ItemOf, type StoredItem, textOf } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 import { type Context, lostReasoning } from "./resolve.ts";
-
-type ItemOf<Type> = Extract<StoredItem, { type: Type }>;
-
-/** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
-const NO_RESULT: string = "Error: this call has no result.";
-
-/** They are stored as a client sent them, in whatever shape. */
-const SOURCES = z.array(z.object({ url: z.string().nullish() }));
+import { isServerCall, mcpCallee, SERVER_TOOLS } from "./server-tools.ts";
 
 export interface Replayed {
   readonly history: History;
@@ -25,14 +15,8 @@ export interface Replayed {
   readonly approved?: ApprovedCall & { readonly requestId: string };
 }
 
-const calleeOf = ({ server_label, name }: ItemOf<"mcp_call" | "mcp_approval_request">): ServerCallee => ({
-  kind: "builtin",
-  namespace: server_label,
-  name,
-});
-
 export async function replay(
-  backend: Backend,
+  scope: KeyScope,
   request: ValidRequest,
   { earlier, input }: Context,
   attachments: Attachments,
@@ -40,7 +24,7 @@ export async function replay(
   const history = new History();
   history.instruct(request.instructions);
   const items = [...earlier, ...input];
-  const lost = await lostReasoning(backend, items);
+  const lost = await lostReasoning(scope, items);
   const approvals = new Approvals(items, input);
   for (const [index, item] of items.entries()) {
     const isEarlier = index < earlier.length;
@@ -55,8 +39,8 @@ export async function replay(
   }
   const { pending } = approvals;
   if (pending === undefined) return { history };
-  history.call(pending.id, calleeOf(pending), pending.arguments);
-  return { history, approved: { callee: calleeOf(pending), input: pending.arguments, requestId: pending.id } };
+  history.call(pending.id, mcpCallee(pending), pending.arguments);
+  return { history, approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id } };
 }
 
 const hasFiles = (content: Content): content is Exclude<Content, string> =>
@@ -98,7 +82,7 @@ class Approvals {
       return;
     }
     const refusal = answer?.approve ? "The call was not made." : "The user did not approve this call.";
-    history.builtinCall(calleeOf(item), item.arguments, [refusal, answer?.reason].filter(Boolean).join(" "));
+    history.builtinCall(mcpCallee(item), item.arguments, [refusal, answer?.reason].filter(Boolean).join(" "));
   }
 }
 
@@ -115,6 +99,7 @@ function addItem(
   next: StoredItem | undefined,
   paramOf: (field: string) => string,
 ): void {
+  if (isServerCall(item)) SERVER_TOOLS[item.type].replay(history, item);
   switch (item.type) {
     case "reasoning":
       for (const { text } of item.content) history.assistant("analysis", text);
@@ -130,23 +115,6 @@ function addItem(
     case "custom_tool_call_output":
       history.result(item.call_id, textOf(item.output), paramOf("call_id"));
       break;
-    case "code_interpreter_call": {
-      const logs = (item.outputs ?? []).flatMap((output) => (output.type === "logs" ? output.logs : []));
-      history.builtinCall(PYTHON, item.code ?? "", item.outputs ? logs.join("\n") : NO_RESULT);
-      break;
-    }
-    case "web_search_call":
-      history.browserCall({
-        visit: visitIn(item.action),
-        wasShown: item.status === "completed",
-        input: item.arguments,
-        output: item.output,
-        urls: SOURCES.safeParse(item.action?.sources).data?.map(({ url }) => url ?? ""),
-      });
-      break;
-    case "mcp_call":
-      history.builtinCall(calleeOf(item), item.arguments, resultOf(item));
-      break;
     case "message": {
       // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
       const isPreamble = item.phase ? item.phase === "commentary" : /_call$|_request$/.test(next?.type ?? "");
@@ -157,22 +125,3 @@ function addItem(
     }
   }
 }
-
-function visitIn(action: ItemOf<"web_search_call">["action"]): Visit {
-  const [url, pattern] = [action?.url ?? "", action?.pattern ?? ""];
-  if (action?.type === "open_page") return { type: "open_page", url };
-  if (action?.type.startsWith("find")) return { type: "find_in_page", url, pattern };
-  return { type: "search", query: action?.query ?? action?.queries?.[0] ?? "" };
-}
-
-export function resultOf({ output, error, status }: ItemOf<"mcp_call">): string {
-  const text = output ?? (typeof error === "string" ? error : (error?.message ?? textIn(error?.content)));
-  // Told that it failed, the model would make the call again.
-  return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);
-}
-
-/** A tool's own error has MCP's blocks. Its `message` is ours, and a client that goes by the types drops it. */
-const textIn = (blocks: unknown): string | undefined =>
-  (Array.isArray(blocks) &&
-    blocks.flatMap((block) => (typeof block?.text === "string" ? block.text : [])).join("\n")) ||
-  undefined;

@@ -117,6 +117,8 @@ export type StoredItem = { id: string; status: string } & (
   | { type: "reasoning"; content: { type: "reasoning_text"; text: string }[] }
 );
 
+export type ItemOf<Type> = Extract<StoredItem, { type: Type }>;
+
 export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
   message: "msg",
   reasoning: "rs",

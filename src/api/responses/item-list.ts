@@ -1,7 +1,8 @@
 /** Stored items, as the routes that list them show them. */
-import type { Backend } from "../backend.ts";
+
 import { listOf, pageOf } from "../pages.ts";
 import { type Query, withoutBrackets } from "../query.ts";
+import type { KeyScope } from "../scope.ts";
 import { type StoredItem, textOf } from "./input.ts";
 import { outputText } from "./items.ts";
 import { ENCRYPTED_CONTENT, shownReasoning, viewOf } from "./reasoning-view.ts";
@@ -10,9 +11,9 @@ import type { ItemStatus } from "./wire.ts";
 export const wantsSealed = (query: Query): boolean =>
   [withoutBrackets(query).include].flat().includes(ENCRYPTED_CONTENT);
 
-export function shownItem(backend: Backend, item: StoredItem, query: Query): object {
+export function shownItem(scope: KeyScope, item: StoredItem, query: Query): object {
   if (item.type === "reasoning")
-    return shownReasoning({ ...item, status: item.status as ItemStatus }, viewOf(backend, false, wantsSealed(query)));
+    return shownReasoning({ ...item, status: item.status as ItemStatus }, viewOf(scope, false, wantsSealed(query)));
   if (item.type !== "message") return item;
   const shown = (text: string): object => (item.role === "assistant" ? outputText(text) : { type: "input_text", text });
   if (typeof item.content === "string") return { ...item, content: [shown(item.content)] };
@@ -22,8 +23,8 @@ export function shownItem(backend: Backend, item: StoredItem, query: Query): obj
   return { ...item, content };
 }
 
-export const itemList = (backend: Backend, items: readonly StoredItem[], query: Query): object =>
-  listOf(items, (item) => shownItem(backend, item, query), false);
+export const itemList = (scope: KeyScope, items: readonly StoredItem[], query: Query): object =>
+  listOf(items, (item) => shownItem(scope, item, query), false);
 
-export const itemPage = (backend: Backend, oldestFirst: readonly StoredItem[], query: Query): object =>
-  pageOf(oldestFirst, query, (item) => shownItem(backend, item, query));
+export const itemPage = (scope: KeyScope, oldestFirst: readonly StoredItem[], query: Query): object =>
+  pageOf(oldestFirst, query, (item) => shownItem(scope, item, query));

@@ -1,12 +1,12 @@
 /** The events of one output item. Items are never changed, so an event keeps what it said when it was made. */
 import type { Channel } from "../../../harmony/message.ts";
+import type { ToolFunction } from "../../../tools/tool.ts";
 import type { ClientCallee } from "../../model/conversation.ts";
 import { newId } from "../ids.ts";
 import type { WireLogprob } from "../logprobs.ts";
-import { BROWSER_FUNCTIONS, visitOf } from "../visits.ts";
 import { ID_PREFIXES } from "./input.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
-import { isServerCall } from "./server-calls.ts";
+import { isServerCall, openItem, SERVER_TOOLS } from "./server-tools.ts";
 import type { Annotation, EventBody, OutputItem, OutputText, ReasoningText, SummaryText } from "./wire.ts";
 
 /** An item that is being written. */
@@ -44,6 +44,17 @@ export function callItem({ kind, name, namespace }: ClientCallee): OutputItem {
     : { type: "custom_tool_call", id: ID_PREFIXES.custom_tool_call + suffix, ...call, input: "" };
 }
 
+export const listingItem = (server_label: string, functions: readonly ToolFunction[]): OutputItem => ({
+  ...openItem("mcp_list_tools"),
+  server_label,
+  tools: functions.map(({ name, description = "", parameters, isReadOnly = false }) => ({
+    name,
+    description,
+    input_schema: parameters,
+    annotations: { read_only: isReadOnly },
+  })),
+});
+
 /** With reasoning in the clear, whatever the client is shown. */
 export function finishedItem({ item, texts, logprobs, annotations }: Draft): OutputItem {
   const text = texts.join("");
@@ -54,19 +65,13 @@ export function finishedItem({ item, texts, logprobs, annotations }: Draft): Out
       return { ...item, content: [outputText(text, logprobs, annotations)] };
     case "mcp_list_tools":
       return item;
-    case "web_search_call": {
-      // A call that was never answered has only its arguments to say what it was.
-      const action = item.output === undefined ? visitOf(BROWSER_FUNCTIONS[item.action.type], text) : item.action;
-      return { ...item, action, arguments: text };
-    }
     case "function_call":
-    case "mcp_call":
     case "mcp_approval_request":
       return { ...item, arguments: text };
     case "custom_tool_call":
       return { ...item, input: text };
-    case "code_interpreter_call":
-      return { ...item, code: text };
+    default:
+      return SERVER_TOOLS[item.type].withInput(item, text);
   }
 }
 
@@ -101,12 +106,10 @@ export function deltaEvents(
       return [{ type: "response.function_call_arguments.delta", item_id, output_index, delta }];
     case "custom_tool_call":
       return [{ type: "response.custom_tool_call_input.delta", item_id, output_index, delta }];
-    case "code_interpreter_call":
-      return [{ type: "response.code_interpreter_call_code.delta", item_id, output_index, delta }];
-    case "mcp_call":
-      return [{ type: "response.mcp_call_arguments.delta", item_id, output_index, delta }];
-    default:
-      return [];
+    default: {
+      const input = isServerCall(item) ? SERVER_TOOLS[item.type].inputEvents : undefined;
+      return input ? [{ type: `response.${input.name}.delta`, item_id, output_index, delta } as EventBody] : [];
+    }
   }
 }
 
@@ -136,13 +139,11 @@ export function textDoneEvents({ item, index: output_index, mode, texts, logprob
       return [{ type: "response.function_call_arguments.done", ...at, name: item.name, arguments: text }];
     case "custom_tool_call":
       return [{ type: "response.custom_tool_call_input.done", ...at, input: text }];
-    case "code_interpreter_call":
-      return [{ type: "response.code_interpreter_call_code.done", ...at, code: text }];
-    case "mcp_call":
-      return [{ type: "response.mcp_call_arguments.done", ...at, arguments: text }];
     case "mcp_list_tools":
       return [{ type: "response.mcp_list_tools.completed", ...at }];
-    default:
-      return [];
+    default: {
+      const input = isServerCall(item) ? SERVER_TOOLS[item.type].inputEvents : undefined;
+      return input ? [{ type: `response.${input.name}.done`, ...at, [input.field]: text } as EventBody] : [];
+    }
   }
 }

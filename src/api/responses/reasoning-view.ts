@@ -1,4 +1,4 @@
-import type { Backend } from "../backend.ts";
+import type { KeyScope } from "../scope.ts";
 import type { Seal } from "../seal.ts";
 import type { ReasoningItem, ReasoningText } from "./wire.ts";
 
@@ -11,7 +11,11 @@ export interface ReasoningView {
 
 export const ENCRYPTED_CONTENT: string = "reasoning.encrypted_content";
 
-export function viewOf({ settings, seal }: Backend, wantsSummary: boolean, wantsSealed: boolean): ReasoningView {
+export function viewOf(
+  { services: { settings }, seal }: KeyScope,
+  wantsSummary: boolean,
+  wantsSealed: boolean,
+): ReasoningView {
   const mode = settings.reasoning !== "auto" ? settings.reasoning : wantsSummary ? "summary" : "raw";
   return { mode, seal: wantsSealed || mode === "hidden" ? seal : undefined };
 }

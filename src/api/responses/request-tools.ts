@@ -65,5 +65,4 @@ export const TOOL = orOtherTool(
 );
 
 export type ServedTool = Exclude<z.output<typeof TOOL>, { type: "other" }>;
-export type McpTool = z.output<typeof mcpTool>;
 export type ToolFilter = z.output<typeof toolFilter>;

@@ -2,10 +2,10 @@
 import { RuntimeError } from "../../errors.ts";
 import type { StoredConversation } from "../../store/conversations.ts";
 import type { Lineage } from "../../store/responses.ts";
-import type { Backend } from "../backend.ts";
 import { invalid } from "../fields.ts";
 import { notFound } from "../http-errors.ts";
 import { newId } from "../ids.ts";
+import type { KeyScope } from "../scope.ts";
 import { ID_PREFIXES, type InputItem, relatedId, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 
@@ -16,22 +16,22 @@ export interface Context {
   readonly lineage: Lineage;
 }
 
-export async function contextOf(backend: Backend, request: ValidRequest): Promise<Context> {
+export async function contextOf(scope: KeyScope, request: ValidRequest): Promise<Context> {
   const { input: given, previous_response_id: previousId, conversation } = request;
   if (previousId && conversation) throw invalid("conversation", "it cannot be used with previous_response_id");
   const items: readonly InputItem[] = typeof given === "string" ? [{ role: "user", content: given }] : (given ?? []);
-  const input = await resolveItems(backend, items, "input");
-  if (previousId) return { input, earlier: await afterResponse(backend, previousId), lineage: { previousId } };
+  const input = await resolveItems(scope, items, "input");
+  if (previousId) return { input, earlier: await afterResponse(scope, previousId), lineage: { previousId } };
   if (conversation) {
-    const { id } = await findConversation(backend, typeof conversation === "string" ? conversation : conversation.id);
-    const { items: earlier, mark } = await backend.conversations.items(id);
+    const { id } = await findConversation(scope, typeof conversation === "string" ? conversation : conversation.id);
+    const { items: earlier, mark } = await scope.conversations.items(id);
     return { input, earlier, lineage: { conversation: mark } };
   }
   if (input.length === 0 && !request.instructions) throw invalid("input", "expected text, or at least one item");
   return { input, earlier: [], lineage: {} };
 }
 
-export async function findConversation({ conversations }: Backend, id: string): Promise<StoredConversation> {
+export async function findConversation({ conversations }: KeyScope, id: string): Promise<StoredConversation> {
   const found = await conversations.find(id);
   if (found === undefined) throw notFound(`There is no conversation ${JSON.stringify(id)}.`, "conversation");
   return found;
@@ -39,25 +39,25 @@ export async function findConversation({ conversations }: Backend, id: string): 
 
 /** All that a stored response was given, and what it gave. */
 export async function itemsOfResponse(
-  backend: Backend,
+  scope: KeyScope,
   id: string,
 ): Promise<{ input: StoredItem[]; output: StoredItem[] }> {
-  const { input, output, conversation } = await backend.responses.chain(id);
+  const { input, output, conversation } = await scope.responses.chain(id);
   if (conversation === undefined) return { input, output };
-  await findConversation(backend, conversation.id);
-  const { items } = await backend.conversations.items(conversation.id, conversation.end);
+  await findConversation(scope, conversation.id);
+  const { items } = await scope.conversations.items(conversation.id, conversation.end);
   return { input: [...items, ...input], output };
 }
 
-async function afterResponse(backend: Backend, id: string): Promise<StoredItem[]> {
+async function afterResponse(scope: KeyScope, id: string): Promise<StoredItem[]> {
   const param = "previous_response_id";
-  const found = await backend.responses.find(id);
+  const found = await scope.responses.find(id);
   if (found === undefined) {
     const problem = `There is no response ${JSON.stringify(id)}: it was not stored, or is deleted or expired.`;
     throw new RuntimeError({ code: "previous_response_not_found", param, problem, remedy: "Send its items in input." });
   }
   if (found.state === "running") throw invalid(param, "that response is still in progress");
-  const { input, output } = await itemsOfResponse(backend, id);
+  const { input, output } = await itemsOfResponse(scope, id);
   return [...input, ...output];
 }
 
@@ -67,12 +67,8 @@ const isBare = (item: InputItem): boolean =>
   (item.type === "reasoning" && !item.content?.length && !item.encrypted_content) ||
   (item.type === "mcp_call" && typeof item.output !== "string" && !item.error);
 
-export async function resolveItems(
-  backend: Backend,
-  items: readonly InputItem[],
-  param: string,
-): Promise<StoredItem[]> {
-  const stored = await backend.responses.findItems(items.filter(isBare).flatMap(({ id }) => id || []));
+export async function resolveItems(scope: KeyScope, items: readonly InputItem[], param: string): Promise<StoredItem[]> {
+  const stored = await scope.responses.findItems(items.filter(isBare).flatMap(({ id }) => id || []));
 
   return items.map((item, index): StoredItem => {
     const found = isBare(item) ? stored.get(item.id ?? "") : undefined;
@@ -84,14 +80,14 @@ export async function resolveItems(
     const status = ("status" in item && item.status) || "completed";
     const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status };
     if (item.type === "reasoning") {
-      const texts = reasoningOf(backend, item, `${param}[${index}].encrypted_content`);
+      const texts = reasoningOf(scope, item, `${param}[${index}].encrypted_content`);
       return { type: "reasoning", ...own, content: texts.map((text) => ({ type: "reasoning_text", text })) };
     }
     return "role" in item ? { ...item, ...own, type: "message" } : { ...item, ...own };
   });
 }
 
-function reasoningOf({ seal }: Backend, item: Extract<InputItem, { type: "reasoning" }>, param: string): string[] {
+function reasoningOf({ seal }: KeyScope, item: Extract<InputItem, { type: "reasoning" }>, param: string): string[] {
   if (!item.encrypted_content)
     return (item.content?.length ? item.content : (item.summary ?? [])).map(({ text }) => text);
   const text = seal.open(item.encrypted_content);
@@ -105,7 +101,7 @@ function reasoningOf({ seal }: Backend, item: Extract<InputItem, { type: "reason
  * A call's id names its item, so this finds the reasoning in the store, and gives it under the item that it precedes.
  */
 export async function lostReasoning(
-  backend: Backend,
+  scope: KeyScope,
   items: readonly StoredItem[],
 ): Promise<Map<StoredItem, StoredItem[]>> {
   const turn = items.slice(items.findLastIndex((item) => item.type === "message" && item.role === "user") + 1);
@@ -117,7 +113,7 @@ export async function lostReasoning(
     return id === undefined ? [] : [{ first, id }];
   });
   const entries = calls.map(async ({ first, id }): Promise<[StoredItem, StoredItem[]]> => {
-    const output = await backend.responses.outputAround(id);
+    const output = await scope.responses.outputAround(id);
     return [first, output.filter(({ type }) => type === "reasoning")];
   });
   return new Map(await Promise.all(entries));

@@ -1,51 +1,90 @@
 import type { Tool } from "../../../tools/tool.ts";
 import type { Problem } from "../../errors.ts";
 import { countPrompt } from "../../model/prompt.ts";
-import type { Backend } from "../backend.ts";
+import { unixSeconds } from "../decoding.ts";
 import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../exchange.ts";
 import { invalid, validateBody } from "../fields.ts";
 import { openAiError } from "../http-errors.ts";
-import { decodeRequest } from "./decode.ts";
-import { launch } from "./launch.ts";
-import { REQUEST } from "./request.ts";
+import { type StartedRun, startRun } from "../runs.ts";
+import type { KeyScope } from "../scope.ts";
+import { callingOnce } from "./call-once.ts";
+import { type Decoded, decodeRequest } from "./decode.ts";
+import { initialResponse } from "./echo.ts";
+import { ResponseEncoder } from "./encoder.ts";
+import type { LiveResponse } from "./live-response.ts";
+import { ENCRYPTED_CONTENT, viewOf } from "./reasoning-view.ts";
+import { ResponseRecorder } from "./recorder.ts";
+import { REQUEST, type ValidRequest } from "./request.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
 export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = { textOf: namedEvent, keepAlive: COMMENT, farewell: DONE };
 
 export async function startResponse(
-  backend: Backend,
+  scope: KeyScope,
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<ResponseEvent>> {
   const request = await validateBody(REQUEST, body);
-  const { initial, live, frames, trouble, omittedTools } = await launch(
-    backend,
+  const { initial, live, frames, failure, omittedTools } = await launch(
+    scope,
     request,
     request.background ? undefined : hangUp,
   );
   const exchange = { ...RESPONSES_SYNTAX, isStreamed: request.stream === true, omittedTools };
   // A response that its client has cancelled is no error.
   const fold = async (): Promise<Reply> =>
-    replyOf(await finalResponse(flattened(frames)), live.signal.aborted ? undefined : trouble());
+    replyOf(await finalResponse(flattened(frames)), live.signal.aborted ? undefined : failure());
   if (!initial.background) return { ...exchange, frames, fold };
 
   // A run advances as it is read, and this one's clients only follow what it has published.
-  finalResponse(flattened(frames)).catch((error: unknown) =>
-    backend.log.error({ err: error }, "background run failed"),
-  );
+  finalResponse(flattened(frames)).catch((error: unknown) => scope.log.error({ err: error }, "background run failed"));
   return { ...exchange, frames: live.follow(0, hangUp), fold: async () => ({ body: initial }) };
+}
+
+interface Launched extends StartedRun<ResponseEvent> {
+  readonly initial: ModelResponse;
+  readonly live: LiveResponse;
+  readonly omittedTools: readonly string[];
+}
+
+/** Rejects a request that cannot be served. From then on, whatever happens is told by the last event. */
+async function launch(
+  scope: KeyScope,
+  request: ValidRequest,
+  signal: AbortSignal | undefined,
+  functions?: Tool,
+): Promise<Launched> {
+  if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
+  const summary = request.reasoning?.summary;
+  // Without the store, a client that drops reasoning it cannot point to has no other way to carry it.
+  const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
+  const view = viewOf(scope, Boolean(summary) && summary !== "none", wantsSealed);
+
+  async function start(decoded: Decoded): Promise<Launched> {
+    const { model, run, context, omittedTools, calls } = decoded;
+    const initial = initialResponse(scope, request, decoded, view);
+    const encoder = new ResponseEncoder(initial, view, calls, () => unixSeconds(scope.services.now()));
+    const recorder = new ResponseRecorder(scope, initial, context, encoder.storedItems);
+    const { live } = recorder;
+    const started = await startRun(scope, {
+      ...{ id: initial.id, api: "responses" as const, model, request: run, isStored: initial.store },
+      ...{ signals: [live.signal, signal], encoder, recorder },
+    });
+    return { ...started, initial, live, omittedTools };
+  }
+  return callingOnce(scope, request, await decodeRequest(scope, request, functions), start);
 }
 
 /** For a caller in this process, who has no use for the background. */
 export async function* streamResponse(
-  backend: Backend,
+  scope: KeyScope,
   body: unknown,
   signal?: AbortSignal,
   functions?: Tool,
 ): AsyncGenerator<ResponseEvent> {
   const request = await validateBody(REQUEST, body);
   if (request.background) throw invalid("background", "it needs the server; in a program, do not await the response");
-  yield* flattened((await launch(backend, request, signal, functions)).frames);
+  yield* flattened((await launch(scope, request, signal, functions)).frames);
 }
 
 /** The unstreamed reply is the streamed one's last word, so the two cannot differ. */
@@ -56,16 +95,16 @@ export async function finalResponse(events: AsyncIterable<ResponseEvent>): Promi
   return last.response;
 }
 
-export async function countResponse(backend: Backend, body: unknown): Promise<object> {
-  const { run } = await decodeRequest(backend, await validateBody(REQUEST, body));
-  const input_tokens = await countPrompt(backend.agent.parts.model, run.source, run.maxOutputTokens);
+export async function countResponse(scope: KeyScope, body: unknown): Promise<object> {
+  const { model, run } = await decodeRequest(scope, await validateBody(REQUEST, body));
+  const input_tokens = await countPrompt(model, run.source, run.maxOutputTokens);
   return { object: "response.input_tokens", input_tokens };
 }
 
 /** A response that could not be stored has failed, whatever its run came to. */
-function replyOf(response: ModelResponse, trouble: Problem | undefined): Reply {
+function replyOf(response: ModelResponse, failure: Problem | undefined): Reply {
   const { error } = response;
-  const problem = error ? { ...trouble, code: error.code, problem: error.message } : trouble;
+  const problem = error ? { ...failure, code: error.code, problem: error.message } : failure;
   return { body: problem ? { ...response, ...openAiError(problem) } : response, problem };
 }
 

@@ -2,13 +2,13 @@ import Router from "@koa/router";
 import type { Context, Middleware } from "koa";
 import { z } from "zod";
 import type { Found } from "../../store/responses.ts";
-import type { Backend } from "../backend.ts";
 import { bodyOf } from "../bodies.ts";
 import { sendStream, serveRun } from "../exchange.ts";
 import { invalid, validate } from "../fields.ts";
 import { hangUpOf } from "../hang-up.ts";
 import { notFound } from "../http-errors.ts";
-import { cancelElsewhere, storedEvents } from "./elsewhere.ts";
+import type { KeyScope } from "../scope.ts";
+import { cancelInOtherProcess, storedEvents } from "./elsewhere.ts";
 import { itemPage, wantsSealed } from "./item-list.ts";
 import { itemsOfResponse } from "./resolve.ts";
 import { countResponse, RESPONSES_SYNTAX, startResponse } from "./responses.ts";
@@ -17,8 +17,8 @@ import type { ModelResponse } from "./wire.ts";
 export interface RouteParts {
   readonly json: Middleware;
   /** Each throws until the model is loaded. What is stored can still be read after the engine has gone down. */
-  loaded(context: Context): Backend;
-  ready(context: Context): Backend;
+  loaded(context: Context): KeyScope;
+  ready(context: Context): KeyScope;
 }
 
 const RETRIEVAL = z.object({
@@ -57,7 +57,7 @@ export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
       context.body = { id, object: "response", deleted: true };
     });
 
-async function find({ responses }: Backend, id: string): Promise<Found<ModelResponse>> {
+async function find({ responses }: KeyScope, id: string): Promise<Found<ModelResponse>> {
   const found = await responses.find(id);
   if (found === undefined)
     throw notFound(`There is no response ${JSON.stringify(id)}: it was not stored, or is deleted or expired.`);
@@ -66,22 +66,22 @@ async function find({ responses }: Backend, id: string): Promise<Found<ModelResp
     : found;
 }
 
-async function stop(backend: Backend, id: string): Promise<ModelResponse> {
-  const { state } = await find(backend, id); // Another key's response is not found, and so not cancelled.
-  if (state === "running") await (backend.live.get(id)?.cancel() ?? cancelElsewhere(backend, id));
-  return (await find(backend, id)).body;
+async function stop(scope: KeyScope, id: string): Promise<ModelResponse> {
+  const { state } = await find(scope, id); // Another key's response is not found, and so not cancelled.
+  if (state === "running") await (scope.services.live.get(id)?.cancel() ?? cancelInOtherProcess(scope, id));
+  return (await find(scope, id)).body;
 }
 
-async function replay(context: Context, backend: Backend, id: string, first: number): Promise<void> {
+async function replay(context: Context, scope: KeyScope, id: string, first: number): Promise<void> {
   const hangUp = hangUpOf(context);
-  const live = backend.live.get(id);
-  const { body } = await find(backend, id);
+  const live = scope.services.live.get(id);
+  const { body } = await find(scope, id);
   if (!body.background) throw invalid("stream", "only a background response can be streamed again");
-  const batches = live?.follow(first, hangUp) ?? storedEvents(backend, () => find(backend, id), first, hangUp);
-  return sendStream(context, backend, batches, RESPONSES_SYNTAX, hangUp);
+  const batches = live?.follow(first, hangUp) ?? storedEvents(scope, () => find(scope, id), first, hangUp);
+  return sendStream(context, scope, batches, RESPONSES_SYNTAX, hangUp);
 }
 
-async function withSealedReasoning({ responses, seal }: Backend, response: ModelResponse): Promise<ModelResponse> {
+async function withSealedReasoning({ responses, seal }: KeyScope, response: ModelResponse): Promise<ModelResponse> {
   const stored = await responses.findItems(response.output.map(({ id }) => id));
   const output = response.output.map((item) => {
     const kept = stored.get(item.id);

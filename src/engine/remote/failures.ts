@@ -20,11 +20,10 @@ export function saidIn(body: string): string {
 
 /** Its message may say where the engine is, which is for the operator. */
 export class EngineFailure extends RuntimeError {
-  readonly forClients: string;
+  declare readonly forClients: string;
 
   constructor(problem: Problem, forClients: string) {
-    super(problem);
-    this.forClients = forClients;
+    super({ ...problem, forClients });
   }
 }
 

@@ -73,7 +73,7 @@ test("another process leaves it alone while its lease lasts, and then reports it
   const { id } = await maker.ask({ background: true });
   const { client } = await serveScript([], { dataDir: maker.dataDir });
   expect((await client.responses.retrieve(id)).status).toBe("in_progress");
-  await maker.backend.database.close(); // Its lease ends, as if it had died.
+  await maker.services.database.close(); // Its lease ends, as if it had died.
   expect(await client.responses.retrieve(id)).toMatchObject({ status: "failed", usage: null });
   expect(await replay(client, id, 5)).toMatchObject([{ type: "response.failed", sequence_number: 6 }]);
 });

@@ -143,8 +143,8 @@ test("a response whose client hung up is stored as cancelled, with its usage", a
 
 test("a store that cannot be written refuses new responses, and fails one in progress with its output and usage", async () => {
   const script = [answers("ok")];
-  const { ask, backend, engine } = await serveScript(script);
-  const { database } = backend;
+  const { ask, services, engine } = await serveScript(script);
+  const { database } = services;
   const { write } = database;
   const failing = database.sql.insertInto("nowhere").values({ a: 1 });
   const isOfResponses = (query) => query.compile().sql.includes('"responses"');

@@ -55,6 +55,7 @@ export async function metered(database, workers, given, time = warmedUp) {
   const key = given ? (await keys.create({ name, admin: false }, limits, new Date())).key.name : null;
   const parts = { ledger: new Ledger(database, lease), keys, prices: () => PRICE, log: console, now: () => new Date() };
   const meter = new Meter(parts);
+  const { signal } = new AbortController();
   const split = { analysis: 15, commentary: 0, final: 0, framing: 10 };
   const facts = {
     ...roundUsage(
@@ -71,13 +72,13 @@ export async function metered(database, workers, given, time = warmedUp) {
       model: "m",
       cacheRule: "first-round",
     };
-    const tab = await meter.open(
+    const entry = await meter.open(
       heading,
       { isFirst: true, inputTokens: 80, maxOutputTokens: 4000, tools: [] },
-      () => false,
+      signal,
     );
-    await tab.follow(() => ({ ...facts, outcome: "interrupted" }));
-    await tab.close(facts);
+    await entry.follow(() => ({ ...facts, outcome: "interrupted" }));
+    await entry.close(facts);
     return 1;
   });
   await meter.close();

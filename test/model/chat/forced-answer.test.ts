@@ -3,7 +3,7 @@ import { callsFunction, DONE, finishes, reasons, says, serveUpstream, stalls } f
 import { verdictOf } from "../../support/ledger.ts";
 import { PYTHON } from "../../support/scripted.ts";
 
-const { upstream, ask, backend } = await serveUpstream();
+const { upstream, ask, services } = await serveUpstream();
 const CALL = [callsFunction("python", '{"code":"1+1"}'), finishes("tool_calls"), DONE];
 const ANSWER = [says("Done."), finishes(), DONE];
 
@@ -27,5 +27,5 @@ test("an upstream is hung up on at the reasoning budget, and is shown its own re
     { role: "assistant", content: expect.stringContaining("one two three four") },
     { role: "user", content: expect.stringMatching(/^Your budget for reasoning is spent/) },
   ]);
-  expect((await verdictOf(backend.ledger)).fault).toBeNull();
+  expect((await verdictOf(services.ledger)).fault).toBeNull();
 });

@@ -23,6 +23,7 @@ const mcp = await startHttpServer({});
 afterAll(() => mcp.stop());
 const SOURCE = { url: "https://example.org/otters", title: "Otters", excerpt: "They float." };
 const browser = {
+  canBeCited: true,
   open: () => ({
     call: async () => ({ output: "[0] Otters", failed: false, visit: { type: "search", query: "otters" } }),
     sourceOf: () => SOURCE,

@@ -3,7 +3,7 @@ import { DONE, figures, says, serveUpstream } from "../../support/chat-upstream.
 import { as, keyFor } from "../../support/keys.ts";
 import { sendJson } from "../../support/loopback.ts";
 
-const { upstream, backend, chat, entries } = await serveUpstream();
+const { upstream, services, chat, entries } = await serveUpstream();
 
 /** The error of one request, how often the upstream was asked, and the entries that it left. */
 async function failureOf(...steps) {
@@ -45,7 +45,7 @@ test("a refusal in a stream of Cerebras goes by its status, and is not sent agai
 // Last, since a server that has a key takes no request without one.
 test("an unknown round counts as a request a minute", async () => {
   upstream.plays(["{oops"]);
-  const key = as(await keyFor(backend, "ada", { requests_per_minute: 1 }));
+  const key = as(await keyFor(services, "ada", { requests_per_minute: 1 }));
   await expect(chat({}, key)).rejects.toThrow("not Chat Completions");
   await expect(chat({}, key)).rejects.toMatchObject({ status: 429 });
 });

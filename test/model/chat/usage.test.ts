@@ -251,8 +251,8 @@ test("the usage route flags what is not exact", async () => {
 });
 
 test("a provider's figures are what a key's budget is spent by", async () => {
-  const keyed = served.backend.forKey("team");
-  await keyed.keys.create({ name: "team", admin: false }, { budget_tokens: 1000 }, new Date());
+  const keyed = served.services.forKey("team");
+  await served.services.keys.create({ name: "team", admin: false }, { budget_tokens: 1000 }, new Date());
   const respond = () => finalResponse(streamResponse(keyed, { input: "Hi" }));
   upstream.plays([finishes(), DONE], [says("A"), finishes(), reports(900, 90), DONE]);
   await respond();

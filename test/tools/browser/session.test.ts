@@ -43,7 +43,7 @@ function browser(earlierVisits, pages = PAGES) {
       });
     },
   };
-  return { ...driving(new BrowserSession(library, countWords, earlierVisits)), asked };
+  return { ...driving(new BrowserSession(library, countWords, { earlierVisits })), asked };
 }
 
 /** What the browser of openai/gpt-oss shows for the same pages and calls. */

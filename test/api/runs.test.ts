@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { startRun } from "../../src/api/runs.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { entriesOf } from "../support/ledger.ts";
 import { serveScript } from "../support/scripted.ts";
@@ -12,9 +13,11 @@ test.each(["is read", "has been cancelled"])(
   "an encoder that keeps throwing while its run %s leaves the round billed and its place free",
   async (state) => {
     const script = [{ output: "<|channel|>final<|message|>One two", after: "stall" }];
-    const { backend } = await serveScript(script, { limits: { runs: 1 } });
-    const { agent } = backend;
-    const open = (id) => agent.open(REQUEST, { id, api: "chat", key: null }, undefined);
+    const { services } = await serveScript(script, { limits: { runs: 1 } });
+    const start = (id, encode, signal) => {
+      const order = { id, api: "chat", model: services.models[0], request: REQUEST, signals: [signal] };
+      return startRun(services.forKey(null), { ...order, encoder: { encode } });
+    };
     const hangUp = new AbortController();
     const seen = [];
     function encode({ type }) {
@@ -23,13 +26,13 @@ test.each(["is read", "has been cancelled"])(
       return type === "promptAdmitted" ? [type] : [];
     }
 
-    const frames = agent.start(await open("first"), encode, [hangUp.signal]);
+    const { frames } = await start("first", encode, hangUp.signal);
     await frames.next();
     if (state === "has been cancelled") hangUp.abort();
     await expect(frames.next()).rejects.toThrow("no frame for text");
 
     expect(seen.at(-1)).toBe("runEnd");
-    expect(await entriesOf(backend)).toMatchObject([{ outcome: "cancelled", output_tokens: 5 }]);
-    await agent.abandon(await open("second"));
+    expect(await entriesOf(services)).toMatchObject([{ outcome: "cancelled", output_tokens: 5 }]);
+    await expect(start("second", () => [])).resolves.toHaveProperty("frames");
   },
 );

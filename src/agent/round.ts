@@ -1,0 +1,208 @@
+import type { Channel } from "../../harmony/message.ts";
+import type { ToolResult } from "../../tools/tool.ts";
+import { billedNameOf, type Callee, NO_CONVERSATION, type ServerCallee } from "../model/conversation.ts";
+import type { RoundOrder, Stop } from "../model/transcript.ts";
+import type { RoundUsage } from "../usage/counts.ts";
+import type { OpenEntry } from "../usage/meter.ts";
+import { EMPTY_ROUND, type RoundFacts } from "../usage/round-entry.ts";
+import type { Choice } from "./choice.ts";
+import { correction } from "./corrections.ts";
+import type { Repair, RoundRecord, RunEvent } from "./events.ts";
+import type { ForcingCause } from "./forced-answer.ts";
+import type { RunSetup } from "./request.ts";
+import { RoundOutput } from "./round-output.ts";
+import type { RunTools } from "./run-tools.ts";
+import { afterRound, type CallingTool, type Finished, type Generating } from "./transitions.ts";
+
+export interface RoundSetup extends RunSetup {
+  readonly tools: RunTools;
+  readonly choice: Choice;
+  /** Undefined in a run that gives one answer. */
+  readonly choiceIndex: number | undefined;
+  /** How many of the run's rounds have been settled. */
+  readonly earlierRounds: number;
+  readonly signal: AbortSignal;
+}
+
+/**
+ * One round, from its reservation to its ledger entry: a generation, and the call that it ends in. It stays open in the
+ * ledger until that call is done. However it ends, `settle` must follow.
+ */
+export class Round {
+  /** From 1. Round 0 is a call that the client has approved, which comes before any generation and has no tokens. */
+  readonly number: number;
+  readonly #setup: RoundSetup;
+  readonly #entry: OpenEntry;
+  readonly #repairs: Repair[] = [];
+  /** Events that tell a client that the round is over. They wait until it is durable. */
+  readonly #heldEvents: RunEvent[] = [];
+  #output: RoundOutput | undefined;
+  /** Undefined until the generation has ended. */
+  #outcome: RoundFacts["outcome"] | undefined;
+  #call: Pick<RoundFacts, "tool" | "toolCalls" | "toolMs"> = { tool: null, toolCalls: 0, toolMs: null };
+
+  /** Throws if the key's limits refuse the round. Undefined if the run was cancelled while it waited for its budget. */
+  static async open(setup: RoundSetup): Promise<Round | undefined> {
+    const { services, model, request, label, choice, choiceIndex, earlierRounds, signal } = setup;
+    const number = earlierRounds + (request.approved === undefined ? 1 : 0);
+    const { countsIfLost } = choice.transcript;
+    const { cacheRule } = services;
+    const heading = { run: label, round: number, choice: choiceIndex, model: model.name, cacheRule, countsIfLost };
+    const entry = await services.meter.open(heading, { ...choice.demand, isFirst: earlierRounds === 0 }, signal);
+    return entry && new Round(setup, entry, number);
+  }
+
+  private constructor(setup: RoundSetup, entry: OpenEntry, number: number) {
+    this.number = number;
+    this.#setup = setup;
+    this.#entry = entry;
+  }
+
+  /** Undefined until the engine has admitted its prompt, or its approved call has been entered. */
+  get usage(): RoundUsage | undefined {
+    return this.#setup.choice.usage ?? (this.#call.tool === null ? undefined : EMPTY_ROUND);
+  }
+
+  /** Generates the model's output, and gives the state that the run goes to next. */
+  async *generate(
+    { followUp, cause }: Generating,
+    toolCallsLeft: number,
+  ): AsyncGenerator<RunEvent, Generating | CallingTool | Finished> {
+    const { request, tools, choice, label, earlierRounds } = this.#setup;
+    const { transcript } = choice;
+    const { conversation } = transcript;
+    const task = followUp?.next ?? "anything";
+    if (cause !== undefined) this.#repairs.push(task === "anything" ? "repetition_warning" : cause);
+    if (task === "answer") choice.answerForced = cause;
+
+    // An answer that is held to a schema must stay as it was written.
+    const sourceOf = conversation.responseFormat ? undefined : tools.findCitationSource(conversation);
+    const toolbox = task === "answer" ? NO_CONVERSATION : conversation;
+    const output = new RoundOutput(toolbox, request.needsObjectArguments ?? false, sourceOf);
+    this.#output = output;
+
+    const mustCall = conversation.forced !== undefined && followUp === undefined;
+    // An interruption is of use only if another round can follow it.
+    const mayInterrupt = task === "anything" && choice.allowance.rounds > 0;
+    let interruption: ForcingCause | undefined;
+    const shouldInterrupt = (channel: Channel): boolean => {
+      // Such a call ends the round as well as an answer would, and the client may have half of it already.
+      const isFinalCall = output.call !== undefined && (mustCall || output.isCallForClient);
+      if (mayInterrupt && !isFinalCall) interruption = choice.findInterruption(channel, output);
+      return interruption !== undefined;
+    };
+
+    // With one seed for all, every round would draw the same numbers.
+    const seed = request.sampling.seed === undefined ? undefined : request.sampling.seed + earlierRounds;
+    const maxTokens = this.#entry.outputTokens;
+    const wasRationed = maxTokens < choice.demand.maxOutputTokens;
+    const stop = yield* this.#readOutput(output, {
+      sampling: { ...request.sampling, seed },
+      stopSequences: request.stopSequences,
+      topLogprobs: request.topLogprobs,
+      cacheOwner: label.key,
+      maxTokens,
+      shouldInterrupt,
+    });
+
+    const ending = {
+      ...{ stop, output, mustCall, interruption, wasRationed },
+      correction: output.call && correction(output.call, transcript),
+      wasAnswerOpened: task === "answer",
+      isPastAsking: transcript.opensAnswer,
+    };
+    const next = afterRound(ending, { ...choice.allowance, toolCalls: toolCallsLeft }, choice.circles);
+    this.#outcome = "completed";
+    if (next.phase === "finished" && next.end.reason === "clientTool") this.#nameTool(output.call?.callee as Callee);
+    if (next.phase === "generating" && next.followUp?.next === "answer" && next.cause === undefined)
+      output.repairs.push("missing_answer");
+    return next;
+  }
+
+  /** Makes the round durable with its call, so that a crash during the call cannot lose either. */
+  async *enterCall(callee: ServerCallee): AsyncGenerator<RunEvent> {
+    this.#outcome = "completed";
+    this.#nameTool(callee);
+    const facts = this.#facts("completed");
+    yield* this.#releaseEventsAfter(this.#entry.follow(() => facts && { ...facts, toolCalls: 1 }));
+  }
+
+  async *callTool(callee: ServerCallee, input: string): AsyncGenerator<RunEvent, ToolResult> {
+    const { services, tools, signal } = this.#setup;
+    signal.throwIfAborted();
+    yield { type: "toolStart" };
+    if (signal.aborted) this.#outcome = "cancelled";
+    signal.throwIfAborted();
+    const startedMs = services.nowMs();
+    let result: ToolResult | undefined;
+    try {
+      result = await tools.call(callee, input, signal);
+      return result;
+    } finally {
+      if (signal.aborted) this.#outcome = "cancelled";
+      if (!result?.isOverLimit) this.#call = { ...this.#call, toolCalls: 1, toolMs: services.nowMs() - startedMs };
+    }
+  }
+
+  /** The client gets the result once the call is in the ledger. */
+  showResult(result: ToolResult): void {
+    this.#heldEvents.push({ type: "toolResult", result });
+  }
+
+  /** Adds the round to `settled`, and writes its entry. One that the engine never admitted cost nothing, and gets neither. */
+  async *settle(settled: RoundRecord[]): AsyncGenerator<RunEvent> {
+    const { choiceIndex, signal } = this.#setup;
+    const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
+    const round = facts && { ...facts, choice: choiceIndex, costPicoUsd: this.#entry.costOf(facts) };
+    if (round !== undefined) settled.push(round);
+    try {
+      yield* this.#releaseEventsAfter(this.#entry.close(facts));
+    } finally {
+      if (round !== undefined) yield { type: "roundEnd", round };
+    }
+  }
+
+  async *#readOutput(output: RoundOutput, order: RoundOrder): AsyncGenerator<RunEvent, Stop> {
+    const { choice, signal } = this.#setup;
+    const events = choice.transcript.generate(order, signal);
+    let step = await events.next();
+    for (; !step.done; step = await events.next()) {
+      if (step.value.type === "promptAdmitted") {
+        // Progress that cannot be recorded does not stop the round. Its entry is tried until it is written.
+        await this.#entry.follow(() => this.#facts("interrupted")).catch(() => undefined);
+        yield step.value;
+        continue;
+      }
+      for (const event of output.read(step.value)) {
+        const endsRound = choice.transcript.isOver && "complete" in event;
+        if (endsRound || this.#heldEvents.length > 0) this.#heldEvents.push(event);
+        else yield event;
+      }
+    }
+    if (step.value.by === "cut") signal.throwIfAborted();
+    return step.value;
+  }
+
+  /** If the write fails, the client is told that what was open is incomplete, and gets no result. */
+  async *#releaseEventsAfter(write: Promise<void>): AsyncGenerator<RunEvent> {
+    const events = this.#heldEvents.splice(0);
+    try {
+      await write;
+    } catch (error) {
+      const shown = events.filter(({ type }) => type !== "toolResult");
+      yield* shown.map((event) => ("complete" in event ? { ...event, complete: false } : event));
+      throw error;
+    }
+    yield* events;
+  }
+
+  #nameTool(callee: Callee): void {
+    this.#call = { ...this.#call, tool: billedNameOf(callee) };
+  }
+
+  #facts(outcome: RoundFacts["outcome"]): RoundFacts | undefined {
+    const { usage } = this;
+    const repairs = [...this.#repairs, ...(this.#output?.repairs ?? [])];
+    return usage && { ...usage, ...this.#setup.choice.transcript.timing, ...this.#call, outcome, repairs };
+  }
+}

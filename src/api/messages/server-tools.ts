@@ -1,0 +1,197 @@
+/** The wire form of each tool that the runtime runs: how a request asks for it, and the blocks of a call to it. */
+import type { JsonObject } from "../../../harmony/message.ts";
+import type { ToolResult } from "../../../tools/tool.ts";
+import { PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
+import { invalid } from "../fields.ts";
+import type { MadeFile } from "../files/made.ts";
+import type { History } from "../history.ts";
+import { newId } from "../ids.ts";
+import type { Seal } from "../seal.ts";
+import type { ToolSet } from "../tool-set.ts";
+import { argumentsOf, textOf, visitOf } from "../visits.ts";
+import type { InputBlock, MessagesRequest } from "./request.ts";
+import type { Block, ServerUse } from "./wire.ts";
+
+type DeclaredTool = NonNullable<MessagesRequest["tools"]>[number];
+export type BlockOf<Type> = Extract<InputBlock, { type: Type }>;
+
+/** Why a call was never run. It gets an error for a result, so that the message can be sent back as it is. */
+export type Hindrance = "unavailable" | "too_many_requests";
+
+export interface EndedCall {
+  readonly callee: ServerCallee;
+  readonly use: ServerUse;
+  readonly input: string;
+  readonly outcome: ToolResult | Hindrance;
+  readonly made?: readonly MadeFile[];
+  readonly seal: Seal;
+  readonly now: Date;
+}
+
+interface Replay {
+  readonly history: History;
+  readonly seal: Seal;
+  /** The message's `server_tool_use` blocks, by id. */
+  readonly uses: ReadonlyMap<string, BlockOf<"server_tool_use">>;
+  readonly param: string;
+}
+
+interface WireForm<Declared extends DeclaredTool = DeclaredTool, Sent extends InputBlock = InputBlock> {
+  /** The runtime's name for the tool and its function. The form without one serves every tool that has no form of its own. */
+  readonly serves?: { readonly tool: string; readonly name?: string };
+  /** The property that holds the input, for a tool that takes text. */
+  readonly textProperty?: string;
+  /** For a call that is shown only once it has ended: its input. */
+  inputAtEnd?(call: EndedCall): JsonObject;
+  declare(tools: ToolSet, declared: Declared, param: string, request: MessagesRequest): void | Promise<void>;
+  use(callee: ServerCallee): ServerUse;
+  result(call: EndedCall): Block;
+  /** Adds a block that a client has sent back. */
+  replay(block: Sent, replay: Replay): void;
+}
+
+const serverUse = (name: string): ServerUse => ({
+  type: "server_tool_use",
+  id: newId("srvtoolu"),
+  name,
+  input: {},
+  caller: { type: "direct" },
+});
+
+const python: WireForm<DeclaredTool, BlockOf<"server_tool_use" | "code_execution_tool_result">> = {
+  serves: { tool: "python" },
+  textProperty: "code",
+  declare: (tools, _declared, param) => tools.addBuiltin("python", param),
+  use: () => serverUse("code_execution"),
+  result({ use, outcome, made = [] }) {
+    const block = { type: "code_execution_tool_result", tool_use_id: use.id } as const;
+    if (typeof outcome === "string")
+      return { ...block, content: { type: "code_execution_tool_result_error", error_code: outcome } };
+    const { output, failed } = outcome;
+    const [stdout, stderr] = failed ? ["", output] : [output, ""];
+    const content = made.map(({ file_id }) => ({ type: "code_execution_output", file_id }));
+    return {
+      ...block,
+      content: { type: "code_execution_result", stdout, stderr, return_code: failed ? 1 : 0, content },
+    };
+  },
+  replay(block, { history, param }) {
+    if (block.type === "server_tool_use") return history.call(block.id, PYTHON, textOf(block.input.code));
+    const { content } = block;
+    const text = "error_code" in content ? `Error: ${content.error_code}` : content.stdout + content.stderr;
+    history.result(block.tool_use_id, text, `${param}.tool_use_id`);
+  },
+};
+
+type BrowserForm = WireForm<
+  Extract<DeclaredTool, { type: `web_${string}` }>,
+  BlockOf<"server_tool_use" | "web_search_tool_result" | "web_fetch_tool_result">
+>;
+
+/** The API has two tools for the one browser. A call is shown at its end, since only that says where a link led. */
+function browser(wireName: "web_search" | "web_fetch"): BrowserForm {
+  const isSearch = wireName === "web_search";
+  return {
+    serves: { tool: "browser", name: isSearch ? "search" : "open" },
+    inputAtEnd: (call) => ({ ...argumentsOf(call.input), ...(!isSearch && { url: visitedUrl(call) }) }),
+    declare: (tools, { type, allowed_domains, blocked_domains, max_uses }, param) =>
+      tools.offerBrowser(type, param, {
+        allowedDomains: allowed_domains ?? undefined,
+        blockedDomains: blocked_domains ?? undefined,
+        [isSearch ? "maxSearches" : "maxFetches"]: max_uses ?? undefined,
+      }),
+    use: () => serverUse(wireName),
+    result(call) {
+      const { callee, use, outcome } = call;
+      const block = (content: object): Block => ({ type: `${wireName}_tool_result`, tool_use_id: use.id, content });
+      const error = (error_code: string): Block => block({ type: `${wireName}_tool_result_error`, error_code });
+      if (typeof outcome === "string") return error(outcome);
+      if (outcome.isOverLimit) return error("max_uses_exceeded");
+      if (outcome.failed) return error(callee.name === "open" ? "url_not_accessible" : "unavailable");
+      return block(isSearch ? searchResults(outcome, call.seal) : fetchResult(outcome, call));
+    },
+    replay: replayBrowsing,
+  };
+}
+
+function visitedUrl({ callee, input, outcome }: EndedCall): string {
+  const visit = typeof outcome === "string" ? visitOf(callee.name, input) : outcome.visit;
+  return visit !== undefined && "url" in visit ? visit.url : "";
+}
+
+/** What the model read travels with the first result, and comes back with the conversation. */
+const searchResults = ({ output, sources = [] }: ToolResult, seal: Seal): object =>
+  sources.map(({ url, title }, index) => ({
+    ...{ type: "web_search_result", url, title, page_age: null },
+    encrypted_content: seal.close(index === 0 ? output : ""),
+  }));
+
+function fetchResult({ output, sources = [] }: ToolResult, call: EndedCall): object {
+  const source = { type: "text", media_type: "text/plain", data: output };
+  const content = { type: "document", title: sources[0]?.title ?? null, citations: { enabled: true }, source };
+  return { type: "web_fetch_result", url: visitedUrl(call), retrieved_at: call.now.toISOString(), content };
+}
+
+function replayBrowsing(block: Parameters<BrowserForm["replay"]>[0], { history, seal, uses, param }: Replay): void {
+  if (block.type === "server_tool_use") return;
+  const use = uses.get(block.tool_use_id);
+  if (use === undefined) throw invalid(`${param}.tool_use_id`, "no server_tool_use has that id");
+  const { url, ...input } = use.input;
+  const { content } = block;
+  const called = use.name === "web_search" ? "search" : "pattern" in input ? "find" : "open";
+  const written = JSON.stringify(Object.keys(input).length === 0 && url ? { id: url } : input);
+  const call = { visit: visitOf(called, written, "url" in content ? content.url : undefined), input: written };
+  if ("error_code" in content)
+    history.browserCall({ ...call, wasShown: false, output: `Error: ${content.error_code}` });
+  else if (Array.isArray(content)) {
+    const output = seal.open(content[0]?.encrypted_content ?? "");
+    history.browserCall({ ...call, wasShown: true, output, urls: content.map((result) => result.url ?? "") });
+  } else {
+    const { type, data } = content.content.source;
+    history.browserCall({ ...call, wasShown: true, output: type === "text" ? data : undefined });
+  }
+}
+
+const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockOf<"mcp_tool_use" | "mcp_tool_result">> = {
+  declare(tools, { mcp_server_name: label, configs, default_config }, param, { mcp_servers }) {
+    const isAllowed = ({ name }: { name: string }): boolean =>
+      configs?.[name]?.enabled ?? default_config?.enabled ?? true;
+    return tools.addServer({ label, isAllowed }, mcp_servers?.find(({ name }) => name === label)?.url, param);
+  },
+  use: (callee) => ({
+    type: "mcp_tool_use",
+    id: newId("mcptoolu"),
+    name: callee.name,
+    server_name: toolOf(callee),
+    input: {},
+  }),
+  result({ use, outcome }) {
+    const { output, failed } =
+      typeof outcome === "string" ? { output: "The call was not made.", failed: true } : outcome;
+    const content = [{ type: "text", text: output, citations: null }];
+    return { type: "mcp_tool_result", tool_use_id: use.id, is_error: failed, content };
+  },
+  replay(block, { history, param }) {
+    if (block.type === "mcp_tool_result")
+      return history.result(block.tool_use_id, block.content ?? "", `${param}.tool_use_id`);
+    const callee = { kind: "builtin", namespace: block.server_name, name: block.name } as const;
+    history.call(block.id, callee, JSON.stringify(block.input));
+  },
+};
+
+/** By the API's name, with which the types of its declaration and of its blocks begin. */
+export const SERVER_TOOLS: ReadonlyMap<string, WireForm> = new Map<string, WireForm>([
+  ["code_execution", python],
+  ["web_search", browser("web_search")],
+  ["web_fetch", browser("web_fetch")],
+  ["mcp", mcp],
+]);
+
+export const formOfType = (type: string): WireForm | undefined =>
+  [...SERVER_TOOLS].find(([name]) => type.startsWith(name))?.[1];
+
+/** A function that has no form of its own takes its tool's last. */
+export function formOfCallee(callee: ServerCallee): WireForm {
+  const forms = [...SERVER_TOOLS.values()].filter(({ serves }) => serves?.tool === toolOf(callee));
+  return forms.find(({ serves }) => serves?.name === callee.name) ?? forms.at(-1) ?? mcp;
+}

@@ -1,0 +1,76 @@
+import type { RunEvent } from "../../agent/events.ts";
+import { messageOf } from "../../errors.ts";
+import type { KeyScope } from "../scope.ts";
+import type { StoredItem } from "./input.ts";
+import { LiveResponse } from "./live-response.ts";
+import type { Context } from "./resolve.ts";
+import type { ModelResponse, ResponseEvent, TerminalEvent } from "./wire.ts";
+
+/** Stores a response at its start and at its end, and publishes a background one's events to its followers. */
+export class ResponseRecorder {
+  readonly live: LiveResponse = new LiveResponse();
+  readonly #scope: KeyScope;
+  readonly #initial: ModelResponse;
+  readonly #context: Context;
+  readonly #output: readonly StoredItem[];
+  #hasBegun: boolean = false;
+
+  /** `output` grows as the run goes. */
+  constructor(scope: KeyScope, initial: ModelResponse, context: Context, output: readonly StoredItem[]) {
+    this.#scope = scope;
+    this.#initial = initial;
+    this.#context = context;
+    this.#output = output;
+  }
+
+  record({ type }: RunEvent, events: ResponseEvent[]): ResponseEvent[] | Promise<ResponseEvent[]> {
+    if (type === "runStart") return this.#begin(events);
+    return type === "runEnd" && this.#hasBegun ? this.#end(events) : this.#publish(events);
+  }
+
+  async #begin(events: ResponseEvent[]): Promise<ResponseEvent[]> {
+    const { responses, services } = this.#scope;
+    if (this.#initial.store) {
+      await responses.begin(this.#initial, this.#context.input, this.#context.lineage);
+      services.live.set(this.#initial.id, this.live);
+    }
+    this.#hasBegun = true;
+    return this.#publish(events);
+  }
+
+  /** A response is on disk before its client hears that it ended. If it cannot be, it fails, with its output and usage. */
+  async #end(events: ResponseEvent[]): Promise<ResponseEvent[]> {
+    let terminal = events.pop() as TerminalEvent;
+    this.#publish(events);
+    try {
+      await this.#storeResponse(terminal);
+    } catch (cause) {
+      const error = { code: "storage_failed", message: `The response could not be stored. ${messageOf(cause)}` };
+      this.#scope.log.error({ response: this.#initial.id }, error.message);
+      terminal = { ...terminal, type: "response.failed", response: { ...terminal.response, status: "failed", error } };
+    }
+    this.#publish([terminal]);
+    this.#scope.services.live.delete(this.#initial.id);
+    this.live.end();
+    return [...events, terminal];
+  }
+
+  async #storeResponse(terminal: TerminalEvent): Promise<void> {
+    const { responses, conversations } = this.#scope;
+    const { response } = terminal;
+    const items = [...this.#context.input, ...this.#output];
+    // An exchange that was cancelled or failed stays out of its conversation, so that it can be tried again.
+    const hasEndedWell = response.status === "completed" || response.status === "incomplete";
+    const conversationId = this.#context.lineage.conversation?.id;
+    const joins = hasEndedWell && conversationId !== undefined && (await conversations.find(conversationId));
+    if (response.store) {
+      const events = response.background ? [...this.live.events, terminal] : undefined;
+      await responses.end(response, this.#output, events, joins ? conversations.appending(conversationId, items) : []);
+    } else if (joins) await conversations.append(conversationId, items);
+  }
+
+  #publish(events: ResponseEvent[]): ResponseEvent[] {
+    if (this.#initial.background) this.live.publish(events);
+    return events;
+  }
+}

@@ -1,0 +1,186 @@
+/** The wire form of each tool that the runtime runs: how a request asks for it, and the item of a call to it. */
+import { z } from "zod";
+import type { ToolFunction, ToolResult, Visit } from "../../../tools/tool.ts";
+import { needsApproval, PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
+import type { MadeFile } from "../files/made.ts";
+import type { History } from "../history.ts";
+import type { Hosting } from "../hosted-tools.ts";
+import { newId } from "../ids.ts";
+import type { ToolSet } from "../tool-set.ts";
+import { BROWSER_FUNCTIONS, visitOf } from "../visits.ts";
+import { ID_PREFIXES, type ItemOf, relatedId } from "./input.ts";
+import type { ServedTool, ToolFilter } from "./request-tools.ts";
+import type { OutputItem, ServerCall } from "./wire.ts";
+
+type CallType = ServerCall["type"];
+type CallItem<Type> = Extract<ServerCall, { type: Type }>;
+export type MadeCall = CallItem<"mcp_call">;
+
+interface WireForm<Type extends CallType, Declared extends ServedTool> {
+  /** The runtime's name for the tool. The form without one serves every tool that has no form of its own. */
+  readonly tool?: string;
+  /** How the `type` of its entry in `tools` begins. */
+  readonly declaredAs: string;
+  /** The event between the call and its result. */
+  readonly runningEvent?: `response.${Type}.${string}`;
+  /** Where the API streams the call's input, if it does. */
+  readonly inputEvents?: { readonly name: string; readonly field: string };
+  declare(tools: ToolSet, declared: Declared, param: string): void | Promise<void>;
+  open(callee: ServerCallee, containerId: string, approvedId: string | undefined): OutputItem;
+  withInput(item: CallItem<Type>, input: string): CallItem<Type>;
+  withResult(item: CallItem<Type>, result: ToolResult, made: readonly MadeFile[] | undefined): CallItem<Type>;
+  /** Adds an item that a client has sent back. */
+  replay(history: History, item: ItemOf<Type>): void;
+}
+
+/** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
+const NO_RESULT: string = "Error: this call has no result.";
+/** A client sends an item back with each later request, so a larger picture is only named. */
+const MAX_INLINE_BYTES: number = 2 ** 20;
+const PICTURE: RegExp = /\.(png|jpe?g|gif|webp)$/i;
+/** They are stored as a client sent them, in whatever shape. */
+const SOURCES = z.array(z.object({ url: z.string().nullish() }));
+
+export const openItem = <Type extends keyof typeof ID_PREFIXES>(
+  type: Type,
+): { type: Type; id: string; status: "in_progress" } => ({ type, id: newId(ID_PREFIXES[type]), status: "in_progress" });
+
+const python: WireForm<"code_interpreter_call", ServedTool> = {
+  tool: "python",
+  declaredAs: "code_interpreter",
+  runningEvent: "response.code_interpreter_call.interpreting",
+  inputEvents: { name: "code_interpreter_call_code", field: "code" },
+  declare: (tools, _declared, param) => tools.addBuiltin("python", param),
+  open: (_callee, container_id) => ({ ...openItem("code_interpreter_call"), container_id, code: "", outputs: null }),
+  withInput: (item, code) => ({ ...item, code }),
+  // An exception in python is output like any other, and no failure of the call.
+  withResult(item, { output, files = [] }, made) {
+    const pictures = files.flatMap(({ name, bytes }) => {
+      const kind = PICTURE.exec(name)?.[1]?.toLowerCase().replace("jpg", "jpeg");
+      if (kind === undefined || bytes.length > MAX_INLINE_BYTES) return [];
+      return { type: "image", url: `data:image/${kind};base64,${Buffer.from(bytes).toString("base64")}` } as const;
+    });
+    const outputs = [{ type: "logs", logs: output } as const, ...pictures];
+    return { ...item, status: "completed", outputs, ...(made && { files: [...made] }) };
+  },
+  replay(history, { code, outputs }) {
+    const logs = outputs?.flatMap((output) => (output.type === "logs" ? output.logs : []));
+    history.builtinCall(PYTHON, code ?? "", logs?.join("\n") ?? NO_RESULT);
+  },
+};
+
+const browser: WireForm<"web_search_call", Extract<ServedTool, { type: `web_search${string}` }>> = {
+  tool: "browser",
+  declaredAs: "web_search",
+  runningEvent: "response.web_search_call.searching",
+  declare(tools, { type, external_web_access, filters }, param) {
+    // It asks for a provider's cache of the web, and no live pages. There is no such cache here.
+    if (external_web_access === false) tools.omit(type, param);
+    else tools.offerBrowser(type, param, { allowedDomains: filters?.allowed_domains ?? undefined });
+  },
+  open: ({ name }) => ({ ...openItem("web_search_call"), action: visitOf(name, "{}"), arguments: "" }),
+  withInput(item, input) {
+    // A call that was never answered has only its arguments to say what it was.
+    const action = item.output === undefined ? visitOf(BROWSER_FUNCTIONS[item.action.type], input) : item.action;
+    return { ...item, action, arguments: input };
+  },
+  withResult(item, { output, failed, visit, sources = [] }) {
+    const found = sources.map(({ url }) => ({ type: "url", url }) as const);
+    const action = visit?.type === "search" ? { ...visit, queries: [visit.query], sources: found } : visit;
+    return { ...item, status: failed ? "failed" : "completed", action: action ?? item.action, output };
+  },
+  replay(history, { action, status, arguments: input, output }) {
+    const urls = SOURCES.safeParse(action?.sources).data?.map(({ url }) => url ?? "");
+    history.browserCall({ visit: visitIn(action), wasShown: status === "completed", input, output, urls });
+  },
+};
+
+const mcp: WireForm<"mcp_call", Extract<ServedTool, { type: "mcp" }>> = {
+  declaredAs: "mcp",
+  inputEvents: { name: "mcp_call_arguments", field: "arguments" },
+  declare(tools, declared, param) {
+    const { server_label: label, server_url: url, allowed_tools: allowed, require_approval: approval } = declared;
+    const hosting: Hosting = {
+      label,
+      description: declared.server_description,
+      isAllowed: (called) =>
+        Array.isArray(allowed)
+          ? allowed.includes(called.name)
+          : !allowed || Object.keys(allowed).length === 0 || picks(allowed, called),
+      needsApproval(called, { usesContainer }) {
+        if (!approval) return !usesContainer;
+        if (typeof approval === "string") return approval === "always";
+        return picks(approval.always, called) || !picks(approval.never, called);
+      },
+    };
+    return tools.addServer(hosting, url, param);
+  },
+  open(callee, container_id, approvedId) {
+    const call = { server_label: toolOf(callee), name: callee.name, arguments: "" };
+    if (needsApproval(callee)) return { ...openItem("mcp_approval_request"), ...call };
+    const opened = openItem("mcp_call");
+    return {
+      ...opened,
+      id: relatedId(approvedId ?? "", "mcp_call") ?? opened.id,
+      ...call,
+      ...(callee.usesContainer && { container_id }),
+      approval_request_id: approvedId ?? null,
+      output: null,
+      error: null,
+    };
+  },
+  withInput: (item, input) => ({ ...item, arguments: input }),
+  withResult(item, { output, failed }) {
+    if (!failed) return { ...item, status: "completed", output };
+    const content = [{ type: "text", text: output }] as const;
+    return { ...item, status: "failed", error: { type: "mcp_tool_execution_error", content, message: output } };
+  },
+  replay: (history, item) => history.builtinCall(mcpCallee(item), item.arguments, mcpResultText(item)),
+};
+
+/** By the type of its call's item. */
+export const SERVER_TOOLS: Readonly<Record<CallType, WireForm<CallType, ServedTool>>> = {
+  code_interpreter_call: python,
+  web_search_call: browser,
+  mcp_call: mcp,
+};
+
+export const isServerCall = <Item extends { type: string }>(item: Item): item is Item & { type: CallType } =>
+  Object.hasOwn(SERVER_TOOLS, item.type);
+
+export const formOfCallee = (callee: ServerCallee): WireForm<CallType, ServedTool> =>
+  Object.values(SERVER_TOOLS).find(({ tool }) => tool === toolOf(callee)) ?? mcp;
+
+export const formOfDeclaration = (type: string): WireForm<CallType, ServedTool> | undefined =>
+  Object.values(SERVER_TOOLS).find(({ declaredAs }) => type.startsWith(declaredAs));
+
+/** A filter that says nothing picks nothing. */
+const picks = (filter: ToolFilter | null | undefined, { name, isReadOnly = false }: ToolFunction): boolean =>
+  (filter?.tool_names ?? filter?.read_only ?? null) !== null &&
+  (filter?.tool_names?.includes(name) ?? true) &&
+  (filter?.read_only ?? isReadOnly) === isReadOnly;
+
+function visitIn(action: ItemOf<"web_search_call">["action"]): Visit {
+  const [url, pattern] = [action?.url ?? "", action?.pattern ?? ""];
+  if (action?.type === "open_page") return { type: "open_page", url };
+  if (action?.type.startsWith("find")) return { type: "find_in_page", url, pattern };
+  return { type: "search", query: action?.query ?? action?.queries?.[0] ?? "" };
+}
+
+export function mcpResultText({ output, error, status }: ItemOf<"mcp_call">): string {
+  const text = output ?? (typeof error === "string" ? error : (error?.message ?? textIn(error?.content)));
+  // Told that it failed, the model would make the call again.
+  return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);
+}
+
+/** A tool's own error has MCP's blocks. Its `message` is ours, and a client that goes by the types drops it. */
+const textIn = (blocks: unknown): string | undefined =>
+  (Array.isArray(blocks) &&
+    blocks.flatMap((block) => (typeof block?.text === "string" ? block.text : [])).join("\n")) ||
+  undefined;
+
+export const mcpCallee = ({ server_label, name }: ItemOf<"mcp_call" | "mcp_approval_request">): ServerCallee => ({
+  kind: "builtin",
+  namespace: server_label,
+  name,
+});
