@@ -6,13 +6,13 @@ import { expect, test } from "vitest";
 /** A part may import only from rows below its own. Biome checks for cycles inside a part. */
 const LAYERS = [
   ["src/cli"],
-  ["src/index.ts", "src/doctor.ts"],
-  ["src/assemble.ts"],
-  ["src/assemble-remote.ts", "src/services.ts"],
-  ["src/find-export.ts", "src/assemble-tools.ts"],
+  ["src/index.ts"],
+  ["src/runtime"],
   ["src/api", "src/settings"],
-  ["src/agent"],
+  ["src/agent", "src/audit"],
   ["src/model"],
+  ["src/grammar"],
+  ["src/model/tokenizer"],
   ["src/engine", "src/usage"],
   ["src/weights", "src/store"],
   ["src/thread.ts"],
@@ -25,7 +25,7 @@ const OWNERS = [
   [/^(koffi|onnxruntime)/, "src/engine/onnx/"],
 ];
 
-const partOf = (path) => LAYERS.flat().find((part) => path === part || path.startsWith(`${part}/`));
+const partOf = (path) => LAYERS.flat().findLast((part) => path === part || path.startsWith(`${part}/`));
 const rowOf = (path) => LAYERS.findIndex((row) => row.includes(partOf(path)));
 
 function faultOf(file, name) {
@@ -35,6 +35,8 @@ function faultOf(file, name) {
       "not its library"
     );
   const target = posix.join(posix.dirname(file), name);
+  if (file.startsWith("src/api/run/") && target.startsWith("src/api/http/")) return "a run knows no transport";
+  if (file.startsWith("src/agent") && target.startsWith("src/engine/remote")) return "the agent knows no engine";
   if (file.startsWith("src/engine") && target.startsWith("harmony")) return "the engine knows no format";
   return (rowOf(file) < 0 || (partOf(target) !== partOf(file) && rowOf(target) <= rowOf(file))) && "not a lower layer";
 }

@@ -34,8 +34,6 @@ export interface Finished {
   readonly end: RunEnd;
 }
 
-export type RunState = Generating | CallingTool | CallingApproved | Finished;
-
 /** What a run may still spend. `spareTokens` is the context, less what is kept for the answer. */
 export type Allowance = Readonly<Record<RunLimit | "spareTokens" | "reasoningTokens", number>>;
 

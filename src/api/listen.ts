@@ -3,8 +3,8 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { messageOf, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
-import { Drain, type DrainSettings } from "./drain.ts";
-import { limitSockets } from "./intake.ts";
+import { Drain, type DrainSettings } from "./http/drain.ts";
+import { limitSockets } from "./http/intake.ts";
 import type { Server } from "./server.ts";
 
 /** How long clients get to read their last events at shutdown. */

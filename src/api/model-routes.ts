@@ -1,7 +1,7 @@
 import Router from "@koa/router";
 import type { Context } from "koa";
-import { notFound } from "./http-errors.ts";
-import type { KeyScope, ModelCard } from "./scope.ts";
+import type { KeyScope, ModelCard } from "./run/scope.ts";
+import { notFound } from "./run/wire-errors.ts";
 
 /** The card, with the fields that Anthropic's clients read beside OpenAI's. */
 const entryOf = (card: ModelCard): object => ({

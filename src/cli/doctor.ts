@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { type Finding, findings } from "../doctor.ts";
+import { type Finding, findings } from "../runtime/doctor.ts";
 import { loadSettings } from "../settings/load.ts";
 import { type CommonFlags, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
 import { printJson } from "./output.ts";

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { SingleBar } from "cli-progress";
 import prettyBytes from "pretty-bytes";
-import type { DownloadHooks } from "../find-export.ts";
+import type { DownloadHooks } from "../runtime/find-export.ts";
 import type { PullProgress } from "../weights/fetch-files.ts";
 
 let bar: SingleBar | undefined;

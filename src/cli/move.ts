@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { Command } from "commander";
+import { verifyDatabase } from "../audit/verify.ts";
 import { RuntimeError } from "../errors.ts";
 import { loadSettings } from "../settings/load.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
 import { databaseIn, openDatabase } from "../store/open.ts";
 import { openPostgres } from "../store/postgres/database.ts";
 import { move } from "../store/postgres/move.ts";
-import { verifyDatabase } from "../usage/audit/verify.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
 import { printJson } from "./output.ts";
 import { inert } from "./style.ts";

@@ -7,7 +7,7 @@ const COMMANDS: Subcommands = {
   chat: {
     takes: "[options] [prompt...]",
     summary: "talk in the terminal; with a prompt or piped input, answer once",
-    load: async () => (await import("./chat.ts")).chatCommand(),
+    load: async () => (await import("./chat/command.ts")).chatCommand(),
   },
   serve: {
     takes: "[options]",
@@ -37,7 +37,7 @@ const COMMANDS: Subcommands = {
   audit: {
     takes: "[options] [command]",
     summary: "check, export and examine the ledger",
-    load: async (args) => (await import("./audit.ts")).auditCommand(args),
+    load: async (args) => (await import("./audit/command.ts")).auditCommand(args),
   },
   keys: {
     takes: "[options] [command]",
@@ -52,7 +52,7 @@ const COMMANDS: Subcommands = {
   bench: {
     takes: "[options]",
     summary: "measure a model's speed on this machine",
-    load: async () => (await import("./bench.ts")).benchCommand(),
+    load: async () => (await import("./bench/command.ts")).benchCommand(),
   },
   doctor: {
     takes: "[options]",

@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { Command } from "commander";
 import { messageOf } from "../errors.ts";
-import { findVocabulary, pullExport } from "../find-export.ts";
+import { findVocabulary, pullExport } from "../runtime/find-export.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
 import { readGraph } from "../weights/read-graph.ts";
 import { downloadHooks } from "./download-hooks.ts";

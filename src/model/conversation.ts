@@ -1,7 +1,7 @@
 /** A conversation, in terms that belong to no API and no prompt format. */
 import type { BuiltinTool, Channel, FunctionTool, ReasoningEffort, ResponseFormat } from "../../harmony/message.ts";
 import { BUILTIN_NAMESPACES } from "../../harmony/strings.ts";
-import type { BodyRule } from "./grammar/plan.ts";
+import type { BodyRule } from "../grammar/plan.ts";
 
 /** A tool that the client runs. A function takes JSON, and a custom tool text. */
 export interface ClientCallee {

@@ -2,15 +2,15 @@ import type { LoadOptions } from "../engine/onnx/load.ts";
 import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
 import { type ConnectOptions, connect } from "../engine/remote/connect.ts";
 import type { RemoteEngine } from "../engine/remote/remote-engine.ts";
+import { Grammars } from "../grammar/grammars.ts";
 import { unsupportedModel } from "../weights/errors.ts";
 import type { LocatedModel } from "../weights/locate.ts";
 import type { ModelVocabulary } from "../weights/vocabulary.ts";
 import { NO_CONVERSATION } from "./conversation.ts";
-import type { PromptFormat } from "./format.ts";
-import { Grammars } from "./grammar/grammars.ts";
-import { HarmonyFormat, harmonyEncoding } from "./harmony-format.ts";
+import type { PromptFormat } from "./formats/format.ts";
+import { HarmonyFormat, harmonyEncoding } from "./formats/harmony/harmony-format.ts";
+import { TemplateFormat } from "./formats/template/template-format.ts";
 import type { Model } from "./model.ts";
-import { TemplateFormat } from "./template/template-format.ts";
 import { startTokenizer, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
 function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {

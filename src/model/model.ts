@@ -1,6 +1,6 @@
 import type { Engine, Sampling } from "../engine/engine.ts";
-import type { PromptFormat } from "./format.ts";
-import type { Grammars } from "./grammar/grammars.ts";
+import type { Grammars } from "../grammar/grammars.ts";
+import type { PromptFormat } from "./formats/format.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
 
 /** What it takes to count a conversation's prompt, and to see whether it fits. */

@@ -1,11 +1,11 @@
 /** The first prompt of a run. One that cannot be served is refused here, before anything is spent. */
 import { RuntimeError } from "../errors.ts";
+import type { RoundGrammar, RoundPlan } from "../grammar/plan.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
-import type { Opening, OutputReader } from "./format.ts";
-import { giveWay } from "./give-way.ts";
-import type { RoundGrammar, RoundPlan } from "./grammar/plan.ts";
+import { giveWay } from "./event-loop.ts";
+import type { Opening, OutputReader } from "./formats/format.ts";
+import { RawReader } from "./formats/raw-reader.ts";
 import type { Model, Prompter } from "./model.ts";
-import { RawReader } from "./raw-reader.ts";
 import { planOf, wishedFor } from "./round-plan.ts";
 import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
 import { truncated } from "./truncation.ts";

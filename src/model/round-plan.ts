@@ -1,4 +1,5 @@
 import type { FunctionTool } from "../../harmony/message.ts";
+import type { BodyRule, CallPlan, RoundPlan } from "../grammar/plan.ts";
 import {
   type Callee,
   type Conversation,
@@ -9,7 +10,6 @@ import {
   recipientOf,
   takesJson,
 } from "./conversation.ts";
-import type { BodyRule, CallPlan, RoundPlan } from "./grammar/plan.ts";
 
 const TEXT: BodyRule = { kind: "text" };
 const ANY_OBJECT: BodyRule = { kind: "json", schema: { type: "object" }, param: "tools" };

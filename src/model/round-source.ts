@@ -1,11 +1,11 @@
 /** The seam between the loop and a model: a round comes from token ids, or from a chat upstream. */
 import type { RoundCounts } from "../usage/counts.ts";
-import { type ChatModel, type ChatPrompt, chatPromptsOf } from "./chat/chat-model.ts";
-import { ChatTranscript } from "./chat/chat-transcript.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
 import { type ConversationSource, countPrompt, type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
 import { type ModelEvent, type RoundOrder, type Stop, Transcript } from "./transcript.ts";
+import { type ChatModel, type ChatPrompt, chatPromptsOf } from "./upstream/chat-model.ts";
+import { ChatTranscript } from "./upstream/chat-transcript.ts";
 
 export type LoadedModel = Model | ChatModel;
 

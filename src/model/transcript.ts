@@ -1,10 +1,10 @@
 import type { Channel } from "../../harmony/message.ts";
 import type { OutputEvent } from "../../harmony/output.ts";
 import type { Sampling } from "../engine/engine.ts";
+import type { RoundGrammar } from "../grammar/plan.ts";
 import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
-import type { OutputReader } from "./format.ts";
-import type { RoundGrammar } from "./grammar/plan.ts";
+import type { OutputReader } from "./formats/format.ts";
 import { hintsOf } from "./hints.ts";
 import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
 import type { Model } from "./model.ts";

@@ -3,7 +3,7 @@ import type { Content } from "./entry.ts";
 import type { Lease } from "./lease.ts";
 import { PostgresRounds } from "./postgres/rounds.ts";
 import type { Opening, Rounds, Standing, StandingQuery } from "./rounds.ts";
-import { SqliteRounds } from "./sqlite-rounds.ts";
+import { SqliteRounds } from "./sqlite/rounds.ts";
 
 /** Writes the ledger. An open round's row holds the entry that it is to get if its process dies. */
 export class Ledger {

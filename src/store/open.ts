@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { type Database, type PostgresSettings, statement } from "./database.ts";
 import { migrate } from "./migrations.ts";
-import { openSqlite } from "./sqlite.ts";
-import { VERSION_1 } from "./versions/1.ts";
-import { VERSION_2 } from "./versions/2.ts";
+import { openSqlite } from "./sqlite/database.ts";
+import { VERSION_1 } from "./sqlite/version-1.ts";
+import { VERSION_2 } from "./sqlite/version-2.ts";
 
 /** One that has been released is never changed. */
 export const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];

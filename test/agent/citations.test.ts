@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CitationScanner } from "../../src/agent/citations.ts";
-import { linkTo } from "../../src/api/citation-text.ts";
+import { linkTo } from "../../src/api/run/citation-text.ts";
 
 const sourceOf = (cursor, first, last) => (cursor < 5 ? { url: `${cursor}:${first}-${last}` } : undefined);
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { RunQueue } from "../../src/api/run-queue.ts";
+import { RunQueue } from "../../src/api/run/run-queue.ts";
 import { as, keyFor } from "../support/keys.ts";
 import { serveScript } from "../support/scripted.ts";
 import { deferred } from "../support/scripted-engine.ts";

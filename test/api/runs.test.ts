@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { startRun } from "../../src/api/runs.ts";
+import { startRun } from "../../src/api/run/start-run.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { entriesOf } from "../support/ledger.ts";
 import { serveScript } from "../support/scripted.ts";

@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { cpus } from "node:os";
 import { setTimeout } from "node:timers/promises";
 import { signatureOf } from "../../src/engine/onnx/signature.ts";
-import { withExport } from "../../src/find-export.ts";
+import { withExport } from "../../src/runtime/find-export.ts";
 import { loadSettings } from "../../src/settings/load.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
 import { bareLoop, javascriptBinding } from "./runs.ts";

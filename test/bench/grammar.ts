@@ -1,10 +1,10 @@
 /** On gpt-oss's vocabulary: the time to compile a round's grammar, and to get the mask for each token of a reply. */
 import { z } from "zod";
-import { Grammars } from "../../src/model/grammar/grammars.ts";
-import { harmonyGrammar } from "../../src/model/grammar/harmony-grammar.ts";
-import { harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { Grammars } from "../../src/grammar/grammars.ts";
+import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
+import { harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
-import { EDIT, PATCH } from "../model/grammar/patch.ts";
+import { EDIT, PATCH } from "../grammar/patch.ts";
 
 const tokenizer = await startTokenizer();
 const { controlIds } = harmonyEncoding(tokenizer);

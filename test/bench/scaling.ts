@@ -8,13 +8,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { GCProfiler, getHeapStatistics } from "node:v8";
 import { pino } from "pino";
+import { readStatement } from "../../src/audit/reconcile/statement.ts";
+import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
-import { harmonyGrammar } from "../../src/model/grammar/harmony-grammar.ts";
-import { harmonyEncoding } from "../../src/model/harmony-format.ts";
-import { TemplateFormat } from "../../src/model/template/template-format.ts";
-import { TemplateReader } from "../../src/model/template/template-reader.ts";
+import { harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
+import { TemplateFormat } from "../../src/model/formats/template/template-format.ts";
+import { TemplateReader } from "../../src/model/formats/template/template-reader.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
-import { readStatement } from "../../src/usage/audit/reconcile/statement.ts";
 import { deferred, scriptedEngine, scriptedTool } from "../support/scripted-engine.ts";
 import { serveEngine } from "../support/server.ts";
 

@@ -3,11 +3,11 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { isJsonObject } from "../../harmony/message.ts";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
+import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
-import { harmonyGrammar } from "../../src/model/grammar/harmony-grammar.ts";
-import { HarmonyFormat } from "../../src/model/harmony-format.ts";
-import { PATCH } from "../model/grammar/patch.ts";
-import { SCHEMAS } from "../model/grammar/schemas.ts";
+import { HarmonyFormat } from "../../src/model/formats/harmony/harmony-format.ts";
+import { PATCH } from "../grammar/patch.ts";
+import { SCHEMAS } from "../grammar/schemas.ts";
 import { mutatedJson, splicedText, UNTIMED, unlessRefused } from "./mutations.ts";
 
 const KEYWORDS =

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
-import { HarmonyFormat } from "../../src/model/harmony-format.ts";
+import { HarmonyFormat } from "../../src/model/formats/harmony/harmony-format.ts";
 import { hintsOf } from "../../src/model/hints.ts";
 import { encoding, ids, tokenizer } from "../support/o200k.ts";
 

@@ -1,4 +1,4 @@
-import { TemplateFormat } from "../../src/model/template/template-format.ts";
+import { TemplateFormat } from "../../src/model/formats/template/template-format.ts";
 import { lastingGrammars, serveScript } from "../support/scripted.ts";
 
 const turn = (body) => `<|in|>{{ m.role }}:${body}<|out|>\n`;

@@ -1,7 +1,7 @@
 import { Writable } from "node:stream";
 import { startChat } from "../../src/api/chat/chat.ts";
 import { startCompletion } from "../../src/api/completions/completions.ts";
-import { serveRun } from "../../src/api/exchange.ts";
+import { serveRun } from "../../src/api/http/send.ts";
 import { startMessage } from "../../src/api/messages/messages.ts";
 import { startResponse } from "../../src/api/responses/responses.ts";
 import { RuntimeError } from "../../src/errors.ts";

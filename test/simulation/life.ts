@@ -1,8 +1,8 @@
 /** One server process, from its start to its crash or shutdown. */
 import { pino } from "pino";
 import { Containers } from "../../src/agent/containers.ts";
-import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
-import { startServices } from "../../src/services.ts";
+import { HarmonyFormat, harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
+import { startServices } from "../../src/runtime/services.ts";
 import { PRICE } from "../support/rounds.ts";
 import { newTokenizer } from "./author.ts";
 import { visit } from "./clients.ts";

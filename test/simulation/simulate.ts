@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
+import { verify } from "../../src/audit/verify.ts";
 import { statement } from "../../src/store/database.ts";
 import { Keys } from "../../src/store/keys.ts";
 import { LedgerReader } from "../../src/store/ledger-reader.ts";
 import { migrate } from "../../src/store/migrations.ts";
 import { MIGRATIONS } from "../../src/store/open.ts";
-import { verify } from "../../src/usage/audit/verify.ts";
 import { newClient } from "./clients.ts";
 import { Disk } from "./disk.ts";
 import { checkRun } from "./invariants.ts";

@@ -2,9 +2,9 @@
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { setImmediate, setTimeout } from "node:timers/promises";
-import { createLog } from "../../src/assemble.ts";
 import { limitHeapGrowth } from "../../src/cli/heap.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
+import { createLog } from "../../src/runtime/assemble.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { PRICE } from "../support/rounds.ts";
 import { serveEngine } from "../support/server.ts";

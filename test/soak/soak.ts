@@ -5,9 +5,9 @@ import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs"
 import { Agent } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { verify } from "../../src/audit/verify.ts";
 import { LedgerReader } from "../../src/store/ledger-reader.ts";
 import { openDatabase } from "../../src/store/open.ts";
-import { verify } from "../../src/usage/audit/verify.ts";
 import { countsInLedger } from "../simulation/wire.ts";
 import { bundle } from "../support/bundle.ts";
 import { planOf, send } from "./client.ts";

@@ -1,5 +1,6 @@
 /** What the store promises, whichever database it is in. */
 import { expect, test, vi } from "vitest";
+import { verifyDatabase } from "../../src/audit/verify.ts";
 import { Conversations } from "../../src/store/conversations.ts";
 import { statement } from "../../src/store/database.ts";
 import { Files } from "../../src/store/files.ts";
@@ -8,7 +9,6 @@ import { Keys } from "../../src/store/keys.ts";
 import { LedgerReader } from "../../src/store/ledger-reader.ts";
 import { Responses } from "../../src/store/responses.ts";
 import { secretOf } from "../../src/store/secrets.ts";
-import { verifyDatabase } from "../../src/usage/audit/verify.ts";
 import { newPlace, onBoth } from "../support/databases.ts";
 import { entriesOf, verdictOf } from "../support/ledger.ts";
 import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/rounds.ts";

@@ -3,7 +3,7 @@
 import { once } from "node:events";
 import { pino } from "pino";
 import { afterAll } from "vitest";
-import { connectChat } from "../../src/model/chat/connect.ts";
+import { connectChat } from "../../src/model/upstream/connect.ts";
 import { vocabularyOnDisk } from "../../src/weights/vocabulary.ts";
 import { clientsOf } from "./clients.ts";
 import { entriesOf } from "./ledger.ts";

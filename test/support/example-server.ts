@@ -3,7 +3,7 @@
  * A prompt of more than 1,000 tokens is admitted and never answered.
  */
 import { setImmediate } from "node:timers/promises";
-import { createLog } from "../../src/assemble.ts";
+import { createLog } from "../../src/runtime/assemble.ts";
 import { lineTokenizer, WORKED } from "./line-tokenizer.ts";
 import { PRICE } from "./rounds.ts";
 import { serveEngine } from "./server.ts";

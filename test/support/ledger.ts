@@ -1,4 +1,4 @@
-import { verify } from "../../src/usage/audit/verify.ts";
+import { verify } from "../../src/audit/verify.ts";
 import { run } from "./cli.ts";
 import { temporaryFolder } from "./files.ts";
 import { fillLedger } from "./rounds.ts";

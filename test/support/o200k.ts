@@ -1,5 +1,5 @@
 import { decode, encode } from "gpt-tokenizer/encoding/o200k_base";
-import { harmonyEncoding } from "../../src/model/harmony-format.ts";
+import { harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 
 /** It lasts as long as the worker. */

@@ -2,7 +2,7 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
-import { Grammars } from "../../src/model/grammar/grammars.ts";
+import { Grammars } from "../../src/grammar/grammars.ts";
 import { clientsOf } from "./clients.ts";
 import { kept } from "./kept.ts";
 import * as o200k from "./o200k.ts";

@@ -1,8 +1,8 @@
 import { Containers } from "../../src/agent/containers.ts";
 import { listen } from "../../src/api/listen.ts";
-import { Grammars } from "../../src/model/grammar/grammars.ts";
-import { HarmonyFormat, harmonyEncoding } from "../../src/model/harmony-format.ts";
-import { startServices } from "../../src/services.ts";
+import { Grammars } from "../../src/grammar/grammars.ts";
+import { HarmonyFormat, harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
+import { startServices } from "../../src/runtime/services.ts";
 import { openStore } from "../../src/store/open.ts";
 import { POSTGRES } from "./postgres.ts";
 

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { startTool } from "../../src/assemble-tools.ts";
+import { startTool } from "../../src/runtime/assemble-tools.ts";
 import { loadSettings } from "../../src/settings/load.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { temporaryFolder } from "../support/files.ts";

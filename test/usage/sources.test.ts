@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { countFault } from "../../src/audit/identities.ts";
 import { Keys } from "../../src/store/keys.ts";
-import { countFault } from "../../src/usage/audit/identities.ts";
 import { newPlace, onBoth } from "../support/databases.ts";
 import { ledgerOf } from "../support/ledger.ts";
 import { chatRound, enter, round, workedRun, writerOn } from "../support/rounds.ts";

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deviceUnavailable } from "../../src/engine/onnx/devices/device.ts";
-import { pullExport, withExport } from "../../src/find-export.ts";
+import { pullExport, withExport } from "../../src/runtime/find-export.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/hub.ts";
 

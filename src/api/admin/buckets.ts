@@ -2,8 +2,8 @@
 import { z } from "zod";
 import { NO_KEY } from "../../store/keys.ts";
 import type { Filter } from "../../store/ledger-reader.ts";
-import { invalid } from "../fields.ts";
-import { queryList } from "../query.ts";
+import { queryList } from "../http/query.ts";
+import { invalid } from "../run/decode/fields.ts";
 
 /** The end of the year 9999, past which times no longer sort as text. */
 const LAST_SECOND: number = 253_402_300_799;

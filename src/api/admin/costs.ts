@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { type LineItem, lineItems } from "../../usage/line-items.ts";
 import { dollarsOf } from "../../usage/money.ts";
-import { validate } from "../fields.ts";
-import { type Query, queryList, withoutBrackets } from "../query.ts";
-import type { Services } from "../scope.ts";
+import { type Query, queryList, withoutBrackets } from "../http/query.ts";
+import { validate } from "../run/decode/fields.ts";
+import type { Services } from "../run/scope.ts";
 import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
 
 const DAY: Width = { seconds: 86_400, usualLimit: 7, maxLimit: 180 };

@@ -1,8 +1,8 @@
 import Router from "@koa/router";
 import type { Context } from "koa";
 import { RuntimeError } from "../../errors.ts";
-import { callerOf } from "../request-log.ts";
-import type { KeyScope, Services } from "../scope.ts";
+import { callerOf } from "../http/request-log.ts";
+import type { KeyScope, Services } from "../run/scope.ts";
 import { costsPage } from "./costs.ts";
 import { usagePage } from "./usage.ts";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { flaggedTotals } from "../../usage/inexact.ts";
-import { validate } from "../fields.ts";
-import { type Query, queryList, withoutBrackets } from "../query.ts";
-import type { Services } from "../scope.ts";
+import { type Query, queryList, withoutBrackets } from "../http/query.ts";
+import { validate } from "../run/decode/fields.ts";
+import type { Services } from "../run/scope.ts";
 import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
 
 const WIDTHS = {

@@ -1,8 +1,8 @@
-import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
-import type { Exchange } from "../exchange.ts";
-import { validateBody } from "../fields.ts";
-import { newId } from "../ids.ts";
-import { chooseModel, type KeyScope } from "../scope.ts";
+import { type ChoiceFormat, type Chunk, streamChoices } from "../run/choice-stream.ts";
+import { validateBody } from "../run/decode/fields.ts";
+import type { Exchange } from "../run/exchange.ts";
+import { newId } from "../run/ids.ts";
+import { chooseModel, type KeyScope } from "../run/scope.ts";
 import { decodeChat } from "./decode.ts";
 import { type CallDelta, ChatEncoder, type ChoiceDelta, type Delta } from "./encoder.ts";
 import { REQUEST } from "./request.ts";

@@ -1,14 +1,14 @@
 import { isBuiltinTool } from "../../../harmony/strings.ts";
 import type { RunRequest } from "../../agent/request.ts";
 import { type Conversation, PYTHON } from "../../model/conversation.ts";
-import { dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../decoding.ts";
-import { invalid } from "../fields.ts";
 import { Attachments, type MessagePart } from "../files/attachments.ts";
-import { History } from "../history.ts";
-import type { KeyScope, ServedModel } from "../scope.ts";
-import type { Named, ToolChoice } from "../tool-choice.ts";
-import { ToolSet } from "../tool-set.ts";
-import { visitOf } from "../visits.ts";
+import { dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../run/decode/common-fields.ts";
+import { invalid } from "../run/decode/fields.ts";
+import { History } from "../run/decode/history.ts";
+import type { Named, ToolChoice } from "../run/decode/tool-choice.ts";
+import { ToolSet } from "../run/decode/tool-set.ts";
+import { visitOf } from "../run/decode/visits.ts";
+import type { KeyScope, ServedModel } from "../run/scope.ts";
 import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
 
 export async function decodeChat(

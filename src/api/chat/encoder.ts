@@ -1,10 +1,10 @@
 import { type Callee, recipientOf } from "../../model/conversation.ts";
 import type { ScoredText } from "../../model/logprobs.ts";
-import { type FinishReason, finishReasonOf } from "../choice-stream.ts";
-import { linkTo, type UrlCitation } from "../citation-text.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
-import { newId } from "../ids.ts";
-import { logprobsOf, type WireLogprob } from "../logprobs.ts";
+import { type FinishReason, finishReasonOf } from "../run/choice-stream.ts";
+import { linkTo, type UrlCitation } from "../run/citation-text.ts";
+import { newId } from "../run/ids.ts";
+import { logprobsOf, type WireLogprob } from "../run/logprobs.ts";
 
 export interface CallDelta {
   index: number;

@@ -1,6 +1,7 @@
 /** The request body of `POST /v1/chat/completions`. */
 import { z } from "zod";
-import { CHOICE_REQUEST } from "../choice-stream.ts";
+import { FILE_REFERENCE } from "../files/attachments.ts";
+import { CHOICE_REQUEST } from "../run/choice-stream.ts";
 import {
   calledName,
   effort,
@@ -12,8 +13,7 @@ import {
   SCHEMA_FORMAT,
   thinkingTokenBudget,
   unsupported,
-} from "../fields.ts";
-import { FILE_REFERENCE } from "../files/attachments.ts";
+} from "../run/decode/fields.ts";
 
 const textParts = [
   z.object({ type: z.literal("text"), text: z.string() }),

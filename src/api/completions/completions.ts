@@ -1,12 +1,12 @@
 import type { RunRequest } from "../../agent/request.ts";
 import type { LoadedModel } from "../../model/round-source.ts";
 import { spellingOf } from "../../model/tokenizer/tokenizer.ts";
-import { type ChoiceFormat, type Chunk, streamChoices } from "../choice-stream.ts";
-import { checkTokenId, samplingOf } from "../decoding.ts";
-import type { Exchange } from "../exchange.ts";
-import { invalid, validateBody } from "../fields.ts";
-import { newId } from "../ids.ts";
-import { chooseModel, type KeyScope } from "../scope.ts";
+import { type ChoiceFormat, type Chunk, streamChoices } from "../run/choice-stream.ts";
+import { checkTokenId, samplingOf } from "../run/decode/common-fields.ts";
+import { invalid, validateBody } from "../run/decode/fields.ts";
+import type { Exchange } from "../run/exchange.ts";
+import { newId } from "../run/ids.ts";
+import { chooseModel, type KeyScope } from "../run/scope.ts";
 import { CompletionEncoder, foldText, type TextChoice } from "./encoder.ts";
 import { type CompletionRequest, REQUEST } from "./request.ts";
 

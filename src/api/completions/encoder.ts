@@ -1,6 +1,6 @@
 import type { RunEvent } from "../../agent/events.ts";
 import type { Logprob } from "../../model/logprobs.ts";
-import { type FinishReason, finishReasonOf } from "../choice-stream.ts";
+import { type FinishReason, finishReasonOf } from "../run/choice-stream.ts";
 
 interface Logprobs {
   readonly tokens: string[];

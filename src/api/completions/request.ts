@@ -1,7 +1,7 @@
 /** The request body of `POST /v1/completions`. */
 import { z } from "zod";
-import { CHOICE_REQUEST } from "../choice-stream.ts";
-import { unsupported } from "../fields.ts";
+import { CHOICE_REQUEST } from "../run/choice-stream.ts";
+import { unsupported } from "../run/decode/fields.ts";
 
 const ids = z.array(z.int());
 

@@ -4,9 +4,9 @@ import { z } from "zod";
 import type { InputFile } from "../../../tools/tool.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { Files } from "../../store/files.ts";
-import { invalid, unsupported } from "../fields.ts";
-import { notFound } from "../http-errors.ts";
-import { joinParts, type TextPart } from "../text-parts.ts";
+import { invalid, unsupported } from "../run/decode/fields.ts";
+import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
+import { notFound } from "../run/wire-errors.ts";
 
 const DATA_URL: RegExp = /^data:[^,]*;base64,/;
 const MAX_NAME_BYTES: number = 255;

@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import type { RunEvent } from "../../agent/events.ts";
 import { messageOf } from "../../errors.ts";
 import type { Files } from "../../store/files.ts";
-import { newId } from "../ids.ts";
+import { newId } from "../run/ids.ts";
 
 export interface MadeFile {
   file_id: string;

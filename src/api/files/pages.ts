@@ -1,9 +1,9 @@
 /** The list of files, as both SDKs page through it. */
 import { z } from "zod";
 import type { StoredFile } from "../../store/files.ts";
-import { validate } from "../fields.ts";
-import { listOf } from "../pages.ts";
-import { type Query, queryList, withoutBrackets } from "../query.ts";
+import { listOf } from "../http/pages.ts";
+import { type Query, queryList, withoutBrackets } from "../http/query.ts";
+import { validate } from "../run/decode/fields.ts";
 
 /** OpenAI's most, and its default. */
 const MAX_FILES: number = 10_000;

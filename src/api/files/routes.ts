@@ -3,11 +3,11 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context } from "koa";
 import { lookup } from "mime-types";
 import type { StoredFile } from "../../store/files.ts";
-import { type Bodies, bodyOf } from "../bodies.ts";
-import { unixSeconds } from "../decoding.ts";
-import { notFound } from "../http-errors.ts";
-import { newId } from "../ids.ts";
-import type { KeyScope } from "../scope.ts";
+import { type Bodies, bodyOf } from "../http/bodies.ts";
+import { unixSeconds } from "../run/decode/common-fields.ts";
+import { newId } from "../run/ids.ts";
+import type { KeyScope } from "../run/scope.ts";
+import { notFound } from "../run/wire-errors.ts";
 import { pageOfFiles } from "./pages.ts";
 import { parseUpload, type Upload } from "./upload.ts";
 

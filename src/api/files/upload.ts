@@ -4,7 +4,7 @@ import { Busboy } from "@fastify/busboy";
 import type { Context } from "koa";
 import { z } from "zod";
 import { messageOf, RuntimeError } from "../../errors.ts";
-import { invalid, validate } from "../fields.ts";
+import { invalid, validate } from "../run/decode/fields.ts";
 import { fileNameOf } from "./attachments.ts";
 
 /** Far more than either SDK sends. The rest are skipped. */

@@ -1,12 +1,12 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import type { ConversationRequest } from "../../agent/request.ts";
 import type { Conversation } from "../../model/conversation.ts";
-import { dateOf, effortOf, formatOf, samplingOf } from "../decoding.ts";
 import { Attachments } from "../files/attachments.ts";
-import { newId } from "../ids.ts";
-import type { KeyScope, ServedModel } from "../scope.ts";
-import type { ToolChoice } from "../tool-choice.ts";
-import { ToolSet } from "../tool-set.ts";
+import { dateOf, effortOf, formatOf, samplingOf } from "../run/decode/common-fields.ts";
+import type { ToolChoice } from "../run/decode/tool-choice.ts";
+import { ToolSet } from "../run/decode/tool-set.ts";
+import { newId } from "../run/ids.ts";
+import type { KeyScope, ServedModel } from "../run/scope.ts";
 import { historyOf } from "./history.ts";
 import type { MessagesRequest } from "./request.ts";
 import { formOfType, SERVER_TOOLS } from "./server-tools.ts";

@@ -1,12 +1,12 @@
 import type { ToolResult } from "../../../tools/tool.ts";
 import type { Limit, RunEnd, RunResult } from "../../agent/events.ts";
 import type { Callee, ServerCallee } from "../../model/conversation.ts";
-import { endingFields, findFailure } from "../endings.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
-import { anthropicError } from "../http-errors.ts";
-import { newId } from "../ids.ts";
-import type { Seal } from "../seal.ts";
-import { detailOf } from "../usage.ts";
+import { endingFields, findFailure } from "../run/endings.ts";
+import { newId } from "../run/ids.ts";
+import type { Seal } from "../run/seal.ts";
+import { detailOf } from "../run/usage.ts";
+import { anthropicError } from "../run/wire-errors.ts";
 import { formOfCallee, type Hindrance } from "./server-tools.ts";
 import { countsOf, totalsOf } from "./usage.ts";
 import type { Block, BlockDelta, Ending, MessageEvent, ServerUse } from "./wire.ts";

@@ -1,8 +1,8 @@
-import { invalid } from "../fields.ts";
 import type { Attachments } from "../files/attachments.ts";
-import { History } from "../history.ts";
-import type { Seal } from "../seal.ts";
-import { joinParts, type TextPart } from "../text-parts.ts";
+import { invalid } from "../run/decode/fields.ts";
+import { History } from "../run/decode/history.ts";
+import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
+import type { Seal } from "../run/seal.ts";
 import type { InputBlock, MessagesRequest } from "./request.ts";
 import { formOfType } from "./server-tools.ts";
 

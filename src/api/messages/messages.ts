@@ -1,9 +1,9 @@
 import { countPrompt } from "../../model/prompt.ts";
-import { type Exchange, namedEvent } from "../exchange.ts";
-import { validateBody } from "../fields.ts";
-import { newId } from "../ids.ts";
-import { startRun } from "../runs.ts";
-import { chooseModel, type KeyScope } from "../scope.ts";
+import { validateBody } from "../run/decode/fields.ts";
+import { type Exchange, namedEvent } from "../run/exchange.ts";
+import { newId } from "../run/ids.ts";
+import { chooseModel, type KeyScope } from "../run/scope.ts";
+import { startRun } from "../run/start-run.ts";
 import { decodeMessages } from "./decode.ts";
 import { MessageEncoder, type ThinkingDisplay } from "./encoder.ts";
 import { wholeMessage } from "./fold.ts";

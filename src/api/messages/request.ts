@@ -13,8 +13,8 @@ import {
   SAMPLING,
   stopSequences,
   unsupported,
-} from "../fields.ts";
-import { joinParts, type TextPart } from "../text-parts.ts";
+} from "../run/decode/fields.ts";
+import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
 
 const text = z.object({ type: z.literal("text"), text: z.string() });
 const texts = z.array(z.discriminatedUnion("type", [text], ONLY_TEXT));

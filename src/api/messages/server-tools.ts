@@ -2,13 +2,13 @@
 import type { JsonObject } from "../../../harmony/message.ts";
 import type { ToolResult } from "../../../tools/tool.ts";
 import { PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
-import { invalid } from "../fields.ts";
 import type { MadeFile } from "../files/made.ts";
-import type { History } from "../history.ts";
-import { newId } from "../ids.ts";
-import type { Seal } from "../seal.ts";
-import type { ToolSet } from "../tool-set.ts";
-import { argumentsOf, textOf, visitOf } from "../visits.ts";
+import { invalid } from "../run/decode/fields.ts";
+import type { History } from "../run/decode/history.ts";
+import type { ToolSet } from "../run/decode/tool-set.ts";
+import { argumentsOf, textOf, visitOf } from "../run/decode/visits.ts";
+import { newId } from "../run/ids.ts";
+import type { Seal } from "../run/seal.ts";
 import type { InputBlock, MessagesRequest } from "./request.ts";
 import type { Block, ServerUse } from "./wire.ts";
 

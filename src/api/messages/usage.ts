@@ -1,6 +1,6 @@
 /** Anthropic's input leaves out what is billed as cached, so the two add up to the other APIs' input. */
 import type { RunResult } from "../../agent/events.ts";
-import { usageOf } from "../usage.ts";
+import { usageOf } from "../run/usage.ts";
 
 export const countsOf = (inputTokens: number, cachedTokens: number, outputTokens: number): object => ({
   input_tokens: inputTokens - cachedTokens,

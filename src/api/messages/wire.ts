@@ -1,6 +1,6 @@
 /** What `POST /v1/messages` sends. */
 import type { Json } from "../../../harmony/message.ts";
-import type { AnthropicError } from "../http-errors.ts";
+import type { AnthropicError } from "../run/wire-errors.ts";
 
 export type ServerUse =
   | { type: "server_tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }

@@ -1,5 +1,5 @@
-import { codePointsIn } from "../citation-text.ts";
 import type { MadeFile } from "../files/made.ts";
+import { codePointsIn } from "../run/citation-text.ts";
 import type { Draft } from "./items.ts";
 import type { Annotation, EventBody } from "./wire.ts";
 

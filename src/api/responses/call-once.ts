@@ -1,8 +1,8 @@
 /** Clients send a request again after a time-out or a 500, and an approved call may not bear repeating. */
 import type { ApprovedCall } from "../../agent/request.ts";
 import { RuntimeError } from "../../errors.ts";
-import { invalid } from "../fields.ts";
-import type { KeyScope } from "../scope.ts";
+import { invalid } from "../run/decode/fields.ts";
+import type { KeyScope } from "../run/scope.ts";
 import type { Decoded } from "./decode.ts";
 import { relatedId, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";

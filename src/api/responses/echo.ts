@@ -1,6 +1,6 @@
-import { unixSeconds } from "../decoding.ts";
-import { newId } from "../ids.ts";
-import type { KeyScope } from "../scope.ts";
+import { unixSeconds } from "../run/decode/common-fields.ts";
+import { newId } from "../run/ids.ts";
+import type { KeyScope } from "../run/scope.ts";
 import type { Decoded } from "./decode.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
 import type { ValidRequest } from "./request.ts";

@@ -1,10 +1,10 @@
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
-import { linkTo } from "../citation-text.ts";
-import { endingFields } from "../endings.ts";
 import type { FiledEvent, MadeFile } from "../files/made.ts";
-import { logprobsOf } from "../logprobs.ts";
-import { detailOf, usageOf } from "../usage.ts";
+import { linkTo } from "../run/citation-text.ts";
+import { endingFields } from "../run/endings.ts";
+import { logprobsOf } from "../run/logprobs.ts";
+import { detailOf, usageOf } from "../run/usage.ts";
 import { annotate, fileCitations } from "./annotations.ts";
 import type { StoredItem } from "./input.ts";
 import {

@@ -1,9 +1,9 @@
 /** A request's items as the model is to read them. */
 import type { ApprovedCall } from "../../agent/request.ts";
-import { invalid } from "../fields.ts";
 import type { Attachments, MessagePart } from "../files/attachments.ts";
-import { History } from "../history.ts";
-import type { KeyScope } from "../scope.ts";
+import { invalid } from "../run/decode/fields.ts";
+import { History } from "../run/decode/history.ts";
+import type { KeyScope } from "../run/scope.ts";
 import { type Content, type ItemOf, type StoredItem, textOf } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 import { type Context, lostReasoning } from "./resolve.ts";

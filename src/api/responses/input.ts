@@ -1,8 +1,8 @@
 /** The items that a request or a conversation may hold. */
 import { z } from "zod";
 import { isJsonObject } from "../../../harmony/message.ts";
-import { calledName, name, ONLY_TEXT, only } from "../fields.ts";
 import { FILE_REFERENCE } from "../files/attachments.ts";
+import { calledName, name, ONLY_TEXT, only } from "../run/decode/fields.ts";
 
 const textPart = z.object({ type: z.enum(["input_text", "output_text", "text"]), text: z.string() });
 const refusalPart = z.object({ type: z.literal("refusal"), refusal: z.string() });

@@ -1,8 +1,8 @@
 /** Stored items, as the routes that list them show them. */
 
-import { listOf, pageOf } from "../pages.ts";
-import { type Query, withoutBrackets } from "../query.ts";
-import type { KeyScope } from "../scope.ts";
+import { listOf, pageOf } from "../http/pages.ts";
+import { type Query, withoutBrackets } from "../http/query.ts";
+import type { KeyScope } from "../run/scope.ts";
 import { type StoredItem, textOf } from "./input.ts";
 import { outputText } from "./items.ts";
 import { ENCRYPTED_CONTENT, shownReasoning, viewOf } from "./reasoning-view.ts";

@@ -2,8 +2,8 @@
 import type { Channel } from "../../../harmony/message.ts";
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { ClientCallee } from "../../model/conversation.ts";
-import { newId } from "../ids.ts";
-import type { WireLogprob } from "../logprobs.ts";
+import { newId } from "../run/ids.ts";
+import type { WireLogprob } from "../run/logprobs.ts";
 import { ID_PREFIXES } from "./input.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
 import { isServerCall, openItem, SERVER_TOOLS } from "./server-tools.ts";

@@ -1,5 +1,5 @@
-import type { KeyScope } from "../scope.ts";
-import type { Seal } from "../seal.ts";
+import type { KeyScope } from "../run/scope.ts";
+import type { Seal } from "../run/seal.ts";
 import type { ReasoningItem, ReasoningText } from "./wire.ts";
 
 export interface ReasoningView {

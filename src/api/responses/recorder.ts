@@ -1,6 +1,6 @@
 import type { RunEvent } from "../../agent/events.ts";
 import { messageOf } from "../../errors.ts";
-import type { KeyScope } from "../scope.ts";
+import type { KeyScope } from "../run/scope.ts";
 import type { StoredItem } from "./input.ts";
 import { LiveResponse } from "./live-response.ts";
 import type { Context } from "./resolve.ts";

@@ -1,6 +1,15 @@
 /** The tools of a request to `POST /v1/responses`. */
 import { z } from "zod";
-import { domains, FUNCTION, GRAMMAR, name, OPERATORS_SECRET, only, orOtherTool, unsupported } from "../fields.ts";
+import {
+  domains,
+  FUNCTION,
+  GRAMMAR,
+  name,
+  OPERATORS_SECRET,
+  only,
+  orOtherTool,
+  unsupported,
+} from "../run/decode/fields.ts";
 import { identifier } from "./input.ts";
 
 const functionTool = FUNCTION.extend({ type: z.literal("function") });

@@ -1,6 +1,6 @@
 /** The request body of `POST /v1/responses`. */
 import { z } from "zod";
-import { effort, SAMPLING, SCHEMA_FORMAT, thinkingTokenBudget, unsupported } from "../fields.ts";
+import { effort, SAMPLING, SCHEMA_FORMAT, thinkingTokenBudget, unsupported } from "../run/decode/fields.ts";
 import { ITEM, identifier } from "./input.ts";
 import { TOOL } from "./request-tools.ts";
 

@@ -2,10 +2,10 @@
 import { RuntimeError } from "../../errors.ts";
 import type { StoredConversation } from "../../store/conversations.ts";
 import type { Lineage } from "../../store/responses.ts";
-import { invalid } from "../fields.ts";
-import { notFound } from "../http-errors.ts";
-import { newId } from "../ids.ts";
-import type { KeyScope } from "../scope.ts";
+import { invalid } from "../run/decode/fields.ts";
+import { newId } from "../run/ids.ts";
+import type { KeyScope } from "../run/scope.ts";
+import { notFound } from "../run/wire-errors.ts";
 import { ID_PREFIXES, type InputItem, relatedId, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 

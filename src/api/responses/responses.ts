@@ -1,12 +1,12 @@
 import type { Tool } from "../../../tools/tool.ts";
 import type { Problem } from "../../errors.ts";
 import { countPrompt } from "../../model/prompt.ts";
-import { unixSeconds } from "../decoding.ts";
-import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../exchange.ts";
-import { invalid, validateBody } from "../fields.ts";
-import { openAiError } from "../http-errors.ts";
-import { type StartedRun, startRun } from "../runs.ts";
-import type { KeyScope } from "../scope.ts";
+import { unixSeconds } from "../run/decode/common-fields.ts";
+import { invalid, validateBody } from "../run/decode/fields.ts";
+import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../run/exchange.ts";
+import type { KeyScope } from "../run/scope.ts";
+import { type StartedRun, startRun } from "../run/start-run.ts";
+import { openAiError } from "../run/wire-errors.ts";
 import { callingOnce } from "./call-once.ts";
 import { type Decoded, decodeRequest } from "./decode.ts";
 import { initialResponse } from "./echo.ts";

@@ -1,10 +1,10 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
 import type { Visit } from "../../../tools/tool.ts";
 import type { ForcingCause } from "../../agent/forced-answer.ts";
-import type { UrlCitation } from "../citation-text.ts";
 import type { MadeFile } from "../files/made.ts";
-import type { WireLogprob } from "../logprobs.ts";
-import type { RoundDetail, Usage } from "../usage.ts";
+import type { UrlCitation } from "../run/citation-text.ts";
+import type { WireLogprob } from "../run/logprobs.ts";
+import type { RoundDetail, Usage } from "../run/usage.ts";
 import type { ServedTool } from "./request-tools.ts";
 
 export type ItemStatus = "in_progress" | "completed" | "incomplete" | "failed";

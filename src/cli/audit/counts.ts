@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError } from "commander";
-import { type Counts, compareCounts } from "../../usage/audit/compare-counts.ts";
+import { type Counts, compareCounts } from "../../audit/compare-counts.ts";
 import { counted } from "../../usage/count-text.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { printJson } from "../output.ts";

@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { asCsv, asJsonl } from "../../usage/audit/export.ts";
-import { asFocus } from "../../usage/audit/focus.ts";
+import { asCsv, asJsonl } from "../../audit/export.ts";
+import { asFocus } from "../../audit/focus.ts";
 import { flaggedTotals, inexactText } from "../../usage/inexact.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { writeOut } from "../output.ts";

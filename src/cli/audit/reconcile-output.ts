@@ -1,9 +1,9 @@
 import { DateTime } from "luxon";
-import { CAUSES } from "../../usage/audit/reconcile/causes.ts";
-import type { Figures, Measure } from "../../usage/audit/reconcile/figures.ts";
-import type { Difference, Reconciliation } from "../../usage/audit/reconcile/reconcile.ts";
-import type { Statement } from "../../usage/audit/reconcile/statement.ts";
-import { type Interval, isoOf } from "../../usage/audit/reconcile/times.ts";
+import { CAUSES } from "../../audit/reconcile/causes.ts";
+import type { Figures, Measure } from "../../audit/reconcile/figures.ts";
+import type { Difference, Reconciliation } from "../../audit/reconcile/reconcile.ts";
+import type { Statement } from "../../audit/reconcile/statement.ts";
+import { type Interval, isoOf } from "../../audit/reconcile/times.ts";
 import { counted } from "../../usage/count-text.ts";
 import { usdText } from "../../usage/money.ts";
 import { inert } from "../style.ts";

@@ -1,10 +1,10 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { FIELDS, type Named } from "../../usage/audit/reconcile/columns.ts";
-import { DECIMAL_MARKS } from "../../usage/audit/reconcile/numbers.ts";
-import { reconcile } from "../../usage/audit/reconcile/reconcile.ts";
-import { GRAINS } from "../../usage/audit/reconcile/row-times.ts";
-import { type Reading, readStatement } from "../../usage/audit/reconcile/statement.ts";
-import { DATE_ORDERS } from "../../usage/audit/reconcile/times.ts";
+import { FIELDS, type Named } from "../../audit/reconcile/columns.ts";
+import { DECIMAL_MARKS } from "../../audit/reconcile/numbers.ts";
+import { reconcile } from "../../audit/reconcile/reconcile.ts";
+import { GRAINS } from "../../audit/reconcile/row-times.ts";
+import { type Reading, readStatement } from "../../audit/reconcile/statement.ts";
+import { DATE_ORDERS } from "../../audit/reconcile/times.ts";
 import { limitHeapGrowth } from "../heap.ts";
 import { type LedgerFlags, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { wholeNumber } from "../options.ts";

@@ -1,7 +1,7 @@
 import { Command, Option } from "commander";
+import { figuresOf } from "../../audit/report/figures.ts";
+import { pageOf } from "../../audit/report/page.ts";
 import type { Totals } from "../../store/ledger-reader.ts";
-import { figuresOf } from "../../usage/audit/report/figures.ts";
-import { pageOf } from "../../usage/audit/report/page.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { printJson, writeOut } from "../output.ts";
 import { totalsJson } from "../totals-text.ts";

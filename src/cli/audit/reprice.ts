@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { type Repriced, reprice } from "../../usage/audit/reprice.ts";
+import { type Repriced, reprice } from "../../audit/reprice.ts";
 import { CACHE_RULES, type CacheRule } from "../../usage/counts.ts";
 import { roundsWithoutPrice } from "../../usage/inexact.ts";
 import { usdText } from "../../usage/money.ts";

@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError } from "commander";
-import { readExport } from "../../usage/audit/read-export.ts";
-import { type Checks, type Verdict, verify, verifyDatabase } from "../../usage/audit/verify.ts";
+import { readExport } from "../../audit/read-export.ts";
+import { type Checks, type Verdict, verify, verifyDatabase } from "../../audit/verify.ts";
 import { inexactText } from "../../usage/inexact.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
 import { type LedgerFlags, type Selection, selectionOf, withLedger, withLedgerFlags } from "../ledger-flags.ts";

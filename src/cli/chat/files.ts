@@ -1,8 +1,7 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { messageOf, RuntimeError } from "../../errors.ts";
-import type { ModelResponse } from "../../index.ts";
-import type { ChatRuntime } from "./conversation.ts";
+import type { ModelResponse, Runtime } from "../../index.ts";
 
 export interface FilePart {
   readonly type: "input_file";
@@ -26,7 +25,11 @@ async function filePart(path: string): Promise<FilePart> {
 }
 
 /** The model chose their names, so each goes in a new folder under `dataDir`, where it can replace nothing. */
-export async function saveFiles(runtime: ChatRuntime, { output }: ModelResponse, dataDir: string): Promise<string[]> {
+export async function saveFiles(
+  runtime: Pick<Runtime, "readFile">,
+  { output }: ModelResponse,
+  dataDir: string,
+): Promise<string[]> {
   const made = output.flatMap((item) => (item.type === "code_interpreter_call" && item.files) || []);
   const latest = new Map(made.map((file) => [file.filename, file]));
   return Promise.all(

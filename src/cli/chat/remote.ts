@@ -1,6 +1,6 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { z } from "zod";
-import type { ModelCard } from "../../api/scope.ts";
+import type { ModelCard } from "../../api/run/scope.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { CallOptions, ResponseEvent, ResponseRequest } from "../../index.ts";
 import { networkReason } from "../../weights/hub.ts";

@@ -1,4 +1,4 @@
-import type { Usage, UsageRound } from "../../api/usage.ts";
+import type { Usage, UsageRound } from "../../api/run/usage.ts";
 import type { ModelResponse } from "../../index.ts";
 import { totalCost, usdText } from "../../usage/money.ts";
 import { type Cell, table } from "../table.ts";

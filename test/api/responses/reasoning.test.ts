@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Seal } from "../../../src/api/seal.ts";
+import { Seal } from "../../../src/api/run/seal.ts";
 import { ADD, calls, collect, serveScript, thinks } from "../../support/scripted.ts";
 
 const THOUGHT = "Add the two 🦦.";

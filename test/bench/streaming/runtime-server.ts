@@ -1,8 +1,8 @@
 /** The product's server, with its tokenizer thread, database and log, around an instant engine. */
 import "../../../src/index.ts"; // So that the memory has every module that `runtime serve` loads.
-import { createLog } from "../../../src/assemble.ts";
 import { limitHeapGrowth } from "../../../src/cli/heap.ts";
 import { startTokenizer } from "../../../src/model/tokenizer/tokenizer.ts";
+import { createLog } from "../../../src/runtime/assemble.ts";
 import { serveEngine } from "../../support/server.ts";
 import { answerParent } from "./child.ts";
 import { Steps } from "./steps.ts";

@@ -2,9 +2,9 @@
 import { Ajv } from "ajv";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { z } from "zod";
-import { createLog } from "../../../src/assemble.ts";
-import { connectTokens } from "../../../src/assemble-remote.ts";
 import { createRuntime, defineFunction } from "../../../src/index.ts";
+import { createLog } from "../../../src/runtime/assemble.ts";
+import { connectTokens } from "../../../src/runtime/assemble-remote.ts";
 import { loadSettings } from "../../../src/settings/load.ts";
 import { hasLlamaServer, startLlamaServer } from "../../support/llama-server.ts";
 

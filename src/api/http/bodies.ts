@@ -1,0 +1,100 @@
+import { finished, PassThrough, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
+import type { Context, Middleware } from "koa";
+import { RuntimeError } from "../../errors.ts";
+
+const MB: number = 2 ** 20;
+
+const DECOMPRESSORS: ReadonlyMap<string, () => Transform> = new Map<string, () => Transform>([
+  ["identity", () => new PassThrough()],
+  ["gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
+]);
+
+export interface BodyLimits {
+  /** For the bodies of all requests in progress together. */
+  readonly bodiesMb: number;
+  /** For one to arrive. */
+  readonly receiveSeconds: number;
+}
+
+/** How one kind of body is read. */
+export interface BodyFormat {
+  /** The name of the setting that limits its size. */
+  readonly setting: string;
+  limitMb(context: Context): number;
+  parse(chunks: AsyncIterable<Buffer>, context: Context): Promise<unknown>;
+}
+
+export const bodyOf = (context: Context): unknown => context.state.body;
+
+export const tooLarge = (problem: string, setting: string): RuntimeError =>
+  new RuntimeError({ code: "body_too_large", problem, remedy: `Send less, or raise ${setting}.` });
+
+/**
+ * A body counts from each byte's arrival, decompressed, until its reply has ended, since a run holds what was made of it.
+ * The length that it declares counts for nothing, or a few idle connections could take all the room.
+ */
+export class Bodies {
+  readonly #limits: BodyLimits | undefined;
+  #heldBytes: number = 0;
+
+  constructor(limits: BodyLimits | undefined) {
+    this.#limits = limits;
+  }
+
+  /** What follows it has the result in `bodyOf`. */
+  reader({ setting, limitMb, parse }: BodyFormat): Middleware {
+    return async (context, next) => {
+      const [mostMb, sumMb] = [limitMb(context), this.#limits?.bodiesMb ?? Infinity];
+      let ownBytes = 0;
+      const count = (bytes: number): void => {
+        ownBytes += bytes;
+        this.#heldBytes += bytes;
+        if (ownBytes > mostMb * MB) throw tooLarge(`The body is larger than ${mostMb} MB.`, setting);
+        // One that is alone always has room, or trying again could never help.
+        if (this.#heldBytes <= sumMb * MB || this.#heldBytes === ownBytes) return;
+        const problem = `The requests in progress have ${sumMb} MB of bodies, which is limits.bodiesMb.`;
+        throw new RuntimeError({ code: "unavailable", problem, remedy: "Try again shortly.", retryAfterSeconds: 1 });
+      };
+      try {
+        context.state.body = await parse(chunksOf(context, count, this.#limits?.receiveSeconds), context);
+        await next();
+      } finally {
+        this.#heldBytes -= ownBytes;
+      }
+    };
+  }
+}
+
+/** They pass through a stream of their own, which can be destroyed while the connection lives to carry the refusal. */
+async function* chunksOf(
+  context: Context,
+  count: (bytes: number) => void,
+  receiveSeconds: number | undefined,
+): AsyncGenerator<Buffer> {
+  const { req: request } = context;
+  const encoding = context.get("content-encoding").toLowerCase() || "identity";
+  const stream = DECOMPRESSORS.get(encoding)?.();
+  if (stream === undefined) throw new Error(`its Content-Encoding is none of ${[...DECOMPRESSORS.keys()].join(", ")}`);
+  const giveUp = (): void => {
+    context.set("connection", "close");
+    const problem = `The body did not arrive within ${receiveSeconds} seconds.`;
+    const remedy = "Send it faster, or raise limits.receiveSeconds.";
+    stream.destroy(new RuntimeError({ code: "request_timeout", problem, remedy }));
+  };
+  const timer = receiveSeconds === undefined ? undefined : setTimeout(giveUp, receiveSeconds * 1000);
+  const stopWatching = finished(request, (error) => error && stream.destroy(error));
+  try {
+    for await (const chunk of request.pipe(stream)) {
+      count(chunk.length);
+      yield chunk;
+    }
+  } finally {
+    clearTimeout(timer);
+    stopWatching();
+    // The rest is read and dropped, or the connection's next request would never be.
+    request.unpipe(stream).resume();
+  }
+}

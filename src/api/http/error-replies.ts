@@ -1,0 +1,29 @@
+import type { Context, Middleware } from "koa";
+import type { Logger } from "pino";
+import { type Problem, problemOf, RuntimeError } from "../../errors.ts";
+import { anthropicError, openAiError, statusOf } from "../run/wire-errors.ts";
+
+export function setStatus(context: Context, problem: Problem): void {
+  context.status = statusOf(problem);
+  context.state.errorCode = problem.code;
+  if (context.status === 401) context.set("www-authenticate", "Bearer");
+  if (problem.retryAfterSeconds !== undefined) context.set("retry-after", String(problem.retryAfterSeconds));
+}
+
+export const replyWithErrors =
+  (log: Logger): Middleware =>
+  async (context, next) => {
+    try {
+      await next();
+    } catch (error) {
+      const isKnown = error instanceof RuntimeError;
+      const problem = problemOf(isKnown ? error : "The server failed; its log has the cause.", "server_error");
+      if (statusOf(problem) === 500 || problem.code === "ledger_unavailable")
+        log.error({ err: error }, "request failed");
+      const isAnthropic = context.path.startsWith("/v1/messages") || context.get("anthropic-version") !== "";
+      setStatus(context, problem);
+      // The official clients would otherwise send it again, twice.
+      if (context.status === 429 && problem.retryAfterSeconds === undefined) context.set("x-should-retry", "false");
+      context.body = isAnthropic ? anthropicError(problem) : openAiError(problem);
+    }
+  };

@@ -1,0 +1,38 @@
+/** Lists, as OpenAI's clients page through them. */
+import { z } from "zod";
+import type { Identified } from "../../store/items.ts";
+import { validate } from "../run/decode/fields.ts";
+import { notFound } from "../run/wire-errors.ts";
+import type { Query } from "./query.ts";
+
+const PAGE = z.object({
+  limit: z.coerce.number().int().min(1).max(100).default(20),
+  order: z.enum(["asc", "desc"]).default("desc"),
+  after: z.string().optional(),
+});
+
+export const listOf = <Item extends Identified>(
+  items: readonly Item[],
+  show: (item: Item) => object,
+  has_more: boolean,
+): object => ({
+  object: "list",
+  data: items.map(show),
+  first_id: items[0]?.id ?? null,
+  last_id: items.at(-1)?.id ?? null,
+  has_more,
+});
+
+export function pageOf<Item extends Identified>(
+  oldestFirst: readonly Item[],
+  query: Query,
+  show: (item: Item) => object,
+): object {
+  const { limit, order, after } = validate(PAGE, query);
+  const items = order === "asc" ? oldestFirst : oldestFirst.toReversed();
+  // Clients choose ids, and may use one twice. Going on from the last keeps a reader from going round in circles.
+  const start = after === undefined ? 0 : items.findLastIndex(({ id }) => id === after) + 1;
+  if (after !== undefined && start === 0)
+    throw notFound(`There is no item ${JSON.stringify(after)} in this list.`, "after");
+  return listOf(items.slice(start, start + limit), show, start + limit < items.length);
+}

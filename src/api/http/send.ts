@@ -1,0 +1,57 @@
+/** Sends a run to an HTTP client, whatever the protocol. */
+import { once } from "node:events";
+import type { Context } from "koa";
+import type { Start, StreamSyntax } from "../run/exchange.ts";
+import type { KeyScope } from "../run/scope.ts";
+import { bodyOf } from "./bodies.ts";
+import { setStatus } from "./error-replies.ts";
+import { hangUpOf } from "./hang-up.ts";
+
+export async function serveRun<Frame>(context: Context, scope: KeyScope, start: Start<Frame>): Promise<void> {
+  const hangUp = hangUpOf(context);
+  const exchange = await start(scope, bodyOf(context), hangUp);
+  if (exchange.omittedTools?.length) {
+    const tools = [...new Set(exchange.omittedTools)]
+      .slice(0, 20)
+      .map((type) => type.replace(/[^\w.-]/g, "_").slice(0, 64));
+    context.set("x-omitted-tools", tools.join(", "));
+    scope.log.warn({ tools }, "tools that are not supported were left out");
+  }
+  if (exchange.isStreamed) return sendStream(context, scope, exchange.frames, exchange, hangUp);
+  const { body, problem } = await exchange.fold();
+  context.body = body;
+  context.type = "json";
+  if (problem !== undefined) setStatus(context, problem);
+}
+
+/** Frames are read only as fast as the client takes them. */
+export async function sendStream<Frame>(
+  context: Context,
+  { services }: KeyScope,
+  frames: AsyncIterable<readonly Frame[]> | Iterable<readonly Frame[]>,
+  { textOf, keepAlive, farewell }: StreamSyntax<Frame>,
+  hangUp: AbortSignal,
+): Promise<void> {
+  const socket = context.res;
+  context.respond = false;
+  socket.writeHead(200, {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+  });
+  socket.flushHeaders();
+  const beat = (): unknown => socket.writableNeedDrain || socket.write(keepAlive);
+  const quiet = setInterval(beat, services.settings.keepAliveSeconds * 1000);
+  try {
+    for await (const batch of frames) {
+      if (hangUp.aborted) return;
+      quiet.refresh();
+      const hasRoom = socket.write(batch.map(textOf).join(""));
+      if (!hasRoom) await once(socket, "drain", { signal: hangUp }).catch(() => undefined);
+    }
+    socket.write(farewell);
+  } finally {
+    clearInterval(quiet);
+    socket.end();
+  }
+}

@@ -1,0 +1,82 @@
+/** Cancelling and following a response across processes, so that a load balancer may send a client to any of them. */
+import { setTimeout } from "node:timers/promises";
+import { RuntimeError } from "../../errors.ts";
+import type { Found } from "../../store/responses.ts";
+import type { KeyScope } from "../run/scope.ts";
+import { inBatches } from "./live-response.ts";
+import type { ModelResponse, ResponseEvent } from "./wire.ts";
+
+const POLL_MS: number = 200;
+const CANCEL_WAIT_MS: number = 10_000;
+
+/** Handles cancel and stream requests from other processes, for responses that run here. Returns a function that stops it. */
+export function serveRemoteRequests({ responses, services: { relay, live } }: KeyScope): () => Promise<void> {
+  /** How many of a followed response's events have been passed on. */
+  const passed = new Map<string, number>();
+  let hasRequests = false;
+
+  async function serve(): Promise<void> {
+    await responses.disown();
+    if (live.size === 0 && !hasRequests) return;
+    const requests = await relay.pendingRequests();
+    hasRequests = requests.length > 0;
+    const serving = requests.map(async ({ response_id: id, wish: action }) => {
+      const response = live.get(id);
+      if (response === undefined) {
+        // It may have been stored a moment ago, and be about to start.
+        if (!responses.isMaking(id)) await relay.forget(id).then(() => passed.delete(id));
+      } else if (action === "cancel") void response.cancel();
+      else {
+        const [first, next] = [passed.get(id) ?? 0, response.events.length];
+        if (next > first) await relay.pass(id, response.events.slice(first), next).then(() => passed.set(id, next));
+      }
+    });
+    await Promise.allSettled(serving);
+  }
+
+  let serving: Promise<void> | undefined;
+  const timer = setInterval(() => {
+    // Whatever fails is tried again the next time.
+    serving ??= Promise.allSettled([serve()]).then(() => (serving = undefined));
+  }, POLL_MS).unref();
+  return async () => {
+    clearInterval(timer);
+    await serving;
+  };
+}
+
+/** Resolves when the response is no longer running. */
+export async function cancelInOtherProcess({ responses, services: { relay } }: KeyScope, id: string): Promise<void> {
+  await relay.request(id, "cancel");
+  for (const deadlineMs = performance.now() + CANCEL_WAIT_MS; performance.now() < deadlineMs; ) {
+    await setTimeout(POLL_MS / 2);
+    if ((await responses.find(id))?.state !== "running") return;
+  }
+  const problem = "The process that is making that response has been asked to stop it, and has not answered.";
+  throw new RuntimeError({ code: "conflict", problem, remedy: "Try again." });
+}
+
+/** The events, from sequence number `first`, of a background response that this process is not making. */
+export async function* storedEvents(
+  { responses, services: { relay } }: KeyScope,
+  find: () => Promise<Found<ModelResponse>>,
+  first: number,
+  hangUp: AbortSignal,
+): AsyncGenerator<ResponseEvent[]> {
+  let { body, state } = await find();
+  let next = first;
+  if (state === "running") await relay.request(body.id, "follow");
+  for (; state === "running"; { body, state } = await find()) {
+    const events = await relay.events(body.id, next);
+    next += events.length;
+    yield* inBatches(events, 0);
+    await setTimeout(POLL_MS);
+    if (hangUp.aborted) return;
+  }
+  if (state === "ended") return yield* inBatches(await responses.events(body.id), next);
+  // An interrupted response's events went with its process. What its reader still needs is the end.
+  yield [
+    ...(next === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),
+    { type: "response.failed", response: body, sequence_number: Math.max(next, 1) },
+  ];
+}

@@ -1,0 +1,111 @@
+/** What Chat Completions and Completions share: a stream of chunks with choices, its usage, and its fold. */
+import { z } from "zod";
+import type { RunEnd, RunResult } from "../../agent/events.ts";
+import type { RunUsage } from "../../usage/counts.ts";
+import type { FiledEvent } from "../files/made.ts";
+import { unixSeconds } from "./decode/common-fields.ts";
+import { SAMPLING, stopSequences } from "./decode/fields.ts";
+import { endingFields, findFailure } from "./endings.ts";
+import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
+import type { KeyScope } from "./scope.ts";
+import { type RunOrder, startRun } from "./start-run.ts";
+import { detailOf, usageOf } from "./usage.ts";
+import { type OpenAiError, openAiError } from "./wire-errors.ts";
+
+const MAX_CHOICES: number = 128;
+
+export const CHOICE_REQUEST = SAMPLING.extend({
+  n: z.int().min(1).max(MAX_CHOICES).nullish(),
+  stop: stopSequences,
+  max_tokens: z.int().min(1).nullish(),
+  stream_options: z
+    .object({ include_usage: z.boolean().nullish(), continuous_usage_stats: z.boolean().nullish() })
+    .nullish(),
+});
+
+export type FinishReason = "stop" | "length" | "tool_calls" | "content_filter";
+
+export function finishReasonOf(end: RunEnd): FinishReason {
+  if (end.reason === "limit" && end.limit === "filter") return "content_filter";
+  return end.reason === "answered" ? "stop" : end.reason === "clientTool" ? "tool_calls" : "length";
+}
+
+/** How one of the two APIs writes a choice. */
+export interface ChoiceFormat<Delta, Whole> {
+  readonly objects: { readonly chunk: string; readonly whole: string };
+  encode(event: FiledEvent): Delta[];
+  /** Adds one delta to the whole choices so far. */
+  fold(choices: Whole[], delta: Delta): void;
+}
+
+export type Chunk<Delta> = { readonly choices: readonly Delta[]; readonly usage?: object | null } | OpenAiError;
+
+const countsOf = ({ inputTokens, cachedTokens, outputTokens, reasoningTokens }: RunUsage): object => ({
+  prompt_tokens: inputTokens,
+  completion_tokens: outputTokens,
+  total_tokens: inputTokens + outputTokens,
+  prompt_tokens_details: { cached_tokens: cachedTokens },
+  completion_tokens_details: { reasoning_tokens: reasoningTokens },
+});
+
+function usageChunk(result: RunResult): { choices: []; usage: object; round_details: object[]; cache_rule: string } {
+  const { context_tokens, cost_pico_usd, rounds } = usageOf(result);
+  const usage = { ...countsOf(result.usage), context_tokens, cost_pico_usd, rounds };
+  return { choices: [], usage, round_details: result.rounds.map(detailOf), cache_rule: result.cacheRule };
+}
+
+export async function streamChoices<Delta extends object, Whole>(
+  scope: KeyScope,
+  order: Omit<RunOrder<never>, "encoder">,
+  { stream, stream_options: options }: z.output<typeof CHOICE_REQUEST>,
+  format: ChoiceFormat<Delta, Whole>,
+): Promise<Exchange<Chunk<Delta>>> {
+  const isStreamed = stream === true;
+  const isRunning = isStreamed && options?.continuous_usage_stats === true;
+  const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
+  const encode = (event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Chunk<Delta>[] => {
+    if (event.type === "runEnd") {
+      // Clients stop reading at an error, so the usage comes before it.
+      const problem = findFailure(event.result.end);
+      return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(problem ? [openAiError(problem)] : [])];
+    }
+    const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
+    if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
+    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
+  };
+  const { frames, failure } = await startRun(scope, { ...order, encoder: { encode } });
+  const envelope = {
+    id: order.id,
+    object: format.objects.chunk,
+    created: unixSeconds(scope.services.now()),
+    model: order.model.name,
+  };
+  const opening = JSON.stringify(envelope).slice(0, -1);
+
+  async function fold(): Promise<Reply> {
+    const choices: Whole[] = [];
+    const ending = {};
+    const add = (delta: Delta): void => {
+      format.fold(choices, delta);
+      const choice = choices.at(-1) ?? {};
+      if ("incomplete_details" in delta) Object.assign(choice, { incomplete_details: delta.incomplete_details });
+      if ("answer_forced" in delta) Object.assign(choice, { answer_forced: delta.answer_forced });
+    };
+    for await (const batch of frames) {
+      for (const chunk of batch) {
+        if ("error" in chunk || chunk.choices.length === 0) Object.assign(ending, chunk);
+        else for (const delta of chunk.choices) add(delta);
+      }
+    }
+    return { body: { ...envelope, object: format.objects.whole, ...ending, choices }, problem: failure() };
+  }
+  return {
+    isStreamed,
+    frames,
+    fold,
+    textOf: (chunk) =>
+      `data: ${"error" in chunk ? JSON.stringify(chunk) : `${opening},${JSON.stringify(chunk).slice(1)}`}\n\n`,
+    keepAlive: COMMENT,
+    farewell: DONE,
+  };
+}

@@ -1,0 +1,158 @@
+/** What the APIs' requests have in common. Unknown fields are ignored; what cannot be honoured is refused by name. */
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { isJsonObject, type JsonObject } from "../../../../harmony/message.ts";
+import { RuntimeError } from "../../../errors.ts";
+import { giveWay } from "../../../model/event-loop.ts";
+import { firstFault } from "../../../validate.ts";
+
+const MAX_SCHEMA_DEPTH: number = 64;
+export const MAX_TOOLS: number = 20_000;
+const MAX_ITEMS: number = 100_000;
+const LIST_LIMITS: Readonly<Record<string, number>> = {
+  input: MAX_ITEMS,
+  items: MAX_ITEMS,
+  messages: MAX_ITEMS,
+  tools: MAX_TOOLS,
+};
+/** Only the first fault is told. Without this, zod describes each of a list's millions of bad entries. */
+const UP_TO_FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+
+export const invalid = (param: string, message: string): RuntimeError =>
+  new RuntimeError({
+    code: "invalid_value",
+    param: param || undefined,
+    problem: `Invalid ${param || "body"}: ${message}.`,
+  });
+
+export const tooMany = (param: string, most: number): RuntimeError =>
+  invalid(param, `there are more than ${most}, which is the limit; send fewer`);
+
+/** For a request's body, whose lists may be long. */
+export async function validateBody<Schema extends z.ZodType>(schema: Schema, body: unknown): Promise<z.output<Schema>> {
+  let entries = 0;
+  for (const [field, most] of Object.entries(LIST_LIMITS)) {
+    const list = isJsonObject(body) ? body[field] : undefined;
+    if (!Array.isArray(list)) continue;
+    if (list.length > most) throw tooMany(field, most);
+    entries += list.length;
+  }
+  await giveWay(entries);
+  const valid = validate(schema, body);
+  await giveWay(entries);
+  return valid;
+}
+
+export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
+  const result = schema.safeParse(body, UP_TO_FIRST_FAULT);
+  if (result.success) return result.data;
+  const { path, message } = firstFault(result.error.issues);
+  throw invalid(path, message);
+}
+
+const isShallow = (value: unknown, levels: number): boolean =>
+  typeof value !== "object" ||
+  value === null ||
+  (levels > 0 && Object.values(value).every((it) => isShallow(it, levels - 1)));
+
+export const jsonObject = z
+  .custom<JsonObject>(isJsonObject, "expected a JSON object")
+  .refine((value) => isShallow(value, MAX_SCHEMA_DEPTH), `nested more than ${MAX_SCHEMA_DEPTH} levels deep`);
+
+export const name = z.string().regex(/^[\w-]{1,128}$/, "expected 1 to 128 letters, digits, underscores or dashes");
+
+/** Histories from other servers carry names with a piece of header stuck to them. */
+export const calledName = z
+  .string()
+  .transform((given) => given.replace(/^functions\.|<\|.*/gs, ""))
+  .pipe(z.string().regex(/^[\w./-]{1,256}$/, "expected the name of a tool"));
+
+/** For a union on `type`, an error that names the type given. */
+export const only = (supported: string): { error: (issue: { input?: unknown }) => string } => ({
+  error: ({ input }) =>
+    isJsonObject(input)
+      ? `${isShallow(input.type, 1) ? JSON.stringify(input.type ?? null) : "this type"} is not supported; use ${supported}`
+      : "expected an object",
+});
+
+export const ONLY_TEXT = only("text: the model reads nothing else");
+
+/** A field that is accepted only where it asks for nothing. */
+export const unsupported = (remedy: string, ...harmless: unknown[]): z.ZodOptional<z.ZodUnknown> =>
+  z
+    .unknown()
+    .refine(
+      (value) => value === null || harmless.some((it) => isDeepStrictEqual(it, value)),
+      `not supported; ${remedy}`,
+    )
+    .optional();
+
+export interface OtherTool {
+  readonly type: "other";
+  readonly given: string;
+}
+
+/** Lets through a tool of a type that is none of `types`, as an OtherTool. */
+export const orOtherTool = <Schema extends z.ZodType>(
+  types: RegExp,
+  schema: Schema,
+): z.ZodType<z.output<Schema> | OtherTool, z.input<Schema>> =>
+  z.unknown().transform((tool, context) => {
+    if (isJsonObject(tool) && typeof tool.type === "string" && !types.test(tool.type))
+      return { type: "other", given: tool.type } as const;
+    const result = schema.safeParse(tool, UP_TO_FIRST_FAULT);
+    for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
+    return result.success ? result.data : z.NEVER;
+  }) as z.ZodType<z.output<Schema> | OtherTool, z.input<Schema>>;
+
+export const OPERATORS_SECRET: string = "a server's credentials come from this server's configuration";
+
+export const domains = z
+  .array(z.string().regex(/^[^\s/:*]+$/, "expected a domain such as example.com, with no scheme or path"))
+  .max(1000)
+  .nullish();
+
+export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]).nullish();
+
+/** vLLM's field. Its clients say "no budget" with -1. */
+export const thinkingTokenBudget = z
+  .int()
+  .min(-1)
+  .nullish()
+  .transform((tokens) => (tokens === null || tokens === -1 ? undefined : tokens));
+
+export const stopSequences = z
+  .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(z.string().max(256)).max(64))
+  .transform((stops) => stops.filter((stop) => stop !== ""))
+  .nullish();
+
+const penalty = z.number().min(-2).max(2).nullish();
+
+export const SAMPLING = z.object({
+  model: z.string().nullish(),
+  stream: z.boolean().nullish(),
+  temperature: z.number().min(0).max(2).nullish(),
+  top_p: z.number().min(0).max(1).nullish(),
+  // Clients of other servers say "all" with -1.
+  top_k: z.int().min(-1).nullish(),
+  seed: z.number().refine(Number.isInteger, "expected an integer").nullish(),
+  presence_penalty: penalty,
+  frequency_penalty: penalty,
+  logit_bias: z.record(z.string(), z.number().min(-100).max(100)).nullish(),
+});
+
+export const FUNCTION = z.object({
+  name,
+  description: z.string().nullish(),
+  parameters: jsonObject.nullish(),
+  strict: z.boolean().nullish(),
+});
+
+export const GRAMMAR = z.object({ syntax: z.enum(["lark", "regex"]), definition: z.string() });
+
+export const SCHEMA_FORMAT = z.object({
+  name: name.default("response"),
+  description: z.string().nullish(),
+  schema: jsonObject,
+  strict: z.boolean().nullish(),
+});

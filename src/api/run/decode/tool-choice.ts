@@ -1,0 +1,39 @@
+import { type Callee, isPython, recipientOf, toolOf } from "../../../model/conversation.ts";
+import { invalid } from "./fields.ts";
+
+/** As a `tool_choice` names it: a tool of the client's, or one of the runtime's, whole or one function of it. */
+export type Named =
+  { readonly name: string; readonly namespace?: string | null } | { readonly tool: string; readonly name?: string };
+
+export interface ToolChoice {
+  readonly mode: "auto" | "none" | "required";
+  /** The tools that it is narrowed to. */
+  readonly among?: readonly Named[];
+  /** The narrowing lasts for the whole run, and not only for the call that is forced. */
+  readonly lasts?: boolean;
+}
+
+/** Throws if a name fits none of the callees. */
+export function pick(among: readonly Named[], callees: readonly Callee[]): Callee[] {
+  const namesakes = new Map<string, Callee[]>();
+  for (const callee of callees) {
+    if (!namesakes.has(callee.name)) namesakes.set(callee.name, []);
+    namesakes.get(callee.name)?.push(callee);
+  }
+  const served = callees.filter((callee) => callee.kind === "builtin");
+  return among.flatMap((named) => {
+    const found =
+      "tool" in named
+        ? served.filter((it) => toolOf(it) === named.tool && it.name === (named.name ?? it.name))
+        : byName(named.name, named.namespace, namesakes.get(named.name) ?? []);
+    if (found.length > 0) return found;
+    const name = "tool" in named ? (named.name ?? named.tool) : named.name;
+    throw invalid("tool_choice", `${JSON.stringify(name)} is not one of the request's tools that can be served`);
+  });
+}
+
+function byName(name: string, namespace: string | null | undefined, namesakes: readonly Callee[]): Callee[] {
+  const named = namesakes.filter((callee) => !isPython(callee));
+  const exact = named.filter((callee) => recipientOf(callee) === `${namespace ?? "functions"}.${name}`);
+  return exact.length === 0 && !namespace && named.length === 1 ? named : exact;
+}

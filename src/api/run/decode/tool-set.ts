@@ -1,0 +1,153 @@
+import type { z } from "zod";
+import type { BuiltinTool } from "../../../../harmony/message.ts";
+import type { SessionOptions, Tool, ToolFunction } from "../../../../tools/tool.ts";
+import type { ToolRequest } from "../../../agent/run-tools.ts";
+import type { RuntimeError } from "../../../errors.ts";
+import type { BodyRule } from "../../../grammar/plan.ts";
+import { type ClientTool, calleesOf, type HostedTool, recipientOf, type Toolbox } from "../../../model/conversation.ts";
+import type { Attachments } from "../../files/attachments.ts";
+import type { Services } from "../scope.ts";
+import { type FUNCTION, type GRAMMAR, invalid, MAX_TOOLS, tooMany } from "./fields.ts";
+import type { History } from "./history.ts";
+import { type Hosting, listHosted, serverFor } from "./hosted-tools.ts";
+import { pick, type ToolChoice } from "./tool-choice.ts";
+
+const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: false } as const;
+
+/** Gathers a request's tools. Each `param` says where in the request the tool stands. */
+export class ToolSet {
+  /** The types of the tools that cannot be served. The client is told that they were left out. */
+  readonly omitted: string[] = [];
+  /** What each hosted tool offers this request. */
+  readonly listings: Map<string, readonly ToolFunction[]> = new Map();
+  readonly #services: Services;
+  readonly #served: Map<string, Tool> = new Map();
+  readonly #builtins: Set<BuiltinTool> = new Set();
+  readonly #declared: Map<string, ClientTool | HostedTool> = new Map();
+  readonly #namespaces: Map<string, string> = new Map();
+  #browsing: SessionOptions = {};
+  /** Why a request that has no other tool is refused. */
+  #firstOmission: RuntimeError | undefined;
+
+  constructor(services: Services) {
+    this.#services = services;
+  }
+
+  addBuiltin(name: BuiltinTool, param: string): void {
+    const tool = this.#services.tools.get(name);
+    if (tool === undefined) throw invalid(param, `this tool needs a server started with --tools ${name}`);
+    this.#builtins.add(name);
+    this.#served.set(name, tool);
+  }
+
+  /** Some clients offer a web search unasked, so where there is none it is left out, and not refused. */
+  offerBrowser(type: string, param: string, browsing: SessionOptions): void {
+    if (!this.#services.tools.has("browser")) {
+      this.omit(type, param, "browser");
+      return;
+    }
+    this.addBuiltin("browser", param);
+    // Messages has two tools for the one browser, and what either rules out stays out.
+    const held = this.#browsing;
+    const [one, other] = [held.allowedDomains, browsing.allowedDomains];
+    if (one?.length && other?.length && one.join() !== other.join())
+      throw invalid(param, "searching and fetching must allow the same domains");
+    this.#browsing = {
+      allowedDomains: one?.length ? one : other,
+      blockedDomains: [...(held.blockedDomains ?? []), ...(browsing.blockedDomains ?? [])],
+      maxSearches: held.maxSearches ?? browsing.maxSearches,
+      maxFetches: held.maxFetches ?? browsing.maxFetches,
+    };
+  }
+
+  addServer(hosting: Hosting, url: string | null | undefined, param: string): Promise<void> {
+    const { server, tool } = serverFor(this.#services, hosting.label, url, param);
+    return this.addHosted(tool, { ...hosting, server }, param);
+  }
+
+  async addHosted(tool: Tool, hosting: Hosting, param: string): Promise<void> {
+    const { label } = hosting;
+    if (this.#served.has(label)) throw invalid(param, `"${label}" is given twice`);
+    const { description, functions, hosted } = await listHosted(tool, hosting, param);
+    this.#served.set(label, tool);
+    this.listings.set(label, functions);
+    if (description) this.#namespaces.set(label, description);
+    for (const each of hosted) this.#add(each, param);
+  }
+
+  addFunction(tool: z.output<typeof FUNCTION>, param: string, schemaKey: string, namespace?: string): void {
+    const parameters = tool.parameters ?? undefined;
+    const rule: BodyRule = { kind: "json", schema: parameters ?? NO_PARAMETERS, param: `${param}.${schemaKey}` };
+    const { name, description, strict } = tool;
+    this.#add(
+      {
+        kind: "function",
+        name,
+        namespace,
+        description: description ?? "",
+        parameters,
+        rule: strict ? rule : undefined,
+      },
+      param,
+    );
+  }
+
+  addCustom(
+    { name, description }: { name: string; description?: string | null },
+    grammar: z.output<typeof GRAMMAR> | undefined,
+    param: string,
+    namespace?: string,
+  ): void {
+    const rule = grammar && { kind: grammar.syntax, source: grammar.definition, param: `${param}.format` };
+    // A model that is held to a grammar it has not seen writes nonsense within it.
+    const told = [
+      description,
+      grammar && `The input must match this ${grammar.syntax} grammar:\n${grammar.definition}`,
+    ];
+    this.#add({ kind: "custom", name, namespace, description: told.filter(Boolean).join("\n"), rule }, param);
+  }
+
+  describeNamespace(name: string, description: string): void {
+    this.#namespaces.set(name, description);
+  }
+
+  omit(type: string, param: string, needs?: BuiltinTool): void {
+    this.omitted.push(type);
+    const lack = needs === undefined ? "is not supported" : `needs a server started with --tools ${needs}`;
+    this.#firstOmission ??= invalid(`${param}.type`, `${JSON.stringify(type)} ${lack}, and no other tool is given`);
+  }
+
+  toolbox({ mode, among, lasts }: ToolChoice): Toolbox {
+    if (mode === "none") return { builtins: [], functions: [] };
+    const all = {
+      builtins: [...this.#builtins],
+      hosted: [...this.#declared.values()].filter((tool) => tool.kind === "builtin"),
+      functions: [...this.#declared.values()].filter((tool) => tool.kind !== "builtin"),
+      namespaces: this.#namespaces,
+    };
+    const callees = calleesOf(all);
+    // Beside others, a tool is an offer. Alone, it is what the request is for.
+    if (callees.length === 0 && this.#firstOmission !== undefined) throw this.#firstOmission;
+    if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
+      throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
+
+    const chosen = (among === undefined ? callees : pick(among, callees)).map(recipientOf);
+    if (mode === "required" && chosen.length === 0)
+      throw invalid("tool_choice", "it requires a call, and there is no tool");
+    return { ...all, forced: mode === "required" ? chosen : undefined, allowed: lasts ? chosen : undefined };
+  }
+
+  /** What the run needs in order to make the calls. */
+  request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
+    const files = attachments.filesFor(this.#builtins.has("python"));
+    return { tools: this.#served, containerId, files, options: { ...this.#browsing, earlierVisits: visits } };
+  }
+
+  #add(given: ClientTool | HostedTool, param: string): void {
+    const tool =
+      given.kind !== "builtin" && given.namespace === "functions" ? { ...given, namespace: undefined } : given;
+    if (this.#declared.has(recipientOf(tool))) throw invalid(`${param}.name`, `"${tool.name}" is declared twice`);
+    if (this.#declared.size === MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
+    this.#declared.set(recipientOf(tool), tool);
+  }
+}

@@ -1,0 +1,41 @@
+/** What a call of the browser showed, worked out from as much of it as an API carries. */
+import { isJsonObject, type Json, type JsonObject } from "../../../../harmony/message.ts";
+import type { EarlierVisit, Visit } from "../../../../tools/tool.ts";
+import { parseJson } from "../../../parse-json.ts";
+
+/** How far back to look for the search whose results were scrolled. */
+const MAX_CURSORS_BACK: number = 1000;
+
+export const BROWSER_FUNCTIONS = { search: "search", open_page: "open", find_in_page: "find" } as const;
+
+/** An argument that a client sent back. `String` throws on an object that has a `toString` of its own. */
+export const textOf = (value: Json | undefined): string =>
+  typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
+
+export function argumentsOf(input: string): JsonObject {
+  const given = parseJson(input);
+  return isJsonObject(given) ? given : {};
+}
+
+/** Of a call of the browser's function `name`, given the address that it came to, if it was made. */
+export function visitOf(name: string | undefined, input: string, url?: string | null): Visit {
+  const given = argumentsOf(input);
+  const argument = (key: string): string => textOf(given[key]);
+  if (name === "search") return { type: "search", query: argument("query") };
+  if (name === "find") return { type: "find_in_page", url: url ?? "", pattern: argument("pattern") };
+  return { type: "open_page", url: url ?? (URL.canParse(argument("id")) ? argument("id") : "") };
+}
+
+/** `open` also scrolls the results of `search` and `find`, which an address alone does not tell from a document. */
+export function shownBy(visit: Visit, { id, url, cursor }: JsonObject, earlier: readonly EarlierVisit[]): EarlierVisit {
+  if (visit.type !== "open_page") return visit;
+  const index = Math.floor(Number(textOf(cursor ?? -1)));
+  const last = Math.min(index >= 0 ? index : Infinity, earlier.length - 1);
+  const from = earlier[last];
+  const scrolls = Number(textOf(id ?? url ?? -1)) === -1;
+  if (scrolls && from?.type === "find_in_page" && from.url === visit.url) return from;
+  if (visit.url !== "") return visit;
+  for (let at = last; at >= 0 && at > last - MAX_CURSORS_BACK; at -= 1)
+    if (earlier[at]?.type === "search") return earlier[at] as EarlierVisit;
+  return visit;
+}

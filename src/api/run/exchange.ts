@@ -1,0 +1,33 @@
+/** What a protocol gives a transport. */
+import type { Problem } from "../../errors.ts";
+import type { KeyScope } from "./scope.ts";
+
+export interface Reply {
+  /** To be sent as JSON, or already that. */
+  readonly body: object | string;
+  /** Why the run failed. The body still has its output and usage, since the rounds that did run were paid for. */
+  readonly problem?: Problem;
+}
+
+/** How a protocol writes its frames to a stream. */
+export interface StreamSyntax<Frame> {
+  textOf(frame: Frame): string;
+  readonly keepAlive: string;
+  readonly farewell: string;
+}
+
+/** A run that has been accepted. From here on, whatever happens is told by its frames. */
+export interface Exchange<Frame> extends StreamSyntax<Frame> {
+  readonly isStreamed: boolean;
+  readonly omittedTools?: readonly string[];
+  readonly frames: AsyncIterable<readonly Frame[]>;
+  /** The unstreamed reply. It is made from `frames`, so that the two cannot differ. */
+  fold(): Promise<Reply>;
+}
+
+export type Start<Frame> = (scope: KeyScope, body: unknown, hangUp: AbortSignal) => Promise<Exchange<Frame>>;
+
+export const COMMENT: string = ": keep-alive\n\n";
+export const DONE: string = "data: [DONE]\n\n";
+export const namedEvent = (event: { readonly type: string }): string =>
+  `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;

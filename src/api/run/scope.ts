@@ -1,0 +1,92 @@
+/** What the APIs are served from: the services that everything shares, each served model, and one API key's scope. */
+import type { Logger } from "pino";
+import type { Tool } from "../../../tools/tool.ts";
+import type { AgentServices } from "../../agent/request.ts";
+import type { Placement } from "../../engine/onnx/placement.ts";
+import { RuntimeError } from "../../errors.ts";
+import type { LoadedModel } from "../../model/round-source.ts";
+import type { Conversations } from "../../store/conversations.ts";
+import type { Database } from "../../store/database.ts";
+import type { Files } from "../../store/files.ts";
+import type { Keys } from "../../store/keys.ts";
+import type { LedgerReader } from "../../store/ledger-reader.ts";
+import type { Relay } from "../../store/relay.ts";
+import type { Responses } from "../../store/responses.ts";
+import type { Metrics } from "../admin/metrics.ts";
+import type { StoredItem } from "../responses/input.ts";
+import type { LiveResponse } from "../responses/live-response.ts";
+import type { ModelResponse, ResponseEvent } from "../responses/wire.ts";
+import type { RunQueue } from "./run-queue.ts";
+import type { Seal } from "./seal.ts";
+
+/** An entry of `GET /v1/models`. */
+export interface ModelCard {
+  id: string;
+  object: "model";
+  created: number;
+  owned_by: string;
+  context_window: number;
+  /** The tools that the runtime runs, and a request may ask for. */
+  builtin_tools: string[];
+  /** False when the model's prompt format has no place for tools, so that they can only be described to it. */
+  native_tools: boolean;
+  placement: Placement;
+}
+
+export type ServedModel = LoadedModel & { readonly card: ModelCard };
+
+export interface ApiSettings {
+  /** How reasoning is shown. `auto` leaves it to each request. */
+  readonly reasoning: "auto" | "raw" | "summary" | "hidden";
+  readonly retentionDays: number;
+  readonly keepAliveSeconds: number;
+  readonly attachmentsMb: number;
+}
+
+export interface Services extends AgentServices {
+  /** The first serves a request that names none. */
+  readonly models: readonly [ServedModel, ...ServedModel[]];
+  /** Those that a request may ask for. */
+  readonly tools: ReadonlyMap<string, Tool>;
+  /** The name in `tools` of the MCP server at each address. */
+  readonly mcpLabels: ReadonlyMap<string, string>;
+  readonly settings: ApiSettings;
+  readonly queue: RunQueue;
+  readonly database: Database;
+  readonly keys: Keys;
+  readonly ledger: LedgerReader;
+  readonly metrics: Metrics;
+  readonly relay: Relay<ResponseEvent>;
+  /** How long a stored response or file is kept. */
+  readonly retentionMs: number;
+  /** The stored responses that this process is making, by id, whoever owns them. */
+  readonly live: Map<string, LiveResponse>;
+  /** The approvals that requests to this process have taken up, and that the store does not show yet. */
+  readonly approving: Set<string>;
+  now(): Date;
+  /** The scope of a caller in this process. */
+  forKey(key: string | null): KeyScope;
+  /** Settles and stores the runs in progress, and then frees everything. */
+  close(): Promise<void>;
+}
+
+/** What one API key can reach. Nothing in it shows another key's data. */
+export interface KeyScope {
+  readonly services: Services;
+  /** Null on a server that has no keys. */
+  readonly key: string | null;
+  /** A caller in this process is the operator, and may know where the engine is. */
+  readonly audience: "operator" | "client";
+  readonly log: Logger;
+  readonly seal: Seal;
+  readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
+  readonly conversations: Conversations<StoredItem>;
+  readonly files: Files;
+}
+
+export function chooseModel({ models }: Services, name: string | null | undefined): ServedModel {
+  const model = name ? models.find((each) => each.name === name) : models[0];
+  if (model !== undefined) return model;
+  const problem = `The model ${JSON.stringify(name)} is not served here.`;
+  throw new RuntimeError({ code: "model_not_found", param: "model", problem, remedy: `Use "${models[0].name}".` });
+}

@@ -1,0 +1,109 @@
+/** Starts a run, and passes each of its events outward: to the log and metrics, to an encoder, and to a store. */
+import { setMaxListeners } from "node:events";
+import type { RunEnd, RunEvent, RunResult } from "../../agent/events.ts";
+import { HarmonyContext } from "../../agent/harmony-context.ts";
+import type { RunRequest } from "../../agent/request.ts";
+import { type Problem, RuntimeError } from "../../errors.ts";
+import type { RunUsage } from "../../usage/counts.ts";
+import type { RunLabel } from "../../usage/round-entry.ts";
+import { type FiledEvent, storeMadeFiles } from "../files/made.ts";
+import { findFailure } from "./endings.ts";
+import { RunStream } from "./run-stream.ts";
+import type { KeyScope, ServedModel } from "./scope.ts";
+import { usageOf } from "./usage.ts";
+
+/** The runtime calls a prompt `input`. An error about it gets the name that the client knows it by. */
+const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
+
+/** Time enough to fetch the files of a run that is itself not stored. */
+const UNSTORED_FILES_MS: number = 3_600_000;
+
+export interface RunOrder<Frame> {
+  /** The id that its client is given. */
+  readonly id: string;
+  readonly api: keyof typeof PROMPT_PARAMS;
+  readonly model: ServedModel;
+  readonly request: RunRequest;
+  /** Any of them cancels the run. It is settled all the same. */
+  readonly signals: readonly (AbortSignal | undefined)[];
+  readonly isStored?: boolean;
+  /** It has no side effects. */
+  readonly encoder: { encode(event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Frame[] };
+  /** It has each event's frames before the client does, and can hold them back until they are durable. */
+  readonly recorder?: { record(event: RunEvent, frames: Frame[]): Frame[] | Promise<Frame[]> };
+}
+
+export interface StartedRun<Frame> {
+  readonly frames: AsyncGenerator<Frame[]>;
+  /** Why the run failed, once its frames have been read. */
+  failure(): Problem | undefined;
+}
+
+/** Rejects a request that cannot be served. From then on, whatever happens is told by the frames. */
+export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): Promise<StartedRun<Frame>> {
+  const { services, key } = scope;
+  const { id, api, model, request, encoder, recorder } = order;
+  const label = { id, api, key };
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal); // The engine listens once for each round.
+  const context = new HarmonyContext({ services, model, request, label }, controller.signal);
+  const stream = new RunStream(context.run(), read, controller);
+  const measure = services.metrics.observer(api, model.card);
+  let failure: Problem | undefined;
+
+  function deliver(event: FiledEvent): Frame[] | Promise<Frame[]> {
+    const frames = encoder.encode(event, context);
+    return recorder?.record(event, frames) ?? frames;
+  }
+
+  function read(event: RunEvent): Frame[] | Promise<Frame[]> {
+    if (event.type === "runStart") services.queue.checkOpen();
+    measure(event);
+    if (event.type === "runEnd") return end(event.result);
+    if (event.type !== "toolResult") return deliver(event);
+    const lifetimeMs = order.isStored ? services.retentionMs : UNSTORED_FILES_MS;
+    return storeMadeFiles(scope, event, request.tools?.containerId, lifetimeMs).then(deliver);
+  }
+
+  async function end(result: RunResult): Promise<Frame[]> {
+    controller.abort(); // No round follows, so the engine may give this run's cache to another.
+    try {
+      logRun(scope, label, model, result);
+      const shown = wordForAudience(result.end, scope.audience);
+      failure = findFailure(shown);
+      return await deliver({ type: "runEnd", result: { ...result, end: shown } });
+    } finally {
+      release();
+    }
+  }
+
+  const cancel = (): Promise<unknown> => stream.cancel();
+  const leaveQueue = services.queue.enter(key, cancel);
+  function release(): void {
+    leaveQueue();
+    for (const signal of order.signals) signal?.removeEventListener("abort", cancel);
+  }
+
+  const starting = stream.start();
+  for (const signal of order.signals) signal?.addEventListener("abort", cancel);
+  if (order.signals.some((signal) => signal?.aborted)) void cancel();
+  try {
+    return { frames: await starting, failure: () => failure };
+  } catch (error) {
+    release();
+    if (!(error instanceof RuntimeError) || error.param !== "input") throw error;
+    throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[api] });
+  }
+}
+
+function logRun({ log }: KeyScope, { id, api, key }: RunLabel, model: ServedModel, result: RunResult): void {
+  const end = wordForAudience(result.end, "operator");
+  const line = { response: id, api, key, model: model.name, ...end, cache_rule: result.cacheRule };
+  log[end.reason === "failed" ? "error" : "info"]({ ...line, usage: usageOf(result) }, "run settled");
+}
+
+function wordForAudience(end: RunEnd, audience: KeyScope["audience"]): RunEnd {
+  if (end.reason !== "failed") return end;
+  const { forClients, ...problem } = end.problem;
+  return { ...end, problem: forClients && audience === "client" ? { ...problem, problem: forClients } : problem };
+}

@@ -1,0 +1,81 @@
+/** A run's usage as the Responses API and the log give it. The other APIs rename these figures. */
+import type { RoundRecord, RunResult } from "../../agent/events.ts";
+import { known } from "../../usage/counts.ts";
+import { totalCost } from "../../usage/money.ts";
+
+/** Null is a count that nobody gave, and that could not be made. Only a remote engine leaves any. */
+export interface UsageRound<Unknown = null> {
+  input_tokens: number | Unknown;
+  cached_tokens: number | Unknown;
+  billed_cached_tokens: number | Unknown;
+  output_tokens: number | Unknown;
+  reasoning_tokens: number | Unknown;
+  tool_output_tokens: number;
+  tool: string | null;
+  source: string;
+  /** Of a chat upstream's round: our count of its prompt and of its text, whatever is billed. */
+  own_input_tokens?: number;
+  own_output_tokens?: number;
+  /** Whole picodollars. Null if the model has no price, or the counts are unknown. */
+  cost_pico_usd: string | null;
+  /** Which answer it belongs to, in a run that gives several. */
+  choice?: number;
+}
+
+/** The two details objects hold numbers only, since clients validate them so. */
+export interface Usage<Unknown = null> {
+  input_tokens: number;
+  input_tokens_details: { cached_tokens: number; cache_write_tokens: number };
+  output_tokens: number;
+  output_tokens_details: { reasoning_tokens: number };
+  total_tokens: number;
+  context_tokens: number;
+  cost_pico_usd: string | null;
+  rounds: UsageRound<Unknown>[];
+}
+
+/** What is known of a round besides its bill. */
+export interface RoundDetail<Unknown = null> {
+  outcome: string;
+  output_split: { analysis: number; commentary: number; final: number; framing: number } | Unknown;
+  repairs: string[];
+  prefill_ms: number;
+  decode_ms: number;
+  /** How long the built-in tool that it called took. */
+  tool_ms: number | null;
+}
+
+const costOf = (rounds: readonly RoundRecord[]): string | null =>
+  totalCost(rounds.map(({ costPicoUsd }) => costPicoUsd))?.toString() ?? null;
+
+export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
+  input_tokens: usage.inputTokens,
+  input_tokens_details: { cached_tokens: usage.cachedTokens, cache_write_tokens: 0 },
+  output_tokens: usage.outputTokens,
+  output_tokens_details: { reasoning_tokens: usage.reasoningTokens },
+  total_tokens: usage.inputTokens + usage.outputTokens,
+  context_tokens: usage.contextTokens,
+  cost_pico_usd: costOf(rounds),
+  rounds: rounds.map((round) => ({
+    input_tokens: known(round, round.inputTokens),
+    cached_tokens: round.cachedTokens,
+    billed_cached_tokens: known(round, round.billedCachedTokens),
+    output_tokens: known(round, round.outputTokens),
+    reasoning_tokens: round.reasoningTokens,
+    tool_output_tokens: round.toolOutputTokens,
+    tool: round.tool,
+    source: round.source,
+    ...(round.own && { own_input_tokens: round.own.inputTokens, own_output_tokens: round.own.outputTokens }),
+    cost_pico_usd: costOf([round]),
+    ...(round.choice !== undefined && { choice: round.choice }),
+  })),
+});
+
+export const detailOf = (round: RoundRecord): RoundDetail => ({
+  outcome: round.outcome,
+  output_split: round.split,
+  repairs: [...round.repairs],
+  prefill_ms: Number(round.prefillMs.toFixed(2)),
+  decode_ms: Number(round.decodeMs.toFixed(2)),
+  tool_ms: round.toolMs === null ? null : Number(round.toolMs.toFixed(2)),
+});

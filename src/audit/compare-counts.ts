@@ -1,0 +1,52 @@
+/** Sets a provider's figures beside our own count of the same prompts and text. */
+import type { Entry } from "../store/entry.ts";
+
+const LISTED_ROUNDS: number = 10;
+
+/** Two counts agree within the sum of both. */
+export interface Leeway {
+  readonly percent: number;
+  /** For what a provider counts and never sends: headers, stop tokens, and its own way with a template. */
+  readonly tokens: number;
+}
+
+const COUNTS = ["input_tokens", "own_input_tokens", "output_tokens", "own_output_tokens"] as const;
+export type Counts = Record<(typeof COUNTS)[number], number>;
+
+export type ModelCounts = Counts & { readonly model: string; rounds: number; rounds_off: number };
+export type RoundOff = Counts & Pick<Entry, "run_id" | "round" | "model" | "ended_at">;
+
+export interface Comparison {
+  readonly models: readonly ModelCounts[];
+  /** The worst first. */
+  readonly furthest_off: readonly RoundOff[];
+}
+
+/** By how many tokens the two counts differ beyond the leeway. */
+function excessOf(counts: Counts, { percent, tokens }: Leeway): number {
+  const beyond = (given: number, own: number): number =>
+    Math.max(0, Math.abs(given - own) - tokens - (own * percent) / 100);
+  return beyond(counts.input_tokens, counts.own_input_tokens) + beyond(counts.output_tokens, counts.own_output_tokens);
+}
+
+export async function compareCounts(pages: AsyncIterable<readonly Entry[]>, leeway: Leeway): Promise<Comparison> {
+  const models = new Map<string, ModelCounts>();
+  const countsOf = (entry?: Entry): Counts =>
+    Object.fromEntries(COUNTS.map((field) => [field, entry?.[field] ?? 0])) as Counts;
+  let worst: RoundOff[] = [];
+  for await (const page of pages) {
+    for (const entry of page.filter(({ source }) => source === "upstream")) {
+      const { run_id, round, model, ended_at } = entry;
+      const counts = countsOf(entry);
+      const sum = models.get(model) ?? { model, rounds: 0, rounds_off: 0, ...countsOf() };
+      models.set(model, sum);
+      sum.rounds += 1;
+      for (const field of COUNTS) sum[field] += counts[field];
+      if (excessOf(counts, leeway) === 0) continue;
+      sum.rounds_off += 1;
+      worst.push({ run_id, round, model, ended_at, ...counts });
+    }
+    worst = worst.sort((a, b) => excessOf(b, leeway) - excessOf(a, leeway)).slice(0, LISTED_ROUNDS);
+  }
+  return { models: [...models.values()].sort((a, b) => a.model.localeCompare(b.model)), furthest_off: worst };
+}

@@ -1,0 +1,108 @@
+/** The ledger as a FinOps FOCUS 1.2 dataset. docs/focus.md describes the columns. */
+import { stringify } from "csv-stringify/sync";
+import { DateTime } from "luxon";
+import { RuntimeError } from "../errors.ts";
+import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
+import { type LineItem, lineItems } from "../usage/line-items.ts";
+import { dollarsOf } from "../usage/money.ts";
+import { spansOf } from "../usage/period.ts";
+import { markedAsText } from "./spreadsheet.ts";
+
+export interface FocusTerms {
+  readonly zone: string;
+  /** Whoever runs this server, and so issues the bill. */
+  readonly provider: string;
+  /** Told of what has no price, which is then left out. Without it, any such usage is refused. */
+  readonly onUnpriced?: (usage: string) => void;
+}
+
+interface Charge extends LineItem, Readonly<Record<"start" | "end" | "monthStart" | "monthEnd", string>> {
+  readonly provider: string;
+  readonly ratePicoUsd: bigint;
+  readonly costPicoUsd: bigint;
+}
+
+/** With a point even when whole, so that a reader who infers types takes the column for decimal. */
+const decimal = (text: string): string => (text.includes(".") ? text : `${text}.0`);
+const cost = (charge: Charge): string => decimal(dollarsOf(charge.costPicoUsd));
+const rate = (charge: Charge): string => decimal(dollarsOf(charge.ratePicoUsd));
+const quantity = (charge: Charge): string => decimal(String(charge.quantity));
+const unit = (charge: Charge): string => (charge.bucket === "tool" ? "Requests" : "Tokens");
+const meter = (charge: Charge): string => charge.name.slice(`${charge.model}, `.length);
+const sku = (charge: Charge): string => `${charge.model}/${meter(charge)}`;
+
+const COLUMNS: Readonly<Record<string, (charge: Charge) => string | null>> = {
+  BilledCost: cost,
+  BillingAccountId: (charge) => charge.provider,
+  BillingAccountName: (charge) => charge.provider,
+  BillingCurrency: () => "USD",
+  BillingPeriodEnd: (charge) => charge.monthEnd,
+  BillingPeriodStart: (charge) => charge.monthStart,
+  ChargeCategory: () => "Usage",
+  ChargeClass: () => null,
+  ChargeDescription: (charge) => charge.name,
+  ChargeFrequency: () => "Usage-Based",
+  ChargePeriodEnd: (charge) => charge.end,
+  ChargePeriodStart: (charge) => charge.start,
+  ConsumedQuantity: quantity,
+  ConsumedUnit: unit,
+  ContractedCost: cost,
+  ContractedUnitPrice: rate,
+  EffectiveCost: cost,
+  InvoiceId: () => null,
+  InvoiceIssuerName: (charge) => charge.provider,
+  ListCost: cost,
+  ListUnitPrice: rate,
+  PricingCategory: () => "Standard",
+  PricingQuantity: quantity,
+  PricingUnit: unit,
+  ProviderName: (charge) => charge.provider,
+  PublisherName: (charge) => charge.provider,
+  ServiceCategory: () => "AI and Machine Learning",
+  ServiceName: () => "harmony-runtime",
+  ServiceSubcategory: () => "Generative AI",
+  SkuId: sku,
+  SkuMeter: meter,
+  SkuPriceDetails: (charge) => JSON.stringify({ x_ModelId: charge.model }),
+  SkuPriceId: (charge) => `${sku(charge)}/${charge.ratePicoUsd}`,
+  SubAccountId: (charge) => charge.key,
+  SubAccountName: (charge) => charge.key,
+};
+
+const secondOf = (time: DateTime): string => time.toUTC().startOf("second").toISO({ suppressMilliseconds: true }) ?? "";
+
+/** FOCUS allows no null cost, and a zero would say "free". A refusal comes before anything is written. */
+export async function asFocus(ledger: LedgerReader, filter: Filter, terms: FocusTerms): Promise<AsyncIterable<string>> {
+  const unpriced = new Map<string, number>();
+  for (const { name, quantity, ratePicoUsd } of await lineItems(ledger, filter))
+    if (ratePicoUsd === null) unpriced.set(name, quantity + (unpriced.get(name) ?? 0));
+  if (unpriced.size > 0) {
+    const usage = [...unpriced].map(([name, count]) => `${JSON.stringify(name)} (${count})`).join(", ");
+    if (terms.onUnpriced === undefined)
+      throw new RuntimeError({
+        code: "unpriced",
+        problem: `FOCUS needs a cost on every row, and the ledger has no price for ${usage}.`,
+        remedy: "Pass --priced-only to leave that out, or narrow the export with --model, --since or --until.",
+      });
+    terms.onUnpriced(usage);
+  }
+  return rowsOf(ledger, filter, terms);
+}
+
+async function* rowsOf(ledger: LedgerReader, filter: Filter, { zone, provider }: FocusTerms): AsyncGenerator<string> {
+  yield stringify([Object.keys(COLUMNS)]);
+  for await (const day of spansOf(ledger, filter, "day", zone)) {
+    // A day that the filter cuts claims only its part, so that two exports which meet there do not overlap.
+    const start = filter.since === undefined ? day.start : DateTime.max(day.start, DateTime.fromISO(filter.since));
+    const times = {
+      start: secondOf(start),
+      end: secondOf(DateTime.fromISO(day.filter.until).plus(999)),
+      monthStart: secondOf(day.start.startOf("month")),
+      monthEnd: secondOf(day.start.endOf("month").plus(1)),
+    };
+    const charges = (await lineItems(ledger, day.filter))
+      .map((item) => ({ ...item, ...times, provider }))
+      .filter((charge): charge is Charge => charge.ratePicoUsd !== null);
+    yield stringify(charges.map((charge) => Object.values(COLUMNS).map((cell) => markedAsText(cell(charge) ?? ""))));
+  }
+}

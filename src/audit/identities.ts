@@ -1,0 +1,112 @@
+/** What must hold of an entry whatever its hash says: the usage contract, and the price. docs/ledger.md lists these. */
+import type { Entry } from "../store/entry.ts";
+import { chargeOf, costOf } from "../usage/cost.ts";
+import { billedCachedTokens, SOURCES, type Source } from "../usage/counts.ts";
+import type { PriceBook } from "../usage/prices/price-book.ts";
+
+/** What a round must agree with in the round before it. */
+export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key"> {
+  /** The prompt that its choice began with. Undefined if that round is not at hand. */
+  readonly promptTokens: number | undefined;
+}
+
+export function predecessorOf(entry: Entry, before: Predecessor | undefined): Predecessor {
+  const { round, choice, context_tokens, cache_rule, key } = entry;
+  const inherited = before?.choice === choice ? before.promptTokens : undefined;
+  const promptTokens = entry.tool_output_tokens === 0 ? (context_tokens ?? 0) - (entry.output_tokens ?? 0) : inherited;
+  return { round, choice, context_tokens, cache_rule, key, promptTokens };
+}
+
+const differs = (entry: Entry, field: keyof Entry, expected: unknown, why: string): string | undefined =>
+  entry[field] === expected ? undefined : `${field} is ${entry[field]}, and ${why} ${expected}.`;
+
+const SPLIT = ["analysis_tokens", "commentary_tokens", "final_tokens", "framing_tokens"] as const;
+const BILLED = ["input_tokens", "billed_cached_tokens", "output_tokens", "context_tokens"] as const;
+const OWN = ["own_input_tokens", "own_output_tokens"] as const;
+
+/** Which counts an entry of each source must have, and which it cannot. The rest may be known or not. */
+const SHAPES: ReadonlyMap<string, Readonly<Record<"has" | "lacks", readonly (keyof Entry)[]>>> = new Map(
+  Object.entries({
+    engine: { has: [...BILLED, ...SPLIT, "tool_output_tokens"], lacks: OWN },
+    upstream: { has: [...BILLED, ...OWN, "tool_output_tokens"], lacks: SPLIT },
+    retokenized: { has: [...BILLED, ...OWN, "tool_output_tokens"], lacks: [...SPLIT, "cached_tokens"] },
+    unknown: { has: [...OWN, "tool_output_tokens"], lacks: [...BILLED, ...SPLIT, "cached_tokens", "reasoning_tokens"] },
+  } as const satisfies Record<Source, object>),
+);
+
+function shapeFault(entry: Entry): string | undefined {
+  const shape = SHAPES.get(entry.source);
+  if (shape === undefined) return `source is ${entry.source}, which is none of ${SOURCES.join(", ")}.`;
+  const field =
+    shape.has.find((each) => (entry[each] ?? null) === null) ??
+    shape.lacks.find((each) => (entry[each] ?? null) !== null);
+  return field && `${field} is ${entry[field] ?? null}, which it cannot be when the source is ${entry.source}.`;
+}
+
+function sourceFault(entry: Entry): string | undefined {
+  if (entry.source === "engine") {
+    const parts = SPLIT.reduce((sum, field) => sum + (entry[field] ?? 0), 0);
+    return (
+      differs(entry, "output_tokens", parts, "its four parts make") ??
+      differs(entry, "reasoning_tokens", entry.analysis_tokens, "analysis_tokens is")
+    );
+  }
+  const { output_tokens: output, reasoning_tokens: reasoning } = entry;
+  if ((reasoning ?? 0) > (output ?? 0))
+    return `reasoning_tokens is ${reasoning}, more than the ${output} output_tokens.`;
+  if (entry.source === "unknown") return differs(entry, "own_output_tokens", 0, "a round with nothing to count has");
+  if (entry.source === "upstream") return undefined;
+  return (
+    differs(entry, "input_tokens", entry.own_input_tokens, "our own count is") ??
+    differs(entry, "output_tokens", entry.own_output_tokens, "our own count is")
+  );
+}
+
+function sumFault(entry: Entry): string | undefined {
+  const { input_tokens: input, output_tokens: output, cached_tokens: cached, round, choice } = entry;
+  if (input === null || output === null) return undefined;
+  if ((cached ?? 0) > input) return `cached_tokens is ${cached}, more than the ${input} input_tokens.`;
+  const billed = billedCachedTokens(cached, round === 1, entry.cache_rule);
+  const repeatsPrompt = entry.source === "engine" && choice !== null && round > 1 && input === 0;
+  return (
+    differs(entry, "billed_cached_tokens", billed, "its cache rule makes that") ??
+    (round === 0 ? differs(entry, "context_tokens", 0, "a round 0 has") : undefined) ??
+    (repeatsPrompt ? undefined : differs(entry, "context_tokens", input + output, "input and output make"))
+  );
+}
+
+export function countFault(entry: Entry): string | undefined {
+  if (entry.ended_at < entry.started_at) return "It ends before it starts.";
+  return shapeFault(entry) ?? sourceFault(entry) ?? sumFault(entry);
+}
+
+export const openingFault = (entry: Entry): string | undefined =>
+  differs(entry, "tool_output_tokens", 0, "a round with none before it has");
+
+export function sequelFault(entry: Entry, before: Predecessor): string | undefined {
+  if (entry.round <= before.round) return `Round ${entry.round} of this run has been entered already.`;
+  const fault =
+    differs(entry, "key", before.key, "the run's earlier round has") ??
+    differs(entry, "cache_rule", before.cache_rule, "the run's earlier round has");
+  // A process may die before the engine has admitted a round. That round has no counts.
+  const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
+  if (fault !== undefined || neverBegan || entry.round === 1 || entry.round > before.round + 1) return fault;
+  // A chat upstream renders each prompt anew, so its rounds need not follow from each other.
+  if (entry.source !== "engine") return undefined;
+  if (entry.choice !== before.choice) {
+    if ((entry.input_tokens ?? 0) > 0 || before.promptTokens === undefined) return undefined;
+    const repeated = before.promptTokens + (entry.output_tokens ?? 0);
+    return differs(entry, "context_tokens", repeated, "the prompt that was billed already and its output make");
+  }
+  const appended = (before.context_tokens ?? 0) + (entry.tool_output_tokens ?? 0);
+  return differs(entry, "input_tokens", appended, "the round before and tool_output_tokens make");
+}
+
+export function costFault(entry: Entry, prices: PriceBook | undefined): string | undefined {
+  const fault = differs(entry, "cost_pico_usd", costOf(entry, entry)?.toString() ?? null, "its counts and rates make");
+  if (fault !== undefined || prices === undefined) return fault;
+  const { price_source: _source, ...charge } = chargeOf(entry, prices(entry.model, entry.started_at));
+  return Object.entries(charge)
+    .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
+    .find(Boolean);
+}

@@ -1,0 +1,111 @@
+import { createReadStream } from "node:fs";
+import { pipeline } from "node:stream";
+import { parse } from "csv-parse";
+import { messageOf, RuntimeError } from "../errors.ts";
+import { parseJson } from "../parse-json.ts";
+import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../store/entry.ts";
+import { unmarked } from "./spreadsheet.ts";
+
+const PAGE_ROWS: number = 250;
+/** An entry takes about a thousand. */
+const MAX_ROW_CHARACTERS: number = 2 ** 20;
+const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
+
+async function* textOf(path: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  for await (const bytes of createReadStream(path)) yield decoder.decode(bytes, { stream: true });
+  yield decoder.decode();
+}
+
+/** The check would take the last of two values, and a spreadsheet or another parser the first. */
+function refuseRepeats(names: readonly string[], where: string): void {
+  const twice = names.find((name, index) => names.indexOf(name) < index);
+  if (twice !== undefined) throw new Error(`${where} has ${JSON.stringify(twice)} twice`);
+}
+
+function valueIn(line: string): unknown {
+  const value = parseJson(line);
+  if (value === undefined) return line;
+  // Every name ends so, and most lines need no closer look.
+  if (typeof value === "object" && (line.match(/"\s*:/g)?.length ?? 0) > Object.keys(value ?? {}).length) {
+    const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
+    const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
+    refuseRepeats(names, `the line that begins ${line.slice(0, 40).replace(/[^ -~]/g, "?")}`);
+  }
+  return value ?? line;
+}
+
+/** A line that is not JSON is passed on as text, so that it is named like any other bad entry. */
+async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
+  const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(valueIn);
+  let rest = "";
+  for await (const chunk of text) {
+    const lines = (rest + chunk).split(/[\r\n]/);
+    rest = lines.pop() ?? "";
+    yield parsed(lines);
+    if (rest.length > MAX_ROW_CHARACTERS) throw new Error("a line is far too long for an entry");
+  }
+  yield parsed([rest]);
+}
+
+function cellReader(name: string): (cell: string) => unknown {
+  if (name === "repairs") return (cell) => (cell === "" ? [] : unmarked(cell).split(" "));
+  // A mark before an amount would keep it out of a spreadsheet's sum, so it is left there, and fails.
+  if (name.endsWith("_pico_usd")) return (cell) => cell || null;
+  if (NUMERIC.has(name)) return (cell) => (cell === "" ? null : /^\d+$/.test(cell) ? Number(cell) : unmarked(cell));
+  return (cell) => (cell === "" ? null : unmarked(cell));
+}
+
+/** A row that is cut short gives an entry too, which is then named like any other bad one. */
+function rowReader(names: readonly string[]): (cells: readonly string[]) => unknown {
+  const lacking = VERSION_1_FIELDS.find((field) => !names.includes(field));
+  if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
+  refuseRepeats(names, "its first row");
+  // A copy of one object keeps its shape, which makes the checks several times quicker than a new one would.
+  const blank = JSON.parse(JSON.stringify(Object.fromEntries(names.map((name) => [name, null]))));
+  const columns = names.map((name, index) => ({ name, index, read: cellReader(name) }));
+  return (cells) => {
+    const entry = { ...blank };
+    for (const { name, index, read } of columns) entry[name] = read(cells[index] ?? "");
+    // Under the same columns as later entries, one of version 1 has empty cells for the fields that it lacks.
+    if (entry.version === 1) for (const field of ADDED_FIELDS) if (entry[field] === null) delete entry[field];
+    return entry;
+  };
+}
+
+async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
+  const parser = parse({
+    skip_records_with_empty_values: true,
+    record_delimiter: ["\r\n", "\n", "\r"],
+    relax_column_count_less: true,
+    max_record_size: MAX_ROW_CHARACTERS,
+  });
+  let entryOf: ReturnType<typeof rowReader> | undefined;
+  const page: unknown[] = [];
+  // A failure reaches this loop, since it destroys the parser.
+  for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
+    if (entryOf === undefined) entryOf = rowReader(cells);
+    else if (page.push(entryOf(cells)) === PAGE_ROWS) yield page.splice(0);
+  }
+  yield page;
+}
+
+/** The entries of an export, not yet checked. A name that ends in `.csv` is read as CSV, and any other as JSONL. */
+export async function* readExport(path: string): AsyncGenerator<unknown[]> {
+  const isCsv = /\.csv$/i.test(path);
+  try {
+    let isEmpty = true;
+    for await (const page of (isCsv ? csvPages : jsonlPages)(textOf(path))) {
+      isEmpty &&= page.length === 0;
+      yield page;
+    }
+    // An export that failed leaves such a file, and that must not pass.
+    if (isEmpty) throw new Error("it has no entries");
+  } catch (error) {
+    throw new RuntimeError({
+      code: "invalid_export",
+      problem: `Cannot read ${path} as UTF-8 ${isCsv ? "CSV" : "JSONL"}: ${messageOf(error)}.`,
+      remedy: "Give the file as `runtime audit export` wrote it, or a database's folder with --data-dir.",
+    });
+  }
+}

@@ -1,0 +1,168 @@
+/** Sets rows beside the rounds that they are about. */
+import type { Filter } from "../../store/ledger-reader.ts";
+import { modelKey } from "../../usage/model-key.ts";
+import { badFile } from "./columns.ts";
+import { hasUsage } from "./figures.ts";
+import { pair } from "./pair.ts";
+import { endsIn, lastOf, type Round, type Run, type Runs } from "./runs.ts";
+import type { Row, Statement } from "./statement.ts";
+import { ALWAYS, cover, type Interval, isoOf, overlaps, spanReader } from "./times.ts";
+
+/** Rows and rounds that should add up to the same. One side may be empty. */
+export interface Group extends Interval {
+  /** Ours, or else the file's. Totals have none. */
+  readonly id: string | undefined;
+  readonly model: string | undefined;
+  readonly rows: readonly Row[];
+  readonly rounds: readonly Round[];
+}
+
+type Filling = Group & { readonly rows: Row[]; readonly rounds: Round[] };
+
+export interface Grouped {
+  readonly groups: readonly Group[];
+  readonly period: Interval;
+  readonly rowsPairedByCounts: number;
+}
+
+export interface Scope {
+  readonly filter: Filter;
+  readonly zone: string;
+  /** How far a row's time may be from its run's, where no id ties them. */
+  readonly windowMs: number;
+}
+
+/** The flags' bounds, and where they give none, those of the file. */
+function bounded({ since, until }: Filter, file: Interval): Interval {
+  const { startMs, endMs } = file.startMs < file.endMs ? file : ALWAYS;
+  return {
+    startMs: since === undefined ? startMs : Date.parse(since),
+    endMs: until === undefined ? endMs : Date.parse(until),
+  };
+}
+
+const isWanted = (filter: Filter, row: Row): boolean =>
+  overlaps(bounded(filter, ALWAYS), row) &&
+  (row.model === undefined || (filter.models?.map(modelKey).includes(modelKey(row.model)) ?? true));
+
+const prefixOf = (id: string): string => /^[a-z]*[_-]?/i.exec(id)?.[0] ?? "";
+
+/** A group for each run, and for each row that has none. */
+export async function byRequest(statement: Statement, runs: Runs, { filter, zone, windowMs }: Scope): Promise<Grouped> {
+  await runs.load(statement.rows.flatMap(({ id }) => id ?? []));
+  const runOf = new Map<Row, Run>();
+  for (const row of statement.rows) {
+    const run = runs.byId.get(row.id ?? "");
+    if (run !== undefined) runOf.set(row, run);
+  }
+  // Whole days, so that what is missing before the first row or after the last is still found.
+  const times = statement.rows.flatMap((row): Interval[] => {
+    const run = runOf.get(row);
+    if (Number.isFinite(row.startMs)) return [row];
+    return run === undefined ? [] : [{ startMs: lastOf(run).endMs, endMs: lastOf(run).endMs + 1 }];
+  });
+  const [file, dayOf] = [cover(times), spanReader("day")];
+  const period = bounded(
+    filter,
+    times.length === 0 ? ALWAYS : cover([dayOf(file.startMs, zone), dayOf(file.endMs - 1, zone)]),
+  );
+  const near = await runs.during({ startMs: period.startMs - windowMs, endMs: period.endMs + windowMs });
+
+  // An id of the same kind as those that the ledger knows is a run that it lacks, however like another it looks.
+  const ourPrefixes = new Set([...runOf.values()].map(({ id }) => prefixOf(id)));
+  const named = new Set(runOf.values());
+  const strangers = statement.rows.filter(
+    (row) => !runOf.has(row) && isWanted(filter, row) && (row.id === undefined || !ourPrefixes.has(prefixOf(row.id))),
+  );
+  const paired = pair(
+    strangers,
+    near.filter((run) => !named.has(run)),
+    statement.measures,
+    windowMs,
+  );
+
+  const groups = new Map<Run | Row, Group & { rows: Row[] }>();
+  // A file with a row for each round may begin or end in the middle of a run.
+  const isByRound = statement.columns.has("round");
+  const enter = (run: Run, row?: Row): void => {
+    const rounds = isByRound ? run.rounds.filter((round) => endsIn(period, round)) : run.rounds;
+    const group = groups.get(run) ?? {
+      id: run.id,
+      model: run.model,
+      startMs: run.startMs,
+      endMs: lastOf(run).endMs,
+      rows: [],
+      rounds,
+    };
+    groups.set(run, group);
+    // Most have one row, and `push` would make room for sixteen more.
+    if (row !== undefined && group.rows.length === 0) group.rows = [row];
+    else if (row !== undefined) group.rows.push(row);
+  };
+  const asked = bounded(filter, ALWAYS);
+  for (const row of statement.rows) {
+    const run = runOf.get(row) ?? paired.get(row);
+    if (run === undefined) {
+      const { id, model, startMs, endMs } = row;
+      if (isWanted(filter, row) && (filter.runIds?.includes(id ?? "") ?? true))
+        groups.set(row, { id, model, startMs, endMs, rows: [row], rounds: [] });
+    } else if (
+      run.isSelected &&
+      (isByRound ? overlaps(asked, row) : paired.has(row) || run.rounds.some((round) => endsIn(asked, round)))
+    )
+      enter(run, row);
+  }
+  for (const run of near) if (run.rounds.some((round) => endsIn(period, round))) enter(run);
+  return { groups: [...groups.values()], period, rowsPairedByCounts: paired.size };
+}
+
+/** A group for each of the file's periods, and each model if it names any. A round counts where it ended. */
+export async function byPeriod(statement: Statement, runs: Runs, { filter, zone }: Scope): Promise<Grouped> {
+  const rows = statement.rows.filter((row) => isWanted(filter, row)).sort((a, b) => a.startMs - b.startMs || 0);
+  const period = bounded(filter, cover(statement.rows));
+  const spans: Row[] = [];
+  for (const row of rows) {
+    const before = spans.at(-1);
+    if (before?.startMs === row.startMs && before.endMs === row.endMs) continue;
+    if (before !== undefined && overlaps(before, row))
+      throw badFile(
+        `The periods on ${before.place} and ${row.place} overlap.`,
+        "Remove one, or say what a row covers with --per.",
+      );
+    if (Number.isFinite(row.startMs) && (row.startMs < period.startMs || row.endMs > period.endMs))
+      throw badFile(
+        `The total on ${row.place} is for ${isoOf(row.startMs)} to ${isoOf(row.endMs)}, and only part of that is selected.`,
+        "Move --since or --until to its edge, or change --timezone.",
+      );
+    spans.push(row);
+  }
+
+  const isByModel = rows.some(({ model }) => model !== undefined);
+  const groups = new Map<string, Filling>();
+  const groupOf = ({ startMs, endMs }: Interval, name: string | undefined): Filling => {
+    const model = isByModel ? name : undefined;
+    const key = `${startMs} ${modelKey(model ?? "")}`;
+    const group = groups.get(key) ?? { id: undefined, model, startMs, endMs, rows: [], rounds: [] };
+    groups.set(key, group);
+    return group;
+  };
+  // A row of blanks, as OpenAI writes for a quiet day, only says what the file covers.
+  for (const row of rows) if (hasUsage(row)) groupOf(row, row.model).rows.push(row);
+
+  const rounds = (await runs.during(period)).flatMap((run) => run.rounds).filter((round) => endsIn(period, round));
+  const gapOf = spanReader(statement.per === "hour" || statement.per === "month" ? statement.per : "day");
+  let next = 0;
+  for (const round of rounds.sort((a, b) => a.endMs - b.endMs)) {
+    while ((spans[next]?.endMs ?? ALWAYS.endMs) <= round.endMs) next += 1;
+    const span = spans[next];
+    if (span !== undefined && endsIn(span, round)) groupOf(span, round.run.model).rounds.push(round);
+    else {
+      const gap = gapOf(round.endMs, zone);
+      const startMs = Math.max(gap.startMs, spans[next - 1]?.endMs ?? period.startMs);
+      groupOf({ startMs, endMs: Math.min(gap.endMs, span?.startMs ?? period.endMs) }, round.run.model).rounds.push(
+        round,
+      );
+    }
+  }
+  return { groups: [...groups.values()], period, rowsPairedByCounts: 0 };
+}

@@ -1,0 +1,111 @@
+/** JSON as APIs and logs give it: a list, pages of buckets, or a value on each line. */
+import { LRUCache } from "lru-cache";
+import { isJsonObject } from "../../../harmony/message.ts";
+import { messageOf } from "../../errors.ts";
+import { parseJson } from "../../parse-json.ts";
+import { badFile, type Cell, type Field, layoutOf, type Named, noteColumns, type Source } from "./columns.ts";
+
+/** Where an envelope keeps its rows. */
+const LISTS: readonly string[] = [
+  "data",
+  "results",
+  "items",
+  "rows",
+  "records",
+  "logs",
+  "entries",
+  "usage",
+  "requests",
+];
+/** What a bucket says of all its rows. */
+const INHERITED: readonly string[] = ["start_time", "end_time", "starting_at", "ending_at", "date"];
+/** At the top of a reply these hold its text and settings, and not the counts that a table's columns of that name do. */
+const NOT_COUNTS: RegExp = /^(?:input|output|reasoning|cached)$/i;
+const MAX_DEPTH: number = 6;
+
+type Members = Readonly<Record<string, unknown>>;
+
+/** A row may have a list of its own under one of those names. */
+const isRow = (value: Members): boolean =>
+  Boolean(value.id ?? value.request_id) &&
+  (isJsonObject(value.usage) || Object.keys(value).some((name) => /tokens/i.test(name)));
+
+function* rowsIn(value: unknown, inherited: Members, into: Source, depth: number): Generator<unknown> {
+  if (depth < MAX_DEPTH && Array.isArray(value)) {
+    for (const each of value) yield* rowsIn(each, inherited, into, depth + 1);
+    return;
+  }
+  const list = isJsonObject(value) && !isRow(value) && LISTS.map((name) => value[name]).find(Array.isArray);
+  if (!list) return yield isJsonObject(value) ? { ...inherited, ...value } : value;
+  if ("has_more" in value) into.isCutShort = value.has_more === true;
+  const times = Object.fromEntries(INHERITED.filter((name) => name in value).map((name) => [name, value[name]]));
+  // An empty bucket says that nothing was used then.
+  if (list.length === 0 && Object.keys(times).length > 0) yield times;
+  yield* rowsIn(list, { ...inherited, ...times }, into, depth + 1);
+}
+
+function flatten(row: Members, prefix: string, names: string[], values: Cell[], depth: number): void {
+  for (const [name, value] of Object.entries(row)) {
+    if (isJsonObject(value) && depth < MAX_DEPTH) flatten(value, `${prefix}${name}.`, names, values, depth + 1);
+    const isText = typeof value === "string" && !(NOT_COUNTS.test(name) && /\p{L}/u.test(value));
+    if (!isText && typeof value !== "number") continue;
+    names.push(prefix + name);
+    values.push(typeof value === "string" ? value.trim() : value);
+  }
+}
+
+async function* linesOf(text: AsyncIterable<string>): AsyncGenerator<string[]> {
+  let rest = "";
+  for await (const chunk of text) {
+    const lines = chunk.split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? "";
+    yield lines;
+  }
+  yield [rest];
+}
+
+export async function readJson(text: AsyncIterable<string>, named: Named, into: Source): Promise<void> {
+  // Each row has its own layout, since one log may hold the replies of several APIs.
+  const layouts = new LRUCache<string, ReadonlyMap<Field, number>>({ max: 1000 });
+  const add = (json: string, line?: number): void => {
+    let value: unknown;
+    try {
+      value = JSON.parse(json);
+    } catch (error) {
+      const what = line === undefined ? "The file" : `Line ${line}`;
+      throw badFile(`${what} is not JSON: ${messageOf(error)}.`, "Give one JSON value, or one on each line.");
+    }
+    const rows = [...rowsIn(value, {}, into, 0)];
+    for (const row of rows) {
+      const place = line !== undefined && rows.length === 1 ? `line ${line}` : `record ${into.rows.length + 1}`;
+      if (!isJsonObject(row)) throw badFile(`There is no object at ${place}.`, "Give each row as an object.");
+      const [names, values]: [string[], Cell[]] = [[], []];
+      flatten(row, "", names, values, 0);
+      const signature = names.join("\n");
+      let layout = layouts.get(signature);
+      if (layout === undefined) {
+        layout = layoutOf(names, named);
+        layouts.set(signature, layout);
+        noteColumns(into, layout, names);
+      }
+      const cells: Partial<Record<Field, Cell>> = {};
+      for (const [field, index] of layout) cells[field] = values[index];
+      into.rows.push({ place, cells });
+    }
+  };
+
+  const whole: string[] = [];
+  let isByLine: boolean | undefined;
+  let number = 0;
+  for await (const lines of linesOf(text)) {
+    for (const line of lines) {
+      number += 1;
+      const isFilled = /\S/.test(line);
+      if (isFilled) isByLine ??= parseJson(line) !== undefined;
+      if (!isByLine) whole.push(line);
+      else if (isFilled) add(line, number);
+    }
+  }
+  if (!isByLine) add(whole.join("\n"));
+}

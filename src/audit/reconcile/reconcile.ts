@@ -1,0 +1,94 @@
+import type { LedgerReader } from "../../store/ledger-reader.ts";
+import { type Cause, causesOf, tallyOf } from "./causes.ts";
+import { agrees, type Figures, hasUsage, type Measure, NONE, type Stated, sumOf } from "./figures.ts";
+import { byPeriod, byRequest, type Group, type Scope } from "./groups.ts";
+import { isGeneration, Runs } from "./runs.ts";
+import type { Statement } from "./statement.ts";
+import type { Interval } from "./times.ts";
+
+export interface Difference extends Pick<Group, "id" | "model" | "startMs" | "endMs"> {
+  readonly kind: "differs" | "only_in_file" | "only_in_ledger";
+  readonly places: readonly string[];
+  readonly file: Figures;
+  readonly ledger: Figures;
+  readonly differing: readonly Measure[];
+  readonly causes: readonly Cause[];
+}
+
+export interface Reconciliation {
+  readonly period: Interval;
+  /** In order of time. */
+  readonly differences: readonly Difference[];
+  /** How many runs or totals agree. */
+  readonly agreeing: number;
+  readonly file: Stated;
+  readonly ledger: Figures;
+  readonly rowsPairedByCounts: number;
+  /** Those that the flags leave out. */
+  readonly rowsLeftOut: number;
+  /** The selected rounds that are outside the file's period. */
+  readonly roundsLeftOut: number;
+}
+
+function differenceOf(group: Group, measures: readonly Measure[]): Difference | undefined {
+  const { id, model, startMs, endMs, rows, rounds } = group;
+  const [file, ledger] = [sumOf(rows), tallyOf(rounds)];
+  const differing = measures.filter((measure) => !agrees(file, ledger, measure));
+  const kind = rounds.length === 0 ? "only_in_file" : rows.length === 0 ? "only_in_ledger" : "differs";
+  if (kind === "differs" && differing.length === 0) return undefined;
+  const causes = (): Cause[] => {
+    if (kind === "only_in_file") return [];
+    if (kind === "only_in_ledger") return absenceOf(group);
+    const isRepeated = rows.length > 1 && rows.every((row) => measures.every((each) => agrees(row, ledger, each)));
+    if (isRepeated) return ["listed_twice"];
+    const isUnreported = (measure: Measure): boolean => rounds.some(({ unreported }) => unreported.includes(measure));
+    const isExcused = differing.some((measure) => measure !== "cost") && differing.every(isUnreported);
+    const found = causesOf(file, rounds, measures);
+    return found.length === 0 && isExcused ? ["not_reported"] : found;
+  };
+  return {
+    kind,
+    id,
+    model,
+    startMs,
+    endMs,
+    places: rows.map(({ place }) => place),
+    file,
+    ledger,
+    differing,
+    causes: causes(),
+  };
+}
+
+/** Only the way that runs ended can explain why they have no row at all. */
+const absenceOf = ({ rounds }: Group): Cause[] =>
+  causesOf(NONE, rounds, ["requests", "input", "output"]).filter((cause) => cause.endsWith("_missing"));
+
+/** A file that has no row for an approved call lacks nothing, unless that call had a cost to compare. */
+const isOnlyApproved = ({ rows, rounds }: Group, measures: readonly Measure[]): boolean =>
+  rows.length === 0 && rounds.every((round) => !isGeneration(round) && !(round.cost && measures.includes("cost")));
+
+export async function reconcile(statement: Statement, reader: LedgerReader, scope: Scope): Promise<Reconciliation> {
+  const runs = new Runs(reader, scope.filter);
+  const { groups, period, rowsPairedByCounts } = await (statement.per === "request" ? byRequest : byPeriod)(
+    statement,
+    runs,
+    scope,
+  );
+  const measures = statement.measures;
+  const compared = groups.filter((group) => !isOnlyApproved(group, measures));
+  const differences = compared.flatMap((group) => differenceOf(group, measures) ?? []);
+  const [rows, rounds] = [groups.flatMap((group) => group.rows), groups.flatMap((group) => group.rounds)];
+  const [selected] = await reader.totals(scope.filter, []);
+  const used = statement.per === "request" ? statement.rows : statement.rows.filter(hasUsage);
+  return {
+    period,
+    differences: differences.sort((a, b) => a.startMs - b.startMs || 0),
+    agreeing: compared.length - differences.length,
+    file: sumOf(rows),
+    ledger: tallyOf(rounds),
+    rowsPairedByCounts,
+    rowsLeftOut: used.length - rows.length,
+    roundsLeftOut: Math.max(0, (selected?.rounds ?? 0) - rounds.length),
+  };
+}

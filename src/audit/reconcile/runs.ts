@@ -1,0 +1,122 @@
+/** The ledger's side: whole runs, with no more of each round than a comparison needs. */
+import type { Entry } from "../../store/entry.ts";
+import { type Filter, type LedgerReader, matches } from "../../store/ledger-reader.ts";
+import { rateOf } from "../../usage/cost.ts";
+import { billedCachedTokens } from "../../usage/counts.ts";
+import type { Measure } from "./figures.ts";
+import { type Interval, isoOf } from "./times.ts";
+
+const RUNS_PER_QUERY: number = 1000;
+/** Later times no longer sort as text. */
+const LAST_MS: number = Date.parse("9999-12-31T23:59:59.999Z");
+const RATED = ["input", "cached", "reasoning"] as const;
+type Rates = Readonly<Record<(typeof RATED)[number], bigint>>;
+
+export interface Round {
+  readonly run: Run;
+  readonly number: number;
+  readonly endMs: number;
+  readonly outcome: Entry["outcome"];
+  readonly input: number;
+  readonly cached: number;
+  /** What the other cache rule would have billed as cached. */
+  readonly otherCached: number;
+  readonly output: number;
+  readonly reasoning: number;
+  readonly cost: bigint | null;
+  readonly rates: Rates;
+  /** What the provider did not report at the time. The figures above are then zeros, or our own count. */
+  readonly unreported: readonly Measure[];
+}
+
+export interface Run {
+  readonly id: string;
+  readonly model: string;
+  readonly startMs: number;
+  /** In order. */
+  rounds: readonly Round[];
+  /** Whether the filter's keys, models and runs take it in. */
+  readonly isSelected: boolean;
+}
+
+const UNREPORTED = {
+  all: ["input", "cached", "output", "reasoning", "total", "cost"],
+  parts: [[], ["cached", "cost"], ["reasoning", "cost"], ["cached", "reasoning", "cost"]],
+} as const;
+
+/** Rounds share these lists, since all of them are held in memory. */
+function unreportedIn({ source, cached_tokens, reasoning_tokens }: Entry): readonly Measure[] {
+  if (source === "retokenized" || source === "unknown") return UNREPORTED.all;
+  return UNREPORTED.parts[Number(cached_tokens === null) + 2 * Number(reasoning_tokens === null)] ?? [];
+}
+
+/** Round 0 is an approved call, which no provider hears of. */
+export const isGeneration = (round: Round): boolean => round.number > 0;
+
+export const lastOf = (run: Run): Round => run.rounds.at(-1) as Round;
+export const endsIn = ({ startMs, endMs }: Interval, round: Round): boolean =>
+  startMs <= round.endMs && round.endMs < endMs;
+
+export class Runs {
+  readonly byId: Map<string, Run> = new Map();
+  readonly #ledger: LedgerReader;
+  readonly #filter: Filter;
+  readonly #rates: Map<string, Rates> = new Map();
+
+  constructor(ledger: LedgerReader, filter: Filter) {
+    this.#ledger = ledger;
+    this.#filter = { ...filter, since: undefined, until: undefined };
+  }
+
+  /** Whatever the filter says, so that a run which it leaves out is not taken for one that is missing. */
+  async load(ids: Iterable<string>): Promise<void> {
+    const wanted = [...new Set(ids)].filter((id) => !this.byId.has(id));
+    for (let at = 0; at < wanted.length; at += RUNS_PER_QUERY)
+      for await (const page of this.#ledger.entries({ runIds: wanted.slice(at, at + RUNS_PER_QUERY) }))
+        for (const entry of page) this.#add(entry);
+  }
+
+  /** The selected runs that have a round in that time. */
+  async during({ startMs, endMs }: Interval): Promise<Run[]> {
+    const filter = { ...this.#filter, since: isoOf(startMs), until: isoOf(Math.min(endMs, LAST_MS)) };
+    const ids = (await this.#ledger.latestRuns(filter, Number.MAX_SAFE_INTEGER)).reverse();
+    await this.load(ids);
+    return ids.map((id) => this.byId.get(id) as Run);
+  }
+
+  #add(entry: Entry): void {
+    const { run_id: id, model } = entry;
+    const run = this.byId.get(id) ?? {
+      id,
+      model,
+      startMs: Date.parse(entry.started_at),
+      rounds: [],
+      isSelected: matches(this.#filter, entry),
+    };
+    this.byId.set(id, run);
+    const otherRule = entry.cache_rule === "first-round" ? "all-rounds" : "first-round";
+    // `push` would make room for sixteen more rounds in every run.
+    run.rounds = run.rounds.concat({
+      run,
+      number: entry.round,
+      endMs: Date.parse(entry.ended_at),
+      outcome: entry.outcome,
+      input: entry.input_tokens ?? 0,
+      cached: entry.billed_cached_tokens ?? 0,
+      otherCached: billedCachedTokens(entry.cached_tokens, entry.round === 1, otherRule),
+      output: entry.output_tokens ?? 0,
+      reasoning: entry.reasoning_tokens ?? 0,
+      cost: entry.cost_pico_usd === null ? null : BigInt(entry.cost_pico_usd),
+      rates: this.#ratesOf(entry),
+      unreported: unreportedIn(entry),
+    });
+  }
+
+  /** Rounds at one price share one object. */
+  #ratesOf(entry: Entry): Rates {
+    const key = `${entry.input_rate_pico_usd} ${entry.cached_rate_pico_usd} ${entry.reasoning_rate_pico_usd}`;
+    if (!this.#rates.has(key))
+      this.#rates.set(key, Object.fromEntries(RATED.map((bucket) => [bucket, rateOf(entry, bucket) ?? 0n])) as Rates);
+    return this.#rates.get(key) as Rates;
+  }
+}

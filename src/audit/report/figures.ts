@@ -1,0 +1,91 @@
+/** All that the report shows, from one pass over the ledger. */
+import type { Entry, Head } from "../../store/entry.ts";
+import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
+import { DearestRuns } from "./dearest-runs.ts";
+import { add, dearestFirst, EMPTY, type Tally, tallyOf } from "./tally.ts";
+import { type Step, Timeline, type Unit } from "./timeline.ts";
+
+/** A null name is that of the rounds that had no key. */
+export type Named = Tally & { readonly name: string | null };
+export type Round = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "source" | "tool">;
+export type Run = Tally & Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: Round[] };
+
+export interface Scope {
+  readonly made_at: string;
+  readonly timezone: string;
+  readonly filter: Filter;
+  /** That of the whole ledger, whatever the filter. The reader must end there. */
+  readonly head: Head | null;
+}
+
+export interface Figures extends Scope {
+  readonly first_round_at: string | null;
+  readonly last_round_at: string | null;
+  readonly price_sources: readonly string[];
+  readonly cache_rules: readonly string[];
+  readonly total: Tally;
+  readonly unit: Unit;
+  readonly over_time: readonly Step[];
+  readonly by_key: readonly Named[];
+  readonly by_model: readonly Named[];
+  readonly dearest_runs: readonly Run[];
+}
+
+const ranked = <Row extends Tally>(rows: Row[]): Row[] => rows.sort((a, b) => dearestFirst(a.totals, b.totals));
+const named = (tallies: Map<string | null, Tally>): Named[] =>
+  ranked([...tallies].map(([name, tally]) => ({ name, ...tally })));
+
+export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Figures> {
+  const timeline = await Timeline.of(ledger, scope.filter, scope.timezone);
+  const dearest = new DearestRuns(ledger, scope.filter);
+  const [keys, models] = [new Map<string | null, Tally>(), new Map<string | null, Tally>()];
+  const [sources, rules] = [new Set<string>(), new Set<string>()];
+  let first: string | null = null;
+  let last: string | null = null;
+  for await (const lines of ledger.lines(scope.filter)) {
+    for (const entry of entriesIn(lines)) {
+      const tally = tallyOf(entry);
+      timeline.add(entry.ended_at, tally);
+      dearest.add(entry.run_id, tally.totals);
+      keys.set(entry.key, add(keys.get(entry.key) ?? EMPTY, tally));
+      models.set(entry.model, add(models.get(entry.model) ?? EMPTY, tally));
+      if (entry.price_source !== null) sources.add(entry.price_source);
+      rules.add(entry.cache_rule);
+      if (first === null || entry.ended_at < first) first = entry.ended_at;
+      if (last === null || entry.ended_at > last) last = entry.ended_at;
+    }
+    await dearest.catchUp();
+  }
+  return {
+    ...scope,
+    first_round_at: first,
+    last_round_at: last,
+    price_sources: [...sources].sort(),
+    cache_rules: [...rules].sort(),
+    total: [...models.values()].reduce(add, EMPTY),
+    unit: timeline.unit,
+    over_time: timeline.steps(),
+    by_key: named(keys),
+    by_model: named(models),
+    dearest_runs: await runsOf(ledger, { ...scope, filter: { ...scope.filter, runIds: await dearest.runIds() } }),
+  };
+}
+
+/** Parsed one at a time: a whole page of entries would outlive the young heap, and raise the peak of memory. */
+function* entriesIn(lines: readonly string[]): Generator<Entry> {
+  for (const line of lines) yield JSON.parse(line);
+}
+
+async function runsOf(ledger: LedgerReader, scope: Scope): Promise<Run[]> {
+  const runs = new Map<string, Run>();
+  for await (const lines of ledger.lines(scope.filter)) {
+    for (const entry of entriesIn(lines)) {
+      const { run_id, key, model, started_at, sequence, round, choice, outcome, source, tool } = entry;
+      const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as Round[] };
+      const tally = tallyOf(entry);
+      run.rounds.push({ sequence, round, choice, outcome, source, tool, ...tally });
+      runs.set(run_id, { ...run, ...add(run, tally) });
+    }
+  }
+  return ranked([...runs.values()]);
+}

@@ -1,0 +1,118 @@
+import { hash } from "node:crypto";
+import { html, raw } from "hono/html";
+import { countText } from "../../usage/count-text.ts";
+import { inexactText, roundsWithoutPrice } from "../../usage/inexact.ts";
+import { usdText } from "../../usage/money.ts";
+import { type Measure, PATTERNS, sizeOf } from "./charts.ts";
+import type { Figures } from "./figures.ts";
+import { sectionsOf } from "./sections.ts";
+import { STYLE } from "./style.ts";
+import { type Amount, type Tally, tokensOf } from "./tally.ts";
+import { costOf, type Html, money, moneyText, nameOf, shareText, timeText, unbroken } from "./text.ts";
+
+/** The browser is to load nothing and run nothing, and to apply this one style sheet. */
+const POLICY: string = `default-src 'none'; style-src 'sha256-${hash("sha256", STYLE, "base64")}'; base-uri 'none'; form-action 'none'`;
+
+const listed = (items: readonly Html[]): Html => html`${items.map((item, index) => html`${index > 0 && ", "}${item}`)}`;
+
+function periodText({ filter: { since, until }, timezone }: Figures): string {
+  const [from, to] = [since, until].map((time) => time && timeText(time, timezone));
+  if (from === undefined) return to === undefined ? "All time" : `Before ${to}`;
+  return to === undefined ? `From ${from}` : `From ${from} until ${to}`;
+}
+
+const facts = (rows: Readonly<Record<string, Html | string | false>>): Html =>
+  html`<dl class="facts">${Object.entries(rows).map(([term, value]) => value && html`<dt>${term}</dt><dd>${value}</dd>`)}</dl>`;
+
+function scope(figures: Figures): Html {
+  const { filter, timezone, first_round_at: first, last_round_at: last } = figures;
+  const filters = Object.entries({ key: filter.keys, model: filter.models, run: filter.runIds }).flatMap(
+    ([noun, names = []]) => names.map((name) => html`${name !== null && `${noun} `}${nameOf(name)}`),
+  );
+  const times = new Set([first, last].flatMap((time) => (time === null ? [] : timeText(time, timezone))));
+  return facts({
+    Period: periodText(figures),
+    "Rounds ended":
+      times.size > 0 && html`${[...times].map((time, index) => html`${index > 0 && " to "}<time>${time}</time>`)}`,
+    "Time zone": timezone,
+    Filters: filters.length === 0 ? "None" : listed(filters),
+  });
+}
+
+function headline(total: Tally, measure: Measure): Html {
+  const { totals, parts, cache } = total;
+  const figure = (amount: Amount): Html | string => (measure === "cost" ? money(amount) : countText(amount.count));
+  const share = (part: "reread" | "reasoning"): string =>
+    `${shareText(sizeOf(total, measure, part), sizeOf(total, measure))} of ${measure}`;
+  const runs = `${unbroken(totals.runs, "run")}, ${unbroken(totals.rounds, "round")}`;
+  const cached = `${shareText(BigInt(totals.cached_tokens), BigInt(totals.input_tokens))} of input`;
+  const tiles = [
+    measure === "cost" ? ["Cost", money(costOf(total)), runs] : ["Tokens", countText(tokensOf(totals)), runs],
+    ["Re-read context", figure(parts.reread), share("reread")],
+    ["Reasoning", figure(parts.reasoning), share("reasoning")],
+    measure === "cost"
+      ? ["Cache saving", money(cache.saved), `on ${cached}`]
+      : ["Billed as cached", figure(cache.saved), cached],
+  ];
+  return html`<dl class="tiles">${tiles.map(
+    ([term, value, note]) => html`<div><dt>${term}</dt><dd>${value}</dd><dd>${note}</dd></div>`,
+  )}</dl>`;
+}
+
+function notice({ totals }: Tally, measure: Measure): Html | false {
+  const { rounds, unpriced_tool_calls } = totals;
+  const unpriced_rounds = roundsWithoutPrice(totals);
+  if (unpriced_rounds > 0 && totals.unpriced_rounds === rounds)
+    return html`<p class="notice">No round here has a price, so the charts show tokens. Unpriced does not mean free.</p>`;
+  const unpriced = [
+    unpriced_rounds > 0 && `${countText(unpriced_rounds)} of ${unbroken(rounds, "round")}`,
+    unpriced_tool_calls > 0 && unbroken(unpriced_tool_calls, "tool call"),
+  ].filter(Boolean);
+  const sentences = [
+    unpriced.length > 0 && `Unpriced: ${unpriced.join(" and ")}. Every cost and share of cost leaves them out.`,
+    measure === "tokens" && "What has a price cost nothing, so the charts show tokens.",
+  ].filter(Boolean);
+  return sentences.length > 0 && html`<p class="notice">${sentences.join(" ")}</p>`;
+}
+
+const inexact = ({ totals }: Tally): Html | undefined =>
+  totals.inexact && html`<p class="notice">${inexactText(totals)}</p>`;
+
+function source({ total, head, price_sources, cache_rules, made_at, timezone }: Figures): Html {
+  return html`<section id="source"><h2>Source</h2>${facts({
+    "Exact cost": total.totals.rounds > 0 && moneyText(costOf(total), usdText),
+    Prices: price_sources.length > 0 && listed(price_sources.map(nameOf)),
+    "Cache rule": cache_rules.join(", "),
+    Entries: head === null ? "None" : countText(head.sequence),
+    Head: head !== null && html`<code>${head.hash}</code>`,
+    Made: timeText(made_at, timezone),
+  })}${
+    head !== null &&
+    html`<p>Amounts are US dollars, summed exactly and rounded only here. A round counts when it ended, and a run with its
+first round. This page does not check the chain: <code>runtime audit verify --head</code> with the head above does.</p>`
+  }</section>`;
+}
+
+export function pageOf(figures: Figures): string {
+  const { total, head } = figures;
+  const measure = total.totals.cost_pico_usd > 0n ? "cost" : "tokens";
+  const body =
+    total.totals.rounds === 0
+      ? html`<p class="notice">${head === null ? "The ledger has no rounds yet." : "The ledger has no such rounds."}</p>`
+      : [headline(total, measure), notice(total, measure), inexact(total), sectionsOf(figures, measure)];
+  return String(html`<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Usage report: ${periodText(figures)}</title>
+<style>${raw(STYLE)}</style>
+</head>
+<body>${PATTERNS}<main>
+<header><h1>Usage report</h1>${scope(figures)}</header>
+${body}${source(figures)}
+</main></body>
+</html>
+`);
+}

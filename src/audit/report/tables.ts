@@ -1,0 +1,120 @@
+/** Tables with a bar in each row, so that a chart and its figures are one thing. */
+import { html } from "hono/html";
+import { countText } from "../../usage/count-text.ts";
+import { bar, LABELS, largest, type Measure, partsIn, type Segment, segmentsOf, sizeOf, swatch } from "./charts.ts";
+import type { Round } from "./figures.ts";
+import { PARTS, type Tally, tokensOf } from "./tally.ts";
+import { costOf, type Html, money, nameOf, shareText, unbroken } from "./text.ts";
+
+/** A row that sums many others has no bar, which would dwarf the rest. */
+export type Labelled = Tally & { readonly label: Html | string; readonly isSum?: true };
+
+interface Row {
+  readonly label: Html | string;
+  readonly segments: readonly Segment[];
+  /** By heading. The first is the figure that the bar shows. */
+  readonly cells: Readonly<Record<string, Html | string>>;
+}
+
+const lengthOf = ({ segments }: Row): bigint => segments.reduce((sum, { size }) => sum + size, 0n);
+
+/** On a phone each row folds into a few lines, and `data-label` stands in for the headings. */
+function table(subject: string, rows: readonly Row[], caption?: string): Html {
+  const whole = largest(rows.map(lengthOf));
+  const line = (row: Row): Html =>
+    html`<tr><th scope="row">${row.label}</th><td class="plot">${lengthOf(row) > 0n && bar(row.segments, whole)}</td>${Object.entries(
+      row.cells,
+    ).map(([heading, cell]) => html`<td data-label="${heading}">${cell}</td>`)}</tr>\n`;
+  const headings = Object.keys(rows[0]?.cells ?? {}).map((heading) => html`<th scope="col">${heading}</th>`);
+  return html`<table>${caption && html`<caption>${caption}</caption>`}
+<thead><tr><th scope="col">${subject}</th><td></td>${headings}</tr></thead>
+<tbody>${rows.map(line)}</tbody></table>`;
+}
+
+const measured = (measure: Measure, cost: Html, tokens: string, heading: string = "Cost"): Row["cells"] =>
+  measure === "cost" ? { [heading]: cost, Tokens: tokens } : { Tokens: tokens, [heading]: cost };
+
+export const breakdown = (subject: string, rows: readonly Labelled[], measure: Measure): Html =>
+  table(
+    subject,
+    rows.map((row) => ({
+      label: row.label,
+      segments: row.isSum ? [] : segmentsOf(row, measure),
+      cells: {
+        ...measured(measure, money(costOf(row)), countText(tokensOf(row.totals))),
+        Runs: countText(row.totals.runs),
+        "Re-read": shareText(sizeOf(row, measure, "reread"), sizeOf(row, measure)),
+        Reasoning: shareText(sizeOf(row, measure, "reasoning"), sizeOf(row, measure)),
+      },
+    })),
+    `Percentages are of each row’s ${measure}.`,
+  );
+
+export const partsTable = (total: Tally, measure: Measure): Html =>
+  table(
+    "Part",
+    PARTS.map((part) => {
+      const { count, pico_usd } = total.parts[part];
+      const isDrawn = measure === "cost" ? pico_usd !== null : partsIn(measure).includes(part);
+      const size = isDrawn ? sizeOf(total, measure, part) : 0n;
+      return {
+        label:
+          part === "tool_calls"
+            ? html`${swatch(part)}${unbroken(count, "tool call")}`
+            : html`${swatch(part)}${LABELS[part]}`,
+        segments: [{ fill: part, size }],
+        cells: {
+          ...measured(measure, money(total.parts[part]), part === "tool_calls" ? "–" : countText(count)),
+          [`Share of ${measure}`]: isDrawn ? shareText(size, sizeOf(total, measure)) : "–",
+        },
+      };
+    }),
+  );
+
+const CACHE_LABELS: Readonly<Record<keyof Tally["cache"], string>> = {
+  saved: "Saved: billed as cached",
+  billed_as_input: "Not saved: cached, but billed as input",
+};
+
+export const cacheTable = ({ cache, totals }: Tally, measure: Measure): Html =>
+  table(
+    "Cached tokens",
+    (["saved", "billed_as_input"] as const).map((fill) => {
+      const { count, pico_usd } = cache[fill];
+      return {
+        label: html`${swatch(fill)}${CACHE_LABELS[fill]}`,
+        segments: [{ fill, size: measure === "cost" ? (pico_usd ?? 0n) : BigInt(count) }],
+        cells: {
+          ...measured(measure, money(cache[fill]), countText(count), "Discount"),
+          "Share of input": shareText(BigInt(count), BigInt(totals.input_tokens)),
+        },
+      };
+    }),
+  );
+
+function roundLabel({ round, choice, tool, outcome, source }: Round): Html {
+  const notes = [
+    choice !== null && html`choice ${choice}`,
+    tool !== null && html`calls ${nameOf(tool)}`,
+    outcome !== "completed" && html`<b>${outcome}</b>`,
+    source !== "engine" && html`counts: ${nameOf(source)}`,
+  ];
+  return html`Round ${round}${notes.map((note) => note && html` <small>${note}</small>`)}`;
+}
+
+export const roundsTable = (rounds: readonly Round[], measure: Measure): Html =>
+  table(
+    "Round",
+    rounds.map((round) => ({
+      label: roundLabel(round),
+      segments: segmentsOf(round, measure),
+      cells: {
+        ...(measure === "cost" ? { Cost: money(costOf(round)) } : { Tokens: countText(tokensOf(round.totals)) }),
+        "New input": countText(round.parts.new_input.count),
+        "Re-read": countText(round.parts.reread.count),
+        Reasoning: countText(round.parts.reasoning.count),
+        "Other output": countText(round.parts.other_output.count),
+        "Billed cached": countText(round.totals.cached_tokens),
+      },
+    })),
+  );

@@ -1,0 +1,95 @@
+/** What a round's tokens and money went to. docs/report.md has these definitions. */
+import type { Entry } from "../../store/entry.ts";
+import type { Totals } from "../../store/ledger-reader.ts";
+import { quantitiesOf, rateOf } from "../../usage/cost.ts";
+import type { Flagged } from "../../usage/inexact.ts";
+import { NOTHING, plus, totalsOf } from "../../usage/totals.ts";
+
+/** So many tokens or calls, and what those that have a price come to. */
+export interface Amount {
+  readonly count: number;
+  readonly unpriced: number;
+  /** Null if there are some, and none has a price. */
+  readonly pico_usd: bigint | null;
+}
+
+/** Their costs add up to the rounds' costs exactly. */
+export const PARTS = ["new_input", "reread", "reasoning", "other_output", "tool_calls"] as const;
+export type Part = (typeof PARTS)[number];
+
+export interface Tally {
+  readonly totals: Flagged;
+  readonly parts: Readonly<Record<Part, Amount>>;
+  /** Cached tokens at the input rate less the cached rate: those billed as cached, and those billed as input. */
+  readonly cache: Readonly<Record<"saved" | "billed_as_input", Amount>>;
+}
+
+const NONE: Amount = { count: 0, unpriced: 0, pico_usd: 0n };
+
+export const EMPTY: Tally = {
+  totals: NOTHING,
+  parts: { new_input: NONE, reread: NONE, reasoning: NONE, other_output: NONE, tool_calls: NONE },
+  cache: { saved: NONE, billed_as_input: NONE },
+};
+
+function at(count: number, rate: bigint | null): Amount {
+  if (count === 0) return NONE;
+  return rate === null
+    ? { count, unpriced: count, pico_usd: null }
+    : { count, unpriced: 0, pico_usd: BigInt(count) * rate };
+}
+
+function both(a: Amount, b: Amount): Amount {
+  if (a.count === 0) return b;
+  if (b.count === 0) return a;
+  const pico_usd = a.pico_usd === null ? b.pico_usd : a.pico_usd + (b.pico_usd ?? 0n);
+  return { count: a.count + b.count, unpriced: a.unpriced + b.unpriced, pico_usd };
+}
+
+/** Rounds are numbered through all of a run's choices. A choice's first has had nothing appended, and re-reads nothing. */
+function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry): number {
+  const opensChoice = round === 1 || (choice !== null && tool_output_tokens === 0);
+  return opensChoice ? 0 : Math.max((input_tokens ?? 0) - (tool_output_tokens ?? 0), 0);
+}
+
+export function tallyOf(entry: Entry): Tally {
+  const { input, cached, output, reasoning, tool } = quantitiesOf(entry);
+  const [inputRate, cachedRate] = [rateOf(entry, "input"), rateOf(entry, "cached")];
+  const discount = inputRate === null || cachedRate === null ? null : inputRate - cachedRate;
+  // The cache holds the start of a prompt, and that is where the re-read part lies.
+  const reread = rereadTokens(entry);
+  const rereadCached = Math.min(reread, cached);
+  const rereadFresh = reread - rereadCached;
+  return {
+    totals: totalsOf(entry),
+    parts: {
+      new_input: both(at(input - rereadFresh, inputRate), at(cached - rereadCached, cachedRate)),
+      reread: both(at(rereadFresh, inputRate), at(rereadCached, cachedRate)),
+      reasoning: at(reasoning, rateOf(entry, "reasoning")),
+      other_output: at(output, rateOf(entry, "output")),
+      tool_calls: at(tool, rateOf(entry, "tool")),
+    },
+    cache: { saved: at(cached, discount), billed_as_input: at((entry.cached_tokens ?? 0) - cached, discount) },
+  };
+}
+
+export const add = (a: Tally, b: Tally): Tally => ({
+  totals: plus(a.totals, b.totals),
+  parts: {
+    new_input: both(a.parts.new_input, b.parts.new_input),
+    reread: both(a.parts.reread, b.parts.reread),
+    reasoning: both(a.parts.reasoning, b.parts.reasoning),
+    other_output: both(a.parts.other_output, b.parts.other_output),
+    tool_calls: both(a.parts.tool_calls, b.parts.tool_calls),
+  },
+  cache: {
+    saved: both(a.cache.saved, b.cache.saved),
+    billed_as_input: both(a.cache.billed_as_input, b.cache.billed_as_input),
+  },
+});
+
+export const tokensOf = (totals: Totals): number => totals.input_tokens + totals.output_tokens;
+
+/** Tokens decide where costs do not, as between unpriced rounds. */
+export const dearestFirst = (a: Totals, b: Totals): number =>
+  Number(b.cost_pico_usd - a.cost_pico_usd) || tokensOf(b) - tokensOf(a);

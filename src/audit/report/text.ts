@@ -1,0 +1,81 @@
+/** Figures and names as the page shows them. Nothing is rounded anywhere else. */
+import { html } from "hono/html";
+import { DateTime } from "luxon";
+import { counted } from "../../usage/count-text.ts";
+import { dollarsOf, usdText } from "../../usage/money.ts";
+import type { Amount, Tally } from "./tally.ts";
+import type { Unit } from "./timeline.ts";
+
+/** `html` escapes all that is put into it, unless that came from `html` too. */
+export type Html = ReturnType<typeof html>;
+
+/** To the cent, or to three digits where that says more. Given text, it rounds the decimal and not a float. */
+const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
+  style: "currency",
+  currency: "USD",
+  minimumFractionDigits: 2,
+  maximumFractionDigits: 2,
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+  roundingPriority: "morePrecision",
+});
+
+/** A count stays on one line with its noun. */
+export const unbroken = (count: number, noun: string): string => counted(count, noun).replace(" ", "\u00a0");
+
+const roundedUsd = (picoUsd: bigint | null): string =>
+  picoUsd === null ? "unpriced" : DOLLARS.format(dollarsOf(picoUsd) as `${number}`);
+
+/** Exact, and all with as many decimals, so that they can be compared down an axis. */
+export function alignedUsd(amounts: readonly bigint[]): string[] {
+  const decimals = Math.max(...amounts.map((amount) => dollarsOf(amount).split(".")[1]?.length ?? 0));
+  const minimumFractionDigits = decimals === 1 ? 2 : decimals;
+  const format = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", minimumFractionDigits });
+  return amounts.map((amount) => (amount === 0n ? "$0" : format.format(dollarsOf(amount) as `${number}`)));
+}
+
+export function shareText(part: bigint, whole: bigint): string {
+  if (whole === 0n) return "–";
+  const permille = (part * 2000n + whole) / (whole * 2n);
+  return permille === 0n && part > 0n ? "<0.1%" : `${permille / 10n}.${permille % 10n}%`;
+}
+
+type Money = Pick<Amount, "pico_usd" | "unpriced">;
+
+export const costOf = ({ totals }: Tally): Money => ({
+  pico_usd: totals.rounds > 0 && totals.unpriced_rounds === totals.rounds ? null : totals.cost_pico_usd,
+  unpriced: totals.unpriced_rounds + totals.unpriced_tool_calls,
+});
+
+/** A sum that leaves something out says so. */
+export const moneyText = ({ pico_usd, unpriced }: Money, textOf: typeof roundedUsd = roundedUsd): string =>
+  textOf(pico_usd) + (pico_usd !== null && unpriced > 0 ? " + unpriced" : "");
+
+/** As `moneyText`, with the exact amount for whoever points at it. */
+export function money({ pico_usd, unpriced }: Money): Html {
+  if (pico_usd === null) return html`<i>unpriced</i>`;
+  const rest = unpriced > 0 && html` <small>+&nbsp;unpriced</small>`;
+  return html`<data value="${dollarsOf(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsd(pico_usd)}</data>${rest}`;
+}
+
+/** A name can neither hide characters nor turn the text around it. Null is the lack of a key. */
+export const nameOf = (name: string | null): Html =>
+  name === null ? html`<i>no key</i>` : html`<bdi>${name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd")}</bdi>`;
+
+const formatted = (time: string, zone: string, format: string): string =>
+  DateTime.fromISO(time, { zone, locale: "en-US" }).toFormat(format);
+
+export const timeText = (time: string, zone: string): string => formatted(time, zone, "d MMM yyyy, HH:mm:ss");
+
+/** The offset tells apart the two hours that have one name when the clocks go back. */
+const STEP_FORMATS: Readonly<Record<Unit, Record<"axis" | "full", string>>> = {
+  minute: { axis: "HH:mm", full: "d MMM yyyy, HH:mm ZZZZ" },
+  hour: { axis: "d MMM HH:mm", full: "d MMM yyyy, HH:mm ZZZZ" },
+  day: { axis: "d MMM", full: "ccc d MMM yyyy" },
+  week: { axis: "d MMM yyyy", full: "'Week of' d MMM yyyy" },
+  month: { axis: "MMM yyyy", full: "MMMM yyyy" },
+  year: { axis: "yyyy", full: "yyyy" },
+};
+
+export const stepText = (start: string, zone: string, unit: Unit, form: "axis" | "full"): string =>
+  formatted(start, zone, STEP_FORMATS[unit][form]);

@@ -1,0 +1,50 @@
+import type { DateTime } from "luxon";
+import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
+import { endTimeOf } from "../../usage/period.ts";
+import { add, EMPTY, type Tally } from "./tally.ts";
+
+const UNITS = ["minute", "hour", "day", "week", "month", "year"] as const;
+export type Unit = (typeof UNITS)[number];
+
+/** A quarter of a year still goes by day, and a phone still has room for each column. */
+const MOST_STEPS: number = 93;
+
+/** `start` is in the report's time zone, with its offset. */
+export type Step = Tally & { readonly start: string };
+
+/** Tallies from the first round to the last, in the finest unit that fits. Steps without rounds are there too. */
+export class Timeline {
+  readonly unit: Unit;
+  readonly #steps: { readonly start: DateTime; readonly since: string; tally: Tally }[];
+
+  static async of(ledger: LedgerReader, filter: Filter, zone: string): Promise<Timeline> {
+    const first = await ledger.firstTime(filter);
+    if (first === undefined) return new Timeline("day", []);
+    let last = first;
+    for await (const page of ledger.entries({ ...filter, runIds: await ledger.latestRuns(filter, 1) }))
+      for (const { ended_at } of page) if (ended_at > last) last = ended_at;
+
+    const [from, to] = [endTimeOf(first, zone), endTimeOf(last, zone)];
+    const count = (unit: Unit): number => Math.round(to.startOf(unit).diff(from.startOf(unit), unit).as(unit)) + 1;
+    const unit = UNITS.find((each) => count(each) <= MOST_STEPS) ?? "year";
+    const startOf = (_: unknown, index: number): DateTime => from.plus({ [unit]: index }).startOf(unit);
+    return new Timeline(unit, Array.from({ length: count(unit) }, startOf));
+  }
+
+  private constructor(unit: Unit, starts: readonly DateTime[]) {
+    this.unit = unit;
+    this.#steps = starts.map((start) => ({ start, since: start.toJSDate().toISOString(), tally: EMPTY }));
+  }
+
+  add(endedAt: string, tally: Tally): void {
+    const step = this.#steps.findLast(({ since }) => since <= endedAt);
+    if (step !== undefined) step.tally = add(step.tally, tally);
+  }
+
+  steps(): Step[] {
+    return this.#steps.map(({ start, tally }) => ({
+      start: start.toISO({ suppressMilliseconds: true }) as string,
+      ...tally,
+    }));
+  }
+}

@@ -1,0 +1,165 @@
+import { z } from "zod";
+import { type ChainHead, ENTRY, type Entry, type Head, hashOf, jointHead, NO_HASH } from "../store/entry.ts";
+import { type Filter, matches, type Totals } from "../store/ledger-reader.ts";
+import { firstSurplus } from "../store/spending.ts";
+import type { Books } from "../usage/inexact.ts";
+import type { PriceBook } from "../usage/prices/price-book.ts";
+import { NOTHING, plus, totalsOf } from "../usage/totals.ts";
+import { firstFault } from "../validate.ts";
+import { costFault, countFault, openingFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
+
+/** Memory must not grow with the ledger, so a run is forgotten once between one and two times this many have followed. */
+const REMEMBERED_RUNS: number = 100_000;
+
+const QUICK_ENTRY: typeof ENTRY = z.compile(ENTRY);
+const NAMES_CHAIN = z.object({ chain: z.int() });
+const NO_ENTRY: Omit<Fault, "problem"> = { chain: null, sequence: null, run_id: null, round: null };
+
+export interface Checks {
+  /** Which entries the total is of. All are checked. */
+  readonly filter: Filter;
+  readonly allowsGaps: boolean;
+  /** Hashes, joined by commas, each of which some entry must have. */
+  readonly head: string | undefined;
+  /** The rates that the entries must have. */
+  readonly prices: PriceBook | undefined;
+}
+
+export interface Fault {
+  readonly chain: number | null;
+  readonly sequence: number | null;
+  readonly run_id: string | null;
+  readonly round: number | null;
+  readonly problem: string;
+}
+
+/** After a fault, the rest is of the entries before it. */
+export interface Verdict {
+  readonly fault: Fault | null;
+  readonly entries: number;
+  /** Those that the gaps leave out. */
+  readonly missing: number;
+  readonly head: Head | null;
+  readonly chains: readonly ChainHead[];
+  /** How many the noted head proves: its own entries, and those that lead up to them with no gap. */
+  readonly vouched_by_head: number;
+  readonly total: Totals;
+}
+
+/** How far one chain has been read. */
+interface Chain {
+  last: Head;
+  entries: number;
+  sinceGap: number;
+  vouched: number;
+}
+
+/** Stops at the first bad entry. */
+export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: Checks): Promise<Verdict> {
+  const reading = new Reading(checks);
+  for await (const page of pages) {
+    for (const value of page) {
+      const fault = reading.add(value);
+      if (fault !== undefined) return reading.verdict(fault);
+    }
+  }
+  const [unseen] = reading.unseen;
+  if (unseen === undefined) return reading.verdict(null);
+  const problem = `No entry has the hash ${unseen} of the head that was noted. Its chain has been cut off, rewritten or removed.`;
+  return reading.verdict({ ...NO_ENTRY, problem });
+}
+
+/** A database has more to check than an export: the sums that its keys' budgets go by. */
+export async function verifyDatabase({ ledger, database }: Books, checks: Checks): Promise<Verdict> {
+  const [verdict, surplus] = await Promise.all([verify(ledger.entries(), checks), firstSurplus(database)]);
+  if (verdict.fault !== null || surplus === undefined) return verdict;
+  const { key, day, tokens, pico_usd } = surplus;
+  const problem = `The entries hold, but the table "spending", which budgets go by, is off from them by ${tokens} tokens and ${pico_usd} picodollars for the key "${key}" on ${day}.`;
+  return { ...verdict, fault: { ...NO_ENTRY, problem } };
+}
+
+class Reading {
+  /** The noted head's hashes that no entry has had yet. */
+  readonly unseen: Set<string>;
+  readonly #checks: Checks;
+  readonly #chains: Map<number, Chain> = new Map();
+  #lastChain: number = 0;
+  #total: Totals = NOTHING;
+  #runs: Map<string, Predecessor> = new Map();
+  #olderRuns: Map<string, Predecessor> = new Map();
+  #hasForgotten: boolean = false;
+
+  constructor(checks: Checks) {
+    this.#checks = checks;
+    this.unseen = new Set(checks.head?.split(","));
+  }
+
+  add(value: unknown): Fault | undefined {
+    const parsed = QUICK_ENTRY.safeParse(value);
+    if (!parsed.success) {
+      const { path, message } = firstFault(parsed.error.issues);
+      const problem = typeof value === "string" ? "Its line is not JSON." : `${path || "It is no entry"}: ${message}.`;
+      const chain = NAMES_CHAIN.safeParse(value).data?.chain ?? this.#lastChain;
+      return { chain, sequence: this.#chainOf(chain).last.sequence + 1, run_id: null, round: null, problem };
+    }
+    const entry = parsed.data as Entry;
+    const { sequence, run_id, round } = entry;
+    this.#lastChain = entry.chain ?? 0;
+    const chain = this.#chainOf(this.#lastChain);
+    const before = this.#runs.get(run_id) ?? this.#olderRuns.get(run_id);
+    const problem =
+      this.#linkFault(entry, chain.last) ??
+      countFault(entry) ??
+      this.#runFault(entry, before, chain) ??
+      costFault(entry, this.#checks.prices);
+    if (problem !== undefined) return { chain: this.#lastChain, sequence, run_id, round, problem };
+
+    this.#chains.set(this.#lastChain, chain);
+    chain.sinceGap = sequence === chain.last.sequence + 1 ? chain.sinceGap + 1 : 1;
+    chain.last = entry;
+    chain.entries += 1;
+    if (this.unseen.size > 0 && this.unseen.delete(entry.hash)) chain.vouched = chain.sinceGap;
+    if (matches(this.#checks.filter, entry)) this.#total = plus(this.#total, totalsOf(entry));
+    this.#runs.set(run_id, predecessorOf(entry, before));
+    if (this.#runs.size < REMEMBERED_RUNS) return undefined;
+    this.#hasForgotten = this.#olderRuns.size > 0;
+    [this.#olderRuns, this.#runs] = [this.#runs, new Map()];
+    return undefined;
+  }
+
+  verdict(fault: Fault | null): Verdict {
+    const chains = [...this.#chains]
+      .map(([chain, { last }]) => ({ chain, sequence: last.sequence, hash: last.hash }))
+      .sort((a, b) => a.chain - b.chain);
+    const sum = (count: "entries" | "vouched"): number =>
+      [...this.#chains.values()].reduce((total, chain) => total + chain[count], 0);
+    const [head, entries] = [jointHead(chains), sum("entries")];
+    const missing = (head?.sequence ?? 0) - entries;
+    return { fault, entries, missing, head, chains, vouched_by_head: sum("vouched"), total: this.#total };
+  }
+
+  #chainOf(chain: number): Chain {
+    return this.#chains.get(chain) ?? { last: { sequence: 0, hash: NO_HASH }, entries: 0, sinceGap: 0, vouched: 0 };
+  }
+
+  #linkFault(entry: Entry, last: Head): string | undefined {
+    const next = last.sequence + 1;
+    if (hashOf(entry) !== entry.hash) return "Its hash is not that of its fields, so it has been changed.";
+    if (entry.sequence < next) return `It comes after entry ${next - 1}, so it is repeated or out of order.`;
+    if (entry.sequence === next)
+      return entry.previous_hash === last.hash
+        ? undefined
+        : "Its previous_hash is not the hash of the entry before it.";
+    if (this.#checks.allowsGaps) return undefined;
+    const gap = entry.sequence === next + 1 ? `Entry ${next} is` : `Entries ${next} to ${entry.sequence - 1} are`;
+    return `${gap} missing. If this is an export that was made with a filter, pass --partial.`;
+  }
+
+  #runFault(entry: Entry, before: Predecessor | undefined, chain: Chain): string | undefined {
+    const isWhole = entry.sequence === chain.entries + 1 && (before !== undefined || !this.#hasForgotten);
+    if (isWhole && entry.round > (before?.round ?? 0) + 1) return `Round ${entry.round - 1} of this run is missing.`;
+    if (before !== undefined) return sequelFault(entry, before);
+    // Across a gap, a round 1 may follow a round 0 that is not at hand.
+    return isWhole || entry.round === 0 ? openingFault(entry) : undefined;
+  }
+}

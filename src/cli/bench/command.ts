@@ -1,0 +1,39 @@
+import { Command } from "commander";
+import { measure } from "../../engine/onnx/measure.ts";
+import { OnnxEngine } from "../../engine/onnx/onnx-engine.ts";
+import { placementOf } from "../../engine/onnx/placement.ts";
+import { engineOptions, withExport } from "../../runtime/find-export.ts";
+import { loadSettings } from "../../settings/load.ts";
+import { downloadHooks } from "../download-hooks.ts";
+import { type CommonFlags, settingsIn, withModelFlags } from "../options.ts";
+import { benchContexts } from "./contexts.ts";
+
+const TRAFFIC: readonly string[] = ["bytes in/step", "bytes out/step"];
+
+export const benchCommand = (): Command => withModelFlags(new Command("bench")).action(bench);
+
+async function bench(flags: CommonFlags): Promise<void> {
+  // It runs no tool, so no memory is set aside for sandboxes.
+  const settings = await loadSettings({ ...settingsIn(flags), tools: [] }, process.env);
+  if (settings.engine !== "onnx") return (await import("./remote.ts")).benchRemote(settings, flags.json === true);
+  const { model, engine, placement } = await withExport(
+    settings,
+    downloadHooks(flags.yes),
+    async (files, device, reason) => {
+      const started = await OnnxEngine.start({
+        ...engineOptions(settings, device),
+        // How much drafting gains depends on the text, and these prompts have none.
+        ...{ slots: 1, drafting: false },
+        graphPath: files.graphPath,
+        stated: files.stated,
+      });
+      return { model: files.name, engine: started, placement: placementOf(device, reason, started.facts) };
+    },
+  );
+  try {
+    const benched = { model, placement, moreHeadings: TRAFFIC, measure: measure.bind(undefined, engine) };
+    await benchContexts(benched, flags.json === true);
+  } finally {
+    await engine.close();
+  }
+}

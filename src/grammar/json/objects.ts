@@ -1,0 +1,90 @@
+import type { JsonObject } from "../../../harmony/message.ts";
+import { literal } from "../ebnf/alphabet.ts";
+import { repeat } from "../ebnf/repeat.ts";
+import type { Rules, Term } from "../ebnf/rules.ts";
+import { Refusal, within } from "../refusal.ts";
+import { without } from "../regex/automaton.ts";
+import { automatonOf, exactText } from "../regex/pattern.ts";
+import { branchesOf } from "./branches.ts";
+import { fitting } from "./enums.ts";
+import { listedValues } from "./listed.ts";
+import {
+  type Branch,
+  having,
+  limitsOf,
+  placesOf,
+  propertyOf,
+  requiredOf,
+  type Schema,
+  schemaAt,
+  typesOf,
+  unsatisfiable,
+} from "./schema.ts";
+import { quoted, stringAutomaton, stringRule } from "./strings.ts";
+import { bracketed, colon, comma } from "./syntax.ts";
+
+/** Declared properties come in the schema's order, and any others after them. */
+export function objectRule(rules: Rules, branch: Branch, valueRule: (schemas: readonly Schema[]) => Term): Term {
+  const { budget } = rules;
+  const required = requiredOf(branch);
+  const declared = branch.flatMap(({ keywords }) => Object.keys((keywords.properties ?? {}) as JsonObject));
+  const names = [...new Set([...declared, ...required])];
+  const keyBranches = branchesOf(
+    having(branch, "propertyNames").map((it) => schemaAt(it, "propertyNames")),
+    budget,
+  );
+  const { min, max } = limitsOf(branch, "Properties");
+  // Two free keys may be the same, so only one of them can be counted on.
+  if (min > Math.max(required.size, 1)) throw new Refusal(`${placesOf(branch, ["minProperties"])} is above 1`);
+  if (max < names.length) throw new Refusal(`${placesOf(branch, ["maxProperties"])} is below the number declared`);
+  if (min > max) return rules.never(unsatisfiable(branch, ["minProperties", "maxProperties"]));
+
+  const isAllowed = (name: string): boolean =>
+    keyBranches.some(
+      (it) => (listedValues(it, budget)?.includes(name) ?? true) && fitting([name], it, budget).length > 0,
+    );
+  const member = (name: string): Term =>
+    isAllowed(name)
+      ? rules.sequence(literal(JSON.stringify(name)), colon(rules), valueRule(propertyOf(branch, name)))
+      : rules.never(`${placesOf(branch, ["propertyNames"])} does not allow the required ${JSON.stringify(name)}`);
+
+  // `first` begins the members that are left, and `rest` continues them after a comma.
+  let first = rules.never(unsatisfiable(branch, ["minProperties", "required"]));
+  let rest = rules.sequence();
+  if (isOpen(branch, declared) && max > names.length) {
+    const noKey = rules.never(unsatisfiable(branch, ["minProperties", "propertyNames"]));
+    const key = rules.choice([[noKey], ...keyBranches.map((it) => [otherKey(rules, it, names, branch)])]);
+    const other = rules.sequence(key, colon(rules), valueRule(propertyOf(branch)));
+    const another = rules.sequence(comma(rules), other);
+    first = rules.sequence(other, repeat(rules, another, 0, max - names.length - 1));
+    rest = repeat(rules, another, 0, max - names.length);
+  }
+  for (const [name, term] of names.map((it) => [it, member(it)] as const).reverse()) {
+    first = rules.choice(required.has(name) ? [[term, rest]] : [[term, rest], [first]]);
+    rest = rules.choice(required.has(name) ? [[comma(rules), term, rest]] : [[comma(rules), term, rest], [rest]]);
+  }
+  return bracketed(rules, "{}", first, required.size === 0 && min === 0);
+}
+
+/** A schema that declares properties and says nothing of others is taken not to want them. */
+function isOpen(branch: Branch, declared: readonly string[]): boolean {
+  const stated = having(branch, "additionalProperties").map(({ keywords }) => keywords.additionalProperties);
+  return !stated.includes(false) && (stated.length > 0 || declared.length === 0);
+}
+
+/** A key that repeated a declared one would replace its value when parsed. */
+function otherKey(rules: Rules, keyBranch: Branch, names: readonly string[], owner: Branch): Term {
+  const { budget } = rules;
+  if (!typesOf(keyBranch).includes("string")) return rules.declare();
+  const listed = listedValues(keyBranch, budget);
+  if (listed !== undefined) {
+    const taken = new Set(names);
+    const keys = fitting(listed, keyBranch, budget).filter((key) => typeof key === "string" && !taken.has(key));
+    return rules.choice(keys.map((key) => [literal(JSON.stringify(key))]));
+  }
+  if (names.length === 0) return stringRule(rules, keyBranch);
+  const allowed = stringAutomaton(keyBranch, budget);
+  return within(placesOf(owner, ["additionalProperties", "required"]), () =>
+    quoted(rules, without(allowed, automatonOf({ kind: "choice", parts: names.map(exactText) }, budget), budget)),
+  );
+}

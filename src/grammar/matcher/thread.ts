@@ -1,0 +1,60 @@
+import { setImmediate } from "node:timers/promises";
+import type { Tokenizer } from "../../model/tokenizer/tokenizer.ts";
+import { startThread, type Thread } from "../../thread.ts";
+import type { PackedVocabulary } from "./token-table.ts";
+import type { Reply, Request } from "./worker.ts";
+
+export type TokenBytes = Pick<Tokenizer, "size" | "bytesOf">;
+
+export class DeadlinePassed extends Error {}
+
+const WORKER: string = "dist/src/grammar/matcher/worker.js";
+const TOKENS_PER_TURN: number = 16_384;
+
+export async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
+  const offsets = new Uint32Array(tokenizer.size + 1);
+  const batches: Uint8Array[] = [];
+  for (let start = 0; start < tokenizer.size; start += TOKENS_PER_TURN) {
+    const batch: Uint8Array[] = [];
+    for (let id = start; id < Math.min(start + TOKENS_PER_TURN, tokenizer.size); id += 1) {
+      const bytes = tokenizer.bytesOf(id);
+      if (bytes !== undefined) batch.push(bytes);
+      offsets[id + 1] = (offsets[id] ?? 0) + (bytes?.length ?? 0);
+    }
+    batches.push(Buffer.concat(batch));
+    await setImmediate();
+  }
+  return { bytes: Buffer.concat(batches), offsets };
+}
+
+/** One life of the worker. It takes one request at a time. */
+export class MatcherThread {
+  readonly #thread: Thread<undefined>;
+  #fault: unknown;
+
+  static async start(tokenizer: TokenBytes): Promise<MatcherThread> {
+    return new MatcherThread(await startThread(WORKER, await pack(tokenizer), "server_error"));
+  }
+
+  private constructor(thread: Thread<undefined>) {
+    this.#thread = thread;
+  }
+
+  get isAlive(): boolean {
+    return this.#fault === undefined;
+  }
+
+  /** WebAssembly cannot be interrupted, so a request that is late takes the thread with it. */
+  async ask(request: Request, deadlineMs: number): Promise<Reply> {
+    const timer = setTimeout(() => this.stop(new DeadlinePassed(`It took more than ${deadlineMs} ms.`)), deadlineMs);
+    const reply = await this.#thread.ask<Reply>(request).catch((error) => void this.stop(error));
+    clearTimeout(timer);
+    if (!this.isAlive) throw this.#fault;
+    return reply;
+  }
+
+  async stop(fault: unknown): Promise<void> {
+    this.#fault ??= fault;
+    await this.#thread.close();
+  }
+}

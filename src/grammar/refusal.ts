@@ -1,0 +1,54 @@
+import { RuntimeError } from "../errors.ts";
+
+/** Why a body rule cannot be enforced, before it is known which request field holds that rule. */
+export class Refusal extends Error {
+  readonly remedy: string;
+
+  constructor(reason: string, remedy: string = "Remove it, and check that condition in your own code.") {
+    super(reason);
+    this.remedy = remedy;
+  }
+}
+
+export const SIMPLIFY: string = "Simplify it, or lower its limits.";
+
+export class TooLarge extends Refusal {
+  constructor() {
+    super("it needs too large a grammar", SIMPLIFY);
+  }
+}
+
+/** Runs `work`, and says of a refusal what was being translated. */
+export function within<T>(subject: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    throw new Refusal(`${subject}: ${error.message}`, error.remedy);
+  }
+}
+
+export function blaming<T>(param: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const problem = `${param} cannot be enforced: ${error.message}.`;
+    throw new RuntimeError({ code: "invalid_value", param, problem, remedy: error.remedy });
+  }
+}
+
+/** Translation runs on the event loop and can be exponential, so all of a round's shares one allowance. */
+export class Budget {
+  #stepsLeft: number = 2_000_000;
+
+  spend(steps: number): void {
+    this.#stepsLeft -= steps;
+    if (this.#stepsLeft < 0) throw new TooLarge();
+  }
+
+  /** For text whose length the request chooses, such as a name that is written again in each case. */
+  spendOn(text: string): void {
+    this.spend(text.length >> 3);
+  }
+}

@@ -1,0 +1,163 @@
+import type { DeveloperContent, FunctionTool, Message } from "../../../../harmony/message.ts";
+import { HarmonyParser } from "../../../../harmony/parser.ts";
+import { dropFinishedAnalysis, layOutPrompt } from "../../../../harmony/render.ts";
+import { newAllowance, simplifySchema } from "../../../../harmony/schema-simplify.ts";
+import { CONTROLS, type ControlIds, type Encoding, markerOf, type Piece } from "../../../../harmony/tokens.ts";
+import { answerGrammar, harmonyGrammar } from "../../../grammar/harmony-grammar.ts";
+import {
+  type Conversation,
+  calleeOf,
+  calleesOf,
+  type FollowUp,
+  followUpText,
+  isBrowser,
+  isPython,
+  recipientOf,
+  type Toolbox,
+  type Turn,
+  takesJson,
+} from "../../conversation.ts";
+import type { Tokenizer } from "../../tokenizer/tokenizer.ts";
+import type { Opening, OutputEnd, OutputReader, PromptFormat } from "../format.ts";
+import { HarmonyReader } from "./harmony-reader.ts";
+
+/** Undefined unless the tokenizer has all of Harmony's control tokens. */
+export function harmonyEncoding(tokenizer: Tokenizer): Encoding | undefined {
+  const entries = CONTROLS.map((control) => [control, tokenizer.markers.get(markerOf(control))]);
+  if (entries.some(([, id]) => id === undefined)) return undefined;
+  return {
+    controlIds: Object.fromEntries(entries) as ControlIds,
+    encode: tokenizer.encode,
+    bytesOf: tokenizer.bytesOf,
+  };
+}
+
+export class HarmonyFormat implements PromptFormat {
+  readonly knowsTools: boolean = true;
+  /** Fixed by the format. Published generation configs have left out `<|call|>`, so they are not consulted. */
+  readonly stopIds: readonly number[];
+  readonly #encoding: Encoding;
+
+  constructor(encoding: Encoding, endOfTextId: number | undefined) {
+    this.#encoding = encoding;
+    this.stopIds = [encoding.controlIds.return, encoding.controlIds.call, endOfTextId].filter((id) => id !== undefined);
+  }
+
+  begin(conversation: Conversation): Opening {
+    const { instructions, responseFormat, effort, date, builtins, turns, answerStart } = conversation;
+    const hasTools = conversation.functions.length > 0 || Boolean(conversation.hosted?.length);
+    const hasDeveloper = instructions !== undefined || hasTools || responseFormat !== undefined;
+    const messages: Message[] = [
+      { kind: "system", effort, date, builtins },
+      ...(hasDeveloper
+        ? [{ kind: "developer", instructions, responseFormat, ...declared(conversation) } as const]
+        : []),
+      ...dropFinishedAnalysis(turns.map(messageOf)),
+    ];
+    if (answerStart === undefined) return this.#openTurn(conversation, messages);
+    return {
+      pieces: [...layOutPrompt(messages, this.#encoding.controlIds, "final"), answerStart],
+      newReader: () => this.#newReader(conversation, "final"),
+      grammarOf: () => undefined,
+    };
+  }
+
+  resume(conversation: Conversation, followUp: FollowUp, { interruptedIn }: OutputEnd): Opening {
+    const messages = followUpMessages(followUp);
+    const opening = followUp.next === "answer" ? this.#openAnswer(messages) : this.#openTurn(conversation, messages);
+    const closing = interruptedIn === undefined ? [] : [this.#encoding.controlIds.end];
+    return { ...opening, pieces: [...closing, ...opening.pieces] };
+  }
+
+  declaredName(recipient: string): string {
+    return recipient;
+  }
+
+  /** The way from one message's end into each message that may follow. */
+  phrasesOf(conversation: Conversation): Piece[][] {
+    const ids = this.#encoding.controlIds;
+    const calls = calleesOf(conversation).map((callee) => messageOf({ kind: "call", callee, text: "" }));
+    const headers = [
+      ...(["analysis", "final"] as const).map((channel) => layOutPrompt([], ids, channel)),
+      ...calls
+        .map((call) => layOutPrompt([call], ids))
+        .map((pieces) => pieces.slice(0, pieces.indexOf(ids.message) + 1)),
+    ];
+    return headers.map((header) => [ids.end, ...header]);
+  }
+
+  /** The prompt's last message says where the output begins. Plain text is taken for the start of an answer. */
+  readerAfter(ids: readonly number[]): OutputReader {
+    const start = ids.lastIndexOf(this.#encoding.controlIds.start);
+    const parser = new HarmonyParser(this.#encoding, start < 0 ? "final" : "nothing");
+    if (start >= 0) parser.skip(ids.slice(start));
+    return new HarmonyReader(parser, this.stopIds);
+  }
+
+  #openTurn(toolbox: Toolbox, messages: readonly Message[]): Opening {
+    const { controlIds } = this.#encoding;
+    return {
+      pieces: layOutPrompt(messages, controlIds),
+      newReader: () => this.#newReader(toolbox, "role"),
+      grammarOf: (plan) => harmonyGrammar(plan, controlIds),
+    };
+  }
+
+  /** The whole header is given: after a bare `<|end|>`, gpt-oss is reported to open another analysis. */
+  #openAnswer(messages: readonly Message[]): Opening {
+    const { controlIds } = this.#encoding;
+    return {
+      pieces: layOutPrompt(messages, controlIds, "final"),
+      newReader: () => new HarmonyReader(new HarmonyParser(this.#encoding, "final"), this.stopIds, true),
+      grammarOf: ({ answer }) => answer && answerGrammar(answer, controlIds),
+    };
+  }
+
+  #newReader(toolbox: Toolbox, after: "role" | "final"): OutputReader {
+    const isTool = (name: string): boolean => calleeOf(name, toolbox) !== undefined;
+    return new HarmonyReader(new HarmonyParser(this.#encoding, after, isTool), this.stopIds);
+  }
+}
+
+function followUpMessages(followUp: FollowUp): Message[] {
+  const { reply, note, next } = followUp;
+  if (reply !== undefined) return [{ ...reply, kind: "text", recipient: "assistant", text: followUpText(followUp) }];
+  // An answer that is opened, or a call that a grammar demands, needs no word beside it.
+  return note === undefined || next !== "anything" ? [] : [{ kind: "developer", instructions: note }];
+}
+
+function declared({ functions, hosted = [], namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
+  const allowance = newAllowance();
+  const toolsIn = new Map<string, FunctionTool[]>([["functions", []]]);
+  for (const { kind, name, namespace = "functions", description, parameters: given } of [...functions, ...hosted]) {
+    const parameters = kind === "custom" ? { type: "string" } : given && simplifySchema(given, allowance);
+    if (!toolsIn.has(namespace)) toolsIn.set(namespace, []);
+    toolsIn.get(namespace)?.push({ name, description, parameters });
+  }
+  return {
+    functions: toolsIn.get("functions"),
+    namespaces: [...toolsIn].slice(1).map(([name, tools]) => ({ name, description: namespaces?.get(name), tools })),
+  };
+}
+
+function messageOf(turn: Turn): Message {
+  const { text } = turn;
+  switch (turn.kind) {
+    case "user":
+      return { kind: "text", author: "user", text };
+    case "developer":
+      return { kind: "developer", instructions: text };
+    case "assistant":
+      return { kind: "text", author: "assistant", channel: turn.channel, text };
+    default: {
+      const { callee } = turn;
+      const tool = recipientOf(callee);
+      const channel = isPython(callee) || isBrowser(callee) ? "analysis" : "commentary";
+      if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
+      const code = tool === "python" ? { name: "code", constrained: false } : undefined;
+      const contentType = takesJson(callee) ? { name: "json", constrained: true } : code;
+      // A call that comes back is in the cache only if its header is spelt as the model wrote it.
+      return { kind: "text", author: "assistant", recipient: tool, isChannelFirst: true, channel, contentType, text };
+    }
+  }
+}

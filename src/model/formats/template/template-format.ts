@@ -1,0 +1,194 @@
+import { randomUUID } from "node:crypto";
+import { Template } from "@huggingface/jinja";
+import { isJsonObject, type Json } from "../../../../harmony/message.ts";
+import type { Piece } from "../../../../harmony/tokens.ts";
+import { messageOf, RuntimeError } from "../../../errors.ts";
+import type { RoundPlan } from "../../../grammar/plan.ts";
+import { templateGrammar } from "../../../grammar/template-grammar.ts";
+import { unsupportedModel } from "../../../weights/errors.ts";
+import type { Stated } from "../../../weights/model-files.ts";
+import {
+  ANSWER_NOW,
+  type Conversation,
+  calleesOf,
+  type FollowUp,
+  flatNameOf,
+  followUpText,
+  NO_CONVERSATION,
+  type Turn,
+} from "../../conversation.ts";
+import { type Tokenizer, textOf } from "../../tokenizer/tokenizer.ts";
+import type { Opening, OutputEnd, OutputReader, PromptFormat } from "../format.ts";
+import { chooseDialect } from "./dialects/choose.ts";
+import type { CallDialect } from "./dialects/dialect.ts";
+import { templateInput } from "./messages.ts";
+import { TemplateReader } from "./template-reader.ts";
+
+export interface TemplateSource {
+  readonly chatTemplate: string;
+  readonly templateTokens: Readonly<Record<string, string>>;
+  readonly endIds: readonly number[];
+  readonly stated?: Stated;
+}
+
+const PROBE: Conversation = { ...NO_CONVERSATION, turns: [{ kind: "user", text: "?" }] };
+
+/** An answer has no header to force. One that may not begin with "<" cannot be another call or thought. */
+const PLAIN_ANSWER: RoundPlan = {
+  answer: { kind: "regex", source: String.raw`[^<\s][\s\S]*`, param: "tools" },
+  calls: [],
+  isImmediate: true,
+};
+
+/** A model's own Jinja chat template, with `<think>` and `<tool_call>` mapped onto Harmony's channels. */
+export class TemplateFormat implements PromptFormat {
+  readonly stopIds: readonly number[];
+  readonly #dialect: CallDialect;
+  readonly #template: Template;
+  readonly #source: TemplateSource;
+  readonly #tokenizer: Tokenizer;
+  readonly #markers: RegExp;
+  /** Text that no user can have typed. It breaks up the markers in users' text while the template runs. */
+  readonly #wedge: string = randomUUID();
+
+  constructor(source: TemplateSource, tokenizer: Tokenizer) {
+    this.#source = source;
+    this.#tokenizer = tokenizer;
+    const endOfTurn = tokenizer.markers.get(source.templateTokens.eos_token ?? "");
+    this.stopIds = [...new Set([endOfTurn, ...source.endIds])].filter((id) => id !== undefined);
+    if (this.stopIds.length === 0) throw unsupportedModel("its configuration names no end-of-turn token");
+    const spellings = [...tokenizer.markers.keys()].sort((a, b) => b.length - a.length);
+    this.#markers = new RegExp(`(${spellings.map((it) => it.replace(/\W/g, "\\$&")).join("|") || "$^"})`, "g");
+    try {
+      this.#template = new Template(source.chatTemplate);
+      this.#dialect = chooseDialect(source.chatTemplate, source.stated, (...given) => this.#render(...given));
+    } catch (error) {
+      throw unsupportedModel(
+        `its chat template does not render (${messageOf(error)})`,
+        "Mend or replace the template.",
+      );
+    }
+  }
+
+  get knowsTools(): boolean {
+    return this.#dialect.isTrained;
+  }
+
+  declaredName(recipient: string): string {
+    return recipient.replace(/^functions\./, "");
+  }
+
+  begin(conversation: Conversation): Opening {
+    const { answerStart } = conversation;
+    const text = this.#render(conversation, this.#dialect);
+    if (answerStart === undefined) return this.#open(conversation, this.#piecesOf(text));
+    const pieces = this.#piecesOf(text.replace(/<think>\s*$/, "") + this.#defuseText(answerStart));
+    const newReader = (): OutputReader => new TemplateReader(this.#tokenizer, this.stopIds, conversation, "answer");
+    return { pieces, newReader, grammarOf: () => undefined };
+  }
+
+  phrasesOf(conversation: Conversation): Piece[][] {
+    const names = calleesOf(conversation).map((callee) => this.#defuseText(JSON.stringify(flatNameOf(callee))));
+    const open = this.#dialect.brackets[0] || "\n";
+    return names.map((name) => this.#piecesOf(`<tool_call>${open}{"name": ${name}, "arguments": {"`));
+  }
+
+  readerAfter(ids: readonly number[]): OutputReader {
+    const tail = textOf(this.#tokenizer, ids.slice(-8));
+    return new TemplateReader(this.#tokenizer, this.stopIds, PROBE, /<think>\s*$/.test(tail) ? "thought" : "turn");
+  }
+
+  resume(conversation: Conversation, followUp: FollowUp, { lastId, interruptedIn }: OutputEnd): Opening {
+    const isFree = followUp.next === "anything";
+    const thoughtEnd = this.#piecesOf("\n</think>\n\n");
+    const closing = interruptedIn === "analysis" ? thoughtEnd : [];
+    // What follows a thought is the answer or a call, so the model's turn goes on.
+    const nextTurn = closing.length > 0 && !isFree ? [] : this.#nextTurn(conversation, followUp, lastId);
+    const skipsThought = !isFree && this.#endsInThought(nextTurn);
+    const opening = this.#open(conversation, [...closing, ...nextTurn, ...(skipsThought ? thoughtEnd : [])]);
+    const mayStray = calleesOf(conversation).length > 0 || this.#knowsThinking;
+    return followUp.next === "answer" && mayStray ? { ...opening, ownPlan: PLAIN_ANSWER } : opening;
+  }
+
+  /** A template renders only whole conversations, so what follows a turn is cut from the rendering of a short one. */
+  #nextTurn({ effort }: Conversation, followUp: FollowUp, lastId: number): Piece[] {
+    const { reply, note = ANSWER_NOW } = followUp;
+    const callee = { kind: "function", name: this.declaredName(reply?.author ?? "") } as const;
+    const said = randomUUID();
+    const turns: Turn[] =
+      reply === undefined
+        ? [
+            { kind: "assistant", channel: "final", text: said },
+            { kind: "user", text: note },
+          ]
+        : [
+            { kind: "call", callee, text: JSON.stringify({ said }) },
+            { kind: "result", callee, text: followUpText(followUp) },
+          ];
+    const text = this.#render({ ...PROBE, effort, turns: [...PROBE.turns, ...turns] }, this.#dialect);
+    const after = this.#piecesOf(text.slice(text.indexOf(said)));
+    const endOfTurn = after.findIndex((piece) => typeof piece === "number" && this.stopIds.includes(piece));
+    if (endOfTurn < 0) throw unsupportedModel("its chat template does not end a turn with a stop token");
+    return after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn);
+  }
+
+  get #knowsThinking(): boolean {
+    return this.#tokenizer.markers.has("<think>") || this.#source.chatTemplate.includes("think>");
+  }
+
+  #endsInThought(pieces: readonly Piece[]): boolean {
+    const last = pieces.findLast((piece) => typeof piece === "number" || piece.trim() !== "");
+    if (last === undefined) return false;
+    return typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
+  }
+
+  #open(conversation: Conversation, pieces: readonly Piece[]): Opening {
+    const isThinking = this.#endsInThought(pieces);
+    const { stopIds } = this;
+    const vocabulary = { markers: this.#tokenizer.markers, stopIds, brackets: this.#dialect.brackets };
+    const thinking = isThinking ? "open" : this.#knowsThinking ? "known" : "unknown";
+    return {
+      pieces,
+      newReader: () => new TemplateReader(this.#tokenizer, stopIds, conversation, isThinking ? "thought" : "turn"),
+      grammarOf: (plan) => templateGrammar(plan, vocabulary, thinking),
+    };
+  }
+
+  #render(conversation: Conversation, dialect: CallDialect): string {
+    const { messages, tools } = templateInput(conversation, dialect);
+    try {
+      return this.#template.render({
+        ...this.#source.templateTokens,
+        messages: this.#defuse(messages),
+        // As in transformers, these are none when absent. Undefined would pass a template's `is not none`.
+        tools: tools ? this.#defuse(tools) : null,
+        documents: null,
+        add_generation_prompt: true,
+        enable_thinking: conversation.effort !== "low",
+      });
+    } catch (error) {
+      const problem = `The model's chat template refused this conversation: ${messageOf(error)}`;
+      throw new RuntimeError({ code: "invalid_value", problem, param: "input" });
+    }
+  }
+
+  #defuse(value: Json): Json {
+    if (typeof value === "string") return this.#defuseText(value);
+    if (Array.isArray(value)) return value.map((item) => this.#defuse(item));
+    if (!isJsonObject(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.#defuseText(key), this.#defuse(item)]));
+  }
+
+  #defuseText(text: string): string {
+    return text.replace(this.#markers, (marker) => marker.charAt(0) + this.#wedge + marker.slice(1));
+  }
+
+  /** Splitting on a group leaves the markers at the odd positions. */
+  #piecesOf(text: string): Piece[] {
+    return text
+      .split(this.#markers)
+      .map((part, at) =>
+        at % 2 === 1 ? (this.#tokenizer.markers.get(part) ?? part) : part.replaceAll(this.#wedge, ""),
+      );
+  }
+}

@@ -1,0 +1,62 @@
+import { RuntimeError } from "../../errors.ts";
+import { type Conversation, NO_CONVERSATION } from "../conversation.ts";
+import type { PromptFormat } from "../formats/format.ts";
+import type { Model, Prompter } from "../model.ts";
+import { emptyPrompt, fitted, type PromptSource } from "../prompt.ts";
+import { encodeWithin } from "../tokenizer/bounded.ts";
+import { textOf } from "../tokenizer/tokenizer.ts";
+import { Offer } from "./offer.ts";
+import type { ChatUpstream } from "./upstream.ts";
+
+/** A model behind Chat Completions. Its tokenizer and format serve only for our own count. */
+export interface ChatModel extends Prompter, Pick<Model, "name" | "sampling"> {
+  readonly isChat: true;
+  readonly engine: ChatUpstream;
+}
+
+export interface ChatPrompt {
+  readonly conversation: Conversation;
+  /** By our own count. */
+  readonly tokens: number;
+  /** It stands for a prompt of Completions, which has no place for reasoning. */
+  readonly isRaw: boolean;
+}
+
+/** Renders a conversation as the upstream is sent it. */
+export const asOffered = (format: PromptFormat): ChatModel["format"] => ({
+  knowsTools: format.knowsTools,
+  begin: (conversation) => format.begin(new Offer(conversation).sent),
+});
+
+/** Refuses a prompt that leaves no room to answer. */
+export const ownCount = async ({ tokenizer, format, engine }: ChatModel, conversation: Conversation): Promise<number> =>
+  (await encodeWithin(tokenizer, format.begin(conversation).pieces, engine.contextTokens)).length;
+
+function checkServable({ answerStart, functions }: Conversation): void {
+  const refuse = (param: string, problem: string, remedy: string): never => {
+    throw new RuntimeError({ code: "invalid_value", param, problem, remedy });
+  };
+  if (answerStart !== undefined)
+    refuse("input", "A chat upstream cannot go on with an answer that is begun.", "End with a user message.");
+  for (const { rule } of functions)
+    if (rule?.kind === "regex" || rule?.kind === "lark")
+      refuse(rule.param, `${rule.param} cannot be enforced: a chat upstream takes no grammar.`, "Leave it out.");
+}
+
+/** Chat Completions cannot continue bare text, so that is sent as a user's message. */
+function asked({ tokenizer }: ChatModel, prompt: string | readonly number[]): Conversation {
+  const text = typeof prompt === "string" ? prompt : textOf(tokenizer, prompt);
+  if (text === "") throw emptyPrompt();
+  return { ...NO_CONVERSATION, turns: [{ kind: "user", text }] };
+}
+
+export async function chatPromptsOf(model: ChatModel, source: PromptSource, maxTokens?: number): Promise<ChatPrompt[]> {
+  const isRaw = source.kind === "raw";
+  const conversations = isRaw ? source.prompts.map((it) => asked(model, it)) : [await fitted(model, source, maxTokens)];
+  const prompts: ChatPrompt[] = [];
+  for (const conversation of conversations) {
+    checkServable(conversation);
+    prompts.push({ conversation, isRaw, tokens: await ownCount(model, conversation) });
+  }
+  return prompts;
+}

@@ -1,0 +1,71 @@
+import assert from "node:assert";
+import { randomBytes } from "node:crypto";
+import type { Logger } from "pino";
+import type { Placement } from "../engine/onnx/placement.ts";
+import type { ReplicaOptions } from "../engine/remote/replicas.ts";
+import { RuntimeError } from "../errors.ts";
+import { loadRemoteModel } from "../model/load-model.ts";
+import type { Model } from "../model/model.ts";
+import type { LoadedModel } from "../model/round-source.ts";
+import { connectChat } from "../model/upstream/connect.ts";
+import type { LoadedSettings } from "../settings/load.ts";
+import { findVocabulary } from "./find-export.ts";
+
+export interface PlacedModel {
+  readonly model: LoadedModel;
+  readonly placement: Placement;
+}
+
+/** All that `Replicas.start` needs, but for what depends on the protocol. */
+function replicaOptions(settings: LoadedSettings, log: Logger): Omit<ReplicaOptions, "healthPath" | "vet"> {
+  if (settings.engineUrl.length === 0) {
+    const problem = `--engine ${settings.engine} needs the address of its server.`;
+    throw new RuntimeError({ code: "invalid_setting", problem, remedy: "Give it with --engine-url." });
+  }
+  return { ...settings.remote, urls: settings.engineUrl, key: settings.engineKey ?? undefined, log };
+}
+
+/** Any client may read this, so it holds no address. */
+export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTokens: number): Placement => ({
+  device: "remote",
+  hardware: engineUrl.length === 1 ? engine : `${engine}, ${engineUrl.length} replicas`,
+  reason: `The context is ${contextTokens} tokens.`,
+  context_tokens: contextTokens,
+  ...{
+    slots: 0,
+    cache_tokens: 0,
+    weight_bytes: 0,
+    cache_bytes: 0,
+    working_bytes: 0,
+    sandbox_bytes: 0,
+    graph_capture: false,
+    batching: true,
+    no_batching_reason: null,
+    drafting: false,
+    cpu_operators: {},
+  },
+});
+
+/** Without a `secret`, its caches in the engine are shared with no other process. */
+export async function connectTokens(
+  settings: LoadedSettings,
+  log: Logger,
+  secret: Uint8Array = randomBytes(32),
+): Promise<Model> {
+  const { engine: kind } = settings;
+  assert(kind !== "onnx" && kind !== "chat", `${kind} is no remote token engine.`);
+  const pool = replicaOptions(settings, log);
+  return loadRemoteModel(await findVocabulary(settings), {
+    ...{ kind, pool, secret },
+    ...{ servedAs: settings.engineModel ?? undefined, maxContextTokens: settings.context ?? undefined },
+  });
+}
+
+/** The model behind any engine but onnx. */
+export async function connectModel(settings: LoadedSettings, log: Logger, secret?: Uint8Array): Promise<PlacedModel> {
+  const model =
+    settings.engine === "chat"
+      ? await connectChat(await findVocabulary(settings), replicaOptions(settings, log), settings)
+      : await connectTokens(settings, log, secret);
+  return { model, placement: remotePlacement(settings, model.engine.contextTokens) };
+}

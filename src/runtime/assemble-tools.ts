@@ -1,0 +1,78 @@
+import { join } from "node:path";
+import type { CountTokens } from "../../tools/browser/pages/display.ts";
+import type { Tool } from "../../tools/tool.ts";
+import { messageOf, RuntimeError } from "../errors.ts";
+import { type LoadedSettings, withVariables } from "../settings/load.ts";
+import type { ToolName } from "../settings/schema.ts";
+
+/** A sandbox starts at once. `ready` settles when it is up, or cannot be. */
+export type StartedTool = Tool & { readonly ready?: Promise<void> };
+
+/** Each is loaded only where it is permitted, so that the others cost no memory. */
+export async function startTool(
+  name: ToolName,
+  settings: LoadedSettings,
+  countTokens: CountTokens,
+  warn?: (warning: string) => void,
+): Promise<StartedTool> {
+  const hidden = [settings.dataDir, settings.configPath ?? []].flat();
+  if (name === "python")
+    return new (await import("../../tools/python/python-tool.ts")).PythonTool({ ...settings.python, hidden }, warn);
+  if (name === "javascript")
+    return new (await import("../../tools/javascript/javascript-tool.ts")).JavaScriptTool({
+      ...settings.javascript,
+      hidden,
+    });
+  const { BrowserTool } = await import("../../tools/browser/browser-tool.ts");
+  const { search, folder } = settings.browser;
+  const indexPath = join(settings.dataDir, "browser-index.sqlite");
+  try {
+    return new BrowserTool(
+      { ...settings.browser, search: search ?? (folder === null ? null : "folder"), indexPath },
+      countTokens,
+    );
+  } catch (error) {
+    throw new RuntimeError({ code: "invalid_setting", problem: messageOf(error) });
+  }
+}
+
+/** These connect at their first use. */
+export async function mcpTools({ mcpServers, mcp }: LoadedSettings): Promise<[string, Tool][]> {
+  const servers = Object.entries(withVariables(mcpServers, process.env));
+  if (servers.length === 0) return [];
+  const { McpTool } = await import("../../tools/mcp/mcp-tool.ts");
+  return servers.map(([label, server]) => [label, new McpTool(label, server, mcp)]);
+}
+
+export const mcpLabels = ({ mcpServers }: LoadedSettings): Map<string, string> =>
+  new Map(
+    Object.entries(mcpServers).flatMap(([label, server]) =>
+      "url" in server ? [[new URL(server.url).href, label]] : [],
+    ),
+  );
+
+export const closeTools = (tools: ReadonlyMap<string, Tool> | undefined): Promise<unknown> =>
+  Promise.all([...(tools?.values() ?? [])].map((tool) => tool.close()));
+
+/** All that the settings permit, or none. */
+export async function startTools(
+  settings: LoadedSettings,
+  countTokens: CountTokens,
+  warn?: (warning: string) => void,
+): Promise<Map<string, StartedTool>> {
+  const tools = new Map<string, StartedTool>(await mcpTools(settings));
+  try {
+    for (const name of new Set(settings.tools)) tools.set(name, await startTool(name, settings, countTokens, warn));
+    return tools;
+  } catch (error) {
+    await closeTools(tools);
+    throw error;
+  }
+}
+
+export async function whenReady(tools: Iterable<StartedTool>): Promise<void> {
+  await Promise.all([...tools].map(({ ready }) => ready)).catch((error: unknown) => {
+    const remedy = "`runtime doctor` says what works here, and --tools leaves a tool out.";
+    throw new RuntimeError({ code: "sandbox_failed", problem: messageOf(error), remedy });
+  });
+}

@@ -1,0 +1,144 @@
+/** Tries each part of the runtime for real, short of loading a model or downloading anything. */
+import { existsSync } from "node:fs";
+import type { Tool } from "../../tools/tool.ts";
+import { readCorrectedGraph } from "../engine/onnx/corrections/correct-export.ts";
+import { onDevice } from "../engine/onnx/devices/choose.ts";
+import type { Device } from "../engine/onnx/devices/device.ts";
+import { signatureOf } from "../engine/onnx/signature.ts";
+import { measureRemote } from "../engine/remote/measure.ts";
+import { messageOf } from "../errors.ts";
+import type { LoadedSettings } from "../settings/load.ts";
+import { TOOL_NAMES } from "../settings/schema.ts";
+import { type Database, statement } from "../store/database.ts";
+import { Keys } from "../store/keys.ts";
+import { LedgerReader } from "../store/ledger-reader.ts";
+import { openStore } from "../store/open.ts";
+import { loadPrices } from "../usage/prices/price-book.ts";
+import type { ModelVocabulary } from "../weights/vocabulary.ts";
+import { createLog } from "./assemble.ts";
+import { connectModel, connectTokens } from "./assemble-remote.ts";
+import { mcpTools, startTool } from "./assemble-tools.ts";
+import { exportOnDisk, vocabularyAtHand } from "./find-export.ts";
+
+export interface Finding {
+  readonly part: string;
+  /** `off`: the settings do not ask for it, or it is only not there yet. */
+  readonly state: "works" | "off" | "fails";
+  readonly detail: string;
+}
+
+type Result = string | { readonly off: string };
+
+async function tried(part: string, attempt: () => Promise<Result>): Promise<Finding> {
+  try {
+    const result = await attempt();
+    return typeof result === "string"
+      ? { part, state: "works", detail: result }
+      : { part, state: "off", detail: result.off };
+  } catch (error) {
+    return { part, state: "fails", detail: messageOf(error) };
+  }
+}
+
+const checked = (tool: Tool): Promise<string> => tool.check().finally(() => tool.close());
+
+/** Returns the name that the model is priced by. */
+async function* localFindings(settings: LoadedSettings): AsyncGenerator<Finding, string> {
+  let kind: Device["kind"] = settings.device === "auto" ? "cpu" : settings.device;
+  let name = settings.model;
+  yield tried("device", () =>
+    onDevice(settings.device, async (device, reason) => {
+      kind = device.kind;
+      return `${kind}: ${device.name}\n${reason}`;
+    }),
+  );
+  yield tried("model", async () => {
+    const files = await exportOnDisk(settings, kind);
+    if (files === undefined)
+      return { off: `${name} is not downloaded. Run \`runtime pull ${name}\`, or try --model demo.` };
+    const graph = await readCorrectedGraph(files.graphPath, files.stated, kind);
+    signatureOf(graph, files.stated);
+    name = files.name;
+    return [`${name}: ${files.graphPath}`, ...graph.warnings].join("\n");
+  });
+  return name;
+}
+
+async function* remoteFindings(settings: LoadedSettings): AsyncGenerator<Finding, string> {
+  let files: ModelVocabulary | undefined;
+  yield tried("model", async () => {
+    files = await vocabularyAtHand(settings);
+    if (files !== undefined) return `${files.name}: its tokenizer is ${files.tokenizerPath ?? "built in."}`;
+    const { model, engine } = settings;
+    return { off: `${model}'s tokenizer is not downloaded. Run \`runtime pull ${model} --engine ${engine}\`.` };
+  });
+  // With no address there is still one try, which says so.
+  for (const engineUrl of settings.engineUrl.length === 0 ? [[]] : settings.engineUrl.map((url) => [url])) {
+    yield tried("engine", async () =>
+      files === undefined
+        ? { off: "It cannot be tried without the tokenizer." }
+        : checkEngine({ ...settings, engineUrl }),
+    );
+  }
+  return files?.name ?? settings.model;
+}
+
+/** A token engine generates one token. A chat server is not asked to, since it may charge for that. */
+async function checkEngine(settings: LoadedSettings): Promise<string> {
+  const log = createLog("silent");
+  const tokens = settings.engine === "chat" ? undefined : await connectTokens(settings, log);
+  const { engine, tokenizer } = tokens ?? (await connectModel(settings, log)).model;
+  try {
+    if (tokens !== undefined) await measureRemote(tokens.engine, tokenizer, 2, 0);
+    return `${settings.engine} at ${settings.engineUrl}, with a context of ${engine.contextTokens} tokens.`;
+  } finally {
+    await Promise.all([engine.close(), tokenizer.close()]);
+  }
+}
+
+export async function* findings(settings: LoadedSettings): AsyncGenerator<Finding> {
+  const name = yield* (settings.engine === "onnx" ? localFindings : remoteFindings)(settings);
+  yield tried("prices", async () => {
+    const price = (await loadPrices(settings))(name, new Date().toISOString());
+    return price
+      ? `${name} is priced from ${price.source}.`
+      : { off: `${name} is unpriced. Give a price with --prices.` };
+  });
+  yield tried("database", () => checkDatabase(settings));
+
+  for (const tool of TOOL_NAMES) {
+    // No page is shown, so no tokens are counted.
+    const finding = await tried(tool, async () => checked(await startTool(tool, settings, async () => 0)));
+    const advice =
+      finding.state === "works" ? "Add it to --tools to permit it.\n" : "It is not in --tools, and would not work.\n";
+    yield settings.tools.includes(tool) ? finding : { ...finding, state: "off", detail: advice + finding.detail };
+  }
+  for (const [label, server] of Object.entries(settings.mcpServers)) {
+    yield tried(`mcp ${label}`, async () => {
+      const [[, tool]] = (await mcpTools({ ...settings, mcpServers: { [label]: server } })) as [[string, Tool]];
+      return checked(tool);
+    });
+  }
+}
+
+async function checkFile(database: Database): Promise<void> {
+  const [{ quick_check: damage }] = (await database.read(statement("pragma quick_check(1)"))) as [
+    { quick_check: string },
+  ];
+  if (damage !== "ok") throw new Error(`${database.location} is damaged: ${damage}. Restore it from a backup.`);
+  await database.write([statement("pragma user_version = 0")]); // It changes nothing, and needs the disk to take a write.
+}
+
+async function checkDatabase(settings: LoadedSettings): Promise<string> {
+  const isNew = settings.databaseUrl === null && !existsSync(settings.dataDir);
+  const database = await openStore(settings);
+  try {
+    // Even an empty write leaves a receipt in PostgreSQL, and so needs the right to write.
+    await (database.kind === "sqlite" ? checkFile(database) : database.write([]));
+    const rounds = (await new LedgerReader(database).head())?.sequence ?? 0;
+    const keys = (await new Keys(database).list()).length;
+    return `${database.location}${isNew ? ", made just now" : ""}: ${rounds} rounds, ${keys} keys.`;
+  } finally {
+    await database.close();
+  }
+}

@@ -1,0 +1,105 @@
+import type { Logger } from "pino";
+import { Metrics } from "../api/admin/metrics.ts";
+import { serveRemoteRequests } from "../api/responses/cross-process.ts";
+import { unixSeconds } from "../api/run/decode/common-fields.ts";
+import { RunQueue } from "../api/run/run-queue.ts";
+import type { KeyScope, ModelCard, Services } from "../api/run/scope.ts";
+import { Seal } from "../api/run/seal.ts";
+import type { Placement } from "../engine/onnx/placement.ts";
+import { messageOf } from "../errors.ts";
+import { closeModel, type LoadedModel } from "../model/round-source.ts";
+import { Conversations } from "../store/conversations.ts";
+import { Files } from "../store/files.ts";
+import { Keys } from "../store/keys.ts";
+import { Lease } from "../store/lease.ts";
+import { Ledger } from "../store/ledger.ts";
+import { LedgerReader } from "../store/ledger-reader.ts";
+import { Relay } from "../store/relay.ts";
+import { Responses } from "../store/responses.ts";
+import { secretOf } from "../store/secrets.ts";
+import { Meter } from "../usage/meter.ts";
+import type { PriceBook } from "../usage/prices/price-book.ts";
+
+const DAY_MS: number = 86_400_000;
+const SWEEP_EVERY_MS: number = 3_600_000;
+
+type Given = "tools" | "mcpLabels" | "containers" | "settings" | "cacheRule" | "database" | "now" | "nowMs";
+
+export interface ServiceParts extends Pick<Services, Given> {
+  readonly model: LoadedModel;
+  readonly placement: Placement;
+  readonly limits: Services["limits"] & { readonly runs: number };
+  readonly prices: PriceBook;
+  readonly log: Logger;
+}
+
+/** It takes over the parts, and closes them if it fails. */
+export async function startServices(parts: ServiceParts): Promise<Services> {
+  const { model, placement, prices, log, ...given } = parts;
+  const { tools, containers, database, limits, settings, now } = given;
+  const lease = new Lease(database);
+  const keys = new Keys(database);
+  const meter = new Meter({ ledger: new Ledger(database, lease), keys, prices, log, now });
+  const queue = new RunQueue(limits.runs, given.nowMs);
+
+  async function stopRunning(): Promise<void> {
+    await queue.close();
+    await containers.close();
+    await Promise.all([closeModel(model), ...[meter, ...tools.values()].map((part) => part.close())]);
+  }
+
+  const starting = Promise.all([secretOf(database, "reasoning"), lease.take(), meter.recover()]);
+  const [secret] = await starting.catch(async (error: unknown) => {
+    await stopRunning();
+    await database.close();
+    throw error;
+  });
+  const card: ModelCard = {
+    id: model.name,
+    object: "model",
+    created: unixSeconds(now()),
+    owned_by: "harmony-runtime",
+    context_window: model.engine.contextTokens,
+    builtin_tools: [...tools.keys()],
+    native_tools: model.format.knowsTools,
+    placement,
+  };
+  const nowMs = (): number => now().getTime();
+  const retentionMs = settings.retentionDays * DAY_MS;
+  const store = { database, lease, nowMs, retentionMs, running: new Set<string>(), lost: new Set<string>() };
+  const forKey = (key: string | null): KeyScope => ({
+    ...{ services, key, log },
+    audience: "operator",
+    seal: new Seal(secret, key ?? ""),
+    responses: new Responses(store, key ?? ""),
+    conversations: new Conversations(database, key ?? ""),
+    files: new Files(database, key ?? "", nowMs),
+  });
+  const services: Services = {
+    ...{ ...given, meter, queue, keys, retentionMs, forKey, close },
+    models: [{ ...model, card }],
+    live: new Map(),
+    approving: new Set(),
+    relay: new Relay(database, lease),
+    ledger: new LedgerReader(database),
+    metrics: new Metrics(),
+  };
+  const keyless = forKey(null);
+  const stopServingOthers = serveRemoteRequests(keyless);
+
+  const sweep = (): Promise<unknown> =>
+    Promise.all([keyless.responses.sweep(), keyless.files.sweep()]).catch((error: unknown) =>
+      log.warn({ reason: messageOf(error) }, "expired responses and files were not removed"),
+    );
+  let sweeping = sweep();
+  const sweeper = setInterval(() => {
+    sweeping = sweeping.then(sweep);
+  }, SWEEP_EVERY_MS).unref();
+
+  async function close(): Promise<void> {
+    clearInterval(sweeper);
+    await Promise.all([stopRunning(), sweeping, stopServingOthers()]);
+    await database.close();
+  }
+  return services;
+}

@@ -1,0 +1,122 @@
+/** SQLite blocks while it waits for the disk or for another process, so it has a thread of its own. */
+import { hash } from "node:crypto";
+import { closeSync, mkdirSync, openSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from "@photostructure/sqlite";
+import { LRUCache } from "lru-cache";
+import { messageOf } from "../../errors.ts";
+import type { Reply } from "../../thread.ts";
+import { Locks } from "./locks.ts";
+
+export interface Batch {
+  readonly kind: "read" | "write";
+  readonly statements: readonly { readonly sql: string; readonly parameters: readonly unknown[] }[];
+}
+
+export type Job = Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" };
+
+const LOCK_WAIT_MS: number = 10_000;
+const MAX_GROUP: number = 1024;
+
+async function open(path: string): Promise<DatabaseSyncInstance> {
+  // It holds conversations and a key, so it is for its owner alone.
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  try {
+    closeSync(openSync(path, "wx", 0o600));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+  const opened = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
+  // SQLite does not wait for the lock that a change of journal needs, as when two processes create the file at once.
+  for (let waitedMs = 0; ; waitedMs += 20) {
+    try {
+      opened.exec("PRAGMA journal_mode = WAL");
+      break;
+    } catch (error) {
+      if (!/locked/.test(messageOf(error)) || waitedMs >= LOCK_WAIT_MS) throw error;
+      await setTimeout(20);
+    }
+  }
+  opened.exec("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
+  opened.function("sha256", { deterministic: true }, (text: unknown) => hash("sha256", String(text)));
+  return opened;
+}
+
+const port: MessagePort = parentPort as MessagePort;
+const database: DatabaseSyncInstance = await open(workerData);
+const locks: Locks = new Locks(`${workerData}-leases`);
+const prepared: LRUCache<string, StatementSyncInstance> = new LRUCache({
+  max: 200,
+  memoMethod: (sql: string) => database.prepare(sql),
+});
+
+const failure = (error: unknown): Reply<never> => ({
+  failure: { code: "storage_failed", problem: `The database failed: ${messageOf(error)}.` },
+});
+
+const rowsOf = ({ statements }: Batch): unknown[][] =>
+  statements.map(({ sql, parameters }) => prepared.memo(sql).all(...parameters));
+
+const isBatch = (job: Job | undefined): job is Batch => job !== undefined && "statements" in job;
+
+function close(): void {
+  locks.releaseAll();
+  // The file then holds everything by itself. It is not worth a wait for another process.
+  database.exec("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
+  database.close();
+}
+
+function alone(job: Job): Reply<unknown> {
+  try {
+    if (isBatch(job)) return { value: rowsOf(job) };
+    if (job.kind === "close") return { value: close() };
+    return { value: job.kind === "lock" ? locks.take(job.name) : locks.isHeld(job.name) };
+  } catch (error) {
+    return failure(error);
+  }
+}
+
+/** One commit for all. A batch that fails is undone alone, unless its failure has ended the whole transaction. */
+function together(batches: readonly Batch[]): Reply<unknown>[] {
+  try {
+    database.exec("BEGIN IMMEDIATE");
+    const replies = batches.map((batch) => {
+      prepared.memo("SAVEPOINT batch").run();
+      try {
+        return { value: rowsOf(batch) };
+      } catch (error) {
+        if (!database.isTransaction) throw error;
+        database.exec("ROLLBACK TO batch");
+        return failure(error);
+      } finally {
+        if (database.isTransaction) prepared.memo("RELEASE batch").run();
+      }
+    });
+    database.exec("COMMIT");
+    return replies;
+  } catch (error) {
+    if (database.isOpen && database.isTransaction) database.exec("ROLLBACK");
+    return batches.map(() => failure(error));
+  }
+}
+
+port.on("message", (first: Job) => {
+  const group: Batch[] = [];
+  let job: Job | undefined = first;
+  while (isBatch(job)) {
+    group.push(job);
+    job = group.length < MAX_GROUP ? receiveMessageOnPort(port)?.message : undefined;
+  }
+  const written = group.some(({ kind }) => kind === "write") ? together(group) : [];
+  const replies = group.map((batch, index) => {
+    const reply = written[index];
+    // A read can still be answered when the commit that it shared has failed, as on a full disk.
+    return reply === undefined || (batch.kind === "read" && "failure" in reply) ? alone(batch) : reply;
+  });
+  // A message for each would take a tenth of this thread's time.
+  port.postMessage(replies);
+  if (job !== undefined) port.postMessage(alone(job));
+});
+port.postMessage({ value: undefined } satisfies Reply<undefined>);
