@@ -121,3 +121,14 @@ test("no more start at once than there are cores for", async () => {
   for (const guest of guests.slice(1)) guest.becomeReady();
   expect(await Promise.all(outputs)).toEqual(["ran", "ran", "ran"]);
 });
+
+test("replacing the spares starts new ones, and leaves those in use and at rest alone", async () => {
+  const { pool, open, alive } = startPool({ warm: 2 });
+  const [resting, running] = [open(), open()];
+  await resting.run("100");
+  resting.session.rest();
+  await running.run("100");
+  await expect.poll(alive).toEqual([true, true, true, true]);
+  await pool.replaceSpares();
+  await expect.poll(alive).toEqual([true, true, false, false, true, true]);
+});

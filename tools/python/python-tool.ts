@@ -78,14 +78,20 @@ export class PythonTool implements Tool {
     const closing = this.#closing.signal;
     const chosen = await chooseSandbox(settings, closing);
     const launcher = await chosen.prepare();
-    const optimize = (): void => {
-      this.#optimizing = this.#optimizing.then(chosen.optimize).catch((error: Error) => {
+    const inBackground = (work: () => Promise<void>): void => {
+      this.#optimizing = this.#optimizing.then(work).catch((error: Error) => {
         if (!closing.aborted) warn(error.message);
       });
     };
     // An earlier process may have ended before this was done.
-    optimize();
-    const firstNeed = new FirstNeed(chosen.packages, { onInstalled: optimize, onFailure: warn }, closing);
+    inBackground(chosen.optimize);
+    const onInstalled = (): void =>
+      inBackground(async () => {
+        await chosen.optimize();
+        // An embedded spare from before would take seconds to import sympy.
+        await this.#pool.replaceSpares();
+      });
+    const firstNeed = new FirstNeed(chosen.packages, { onInstalled, onFailure: warn }, closing);
     return { chosen, launcher, firstNeed };
   }
 

@@ -116,6 +116,12 @@ export class Pool {
     this.#fleet.wake(sandbox);
   }
 
+  /** For when a sandbox that starts now would be better than the spares that wait. */
+  async replaceSpares(): Promise<void> {
+    await Promise.all(this.#fleet.spares.map((spare) => spare.close()));
+    this.#refill(await this.launcher);
+  }
+
   /** Ends every sandbox, those of open sessions too. */
   async close(): Promise<void> {
     this.#closing.abort(new Error("The tool is closed."));
