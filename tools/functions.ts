@@ -7,7 +7,7 @@ export interface LocalFunction<Parameters extends z.ZodObject = z.ZodObject> {
   readonly name: string;
   readonly description?: string;
   readonly parameters: Parameters;
-  /** The model reads what it returns, as JSON unless that is text, and the message of what it throws. */
+  /** The model reads the return value, as JSON unless it is a string, or the message of a thrown error. */
   run(input: z.output<Parameters>, context: { readonly signal: AbortSignal }): unknown;
 }
 
@@ -43,7 +43,7 @@ export class FunctionsTool implements Tool {
 
   async close(): Promise<void> {}
 
-  /** A function that pays no heed to its signal is left to run, and no longer waited for. */
+  /** A function that ignores its signal keeps running, but is no longer awaited. */
   async #call(call: Call, cancelled: AbortSignal): Promise<ToolResult> {
     const late = (): Error => new Error(`Timed out after ${this.#timeoutSeconds} seconds.`);
     try {

@@ -1,4 +1,4 @@
-/** The route that downloads take: through the proxy that the environment names, if it names one. */
+/** Sends downloads through the proxy that the environment names, if any. */
 import { type Dispatcher, EnvHttpProxyAgent } from "undici";
 
 export interface RouteOptions extends Omit<EnvHttpProxyAgent.Options, "httpProxy" | "httpsProxy"> {

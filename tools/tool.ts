@@ -30,11 +30,11 @@ export interface ToolResult {
   /** What the model reads. An exception, a timeout or bad arguments are described here like any other result. */
   readonly output: string;
   readonly failed: boolean;
-  /** The request allowed no more such calls, so this one was not made, and is not billed. */
+  /** The request's limit on such calls was reached, so this one was not made, and is not billed. */
   readonly isOverLimit?: boolean;
   /** The files that this call made or changed, plots included. */
   readonly files?: readonly ToolFile[];
-  /** Of a browser call. One that failed has it too, as far as its arguments could be read, and took no cursor. */
+  /** Set by the browser. A failed call has it too, as far as its arguments could be parsed, but takes no cursor. */
   readonly visit?: Visit;
   /** A search's results, or the page that was opened or searched. */
   readonly sources?: readonly Source[];
@@ -53,16 +53,16 @@ export interface Call {
 export interface ToolSession {
   /** Rejects when `signal` fires, and the session is then of no more use. */
   call(call: Call, signal: AbortSignal): Promise<ToolResult>;
-  /** Of a session whose state is worth keeping between runs. Until its next call it takes no CPU, and no other's place. */
+  /** Suspends a session that is kept between runs. Until its next call it uses no CPU, and blocks no other session. */
   rest?(): void;
-  /** Called before the run's other sandbox is used. Two runs that each held one and waited for the other would deadlock. */
+  /** Called before the run's other sandbox is used, so that two runs cannot each hold one and deadlock. */
   releaseSandbox?(): void;
   /** What a citation of these lines refers to. Undefined for a cursor that is unknown, or has no one page behind it. */
   sourceOf?(cursor: number, firstLine: number, lastLine: number): Source | undefined;
   close(): Promise<void>;
 }
 
-/** Of a search: the part of its results that the model read, and the address of every result, in order. */
+/** The part of a search's results that the model read, and the URL of every result, in order. */
 export interface ShownResults {
   readonly output: string;
   readonly urls: readonly string[];
@@ -100,9 +100,9 @@ export interface Tool {
   readonly usesContainer?: boolean;
   /** The model may cite what it shows. Its sessions then have `sourceOf`. */
   readonly canBeCited?: boolean;
-  /** Of a tool that the model was not trained on, and has to be told about. Rejects if it cannot be reached. */
+  /** The functions to declare, for a tool that the model was not trained on. Rejects if it cannot be reached. */
   list?(): Promise<Listing>;
-  /** Tries it for real. Resolves to a few words on what works, or rejects with the cause and how to mend it. */
+  /** Runs a self-test. Resolves to a few words on what works, or rejects with the cause and how to fix it. */
   check(): Promise<string>;
   /** Costs nothing until the first call. */
   open(options?: SessionOptions): ToolSession;

@@ -17,7 +17,7 @@ export async function until<T>(signals: readonly AbortSignal[], work: (signal: A
   }
 }
 
-/** The same, with a time limit. Past that, the reason is what `late` gives. */
+/** The same, with a time limit. On timeout it rejects with the error that `late` returns. */
 export async function inTime<T>(
   seconds: number,
   late: () => Error,

@@ -5,23 +5,23 @@ export interface Sampling {
   /** 0 keeps every token. */
   readonly topK: number;
   readonly seed?: number;
-  /** Taken from the logit of each token that this round has generated: once, and once for each time. */
+  /** Subtracted from the logit of each token generated in this round: presence once, frequency per occurrence. */
   readonly presencePenalty?: number;
   readonly frequencyPenalty?: number;
   /** Added to the logits, by id. */
   readonly logitBias?: ReadonlyMap<number, number>;
 }
 
-/** Narrows a round's output, one token at a time. */
+/** Constrains a round's output with a token mask for each step. */
 export interface Guide {
   /**
-   * The ids that may come next: id `n` if bit `n % 32` of word `n >> 5` is set. It is asked with no id before the first
-   * token, and then with each token sampled, but for the last. The caller may keep the array.
+   * The mask of ids that may come next: id `n` is allowed if bit `n % 32` of word `n >> 5` is set. Called with no id
+   * before the first token, then with each sampled token except the last. The caller may keep the array.
    */
   allowedAfter(id: number | undefined): Promise<Uint32Array>;
-  /** Tokens that spell the text that must come next, as far as only one text may. They are a draft, and bind nobody. */
+  /** The tokens of the text that the grammar forces next. They are only a draft for speculative decoding. */
   forced?(): Promise<readonly number[]>;
-  /** For an engine that masks by itself: the same rule in GBNF, and the request field that it comes from. */
+  /** For an engine that applies its own mask: the same grammar in GBNF, and the request field that it comes from. */
   portable?(): string;
   readonly param?: string;
 }
@@ -40,11 +40,11 @@ export interface Generation {
   readonly stopIds: readonly number[];
   readonly sampling: Sampling;
   readonly guide?: Guide;
-  /** Phrases of the format: output that has begun one usually finishes it. An engine may draft from them. */
+  /** Token sequences that the prompt format repeats often. An engine may use them as speculative drafts. */
   readonly hints?: readonly (readonly number[])[];
   /** Asks for each token's score, with this many alternatives. */
   readonly topLogprobs?: number;
-  /** Only the same owner's cache is reused, since a count of cached tokens tells what somebody has sent before. */
+  /** Only the same owner's cache is reused, since a count of cached tokens reveals earlier prompts. */
   readonly cacheOwner?: string | null;
 }
 
@@ -52,25 +52,25 @@ export type EngineEvent =
   /** Sent once, before any token. `cachedTokens` of the prompt will not be computed; null if that is unknown. */
   (
     | { readonly type: "admitted"; readonly cachedTokens: number | null }
-    /** What `admitted` left unknown. It may come at any later time, after the stop id too. */
+    /** The cached count, if `admitted` had none. It may come at any later time, even after the stop id. */
     | { readonly type: "cached"; readonly cachedTokens: number }
     | { readonly type: "tokens"; readonly ids: readonly number[]; readonly scores?: readonly TokenScore[] }
   ) & {
-    /** By the engine's own clock, on all events or none. A reader may get to an event long after it happened. */
+    /** The engine's timestamp, on all events or none. A consumer may read an event long after it happened. */
     readonly atMs?: number;
   };
 
 /** Token ids in, token ids out. An engine knows no prompt format. */
 export interface Engine {
   readonly contextTokens: number;
-  /** It makes use of `hints`. */
+  /** Whether the engine uses `hints`. */
   readonly isDrafting?: boolean;
-  /** Why it can no longer generate, once that is so. */
+  /** Set once the engine can no longer generate, to the reason. */
   readonly fault?: string;
   /**
    * Generates up to and including a stop id. When `signal` fires, the stream delivers every id already generated and
-   * then ends, so that a reader who drains it has counted all the work. Until then the engine expects a next round,
-   * and prefers to evict other caches than this one's.
+   * then ends, so that a consumer that drains it has counted all the work. Until then the engine expects another round,
+   * and evicts other caches before this one.
    */
   generate(generation: Generation, signal: AbortSignal): AsyncIterable<EngineEvent>;
   close(): Promise<void>;

@@ -25,11 +25,11 @@ function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writ
   return textRule(rules, regexAutomaton(body.source, "whole", rules.budget), writing);
 }
 
-/** The request field to name for a fault that lies in no one body. */
+/** The request field to name in an error that belongs to no single body rule. */
 export const wholeParam = ({ answer, calls }: RoundPlan): string =>
   calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";
 
-/** The texts of the grammar that `build` makes. `spellings` are those of the control bytes, in order. */
+/** Serializes the grammar that `build` makes. `spellings` are those of the control bytes, in order. */
 export function grammarTexts(
   param: string,
   spellings: readonly string[],

@@ -21,7 +21,7 @@ const refused = (why: string): RuntimeError =>
 
 type Spelling = TokenBytes & Pick<Tokenizer, "encode">;
 
-/** Forced text as far as it is text: stand-ins, and a character that is only begun, arrive as U+FFFD. */
+/** Splits forced text into pieces, up to the first U+FFFD, which marks a stand-in or an incomplete character. */
 function piecesOf(text: string, { controls }: RoundGrammar): Piece[] {
   const idOf = new Map([...controls].map(([id, control]) => [control, id]));
   const pieces: Piece[] = [];
@@ -37,7 +37,7 @@ function piecesOf(text: string, { controls }: RoundGrammar): Piece[] {
 export class Grammars {
   readonly #tokenizer: Spelling;
   readonly #deadlineMs: number;
-  /** Work waits here and not in the thread, so that a deadline counts, and fails, only the request at fault. */
+  /** Work is queued here and not in the thread, so that a deadline times and fails only the request at fault. */
   readonly #queue: PQueue = new PQueue({ concurrency: 1 });
   #thread: MatcherThread | undefined;
   #guidesMade: number = 0;
@@ -48,7 +48,7 @@ export class Grammars {
     this.#deadlineMs = deadlineMs;
   }
 
-  /** Rejects with a RuntimeError if the grammar is too much for xgrammar. */
+  /** Rejects with a RuntimeError if xgrammar fails on the grammar or takes too long. */
   compile(grammar: RoundGrammar): Promise<void> {
     return this.#queue.add(async () => {
       const thread = await this.#threadFor(grammar);
@@ -58,11 +58,11 @@ export class Grammars {
 
   guide({ param, portable, ...grammar }: RoundGrammar): Guide & { close(): void } {
     const guide = this.#guidesMade++;
-    // Kept so that the guide can carry on in a new thread, if another request brings this one down.
+    // Replayed in a new thread if another request brings this one down.
     const history: number[] = [];
     let home: MatcherThread | undefined;
     let isClosed = false;
-    /** Kept while the output follows it, or a long constant would be spelt out again at each of its tokens. */
+    /** Cached while the output follows it, or a long constant would be tokenized again at each of its tokens. */
     let forced: number[] = [];
 
     const advance = async (id: number | undefined): Promise<Uint32Array> => {
@@ -82,7 +82,7 @@ export class Grammars {
     const spellForced = async (): Promise<number[]> => {
       if (forced.length > 1 || isClosed) return forced;
       const asking = async (): Promise<Reply> => home?.ask({ type: "forced", guide }, this.#deadlineMs);
-      // A thread that has died meanwhile costs only the draft: the next token finds another.
+      // If the thread has died, only this draft is lost: the next token starts a new thread.
       const text = await this.#queue.add(asking, STREAMING).catch(() => undefined);
       forced = typeof text === "string" && text !== "" ? await this.#tokenizer.encode(piecesOf(text, grammar)) : [];
       return forced;

@@ -32,7 +32,7 @@ export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGr
   return withControls(texts, controlIds);
 }
 
-/** For a round that begins inside its answer. It can only finish that, so it makes no call that escapes the plan. */
+/** For a round that begins inside its answer. It can only finish the answer, and cannot make a call. */
 export function answerGrammar(answer: BodyRule, controlIds: ControlIds): RoundGrammar {
   const build = (rules: Rules): Term => rules.sequence(bodyRule(rules, answer), marker("return"));
   return withControls(grammarTexts(wholeParam({ answer, calls: [] }), SPELLINGS, build), controlIds);
@@ -48,10 +48,10 @@ function leadIn(rules: Rules, { answer, isImmediate }: RoundPlan): Term {
   const rest = rules.sequence(marker("message"), freeText(rules), marker("end"), marker("start"), literal("assistant"));
   const analysis = rules.sequence(channel("analysis"), rest);
   const preamble = rules.sequence(channel("commentary"), rest);
-  // A model that would rather answer must not be able to put the call off for ever.
+  // Bounded, so that a model that would rather answer cannot put off the forced call for ever.
   if (answer === undefined)
     return rules.choice([[], [analysis], [preamble], [analysis, preamble], [preamble, analysis]]);
-  // Clients join all visible text before they parse it.
+  // No preamble before a structured answer, since clients join all visible text before they parse it.
   return repeat(rules, answer.kind === "text" ? rules.choice([[analysis], [preamble]]) : analysis, 0, Infinity);
 }
 

@@ -21,7 +21,7 @@ export interface RoundPlan {
   /** Undefined when the round must end in a call. */
   readonly answer: BodyRule | undefined;
   readonly calls: readonly CallPlan[];
-  /** The model has had its time to reason, so the round has its ending and nothing before that. */
+  /** The reasoning budget is used up, so the round must go straight to its answer or call. */
   readonly isImmediate?: boolean;
 }
 

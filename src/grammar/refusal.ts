@@ -18,7 +18,7 @@ export class TooLarge extends Refusal {
   }
 }
 
-/** Runs `work`, and says of a refusal what was being translated. */
+/** Runs `work`, and prefixes the message of a schema or grammar error with `subject`. */
 export function within<T>(subject: string, work: () => T): T {
   try {
     return work();
@@ -38,7 +38,7 @@ export function blaming<T>(param: string, work: () => T): T {
   }
 }
 
-/** Translation runs on the event loop and can be exponential, so all of a round's shares one allowance. */
+/** Translation runs on the event loop and can be exponential, so a round's grammar has a limit on steps. */
 export class Budget {
   #stepsLeft: number = 2_000_000;
 

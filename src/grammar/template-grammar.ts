@@ -29,16 +29,16 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
   const { markers, stopIds, brackets: [open, close] = ["", ""] } = vocabulary;
   const texts = grammarTexts(wholeParam(plan), [...TAGS, ""], (rules) => {
-    // The reader takes a tag that is spelt out even where the vocabulary has a token for it.
+    // The output parser accepts a tag written as text even where the vocabulary has a token for it.
     const tag = (name: Tag): Term =>
       rules.choice([[literal(name)], ...(markers.has(name) ? [[literal(characterOf(name))]] : [])]);
 
     const blank = repeat(rules, String.raw`[ \n]`, 0, 2);
     const thought = [textWithout(rules, ["</think>"]), tag("</think>")];
-    // Made to write "<", a model that knows neither tag might open a thought that it cannot close.
+    // When forced to write "<", a model that knows neither tag might open a `<think>` that it cannot close.
     const mayOpen = !isImmediate && (thinking === "known" || answer !== undefined);
     const leadIn = thinking === "open" ? thought : mayOpen ? [rules.optional(blank, tag("<think>"), ...thought)] : [];
-    // Where a function has a built-in tool's name, the reader takes a call for the function's.
+    // If a function has a built-in tool's name, the output parser gives the call to the function.
     const named = [...new Map(calls.map((it) => [it.name, it])).values()];
     const calling = rules.choice(named.map((it) => [callOf(rules, it)]));
     const body = open === "" ? [calling] : [literal(open), blank, calling, blank, literal(close)];

@@ -11,11 +11,11 @@ const PYTHON: FunctionTool = {
 
 const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
 
-/** A tool that takes text is passed it as this one property. */
+/** The JSON property that carries the input of a tool that takes text. Undefined for a tool that takes JSON. */
 export const textPropertyOf = (callee: Callee): string | undefined =>
   takesJson(callee) ? undefined : callee.kind === "builtin" ? "code" : "input";
 
-/** What the tool is given for a call with these arguments. Those that hold no such text are passed as they are. */
+/** Unwraps the input of a tool that takes text. Any other arguments are returned unchanged. */
 export function inputOf(callee: Callee | undefined, json: string): string {
   const property = callee && textPropertyOf(callee);
   if (property === undefined) return json;
@@ -33,14 +33,14 @@ export function functionOf(callee: Callee & Omit<FunctionTool, "name">): Functio
 export const schemaInstruction = ({ schema }: ResponseFormat): string =>
   `Reply with JSON that fits this schema:\n${JSON.stringify(schema)}`;
 
-/** One chat message: its last turn, and all that the model thought and said in it. */
+/** One chat message: its last turn, and the reasoning and text of the assistant turns that were merged into it. */
 export interface Folded {
   readonly turn: Turn;
   readonly reasoning?: string;
   readonly content?: string;
 }
 
-/** The model's turns that follow each other, up to and including a call, make one message. */
+/** Merges consecutive assistant turns, up to and including a call, into one message. */
 export function* folded(turns: readonly Turn[]): Generator<Folded> {
   let draft: { reasoning?: string; content?: string } = {};
   for (const [index, turn] of turns.entries()) {

@@ -23,7 +23,7 @@ export interface ServerCallee {
 
 export type Callee = ServerCallee | ClientCallee;
 
-/** One that the model was not trained on, and is told about as it is about the client's. */
+/** A server tool that the model was not trained on. It is declared in the prompt like a client's tool. */
 export interface HostedTool extends ServerCallee, FunctionTool {
   readonly namespace: string;
   /** The run ends at a call to it, and the client says whether it may be made. */
@@ -31,7 +31,7 @@ export interface HostedTool extends ServerCallee, FunctionTool {
 }
 
 export interface ClientTool extends ClientCallee, FunctionTool {
-  /** What its input is held to. */
+  /** The schema or grammar that constrains its input. */
   readonly rule?: BodyRule;
 }
 
@@ -60,7 +60,7 @@ export interface Conversation extends Toolbox {
   readonly date: string;
   readonly responseFormat?: ResponseFormat & {
     readonly rule: BodyRule;
-    /** As the client had it. An engine of ids holds the answer to the schema either way. */
+    /** The client's `strict` flag. Engines that take token ids enforce the schema either way. */
     readonly isStrict?: boolean;
   };
   /** The first words of the answer, for the model to go on from. */
@@ -86,10 +86,10 @@ export interface FollowUp {
   readonly next: "anything" | "answer" | "call";
 }
 
-/** Asks for the answer in a format where it cannot be opened without a word. */
+/** The message that asks for an answer, in formats where the runtime cannot open the answer itself. */
 export const ANSWER_NOW: string = "Now give your answer.";
 
-/** All that a follow-up says. A note goes after the reply, since most formats let nothing come between that and the model. */
+/** A note is appended to the reply's text, since most formats allow no message between a result and the model. */
 export const followUpText = ({ reply, note }: FollowUp): string =>
   [reply?.text, note].filter((text) => text !== undefined).join("\n\n");
 
@@ -106,7 +106,7 @@ export const calleesOf = ({ builtins, hosted = [], functions }: Toolbox): Callee
   ...functions,
 ];
 
-/** Which of the runtime's tools takes the call. */
+/** The name of the runtime's tool that handles the call. */
 export const toolOf = ({ namespace, name }: ServerCallee): string => namespace ?? name;
 
 export const isPython = (callee: Callee): boolean => callee.kind === "builtin" && callee.namespace === undefined;
@@ -125,7 +125,7 @@ export const billedNameOf = (callee: Callee): string =>
 /** What a format without namespaces calls the tool. */
 export const flatNameOf = (callee: Callee): string => recipientOf(callee).replace(/^functions\./, "");
 
-/** What the model may run into a tool's name: the content type, or the channel with or without that. */
+/** Suffixes that the model sometimes joins to a tool's name: the content type, the channel, or both. */
 const RUN_IN_WORDS: readonly RegExp[] = [/(?:json|code)$/, /(?:analysis|commentary)(?:json|code)?$/];
 
 /** Takes a name with or without its namespace, but never guesses among different tools. */

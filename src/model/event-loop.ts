@@ -3,7 +3,7 @@ import { setImmediate } from "node:timers/promises";
 /** Validating, decoding and rendering this many messages each take milliseconds. */
 const MANY_MESSAGES: number = 200;
 
-/** Lets other streams have a turn between two such steps. */
+/** Lets other streams run between those steps, if the request has many messages. */
 export async function giveWay(messages: number): Promise<void> {
   if (messages <= MANY_MESSAGES) return;
   // After I/O, one immediate comes in the same turn of the event loop, before any timer or other I/O.

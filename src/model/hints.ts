@@ -1,7 +1,7 @@
 import type { Conversation } from "./conversation.ts";
 import type { Model } from "./model.ts";
 
-/** The format's phrases as ids, for an engine to draft from. They are encoded in one go, with a stop token before each. */
+/** Tokenizes the format's boilerplate for speculative drafts, in one call, with a stop token as the separator. */
 export async function hintsOf({ tokenizer, format }: Model, conversation: Conversation): Promise<number[][]> {
   const separator = format.stopIds[0] as number;
   const hints: number[][] = [];

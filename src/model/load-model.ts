@@ -46,7 +46,7 @@ export async function loadModel(
   }
 }
 
-/** The first ids after a user's text. Later ones may open a thought, which a finished turn no longer shows. */
+/** The first ids after a user's text. Later ones may open reasoning, which a finished turn no longer shows. */
 async function handOverOf({ format, tokenizer }: Omit<Model, "engine">): Promise<number[]> {
   const idsFor = (text: string): Promise<number[]> =>
     tokenizer.encode(format.begin({ ...NO_CONVERSATION, turns: [{ kind: "user", text }] }).pieces);
@@ -55,7 +55,7 @@ async function handOverOf({ format, tokenizer }: Omit<Model, "engine">): Promise
   return one.slice(start, start + 4);
 }
 
-/** A model whose prompts are written and read here, and whose weights are a server's. */
+/** Loads a model that is rendered and parsed here, and run by a remote engine. */
 export async function loadRemoteModel(
   files: ModelVocabulary,
   options: Pick<ConnectOptions, "kind" | "pool" | "servedAs" | "maxContextTokens" | "secret">,

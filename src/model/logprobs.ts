@@ -21,10 +21,10 @@ export interface ScoredText {
 
 export type ScoredEvent = Exclude<OutputEvent, { type: "text" }> | ScoredText;
 
-/** JSON has no infinity. This is the figure that OpenAI gives for a token that is as good as impossible. */
+/** JSON has no infinity. OpenAI uses this logprob for a token whose probability is near zero. */
 export const IMPOSSIBLE: number = -9999;
 
-/** Hands each body token's score to the text that it ends up in, which may come some tokens later. */
+/** Attaches each token's logprob to the text event that holds its text, which may come some tokens later. */
 export class LogprobTagger {
   readonly #tokenizer: Tokenizer;
   #pending: Logprob[] = [];

@@ -3,7 +3,7 @@ import type { Grammars } from "../grammar/grammars.ts";
 import type { PromptFormat } from "./formats/format.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
 
-/** What it takes to count a conversation's prompt, and to see whether it fits. */
+/** The parts of a model needed to count a prompt's tokens and check that it fits. */
 export interface Prompter {
   readonly engine: Pick<Engine, "contextTokens">;
   readonly tokenizer: Tokenizer;

@@ -13,7 +13,7 @@ import { truncated } from "./truncation.ts";
 export interface Prompt {
   readonly conversation: Conversation;
   readonly ids: readonly number[];
-  /** It ends inside the answer, so whatever the model adds is one. */
+  /** The prompt ends inside the answer, so all of the output is answer text. */
   readonly opensAnswer: boolean;
   readonly grammar?: RoundGrammar;
   newReader(): OutputReader;
@@ -28,7 +28,7 @@ export interface ConversationSource {
 
 export type PromptSource =
   | ConversationSource
-  /** Each is given to the model as it is. */
+  /** Each prompt is given to the model without a format. */
   | {
       readonly kind: "raw";
       readonly prompts: readonly (string | readonly number[])[];
@@ -69,7 +69,7 @@ async function rendered(model: Model, conversation: Conversation): Promise<Promp
     const problem = "An answer that is already begun cannot be held to a schema, a strict tool or a forced call.";
     throw new RuntimeError({ code: "invalid_value", param: "input", problem, remedy: "End with a user message." });
   }
-  // A forced call has no answer in its grammar. A fault in the answer's schema must not wait for the next round.
+  // A forced call's grammar has no answer. The later grammar is built now so that a bad schema fails early.
   const laterPlan = conversation.forced && planOf(conversation, "later");
   if (laterPlan !== undefined) grammarOf(laterPlan);
   if (grammar !== undefined) await model.grammars.compile(grammar);

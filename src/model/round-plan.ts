@@ -45,7 +45,7 @@ export function planAfter(conversation: Conversation, { next }: FollowUp): Round
   return answer && { answer, calls: [], isImmediate: true };
 }
 
-/** Clients force one tool as a way to get JSON, without calling it strict. This is `plan` with that tool's schema. */
+/** Clients force one tool to get JSON, without marking it strict. Returns `plan` with that tool's schema enforced. */
 export function wishedFor(conversation: Conversation, plan: RoundPlan): RoundPlan | undefined {
   const [call] = plan.calls;
   if (conversation.forced?.length !== 1 || call?.body !== ANY_OBJECT) return undefined;

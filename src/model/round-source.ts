@@ -1,4 +1,4 @@
-/** The seam between the loop and a model: a round comes from token ids, or from a chat upstream. */
+/** The interface between the agent loop and a model, which either takes token ids or is a chat upstream. */
 import type { RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
@@ -11,9 +11,9 @@ export type LoadedModel = Model | ChatModel;
 
 /** The rounds of one answer. */
 export interface RoundSource {
-  /** As it was before the first round. */
+  /** The conversation before the first round. */
   readonly conversation: Conversation;
-  /** The current round cannot be followed by one that asks for an answer. */
+  /** The current round counts as the answer, so no later round may ask for one. */
   readonly opensAnswer: boolean;
   /** The current round has had its last token, though not all of that token's events may have been read. */
   readonly isOver: boolean;
@@ -21,14 +21,14 @@ export interface RoundSource {
   readonly roomTokens: number;
   /** The current round's counts so far. Undefined until its prompt has been admitted. */
   readonly counts: RoundCounts | undefined;
-  /** What the next round is entered as if this process dies before admission. Zeros, unless it is given. */
+  /** The counts that the ledger records if this process dies before the next round's admission. Zeros by default. */
   readonly countsIfLost?: RoundCounts;
   readonly outputTokens: number;
   readonly reasoningTokens: number;
   readonly timing: { readonly prefillMs: number; readonly decodeMs: number };
   /** The name by which the model knows the tool at this Harmony recipient. */
   declaredName(recipient: string): string;
-  /** Generates one round. Counts hold however it ends. */
+  /** Generates one round. `counts` is correct however the round ends. */
   generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
   /** Prepares the next round. */
   append(followUp: FollowUp): Promise<void>;
@@ -38,9 +38,9 @@ export interface RoundSource {
 export interface FirstPrompt {
   readonly conversation: Conversation;
   readonly tokens: number;
-  /** A provider charges for the prompt of each answer, so there it is billed each time. */
+  /** With several choices, the prompt is billed once. False for providers, which charge for it with each choice. */
   readonly isBilledOnce: boolean;
-  /** The prompt may end in `appendedTokens` of the runtime's: the result of a call that came before the first round. */
+  /** `appendedTokens`: the length of a tool result that the runtime added to the prompt before the first round. */
   begin(nowMs: () => number, appendedTokens?: number): RoundSource;
 }
 
@@ -66,7 +66,7 @@ export const renderFirstPrompts = async (
     ? (await chatPromptsOf(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
     : (await promptsOf(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
 
-/** `start` ends in a call. No id has been sampled yet, so its conversation is rendered again, with the call's result. */
+/** Adds the result of the call that `start` ends in. Nothing has been sampled yet, so it can render again. */
 export async function beginAfterResult(
   model: LoadedModel,
   { source, maxOutputTokens }: { readonly source: ConversationSource; readonly maxOutputTokens?: number },
@@ -77,7 +77,7 @@ export async function beginAfterResult(
   const conversation = { ...source.conversation, turns: [...source.conversation.turns, result] };
   const [answered] = (await renderFirstPrompts(model, { ...source, conversation }, maxOutputTokens)) as [FirstPrompt];
   const turns = answered.conversation.turns.slice(0, -1);
-  // Where truncation has made room for the result, `start` is no measure of what stands before it.
+  // If truncation dropped turns to make room for the result, the tokens before it must be counted again.
   const earlierTokens =
     turns.length === start.conversation.turns.length
       ? start.tokens

@@ -6,7 +6,7 @@ export class StopScanner {
   match: string | undefined;
   readonly #stops: readonly string[];
   #isVisible: boolean = false;
-  /** Text that a stop sequence may yet begin in. It is held a token at a time, so that scores stay with their text. */
+  /** Text in which a stop sequence may still begin. Whole events are held, so that logprobs stay with their text. */
   #held: ScoredText[] = [];
 
   constructor(stops: readonly string[]) {

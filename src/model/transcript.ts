@@ -25,26 +25,24 @@ export interface Decoding {
   readonly cacheOwner?: string | null;
 }
 
-/** What ended a round: the model, a stop sequence, a provider's filter, the runtime, or its token limit or a cancellation. */
+/** What ended a round: the model, a stop sequence, a provider's filter, the runtime, or (`cut`) a limit or cancel. */
 export type Stop =
   { readonly by: "model" | "filter" | "interruption" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
 
-/** What a round is given. */
 export interface RoundOrder extends Decoding {
   readonly maxTokens: number;
-  /** Asked after each token of a message that is not the answer. The round ends there if it says so. */
+  /** Called after each token of a message other than the answer. True ends the round there. */
   shouldInterrupt(channel: Exclude<Channel, "final">): boolean;
 }
 
 /**
- * The ids of one answer. They are only ever appended to: each round's prompt is the last one's, its sampled ids
- * exactly, and what the runtime added. Rendering again would move tokens, miss the cache and skew the counts.
+ * The ids of one answer. They are only ever appended to: each round's prompt is the previous prompt, its sampled ids,
+ * and what the runtime added. Rendering again could change tokens, miss the cache and skew the counts.
  */
 export class Transcript {
   readonly conversation: Conversation;
   /** The current round began inside the answer. */
   opensAnswer: boolean;
-  /** The current round has had its last token, though not all of that token's events may have been read. */
   isOver: boolean = false;
   readonly #model: Model;
   readonly #nowMs: () => number;
@@ -57,7 +55,6 @@ export class Transcript {
   #interruptedIn: Channel | undefined;
   #timesMs: { admitted: number; first?: number; last?: number } = { admitted: 0 };
 
-  /** The prompt may end in `appendedTokens` of the runtime's: the result of a call that came before the first round. */
   constructor(model: Model, prompt: Prompt, nowMs: () => number, appendedTokens: number = 0) {
     this.#appendedTokens = appendedTokens;
     this.conversation = prompt.conversation;
@@ -69,12 +66,10 @@ export class Transcript {
     this.#grammar = prompt.grammar;
   }
 
-  /** How many more tokens the context can take. */
   get roomTokens(): number {
     return this.#model.engine.contextTokens - this.#ids.length;
   }
 
-  /** The current round's counts so far. Undefined until the engine has admitted its prompt. */
   get counts(): RoundCounts | undefined {
     return (
       this.#admitted && {
@@ -104,7 +99,6 @@ export class Transcript {
     return this.#model.format.declaredName(recipient);
   }
 
-  /** Generates one round. Counts hold however it ends. */
   async *generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { engine, format, tokenizer, grammars } = this.#model;
     const { maxTokens, sampling, topLogprobs, cacheOwner, stopSequences = [] } = order;
@@ -144,7 +138,7 @@ export class Transcript {
           if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
           if (!reader.isDone && this.#isInterrupted(order)) return { by: "interruption" };
           if (!reader.isDone) continue;
-          // An engine that has stopped too costs nothing to hear out, and may yet say what was cached.
+          // After a stop id the engine generates no more, so its stream is drained: it may still report cached tokens.
           if (this.#admitted?.cachedTokens === null && format.stopIds.includes(id)) break;
           return { by: "model" };
         }
@@ -160,7 +154,6 @@ export class Transcript {
     }
   }
 
-  /** Prepares the next round. */
   async append(followUp: FollowUp): Promise<void> {
     const { engine, format, tokenizer } = this.#model;
     this.#admitted = undefined;
@@ -177,7 +170,7 @@ export class Transcript {
     this.#appendedTokens = ids.length;
   }
 
-  /** Never within a header, which could not be closed, and may be the answer's. */
+  /** Never interrupts inside a header, which could not be closed, and may be that of the answer. */
   #isInterrupted({ shouldInterrupt }: RoundOrder): boolean {
     const channel = this.#reader.openChannel;
     if (channel === undefined || channel === "final" || !shouldInterrupt(channel)) return false;

@@ -6,7 +6,7 @@ import { encodeWithin } from "./tokenizer/bounded.ts";
 /** The share of the context that a truncated conversation leaves for the answer, unless the request wants less. */
 const ANSWER_SHARE: number = 1 / 4;
 
-/** Drops the oldest turns of a conversation that does not fit. If nothing helps, it gives the shortest that there is. */
+/** Drops the oldest turns of a conversation that does not fit. If none fits, returns the shortest. */
 export async function truncated(model: Prompter, whole: Conversation, maxOutputTokens?: number): Promise<Conversation> {
   const { contextTokens } = model.engine;
   if (await isShorter(model, whole, contextTokens)) return whole;
@@ -28,7 +28,7 @@ export async function truncated(model: Prompter, whole: Conversation, maxOutputT
   return from(cuts[low] ?? 0);
 }
 
-/** Whole exchanges go first. After them go the steps taken since the last question, each call with its result. */
+/** Whole exchanges are dropped first, then the calls since the last user message, each with its result. */
 const canStartAt = (turns: readonly Turn[], index: number, question: number): boolean =>
   turns[index]?.kind === "user" || (index > question && turns[index - 1]?.kind === "result");
 

@@ -2,8 +2,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Budget } from "../../src/grammar/refusal.ts";
-import { matches } from "../../src/grammar/regex/automaton.ts";
-import { minimal } from "../../src/grammar/regex/minimal.ts";
+import { matches, minimal } from "../../src/grammar/regex/automaton.ts";
 import { regexAutomaton } from "../../src/grammar/regex/regex.ts";
 import { slowTest } from "../support/slow.ts";
 import { allowsBody, answering, json, refusalOf } from "./support.ts";

@@ -21,7 +21,7 @@ const REQUEST = z.discriminatedUnion("name", [
   z.object({
     name: z.literal("open"),
     id: z.union([index, text]).optional(),
-    // Not in the signature, but it has one reading, and ignoring it would show another page.
+    // Not in the tool's signature, but its meaning is clear, and ignoring it would show another page.
     url: text.nullish(),
     cursor: index,
     loc: index,
@@ -39,7 +39,7 @@ export function parseRequest({ name, input }: Call): Request | undefined {
   }
 }
 
-/** What a call is known to be from its name alone. */
+/** The visit to report for each function before its arguments are parsed. */
 export const BLANK_VISITS: ReadonlyMap<string | undefined, Visit> = new Map<string | undefined, Visit>([
   ["search", { type: "search", query: "" }],
   ["open", { type: "open_page", url: "" }],

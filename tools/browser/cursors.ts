@@ -4,7 +4,7 @@ import { citeShown } from "./pages/results.ts";
 import { readableUrl } from "./pages/text.ts";
 import { invalidCursor, NO_PAGES } from "./strings.ts";
 
-/** It has no page if an earlier request showed it, or if the page was dropped to save memory. */
+/** One page that was shown. `page` is absent if an earlier request showed it, or it was dropped to save memory. */
 export interface Cursor {
   readonly visit: EarlierVisit;
   page?: Page | undefined;
@@ -67,7 +67,7 @@ export class Cursors {
     if (cursor === undefined) return undefined;
     const { visit, page, title } = cursor;
     const [first, last] = [Math.min(firstLine, lastLine), Math.max(firstLine, lastLine)];
-    // A search that has been made again may have found other pages.
+    // The stored results are used, since repeating the search may have found other pages.
     if (visit.shown !== undefined) return citeShown(visit.shown, first, last);
     if (page !== undefined) return page.cite(first, last);
     if (visit.type === "search" || visit.url === "") return undefined;

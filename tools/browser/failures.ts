@@ -1,3 +1,5 @@
+import { inTime } from "../until.ts";
+
 const CAUSES: Readonly<Record<string, string>> = {
   EACCES: "Permission was denied",
   EAI_AGAIN: "The host's name could not be looked up",
@@ -21,3 +23,12 @@ export function causeOf(error: unknown): string {
 export const tooLarge = (pageMb: number): Error => new Error(`It is larger than ${pageMb} MB (browser.pageMb).`);
 
 export const BYTES_PER_MB: number = 2 ** 20;
+
+export class TooSlow extends Error {}
+
+export const within = <T>(
+  seconds: number,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> =>
+  inTime(seconds, () => new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`), [signal], work);

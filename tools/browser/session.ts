@@ -10,7 +10,7 @@ import { type Results, resultsPage } from "./pages/results.ts";
 import { oneLine } from "./pages/text.ts";
 import * as strings from "./strings.ts";
 
-/** The world, as far as one session may see it. */
+/** Search and page loading, limited to the domains that one session may see. */
 export interface Library {
   search(query: string, signal: AbortSignal): Promise<Results>;
   load(url: string, signal: AbortSignal): Promise<Document>;

@@ -8,7 +8,7 @@ export interface BrowserSettings {
   readonly folder: string | null;
   /** An SQLite file, which processes and folders may share. */
   readonly indexPath: string;
-  /** The search service's root. It is the operator's own, so the address rule does not apply to it. */
+  /** The search service's root URL. The operator sets it, so it may be a private address. */
   readonly searchUrl: string | null;
   readonly searchKey: string | null;
   /** If false, only the folder can be opened, and nothing uses the network. */
@@ -16,7 +16,7 @@ export interface BrowserSettings {
   /** Empty allows all. */
   readonly allowDomains: readonly string[];
   readonly denyDomains: readonly string[];
-  /** Addresses or CIDR ranges that are let through the address rule. */
+  /** Addresses or CIDR ranges that may be fetched although they are not public. */
   readonly allowAddresses: readonly string[];
   readonly timeoutSeconds: number;
   readonly pageMb: number;
@@ -35,7 +35,7 @@ function isFolder(path: string): boolean {
   }
 }
 
-/** Neither the key nor the URL, which may hold a password, is ever repeated. */
+/** Errors never quote the key, or the URL, which may hold a password. */
 function checkSearch({ search, folder, searchUrl, searchKey, web }: BrowserSettings): void {
   if (search === "folder" && folder === null)
     refuse("folder", "is not set, and browser.search is folder", "Set it to the folder of documents to search");

@@ -9,7 +9,7 @@ import type { Secrets } from "../sandbox/mounts.ts";
 const PACKAGES: readonly string[] = ["vm2", "acorn", "acorn-walk", "object-inspect"];
 /** What Node takes besides its heap, with the stacks of its threads. */
 const OVERHEAD_MB: number = 192;
-/** Node's own, and a few to spare. */
+/** Node's own threads, and a few to spare. */
 const THREADS: number = 16;
 
 /** A Node that was built as a shared library, as conda's is, keeps that beside its `bin`. */
@@ -18,7 +18,7 @@ function librariesOfNode(): string[] {
   return existsSync(folder) && readdirSync(folder).some((name) => name.startsWith("libnode.so")) ? [folder] : [];
 }
 
-/** The Node that runs the server, the guest's code and its packages, and nowhere to write. */
+/** Mounts the server's Node binary, the guest's code and its packages, all read-only. */
 export function javaScriptJail({ timeoutSeconds, memoryMb, outputCharacters, hidden }: CallLimits & Secrets): Jail {
   const require = createRequire(import.meta.url);
   const own = ["package.json", "dist/tools/javascript/guest", "dist/tools/sandbox"];

@@ -6,7 +6,7 @@ const STRINGS_AND_NUMBERS: RegExp = /"[^"\\]*(?:\\.[^"\\]*)*"|[\d.eE+-]+/g;
 
 const isRounded = (token: string): boolean => /^-?\d{16,}$/.test(token) && String(Number(token)) !== token;
 
-/** Whether they fit the function's schema is for the server to say. */
+/** Does not validate against the function's schema. The server does that. */
 export function parseArguments(input: string): Arguments {
   let value: unknown;
   try {

@@ -11,7 +11,7 @@ export interface Catalog {
 
 const MAX_NAME_CHARACTERS: number = 128;
 const HASH_CHARACTERS: number = 8;
-/** The keywords of a schema in which a server may show its settings. Hiding text in others would change its meaning. */
+/** Secrets are redacted only under these schema keywords. Redacting others would change the schema's meaning. */
 const PROSE_KEYWORDS: ReadonlySet<string> = new Set(["description", "default"]);
 
 const plain = (name: string): string => name.replace(/[^\w-]/gu, "_").slice(0, MAX_NAME_CHARACTERS) || "_";
@@ -21,7 +21,7 @@ function hashed(name: string): string {
   return `${plain(name).slice(0, MAX_NAME_CHARACTERS - HASH_CHARACTERS - 1)}_${hash}`;
 }
 
-/** A name that fits is kept. Clashes are settled by hash and not by order, so a reordered list means the same. */
+/** Valid names are kept. Clashes get a hash and not a counter, so names do not depend on the list's order. */
 function byCallableName(definitions: readonly Definition[]): Map<string, Definition> {
   const distinct = new Map(definitions.map((definition) => [definition.name, definition]));
   const claims = new Map<string, number>();

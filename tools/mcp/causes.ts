@@ -33,7 +33,7 @@ function wordsOf(error: unknown): string {
   return code === "ENOENT" ? `the command ${path} was not found` : messageOf(error);
 }
 
-/** One line that is safe in a terminal. Secrets are hidden before anything is cut, or half of one could be left. */
+/** One line that is safe in a terminal. Secrets are redacted before clipping, or half of one could remain. */
 export function causeOf(error: unknown, stderr: string, hide: Hide): string {
   const oneLine = (text: string): string =>
     hide(stripVTControlCharacters(text))

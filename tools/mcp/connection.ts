@@ -3,20 +3,19 @@ import { type CallToolResult, Client, type Tool as Definition } from "@modelcont
 import type { Arguments } from "./arguments.ts";
 import { type Catalog, catalogOf } from "./catalog.ts";
 import { causeOf, isServersOwn, isSessionRefusal, isTimeout, isVersionRefusal } from "./causes.ts";
-import { OutcomeUnknown, SessionEnded } from "./failures.ts";
+import { noAnswer, OutcomeUnknown, SessionEnded, within } from "./failures.ts";
 import { HttpTransport } from "./http-transport.ts";
 import type { Hide } from "./secrets.ts";
 import type { McpLimits, McpServer } from "./server.ts";
 import { StdioTransport } from "./stdio-transport.ts";
-import { noAnswer, within } from "./waiting.ts";
 
 const { name, version }: { name: string; version: string } = createRequire(import.meta.url)("#package/package.json");
-/** A server without sessions has no way to announce a change, and never makes us connect again. */
+/** The tool list expires, since a server without sessions cannot announce a change or force a reconnect. */
 const CATALOG_LIFE_MS: number = 5 * 60_000;
 /** How long a server that has let a call time out has to show that it still answers. */
 const PROBE_SECONDS: number = 5;
 
-/** One life of a stdio server, or one HTTP session. */
+/** One process of a stdio server, or one HTTP session. */
 export class Connection {
   /** Resolves once it is known whether the server is stuck, or only a call was. */
   probed: Promise<void> = Promise.resolve();
@@ -39,7 +38,7 @@ export class Connection {
     const tools = { autoRefresh: false, debounceMs: 0, onChanged: () => this.forgetCatalog() };
     // Left to itself, the SDK logs to stdout.
     this.#client = new Client({ name, version }, { listChanged: { tools }, logger: {}, openTelemetry: false });
-    // A stream that broke may have lost the news of a change.
+    // A broken stream may have lost a `list_changed` notification.
     this.#client.onerror = () => this.forgetCatalog();
   }
 
@@ -75,7 +74,7 @@ export class Connection {
   }
 
   async call(definition: Definition, input: Arguments, signal: AbortSignal): Promise<CallToolResult> {
-    // Given a definition, the SDK never resends. Without its output schema, it withholds no result of a call that ran.
+    // Given a definition, the SDK never resends a call. Without an output schema, it never rejects a result.
     const options = { signal, timeout: this.#timeoutMs, toolDefinition: { ...definition, outputSchema: undefined } };
     try {
       return await this.#client.callTool({ name: definition.name, arguments: input }, options);
@@ -83,7 +82,7 @@ export class Connection {
       signal.throwIfAborted();
       if (isServersOwn(error)) return { isError: true, content: [{ type: "text", text: `[ERROR] ${error.message}` }] };
       if (isTimeout(error)) this.probed = this.#probe();
-      // A server's log is about other runs too, so a call is shown only its last words.
+      // A server's stderr is about other runs too, so the model sees its tail only if the server has exited.
       const lastWords = this.#process?.exit && this.#process.stderrTail;
       throw this.#sessionEnd(error) ?? new OutcomeUnknown(this.#causeOf(error, lastWords));
     }
@@ -109,7 +108,7 @@ export class Connection {
   }
 
   async #list(): Promise<Catalog> {
-    // The handshake comes first since some servers exit on anything else. Those from 2026-07-28 on may refuse it.
+    // `initialize` is tried first: some servers exit on anything else. Those from 2026-07-28 on may refuse it.
     this.#ready ??= this.#connect().catch(async (error: unknown) => {
       if (!isVersionRefusal(error)) throw error;
       await this.#transport?.close();
@@ -127,7 +126,7 @@ export class Connection {
     await this.#client.connect(this.#transport, { timeout: this.#timeoutMs });
   }
 
-  /** Lists, since the newest protocol has no ping. */
+  /** Checks that the server still answers. It lists tools, since the newest protocol has no ping. */
   async #probe(): Promise<void> {
     await within(PROBE_SECONDS, this.#client.listTools(undefined, { cacheMode: "bypass" })).catch(() => this.retire());
   }

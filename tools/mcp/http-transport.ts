@@ -1,7 +1,6 @@
 import { type JSONRPCMessage, StreamableHTTPClientTransport, type Transport } from "@modelcontextprotocol/client";
-import { lostAnswer, MAX_MESSAGE_BYTES, TOO_LARGE } from "./failures.ts";
+import { allow, lostAnswer, MAX_MESSAGE_BYTES, TOO_LARGE } from "./failures.ts";
 import type { HttpServer } from "./server.ts";
-import { allow } from "./waiting.ts";
 
 type SendOptions = Parameters<Transport["send"]>[1];
 
@@ -32,8 +31,8 @@ function limited(response: Response, onExcess: () => void): Response {
 }
 
 /**
- * Adds three things to the SDK's: a limit on the size of an answer, a prompt failure for a request whose stream has
- * broken for good, and the release of a cancelled request's socket.
+ * Adds three things to the SDK's transport: a limit on the size of an answer, an immediate failure for a request whose
+ * stream has broken for good, and the release of a cancelled request's socket.
  */
 export class HttpTransport extends StreamableHTTPClientTransport {
   readonly #unanswered: Map<unknown, AbortController> = new Map();

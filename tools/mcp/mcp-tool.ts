@@ -17,7 +17,7 @@ export class McpTool implements Tool {
   readonly #server: McpServer;
   readonly #limits: McpLimits;
   readonly #hide: Hide;
-  /** The current one, and any that it replaced and that have not yet closed. */
+  /** The current connection, and older ones that have not yet closed. */
   readonly #connections: Set<Connection> = new Set();
   #current: Connection | undefined;
   #isClosed: boolean = false;

@@ -13,7 +13,7 @@ const ID_AFTER: RegExp = /[{,]\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0
 export class MessageReader {
   #parts: Buffer[] = [];
   #lineBytes: number = 0;
-  /** Of a line that is being skipped. */
+  /** The two ends of an oversized line that is being skipped, in which to find its id. */
   #edges: { readonly head: string; tail: string } | undefined;
 
   *read(chunk: Buffer): Generator<JSONRPCMessage> {

@@ -1,13 +1,13 @@
 import { type ChildProcess, type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import spawnCommand from "cross-spawn";
+import { allow } from "./failures.ts";
 import type { StdioServer } from "./server.ts";
-import { allow } from "./waiting.ts";
 
 const IS_WINDOWS: boolean = process.platform === "win32";
 /** How long a server has after the end of its input, and again after SIGTERM. */
 const GRACE_SECONDS: number = 1;
-/** Nothing is ever written to its input, which ends when this process does, however that comes about. */
+/** Kills the group when its stdin closes, which happens when this process exits for any reason. */
 const WATCHDOG: string = 'read _; sleep "$2"; kill -s TERM -- "-$1" && sleep "$2" && kill -s KILL -- "-$1"';
 
 /** A server and all that it starts. A launcher such as npx passes on no SIGKILL, so signals go to the whole group. */
@@ -28,7 +28,7 @@ export class ProcessGroup {
       stdio: ["pipe", "ignore", "ignore"],
       detached: true,
     });
-    // In an image without a shell, the end of its input is all that tells a server of our death.
+    // Without a shell there is no watchdog, and a server learns of our exit only from the end of its stdin.
     this.#watchdog.on("error", () => undefined);
   }
 

@@ -4,9 +4,9 @@ export type Hide = (text: string) => string;
 
 /** Hiding `1` or `true` would protect nothing, and would spoil most results. */
 const NO_SECRET: RegExp = /^(.{0,3}|true|false)$/i;
-/** A shorter value is hidden only as a word of its own: `info`, but not in `information`. */
+/** A shorter value is redacted only as a whole word: `info`, but not in `information`. */
 const DISTINCT_CHARACTERS: number = 8;
-/** An escape such as `\n` or `%20` ends in a letter or digit, and still parts two words. */
+/** An escape such as `\n` or `%20` ends in a letter or digit, but still separates two words. */
 const WORD_START: string = String.raw`(?<=^|[^A-Za-z0-9]|\\[nrt]|(?:%|\\x|\\u00)\w\w)`;
 
 /** The spellings in which a value comes back: whole or by line, without its `Bearer`, inside JSON, inside a URL. */

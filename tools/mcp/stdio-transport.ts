@@ -12,7 +12,7 @@ const KEPT_STDERR_CHARACTERS: number = 65_536;
 export class StdioTransport implements Transport {
   onmessage?: Transport["onmessage"];
   onclose?: Transport["onclose"];
-  /** How the server ended, if it did so by itself. */
+  /** How the server exited, unless we closed it. */
   exit: string | undefined;
   stderrTail: string = "";
   readonly #server: StdioServer;
@@ -26,7 +26,7 @@ export class StdioTransport implements Transport {
   async start(): Promise<void> {
     const { cwd } = this.#server;
     if (this.#closed) throw new Error("it has been closed");
-    // Node would blame the command.
+    // Node's own error would say that the command was not found.
     if (cwd && !existsSync(cwd)) throw new Error(`its working folder ${cwd} does not exist`);
     this.#group = new ProcessGroup(this.#server);
     const { leader } = this.#group;

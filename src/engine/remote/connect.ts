@@ -10,7 +10,7 @@ import { vllm } from "./vllm.ts";
 const PROTOCOLS = { vllm, sglang, llamacpp } satisfies Record<string, (vocabulary: Vocabulary) => Protocol>;
 export type TokenEngineKind = keyof typeof PROTOCOLS;
 
-/** Plain words, on which two readings of one vocabulary cannot differ. */
+/** Plain words, which every implementation of the same vocabulary tokenizes alike. */
 const PROBE: string = "The quick brown fox counts every token twice";
 
 export interface ConnectOptions extends Pick<RemoteParts, "handOver" | "secret"> {
@@ -18,10 +18,10 @@ export interface ConnectOptions extends Pick<RemoteParts, "handOver" | "secret">
   readonly pool: Omit<ReplicaOptions, "healthPath" | "vet">;
   readonly vocabulary: Vocabulary;
   readonly stopIds: readonly number[];
-  /** Our name for the model, and the server's if it is given. */
+  /** The model's name here, and its name on the server if the operator gave one. */
   readonly name: string;
   readonly servedAs: string | undefined;
-  /** The most context that is wanted, and what to assume if no server says how much it has. */
+  /** The upper limit on the context size, and the size to assume if no server reports one. */
   readonly maxContextTokens: number | undefined;
   readonly statedContextTokens: number | undefined;
 }
@@ -29,7 +29,7 @@ export interface ConnectOptions extends Pick<RemoteParts, "handOver" | "secret">
 const mismatch = (problem: string, remedy: string): RuntimeError =>
   new RuntimeError({ code: "engine_mismatch", problem, remedy });
 
-/** Checks that each server reads ids as we do, and takes the smallest of their contexts. */
+/** Checks that each server has the same tokenizer as we do, and uses the smallest of their context sizes. */
 export async function connect(options: ConnectOptions): Promise<RemoteEngine> {
   const { vocabulary, stopIds, name, pool } = options;
   const protocol = PROTOCOLS[options.kind](vocabulary);

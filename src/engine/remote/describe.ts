@@ -1,4 +1,4 @@
-/** Asking a server what it serves. */
+/** Asks a server for its model, context size and tokenization. */
 import { z } from "zod";
 import { RuntimeError } from "../../errors.ts";
 import { type HttpFailure, isPassing } from "./failures.ts";
@@ -15,13 +15,13 @@ export async function ifTold<T>(replica: Replica, call: Call, schema: z.ZodType<
   const reply = await replica
     .json({ ...call, timeoutSeconds: replica.timeouts.connectSeconds })
     .catch((error: HttpFailure) => {
-      // 500 is the answer of an SGLang that was started without a tokenizer.
+      // SGLang answers 500 if it was started without a tokenizer.
       if (error.status === 401 || (isPassing(error) && error.status !== 500)) throw error;
     });
   return schema.safeParse(reply).data;
 }
 
-/** vLLM and SGLang have the same routes for this. The first model that they list is the base of any others. */
+/** vLLM and SGLang share these routes. The first model listed is the base model, and any others are adapters. */
 export async function describeListed(
   replica: Replica,
   wanted: string | undefined,

@@ -12,13 +12,13 @@ const SAID = z.union([
   z.object({ detail: z.string() }).transform(({ detail }) => detail),
 ]);
 
-/** The message in an error's body, in whichever of the usual places it is. */
+/** Finds the message in an error response's body. Servers put it in different fields. */
 export function saidIn(body: string): string {
   const said = messageOf(SAID.safeParse(parseJson(body)).data ?? body).slice(0, MAX_QUOTED_CHARACTERS);
   return /[.!?]$/.test(said) ? said : `${said || "(no message)"}.`;
 }
 
-/** Its message may say where the engine is, which is for the operator. */
+/** Its message may hold the engine's address, so it is for the operator. Clients get `forClients`. */
 export class EngineFailure extends RuntimeError {
   declare readonly forClients: string;
 
@@ -27,7 +27,7 @@ export class EngineFailure extends RuntimeError {
   }
 }
 
-/** A failure that another attempt, or another replica, may not have. */
+/** A failure that a retry, or another replica, may avoid. */
 export const passing = (problem: string, retryAfterSeconds?: number): RuntimeError =>
   new RuntimeError({ code: "unavailable", problem, retryAfterSeconds });
 
@@ -39,15 +39,15 @@ export function retryAfterOf(header: string | undefined, nowMs: number): number 
   return Number.isNaN(seconds) ? undefined : Math.max(0, Math.ceil(seconds));
 }
 
-/** It has no status if the server never gave one. */
+/** `status` is undefined if the server never responded. */
 export type HttpFailure = RuntimeError & { readonly status?: number };
 
-/** What a status means to our own client. It serves for an error inside a stream too, where that carries a status. */
+/** Maps an engine's HTTP status to the error for our client. Also used for a mid-stream error that has a status. */
 export const refusal = (url: string, status: number, body: string, retryAfterSeconds?: number): HttpFailure =>
   Object.assign(meaningOf(url, status, body, retryAfterSeconds), { status });
 
 function meaningOf(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
-  // The body of such a reply may quote a part of the key, which no search for the whole would find.
+  // The body is left out: it may quote a part of the key, which redaction would miss.
   if (status === 401 || status === 403) {
     const problem = `The engine at ${url} refused the runtime's key (HTTP ${status}).`;
     return new RuntimeError({ code: "engine_key_refused", problem, remedy: "Set RUNTIME_ENGINE_KEY to its key." });

@@ -4,26 +4,26 @@ import { type HttpFailure, isPassing } from "./failures.ts";
 import type { Replica } from "./replica.ts";
 
 export interface HealthOptions {
-  /** Asked with GET. A server that has no such route counts as well, since it has answered. */
+  /** Requested with GET. A 404 counts as healthy too, since the server has answered. */
   readonly healthPath: string;
   readonly connectSeconds: number;
   readonly log: Pick<Logger, "info" | "warn">;
-  /** Throws if the server is not the one that is meant. It is asked at first, and whenever a server has been down. */
+  /** Throws if the server is not the expected one. Called at startup, and after a server has been down. */
   vet?(replica: Replica): Promise<void>;
 }
 
-/** What is known of one replica. */
+/** The health and load of one replica. */
 export class Health {
   readonly replica: Replica;
   /** Why it failed its last check. */
   fault: Error | undefined = new Error("It has not been checked yet.");
-  /** It has passed `vet`, and has not answered wrongly since. No other replica is sent a prompt. */
+  /** It has passed `vet`, and given no wrong answer since. Only vetted replicas are sent prompts. */
   isVetted: boolean = false;
   /** A call to it has failed since its last check. */
   isSuspect: boolean = false;
   /** Calls in progress from this process. */
   running: number = 0;
-  /** It has asked not to be called before then. */
+  /** From its last `Retry-After`: the earliest time to call it again. */
   notBeforeMs: number = 0;
   readonly #options: HealthOptions;
   #checking: Promise<void> | undefined;
@@ -47,7 +47,7 @@ export class Health {
     const { replica } = this;
     try {
       await replica.json({ path: healthPath, timeoutSeconds: connectSeconds }).catch((error: HttpFailure) => {
-        // With 403, the key may be good for generating and nothing else.
+        // 403 is accepted, since the key may be allowed to generate and nothing else.
         if (error.code === "unavailable" || error.status === 401) throw error;
       });
       if (this.fault !== undefined || this.isSuspect) await vet?.(replica);

@@ -1,7 +1,7 @@
 /** Whether a rule of this GBNF, as `Guide.portable` writes it, can begin with itself. */
 export function isLeftRecursive(gbnf: string): boolean {
   const rules = gbnf.split("\n").map((line): [string, string[][]] => {
-    // No literal or class holds a bar or a bracket unescaped, and only their place matters here.
+    // Literals and classes become ".", since only their position matters. None holds an unescaped bar or bracket.
     const [name = "", body = ""] = line.replace(/"[^"]*"|\[[^\]]*\]/g, (it) => (it === '""' ? "" : ".")).split(" ::= ");
     return [name, body.split("|").map((choice) => choice.match(/\S+/g) ?? [])];
   });
@@ -19,7 +19,7 @@ interface Need {
   readonly needs: readonly string[];
 }
 
-/** The names that have an entry all of whose needs are reached before them. */
+/** Computes a fixed point: a name is reached once all the needs of one of its entries are. */
 function reached(entries: readonly Need[]): Set<string> {
   const waiting = new Map<string, { readonly name: string; missing: number }[]>();
   const names = new Set<string>();

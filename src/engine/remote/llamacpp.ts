@@ -14,7 +14,7 @@ import {
 } from "./protocol.ts";
 import { Withheld } from "./withheld.ts";
 
-/** A seed has 32 bits, and this one asks for a random seed. */
+/** Seeds have 32 bits, and this value asks for a random one. */
 const RANDOM_SEED: number = 2 ** 32 - 1;
 
 const SCORED = z.object({ id: COUNT, logprob: z.number() });
@@ -25,7 +25,7 @@ const CHUNK = z.object({
   tokens_predicted: COUNT,
   tokens_evaluated: COUNT,
   prompt_progress: z.object({ cache: COUNT }).optional(),
-  // `tokens_cached` is the size of the cache afterwards.
+  // Not `tokens_cached`, which is the size of the cache after the request.
   timings: z.object({ cache_n: z.int().optional() }).optional(),
   completion_probabilities: z.array(SCORED.extend({ top_logprobs: z.array(SCORED) })).optional(),
 });
@@ -65,7 +65,7 @@ export function llamacpp(vocabulary: Vocabulary): Protocol {
       const body = { model, content, add_special: false, parse_special: true };
       return { model, contextTokens, ids: await ifTold(replica, { path: "/tokenize", body }, TOKENIZED) };
     },
-    // It would log the fault, and generate without the grammar.
+    // Given such a grammar, llama.cpp would log an error and generate without it.
     obstacleTo: (grammar) =>
       isLeftRecursive(grammar) ? "llama.cpp takes no rule that can begin with itself" : undefined,
     call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, grammar }) => ({
@@ -76,7 +76,7 @@ export function llamacpp(vocabulary: Vocabulary): Protocol {
         ...{ samplers: ["penalties", "top_k", "temperature", "top_p"], mirostat: 0, dynatemp_range: 0 },
         ...{ ...samplingFields(sampling), top_k: sampling.topK, repeat_penalty: 1 },
         seed: sampling.seed === undefined ? RANDOM_SEED : ((sampling.seed % RANDOM_SEED) + RANDOM_SEED) % RANDOM_SEED,
-        // It takes no stop ids, and ends at the model's own. Without an alternative, it gives no score at all.
+        // It takes no stop ids, and stops at the model's own. With `n_probs` at 0, it returns no logprobs at all.
         ...{ ignore_eos: stopIds.length === 0, n_probs: topLogprobs === undefined ? 0 : Math.max(1, topLogprobs) },
         ...{ grammar, cache_prompt: true },
         // The last event would repeat the prompt as text.

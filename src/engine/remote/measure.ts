@@ -16,7 +16,7 @@ export async function measureRemote(
   contextTokens: number,
   steps: number,
 ): Promise<RemoteMeasurement> {
-  // Words, since a model answers random ids with bytes that are no text, and llama.cpp fails on those.
+  // Real words: a model answers random ids with invalid UTF-8, on which llama.cpp fails.
   const text = randomUUID() + " and so the list goes on".repeat(contextTokens);
   const prompt = (await vocabulary.encode([text])).slice(0, contextTokens);
   const generation = { prompt, maxTokens: steps + 1, stopIds: [], sampling: { temperature: 0, topP: 1, topK: 0 } };

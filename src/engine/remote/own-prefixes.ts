@@ -10,8 +10,8 @@ function sharedLength(a: ArrayLike<number>, b: ArrayLike<number>): number {
 }
 
 /**
- * What each owner has lately had an engine compute. Where the engine has one cache for all, an owner is told of no more
- * cached tokens than its own past explains, so that the count says nothing of anybody else's prompts.
+ * The token sequences that each cache owner recently sent. Where an engine shares one cache among all owners, the
+ * reported cached tokens are capped by the owner's own history, so that they reveal nothing of others' prompts.
  */
 export class OwnPrefixes {
   readonly #byOwner: LRUCache<string, Uint32Array[]> = new LRUCache({

@@ -7,50 +7,49 @@ import type { Generation, Sampling, TokenScore } from "../engine.ts";
 import { refusal } from "./failures.ts";
 import type { Call, Replica } from "./replica.ts";
 
-/** A generation, with what a server needs in place of its guide and its owner. */
+/** A generation as a server needs it: with a grammar in place of the guide, and a salt in place of the owner. */
 export interface Order extends Omit<Generation, "guide" | "cacheOwner"> {
   readonly model: string | undefined;
   readonly grammar: string | undefined;
   readonly salt: string;
 }
 
-/** What one event of a server's stream says. */
+/** One event of a server's stream, in a form that is common to all protocols. */
 export interface Report {
-  /** Those that are new. */
+  /** Only the ids that are new in this event. */
   readonly ids: readonly number[];
   readonly scores?: readonly TokenScore[];
   readonly promptTokens?: number;
   readonly cachedTokens?: number;
   /** The server's own count of its output so far, `ids` included. */
   readonly outputTokens?: number;
-  /** `ids` only stand in for tokens that were counted and never shown. */
+  /** `ids` are placeholders for tokens that the server counted but never sent. */
   readonly isGuess?: boolean;
   /** No more ids follow. */
   readonly isLast?: boolean;
 }
 
-/** What a server says of itself. A gateway in front of it may hide any of this. */
+/** What a server reports about itself. A gateway in front of it may hide any of this. */
 export interface Served {
   /** What a request must call the model. */
   readonly model: string | undefined;
   readonly contextTokens: number | undefined;
-  /** Its ids for the text that it was asked about. */
+  /** The server's tokenization of the probe text. */
   readonly ids: readonly number[] | undefined;
 }
 
-/** How one kind of server is spoken to. */
+/** The wire protocol of one kind of server. */
 export interface Protocol {
-  /** It keeps apart the caches of requests whose salts differ. */
+  /** Whether the server keeps separate caches for requests with different salts. */
   readonly takesSalt: boolean;
   describe(replica: Replica, model: string | undefined, text: string): Promise<Served>;
-  /** Why it cannot enforce this grammar, where it would not say so itself. */
+  /** Why the server cannot enforce this grammar, in cases where it would not report that itself. */
   obstacleTo?(grammar: string): string | undefined;
   call(order: Order): Call;
-  /** Returns a reader for the events of one stream, which may come to no report or to several. */
+  /** Returns a parser for the events of one stream. An event may yield no update, or several. */
   reader(order: Order, url: string): (data: unknown) => Report[] | Promise<Report[]>;
 }
 
-/** What the parts of this folder need of a tokenizer. */
 export interface Vocabulary {
   readonly size: number;
   readonly markers: ReadonlyMap<string, number>;
@@ -83,7 +82,7 @@ export function dataOf({ data }: EventSourceMessage, replica: Replica): unknown 
   throw refusal(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
 }
 
-/** The fields that all three name alike. A `top_p` of 0 means the likeliest token, and two of them refuse it. */
+/** The fields that all three servers share. A `top_p` of 0 means greedy, and two of them refuse that value. */
 export const samplingFields = (sampling: Sampling): object => ({
   temperature: sampling.topP === 0 ? 0 : sampling.temperature,
   top_p: sampling.topP || 1,

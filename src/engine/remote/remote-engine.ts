@@ -9,7 +9,7 @@ import type { Replica } from "./replica.ts";
 import type { Replicas } from "./replicas.ts";
 import { checked, Round, unenforced } from "./round.ts";
 
-/** What names a prompt that has no turn of the model's in it. */
+/** How many leading tokens choose the replica, for a prompt that has no assistant turn. */
 const RAW_AFFINITY_TOKENS: number = 1024;
 
 export interface RemoteParts {
@@ -18,9 +18,9 @@ export interface RemoteParts {
   /** What each replica calls the model. */
   readonly models: ReadonlyMap<Replica, string | undefined>;
   readonly contextTokens: number;
-  /** The ids between a user's turn and the model's. All before their first place is the same throughout a conversation. */
+  /** The ids between a user's turn and the model's. The prompt before their first use identifies a conversation. */
   readonly handOver: readonly number[];
-  /** Makes the salts, so that nobody else who can reach the engine can guess them. */
+  /** The HMAC key for cache salts, so that nobody else who can reach the engine can guess them. */
   readonly secret: Uint8Array;
 }
 
@@ -50,7 +50,7 @@ export class RemoteEngine implements Engine {
     this.replicas.close();
   }
 
-  /** The server does not wait for a slow reader, so its ids are taken as they come: a hang-up then loses none of them. */
+  /** The server does not wait for a slow consumer, so events are buffered: a disconnect then loses no ids. */
   async *#readAhead(generation: Generation, signal: AbortSignal): AsyncGenerator<EngineEvent> {
     if (signal.aborted) return;
     const hangUp = new AbortController();
@@ -71,7 +71,7 @@ export class RemoteEngine implements Engine {
         yield event;
       }
     } finally {
-      // A server that has stopped is heard out, which keeps the connection for the next round.
+      // After a stop id the response is read to its end, which keeps the connection open for the next round.
       if (hasStopped) signal.removeEventListener("abort", abort);
       else abort();
     }
@@ -99,7 +99,7 @@ export class RemoteEngine implements Engine {
           this.#ownPrefixes.add(owner, prompt.concat(round.output));
         emit(event);
       }
-      for (const event of round?.admission() ?? []) emit(event); // It was cancelled while the prompt was being read.
+      for (const event of round?.admission() ?? []) emit(event); // Cancelled during prefill.
     } catch (error) {
       const isRefusal = error instanceof EngineFailure && error.code === "invalid_value";
       if (guide === undefined || !isRefusal || !/grammar|ebnf|structur/i.test(error.message)) throw error;
@@ -123,7 +123,7 @@ export class RemoteEngine implements Engine {
       }
       if (!round.isFinished) throw passing(`The engine at ${replica.url} ended its reply early.`);
     } catch (error) {
-      // With every id in hand, only the count of cached tokens can be missing.
+      // Once every id has arrived, a lost connection can cost only the count of cached tokens.
       if (!(round.isFull && error instanceof RuntimeError && error.code === "unavailable")) throw error;
     }
   }

@@ -6,14 +6,14 @@ import { messageOf, problemOf, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { EngineFailure, passing, refusal, retryAfterOf } from "./failures.ts";
 
-/** Under the five seconds after which uvicorn and llama.cpp close an idle connection, so that none is used as it closes. */
+/** uvicorn and llama.cpp close an idle connection after five seconds. Staying under that avoids a race. */
 const KEEP_ALIVE_MS: number = 4000;
 const MAX_BODY_CHARACTERS: number = 64 * 2 ** 20;
 
 export interface Timeouts {
   /** For a connection, and for the whole of a health check. */
   readonly connectSeconds: number;
-  /** For any silence after that, the wait for the first token included. */
+  /** For any silence after connecting, including the wait for the first token. */
   readonly silenceSeconds: number;
 }
 
@@ -22,7 +22,7 @@ export interface Call {
   /** Sent as JSON. Without one, the call is a GET. */
   readonly body?: object;
   readonly signal?: AbortSignal;
-  /** In place of `silenceSeconds`. */
+  /** Overrides `silenceSeconds`. */
   readonly timeoutSeconds?: number;
 }
 
@@ -32,7 +32,7 @@ function patternOf(key: string): RegExp {
   return new RegExp(codes.map((code) => String.raw`\\{0,3}(?:\x${code}|u00${code})`).join(""), "gi");
 }
 
-/** One server. It makes one attempt at a call, and follows no redirect, which could take the key elsewhere. */
+/** An HTTP client for one server. It does not retry, and follows no redirect, which could leak the key. */
 export class Replica {
   /** The server's root. */
   readonly url: string;
@@ -59,7 +59,7 @@ export class Replica {
       parser.feed(chunk);
       yield* ready.splice(0);
     }
-    parser.feed("\n\n"); // Some servers end their last event with the body.
+    parser.feed("\n\n"); // Some servers leave out the blank line after their last event.
     yield* ready;
   }
 
@@ -72,7 +72,7 @@ export class Replica {
     return this.#keyPattern === undefined ? text : text.replace(this.#keyPattern, "[key]");
   }
 
-  /** An error of a call to this server: without the key, and for clients without the address. */
+  /** Removes the key from an error of this server, and the server's address from its wording for clients. */
   failureOf(error: unknown): EngineFailure {
     const failure = problemOf(error, "engine_failed");
     const problem = this.redacted(failure.problem);
@@ -92,7 +92,7 @@ export class Replica {
     let response: IncomingMessage | undefined;
     let isWaiting = true;
     let wasSilent = false;
-    // Not by the request's own `signal`, whose error can reach a socket that is back in the pool, where nothing catches it.
+    // Not `request`'s `signal` option: its error can reach a socket that is back in the pool, and go uncaught.
     const hangUp = (): unknown => response?.complete || sent.destroy();
     call.signal?.addEventListener("abort", hangUp);
     const silence = setTimeout(() => {
@@ -102,14 +102,14 @@ export class Replica {
     try {
       [response] = (await once(sent, "response")) as [IncomingMessage];
       const { statusCode = 0, headers } = response.setEncoding("utf8");
-      // A server that takes no notice of `stream` would otherwise seem to have said nothing.
+      // A server that ignores `stream` would otherwise look as if it had sent no events.
       const isMisshapen = accept === "text/event-stream" && /json|html/.test(headers["content-type"] ?? "");
       if (statusCode >= 300 || isMisshapen) {
         const body = this.redacted(await joined(response));
         throw refusal(this.url, statusCode, body, retryAfterOf(headers["retry-after"], Date.now()));
       }
       for await (const chunk of response.iterator({ destroyOnReturn: false })) {
-        isWaiting = false; // A slow reader is no silence of the server's.
+        isWaiting = false; // Time spent in a slow consumer does not count as the server's silence.
         yield chunk;
         isWaiting = true;
         silence.refresh();
@@ -119,7 +119,7 @@ export class Replica {
       const cause = error instanceof AggregateError ? error.errors[0] : error;
       const reason = wasSilent ? `it was silent for ${silenceSeconds} s` : messageOf(cause);
       if (response) throw passing(`The engine at ${this.url} broke off its reply: ${reason}.`);
-      // The network's reason may have the address in any form.
+      // Clients get a fixed message, since a network error may hold the address in any form.
       const problem = `The engine at ${this.url} did not answer: ${reason}.`;
       throw new EngineFailure(
         { code: "unavailable", problem },
@@ -142,7 +142,7 @@ export class Replica {
       ...(this.#key !== undefined && { authorization: `Bearer ${this.#key}` }),
     };
     const sent = request(url, { method: body ? "POST" : "GET", agent: this.#agent, headers });
-    sent.on("error", () => undefined); // Once there is a response, that reports it.
+    sent.on("error", () => undefined); // `once` or the response stream reports the error.
     sent.once("socket", (socket) => {
       if (!socket.connecting) return;
       const giveUp = (): unknown => sent.destroy(new Error(`no connection in ${connectSeconds} s`));

@@ -8,12 +8,12 @@ import { type Call, Replica, type Timeouts } from "./replica.ts";
 
 const FIRST_BACK_OFF_MS: number = 250;
 const MAX_BACK_OFF_MS: number = 8000;
-/** A longer `Retry-After` is passed on to the client, who may have better things to do. */
+/** A longer `Retry-After` is passed on to the client instead of being waited for. */
 const MAX_WAIT_MS: number = 30_000;
-/** However rarely a provider is checked while it is up, one failed check must not keep it out for that long. */
+/** A replica that is down is checked this often, however long the interval for healthy ones is. */
 const RECHECK_MS: number = 5000;
 const MAX_MOVED_CONVERSATIONS: number = 100_000;
-/** A replica with this many more calls than another, and half as many again, is passed over whatever it has cached. */
+/** A replica with this many more calls than another, and 1.5 times as many, is skipped despite its cache. */
 const CROWD: number = 32;
 
 export interface ReplicaOptions extends Timeouts, HealthOptions {
@@ -25,18 +25,18 @@ export interface ReplicaOptions extends Timeouts, HealthOptions {
 }
 
 interface Route extends Pick<Call, "signal"> {
-  /** Calls that share it go to the same replica. Without it, calls take turns. */
+  /** Calls with the same value go to the same replica. Without one, calls go round-robin. */
   readonly affinity?: string;
 }
 
 const digestOf = (text: string): Buffer => createHash("sha256").update(text).digest();
 
-/** Servers of one model. No error that leaves here holds the key. */
+/** A pool of servers for one model, with routing, retries and failover. Its errors never hold the key. */
 export class Replicas {
   readonly #all: readonly Health[];
   readonly #options: ReplicaOptions;
   readonly #checkers: readonly NodeJS.Timeout[];
-  /** The conversations whose cache is not where their hash points, since they failed over. */
+  /** Conversations that failed over, so that their cache is not on the replica that their hash points to. */
   readonly #moved: LRUCache<string, Health> = new LRUCache({
     maxSize: MAX_MOVED_CONVERSATIONS,
     sizeCalculation: () => 1,
@@ -72,7 +72,7 @@ export class Replicas {
     return this.#all.length;
   }
 
-  /** Set while every replica fails its checks. Anyone may ask for our health, so it holds no address. */
+  /** Set while every replica fails its checks. The health route is public, so this holds no address. */
   get fault(): string | undefined {
     if (this.#all.some(({ fault }) => fault === undefined)) return undefined;
     return "No replica passes its health check; the log says why.";
@@ -83,8 +83,8 @@ export class Replicas {
   }
 
   /**
-   * `attempt` should yield nothing before the first token. Until it does, a passing failure (see failures.ts) leads to
-   * another attempt; after that, none does. When the signal fires, the stream ends without an error.
+   * Retries `attempt` after a retryable failure, but only until it has yielded something, so it should yield nothing
+   * before the first token. When the signal fires, the stream ends without an error.
    */
   async *attempts<T>({ affinity, signal }: Route, attempt: (replica: Replica) => AsyncIterable<T>): AsyncGenerator<T> {
     const key = this.#all.length > 1 && affinity !== undefined ? digestOf(affinity).toString("base64") : undefined;
@@ -138,7 +138,7 @@ export class Replicas {
     for (const health of this.#all) if (health.fault !== undefined) void health.check();
   }
 
-  /** Rendezvous hashing: servers that share no state agree on the order, and a lost replica moves only its own share. */
+  /** Rendezvous hashing: processes agree on the order, and a lost replica moves only its own conversations. */
   #ranked(key: string | undefined): Health[] {
     if (key === undefined) {
       this.#turn = (this.#turn + 1) % this.#all.length;

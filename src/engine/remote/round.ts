@@ -12,13 +12,13 @@ export const unenforced = ({ param }: Guide, code: string, problem: string): Run
     remedy: "docs/engines.md says what each engine needs for constraints.",
   });
 
-/** One attempt at a round. It turns a server's reports into events, and believes none that it can check. */
+/** One attempt at a round. Turns a server's stream into engine events, and checks its counts against ours. */
 export class Round {
   /** The ids that have been passed on. */
   readonly output: number[] = [];
   /** The server has said that no more ids follow. */
   isFinished: boolean = false;
-  /** It has gone on past a stop id or the limit, so the connection must be closed on it. */
+  /** The server went past a stop id or the token limit, so the connection must be closed. */
   hasOverrun: boolean = false;
   readonly #generation: Generation;
   readonly #maxCachedTokens: number;
@@ -32,13 +32,13 @@ export class Round {
     this.#maxCachedTokens = maxCachedTokens;
   }
 
-  /** It has all the ids that it may have. */
+  /** The output has reached a stop id or the token limit. */
   get isFull(): boolean {
     const { maxTokens, stopIds } = this.#generation;
     return this.output.length >= maxTokens || stopIds.includes(this.output.at(-1) ?? -1);
   }
 
-  /** Empty before the first token, so that another replica can still take the round over. */
+  /** Returns no events before the first token, so that the round can still fail over to another replica. */
   take({ ids, scores, promptTokens, cachedTokens, outputTokens, isGuess, isLast = false }: Report): RoundEvent[] {
     const sentTokens = this.#generation.prompt.length;
     if (promptTokens !== undefined && promptTokens !== sentTokens)
@@ -62,7 +62,7 @@ export class Round {
     return events;
   }
 
-  /** The event that is owed once the server has begun on the prompt. Its time is that of the request. */
+  /** The `admitted` event, once, if the server has begun on the prompt. It carries the time of the request. */
   admission(): EngineEvent[] {
     if (this.#isAdmitted || !this.#isHeard) return [];
     this.#isAdmitted = true;
@@ -71,8 +71,8 @@ export class Round {
 }
 
 /**
- * Fails at the first id that breaks the guide. A server may be set to pass over a grammar, and reads it more loosely:
- * it cannot tell a control token from its spelling, or one stop id from another.
+ * Fails at the first id that breaks the guide. A server may be configured to ignore grammars, and applies them more
+ * loosely: it cannot tell a control token from its spelling, or one stop id from another.
  */
 export async function* checked(
   events: AsyncIterable<RoundEvent>,

@@ -5,7 +5,7 @@ import { describeListed, ifTold } from "./describe.ts";
 import { refusal } from "./failures.ts";
 import { COUNT, IDS, misspoken, type Protocol, type Report, samplingFields, shaped } from "./protocol.ts";
 
-/** It admits no prompt within this many tokens of its context's end. */
+/** SGLang refuses a prompt within this many tokens of the end of its context. */
 const MARGIN_TOKENS: number = 6;
 
 /** By default each event repeats all that came before, so only the end of such a list is checked. */
@@ -39,9 +39,9 @@ function reader(url: string): (data: unknown) => Report[] {
     const finish = shaped(FINISH, data).meta_info.finish_reason;
     if (finish?.type === "abort") throw refusal(url, finish.status_code ?? 503, finish.message ?? "Aborted");
     const { output_ids, meta_info: meta } = shaped(CHUNK, data);
-    // The list is the server's live one, and may have grown since the counts were taken. The next event repeats it.
+    // The server sends its live list, which may have grown since it took the counts. The next event repeats it.
     if (output_ids.length > meta.completion_tokens && !finish) return [];
-    // With --incremental-streaming-output a list holds only what is new. Either way, that is at its end.
+    // With --incremental-streaming-output a list holds only new ids. In both modes, the new ids are at its end.
     const count = meta.completion_tokens - seen;
     if (count < 0 || count > output_ids.length) throw misspoken("its output_ids do not match its completion_tokens");
     seen += count;
@@ -79,7 +79,7 @@ export const sglang = (): Protocol => ({
         ebnf: grammar,
       },
       ...(topLogprobs !== undefined && { return_logprob: true, top_logprobs_num: topLogprobs }),
-      // Releases that know only the older name pass over the newer in silence.
+      // Older releases know only `extra_key`, and silently ignore `cache_salt`.
       ...{ cache_salt: salt, extra_key: salt },
     },
   }),

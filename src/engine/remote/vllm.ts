@@ -66,7 +66,7 @@ export const vllm = (): Protocol => ({
     body: {
       ...{ model, prompt, max_tokens: maxTokens, stream: true, stream_options: { include_usage: true } },
       ...{ ...samplingFields(sampling), repetition_penalty: 1, seed: sampling.seed },
-      // The stop ids are ours alone. Whatever else the model calls an end, it goes on from, as in process.
+      // Only our stop ids end the round, as on the built-in engine. The model's other end tokens are ignored.
       ...{ stop_token_ids: stopIds, ignore_eos: true, add_special_tokens: false },
       ...{ return_token_ids: true, logprobs: topLogprobs, return_tokens_as_token_ids: true },
       structured_outputs: grammar && structured(grammar),

@@ -7,8 +7,8 @@ const UNFINISHED: readonly string[] = ["\xf0", "\x9f", "\x98"];
 const latin1 = (bytes: Uint8Array = new Uint8Array()): string => Buffer.from(bytes).toString("latin1");
 
 /**
- * llama.cpp streams no event for a token that ends inside a character. The next event gives the text of all of them,
- * its own id, and by its count how many were withheld, which is enough to find them again.
+ * llama.cpp streams no event for a token that ends inside a character. The next event gives the text of all such
+ * tokens, its own id, and a count that shows how many were withheld. This class recovers their ids from that.
  */
 export class Withheld {
   readonly #vocabulary: Vocabulary;
@@ -23,18 +23,18 @@ export class Withheld {
     }
   }
 
-  /** `count` ids that spell `text` when `next` follows them. Of several such lists, the tokenizer's own is likeliest. */
+  /** Finds `count` ids that, followed by `next`, spell `text`. The tokenizer's own encoding is preferred. */
   async before(next: number, count: number, text: string): Promise<number[]> {
     const usual = await this.#vocabulary.encode([text]);
     if (usual.length === count + 1 && usual.at(-1) === next) return usual.slice(0, -1);
     const [whole, tail] = [latin1(Buffer.from(text)), latin1(this.#vocabulary.bytesOf(next))];
     const ids = whole.endsWith(tail) ? this.#split(whole, whole.length - tail.length, count, new Set()) : undefined;
     if (ids !== undefined) return ids;
-    if (text.includes("\ufffd")) return this.unseen(count); // The model's bytes were no text, and are lost.
+    if (text.includes("\ufffd")) return this.unseen(count); // The model's bytes were invalid UTF-8, and are lost.
     throw misspoken(`no ${count + 1} tokens of ours spell one piece of its text`);
   }
 
-  /** Stands in for tokens whose text never came, since the output ended inside a character. */
+  /** Placeholder ids for tokens whose text never came, because the output ended inside a character. */
   unseen(count: number): number[] {
     return Array.from({ length: count }, (_, at) => this.#fragments.get(UNFINISHED[at % 3] ?? "") ?? 0);
   }

@@ -1,7 +1,7 @@
 /**
- * What a grammar reads: the bytes of the output, and a few that never occur in it. In xgrammar 0.1.27 a character class
- * matches one byte, whatever code points it names, and a negated class takes invalid UTF-8. So classes here are always
- * positive, and UTF-8 is spelt out.
+ * The alphabet of a grammar: the bytes of the output, and a few reserved bytes that never occur in it. In xgrammar
+ * 0.1.27 a character class matches one byte, whatever code points it names, and a negated class accepts invalid UTF-8.
+ * So classes here are always positive, and UTF-8 sequences are written out byte by byte.
  */
 import type { Range } from "../regex/char-set.ts";
 
@@ -9,9 +9,9 @@ import type { Range } from "../regex/char-set.ts";
 export const LAST_CONTROL_BYTE: number = 8;
 
 /**
- * xgrammar walks the whole vocabulary for each position that it counts: 13 s for 200 characters on o200k. A string
- * with a length limit therefore reads stand-ins, of which a vocabulary has few, in place of the tokens themselves.
- * This byte stands for any one character that JSON needs no escape for.
+ * xgrammar walks the whole vocabulary for each position that it counts: 13 s for 200 characters on o200k. So a string
+ * with a length limit matches stand-ins: tokens with their characters replaced by reserved bytes, of which few are
+ * distinct. This byte replaces any one character that JSON needs no escape for.
  */
 export const ANY_CHARACTER_BYTE: number = 0xf5;
 /** In a stand-in, this comes before each byte of a character that the token holds only a part of. */
@@ -54,3 +54,11 @@ export function byteClass(...ranges: readonly Range[]): string {
 }
 
 export const oneByte = (byte: number): string => byteClass([byte, byte]);
+
+/** A rule's name, a literal or a byte class. */
+export type Term = string;
+export type Sequence = readonly Term[];
+
+export const isName = (term: Term): boolean => term.startsWith("r");
+
+export const isLiteral = (term: Term): boolean => term.startsWith('"');

@@ -6,7 +6,7 @@ import { shared } from "./repeat.ts";
 import type { Rules, Sequence, Term } from "./rules.ts";
 import { inJson, inUtf8, type Spelling } from "./spelling.ts";
 
-/** A state that takes most letters costs a walk of the vocabulary to compile. With more, stand-ins are read. */
+/** Compiling a state that accepts most letters walks the vocabulary. With more such states, stand-ins are used. */
 const MAX_WIDE_STATES: number = 24;
 /** A class like `\p{L}` has hundreds of spellings, too many to copy into each state. */
 const MAX_COPIED_SPELLINGS: number = 24;

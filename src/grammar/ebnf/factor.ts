@@ -3,12 +3,11 @@
  * add texts: `"qabq" | "qaq"` takes `qabbq`. That cannot happen in a rule whose choices all begin differently.
  */
 import type { Budget } from "../refusal.ts";
-import { codesOfLiteral, oneByte } from "./alphabet.ts";
-import { isLiteral, isName, type Sequence, type Term } from "./terms.ts";
+import { codesOfLiteral, isLiteral, isName, oneByte, type Sequence, type Term } from "./alphabet.ts";
 
 export type Definitions = ReadonlyMap<Term, readonly Sequence[]>;
 
-/** What is left of a choice. Once `at` has moved, each term is one symbol, so no level reads or copies it again. */
+/** The remaining terms of a choice. Once `at` is above 0 each term is one symbol, so it is never split again. */
 interface Rest {
   readonly terms: Sequence;
   readonly at: number;
@@ -17,16 +16,16 @@ interface Rest {
 const whole = (terms: Sequence): Rest => ({ terms, at: 0 });
 const sequenceOf = ({ terms, at }: Rest): Sequence => terms.slice(at);
 
-/** The same language, with what several choices begin with written once, before a new rule for their rests. */
+/** Left-factors the grammar: a prefix that several choices share is written once, before a new rule for the rest. */
 export function factored(given: Definitions, budget: Budget, symbolsOf: (term: Term) => Term[] = bytesOf): Definitions {
   const isCopied = (choices: readonly Sequence[]): boolean =>
     choices.every((sequence) => sequence.length > 0 && !sequence.some(isName));
   const copied = new Map([...given].filter(([, choices]) => isCopied(choices)));
   const definitions = new Map(given);
-  /** Taken from its end, so that the rests of one beginning are done with before the next are made. */
+  /** A stack, so that the suffixes of one prefix are finished before the next ones are made. */
   const waiting = Array.from(given, ([name, choices]): [Term, Rest[]] => [name, choices.map(whole)]);
 
-  /** xgrammar copies such a rule into a choice that begins with it, before it merges. */
+  /** Mirrors xgrammar, which inlines a rule without references at the start of a choice before it merges. */
   function asMerged(rest: Rest): Rest[] {
     const starts = copied.get(rest.terms[rest.at] ?? "");
     if (starts === undefined) return [rest];

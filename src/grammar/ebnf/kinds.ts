@@ -8,14 +8,14 @@ export interface Kind {
   readonly characters: CharSet;
 }
 
-/** Spaces belong to no kind, so that `.` and `\S` take the last one whole. */
+/** Spaces are in no class, so that `.` and `\S` cover all of the last one. */
 export const KINDS: readonly Kind[] = [
   { byte: FRAGMENT_BYTE + 1, characters: [[0x61, 0x7a]] },
   { byte: FRAGMENT_BYTE + 2, characters: [[0x41, 0x5a]] },
   { byte: FRAGMENT_BYTE + 3, characters: difference(BEYOND_ASCII, SPACES) },
 ];
 
-/** Reads a kind's stand-in where all of that kind may come, and leaves the other characters to `spell`. */
+/** Uses a class's stand-in where the whole class is allowed, and leaves the other characters to `spell`. */
 export const byKind =
   (spell: Spelling): Spelling =>
   (characters) => {

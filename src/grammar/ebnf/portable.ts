@@ -17,13 +17,15 @@ import {
   codesOfLiteral,
   escaped,
   FRAGMENT_BYTE,
+  isLiteral,
   LAST_CONTROL_BYTE,
   literal,
+  type Sequence,
+  type Term,
 } from "./alphabet.ts";
 import type { Definitions } from "./factor.ts";
 import { KINDS } from "./kinds.ts";
 import { NEEDS_ESCAPE } from "./spelling.ts";
-import { isLiteral, type Sequence, type Term } from "./terms.ts";
 
 const STAND_INS: ReadonlyMap<number, CharSet> = new Map([
   [ANY_CHARACTER_BYTE, difference(ALL_CHARACTERS, NEEDS_ESCAPE)],
@@ -31,7 +33,7 @@ const STAND_INS: ReadonlyMap<number, CharSet> = new Map([
 ]);
 const MEMBER: RegExp = /(\\u.{4}|[^\\])(?:-(\\u.{4}|[^\\]))?/g;
 
-/** Free text has no `<|`, or it would take in the control token that ends it, and all that follows. */
+/** Free text cannot contain `<|`, or it would consume the control token that ends it, and all that follows. */
 const FREE_TEXT: Definitions = ((): Definitions => {
   const but = (...codes: number[]): Term =>
     classOf(
@@ -52,7 +54,7 @@ function wideBytesOf(term: Term): CharSet | undefined {
   return union(members.map(([, first = "", last = first]): Range => [codeOf(first), codeOf(last)]));
 }
 
-/** Undefined for a way of reading that only stand-ins have. */
+/** Undefined for a choice that only stand-ins can match. */
 function overCharacters(sequence: Sequence, controls: readonly string[]): Sequence | undefined {
   const terms: Term[] = [];
   for (let at = 0; at < sequence.length; at += 1) {
@@ -63,7 +65,7 @@ function overCharacters(sequence: Sequence, controls: readonly string[]): Sequen
     else if (bytes === undefined) terms.push(isLiteral(term) ? withControlsSpelt(term, controls) : term);
     else if (lead === FRAGMENT_BYTE) return undefined;
     else if (STAND_INS.has(lead)) terms.push(classOf(STAND_INS.get(lead) ?? []));
-    // Text takes any byte. All else spells a character as its lead byte's range, and then each later byte's.
+    // Free text accepts any byte. Other rules write a character as one range for each of its UTF-8 bytes.
     else if (lead < 0x80) terms.push(classOf(union(intersection(bytes, [[1, 0x7f]]), BEYOND_ASCII)));
     else {
       const ranges = sequence.slice(at, at + (lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4)).map((it) => wideBytesOf(it)?.[0]);
@@ -88,7 +90,7 @@ const withControlsSpelt = (term: Term, controls: readonly string[]): Term =>
 export const charactersOf = (term: Term): Term[] =>
   isLiteral(term) ? codesOfLiteral(term).map((code) => `"${escaped(code)}"`) : [term];
 
-/** Byte `n` is spelt `controls[n - 1]`. A stop token is spelt as nothing: an engine allows it where its grammar ends. */
+/** Byte `n` is spelt `controls[n - 1]`. Stop tokens are left out: an engine allows them where a grammar ends. */
 export function portable(definitions: Definitions, controls: readonly string[]): Definitions {
   const translated = Array.from(definitions, ([name, choices]): [Term, Sequence[]] => [
     name,

@@ -30,7 +30,7 @@ function atMost(rules: Rules, item: Term, count: number): Term {
 }
 
 /**
- * A choice that xgrammar does not copy into each user, as it does a rule that names no other, with masks for each copy.
- * Tokens that run past a shared rule's end are checked at each step instead.
+ * A choice that xgrammar does not inline. It inlines any rule without references, and compiles masks for each copy. The
+ * price is that tokens which run past a shared rule's end are checked at each step.
  */
 export const shared = (rules: Rules, choices: readonly Sequence[]): Term => rules.sequence(rules.choice(choices));

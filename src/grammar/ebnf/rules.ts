@@ -1,14 +1,14 @@
 import { Budget, TooLarge } from "../refusal.ts";
+import { isLiteral, isName, type Sequence, type Term } from "./alphabet.ts";
 import { type Definitions, factored } from "./factor.ts";
 import { charactersOf, portable } from "./portable.ts";
-import { isLiteral, isName, type Sequence, type Term } from "./terms.ts";
 
 export type { Sequence, Term };
 
 /** xgrammar keeps a rule's number in 16 bits, and adds some rules of its own. */
 const MAX_RULES: number = 20_000;
 
-/** A grammar under construction. Its text holds only rules that can be finished, so that no mask is ever empty. */
+/** A grammar under construction. Rules that match no text are left out of its EBNF, so no mask is ever empty. */
 export class Rules {
   readonly budget: Budget = new Budget();
   readonly #choices: Map<Term, readonly Sequence[]> = new Map();
@@ -43,14 +43,14 @@ export class Rules {
     return this.choice([[], terms]);
   }
 
-  /** Matches nothing. `reason` is given if the whole body turns out to depend on it. */
+  /** Matches nothing. `reason` becomes the error if that makes the whole body unsatisfiable. */
   never(reason: string): Term {
     const name = this.declare();
     this.#reasons.set(name, reason);
     return name;
   }
 
-  /** Each rule costs compile time, so whatever has the same key is made once. */
+  /** Memoizes a rule by `key`, since each rule costs compile time. */
   once(key: string, make: () => Term): Term {
     const term = this.#made.get(key) ?? make();
     this.#made.set(key, term);

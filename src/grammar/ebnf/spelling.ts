@@ -1,6 +1,6 @@
 import { ASCII, type CharSet, difference, intersection, type Range, setOf, union } from "../regex/char-set.ts";
+import type { Sequence } from "./alphabet.ts";
 import { byteClass, FRAGMENT_BYTE, literal, oneByte } from "./alphabet.ts";
-import type { Sequence } from "./terms.ts";
 
 /** The ways to write one character out of a set. */
 export type Spelling = (characters: CharSet) => Sequence[];

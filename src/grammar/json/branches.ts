@@ -6,7 +6,7 @@ import { type Branch, checkKeywords, placeOf, type Schema, schemaAt } from "./sc
 
 const MAX_BRANCHES: number = 1_000;
 const MAX_NESTING: number = 64;
-/** Paths are the keys of a map, and V8 gives all longer strings of one length the same hash. */
+/** Paths are map keys, and V8 hashes longer strings by their length alone, which makes lookups slow. */
 const MAX_PATH_LENGTH: number = 16_000;
 const USUAL_KEYWORDS: number = 32;
 
@@ -52,10 +52,8 @@ export function branchesOf(schemas: readonly Schema[], budget: Budget, reading: 
     return multiply(factors, schema);
   }
 
-  return multiply(
-    schemas.map((schema) => expand(schema, [])),
-    schemas[0],
-  );
+  const expanded = schemas.map((schema) => expand(schema, []));
+  return multiply(expanded, schemas[0]);
 }
 
 function resolve(reference: string, { document }: Schema): Schema {

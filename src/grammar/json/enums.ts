@@ -45,12 +45,10 @@ function spell(rules: Rules, value: Json): Sequence {
     gap(rules),
     literal(close),
   ];
-  if (Array.isArray(value))
-    return joined(
-      "[",
-      value.map((item) => spell(rules, item)),
-      "]",
-    );
+  if (Array.isArray(value)) {
+    const items = value.map((item) => spell(rules, item));
+    return joined("[", items, "]");
+  }
   if (!isJsonObject(value)) return [literal(JSON.stringify(value))];
   const members = Object.entries(value).map(([key, it]) => [...spell(rules, key), colon(rules), ...spell(rules, it)]);
   return joined("{", members, "}");

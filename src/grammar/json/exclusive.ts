@@ -1,4 +1,4 @@
-/** A grammar can only say "at least one", which is the "exactly one" of `oneOf` where no value fits two cases. */
+/** A grammar can only express "at least one". That equals the "exactly one" of `oneOf` if the cases are disjoint. */
 import type { Json } from "../../../harmony/message.ts";
 import { type Budget, Refusal } from "../refusal.ts";
 import { keyOf, listedValues, typeOf } from "./listed.ts";
@@ -19,7 +19,7 @@ export function checkExclusive(schema: Schema, context: Branch, proof: Proof): v
   const cases = (schema.keywords.oneOf as readonly Json[]).map((_, at) =>
     proof.casesOf([schemaAt(schema, "oneOf", at)]).map((branch) => [...context, ...branch]),
   );
-  // Long lists have a value or a tag for each case, and comparing all their pairs would use up the budget.
+  // Fast path for long lists with a value or a tag for each case. Comparing all pairs would use up the budget.
   if (listDistinctValues(cases, proof.budget) || haveDistinctTags(cases, proof)) return;
   for (const [second, branches] of cases.entries()) {
     const first = cases.slice(0, second).findIndex((earlier) => !areDisjoint(earlier, branches, proof, 0));

@@ -8,7 +8,7 @@ export function typeOf(value: Json): JsonType {
   return Number.isInteger(value) ? "integer" : (typeof value as JsonType);
 }
 
-/** The same for equal values, whatever the order of their keys. */
+/** A canonical string: equal values give the same one, whatever the order of their keys. */
 export function keyOf(value: Json, budget: Budget): string {
   const key = JSON.stringify(value, (_, it: Json) =>
     isJsonObject(it) ? Object.fromEntries(Object.entries(it).sort(([a], [b]) => (a < b ? -1 : 1))) : it,

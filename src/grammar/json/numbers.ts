@@ -2,8 +2,7 @@ import { automatonRule } from "../ebnf/automaton-rules.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
 import { inUtf8 } from "../ebnf/spelling.ts";
 import { type Budget, Refusal, TooLarge, within } from "../refusal.ts";
-import { type Automaton, both, explore, MAX_STATES } from "../regex/automaton.ts";
-import { minimal } from "../regex/minimal.ts";
+import { type Automaton, both, explore, MAX_STATES, minimal } from "../regex/automaton.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { decimalsBetween, placesIn } from "./decimals.ts";
 import { type Branch, having, placeOf, placesOf, unsatisfiable } from "./schema.ts";
@@ -71,7 +70,7 @@ function surelyWithin(min: number, max: number): [number, number] {
   return least <= most ? [least, most] : [min, max];
 }
 
-/** The fewest digits that make a multiple of what has left `remainder`, after a leading 1 that keeps their count. */
+/** The fewest digits to append to reach a multiple, from `remainder`. A leading 1 preserves their count. */
 function shortestEnding(remainder: number, divisor: number): number {
   for (let scale = 1; ; scale *= 10) {
     const ending = (divisor - ((remainder * scale) % divisor)) % divisor;
@@ -79,7 +78,7 @@ function shortestEnding(remainder: number, divisor: number): number {
   }
 }
 
-/** Remainders with the same shortest ending have all endings in common, so a round divisor needs few states. */
+/** Remainders with the same shortest ending are equivalent, so a round divisor needs few states. */
 function multiplesOf(divisor: number, budget: Budget): Automaton {
   if (divisor > MAX_STATES) throw new TooLarge();
   const byEnding = new Map<number, number>();
@@ -114,7 +113,7 @@ export function numberRule(rules: Rules, branch: Branch, type: "number" | "integ
   return rules.once(`number ${source} ${divisors}`, () =>
     within(placesOf(branch, ["type", ...KEYWORDS]), () => {
       const range = regexAutomaton(source, "whole", budget);
-      // States multiply, so each factor has as few as it can.
+      // Intersection multiplies the numbers of states, so the range is minimized first.
       const automaton = divisors.reduce(
         (sofar, it) => both(sofar, multiplesOf(it, budget), budget),
         divisors.length === 0 ? range : minimal(range, budget),

@@ -34,7 +34,7 @@ export function objectRule(rules: Rules, branch: Branch, valueRule: (schemas: re
     budget,
   );
   const { min, max } = limitsOf(branch, "Properties");
-  // Two free keys may be the same, so only one of them can be counted on.
+  // Two undeclared keys may be equal, so at most one of them counts towards `minProperties`.
   if (min > Math.max(required.size, 1)) throw new Refusal(`${placesOf(branch, ["minProperties"])} is above 1`);
   if (max < names.length) throw new Refusal(`${placesOf(branch, ["maxProperties"])} is below the number declared`);
   if (min > max) return rules.never(unsatisfiable(branch, ["minProperties", "maxProperties"]));

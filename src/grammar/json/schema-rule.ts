@@ -5,7 +5,7 @@
  */
 import type { JsonObject } from "../../../harmony/message.ts";
 import { literal } from "../ebnf/alphabet.ts";
-import type { Rules, Term } from "../ebnf/rules.ts";
+import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
 import { Refusal } from "../refusal.ts";
 import { arrayRule } from "./arrays.ts";
 import { branchesOf } from "./branches.ts";
@@ -30,27 +30,24 @@ export function schemaRule(rules: Rules, document: JsonObject): Term {
   function branchRule(repeating: Branch): Term {
     // Schemas that only point elsewhere are dropped, so that all references to one definition share its rule.
     const branch = [...new Map(repeating.filter(hasOwnKeywords).map((it) => [it.path, it])).values()];
-    if (branch.length === 0) return rules.recursive("any JSON value", () => choicesOf(branch).map((it) => [it]));
+    if (branch.length === 0) return rules.recursive("any JSON value", () => choicesOf(branch));
     const key = JSON.stringify(branch.map(({ path }) => path));
     const made = known.get(key);
     if (made !== undefined) return made;
     if (++depth > MAX_DEPTH) throw new Refusal(`the schema is nested too deeply at ${branch[0]?.path}`, "Flatten it.");
     const name = rules.declare();
     known.set(key, name);
-    rules.define(
-      name,
-      choicesOf(branch).map((it) => [it]),
-    );
+    rules.define(name, choicesOf(branch));
     depth -= 1;
     return name;
   }
 
-  function choicesOf(branch: Branch): Term[] {
+  function choicesOf(branch: Branch): Sequence[] {
     const values = listedValues(branch, rules.budget);
-    if (values !== undefined) return [enumRule(rules, branch, values)];
+    if (values !== undefined) return [[enumRule(rules, branch, values)]];
     const types = typesOf(branch);
-    if (types.length === 0) return [rules.never(conflictOf(branch))];
-    return types.filter((type) => type !== "integer" || !types.includes("number")).map((it) => typeRule(branch, it));
+    if (types.length === 0) return [[rules.never(conflictOf(branch))]];
+    return types.filter((type) => type !== "integer" || !types.includes("number")).map((it) => [typeRule(branch, it)]);
   }
 
   function typeRule(branch: Branch, type: JsonType): Term {

@@ -56,7 +56,7 @@ export function checkKeywords(schema: Schema): void {
 const allowsAll = (value: Json | undefined): boolean =>
   value === true || (isJsonObject(value) && Object.keys(value).length === 0);
 
-/** A definition is passed again at each reference to it. */
+/** Schemas whose `$id` has been checked. A definition is visited again at each reference to it. */
 const harmlessIds: WeakSet<JsonObject> = new WeakSet();
 
 /** An `$id` would give the references below it another base. */

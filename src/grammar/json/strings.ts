@@ -41,7 +41,7 @@ export const shapeAutomaton = (branch: Branch, budget: Budget, known: Formats = 
     anyTextOf(),
   );
 
-/** Counting multiplies a pattern's states. Where they get too many, a lower maximum still yields only valid strings. */
+/** A length limit multiplies a pattern's states. If they get too many, the limit is lowered, which is still valid. */
 export function stringAutomaton(branch: Branch, budget: Budget): Automaton {
   const shape = shapeAutomaton(branch, budget);
   const { min, max } = limitsOf(branch, "Length");

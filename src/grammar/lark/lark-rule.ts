@@ -59,7 +59,7 @@ export function larkRule(rules: Rules, source: string, writing: Writing): Term {
   const skipped =
     ignored.length === 0 ? [] : [repeat(rules, terminal({ kind: "choice", parts: ignored }), 0, Infinity)];
 
-  // Each step checks the tokens that run past a rule's end. For a rule that is just " ", that is half the vocabulary.
+  // Inlined, since each step checks the tokens that run past a rule's end: half the vocabulary for a rule of " ".
   function choicesOf(expression: Expression): Sequence[] {
     return expression.kind === "choice" ? expression.parts.flatMap(choicesOf) : [termsOf(expression)];
   }

@@ -9,7 +9,7 @@ import { loadXgrammar, type Xgrammar } from "./xgrammar.ts";
 const MAX_GRAMMARS: number = 32;
 const MAX_CACHED_EBNF_LENGTH: number = 8_000_000;
 
-/** Owns all that lives in xgrammar's memory, where nothing is freed unless it is disposed of. */
+/** Owns every object in xgrammar's WebAssembly memory, where nothing is freed unless it is disposed of. */
 export class Matchers {
   readonly #xgrammar: Xgrammar;
   readonly #table: TokenTable;
@@ -27,8 +27,8 @@ export class Matchers {
   static async load(vocabulary: PackedVocabulary): Promise<Matchers> {
     const xgrammar = await loadXgrammar();
     const table = new TokenTable(vocabulary);
-    // Our grammars spell out their own endings. Without a stop token of its own, xgrammar would pick one by its name.
-    // This is the only way to hand xgrammar a token that is not whole UTF-8.
+    // Byte-level spelling is the only way to give xgrammar a token that is not whole UTF-8. The last token is a dummy
+    // stop token: our grammars have their own endings, and xgrammar would otherwise pick one by its name.
     const spelt = [...table.tokens().map(byteLevelSpelling), "stop"];
     const stopId = spelt.length - 1;
     const info = await xgrammar.TokenizerInfo.createTokenizerInfo(spelt, "byte_level", false, spelt.length, stopId);
@@ -45,7 +45,7 @@ export class Matchers {
   async compile(ebnf: string): Promise<CompiledGrammar> {
     const cached = this.#compiled.get(ebnf);
     if (cached !== undefined) return cached;
-    // The library frees neither a grammar that it parses itself, nor the handle that each matcher gets from this method.
+    // Avoids two leaks in xgrammar: a grammar that it parses itself, and the handle that `tokenizerInfo` returns.
     const parsed = await this.#xgrammar.Grammar.fromEBNF(ebnf);
     const grammar = await this.#compiler.compileGrammar(parsed);
     parsed.dispose();

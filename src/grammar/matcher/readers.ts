@@ -1,6 +1,6 @@
 import type { GrammarMatcher } from "@mlc-ai/web-xgrammar";
 
-/** Readers never merge again, so a list of ambiguous strings would double them with each item. */
+/** Forks never merge again, so a list of ambiguous strings would double their number with each item. */
 const MAX_READERS: number = 4;
 
 interface Reader {
@@ -9,8 +9,8 @@ interface Reader {
 }
 
 /**
- * Follows one output. Where a token fits one case of the grammar as a stand-in and another as itself, each reading gets
- * a matcher of its own, so that the model can still go either way.
+ * The matchers of one output. Where a token fits one case of the grammar as a stand-in and another as itself, the
+ * matcher is forked for each reading, so that the model can still go either way.
  */
 export class Readers {
   readonly #newMatcher: () => Promise<GrammarMatcher>;
@@ -38,14 +38,14 @@ export class Readers {
     return next.length > 0;
   }
 
-  /** What any reader allows next. */
+  /** The union of all the matchers' masks. */
   async mask(): Promise<Uint32Array> {
     const masks: Uint32Array[] = [];
     for (const { matcher } of this.#readers) masks.push(new Uint32Array((await matcher.getNextTokenBitmask()).buffer));
     return masks.reduce((all, mask) => all.map((word, at) => word | (mask[at] ?? 0)));
   }
 
-  /** The text that must come next, by the first reader. */
+  /** The text that must come next, according to the first matcher. */
   forced(): string {
     return this.#readers[0]?.matcher.findJumpForwardString() ?? "";
   }

@@ -36,8 +36,8 @@ const replacing =
 const WAYS: readonly ((text: string) => string)[] = [replacing(() => ANY_CHARACTER), replacing(kindOf)];
 
 /**
- * How a token, given as Latin-1, reads inside a string whose length is counted, and inside a long pattern. Any stretch
- * between its quotes may be the part that is inside. A wrong guess does no harm, as nothing else takes the replaced bytes.
+ * The stand-ins of a token (in Latin-1), for length-limited strings and for long patterns. Any stretch between its
+ * quotes may be the part inside the string. A wrong guess is harmless, as no other rule accepts reserved bytes.
  */
 export function standInsOf(token: string): string[] {
   const [first = "", ...rest] = token.split('"');

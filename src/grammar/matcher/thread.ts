@@ -27,7 +27,7 @@ export async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
   return { bytes: Buffer.concat(batches), offsets };
 }
 
-/** One life of the worker. It takes one request at a time. */
+/** One worker thread, from its start to its exit. It takes one request at a time. */
 export class MatcherThread {
   readonly #thread: Thread<undefined>;
   #fault: unknown;
@@ -44,7 +44,7 @@ export class MatcherThread {
     return this.#fault === undefined;
   }
 
-  /** WebAssembly cannot be interrupted, so a request that is late takes the thread with it. */
+  /** WebAssembly cannot be interrupted, so a request that misses its deadline ends the thread. */
   async ask(request: Request, deadlineMs: number): Promise<Reply> {
     const timer = setTimeout(() => this.stop(new DeadlinePassed(`It took more than ${deadlineMs} ms.`)), deadlineMs);
     const reply = await this.#thread.ask<Reply>(request).catch((error) => void this.stop(error));

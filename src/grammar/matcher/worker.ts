@@ -13,7 +13,7 @@ export type Request =
 /** Only `advance` has a mask, and only if the grammar allows its ids. Only `forced` has text. */
 export type Reply = Uint32Array<ArrayBuffer> | string | undefined;
 
-// The library prints its faults, which would land in the middle of a command's output.
+// xgrammar prints its errors, which would land in the middle of a command's output.
 console.log = console.error = (): void => {};
 
 const port: MessagePort = parentPort as MessagePort;

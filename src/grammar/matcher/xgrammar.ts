@@ -5,7 +5,7 @@ import type * as Library from "@mlc-ai/web-xgrammar";
 
 export type Xgrammar = typeof Library;
 
-/** The package is a UMD file marked as ESM: it wants CommonJS's variables, and exports to a global. For workers only. */
+/** For workers only: the package is UMD marked as ESM, so it needs CommonJS's variables, and exports to a global. */
 export async function loadXgrammar(): Promise<Xgrammar> {
   const require = createRequire(import.meta.url);
   const path = require.resolve("@mlc-ai/web-xgrammar");

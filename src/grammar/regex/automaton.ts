@@ -7,16 +7,16 @@ export interface State<Target = number> {
   readonly edges: readonly { readonly range: Range; readonly target: Target }[];
 }
 
-/** Deterministic, over code points. It starts in state 0, and every state leads to acceptance. Empty if no text does. */
+/** A DFA over code points. It starts in state 0, and has no dead states. It is empty if it accepts no text. */
 export type Automaton = readonly State[];
 
 export const MAX_STATES: number = 4_000;
 
-/** Builds an automaton from the states that `start` leads to. States with the same `String()` are one. */
+/** Builds an automaton from the states that `start` leads to. States with the same `String()` are merged. */
 export function explore<S>(start: S, budget: Budget, expand: (state: S) => State<S>): Automaton {
   const found = [start];
   const numbers = new Map([[String(start), 0]]);
-  const numberOf = (state: S): number => {
+  const numberState = (state: S): number => {
     const key = String(state);
     if (!numbers.has(key)) numbers.set(key, found.push(state) - 1);
     if (found.length > MAX_STATES) throw new TooLarge();
@@ -26,7 +26,7 @@ export function explore<S>(start: S, budget: Budget, expand: (state: S) => State
   for (const state of found) {
     const { accepts, edges } = expand(state);
     budget.spend(edges.length + 1);
-    states.push({ accepts, edges: edges.map(({ range, target }) => ({ range, target: numberOf(target) })) });
+    states.push({ accepts, edges: edges.map(({ range, target }) => ({ range, target: numberState(target) })) });
   }
   return withoutDeadEnds(states);
 }
@@ -95,4 +95,31 @@ export function matches(automaton: Automaton, text: string): boolean {
     state = automaton[state?.edges.find(({ range }) => range[0] <= code && code <= range[1])?.target ?? DEAD];
   }
   return state?.accepts === true;
+}
+
+/** Minimizes an acyclic automaton, by merging equal states from the accepting end backwards. */
+export function minimal(automaton: Automaton, budget: Budget): Automaton {
+  const merged: State[] = [];
+  const byContent = new Map<string, number>();
+  const numbers: number[] = [];
+
+  function merge({ accepts, edges }: State): number {
+    const joined: { range: [number, number]; target: number }[] = [];
+    for (const edge of edges) {
+      const [last, target] = [joined.at(-1), mergeAt(edge.target)];
+      if (last?.target === target && last.range[1] + 1 === edge.range[0]) last.range[1] = edge.range[1];
+      else joined.push({ range: [...edge.range], target });
+    }
+    budget.spend(edges.length + 1);
+    const key = JSON.stringify([accepts, joined]);
+    if (!byContent.has(key)) byContent.set(key, merged.push({ accepts, edges: joined }) - 1);
+    return byContent.get(key) ?? 0;
+  }
+
+  function mergeAt(index: number): number {
+    numbers[index] ??= merge(automaton[index] as State);
+    return numbers[index];
+  }
+
+  return automaton.length === 0 ? automaton : explore(mergeAt(0), budget, (number) => merged[number] as State);
 }

@@ -28,7 +28,7 @@ const properties: LRUCache<string, CharSet> = new LRUCache<string, CharSet>({
   },
 });
 
-/** Each takes thousands of tries, and a list of keywords has the same few letters over and over. */
+/** Cached, since each takes thousands of regex tests, and a list of keywords repeats the same few letters. */
 const caseless: LRUCache<string, CharSet> = new LRUCache<string, CharSet>({ max: 256 });
 
 /** The characters that one atom of a regular expression matches. */

@@ -14,7 +14,7 @@ export const exactText = (text: string): Pattern => ({
   parts: Array.from(text, (character) => ({ kind: "characters", set: setOf(character) })),
 });
 
-/** A place in a pattern. It leads to `next` by reading a character, at an anchor, or freely. */
+/** An NFA state. It leads to `next` by reading a character, at an anchor, or by an epsilon move (`free`). */
 interface Place {
   readonly by: CharSet | "start" | "end" | "free";
   readonly next: number[];
@@ -23,7 +23,7 @@ interface Place {
 const MAX_PLACES: number = 50_000;
 const MAX_DEPTH: number = 500;
 const ACCEPTED: number = 0;
-/** Marks the first state, which differs from a later one with the same places: `^` holds only there. */
+/** Marks the first DFA state, which differs from a later one with the same NFA states: `^` holds only there. */
 const AT_START: number = -1;
 
 /** The automaton of the texts that match `pattern` from their first character to their last. */
@@ -90,7 +90,7 @@ function addPlaces(places: Place[], whole: Pattern, budget: Budget): number {
   return add(whole, ACCEPTED, 0);
 }
 
-/** Cuts overlapping moves into ranges that each lead to one set of places. */
+/** Cuts overlapping moves into ranges that each lead to one set of NFA states. */
 function disjoint(moves: State["edges"], budget: Budget): State<readonly number[]>["edges"] {
   const cuts = [...new Set(moves.flatMap(({ range }) => [range[0], range[1] + 1]))].sort((a, b) => a - b);
   const numbers = new Map(cuts.map((cut, number) => [cut, number]));

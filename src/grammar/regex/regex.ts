@@ -9,7 +9,7 @@ import { automatonOf, type Pattern } from "./pattern.ts";
 
 const MAX_SOURCE_LENGTH: number = 20_000;
 const ANYTHING: Pattern = { kind: "repeat", part: { kind: "characters", set: ALL_CHARACTERS }, min: 0, max: Infinity };
-/** What would change its meaning, and not just be tolerated, without the `u` flag. */
+/** Syntax that has another meaning without the `u` flag, so that parsing must not fall back to that mode. */
 const NEEDS_UNICODE: RegExp =
   /\\(?![dDwWsSbBfnrtvx]|u(?![dD][89a-fA-F])[\da-fA-F]{4})\w|[\u{10000}-\u{10ffff}]|\[:\w+:\]/u;
 /** Signs that people escape though the `u` flag forbids it, and two that would mislead `NEEDS_UNICODE`. */
@@ -31,7 +31,7 @@ function inJavaScript(source: string): string {
     .replace(ESCAPED_SIGN, (_, sign: string) => `\\x${sign.charCodeAt(0).toString(16)}`);
 }
 
-/** JavaScript's syntax, with the habits of other dialects that its `u` flag leaves no other reading for. */
+/** Parses JavaScript's syntax, and those forms from other dialects that are errors under its `u` flag. */
 function parse(written: string, givenFlags: string): Parsed {
   if (written.length > MAX_SOURCE_LENGTH) throw new TooLarge();
   const [prefix = "", inlineFlags = ""] = /^\(\?([is]+)\)/.exec(written) ?? [];

@@ -4,7 +4,7 @@ import type { Piece } from "../../../harmony/tokens.ts";
 import type { RoundGrammar, RoundPlan } from "../../grammar/plan.ts";
 import type { Conversation, FollowUp } from "../conversation.ts";
 
-/** Reads one round's ids. `split` always sums to the number pushed. */
+/** Parses one round's output ids. `split` always sums to the number of ids pushed. */
 export interface OutputReader {
   readonly split: OutputSplit;
   /** The round is over, whatever the engine goes on to generate. */
@@ -20,9 +20,9 @@ export interface OutputReader {
 export interface Opening {
   readonly pieces: readonly Piece[];
   newReader(): OutputReader;
-  /** Undefined when the pieces end inside an answer that is begun, where there is nothing left to choose. */
+  /** Undefined when the pieces end inside a prefilled answer, which cannot be constrained. */
   grammarOf(plan: RoundPlan): RoundGrammar | undefined;
-  /** What the format itself needs of the round, where the request has no plan for it. */
+  /** A constraint that the format itself needs, used if the request sets none. */
   readonly ownPlan?: RoundPlan;
 }
 
@@ -41,7 +41,7 @@ export interface PromptFormat {
   resume(conversation: Conversation, followUp: FollowUp, end: OutputEnd): Opening;
   /** The name by which the model knows the tool at this Harmony recipient. */
   declaredName(recipient: string): string;
-  /** What the model writes again and again between its own words. None holds a stop token. */
+  /** Boilerplate that the model writes often, for speculative drafts. None holds a stop token. */
   phrasesOf(conversation: Conversation): Piece[][];
   /** For a prompt that a client rendered itself. */
   readerAfter(ids: readonly number[]): OutputReader;

@@ -24,7 +24,7 @@ export function* inBatches(
   yield batch;
 }
 
-/** Each part ends at the first seam past `size`. What has no seam stays whole. */
+/** Each part ends at the first safe boundary past `size`. Text without one stays whole. */
 function* cutAtSeams(text: string, seam: RegExp, size: number): Generator<string> {
   let start = 0;
   while (text.length - start > size) {

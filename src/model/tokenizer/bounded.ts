@@ -4,7 +4,7 @@ import { inBatches } from "./batches.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
 const SLICE_CHARACTERS: number = 8192;
-/** More than a cut through the middle of a word can add to the count. */
+/** An upper bound on the tokens that cutting through a word can add to the count. */
 const TOKENS_PER_CUT: number = 16;
 
 export const contextOverflow = (promptTokens: string | number, contextTokens: number): RuntimeError =>
@@ -16,10 +16,8 @@ export const contextOverflow = (promptTokens: string | number, contextTokens: nu
   });
 
 /**
- * Refuses a prompt that leaves no room to answer.
- *
- * Megabytes take many seconds to encode, while every other run waits. So a long text is first measured in slices,
- * between which others get their turn, and refused as soon as it is plainly past the context.
+ * Encodes a prompt, and refuses one that leaves no room to answer. Megabytes take many seconds to encode, while every
+ * other run waits. So a long text is first counted in slices, and refused once it exceeds the context.
  */
 export async function encodeWithin(
   tokenizer: Tokenizer,

@@ -7,7 +7,7 @@ import { readModelJson } from "../../weights/model-files.ts";
 import { byteLevelBytes } from "./byte-level.ts";
 import { overUnicode } from "./pre-tokenizer.ts";
 
-/** A vocabulary, and an encoder that only ever gives its ordinary tokens. */
+/** A vocabulary, and an encoder that never produces control tokens. */
 export interface Codec {
   /** Control tokens, by their spelling. */
   readonly markers: ReadonlyMap<string, number>;

@@ -1,6 +1,6 @@
 /**
  * The library's `Digits` and `ByteLevel` steps use JavaScript's `\d` and `\s`, where the tokenizer that a model was
- * trained with uses Unicode's. Its `Split` step reads a pattern as that tokenizer does, so the two are written as splits.
+ * trained with uses Unicode's. Its `Split` step reads a pattern as that tokenizer does, so both are rewritten as splits.
  */
 import { isJsonObject, type Json } from "../../../harmony/message.ts";
 

@@ -13,7 +13,7 @@ export interface Tokenizer {
   close(): Promise<void>;
 }
 
-/** A token's bytes, or the name of a control token. An id that the vocabulary leaves unused spells nothing. */
+/** A token's bytes, or the name of a control token. Empty for an unused id. */
 export const spellingOf = (tokenizer: Tokenizer, id: number): Uint8Array =>
   tokenizer.bytesOf(id) ?? Buffer.from([...tokenizer.markers].find(([, marker]) => marker === id)?.[0] ?? "");
 

@@ -18,17 +18,17 @@ export interface ChatPrompt {
   readonly conversation: Conversation;
   /** By our own count. */
   readonly tokens: number;
-  /** It stands for a prompt of Completions, which has no place for reasoning. */
+  /** It came from a raw Completions prompt, whose response has no place for reasoning. */
   readonly isRaw: boolean;
 }
 
-/** Renders a conversation as the upstream is sent it. */
+/** Wraps a format so that it renders the conversation that the upstream is sent. */
 export const asOffered = (format: PromptFormat): ChatModel["format"] => ({
   knowsTools: format.knowsTools,
   begin: (conversation) => format.begin(new Offer(conversation).sent),
 });
 
-/** Refuses a prompt that leaves no room to answer. */
+/** Counts the prompt with our own tokenizer. Refuses one that leaves no room to answer. */
 export const ownCount = async ({ tokenizer, format, engine }: ChatModel, conversation: Conversation): Promise<number> =>
   (await encodeWithin(tokenizer, format.begin(conversation).pieces, engine.contextTokens)).length;
 

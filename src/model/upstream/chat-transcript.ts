@@ -16,7 +16,7 @@ const STOPS: ReadonlyMap<string, Stop> = new Map([
   ["content_filter", { by: "filter" }],
 ]);
 
-/** llama.cpp, for one, takes no notice of tools that the model's template has no place for. */
+/** Some servers, such as llama.cpp, ignore tools if the model's template does not support them. */
 const notForced = (): RuntimeError =>
   new RuntimeError({
     code: "engine_failed",
@@ -25,7 +25,7 @@ const notForced = (): RuntimeError =>
     remedy: "Use a server and a model that take tools.",
   });
 
-/** The rounds of one answer, from a chat upstream. That renders the prompt, so each round sends the whole conversation. */
+/** The rounds of one answer from a chat upstream. The upstream renders prompts, so each round sends all the turns. */
 export class ChatTranscript {
   readonly conversation: Conversation;
   isOver: boolean = false;
@@ -46,7 +46,7 @@ export class ChatTranscript {
     this.#appendedTokens = appendedTokens;
   }
 
-  /** A model that only reasoned is asked once more. One that said nothing at all would be paid to say it again. */
+  /** A model that only reasoned is asked once more. One that wrote nothing is not: that would only cost again. */
   get opensAnswer(): boolean {
     return this.#wasAskedToAnswer || this.#prompt.isRaw || !this.#round?.reply.reasoning;
   }
@@ -87,10 +87,10 @@ export class ChatTranscript {
     const offer = new Offer(conversation);
     const reply = new Reply(offer);
     const count = new ReplyCount(this.#model.tokenizer, reply, { inputTokens, toolOutputTokens: this.#appendedTokens });
-    // A server would search the reasoning too, and would not say which sequence it met.
+    // Stop sequences are matched here: a server would search the reasoning too, and not say which one matched.
     const stops = decoding.stopSequences?.length ? new StopScanner(decoding.stopSequences) : undefined;
     const scan = (events: ScoredEvent[]): ScoredEvent[] => (stops ? events.flatMap((it) => stops.scan(it)) : events);
-    // Servers refuse a limit that their own count of the prompt, or their cap on output, leaves no room for.
+    // Sent only if it is below the free context: servers refuse a limit above their own count or output cap.
     const maxTokens = granted < this.roomTokens ? granted : undefined;
     const { responseFormat, forced } = conversation;
     const round = { ...decoding, sent: offer.sent, responseFormat, mustCall: forced !== undefined, maxTokens };
@@ -132,7 +132,7 @@ export class ChatTranscript {
     const asked: Turn[] = reply === undefined ? [{ kind: "user", text }] : [];
     const before = this.#prompt.conversation;
     const turns = [...before.turns, ...(this.#round?.reply.turnsWith(reply && text) ?? []), ...asked];
-    // An upstream's answer cannot be opened for it, but it can be left nothing to call.
+    // An upstream's answer cannot be prefilled, so an answer is forced by offering no tools.
     const allowed = next === "answer" ? [] : before.allowed;
     const conversation = { ...before, turns, allowed, forced: next === "call" ? before.forced : undefined };
     this.#round = undefined;

@@ -73,7 +73,7 @@ export interface Chunk {
   readonly calls: readonly CallDelta[];
   readonly finish?: string;
   readonly report?: Report;
-  /** The round has failed. What came with the error still counts. */
+  /** The round has failed. Output and usage that came with the error are still counted. */
   readonly failure?: RuntimeError;
 }
 
@@ -88,14 +88,14 @@ const scored = ({ token, logprob, bytes }: z.infer<typeof SCORE>): Omit<Logprob,
   bytes: bytes ?? [...Buffer.from(token)],
 });
 
-/** An error that gives a status is taken as a reply with that status would be. */
+/** An error that holds an HTTP status is treated like a response with that status. */
 export function failureOf(error: unknown, replica: Replica, statusBeside?: unknown): RuntimeError {
   const body = replica.redacted(JSON.stringify({ error }));
   const status = CODED.safeParse(error).data?.code ?? STATUS.safeParse(statusBeside).data;
   return status ? refusal(replica.url, status, body) : passing(`The engine at ${replica.url} failed: ${saidIn(body)}`);
 }
 
-/** It is known only that the server has taken the request on. Its figures may still be legible. */
+/** The server has accepted the request, so the round may be billed. Its usage is kept if that can be parsed. */
 function unreadable(value: unknown, { issues }: z.ZodError, replica: Replica): Chunk {
   const { path, message } = firstFault(issues);
   const problem = `The engine at ${replica.url} sent what is not Chat Completions (${path || "its data"}: ${message}).`;
@@ -115,7 +115,7 @@ export function chunkOf(value: unknown, replica: Replica): Chunk {
   const gaveUp = GIVING_UP.includes(finish ?? "") && `its finish_reason is "${finish}"`;
   const error = parsed.data.error || choice?.error || x_groq?.error || (object === "error" && value) || gaveUp;
   return {
-    // A server that sends both sends the same text in each.
+    // A server that sends both fields puts the same text in each.
     reasoning: reasoning || reasoning_content || textOf(parts, "reasoning"),
     reasoningField: reasoning ? "reasoning" : reasoning_content ? "reasoning_content" : undefined,
     content: textOf(parts, "text") + (refusal ?? ""),

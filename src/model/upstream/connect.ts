@@ -49,7 +49,7 @@ export async function connectChat(
   const basePath = chat.basePath.replace(/\/$/, "");
   const healthPath = `${basePath}/models`;
   const listings = new Map<Replica, Listed>();
-  /** A server that comes back with another model is still asked for this one, and so cannot be billed as it. */
+  /** Chooses once: a server that restarts with another model is still asked for this one, so billing stays right. */
   async function vet(replica: Replica): Promise<void> {
     if (listings.has(replica)) return;
     // The health check has just asked the same, so a failure here says only that there is no such route.

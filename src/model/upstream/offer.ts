@@ -33,7 +33,7 @@ export function narrowed(conversation: Conversation, recipients: readonly string
   };
 }
 
-/** By recipient. Where two would have one name, the client's own function keeps it. */
+/** Unique function names, by recipient. In a clash, the client's own function keeps its name. */
 function namesOf(callees: readonly Callee[]): Map<string, string> {
   const isClients = (callee: Callee): number => Number(callee.kind !== "builtin" && callee.namespace === undefined);
   const [names, taken] = [new Map<string, string>(), new Set<string>()];
@@ -54,7 +54,7 @@ function argumentsOf(callee: Callee, text: string): string {
 }
 
 export class Offer {
-  /** What is sent, and so what our own count is of. Its only tools are plain functions. */
+  /** The conversation that is sent, and that we count. Its only tools are plain functions. */
   readonly sent: Conversation;
   readonly #given: Conversation;
   readonly #names: ReadonlyMap<string, string>;
@@ -63,7 +63,7 @@ export class Offer {
     const { instructions, responseFormat, effort, date, forced, allowed } = conversation;
     this.#given = narrowed(conversation, allowed);
     this.#names = namesOf(calleesOf(conversation));
-    // A server holds the answer to a schema, but need not show that schema to the model.
+    // A server enforces the schema, but may not show it to the model.
     const told = [instructions, responseFormat && schemaInstruction(responseFormat)].filter(Boolean).join("\n\n");
     const functions = this.#functions(narrowed(this.#given, forced));
     this.sent = { instructions: told || undefined, effort, date, builtins: [], functions, turns: this.#turns() };
@@ -103,7 +103,7 @@ export class Offer {
     return turns.flatMap((turn, index): Turn[] => {
       if (turn.kind === "assistant") {
         if (turn.channel === "analysis") return index > question ? [turn] : [];
-        // An upstream does not say which its text is, and one that a call follows was no final answer.
+        // An upstream gives no channel for its text. Text that a call follows is commentary, not a final answer.
         return [turns[index + 1]?.kind === "call" ? { ...turn, channel: "commentary" } : turn];
       }
       if (!("callee" in turn)) return [turn];

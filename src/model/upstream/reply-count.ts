@@ -4,7 +4,7 @@ import { type Chunk, hasOutput } from "./chunks.ts";
 import type { Reply } from "./reply.ts";
 import { latestOf, type Report } from "./report.ts";
 
-/** Twice for each time that the meter records a round's progress. */
+/** Half of the interval at which the meter records a round's progress. */
 const RECOUNT_MS: number = 250;
 
 export const unknownCounts = (ownInputTokens: number, toolOutputTokens: number): RoundCounts => ({
@@ -13,7 +13,7 @@ export const unknownCounts = (ownInputTokens: number, toolOutputTokens: number):
   own: { inputTokens: ownInputTokens, outputTokens: 0 },
 });
 
-/** What a round is billed by: the provider's figures, or else our count of its text, or else nothing. */
+/** The counts that a round is billed by: the provider's usage, or else our count of its text, or else unknown. */
 export class ReplyCount {
   readonly #tokenizer: Tokenizer;
   readonly #reply: Reply;
@@ -21,7 +21,7 @@ export class ReplyCount {
   #report: Report | undefined;
   #hasOutput: boolean = false;
   #own: { reasoning: number; other: number } = { reasoning: 0, other: 0 };
-  /** How many characters of each text the running count has had. */
+  /** How many characters of each text have been counted so far. */
   #lengths: number[] = [];
   #recountAtMs: number = -Infinity;
   #reasoningChunks: number = 0;
@@ -51,7 +51,7 @@ export class ReplyCount {
     return { ...ours, ...ours.own, source: "retokenized", cachedTokens: null, reasoningTokens: this.#own.reasoning };
   }
 
-  /** To be given each chunk after the reply has had it. */
+  /** Call it with each chunk, after the chunk has been pushed to the reply. */
   note(chunk: Chunk, nowMs: number): void {
     if (!hasOutput(chunk)) {
       this.#report = latestOf(this.#report, chunk.report);
@@ -59,11 +59,11 @@ export class ReplyCount {
     }
     this.#hasOutput = true;
     if (chunk.reasoning !== "") this.#reasoningChunks += 1;
-    // Figures do not cover the text that follows them, and zeros beside unfinished text only hold the place.
+    // Earlier usage does not cover this text, and zeros sent with unfinished text are only placeholders.
     this.#report = chunk.finish || chunk.report?.outputTokens ? chunk.report : undefined;
     if (nowMs < this.#recountAtMs) return;
     this.#recountAtMs = nowMs + RECOUNT_MS;
-    this.#countNew().catch(() => undefined); // `settle` meets the same fault.
+    this.#countNew().catch(() => undefined); // `settle` reports the same error.
   }
 
   /** Each text is encoded whole, so the count does not depend on where chunks ended. */
@@ -75,7 +75,7 @@ export class ReplyCount {
     return [this.#reply.reasoning, this.#reply.content, ...this.#reply.arguments];
   }
 
-  /** Progress, for a process that dies in this round. The stream does not wait for it. */
+  /** Keeps a running count in case the process dies in this round. The stream does not wait for it. */
   async #countNew(): Promise<void> {
     const [own, texts, lengths] = [this.#own, this.#texts, this.#lengths];
     this.#lengths = texts.map(({ length }) => length);

@@ -15,7 +15,7 @@ const opening = (channel: Channel, recipient?: string): ScoredEvent => ({
   header: { author: "assistant", channel, recipient },
 });
 
-/** One round's chunks as the events that a parser of ids would give: messages that do not overlap, and one call. */
+/** Turns one round's chunks into the events that a token parser gives: messages that do not overlap, and one call. */
 export class Reply {
   reasoning: string = "";
   content: string = "";
@@ -30,7 +30,7 @@ export class Reply {
     this.#offer = offer;
   }
 
-  /** Of every call, shown or not. */
+  /** The arguments of every call, including those that are not passed on. */
   get arguments(): string[] {
     return this.#calls.map((call) => call.arguments || "{}");
   }
@@ -72,12 +72,12 @@ export class Reply {
     return others.length > 0 ? [{ type: "repair", damage: "extra_call" }, ...events] : events;
   }
 
-  /** The round as the next one is to see it, with the reply to its call. */
+  /** The round's turns for the next request, with `result` as the reply to its call. */
   turnsWith(result: string | undefined): Turn[] {
     const said = (channel: Channel, text: string): Turn[] =>
       text.trim() ? [{ kind: "assistant", channel, text }] : [];
     const [call] = this.#calls;
-    // A user's message comes next, and servers drop the reasoning before one. The model would have to begin again.
+    // A user's message comes next, and servers drop the reasoning before one, so it is sent as visible text.
     if (call === undefined || result === undefined)
       return [...said("commentary", this.reasoning), ...said("commentary", this.content)];
     const turns = [...said("analysis", this.reasoning), ...said("commentary", this.content)];

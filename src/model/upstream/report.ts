@@ -1,10 +1,9 @@
-/** A provider's own figures for a round. */
 import { z } from "zod";
 import type { RoundCounts } from "../../usage/counts.ts";
 
 export type Report = Pick<RoundCounts, "inputTokens" | "cachedTokens" | "outputTokens" | "reasoningTokens">;
 
-/** A figure beyond this is no count of one round, and its cost would not fit the ledger. */
+/** A larger figure cannot be one round's count, and its cost would overflow the ledger. */
 const count = z.int().min(0).max(1e9);
 const maybe = count.nullish().catch(undefined);
 
@@ -40,7 +39,7 @@ export function reportOf(given: unknown): Report | undefined {
   };
 }
 
-/** The later one counts. If it only repeats the totals, it does not take back their parts. */
+/** The later usage wins. If it only repeats the totals, the earlier cached and reasoning counts are kept. */
 export function latestOf(earlier: Report | undefined, later: Report | undefined): Report | undefined {
   if (later === undefined || earlier === undefined) return later ?? earlier;
   return {

@@ -1,4 +1,4 @@
-/** The body of one round's request. It has no field that says nothing, since strict servers refuse what they do not know. */
+/** The body of one round's request. Fields at their default are left out, since strict servers refuse unknown ones. */
 import { folded } from "../as-functions.ts";
 import type { Conversation } from "../conversation.ts";
 import type { Decoding } from "../transcript.ts";
@@ -50,7 +50,7 @@ function toolFields({ sent, mustCall }: ChatRound): object | undefined {
       ...(rule?.kind === "json" ? { parameters: rule.schema, strict: true } : { parameters }),
     },
   }));
-  // A round ends in one call. Some servers take no named choice, so a forced tool is the only one that is offered.
+  // A round ends in one call. Some servers refuse a named `tool_choice`, so only the forced tool is offered.
   return { tools, parallel_tool_calls: false, tool_choice: mustCall ? "required" : undefined };
 }
 

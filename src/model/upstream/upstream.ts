@@ -18,7 +18,7 @@ export class ChatUpstream {
   readonly contextTokens: number;
   readonly #replicas: Replicas;
   readonly #terms: UpstreamTerms;
-  /** Servers refuse or ignore the name that is not theirs, so reasoning goes back under the one that it came by. */
+  /** Servers accept only their own field name, so reasoning is sent back under the name that it arrived in. */
   #reasoningField: ReasoningField = "reasoning";
 
   constructor(replicas: Replicas, terms: UpstreamTerms) {
@@ -32,8 +32,8 @@ export class ChatUpstream {
   }
 
   /**
-   * The first chunk says that the round may have cost something, and nothing is tried again after it. So a hang-up
-   * while a server has the request gives one too, with nothing in it, and so does a reply that cannot be read.
+   * The first chunk signals that the round may have cost something, and no retry follows it. So an empty chunk is also
+   * yielded on a cancellation after the request was sent, and on a reply that cannot be parsed.
    */
   complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<Chunk> {
     const { basePath, modelOn, ...dialect } = this.#terms;
@@ -51,7 +51,7 @@ export class ChatUpstream {
 
   async *#attempt(replica: Replica, call: Call): AsyncGenerator<Chunk> {
     let isFinished = false;
-    /** Usage without output waits for the next chunk, since an attempt that has generated nothing may yet be repeated. */
+    /** Usage without output is held back, since an attempt that has generated nothing may still be retried. */
     let held: Chunk[] = [];
     try {
       for await (const chunk of this.#terms.stream ? streamed(replica, call) : whole(replica, call)) {
@@ -65,7 +65,7 @@ export class ChatUpstream {
     } catch (error) {
       const isCancelled = call.signal?.aborted === true;
       if (isCancelled || (error as HttpFailure).status === 200) yield NOTHING;
-      // A whole answer is not given up for want of the usage that should have followed it.
+      // A finished answer is kept even if the stream fails before its usage arrives.
       if (!isCancelled && !isFinished) throw error;
     }
   }

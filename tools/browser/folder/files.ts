@@ -1,4 +1,4 @@
-/** The one place that touches the folder's files. It runs in a reader, and so may block. */
+/** The only module that touches the folder's files. It runs in a reader process, and so may block. */
 import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { extname, isAbsolute, join, relative, sep } from "node:path";
 import { BYTES_PER_MB, tooLarge } from "../failures.ts";
@@ -15,7 +15,7 @@ export interface Place {
 
 export interface Stamped {
   readonly url: string;
-  /** Differs whenever the file may. */
+  /** Changes whenever the file may have changed. */
   readonly stamp: string;
 }
 
@@ -28,13 +28,13 @@ const TYPES: Readonly<Record<string, string>> = {
   ".pdf": "application/pdf",
 };
 
-/** The real path of a file, if that is below the folder and nothing on the way to it is hidden. `..` counts as hidden. */
+/** Resolves a file's real path. Throws if it is outside the folder, or if a segment is hidden or `..`. */
 function confine(root: string, names: readonly string[]): string {
   if (names.some((name) => isHidden(name) || name.includes("/") || name.includes(sep) || name.includes("\0")))
     throw new Error("There is no such file.");
   const realRoot = realpathSync.native(root);
   let path = realRoot;
-  // Step by step, so that what lies beyond a link out of the folder is not even probed.
+  // One segment at a time, so that nothing beyond a link out of the folder is even probed.
   for (const name of names) {
     path = realpathSync.native(join(path, name));
     const below = relative(realRoot, path);
@@ -84,7 +84,7 @@ function leadsInside(root: string, names: readonly string[]): boolean {
   }
 }
 
-/** Every file. What cannot be listed or followed is given as a file too, so that its problem gets recorded. */
+/** Yields every file, and also entries that cannot be listed or followed, so that their errors get recorded. */
 export function* walk(root: string, names: readonly string[] = []): Generator<Stamped> {
   for (const name of readdirSync(join(root, ...names))) {
     if (isHidden(name)) continue;
@@ -92,7 +92,7 @@ export function* walk(root: string, names: readonly string[] = []): Generator<St
     try {
       const stats = lstatSync(join(root, ...path), { bigint: true });
       if (stats.isDirectory()) yield* walk(root, path);
-      // What such a link leads to is found under its own name.
+      // A link that stays inside the folder is skipped, since its target is found under its own name.
       else if (!(stats.isSymbolicLink() && leadsInside(root, path)))
         yield { url: urlOf(path), stamp: [stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join() };
     } catch {

@@ -129,9 +129,8 @@ export class FolderIndex {
 
   #remove(url: string): void {
     const range = `rowid >= (:id << ${LINE_BITS}) AND rowid < ((:id + 1) << ${LINE_BITS})`;
-    for (const { id } of this.file.all<{ id: number }>(`DELETE FROM ${this.#files} WHERE url = :url RETURNING id`, {
-      url,
-    }))
+    const remove = `DELETE FROM ${this.#files} WHERE url = :url RETURNING id`;
+    for (const { id } of this.file.all<{ id: number }>(remove, { url }))
       this.file.all(`DELETE FROM ${this.#passages} WHERE ${range}`, { id });
   }
 }

@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
-import { TooSlow, within } from "../deadline.ts";
-import { causeOf } from "../failures.ts";
+import { causeOf, TooSlow, within } from "../failures.ts";
 import type { Document } from "../pages/page.ts";
 import type { Results } from "../pages/results.ts";
 import { readableUrl } from "../pages/text.ts";
@@ -10,13 +9,13 @@ import type { Place } from "./files.ts";
 import { FOLDER_ROOT } from "./urls.ts";
 
 const PROBLEMS_NAMED: number = 10;
-/** Saved web pages bring many along, which would crowd out the files that can be mended. */
+/** Saved web pages come with many images, which would crowd the fixable files out of the list of problems. */
 const PICTURE: RegExp = /\.(?:avif|bmp|gif|heic|ico|jpe?g|png|tiff?|webp)$/i;
 const STILL_INDEXING: string = "The documents are still being indexed, so some may be missing or out of date.";
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-/** The server's side of the folder. It only hands out jobs: readers touch the files and the index. */
+/** The main process's handle on the folder. It only hands out jobs: reader processes touch the files and the index. */
 export class Folder {
   readonly #place: Place;
   readonly #readers: Readers;
@@ -69,7 +68,7 @@ export class Folder {
     );
   }
 
-  /** Resolves after a pass that began after this call. Callers share it, and it goes on if they leave. */
+  /** Resolves after an indexing pass that began after this call. Callers share it, and cannot cancel it. */
   #refresh(): Promise<void> {
     if (this.#waiting === undefined) {
       this.#waiting = this.#running.then(() => {

@@ -16,8 +16,8 @@ const STOP_WORDS: ReadonlySet<string> = new Set(
 );
 
 /**
- * FTS5 finds words by what is between them. In scripts with nothing there, each character is made a word, and a word
- * is then a phrase. The zero-width space that does it is removed from whatever is shown.
+ * FTS5 splits words at separators. In scripts without spaces, each character is made a token, so that a word matches as
+ * a phrase. The zero-width spaces inserted here are removed from whatever is shown.
  */
 export const separated = (text: string): string => text.replace(UNSPACED, "\u200b$&\u200b");
 
@@ -36,7 +36,7 @@ export function passagesOf({ plain }: Document): Passage[] {
   return passages;
 }
 
-/** Any of the words will do, and neighbours score again as a phrase. All is quoted, so nothing is an operator. */
+/** An FTS5 query that matches any of the words, and scores adjacent pairs again. Quoting disables operators. */
 export function matchOf(query: string): string | undefined {
   const text = query
     .normalize()

@@ -6,7 +6,7 @@ export type CountTokens = (text: string) => Promise<number>;
 
 export interface View {
   readonly firstLine: number;
-  /** Without it, as many as hold `VIEW_TOKENS`. */
+  /** Defaults to the number of lines that fill `VIEW_TOKENS`. */
   readonly lineCount?: number | undefined;
 }
 
@@ -20,7 +20,7 @@ const numbered = ({ lines }: Page, firstLine: number, count: number): string =>
     .map((line, at) => `L${firstLine + at}: ${line}`)
     .join("\n");
 
-/** The least count, up to `most`, that overflows. It doubles first, so that little more than a view is ever counted. */
+/** The least count, up to `most`, that overflows. The search doubles first, so that little text is tokenized. */
 async function leastOverflowing(most: number, overflows: (count: number) => Promise<boolean>): Promise<number> {
   let [low, high] = [0, Math.min(USUAL_VIEW_LINES, most)];
   while (!(await overflows(high))) {

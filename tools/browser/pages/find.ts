@@ -8,7 +8,7 @@ const MAX_MATCHES: number = 50;
 const MATCH_LINES: number = 4;
 const LINES_PER_TURN: number = 1000;
 
-/** The model types straight quotes and plain hyphens where a page has the typographer's, and the other way round. */
+/** Normalizes for matching. The model and the page often differ in typographic quotes and hyphens. */
 const fold = (text: string): string =>
   text
     .toLowerCase()

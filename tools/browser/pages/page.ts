@@ -10,7 +10,7 @@ export interface Document extends Layout {
   readonly links: readonly string[];
 }
 
-/** `line` is the one that the link is about. */
+/** `line` is the line of the target to show. */
 export type Link = ({ readonly url: string } | { readonly page: Page }) & { readonly line?: number | undefined };
 
 /** What a cursor stands for. */
@@ -53,7 +53,7 @@ export interface Span {
   readonly lastLine: number;
 }
 
-/** The span that has most of the cited lines, and the first of those that have as many. */
+/** The span that overlaps the cited lines most. Ties go to the first. */
 export function mostCited<T extends Span>(spans: readonly T[], firstLine: number, lastLine: number): T | undefined {
   const shared = (span: Span): number => Math.min(span.lastLine, lastLine) - Math.max(span.firstLine, firstLine) + 1;
   return spans.filter((span) => shared(span) > 0).sort((a, b) => shared(b) - shared(a))[0];

@@ -8,13 +8,13 @@ export interface Hit {
   readonly url: string;
   readonly title: string;
   readonly snippet: string;
-  /** Where the document is best opened. */
+  /** The line of the best matching passage. */
   readonly line?: number | undefined;
 }
 
 export interface Results {
   readonly hits: readonly Hit[];
-  /** Why some may be missing. */
+  /** Why some results may be missing. */
   readonly note?: string | undefined;
 }
 
@@ -49,7 +49,7 @@ export function resultsPage(query: string, { hits, note }: Results): Page {
   };
 }
 
-/** `cite` for results that an earlier request showed, of which there is only the text that `display` made. */
+/** Resolves a citation of results that an earlier request showed, from the text that the model was given. */
 export function citeShown({ output, urls }: ShownResults, firstLine: number, lastLine: number): Source | undefined {
   const entries: { text: string; firstLine: number; lastLine: number }[] = [];
   for (const [, number, text = ""] of output.matchAll(/^L(\d+): (.*)/gm)) {

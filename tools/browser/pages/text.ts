@@ -1,4 +1,4 @@
-/** Text from outside, made fit to show. Only the browser itself writes `【` and `】`, so no page can forge a marker. */
+/** Sanitizes untrusted text. Only the browser itself writes `【` and `】`, so no page can forge a link marker. */
 
 const LOOKALIKES: Readonly<Record<string, string>> = { "【": "〖", "】": "〗", "◼": "◾" };
 /** Terminal colours, control characters, and those that carry text which a person reading the page would not see. */

@@ -37,7 +37,7 @@ function formatOf(type: string, bytes: Uint8Array): Format {
   return /^\s*<(!doctype html|html)/i.test(start) ? "html" : "text";
 }
 
-/** A web page is shown despite a bad byte, as in a browser. A file can be saved again, so its owner is told. */
+/** Invalid bytes are tolerated in a web page, as in a browser. In a folder's file they are an error to fix. */
 function decode({ url, bytes }: Content, format: Format, charset: string | undefined): string {
   const options = { xml: format !== "html", transportLayerEncodingLabel: charset, defaultEncoding: "UTF-8" };
   const encoding = sniffEncoding(bytes, options);

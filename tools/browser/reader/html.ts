@@ -23,7 +23,7 @@ const APART = tags("button option label input textarea");
 const HEADING: RegExp = /^h[1-6]$/;
 const MAX_INDENT: number = 8;
 
-/** Writes the text as the tags go by. It builds no tree, so depth costs no stack and size little memory. */
+/** A streaming converter. It builds no tree, so deep nesting needs no stack and a large page little memory. */
 class HtmlReader implements Partial<Handler> {
   readonly #writer: Writer;
   readonly #url: string;
@@ -83,7 +83,7 @@ class HtmlReader implements Partial<Handler> {
     return { title: this.#titles.title?.trim() || (this.#titles.h1 ?? ""), ...this.#writer.finish() };
   }
 
-  /** What both ends of an element do. */
+  /** Writes the break or mark that both the opening and the closing tag cause. */
   #edge(name: string): void {
     if (PARAGRAPHS.has(name) || HEADING.test(name)) this.#writer.block(2);
     else if (LISTS.has(name)) this.#writer.block(this.#lists.length > 0 ? 1 : 2);

@@ -1,4 +1,4 @@
-/** A reader's process. All that is slow, or that a document could make slow, happens here. */
+/** The reader process. All work that is slow, or that a document could make slow, happens here. */
 import { Worker } from "node:worker_threads";
 import { causeOf } from "../failures.ts";
 import { type Place, readDocument, type Stamped } from "../folder/files.ts";

@@ -5,7 +5,7 @@ import type { Converted } from "./html.ts";
 
 const PDFJS: string = dirname(createRequire(import.meta.url).resolve("pdfjs-dist/package.json"));
 
-// pdf.js makes one as it loads, and needs its optional canvas package for that. Only drawing would use it.
+// pdf.js creates a DOMMatrix on load, which needs its optional canvas package. Only drawing would use it.
 (globalThis as { DOMMatrix?: unknown }).DOMMatrix ??= class {};
 const { getDocument } = await import("pdfjs-dist/legacy/build/pdf.mjs");
 

@@ -47,7 +47,7 @@ export class Reader {
     return new Promise((resolve, reject) => {
       this.#settle = (reply) => {
         this.#settle = undefined;
-        // What one job left behind must not count against the next.
+        // A process that holds much memory is not reused, so that the next job has its full limit.
         this.#isSpent ||= (reply.memoryBytes ?? 0) > (MEMORY_MB * BYTES_PER_MB) / 2;
         if ("failure" in reply) reject(new Error(reply.failure));
         else resolve(reply.value);

@@ -1,5 +1,5 @@
 import PQueue from "p-queue";
-import { within } from "../deadline.ts";
+import { within } from "../failures.ts";
 import type { Jobs } from "./main.ts";
 import { Reader } from "./reader.ts";
 
@@ -41,7 +41,7 @@ export class Readers {
     await Promise.all([...this.#all].map((reader) => reader.end()));
   }
 
-  /** The one used last, so that the others stay idle and end. */
+  /** Takes the most recently used reader, so that the others stay idle and exit. */
   #take(): Reader {
     if (this.#isClosed) throw new Error("The browser is closed.");
     const reader = [...this.#idle.keys()].findLast(({ isReusable }) => isReusable) ?? this.#start();

@@ -1,4 +1,4 @@
-/** A thread that ends its reader, however busy that is, when it grows too large or the runtime has gone. */
+/** A thread that kills the reader process, however busy, when it uses too much memory or its parent has exited. */
 import { workerData } from "node:worker_threads";
 
 const INTERVAL_MS: number = 25;

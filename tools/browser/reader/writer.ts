@@ -2,10 +2,10 @@ import { isInFolder } from "../folder/urls.ts";
 import { cleanText, linkText } from "../pages/text.ts";
 import { isHttp } from "../web/http.ts";
 
-/** Over all of a page's URLs. A long base would otherwise multiply a small page's size. */
+/** A limit on all of a page's URLs together. A long `<base>` would otherwise multiply a small page's size. */
 const MAX_LINK_CHARACTERS: number = 4_000_000;
 
-/** Builds a page's text. Breaks, spaces, bullets and markers are owed until text follows, so none is left empty. */
+/** Builds a page's text. Breaks, spaces, bullets and link markers are deferred until text follows them. */
 export class Writer {
   readonly #page: URL;
   readonly #parts: string[] = [];
@@ -37,7 +37,7 @@ export class Writer {
     this.#write(cleanText(text), text.trim() === "" ? undefined : this.#link);
   }
 
-  /** Our own words, which make no link of their own. */
+  /** Writes text that the converter adds, which is never part of a link. */
   label(text: string): void {
     this.#closeMarker();
     this.#write(text, undefined);

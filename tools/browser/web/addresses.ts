@@ -1,4 +1,4 @@
-/** The address rule: only the public internet may be reached, and what the operator allows. */
+/** SSRF protection: only public addresses may be reached, and those that the operator allows. */
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 
@@ -20,13 +20,13 @@ const KINDS: Readonly<Record<string, string>> = {
 const isWithin = (address: Address, [base, bits]: Range): boolean =>
   address.kind() === base.kind() && address.match(base, bits);
 
-/** An IPv6 address that only stands for an IPv4 one is judged as that. */
+/** An IPv4-mapped or NAT64 address is judged as the IPv4 address inside it. */
 function unwrapped(address: Address): Address {
   const isWrapper = address.range() === "ipv4Mapped" || isWithin(address, NAT64);
   return isWrapper ? ipaddr.fromByteArray(address.toByteArray().slice(-4)) : address;
 }
 
-/** An address alone is the range that has only it. */
+/** A bare address is a range of one. */
 export function parseRange(text: string): Range | undefined {
   const [address = "", bits] = text.trim().split("/");
   if (isIP(address) === 0) return undefined;
@@ -34,7 +34,7 @@ export function parseRange(text: string): Range | undefined {
   return ipaddr.isValidCIDR(range) ? ipaddr.parseCIDR(range) : undefined;
 }
 
-/** The kind of address that `text` is, if it is refused. */
+/** The kind of address, such as "loopback", if it is refused. Undefined if it is allowed. */
 export function refusalOf(text: string, allowed: readonly string[]): string | undefined {
   if (isIP(text) === 0 || !ipaddr.isValid(text)) return "malformed";
   const written = ipaddr.parse(text);

@@ -2,7 +2,7 @@ import type { SessionOptions } from "../../tool.ts";
 
 const withoutRoot = (hostname: string): string => hostname.replace(/(?<!\.)\.+$/, "");
 
-/** An entry of a list, spelt as the host of a parsed URL is: in lower case and punycode. */
+/** Normalizes a domain list's entry to the form of a parsed URL's host: lower case and punycode. */
 export function hostOf(entry: string): string | undefined {
   const bare = entry.trim().replace(/^(https?:\/\/)?(\*?\.)?/i, "");
   const host = withoutRoot(URL.parse(`http://${bare}`)?.hostname ?? "");

@@ -1,8 +1,7 @@
 import { lookup } from "node:dns";
 import type { IncomingMessage } from "node:http";
 import { isIP, type LookupFunction } from "node:net";
-import { within } from "../deadline.ts";
-import { causeOf, tooLarge } from "../failures.ts";
+import { causeOf, tooLarge, within } from "../failures.ts";
 import type { Content } from "../reader/convert.ts";
 import type { BrowserSettings } from "../settings.ts";
 import { refusalOf } from "./addresses.ts";
@@ -15,7 +14,7 @@ const REDIRECTS: readonly unknown[] = [301, 302, 303, 307, 308];
 const refused = (kind: string | undefined): Error =>
   new Error(`The host has a ${kind} address, which is not allowed (browser.allowAddresses).`);
 
-/** The socket connects to what this hands it, so a name cannot resolve one way for the check and another after it. */
+/** The socket connects to the addresses that were checked here, which prevents DNS rebinding. */
 const guardedLookup =
   (allowed: readonly string[]): LookupFunction =>
   (hostname, options, answer) =>
@@ -36,7 +35,7 @@ async function get(
   if (!isHttp(url)) throw new Error("Only http and https URLs can be fetched.");
   if (url.username || url.password) throw new Error("A URL with a user name or password is not fetched.");
   if (!domains.permits(url)) throw new Error(`The domain ${url.hostname} is not allowed.`);
-  // A host that is an address already is never looked up.
+  // Node does no lookup for an IP literal, so that is checked here.
   const literal = url.hostname.replace(/^\[|\]$/g, "");
   const refusal = isIP(literal) === 0 ? undefined : refusalOf(literal, allowed);
   if (refusal !== undefined) throw refused(refusal);

@@ -1,8 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
-import { within } from "../deadline.ts";
-import { causeOf } from "../failures.ts";
+import { causeOf, within } from "../failures.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
 import type { BrowserSettings } from "../settings.ts";
 import type { Domains } from "./domains.ts";
@@ -13,7 +12,7 @@ const ATTEMPTS: number = 3;
 const ANSWER_MB: number = 4;
 const CHECK_URL: string = "Check browser.searchUrl.";
 
-/** The service's own words, as SearXNG, Exa (in either of the first two ways), Brave and Tavily give them. */
+/** The error message, in the shapes that SearXNG, Exa (either of the first two), Brave and Tavily use. */
 const COMPLAINT = z.union([
   z.object({ error: z.string() }).transform(({ error }) => error),
   z.object({ error: z.object({ message: z.string() }) }).transform(({ error }) => error.message),
@@ -96,10 +95,8 @@ export async function searchService(
   for (const [parameter, value] of Object.entries(parameters)) url.searchParams.set(parameter, value);
   const request = { url, headers: { accept: "application/json", ...headers }, json };
   try {
-    return permitted(
-      await within(timeoutSeconds, signal, (stop) => ask(service, request, timeoutSeconds, stop)),
-      domains,
-    );
+    const hits = await within(timeoutSeconds, signal, (stop) => ask(service, request, timeoutSeconds, stop));
+    return permitted(hits, domains);
   } catch (error) {
     if (error instanceof z.ZodError) throw new Error(`The answer is not one that ${name} gives. ${CHECK_URL}`);
     // A service may quote the key that it refuses.

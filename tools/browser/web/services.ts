@@ -40,7 +40,7 @@ const RESULTS = z.object({ results: z.array(RESULT) });
 
 const contentHit = ({ url, title, content }: z.infer<typeof RESULT>): Hit => ({ url, title, snippet: content });
 
-/** For a service with no parameter for domains. Without these, few of its results would pass the allow list. */
+/** `site:` operators, for a service with no domain parameter. Without them, few results would pass the allow list. */
 const sitesOf = ({ allowed = [] }: Domains): string =>
   allowed.length > MAX_SITES ? "" : allowed.map((domain) => `site:${domain}`).join(" OR ");
 
@@ -49,8 +49,8 @@ function shortened(query: string, characters: number, words: number = characters
 }
 
 /**
- * To SearXNG, a word that starts with one of these chooses an engine, a language or a timeout, or causes a redirect.
- * It also parts words at some control characters.
+ * To SearXNG, a word that starts with `!`, `:` or `<` chooses an engine, a language or a timeout, or causes a redirect.
+ * It also splits words at some control characters.
  */
 const withoutCommands = (query: string): string => query.replace(/\p{Cc}/gu, " ").replace(/(?<!\S)[!:<]\S*/g, '"$&"');
 
@@ -129,7 +129,7 @@ const tavily: Service = {
     json: {
       query: shortened(query, 400),
       max_results: MAX_HITS,
-      // In its other mode the list only ranks, and few of the results would pass it.
+      // In Tavily's other mode the list only affects ranking, and few of the results would pass it.
       ...(allowed && allowed.length <= 300 && { include_domains: allowed, include_domains_mode: "restrict" }),
       exclude_domains: denied.slice(0, 150),
     },

@@ -1,4 +1,4 @@
-/** Runs in bubblewrap, which is the boundary. vm2 gives the code clean globals, and is a first fence. */
+/** Runs in bubblewrap, which is the security boundary. vm2 gives the code clean globals, and is a first layer. */
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { setImmediate, setTimeout } from "node:timers/promises";
@@ -10,7 +10,7 @@ import { type FromGuest, lineOf, PROGRESS_LIMITS } from "../../sandbox/protocol.
 import { type Notebook, prelude } from "./prelude.ts";
 import { rewrite } from "./rewrite.ts";
 
-/** The runtime's own clock must run out first, since it is the one that tells the model. */
+/** Added to the timeout here, so that the runtime's own timeout fires first: that one is reported to the model. */
 const LAG_MS: number = 100;
 const [timeoutMs = 0, outputCharacters = 0]: number[] = process.argv.slice(2).map(Number);
 
@@ -21,7 +21,7 @@ let progressCount: number = 0;
 
 const send = (message: FromGuest): void => void process.stdout.write(lineOf(message));
 
-/** The code may never give this thread back, so progress is sent as it is made: at half the pace that is allowed. */
+/** The code may block this thread for ever, so progress is sent as it prints, at half the allowed rate. */
 function print(text: unknown): void {
   output.append(typeof text === "string" ? text : "");
   const intervals = (performance.now() - cellStartedMs) / PROGRESS_LIMITS.intervalMs;
@@ -32,7 +32,7 @@ function print(text: unknown): void {
 
 const vm: VM = new VM({ wasm: false });
 const inspectSource: string = readFileSync(createRequire(import.meta.url).resolve("object-inspect"), "utf8");
-// The two modules that it requires serve options which are not used here.
+// object-inspect's own `require` calls are stubbed: they serve options that are not used here.
 const notebook: Notebook = vm.run(`(write) => {
   const module = {};
   ((require) => { ${inspectSource} })(() => ({}));
@@ -85,7 +85,7 @@ async function runCell(code: string): Promise<boolean> {
 process.on("SIGINT", () => undefined);
 process.on("unhandledRejection", (reason) => output.append(`Uncaught (in promise) ${String(reason)}\n`));
 
-// The first call pays for compiling what every call uses, and a spare has the time.
+// Warms up: the first cell compiles code that every call uses, and a spare sandbox has time for that.
 await runCell("undefined");
 const inbox: Inbox = new Inbox(process.stdin);
 send({ type: "ready" });

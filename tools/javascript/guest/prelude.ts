@@ -51,7 +51,7 @@ export function prelude(inspect: Inspect, write: (text: string) => void): Notebo
     return [error, ...frames.map((frame) => frame.trim())].join("\n    at ");
   };
 
-  // Timers fire only when the guest says so, which keeps them within a call and its time limit.
+  // Timers fire only through `fireTimer`, which keeps them within a call and its time limit.
   let timers: Timer[] = [];
   let lastId = 0;
   const schedule = (timer: Timer): void => {

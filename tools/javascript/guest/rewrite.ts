@@ -1,4 +1,4 @@
-/** Makes a script of a notebook's cell: it may declare a name again, and may await. Lines keep their numbers. */
+/** Rewrites a notebook cell as a script that may redeclare names and use top-level await. Line numbers are kept. */
 import { type ModuleDeclaration, type Node, type Program, parse, type Statement } from "acorn";
 import { ancestor } from "acorn-walk";
 

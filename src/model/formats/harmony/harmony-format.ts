@@ -73,7 +73,7 @@ export class HarmonyFormat implements PromptFormat {
     return recipient;
   }
 
-  /** The way from one message's end into each message that may follow. */
+  /** The tokens from one message's end through the header of each message that may follow. */
   phrasesOf(conversation: Conversation): Piece[][] {
     const ids = this.#encoding.controlIds;
     const calls = calleesOf(conversation).map((callee) => messageOf({ kind: "call", callee, text: "" }));
@@ -122,7 +122,7 @@ export class HarmonyFormat implements PromptFormat {
 function followUpMessages(followUp: FollowUp): Message[] {
   const { reply, note, next } = followUp;
   if (reply !== undefined) return [{ ...reply, kind: "text", recipient: "assistant", text: followUpText(followUp) }];
-  // An answer that is opened, or a call that a grammar demands, needs no word beside it.
+  // No note is needed when the prompt opens the answer, or a grammar forces the call.
   return note === undefined || next !== "anything" ? [] : [{ kind: "developer", instructions: note }];
 }
 
@@ -156,7 +156,7 @@ function messageOf(turn: Turn): Message {
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
       const code = tool === "python" ? { name: "code", constrained: false } : undefined;
       const contentType = takesJson(callee) ? { name: "json", constrained: true } : code;
-      // A call that comes back is in the cache only if its header is spelt as the model wrote it.
+      // A call sent back as history hits the cache only if its header is written as the model wrote it.
       return { kind: "text", author: "assistant", recipient: tool, isChannelFirst: true, channel, contentType, text };
     }
   }

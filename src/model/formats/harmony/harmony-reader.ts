@@ -3,7 +3,7 @@ import type { Header, OutputEvent, OutputSplit } from "../../../../harmony/outpu
 import type { HarmonyParser } from "../../../../harmony/parser.ts";
 import type { OutputReader } from "../format.ts";
 
-/** Ends a round at a stop token, at the end of any call, or when the model starts to speak for someone else. */
+/** Ends a round at a stop token, at the end of any call, or when the model starts a message in another role. */
 export class HarmonyReader implements OutputReader {
   isDone: boolean = false;
   readonly #parser: HarmonyParser;
@@ -12,7 +12,7 @@ export class HarmonyReader implements OutputReader {
   #header: Header | undefined;
   #hasAnswer: boolean = false;
 
-  /** With `endsWithAnswer`, the round is for one answer, and the model cannot go on to anything else after it. */
+  /** With `endsWithAnswer`, the round ends after its first non-empty answer. */
   constructor(parser: HarmonyParser, stopIds: readonly number[], endsWithAnswer: boolean = false) {
     this.#parser = parser;
     this.#stopIds = stopIds;

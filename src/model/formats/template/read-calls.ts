@@ -30,7 +30,7 @@ function readCall(call: Json | undefined, body: string, toolbox: Toolbox): Writt
   return { recipient, input: inputOf(named ?? calleeOf(recipient, toolbox), json) };
 }
 
-/** Writing them out again would round an integer above 2^53. */
+/** Keeps the model's own text, since parsing and serializing would round an integer above 2^53. */
 function argumentsAsWritten(body: string): string | undefined {
   const written = USUAL_SHAPE.exec(body)?.[1]?.trim();
   return written !== undefined && parseJson(written) !== undefined ? written : undefined;

@@ -33,7 +33,7 @@ export interface TemplateSource {
 
 const PROBE: Conversation = { ...NO_CONVERSATION, turns: [{ kind: "user", text: "?" }] };
 
-/** An answer has no header to force. One that may not begin with "<" cannot be another call or thought. */
+/** These formats have no answer header to prefill. Forbidding a leading "<" rules out a call or more reasoning. */
 const PLAIN_ANSWER: RoundPlan = {
   answer: { kind: "regex", source: String.raw`[^<\s][\s\S]*`, param: "tools" },
   calls: [],
@@ -48,7 +48,7 @@ export class TemplateFormat implements PromptFormat {
   readonly #source: TemplateSource;
   readonly #tokenizer: Tokenizer;
   readonly #markers: RegExp;
-  /** Text that no user can have typed. It breaks up the markers in users' text while the template runs. */
+  /** A string that no user can have typed. It is inserted into markers in users' text while the template runs. */
   readonly #wedge: string = randomUUID();
 
   constructor(source: TemplateSource, tokenizer: Tokenizer) {
@@ -102,7 +102,7 @@ export class TemplateFormat implements PromptFormat {
     const isFree = followUp.next === "anything";
     const thoughtEnd = this.#piecesOf("\n</think>\n\n");
     const closing = interruptedIn === "analysis" ? thoughtEnd : [];
-    // What follows a thought is the answer or a call, so the model's turn goes on.
+    // After reasoning comes the answer or a call, so the model's turn continues.
     const nextTurn = closing.length > 0 && !isFree ? [] : this.#nextTurn(conversation, followUp, lastId);
     const skipsThought = !isFree && this.#endsInThought(nextTurn);
     const opening = this.#open(conversation, [...closing, ...nextTurn, ...(skipsThought ? thoughtEnd : [])]);
@@ -110,7 +110,7 @@ export class TemplateFormat implements PromptFormat {
     return followUp.next === "answer" && mayStray ? { ...opening, ownPlan: PLAIN_ANSWER } : opening;
   }
 
-  /** A template renders only whole conversations, so what follows a turn is cut from the rendering of a short one. */
+  /** Templates render only whole conversations, so the text between two turns is cut out of a short dummy one. */
   #nextTurn({ effort }: Conversation, followUp: FollowUp, lastId: number): Piece[] {
     const { reply, note = ANSWER_NOW } = followUp;
     const callee = { kind: "function", name: this.declaredName(reply?.author ?? "") } as const;

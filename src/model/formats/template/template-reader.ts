@@ -29,14 +29,14 @@ export class TemplateReader implements OutputReader {
   #channel: Channel;
   /** The section's text so far. */
   #body: string = "";
-  /** Where `#body` ends, if it is read as JSON. */
+  /** Whether `#body`, read as JSON, ends inside a string. */
   readonly #json: { isInString: boolean; isEscaped: boolean } = { isInString: false, isEscaped: false };
   #hasSpoken: boolean;
   /** The prompt has the answer's first words, so the white space that comes next is part of it. */
   readonly #isInAnswer: boolean;
   /** Text that may yet turn out to be a tag, or white space before one. */
   #held: string = "";
-  /** More white space then decides nothing, and a long run of it must not be scanned again at each token. */
+  /** More white space then changes nothing, so a long run of it is not scanned again at each token. */
   #holdsOnlySpace: boolean = false;
   /** The stretch of `#held` that each undecided token covers. Until decided, a token counts as framing. */
   #spans: { start: number; end: number }[] = [];
@@ -87,7 +87,7 @@ export class TemplateReader implements OutputReader {
 
   #finish(complete: boolean): OutputEvent[] {
     this.#held += this.#decoder.decode();
-    // What is held is white space, or the start of a tag. In output that was cut short, that is all it would have been.
+    // Held text is white space or the start of a tag. In output that was cut short, a partial tag is dropped.
     const isCutTag = !complete && /^\s*<[/\w]+$/.test(this.#held);
     this.#takeText(isCutTag ? 0 : this.#held.trimEnd().length);
     if (complete && this.#channel !== "final") this.#events.push({ type: "repair", damage: "missing_terminator" });
@@ -160,7 +160,7 @@ export class TemplateReader implements OutputReader {
     return taken;
   }
 
-  /** A call that cannot be read goes to nobody, so that the model is told. Not so one that it was not let finish. */
+  /** A malformed call gets an empty recipient, so that the model is told of the error. A cut-off one is dropped. */
   #endCall(complete: boolean): void {
     const unreadable = complete ? [{ recipient: "", input: this.#body }] : [];
     const [call, ...others] = readCalls(this.#body, this.#conversation) ?? unreadable;

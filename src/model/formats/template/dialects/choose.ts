@@ -12,7 +12,7 @@ type Render = (conversation: Conversation, dialect: CallDialect) => string;
 /** The smaller sizes have the same template, and were not trained to call functions. */
 const SMOLLM2_HIDDEN_SIZE: number = 2048;
 
-/** Goes by the model's files and not by its name, so that a copy or a fine-tune is known too. Throws if `render` does. */
+/** Uses the model's files and not its name, so that copies and fine-tunes match too. Throws if `render` does. */
 export function chooseDialect(chatTemplate: string, stated: Stated | undefined, render: Render): CallDialect {
   if (declaresTools(render) && writesJsonCalls(render)) return NATIVE;
   if (chatTemplate.includes("named SmolLM") && stated?.hiddenSize === SMOLLM2_HIDDEN_SIZE) return SMOLLM2;
@@ -27,7 +27,7 @@ function declaresTools(render: Render): boolean {
   return text.includes(name) && text.includes("<tool_call>");
 }
 
-/** Some templates put XML between the tags, and some leave calls out. The model would write what cannot be read. */
+/** Some templates put XML between the tags, and some leave calls out. Such a model's calls could not be parsed. */
 function writesJsonCalls(render: Render): boolean {
   const callee = { kind: "function", name: "probe" } as const;
   const turns: Turn[] = [QUESTION, { kind: "call", callee, text: '{"a":"b"}' }, { kind: "result", callee, text: "." }];

@@ -6,8 +6,8 @@ export interface FunctionCall extends JsonObject {
 }
 
 /**
- * One family of models' way of being told about tools, calling one, and being answered. In each, a call is JSON between
- * `<tool_call>` and `</tool_call>`.
+ * How one family of models is told about tools, calls them, and gets their results. In every dialect, a call is JSON
+ * between `<tool_call>` and `</tool_call>`.
  */
 export interface CallDialect {
   /** The model was trained to use tools in this way. If not, they can only be described to it. */

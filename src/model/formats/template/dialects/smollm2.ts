@@ -1,7 +1,7 @@
 import type { FunctionTool, JsonObject } from "../../../../../harmony/message.ts";
 import type { CallDialect } from "./dialect.ts";
 
-/** The browser's own descriptions are for gpt-oss, which knows it. With those, this model looks in a page before it has one. */
+/** The browser's own descriptions are written for gpt-oss. Given those, this model calls `find` before `open`. */
 const DESCRIPTIONS: ReadonlyMap<string, string> = new Map([
   ["browser.search", "Looks up facts, to answer a question. Always use this one first."],
   ["browser.open", "Only after browser.search: opens one of its results."],
@@ -14,8 +14,8 @@ const declaration = (tool: Required<FunctionTool>): JsonObject => ({
 });
 
 /**
- * SmolLM2-1.7B-Instruct was trained to write a JSON list of calls, and never saw a result. Given one in tags it makes
- * the call again, so a result is put as a request from the user.
+ * SmolLM2-1.7B-Instruct was trained to write a JSON list of calls, and never saw a result. Given a result in tags it
+ * repeats the call, so results are written as a user's message.
  */
 export const SMOLLM2: CallDialect = {
   isTrained: true,
