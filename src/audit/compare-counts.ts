@@ -1,12 +1,12 @@
-/** Sets a provider's figures beside our own count of the same prompts and text. */
+/** Compares a provider's token counts with our own count of the same prompts and text. */
 import type { Entry } from "../store/entry.ts";
 
 const LISTED_ROUNDS: number = 10;
 
-/** Two counts agree within the sum of both. */
+/** Two counts agree if they differ by at most `percent` plus `tokens`. */
 export interface Leeway {
   readonly percent: number;
-  /** For what a provider counts and never sends: headers, stop tokens, and its own way with a template. */
+  /** Allows for what a provider counts but never sends: headers, stop tokens, and differences in its template. */
   readonly tokens: number;
 }
 
@@ -22,7 +22,7 @@ export interface Comparison {
   readonly furthest_off: readonly RoundOff[];
 }
 
-/** By how many tokens the two counts differ beyond the leeway. */
+/** By how many tokens the two counts differ beyond the tolerance. */
 function excessOf(counts: Counts, { percent, tokens }: Leeway): number {
   const beyond = (given: number, own: number): number =>
     Math.max(0, Math.abs(given - own) - tokens - (own * percent) / 100);

@@ -12,7 +12,7 @@ export interface FocusTerms {
   readonly zone: string;
   /** Whoever runs this server, and so issues the bill. */
   readonly provider: string;
-  /** Told of what has no price, which is then left out. Without it, any such usage is refused. */
+  /** Called with any unpriced usage, which is then left out. Without this callback, such usage is an error. */
   readonly onUnpriced?: (usage: string) => void;
 }
 
@@ -22,7 +22,7 @@ interface Charge extends LineItem, Readonly<Record<"start" | "end" | "monthStart
   readonly costPicoUsd: bigint;
 }
 
-/** With a point even when whole, so that a reader who infers types takes the column for decimal. */
+/** Always has a decimal point, so that a tool that infers types reads the column as decimal. */
 const decimal = (text: string): string => (text.includes(".") ? text : `${text}.0`);
 const cost = (charge: Charge): string => decimal(dollarsOf(charge.costPicoUsd));
 const rate = (charge: Charge): string => decimal(dollarsOf(charge.ratePicoUsd));
@@ -71,7 +71,7 @@ const COLUMNS: Readonly<Record<string, (charge: Charge) => string | null>> = {
 
 const secondOf = (time: DateTime): string => time.toUTC().startOf("second").toISO({ suppressMilliseconds: true }) ?? "";
 
-/** FOCUS allows no null cost, and a zero would say "free". A refusal comes before anything is written. */
+/** FOCUS allows no null cost, and a zero would mean "free". Any error is thrown before output begins. */
 export async function asFocus(ledger: LedgerReader, filter: Filter, terms: FocusTerms): Promise<AsyncIterable<string>> {
   const unpriced = new Map<string, number>();
   for (const { name, quantity, ratePicoUsd } of await lineItems(ledger, filter))
@@ -92,7 +92,7 @@ export async function asFocus(ledger: LedgerReader, filter: Filter, terms: Focus
 async function* rowsOf(ledger: LedgerReader, filter: Filter, { zone, provider }: FocusTerms): AsyncGenerator<string> {
   yield stringify([Object.keys(COLUMNS)]);
   for await (const day of spansOf(ledger, filter, "day", zone)) {
-    // A day that the filter cuts claims only its part, so that two exports which meet there do not overlap.
+    // A day that the filter cuts covers only the selected part, so that two adjacent exports do not overlap.
     const start = filter.since === undefined ? day.start : DateTime.max(day.start, DateTime.fromISO(filter.since));
     const times = {
       start: secondOf(start),

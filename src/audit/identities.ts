@@ -1,12 +1,12 @@
-/** What must hold of an entry whatever its hash says: the usage contract, and the price. docs/ledger.md lists these. */
+/** Checks of an entry apart from its hash: the usage contract, and the price. docs/ledger.md lists them. */
 import type { Entry } from "../store/entry.ts";
 import { chargeOf, costOf } from "../usage/cost.ts";
 import { billedCachedTokens, SOURCES, type Source } from "../usage/counts.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
 
-/** What a round must agree with in the round before it. */
+/** The fields of a run's previous round that the next is checked against. */
 export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key"> {
-  /** The prompt that its choice began with. Undefined if that round is not at hand. */
+  /** The length of the prompt that its choice began with. Undefined if that first round was not read. */
   readonly promptTokens: number | undefined;
 }
 

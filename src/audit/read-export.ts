@@ -7,7 +7,7 @@ import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../store/entry.t
 import { unmarked } from "./spreadsheet.ts";
 
 const PAGE_ROWS: number = 250;
-/** An entry takes about a thousand. */
+/** An entry has about a thousand characters. */
 const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
@@ -17,7 +17,7 @@ async function* textOf(path: string): AsyncGenerator<string> {
   yield decoder.decode();
 }
 
-/** The check would take the last of two values, and a spreadsheet or another parser the first. */
+/** With a duplicate name, `verify` would read the last value, and a spreadsheet or another parser the first. */
 function refuseRepeats(names: readonly string[], where: string): void {
   const twice = names.find((name, index) => names.indexOf(name) < index);
   if (twice !== undefined) throw new Error(`${where} has ${JSON.stringify(twice)} twice`);
@@ -26,7 +26,7 @@ function refuseRepeats(names: readonly string[], where: string): void {
 function valueIn(line: string): unknown {
   const value = parseJson(line);
   if (value === undefined) return line;
-  // Every name ends so, and most lines need no closer look.
+  // Every name ends in `":`, so counting those is a quick way to rule out duplicates.
   if (typeof value === "object" && (line.match(/"\s*:/g)?.length ?? 0) > Object.keys(value ?? {}).length) {
     const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
     const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
@@ -35,7 +35,7 @@ function valueIn(line: string): unknown {
   return value ?? line;
 }
 
-/** A line that is not JSON is passed on as text, so that it is named like any other bad entry. */
+/** A line that is not JSON is passed on as text, so that it is reported like any other bad entry. */
 async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
   const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(valueIn);
   let rest = "";
@@ -50,18 +50,18 @@ async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[
 
 function cellReader(name: string): (cell: string) => unknown {
   if (name === "repairs") return (cell) => (cell === "" ? [] : unmarked(cell).split(" "));
-  // A mark before an amount would keep it out of a spreadsheet's sum, so it is left there, and fails.
+  // An apostrophe would keep an amount out of a spreadsheet's sum, so it is not stripped, and fails verification.
   if (name.endsWith("_pico_usd")) return (cell) => cell || null;
   if (NUMERIC.has(name)) return (cell) => (cell === "" ? null : /^\d+$/.test(cell) ? Number(cell) : unmarked(cell));
   return (cell) => (cell === "" ? null : unmarked(cell));
 }
 
-/** A row that is cut short gives an entry too, which is then named like any other bad one. */
+/** A truncated row gives an entry too, which is then reported like any other bad one. */
 function rowReader(names: readonly string[]): (cells: readonly string[]) => unknown {
   const lacking = VERSION_1_FIELDS.find((field) => !names.includes(field));
   if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
   refuseRepeats(names, "its first row");
-  // A copy of one object keeps its shape, which makes the checks several times quicker than a new one would.
+  // Copies of one object share its V8 hidden class, which makes the checks several times faster.
   const blank = JSON.parse(JSON.stringify(Object.fromEntries(names.map((name) => [name, null]))));
   const columns = names.map((name, index) => ({ name, index, read: cellReader(name) }));
   return (cells) => {
@@ -82,7 +82,7 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
   });
   let entryOf: ReturnType<typeof rowReader> | undefined;
   const page: unknown[] = [];
-  // A failure reaches this loop, since it destroys the parser.
+  // The callback can ignore errors: they destroy the parser, so this loop throws them.
   for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
     if (entryOf === undefined) entryOf = rowReader(cells);
     else if (page.push(entryOf(cells)) === PAGE_ROWS) yield page.splice(0);
@@ -99,7 +99,7 @@ export async function* readExport(path: string): AsyncGenerator<unknown[]> {
       isEmpty &&= page.length === 0;
       yield page;
     }
-    // An export that failed leaves such a file, and that must not pass.
+    // A failed export leaves an empty file, which must not pass verification.
     if (isEmpty) throw new Error("it has no entries");
   } catch (error) {
     throw new RuntimeError({

@@ -5,7 +5,7 @@ import { billedCachedTokens, type CacheRule } from "../usage/counts.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
 import { NOTHING, plus, totalsOf } from "../usage/totals.ts";
 
-/** What is undefined stays as each round has it. */
+/** An undefined field keeps what each round recorded. */
 export interface Terms {
   readonly rule: CacheRule | undefined;
   readonly prices: PriceBook | undefined;
@@ -29,7 +29,7 @@ function under(entry: Entry, { rule = entry.cache_rule, prices }: Terms): Entry 
   );
 }
 
-/** By model. */
+/** Returns the totals by model. */
 export async function reprice(pages: AsyncIterable<readonly Entry[]>, terms: Terms): Promise<Map<string, Repriced>> {
   const models = new Map<string, Repriced>();
   for await (const page of pages) {

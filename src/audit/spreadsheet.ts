@@ -1,7 +1,7 @@
-/** What a spreadsheet takes for the start of a formula, also after white space, and the mark that is put before those. */
+/** Characters that can start a spreadsheet formula, white space that may precede one, and the escaping apostrophe. */
 const UNSAFE_START: RegExp = /^[\s'=+\-@＝＋－＠]/u;
 
-/** A spreadsheet shows this as text. A mark of the text's own gets another, so that `unmarked` always undoes it. */
+/** Prevents formula injection. A leading apostrophe is escaped too, so that the escaping can always be undone. */
 export const markedAsText = (text: string): string => (UNSAFE_START.test(text) ? `'${text}` : text);
 
 export const unmarked = (cell: string): string => (cell.startsWith("'") ? cell.slice(1) : cell);

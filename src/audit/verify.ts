@@ -8,7 +8,7 @@ import { NOTHING, plus, totalsOf } from "../usage/totals.ts";
 import { firstFault } from "../validate.ts";
 import { costFault, countFault, openingFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
 
-/** Memory must not grow with the ledger, so a run is forgotten once between one and two times this many have followed. */
+/** Bounds memory: a run is forgotten after one to two times this many later runs. */
 const REMEMBERED_RUNS: number = 100_000;
 
 const QUICK_ENTRY: typeof ENTRY = z.compile(ENTRY);
@@ -16,7 +16,7 @@ const NAMES_CHAIN = z.object({ chain: z.int() });
 const NO_ENTRY: Omit<Fault, "problem"> = { chain: null, sequence: null, run_id: null, round: null };
 
 export interface Checks {
-  /** Which entries the total is of. All are checked. */
+  /** Selects the entries to total. All entries are checked regardless. */
   readonly filter: Filter;
   readonly allowsGaps: boolean;
   /** Hashes, joined by commas, each of which some entry must have. */
@@ -33,15 +33,15 @@ export interface Fault {
   readonly problem: string;
 }
 
-/** After a fault, the rest is of the entries before it. */
+/** If there is a fault, the other fields describe only the entries before it. */
 export interface Verdict {
   readonly fault: Fault | null;
   readonly entries: number;
-  /** Those that the gaps leave out. */
+  /** How many entries are missing in gaps. */
   readonly missing: number;
   readonly head: Head | null;
   readonly chains: readonly ChainHead[];
-  /** How many the noted head proves: its own entries, and those that lead up to them with no gap. */
+  /** How many entries the given head proves: its own, and those that lead up to them with no gap. */
   readonly vouched_by_head: number;
   readonly total: Totals;
 }
@@ -69,7 +69,7 @@ export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: C
   return reading.verdict({ ...NO_ENTRY, problem });
 }
 
-/** A database has more to check than an export: the sums that its keys' budgets go by. */
+/** Also checks what an export lacks: the `spending` table, which budgets use. */
 export async function verifyDatabase({ ledger, database }: Books, checks: Checks): Promise<Verdict> {
   const [verdict, surplus] = await Promise.all([verify(ledger.entries(), checks), firstSurplus(database)]);
   if (verdict.fault !== null || surplus === undefined) return verdict;
@@ -79,7 +79,7 @@ export async function verifyDatabase({ ledger, database }: Books, checks: Checks
 }
 
 class Reading {
-  /** The noted head's hashes that no entry has had yet. */
+  /** The given head's hashes that no entry has matched yet. */
   readonly unseen: Set<string>;
   readonly #checks: Checks;
   readonly #chains: Map<number, Chain> = new Map();
@@ -159,7 +159,7 @@ class Reading {
     const isWhole = entry.sequence === chain.entries + 1 && (before !== undefined || !this.#hasForgotten);
     if (isWhole && entry.round > (before?.round ?? 0) + 1) return `Round ${entry.round - 1} of this run is missing.`;
     if (before !== undefined) return sequelFault(entry, before);
-    // Across a gap, a round 1 may follow a round 0 that is not at hand.
+    // After a gap, a round 1 may follow a round 0 that is missing from the input.
     return isWhole || entry.round === 0 ? openingFault(entry) : undefined;
   }
 }

@@ -2,8 +2,7 @@ import { Command } from "commander";
 import { type Finding, findings } from "../runtime/doctor.ts";
 import { loadSettings } from "../settings/load.ts";
 import { type CommonFlags, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
-import { printJson } from "./output.ts";
-import { inert } from "./style.ts";
+import { inert, printJson } from "./output.ts";
 
 const MARKS: Readonly<Record<Finding["state"], string>> = { works: "ok", off: "off", fails: "FAIL" };
 

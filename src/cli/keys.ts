@@ -16,7 +16,7 @@ import { printJson } from "./output.ts";
 import { type Cell, table } from "./table.ts";
 import { costText } from "./totals-text.ts";
 
-/** Commander turns a null into "", so a limit that is lifted keeps its word. */
+/** Commander turns null into "", so a removed limit is kept as the word "none". */
 type OrNone<T> = T | "none";
 
 interface LimitFlags extends DataFlags {
@@ -27,7 +27,7 @@ interface LimitFlags extends DataFlags {
   readonly tpm?: OrNone<number>;
 }
 
-/** `entered` tells what `spent` leaves out for want of a price, or of counts. */
+/** `entered` holds the ledger's totals, which show what `spent` leaves out as unpriced or uncounted. */
 type Listed = Key & { readonly spent: Spending; readonly entered: Flagged };
 
 /** What a key spends is summed in 64 bits, which hold about $9.2 million. */

@@ -69,7 +69,7 @@ export async function selectionOf(flags: LedgerFlags): Promise<Selection> {
   };
 }
 
-/** A folder that was named and is not there is a slip, and must not pass for an empty ledger. */
+/** A --data-dir that does not exist is probably a typo, and must not be read as an empty ledger. */
 export async function withDatabase<T>(settings: LoadedSettings, use: (database: Database) => Promise<T>): Promise<T> {
   const { dataDir, isDataDirGiven, databaseUrl } = settings;
   if (databaseUrl === null && isDataDirGiven && !existsSync(dataDir))
@@ -90,7 +90,7 @@ function checkOutput(output: string | undefined, location: string): void {
   throw new RuntimeError({ code: "invalid_value", problem, remedy: "Give another file with --output." });
 }
 
-/** `settled` first enters the open rounds of processes that have died, as the next server would. */
+/** `settled` first records the open rounds of processes that have died, as the next server would. */
 export async function withLedger<T>(
   flags: LedgerFlags,
   state: "settled" | "untouched",
@@ -107,7 +107,7 @@ export async function withLedger<T>(
   return withDatabase(selection.settings, async (database) => {
     checkOutput(flags.output, databaseIn(dataDir));
     const ledger = new LedgerReader(database);
-    // A key that has no rounds and is not known is a slip too.
+    // Throws for a key that does not exist and has no rounds, which is probably a typo.
     for (const name of selection.filter.keys ?? [])
       if (name !== null && (await ledger.firstTime({ keys: [name] })) === undefined)
         await new Keys(database).named(name);

@@ -8,8 +8,7 @@ import { databaseIn, openDatabase } from "../store/open.ts";
 import { openPostgres } from "../store/postgres/database.ts";
 import { move } from "../store/postgres/move.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
-import { printJson } from "./output.ts";
-import { inert } from "./style.ts";
+import { inert, printJson } from "./output.ts";
 
 export const moveCommand = (): Command =>
   withDataFlags(new Command("move")).action(async ({ json, ...given }: DataFlags) => {
@@ -35,13 +34,10 @@ export const moveCommand = (): Command =>
       const { ledger, keys, responses, conversations, files } = moved;
       const counts = Object.entries({ entries: ledger, keys, responses, conversations, files });
       console.log(`Copied to ${target.location}: ${counts.map(([name, count]) => `${name} ${count}`).join(", ")}.`);
-      if (fault !== null)
-        console.log(
-          inert(
-            `The ledger FAILS there${fault.sequence === null ? "" : `, at entry ${fault.sequence}`}: ${fault.problem}`,
-          ),
-        );
-      else if (head !== null) console.log(`The ledger verifies there, with the same head: ${head.hash}`);
+      if (fault !== null) {
+        const where = fault.sequence === null ? "" : `, at entry ${fault.sequence}`;
+        console.log(inert(`The ledger FAILS there${where}: ${fault.problem}`));
+      } else if (head !== null) console.log(`The ledger verifies there, with the same head: ${head.hash}`);
       console.log(`${source.location} is still there. What is written to it from now on stays behind.`);
     } finally {
       await target.close();

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { SettingsInput } from "../settings/schema.ts";
 
-/** The settings among them are still text; they are checked where all settings are. */
+/** Settings given as flags are still strings here. `loadSettings` validates them. */
 export type CommonFlags = SettingsInput & { readonly yes?: boolean; readonly json?: boolean };
 
 export interface DataFlags {

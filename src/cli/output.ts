@@ -1,5 +1,6 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
+import { styleText } from "node:util";
 
 /** Money is text in JSON, since a number there would lose digits. */
 export function printJson(value: unknown): void {
@@ -13,3 +14,16 @@ export async function writeOut(chunks: AsyncIterable<string> | Iterable<string>,
     if (error.code !== "EPIPE") throw error;
   });
 }
+
+/** See no-color.org. */
+const hasColour = (): boolean => process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+
+export const styled = (style: "dim" | "bold" | "cyan", text: string): string =>
+  hasColour() ? styleText(style, text, { validateStream: false }) : text;
+
+/** Shows control characters as symbols, so that output from a model or its code cannot control the terminal. */
+export const inert = (text: string): string =>
+  text.replaceAll("\r", "").replace(/(?![\n\t])\p{Cc}/gu, (control) => {
+    const code = control.charCodeAt(0);
+    return code < 0x20 ? String.fromCharCode(0x2400 + code) : "\ufffd";
+  });

@@ -20,7 +20,7 @@ const NEVER: AbortSignal = new AbortController().signal;
 
 const findSandbox = (settings: LoadedSettings): Promise<SandboxKind> => chooseSandbox(settings.python, NEVER);
 
-/** Fetches what the sandbox in use lacks, and does now what would slow its first import. */
+/** Downloads the packages that the sandbox lacks, and prepares them so that their first import is fast. */
 export async function pullPackages(settings: LoadedSettings): Promise<void> {
   const { packages, optimize } = await findSandbox(settings);
   const missing = packages.missing.map(nameWheel);
@@ -29,7 +29,7 @@ export async function pullPackages(settings: LoadedSettings): Promise<void> {
   await optimize();
 }
 
-/** The embedded sandbox gets what it can use too, since `auto` may fall back to it. */
+/** Adds the packages to the embedded sandbox too, if it can, since `auto` may fall back to it. */
 async function add(settings: LoadedSettings, wanted: readonly string[]): Promise<void> {
   const { packages } = await findSandbox(settings);
   await addPackages(packages, wanted);
@@ -38,7 +38,7 @@ async function add(settings: LoadedSettings, wanted: readonly string[]): Promise
     await addPackages(embedded, wanted).catch((error: unknown) =>
       console.error(`Added to the native sandbox, which is in use, and not to the embedded one. ${messageOf(error)}`),
     );
-  // Only the pinned ones can be missing now, and a first import tries again.
+  // Only the default packages can be missing now, and their first import retries the download.
   await pullPackages(settings).catch((error: unknown) => console.error(messageOf(error)));
 }
 

@@ -75,7 +75,7 @@ export async function runProgram(args: readonly string[]): Promise<void> {
     await program.parseAsync(args, { from: "user" });
   } catch (error) {
     (await import("./download-hooks.ts")).stopProgress();
-    // A refusal by the system, such as a folder that cannot be written, is no bug and needs no stack.
+    // A system error, such as a folder that cannot be written, is not a bug and needs no stack trace.
     if (!(error instanceof RuntimeError || (error instanceof Error && "syscall" in error))) throw error;
     process.stderr.write(`error: ${messageOf(error)}\n`);
     process.exitCode = 1;

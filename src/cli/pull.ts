@@ -17,7 +17,7 @@ export const pullCommand = (): Command =>
       if (settings.engine === "onnx") await pullModel(settings, flags);
       else await pullVocabulary(settings, flags.json === true);
       if (!settings.tools.includes("python")) return;
-      // The model works without them.
+      // Only a warning, since the model works without the packages.
       await pullPackages(settings).catch((error: unknown) =>
         console.error(`warning: Python's packages were not fetched. ${messageOf(error)}`),
       );

@@ -1,7 +1,7 @@
 import { Command, Help } from "commander";
 
 interface Subcommand {
-  /** As its own usage line has it. */
+  /** The arguments, as the subcommand's usage line shows them. */
   readonly takes: string;
   readonly summary: string;
   load(args: readonly string[]): Promise<Command>;
@@ -9,7 +9,7 @@ interface Subcommand {
 
 export type Subcommands = Readonly<Record<string, Subcommand>>;
 
-/** Loading modules is most of a short command's time, so only the one that `args` name is loaded. Help lists the rest. */
+/** Loads only the subcommand that `args` name, since loading modules is most of a short command's run time. */
 export async function withSubcommands(parent: Command, all: Subcommands, args: readonly string[]): Promise<Command> {
   const named = args.find((word) => Object.hasOwn(all, word));
   for (const [name, { summary, load }] of Object.entries(all))

@@ -1,5 +1,5 @@
 import Table from "cli-table3";
-import { inert } from "./style.ts";
+import { inert } from "./output.ts";
 
 export type Cell = string | number;
 

@@ -2,11 +2,11 @@ import type { Totals } from "../store/ledger-reader.ts";
 import { type Flagged, roundsWithoutPrice } from "../usage/inexact.ts";
 import { usdText } from "../usage/money.ts";
 
-/** With no round priced there is no cost, which is not a cost of zero. */
+/** Null, rather than zero, if no round has a price. */
 const costOf = ({ cost_pico_usd, rounds, unpriced_rounds }: Totals): bigint | null =>
   rounds > 0 && unpriced_rounds === rounds ? null : cost_pico_usd;
 
-/** A sum that leaves something out says so. */
+/** Adds "unpriced" or "unknown" if the sum leaves such usage out. */
 export function costText(totals: Flagged): string {
   const cost = costOf(totals);
   const isUnpriced = roundsWithoutPrice(totals) + totals.unpriced_tool_calls > 0;

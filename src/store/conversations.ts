@@ -14,7 +14,7 @@ export interface ConversationMark {
   readonly end: number;
 }
 
-/** One owner's lists of items that responses add to, kept until deleted. An id must be one that `find` has given. */
+/** One owner's conversations, kept until deleted. Ownership is checked by `find`: pass only ids that it returned. */
 export class Conversations<Item extends Identified> {
   readonly #database: Database;
   readonly #owner: string;
@@ -66,7 +66,7 @@ export class Conversations<Item extends Identified> {
     return { items: parseItems(rows), mark: { id, end: rows.at(-1)?.position ?? 0 } };
   }
 
-  /** It locks the conversation first, so that what two servers add at once is not interleaved. */
+  /** The no-op update locks the conversation, so that two servers' items are not interleaved. */
   appending(id: string, items: readonly Item[]): Compilable[] {
     return [
       statement("update conversations set created_ms = created_ms where id = ?1", id),

@@ -11,35 +11,35 @@ export interface PostgresSettings {
 }
 
 /**
- * A transaction is handed over whole. It then costs one round trip and holds no lock while the event loop is busy, and
- * those that arrive together share one flush to disk.
+ * A transaction is submitted as one list of queries. It then costs one round trip and holds no lock while the event
+ * loop is busy, and transactions that arrive together share one flush to disk.
  */
 export interface Database {
   readonly kind: "sqlite" | "postgres";
-  /** Fit to be shown. */
+  /** Safe to display: it contains no password. */
   readonly location: string;
   /** Builds queries, and runs none. */
   readonly sql: Kysely<Tables>;
-  /** How often the ledger notes a round's progress here. */
+  /** How often the ledger saves a round's progress to this database. */
   readonly progressMs: number;
-  /** Why it is out of reach, while that is so. */
+  /** Why the database is unreachable, if it is. */
   readonly fault: string | undefined;
-  /** It is repeated if its connection is lost. One that is `long` has no time limit. */
+  /** Retried if the connection is lost. A `long` query has no time limit. */
   read<Row>(query: Compilable<Row>, length?: "long"): Promise<Row[]>;
   /**
-   * Resolves once all of it is on disk, with each query's rows, unless those were lost with a connection. It takes
-   * effect whole or not at all, and never twice. Only after `ledger_unavailable` is it not known which.
+   * Resolves once the transaction is on disk, with each query's rows, unless those were lost with a connection. It is
+   * atomic, and never applied twice. Its outcome is unknown only after a `ledger_unavailable` error.
    */
   write(queries: readonly Compilable[]): Promise<unknown[][]>;
-  /** Takes a lock with a new name, and holds it until `close` or the death of this process. Gives the chain to write. */
+  /** Takes a lock with a new name, held until `close` or until this process dies. Returns the chain to write to. */
   lock(name: string): Promise<number>;
   isLocked(name: string): Promise<boolean>;
   close(): Promise<void>;
 }
 
 /**
- * A query that is written out, where building it each time would cost more than running it, or be harder to read.
- * Both databases take parameters as `?1`, and only SQLite as `?`.
+ * Raw SQL, for when the query builder would cost more than the query, or be harder to read. Both databases take
+ * parameters as `?1`, and only SQLite as `?`.
  */
 export const statement = (sql: string, ...parameters: unknown[]): Compilable => ({
   compile: () => ({ ...EMPTY, sql, parameters }),

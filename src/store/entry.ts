@@ -73,18 +73,17 @@ const VERSION_2 = VERSION_1.extend({
 
 export const ENTRY = z.discriminatedUnion("version", [VERSION_1, VERSION_2]);
 
-/** An entry of version 1 lacks these. It is in chain 0. */
+/** A version 1 entry lacks these fields, and belongs to chain 0. */
 export const ADDED_FIELDS = ["own_input_tokens", "own_output_tokens", "chain"] as const;
 type Added = (typeof ADDED_FIELDS)[number];
 type Latest = z.infer<typeof VERSION_2>;
 
-/** Of any version. */
 export type Entry = Omit<Latest, "version" | Added> & Partial<Pick<Latest, Added>> & { version: 1 | 2 };
 
 /** An entry before it has its place in a chain. */
 export type Content = Omit<Entry, "chain" | "sequence" | "previous_hash" | "hash">;
 
-/** The end of a chain. That of several has the sum of their lengths, and their hashes joined by commas. */
+/** A chain's last entry. For several chains: the sum of their lengths, and their hashes joined by commas. */
 export type Head = Pick<Entry, "sequence" | "hash">;
 
 export type ChainHead = Head & { readonly chain: number };
@@ -100,10 +99,9 @@ export const CONTENT_FIELDS: readonly (keyof Content)[] = FIELDS.filter(
   (field): field is keyof Content => isHashed(field) && field !== "chain",
 );
 
-/** What the first entry of a chain follows. */
+/** The `previous_hash` of a chain's first entry. */
 export const NO_HASH: string = "0".repeat(64);
 
-/** Null for no chains. */
 export const jointHead = (chains: readonly Head[]): Head | null =>
   chains.length === 0
     ? null
@@ -122,7 +120,7 @@ const membersOf = (fields: readonly (keyof Entry)[]): Members =>
 const MEMBERS: Readonly<Record<Entry["version"], Members>> = { 1: membersOf(VERSION_1_FIELDS), 2: membersOf(FIELDS) };
 const PLAIN: RegExp = /^[\w .:/-]*$/;
 
-/** JSON as RFC 8785 has it: for these names and values, sorted keys and no spaces. It is the bulk of `verify`'s work. */
+/** Canonical JSON (RFC 8785), which here means sorted keys and no spaces. Most of `verify`'s time is spent here. */
 export function canonical(content: Content, chain: number): string {
   let json = "";
   for (const [field, opening] of MEMBERS[content.version]) {
@@ -133,6 +131,6 @@ export function canonical(content: Content, chain: number): string {
   return `${json}}`;
 }
 
-/** The database works out the same for each new entry, inside the transaction that adds it. */
+/** The database computes the same hash for each new entry, inside the transaction that adds it. */
 export const hashOf = (entry: Entry): string =>
   hash("sha256", `${entry.sequence}\n${entry.previous_hash}\n${canonical(entry, entry.chain ?? 0)}`);

@@ -29,7 +29,7 @@ export class Files {
   ): Promise<StoredFile> {
     const created_ms = this.#nowMs();
     const file = { ...facts, size_bytes: content.length, created_ms, expires_ms: Math.round(created_ms + lifetimeMs) };
-    // The binding would store no bytes as null.
+    // The SQLite binding would store an empty array as null.
     const row = { ...file, owner: this.#owner, content: content.length === 0 ? null : content };
     await this.#database.write([this.#database.sql.insertInto("files").values(row)]);
     return file;
@@ -54,7 +54,7 @@ export class Files {
     return content;
   }
 
-  /** By id, which begins with its time. */
+  /** Sorted by id, which starts with the creation time. */
   list(containerId?: string): Promise<StoredFile[]> {
     const all = this.#own.select(FACTS).orderBy("id");
     return this.#database.read(containerId === undefined ? all : all.where("container_id", "=", containerId));

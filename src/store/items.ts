@@ -14,7 +14,7 @@ export type Holder = { readonly owner: string } & (
 /** Well within either database's limit on the parameters of one statement. */
 const ROWS_PER_INSERT: number = 1000;
 
-/** Written out, since building the query for a long history would hold up other streams. */
+/** Raw SQL, since the query builder would block the event loop on a long history. */
 export function insertItems(holder: Holder, items: readonly Identified[], isOutput: 0 | 1): Compilable[] {
   const [column, holderId] =
     "response_id" in holder ? ["response_id", holder.response_id] : ["conversation_id", holder.conversation_id];

@@ -9,16 +9,16 @@ export const PERIODS = ["day", "month", "total"] as const;
 export interface KeyLimits {
   readonly budget_pico_usd: string | null;
   readonly budget_tokens: number | null;
-  /** What the budgets are for: a day or a month in UTC, or all time. */
+  /** The period that the budgets cover: a day or a month in UTC, or all time. */
   readonly budget_period: (typeof PERIODS)[number];
   readonly requests_per_minute: number | null;
   readonly tokens_per_minute: number | null;
 }
 
 export interface Key extends KeyLimits {
-  /** What the ledger knows it by. A name is never used again. */
+  /** Identifies the key in the ledger. A name is never reused. */
   readonly name: string;
-  /** The end of the secret, to tell which is which. */
+  /** The secret's last characters, which help to tell keys apart. */
   readonly hint: string;
   readonly admin: boolean;
   readonly created_at: string;
@@ -55,7 +55,7 @@ export class Keys {
     this.#database = database;
   }
 
-  /** The secret is known only here. */
+  /** Only the secret's hash is stored, so the secret cannot be read again later. */
   async create(
     { name = `key_${randomBytes(6).toString("hex")}`, admin }: { readonly name?: string; readonly admin: boolean },
     limits: Partial<KeyLimits>,
@@ -83,12 +83,11 @@ export class Keys {
   }
 
   async list(): Promise<Key[]> {
-    return (await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().orderBy("created_at"))).map(
-      keyOf,
-    );
+    const rows = await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().orderBy("created_at"));
+    return rows.map(keyOf);
   }
 
-  /** Revoked ones count, so that revoking the last key does not open the server to all. */
+  /** Revoked keys count, so that revoking the last key does not open the server to everyone. */
   async exist(): Promise<boolean> {
     return (await this.#database.read(this.#database.sql.selectFrom("keys").select("name").limit(1))).length > 0;
   }
@@ -102,7 +101,7 @@ export class Keys {
     return keyOf(await this.#rowNamed(name));
   }
 
-  /** Another process may be changing other limits, so these are written only over what was read. */
+  /** Uses compare-and-swap, since another process may be changing other limits of the same key. */
   async setLimits(name: string, changes: Partial<KeyLimits>): Promise<Key> {
     for (;;) {
       const row = await this.#rowNamed(name);

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Database } from "./database.ts";
 
-/** The lease of work that its process has lost or given up. It is never held. */
+/** The lease id for work that its process has lost or abandoned. It is never held. */
 export const NOBODY: string = "";
 
 /**
@@ -11,7 +11,7 @@ export const NOBODY: string = "";
  */
 export class Lease {
   readonly id: string = randomUUID();
-  /** Where its rounds are entered. */
+  /** The hash chain that this process appends its entries to. */
   chain: number = 0;
   readonly #database: Database;
 
@@ -19,7 +19,7 @@ export class Lease {
     this.#database = database;
   }
 
-  /** Must come before any work is opened under it. It is held until the database is closed. */
+  /** Call before opening any work under this lease. It is held until the database is closed. */
   async take(): Promise<void> {
     this.chain = await this.#database.lock(this.id);
   }

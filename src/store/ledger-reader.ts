@@ -4,7 +4,7 @@ import { type ChainHead, type Entry, type Head, jointHead } from "./entry.ts";
 import { LEDGER_SQL, type LedgerSql, selected } from "./ledger-sql.ts";
 import type { Tables } from "./tables.ts";
 
-/** Rounds count at the time that they ended. `since` is included and `until` is not; both are as in an entry. */
+/** Rounds count at their end time. `since` is inclusive and `until` exclusive; both are ISO 8601 in UTC. */
 export interface Filter {
   readonly since?: string;
   readonly until?: string;
@@ -21,7 +21,7 @@ export const matches = ({ since, until, keys, models, runIds }: Filter, entry: E
   (models?.includes(entry.model) ?? true) &&
   (runIds?.includes(entry.run_id) ?? true);
 
-/** The same in SQL. It gives the planner no use for the index of keys. */
+/** The filter as a query. Its condition on keys cannot use the index on `key`. */
 export function entriesMatching(
   database: Database,
   { since, until, keys, models, runIds }: Filter,
@@ -37,16 +37,16 @@ export function entriesMatching(
 }
 
 export interface Totals {
-  /** A run counts where its first round does. */
+  /** A run is counted with its first round. */
   readonly runs: number;
   readonly rounds: number;
   readonly input_tokens: number;
-  /** Those billed as cached. */
+  /** The tokens billed as cached. */
   readonly cached_tokens: number;
   readonly output_tokens: number;
   readonly reasoning_tokens: number;
   readonly tool_calls: number;
-  /** Of the rounds that have a price. */
+  /** Includes only the rounds that have a price. */
   readonly cost_pico_usd: bigint;
   readonly unpriced_rounds: number;
   readonly unpriced_tool_calls: number;
@@ -54,7 +54,7 @@ export interface Totals {
 
 export type Grouping = "key" | "model" | "run_id" | "tool" | Extract<keyof Entry, `${string}_rate_pico_usd`>;
 
-/** Small enough that a page is garbage before the collector would keep it. */
+/** Small enough that a page is garbage before V8 would promote it to the old generation. */
 const PAGE_ROWS: number = 250;
 /** Costs are summed in two parts, since one 64-bit sum would end at $9.2 million. */
 const COST_SPLIT: bigint = 1_000_000_000n;
@@ -62,7 +62,7 @@ const COST_SPLIT: bigint = 1_000_000_000n;
 const sum = (column: string): string => `coalesce(sum(${column}), 0)`;
 const roundsWhere = (condition: string): string => `count(*) filter (where ${condition})`;
 
-/** All of them are in the indexes by time and by key, so a total reads no entry. Both databases read this SQL. */
+/** The indexes by time and by key cover these columns, so a total reads no table row. Both databases run this SQL. */
 const SUMS: Readonly<Record<string, string>> = {
   runs: roundsWhere("round = 1"),
   rounds: "count(*)",
@@ -89,16 +89,16 @@ export class LedgerReader {
     this.#ends = ends;
   }
 
-  /** A reader whose head, lines and entries stay those of this moment. */
+  /** A snapshot: a reader whose head, lines and entries ignore everything added later. */
   async asOfNow(): Promise<LedgerReader> {
     return new LedgerReader(this.#database, await this.#heads());
   }
 
-  /** Each entry as one line of JSON, chain by chain, a page at a time. Entries that are added meanwhile are left out. */
+  /** Each entry as one line of JSON, chain by chain, a page at a time. Entries added meanwhile are left out. */
   async *lines(filter: Filter = {}): AsyncGenerator<string[]> {
     for (const { chain, first, last } of await this.#spans(filter)) {
       const page = (after: number): Promise<{ sequence: number; line: string }[]> => {
-        // Any other index than the table's own order would be read from its start again for each page.
+        // Any index but the primary key would be scanned from its start again for each page.
         const query = this.#matching(filter, filter.runIds === undefined)
           .select(["sequence", raw<string>`${raw.raw(this.#sql.line)}`.as("line")])
           .$if(this.#hasChains, (all) => all.where("chain", "=", chain))
@@ -108,14 +108,14 @@ export class LedgerReader {
       };
       for (let rows = await page(first - 1); rows.length > 0; ) {
         const next = page(rows.at(-1)?.sequence ?? last);
-        next.catch(() => undefined); // A reader who leaves early never awaits it.
+        next.catch(() => undefined); // A consumer that stops early never awaits it.
         yield rows.map(({ line }) => line);
         rows = await next;
       }
     }
   }
 
-  /** As `lines`, parsed and not checked. */
+  /** Like `lines`, but parsed. The entries are not validated. */
   async *entries(filter: Filter = {}): AsyncGenerator<Entry[]> {
     for await (const lines of this.lines(filter)) yield lines.map((line) => JSON.parse(line));
   }
@@ -158,7 +158,7 @@ export class LedgerReader {
     }
   }
 
-  /** Of all chains together. Null for an empty ledger. */
+  /** The combined head of all chains. Null for an empty ledger. */
   async head(): Promise<Head | null> {
     return jointHead(await this.#heads());
   }
@@ -208,4 +208,32 @@ export class LedgerReader {
       keys[0] as string,
     );
   }
+}
+
+/** How many of a total's rounds lack an exact count. Each such round is in exactly one field. */
+export interface Inexact {
+  readonly retokenized_rounds: number;
+  /** They add nothing to any sum. */
+  readonly unknown_rounds: number;
+  /** They are billed as uncached. */
+  readonly unknown_cached_rounds: number;
+}
+
+type Lacking<By extends Grouping> = Pick<Entry, By | "source"> & { readonly rounds: number };
+
+/** Counts inexact rounds by source. They all have null `cached_tokens`, which a partial index covers. */
+export function inexactRounds<By extends Grouping>(
+  database: Database,
+  filter: Filter,
+  by: readonly By[],
+): Promise<Lacking<By>[]> {
+  const { unindexed } = LEDGER_SQL[database.kind];
+  const groups: (Grouping | "source")[] = [...by, "source"];
+  // Another index would spare the planner a sort, at the price of reading every entry.
+  const query = entriesMatching(database, filter)
+    .select(groups)
+    .select(({ fn }) => fn.countAll<number>().as("rounds"))
+    .where("cached_tokens", "is", null)
+    .groupBy(groups.map((group) => raw.raw(unindexed(group))));
+  return database.read(query as Compilable as Compilable<Lacking<By>>, "long");
 }

@@ -4,7 +4,7 @@ import type { Database } from "./database.ts";
 import { type Entry, FIELDS, VERSION_1_FIELDS } from "./entry.ts";
 
 export interface LedgerSql {
-  /** The entry as JSON, the same to the byte in both. */
+  /** The entry as JSON, byte for byte the same in both databases. */
   readonly line: string;
   /** The last entry of each chain, in the order of the chains. */
   readonly heads: string;
@@ -18,12 +18,12 @@ export interface LedgerSql {
 export const selected = (field: keyof Entry): string =>
   field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
 
-/** A row of version 1 that has been given a later field is shown with it, and fails `verify`. */
+/** A version 1 row that has been given a later version's field is output with it, and so fails `verify`. */
 const byVersion = (objectOf: (fields: readonly (keyof Entry)[]) => string): string => `case
   when version = 1 and chain = 0 and own_input_tokens is null and own_output_tokens is null
   then ${objectOf(VERSION_1_FIELDS)} else ${objectOf(FIELDS)} end`;
 
-/** What is no JSON is passed on as text, so that `verify` can name its entry. */
+/** Invalid JSON is passed on as a string, so that `verify` can name its entry. */
 const REPAIRS: string = "json(iif(json_valid(repairs), repairs, json_quote(repairs)))";
 
 export const LEDGER_SQL: Readonly<Record<Database["kind"], LedgerSql>> = {

@@ -5,9 +5,9 @@ import { PostgresRounds } from "./postgres/rounds.ts";
 import type { Opening, Rounds, Standing, StandingQuery } from "./rounds.ts";
 import { SqliteRounds } from "./sqlite/rounds.ts";
 
-/** Writes the ledger. An open round's row holds the entry that it is to get if its process dies. */
+/** Writes the ledger. An open round's row holds the entry to record if its process dies. */
 export class Ledger {
-  /** How often a round that is generating is to be noted. */
+  /** How often to save a generating round's progress. */
   readonly progressMs: number;
   readonly #rounds: Rounds;
   readonly #lease: Lease;
@@ -22,14 +22,14 @@ export class Ledger {
     return this.#rounds.standing(query);
   }
 
-  /** Gives the key's standing just before this round was added to it, if asked. Later rounds will see this one. */
+  /** With `query`, returns the key's usage just before this round was added. Later rounds will see this one. */
   open(opening: Opening, query?: StandingQuery): Promise<Standing | undefined> {
     return this.#rounds.open(opening, query);
   }
 
   /**
-   * Records how far an admitted round has come. Once it has generated all it will, it reserves only what it spent.
-   * False if another process has taken this one for dead.
+   * Saves an admitted round's progress. Once generation has ended, the round reserves only what it spent. False if
+   * another process has presumed this one dead, and recovered the round.
    */
   note(content: Content): Promise<boolean> {
     const tokens = (content.input_tokens ?? 0) + (content.output_tokens ?? 0);
@@ -43,12 +43,12 @@ export class Ledger {
     return this.#rounds.append(content);
   }
 
-  /** For a round that never began. */
+  /** Removes an open round that never began, without an entry. */
   withdraw(content: Content): Promise<void> {
     return this.#rounds.withdraw(content);
   }
 
-  /** Enters the open rounds of processes that have died, and says how many. */
+  /** Records the open rounds of processes that have died, and returns how many. */
   async recover(): Promise<number> {
     let entered = 0;
     for (const holder of await this.#rounds.holders())

@@ -1,10 +1,7 @@
 import { RuntimeError } from "../errors.ts";
 import { type Database, statement } from "./database.ts";
 
-/**
- * Format version n is the first n steps. Each is applied whole or not at all, and once only, however many processes
- * start together.
- */
+/** Format version n is the first n steps. Each is atomic, and is applied once even if processes start together. */
 export async function migrate(
   database: Pick<Database, "location" | "sql" | "read" | "write">,
   steps: readonly (readonly string[])[],

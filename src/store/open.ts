@@ -5,7 +5,7 @@ import { openSqlite } from "./sqlite/database.ts";
 import { VERSION_1 } from "./sqlite/version-1.ts";
 import { VERSION_2 } from "./sqlite/version-2.ts";
 
-/** One that has been released is never changed. */
+/** Never change a migration that has been released. */
 export const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];
 
 export interface StoreSettings {
@@ -16,7 +16,7 @@ export interface StoreSettings {
 
 export const databaseIn = (dataDir: string): string => join(dataDir, "runtime.sqlite");
 
-/** The data folder's database, created or brought up to date as need be. */
+/** Opens the data folder's SQLite database, and creates or migrates it as needed. */
 export async function openDatabase(dataDir: string): Promise<Database> {
   const database = await openSqlite(databaseIn(dataDir));
   try {

@@ -12,14 +12,14 @@ export class Relay<Event> {
     this.#lease = lease;
   }
 
-  /** The id must be one that its owner has found. */
+  /** The caller must have checked that the response belongs to the requesting key. */
   async request(id: string, action: Tables["wishes"]["wish"]): Promise<void> {
     const insertion = `insert into wishes (lease_id, response_id, wish)
       select lease_id, id, ?2 from responses where id = ?1 and lease_id is not null on conflict do nothing`;
     await this.#database.write([statement(insertion, id, action)]);
   }
 
-  /** Those for this process. They stand until `forget`. */
+  /** The requests addressed to this process. They remain until `forget` is called. */
   pendingRequests(): Promise<Tables["wishes"][]> {
     return this.#database.read(
       this.#database.sql.selectFrom("wishes").selectAll().where("lease_id", "=", this.#lease.id),
@@ -33,12 +33,12 @@ export class Relay<Event> {
     await this.#database.write([statement(insertion, id, next, JSON.stringify(events))]);
   }
 
-  /** Those that have been passed on so far, from sequence number `first`. */
+  /** The events relayed so far, from sequence number `first`. */
   async events(id: string, first: number): Promise<Event[]> {
     const all = this.#database.sql.selectFrom("relayed_events").selectAll().where("response_id", "=", id);
     const rows = await this.#database.read(all.where("next", ">", Math.min(first, 2 ** 31 - 1)).orderBy("next"));
     const events: Event[] = [];
-    // What was passed on again after a failure overlaps.
+    // Rows can overlap, since events are sent again after a failed write.
     for (const row of rows) {
       const passed: Event[] = JSON.parse(row.events);
       const start = first + events.length - (row.next - passed.length);
@@ -47,7 +47,7 @@ export class Relay<Event> {
     return events;
   }
 
-  /** For a response that has ended. */
+  /** Deletes the requests and relayed events of a response that has ended. */
   async forget(id: string): Promise<void> {
     const tables = ["wishes", "relayed_events"] as const;
     await this.#database.write(

@@ -4,7 +4,7 @@ import type { Database } from "./database.ts";
 import { type Identified, insertItems, parseItems } from "./items.ts";
 import { type Lease, NOBODY } from "./lease.ts";
 
-/** What a response's input was added to. */
+/** The earlier response or the conversation that a response continues. */
 export interface Lineage {
   readonly previousId?: string;
   readonly conversation?: ConversationMark;
@@ -24,9 +24,9 @@ export interface ResponseStore {
   readonly lease: Lease;
   readonly retentionMs: number;
   nowMs(): number;
-  /** The ids of those that this process is making. One whose end could not be written is not among them. */
+  /** The ids of the responses that this process is running. One is removed if a write of it fails. */
   readonly running: Set<string>;
-  /** Those whose beginning or end could not be written, which other processes may take to be running. */
+  /** The ids of responses whose `begin` or `end` failed to write. Other processes may think they are running. */
   readonly lost: Set<string>;
 }
 
@@ -92,7 +92,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     return this.#running.has(id);
   }
 
-  /** Lets other processes see that the lost ones are interrupted, whoever owns them. */
+  /** Marks the `lost` responses of all owners, so that other processes see them as interrupted. */
   async disown(): Promise<void> {
     const own = this.#database.sql
       .updateTable("responses")
@@ -105,7 +105,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
 
   async find(id: string): Promise<Found<Body> | undefined> {
     const found = await this.#find(id);
-    // Its process may have ended it, and then left, between the look at the row and that at the lease.
+    // Reads again: its process may have finished it and exited between the read of the row and the check of the lease.
     return found?.state === "interrupted" ? this.#find(id) : found;
   }
 
@@ -148,7 +148,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     };
   }
 
-  /** Those of `ids` that a response or a conversation holds. An item that was sent again is given as it first was. */
+  /** The items among `ids` that a response or a conversation holds. For a resent item, the first version wins. */
   async findItems(ids: readonly string[]): Promise<Map<string, Item>> {
     const found = new Map<string, Item>();
     for (let start = 0; start < ids.length; start += IDS_PER_QUERY) {
@@ -182,7 +182,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     return parseItems(await this.#database.read(query.orderBy("position")));
   }
 
-  /** Of the responses that were given this item, and had not ended when this was called. */
+  /** The states of the responses that hold this item, and had not ended when this was called. */
   async statesOfUnended(itemId: string): Promise<(Found<Body>["state"] | undefined)[]> {
     const rows = await this.#database.read(
       this.#database.sql
@@ -206,7 +206,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     await this.#removeExpired(0);
   }
 
-  /** Removes what has expired, whoever owns it, but for the items that a later response still builds on. */
+  /** Removes all owners' expired responses, except for items that a later response still builds on. */
   async sweep(): Promise<void> {
     const { sql } = this.#database;
     const nowMs = this.#nowMs();

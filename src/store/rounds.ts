@@ -1,4 +1,4 @@
-/** What the ledger needs of a database. The two write it in ways too different to share their SQL. */
+/** What the ledger needs from a database. SQLite and PostgreSQL differ too much here to share their SQL. */
 import type { Content } from "./entry.ts";
 
 /** What a round has spent, or may still spend. */
@@ -14,7 +14,7 @@ export interface Standing {
   readonly reserved: Spending;
   readonly recentRuns: number;
   readonly recentTokens: number;
-  /** When the oldest of the recent use was. */
+  /** The time of the oldest use in the rate limit's window. */
   readonly oldestAt: string | null;
 }
 
@@ -28,7 +28,7 @@ export interface StandingQuery {
 
 export interface Opening {
   readonly content: Content;
-  /** Of its run, which it then counts as for the rate limit. */
+  /** Whether this is its run's first round, which counts as a request for the rate limit. */
   readonly isFirst: boolean;
   readonly promptTokens: number;
   readonly most: Spending;
@@ -37,13 +37,13 @@ export interface Opening {
 export interface Rounds {
   standing(query: StandingQuery): Promise<Standing>;
   open(opening: Opening, query: StandingQuery | undefined): Promise<Standing | undefined>;
-  /** `spent` takes the place of what it has reserved. False if the round is no longer this process's. */
+  /** Saves progress. `spent` replaces the round's reservation. False if this process no longer owns the round. */
   note(content: Content, usedTokens: number, spent: Spending | undefined): Promise<boolean>;
   append(content: Content): Promise<boolean>;
   withdraw(content: Content): Promise<void>;
   /** The leases that have rounds open. */
   holders(): Promise<string[]>;
-  /** Enters that lease's open rounds as they were last noted, and says how many. */
+  /** Records that lease's open rounds with their last saved progress, and returns how many. */
   recover(holder: string): Promise<number>;
 }
 

@@ -1,7 +1,7 @@
 import type { Compilable } from "kysely";
 import { type Database, statement } from "./database.ts";
 
-/** By how much the sums that budgets go by exceed those of the entries, for one key and one day in UTC. */
+/** How much the `spending` table, which budgets use, exceeds the entries' sums for one key and one UTC day. */
 export interface Surplus {
   readonly key: string;
   readonly day: string;
@@ -19,6 +19,6 @@ const FIRST_SURPLUS: string = `
   ) sides
   group by key, day having sum(tokens) <> 0 or sum(pico_usd) <> 0 order by key, day limit 1`;
 
-/** Undefined if the sums are those of the entries. No hash covers them. */
+/** Undefined if `spending` matches the entries. It needs this check because no hash covers it. */
 export const firstSurplus = async (database: Database): Promise<Surplus | undefined> =>
   (await database.read(statement(FIRST_SURPLUS) as Compilable<Surplus>, "long"))[0];

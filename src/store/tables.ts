@@ -1,11 +1,8 @@
-/**
- * What both databases' tables have, as the latest migration leaves them. A time is milliseconds since 1970, or ISO 8601
- * in UTC.
- */
+/** Both databases' tables after the latest migration. A time is milliseconds since 1970, or ISO 8601 in UTC. */
 import type { Generated } from "kysely";
 import type { Entry } from "./entry.ts";
 
-/** The name of the key that made it, or "" for none. No other key can see it. */
+/** The name of the key that created the row, or "" for none. No other key can see the row. */
 type Owner = string;
 
 export interface Tables {
@@ -32,43 +29,43 @@ export interface Tables {
     /** Whether it counts as a request for the rate limit. Null in a row from format version 1. */
     opens_run: 0 | 1 | null;
     is_generating: 0 | 1;
-    /** Its prompt, admitted or not, and its output so far. */
+    /** The round's prompt, admitted or not, and its output so far. */
     used_tokens: number;
-    /** The most that it may spend. */
+    /** The round's reservation: the most that it may spend. */
     tokens: number;
     pico_usd: bigint;
-    /** JSON: the entry that it gets if its process dies. */
+    /** JSON: the entry to record if the round's process dies. */
     content: string;
   };
   /** The ledger's sums for each key and day in UTC, which a trigger keeps for the budgets. */
   spending: { key: string; day: string; tokens: number; pico_usd: bigint };
-  /** The same for the rate limits: a ring of the last 64 seconds, so that a check takes no longer for a busy key. */
+  /** Sums for the rate limits: a ring buffer of the last 64 seconds, so that a check is no slower for a busy key. */
   pace: { key: string; slot: number; last_at: string; runs: number; tokens: number };
   responses: {
     id: string;
     owner: Owner;
     expires_ms: number;
     previous_id: string | null;
-    /** It followed the items of this conversation, up to this position. */
+    /** The response continued this conversation, from its items up to `conversation_end`. */
     conversation_id: string | null;
     conversation_end: number | null;
-    /** Null once it has ended. */
+    /** Null once the response has ended. */
     lease_id: string | null;
     /** JSON. Null once it is deleted; its items then stay for as long as a later response builds on them. */
     body: string | null;
-    /** JSON, of a background response. */
+    /** JSON. Only a background response has events. */
     events: string | null;
   };
-  /** What another process asks of the one that is making a response. */
+  /** Requests from other processes to the one that is running a response. */
   wishes: { lease_id: string; response_id: string; wish: "cancel" | "follow" };
-  /** JSON: events of a running background response that is followed from elsewhere, up to sequence number `next`. */
+  /** JSON: events of a background response that another process is streaming, up to sequence number `next`. */
   relayed_events: { response_id: string; next: number; events: string };
   files: {
     id: string;
     owner: Owner;
     name: string;
     purpose: string;
-    /** Of one that python made. */
+    /** Set for a file that the python tool created. */
     container_id: string | null;
     size_bytes: number;
     created_ms: number;

@@ -38,7 +38,7 @@ export function rateOf(rates: Rates, bucket: Bucket): bigint | null {
   return rate === null ? null : BigInt(rate);
 }
 
-/** Null for a round whose tokens have no price, or are unknown. A tool call that has none adds nothing, and totals say so. */
+/** Null if the round's tokens are unpriced or unknown. An unpriced tool call adds nothing, and totals flag it. */
 export function costOf(round: Billed, rates: Rates): bigint | null {
   if (round.input_tokens === null || round.output_tokens === null) return null;
   const quantities = quantitiesOf(round);
@@ -51,7 +51,7 @@ export function costOf(round: Billed, rates: Rates): bigint | null {
   return cost;
 }
 
-/** That of the function, such as `browser.search`, or else that of its tool. */
+/** The rate of the function, such as `browser.search`, or else of its tool. */
 export const callRateOf = ({ tools }: Price, recipient: string): bigint | undefined =>
   tools.get(recipient) ?? tools.get(recipient.replace(/\..*/, ""));
 

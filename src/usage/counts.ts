@@ -4,34 +4,34 @@ import type { OutputSplit } from "../../harmony/output.ts";
 export const CACHE_RULES = ["first-round", "all-rounds"] as const;
 export type CacheRule = (typeof CACHE_RULES)[number];
 
-/** Where a round's counts are from: token ids, a provider's figures, our count of its text, or nowhere. */
+/** Where a round's counts come from: token ids, a provider's figures, our count of its text, or nowhere. */
 export const SOURCES = ["engine", "upstream", "retokenized", "unknown"] as const;
 export type Source = (typeof SOURCES)[number];
 
-/** What one round measured. With an unknown source the numbers are zeros, which add nothing to a sum: see `known`. */
+/** One round's token counts. With an unknown source they are zeros, which add nothing to a sum. */
 export interface RoundCounts {
   readonly source: Source;
   readonly inputTokens: number;
-  /** Null if nobody says. The whole prompt is then billed as uncached. */
+  /** Null if not reported. The whole prompt is then billed as uncached. */
   readonly cachedTokens: number | null;
   readonly outputTokens: number;
   /** Null if a provider does not say. The whole output is then billed at the output rate. */
   readonly reasoningTokens: number | null;
   /** What the runtime appended to the prompt just before this round. */
   readonly toolOutputTokens: number;
-  /** Only ids can be split. */
+  /** Output tokens by channel. Null unless they were counted from token ids. */
   readonly split: Readonly<OutputSplit> | null;
-  /** Our count of a chat upstream's prompt and text, whatever is billed. */
+  /** Our own count of a chat upstream's prompt and text, whichever count is billed. */
   readonly own?: Pick<RoundCounts, "inputTokens" | "outputTokens">;
 }
 
 export interface RoundUsage extends RoundCounts {
   readonly billedCachedTokens: number;
-  /** Its prompt and output, whoever paid for that prompt. */
+  /** The round's prompt and output, even if another choice was billed for the prompt. */
   readonly contextTokens: number;
 }
 
-/** One of a round's billed counts as it is shown and recorded, where unknown is not zero. */
+/** A billed count as it is shown and recorded: null, rather than zero, if it is unknown. */
 export const known = ({ source }: Pick<RoundCounts, "source">, count: number): number | null =>
   source === "unknown" ? null : count;
 
@@ -53,7 +53,7 @@ export interface RunUsage {
   readonly contextTokens: number;
 }
 
-/** `repeat`: its prompt is one that an earlier choice has been billed for. */
+/** `repeat`: an earlier choice has already been billed for this round's prompt. */
 export type RoundPlace = "first" | "later" | "repeat";
 
 export const billedCachedTokens = (cachedTokens: number | null, isFirst: boolean, rule: CacheRule): number =>

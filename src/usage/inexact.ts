@@ -1,8 +1,8 @@
-/** What flags a total whose rounds were not all counted exactly. A total that is exact has no such field. */
+/** Flags totals that include rounds without exact counts. An exact total has no `inexact` field. */
 import type { Database } from "../store/database.ts";
 import type { Entry } from "../store/entry.ts";
-import { type Inexact, inexactRounds } from "../store/inexact-rounds.ts";
-import type { Filter, Grouping, LedgerReader, Totals } from "../store/ledger-reader.ts";
+import type { Filter, Grouping, Inexact, LedgerReader, Totals } from "../store/ledger-reader.ts";
+import { inexactRounds } from "../store/ledger-reader.ts";
 import { counted } from "./count-text.ts";
 
 export type Flagged = Totals & { readonly inexact?: Inexact };
@@ -12,7 +12,7 @@ export interface Books {
   readonly database: Database;
 }
 
-/** Of so many rounds that lack their cached tokens. */
+/** Classifies, by their source, rounds whose cached tokens are unknown. */
 export const inexactOf = (source: string, rounds: number): Inexact => ({
   retokenized_rounds: source === "retokenized" ? rounds : 0,
   unknown_rounds: source === "unknown" ? rounds : 0,
@@ -28,7 +28,6 @@ export const bothInexact = (a: Inexact | undefined, b: Inexact | undefined): Ine
         unknown_cached_rounds: a.unknown_cached_rounds + b.unknown_cached_rounds,
       };
 
-/** The reader's totals, with their flags. */
 export async function flaggedTotals<By extends Grouping>(
   { ledger, database }: Books,
   filter: Filter,

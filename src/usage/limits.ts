@@ -7,10 +7,10 @@ import { usdText } from "./money.ts";
 
 const MINUTE_MS: number = 60_000;
 
-/** A round that is about to start. */
+/** What a round that is about to start may use. */
 export interface Demand {
   readonly isFirst: boolean;
-  /** Those that will be billed. */
+  /** Only the tokens that will be billed. */
   readonly inputTokens: number;
   readonly maxOutputTokens: number;
   /** The built-in tools that it may call. */
@@ -19,7 +19,7 @@ export interface Demand {
 
 export type Verdict =
   | { readonly kind: "go"; readonly outputTokens: number }
-  /** What is left is reserved by other rounds, which will probably not use it all. */
+  /** Other rounds have reserved the rest of the budget, and will probably not use it all. */
   | { readonly kind: "wait" }
   | { readonly kind: "refuse"; readonly problem: Problem };
 
@@ -34,7 +34,7 @@ export function mostOf({ inputTokens, tools }: Demand, outputTokens: number, pri
   return { tokens, picoUsd: input + BigInt(outputTokens) * larger(price.output, price.reasoning) + call };
 }
 
-/** YYYY-MM-DD of the day on which the key's budgets last began. */
+/** The first day of the key's current budget period, as YYYY-MM-DD. Empty for an all-time budget. */
 export const budgetSince = ({ budget_period: period }: Key, now: Date): string =>
   period === "total"
     ? ""
@@ -60,7 +60,7 @@ export function judge(key: Key, standing: Standing, demand: Demand, price: Price
   const outputTokens = outputWithin(key, spent, demand, price);
   const problem = outputTokens < 1 ? overBudget(key, spent, demand) : overRate(key, standing, demand, now);
   if (problem !== undefined) return { kind: "refuse", problem };
-  // An answer is cut short only by what has really been spent.
+  // Only real spending may shorten an answer. If reservations would shorten it, the round waits.
   const taken = { tokens: spent.tokens + reserved.tokens, picoUsd: spent.picoUsd + reserved.picoUsd };
   const isClear = reserved.tokens === 0 || outputWithin(key, taken, demand, price) === demand.maxOutputTokens;
   return isClear ? { kind: "go", outputTokens } : { kind: "wait" };

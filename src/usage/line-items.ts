@@ -1,7 +1,7 @@
 import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
 import { BUCKETS, type Bucket, quantitiesOf, rateOf } from "./cost.ts";
 
-/** What one key used of one thing, at one rate. */
+/** One key's use of one model and bucket, at one rate. */
 export interface LineItem {
   readonly key: string | null;
   readonly model: string;
@@ -20,7 +20,7 @@ const NAMES: Readonly<Record<Exclude<Bucket, "tool">, string>> = {
   reasoning: "reasoning_tokens",
 };
 
-/** Their costs add up to the rounds' costs exactly, since a cost is never rounded. */
+/** The items' costs add up to the rounds' costs exactly, since a cost is never rounded. */
 export async function lineItems(ledger: LedgerReader, filter: Filter): Promise<LineItem[]> {
   const rates = BUCKETS.map((bucket) => `${bucket}_rate_pico_usd` as const);
   const items = new Map<string, LineItem>();

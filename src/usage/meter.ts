@@ -11,7 +11,7 @@ import { contentOf, type RoundFacts, type RoundHeading } from "./round-entry.ts"
 
 const TICK_MS: number = 500;
 const POLL_MS: number = 40;
-/** A run that has not begun can be sent again at no cost, so it gives up sooner than one that has. */
+/** A request whose run has not begun can be resent at no cost, so a first round waits less than a later one. */
 const FIRST_ROUND_WAIT_MS: number = 30_000;
 const LATER_ROUND_WAIT_MS: number = 600_000;
 
@@ -30,7 +30,7 @@ export interface OpenEntry {
   costOf(facts: RoundFacts): bigint | null;
   /** Records `facts()` now, and again whenever they have changed. */
   follow(facts: () => RoundFacts | undefined): Promise<void>;
-  /** Resolves when the entry is on disk. A round without facts never began, and gets none. */
+  /** Resolves when the entry is on disk. A round without facts never began, and gets no entry. */
   close(facts: RoundFacts | undefined): Promise<void>;
 }
 
@@ -49,14 +49,14 @@ const asUnavailable = (error: unknown): RuntimeError => (isUnavailable(error) ? 
 const takenForDead = (): RuntimeError =>
   unavailable("Another process took this one for dead, and entered the round as it was last noted.");
 
-/** Every round passes through here: it is opened before it starts, within its key's limits, and entered when it ends. */
+/** Opens each round in the ledger before it starts, within its key's limits, and records it when it ends. */
 export class Meter {
   readonly #parts: MeterParts;
-  /** For each round that is generating, the way to record its progress, and in how many ticks that is due. */
+  /** For each generating round: the function that saves its progress, and the ticks until that is due. */
   readonly #following: Map<() => Promise<void>, number> = new Map();
-  /** A crash loses at most this much of what has been read of an open round. */
+  /** The interval between saves, which bounds how much of an open round's progress a crash can lose. */
   readonly #ticksPerNote: number;
-  /** Ends of rounds that the database refused. They are tried again until it takes them. */
+  /** Final writes of rounds that failed. They are retried until they succeed. */
   readonly #unwritten: Map<Content, () => Promise<unknown>> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
   #ticking: Promise<void> | undefined;
@@ -67,7 +67,7 @@ export class Meter {
     this.#ticksPerNote = Math.ceil(parts.ledger.progressMs / TICK_MS);
   }
 
-  /** Why no round can start, while that is so. */
+  /** Set while failed ledger writes keep new rounds from starting. */
   get fault(): RuntimeError | undefined {
     return this.#unwritten.size > 0 ? unavailable(this.#lastFailure) : undefined;
   }
@@ -86,19 +86,19 @@ export class Meter {
         const remedy = "Try again. A run with a limit on its output reserves less.";
         throw new RuntimeError({ code: "rate_limit_exceeded", problem, remedy, retryAfterSeconds: 1 });
       }
-      // The others may be in another process. Waits differ, so that two rounds cannot keep meeting each other.
+      // Polls, since the other rounds may be in another process. The jitter keeps two rounds from colliding repeatedly.
       await setTimeout(POLL_MS * (0.5 + Math.random()));
     }
     return undefined;
   }
 
-  /** Enters the open rounds of processes that have died. */
+  /** Records the open rounds of processes that have died. */
   async recover(): Promise<void> {
     const rounds = await this.#parts.ledger.recover();
     if (rounds > 0) this.#parts.log.warn({ rounds }, "rounds of a process that died were entered in the ledger");
   }
 
-  /** After the last run has settled. What still cannot be written is logged, and stays open for the next process. */
+  /** Call after the last run settles. An entry that still fails to write is logged, and left for the next process. */
   async close(): Promise<void> {
     clearInterval(this.#timer);
     await this.#ticking;
@@ -119,13 +119,13 @@ export class Meter {
     let verdict: Verdict = { kind: "go", outputTokens: demand.maxOutputTokens };
     if (key && query) verdict = judge(key, await ledger.standing(query), demand, price, started);
     if (verdict.kind === "go") {
-      // Another round may have come in between. The standing that counts is the one at the moment of reserving.
+      // Another round may have opened since that read, so the limits are checked again as of the reservation.
       const reservedTokens = verdict.outputTokens;
       const blank = contentOf(heading, undefined, price, { started_at, ended_at: started_at });
       const most = mostOf(demand, reservedTokens, price);
       const opening = { content: blank, isFirst: demand.isFirst, promptTokens: demand.inputTokens, most };
       const standing = await ledger.open(opening, query).catch((error: unknown) => {
-        // It may have been opened all the same, and would then hold its share of the budget for good.
+        // The write may have succeeded anyway, and the round would then hold its reservation forever.
         if (isUnavailable(error)) this.#putOff(blank, () => ledger.withdraw(blank), error);
         throw error;
       });
@@ -196,7 +196,7 @@ export class Meter {
     await Promise.allSettled(writes);
   }
 
-  /** Whatever fails here is tried again by the next tick, or by the end of its round. */
+  /** A write that fails here is retried on the next tick, or when its round ends. */
   #tick(): void {
     this.#ticking ??= Promise.allSettled([...this.#noteDue(), this.#writeUnwritten(), this.recover()]).then(() => {
       this.#ticking = undefined;

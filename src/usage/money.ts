@@ -3,8 +3,8 @@ const PICO_DIGITS: number = 12;
 const DECIMAL: RegExp = /^(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i;
 
 /**
- * Dollars, written in decimal and divided by 10^`perDigits`, to the nearest picodollar; a half goes up. This is the only
- * rounding that a cost ever meets. Undefined for what is no number, or is negative.
+ * Parses decimal dollars and divides by 10^`perDigits`, rounding half up to a picodollar. Costs are rounded nowhere
+ * else. Undefined if the input is negative or not a number.
  */
 export function picoUsdOf(dollars: string | number, perDigits: number = 0): bigint | undefined {
   const match = DECIMAL.exec(String(dollars).trim());
@@ -16,20 +16,20 @@ export function picoUsdOf(dollars: string | number, perDigits: number = 0): bigi
   return shift >= 0 ? digits * scale : (digits + scale / 2n) / scale;
 }
 
-/** Exact dollars, with no sign of currency and no trailing zeros. */
+/** Exact dollars, with no currency sign and no trailing zeros. */
 export function dollarsOf(picoUsd: bigint): string {
   const digits = (picoUsd < 0n ? -picoUsd : picoUsd).toString().padStart(PICO_DIGITS + 1, "0");
   const decimal = `${digits.slice(0, -PICO_DIGITS)}.${digits.slice(-PICO_DIGITS)}`.replace(/\.?0+$/, "");
   return picoUsd < 0n ? `-${decimal}` : decimal;
 }
 
-/** For people: exact, and with the cents at least. */
+/** For display: exact, with at least two decimals. */
 export function usdText(picoUsd: bigint | string | null): string {
   if (picoUsd === null) return "unpriced";
   const [whole = "", fraction = ""] = dollarsOf(BigInt(picoUsd)).split(".");
   return `${whole.replace(/^(-?)/, "$1$$")}.${fraction.padEnd(2, "0")}`;
 }
 
-/** Null if any part has no price, since a sum without it would pass for the whole. */
+/** Null if any part has no price, since a partial sum would be mistaken for the total. */
 export const totalCost = (costs: readonly (bigint | string | null)[]): bigint | null =>
   costs.reduce<bigint | null>((sum, cost) => (sum === null || cost === null ? null : sum + BigInt(cost)), 0n);

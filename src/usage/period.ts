@@ -1,4 +1,4 @@
-/** Times as people give them, and days as they count them. */
+/** Parses the times and time zones that users give, and splits the ledger into days or hours. */
 import { DateTime, IANAZone } from "luxon";
 import { RuntimeError } from "../errors.ts";
 import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
@@ -21,7 +21,7 @@ export function endTimeOf(endedAt: string, zone: string): DateTime {
   throw invalid(`An entry ends at ${JSON.stringify(endedAt)}, which is no time.`, "Run `runtime audit verify`.");
 }
 
-/** A day or a month stands for the whole of it, at either end of a period. */
+/** Parses --since or --until. A day or a month is included whole, at either end. */
 export function boundOf(text: string, end: "since" | "until", zone: string): string {
   const time = DateTime.fromISO(text.trim().replace(" ", "T"), { zone });
   if (!/^\d{4}-\d\d/.test(text.trim()) || !time.isValid)

@@ -3,27 +3,26 @@ import type { Content } from "../store/entry.ts";
 import { chargeOf, type Price } from "./cost.ts";
 import { type CacheRule, countedFromIds, known, type RoundCounts, type RoundUsage } from "./counts.ts";
 
-/** Whose run it is. */
 export interface RunLabel {
-  /** The id that its client is given. */
+  /** The run's id, as its client sees it. */
   readonly id: string;
   readonly api: string;
   readonly key: string | null;
 }
 
-/** What is fixed when a round is opened. */
+/** The fields of a round that are known when it is opened. */
 export interface RoundHeading {
   readonly run: RunLabel;
-  /** From 1, through all of a run's choices. */
+  /** Counts from 1, across all of a run's choices. */
   readonly round: number;
   readonly choice: number | undefined;
   readonly model: string;
   readonly cacheRule: CacheRule;
-  /** In place of zeros, until the round has facts. */
+  /** Recorded instead of zeros if the process dies before the round has any counts. */
   readonly countsIfLost?: RoundCounts;
 }
 
-/** What a round has come to, or would have if it went no further. */
+/** A round's result, or its progress so far. */
 export interface RoundFacts extends RoundUsage {
   readonly outcome: Content["outcome"];
   /** The recipient of the call that the round ended in, if the call was passed on. */
@@ -43,7 +42,7 @@ export const EMPTY_ROUND: RoundFacts = {
   ...{ outcome: "interrupted", tool: null, toolCalls: 0, toolMs: null, repairs: [], prefillMs: 0, decodeMs: 0 },
 };
 
-/** A round that the engine has not admitted has no facts. */
+/** Builds a round's ledger entry. `given` is undefined until the engine has admitted the round. */
 export function contentOf(
   { run, round, choice, model, cacheRule, countsIfLost }: RoundHeading,
   given: RoundFacts | undefined,

@@ -6,7 +6,7 @@ import { spansOf } from "./period.ts";
 export const GROUPS = ["day", "key", "model", "run"] as const;
 export type Group = (typeof GROUPS)[number];
 
-/** A null name is that of the rounds that had no key. */
+/** `name` is null for rounds that had no key. */
 export type NamedTotals = Flagged & { readonly name: string | null };
 
 export const NOTHING: Flagged = {

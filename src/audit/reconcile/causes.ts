@@ -20,7 +20,7 @@ export const CAUSES = {
 } as const;
 export type Cause = keyof typeof CAUSES;
 
-/** `rounds` are those that were generated. */
+/** `rounds` counts only the rounds that generated tokens. */
 export type Tally = Figures & { readonly rounds: number };
 
 export function tallyOf(rounds: readonly Round[], isCounted: (round: Round) => boolean = () => true): Tally {
@@ -59,7 +59,7 @@ const PLACES: readonly Omission[] = [
   [["last_round_only"], (round) => round === lastOf(round.run)],
 ];
 
-/** How many tokens of a round it concerns, by how much each of those moves the counts, and what each adds to the cost. */
+/** A way to miscount: which of a round's tokens it affects, and how each such token changes the counts and cost. */
 interface Miscount {
   readonly cause: Cause;
   readonly tokens: (round: Round) => number;
@@ -94,7 +94,7 @@ const MISCOUNTS: readonly (readonly Miscount[])[] = [
   ],
 ];
 
-/** What a file would say of some rounds, with these causes at work. */
+/** The figures that a file would show for some rounds if it made these mistakes. */
 export interface Version {
   readonly causes: readonly Cause[];
   /** With rounds left out, and nothing miscounted. */
@@ -128,7 +128,7 @@ function miscounted(
   }));
 }
 
-/** Those with the fewest causes come first. A cause that would change nothing is not tried. */
+/** Tries each combination of causes, sorted by fewest causes. A cause that would change nothing is skipped. */
 export function versionsOf(all: readonly Round[]): Version[] {
   const found: Version[] = [];
   for (const [ending, survives] of ENDINGS) {
@@ -147,7 +147,7 @@ export function versionsOf(all: readonly Round[]): Version[] {
   return found.sort((a, b) => a.causes.length - b.causes.length);
 }
 
-/** Of figures that differ from the rounds'. Empty if nothing fits. */
+/** The causes that explain why the file's figures differ from the rounds'. Empty if none fits. */
 export function causesOf(file: Stated, rounds: readonly Round[], measures: readonly Measure[]): Cause[] {
   const versions = versionsOf(rounds);
   // A miscount need not reach every figure: a file may count the cache rightly, and still charge for it twice.

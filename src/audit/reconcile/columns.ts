@@ -1,4 +1,4 @@
-/** Which of a file's columns hold what. The names are OpenAI's, Anthropic's, LiteLLM's, OpenRouter's, FOCUS's and ours. */
+/** Maps a file's columns to fields. It knows the names of OpenAI, Anthropic, LiteLLM, OpenRouter, FOCUS and ours. */
 import { RuntimeError } from "../../errors.ts";
 
 /** Where a file has several of a field's names, the first is taken. */
@@ -38,10 +38,10 @@ export const isFigure = (field: Field): boolean => field === "cost" || COUNTED.i
 /** The user's names for columns. An empty one means that the field is not to be read. */
 export type Named = Readonly<Partial<Record<Field, string>>>;
 
-/** A number is one that JSON held, and so has one reading. */
+/** A `number` comes from JSON, so its decimal mark is not ambiguous. */
 export type Cell = string | number;
 
-/** One of the file's rows, not yet understood. */
+/** One of the file's rows, before its cells are parsed. */
 export interface SourceRow {
   /** Such as `line 7`. */
   readonly place: string;
@@ -52,9 +52,9 @@ export interface Source {
   readonly rows: SourceRow[];
   /** The columns that each field was read from. */
   readonly columns: Map<Field, Set<string>>;
-  /** The places of totals and remarks. */
+  /** Where rows of totals or remarks were skipped. */
   readonly skipped: string[];
-  /** Its last page says that there are more. */
+  /** The file's last page says that more pages follow. */
   isCutShort: boolean;
 }
 

@@ -1,16 +1,16 @@
 import { badFile, type Cell, type Field, type Source } from "./columns.ts";
 import { isBlank } from "./numbers.ts";
 
-/** Something that a file does one way throughout, and that a single cell may leave open: 1.234, or 01/02/2026. */
+/** A format that is fixed for a whole file, but ambiguous in a single cell such as 1.234 or 01/02/2026. */
 export interface Convention<Way extends string> {
   readonly flag: string;
   readonly ways: readonly [Way, Way];
   readonly fields: readonly Field[];
-  /** Undefined where that way makes no sense of the cell. */
+  /** Undefined if the cell is invalid in that format. */
   readonly read: (cell: Cell, way: Way, field: Field) => bigint | number | undefined;
 }
 
-/** The way of the first cell that has only one reading. Where none settles it and it matters, the user must. */
+/** Takes the format from the first unambiguous cell. If there is none and it matters, the user must pass the flag. */
 export function wayOf<Way extends string>({ rows }: Source, { flag, ways, fields, read }: Convention<Way>): Way {
   let open: string | undefined;
   for (const { place, cells } of rows) {

@@ -4,15 +4,14 @@ export type Count = (typeof COUNTS)[number];
 export type Measure = Count | "cost";
 
 export interface Figures extends Readonly<Record<Count, number>> {
-  /** Picodollars, of the rows or rounds that have a cost. */
+  /** Picodollars, summed over the rows or rounds that have a cost. */
   readonly cost: bigint;
-  /** How many have none. */
+  /** How many rows or rounds have no cost. */
   readonly unpriced: number;
 }
 
-/** What a file says. */
 export interface Stated extends Figures {
-  /** How far its rounding can have moved the cost. */
+  /** The largest error in `cost` that the file's rounding can explain. */
   readonly slackPicoUsd: bigint;
 }
 
@@ -41,7 +40,7 @@ export function agrees(file: Stated, ours: Figures & { readonly rounds: number }
   // To a provider behind this server, each round is a request.
   if (measure === "requests") return file.requests === ours.requests || file.requests === ours.rounds;
   if (measure !== "cost") return file[measure] === ours[measure];
-  // Any figure for what has no price here, even a zero, is a claim that the ledger does not bear out.
+  // If the ledger has no price, any cost in the file disagrees with it, even zero.
   if (ours.unpriced > 0 && file.unpriced === 0) return false;
   return file.cost - ours.cost <= file.slackPicoUsd && ours.cost - file.cost <= file.slackPicoUsd;
 }

@@ -1,4 +1,4 @@
-/** Sets rows beside the rounds that they are about. */
+/** Groups a file's rows with the rounds that they describe. */
 import type { Filter } from "../../store/ledger-reader.ts";
 import { modelKey } from "../../usage/model-key.ts";
 import { badFile } from "./columns.ts";
@@ -10,7 +10,7 @@ import { ALWAYS, cover, type Interval, isoOf, overlaps, spanReader } from "./tim
 
 /** Rows and rounds that should add up to the same. One side may be empty. */
 export interface Group extends Interval {
-  /** Ours, or else the file's. Totals have none. */
+  /** The run's id, or else the file's id for the row. Undefined for a period's totals. */
   readonly id: string | undefined;
   readonly model: string | undefined;
   readonly rows: readonly Row[];
@@ -32,7 +32,7 @@ export interface Scope {
   readonly windowMs: number;
 }
 
-/** The flags' bounds, and where they give none, those of the file. */
+/** The bounds from --since and --until, each defaulting to the file's. */
 function bounded({ since, until }: Filter, file: Interval): Interval {
   const { startMs, endMs } = file.startMs < file.endMs ? file : ALWAYS;
   return {
@@ -68,7 +68,7 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
   );
   const near = await runs.during({ startMs: period.startMs - windowMs, endMs: period.endMs + windowMs });
 
-  // An id of the same kind as those that the ledger knows is a run that it lacks, however like another it looks.
+  // An unknown id with the same prefix as our ids is a run that the ledger lacks, so it is not paired by counts.
   const ourPrefixes = new Set([...runOf.values()].map(({ id }) => prefixOf(id)));
   const named = new Set(runOf.values());
   const strangers = statement.rows.filter(
@@ -95,7 +95,7 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
       rounds,
     };
     groups.set(run, group);
-    // Most have one row, and `push` would make room for sixteen more.
+    // Most groups have one row, and `push` would allocate room for sixteen more.
     if (row !== undefined && group.rows.length === 0) group.rows = [row];
     else if (row !== undefined) group.rows.push(row);
   };
@@ -159,9 +159,8 @@ export async function byPeriod(statement: Statement, runs: Runs, { filter, zone 
     else {
       const gap = gapOf(round.endMs, zone);
       const startMs = Math.max(gap.startMs, spans[next - 1]?.endMs ?? period.startMs);
-      groupOf({ startMs, endMs: Math.min(gap.endMs, span?.startMs ?? period.endMs) }, round.run.model).rounds.push(
-        round,
-      );
+      const endMs = Math.min(gap.endMs, span?.startMs ?? period.endMs);
+      groupOf({ startMs, endMs }, round.run.model).rounds.push(round);
     }
   }
   return { groups: [...groups.values()], period, rowsPairedByCounts: 0 };

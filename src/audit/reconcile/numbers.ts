@@ -25,7 +25,7 @@ function digitsOf(cell: Cell, mark: DecimalMark): { digits: string; decimals: nu
   return { digits: whole.replace(/\D/g, "") + fraction, decimals: fraction.length - Number(exponent) };
 }
 
-/** Undefined also for such as 1.23E+06, whose last digits a spreadsheet has dropped. */
+/** Also undefined for a number such as 1.23E+06, whose last digits a spreadsheet has dropped. */
 export function wholeOf(cell: Cell, mark: DecimalMark): bigint | undefined {
   const number = digitsOf(cell, mark);
   if (number === undefined || number.decimals < 0) return undefined;
@@ -59,8 +59,8 @@ export function amountOf(cell: Cell, mark: DecimalMark): Amount | undefined {
 }
 
 /**
- * How far each amount may be from the true one: half of the last digit that the file keeps. Trailing zeros get dropped,
- * so that digit is told from the whole column, which keeps either so many decimals or so many significant digits.
+ * Each amount's largest rounding error: half a unit of the last digit that the file keeps. Trailing zeros get dropped,
+ * so the precision is inferred from the whole column, as a number of decimals or of significant digits.
  */
 export function roundingOf(column: readonly Amount[]): (amount: Amount) => bigint {
   const most = (pick: (amount: Amount) => number, least: number): number =>

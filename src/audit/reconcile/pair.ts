@@ -5,7 +5,7 @@ import { isGeneration, lastOf, type Round, type Run } from "./runs.ts";
 import type { Row } from "./statement.ts";
 import type { Interval } from "./times.ts";
 
-/** Something that one row may be the record of. */
+/** A run or a round that one row may describe. */
 interface Candidate extends Interval {
   readonly subject: Run | Round;
   readonly run: Run;
@@ -26,7 +26,7 @@ const asRounds = (run: Run, isOffered: (round: Round) => boolean = isGeneration)
 const asMiscounted = (run: Run): [Candidate, Figures][] =>
   versionsOf(run.rounds).map(({ miscounted }) => [whole(run), miscounted]);
 
-/** The surest pairs are made first, so that a loose one cannot take a run from a row that fits it exactly. */
+/** The strictest passes come first, so that a loose match cannot take a run from a row that fits it exactly. */
 function passesFor(measures: readonly Measure[]): Pass[] {
   const tokens = measures.filter((measure) => measure !== "cost");
   const sizes = measures.filter((measure) => measure === "input" || measure === "output");
@@ -37,12 +37,12 @@ function passesFor(measures: readonly Measure[]): Pass[] {
     { by: sizes.length > 0 ? sizes : tokens, offers: asMiscounted },
     { by: sizes.length > 0 ? sizes : tokens, offers: asRounds },
     ...sizes.map((size) => ({ by: [size], offers: asRun })),
-    // A round that had no figures can be known only by its time.
+    // A round with no reported counts can be matched only by its time.
     { by: [], offers: (run) => asRounds(run, ({ unreported }) => unreported.includes("input")) },
   ];
 }
 
-/** The run of each row that has one. Several rows share a run only as its several rounds. */
+/** Maps each matched row to its run. Rows share a run only if each matches a different round of it. */
 export function pair(
   rows: readonly Row[],
   runs: readonly Run[],

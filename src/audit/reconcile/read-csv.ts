@@ -49,7 +49,7 @@ export async function readCsv(start: string, text: AsyncIterable<string>, named:
   const labels = (["id", "time", "model"] as const).flatMap((field) => layout.get(field) ?? []);
   const figures = [...layout].filter(([field]) => isFigure(field)).map(([, column]) => column);
   let [line, rows] = [1, 0];
-  // A failure reaches this loop, since it destroys the parser.
+  // The callback can ignore errors: they destroy the parser, so this loop throws them.
   const records = pipeline(text, parse({ ...LENIENT, delimiter }), () => undefined);
   for await (const record of records as AsyncIterable<string[]>) {
     const place = `line ${line}`;

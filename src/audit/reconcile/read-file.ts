@@ -7,7 +7,7 @@ import { readJson } from "./read-json.ts";
 
 /** Enough to hold any titles and the header. */
 const START_CHARACTERS: number = 2 ** 15;
-/** Far more than any number or time has. The patterns that read those take time in the square of a cell's length. */
+/** Far longer than any number or time. The patterns that parse those are quadratic in a cell's length. */
 const MAX_CELL_CHARACTERS: number = 1000;
 const JSON_START: RegExp = /^\s*(?:\{\s*["}]|\[\s*[[\]{])/;
 

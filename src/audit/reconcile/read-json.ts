@@ -5,7 +5,7 @@ import { messageOf } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { badFile, type Cell, type Field, layoutOf, type Named, noteColumns, type Source } from "./columns.ts";
 
-/** Where an envelope keeps its rows. */
+/** The fields in which a wrapper object may hold its rows. */
 const LISTS: readonly string[] = [
   "data",
   "results",
@@ -17,15 +17,15 @@ const LISTS: readonly string[] = [
   "usage",
   "requests",
 ];
-/** What a bucket says of all its rows. */
+/** The fields of a time bucket that apply to all its rows. */
 const INHERITED: readonly string[] = ["start_time", "end_time", "starting_at", "ending_at", "date"];
-/** At the top of a reply these hold its text and settings, and not the counts that a table's columns of that name do. */
+/** In an API reply these fields hold text and settings, though table columns with the same names hold counts. */
 const NOT_COUNTS: RegExp = /^(?:input|output|reasoning|cached)$/i;
 const MAX_DEPTH: number = 6;
 
 type Members = Readonly<Record<string, unknown>>;
 
-/** A row may have a list of its own under one of those names. */
+/** Tells a row from a wrapper, since a row may also have a list under one of the `LISTS` names. */
 const isRow = (value: Members): boolean =>
   Boolean(value.id ?? value.request_id) &&
   (isJsonObject(value.usage) || Object.keys(value).some((name) => /tokens/i.test(name)));

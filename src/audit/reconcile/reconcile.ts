@@ -24,7 +24,7 @@ export interface Reconciliation {
   readonly file: Stated;
   readonly ledger: Figures;
   readonly rowsPairedByCounts: number;
-  /** Those that the flags leave out. */
+  /** How many of the file's rows the filter flags exclude. */
   readonly rowsLeftOut: number;
   /** The selected rounds that are outside the file's period. */
   readonly roundsLeftOut: number;
@@ -46,35 +46,22 @@ function differenceOf(group: Group, measures: readonly Measure[]): Difference | 
     const found = causesOf(file, rounds, measures);
     return found.length === 0 && isExcused ? ["not_reported"] : found;
   };
-  return {
-    kind,
-    id,
-    model,
-    startMs,
-    endMs,
-    places: rows.map(({ place }) => place),
-    file,
-    ledger,
-    differing,
-    causes: causes(),
-  };
+  const places = rows.map(({ place }) => place);
+  return { kind, id, model, startMs, endMs, places, file, ledger, differing, causes: causes() };
 }
 
-/** Only the way that runs ended can explain why they have no row at all. */
+/** Only a cancellation or a failure can explain why runs have no row at all. */
 const absenceOf = ({ rounds }: Group): Cause[] =>
   causesOf(NONE, rounds, ["requests", "input", "output"]).filter((cause) => cause.endsWith("_missing"));
 
-/** A file that has no row for an approved call lacks nothing, unless that call had a cost to compare. */
+/** A file needs no row for an approved tool call (round 0), unless that call has a cost to compare. */
 const isOnlyApproved = ({ rows, rounds }: Group, measures: readonly Measure[]): boolean =>
   rows.length === 0 && rounds.every((round) => !isGeneration(round) && !(round.cost && measures.includes("cost")));
 
 export async function reconcile(statement: Statement, reader: LedgerReader, scope: Scope): Promise<Reconciliation> {
   const runs = new Runs(reader, scope.filter);
-  const { groups, period, rowsPairedByCounts } = await (statement.per === "request" ? byRequest : byPeriod)(
-    statement,
-    runs,
-    scope,
-  );
+  const groupRows = statement.per === "request" ? byRequest : byPeriod;
+  const { groups, period, rowsPairedByCounts } = await groupRows(statement, runs, scope);
   const measures = statement.measures;
   const compared = groups.filter((group) => !isOnlyApproved(group, measures));
   const differences = compared.flatMap((group) => differenceOf(group, measures) ?? []);

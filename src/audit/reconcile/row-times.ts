@@ -4,7 +4,7 @@ import { wayOf } from "./convention.ts";
 import { isBlank } from "./numbers.ts";
 import { ALWAYS, DATE_ORDERS, type DateOrder, type Interval, type Moment, momentReader, spanReader } from "./times.ts";
 
-/** What a row is the usage of. A `period` is one that the row gives, or else all that is selected. */
+/** What one row covers. A `period` is the row's own start and end, or else the whole selection. */
 export const GRAINS = ["request", "hour", "day", "month", "period"] as const;
 export type Grain = (typeof GRAINS)[number];
 

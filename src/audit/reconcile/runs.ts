@@ -7,7 +7,7 @@ import type { Measure } from "./figures.ts";
 import { type Interval, isoOf } from "./times.ts";
 
 const RUNS_PER_QUERY: number = 1000;
-/** Later times no longer sort as text. */
+/** ISO 8601 times after the year 9999 do not sort correctly as text. */
 const LAST_MS: number = Date.parse("9999-12-31T23:59:59.999Z");
 const RATED = ["input", "cached", "reasoning"] as const;
 type Rates = Readonly<Record<(typeof RATED)[number], bigint>>;
@@ -33,9 +33,8 @@ export interface Run {
   readonly id: string;
   readonly model: string;
   readonly startMs: number;
-  /** In order. */
   rounds: readonly Round[];
-  /** Whether the filter's keys, models and runs take it in. */
+  /** Whether the run matches the filter's keys, models and run ids. */
   readonly isSelected: boolean;
 }
 
@@ -50,7 +49,7 @@ function unreportedIn({ source, cached_tokens, reasoning_tokens }: Entry): reado
   return UNREPORTED.parts[Number(cached_tokens === null) + 2 * Number(reasoning_tokens === null)] ?? [];
 }
 
-/** Round 0 is an approved call, which no provider hears of. */
+/** Round 0 only executes an approved tool call, so no provider sees it. */
 export const isGeneration = (round: Round): boolean => round.number > 0;
 
 export const lastOf = (run: Run): Round => run.rounds.at(-1) as Round;
@@ -68,7 +67,7 @@ export class Runs {
     this.#filter = { ...filter, since: undefined, until: undefined };
   }
 
-  /** Whatever the filter says, so that a run which it leaves out is not taken for one that is missing. */
+  /** Ignores the filter, so that a run which it excludes is not reported as missing. */
   async load(ids: Iterable<string>): Promise<void> {
     const wanted = [...new Set(ids)].filter((id) => !this.byId.has(id));
     for (let at = 0; at < wanted.length; at += RUNS_PER_QUERY)

@@ -1,4 +1,4 @@
-/** A usage file, understood: its rows' figures in the ledger's terms, and the time that each row is about. */
+/** Parses a usage file into rows, each with its figures in the ledger's terms and the time that it covers. */
 import { badFile, type Cell, COUNTED, type Field, type Named, type Source, type SourceRow } from "./columns.ts";
 import { wayOf } from "./convention.ts";
 import { COUNTS, type Measure, type Stated, sumOf } from "./figures.ts";
@@ -7,7 +7,7 @@ import { readSource } from "./read-file.ts";
 import { type Grain, timesOf } from "./row-times.ts";
 import type { DateOrder, Interval } from "./times.ts";
 
-/** What is undefined is told from the file. */
+/** An undefined option is detected from the file. */
 export interface Reading {
   readonly zone: string;
   readonly columns?: Named;
@@ -83,7 +83,7 @@ function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
       cached,
       output: count("output"),
       reasoning: count("reasoning"),
-      // In a log of several APIs' replies, those of Messages have no such field.
+      // A log may mix several APIs' replies, and the Messages API reports no total.
       total: row.cells.total === undefined ? input + count("output") : count("total"),
       cost: cost ?? 0n,
       unpriced: cost === undefined ? 1 : 0,
@@ -92,7 +92,7 @@ function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
   });
 }
 
-/** A last row that has lost the labels of the others, and holds their sums. */
+/** Whether the last row is a total: it lacks the other rows' labels, and holds their sums. */
 function endsInTotal({ rows }: Source, figures: readonly Stated[]): boolean {
   const hasLabel = ({ cells }: SourceRow): boolean => ![cells.id, cells.time, cells.model].every(isBlank);
   const [first, last, total] = [rows[0], rows.at(-1), figures.at(-1)];

@@ -5,7 +5,7 @@ import type { Cell } from "./columns.ts";
 export const DATE_ORDERS = ["dmy", "mdy"] as const;
 export type DateOrder = (typeof DATE_ORDERS)[number];
 
-/** What a cell names: it begins at `ms`, and lasts one `unit`. */
+/** A parsed date or time: it begins at `ms`, and lasts one `unit`. */
 export interface Moment {
   readonly ms: number;
   readonly unit: "month" | "day" | "minute" | "second";
@@ -25,7 +25,7 @@ function monthOf(word: string): number {
   return word.length < 3 ? 0 : MONTHS.findIndex((month) => month.startsWith(word.toLowerCase())) + 1;
 }
 
-/** Year, month and day. There is no day in the name of a month. */
+/** Returns year, month and day. The day is absent if the text names only a month. */
 function dateOf(text: string, order: DateOrder): [string, string, string?] | undefined {
   const [first = "", second = "", third, ...rest] = text
     .replace(/^(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3")
@@ -39,7 +39,7 @@ function dateOf(text: string, order: DateOrder): [string, string, string?] | und
   return isMonthFirst ? [year, first, second] : [year, second, first];
 }
 
-/** A reader of cells. Those that name no zone are in `zoneName`. */
+/** Returns a parser of dates and times. A cell that names no time zone is read in `zoneName`. */
 export function momentReader(zoneName: string): (cell: Cell, order: DateOrder) => Moment | undefined {
   const local = Info.normalizeZone(zoneName);
   // Working out a zone's offset is slow, and many rows share an hour.
@@ -75,11 +75,11 @@ export function momentReader(zoneName: string): (cell: Cell, order: DateOrder) =
   };
 }
 
-/** Where the hour, day or month that holds a moment begins and ends. Many rows share one, so it is remembered. */
+/** Finds the hour, day or month that contains a time. Results are cached, since many rows share one. */
 export function spanReader(unit: "hour" | "day" | "month"): (ms: number, zone: Zone | string) => Interval {
   const spans = new Map<string, Interval>();
   return (ms, zone) => {
-    // Every zone's hours begin on a quarter of UTC's.
+    // Every zone's UTC offset is a multiple of 15 minutes.
     const key = `${typeof zone === "string" ? zone : zone.name} ${Math.floor(ms / 900_000)}`;
     if (!spans.has(key)) {
       const time = DateTime.fromMillis(ms, { zone });
@@ -89,7 +89,7 @@ export function spanReader(unit: "hour" | "day" | "month"): (ms: number, zone: Z
   };
 }
 
-/** The end is left out. Either may be infinite. */
+/** The end is exclusive. Either bound may be infinite. */
 export interface Interval {
   readonly startMs: number;
   readonly endMs: number;

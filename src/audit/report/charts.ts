@@ -3,7 +3,7 @@ import { html } from "hono/html";
 import { PARTS, type Part, type Tally, tokensOf } from "./tally.ts";
 import type { Html } from "./text.ts";
 
-/** What lengths and shares are of. */
+/** The quantity that bar lengths and percentages show. */
 export type Measure = "cost" | "tokens";
 
 export const LABELS: Readonly<Record<Part, string>> = {
@@ -22,7 +22,7 @@ export const sizeOf = (tally: Tally, measure: Measure, part?: Part): bigint => {
   return measure === "cost" ? (tally.parts[part].pico_usd ?? 0n) : BigInt(tally.parts[part].count);
 };
 
-/** At least 1, so that it can be divided by. */
+/** Never zero, so that it is safe as a divisor. */
 export const largest = (sizes: readonly bigint[]): bigint => sizes.toSorted((a, b) => Number(b - a))[0] || 1n;
 
 export const percent = (value: number): string => `${Number(value.toFixed(3))}%`;
@@ -47,7 +47,7 @@ export function stacked(segments: readonly Segment[], draw: (segment: Segment, f
     });
 }
 
-/** Its figures are always beside it, so a screen reader skips it. */
+/** Hidden from screen readers, since its figures are always beside it. */
 export const bar = (segments: readonly Segment[], whole: bigint): Html =>
   html`<svg class="bar" aria-hidden="true">${stacked(
     segments,

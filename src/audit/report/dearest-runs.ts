@@ -7,8 +7,8 @@ const OPEN_RUNS: number = 256;
 const RUNS_PER_QUERY: number = 1000;
 
 /**
- * Finds the dearest runs in memory that does not grow with the ledger. Only a few runs are summed at a time. One that
- * goes on after it was set aside, or that began before the period, is summed by the database.
+ * Finds the most expensive runs in constant memory. Only a few runs are summed at a time. The database sums any run
+ * that continues after it was flushed, or that began before the period.
  */
 export class DearestRuns {
   readonly #ledger: LedgerReader;
@@ -29,7 +29,7 @@ export class DearestRuns {
     if (this.#open.size >= OPEN_RUNS) this.#rankOpen();
   }
 
-  /** To be called now and then, so that the runs that await the database stay few. */
+  /** Call regularly, so that few runs are waiting for the database to sum them. */
   async catchUp(): Promise<void> {
     if (this.#split.size >= RUNS_PER_QUERY) await this.#rankSplit();
   }
@@ -51,7 +51,7 @@ export class DearestRuns {
     for (const run of await this.#ledger.totals({ ...this.#filter, runIds }, ["run_id"])) this.#rank(run.run_id, run);
   }
 
-  /** Of two sums of one run, the dearer holds the other. The database's may come first, as for a run with a round 0. */
+  /** Of two sums of one run, the larger includes the other. The database's may come first, as after a round 0. */
   #rank(runId: string, totals: Totals): void {
     const rival = this.#leaders.find(([id]) => id === runId) ?? this.#leaders[LISTED_RUNS - 1];
     if (rival !== undefined && dearestFirst(totals, rival[1]) >= 0) return;

@@ -5,7 +5,7 @@ import { DearestRuns } from "./dearest-runs.ts";
 import { add, dearestFirst, EMPTY, type Tally, tallyOf } from "./tally.ts";
 import { type Step, Timeline, type Unit } from "./timeline.ts";
 
-/** A null name is that of the rounds that had no key. */
+/** `name` is null for rounds that had no key. */
 export type Named = Tally & { readonly name: string | null };
 export type Round = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "source" | "tool">;
 export type Run = Tally & Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: Round[] };
@@ -14,7 +14,7 @@ export interface Scope {
   readonly made_at: string;
   readonly timezone: string;
   readonly filter: Filter;
-  /** That of the whole ledger, whatever the filter. The reader must end there. */
+  /** The head of the whole ledger, whatever the filter. The reader must be a snapshot that ends there. */
   readonly head: Head | null;
 }
 

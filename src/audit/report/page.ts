@@ -10,7 +10,7 @@ import { STYLE } from "./style.ts";
 import { type Amount, type Tally, tokensOf } from "./tally.ts";
 import { costOf, type Html, money, moneyText, nameOf, shareText, timeText, unbroken } from "./text.ts";
 
-/** The browser is to load nothing and run nothing, and to apply this one style sheet. */
+/** The Content Security Policy: load nothing, run nothing, and apply only this style sheet. */
 const POLICY: string = `default-src 'none'; style-src 'sha256-${hash("sha256", STYLE, "base64")}'; base-uri 'none'; form-action 'none'`;
 
 const listed = (items: readonly Html[]): Html => html`${items.map((item, index) => html`${index > 0 && ", "}${item}`)}`;

@@ -1,4 +1,4 @@
-/** Tables with a bar in each row, so that a chart and its figures are one thing. */
+/** Tables with a bar in each row, so that one element is both the chart and its figures. */
 import { html } from "hono/html";
 import { countText } from "../../usage/count-text.ts";
 import { bar, LABELS, largest, type Measure, partsIn, type Segment, segmentsOf, sizeOf, swatch } from "./charts.ts";

@@ -5,22 +5,22 @@ import { quantitiesOf, rateOf } from "../../usage/cost.ts";
 import type { Flagged } from "../../usage/inexact.ts";
 import { NOTHING, plus, totalsOf } from "../../usage/totals.ts";
 
-/** So many tokens or calls, and what those that have a price come to. */
+/** A number of tokens or calls, and the cost of those that have a price. */
 export interface Amount {
   readonly count: number;
   readonly unpriced: number;
-  /** Null if there are some, and none has a price. */
+  /** Null if `count` is above zero and all are unpriced. */
   readonly pico_usd: bigint | null;
 }
 
-/** Their costs add up to the rounds' costs exactly. */
+/** The parts' costs add up to the rounds' costs exactly. */
 export const PARTS = ["new_input", "reread", "reasoning", "other_output", "tool_calls"] as const;
 export type Part = (typeof PARTS)[number];
 
 export interface Tally {
   readonly totals: Flagged;
   readonly parts: Readonly<Record<Part, Amount>>;
-  /** Cached tokens at the input rate less the cached rate: those billed as cached, and those billed as input. */
+  /** The discount (input rate less cached rate) on cached tokens that were billed as cached, or as input. */
   readonly cache: Readonly<Record<"saved" | "billed_as_input", Amount>>;
 }
 
@@ -46,7 +46,7 @@ function both(a: Amount, b: Amount): Amount {
   return { count: a.count + b.count, unpriced: a.unpriced + b.unpriced, pico_usd };
 }
 
-/** Rounds are numbered through all of a run's choices. A choice's first has had nothing appended, and re-reads nothing. */
+/** Round numbers run across all choices. A choice's first round has no tool output, and re-reads nothing. */
 function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry): number {
   const opensChoice = round === 1 || (choice !== null && tool_output_tokens === 0);
   return opensChoice ? 0 : Math.max((input_tokens ?? 0) - (tool_output_tokens ?? 0), 0);
@@ -90,6 +90,6 @@ export const add = (a: Tally, b: Tally): Tally => ({
 
 export const tokensOf = (totals: Totals): number => totals.input_tokens + totals.output_tokens;
 
-/** Tokens decide where costs do not, as between unpriced rounds. */
+/** Ties in cost, as between unpriced rounds, are broken by tokens. */
 export const dearestFirst = (a: Totals, b: Totals): number =>
   Number(b.cost_pico_usd - a.cost_pico_usd) || tokensOf(b) - tokensOf(a);

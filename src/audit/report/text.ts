@@ -9,7 +9,7 @@ import type { Unit } from "./timeline.ts";
 /** `html` escapes all that is put into it, unless that came from `html` too. */
 export type Html = ReturnType<typeof html>;
 
-/** To the cent, or to three digits where that says more. Given text, it rounds the decimal and not a float. */
+/** Rounds to cents, or to three digits if that is more precise. A string is rounded as a decimal, not as a float. */
 const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
   style: "currency",
   currency: "USD",
@@ -47,18 +47,18 @@ export const costOf = ({ totals }: Tally): Money => ({
   unpriced: totals.unpriced_rounds + totals.unpriced_tool_calls,
 });
 
-/** A sum that leaves something out says so. */
+/** Adds "+ unpriced" if the sum leaves out unpriced usage. */
 export const moneyText = ({ pico_usd, unpriced }: Money, textOf: typeof roundedUsd = roundedUsd): string =>
   textOf(pico_usd) + (pico_usd !== null && unpriced > 0 ? " + unpriced" : "");
 
-/** As `moneyText`, with the exact amount for whoever points at it. */
+/** Like `moneyText`, with the exact amount as a tooltip. */
 export function money({ pico_usd, unpriced }: Money): Html {
   if (pico_usd === null) return html`<i>unpriced</i>`;
   const rest = unpriced > 0 && html` <small>+&nbsp;unpriced</small>`;
   return html`<data value="${dollarsOf(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsd(pico_usd)}</data>${rest}`;
 }
 
-/** A name can neither hide characters nor turn the text around it. Null is the lack of a key. */
+/** Replaces control characters and isolates text direction, so a name cannot distort the page. Null means no key. */
 export const nameOf = (name: string | null): Html =>
   name === null ? html`<i>no key</i>` : html`<bdi>${name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd")}</bdi>`;
 

@@ -9,7 +9,7 @@ const MOST_GRID_STEPS: bigint = 5n;
 const MOST_LABELS: number = 6;
 const WIDEST_COLUMN_PERCENT: number = 9;
 
-/** Round values from zero up, the last of them no less than `most`. */
+/** Axis ticks: round values from zero up to at least `most`. */
 function gridOf(most: bigint): bigint[] {
   for (let power = 1n; ; power *= 10n) {
     const step = [power, 2n * power, 5n * power].find((each) => each * MOST_GRID_STEPS >= most);
@@ -18,7 +18,7 @@ function gridOf(most: bigint): bigint[] {
   }
 }
 
-/** A phone leaves out the `minor` labels. One at the edge ends under its column, so that it stays on the page. */
+/** Phones hide the `minor` labels. A label at the edge is right-aligned, so that it stays on the page. */
 function timeAxis({ over_time: steps, timezone, unit }: Figures): (Html | false)[] {
   const stride = Math.ceil(steps.length / MOST_LABELS);
   return steps.map(({ start }, index) => {

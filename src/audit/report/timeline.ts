@@ -6,7 +6,7 @@ import { add, EMPTY, type Tally } from "./tally.ts";
 const UNITS = ["minute", "hour", "day", "week", "month", "year"] as const;
 export type Unit = (typeof UNITS)[number];
 
-/** A quarter of a year still goes by day, and a phone still has room for each column. */
+/** Enough to show three months by day, and few enough for the columns to fit on a phone. */
 const MOST_STEPS: number = 93;
 
 /** `start` is in the report's time zone, with its offset. */

@@ -23,7 +23,7 @@ const WRITERS = {
   jsonl: ({ ledger, filter }) => asJsonl(ledger, filter),
   csv: ({ ledger, filter }) => asCsv(ledger, filter),
   async focus({ filter, zone, ...books }: OpenLedger, { provider, pricedOnly }: FocusFlags) {
-    // Its rows are sums, with no place to say so.
+    // FOCUS rows are sums, and have no column that could flag inexact counts.
     const [total] = await flaggedTotals(books, filter, []);
     if (total?.inexact) console.error(`warning: ${inexactText(total)}`);
     return asFocus(books.ledger, filter, { zone, provider, onUnpriced: pricedOnly ? warnOfUnpriced : undefined });

@@ -6,7 +6,7 @@ import type { Statement } from "../../audit/reconcile/statement.ts";
 import { type Interval, isoOf } from "../../audit/reconcile/times.ts";
 import { counted } from "../../usage/count-text.ts";
 import { usdText } from "../../usage/money.ts";
-import { inert } from "../style.ts";
+import { inert } from "../output.ts";
 import { table } from "../table.ts";
 
 const KINDS = { differs: "differs", only_in_file: "only in the file", only_in_ledger: "only in the ledger" } as const;
@@ -16,7 +16,7 @@ const PLACES_SHOWN: number = 5;
 const nameOf = (measure: Measure): string =>
   measure === "cost" ? "cost_pico_usd" : measure === "requests" ? measure : `${measure}_tokens`;
 
-/** With nothing priced there is no cost, which is not a cost of zero. */
+/** Null, rather than zero, if nothing has a price. */
 const costOf = ({ cost, unpriced }: Figures): bigint | null => (unpriced > 0 && cost === 0n ? null : cost);
 
 export function reconciliationJson(statement: Statement, result: Reconciliation): object {
@@ -86,12 +86,13 @@ function differenceText(difference: Difference, { per, measures }: Statement, zo
   const { kind, id, model, startMs, places, file, ledger, differing, causes } = difference;
   const when = per !== "request" ? periodText(difference, zone) : Number.isFinite(startMs) && timeText(startMs, zone);
   const subject = [when, id ?? model, places.length > 0 && `(${some(places)})`].filter(Boolean).join(" ");
+  const shown = measures.length > 0 ? measures : (["input", "output", "cost"] as const);
   const figures =
     kind === "differs"
       ? differing
           .map((each) => `  ${each}: file ${valueText(file, each)}, ledger ${valueText(ledger, each)}\n`)
           .join("")
-      : `  ${(measures.length > 0 ? measures : (["input", "output", "cost"] as const)).map((each) => `${each} ${valueText(kind === "only_in_file" ? file : ledger, each)}`).join(", ")}\n`;
+      : `  ${shown.map((each) => `${each} ${valueText(kind === "only_in_file" ? file : ledger, each)}`).join(", ")}\n`;
   return `${oneLine(subject)} ${kind === "differs" ? "" : "is "}${KINDS[kind]}${causes.length > 0 ? `: ${causeText(difference)}` : ""}\n${figures}`;
 }
 

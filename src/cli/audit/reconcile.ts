@@ -15,7 +15,7 @@ type ReconcileFlags = LedgerFlags & Omit<Reading, "zone"> & { readonly window: n
 
 const MAX_WINDOW_SECONDS: number = 86_400;
 
-/** A column's own name may hold commas, so only one that comes before `word=` separates. */
+/** A column's name may contain commas, so only a comma before `word=` is a separator. */
 function columns(text: string, earlier: Named = {}): Named {
   const pairs = text.split(/,(?=\s*\w+\s*=)/).map((pair) => {
     const [, field, name = ""] = /^\s*(\w+)\s*=(.*)$/s.exec(pair) ?? [];

@@ -25,7 +25,7 @@ const differenceOf = ({ recorded, repriced }: Repriced): bigint | null =>
     : repriced.cost_pico_usd - recorded.cost_pico_usd;
 
 async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlags): Promise<void> {
-  // What is not asked for stays as it was recorded. Asked for nothing, it uses the prices now configured.
+  // Whatever no flag changes stays as recorded. With no flags at all, the configured prices are used.
   const rule = flags.cachedTokens;
   const keepsRates = rule !== undefined && flags.prices === undefined && flags.priceFrom === undefined;
   const prices = keepsRates ? undefined : await loadPrices(settings);

@@ -5,8 +5,7 @@ import { inexactText } from "../../usage/inexact.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
 import { type LedgerFlags, type Selection, selectionOf, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { withPriceFlags } from "../options.ts";
-import { printJson } from "../output.ts";
-import { inert } from "../style.ts";
+import { inert, printJson } from "../output.ts";
 import { costText, totalsJson } from "../totals-text.ts";
 
 type VerifyFlags = LedgerFlags & { readonly head?: string; readonly partial?: boolean };
@@ -35,7 +34,7 @@ export const verifyCommand = (): Command =>
       else console.log(inert(textOf(verdict, flags)));
     });
 
-/** Prices that are merely configured are today's, and need not be those that old rounds were billed at. */
+/** Rates are checked only if a price flag is given: old rounds may predate the configured prices. */
 const checksOf = async (
   { filter, settings }: Selection,
   { head, partial, prices, priceFrom }: VerifyFlags,

@@ -13,7 +13,7 @@ const TRAFFIC: readonly string[] = ["bytes in/step", "bytes out/step"];
 export const benchCommand = (): Command => withModelFlags(new Command("bench")).action(bench);
 
 async function bench(flags: CommonFlags): Promise<void> {
-  // It runs no tool, so no memory is set aside for sandboxes.
+  // The benchmark runs no tool, so no memory is set aside for sandboxes.
   const settings = await loadSettings({ ...settingsIn(flags), tools: [] }, process.env);
   if (settings.engine !== "onnx") return (await import("./remote.ts")).benchRemote(settings, flags.json === true);
   const { model, engine, placement } = await withExport(
@@ -22,7 +22,7 @@ async function bench(flags: CommonFlags): Promise<void> {
     async (files, device, reason) => {
       const started = await OnnxEngine.start({
         ...engineOptions(settings, device),
-        // How much drafting gains depends on the text, and these prompts have none.
+        // Drafting's gain depends on the text, and these prompts are not real text.
         ...{ slots: 1, drafting: false },
         graphPath: files.graphPath,
         stated: files.stated,

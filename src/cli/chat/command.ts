@@ -8,8 +8,8 @@ import { type LoadedSettings, loadSettings } from "../../settings/load.ts";
 import { TOOL_NAMES } from "../../settings/schema.ts";
 import { downloadHooks } from "../download-hooks.ts";
 import { type CommonFlags, gathered, settingsIn, withModelFlags, withPriceFlags } from "../options.ts";
+import { styled } from "../output.ts";
 import { onStopSignal } from "../signals.ts";
-import { styled } from "../style.ts";
 import { Chat, type ChatRuntime, EFFORTS } from "./conversation.ts";
 import { fileParts } from "./files.ts";
 import { converse } from "./repl.ts";
@@ -37,7 +37,7 @@ export const chatCommand = (): Command =>
     })
     .action(chat);
 
-/** Undefined when there is a person to talk to. With a prompt, stdin is left alone: a script's may never close. */
+/** Undefined in an interactive session. Given a prompt, stdin is not read: in a script it may never close. */
 async function promptOf(words: readonly string[]): Promise<string | undefined> {
   if (words.length === 0 && process.stdin.isTTY) return undefined;
   const piped = words.length === 0 || words.includes("-") ? `\n\n${await text(process.stdin)}\n\n` : "";
@@ -50,7 +50,7 @@ async function promptOf(words: readonly string[]): Promise<string | undefined> {
   });
 }
 
-/** A model that never learnt about tools only gets confused by them, so it is offered them on request alone. */
+/** Tools confuse a model that was not trained on them, so it gets them only if the user asks. */
 function toolsOffered(
   model: Runtime["model"],
   named: readonly string[] | undefined,
@@ -62,7 +62,7 @@ function toolsOffered(
   return permitted.filter((name) => named.includes(name) || (named.length > 0 && isMcp(name)));
 }
 
-/** A server's client needs none of the runtime's own modules. */
+/** Imports lazily, since a client of a remote server needs none of the runtime's modules. */
 async function runtimeAt(url: string | undefined, flags: CommonFlags, { slots }: LoadedSettings): Promise<ChatRuntime> {
   if (url !== undefined) return (await import("./remote.ts")).connect(url, flags.model, process.env.RUNTIME_API_KEY);
   const { createRuntime } = await import("../../index.ts");

@@ -1,7 +1,7 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { ModelResponse, ResponseEvent, ResponseRequest, Runtime } from "../../index.ts";
-import { inert } from "../style.ts";
+import { inert } from "../output.ts";
 import { type FilePart, saveFiles } from "./files.ts";
 import type { View } from "./views.ts";
 
@@ -18,7 +18,7 @@ export interface ChatOptions {
   /** MCP calls that may change something are made without asking. */
   readonly approvesAll: boolean;
   readonly effort: ReasoningEffort;
-  /** They go with the first question. */
+  /** Attached to the first question. */
   readonly files: readonly FilePart[];
   readonly dataDir: string;
 }
@@ -37,7 +37,7 @@ export class Chat {
   effort: ReasoningEffort;
   /** Every answer since the start. Clearing the conversation does not undo what it used. */
   readonly responses: ModelResponse[] = [];
-  /** The call that waits for the person's word. */
+  /** The MCP call that is waiting for the user's approval. */
   awaited: ApprovalRequest | undefined;
   #items: Items = [];
 
@@ -93,7 +93,7 @@ export class Chat {
     }
   }
 
-  /** Any word but yes refuses a call, and the model is told what was said. */
+  /** Any reply but yes denies a pending call. Text other than yes or no goes to the model as the reason. */
   #itemFor(text: string): Items[number] {
     if (this.awaited !== undefined) {
       const [approve, reason] = [/^y(?:es)?$/i.test(text), /^(?:y|yes|n|no)$/i.test(text) ? undefined : text];

@@ -24,7 +24,7 @@ async function filePart(path: string): Promise<FilePart> {
   return { type: "input_file", filename: basename(path), file_data };
 }
 
-/** The model chose their names, so each goes in a new folder under `dataDir`, where it can replace nothing. */
+/** The model chose the file names, so each file goes in a new folder under `dataDir`, and overwrites nothing. */
 export async function saveFiles(
   runtime: Pick<Runtime, "readFile">,
   { output }: ModelResponse,

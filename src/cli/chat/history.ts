@@ -1,4 +1,4 @@
-/** What the person has typed, for the up arrow: one line each, oldest first. */
+/** The input history for the up arrow: one entry per line, oldest first. */
 import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../errors.ts";

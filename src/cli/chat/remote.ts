@@ -23,7 +23,7 @@ export async function connect(
   apiKey: string | undefined,
 ): Promise<ChatRuntime> {
   const root = url.replace(/(?:\/v1)?\/*$/, "");
-  const secret = encodeURIComponent(apiKey?.trim() ?? ""); // No secret changes by it, and nothing else can break the header.
+  const secret = encodeURIComponent(apiKey?.trim() ?? ""); // Keeps the header valid. Real keys are unchanged.
   const unreachable = (reason: string): RuntimeError =>
     new RuntimeError({
       code: "server_unreachable",
@@ -46,11 +46,7 @@ export async function connect(
   async function* stream(request: ResponseRequest, { signal }: CallOptions = {}): AsyncGenerator<ResponseEvent> {
     const body = JSON.stringify({ ...request, stream: true });
     try {
-      const reply = await send("/v1/responses", {
-        method: "POST",
-        body,
-        signal,
-      });
+      const reply = await send("/v1/responses", { method: "POST", body, signal });
       for await (const { data } of reply.body
         ?.pipeThrough(new TextDecoderStream())
         .pipeThrough(new EventSourceParserStream()) ?? []) {

@@ -1,7 +1,7 @@
 import { on } from "node:events";
 import { createInterface, type Key } from "node:readline";
 import { RuntimeError } from "../../errors.ts";
-import { styled } from "../style.ts";
+import { styled } from "../output.ts";
 import { type Chat, EFFORTS } from "./conversation.ts";
 import { Entries } from "./entries.ts";
 import { HISTORY_LINES, readHistory, remember } from "./history.ts";

@@ -22,7 +22,7 @@ const billedCounts = (usage: Usage): number[] => [
 
 export function roundsTable({ usage, round_details: details }: ModelResponse): string {
   if (!usage?.rounds.length) return "No tokens were used.";
-  // An approved call is round 0, and no other round has an empty prompt.
+  // An approved tool call is round 0, and no other round has an empty prompt.
   const first = usage.rounds[0]?.input_tokens === 0 ? 0 : 1;
   const hasSources = usage.rounds.some(({ source }) => source !== "engine");
   const rows = usage.rounds.map((round, index): Cell[] => {

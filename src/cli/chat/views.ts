@@ -1,5 +1,5 @@
 import type { ModelResponse, ResponseEvent } from "../../index.ts";
-import { inert, styled } from "../style.ts";
+import { inert, styled } from "../output.ts";
 import { roundsTable } from "./tables.ts";
 
 export interface View {
@@ -13,7 +13,7 @@ const indented = (text: string): string => inert(text).replaceAll("\n", "\n     
 
 const labelled = (label: string, text: string): string => `${styled("cyan", label.padEnd(8))}${indented(text)}\n`;
 
-/** What is left to show of an item once it is done. Of a page that is its heading, and of any other result the start. */
+/** The text to show once an item is done: a page's heading, or the start of any other result. */
 function endOf(item: ModelResponse["output"][number]): string {
   switch (item.type) {
     case "code_interpreter_call":

@@ -32,7 +32,7 @@ export function inBatches<Job, Result>(run: (jobs: Job[]) => Promise<Result[]>):
     for (await setImmediate(); queue.length > 0; await setImmediate()) {
       const batch = queue.splice(0, MAX_BATCH);
       await settle(batch).catch((error: unknown) => {
-        // Those behind it have waited for the database as well.
+        // The queued jobs fail too: they have waited for the database just as long.
         for (const { reject } of [...batch, ...queue.splice(0)]) reject(error);
       });
     }

@@ -6,7 +6,7 @@ import type { PostgresSettings, Statement } from "../database.ts";
 const CONNECT_MS: number = 5000;
 const RETRY_MS: number = 200;
 
-/** A lost connection, a deadlock, no free connection, a restart, and a primary that has become a standby. */
+/** Transient SQLSTATEs: lost connection, deadlock, too many connections, restart, and a primary turned standby. */
 const PASSING: RegExp = /^(?:08|40|53300|57P0[1235]|25006)/;
 
 /** The budgets need each statement to see what was committed while it waited, and a commit must be on disk. */
@@ -15,7 +15,7 @@ const SESSION: string = `
   set default_transaction_isolation = 'read committed';
   select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'`;
 
-/** Money, which needs all 64 bits, is always read as text. */
+/** Parses big integers as numbers. Money needs all 64 bits, so queries always cast it to text. */
 const TYPES: pg.TypeOverrides = new pg.TypeOverrides();
 for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) TYPES.setTypeParser(type, Number);
 
@@ -76,7 +76,7 @@ export class Connections {
     }
   }
 
-  /** `use` is repeated after a passing failure, at which it may or may not have taken effect. */
+  /** Retries `use` after a transient failure. The failed attempt may or may not have taken effect. */
   async persistently<T>(use: (client: pg.ClientBase, limitMs: number) => Promise<T>): Promise<T> {
     const deadlineMs = performance.now() + this.#waitMs;
     for (;;) {
@@ -85,7 +85,7 @@ export class Connections {
       } catch (error) {
         if (!isPassing(error) || this.#pool.ending) throw failed(error);
         if (performance.now() > deadlineMs) {
-          // Any client may be told this, and a system error's message has the database's address.
+          // Clients may see this message, and a system error's own message contains the database's address.
           const reason =
             error instanceof pg.DatabaseError
               ? error.message
@@ -103,7 +103,7 @@ export class Connections {
   }
 }
 
-/** All of it is sent at once, so it holds no lock while this process is busy. After a failure, COMMIT rolls back. */
+/** Pipelines all statements, so no lock is held while this process is busy. After a failure, COMMIT rolls back. */
 export async function transaction(
   client: pg.ClientBase,
   statements: readonly Statement[],

@@ -8,10 +8,10 @@ import { Connections, reasonOf, rowsOf, transaction } from "./connections.ts";
 import { Leases } from "./leases.ts";
 import { VERSION_1 } from "./version-1.ts";
 
-/** As for SQLite: one that has been released is never changed. */
+/** Never change a migration that has been released. */
 const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1];
 
-/** Far longer than any write is tried for. */
+/** Far longer than any write is retried for. */
 const RECEIPT_LIFE_MS: number = 3_600_000;
 const TIDY_EVERY_MS: number = 60_000;
 
@@ -24,11 +24,11 @@ const sql: Database["sql"] = builderFor({
 const compiled = (queries: readonly Compilable[]): Statement[] => queries.map((query) => query.compile());
 
 export interface Postgres extends Database {
-  /** One transaction of any length, which is not tried again. It is committed if `use` resolves. */
+  /** Runs one transaction, with no time limit and no retry. It is committed if `use` resolves. */
   inTransaction(use: (run: (query: Compilable) => Promise<unknown[]>) => Promise<void>): Promise<void>;
 }
 
-/** Created or brought up to date as need be. One that cannot be reached now is not waited for. */
+/** Creates or migrates the schema as needed. Fails at once if the database is unreachable. */
 export async function openPostgres(url: string, settings: PostgresSettings): Promise<Postgres> {
   const connections = new Connections(url, settings);
   let location = "that databaseUrl names";
@@ -67,7 +67,7 @@ export async function openPostgres(url: string, settings: PostgresSettings): Pro
   };
 }
 
-/** It writes nothing to a database that is up to date, so a role that may only read can audit it. */
+/** Writes nothing to a database that is up to date, so a read-only role can audit it. */
 async function prepare(client: pg.ClientBase, location: string): Promise<void> {
   const [found] = (
     await client.query(`select current_setting('server_encoding') as encoding,
@@ -86,8 +86,8 @@ async function prepare(client: pg.ClientBase, location: string): Promise<void> {
 }
 
 /**
- * A connection that is lost during a commit does not say how that ended. So each write leaves a receipt, and a second
- * attempt that finds it there does nothing.
+ * If a connection is lost during a commit, the outcome is unknown. So each write inserts a receipt (an idempotency
+ * key), and a retry that finds the receipt does nothing.
  */
 function writerOn(connections: Connections): Database["write"] {
   let tidiedAtMs = 0;

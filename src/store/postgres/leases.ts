@@ -3,7 +3,7 @@ import { Connections, reasonOf, rowsOf, transaction } from "./connections.ts";
 
 const RENEWALS_PER_TERM: number = 10;
 
-/** It takes the lowest chain that no other lease has. Two that come to share a chain only take turns at it. */
+/** Takes the lowest chain that no other lease has. Two leases that end up sharing a chain just take turns writing. */
 const TAKE: string = `
   insert into leases select ?1, min(chain), now(), make_interval(secs => ?2)
   from generate_series(0, (select count(*) from leases)) chain where chain not in (select chain from leases)
@@ -18,17 +18,17 @@ const RENEW: string = `
 const LAPSED: string = "greatest(renewed_at, pg_postmaster_start_time()) + term <= now()";
 
 /**
- * A lease that is renewed on a timer, and timed by the database's clock. A session's lock would not do: it ends with
- * every restart of the database, while its process lives on, and it outlasts a machine that has lost power.
+ * A lease that is renewed on a timer, and expires by the database's clock. A session lock would not work: a restart of
+ * the database releases it while its process lives on, and it outlasts a machine that has lost power.
  */
 export class Leases {
   readonly #shared: Connections;
-  /** Renewals do not queue behind other work. */
+  /** A separate connection, so that renewals do not queue behind other work. */
   readonly #own: Connections;
   readonly #termSeconds: number;
   #held: { readonly id: string; readonly timer: NodeJS.Timeout } | undefined;
   #renewing: Promise<void> | undefined;
-  /** As of the last renewal. */
+  /** The ids of the unexpired leases, as of the last renewal. */
   #living: ReadonlySet<string> = new Set();
   #renewedAtMs: number = 0;
   #lateAtMs: number = -Infinity;
@@ -40,7 +40,7 @@ export class Leases {
     this.#termSeconds = settings.leaseSeconds;
   }
 
-  /** Why the database is out of reach, while that is so. */
+  /** Why the database is unreachable, if it is. */
   get fault(): string | undefined {
     return this.#isLate ? (this.#failure ?? "it does not answer") : undefined;
   }
@@ -71,7 +71,7 @@ export class Leases {
     return lease !== undefined && (isInDoubt || !(lease as { has_lapsed: boolean }).has_lapsed);
   }
 
-  /** A lease that cannot be given back lapses. */
+  /** If the lease cannot be released, it simply expires. */
   async close(): Promise<void> {
     const held = this.#held;
     this.#held = undefined;

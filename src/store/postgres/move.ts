@@ -10,21 +10,21 @@ import { LedgerReader } from "../ledger-reader.ts";
 import { failed } from "./connections.ts";
 import type { Postgres } from "./database.ts";
 
-/** Each comes after those that it refers to, with how many of its rows are held in memory at a time. */
+/** Rows per page for each table. A table comes after the tables that it references. */
 const PAGE_ROWS = { secrets: 100, keys: 1000, conversations: 1000, responses: 50, items: 50, files: 1 } as const;
 type Table = keyof typeof PAGE_ROWS;
 
 export type Moved = Record<Table | "ledger", number>;
 type Run = (query: Compilable) => Promise<unknown[]>;
 
-/** An entry of version 1 names no chain. A trigger works out the keys' spending again. */
+/** A version 1 entry has no chain, and gets chain 0. A trigger recomputes the keys' spending. */
 const ENTRIES: string = `insert into ledger
   select * from json_populate_recordset(json_populate_record(null::ledger, '{"chain": 0}'), ?1)`;
 
 const refusal = (problem: string, remedy: string): RuntimeError =>
   new RuntimeError({ code: "conflict", problem, remedy });
 
-/** All of it arrives or none does. The source keeps all that it has. */
+/** Copies everything or nothing. Nothing is removed from the source. */
 export async function move(source: Database, target: Postgres): Promise<Moved> {
   await checkUnused(source);
   await new Ledger(source, new Lease(source)).recover();
@@ -33,7 +33,7 @@ export async function move(source: Database, target: Postgres): Promise<Moved> {
   const moved = { ledger: 0 } as Moved;
   const copying = target.inTransaction(async (run) => {
     await checkEmpty(target, run);
-    // A server that was only started there has made a secret of its own, and sealed nothing with it.
+    // A server that was merely started on the target has created a secret, but encrypted nothing with it.
     await run(statement("delete from secrets"));
     for (const table of Object.keys(PAGE_ROWS) as Table[]) moved[table] = await copy(table, source, target, run);
     for await (const lines of ledger.lines()) {
@@ -62,7 +62,7 @@ async function checkUnused(source: Database): Promise<void> {
       );
 }
 
-/** The locks keep a server from starting there until the copy is whole. */
+/** The table locks keep a server from starting on the target until the copy is complete. */
 async function checkEmpty({ location }: Postgres, run: Run): Promise<void> {
   const tables = ["ledger", "open_rounds", "keys", "responses", "conversations", "files"];
   await run(statement(`lock table leases, secrets, ${tables} in exclusive mode`));

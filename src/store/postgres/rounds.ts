@@ -12,14 +12,14 @@ import {
 } from "../rounds.ts";
 import { inBatches, MAX_BATCH } from "./batches.ts";
 
-/** It steps from one lease to the next in the index, however many rounds each has open. */
+/** A loose index scan: it skips from one lease to the next, however many rounds each has open. */
 const HOLDERS: string = `
   with recursive holders as (
     select min(lease_id) as id from open_rounds
     union all select (select min(lease_id) from open_rounds where lease_id > id) from holders where id is not null
   ) select id from holders where id is not null`;
 
-/** A NUL and half a surrogate pair are no text to PostgreSQL. They are replaced before the entry is hashed. */
+/** PostgreSQL rejects a NUL or a lone surrogate in text, so they are replaced before the entry is hashed. */
 const storable = (json: string): string =>
   json.replace(/\\(?:\\|u0000|ud[89a-f]..)/g, (found) => (found === "\\\\" ? found : "\ufffd"));
 
@@ -50,14 +50,14 @@ interface Reserving extends Opening {
   readonly query: StandingQuery;
 }
 
-/** Each process appends to a chain of its own. These statements may all be repeated, so they go by `read`. */
+/** Each process appends to its own chain. These statements are idempotent, so they use `read`, which retries. */
 export class PostgresRounds implements Rounds {
   readonly #database: Database;
   readonly #lease: Lease;
   readonly #write: (change: string) => Promise<boolean> = inBatches((changes) =>
     this.#writeAll(this.#lease.chain, changes),
   );
-  /** Apart from the other writes, which then never wait for another server. */
+  /** Batched separately, so that the other writes never wait for another server's lock on a key. */
   readonly #reserve: (job: Reserving) => Promise<Standing> = inBatches((jobs) => this.#reserveAll(jobs));
   readonly standing: Rounds["standing"] = inBatches((queries) => this.#standings(queries, "standings(?1)"));
 
@@ -90,7 +90,7 @@ export class PostgresRounds implements Rounds {
     return ((await this.#database.read(statement(HOLDERS))) as { id: string }[]).map(({ id }) => id);
   }
 
-  /** The holder may only have been cut off. Once its rounds are taken from it, it cannot note more of them. */
+  /** The holder may only be disconnected. Its rounds are taken from it first, so that it can no longer update them. */
   async recover(holder: string): Promise<number> {
     const database = this.#database;
     await database.read(statement("update open_rounds set lease_id = ?1 where lease_id = ?2", NOBODY, holder));
@@ -115,7 +115,7 @@ export class PostgresRounds implements Rounds {
     return answers;
   }
 
-  /** Each sees those of its key that are before it in the batch. */
+  /** Each round's result includes the reservations of its key's earlier rounds in the batch. */
   async #reserveAll(jobs: readonly Reserving[]): Promise<Standing[]> {
     const standings = await this.#standings(
       jobs.map(({ query }) => query),
@@ -132,7 +132,7 @@ export class PostgresRounds implements Rounds {
     });
   }
 
-  /** A key is looked up once for a batch, with the minute of its earliest query, which errs towards the limit. */
+  /** Looks each key up once per batch, with its earliest query's rate window, which errs on the strict side. */
   async #standings(queries: readonly StandingQuery[], call: string, ...parameters: unknown[]): Promise<Standing[]> {
     const distinct = new Map(queries.toReversed().map((query) => [nameOf(query), query]));
     const asking = statement(`select * from ${call} as found`, JSON.stringify([...distinct.values()]), ...parameters);

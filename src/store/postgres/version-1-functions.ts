@@ -1,10 +1,10 @@
-/** The ledger's writes in PostgreSQL's format version 1. Each is one statement for many rounds, and may be repeated. */
+/** The ledger's write functions in PostgreSQL's format version 1. Each handles many rounds, and is idempotent. */
 
-/** A plan is kept for the whole session. One that was made while a table was empty must not go on reading all of it. */
+/** Forces index scans. Plans are cached for the session, and one made for an empty table would keep scanning it all. */
 const BY_INDEX: string =
   "language plpgsql set search_path = runtime set enable_seqscan = off set enable_bitmapscan = off set jit = off";
 
-/** A request counts from its first entry, or one that is cut off after its round 0 would be free of the rate limit. */
+/** A request counts from its first entry. Otherwise one that stops after round 0 would escape the rate limit. */
 const opensRun = (it: string): string => `(${it}.round = 0 or ${it}.round = 1 and
   (select true from ledger zero where zero.run_id = ${it}.run_id and zero.round = 0) is null)`;
 
@@ -39,7 +39,7 @@ const ADD_SPENDING: string = `create function add_spending() returns trigger ${B
 end $$`;
 
 /**
- * One answer for each change: whether it has been made, now or by an earlier attempt. An entry's `content` is the very
+ * Returns, for each change, whether it was applied, now or by an earlier attempt. An entry's `content` is the exact
  * text that is hashed, and its columns are read from that.
  */
 const WRITE_ROUNDS: string = `
@@ -94,7 +94,7 @@ begin
   return answers;
 end $$`;
 
-/** One statement, so that a round which is being entered is seen exactly once. */
+/** One statement, so that a round that is moving from `open_rounds` to the ledger is counted exactly once. */
 const STANDINGS: string = `create function standings(queries json) returns setof json ${BY_INDEX} as $$ begin
   return query select json_build_object(
     'tokens', entered.tokens + held.tokens, 'pico_usd', (entered.pico_usd + held.pico_usd)::text,
@@ -123,7 +123,7 @@ const STANDINGS: string = `create function standings(queries json) returns setof
   order by ordinality;
 end $$`;
 
-/** Opens rounds, and gives their keys' standings just before. Servers take turns here, but only over a key that they share. */
+/** Opens rounds, and returns their keys' usage just before. Servers wait for each other only on a shared key. */
 const RESERVE_ROUNDS: string = `
 create function reserve_rounds(lease text, own_chain integer, changes json, queries json) returns setof json
 ${BY_INDEX} as $$

@@ -83,7 +83,7 @@ export const VERSION_1: readonly string[] = [
   `create index ledger_by_time on ledger (ended_at) include (key, ${SUMMED})`,
   "create index ledger_by_key on ledger (key, ended_at)",
   "create index ledger_inexact on ledger (ended_at) include (key, model, source) where cached_tokens is null",
-  // Each chain has rows of its own here, so that servers do not queue on a busy key's.
+  // Each chain has its own rows here, so that servers do not contend for a busy key's row.
   `create table spending (
     key ${TEXT}, day ${TEXT}, chain integer, tokens bigint not null, pico_usd numeric not null,
     primary key (key, day, chain)

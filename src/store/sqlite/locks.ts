@@ -19,7 +19,7 @@ export class Locks {
     file.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
   }
 
-  /** A lock that has been lost is never taken again, so its file is removed. */
+  /** A released lock is never taken again, so this also removes its file. */
   isHeld(name: string): boolean {
     const path = this.#pathOf(name);
     if (!existsSync(path)) return false;

@@ -14,7 +14,7 @@ import {
 
 const IS_ROUND: string = "run_id = ? and round = ?";
 
-/** It adds nothing unless the round is still open, so that no round can be entered twice. */
+/** Inserts only if the round is still open, so that no round is recorded twice. */
 const APPEND: string = `
   insert into ledger (sequence, previous_hash, hash, ${CONTENT_FIELDS.join()})
   select sequence, previous, sha256(sequence || char(10) || previous || char(10) || ?), ${CONTENT_FIELDS.map(() => "?")}
@@ -23,7 +23,7 @@ const APPEND: string = `
     coalesce((select hash from ledger order by sequence desc limit 1), '${NO_HASH}') as previous)
   where exists (select 1 from open_rounds where ${IS_ROUND})`;
 
-/** One statement, so that a round which is being entered is seen exactly once. It passes over the open rounds once. */
+/** One statement, so that a round moving to the ledger is counted exactly once. It scans the open rounds once. */
 const STANDING: string = `
   select
     entered.tokens + held.tokens as tokens, cast(entered.pico_usd + held.pico_usd as text) as pico_usd,
@@ -46,7 +46,7 @@ const STANDING: string = `
 const standingStatement = ({ key, budgetSince, recentSince }: StandingQuery): Compilable =>
   statement(STANDING, key, budgetSince, recentSince ?? null);
 
-/** SQLite has one writer at a time whatever is done, so every entry goes into chain 0. */
+/** SQLite allows only one writer at a time anyway, so every entry goes into chain 0. */
 export class SqliteRounds implements Rounds {
   readonly #database: Database;
   readonly #lease: Lease;

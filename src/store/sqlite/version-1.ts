@@ -2,7 +2,7 @@
 const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
   tool_rate_pico_usd, cost_pico_usd`;
 
-/** A request counts from its first entry, or one that is cut off after its round 0 would be free of the rate limit. */
+/** A request counts from its first entry. Otherwise one that stops after round 0 would escape the rate limit. */
 const OPENS_RUN: string = `new.round = 0 or new.round = 1 and
   not exists (select 1 from ledger where run_id = new.run_id and round = 0)`;
 

@@ -1,6 +1,6 @@
-/** Format version 2: entries of version 2, any of whose counts may be unknown, and what processes ask of each other. */
+/** Format version 2 adds entries whose counts may be unknown, and tables for requests between processes. */
 
-/** A count that is unknown adds nothing, and does not hide the other. */
+/** An unknown count adds zero, instead of making the sum null. */
 const TOKENS: string = "coalesce(new.input_tokens, 0) + coalesce(new.output_tokens, 0)";
 
 const OPENS_RUN: string = `new.round = 0 or new.round = 1 and

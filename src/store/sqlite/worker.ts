@@ -21,7 +21,7 @@ const LOCK_WAIT_MS: number = 10_000;
 const MAX_GROUP: number = 1024;
 
 async function open(path: string): Promise<DatabaseSyncInstance> {
-  // It holds conversations and a key, so it is for its owner alone.
+  // The database holds conversations and an encryption key, so only its owner may read it.
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
     closeSync(openSync(path, "wx", 0o600));
@@ -63,7 +63,7 @@ const isBatch = (job: Job | undefined): job is Batch => job !== undefined && "st
 
 function close(): void {
   locks.releaseAll();
-  // The file then holds everything by itself. It is not worth a wait for another process.
+  // A checkpoint makes the main file self-contained, but is not worth waiting for another process.
   database.exec("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
   database.close();
 }
@@ -78,7 +78,7 @@ function alone(job: Job): Reply<unknown> {
   }
 }
 
-/** One commit for all. A batch that fails is undone alone, unless its failure has ended the whole transaction. */
+/** Commits the batches together. One that fails is rolled back alone, unless its failure aborted the transaction. */
 function together(batches: readonly Batch[]): Reply<unknown>[] {
   try {
     database.exec("BEGIN IMMEDIATE");
@@ -115,7 +115,7 @@ port.on("message", (first: Job) => {
     // A read can still be answered when the commit that it shared has failed, as on a full disk.
     return reply === undefined || (batch.kind === "read" && "failure" in reply) ? alone(batch) : reply;
   });
-  // A message for each would take a tenth of this thread's time.
+  // Posting each reply separately would take a tenth of this thread's time.
   port.postMessage(replies);
   if (job !== undefined) port.postMessage(alone(job));
 });

@@ -55,7 +55,7 @@ function modelsDevListing(id: string, cost: unknown, provider?: string): Listing
   return { id, provider, quote: { source: `models.dev:${id}`, perDigits: PER_MILLION, ...rates } };
 }
 
-/** Its `api.json`, or the file of one model, which has that model's name. */
+/** Reads models.dev's `api.json`, or one of its single-model files, which is named after the model. */
 const modelsDev = (data: Fields, path: string): Listing[] =>
   "cost" in data
     ? [modelsDevListing(basename(path, extname(path)), data.cost)]
@@ -63,14 +63,14 @@ const modelsDev = (data: Fields, path: string): Listing[] =>
         childrenOf(models).map(([id, { cost }]) => modelsDevListing(`${provider}/${id}`, cost, provider)),
       );
 
-/** Empty for a file that is none of the three. */
+/** Empty if the file is in none of the three formats. */
 export const listingsOf = (data: unknown, path: string): Listing[] =>
   [liteLlm, openRouter, modelsDev].map((read) => read(fieldsOf(data), path)).find(({ length }) => length > 0) ?? [];
 
 const lastPartOf = (id: string): string => id.slice(id.lastIndexOf("/") + 1).toLowerCase();
 const ratesOf = ({ input, cached, output, reasoning }: Price): string => [input, cached, output, reasoning].join();
 
-/** `from` is a provider, or the id of the one listing to use. Listings that disagree are never guessed between. */
+/** `from` is a provider, or the id of one listing. Throws if the matching listings have different prices. */
 export function listedPrice(
   listings: readonly Listing[],
   model: string,

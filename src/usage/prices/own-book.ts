@@ -30,7 +30,7 @@ const BOOK = z.strictObject({
 });
 
 export interface DatedPrice extends Price {
-  /** When it takes effect, as in an entry. It lasts until the model's next price. */
+  /** When the price takes effect, as ISO 8601 in UTC. It lasts until the model's next price. */
   readonly effective: string;
 }
 

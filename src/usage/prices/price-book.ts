@@ -10,11 +10,11 @@ import { listedPrice, listingsOf } from "./catalogues.ts";
 import { readOwnBook } from "./own-book.ts";
 import { invalidPrices } from "./quote.ts";
 
-/** The price of a model for a round that started at `time`. It throws if the file has several and cannot say which. */
+/** A model's price for a round that started at `time`. Throws if the file's prices are ambiguous. */
 export type PriceBook = (model: string, time: string) => Price | undefined;
 
 export interface PriceSettings {
-  /** A file in any of the four formats. Null takes the package's own. */
+  /** A file in any of the four formats. Null selects the built-in prices. */
   readonly prices: string | null;
   readonly priceFrom: string | null;
 }

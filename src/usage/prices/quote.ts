@@ -22,7 +22,7 @@ export interface Quote {
   readonly tools?: Readonly<Record<string, unknown>>;
 }
 
-/** Undefined without both an input and an output rate. With no rate of their own, cached and reasoning tokens get those. */
+/** Undefined unless both input and output have a rate. Cached and reasoning tokens default to those rates. */
 export function priceOf(quote: Quote, where: string): Price | undefined {
   const rate = (name: string, value: unknown, perDigits: number, most: bigint): bigint => {
     const picoUsd = typeof value === "string" || typeof value === "number" ? picoUsdOf(value, perDigits) : undefined;
