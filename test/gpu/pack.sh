@@ -17,7 +17,8 @@ npx esbuild check=test/gpu/check.ts bench=test/gpu/bench.ts dist/src/engine/onnx
 
 # What cannot be bundled: data and native code. The CUDA provider is left out, since it alone is over the limit.
 arch=$(node -p process.arch)
-cp -RL --parents package.json NOTICE config models/demo node_modules/koffi "node_modules/@koromix/koffi-linux-$arch" \
+cp -RL --parents package.json NOTICE config models/demo src/engine/onnx/kernels/c \
+  node_modules/koffi "node_modules/@koromix/koffi-linux-$arch" \
   node_modules/onnxruntime-node/{package.json,"bin/napi-v6/linux/$arch/libonnxruntime.so.1"} "$root"
 cp "$(node -p process.execPath)" "$root/node"
 
