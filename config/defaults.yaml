@@ -21,6 +21,7 @@ slots: null
 cacheTokens: null
 batching: true
 drafting: true
+kernels: true
 threads: 0
 host: 127.0.0.1
 port: 8000

@@ -4,6 +4,7 @@ import type { Tool } from "../../tools/tool.ts";
 import { readCorrectedGraph } from "../engine/onnx/corrections/correct-export.ts";
 import { onDevice } from "../engine/onnx/devices/choose.ts";
 import type { Device } from "../engine/onnx/devices/device.ts";
+import { describeMissingKernels } from "../engine/onnx/placement.ts";
 import { signatureOf } from "../engine/onnx/signature.ts";
 import { measureRemote } from "../engine/remote/measure.ts";
 import { messageOf } from "../errors.ts";
@@ -18,7 +19,7 @@ import type { ModelVocabulary } from "../weights/vocabulary.ts";
 import { createLog } from "./assemble.ts";
 import { connectModel, connectTokens } from "./assemble-remote.ts";
 import { mcpTools, startTool } from "./assemble-tools.ts";
-import { exportOnDisk, vocabularyAtHand } from "./find-export.ts";
+import { exportOnDisk, findKernels, vocabularyAtHand } from "./find-export.ts";
 
 export interface Finding {
   readonly part: string;
@@ -52,6 +53,12 @@ async function* localFindings(settings: LoadedSettings): AsyncGenerator<Finding,
       return `${kind}: ${device.name}\n${reason}`;
     }),
   );
+  yield tried("kernels", async () => {
+    const kernels = await findKernels(settings, kind);
+    if (kernels === undefined) return { off: "They are for the CPU." };
+    if (kernels.path === undefined) return { off: describeMissingKernels(kernels.whyNot) };
+    return `${kernels.instructionSet}: ${kernels.path}`;
+  });
   yield tried("model", async () => {
     const files = await exportOnDisk(settings, kind);
     if (files === undefined)

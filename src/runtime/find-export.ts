@@ -1,20 +1,24 @@
 import { sandboxMemoryBytes } from "../../tools/sandbox/memory.ts";
 import { type Finders, onDevice } from "../engine/onnx/devices/choose.ts";
 import { type Device, deviceUnavailable } from "../engine/onnx/devices/device.ts";
+import { buildKernels, type Kernels } from "../engine/onnx/kernels/build.ts";
+import { requireKernels } from "../engine/onnx/kernels/check-graph.ts";
 import type { LoadOptions } from "../engine/onnx/load.ts";
 import { checkModelFits } from "../engine/onnx/memory-plan.ts";
+import { describeMissingKernels } from "../engine/onnx/placement.ts";
 import { RuntimeError } from "../errors.ts";
 import type { LoadedSettings } from "../settings/load.ts";
 import type { DeviceKind } from "../weights/choose-export.ts";
 import { readHubSettings } from "../weights/hub-settings.ts";
 import { type LocatedModel, locateModel, locateOnDisk } from "../weights/locate.ts";
+import type { ModelSize } from "../weights/model-size.ts";
 import type { PullContext } from "../weights/pull.ts";
 import { locateVocabulary, type ModelVocabulary, vocabularyOnDisk } from "../weights/vocabulary.ts";
 
 export interface DownloadHooks extends Pick<PullContext, "onProgress"> {
   /** `device` names what the files are for, such as `cuda (NVIDIA L4)`. */
   confirmDownload?(repository: string, bytes: number, device: string): boolean | Promise<boolean>;
-  /** Told, before anything is downloaded, of a GPU that needs setting up and is passed over, and of a wait for a lock. */
+  /** Told, before anything is downloaded, of a GPU or kernels that need setting up, and of a wait for a lock. */
   onWarning?(message: string): void;
 }
 
@@ -36,10 +40,42 @@ const contextFor = (
   device,
 });
 
-const contextOn = (settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext => ({
-  ...contextFor(settings, hooks, device.kind, `${device.kind} (${device.name})`),
-  checkSize: (size) => checkModelFits(size, engineOptions(settings, device)),
+/** They are built the first time. Undefined for a device other than the CPU. */
+export async function findKernels(settings: LoadedSettings, device: DeviceKind): Promise<Kernels | undefined> {
+  if (device !== "cpu") return undefined;
+  return settings.kernels ? buildKernels() : { whyNot: "The kernels setting is off." };
+}
+
+const withKernels = async (settings: LoadedSettings, device: Device): Promise<Device> => ({
+  ...device,
+  kernels: await findKernels(settings, device.kind),
 });
+
+/** For a device that is not probed. */
+const contextByKind = async (
+  settings: LoadedSettings,
+  hooks: DownloadHooks,
+  device: DeviceKind,
+): Promise<PullContext> => ({
+  ...contextFor(settings, hooks, device),
+  hasKernels: (await findKernels(settings, device))?.path !== undefined,
+});
+
+function contextOn(settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext {
+  const whyNoKernels = device.kernels?.whyNot;
+  function checkSize(size: ModelSize): void {
+    if (size.graph !== undefined) requireKernels(size.graph, device);
+    // Before the download, and before a refusal for want of memory that the kernels might have spared.
+    if (whyNoKernels !== undefined && settings.kernels && size.graph?.nodes.some(({ op }) => op === "QMoE"))
+      hooks.onWarning?.(describeMissingKernels(whyNoKernels));
+    checkModelFits(size, engineOptions(settings, device));
+  }
+  return {
+    ...contextFor(settings, hooks, device.kind, `${device.kind} (${device.name})`),
+    hasKernels: device.kernels?.path !== undefined,
+    checkSize,
+  };
+}
 
 /**
  * Calls `use` with a device and the model's export for it. Under `auto`, a device that fails gives way to the next, and
@@ -67,24 +103,28 @@ export function withExport<T>(
   }
   return onDevice(
     settings.device,
-    async (device, reason) => use(await exportFor(device), device, reason),
+    async (found, reason) => {
+      const device = await withKernels(settings, found);
+      return use(await exportFor(device), device, reason);
+    },
     finders,
     hooks.onWarning,
   );
 }
 
 /** Fetches an export, or checks it against the hub. A device that is named may be another machine's, and is not probed. */
-export function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Promise<LocatedModel> {
+export async function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Promise<LocatedModel> {
   const pull = (context: PullContext): Promise<LocatedModel> =>
     locateModel(settings.model, { ...context, verify: true });
-  return settings.device === "auto"
-    ? onDevice("auto", (device) => pull(contextOn(settings, hooks, device)), undefined, hooks.onWarning)
-    : pull(contextFor(settings, hooks, settings.device));
+  if (settings.device !== "auto") return pull(await contextByKind(settings, hooks, settings.device));
+  const pullOn = async (device: Device): Promise<LocatedModel> =>
+    pull(contextOn(settings, hooks, await withKernels(settings, device)));
+  return onDevice("auto", pullOn, undefined, hooks.onWarning);
 }
 
 /** Undefined if it has not been pulled. */
-export const exportOnDisk = (settings: LoadedSettings, device: DeviceKind): Promise<LocatedModel | undefined> =>
-  locateOnDisk(settings.model, contextFor(settings, {}, device));
+export const exportOnDisk = async (settings: LoadedSettings, device: DeviceKind): Promise<LocatedModel | undefined> =>
+  locateOnDisk(settings.model, await contextByKind(settings, {}, device));
 
 /** For a remote engine: the tokenizer and template, without the weights. gpt-oss's are built in. */
 export const findVocabulary = (settings: LoadedSettings, verify: boolean = false): Promise<ModelVocabulary> =>

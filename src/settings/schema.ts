@@ -92,6 +92,7 @@ export const SETTINGS = z.strictObject({
   cacheTokens: numeric(z.int().min(16)).nullable(),
   batching: flag,
   drafting: flag,
+  kernels: flag,
   threads: numeric(z.int().min(0).max(1024)),
   host: z.string().min(1),
   port: numeric(z.int().min(0).max(65535)),

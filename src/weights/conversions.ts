@@ -1,11 +1,12 @@
 /** Conversions lie side by side in a model's folder, one for each recipe. */
 import { existsSync } from "node:fs";
+import { access, constants } from "node:fs/promises";
 import { join } from "node:path";
 import { glob } from "tinyglobby";
 import { z } from "zod";
 import { chooseGraph, type DeviceKind } from "./choose-export.ts";
 import { readArchitecture } from "./convert/architecture.ts";
-import { holdsCheckpoint } from "./convert/checkpoint.ts";
+import { checkpointFiles, holdsCheckpoint } from "./convert/checkpoint.ts";
 import { convertedSize } from "./convert/convert.ts";
 import { GRAPH_FILE } from "./convert/graph-writer.ts";
 import { PRECISIONS } from "./convert/precisions.ts";
@@ -23,22 +24,57 @@ export interface Choice {
   readonly precision: RecipeName | undefined;
 }
 
-/**
- * What to run of a repository or folder that holds `paths`, and whose conversions go in `home`. With no precision asked
- * for, that is its export, or else a conversion that is there already, or else int4.
- */
-export function choose(
-  what: string,
-  paths: readonly string[],
-  home: string,
-  device: DeviceKind,
-  asked: Precision | undefined,
-): Choice {
+/** A repository or a folder. */
+export interface ModelPlace {
+  /** What errors call it. */
+  readonly what: string;
+  readonly paths: readonly string[];
+  /** Where those of `paths` are that are on disk. */
+  readonly source: string;
+  /** Where its conversions go. */
+  readonly home: string;
+}
+
+export interface Preferences {
+  readonly device: DeviceKind;
+  /** Whether the engine has its own kernels there. */
+  readonly hasKernels?: boolean;
+  /** Convert the model's checkpoint, even if it has an export. */
+  readonly precision?: Precision;
+}
+
+/** False too where config.json has not been fetched yet, or will be refused. */
+const hasMxfp4Experts = (source: string): Promise<boolean> =>
+  readArchitecture(join(source, "config.json")).then(
+    ({ experts }) => experts?.isMxfp4 ?? false,
+    () => false,
+  );
+
+const isWritable = (folder: string): Promise<boolean> =>
+  access(folder, constants.W_OK).then(
+    () => true,
+    () => false,
+  );
+
+/** mxfp4 where it can run, or else the smallest conversion that is there already, or else int4. */
+async function defaultPrecision({ paths, source, home }: ModelPlace, preferences: Preferences): Promise<Precision> {
+  const isOnDisk = (it: Precision): boolean => existsSync(join(home, graphOf(recipeNameFor(it, preferences.device))));
+  const earlier = PRECISIONS.filter((it) => it !== "mxfp4").find(isOnDisk);
+  if (!preferences.hasKernels || !(await hasMxfp4Experts(source))) return earlier ?? "int4";
+  if (earlier === undefined) return "mxfp4";
+  // An earlier conversion is not given up for one that needs another download, or that cannot be written.
+  const hasCheckpoint = checkpointFiles(paths).every((path) => existsSync(join(source, path)));
+  return hasCheckpoint && (isOnDisk("mxfp4") || (await isWritable(home))) ? "mxfp4" : earlier;
+}
+
+/** What to run of a model. With no precision asked for, that is its export if it has one. */
+export async function choose(place: ModelPlace, preferences: Preferences): Promise<Choice> {
+  const { what, paths } = place;
+  const { device, precision: asked } = preferences;
   const graph = chooseGraph(paths, device);
   if (graph !== undefined && asked === undefined) return { graph, precision: undefined };
   if (holdsCheckpoint(paths)) {
-    const isOnDisk = (it: Precision): boolean => existsSync(join(home, graphOf(recipeNameFor(it, device))));
-    const precision = recipeNameFor(asked ?? PRECISIONS.find(isOnDisk) ?? "int4", device);
+    const precision = recipeNameFor(asked ?? (await defaultPrecision(place, preferences)), device);
     return { graph: graphOf(precision), precision };
   }
   const checkpoint = "checkpoint (config.json and model.safetensors)";

@@ -20,3 +20,6 @@ export const unconvertible = (reason: string, remedy?: string): RuntimeError =>
     problem: `This model cannot be converted: ${reason}.`,
     remedy: remedy ?? "Use an ONNX export, or a gpt-oss, Llama, Mistral, Qwen2 or Qwen3 checkpoint in floats or MXFP4.",
   });
+
+export const notMxfp4 = (): RuntimeError =>
+  unconvertible("it has no experts in MXFP4 to read in place", "Leave the precision unset, or use another.");

@@ -20,7 +20,7 @@ export async function openFolder(folder: string, context: PullContext): Promise<
   const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
   const hash = createHash("sha256").update(folder).digest("hex").slice(0, 8);
   const home = join(context.modelsDir, "local", `${basename(folder)}-${hash}`);
-  const { graph, precision } = choose(`the folder ${folder}`, paths, home, context.device, context.precision);
+  const { graph, precision } = await choose({ what: `the folder ${folder}`, paths, source: folder, home }, context);
   if (precision === undefined) {
     const read = (): Promise<ModelFiles> => readModelFiles(folder, graph, paths);
     return { find: read, pull: read };

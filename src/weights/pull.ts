@@ -1,11 +1,18 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { chooseGraph, type DeviceKind, metadataOf, partsOf } from "./choose-export.ts";
-import { type Choice, checkConvertible, choose, conversionName, readConversion } from "./conversions.ts";
+import { chooseGraph, metadataOf, partsOf } from "./choose-export.ts";
+import {
+  type Choice,
+  checkConvertible,
+  choose,
+  conversionName,
+  type Preferences,
+  readConversion,
+} from "./conversions.ts";
 import { checkpointFiles, holdsCheckpoint } from "./convert/checkpoint.ts";
 import { convertCheckpoint } from "./convert/convert.ts";
-import type { Precision, RecipeName } from "./convert/recipe.ts";
+import { type Precision, RECIPES, type RecipeName } from "./convert/recipe.ts";
 import { sizeOnDisk } from "./download.ts";
 import { type FetchContext, fetchMissing, totalSize } from "./fetch-files.ts";
 import { HUB_FILE, type HubFile } from "./hub.ts";
@@ -16,11 +23,8 @@ import type { ModelSize } from "./model-size.ts";
 
 const LISTING: string = ".listing.json";
 
-export interface PullContext extends FetchContext, LockContext {
+export interface PullContext extends FetchContext, LockContext, Preferences {
   readonly modelsDir: string;
-  readonly device: DeviceKind;
-  /** Convert the model's checkpoint, even if it has an export. */
-  readonly precision?: Precision;
   /** Check a pulled model against the hub, and convert it anew. */
   readonly verify?: boolean;
   /** Throws if a model of this size is no use, before it is fetched. */
@@ -46,10 +50,15 @@ interface Plan extends Choice {
   readonly weights: readonly HubFile[];
 }
 
-function planFor({ repository, convert }: HubModel, listing: readonly HubFile[], context: PullContext): Plan {
+async function planFor(
+  { repository, convert }: HubModel,
+  listing: readonly HubFile[],
+  context: PullContext,
+): Promise<Plan> {
   const folder = join(context.modelsDir, repository);
   const paths = listing.map((file) => file.path);
-  const choice = choose(`the repository ${repository}`, paths, folder, context.device, context.precision ?? convert);
+  const place = { what: `the repository ${repository}`, paths, source: folder, home: folder };
+  const choice = await choose(place, { ...context, precision: context.precision ?? convert });
   const among = (wanted: readonly string[]): HubFile[] => listing.filter((file) => wanted.includes(file.path));
   const weights = among(choice.precision === undefined ? partsOf(choice.graph, paths) : checkpointFiles(paths));
   return { ...choice, folder, listing, metadata: among(metadataOf(choice.graph, paths)), weights };
@@ -76,11 +85,12 @@ const filesOf = ({ folder, graph, precision, metadata }: Plan): Promise<ModelFil
       )
     : readConversion(folder, precision);
 
-/** A model that is all there is used without asking the hub. A conversion no longer needs the checkpoint's weights. */
+/** A model that is all there is used without asking the hub. One that is read in place needs its checkpoint too. */
 export async function findPulled(model: HubModel, context: PullContext): Promise<ModelFiles | undefined> {
   const plan = await planOnDisk(model, context);
   if (plan === undefined || (await sizeOnDisk(join(plan.folder, plan.graph))) === undefined) return undefined;
-  const needed = [...plan.metadata, ...(plan.precision === undefined ? plan.weights : [])];
+  const readsWeights = plan.precision === undefined || RECIPES[plan.precision].readsInPlace;
+  const needed = [...plan.metadata, ...(readsWeights ? plan.weights : [])];
   return (await areOnDisk(plan.folder, needed)) ? filesOf(plan) : undefined;
 }
 
@@ -101,18 +111,23 @@ export async function pull(model: HubModel, context: PullContext): Promise<Model
   return whileLocked(plan.folder, model.repository, context, async (locked) => {
     // The process that this one waited for may have done the work.
     const pulled = context.verify ? undefined : await findPulled(model, context);
-    return pulled ?? carryOut(model.repository, plan, locked);
+    return pulled ?? carryOut(model, plan, locked);
   });
 }
 
-async function carryOut(repository: string, plan: Plan, context: PullContext): Promise<ModelFiles> {
-  const { folder, metadata, weights, precision } = plan;
+async function carryOut(model: HubModel, firstPlan: Plan, context: PullContext): Promise<ModelFiles> {
+  const { repository } = model;
+  const { folder, listing, metadata, weights } = firstPlan;
+  if (firstPlan.precision !== undefined)
+    await fetchMissing({ repository, folder, files: metadata }, { ...context, onProgress: undefined });
+  // The default precision depends on config.json, which may have come only now.
+  const plan = await planFor(model, listing, context);
+  const { precision } = plan;
   if (precision === undefined) {
     const files = [...metadata, ...weights];
     context.checkSize?.({ bytes: totalSize(files) });
     await fetchMissing({ repository, folder, files }, context);
   } else {
-    await fetchMissing({ repository, folder, files: metadata }, { ...context, onProgress: undefined });
     const converted = await checkConvertible(folder, precision);
     context.checkSize?.(converted);
     await fetchMissing({ repository, folder, files: weights, spareBytes: converted.bytes }, context);

@@ -1,6 +1,7 @@
 import { open, readFile, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { messageOf } from "../errors.ts";
+import { FINGERPRINT_KEY, isInPlace, readFingerprint } from "./convert/in-place.ts";
 import { damagedModel } from "./errors.ts";
 import { decodeOnnx, type OnnxGraph, type OnnxTensor } from "./onnx-proto.ts";
 
@@ -28,12 +29,20 @@ export async function readGraph(path: string): Promise<GraphFile> {
     if (!found?.isFile()) throw damagedModel(file, "is missing");
     if (found.size < neededBytes) throw damagedModel(file, `has ${found.size} of its ${neededBytes} bytes`);
   }
+  for (const tensor of model.graph.initializers.filter(isInPlace)) await checkUnchanged(path, tensor);
   return { ...model.graph, bytes };
+}
+
+async function checkUnchanged(graphPath: string, tensor: OnnxTensor): Promise<void> {
+  const { location = "", offset = 0, length = 0, [FINGERPRINT_KEY]: fingerprint } = externalFields(tensor);
+  const file = join(dirname(graphPath), location);
+  if ((await readFingerprint(file, Number(offset), Number(length))) !== fingerprint)
+    throw damagedModel(file, `has changed since it was converted: its ${tensor.name} is another`);
 }
 
 const countOf = (text: string | number): number => (Number(text) >= 0 ? Number(text) : Number.NaN);
 
-const externalFields = (tensor: OnnxTensor): Record<string, string | undefined> =>
+export const externalFields = (tensor: OnnxTensor): Record<string, string | undefined> =>
   Object.fromEntries(tensor.external.map(({ key, value }) => [key, value]));
 
 /** A copy of a tensor's bytes, from the graph or its weight file. Undefined unless it has `length` of them. */

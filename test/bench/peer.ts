@@ -1,7 +1,8 @@
-/** Our engine beside llama.cpp: the same weights at 4 bits, the same threads and tokens, in turns. */
+/** Our engine beside llama.cpp: the same weights in the same types, the same threads and tokens, in turns. */
 import { availableParallelism, cpus } from "node:os";
 import { InvalidArgumentError, Option, program } from "commander";
 import { onDevice } from "../../src/engine/onnx/devices/choose.ts";
+import { buildKernels } from "../../src/engine/onnx/kernels/build.ts";
 import { HEADER, whole } from "./peer/figures.ts";
 import { MODELS, prepareModel } from "./peer/models.ts";
 import { ROWS } from "./peer/rows.ts";
@@ -33,13 +34,16 @@ const options = program
   .option("--brief", "run the agent workload only with our drafting on and the peer's likeliest settings")
   .option("--threads <count>", "for each side", count, availableParallelism())
   .option("--layers <count>", "of gpt-oss-20b's 24", count, 2)
-  .option("--recipe <json>", 'changes to our int4 recipe, such as {"blockSize":64}', json, {})
+  .option("--no-kernels", "leave all to onnxruntime's operators; gpt-oss then needs a --recipe without readsInPlace")
+  .option("--recipe <json>", 'changes to our recipe, such as {"blockSize":64}', json, {})
   .option("--peer <json...>", "changes to the peer's settings, to try as well", (text, all) => [...all, json(text)], [])
   .parse()
   .opts();
 
-const device = await onDevice("cpu", async (found) => found);
+const kernels = options.kernels ? await buildKernels() : { whyNot: "They are turned off." };
+const device = await onDevice("cpu", async (found) => ({ ...found, kernels }));
 console.log(`${cpus().length} x ${cpus()[0].model}, ${options.threads} threads, Node ${process.version}.`);
+console.log(`Our kernels: ${kernels.instructionSet ?? kernels.whyNot}`);
 console.log("Medians, with the range of the repeats. A ratio is our speed, or our memory, over llama.cpp's.");
 
 for (const name of options.models) {

@@ -73,6 +73,16 @@ describe("gpt-oss-20b, from its configuration alone", () => {
     expect(rest).toBeLessThan(80e6);
   });
 
+  test("with our kernels, mxfp4 takes its bytes once, none for its embeddings, and fits in 15 GB at 8,192 tokens", () => {
+    const cpu = { ...device("cpu", 15), kernels: { path: "kernels.so" } };
+    const plan = planOn(cpu, "mxfp4", { contextTokens: 8192 });
+    const experts = 24 * 32 * 3 * 2880 * 2880 * (17 / 32);
+    const dense = (24 * (5120 + 4096) * 2880 + 201_088 * 2880) * (36 / 32);
+    expect(plan.weightBytes - experts - dense).toBeGreaterThan(0);
+    expect(plan.weightBytes - experts - dense).toBeLessThan(80e6);
+    expect(plan).toMatchObject({ contextTokens: 8192, slots: 8, poolTokens: 8 * 8192 });
+  });
+
   test("a whole context takes little more than its 12 full layers, where all 24 would take 6.4 GB", () => {
     const { cacheBytes } = planOn(device("cpu", 64), "int4", { slots: 1 });
     const fullLayers = 131_072 * 12 * 2 * 8 * 64 * 2;

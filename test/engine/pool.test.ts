@@ -7,6 +7,7 @@ import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { CPU, decoderOf, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../support/kernels.ts";
 import { writeRandomCheckpoint } from "../support/random-checkpoint.ts";
 
 const VOCABULARY = 64;
@@ -18,10 +19,10 @@ const TINY = {
   max_position_embeddings: 32_768,
 };
 
-async function tinyModel(changes) {
+async function tinyModel(precision) {
   const folder = temporaryFolder();
-  await writeRandomCheckpoint(join(folder, "checkpoint"), { ...TINY, ...changes });
-  await convertCheckpoint(join(folder, "checkpoint"), join(folder, "model"), "fp32");
+  await writeRandomCheckpoint(join(folder, "checkpoint"), TINY);
+  await convertCheckpoint(join(folder, "checkpoint"), join(folder, "model"), precision);
   return join(folder, "model");
 }
 
@@ -30,9 +31,11 @@ const text = (seed, length) =>
   Array.from({ length }, (_, at) => (at === 0 ? seed : (Math.imul(at * at + seed, 0x9e3779b1) >>> 20) % VOCABULARY));
 
 async function startEngine(device, slots) {
-  const folder = await tinyModel();
+  const folder = await tinyModel(device.kernels ? "mxfp4" : "fp32");
   const stepper = await decoderOf(folder, { device, slots, contextTokens: CONTEXT, poolTokens: CONTEXT });
-  const plain = await decoderOf(folder, { batching: false, slots: 1, contextTokens: CONTEXT });
+  // Our kernels must give the very bits that they give to one sequence alone.
+  const alone = device.kernels ? { device } : { batching: false };
+  const plain = await decoderOf(folder, { ...alone, slots: 1, contextTokens: CONTEXT });
   const jobs = [];
   function pick(logits, { job }) {
     job.rows.push(floatsOf(logits));
@@ -76,6 +79,7 @@ async function startEngine(device, slots) {
 
 describe.each([
   ["the CPU", () => CPU, 1e-5],
+  ...(TESTS_KERNELS ? [["the CPU with our kernels", () => CPU_WITH_KERNELS, Number.MIN_VALUE]] : []),
   // Its kernel for 32 tokens or more is off by 0.005 on a cold cache too. One wrong block in a window gives 0.04.
   ...(process.env.TEST_WEBGPU ? [["WebGPU", findWebGpu, 0.01]] : []),
 ])("on %s", { timeout: 300_000 }, (_, find, tolerance) => {

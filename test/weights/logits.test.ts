@@ -5,6 +5,7 @@ import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { CPU, decoderOf, largestGap, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../support/kernels.ts";
 import { FIXTURES } from "./checkpoints.ts";
 
 /** The largest gap to transformers' logits, as a share of the largest logit, over prefills and single steps. */
@@ -41,4 +42,21 @@ describe.each([
       });
     },
   );
+});
+
+describe.runIf(TESTS_KERNELS)("with our own kernels (need a C compiler)", () => {
+  const device = CPU_WITH_KERNELS;
+
+  test.each(readdirSync(FIXTURES).flatMap((name) => [`${name} int4`, `${name} int8`]))(
+    "%s gives transformers' logits",
+    async (form) => {
+      expect(await gapOf(...form.split(" "), { device })).toBeLessThan(0.05);
+    },
+  );
+
+  test.each([true, false])("mxfp4 is closer to them than int4 is, with batching %s", async (batching) => {
+    const rounded = await gapOf("gpt-oss-mxfp4", "int4", { device: CPU, batching });
+    const exact = await gapOf("gpt-oss-mxfp4", "mxfp4", { device, batching });
+    expect(exact).toBeLessThan(rounded / 2);
+  });
 });

@@ -143,14 +143,18 @@ export class Ort {
     this.#function(RELEASES[resource], "void", "p")(pointer);
   }
 
+  /** The address of a function of the API, for native code to call. */
+  functionAt(slot: number): Pointer {
+    return koffi.decode(this.#table, slot * koffi.sizeof("void *"), "void *");
+  }
+
   #function(slot: number, result: string, parameters: string): Native {
     const known = this.#bound.get(slot);
     if (known !== undefined) return known;
     const types = parameters
       .split(" ")
       .map((type) => (type === "out" ? koffi.out(koffi.pointer("void *")) : type === "p" ? "void *" : type));
-    const address: Pointer = koffi.decode(this.#table, slot * koffi.sizeof("void *"), "void *");
-    const bound: Native = koffi.decode(address, koffi.proto(result, types));
+    const bound: Native = koffi.decode(this.functionAt(slot), koffi.proto(result, types));
     this.#bound.set(slot, bound);
     return bound;
   }

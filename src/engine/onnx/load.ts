@@ -5,6 +5,7 @@ import type { Stated } from "../../weights/model-files.ts";
 import type { GraphFile } from "../../weights/read-graph.ts";
 import { readCorrectedGraph } from "./corrections/correct-export.ts";
 import type { Device } from "./devices/device.ts";
+import { checkKernelNodes } from "./kernels/check-graph.ts";
 import { largestStep } from "./largest-step.ts";
 import { argmax, floatsOf } from "./logits.ts";
 import { packedCacheElement } from "./memory/cache-memory.ts";
@@ -63,13 +64,14 @@ function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
   const { stated, device } = options;
   const signature = signatureOf(graph, stated);
   checkExpertLayout(graph, stated, device.kind);
+  checkKernelNodes(options.graphPath, graph, device);
   let whyUnbatched = "the batching setting is off";
   if (options.batching !== false) {
     const cacheElement = packedCacheElement(device.kind, signature);
     const packing = { ...options, bytes: graph.bytes, signature, cacheElement };
     const plan = planGraph(graph, stated, true, options);
     const attempt = (capture: boolean): LoadedDecoder =>
-      tried(openPacked(options, packing, plan, capture), { signature, plan, options, capture });
+      tried(openPacked(options, graph, packing, plan, capture), { signature, plan, options, capture });
     try {
       return capturedIfPossible(mayCapture(device, signature), attempt);
     } catch (error) {

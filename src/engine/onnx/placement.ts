@@ -20,6 +20,9 @@ export interface Placement {
   batching: boolean;
   no_batching_reason: string | null;
   drafting: boolean;
+  /** The instruction set of the engine's own CPU kernels, and on a CPU without them, why. */
+  kernels?: string | null;
+  no_kernels_reason?: string | null;
   /** How many nodes of each operator a GPU has left to the CPU. */
   cpu_operators: Record<string, number>;
   /** What was found wrong with the model's export, and what was done about it. */
@@ -41,6 +44,8 @@ export const placementOf = (device: Device, reason: string, facts: EngineFacts):
   batching: facts.whyUnbatched === undefined,
   no_batching_reason: facts.whyUnbatched ?? null,
   drafting: facts.isDrafting,
+  kernels: device.kernels?.instructionSet ?? null,
+  no_kernels_reason: device.kernels?.whyNot ?? null,
   cpu_operators: facts.cpuOperators,
   warnings: facts.warnings,
 });
@@ -61,12 +66,19 @@ function describeMemory(placement: Placement): string[] {
 export function describePlacement(placement: Placement): string {
   const { device, hardware, reason, graph_capture } = placement;
   if (device === "remote") return `Running on a remote engine (${hardware}). ${reason}`;
+  const kernels = placement.kernels ? ` with its own ${placement.kernels} kernels` : "";
   const onCpu = Object.entries(placement.cpu_operators).map(([operator, nodes]) => `${nodes} ${operator}`);
   return [
-    `Running on ${device} (${hardware})${graph_capture ? " with graph capture" : ""}.`,
+    `Running on ${device} (${hardware})${graph_capture ? " with graph capture" : ""}${kernels}.`,
     reason,
     ...describeMemory(placement),
     ...(placement.batching ? [] : [`Runs take turns, and nothing is drafted: ${placement.no_batching_reason}.`]),
+    ...(placement.no_kernels_reason ? [describeMissingKernels(placement.no_kernels_reason)] : []),
     ...(onCpu.length === 0 ? [] : [`Left to the CPU: ${onCpu.join(", ")}.`]),
   ].join("\n");
 }
+
+/** What it costs, and how to mend it. */
+export const describeMissingKernels = (whyNot: string): string =>
+  `The engine's own CPU kernels are not in use. ${whyNot} Without them it is slower, and gpt-oss has its experts ` +
+  "rounded a second time and takes half as much memory again.";

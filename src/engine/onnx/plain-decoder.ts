@@ -1,13 +1,15 @@
 import { decodeMessage, encodeMessage } from "../../weights/onnx-proto.ts";
 import type { GraphFile } from "../../weights/read-graph.ts";
 import type { Pointer } from "./c-api.ts";
+import { KernelOperator } from "./kernels/operator.ts";
+import { replaceNodes } from "./kernels/replace-nodes.ts";
 import { KvCache } from "./kv-cache.ts";
 import type { LoadOptions } from "./load.ts";
 import type { Logits } from "./logits.ts";
 import type { MemoryPlan } from "./memory-plan.ts";
 import { followWeightLinks } from "./packed/weight-links.ts";
 import { Replay } from "./replay.ts";
-import { Session } from "./session.ts";
+import { Session, type SessionOptions } from "./session.ts";
 import type { Signature } from "./signature.ts";
 import { InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";
 import { chunkOn, type Decoder, type Opened, type Slice, type StepLimits, type Traffic } from "./stepper.ts";
@@ -19,25 +21,33 @@ export function openPlain(
   plan: MemoryPlan,
   capture: boolean,
 ): Opened {
-  const session = new Session({
-    ...(graph.isCorrected ? inMemory(graph.bytes, options.graphPath) : { graph: options.graphPath }),
-    device: options.device.kind,
-    threads: options.threads,
-    capture,
-  });
+  const { graphPath, device, threads } = options;
+  const kernels = KernelOperator.open(device);
+  let session: Session | undefined;
+  const close = (): void => {
+    session?.close();
+    kernels?.close();
+  };
   try {
-    const decoder = new PlainDecoder(session, signature, plan.contextTokens, plan.slots);
-    return { session, decoder, close: () => session.close() };
+    const where = graph.isCorrected || kernels ? inMemory(graph.bytes, graphPath, kernels) : { graph: graphPath };
+    session = new Session({ ...where, device: device.kind, threads, capture });
+    return { session, decoder: new PlainDecoder(session, signature, plan.contextTokens, plan.slots), close };
   } catch (error) {
-    session.close();
+    close();
     throw error;
   }
 }
 
-function inMemory(bytes: Uint8Array, graphPath: string): { graph: Uint8Array; folder: string } {
+function inMemory(
+  bytes: Uint8Array,
+  graphPath: string,
+  kernels: KernelOperator | undefined,
+): Pick<SessionOptions, "graph" | "folder" | "operators"> {
   const model = decodeMessage("SealedModel", bytes);
   const folder = followWeightLinks(model, graphPath);
-  return { graph: encodeMessage("SealedModel", model), folder };
+  const graph = encodeMessage("SealedModel", model);
+  if (kernels === undefined) return { graph, folder };
+  return { graph: replaceNodes(graph, folder, kernels), folder, operators: [kernels.domain] };
 }
 
 /** Runs a graph as it was exported, one sequence a step. Every buffer is made once; a step wraps the part that it uses. */

@@ -26,8 +26,8 @@ export interface SessionOptions {
   readonly graph: string | Uint8Array;
   /** Where a graph in memory has its weight files. */
   readonly folder?: string;
-  /** A domain of operators of our own. It must outlive the session. */
-  readonly operators?: Pointer;
+  /** Domains of operators of our own. They must outlive the session. */
+  readonly operators?: readonly Pointer[];
   readonly device: DeviceKind;
   /** 0 leaves the number to onnxruntime. */
   readonly threads: number;
@@ -78,7 +78,7 @@ export class Session {
       ort.call("AddSessionConfigEntry", options, "session.record_ep_graph_assignment_info", "1");
       if (folder !== undefined)
         ort.call("AddSessionConfigEntry", options, "session.model_external_initializers_file_folder_path", folder);
-      if (operators !== undefined) ort.call("AddCustomOpDomain", options, operators);
+      for (const domain of operators ?? []) ort.call("AddCustomOpDomain", options, domain);
       PROVIDERS[device].append?.(ort, this.#env, options, capture);
       const session =
         typeof graph === "string"

@@ -1,4 +1,5 @@
 import type { DeviceKind } from "../../weights/choose-export.ts";
+import { EXPERTS_OP } from "../../weights/convert/in-place.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxValue } from "../../weights/onnx-proto.ts";
@@ -92,7 +93,7 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
       .filter((node) => node.inputs.includes("attention_mask"))
       .some(({ op }) => op === "Shape" || (op === "ReduceSum" && isMaskWide)),
     isQuantised: has("MatMulNBits"),
-    experts: has("QMoE") ? "quantised" : has("MoE") ? "float" : "none",
+    experts: has("QMoE") || has(EXPERTS_OP) ? "quantised" : has("MoE") ? "float" : "none",
   };
 }
 

@@ -12,6 +12,7 @@ export interface Experts {
   /** Of gpt-oss's SwiGLU: the sigmoid's steepness, and where its inputs are clamped. */
   readonly alpha: number;
   readonly limit: number;
+  readonly isMxfp4: boolean;
 }
 
 export interface Architecture {
@@ -135,7 +136,8 @@ function expertsOf(stated: Record<string, unknown>): Experts {
   const config = checked(EXPERTS, { num_experts_per_tok: stated.experts_per_token, ...stated });
   const { num_local_experts: count, num_experts_per_tok: active } = config;
   if (active > count) throw misfit("num_experts_per_tok", active, `expected at most ${count}`);
-  return { count, active, alpha: config.swiglu_alpha, limit: config.swiglu_limit };
+  const isMxfp4 = Boolean(stated.quantization_config);
+  return { count, active, alpha: config.swiglu_alpha, limit: config.swiglu_limit, isMxfp4 };
 }
 
 function checked<T>(schema: z.ZodType<T>, fields: object): T {

@@ -4,16 +4,8 @@ import { z } from "zod";
 import { damagedModel, unconvertible } from "../errors.ts";
 import { readModelJson } from "../model-files.ts";
 import { banded, floatBand, type Matrix, stacked, transposed } from "./matrix.ts";
-import { MXFP4_BLOCK, MXFP4_BLOCK_BYTES, mxfp4Band } from "./mxfp4.ts";
-import {
-  FLOAT_DTYPES,
-  listTensors,
-  notFinite,
-  product,
-  readBytes,
-  readFloats,
-  type StoredTensor,
-} from "./safetensors.ts";
+import { MXFP4_BLOCK, MXFP4_BLOCK_BYTES, mxfp4Band, readExponents } from "./mxfp4.ts";
+import { FLOAT_DTYPES, listTensors, product, readBytes, readFloats, type StoredTensor } from "./safetensors.ts";
 
 const INDEX_FILE: string = "model.safetensors.index.json";
 const INDEX = z.object({
@@ -24,7 +16,6 @@ const INDEX = z.object({
 });
 /** Older checkpoints store the rotary frequencies, which follow from the configuration. */
 const DERIVED: RegExp = /\.rotary_emb\.inv_freq$/;
-const MXFP4_NAN: number = 255;
 
 /** transformers' files, among the relative paths of a repository or folder. Copies in other layouts are left out. */
 export const checkpointFiles = (paths: readonly string[]): string[] =>
@@ -83,9 +74,10 @@ export class Checkpoint implements Weights {
   tensor(name: string, shape: readonly number[]): Matrix {
     const stored = this.#take(name, shape, FLOAT_DTYPES);
     const columns = shape.at(-1) as number;
-    return banded(product(shape) / columns, columns, async (row, rows) =>
+    const matrix = banded(product(shape) / columns, columns, async (row, rows) =>
       floatBand(await readFloats(stored, row * columns, rows * columns)),
     );
+    return { ...matrix, stored: { values: stored } };
   }
 
   experts(name: string, count: number, rows: number, columns: number): Matrix {
@@ -112,11 +104,11 @@ export class Checkpoint implements Weights {
     const blocks = columns / MXFP4_BLOCK;
     const codes = this.#take(`${name}_blocks`, [count, rows, blocks, MXFP4_BLOCK_BYTES], ["U8"]);
     const scales = this.#take(`${name}_scales`, [count, rows, blocks], ["U8"]);
-    return banded(count * rows, columns, async (row, length) => {
-      const exponents = await readBytes(scales, row * blocks, length * blocks);
-      if (exponents.includes(MXFP4_NAN)) throw notFinite(scales);
+    const matrix = banded(count * rows, columns, async (row, length) => {
+      const exponents = await readExponents(scales, row * blocks, length * blocks);
       return mxfp4Band(await readBytes(codes, (row * columns) / 2, (length * columns) / 2), exponents);
     });
+    return { ...matrix, stored: { values: codes, scales } };
   }
 
   #take(name: string, shape: readonly number[], dtypes: readonly string[]): StoredTensor {

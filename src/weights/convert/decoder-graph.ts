@@ -1,3 +1,4 @@
+import { notMxfp4 } from "../errors.ts";
 import { ELEMENT, type OnnxValue } from "../onnx-proto.ts";
 import type { Architecture, Experts } from "./architecture.ts";
 import type { Weights } from "./checkpoint.ts";
@@ -34,6 +35,7 @@ class DecoderGraph {
   build(): GraphWriter {
     const [writer, ops] = [this.#writer, this.#ops];
     const { vocabulary, hidden, headSize, maxPositions, rope, windows, experts, isTied } = this.#model;
+    if (this.#recipe.readsInPlace && !experts?.isMxfp4) throw notMxfp4();
     writer.graph.inputs.push(tensorValue("input_ids", ELEMENT.int64, ["batch", "sequence"]));
     writer.graph.inputs.push(tensorValue("attention_mask", ELEMENT.int64, ["batch", "total"]));
     writer.graph.outputs.push(tensorValue("logits", this.#recipe.float, ["batch", 1, vocabulary]));

@@ -1,9 +1,12 @@
 import { writeSync } from "node:fs";
 import { open, writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { EXTERNAL_LOCATION } from "../onnx-proto.ts";
+import { basename, join } from "node:path";
+import { EXTERNAL_LOCATION, type OnnxTensor } from "../onnx-proto.ts";
 import { bytesOf, GraphBuilder } from "./graph-builder.ts";
+import { FINGERPRINT_KEY, readFingerprint } from "./in-place.ts";
 import type { Band, Matrix } from "./matrix.ts";
+import { readExponents } from "./mxfp4.ts";
+import { type StoredTensor, storedBytes } from "./safetensors.ts";
 
 export const GRAPH_FILE: string = "model.onnx";
 const DATA_FILE: string = `${GRAPH_FILE}.data`;
@@ -26,6 +29,7 @@ export type Put = (region: Region, at: number, values: ArrayBufferView) => void;
 export class GraphWriter extends GraphBuilder {
   dataBytes: number = 0;
   readonly #jobs: { matrix: Matrix; store: (band: Band, put: Put) => void }[] = [];
+  readonly #inPlace: { stored: StoredTensor; fingerprint: { value: string }; isScales: boolean }[] = [];
   #weightBytes: number = 0;
 
   reserve(length: number): Region {
@@ -37,12 +41,21 @@ export class GraphWriter extends GraphBuilder {
 
   /** Several weights may name one region. */
   weight(name: string, type: number, dims: readonly number[], region: Region): string {
-    const external = Object.entries({ location: DATA_FILE, ...region }).map(([key, value]) => ({
-      key,
-      value: String(value),
-    }));
-    this.graph.initializers.push({ name, type, dims: [...dims], external, location: EXTERNAL_LOCATION });
+    this.#addExternal(name, type, dims, { location: DATA_FILE, ...region });
     return name;
+  }
+
+  /** A weight that stays in the checkpoint. The graph's folder needs a link to each of `checkpointFiles`. */
+  weightInPlace(stored: StoredTensor, type: number, { isScales = false } = {}): string {
+    const place = { location: basename(stored.path), offset: stored.offset, length: storedBytes(stored) };
+    const fingerprint = { key: FINGERPRINT_KEY, value: "" };
+    this.#addExternal(stored.name, type, stored.shape, place).external.push(fingerprint);
+    this.#inPlace.push({ stored, fingerprint, isScales });
+    return stored.name;
+  }
+
+  get checkpointFiles(): string[] {
+    return [...new Set(this.#inPlace.map(({ stored }) => stored.path))];
   }
 
   /** `write` will give `store` each band of the matrix, in order. */
@@ -71,6 +84,17 @@ export class GraphWriter extends GraphBuilder {
     } finally {
       await data.close();
     }
+    for (const { stored, fingerprint, isScales } of this.#inPlace) {
+      if (isScales) await readExponents(stored);
+      fingerprint.value = await readFingerprint(stored.path, stored.offset, storedBytes(stored));
+    }
     await writeFile(join(folder, GRAPH_FILE), this.encode(), { flush: true });
+  }
+
+  #addExternal(name: string, type: number, dims: readonly number[], place: object): OnnxTensor {
+    const external = Object.entries(place).map(([key, value]) => ({ key, value: String(value) }));
+    const tensor = { name, type, dims: [...dims], external, location: EXTERNAL_LOCATION };
+    this.graph.initializers.push(tensor);
+    return tensor;
   }
 }

@@ -1,4 +1,5 @@
 import { type BlockFormat, type Quantised, quantise } from "./quantise.ts";
+import type { StoredTensor } from "./safetensors.ts";
 
 /** Small enough that a conversion's memory does not depend on the model, and that signals are seen promptly. */
 const BAND_WEIGHTS: number = 2 ** 20;
@@ -14,6 +15,8 @@ export interface Matrix {
   readonly rows: number;
   readonly columns: number;
   bands(): AsyncIterable<Band>;
+  /** Where it lies, if a checkpoint has it row by row. MXFP4 has its scales apart. */
+  readonly stored?: { readonly values: StoredTensor; readonly scales?: StoredTensor };
 }
 
 export const floatBand = (values: Float32Array): Band => ({

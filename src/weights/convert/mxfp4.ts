@@ -1,9 +1,11 @@
-/** MXFP4 keeps 32 four-bit floats, low nibble first, for each power-of-two scale. Only CUDA computes with it. */
+/** MXFP4 keeps 32 four-bit floats, low nibble first, for each power-of-two scale. */
 import type { Band } from "./matrix.ts";
 import { largestOf, type Quantised, quantise } from "./quantise.ts";
+import { notFinite, readBytes, type StoredTensor } from "./safetensors.ts";
 
 export const MXFP4_BLOCK: number = 32;
 export const MXFP4_BLOCK_BYTES: number = 16;
+const NAN_EXPONENT: number = 255;
 
 /** Twice the value of each code, which makes all of them integers. */
 const DOUBLED: readonly number[] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
@@ -38,6 +40,13 @@ const INVERSES: Float64Array = Float64Array.from(
   { length: MXFP4_BLOCK * 64 + 1 },
   (_, squares) => squares && 2 ** 15 / squares,
 );
+
+/** Refuses the one exponent that is not a number. */
+export async function readExponents(scales: StoredTensor, first?: number, length?: number): Promise<Uint8Array> {
+  const exponents = await readBytes(scales, first, length);
+  if (Buffer.from(exponents.buffer).includes(NAN_EXPONENT)) throw notFinite(scales);
+  return exponents;
+}
 
 export const mxfp4Band = (codes: Uint8Array, exponents: Uint8Array): Band => ({
   floats: () => toFloats(codes, exponents),

@@ -28,6 +28,8 @@ export interface Recipe {
   readonly accuracyLevel: 1 | 4;
   /** Whether to try several scales for each 4-bit block. Without, its largest weight sets the scale, as in Q4_0. */
   readonly searchesScales: boolean;
+  /** MXFP4 experts and bfloat16 embeddings stay in the checkpoint. Only the engine's own kernels run such a graph. */
+  readonly readsInPlace: boolean;
   /** WebGPU captures a graph only if it computes the mask's lengths itself. CUDA's attention reads them on the host. */
   readonly lengthsOn: "host" | "device";
 }
@@ -42,6 +44,7 @@ const uniform = (bits: Bits, float: number = ELEMENT.float32): Recipe => ({
   expertBlockSize: 32,
   accuracyLevel: 4,
   searchesScales: true,
+  readsInPlace: false,
   lengthsOn: "device",
 });
 
@@ -51,6 +54,8 @@ const INT8: Recipe = { ...uniform(8), expertBlockSize: 64 };
 const FOR_CUDA: Partial<Recipe> = { float: ELEMENT.float16, lengthsOn: "host" };
 
 export const RECIPES: Readonly<Record<RecipeName, Recipe>> = {
+  // llama.cpp's usual file of gpt-oss also has 8 bits, in blocks of 32, for all but the experts.
+  mxfp4: { ...INT8, readsInPlace: true },
   int4: INT4,
   int8: INT8,
   "int4-cuda": { ...INT4, ...FOR_CUDA },

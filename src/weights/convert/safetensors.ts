@@ -23,6 +23,8 @@ export interface StoredTensor {
 
 export const product = (sizes: readonly number[]): number => sizes.reduce((total, size) => total * size, 1);
 
+export const storedBytes = ({ dtype, shape }: StoredTensor): number => product(shape) * (DTYPE_BYTES[dtype] as number);
+
 /** A safetensors file is the length of its header as eight bytes, that JSON header, and then the data. */
 export async function listTensors(path: string): Promise<Map<string, StoredTensor>> {
   const { size } = await stat(path).catch(() => Promise.reject(damagedModel(path, "is missing")));
@@ -86,7 +88,7 @@ function areFinite(words: Int32Array): boolean {
   return true;
 }
 
-async function readRange(path: string, position: number, length: number): Promise<ArrayBuffer> {
+export async function readRange(path: string, position: number, length: number): Promise<ArrayBuffer> {
   const bytes = new Uint8Array(length);
   const file = await open(path);
   try {

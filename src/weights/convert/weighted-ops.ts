@@ -1,6 +1,8 @@
+import { notMxfp4 } from "../errors.ts";
 import { ELEMENT } from "../onnx-proto.ts";
 import type { Experts } from "./architecture.ts";
 import type { GraphWriter } from "./graph-writer.ts";
+import { EMBEDDING_OP, EXPERTS_OP, IN_PLACE_DOMAIN } from "./in-place.ts";
 import { type QuantisedRegions, storeColumns, storeQuantised, storeRows } from "./layouts.ts";
 import type { Matrix } from "./matrix.ts";
 import type { Bits, Recipe } from "./recipe.ts";
@@ -9,6 +11,8 @@ export interface Linear {
   readonly matrix: Matrix;
   readonly bias?: Matrix | undefined;
 }
+
+type ExpertParts = Readonly<Record<"router" | "up" | "down", Linear>>;
 
 /** The largest block up to `wanted` that divides every one of the widths. */
 const blockFor = (wanted: number, ...widths: number[]): number =>
@@ -33,7 +37,11 @@ export class WeightedOps {
 
   embed(name: string, ids: string, table: Matrix): string {
     const { embeddingBits: bits } = this.#recipe;
-    const { rows, columns } = table;
+    const { rows, columns, stored } = table;
+    if (this.#recipe.readsInPlace && stored?.values.dtype === "BF16") {
+      const inPlace = this.#writer.weightInPlace(stored.values, ELEMENT.bfloat16);
+      return this.#writer.node(`${IN_PLACE_DOMAIN}:${EMBEDDING_OP}`, [ids, inPlace]);
+    }
     if (bits === "float") return this.#writer.node("Gather", [this.floats(name, table, [rows, columns]), ids]);
     const block_size = blockFor(this.#recipe.blockSize, columns);
     const [levels, scales] = this.#quantised(name, table, bits, block_size, [rows]);
@@ -65,12 +73,8 @@ export class WeightedOps {
   }
 
   /** gpt-oss's experts. The rows of `up` alternate between gate and value. */
-  mix(
-    name: string,
-    input: string,
-    experts: Experts,
-    parts: Readonly<Record<"router" | "up" | "down", Linear>>,
-  ): string {
+  mix(name: string, input: string, experts: Experts, parts: ExpertParts): string {
+    if (this.#recipe.readsInPlace) return this.#mixInPlace(name, input, experts, parts);
     const [writer, { expertBits: bits, accuracyLevel }] = [this.#writer, this.#recipe];
     const { router, up, down } = parts;
     const hidden = router.matrix.columns;
@@ -113,6 +117,26 @@ export class WeightedOps {
       accuracy_level: accuracyLevel,
       // CUDA would otherwise take the levels to be in a layout of its own.
       weights_prepacked: 0,
+    });
+  }
+
+  #mixInPlace(name: string, input: string, experts: Experts, { router, up, down }: ExpertParts): string {
+    const writer = this.#writer;
+    const biasOf = (part: string, { bias }: Linear): string => this.floats(`${name}.${part}.bias`, bias as Matrix);
+    const weights = Object.entries({ up, down }).flatMap(([part, linear]) => {
+      const { stored } = linear.matrix;
+      if (stored?.scales === undefined) throw notMxfp4();
+      return [
+        writer.weightInPlace(stored.values, ELEMENT.uint8),
+        writer.weightInPlace(stored.scales, ELEMENT.uint8, { isScales: true }),
+        biasOf(part, linear),
+      ];
+    });
+    const routing = this.floats(`${name}.router.weight`, router.matrix, [experts.count, router.matrix.columns]);
+    return writer.node(`${IN_PLACE_DOMAIN}:${EXPERTS_OP}`, [input, routing, biasOf("router", router), ...weights], {
+      k: experts.active,
+      alpha: { float: experts.alpha },
+      limit: { float: experts.limit },
     });
   }
 

@@ -50,7 +50,8 @@ function cacheElements(config, contextTokens) {
 /** Tables that are only looked up in count for nothing, and experts by the share that a token uses. */
 export async function ourStepBytes({ graphPath, config }, contextTokens) {
   const { initializers, nodes } = await readGraph(graphPath);
-  const shareFor = ({ op }) => (/MoE/.test(op) ? activeShare(config) : Number(!/Gather|Attention|Rotary/.test(op)));
+  const shareFor = ({ op }) =>
+    /MoE|Experts/.test(op) ? activeShare(config) : Number(!/Gather|Embedding|Attention|Rotary/.test(op));
   const weights = initializers.map(({ name, raw, external }) => {
     const bytes = Number(external.find(({ key }) => key === "length")?.value ?? raw?.length ?? 0);
     return bytes * Math.max(0, ...nodes.filter((node) => node.inputs.includes(name)).map(shareFor));

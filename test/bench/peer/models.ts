@@ -22,14 +22,15 @@ function gptOssCheckpoint(layers) {
 }
 
 export const MODELS = {
-  small: { checkpoint: smallCheckpoint, contentsOf: smollmContents },
-  "gpt-oss": { checkpoint: gptOssCheckpoint, contentsOf: gptOssContents },
+  small: { checkpoint: smallCheckpoint, contentsOf: smollmContents, precision: "int4" },
+  "gpt-oss": { checkpoint: gptOssCheckpoint, contentsOf: gptOssContents, precision: "mxfp4" },
 };
 
-/** `recipe` overrides fields of the int4 recipe. The peer's layers, head and embeddings get as many bits as ours. */
-export async function prepareModel(name, { layers, recipe }) {
-  const checkpoint = await MODELS[name].checkpoint(layers);
-  const { bits, headBits, embeddingBits } = { ...RECIPES.int4, ...recipe };
+/** `recipe` overrides fields of the model's recipe. The peer's layers, head and embeddings get as many bits as ours. */
+export async function prepareModel(name, { layers, recipe, checkpoint: given }) {
+  const { precision } = MODELS[name];
+  const checkpoint = given ?? (await MODELS[name].checkpoint(layers));
+  const { bits, headBits, embeddingBits } = { ...RECIPES[precision], ...recipe };
   const [ofLayers, head, embeddings] = [bits, headBits, embeddingBits].map((width) => GGUF_TYPE_OF_BITS[width]);
   const types = { layers: ofLayers, head, embeddings };
   const contents = await MODELS[name].contentsOf(checkpoint, types);
@@ -39,15 +40,15 @@ export async function prepareModel(name, { layers, recipe }) {
   );
   const converter = ["src/weights/convert/**", "src/weights/{float16,onnx-proto}.ts"];
   const graph = await derivedFolder(
-    { name: `${name}-int4`, sources: converter, inputs: [checkpoint, recipe] },
-    (folder) => convertCheckpoint(checkpoint, join(folder, "int4"), "int4", recipe),
+    { name: `${name}-${precision}`, sources: converter, inputs: [checkpoint, recipe] },
+    (folder) => convertCheckpoint(checkpoint, join(folder, precision), precision, recipe),
   );
   const config = await readJson(checkpoint, "config.json");
   return {
     name,
     types,
     config: { head_dim: config.hidden_size / config.num_attention_heads, ...config },
-    graphPath: join(graph, "int4", GRAPH_FILE),
+    graphPath: join(graph, precision, GRAPH_FILE),
     ggufPath: join(gguf, "model.gguf"),
     ggufTensors: contents.tensors,
   };

@@ -7,6 +7,11 @@ import { DECODE_STEPS, decodeLoad, PREFILL_TOKENS, prefillLoad } from "./loads.t
 import { CANDIDATES, USUAL } from "./peer-settings.ts";
 
 const STREAMS = 8;
+/** Ratios to llama.cpp, by model and row. All but that of memory are least values. */
+const TARGETS = {
+  small: { prefill: 1, 128: 0.85, 2048: 1, streams: 1, agent: 1.3, memory: 1.3 },
+  "gpt-oss": { prefill: 2, 128: 1.2, 2048: 1.3, streams: 1.3, agent: 2, memory: 1.05 },
+};
 /** llama.cpp rounds a sequence's room up to this, so both sides are given the same. */
 const roomFor = (tokens) => 256 * Math.ceil(tokens / 256);
 
@@ -52,10 +57,11 @@ function againstBest(label, measure, { ours, ...peers }, atLeast) {
 
 async function prefill(bench) {
   const outcomes = await contest(contestants("prefill", bench, 1, PREFILL_TOKENS + 1), prefillLoad, bench.repeats);
-  return againstBest(`Prefill, ${PREFILL_TOKENS} tokens`, PREFILL, outcomes, 1);
+  return againstBest(`Prefill, ${PREFILL_TOKENS} tokens`, PREFILL, outcomes, TARGETS[bench.model.name].prefill);
 }
 
-const decodeAt = (contextTokens, atLeast) => async (bench) => {
+const decodeAt = (contextTokens) => async (bench) => {
+  const atLeast = TARGETS[bench.model.name][contextTokens];
   const sides = contestants("decode", bench, 1, contextTokens + DECODE_STEPS + 1);
   const outcomes = await contest(sides, (repeat) => decodeLoad(1, contextTokens, repeat), 3 * bench.repeats);
   const row = againstBest(`Decode at context ${whole(contextTokens)}`, DECODE, outcomes, atLeast);
@@ -81,7 +87,7 @@ async function streams(bench) {
     (repeat, contestant) => decodeLoad(contestant.streams ?? STREAMS, 128, repeat),
     bench.repeats,
   );
-  const row = againstBest(`${STREAMS} streams at once`, DECODE, outcomes, 1);
+  const row = againstBest(`${STREAMS} streams at once`, DECODE, outcomes, TARGETS[bench.model.name].streams);
   row.lines.push(lineOf("… against our own single stream", DECODE, outcomes.ours, alone, { atLeast: 2 }));
   return row;
 }
@@ -106,10 +112,10 @@ async function agent(bench) {
   const loadOf = (repeat) => (repeat < 0 ? decodeLoad(1, 32, repeat) : workload);
   const { plain: undrafted, ...outcomes } = await contest(Object.fromEntries(sides), loadOf, bench.agentRepeats);
 
-  const row = againstBest("Agent workload", TIME, outcomes, 1.3);
+  const row = againstBest("Agent workload", TIME, outcomes, TARGETS[bench.model.name].agent);
   if (undrafted) row.lines.push(lineOf("… with our drafting off", TIME, undrafted, row.theirs));
   const label = `Peak memory in it, with ${ours.settings.slots} × ${whole(ours.settings.contextTokens)} tokens of cache`;
-  row.lines.push(lineOf(label, MEMORY, outcomes.ours, row.theirs, { atMost: 1.3 }));
+  row.lines.push(lineOf(label, MEMORY, outcomes.ours, row.theirs, { atMost: TARGETS[bench.model.name].memory }));
   row.notes.push(
     `We made ${median(TIME.of(outcomes.ours)).toFixed(1)} s${draftsOf(outcomes.ours)}.`,
     workloadNote(workload),
@@ -118,4 +124,4 @@ async function agent(bench) {
   return row;
 }
 
-export const ROWS = { prefill, "decode-128": decodeAt(128, 0.85), "decode-2048": decodeAt(2048, 1), streams, agent };
+export const ROWS = { prefill, "decode-128": decodeAt(128), "decode-2048": decodeAt(2048), streams, agent };

@@ -1,6 +1,7 @@
 import { totalmem } from "node:os";
 import { RuntimeError } from "../../../errors.ts";
 import type { DeviceKind } from "../../../weights/choose-export.ts";
+import type { Kernels } from "../kernels/build.ts";
 
 /** Something that can run a model, as found before any is loaded. */
 export interface Device {
@@ -11,6 +12,8 @@ export interface Device {
   readonly isSoftware: boolean;
   /** What the weights and the cache may take. */
   readonly memoryBytes: number;
+  /** Our own, on the CPU. */
+  readonly kernels?: Kernels;
 }
 
 export const deviceUnavailable = (problem: string, remedy: string): RuntimeError =>

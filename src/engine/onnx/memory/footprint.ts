@@ -1,6 +1,8 @@
 /** All that a model takes of a device, for a cache of a given size. */
 import type { OnnxGraph } from "../../../weights/onnx-proto.ts";
 import type { Device } from "../devices/device.ts";
+import { attendsInKernel } from "../kernels/attention.ts";
+import { planCalls } from "../kernels/calls.ts";
 import type { CacheSize } from "../packed/pool-shape.ts";
 import type { Signature } from "../signature.ts";
 import { plainCacheBytes, poolBytes } from "./cache-memory.ts";
@@ -51,8 +53,17 @@ export function measureModel(
 ): (size: CacheSize) => Footprint {
   const device = host.device.kind;
   const base = baseFootprint(host);
-  const { residentBytes, loadingBytes, largestProductBytes } = weightMemory(graph, device);
-  const step = { device, signature, isPacked, width: widestLayer(graph, signature), threads: host.threads ?? 0 };
+  const hasKernels = host.device.kernels?.path !== undefined;
+  const kernelNodes = new Set(hasKernels ? planCalls(graph, "").keys() : []);
+  const { residentBytes, loadingBytes, largestProductBytes } = weightMemory(graph, device, kernelNodes);
+  const step = {
+    device,
+    signature,
+    isPacked,
+    hasKernelAttention: hasKernels && isPacked && attendsInKernel(graph, signature),
+    width: widestLayer(graph, signature),
+    threads: host.threads ?? 0,
+  };
   const scratchBytes = device === "cuda" ? largestProductBytes : 0;
   return (size) => {
     const cacheBytes = (isPacked ? poolBytes : plainCacheBytes)(device, signature, size);

@@ -23,6 +23,7 @@ export interface StepShape {
   readonly device: DeviceKind;
   readonly signature: Signature;
   readonly isPacked: boolean;
+  readonly hasKernelAttention: boolean;
   /** The most values that any product gives for one token, logits aside. */
   readonly width: number;
   /** 0 for as many as the machine has. */
@@ -48,10 +49,11 @@ export function stepBytes(shape: StepShape, size: CacheSize): number {
   return activationBytes + logitsBytes + attentionBytes(shape, size, chunk.tokens);
 }
 
-function attentionBytes({ device, signature, isPacked, threads }: StepShape, size: CacheSize, tokens: number): number {
+function attentionBytes(shape: StepShape, size: CacheSize, tokens: number): number {
+  const { device, signature, isPacked, threads } = shape;
   const { heads, queryHeads, headSize } = signature.cache[0] as CacheTensor;
-  // CUDA's flash attention reads the cache in place.
-  if (device === "cuda") return 0;
+  // CUDA's flash attention reads the cache in place, and so does our own kernel.
+  if (device === "cuda" || shape.hasKernelAttention) return 0;
   if (device === "cpu") {
     const scoreBytes = 4 * queryHeads * tokens * size.contextTokens;
     // Each thread widens the keys of the head that it is working on.

@@ -1,5 +1,6 @@
 /** What a graph's weights take once onnxruntime has loaded them, which on the CPU is more than their files. */
 import type { DeviceKind } from "../../../weights/choose-export.ts";
+import { EMBEDDING_OP } from "../../../weights/convert/in-place.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxTensor } from "../../../weights/onnx-proto.ts";
 
 export interface WeightMemory {
@@ -63,8 +64,12 @@ function largestNodeBytes(weights: readonly Weight[], bytesOf: (weight: Weight) 
   return Math.max(0, ...byNode.values());
 }
 
-export function weightMemory(graph: OnnxGraph, device: DeviceKind): WeightMemory {
-  const weights = listWeights(graph);
+/** `kernelNodes` are computed by our own kernels, which map their weights and copy nothing. */
+export function weightMemory(graph: OnnxGraph, device: DeviceKind, kernelNodes: ReadonlySet<OnnxNode>): WeightMemory {
+  const all = listWeights(graph);
+  const weights = all.filter(({ node }) => !kernelNodes.has(node));
+  // Embeddings are read from their file a row at a time.
+  const mapped = all.filter(({ node }) => kernelNodes.has(node) && node.op !== EMBEDDING_OP);
   const stored = ({ bytes }: Weight): number => bytes;
   const quantised = weights.filter(({ node }) => (REPACKING[node.op]?.scales.length ?? 0) > 0);
   const largestProductBytes = largestNodeBytes(quantised, stored);
@@ -75,8 +80,8 @@ export function weightMemory(graph: OnnxGraph, device: DeviceKind): WeightMemory
   const copied = weights.filter((weight) => weight.node.op in REPACKING || isWidened(weight));
   const transientBytes = largestNodeBytes(copied, (weight) => (isWidened(weight) ? 2 : 1) * weight.bytes);
   return {
-    residentBytes: sum(weights.map(bytesOnCpu)),
-    loadingBytes: sum(copied.map(bytesOnCpu)) + transientBytes,
+    residentBytes: sum(mapped.map(stored)) + sum(weights.map(bytesOnCpu)),
+    loadingBytes: sum(mapped.map(stored)) + sum(copied.map(bytesOnCpu)) + transientBytes,
     largestProductBytes,
   };
 }

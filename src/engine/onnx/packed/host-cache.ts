@@ -1,5 +1,5 @@
 /** One slot's keys and values on the CPU. They take memory as the sequence grows, and give it back as it shrinks. */
-import type { Ort, Pointer } from "../c-api.ts";
+import { addressOf, type Ort, type Pointer } from "../c-api.ts";
 import { cacheBytesPerToken } from "../kv-cache.ts";
 import type { Session } from "../session.ts";
 import type { CacheTensor } from "../signature.ts";
@@ -26,6 +26,7 @@ interface Stored {
   /** Of one position of one head. */
   readonly rowBytes: number;
   wrapped?: CacheMemory;
+  address?: Pointer;
 }
 
 /** Tensors of one length, each `[1, heads, capacityTokens, headSize]`. */
@@ -56,6 +57,13 @@ export class HostCache {
       stored.wrapped = { value: this.#session.wrap(bytes, shape, tensor.element), bytes };
     }
     return stored.wrapped;
+  }
+
+  /** The same for as long as the cache lives. It must not be empty the first time. */
+  address(tensor: CacheTensor): Pointer {
+    const stored = this.#stored.get(tensor) as Stored;
+    stored.address ??= addressOf(new Uint8Array(stored.buffer, 0, 1));
+    return stored.address;
   }
 
   /** What the first `tokens` positions held stays. */

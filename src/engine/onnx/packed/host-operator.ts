@@ -1,91 +1,26 @@
-/** An operator that onnxruntime runs by calling back into this thread, in the middle of a step. */
-import koffi from "koffi";
-import { messageOf } from "../../../errors.ts";
-import { API_VERSION, addressOf, Ort, type Pointer } from "../c-api.ts";
+import type { Pointer } from "../c-api.ts";
+import { CustomOperator, type OperatorDefinition } from "../custom-operator.ts";
 
-/** Positions in `struct OrtCustomOp` of onnxruntime_c_api.h. The first word is its version. */
-const FIELDS = {
-  GetName: 2,
-  GetExecutionProviderType: 3,
-  GetInputType: 4,
-  GetInputTypeCount: 5,
-  GetOutputType: 6,
-  GetOutputTypeCount: 7,
-  KernelDestroy: 9,
-  GetInputCharacteristic: 10,
-  GetOutputCharacteristic: 11,
-  GetInputMemoryType: 12,
-  CreateKernelV2: 17,
-  KernelComputeV2: 18,
-} as const;
-const STRUCT_WORDS: number = 26;
-const [REQUIRED, OPTIONAL, DEFAULT_MEMORY]: readonly number[] = [0, 1, 0];
+type Compute = (context: Pointer) => void;
 
-export interface OperatorDefinition {
-  readonly domain: string;
-  readonly name: string;
-  /** Of every input, and of the one output. Only the first input is required. */
+export interface HostDefinition extends Pick<OperatorDefinition, "domain" | "name" | "inputs"> {
+  /** Of every input, and of the output. */
   readonly element: number;
-  readonly inputs: number;
   /** Called for each node as the session loads. `info` is valid only meanwhile. */
-  prepare(info: Pointer): (context: Pointer) => void;
+  prepare(info: Pointer): Compute;
 }
 
-export class HostOperator {
-  readonly domain: Pointer;
-  readonly #ort: Ort = new Ort();
-  /** onnxruntime keeps the addresses of these two. */
-  readonly #struct: BigUint64Array = new BigUint64Array(STRUCT_WORDS);
-  readonly #name: Uint8Array;
-  readonly #kernels: ((context: Pointer) => void)[] = [];
-
-  constructor({ domain, name, element, inputs, prepare }: OperatorDefinition) {
-    this.#name = new TextEncoder().encode(`${name}\0`);
-    this.#struct[0] = BigInt(API_VERSION);
-    const indexed = ["void *", "size_t"];
-    this.#define("GetName", "void *", ["void *"], () => addressOf(this.#name));
-    this.#define("GetExecutionProviderType", "void *", ["void *"], () => null);
-    this.#define("GetInputType", "int", indexed, () => element);
-    this.#define("GetInputTypeCount", "size_t", ["void *"], () => inputs);
-    this.#define("GetOutputType", "int", indexed, () => element);
-    this.#define("GetOutputTypeCount", "size_t", ["void *"], () => 1);
-    this.#define("KernelDestroy", "void", ["void *"], () => undefined);
-    this.#define("GetInputCharacteristic", "int", indexed, (_, index: number) => (index === 0 ? REQUIRED : OPTIONAL));
-    this.#define("GetOutputCharacteristic", "int", indexed, () => REQUIRED);
-    this.#define("GetInputMemoryType", "int", indexed, () => DEFAULT_MEMORY);
-    // A kernel's address is its number, from 1.
-    this.#define("CreateKernelV2", "void *", Array(4).fill("void *"), (_, __, info: Pointer, kernel: Pointer) =>
-      this.#statusOf(() => koffi.encode(kernel, "size_t", this.#kernels.push(prepare(info)))),
-    );
-    this.#define("KernelComputeV2", "void *", ["size_t", "void *"], (kernel: number, context: Pointer) =>
-      this.#statusOf(() => this.#kernels[kernel - 1]?.(context)),
-    );
-    this.domain = this.#ort.create("CreateCustomOpDomain", domain);
-    this.#ort.call("CustomOpDomain_Add", this.domain, addressOf(this.#struct));
-  }
-
-  /** After the session has closed. */
-  close(): void {
-    this.#ort.release("CustomOpDomain", this.domain);
-    for (const position of Object.values(FIELDS)) koffi.unregister(this.#struct[position] as Pointer);
-  }
-
-  #define(
-    field: keyof typeof FIELDS,
-    result: string,
-    parameters: string[],
-    body: (...values: never[]) => unknown,
-  ): void {
-    this.#struct[FIELDS[field]] = koffi.register(body, koffi.pointer(koffi.proto(result, parameters)));
-  }
-
-  /** An exception cannot cross native frames, so it goes as a status and comes back out of the run. */
-  #statusOf(work: () => void): Pointer | null {
-    try {
-      work();
-      return null;
-    } catch (error) {
-      return this.#ort.failure(messageOf(error));
-    }
+/** An operator that onnxruntime runs by calling back into this thread, in the middle of a step. */
+export class HostOperator extends CustomOperator {
+  constructor({ element, prepare, ...definition }: HostDefinition) {
+    const computes: Compute[] = [];
+    super({
+      ...definition,
+      inputElement: element,
+      outputElement: element,
+      // A kernel's address is its number, from 1.
+      createKernel: (info) => computes.push(prepare(info)),
+      compute: (kernel, context) => computes[kernel - 1]?.(context),
+    });
   }
 }

@@ -29,7 +29,7 @@ export interface AttentionLayer {
   readonly cache: readonly [CacheTensor, CacheTensor];
 }
 
-/** The names of what a layer's attention reads, in the cache's element type. An empty one is absent. */
+/** The names of what a layer's attention reads. An empty one is absent. */
 export interface AttentionInputs {
   /** Queries, keys and values side by side, `[1, tokens, width]`. */
   readonly packed: string;
@@ -62,9 +62,11 @@ export interface Packing {
 
 const inputOf = ({ inputs }: SealedNode, name: keyof typeof ATTENTION): string => inputs[ATTENTION[name]] ?? "";
 
+/** `attentionElement` is the type that `attend` takes and gives. */
 export function packGraph(
   { graphPath, bytes, signature, cacheElement, computesLastLayer }: Packing,
   attend: Attend,
+  attentionElement: number = cacheElement,
 ): PackedGraph {
   const editor = new GraphEditor(bytes);
   const folder = followWeightLinks(editor, graphPath);
@@ -81,8 +83,8 @@ export function packGraph(
     const [query, key, value] = [inputOf(node, "query"), inputOf(node, "key"), inputOf(node, "value")];
     const { layer, graphElement } = layerOf(node, signature, cacheElement);
     const narrowed = (name: string): string => {
-      if (name === "" || graphElement === cacheElement) return name;
-      if (!casts.has(name)) casts.set(name, editor.add("Cast", [name], [integer("to", cacheElement)]));
+      if (name === "" || graphElement === attentionElement) return name;
+      if (!casts.has(name)) casts.set(name, editor.add("Cast", [name], [integer("to", attentionElement)]));
       return casts.get(name) as string;
     };
     const packed = key && value ? editor.add("Concat", [query, key, value], [integer("axis", 2)]) : query;
