@@ -1,7 +1,7 @@
 import { CHANNELS, type Channel } from "./message.ts";
 import type { Damage, Header } from "./output.ts";
 
-/** The text that follows one marker of a header. The role part follows `<|start|>`, or stands where that is due. */
+/** The text after one marker of a header. The role part follows `<|start|>`, or the place where it is missing. */
 export interface HeaderPart {
   readonly kind: "role" | "channel" | "constrain";
   text: string;
@@ -9,7 +9,7 @@ export interface HeaderPart {
 
 export interface HeaderReading {
   readonly header: Header;
-  /** Text at the end of the last part that is no header: a body that began without its marker. */
+  /** Text after the header's fields: a body whose `<|message|>` marker is missing. */
   readonly body: string;
   readonly damage: readonly Damage[];
 }
@@ -20,18 +20,18 @@ const TOOL_NAME: string = String.raw`python|(?:functions|browser)\.${NAME}`;
 /** A name that stands alone, or with only a type or a recipient after it. */
 const BARE_NAME: RegExp = new RegExp(String.raw`^\s*(${NAME})(?=(?:\s+(?:json|code|to=\S*))*\s*$)`);
 const USUAL_TOOL: RegExp = new RegExp(`^(?:${TOOL_NAME})$`);
-/** Words that a header has for itself are never taken for a tool of the same name. */
+/** Header keywords are never read as tool names, even if a tool has such a name. */
 const HEADER_WORD: RegExp = /^(?:assistant|analysis|commentary|final|json|code)(?:$|[./])/;
 const OTHER_AUTHOR: RegExp = new RegExp(String.raw`^(system|developer|user|${TOOL_NAME}|${NAME}(?= to=))(?= to=|\s*$)`);
 const ASSISTANT: RegExp = /^(?:\s*assistant(?![a-z])|\s*assistant(?=assistant|analysis|commentary|final|to=))+/;
-/** A channel's name straight after the role has only lost its marker. Prose after it is taken only as reasoning. */
+/** A channel name right after the role, without its marker. Prose may follow only `analysis`. */
 const UNMARKED_CHANNEL: RegExp = /^\s*(?:analysis(?=\s|$)|(?:commentary|final)(?:\s*$|\s+to=))/;
 const KNOWN_CHANNEL: RegExp = /^\s*(analysis|commentary|final)/;
 const TYPE_WORD: RegExp = /^\s*(json|code)(?=\s*$|\s*[{[]|\s+to=|\n)/;
 const LONE_WORD: RegExp = new RegExp(String.raw`^\s*${NAME}\s*$`);
 const MEANINGFUL: RegExp = /[\p{L}\p{N}\p{S}{[]/u;
 
-/** Whether a name fits one of the tools that the model was told about. */
+/** Whether a name matches one of the tools declared to the model. */
 export type IsTool = (name: string) => boolean;
 
 /**

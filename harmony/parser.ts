@@ -10,16 +10,16 @@ interface InHeader {
   readonly parts: [HeaderPart, ...HeaderPart[]];
   /** For each ordinary token of the last part, the offset in that part of the last character it contributes to. */
   tokenOffsets: number[];
-  /** The header just before, if a terminator came where its `<|message|>` was due. */
+  /** The previous header, if it ended in a terminator instead of `<|message|>`. */
   readonly skipped?: InHeader;
 }
 
 type State = InHeader | { readonly in: "body"; readonly header: Header };
 
-/** How a message came to its end. `overrun` is the start of the next one, and `cut` the end of the output. */
+/** How a message ended. `overrun` means that the next message started, and `cut` that the output stopped. */
 type Ending = "end" | "return" | "call" | "overrun" | "cut";
 
-/** A header is read again at each of its markers, so one that never ends is cut off. */
+/** A header is parsed again at each of its markers, so an endless one would take quadratic time. */
 const MAX_HEADER_PARTS: number = 16;
 
 const newHeader = (opener: InHeader["opener"]): InHeader => ({
@@ -63,7 +63,7 @@ export class HarmonyParser {
     return this.#events.splice(0);
   }
 
-  /** Reads ids that belong to the prompt, only to learn where it ended. Call it before the first `push`. */
+  /** Parses prompt ids to set the parser's state, without counting them. Call it before the first `push`. */
   skip(ids: readonly number[]): void {
     for (const id of ids) this.push(id);
     Object.assign(this.split, emptySplit());
@@ -163,7 +163,7 @@ export class HarmonyParser {
     }
   }
 
-  /** At a further header marker: whether the text before it is a body that lost its markers, rather than junk. */
+  /** Whether the text before another header marker is a body that lost its markers, rather than junk. */
   #endsInBody(state: InHeader, marker: "channel" | "constrain"): boolean {
     const { header, body } = this.#read(state, true);
     const hasBody = body !== "" && this.#read(state, false).body !== "";
@@ -183,6 +183,6 @@ const lastPart = (state: InHeader): HeaderPart => state.parts.at(-1) ?? state.pa
 
 const isUntouched = ({ parts }: InHeader): boolean => parts.length === 1 && parts[0].text.trim() === "";
 
-/** Output that stops in the middle of a well-formed header has no text in it. */
+/** Whether the text is only the start of a header keyword, as when the output is cut off inside a header. */
 const isHeaderFragment = (text: string): boolean =>
   ["assistant", "analysis", "commentary", "final", "to=", "json", "code"].some((word) => word.startsWith(text));

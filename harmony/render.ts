@@ -24,7 +24,7 @@ function layOut(messages: readonly Message[], ids: ControlIds): Piece[] {
   });
 }
 
-/** Where the pieces split decides the ids, so each split here is the reference renderer's. */
+/** Each piece is tokenized on its own, so the pieces must split exactly as the reference renderer's do. */
 function layOutText(message: TextMessage, ids: ControlIds): Piece[] {
   const { author, recipient, isChannelFirst, channel, contentType, text } = message;
   const to = recipient !== undefined && recipient !== "all" ? [` to=${recipient}`] : [];

@@ -1,12 +1,12 @@
 import { unescape as unescapeUrl } from "node:querystring";
 import { isJsonObject, type Json, type JsonObject } from "./message.ts";
 
-/** References may multiply or nest without end; past these bounds one is left as it is, and reads as `any`. */
+/** `$ref`s can expand without end. Past these limits a reference is not inlined, and renders as `any`. */
 const MAX_INLINED_CHARACTERS: number = 500_000;
 const MAX_REFERENCE_DEPTH: number = 16;
 const MAX_INLINED_LEVEL: number = 32;
 
-/** What the schemas of one prompt may inline between them: several times what a context holds. */
+/** The inlining budget that all schemas of one prompt share. It is several times the size of a context. */
 export const newAllowance = (): { characters: number } => ({ characters: 8 * MAX_INLINED_CHARACTERS });
 
 /**
@@ -70,7 +70,7 @@ function resolvePointer(root: JsonObject, reference: string): Json | undefined {
   let node: Json | undefined = root;
   for (const part of reference.slice(2).split("/")) {
     const key = unescapeUrl(part).replaceAll("~1", "/").replaceAll("~0", "~");
-    // A step may lead into a list, as in `#/properties/a/anyOf/0`.
+    // A pointer may index into an array, as in `#/properties/a/anyOf/0`.
     node = Object.hasOwn(Object(node), key) ? (node as JsonObject)[key] : undefined;
   }
   return node;

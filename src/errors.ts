@@ -7,7 +7,7 @@ export interface Problem {
   readonly param?: string;
   /** When the same request may succeed. */
   readonly retryAfterSeconds?: number;
-  /** What a client is told in place of `problem`, where that has details which only the operator may know. */
+  /** Sent to clients instead of `problem`, when that has details that only the operator may see. */
   readonly forClients?: string;
 }
 

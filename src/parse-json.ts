@@ -1,9 +1,9 @@
 import type { Json } from "../harmony/message.ts";
 
-/** `JSON.parse` takes any depth, but whatever walks or writes its result recurses. */
+/** `JSON.parse` accepts any depth, but code that walks or serializes the result would overflow the stack. */
 export const MAX_JSON_DEPTH: number = 512;
 
-/** Undefined for text that is not JSON, or is nested more deeply than anything means to be. */
+/** Undefined for text that is not JSON, or is nested deeper than `MAX_JSON_DEPTH`. */
 export function parseJson(text: string): Json | undefined {
   if (text.length > 2 * MAX_JSON_DEPTH && measureJson(text).depth > MAX_JSON_DEPTH) return undefined;
   try {
@@ -13,7 +13,7 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
-/** What parsing would build, without building it. `parts` are its objects, lists, keys and strings. */
+/** Measures JSON text without parsing it. `parts` counts its objects, arrays, keys and strings. */
 export function measureJson(text: string): { depth: number; parts: number } {
   let [level, depth, parts] = [0, 0, 0];
   for (let at = 0; at < text.length; at += 1) {

@@ -2,10 +2,10 @@ import { type ResourceLimits, Worker } from "node:worker_threads";
 import { type Problem, problemOf, RuntimeError } from "./errors.ts";
 import { packagePath } from "./package-path.ts";
 
-/** What a thread sends: first its greeting, and then one reply to each message, in order, alone or in lists. */
+/** A worker sends its greeting, then one reply to each message, in order. Replies may come batched in arrays. */
 export type Reply<T> = { readonly value: T } | { readonly failure: Problem };
 
-/** What these threads allocate dies young, and by default each would grow a nursery of 48 MB for it. */
+/** Workers allocate only short-lived objects, and by default each would grow a 48 MB young generation. */
 const LIMITS: ResourceLimits = { maxYoungGenerationSizeMb: 6 };
 
 export interface Thread<Greeting> {
@@ -14,7 +14,7 @@ export interface Thread<Greeting> {
   close(): Promise<void>;
 }
 
-/** Starts a script of this package on a thread of its own. If that dies, all questions fail with `failureCode`. */
+/** Runs a script of this package in a worker thread. If the worker dies, every `ask` rejects with `failureCode`. */
 export async function startThread<Greeting>(
   script: string,
   workerData: unknown,

@@ -1,12 +1,12 @@
 import type { z } from "zod";
 
 export interface Fault {
-  /** Where it is, as `input[0].content`. Empty for the value as a whole. */
+  /** For example `input[0].content`. Empty for the value as a whole. */
   readonly path: string;
   readonly message: string;
 }
 
-/** The first fault that zod found. In a union, that is the fault of the alternative that the value came closest to. */
+/** The first issue that zod found. For a union, it is the issue of the alternative that matched best. */
 export function firstFault(issues: readonly z.core.$ZodIssue[], base: readonly PropertyKey[] = []): Fault {
   const [issue] = issues;
   const path = [...base, ...(issue?.path ?? [])];

@@ -3,24 +3,24 @@ import { billedNameOf, calleesOf, type FollowUp } from "../model/conversation.ts
 import type { FirstPrompt, RoundSource } from "../model/round-source.ts";
 import { type RoundPlace, type RoundUsage, roundUsage } from "../usage/counts.ts";
 import type { Demand } from "../usage/limits.ts";
-import { CircleWatch } from "./circles.ts";
 import { answerRoom, type ForcingCause } from "./forced-answer.ts";
+import { CircleWatch } from "./repetition.ts";
 import type { RunSetup } from "./request.ts";
 import type { RoundOutput } from "./round-output.ts";
 import type { Allowance } from "./transitions.ts";
 
-/** One of a run's answers, while it is being made: its transcript, and what it may still spend. */
+/** One answer of a run (`n` asks for several): its transcript and its remaining allowance. */
 export class Choice {
   readonly index: number;
   readonly prompt: FirstPrompt;
   readonly circles: CircleWatch = new CircleWatch();
   transcript: RoundSource;
-  /** Why its answer was opened for the model, once it has been. */
+  /** Set once the runtime has forced the final answer. */
   answerForced: ForcingCause | undefined;
   readonly #setup: RunSetup;
-  /** The end of the context, which is kept for the answer. */
+  /** Context reserved for the final answer. */
   readonly #answerTokens: number;
-  /** What was left when the current round began. */
+  /** The allowance at the start of the current round. */
   #leftAtStart: Pick<Allowance, "rounds" | "outputTokens" | "reasoningTokens">;
   #place: RoundPlace;
 
@@ -39,13 +39,13 @@ export class Choice {
     };
   }
 
-  /** Of the current round. Undefined until the engine has admitted its prompt. */
+  /** The current round's usage. Undefined until the engine has admitted its prompt. */
   get usage(): RoundUsage | undefined {
     const { counts } = this.transcript;
     return counts && roundUsage(counts, this.#place, this.#setup.services.cacheRule);
   }
 
-  /** What the current round, which has not begun, asks of its key's limits. */
+  /** What the round that is about to start must reserve against its key's limits. */
   get demand(): Omit<Demand, "isFirst"> {
     const { outputTokens, context } = this.allowance;
     const served = calleesOf(this.transcript.conversation).filter(({ kind }) => kind === "builtin");
@@ -56,7 +56,7 @@ export class Choice {
     };
   }
 
-  /** How many more tokens the context can take, before the part that is kept for the answer. */
+  /** Free context, not counting what is reserved for the answer. */
   get spareTokens(): number {
     return this.transcript.roomTokens - this.#answerTokens;
   }
@@ -73,7 +73,7 @@ export class Choice {
     };
   }
 
-  /** Why the message that is being written has to stop, if it does. It is asked after each token. */
+  /** Why generation must be interrupted, if it must. Called after each token. */
   findInterruption(channel: Channel, output: RoundOutput): ForcingCause | undefined {
     if (this.spareTokens <= 0) return "context_full";
     if (channel !== "analysis") return undefined;
@@ -88,7 +88,7 @@ export class Choice {
     await this.transcript.append(followUp);
   }
 
-  /** How the next choice's first round is billed. A choice that a limit refused has paid for nothing. */
+  /** How the next choice's first round is billed. If a limit refused this choice, the prompt is still unpaid. */
   #placeOfNext(prompt: FirstPrompt): RoundPlace {
     if (this.#place === "first" && this.usage === undefined) return "first";
     const hasAdvanced = this.#leftAtStart.rounds < this.#setup.services.limits.rounds;

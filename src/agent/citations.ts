@@ -1,22 +1,22 @@
 import type { Source } from "../../tools/tool.ts";
 import type { Logprob, ScoredText } from "../model/logprobs.ts";
 
-/** It stands where the model wrote a marker. */
+/** Replaces a citation marker in the model's text. */
 export interface Citation {
   readonly type: "citation";
   readonly source: Source;
-  /** The marker's. */
+  /** The logprobs of the marker's tokens. */
   readonly logprobs?: readonly Logprob[];
 }
 
 export type SourceOf = (cursor: number, firstLine: number, lastLine: number) => Source | undefined;
 
-/** `【3†L10-L12】`. The model also puts other words where the lines belong. */
+/** Matches `【3†L10-L12】`. The model sometimes writes other text in place of the line range. */
 const MARKER: RegExp = /【(\d{1,6})†([^【】\n]{1,80})】/g;
 const UNFINISHED: RegExp = /【(?:\d{0,6}|\d{1,6}†[^【】\n]{0,80})$/;
 const LINES: RegExp = /^L(\d+)(?:\s*[-–]\s*L?(\d+))?/;
 
-/** Finds the markers in one message's text, however that is chunked. One with no source stays as it was written. */
+/** Finds citation markers in a message, however it is chunked. A marker with an unknown source stays as text. */
 export class CitationScanner {
   readonly #sourceOf: SourceOf;
   #held: string = "";
@@ -43,7 +43,7 @@ export class CitationScanner {
     return [...events, ...this.#text(text.slice(at, end))];
   }
 
-  /** What the message ended in, if that was the start of a marker. */
+  /** Returns the text held back as the possible start of a marker. Call it when the message ends. */
   flush(): ScoredText[] {
     const held = this.#held;
     this.#held = "";

@@ -1,11 +1,11 @@
 import { LRUCache } from "lru-cache";
 import type { ToolSession } from "../../tools/tool.ts";
 
-/** The tool sessions that outlast a run, by the operator's name for each tool. */
+/** Tool sessions that outlive a run, by the tool's configured name. */
 export type Container = Map<string, ToolSession>;
 
 export interface ContainerSettings {
-  /** How many are kept. The one that has been idle longest is closed first. */
+  /** How many idle containers are kept. The least recently used is closed first. */
   readonly kept: number;
   readonly idleSeconds: number;
 }
@@ -25,12 +25,12 @@ export class Containers {
       max: Math.max(settings.kept, 1),
       ttl: Math.ceil(settings.idleSeconds * 1000),
       ttlAutopurge: true,
-      // "delete" is `take`, after which the container is its run's to close.
+      // Only `take` deletes an entry, and the run then owns the container.
       dispose: (container, _name, reason) => reason === "delete" || this.#discard(container),
     });
   }
 
-  /** An empty one, if that container has expired or is in use. */
+  /** Returns an empty container if that one has expired or is in use. */
   take(key: string | null, id: string): Container {
     const name = JSON.stringify([key, id]);
     const container = this.#resting.get(name);

@@ -1,4 +1,4 @@
-/** What the model is told of a call that could not be made. Tools have the names that its format declares. */
+/** Error messages for the model about an invalid call. They name tools as its prompt format declared them. */
 import { calleesOf, type FollowUp, recipientOf } from "../model/conversation.ts";
 import type { RoundSource } from "../model/round-source.ts";
 import type { Call } from "./round-output.ts";
@@ -9,7 +9,7 @@ export function replyTo(
   { recipient, callee, channel }: Pick<Call, "recipient" | "callee" | "channel">,
   text: string,
 ): CallReply {
-  // A reply is authored by the tool's name, which must not be taken for a role.
+  // The recipient becomes the reply's author, so it must not be empty or the name of a role.
   const written = /^(?:assistant|system|developer|user|)$/.test(recipient) ? "functions.error" : recipient;
   return { author: callee === undefined ? written : recipientOf(callee), channel, text };
 }

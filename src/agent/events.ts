@@ -9,7 +9,7 @@ import type { RoundFacts } from "../usage/round-entry.ts";
 import type { Citation } from "./citations.ts";
 import type { ForcingCause } from "./forced-answer.ts";
 
-/** A mistake of the model's that the runtime mended or told it about, or why it had to steer a round. */
+/** A model mistake that the runtime repaired or reported to the model, or the reason why it steered a round. */
 export type Repair =
   | Damage
   | "misnamed_tool"
@@ -28,7 +28,7 @@ export type RunEnd = (
   | { readonly reason: "limit"; readonly limit: Limit }
   | { readonly reason: "failed"; readonly problem: Problem }
 ) & {
-  /** Why the runtime opened the answer for the model, if it did. */
+  /** Why the runtime forced the final answer, if it did. */
   readonly answerForced?: ForcingCause;
 };
 
@@ -50,7 +50,7 @@ export interface RunResult {
 /** Messages and calls never overlap: each starts, gets its text, and ends before the next one starts. */
 export type RunEvent =
   | { readonly type: "runStart" }
-  /** If the last call has had no result by now, it gets none. */
+  /** If the previous call has had no result by now, it gets none. */
   | { readonly type: "roundStart"; readonly number: number }
   | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number | null }
   | { readonly type: "messageStart"; readonly channel: Channel }
@@ -58,11 +58,11 @@ export type RunEvent =
   | ScoredText
   | Citation
   | { readonly type: "messageEnd" | "callEnd"; readonly complete: boolean }
-  /** These two concern the last call. */
+  /** `toolStart` and `toolResult` refer to the latest call. */
   | { readonly type: "toolStart" }
   | { readonly type: "toolResult"; readonly result: ToolResult }
   /** The round is in the ledger. A round that the engine never admitted cost nothing, and has no such event. */
   | { readonly type: "roundEnd"; readonly round: RoundRecord }
-  /** One of the run's answers is over, and the next begins. A run that is cancelled or fails has no more of them. */
+  /** One choice has finished. Not emitted for a choice that is cancelled or fails, which ends the run. */
   | { readonly type: "choiceEnd"; readonly end: RunEnd }
   | { readonly type: "runEnd"; readonly result: RunResult };

@@ -1,9 +1,8 @@
-/** Why the runtime may stop a run's tools and open its answer, and what it tells the model. */
+/** Why the runtime may disable a run's tools and force its final answer, and what it tells the model. */
 
-/** Ways in which a model goes in circles. */
 export type Circle = "repeated_mistake" | "repeated_call" | "repeated_reasoning";
 
-/** As the reply's `answer_forced` and the ledger's `repairs` give it. */
+/** These values appear in a reply's `answer_forced` and in the ledger's `repairs`. */
 export type ForcingCause = "max_tool_calls" | "max_rounds" | "context_full" | "reasoning_budget" | Circle;
 
 const PROBLEMS: Readonly<Record<ForcingCause, string>> = {
@@ -28,6 +27,6 @@ export const callNote = (cause: ForcingCause): string => `${PROBLEMS[cause]} Mak
 const MOST_ANSWER_TOKENS: number = 4096;
 const ANSWER_SHARE: number = 1 / 4;
 
-/** How much of the room after a run's first prompt is kept for its answer. */
+/** How many of the tokens left after a run's first prompt are reserved for its answer. */
 export const answerRoom = (roomTokens: number): number =>
   Math.min(Math.floor(roomTokens * ANSWER_SHARE), MOST_ANSWER_TOKENS);

@@ -20,7 +20,7 @@ import {
 
 type Next = Generating | CallingApproved | Finished;
 
-/** One run: generate, run the tool, add up, and go on, until each of its answers is finished. */
+/** One run: generates, runs the tool, adds up the usage, and repeats until every choice is finished. */
 export class HarmonyContext {
   readonly #setup: RunSetup;
   readonly #signal: AbortSignal;
@@ -40,7 +40,7 @@ export class HarmonyContext {
     this.#toolCallsLeft = Math.min(services.limits.toolCalls, request.maxToolCalls ?? Infinity);
   }
 
-  /** Up to the token that the latest event came from. */
+  /** Counts up to the token that produced the latest event. */
   get usageSoFar(): RunUsage {
     const current = this.#round?.usage;
     return runUsage(current === undefined ? this.#settledRounds : [...this.#settledRounds, current]);
@@ -61,7 +61,7 @@ export class HarmonyContext {
     for (const prompt of prompts) {
       choice = new Choice(this.#setup, prompt, choice);
       if (choice.index === 0) {
-        // A key's limits can then refuse the request with an error, before any reply has begun.
+        // The round opens before `runStart`, so that a key's limits can still refuse the request with an error.
         this.#round = await this.#openRound(choice);
         yield { type: "runStart" };
       }
@@ -127,7 +127,7 @@ export class HarmonyContext {
     yield { type: "callEnd", complete: true };
     const { services, model } = this.#setup;
     const request = this.#setup.request as ConversationRequest;
-    // Truncation makes room for a result by itself.
+    // With truncation, old turns are dropped to fit the result.
     const spareTokens = request.source.truncates ? Infinity : choice.spareTokens;
     const { text } = yield* this.#executeToolCall(round, callee, input, spareTokens);
     const result = { kind: "result", callee, text } as const;
@@ -135,7 +135,7 @@ export class HarmonyContext {
     return { phase: "generating" };
   }
 
-  /** The result is cut to its budget, and to `spareTokens`. */
+  /** Truncates the result to `toolOutputTokens` or `spareTokens`, whichever is less. */
   async *#executeToolCall(
     round: Round,
     callee: ServerCallee,

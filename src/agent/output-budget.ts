@@ -1,15 +1,15 @@
 import { type Tokenizer, textOf } from "../model/tokenizer/tokenizer.ts";
 
-/** Few tokens are longer than this, so no more than this many characters for each are worth encoding. */
+/** Few tokens are longer than this, so it bounds how much of a long output has to be tokenized. */
 const CHARACTERS_PER_TOKEN: number = 16;
 const START_SHARE: number = 3 / 4;
-/** Tokens may form differently where the pieces meet. */
+/** Slack, since text may tokenize differently where the pieces are joined. */
 const SEAM_TOKENS: number = 4;
 
 const noteOn = (characters: number, budget: number): string =>
   `\n[... ${characters} characters are left out here, to keep within ${budget} tokens ...]\n`;
 
-/** A tool's output as it is, or its start and its end around a note, where an error usually is. */
+/** Cuts the middle out of a tool output that is over budget. The end is kept, since errors usually appear there. */
 export async function withinBudget(tokenizer: Tokenizer, output: string, budgetTokens: number): Promise<string> {
   if (Buffer.byteLength(output) <= budgetTokens) return output;
   const reach = budgetTokens * CHARACTERS_PER_TOKEN;

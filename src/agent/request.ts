@@ -1,4 +1,3 @@
-/** What a run is given. */
 import type { ServerCallee } from "../model/conversation.ts";
 import type { ConversationSource, PromptSource } from "../model/prompt.ts";
 import type { LoadedModel } from "../model/round-source.ts";
@@ -21,12 +20,12 @@ export interface RunRequest extends Decoding {
   /** For all rounds of an answer together. */
   readonly maxOutputTokens?: number;
   readonly maxToolCalls?: number;
-  /** For all rounds of an answer together. Once they are spent, the answer is forced. */
+  /** For all rounds of an answer together. When they are used up, the final answer is forced. */
   readonly maxReasoningTokens?: number;
-  /** The API cannot carry arguments that are no JSON object, so the model is asked to mend them. */
+  /** The API can only return arguments that are a JSON object, so the model is asked to correct any others. */
   readonly needsObjectArguments?: boolean;
   readonly tools?: ToolRequest;
-  /** The call that the conversation ends in, which is made before the first round. */
+  /** An approved call at the end of the conversation. It is executed before the first generation. */
   readonly approved?: ApprovedCall;
 }
 
@@ -39,7 +38,6 @@ export interface RunLimits {
   readonly toolOutputTokens: number;
 }
 
-/** What all runs share. */
 export interface AgentServices {
   readonly containers: Containers;
   readonly limits: RunLimits;
@@ -48,7 +46,6 @@ export interface AgentServices {
   nowMs(): number;
 }
 
-/** All that is fixed for one run. */
 export interface RunSetup {
   readonly services: AgentServices;
   readonly model: LoadedModel;

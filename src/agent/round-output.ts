@@ -3,9 +3,9 @@ import type { Header } from "../../harmony/output.ts";
 import { type Callee, calleeOf, needsApproval, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
-import { ReasoningLoopDetector } from "./circles.ts";
 import { CitationScanner, type SourceOf } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
+import { ReasoningLoopDetector } from "./repetition.ts";
 
 export interface Call {
   readonly recipient: string;
@@ -13,15 +13,15 @@ export interface Call {
   readonly callee: Callee | undefined;
   readonly channel: Channel;
   input: string;
-  /** Its arguments had to be a JSON object, and are not. */
+  /** The arguments must be a JSON object, and are not. */
   isMalformed?: boolean;
 }
 
-/** Turns one round's parsed output into what clients see, and remembers what the round came to. */
+/** Turns one round's parser events into run events, and records whether the round ended in a call or an answer. */
 export class RoundOutput {
   readonly repairs: Repair[] = [];
   call: Call | undefined;
-  /** The last thing that the model said was for the user, or it has given a final answer. */
+  /** The model has written a final answer, or its last message was addressed to the user. */
   hasAnswered: boolean = false;
   /** The text of the round's analysis messages, without the code of a call. */
   reasoning: string = "";
@@ -30,17 +30,17 @@ export class RoundOutput {
   readonly #needsObjectArguments: boolean;
   readonly #citations: CitationScanner | undefined;
   #hasFinal: boolean = false;
-  /** A message is announced with its first text, so that an empty one leaves no trace. */
+  /** `messageStart` waits for the first text, so that an empty message emits no events. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
-  /** `toolbox` has the tools that this round may call. Without `sourceOf`, citation markers stay as they were written. */
+  /** `toolbox` has the tools that this round may call. Without a source lookup, citation markers stay as text. */
   constructor(toolbox: Toolbox, needsObjectArguments: boolean, sourceOf: SourceOf | undefined) {
     this.#citations = sourceOf && new CitationScanner(sourceOf);
     this.#toolbox = toolbox;
     this.#needsObjectArguments = needsObjectArguments;
   }
 
-  /** The round's call is the client's to make, or to approve. */
+  /** The client must execute or approve the round's call. */
   get isCallForClient(): boolean {
     const callee = this.call?.callee;
     return callee !== undefined && (callee.kind !== "builtin" || needsApproval(callee));
@@ -69,7 +69,7 @@ export class RoundOutput {
     }
   }
 
-  /** A call is shown as it is written, unless it goes to no tool, or has to be checked first. */
+  /** A call is streamed unless its tool is unknown or its arguments must be validated first. */
   get #isCallShown(): boolean {
     const callee = this.call?.callee;
     return callee !== undefined && !(takesJson(callee) && (this.#needsObjectArguments || callee.kind === "builtin"));
@@ -106,7 +106,7 @@ export class RoundOutput {
     return callee !== undefined && this.#isCallShown ? [{ type: "callStart", callee }] : [];
   }
 
-  /** Text that ends as a call does was meant for a tool, so the model waits for a reply and has not answered. */
+  /** A message that ends in `<|call|>` was meant for a tool, so it counts as an invalid call and not as an answer. */
   #noteCallToNobody(): void {
     if (this.#message === undefined || this.#message.channel === "final" || this.#hasFinal) return;
     this.call = { recipient: "", callee: undefined, channel: this.#message.channel, input: "" };

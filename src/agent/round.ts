@@ -34,7 +34,7 @@ export class Round {
   readonly #setup: RoundSetup;
   readonly #entry: OpenEntry;
   readonly #repairs: Repair[] = [];
-  /** Events that tell a client that the round is over. They wait until it is durable. */
+  /** Events that tell a client that the round is over. They are held until the ledger write succeeds. */
   readonly #heldEvents: RunEvent[] = [];
   #output: RoundOutput | undefined;
   /** Undefined until the generation has ended. */
@@ -58,12 +58,12 @@ export class Round {
     this.#entry = entry;
   }
 
-  /** Undefined until the engine has admitted its prompt, or its approved call has been entered. */
+  /** Undefined until the engine has admitted the prompt or, in round 0, until `enterCall`. */
   get usage(): RoundUsage | undefined {
     return this.#setup.choice.usage ?? (this.#call.tool === null ? undefined : EMPTY_ROUND);
   }
 
-  /** Generates the model's output, and gives the state that the run goes to next. */
+  /** Generates the model's output, and returns the run's next state. */
   async *generate(
     { followUp, cause }: Generating,
     toolCallsLeft: number,
@@ -75,24 +75,24 @@ export class Round {
     if (cause !== undefined) this.#repairs.push(task === "anything" ? "repetition_warning" : cause);
     if (task === "answer") choice.answerForced = cause;
 
-    // An answer that is held to a schema must stay as it was written.
+    // Replacing citation markers could break an answer that must match a schema.
     const sourceOf = conversation.responseFormat ? undefined : tools.findCitationSource(conversation);
     const toolbox = task === "answer" ? NO_CONVERSATION : conversation;
     const output = new RoundOutput(toolbox, request.needsObjectArguments ?? false, sourceOf);
     this.#output = output;
 
     const mustCall = conversation.forced !== undefined && followUp === undefined;
-    // An interruption is of use only if another round can follow it.
+    // Interrupting helps only if another round can follow.
     const mayInterrupt = task === "anything" && choice.allowance.rounds > 0;
     let interruption: ForcingCause | undefined;
     const shouldInterrupt = (channel: Channel): boolean => {
-      // Such a call ends the round as well as an answer would, and the client may have half of it already.
+      // A required call or a client's call is not interrupted: the client may already have part of it.
       const isFinalCall = output.call !== undefined && (mustCall || output.isCallForClient);
       if (mayInterrupt && !isFinalCall) interruption = choice.findInterruption(channel, output);
       return interruption !== undefined;
     };
 
-    // With one seed for all, every round would draw the same numbers.
+    // With the same seed, every round would draw the same random numbers.
     const seed = request.sampling.seed === undefined ? undefined : request.sampling.seed + earlierRounds;
     const maxTokens = this.#entry.outputTokens;
     const wasRationed = maxTokens < choice.demand.maxOutputTokens;
@@ -119,7 +119,7 @@ export class Round {
     return next;
   }
 
-  /** Makes the round durable with its call, so that a crash during the call cannot lose either. */
+  /** Writes the round and its call to the ledger before the tool runs, so that a crash cannot lose either. */
   async *enterCall(callee: ServerCallee): AsyncGenerator<RunEvent> {
     this.#outcome = "completed";
     this.#nameTool(callee);
@@ -149,7 +149,7 @@ export class Round {
     this.#heldEvents.push({ type: "toolResult", result });
   }
 
-  /** Adds the round to `settled`, and writes its entry. One that the engine never admitted cost nothing, and gets neither. */
+  /** Appends the round to `settled` and writes its ledger entry, unless the engine never admitted its prompt. */
   async *settle(settled: RoundRecord[]): AsyncGenerator<RunEvent> {
     const { choiceIndex, signal } = this.#setup;
     const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
@@ -168,7 +168,7 @@ export class Round {
     let step = await events.next();
     for (; !step.done; step = await events.next()) {
       if (step.value.type === "promptAdmitted") {
-        // Progress that cannot be recorded does not stop the round. Its entry is tried until it is written.
+        // A failed progress write does not stop the round. The final entry is retried until it is written.
         await this.#entry.follow(() => this.#facts("interrupted")).catch(() => undefined);
         yield step.value;
         continue;
@@ -183,7 +183,7 @@ export class Round {
     return step.value;
   }
 
-  /** If the write fails, the client is told that what was open is incomplete, and gets no result. */
+  /** If the write fails, the open message or call ends as incomplete, and the tool's result is withheld. */
   async *#releaseEventsAfter(write: Promise<void>): AsyncGenerator<RunEvent> {
     const events = this.#heldEvents.splice(0);
     try {

@@ -4,11 +4,11 @@ import { calleesOf, type ServerCallee, type Toolbox, toolOf } from "../model/con
 import type { SourceOf } from "./citations.ts";
 import { type Container, type Containers, closeAll } from "./containers.ts";
 
-/** What a request says of the tools that the runtime runs for it. */
+/** The server-side tools of one request, and their inputs. */
 export interface ToolRequest {
-  /** By the name that the model calls each. */
+  /** Keyed by the name that the model calls. */
   readonly tools: ReadonlyMap<string, Tool>;
-  /** With this, state is taken over from the last run that had the same id, and left for the next. */
+  /** Runs with the same id share tool state. */
   readonly containerId?: string;
   readonly files?: readonly InputFile[];
   readonly options?: SessionOptions;
@@ -19,7 +19,7 @@ export class RunTools {
   readonly #request: ToolRequest;
   readonly #containers: Containers;
   readonly #key: string | null;
-  /** Taken at the first call, so that a run which makes none leaves the container to others. */
+  /** Taken at the first call, so that a run without calls leaves the container free for others. */
   #container: Container | undefined;
 
   constructor(request: ToolRequest | undefined, containers: Containers, key: string | null) {
@@ -36,7 +36,7 @@ export class RunTools {
     try {
       return await session.call({ name: callee.name, input, files: this.#request.files }, signal);
     } catch (error) {
-      // A session that can be cited must outlast a failure, or an earlier citation would name another page.
+      // A citable session must survive a failure, or earlier citations would point to other pages.
       if (session.sourceOf === undefined || signal.aborted) {
         this.#container?.delete(sessionName(callee));
         await closeAll([session]);
@@ -71,5 +71,5 @@ export class RunTools {
   }
 }
 
-/** A request chooses an MCP server's label, so that label must not lead to a session of another tool. */
+/** Uses the configured name, since a label that a request chose could otherwise reach the session of another tool. */
 const sessionName = (callee: ServerCallee): string => callee.server ?? toolOf(callee);

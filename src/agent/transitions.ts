@@ -1,17 +1,17 @@
 import { problemOf } from "../errors.ts";
 import type { FollowUp, ServerCallee } from "../model/conversation.ts";
 import type { Stop } from "../model/transcript.ts";
-import type { CircleWatch, Circling } from "./circles.ts";
 import { type CallReply, replyTo } from "./corrections.ts";
 import type { Limit, RunEnd, RunLimit } from "./events.ts";
 import { answerNote, callNote, type ForcingCause, warningNote } from "./forced-answer.ts";
+import type { CircleWatch, Circling } from "./repetition.ts";
 import type { ApprovedCall } from "./request.ts";
 import type { Call, RoundOutput } from "./round-output.ts";
 
 export interface Generating {
   readonly phase: "generating";
   readonly followUp?: FollowUp;
-  /** Why the follow-up leaves the model no choice, or warns it. */
+  /** Why the follow-up forces an answer or a call, or warns the model. */
   readonly cause?: ForcingCause;
 }
 
@@ -21,7 +21,7 @@ export interface CallingTool {
   readonly call: Call;
   /** What the model thought before the call. */
   readonly reasoning: string;
-  /** What makes this call the last, if anything does. */
+  /** Why the next round must be the final answer, if it must. */
   readonly lastBecause: ForcingCause | undefined;
 }
 
@@ -40,17 +40,17 @@ export type Allowance = Readonly<Record<RunLimit | "spareTokens" | "reasoningTok
 export interface RoundEnding {
   readonly stop: Stop;
   readonly output: Pick<RoundOutput, "call" | "isCallForClient" | "hasAnswered" | "reasoning">;
-  /** What the model has to be told of its call, if that cannot be made. */
+  /** The error to show the model, if its call is invalid. */
   readonly correction: CallReply | undefined;
   /** Why the runtime interrupted the round, if it did. */
   readonly interruption: ForcingCause | undefined;
-  /** The request demands a call of this round. */
+  /** `tool_choice` requires this round to make a call. */
   readonly mustCall: boolean;
-  /** The runtime had opened the answer, and stopped the tools. */
+  /** This round was a forced answer, with tools disabled. */
   readonly wasAnswerOpened: boolean;
-  /** To ask for an answer now would bring nothing. */
+  /** Forcing an answer would not help, for example because the prompt already began one. */
   readonly isPastAsking: boolean;
-  /** The key's budget allowed it fewer tokens than the run did. */
+  /** The key's budget lowered this round's output limit. */
   readonly wasRationed: boolean;
 }
 
@@ -63,7 +63,7 @@ const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
 const finished = (end: RunEnd): Finished => ({ phase: "finished", end });
 export const limited = (limit: Limit): Finished => finished({ reason: "limit", limit });
 
-/** A run that a remote engine refuses outright has not reached a limit: it has failed. */
+/** A limit error counts as a limit only after a round has settled. Before that, the run has failed. */
 export function afterError(error: unknown, isCancelled: boolean, hasBegun: boolean): Finished {
   if (isCancelled) return finished({ reason: "cancelled" });
   const problem = problemOf(error, "server_error");
@@ -71,7 +71,7 @@ export function afterError(error: unknown, isCancelled: boolean, hasBegun: boole
   return limit === undefined ? finished({ reason: "failed", problem }) : limited(limit);
 }
 
-/** Where a run goes after a round that was neither cancelled nor failed. */
+/** The run's next state, after a round that was neither cancelled nor failed. */
 export function afterRound(
   ending: RoundEnding,
   left: Allowance,
@@ -80,7 +80,7 @@ export function afterRound(
   const end = findEnd(ending);
   if (end !== undefined) return finished(end);
 
-  // All else needs one more round, and a tool is not run for a result that could never be read.
+  // Everything below needs another round. A tool is not run if the model could never read its result.
   const spent = (["outputTokens", "context", "rounds"] as const).find((limit) => left[limit] <= 0);
   if (spent !== undefined) return limited(spent);
 
@@ -99,7 +99,7 @@ export function afterRound(
   return { phase: "callingTool", callee: call.callee as ServerCallee, call, reasoning, lastBecause };
 }
 
-/** The next round, which is the answer if this was the last before that, or if the model will not leave its circle. */
+/** The next round. It is a forced answer if `lastBecause` is set, or if the model repeats itself despite warnings. */
 export function goOn(
   reply: CallReply | undefined,
   lastBecause: ForcingCause | undefined,
@@ -117,7 +117,7 @@ const forceAnswer = (cause: ForcingCause, reply?: CallReply): Generating => ({
   cause,
 });
 
-/** Undefined if the round leaves something to do. */
+/** Undefined if the run needs another round. */
 function findEnd({ stop, output, wasAnswerOpened, isPastAsking, wasRationed }: RoundEnding): RunEnd | undefined {
   if (stop.by === "cut") return { reason: "limit", limit: wasRationed ? "budget" : "outputTokens" };
   if (stop.by === "filter") return { reason: "limit", limit: "filter" };
@@ -132,6 +132,6 @@ function findEnd({ stop, output, wasAnswerOpened, isPastAsking, wasRationed }: R
 function findLastRoundCause(left: Allowance): ForcingCause | undefined {
   if (left.spareTokens <= 0) return "context_full";
   if (left.rounds === 1) return "max_rounds";
-  // A round is interrupted at the budget, unless its reasoning came all at once or ended in a call that was demanded.
+  // Reasoning is normally interrupted at its budget. It overshoots if it came in one chunk or led to a required call.
   return left.reasoningTokens < 0 ? "reasoning_budget" : undefined;
 }

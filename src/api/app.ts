@@ -10,11 +10,10 @@ import { authenticate } from "./http/access.ts";
 import { Bodies, bodyOf } from "./http/bodies.ts";
 import { type Drain, shuttingDown } from "./http/drain.ts";
 import { replyWithErrors } from "./http/error-replies.ts";
-import { hangUpOf } from "./http/hang-up.ts";
 import { type IntakeLimits, limitConnections } from "./http/intake.ts";
 import { jsonBody } from "./http/json-body.ts";
 import { callerOf, logOf, withRequestId } from "./http/request-log.ts";
-import { serveRun } from "./http/send.ts";
+import { hangUpOf, serveRun } from "./http/send.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
 import { conversationRoutes } from "./responses/conversation-routes.ts";
@@ -26,13 +25,13 @@ import { notFound } from "./run/wire-errors.ts";
 export interface AppOptions {
   readonly log: Logger;
   readonly bodyMb: number;
-  /** Without them, only Node's own time limits apply. */
+  /** Without these limits, only Node's own timeouts apply. */
   readonly intake?: IntakeLimits;
   /** Undefined while the model loads. */
   services(): Services | undefined;
 }
 
-/** A remote engine comes back by itself. One in this process does not. */
+/** A remote engine can recover by itself. An in-process engine cannot. */
 const needsRestart = ({ engine, card }: ServedModel): boolean =>
   engine.fault !== undefined && card.placement.device !== "remote";
 
@@ -101,7 +100,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     })
     .use((context, next) => replyWithErrors(logOf(context))(context, next))
     .use(health.routes());
-  // Probes are answered by a server that is full.
+  // This comes after the health routes, so that a full server still answers probes.
   if (options.intake) app.use(limitConnections(options.intake));
   app
     .use(async (context, next) => {

@@ -12,7 +12,7 @@ const FAREWELL_MS: number = 2000;
 /** How often Node looks for headers that are overdue. */
 const CHECK_MS: number = 1000;
 const SWEEP_MS: number = 20;
-/** Longer than the minute for which load balancers tend to keep a connection, or they would reuse one as it closes. */
+/** Longer than the 60 s idle timeout of most load balancers, or they could reuse a connection as it closes. */
 const IDLE_MS: number = 75_000;
 
 export async function listen(
@@ -45,7 +45,7 @@ export async function listen(
     async close(): Promise<void> {
       const closed = new Promise((resolve) => server.close(resolve));
       await options.services()?.close();
-      // A connection that is kept alive goes idle only once its last reply is out.
+      // A keep-alive connection becomes idle only after its last reply is sent.
       const sweep = setInterval(() => server.closeIdleConnections(), SWEEP_MS);
       const deadline = setTimeout(() => server.closeAllConnections(), FAREWELL_MS);
       await closed;

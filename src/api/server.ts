@@ -1,8 +1,8 @@
-/** Apart from listen.ts, so that the library's types do not need koa's. */
+/** This is separate from listen.ts, so that the library's types do not depend on koa's. */
 export interface Server {
   /** The root, without `/v1`. */
   readonly url: string;
-  /** Stops being ready, refuses new runs, and waits for those in progress, as the `drain` settings say. Then `close`. */
+  /** Fails readiness checks, refuses new runs, and waits for running ones, per the `drain` settings. Then `close`. */
   drain(): Promise<void>;
   /** Cancels the runs in progress, tells their clients what they used, and frees everything. */
   close(): Promise<void>;

@@ -16,7 +16,7 @@ export interface PlacedModel {
   readonly placement: Placement;
 }
 
-/** All that `Replicas.start` needs, but for what depends on the protocol. */
+/** The options of `Replicas.start` that do not depend on the protocol. */
 function replicaOptions(settings: LoadedSettings, log: Logger): Omit<ReplicaOptions, "healthPath" | "vet"> {
   if (settings.engineUrl.length === 0) {
     const problem = `--engine ${settings.engine} needs the address of its server.`;
@@ -25,28 +25,26 @@ function replicaOptions(settings: LoadedSettings, log: Logger): Omit<ReplicaOpti
   return { ...settings.remote, urls: settings.engineUrl, key: settings.engineKey ?? undefined, log };
 }
 
-/** Any client may read this, so it holds no address. */
+/** Any client can read the placement, so it leaves out the engine's address. */
 export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTokens: number): Placement => ({
   device: "remote",
   hardware: engineUrl.length === 1 ? engine : `${engine}, ${engineUrl.length} replicas`,
   reason: `The context is ${contextTokens} tokens.`,
   context_tokens: contextTokens,
-  ...{
-    slots: 0,
-    cache_tokens: 0,
-    weight_bytes: 0,
-    cache_bytes: 0,
-    working_bytes: 0,
-    sandbox_bytes: 0,
-    graph_capture: false,
-    batching: true,
-    no_batching_reason: null,
-    drafting: false,
-    cpu_operators: {},
-  },
+  slots: 0,
+  cache_tokens: 0,
+  weight_bytes: 0,
+  cache_bytes: 0,
+  working_bytes: 0,
+  sandbox_bytes: 0,
+  graph_capture: false,
+  batching: true,
+  no_batching_reason: null,
+  drafting: false,
+  cpu_operators: {},
 });
 
-/** Without a `secret`, its caches in the engine are shared with no other process. */
+/** Without a `secret`, this process shares the engine's prompt cache with no other process. */
 export async function connectTokens(
   settings: LoadedSettings,
   log: Logger,
@@ -55,13 +53,12 @@ export async function connectTokens(
   const { engine: kind } = settings;
   assert(kind !== "onnx" && kind !== "chat", `${kind} is no remote token engine.`);
   const pool = replicaOptions(settings, log);
-  return loadRemoteModel(await findVocabulary(settings), {
-    ...{ kind, pool, secret },
-    ...{ servedAs: settings.engineModel ?? undefined, maxContextTokens: settings.context ?? undefined },
-  });
+  const servedAs = settings.engineModel ?? undefined;
+  const maxContextTokens = settings.context ?? undefined;
+  return loadRemoteModel(await findVocabulary(settings), { kind, pool, secret, servedAs, maxContextTokens });
 }
 
-/** The model behind any engine but onnx. */
+/** Connects to a remote token engine or a chat upstream. */
 export async function connectModel(settings: LoadedSettings, log: Logger, secret?: Uint8Array): Promise<PlacedModel> {
   const model =
     settings.engine === "chat"

@@ -5,10 +5,10 @@ import { messageOf, RuntimeError } from "../errors.ts";
 import { type LoadedSettings, withVariables } from "../settings/load.ts";
 import type { ToolName } from "../settings/schema.ts";
 
-/** A sandbox starts at once. `ready` settles when it is up, or cannot be. */
+/** A sandboxed tool starts in the background. `ready` settles when its sandbox is up or has failed. */
 export type StartedTool = Tool & { readonly ready?: Promise<void> };
 
-/** Each is loaded only where it is permitted, so that the others cost no memory. */
+/** Tools are imported on demand, so that disabled ones cost no memory. */
 export async function startTool(
   name: ToolName,
   settings: LoadedSettings,
@@ -36,7 +36,7 @@ export async function startTool(
   }
 }
 
-/** These connect at their first use. */
+/** Each tool connects to its server on first use. */
 export async function mcpTools({ mcpServers, mcp }: LoadedSettings): Promise<[string, Tool][]> {
   const servers = Object.entries(withVariables(mcpServers, process.env));
   if (servers.length === 0) return [];
@@ -54,7 +54,7 @@ export const mcpLabels = ({ mcpServers }: LoadedSettings): Map<string, string> =
 export const closeTools = (tools: ReadonlyMap<string, Tool> | undefined): Promise<unknown> =>
   Promise.all([...(tools?.values() ?? [])].map((tool) => tool.close()));
 
-/** All that the settings permit, or none. */
+/** Starts every enabled tool. If one fails, the others are closed. */
 export async function startTools(
   settings: LoadedSettings,
   countTokens: CountTokens,

@@ -15,9 +15,9 @@ import { startServices } from "./services.ts";
 
 const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
 
-/** Written at once, so that a run's usage is out of the process before its client hears of it. */
+/** Logs synchronously, so that a run's usage is written before its client receives it. */
 export function createLog(level: string): Logger {
-  // A log that cannot be written has nowhere to say so, and must not cost a client its reply.
+  // A failed log write cannot be reported anywhere, and must not fail a request.
   const destination = pino
     .destination({ fd: 2, sync: true, maxLength: MAX_UNWRITTEN_LOG_BYTES })
     .on("error", () => undefined);
@@ -26,7 +26,7 @@ export function createLog(level: string): Logger {
 
 export interface Assembly {
   readonly services: Services;
-  /** Runs can start sooner: a call waits for its tool. */
+  /** Runs can start before this resolves: a tool call waits for its own sandbox. */
   toolsReady(): Promise<void>;
 }
 
@@ -37,7 +37,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   let tools: Map<string, StartedTool> | undefined;
   const countTokens = async (text: string): Promise<number> => (await model.tokenizer.encode([text])).length;
   async function prepare(name: string): Promise<void> {
-    // A file that cannot say which price is meant fails here, before the load.
+    // An ambiguous price file throws here, before the slow model load.
     if (prices(name, new Date().toISOString()) === undefined && settings.prices !== null)
       log.warn(`${settings.prices} has no price for ${name} today, so its rounds are unpriced`);
     tools ??= await startTools(settings, countTokens, (warning) => log.warn(warning));

@@ -40,11 +40,8 @@ export function createRuntime(options?: RuntimeOptions): Promise<Runtime>;
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime<null>> {
   const { confirmDownload, onProgress, onWarning, ...given } = options;
   const settings = await loadSettings(given, process.env);
-  const { services } = await assemble(
-    settings,
-    { confirmDownload, onProgress, onWarning },
-    createLog(settings.logLevel ?? "silent"),
-  );
+  const log = createLog(settings.logLevel ?? "silent");
+  const { services } = await assemble(settings, { confirmDownload, onProgress, onWarning }, log);
   const scope = services.forKey(null);
   const stream: Runtime<null>["stream"] = (request, { signal, functions = [] } = {}) =>
     streamResponse(

@@ -33,7 +33,7 @@ export interface ServiceParts extends Pick<Services, Given> {
   readonly log: Logger;
 }
 
-/** It takes over the parts, and closes them if it fails. */
+/** Takes ownership of `parts`, and closes them if starting fails. */
 export async function startServices(parts: ServiceParts): Promise<Services> {
   const { model, placement, prices, log, ...given } = parts;
   const { tools, containers, database, limits, settings, now } = given;

@@ -26,7 +26,7 @@ const invalid = (problem: string): RuntimeError =>
 /** `python.memoryMb` is `RUNTIME_PYTHON_MEMORY_MB`. */
 const variableOf = (path: string): string => `RUNTIME_${path.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`;
 
-/** A key that is left empty keeps the value below it. */
+/** A key that is null or undefined in `layer` keeps its value from `base`. */
 function overlay(base: Tree, layer: Tree): Tree {
   const given = Object.entries(layer).filter(([, value]) => value !== undefined && value !== null);
   const merged = given.map(([key, value]) => [
@@ -72,7 +72,7 @@ async function readSettingsFile(path: string): Promise<Tree> {
   return tree;
 }
 
-/** `${NAME}` in a server's `env` or `headers` is that variable, so that a secret need not be in the file. */
+/** Expands `${NAME}` in each server's `env` and `headers`, so that secrets need not be in the file. */
 export function withVariables(servers: Settings["mcpServers"], env: NodeJS.ProcessEnv): Settings["mcpServers"] {
   const expanded = (label: string, values: Record<string, string> = {}): Record<string, string> => {
     const variable = (_: string, name: string): string => {

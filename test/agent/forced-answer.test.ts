@@ -1,6 +1,6 @@
 /** Models that never stop by themselves. Every line of text is one token, so that the counts are laid out by hand. */
 import { describe, expect, test } from "vitest";
-import { ReasoningLoopDetector } from "../../src/agent/circles.ts";
+import { ReasoningLoopDetector } from "../../src/agent/repetition.ts";
 import { loadSettings } from "../../src/settings/load.ts";
 import { WAYS } from "../support/apis.ts";
 import { run } from "../support/cli.ts";

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { NO_KEY } from "../../store/keys.ts";
 import type { Filter } from "../../store/ledger-reader.ts";
-import { queryList } from "../http/query.ts";
+import { queryList } from "../http/pages.ts";
 import { invalid } from "../run/decode/fields.ts";
 
 /** The end of the year 9999, past which times no longer sort as text. */
@@ -25,7 +25,7 @@ export interface Width {
   readonly maxLimit: number;
 }
 
-/** The groups that mean nothing here, and the one value that each has. */
+/** The `group_by` fields that do not apply here, each with its constant value. */
 export const CONSTANT_GROUPS = {
   project_id: null,
   user_id: null,
@@ -49,7 +49,7 @@ export async function pageOfBuckets(
   const { start_time, end_time = Math.floor(now.getTime() / 1000) + 1, limit = width.usualLimit, page } = query;
   if (limit > width.maxLimit) throw invalid("limit", `it must not exceed ${width.maxLimit} at this bucket_width`);
   if (query.end_time !== undefined && end_time <= start_time) throw invalid("end_time", "it must be after start_time");
-  // There are no projects, so none of their usage.
+  // There are no projects, so a project filter matches nothing.
   const keys = query.project_ids ? [] : query.api_key_ids?.map((key) => (key === NO_KEY ? null : key));
   const data: object[] = [];
   let start = Math.max(start_time, page ?? 0);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type LineItem, lineItems } from "../../usage/line-items.ts";
 import { dollarsOf } from "../../usage/money.ts";
-import { type Query, queryList, withoutBrackets } from "../http/query.ts";
+import { type Query, queryList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 import type { Services } from "../run/scope.ts";
 import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
@@ -21,7 +21,7 @@ export function costsPage({ ledger, now }: Services, given: Query): Promise<obje
     const groups = new Map<string, [LineItem, ...LineItem[]]>();
     for (const item of await lineItems(ledger, filter)) {
       if (query.line_items?.includes(item.name) === false) continue;
-      // What has no price is a result of its own, with no amount.
+      // Unpriced usage is a separate result, with no amount.
       const group = JSON.stringify([isByKey && item.key, isByItem && item.name, item.costPicoUsd === null]);
       groups.set(group, [item, ...(groups.get(group) ?? [])]);
     }

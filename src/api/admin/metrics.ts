@@ -22,7 +22,7 @@ const TOKEN_COUNTERS: readonly (readonly [string, string, (round: RoundRecord) =
 
 type Labels = Readonly<Record<string, string>>;
 
-/** Of this process since it started. The ledger is the record. */
+/** Counts since this process started. The ledger is the lasting record. */
 export class Metrics {
   readonly registry: Registry = new Registry();
   readonly #tokens: readonly (readonly [Counter, (round: RoundRecord) => number])[] = TOKEN_COUNTERS.map(
@@ -68,7 +68,7 @@ export class Metrics {
     PER_TOKEN_BUCKETS,
   );
 
-  /** Returns a reader for each event of a run that starts now. */
+  /** Returns a listener for one run's events. */
   observer(api: string, model: { id: string; placement: { device: string } }): (event: RunEvent) => void {
     const labels = {
       gen_ai_operation_name: api === "completions" ? "text_completion" : "chat",
@@ -121,7 +121,7 @@ export class Metrics {
     const error = end.reason === "failed" ? end.problem.code : end.reason === "cancelled" ? end.reason : undefined;
     this.#duration.observe(error === undefined ? labels : { ...labels, error_type: error }, totalMs / 1000);
     if (error !== undefined || rounds[0] === undefined) return;
-    // A remote engine's admission is heard of with its first token, so the prefill is over by then.
+    // A remote engine reports admission with its first token, so `queuedMs` already includes the prefill.
     this.#firstToken.observe(labels, (queuedMs + (isRemote ? 0 : rounds[0].prefillMs)) / 1000);
     const steps = rounds.reduce((sum, { outputTokens }) => sum + outputTokens - 1, 0);
     if (steps > 0)

@@ -6,7 +6,7 @@ import type { KeyScope, Services } from "../run/scope.ts";
 import { costsPage } from "./costs.ts";
 import { usagePage } from "./usage.ts";
 
-/** These show every key's usage. On a server that has no keys they are as open as the rest. */
+/** These routes show every key's usage. On a server without keys they need no authentication. */
 export function adminRoutes(loaded: (context: Context) => KeyScope): Router {
   const forAdmin = (context: Context): Services => {
     if (callerOf(context)?.admin !== false) return loaded(context).services;

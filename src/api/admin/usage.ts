@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { flaggedTotals } from "../../usage/inexact.ts";
-import { type Query, queryList, withoutBrackets } from "../http/query.ts";
+import { type Query, queryList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 import type { Services } from "../run/scope.ts";
 import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";

@@ -1,6 +1,6 @@
 import { type Callee, recipientOf } from "../../model/conversation.ts";
 import type { ScoredText } from "../../model/logprobs.ts";
-import type { FiledEvent, MadeFile } from "../files/made.ts";
+import type { FiledEvent, MadeFile } from "../files/output-files.ts";
 import { type FinishReason, finishReasonOf } from "../run/choice-stream.ts";
 import { linkTo, type UrlCitation } from "../run/citation-text.ts";
 import { newId } from "../run/ids.ts";
@@ -19,9 +19,9 @@ export interface BuiltinCall {
   readonly input: string;
   readonly output: string;
   readonly failed?: true;
-  /** Of the page that the browser opened or searched. */
+  /** The page that the browser opened or searched. */
   readonly url?: string;
-  /** Of a search's results. */
+  /** The URLs of a search's results. */
   readonly urls?: readonly string[];
   readonly files?: readonly MadeFile[];
 }
@@ -33,9 +33,9 @@ export interface Delta {
   content?: string;
   reasoning?: string;
   tool_calls?: [CallDelta];
-  /** All so far, since clients replace a field that they do not know instead of adding to it. */
+  /** Every call so far, since clients replace an unknown field instead of appending to it. */
   builtin_calls?: BuiltinCall[];
-  /** All of them at the end, since some clients replace this field, and others add to it. */
+  /** Sent once at the end, since some clients replace this field and others append to it. */
   annotations?: Annotation[];
 }
 
@@ -48,12 +48,12 @@ export interface ChoiceDelta {
 
 type Field = "content" | "reasoning";
 
-/** What is known of the choice that is being written. */
+/** The state of the choice that is being streamed. */
 interface Draft {
   readonly index: number;
-  /** Where its text goes now. */
+  /** Where text deltas currently go. */
   target?: Field | Callee;
-  /** A choice has one text of each kind, so a second message is set apart from the first. */
+  /** A choice has one `content` and one `reasoning` string, so later messages are joined on with a blank line. */
   readonly separators: Record<Field, string>;
   readonly builtinCalls: BuiltinCall[];
   readonly annotations: Annotation[];
@@ -72,7 +72,7 @@ const newDraft = (index: number): Draft => ({
   isAnnounced: false,
 });
 
-/** Run events as the deltas of Chat Completions. It counts nothing. */
+/** Encodes run events as Chat Completions deltas. */
 export class ChatEncoder {
   readonly #showsReasoning: boolean;
   #draft: Draft = newDraft(0);
@@ -125,7 +125,7 @@ export class ChatEncoder {
         return [this.#chunk({ builtin_calls: [...draft.builtinCalls] })];
       }
       case "choiceEnd": {
-        // A choice that its key's limits did not let begin still needs a role.
+        // A choice that its key's limits refused has sent no role yet.
         const last = {
           ...this.#chunk(draft.isAnnounced ? {} : { role: "assistant" }),
           finish_reason: finishReasonOf(event.end),

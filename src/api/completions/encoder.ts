@@ -17,7 +17,7 @@ export interface TextChoice {
   finish_reason: FinishReason | null;
 }
 
-/** Run events as the chunks of Completions. It counts nothing. */
+/** Encodes run events as Completions chunks. */
 export class CompletionEncoder {
   readonly #echoOf: (choice: number) => string;
   #index: number = 0;

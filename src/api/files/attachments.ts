@@ -1,4 +1,4 @@
-/** Files that a request brings. They go to python's `/mnt/data`, and the prompt only names them. */
+/** Files attached to a request. They go to python's `/mnt/data`, and the prompt only names them. */
 import { hash } from "node:crypto";
 import { z } from "zod";
 import type { InputFile } from "../../../tools/tool.ts";
@@ -24,7 +24,7 @@ export type MessagePart = string | { readonly file: FileReference; readonly para
 
 type Attachment = InputFile & { readonly sizeBytes: number };
 
-/** Clients send whole paths. A name goes into a prompt and a header, so it has no control characters. */
+/** Strips any directory. The name goes into a prompt and an HTTP header, so control characters are rejected. */
 export function fileNameOf(given: string | null | undefined, param: string): string {
   const name = given?.replace(/^.*[/\\]/s, "") ?? "";
   if (/^\.{0,2}$|[\p{Cc}\p{Cs}]/u.test(name) || Buffer.byteLength(name) > MAX_NAME_BYTES)
@@ -35,7 +35,7 @@ export function fileNameOf(given: string | null | undefined, param: string): str
 export class Attachments {
   readonly #store: Files;
   readonly #limitMb: number;
-  /** By name. A later file takes the place of an earlier one, as it would in a folder. */
+  /** By name. A later file replaces an earlier one. */
   readonly #files: Map<string, Attachment> = new Map();
   #firstParam: string | undefined;
   #bytes: number = 0;
@@ -45,7 +45,7 @@ export class Attachments {
     this.#limitMb = limitMb;
   }
 
-  /** Gives what the model is told. `isEarlier`: an earlier request brought it, and it may have expired since. */
+  /** Returns the note for the prompt. `isEarlier` means that a previous request attached it, so it may have expired. */
   async add(reference: FileReference, param: string, isEarlier: boolean = false): Promise<string> {
     const file = reference.file_id ? await this.#stored(reference.file_id) : inline(reference, param);
     if (file === undefined && isEarlier) return "[A file was attached here, and is no longer available.]";
@@ -59,7 +59,7 @@ export class Attachments {
     return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.sizeBytes} bytes]`;
   }
 
-  /** A message as the model reads it. */
+  /** Adds a message's files, and returns its text with a note in place of each. */
   async textOf(parts: readonly MessagePart[], isEarlier: boolean = false): Promise<string> {
     const texts: TextPart[] = [];
     for (const part of parts) {
@@ -69,7 +69,7 @@ export class Attachments {
     return joinParts(texts);
   }
 
-  /** A file that nothing could read is refused, and not dropped. */
+  /** Only python can read files, so without it an attachment is an error instead of being dropped. */
   filesFor(offersPython: boolean): InputFile[] {
     if (!offersPython && this.#firstParam !== undefined)
       throw invalid(this.#firstParam, "only python can read a file; ask for that tool, or send the file's text");
@@ -99,7 +99,7 @@ function inline({ filename, file_data: data }: FileReference, param: string): At
   return {
     name,
     sizeBytes: Buffer.byteLength(base64, "base64"),
-    // Only a run that calls python asks for it.
+    // Hashed lazily, since only a run that calls python needs it.
     get identity(): string {
       identity ??= hash("sha256", base64);
       return identity;

@@ -1,11 +1,10 @@
 /** The list of files, as both SDKs page through it. */
 import { z } from "zod";
 import type { StoredFile } from "../../store/files.ts";
-import { listOf } from "../http/pages.ts";
-import { type Query, queryList, withoutBrackets } from "../http/query.ts";
+import { listOf, type Query, queryList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 
-/** OpenAI's most, and its default. */
+/** OpenAI's maximum and default page size. */
 const MAX_FILES: number = 10_000;
 
 const PAGE = z.object({
@@ -20,7 +19,7 @@ const PAGE = z.object({
   ids: queryList(z.string()),
 });
 
-/** A cursor is compared and not looked up, since a client that cleans up has deleted that file by the next page. */
+/** The cursor is compared, not looked up, since a client may delete that file before it asks for the next page. */
 export function pageOfFiles(byId: readonly StoredFile[], query: Query, show: (file: StoredFile) => object): object {
   const { limit, order, purpose, after, after_id, page, before_id, ids } = validate(PAGE, withoutBrackets(query));
   const cursor = after || after_id || page;

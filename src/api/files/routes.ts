@@ -13,7 +13,7 @@ import { parseUpload, type Upload } from "./upload.ts";
 
 const typeOf = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
 
-/** In the shape of whichever SDK asks. */
+/** Formats a file for the route and the SDK that asked. */
 function shown(file: StoredFile, { params, headers }: RouterContext): { id: string; [field: string]: unknown } {
   const { id, name: filename, size_bytes: bytes, purpose, container_id } = file;
   const [created, expires] = [new Date(file.created_ms), new Date(file.expires_ms)];

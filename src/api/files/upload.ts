@@ -1,4 +1,4 @@
-/** The form that both SDKs upload a file in. */
+/** Parses the multipart form in which both SDKs upload a file. */
 import { pipeline } from "node:stream/promises";
 import { Busboy } from "@fastify/busboy";
 import type { Context } from "koa";
@@ -26,7 +26,7 @@ export interface Upload {
   readonly name: string;
   readonly purpose: string;
   readonly bytes: Uint8Array;
-  /** The longest that its sender wants it kept. */
+  /** The retention that the client asked for. */
   readonly lifetimeMs: number;
 }
 
@@ -50,7 +50,7 @@ export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Contex
   const given = validate(FIELDS, Object.fromEntries(fields));
   const sent = Buffer.concat(file.pieces);
   return {
-    // This is how a form spells a quotation mark.
+    // Multipart forms encode a quotation mark as %22.
     name: fileNameOf(file.name?.replaceAll("%22", '"'), "file"),
     purpose: given.purpose,
     bytes: file.isBase64 ? Buffer.from(sent.toString("latin1"), "base64") : sent,

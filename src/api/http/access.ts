@@ -1,4 +1,4 @@
-/** Who may use the server: anyone with a key, or, until there is a key, the programs of this machine. */
+/** Authentication. Once any API key exists, one is required. Until then, only local programs are served. */
 import { lookup } from "node:dns/promises";
 import type { IncomingMessage } from "node:http";
 import { BlockList, isIP } from "node:net";
@@ -15,7 +15,7 @@ const CREATE_KEY: string = "Make one with `runtime keys create`.";
 const isLoopback = (address: string): boolean =>
   isIP(address) !== 0 && LOOPBACK.check(address, isIP(address) === 6 ? "ipv6" : "ipv4");
 
-/** Throws rather than let a server that has no keys listen beyond this machine. */
+/** Throws if a server without API keys would listen on a non-loopback address. */
 export async function checkBind(host: string, settings: StoreSettings): Promise<void> {
   const { address } = await lookup(host).catch((error: unknown) => {
     throw new RuntimeError({
@@ -31,7 +31,7 @@ export async function checkBind(host: string, settings: StoreSettings): Promise<
   throw new RuntimeError({ code: "cannot_listen", problem, remedy: CREATE_KEY });
 }
 
-/** Gives the caller's key, or undefined on a server that has none. A key that is made or revoked counts at once. */
+/** Returns the caller's key, or undefined on a server without keys. New and revoked keys take effect at once. */
 export async function authenticate(request: IncomingMessage, keys: Keys, boundHost: string): Promise<Key | undefined> {
   const bearer = /^bearer\s+(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
   // Some clients fill both headers, one of them with a placeholder.
@@ -54,7 +54,7 @@ function unauthorised(found: readonly (Key | undefined)[]): RuntimeError {
   return new RuntimeError({ code, problem: "This server needs an API key.", remedy });
 }
 
-/** A browser says where a page is from. A page that has pointed its own name at this machine shows in the Host header. */
+/** Rejects cross-site requests (by Origin and Sec-Fetch-Site), DNS rebinding (by Host), and remote addresses. */
 function checkLocal({ headers, socket }: IncomingMessage, boundHost: string): void {
   const { host = "", origin = "", "sec-fetch-site": site = "" } = headers;
   const name = host.replace(/^\[|\]?(?::\d*)?$/g, "").toLowerCase();

@@ -13,9 +13,9 @@ const DECOMPRESSORS: ReadonlyMap<string, () => Transform> = new Map<string, () =
 ]);
 
 export interface BodyLimits {
-  /** For the bodies of all requests in progress together. */
+  /** The total size of the bodies of all requests in progress. */
   readonly bodiesMb: number;
-  /** For one to arrive. */
+  /** How long one body may take to arrive. */
   readonly receiveSeconds: number;
 }
 
@@ -33,8 +33,8 @@ export const tooLarge = (problem: string, setting: string): RuntimeError =>
   new RuntimeError({ code: "body_too_large", problem, remedy: `Send less, or raise ${setting}.` });
 
 /**
- * A body counts from each byte's arrival, decompressed, until its reply has ended, since a run holds what was made of it.
- * The length that it declares counts for nothing, or a few idle connections could take all the room.
+ * Bounds the memory of request bodies. Decompressed bytes count from their arrival until the reply ends, since a run
+ * holds the parsed body. Content-Length is ignored, or a few idle connections could reserve the whole limit.
  */
 export class Bodies {
   readonly #limits: BodyLimits | undefined;
@@ -44,7 +44,7 @@ export class Bodies {
     this.#limits = limits;
   }
 
-  /** What follows it has the result in `bodyOf`. */
+  /** The middleware stores the parsed body in `context.state.body`. */
   reader({ setting, limitMb, parse }: BodyFormat): Middleware {
     return async (context, next) => {
       const [mostMb, sumMb] = [limitMb(context), this.#limits?.bodiesMb ?? Infinity];
@@ -53,7 +53,7 @@ export class Bodies {
         ownBytes += bytes;
         this.#heldBytes += bytes;
         if (ownBytes > mostMb * MB) throw tooLarge(`The body is larger than ${mostMb} MB.`, setting);
-        // One that is alone always has room, or trying again could never help.
+        // A body that is alone may exceed the shared limit, since a retry could never succeed.
         if (this.#heldBytes <= sumMb * MB || this.#heldBytes === ownBytes) return;
         const problem = `The requests in progress have ${sumMb} MB of bodies, which is limits.bodiesMb.`;
         throw new RuntimeError({ code: "unavailable", problem, remedy: "Try again shortly.", retryAfterSeconds: 1 });
@@ -68,7 +68,7 @@ export class Bodies {
   }
 }
 
-/** They pass through a stream of their own, which can be destroyed while the connection lives to carry the refusal. */
+/** Reads through a separate stream, which can be destroyed while the connection stays open for the error reply. */
 async function* chunksOf(
   context: Context,
   count: (bytes: number) => void,
@@ -94,7 +94,7 @@ async function* chunksOf(
   } finally {
     clearTimeout(timer);
     stopWatching();
-    // The rest is read and dropped, or the connection's next request would never be.
+    // Discard the rest of the body, or the connection's next request would never be read.
     request.unpipe(stream).resume();
   }
 }

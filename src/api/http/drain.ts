@@ -4,9 +4,9 @@ import { RuntimeError } from "../../errors.ts";
 const POLL_MS: number = 20;
 
 export interface DrainSettings {
-  /** How long new runs are still taken, while a load balancer notices that the server is not ready. */
+  /** How long new runs are still accepted, while a load balancer notices that the server is not ready. */
   readonly noticeSeconds: number;
-  /** How long the runs in progress then get. */
+  /** How long to wait after that for the runs in progress. */
   readonly seconds: number;
 }
 

@@ -22,7 +22,7 @@ export const replyWithErrors =
         log.error({ err: error }, "request failed");
       const isAnthropic = context.path.startsWith("/v1/messages") || context.get("anthropic-version") !== "";
       setStatus(context, problem);
-      // The official clients would otherwise send it again, twice.
+      // The official clients would otherwise retry twice.
       if (context.status === 429 && problem.retryAfterSeconds === undefined) context.set("x-should-retry", "false");
       context.body = isAnthropic ? anthropicError(problem) : openAiError(problem);
     }

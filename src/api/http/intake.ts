@@ -1,4 +1,4 @@
-/** Bounds on what clients hold of the server before a request of theirs is whole. */
+/** Limits on connections, and on how long a request may take to arrive. */
 import type { Server } from "node:http";
 import type { Socket } from "node:net";
 import type { Middleware } from "koa";
@@ -11,14 +11,14 @@ export interface IntakeLimits extends BodyLimits {
   readonly connections: number;
 }
 
-/** Node's own bounds, which end a connection without an API's error. They catch what never reaches a middleware. */
+/** Node's own limits are a backstop for requests that never reach a middleware. They send no API error. */
 export function limitSockets(server: Server, { connections, receiveSeconds }: IntakeLimits): void {
   server.maxConnections = 2 * connections;
   server.headersTimeout = Math.ceil(Math.min(receiveSeconds * 1000, MAX_HEADERS_MS));
   server.requestTimeout = Math.ceil(receiveSeconds * 1000) + 2 * MAX_HEADERS_MS;
 }
 
-/** A connection takes its place with its first request, and keeps it until it closes. */
+/** A connection counts against the limit from its first request until it closes. */
 export function limitConnections({ connections }: IntakeLimits): Middleware {
   const admitted = new Set<Socket>();
   return (context, next) => {

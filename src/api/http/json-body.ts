@@ -4,20 +4,20 @@ import { MAX_JSON_DEPTH, measureJson } from "../../parse-json.ts";
 import { type BodyFormat, tooLarge } from "./bodies.ts";
 
 const SETTING: string = "limits.bodyMb";
-/** One for every eight bytes. An empty object takes three bytes to send, and twenty times that to hold. */
+/** One part for every eight bytes. An empty object takes 3 bytes to send, and about 60 in memory. */
 const PARTS_PER_MB: number = 2 ** 17;
 
 export const jsonBody = (limitMb: number): BodyFormat => ({
   setting: SETTING,
   limitMb: () => limitMb,
   async parse(chunks, context): Promise<unknown> {
-    // A web page can post any other type to a local server without the browser asking first.
+    // A web page can post other content types to a local server without a CORS preflight.
     if (!context.is("application/json") || context.request.length === 0) {
       const remedy = "Send a JSON body with the header Content-Type: application/json.";
       throw new RuntimeError({ code: "invalid_json", problem: "The request has no body marked as JSON.", remedy });
     }
     try {
-      // Chunk by chunk, so that other streams get their turn.
+      // Decode chunk by chunk, so that a large body does not block other streams.
       const decoder = new StringDecoder();
       let text = "";
       for await (const chunk of chunks) text += decoder.write(chunk);
@@ -30,7 +30,7 @@ export const jsonBody = (limitMb: number): BodyFormat => ({
   },
 });
 
-/** It is measured before it is built. */
+/** Checks depth and size before parsing, since parsing allocates the whole value. */
 function parsed(text: string, maxParts: number): unknown {
   const { depth, parts } = measureJson(text);
   if (depth > MAX_JSON_DEPTH) {

@@ -1,9 +1,18 @@
-/** Lists, as OpenAI's clients page through them. */
+/** List queries and pagination, as OpenAI's clients use them. */
 import { z } from "zod";
 import type { Identified } from "../../store/items.ts";
 import { validate } from "../run/decode/fields.ts";
 import { notFound } from "../run/wire-errors.ts";
-import type { Query } from "./query.ts";
+
+export type Query = Readonly<Record<string, string | string[] | undefined>>;
+
+/** The JavaScript SDKs send an array as `name[]`, and other clients as `name`. */
+export const withoutBrackets = (query: Query): Query =>
+  Object.fromEntries(Object.entries(query).map(([name, value]) => [name.replace(/\[\]$/, ""), value]));
+
+/** In a query string, an array of one item looks like a single value. */
+export const queryList = <Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[] | undefined> =>
+  z.preprocess((value) => [value].flat(), z.array(item)).optional();
 
 const PAGE = z.object({
   limit: z.coerce.number().int().min(1).max(100).default(20),
@@ -30,7 +39,7 @@ export function pageOf<Item extends Identified>(
 ): object {
   const { limit, order, after } = validate(PAGE, query);
   const items = order === "asc" ? oldestFirst : oldestFirst.toReversed();
-  // Clients choose ids, and may use one twice. Going on from the last keeps a reader from going round in circles.
+  // Clients choose ids and may repeat one. Continuing from its last occurrence keeps pagination from looping.
   const start = after === undefined ? 0 : items.findLastIndex(({ id }) => id === after) + 1;
   if (after !== undefined && start === 0)
     throw notFound(`There is no item ${JSON.stringify(after)} in this list.`, "after");

@@ -8,10 +8,10 @@ const USABLE_ID: RegExp = /^[\w.:=+/-]{1,128}$/;
 /** Undefined on a server that has no keys. */
 export const callerOf = (context: Context): Key | undefined => context.state.key;
 
-/** Its lines carry the request's id. */
+/** A logger that adds the request's id to each line. */
 export const logOf = (context: Context): Logger => context.state.log;
 
-/** Keeps the id that a load balancer or a client gave, and logs an error reply. A run logs its own end. */
+/** Keeps a valid incoming request id, or makes one, and logs error replies. Runs log their own outcome. */
 export const withRequestId =
   (log: Logger): Middleware =>
   async (context, next) => {
@@ -23,7 +23,7 @@ export const withRequestId =
     await next();
     const { method, path, status } = context;
     if (status < 400 || path.startsWith("/health")) return;
-    // A message may quote what the client sent, and a log holds none of that.
+    // Only the code is logged, since an error message may quote the client's content.
     const code: string | undefined = context.state.errorCode;
     const refusal = { method, path: path.slice(0, 200), status, code, key: callerOf(context)?.name ?? null };
     logOf(context).info(refusal, "request refused");

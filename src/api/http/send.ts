@@ -5,7 +5,20 @@ import type { Start, StreamSyntax } from "../run/exchange.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { bodyOf } from "./bodies.ts";
 import { setStatus } from "./error-replies.ts";
-import { hangUpOf } from "./hang-up.ts";
+
+/** Aborts when the reply has been sent or the client has disconnected. */
+export function hangUpOf({ res: reply, socket }: Context): AbortSignal {
+  if (!socket.writable) return AbortSignal.abort();
+  const hangUp = new AbortController();
+  const abort = (): void => {
+    socket.off("close", abort);
+    hangUp.abort();
+  };
+  reply.once("close", abort);
+  // Node never emits "close" for a pipelined reply that is still queued behind another.
+  if (reply.socket === null) socket.setMaxListeners(0).once("close", abort);
+  return hangUp.signal;
+}
 
 export async function serveRun<Frame>(context: Context, scope: KeyScope, start: Start<Frame>): Promise<void> {
   const hangUp = hangUpOf(context);

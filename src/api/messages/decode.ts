@@ -11,7 +11,7 @@ import { historyOf } from "./history.ts";
 import type { MessagesRequest } from "./request.ts";
 import { formOfType, SERVER_TOOLS } from "./server-tools.ts";
 
-/** The model is told an effort, and not its budget. These are where a budget changes from one effort to the next. */
+/** The prompt takes a reasoning effort, not a token budget. These thresholds map a budget to an effort. */
 const MEDIUM_BUDGET: number = 4096;
 const HIGH_BUDGET: number = 16_384;
 
@@ -72,7 +72,7 @@ async function toolsOf(scope: KeyScope, request: MessagesRequest): Promise<ToolS
       tools.addFunction({ ...tool, parameters: tool.input_schema }, param, "input_schema");
     else await formOfType(tool.type)?.declare(tools, tool, param, request);
   }
-  // An older form has no toolsets.
+  // The older MCP request format lists servers without `mcp_toolset` entries.
   for (const [index, { name: label, url, tool_configuration: use }] of servers.entries()) {
     if (tools.listings.has(label) || use?.enabled === false) continue;
     await tools.addServer(

@@ -1,7 +1,7 @@
 import type { ToolResult } from "../../../tools/tool.ts";
 import type { Limit, RunEnd, RunResult } from "../../agent/events.ts";
 import type { Callee, ServerCallee } from "../../model/conversation.ts";
-import type { FiledEvent, MadeFile } from "../files/made.ts";
+import type { FiledEvent, MadeFile } from "../files/output-files.ts";
 import { endingFields, findFailure } from "../run/endings.ts";
 import { newId } from "../run/ids.ts";
 import type { Seal } from "../run/seal.ts";
@@ -11,7 +11,7 @@ import { formOfCallee, type Hindrance } from "./server-tools.ts";
 import { countsOf, totalsOf } from "./usage.ts";
 import type { Block, BlockDelta, Ending, MessageEvent, ServerUse } from "./wire.ts";
 
-/** `omitted`: a thinking block has its text only under seal, as its signature. */
+/** With `omitted`, a thinking block carries its text only in encrypted form, as its signature. */
 export type ThinkingDisplay = "shown" | "omitted" | "none";
 
 const LIMIT_REASONS: Readonly<Record<Limit, string>> = {
@@ -34,17 +34,17 @@ function endingOf(end: RunEnd): Ending {
   return { ...UNENDED, stop_reason: stop_sequence ? "stop_sequence" : "end_turn", stop_sequence };
 }
 
-/** As much of a source as Anthropic's citations quote. */
+/** The longest `cited_text` in Anthropic's citations. */
 const CITED_CHARACTERS: number = 150;
 
 export interface Envelope {
   readonly id: string;
   readonly model: string;
-  /** Told to the client at the end of a run that has kept some state. */
+  /** Sent to the client at the end, if the run used the container. */
   readonly container: { readonly id: string; readonly idleSeconds: number };
 }
 
-/** Run events as Messages events. It counts nothing. */
+/** Encodes run events as Messages events. */
 export class MessageEncoder {
   readonly #envelope: Envelope;
   readonly #now: () => Date;
@@ -54,9 +54,9 @@ export class MessageEncoder {
   #index: number = -1;
   #open: Block["type"] | undefined;
   #thought: string[] = [];
-  /** The open text has a citation, so what follows it is a block of its own. */
+  /** The open text block has a citation, so further text starts a new block. */
   #isCited: boolean = false;
-  /** The call of the runtime's that has no result yet. */
+  /** The server-side call that has no result yet. */
   #unanswered: { readonly callee: ServerCallee; readonly use: ServerUse; input: string } | undefined;
   #hasUsedContainer: boolean = false;
 
@@ -156,10 +156,8 @@ export class MessageEncoder {
     const stop: MessageEvent = { type: "content_block_stop", index: this.#index };
     if (open === "server_tool_use") return [this.#json('"}'), stop];
     if (open !== "thinking") return [stop];
-    return [
-      this.#delta({ type: "signature_delta", signature: this.#seal.close(this.#thought.splice(0).join("")) }),
-      stop,
-    ];
+    const signature = this.#seal.encrypt(this.#thought.splice(0).join(""));
+    return [this.#delta({ type: "signature_delta", signature }), stop];
   }
 
   #call(callee: Callee): MessageEvent[] {

@@ -1,6 +1,6 @@
 import type { Block, BlockDelta, MessageEvent } from "./wire.ts";
 
-/** The unstreamed reply, as JSON. A call's input goes in as it was written, since parsing would round its numbers. */
+/** Builds the unstreamed reply. A call's input is spliced in as JSON text, since parsing would round its numbers. */
 export async function wholeMessage(frames: AsyncIterable<readonly MessageEvent[]>): Promise<string> {
   const content: string[] = [];
   const fields = {};
@@ -25,7 +25,7 @@ export async function wholeMessage(frames: AsyncIterable<readonly MessageEvent[]
   return "content" in fields ? withJson(fields, "content", `[${content.join()}]`) : JSON.stringify(fields);
 }
 
-/** The object must have some other field. */
+/** Appends a field whose value is already JSON text. The object must have another field. */
 const withJson = (object: object, field: string, json: string): string =>
   `${JSON.stringify({ ...object, [field]: undefined }).slice(0, -1)},"${field}":${json}}`;
 

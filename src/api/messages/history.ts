@@ -9,7 +9,7 @@ import { formOfType } from "./server-tools.ts";
 /** Claude Code leads its system prompt with this line. It differs between requests, and would defeat the cache. */
 const BILLING_HEADER: RegExp = /^x-anthropic-billing-header:.*\n*/;
 
-/** A block, and where it stands in the request. */
+/** A block, with its path in the request. */
 interface Placed {
   readonly block: InputBlock;
   readonly param: string;
@@ -38,7 +38,7 @@ export async function historyOf(
     if (next?.role === "assistant") continue;
     const whole = rejoined(answer);
     answer = [];
-    // Text at the very end is the start of the answer, which the model goes on with.
+    // Text at the very end is a prefill: the model continues it.
     const last = next === undefined ? whole.at(-1)?.block : undefined;
     if (last?.type === "text") answerStart = last.text || undefined;
     addAnswer(history, last?.type === "text" ? whole.slice(0, -1) : whole, seal);
@@ -46,7 +46,7 @@ export async function historyOf(
   return { history, answerStart };
 }
 
-/** Neighbouring text blocks are one text, which a citation or a prefill has split. */
+/** Merges adjacent text blocks, which a citation or a prefill has split. */
 function rejoined(blocks: readonly Placed[]): Placed[] {
   const whole: Placed[] = [];
   let parts: TextPart[] = [];
@@ -94,10 +94,10 @@ function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): voi
         break;
       // A conversation may have begun with another model, whose signatures mean nothing here.
       case "thinking":
-        history.assistant("analysis", block.thinking || seal.open(block.signature ?? ""));
+        history.assistant("analysis", block.thinking || seal.decrypt(block.signature ?? ""));
         break;
       case "redacted_thinking":
-        history.assistant("analysis", seal.open(block.data));
+        history.assistant("analysis", seal.decrypt(block.data));
         break;
       case "tool_use":
         history.call(block.id, { kind: "function", name: block.name }, JSON.stringify(block.input));

@@ -21,20 +21,10 @@ export async function startMessage(
   const { run, omittedTools, containerId } = await decodeMessages(scope, model, request);
   const id = newId("msg");
   const container = { id: containerId, idleSeconds: services.containers.settings.idleSeconds };
-  const encoder = new MessageEncoder(
-    { id, model: model.name, container },
-    displayOf(scope, request),
-    seal,
-    services.now,
-  );
-  const { frames, failure } = await startRun(scope, {
-    id,
-    api: "messages",
-    model,
-    request: run,
-    signals: [hangUp],
-    encoder,
-  });
+  const display = displayOf(scope, request);
+  const encoder = new MessageEncoder({ id, model: model.name, container }, display, seal, services.now);
+  const order = { id, api: "messages", model, request: run, signals: [hangUp], encoder } as const;
+  const { frames, failure } = await startRun(scope, order);
   return {
     isStreamed: request.stream === true,
     omittedTools,
@@ -53,7 +43,7 @@ export async function countMessage(scope: KeyScope, body: unknown): Promise<obje
   return { input_tokens: await countPrompt(model, run.source) };
 }
 
-/** A client that did not ask for thinking takes the first block for the answer. */
+/** A client that did not ask for thinking would treat the first block as the answer. */
 function displayOf({ services: { settings } }: KeyScope, { thinking }: MessagesRequest): ThinkingDisplay {
   if (!thinking || thinking.type === "disabled") return "none";
   return thinking.display === "omitted" || settings.reasoning === "hidden" ? "omitted" : "shown";

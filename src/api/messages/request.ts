@@ -19,7 +19,7 @@ import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
 const text = z.object({ type: z.literal("text"), text: z.string() });
 const texts = z.array(z.discriminatedUnion("type", [text], ONLY_TEXT));
 
-/** A block that is read as text, and is not the writer's own words. */
+/** Turns a document or a search result into a text block with its own paragraph. */
 const quoted = (...paragraphs: (string | null | undefined)[]): TextPart & { type: "text" } => ({
   type: "text",
   text: paragraphs.filter(Boolean).join("\n\n"),
@@ -36,7 +36,7 @@ const source = z.discriminatedUnion(
   ONLY_TEXT,
 );
 
-/** The blocks that are text, in one form or another. */
+/** The block types that are read as text. */
 const readable = [
   text,
   z

@@ -2,7 +2,7 @@
 import type { JsonObject } from "../../../harmony/message.ts";
 import type { ToolResult } from "../../../tools/tool.ts";
 import { PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
-import type { MadeFile } from "../files/made.ts";
+import type { MadeFile } from "../files/output-files.ts";
 import { invalid } from "../run/decode/fields.ts";
 import type { History } from "../run/decode/history.ts";
 import type { ToolSet } from "../run/decode/tool-set.ts";
@@ -15,7 +15,7 @@ import type { Block, ServerUse } from "./wire.ts";
 type DeclaredTool = NonNullable<MessagesRequest["tools"]>[number];
 export type BlockOf<Type> = Extract<InputBlock, { type: Type }>;
 
-/** Why a call was never run. It gets an error for a result, so that the message can be sent back as it is. */
+/** Why a call never ran. It still gets an error result, so that the client can send the message back unchanged. */
 export type Hindrance = "unavailable" | "too_many_requests";
 
 export interface EndedCall {
@@ -37,16 +37,16 @@ interface Replay {
 }
 
 interface WireForm<Declared extends DeclaredTool = DeclaredTool, Sent extends InputBlock = InputBlock> {
-  /** The runtime's name for the tool and its function. The form without one serves every tool that has no form of its own. */
+  /** The runtime's name for the tool and its function. Undefined for the fallback, which handles all other tools. */
   readonly serves?: { readonly tool: string; readonly name?: string };
   /** The property that holds the input, for a tool that takes text. */
   readonly textProperty?: string;
-  /** For a call that is shown only once it has ended: its input. */
+  /** If defined, the call is sent only after it has ended, with this input. */
   inputAtEnd?(call: EndedCall): JsonObject;
   declare(tools: ToolSet, declared: Declared, param: string, request: MessagesRequest): void | Promise<void>;
   use(callee: ServerCallee): ServerUse;
   result(call: EndedCall): Block;
-  /** Adds a block that a client has sent back. */
+  /** Adds a block that a client sent back to the history. */
   replay(block: Sent, replay: Replay): void;
 }
 
@@ -88,7 +88,7 @@ type BrowserForm = WireForm<
   BlockOf<"server_tool_use" | "web_search_tool_result" | "web_fetch_tool_result">
 >;
 
-/** The API has two tools for the one browser. A call is shown at its end, since only that says where a link led. */
+/** The API has two tools for the one browser. A call is sent after it ends, since only then is its URL known. */
 function browser(wireName: "web_search" | "web_fetch"): BrowserForm {
   const isSearch = wireName === "web_search";
   return {
@@ -119,11 +119,11 @@ function visitedUrl({ callee, input, outcome }: EndedCall): string {
   return visit !== undefined && "url" in visit ? visit.url : "";
 }
 
-/** What the model read travels with the first result, and comes back with the conversation. */
+/** The text that the model read is encrypted into the first result, so that the client sends it back. */
 const searchResults = ({ output, sources = [] }: ToolResult, seal: Seal): object =>
   sources.map(({ url, title }, index) => ({
     ...{ type: "web_search_result", url, title, page_age: null },
-    encrypted_content: seal.close(index === 0 ? output : ""),
+    encrypted_content: seal.encrypt(index === 0 ? output : ""),
   }));
 
 function fetchResult({ output, sources = [] }: ToolResult, call: EndedCall): object {
@@ -144,7 +144,7 @@ function replayBrowsing(block: Parameters<BrowserForm["replay"]>[0], { history, 
   if ("error_code" in content)
     history.browserCall({ ...call, wasShown: false, output: `Error: ${content.error_code}` });
   else if (Array.isArray(content)) {
-    const output = seal.open(content[0]?.encrypted_content ?? "");
+    const output = seal.decrypt(content[0]?.encrypted_content ?? "");
     history.browserCall({ ...call, wasShown: true, output, urls: content.map((result) => result.url ?? "") });
   } else {
     const { type, data } = content.content.source;
@@ -179,7 +179,7 @@ const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockOf<"mcp
   },
 };
 
-/** By the API's name, with which the types of its declaration and of its blocks begin. */
+/** Keyed by the API's name for the tool, which is the prefix of its declaration type and its block types. */
 export const SERVER_TOOLS: ReadonlyMap<string, WireForm> = new Map<string, WireForm>([
   ["code_execution", python],
   ["web_search", browser("web_search")],
@@ -190,7 +190,7 @@ export const SERVER_TOOLS: ReadonlyMap<string, WireForm> = new Map<string, WireF
 export const formOfType = (type: string): WireForm | undefined =>
   [...SERVER_TOOLS].find(([name]) => type.startsWith(name))?.[1];
 
-/** A function that has no form of its own takes its tool's last. */
+/** A function without its own form, such as the browser's `find`, uses its tool's last form. */
 export function formOfCallee(callee: ServerCallee): WireForm {
   const forms = [...SERVER_TOOLS.values()].filter(({ serves }) => serves?.tool === toolOf(callee));
   return forms.find(({ serves }) => serves?.name === callee.name) ?? forms.at(-1) ?? mcp;

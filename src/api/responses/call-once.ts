@@ -1,4 +1,4 @@
-/** Clients send a request again after a time-out or a 500, and an approved call may not bear repeating. */
+/** Runs an approved MCP call at most once, even if the client retries the request after a timeout or a 500. */
 import type { ApprovedCall } from "../../agent/request.ts";
 import { RuntimeError } from "../../errors.ts";
 import { invalid } from "../run/decode/fields.ts";
@@ -19,7 +19,7 @@ const inProgress = (): RuntimeError =>
 const answers = (item: StoredItem, approvedId: string): boolean =>
   item.type === "mcp_approval_response" && item.approval_request_id === approvedId;
 
-/** `begin` stores the request's input, from when on other requests see the approval there. */
+/** `begin` stores the request's input. After that, other requests find the approval in the store. */
 export async function callingOnce<Begun>(
   scope: KeyScope,
   request: ValidRequest,
@@ -41,7 +41,7 @@ export async function callingOnce<Begun>(
     const approvalIds = isNamed ? [sharedId, approval.id] : [sharedId];
     const made = await earlierCall(scope, id, approvedId, approvalIds, run.approved);
     if (made !== undefined) return await begin(answered(decoded, run.approved, made));
-    // Other requests find it by this id. One that its client has named keeps that name, which a retry has too.
+    // Other requests look the approval up by `sharedId`. A client-chosen id is kept, since a retry repeats it.
     const marked = input.map((item) => (item === approval && !isNamed ? { ...item, id: sharedId } : item));
     return await begin({ ...decoded, context: { ...decoded.context, input: marked } });
   } finally {
@@ -58,7 +58,7 @@ async function earlierCall(
 ): Promise<MadeCall | undefined> {
   // A client may have given the same id to another item.
   const approvals = [...(await responses.findItems(approvalIds)).values()].filter((item) => answers(item, approvedId));
-  // In this order, since a response ends and stores its output in one write.
+  // Read the states before the item, since a response ends and stores its output in one write.
   const states = (await Promise.all(approvals.map((item) => responses.statesOfUnended(item.id)))).flat();
   const stored = (await responses.findItems([id])).get(id);
   const call = { server_label: callee.namespace ?? "", name: callee.name, arguments: input };
@@ -69,7 +69,7 @@ async function earlierCall(
   }
   if (states.includes("running")) throw inProgress();
   if (!states.includes("interrupted")) return undefined;
-  // Its process died, before the call or after it.
+  // The response's process died, and the call may or may not have run.
   return {
     type: "mcp_call",
     id,
@@ -81,7 +81,7 @@ async function earlierCall(
   };
 }
 
-/** The run begins after the call, and its reply shows that call again. */
+/** Skips the call: the run starts from the stored result, and its reply repeats that call's item. */
 function answered(decoded: Decoded, { callee }: ApprovedCall, made: MadeCall): Decoded {
   const { run, calls } = decoded;
   const { conversation } = run.source;

@@ -9,9 +9,9 @@ import type { ModelResponse, ResponseEvent } from "./wire.ts";
 const POLL_MS: number = 200;
 const CANCEL_WAIT_MS: number = 10_000;
 
-/** Handles cancel and stream requests from other processes, for responses that run here. Returns a function that stops it. */
+/** Handles other processes' cancel and stream requests for responses that run here. Returns a stop function. */
 export function serveRemoteRequests({ responses, services: { relay, live } }: KeyScope): () => Promise<void> {
-  /** How many of a followed response's events have been passed on. */
+  /** How many events of each followed response have been relayed. */
   const passed = new Map<string, number>();
   let hasRequests = false;
 
@@ -36,7 +36,7 @@ export function serveRemoteRequests({ responses, services: { relay, live } }: Ke
 
   let serving: Promise<void> | undefined;
   const timer = setInterval(() => {
-    // Whatever fails is tried again the next time.
+    // A failure is retried at the next poll.
     serving ??= Promise.allSettled([serve()]).then(() => (serving = undefined));
   }, POLL_MS).unref();
   return async () => {
@@ -56,7 +56,7 @@ export async function cancelInOtherProcess({ responses, services: { relay } }: K
   throw new RuntimeError({ code: "conflict", problem, remedy: "Try again." });
 }
 
-/** The events, from sequence number `first`, of a background response that this process is not making. */
+/** Streams a background response that is not running in this process, from sequence number `first`. */
 export async function* storedEvents(
   { responses, services: { relay } }: KeyScope,
   find: () => Promise<Found<ModelResponse>>,
@@ -74,7 +74,7 @@ export async function* storedEvents(
     if (hangUp.aborted) return;
   }
   if (state === "ended") return yield* inBatches(await responses.events(body.id), next);
-  // An interrupted response's events went with its process. What its reader still needs is the end.
+  // An interrupted response's events were lost with its process, but the client still needs a terminal event.
   yield [
     ...(next === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),
     { type: "response.failed", response: body, sequence_number: Math.max(next, 1) },

@@ -23,7 +23,7 @@ export interface Decoded {
   readonly calls: CallContext;
 }
 
-/** `functions` are those of a program that uses the library. */
+/** `functions` are a library caller's local functions. */
 export async function decodeRequest(scope: KeyScope, request: ValidRequest, functions?: Tool): Promise<Decoded> {
   const model = chooseModel(scope.services, request.model);
   const tools = new ToolSet(scope.services);
@@ -76,7 +76,7 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   };
 }
 
-/** An approval names a label, and the request's tools say which server that is. */
+/** An approval has only a server label. The request's tools map it to a configured server. */
 function offered({ callee, input }: ApprovedCall, { hosted }: Conversation): ApprovedCall {
   const tool = hosted?.find((each) => recipientOf(each) === recipientOf(callee));
   if (tool !== undefined)
@@ -84,7 +84,7 @@ function offered({ callee, input }: ApprovedCall, { hosted }: Conversation): App
   throw invalid("tools", `the approved call is to ${recipientOf(callee)}, which is not among them`);
 }
 
-/** The container that the request names, or what the model is told of the files that it puts in one. */
+/** Returns the container id that the request names, or else prompt notes for the files that it attaches. */
 async function containerOf(
   { tools }: ValidRequest,
   attachments: Attachments,

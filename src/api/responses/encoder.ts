@@ -1,16 +1,17 @@
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
-import type { FiledEvent, MadeFile } from "../files/made.ts";
+import type { FiledEvent, MadeFile } from "../files/output-files.ts";
 import { linkTo } from "../run/citation-text.ts";
 import { endingFields } from "../run/endings.ts";
 import { logprobsOf } from "../run/logprobs.ts";
 import { detailOf, usageOf } from "../run/usage.ts";
-import { annotate, fileCitations } from "./annotations.ts";
 import type { StoredItem } from "./input.ts";
 import {
+  annotate,
   callItem,
   type Draft,
   deltaEvents,
+  fileCitations,
   finishedItem,
   listingItem,
   messageItem,
@@ -23,15 +24,15 @@ import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent, S
 
 export interface CallContext {
   readonly containerId: string;
-  /** What each MCP server offers, unless an earlier item has said that. */
+  /** The tools of each MCP server that no earlier item has listed. */
   readonly listings: readonly (readonly [string, readonly ToolFunction[]])[];
-  /** Of the approval request whose call comes first. */
+  /** The id of the approval request whose call runs first. */
   readonly approvedId: string | undefined;
-  /** The approved call, if an earlier request has made it. */
+  /** The approved call, if an earlier request already ran it. */
   readonly repeated?: MadeCall;
 }
 
-/** Run events as Responses events. It counts nothing. */
+/** Encodes run events as Responses events. */
 export class ResponseEncoder {
   /** The output as it is stored, for the model to read in a follow-up. */
   readonly storedItems: StoredItem[] = [];
@@ -39,7 +40,7 @@ export class ResponseEncoder {
   readonly #view: ReasoningView;
   readonly #nowSeconds: () => number;
   readonly #calls: CallContext;
-  /** The latest of each name. */
+  /** Output files by name. A later file replaces an earlier one. */
   readonly #made: Map<string, MadeFile> = new Map();
   readonly #output: OutputItem[] = [];
   #approvedId: string | undefined;
@@ -174,7 +175,7 @@ export class ResponseEncoder {
         return { type: "response.incomplete", response: { ...response, status: "incomplete" } };
       // The API has no event for a cancelled response, and clients throw on one they do not know.
       case "cancelled": {
-        // Clients that do not read the status take an ending with no reason for a finished answer.
+        // Clients that ignore the status treat a response without a reason as complete.
         const incomplete_details = { reason: "cancelled" };
         return { type: "response.incomplete", response: { ...response, status: "cancelled", incomplete_details } };
       }

@@ -1,4 +1,4 @@
-/** A request's items as the model is to read them. */
+/** Converts a request's items into the turns that the model reads. */
 import type { ApprovedCall } from "../../agent/request.ts";
 import type { Attachments, MessagePart } from "../files/attachments.ts";
 import { invalid } from "../run/decode/fields.ts";
@@ -49,7 +49,7 @@ const hasFiles = (content: Content): content is Exclude<Content, string> =>
 const partsOf = (content: Exclude<Content, string>, param: string): MessagePart[] =>
   content.map((part, at) => (part.type === "input_file" ? { file: part, param: `${param}[${at}]` } : textOf([part])));
 
-/** A call is made only by the request that approves it, and only if no item shows that it has been made. */
+/** A call runs only in the request that approves it, and only if no item shows that it already ran. */
 class Approvals {
   pending: ItemOf<"mcp_approval_request"> | undefined;
   readonly #answers: Map<string, ItemOf<"mcp_approval_response">> = new Map();
@@ -86,7 +86,7 @@ class Approvals {
   }
 }
 
-/** The model may reason again between a remark and its call. */
+/** Skips reasoning, which may come between a preamble and its call. */
 function nextAction(items: readonly StoredItem[], index: number): StoredItem | undefined {
   let next = index + 1;
   while (items[next]?.type === "reasoning") next += 1;

@@ -110,7 +110,7 @@ export const ITEM = z.preprocess(
 export type InputItem = z.output<typeof typedItem>;
 export type Content = z.output<typeof content>;
 
-/** An item that stands on its own: it has an id, refers to nothing, and has its reasoning in the clear. */
+/** A resolved item: it has an id, is not a reference, and has its reasoning decrypted. */
 export type StoredItem = { id: string; status: string } & (
   | Exclude<InputItem, { type?: "message" | "reasoning" | "item_reference" }>
   | { type: "message"; role: "user" | "assistant" | "system" | "developer"; content: Content; phase?: string | null }
@@ -134,7 +134,7 @@ export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
   mcp_approval_response: "mcpa",
 };
 
-/** What belongs to one call shares the end of its id, so that the store can find it. Undefined for an id that is not ours. */
+/** The items of one call share an id suffix, so that the store can find them. Undefined for a foreign id. */
 export function relatedId(callOrRequestId: string, type: StoredItem["type"]): string | undefined {
   const suffix = /^(?:call|mcpr)(_[0-9a-f]{32})$/.exec(callOrRequestId)?.[1];
   return suffix && ID_PREFIXES[type] + suffix;

@@ -1,7 +1,6 @@
-/** Stored items, as the routes that list them show them. */
+/** Formats stored items for the routes that list them. */
 
-import { listOf, pageOf } from "../http/pages.ts";
-import { type Query, withoutBrackets } from "../http/query.ts";
+import { listOf, pageOf, type Query, withoutBrackets } from "../http/pages.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { type StoredItem, textOf } from "./input.ts";
 import { outputText } from "./items.ts";

@@ -1,7 +1,9 @@
-/** The events of one output item. Items are never changed, so an event keeps what it said when it was made. */
+/** The events of one output item. Items are never mutated, so an event that was already emitted stays valid. */
 import type { Channel } from "../../../harmony/message.ts";
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { ClientCallee } from "../../model/conversation.ts";
+import type { MadeFile } from "../files/output-files.ts";
+import { codePointsIn } from "../run/citation-text.ts";
 import { newId } from "../run/ids.ts";
 import type { WireLogprob } from "../run/logprobs.ts";
 import { ID_PREFIXES } from "./input.ts";
@@ -55,7 +57,7 @@ export const listingItem = (server_label: string, functions: readonly ToolFuncti
   })),
 });
 
-/** With reasoning in the clear, whatever the client is shown. */
+/** Includes reasoning as plain text, even if the client is not shown it. */
 export function finishedItem({ item, texts, logprobs, annotations }: Draft): OutputItem {
   const text = texts.join("");
   switch (item.type) {
@@ -146,4 +148,30 @@ export function textDoneEvents({ item, index: output_index, mode, texts, logprob
       return input ? [{ type: `response.${input.name}.done`, ...at, [input.field]: text } as EventBody] : [];
     }
   }
+}
+
+export function annotate({ item, index: output_index, annotations }: Draft, annotation: Annotation): EventBody {
+  const at = { item_id: item.id, output_index, content_index: 0 };
+  const annotation_index = annotations.push(annotation) - 1;
+  return { type: "response.output_text.annotation.added", ...at, annotation_index, annotation };
+}
+
+/** One citation for each file whose path appears in the text, at its first occurrence. */
+export function fileCitations(text: string, made: ReadonlyMap<string, MadeFile>, container_id: string): Annotation[] {
+  return [...made.values()].flatMap(({ file_id, filename }) => {
+    const path = [filename, filename.replaceAll(" ", "%20")]
+      .map((name) => `/mnt/data/${name}`)
+      .find((it) => text.includes(it));
+    if (path === undefined) return [];
+    const before = text.slice(0, text.indexOf(path));
+    const start_index = codePointsIn(before.replace(/sandbox:$/, ""));
+    return {
+      type: "container_file_citation",
+      container_id,
+      file_id,
+      filename,
+      start_index,
+      end_index: codePointsIn(before + path),
+    };
+  });
 }

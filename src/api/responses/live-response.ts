@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import type { ResponseEvent } from "./wire.ts";
 
-/** A reader who is far behind catches up in writes of this many events, between which other streams get their turn. */
+/** A client that is far behind catches up in batches of this size, so that other streams are not blocked. */
 const EVENTS_PER_WRITE: number = 256;
 
 export function* inBatches(events: readonly ResponseEvent[], first: number): Generator<ResponseEvent[]> {
@@ -9,9 +9,9 @@ export function* inBatches(events: readonly ResponseEvent[], first: number): Gen
     yield events.slice(next, next + EVENTS_PER_WRITE);
 }
 
-/** A response in the making, which other requests can cancel, and, if it is in the background, follow. */
+/** A response in progress. Other requests can cancel it, and can stream it if it is a background response. */
 export class LiveResponse {
-  /** Kept only of a background response. An event's index is its sequence number. */
+  /** Kept only for a background response. An event's index is its sequence number. */
   readonly events: ResponseEvent[] = [];
   readonly #controller: AbortController = new AbortController();
   readonly #news: EventEmitter = new EventEmitter().setMaxListeners(0);

@@ -3,7 +3,7 @@ import type { Seal } from "../run/seal.ts";
 import type { ReasoningItem, ReasoningText } from "./wire.ts";
 
 export interface ReasoningView {
-  /** A summary is the reasoning itself, for clients that show nothing else. No tokens are spent on shortening it. */
+  /** `summary` sends the full reasoning as a summary, for clients that display only summaries. */
   readonly mode: "raw" | "summary" | "hidden";
   /** Adds `encrypted_content`. */
   readonly seal?: Seal;
@@ -31,6 +31,6 @@ export function shownReasoning(
     status,
     summary: mode === "summary" ? texts.map((text) => ({ type: "summary_text", text })) : [],
     content: mode === "raw" ? [...content] : [],
-    ...(seal !== undefined && texts.length > 0 && { encrypted_content: seal.close(texts.join("\n\n")) }),
+    ...(seal !== undefined && texts.length > 0 && { encrypted_content: seal.encrypt(texts.join("\n\n")) }),
   };
 }

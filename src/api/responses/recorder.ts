@@ -38,7 +38,7 @@ export class ResponseRecorder {
     return this.#publish(events);
   }
 
-  /** A response is on disk before its client hears that it ended. If it cannot be, it fails, with its output and usage. */
+  /** Stores the response before its terminal event is sent. If that fails, the response fails but keeps its usage. */
   async #end(events: ResponseEvent[]): Promise<ResponseEvent[]> {
     let terminal = events.pop() as TerminalEvent;
     this.#publish(events);

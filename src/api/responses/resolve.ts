@@ -1,4 +1,4 @@
-/** Turns what a request points to, in the store or under seal, into items that stand on their own. */
+/** Resolves a request's references and encrypted reasoning into self-contained items. */
 import { RuntimeError } from "../../errors.ts";
 import type { StoredConversation } from "../../store/conversations.ts";
 import type { Lineage } from "../../store/responses.ts";
@@ -10,7 +10,7 @@ import { ID_PREFIXES, type InputItem, relatedId, type StoredItem } from "./input
 import type { ValidRequest } from "./request.ts";
 
 export interface Context {
-  /** What a previous response or a conversation brings. */
+  /** The items of the previous response or of the conversation. */
   readonly earlier: readonly StoredItem[];
   readonly input: readonly StoredItem[];
   readonly lineage: Lineage;
@@ -37,7 +37,7 @@ export async function findConversation({ conversations }: KeyScope, id: string):
   return found;
 }
 
-/** All that a stored response was given, and what it gave. */
+/** A stored response's whole input, earlier turns included, and its output. */
 export async function itemsOfResponse(
   scope: KeyScope,
   id: string,
@@ -61,7 +61,7 @@ async function afterResponse(scope: KeyScope, id: string): Promise<StoredItem[]>
   return [...input, ...output];
 }
 
-/** It lacks what the store may have under its id. The agents SDK sends an MCP call back without its output. */
+/** Whether the store may have a fuller copy of the item. The Agents SDK sends MCP calls back without their output. */
 const isBare = (item: InputItem): boolean =>
   item.type === "item_reference" ||
   (item.type === "reasoning" && !item.content?.length && !item.encrypted_content) ||
@@ -90,15 +90,15 @@ export async function resolveItems(scope: KeyScope, items: readonly InputItem[],
 function reasoningOf({ seal }: KeyScope, item: Extract<InputItem, { type: "reasoning" }>, param: string): string[] {
   if (!item.encrypted_content)
     return (item.content?.length ? item.content : (item.summary ?? [])).map(({ text }) => text);
-  const text = seal.open(item.encrypted_content);
+  const text = seal.decrypt(item.encrypted_content);
   if (text !== undefined) return [text];
   const problem = `${param} was changed, or was not made with this server's data folder and API key.`;
   throw new RuntimeError({ code: "invalid_encrypted_content", param, problem, remedy: "Leave that item out." });
 }
 
 /**
- * Some clients send a call back without the reasoning that led to it, and the model's next calls are the worse for that.
- * A call's id names its item, so this finds the reasoning in the store, and gives it under the item that it precedes.
+ * Some clients send a call back without the reasoning that led to it, which degrades the model's next calls. This finds
+ * that reasoning in the store by the call's id, and returns it keyed by the item that it precedes.
  */
 export async function lostReasoning(
   scope: KeyScope,

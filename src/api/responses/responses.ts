@@ -25,18 +25,15 @@ export async function startResponse(
   hangUp: AbortSignal,
 ): Promise<Exchange<ResponseEvent>> {
   const request = await validateBody(REQUEST, body);
-  const { initial, live, frames, failure, omittedTools } = await launch(
-    scope,
-    request,
-    request.background ? undefined : hangUp,
-  );
+  const signal = request.background ? undefined : hangUp;
+  const { initial, live, frames, failure, omittedTools } = await launch(scope, request, signal);
   const exchange = { ...RESPONSES_SYNTAX, isStreamed: request.stream === true, omittedTools };
   // A response that its client has cancelled is no error.
   const fold = async (): Promise<Reply> =>
     replyOf(await finalResponse(flattened(frames)), live.signal.aborted ? undefined : failure());
   if (!initial.background) return { ...exchange, frames, fold };
 
-  // A run advances as it is read, and this one's clients only follow what it has published.
+  // A run advances only while its frames are read, and a background response's clients read `live` instead.
   finalResponse(flattened(frames)).catch((error: unknown) => scope.log.error({ err: error }, "background run failed"));
   return { ...exchange, frames: live.follow(0, hangUp), fold: async () => ({ body: initial }) };
 }
@@ -47,7 +44,7 @@ interface Launched extends StartedRun<ResponseEvent> {
   readonly omittedTools: readonly string[];
 }
 
-/** Rejects a request that cannot be served. From then on, whatever happens is told by the last event. */
+/** Rejects if the request cannot be served. Any later failure is reported in the terminal event. */
 async function launch(
   scope: KeyScope,
   request: ValidRequest,
@@ -56,7 +53,7 @@ async function launch(
 ): Promise<Launched> {
   if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
   const summary = request.reasoning?.summary;
-  // Without the store, a client that drops reasoning it cannot point to has no other way to carry it.
+  // With `store: false`, encrypted content is the only way for some clients to send reasoning back.
   const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
   const view = viewOf(scope, Boolean(summary) && summary !== "none", wantsSealed);
 
@@ -66,16 +63,14 @@ async function launch(
     const encoder = new ResponseEncoder(initial, view, calls, () => unixSeconds(scope.services.now()));
     const recorder = new ResponseRecorder(scope, initial, context, encoder.storedItems);
     const { live } = recorder;
-    const started = await startRun(scope, {
-      ...{ id: initial.id, api: "responses" as const, model, request: run, isStored: initial.store },
-      ...{ signals: [live.signal, signal], encoder, recorder },
-    });
+    const order = { id: initial.id, api: "responses", model, request: run, isStored: initial.store } as const;
+    const started = await startRun(scope, { ...order, signals: [live.signal, signal], encoder, recorder });
     return { ...started, initial, live, omittedTools };
   }
   return callingOnce(scope, request, await decodeRequest(scope, request, functions), start);
 }
 
-/** For a caller in this process, who has no use for the background. */
+/** The library's entry point. It does not support background responses. */
 export async function* streamResponse(
   scope: KeyScope,
   body: unknown,
@@ -87,7 +82,7 @@ export async function* streamResponse(
   yield* flattened((await launch(scope, request, signal, functions)).frames);
 }
 
-/** The unstreamed reply is the streamed one's last word, so the two cannot differ. */
+/** The unstreamed reply is the response in the stream's last event, so the two cannot differ. */
 export async function finalResponse(events: AsyncIterable<ResponseEvent>): Promise<ModelResponse> {
   let last: ResponseEvent | undefined;
   for await (last of events);
@@ -101,7 +96,7 @@ export async function countResponse(scope: KeyScope, body: unknown): Promise<obj
   return { object: "response.input_tokens", input_tokens };
 }
 
-/** A response that could not be stored has failed, whatever its run came to. */
+/** The response's own error comes first, since storing it can fail after a successful run. */
 function replyOf(response: ModelResponse, failure: Problem | undefined): Reply {
   const { error } = response;
   const problem = error ? { ...failure, code: error.code, problem: error.message } : failure;

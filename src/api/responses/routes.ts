@@ -3,8 +3,7 @@ import type { Context, Middleware } from "koa";
 import { z } from "zod";
 import type { Found } from "../../store/responses.ts";
 import { bodyOf } from "../http/bodies.ts";
-import { hangUpOf } from "../http/hang-up.ts";
-import { sendStream, serveRun } from "../http/send.ts";
+import { hangUpOf, sendStream, serveRun } from "../http/send.ts";
 import { invalid, validate } from "../run/decode/fields.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { notFound } from "../run/wire-errors.ts";
@@ -16,7 +15,7 @@ import type { ModelResponse } from "./wire.ts";
 
 export interface RouteParts {
   readonly json: Middleware;
-  /** Each throws until the model is loaded. What is stored can still be read after the engine has gone down. */
+  /** Both throw while the model loads. `loaded` still works when the engine is down, for reading stored data. */
   loaded(context: Context): KeyScope;
   ready(context: Context): KeyScope;
 }
@@ -86,7 +85,7 @@ async function withSealedReasoning({ responses, seal }: KeyScope, response: Mode
   const output = response.output.map((item) => {
     const kept = stored.get(item.id);
     const text = kept?.type === "reasoning" ? kept.content[0]?.text : undefined;
-    return text === undefined ? item : { encrypted_content: seal.close(text), ...item };
+    return text === undefined ? item : { encrypted_content: seal.encrypt(text), ...item };
   });
   return { ...response, output };
 }

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { ToolFunction, ToolResult, Visit } from "../../../tools/tool.ts";
 import { needsApproval, PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
-import type { MadeFile } from "../files/made.ts";
+import type { MadeFile } from "../files/output-files.ts";
 import type { History } from "../run/decode/history.ts";
 import type { Hosting } from "../run/decode/hosted-tools.ts";
 import type { ToolSet } from "../run/decode/tool-set.ts";
@@ -17,9 +17,9 @@ type CallItem<Type> = Extract<ServerCall, { type: Type }>;
 export type MadeCall = CallItem<"mcp_call">;
 
 interface WireForm<Type extends CallType, Declared extends ServedTool> {
-  /** The runtime's name for the tool. The form without one serves every tool that has no form of its own. */
+  /** The runtime's name for the tool. Undefined for the fallback, which handles all other tools. */
   readonly tool?: string;
-  /** How the `type` of its entry in `tools` begins. */
+  /** The prefix of its `type` in a request's `tools`. */
   readonly declaredAs: string;
   /** The event between the call and its result. */
   readonly runningEvent?: `response.${Type}.${string}`;
@@ -29,16 +29,16 @@ interface WireForm<Type extends CallType, Declared extends ServedTool> {
   open(callee: ServerCallee, containerId: string, approvedId: string | undefined): OutputItem;
   withInput(item: CallItem<Type>, input: string): CallItem<Type>;
   withResult(item: CallItem<Type>, result: ToolResult, made: readonly MadeFile[] | undefined): CallItem<Type>;
-  /** Adds an item that a client has sent back. */
+  /** Adds an item that a client sent back to the history. */
   replay(history: History, item: ItemOf<Type>): void;
 }
 
 /** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
 const NO_RESULT: string = "Error: this call has no result.";
-/** A client sends an item back with each later request, so a larger picture is only named. */
+/** Clients send items back with every later request, so larger images are not inlined. */
 const MAX_INLINE_BYTES: number = 2 ** 20;
 const PICTURE: RegExp = /\.(png|jpe?g|gif|webp)$/i;
-/** They are stored as a client sent them, in whatever shape. */
+/** Stored sources were never validated, so they may have any shape. */
 const SOURCES = z.array(z.object({ url: z.string().nullish() }));
 
 export const openItem = <Type extends keyof typeof ID_PREFIXES>(
@@ -74,13 +74,13 @@ const browser: WireForm<"web_search_call", Extract<ServedTool, { type: `web_sear
   declaredAs: "web_search",
   runningEvent: "response.web_search_call.searching",
   declare(tools, { type, external_web_access, filters }, param) {
-    // It asks for a provider's cache of the web, and no live pages. There is no such cache here.
+    // `false` asks for cached pages only, and this runtime has no such cache.
     if (external_web_access === false) tools.omit(type, param);
     else tools.offerBrowser(type, param, { allowedDomains: filters?.allowed_domains ?? undefined });
   },
   open: ({ name }) => ({ ...openItem("web_search_call"), action: visitOf(name, "{}"), arguments: "" }),
   withInput(item, input) {
-    // A call that was never answered has only its arguments to say what it was.
+    // A call without a result has no visit, so its action is derived from its arguments.
     const action = item.output === undefined ? visitOf(BROWSER_FUNCTIONS[item.action.type], input) : item.action;
     return { ...item, action, arguments: input };
   },
@@ -138,7 +138,7 @@ const mcp: WireForm<"mcp_call", Extract<ServedTool, { type: "mcp" }>> = {
   replay: (history, item) => history.builtinCall(mcpCallee(item), item.arguments, mcpResultText(item)),
 };
 
-/** By the type of its call's item. */
+/** Keyed by the type of the call's item. */
 export const SERVER_TOOLS: Readonly<Record<CallType, WireForm<CallType, ServedTool>>> = {
   code_interpreter_call: python,
   web_search_call: browser,
@@ -154,7 +154,7 @@ export const formOfCallee = (callee: ServerCallee): WireForm<CallType, ServedToo
 export const formOfDeclaration = (type: string): WireForm<CallType, ServedTool> | undefined =>
   Object.values(SERVER_TOOLS).find(({ declaredAs }) => type.startsWith(declaredAs));
 
-/** A filter that says nothing picks nothing. */
+/** An empty filter matches nothing. */
 const picks = (filter: ToolFilter | null | undefined, { name, isReadOnly = false }: ToolFunction): boolean =>
   (filter?.tool_names ?? filter?.read_only ?? null) !== null &&
   (filter?.tool_names?.includes(name) ?? true) &&
@@ -169,11 +169,11 @@ function visitIn(action: ItemOf<"web_search_call">["action"]): Visit {
 
 export function mcpResultText({ output, error, status }: ItemOf<"mcp_call">): string {
   const text = output ?? (typeof error === "string" ? error : (error?.message ?? textIn(error?.content)));
-  // Told that it failed, the model would make the call again.
+  // If told that a completed call failed, the model would repeat it.
   return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);
 }
 
-/** A tool's own error has MCP's blocks. Its `message` is ours, and a client that goes by the types drops it. */
+/** Reads an error's MCP content blocks. Typed clients drop `message`, which is this runtime's extension. */
 const textIn = (blocks: unknown): string | undefined =>
   (Array.isArray(blocks) &&
     blocks.flatMap((block) => (typeof block?.text === "string" ? block.text : [])).join("\n")) ||

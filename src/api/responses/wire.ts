@@ -1,7 +1,7 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
 import type { Visit } from "../../../tools/tool.ts";
 import type { ForcingCause } from "../../agent/forced-answer.ts";
-import type { MadeFile } from "../files/made.ts";
+import type { MadeFile } from "../files/output-files.ts";
 import type { UrlCitation } from "../run/citation-text.ts";
 import type { WireLogprob } from "../run/logprobs.ts";
 import type { RoundDetail, Usage } from "../run/usage.ts";
@@ -97,7 +97,7 @@ export interface ModelResponse<Unknown = null> {
   completed_at: number | null;
   status: "in_progress" | "completed" | "incomplete" | "cancelled" | "failed";
   incomplete_details: { reason: string } | null;
-  /** Why the runtime stopped the tools and opened the answer for the model, if it did. */
+  /** Why the runtime disabled the tools and forced the final answer, if it did. */
   answer_forced: ForcingCause | null;
   error: { code: string; message: string } | null;
   model: string;

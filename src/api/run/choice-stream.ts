@@ -1,8 +1,8 @@
-/** What Chat Completions and Completions share: a stream of chunks with choices, its usage, and its fold. */
+/** What Chat Completions and Completions share: streamed chunks of choices, their usage, and the unstreamed reply. */
 import { z } from "zod";
 import type { RunEnd, RunResult } from "../../agent/events.ts";
 import type { RunUsage } from "../../usage/counts.ts";
-import type { FiledEvent } from "../files/made.ts";
+import type { FiledEvent } from "../files/output-files.ts";
 import { unixSeconds } from "./decode/common-fields.ts";
 import { SAMPLING, stopSequences } from "./decode/fields.ts";
 import { endingFields, findFailure } from "./endings.ts";
@@ -34,7 +34,7 @@ export function finishReasonOf(end: RunEnd): FinishReason {
 export interface ChoiceFormat<Delta, Whole> {
   readonly objects: { readonly chunk: string; readonly whole: string };
   encode(event: FiledEvent): Delta[];
-  /** Adds one delta to the whole choices so far. */
+  /** Merges one delta into the choices of the unstreamed reply. */
   fold(choices: Whole[], delta: Delta): void;
 }
 

@@ -1,6 +1,6 @@
 import type { Source } from "../../../tools/tool.ts";
 
-/** Where it stands in a message, in code points. The end is not included. */
+/** The indices count code points in the message. The end is exclusive. */
 export interface UrlCitation {
   start_index: number;
   end_index: number;
@@ -10,7 +10,7 @@ export interface UrlCitation {
 
 export const codePointsIn = (text: string): number => [...text].length;
 
-/** What takes a marker's place in OpenAI's APIs: a Markdown link, which a page's own title or address cannot break. */
+/** The Markdown link that replaces a citation marker in OpenAI's APIs. The page's title and URL are escaped. */
 export function linkTo({ url, title }: Source, before: string): { text: string; citation: UrlCitation } {
   const isWeb = /^https?:/.test(url) && URL.canParse(url);
   const label = (isWeb ? new URL(url).hostname : title || url).replace(/\s+/g, " ").replace(/[\\[\]<>`*_]/g, "\\$&");

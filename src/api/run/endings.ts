@@ -14,7 +14,7 @@ const INCOMPLETE_REASONS: Readonly<Record<Limit, string>> = {
   filter: "content_filter",
 };
 
-/** As the Responses API names them. The other APIs have no words of their own for most. */
+/** Uses the Responses API's field names, since the other APIs have none for most of these endings. */
 export function endingFields(end: RunEnd): { incomplete_details?: { reason: string }; answer_forced?: ForcingCause } {
   return {
     ...(end.reason === "limit" && { incomplete_details: { reason: INCOMPLETE_REASONS[end.limit] } }),
@@ -22,7 +22,7 @@ export function endingFields(end: RunEnd): { incomplete_details?: { reason: stri
   };
 }
 
-/** Why a run has no proper end to report. A client that is still there was cancelled only by a shutdown. */
+/** The error to report, if any. If a run is cancelled while its client still listens, the cause is a shutdown. */
 export function findFailure(end: RunEnd): Problem | undefined {
   if (end.reason === "cancelled") return SHUTDOWN;
   return end.reason === "failed" ? end.problem : undefined;

@@ -3,7 +3,7 @@ import type { Problem } from "../../errors.ts";
 import type { KeyScope } from "./scope.ts";
 
 export interface Reply {
-  /** To be sent as JSON, or already that. */
+  /** An object to serialize, or JSON text. */
   readonly body: object | string;
   /** Why the run failed. The body still has its output and usage, since the rounds that did run were paid for. */
   readonly problem?: Problem;
@@ -16,12 +16,12 @@ export interface StreamSyntax<Frame> {
   readonly farewell: string;
 }
 
-/** A run that has been accepted. From here on, whatever happens is told by its frames. */
+/** An accepted run. Any later failure is reported in its frames. */
 export interface Exchange<Frame> extends StreamSyntax<Frame> {
   readonly isStreamed: boolean;
   readonly omittedTools?: readonly string[];
   readonly frames: AsyncIterable<readonly Frame[]>;
-  /** The unstreamed reply. It is made from `frames`, so that the two cannot differ. */
+  /** Builds the unstreamed reply from `frames`, so that it cannot differ from the streamed one. */
   fold(): Promise<Reply>;
 }
 

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 
-/** A UUID's first and last parts are all random, and come from a pool, where `randomBytes` makes a call for each. */
+/** A UUID's first and last groups are fully random. `randomUUID` caches entropy, so it is faster than `randomBytes`. */
 const twentyDigits = (uuid: string): string => uuid.slice(0, 8) + uuid.slice(-12);
 
-/** The time comes first, so that new ids share the last page of an index, however large that has grown. */
+/** Ids begin with the time, so that database inserts all go to the last page of an index. */
 export const newId = (prefix: string): string =>
   `${prefix}_${Date.now().toString(16).padStart(12, "0")}${twentyDigits(randomUUID())}`;

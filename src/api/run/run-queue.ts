@@ -1,8 +1,8 @@
 import { type Problem, RuntimeError } from "../../errors.ts";
 
-/** A key may hold this many places for each that is still free: alone, four fifths of them. */
+/** A key may hold this many places for each free one, so a single key can take at most four fifths. */
 const HELD_PER_FREE: number = 4;
-/** How far the latest gap between two runs' ends moves the estimate of the next. */
+/** The weight of the newest sample in the moving average of the time between run ends, which sets Retry-After. */
 const SMOOTHING: number = 0.2;
 const MAX_RETRY_SECONDS: number = 60;
 
@@ -27,7 +27,7 @@ export class RunQueue {
     this.#nowMs = nowMs;
   }
 
-  /** Returns a function that leaves the queue. Without keys there is nobody to keep room for. */
+  /** Returns a function that leaves the queue. The per-key share applies only on a server with keys. */
   enter(key: string | null, cancel: CancelRun): () => void {
     this.checkOpen();
     const own = this.#heldBy.get(key) ?? 0;

@@ -1,8 +1,8 @@
 import type { RunEvent } from "../../agent/events.ts";
 
 /**
- * A run's events, turned into frames as fast as a client takes them. Once the run is cancelled, or its client leaves, or
- * `read` throws, the rest is read without waiting. So its bill, its log and its stored response never depend on a client.
+ * Turns a run's events into frames, with back-pressure. If the run is cancelled, its client leaves, or `read` throws,
+ * the remaining events are drained at once, so that billing, logging and storage never depend on the client.
  */
 export class RunStream<Frame> {
   readonly #events: AsyncGenerator<RunEvent>;
@@ -12,7 +12,7 @@ export class RunStream<Frame> {
   #reading: Promise<Frame[] | undefined> | undefined;
   #rest: Promise<Frame[]> | undefined;
 
-  /** `controller` cancels the run that gives the events. */
+  /** `controller` cancels the run that produces the events. */
   constructor(
     events: AsyncGenerator<RunEvent>,
     read: (event: RunEvent) => Frame[] | Promise<Frame[]>,

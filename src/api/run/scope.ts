@@ -46,9 +46,9 @@ export interface ApiSettings {
 export interface Services extends AgentServices {
   /** The first serves a request that names none. */
   readonly models: readonly [ServedModel, ...ServedModel[]];
-  /** Those that a request may ask for. */
+  /** The tools that a request may ask for. */
   readonly tools: ReadonlyMap<string, Tool>;
-  /** The name in `tools` of the MCP server at each address. */
+  /** Maps an MCP server's URL to its name in `tools`. */
   readonly mcpLabels: ReadonlyMap<string, string>;
   readonly settings: ApiSettings;
   readonly queue: RunQueue;
@@ -59,9 +59,9 @@ export interface Services extends AgentServices {
   readonly relay: Relay<ResponseEvent>;
   /** How long a stored response or file is kept. */
   readonly retentionMs: number;
-  /** The stored responses that this process is making, by id, whoever owns them. */
+  /** The stored responses in progress in this process, by id, for all keys. */
   readonly live: Map<string, LiveResponse>;
-  /** The approvals that requests to this process have taken up, and that the store does not show yet. */
+  /** Approvals that a request in this process has claimed, and that are not yet in the store. */
   readonly approving: Set<string>;
   now(): Date;
   /** The scope of a caller in this process. */
@@ -75,7 +75,7 @@ export interface KeyScope {
   readonly services: Services;
   /** Null on a server that has no keys. */
   readonly key: string | null;
-  /** A caller in this process is the operator, and may know where the engine is. */
+  /** A library caller is the operator, whose error messages may include the engine's address. */
   readonly audience: "operator" | "client";
   readonly log: Logger;
   readonly seal: Seal;

@@ -5,12 +5,12 @@ const NONCE_BYTES: number = 12;
 const TAG_BYTES: number = 16;
 
 /**
- * Reasoning in a form that a client can carry, but neither read nor change: base64 of a version byte, a nonce, the
- * text under AES-256-GCM, and the tag. Clients store these, so a released version must always open.
+ * Encrypts text that clients send back but must not read or change. The format is base64 of a version byte, a nonce,
+ * the AES-256-GCM ciphertext and its tag. Clients store these, so every released version must stay decryptable.
  */
 export class Seal {
   readonly #key: Buffer;
-  /** Authenticated with the text, so that only the API key that was given a seal can send it back. */
+  /** Additional authenticated data, so that only the API key that received a ciphertext can send it back. */
   readonly #owner: Buffer;
 
   constructor(key: Buffer, owner: string) {
@@ -18,14 +18,14 @@ export class Seal {
     this.#owner = Buffer.from(owner);
   }
 
-  close(text: string): string {
+  encrypt(text: string): string {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv("aes-256-gcm", this.#key, nonce).setAAD(Buffer.concat([VERSION, this.#owner]));
     return Buffer.concat([VERSION, nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]).toString("base64");
   }
 
-  /** Undefined for anything that this key did not seal. */
-  open(sealed: string): string | undefined {
+  /** Undefined if the text was changed, or was encrypted with another key or for another owner. */
+  decrypt(sealed: string): string | undefined {
     const bytes = Buffer.from(sealed, "base64");
     const body = VERSION.length + NONCE_BYTES;
     // Decoding skips what is not base64, so a changed text could otherwise give the same bytes.

@@ -6,30 +6,30 @@ import type { RunRequest } from "../../agent/request.ts";
 import { type Problem, RuntimeError } from "../../errors.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
-import { type FiledEvent, storeMadeFiles } from "../files/made.ts";
+import { type FiledEvent, storeMadeFiles } from "../files/output-files.ts";
 import { findFailure } from "./endings.ts";
 import { RunStream } from "./run-stream.ts";
 import type { KeyScope, ServedModel } from "./scope.ts";
 import { usageOf } from "./usage.ts";
 
-/** The runtime calls a prompt `input`. An error about it gets the name that the client knows it by. */
+/** The request field that holds the prompt in each API. Errors about `input` are renamed to it. */
 const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
 
-/** Time enough to fetch the files of a run that is itself not stored. */
+/** How long a tool's output files are kept when the run itself is not stored. */
 const UNSTORED_FILES_MS: number = 3_600_000;
 
 export interface RunOrder<Frame> {
-  /** The id that its client is given. */
+  /** The response id that the client sees. */
   readonly id: string;
   readonly api: keyof typeof PROMPT_PARAMS;
   readonly model: ServedModel;
   readonly request: RunRequest;
-  /** Any of them cancels the run. It is settled all the same. */
+  /** Any of these cancels the run. A cancelled run is still billed. */
   readonly signals: readonly (AbortSignal | undefined)[];
   readonly isStored?: boolean;
-  /** It has no side effects. */
+  /** Must have no side effects. */
   readonly encoder: { encode(event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Frame[] };
-  /** It has each event's frames before the client does, and can hold them back until they are durable. */
+  /** Receives each event's frames before the client does, and can delay them until they are stored. */
   readonly recorder?: { record(event: RunEvent, frames: Frame[]): Frame[] | Promise<Frame[]> };
 }
 
@@ -39,7 +39,7 @@ export interface StartedRun<Frame> {
   failure(): Problem | undefined;
 }
 
-/** Rejects a request that cannot be served. From then on, whatever happens is told by the frames. */
+/** Rejects if the request cannot be served. Any later failure is reported in the frames. */
 export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
   const { id, api, model, request, encoder, recorder } = order;

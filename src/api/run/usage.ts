@@ -3,7 +3,7 @@ import type { RoundRecord, RunResult } from "../../agent/events.ts";
 import { known } from "../../usage/counts.ts";
 import { totalCost } from "../../usage/money.ts";
 
-/** Null is a count that nobody gave, and that could not be made. Only a remote engine leaves any. */
+/** A count is null if the engine did not report it and it cannot be computed. Only remote engines cause that. */
 export interface UsageRound<Unknown = null> {
   input_tokens: number | Unknown;
   cached_tokens: number | Unknown;
@@ -13,7 +13,7 @@ export interface UsageRound<Unknown = null> {
   tool_output_tokens: number;
   tool: string | null;
   source: string;
-  /** Of a chat upstream's round: our count of its prompt and of its text, whatever is billed. */
+  /** For a chat upstream: the runtime's own counts of the prompt and output, which may differ from the bill. */
   own_input_tokens?: number;
   own_output_tokens?: number;
   /** Whole picodollars. Null if the model has no price, or the counts are unknown. */
@@ -34,7 +34,7 @@ export interface Usage<Unknown = null> {
   rounds: UsageRound<Unknown>[];
 }
 
-/** What is known of a round besides its bill. */
+/** Diagnostics of a round that do not affect its bill. */
 export interface RoundDetail<Unknown = null> {
   outcome: string;
   output_split: { analysis: number; commentary: number; final: number; framing: number } | Unknown;

@@ -1,7 +1,7 @@
 /** A problem as OpenAI's and Anthropic's clients expect it. */
 import { type Problem, RuntimeError } from "../../errors.ts";
 
-/** The codes that are the client's doing, or passing. Any other is a 500. */
+/** HTTP statuses of client errors and temporary failures. Any other code is a 500. */
 const STATUSES: Readonly<Record<string, number>> = {
   invalid_json: 400,
   invalid_value: 400,

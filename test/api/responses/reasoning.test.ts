@@ -65,10 +65,10 @@ test("version 1 of the seal is plain AES-256-GCM, as WebCrypto makes it", async 
   const [key, iv, additionalData] = [Buffer.alloc(32, 7), Buffer.alloc(12, 9), Buffer.of(1)];
   const cryptoKey = await crypto.subtle.importKey("raw", key, "AES-GCM", false, ["encrypt"]);
   const body = await crypto.subtle.encrypt({ name: "AES-GCM", iv, additionalData }, cryptoKey, Buffer.from(THOUGHT));
-  expect(new Seal(key, "").open(Buffer.concat([additionalData, iv, Buffer.from(body)]).toString("base64"))).toBe(
+  expect(new Seal(key, "").decrypt(Buffer.concat([additionalData, iv, Buffer.from(body)]).toString("base64"))).toBe(
     THOUGHT,
   );
-  expect(new Seal(key, "").close("a")).not.toBe(new Seal(key, "").close("a"));
+  expect(new Seal(key, "").encrypt("a")).not.toBe(new Seal(key, "").encrypt("a"));
 });
 
 test.each([

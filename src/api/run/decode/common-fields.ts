@@ -36,7 +36,7 @@ export function samplingOf(request: z.output<typeof SAMPLING>, model: LoadedMode
     temperature: request.temperature ?? model.sampling.temperature,
     topP: request.top_p ?? model.sampling.topP,
     topK: Math.max(request.top_k ?? model.sampling.topK, 0),
-    // Seeds of 64 bits are common. Each round adds to the seed, which must stay exact.
+    // 64-bit seeds are common. Each round adds to the seed, so it must stay a safe integer.
     seed: typeof request.seed === "number" ? request.seed % 2 ** 52 : undefined,
     presencePenalty: request.presence_penalty ?? 0,
     frequencyPenalty: request.frequency_penalty ?? 0,

@@ -1,4 +1,4 @@
-/** What the APIs' requests have in common. Unknown fields are ignored; what cannot be honoured is refused by name. */
+/** Schemas that the APIs share. Unknown fields are ignored, and unsupported ones are rejected by name. */
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../../../harmony/message.ts";
@@ -15,7 +15,7 @@ const LIST_LIMITS: Readonly<Record<string, number>> = {
   messages: MAX_ITEMS,
   tools: MAX_TOOLS,
 };
-/** Only the first fault is told. Without this, zod describes each of a list's millions of bad entries. */
+/** Only the first issue is reported. Without this, zod would describe every bad entry of a huge array. */
 const UP_TO_FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
 export const invalid = (param: string, message: string): RuntimeError =>
@@ -28,7 +28,7 @@ export const invalid = (param: string, message: string): RuntimeError =>
 export const tooMany = (param: string, most: number): RuntimeError =>
   invalid(param, `there are more than ${most}, which is the limit; send fewer`);
 
-/** For a request's body, whose lists may be long. */
+/** Checks the lengths of a body's arrays first, and yields to the event loop around a large validation. */
 export async function validateBody<Schema extends z.ZodType>(schema: Schema, body: unknown): Promise<z.output<Schema>> {
   let entries = 0;
   for (const [field, most] of Object.entries(LIST_LIMITS)) {
@@ -61,13 +61,13 @@ export const jsonObject = z
 
 export const name = z.string().regex(/^[\w-]{1,128}$/, "expected 1 to 128 letters, digits, underscores or dashes");
 
-/** Histories from other servers carry names with a piece of header stuck to them. */
+/** Histories from other servers may have Harmony header fragments attached to a tool's name. */
 export const calledName = z
   .string()
   .transform((given) => given.replace(/^functions\.|<\|.*/gs, ""))
   .pipe(z.string().regex(/^[\w./-]{1,256}$/, "expected the name of a tool"));
 
-/** For a union on `type`, an error that names the type given. */
+/** The error option for a union on `type`. Its message names the unsupported type. */
 export const only = (supported: string): { error: (issue: { input?: unknown }) => string } => ({
   error: ({ input }) =>
     isJsonObject(input)
@@ -77,7 +77,7 @@ export const only = (supported: string): { error: (issue: { input?: unknown }) =
 
 export const ONLY_TEXT = only("text: the model reads nothing else");
 
-/** A field that is accepted only where it asks for nothing. */
+/** A field that is accepted only if it is null or one of the `harmless` values. */
 export const unsupported = (remedy: string, ...harmless: unknown[]): z.ZodOptional<z.ZodUnknown> =>
   z
     .unknown()
@@ -92,7 +92,7 @@ export interface OtherTool {
   readonly given: string;
 }
 
-/** Lets through a tool of a type that is none of `types`, as an OtherTool. */
+/** Parses a tool whose type does not match `types` as an OtherTool, instead of rejecting it. */
 export const orOtherTool = <Schema extends z.ZodType>(
   types: RegExp,
   schema: Schema,

@@ -4,17 +4,17 @@ import type { Callee, Conversation, Turn } from "../../../model/conversation.ts"
 import { invalid } from "./fields.ts";
 import { argumentsOf, BROWSER_FUNCTIONS, shownBy } from "./visits.ts";
 
-/** As much of it as an API carries. */
+/** A past browser call. Which fields are present depends on the API. */
 interface BrowserCall {
   readonly visit: Visit;
   readonly wasShown: boolean;
   readonly input?: string | null;
   readonly output?: string | null;
-  /** Of a search's results. */
+  /** The URLs of a search's results. */
   readonly urls?: readonly string[] | null;
 }
 
-/** Gathers a request's messages as turns, in the one way that gives every API the same prompt for the same history. */
+/** Collects a request's messages as turns. All APIs use it, so the same history gives the same prompt in each. */
 export class History {
   /** What the browser has shown, in the order of its cursors. */
   readonly visits: EarlierVisit[] = [];
@@ -24,7 +24,7 @@ export class History {
   /** Some servers give parallel calls one id. Their results are then taken in order. */
   readonly #calls: Map<string, { readonly callee: Callee; readonly group: Turn[] }[]> = new Map();
 
-  /** Leading ones become the instructions. Later ones stay in place, where they do not disturb the cache. */
+  /** Leading system messages become the instructions. Later ones stay in place, to keep the prompt cache valid. */
   instruct(text: string | null | undefined): void {
     if (!text) return;
     if (this.#groups.length === 0) this.#instructions.push(text);
@@ -55,7 +55,7 @@ export class History {
     ]);
   }
 
-  /** Most clients keep only what was visited, and not the call or the page. */
+  /** Most clients send back only what was visited, without the call's arguments or the page's text. */
   browserCall({ visit, wasShown, input, output, urls }: BrowserCall): void {
     const asked =
       visit.type === "search"
@@ -65,7 +65,7 @@ export class History {
           : { pattern: visit.pattern };
     const written = input || JSON.stringify(asked);
     const given = argumentsOf(written);
-    // Results that were shown without being asked for were scrolled.
+    // A page shown without a query or pattern in the arguments came from scrolling with `open`.
     const wasOpened = wasShown && !Object.keys(asked).some((key) => key in given);
     const name = wasOpened ? "open" : BROWSER_FUNCTIONS[visit.type];
     const cursor = this.visits.length;

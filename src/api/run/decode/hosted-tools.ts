@@ -10,14 +10,14 @@ import { invalid } from "./fields.ts";
 export interface Hosting {
   /** The namespace that the model calls it by. */
   readonly label: string;
-  /** The operator's name for it, if it is one of the operator's. */
+  /** Its name in the configuration, if it is a configured tool. */
   readonly server?: string;
   readonly description?: string | null;
   readonly isAllowed?: (tool: ToolFunction) => boolean;
   readonly needsApproval?: (called: ToolFunction, tool: Tool) => boolean;
 }
 
-/** A request can only pick among the operator's servers, by name or by address. It never gives the runtime one to call. */
+/** A request can only select a configured server, by name or URL. The runtime never calls any other address. */
 export function serverFor(
   { tools, mcpLabels }: Services,
   label: string,

@@ -1,10 +1,10 @@
 export interface TextPart {
   readonly text: string;
-  /** A document, or the note of a file. */
+  /** True for a document or an attachment note, which gets its own paragraph. */
   readonly isApart?: boolean;
 }
 
-/** The parts of one message, in every API: text runs on, and what stands apart is a paragraph of its own. */
+/** Joins the parts of one message, in the same way for every API. */
 export const joinParts = (parts: readonly TextPart[]): string =>
   parts
     .filter(({ text }) => text !== "")

@@ -1,19 +1,19 @@
 import { type Callee, isPython, recipientOf, toolOf } from "../../../model/conversation.ts";
 import { invalid } from "./fields.ts";
 
-/** As a `tool_choice` names it: a tool of the client's, or one of the runtime's, whole or one function of it. */
+/** A tool named by `tool_choice`: a client's tool, or a server-side tool or one of its functions. */
 export type Named =
   { readonly name: string; readonly namespace?: string | null } | { readonly tool: string; readonly name?: string };
 
 export interface ToolChoice {
   readonly mode: "auto" | "none" | "required";
-  /** The tools that it is narrowed to. */
+  /** The tools that the model may choose from. */
   readonly among?: readonly Named[];
-  /** The narrowing lasts for the whole run, and not only for the call that is forced. */
+  /** `among` applies to the whole run, and not only to the first, required call. */
   readonly lasts?: boolean;
 }
 
-/** Throws if a name fits none of the callees. */
+/** Throws if a name matches none of the callees. */
 export function pick(among: readonly Named[], callees: readonly Callee[]): Callee[] {
   const namesakes = new Map<string, Callee[]>();
   for (const callee of callees) {

@@ -14,7 +14,7 @@ import { pick, type ToolChoice } from "./tool-choice.ts";
 
 const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: false } as const;
 
-/** Gathers a request's tools. Each `param` says where in the request the tool stands. */
+/** Collects a request's tools. Each `param` is the tool's path in the request, for error messages. */
 export class ToolSet {
   /** The types of the tools that cannot be served. The client is told that they were left out. */
   readonly omitted: string[] = [];
@@ -26,7 +26,7 @@ export class ToolSet {
   readonly #declared: Map<string, ClientTool | HostedTool> = new Map();
   readonly #namespaces: Map<string, string> = new Map();
   #browsing: SessionOptions = {};
-  /** Why a request that has no other tool is refused. */
+  /** The error to throw if every tool of the request is omitted. */
   #firstOmission: RuntimeError | undefined;
 
   constructor(services: Services) {
@@ -40,14 +40,14 @@ export class ToolSet {
     this.#served.set(name, tool);
   }
 
-  /** Some clients offer a web search unasked, so where there is none it is left out, and not refused. */
+  /** Some clients add web search by default, so without a browser it is omitted instead of rejected. */
   offerBrowser(type: string, param: string, browsing: SessionOptions): void {
     if (!this.#services.tools.has("browser")) {
       this.omit(type, param, "browser");
       return;
     }
     this.addBuiltin("browser", param);
-    // Messages has two tools for the one browser, and what either rules out stays out.
+    // Messages has two tools for the one browser, so the restrictions of both are combined.
     const held = this.#browsing;
     const [one, other] = [held.allowedDomains, browsing.allowedDomains];
     if (one?.length && other?.length && one.join() !== other.join())
@@ -78,18 +78,9 @@ export class ToolSet {
   addFunction(tool: z.output<typeof FUNCTION>, param: string, schemaKey: string, namespace?: string): void {
     const parameters = tool.parameters ?? undefined;
     const rule: BodyRule = { kind: "json", schema: parameters ?? NO_PARAMETERS, param: `${param}.${schemaKey}` };
-    const { name, description, strict } = tool;
-    this.#add(
-      {
-        kind: "function",
-        name,
-        namespace,
-        description: description ?? "",
-        parameters,
-        rule: strict ? rule : undefined,
-      },
-      param,
-    );
+    const { name, strict } = tool;
+    const description = tool.description ?? "";
+    this.#add({ kind: "function", name, namespace, description, parameters, rule: strict ? rule : undefined }, param);
   }
 
   addCustom(
@@ -99,7 +90,7 @@ export class ToolSet {
     namespace?: string,
   ): void {
     const rule = grammar && { kind: grammar.syntax, source: grammar.definition, param: `${param}.format` };
-    // A model that is held to a grammar it has not seen writes nonsense within it.
+    // The model must see the grammar, or it writes nonsense that merely matches it.
     const told = [
       description,
       grammar && `The input must match this ${grammar.syntax} grammar:\n${grammar.definition}`,
@@ -126,7 +117,7 @@ export class ToolSet {
       namespaces: this.#namespaces,
     };
     const callees = calleesOf(all);
-    // Beside others, a tool is an offer. Alone, it is what the request is for.
+    // An unsupported tool can be omitted only if the request has others.
     if (callees.length === 0 && this.#firstOmission !== undefined) throw this.#firstOmission;
     if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
       throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
@@ -137,7 +128,6 @@ export class ToolSet {
     return { ...all, forced: mode === "required" ? chosen : undefined, allowed: lasts ? chosen : undefined };
   }
 
-  /** What the run needs in order to make the calls. */
   request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
     const files = attachments.filesFor(this.#builtins.has("python"));
     return { tools: this.#served, containerId, files, options: { ...this.#browsing, earlierVisits: visits } };

@@ -1,4 +1,4 @@
-/** What a call of the browser showed, worked out from as much of it as an API carries. */
+/** Reconstructs what a past browser call showed, from the fields that an API sends back. */
 import { isJsonObject, type Json, type JsonObject } from "../../../../harmony/message.ts";
 import type { EarlierVisit, Visit } from "../../../../tools/tool.ts";
 import { parseJson } from "../../../parse-json.ts";
@@ -8,7 +8,7 @@ const MAX_CURSORS_BACK: number = 1000;
 
 export const BROWSER_FUNCTIONS = { search: "search", open_page: "open", find_in_page: "find" } as const;
 
-/** An argument that a client sent back. `String` throws on an object that has a `toString` of its own. */
+/** Stringifies a client's argument. `String` throws on an object with a `toString` key. */
 export const textOf = (value: Json | undefined): string =>
   typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
 
@@ -17,7 +17,7 @@ export function argumentsOf(input: string): JsonObject {
   return isJsonObject(given) ? given : {};
 }
 
-/** Of a call of the browser's function `name`, given the address that it came to, if it was made. */
+/** `name` is the browser function that was called, and `url` the address that it reached, if it ran. */
 export function visitOf(name: string | undefined, input: string, url?: string | null): Visit {
   const given = argumentsOf(input);
   const argument = (key: string): string => textOf(given[key]);
@@ -26,7 +26,7 @@ export function visitOf(name: string | undefined, input: string, url?: string | 
   return { type: "open_page", url: url ?? (URL.canParse(argument("id")) ? argument("id") : "") };
 }
 
-/** `open` also scrolls the results of `search` and `find`, which an address alone does not tell from a document. */
+/** `open` also scrolls the results of `search` and `find`, so the URL alone does not say what was shown. */
 export function shownBy(visit: Visit, { id, url, cursor }: JsonObject, earlier: readonly EarlierVisit[]): EarlierVisit {
   if (visit.type !== "open_page") return visit;
   const index = Math.floor(Number(textOf(cursor ?? -1)));

@@ -2,12 +2,12 @@ import { createHash } from "node:crypto";
 import { recipientOf, type ServerCallee } from "../model/conversation.ts";
 import type { Circle } from "./forced-answer.ts";
 
-/** Rounds in a row that bring nothing new. In recorded runs that come to a right answer, there are two at most. */
+/** Consecutive rounds without progress. Recorded runs that reach a right answer have two at most. */
 const WARN_AFTER_ROUNDS: number = 3;
 const END_AFTER_ROUNDS: number = 5;
-/** Shorter reasoning, such as "Open that file.", comes again and again in honest work. */
+/** Shorter reasoning, such as "Open that file.", also repeats in runs that make progress. */
 const LEAST_TELLING_REASONING: number = 200;
-/** What differs in a result though nothing else does: the browser's cursor, a traceback's cell, an object's address. */
+/** Parts that vary between otherwise equal results: a browser cursor, a cell number, a memory address. */
 const COUNTERS: RegExp = /^\[\d+\]|<cell \d+>| at 0x[\da-f]+/g;
 
 export interface Circling {
@@ -15,7 +15,7 @@ export interface Circling {
   readonly action: "warn" | "end";
 }
 
-/** A call that was made, and what led to it. */
+/** An executed tool call, with the reasoning before it. */
 export interface ToolStep {
   readonly reasoning: string;
   readonly callee: ServerCallee;
@@ -23,19 +23,19 @@ export interface ToolStep {
   readonly result: string;
 }
 
-/** Watches one answer's rounds for a model that goes in circles. It is warned first, and stopped only if it goes on. */
+/** Detects a model that repeats itself across rounds. It is warned first, and made to answer if it continues. */
 export class CircleWatch {
-  /** Digests, so that a long run's calls are not held twice. */
+  /** Hashes, so that a long run's calls are not held in memory twice. */
   readonly #seen: Set<string> = new Set();
   #idleRounds: number = 0;
   #wasWarnedOfLoop: boolean = false;
 
-  /** After a call that could not be made. */
+  /** Records a call that was invalid. */
   noteMistake(): Circling | undefined {
     return this.#noteIdleRound("repeated_mistake");
   }
 
-  /** Any earlier step counts, and not only the last, since a circle may have several calls in it. */
+  /** Compares with every earlier step, since a cycle may span several calls. */
   noteStep({ reasoning, callee, input, result }: ToolStep): Circling | undefined {
     const isOldCall = this.#remember([recipientOf(callee), input.trim(), result.replace(COUNTERS, "")]);
     const isOldReasoning = reasoning.length >= LEAST_TELLING_REASONING && this.#remember([reasoning]);
@@ -46,7 +46,7 @@ export class CircleWatch {
     return undefined;
   }
 
-  /** After a round that was interrupted in a loop. Each costs thousands of tokens, so there is one warning. */
+  /** Records a round that was interrupted for looping. Each costs thousands of tokens, so there is only one warning. */
   noteReasoningLoop(): Circling {
     const action = this.#wasWarnedOfLoop ? "end" : "warn";
     this.#wasWarnedOfLoop = true;
@@ -59,7 +59,7 @@ export class CircleWatch {
     return { circle, action: this.#idleRounds < END_AFTER_ROUNDS ? "warn" : "end" };
   }
 
-  /** Gives whether these texts had been seen before. */
+  /** Returns whether these texts had been seen before. */
   #remember(texts: readonly string[]): boolean {
     const digest = createHash("sha256").update(JSON.stringify(texts)).digest("base64");
     const wasSeen = this.#seen.has(digest);
@@ -68,14 +68,14 @@ export class CircleWatch {
   }
 }
 
-/** A sentence or a line. Text without either is cut at this length, so that it has units too. */
+/** Reasoning is compared by sentence or line. Longer stretches are split at this length. */
 const LONGEST_PIECE: number = 64;
 const PIECE_ENDS: string = ".!?\n";
-/** Honest reasoning quotes its own code and data again, sometimes more than once. */
+/** Normal reasoning also repeats its own code and data a few times. */
 const HONEST_SIGHTINGS: number = 4;
 const LOOP_CHARACTERS: number = 2000;
 
-/** Finds a round's reasoning stuck in a loop: a long stretch in which every sentence has come many times, in any order. */
+/** Detects a loop in one round's reasoning: a long stretch of sentences that have each occurred many times. */
 export class ReasoningLoopDetector {
   readonly #sightings: Map<string, number> = new Map();
   #piece: string = "";

@@ -1,4 +1,4 @@
-/** Files that a tool made. They are stored before the client hears of them. */
+/** A tool's output files. They are stored before the client is told of them. */
 import type { Logger } from "pino";
 import type { RunEvent } from "../../agent/events.ts";
 import { messageOf } from "../../errors.ts";
@@ -11,7 +11,7 @@ export interface MadeFile {
   bytes: number;
 }
 
-/** A tool's result has the ids of its files. */
+/** `made` lists the stored files of a `toolResult` event. */
 export type FiledEvent = RunEvent & { readonly made?: readonly MadeFile[] };
 
 export async function storeMadeFiles(
