@@ -7,7 +7,7 @@ export interface HeaderPart {
   text: string;
 }
 
-export interface HeaderReading {
+export interface ParsedHeader {
   readonly header: Header;
   /** Text after the header's fields: a body whose `<|message|>` marker is missing. */
   readonly body: string;
@@ -19,7 +19,7 @@ const RECIPIENT: RegExp = new RegExp(String.raw`^\s*to ?= ?(${NAME})?`);
 const TOOL_NAME: string = String.raw`python|(?:functions|browser)\.${NAME}`;
 /** A name that stands alone, or with only a type or a recipient after it. */
 const BARE_NAME: RegExp = new RegExp(String.raw`^\s*(${NAME})(?=(?:\s+(?:json|code|to=\S*))*\s*$)`);
-const USUAL_TOOL: RegExp = new RegExp(`^(?:${TOOL_NAME})$`);
+const STANDARD_TOOL: RegExp = new RegExp(`^(?:${TOOL_NAME})$`);
 /** Header keywords are never read as tool names, even if a tool has such a name. */
 const HEADER_WORD: RegExp = /^(?:assistant|analysis|commentary|final|json|code)(?:$|[./])/;
 const OTHER_AUTHOR: RegExp = new RegExp(String.raw`^(system|developer|user|${TOOL_NAME}|${NAME}(?= to=))(?= to=|\s*$)`);
@@ -43,7 +43,7 @@ export function readHeader(
   opener: "role" | "start" | "nothing",
   marked: boolean,
   isTool: IsTool,
-): HeaderReading {
+): ParsedHeader {
   const damage = new Set<Damage>(opener === "nothing" ? ["missing_start"] : []);
   const channels: Channel[] = [];
   let author = "assistant";
@@ -62,7 +62,7 @@ export function readHeader(
   const startsWithTool = (): boolean => {
     const name = BARE_NAME.exec(rest)?.[1];
     if (name === undefined || HEADER_WORD.test(name)) return false;
-    return USUAL_TOOL.test(name) || (marked && isTool(name));
+    return STANDARD_TOOL.test(name) || (marked && isTool(name));
   };
 
   const takeRole = (): void => {

@@ -1,5 +1,5 @@
 import { TextDecoder } from "node:util";
-import { type HeaderPart, type HeaderReading, type IsTool, readHeader } from "./header.ts";
+import { type HeaderPart, type IsTool, type ParsedHeader, readHeader } from "./header.ts";
 import type { Channel } from "./message.ts";
 import { type Damage, emptySplit, type Header, type OutputEvent, type OutputSplit } from "./output.ts";
 import { CONTROLS, type Control, type Encoding } from "./tokens.ts";
@@ -120,7 +120,7 @@ export class HarmonyParser {
     this.#state.tokenOffsets = [];
   }
 
-  #leaveHeader(state: InHeader, { header, body, damage }: HeaderReading): void {
+  #leaveHeader(state: InHeader, { header, body, damage }: ParsedHeader): void {
     for (const kind of damage) this.#repair(kind);
     this.#openBody(header);
     if (body === "") return;
@@ -170,7 +170,7 @@ export class HarmonyParser {
     return hasBody && (header.recipient === undefined || marker === "channel");
   }
 
-  #read({ parts, opener }: InHeader, marked: boolean): HeaderReading {
+  #read({ parts, opener }: InHeader, marked: boolean): ParsedHeader {
     return readHeader(parts, opener, marked, this.#isTool);
   }
 

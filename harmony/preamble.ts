@@ -7,30 +7,30 @@ import {
   type ResponseFormat,
   type SystemContent,
 } from "./message.ts";
-import { typeOf } from "./schema-types.ts";
+import { renderType } from "./schema-types.ts";
 import {
   BUILTIN_NAMESPACES,
   FUNCTIONS_CHANNEL,
   HEADINGS,
   IDENTITY,
   KNOWLEDGE_CUTOFF,
-  LABELS,
+  SYSTEM_LABELS,
   validChannels,
 } from "./strings.ts";
 
-export function systemBody(system: SystemContent, declaresFunctions: boolean): string {
-  const facts = [system.identity ?? IDENTITY, LABELS.cutoff + (system.knowledgeCutoff ?? KNOWLEDGE_CUTOFF)];
-  if (system.date !== undefined) facts.push(LABELS.date + system.date);
+export function renderSystemBody(system: SystemContent, declaresFunctions: boolean): string {
+  const facts = [system.identity ?? IDENTITY, SYSTEM_LABELS.cutoff + (system.knowledgeCutoff ?? KNOWLEDGE_CUTOFF)];
+  if (system.date !== undefined) facts.push(SYSTEM_LABELS.date + system.date);
   const builtins = [...new Set(system.builtins)].sort().map((name) => BUILTIN_NAMESPACES[name]);
   return [
     facts.join("\n"),
-    LABELS.effort + (system.effort ?? "medium"),
+    SYSTEM_LABELS.effort + (system.effort ?? "medium"),
     ...toolSections(builtins),
     validChannels(system.channels ?? CHANNELS) + (declaresFunctions ? `\n${FUNCTIONS_CHANNEL}` : ""),
   ].join("\n\n");
 }
 
-export function developerBody({
+export function renderDeveloperBody({
   instructions,
   functions = [],
   namespaces = [],
@@ -44,7 +44,7 @@ export function developerBody({
 }
 
 function responseFormatSection({ name, description, schema }: ResponseFormat): string {
-  return `${HEADINGS.formats}\n\n## ${name}\n\n${commented(description)}${JSON.stringify(schema)}`;
+  return `${HEADINGS.formats}\n\n## ${name}\n\n${toComment(description)}${JSON.stringify(schema)}`;
 }
 
 function toolSections(namespaces: readonly Namespace[]): string[] {
@@ -53,16 +53,16 @@ function toolSections(namespaces: readonly Namespace[]): string[] {
 
 function namespaceSection({ name, description, tools }: Namespace): string {
   if (tools.length === 0) return `## ${name}\n\n${description ?? ""}`;
-  const declarations = tools.map(declaration).join("");
-  return `## ${name}\n\n${commented(description)}namespace ${name} {\n\n${declarations}} // namespace ${name}`;
+  const declarations = tools.map(declareFunction).join("");
+  return `## ${name}\n\n${toComment(description)}namespace ${name} {\n\n${declarations}} // namespace ${name}`;
 }
 
-function declaration({ name, description, parameters }: FunctionTool): string {
-  const argument = parameters === undefined ? "" : `_: ${typeOf(parameters, "")}`;
-  return `${commented(description)}type ${name} = (${argument}) => any;\n\n`;
+function declareFunction({ name, description, parameters }: FunctionTool): string {
+  const argument = parameters === undefined ? "" : `_: ${renderType(parameters, "")}`;
+  return `${toComment(description)}type ${name} = (${argument}) => any;\n\n`;
 }
 
-function commented(text: string = ""): string {
+function toComment(text: string = ""): string {
   const lines = text.split(/\r?\n/);
   if (lines.at(-1) === "") lines.pop();
   return lines.map((line) => `// ${line}\n`).join("");

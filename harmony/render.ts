@@ -1,11 +1,11 @@
 import type { Channel, Message, TextMessage } from "./message.ts";
-import { developerBody, systemBody } from "./preamble.ts";
+import { renderDeveloperBody, renderSystemBody } from "./preamble.ts";
 import type { ControlIds, Piece } from "./tokens.ts";
 
 /** The messages, then the opener of the assistant's next one. With `channel`, that message's whole header is given. */
-export function layOutPrompt(messages: readonly Message[], ids: ControlIds, channel?: Channel): Piece[] {
+export function renderPieces(messages: readonly Message[], ids: ControlIds, channel?: Channel): Piece[] {
   const forced = channel === undefined ? [] : [ids.channel, channel, ids.message];
-  return [...layOut(messages, ids), ids.start, "assistant", ...forced];
+  return [...renderMessages(messages, ids), ids.start, "assistant", ...forced];
 }
 
 /** Leaves out the reasoning of finished turns. The turn in progress keeps its own, or later tool calls degrade. */
@@ -15,17 +15,18 @@ export function dropFinishedAnalysis(messages: readonly Message[]): Message[] {
   return messages.filter((message, index) => index > lastFinal || !isOn(message, "analysis"));
 }
 
-function layOut(messages: readonly Message[], ids: ControlIds): Piece[] {
+function renderMessages(messages: readonly Message[], ids: ControlIds): Piece[] {
   const declaresFunctions = messages.some((message) => message.kind === "developer" && message.functions?.length);
   return messages.flatMap((message) => {
-    if (message.kind === "text") return layOutText(message, ids);
-    const text = message.kind === "system" ? systemBody(message, declaresFunctions) : developerBody(message);
-    return layOutText({ kind: "text", author: message.kind, text }, ids);
+    if (message.kind === "text") return renderMessage(message, ids);
+    const text =
+      message.kind === "system" ? renderSystemBody(message, declaresFunctions) : renderDeveloperBody(message);
+    return renderMessage({ kind: "text", author: message.kind, text }, ids);
   });
 }
 
 /** Each piece is tokenized on its own, so the pieces must split exactly as the reference renderer's do. */
-function layOutText(message: TextMessage, ids: ControlIds): Piece[] {
+function renderMessage(message: TextMessage, ids: ControlIds): Piece[] {
   const { author, recipient, isChannelFirst, channel, contentType, text } = message;
   const to = recipient !== undefined && recipient !== "all" ? [` to=${recipient}`] : [];
   const on = channel === undefined ? [] : [ids.channel, channel];

@@ -7,13 +7,13 @@ const MAX_REFERENCE_DEPTH: number = 16;
 const MAX_INLINED_LEVEL: number = 32;
 
 /** The inlining budget that all schemas of one prompt share. It is several times the size of a context. */
-export const newAllowance = (): { characters: number } => ({ characters: 8 * MAX_INLINED_CHARACTERS });
+export const newInlineBudget = (): { characters: number } => ({ characters: 8 * MAX_INLINED_CHARACTERS });
 
 /**
  * Harmony shows `$ref`, `anyOf`, `allOf` and `const` as `any`, and zod and pydantic emit them all the time.
  * This restates them in the keywords that Harmony does show. The result is for the prompt, not for validation.
  */
-export function simplifySchema(root: JsonObject, allowance: { characters: number } = newAllowance()): JsonObject {
+export function simplifySchema(root: JsonObject, allowance: { characters: number } = newInlineBudget()): JsonObject {
   let inlinedCharacters = 0;
 
   function simplify(node: Json, references: readonly string[], level: number): Json {

@@ -6,7 +6,7 @@ const asList = (value: Json | undefined): readonly Json[] => (Array.isArray(valu
 const asText = (value: Json | undefined): string | undefined => (typeof value === "string" ? value : undefined);
 const textsIn = (value: Json | undefined): string[] => asList(value).filter((item) => typeof item === "string");
 
-export function typeOf(schema: JsonObject, indent: string): string {
+export function renderType(schema: JsonObject, indent: string): string {
   if (Array.isArray(schema.oneOf)) {
     const lines = asList(schema.oneOf)
       .map(asSchema)
@@ -30,7 +30,7 @@ export function typeOf(schema: JsonObject, indent: string): string {
     case "boolean":
       return "boolean";
     case "array":
-      return schema.items === undefined ? "Array<any>" : `${typeOf(asSchema(schema.items), indent)}[]`;
+      return schema.items === undefined ? "Array<any>" : `${renderType(asSchema(schema.items), indent)}[]`;
     default:
       return "any";
   }
@@ -58,7 +58,7 @@ function propertyLines(label: string, property: JsonObject, indent: string): str
       : ["Examples:", ...textsIn(property.examples).map((example) => `- "${example}"`)].flatMap(comment);
 
   if (!Array.isArray(property.oneOf)) {
-    const declaration = `${indent}${label} ${nullableTypeOf(property, `${indent}    `)},`;
+    const declaration = `${indent}${label} ${renderNullable(property, `${indent}    `)},`;
     return [...titleLines, ...comment(description), ...exampleLines, withNotes(declaration, [fallback])];
   }
 
@@ -83,11 +83,11 @@ function propertyLines(label: string, property: JsonObject, indent: string): str
 type ShowEnumMember = (member: string) => string;
 
 function variantLine(variant: JsonObject, indent: string, note: string | undefined, show: ShowEnumMember): string {
-  return withNotes(`${indent} | ${nullableTypeOf(variant, `${indent}   `)}`, [note, defaultNote(variant, show)]);
+  return withNotes(`${indent} | ${renderNullable(variant, `${indent}   `)}`, [note, defaultNote(variant, show)]);
 }
 
-function nullableTypeOf(schema: JsonObject, indent: string): string {
-  const type = typeOf(schema, indent);
+function renderNullable(schema: JsonObject, indent: string): string {
+  const type = renderType(schema, indent);
   return schema.nullable === true && !type.includes("null") ? `${type} | null` : type;
 }
 

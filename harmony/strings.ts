@@ -10,7 +10,7 @@ export const validChannels = (channels: readonly string[]): string =>
   `# Valid channels: ${channels.join(", ")}. Channel must be included for every message.`;
 export const FUNCTIONS_CHANNEL: string = "Calls to these tools must go to the commentary channel: 'functions'.";
 
-export const LABELS = { cutoff: "Knowledge cutoff: ", date: "Current date: ", effort: "Reasoning: " } as const;
+export const SYSTEM_LABELS = { cutoff: "Knowledge cutoff: ", date: "Current date: ", effort: "Reasoning: " } as const;
 export const HEADINGS = { instructions: "# Instructions", tools: "# Tools", formats: "# Response Formats" } as const;
 
 const python: Namespace = {

@@ -13,7 +13,7 @@ export const O200K_CONTROL_IDS: ControlIds = {
   call: 200012,
 };
 
-export const markerOf = (control: Control): string => `<|${control}|>`;
+export const controlMarker = (control: Control): string => `<|${control}|>`;
 
 /** A control token's id, or text. Text never becomes a control token, whatever it spells. */
 export type Piece = number | string;

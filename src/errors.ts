@@ -28,12 +28,12 @@ export class RuntimeError extends Error {
   }
 }
 
-export const messageOf = (error: unknown): string =>
+export const errorMessage = (error: unknown): string =>
   (error instanceof Error ? error.message : String(error)).replace(/\s*\n\s*/g, " ").trim();
 
 /** An error as plain data that can cross to another thread, or into a reply. */
-export function problemOf(error: unknown, fallbackCode: string): Problem {
-  if (!(error instanceof RuntimeError)) return { code: fallbackCode, problem: messageOf(error) };
+export function toProblem(error: unknown, fallbackCode: string): Problem {
+  if (!(error instanceof RuntimeError)) return { code: fallbackCode, problem: errorMessage(error) };
   const { code, message, param, retryAfterSeconds, forClients } = error;
   return { code, problem: message, param, retryAfterSeconds, forClients };
 }

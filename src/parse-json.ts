@@ -19,7 +19,7 @@ export function measureJson(text: string): { depth: number; parts: number } {
   for (let at = 0; at < text.length; at += 1) {
     const character = text[at];
     if (character === '"') {
-      at = endOfString(text, at);
+      at = findStringEnd(text, at);
       parts += 1;
     } else if (character === "{" || character === "[") {
       depth = Math.max(depth, ++level);
@@ -29,7 +29,7 @@ export function measureJson(text: string): { depth: number; parts: number } {
   return { depth, parts };
 }
 
-function endOfString(text: string, start: number): number {
+function findStringEnd(text: string, start: number): number {
   for (let at = text.indexOf('"', start + 1); at >= 0; at = text.indexOf('"', at + 1)) {
     let backslashes = 0;
     while (text[at - backslashes - 1] === "\\") backslashes += 1;

@@ -1,9 +1,9 @@
 import { type ResourceLimits, Worker } from "node:worker_threads";
-import { type Problem, problemOf, RuntimeError } from "./errors.ts";
+import { type Problem, RuntimeError, toProblem } from "./errors.ts";
 import { packagePath } from "./package-path.ts";
 
 /** A worker sends its greeting, then one reply to each message, in order. Replies may come batched in arrays. */
-export type Reply<T> = { readonly value: T } | { readonly failure: Problem };
+export type ThreadReply<T> = { readonly value: T } | { readonly failure: Problem };
 
 /** Workers allocate only short-lived objects, and by default each would grow a 48 MB young generation. */
 const LIMITS: ResourceLimits = { maxYoungGenerationSizeMb: 6 };
@@ -21,20 +21,20 @@ export async function startThread<Greeting>(
   failureCode: string,
 ): Promise<Thread<Greeting>> {
   const worker = new Worker(packagePath(script), { workerData, execArgv: [], resourceLimits: LIMITS });
-  const waiting: ((reply: Reply<unknown>) => void)[] = [];
-  let gone: Reply<never> | undefined;
+  const waiting: ((reply: ThreadReply<unknown>) => void)[] = [];
+  let gone: ThreadReply<never> | undefined;
   const fail = (error: unknown): void => {
-    gone ??= { failure: problemOf(error, failureCode) };
+    gone ??= { failure: toProblem(error, failureCode) };
     for (const answer of waiting.splice(0)) answer(gone);
   };
-  worker.on("message", (sent: Reply<unknown> | Reply<unknown>[]) => {
+  worker.on("message", (sent: ThreadReply<unknown> | ThreadReply<unknown>[]) => {
     for (const reply of Array.isArray(sent) ? sent : [sent]) waiting.shift()?.(reply);
   });
   worker.on("error", fail);
   worker.on("exit", () => fail(new Error("The runtime has been closed.")));
 
   async function next<T>(): Promise<T> {
-    const reply = gone ?? (await new Promise<Reply<unknown>>((resolve) => waiting.push(resolve)));
+    const reply = gone ?? (await new Promise<ThreadReply<unknown>>((resolve) => waiting.push(resolve)));
     if ("failure" in reply) throw new RuntimeError(reply.failure);
     return reply.value as T;
   }

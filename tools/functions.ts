@@ -1,7 +1,7 @@
 /** A program's own functions, as a tool that the loop runs. */
 import { z } from "zod";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "./tool.ts";
-import { inTime } from "./until.ts";
+import { withTimeout } from "./until.ts";
 
 export interface LocalFunction<Parameters extends z.ZodObject = z.ZodObject> {
   readonly name: string;
@@ -47,7 +47,7 @@ export class FunctionsTool implements Tool {
   async #call(call: Call, cancelled: AbortSignal): Promise<ToolResult> {
     const late = (): Error => new Error(`Timed out after ${this.#timeoutSeconds} seconds.`);
     try {
-      const value = await inTime(this.#timeoutSeconds, late, [cancelled], (signal) => this.#run(call, signal));
+      const value = await withTimeout(this.#timeoutSeconds, late, [cancelled], (signal) => this.#run(call, signal));
       return { output: typeof value === "string" ? value : (JSON.stringify(value) ?? "Done."), failed: false };
     } catch (error) {
       cancelled.throwIfAborted();

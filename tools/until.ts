@@ -2,7 +2,10 @@
  * Gives `work` a signal that fires with any of `signals`, and rejects with that one's reason at once.
  * `AbortSignal.any` would do, but on Node 20 it leaks through a signal that lives long.
  */
-export async function until<T>(signals: readonly AbortSignal[], work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+export async function runAbortable<T>(
+  signals: readonly AbortSignal[],
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
   for (const signal of signals) signal.throwIfAborted();
   const joined = new AbortController();
   const stop = (event: Event): void => joined.abort((event.target as AbortSignal).reason);
@@ -18,7 +21,7 @@ export async function until<T>(signals: readonly AbortSignal[], work: (signal: A
 }
 
 /** The same, with a time limit. On timeout it rejects with the error that `late` returns. */
-export async function inTime<T>(
+export async function withTimeout<T>(
   seconds: number,
   late: () => Error,
   signals: readonly AbortSignal[],
@@ -27,7 +30,7 @@ export async function inTime<T>(
   const clock = new AbortController();
   const timer = setTimeout(() => clock.abort(late()), seconds * 1000);
   try {
-    return await until([...signals, clock.signal], work);
+    return await runAbortable([...signals, clock.signal], work);
   } finally {
     clearTimeout(timer);
   }

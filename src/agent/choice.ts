@@ -1,10 +1,10 @@
 import type { Channel } from "../../harmony/message.ts";
-import { billedNameOf, calleesOf, type FollowUp } from "../model/conversation.ts";
+import { billedName, type FollowUp, listCallees } from "../model/conversation.ts";
 import type { FirstPrompt, RoundSource } from "../model/round-source.ts";
 import { type RoundPlace, type RoundUsage, roundUsage } from "../usage/counts.ts";
-import type { Demand } from "../usage/limits.ts";
-import { answerRoom, type ForcingCause } from "./forced-answer.ts";
-import { CircleWatch } from "./repetition.ts";
+import type { RoundDemand } from "../usage/limits.ts";
+import { answerReserve, type ForcingCause } from "./forced-answer.ts";
+import { RepetitionDetector } from "./repetition.ts";
 import type { RunSetup } from "./request.ts";
 import type { RoundOutput } from "./round-output.ts";
 import type { Allowance } from "./transitions.ts";
@@ -13,7 +13,7 @@ import type { Allowance } from "./transitions.ts";
 export class Choice {
   readonly index: number;
   readonly prompt: FirstPrompt;
-  readonly circles: CircleWatch = new CircleWatch();
+  readonly repetition: RepetitionDetector = new RepetitionDetector();
   transcript: RoundSource;
   /** Set once the runtime has forced the final answer. */
   answerForced: ForcingCause | undefined;
@@ -30,8 +30,8 @@ export class Choice {
     this.prompt = prompt;
     this.transcript = prompt.begin(services.nowMs);
     this.#setup = setup;
-    this.#answerTokens = answerRoom(this.transcript.roomTokens);
-    this.#place = previous === undefined ? "first" : previous.#placeOfNext(prompt);
+    this.#answerTokens = answerReserve(this.transcript.roomTokens);
+    this.#place = previous === undefined ? "first" : previous.#nextPlace(prompt);
     this.#leftAtStart = {
       rounds: services.limits.rounds,
       outputTokens: request.maxOutputTokens ?? Infinity,
@@ -46,13 +46,13 @@ export class Choice {
   }
 
   /** What the round that is about to start must reserve against its key's limits. */
-  get demand(): Omit<Demand, "isFirst"> {
+  get demand(): Omit<RoundDemand, "isFirst"> {
     const { outputTokens, context } = this.allowance;
-    const served = calleesOf(this.transcript.conversation).filter(({ kind }) => kind === "builtin");
+    const served = listCallees(this.transcript.conversation).filter(({ kind }) => kind === "builtin");
     return {
       inputTokens: this.#place === "repeat" ? 0 : this.#setup.model.engine.contextTokens - context,
       maxOutputTokens: Math.min(outputTokens, context),
-      tools: served.map(billedNameOf),
+      tools: served.map(billedName),
     };
   }
 
@@ -89,7 +89,7 @@ export class Choice {
   }
 
   /** How the next choice's first round is billed. If a limit refused this choice, the prompt is still unpaid. */
-  #placeOfNext(prompt: FirstPrompt): RoundPlace {
+  #nextPlace(prompt: FirstPrompt): RoundPlace {
     if (this.#place === "first" && this.usage === undefined) return "first";
     const hasAdvanced = this.#leftAtStart.rounds < this.#setup.services.limits.rounds;
     const isPaidFor = this.#place === "repeat" || this.usage !== undefined || hasAdvanced;

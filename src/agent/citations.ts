@@ -9,7 +9,7 @@ export interface Citation {
   readonly logprobs?: readonly Logprob[];
 }
 
-export type SourceOf = (cursor: number, firstLine: number, lastLine: number) => Source | undefined;
+export type FindSource = (cursor: number, firstLine: number, lastLine: number) => Source | undefined;
 
 /** Matches `【3†L10-L12】`. The model sometimes writes other text in place of the line range. */
 const MARKER: RegExp = /【(\d{1,6})†([^【】\n]{1,80})】/g;
@@ -18,12 +18,12 @@ const LINES: RegExp = /^L(\d+)(?:\s*[-–]\s*L?(\d+))?/;
 
 /** Finds citation markers in a message, however it is chunked. A marker with an unknown source stays as text. */
 export class CitationScanner {
-  readonly #sourceOf: SourceOf;
+  readonly #findSource: FindSource;
   #held: string = "";
   #logprobs: readonly Logprob[] | undefined;
 
-  constructor(sourceOf: SourceOf) {
-    this.#sourceOf = sourceOf;
+  constructor(findSource: FindSource) {
+    this.#findSource = findSource;
   }
 
   scan({ delta, logprobs }: ScoredText): (ScoredText | Citation)[] {
@@ -35,9 +35,9 @@ export class CitationScanner {
     let at = 0;
     for (const { 0: marker, 1: cursor, 2: place = "", index } of text.matchAll(MARKER)) {
       const [, first = "0", last = first] = LINES.exec(place) ?? [];
-      const source = this.#sourceOf(Number(cursor), Number(first), Number(last));
+      const source = this.#findSource(Number(cursor), Number(first), Number(last));
       if (source === undefined) continue;
-      events.push(...this.#text(text.slice(at, index)), { type: "citation", source, ...this.#scores() });
+      events.push(...this.#text(text.slice(at, index)), { type: "citation", source, ...this.#takeLogprobs() });
       at = index + marker.length;
     }
     return [...events, ...this.#text(text.slice(at, end))];
@@ -51,10 +51,10 @@ export class CitationScanner {
   }
 
   #text(delta: string): ScoredText[] {
-    return delta === "" ? [] : [{ type: "text", delta, ...this.#scores() }];
+    return delta === "" ? [] : [{ type: "text", delta, ...this.#takeLogprobs() }];
   }
 
-  #scores(): Pick<ScoredText, "logprobs"> {
+  #takeLogprobs(): Pick<ScoredText, "logprobs"> {
     const logprobs = this.#logprobs;
     this.#logprobs &&= [];
     return logprobs === undefined ? {} : { logprobs };

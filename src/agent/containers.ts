@@ -10,18 +10,18 @@ export interface ContainerSettings {
   readonly idleSeconds: number;
 }
 
-export const closeAll = (sessions: Iterable<ToolSession>): Promise<unknown> =>
+export const closeSessions = (sessions: Iterable<ToolSession>): Promise<unknown> =>
   Promise.allSettled([...sessions].map((session) => session.close()));
 
 /** Keeps containers between two runs. Each belongs to one key, and serves one run at a time. */
 export class Containers {
   readonly settings: ContainerSettings;
-  readonly #resting: LRUCache<string, Container>;
+  readonly #idle: LRUCache<string, Container>;
   readonly #closing: Set<Promise<unknown>> = new Set();
 
   constructor(settings: ContainerSettings) {
     this.settings = settings;
-    this.#resting = new LRUCache({
+    this.#idle = new LRUCache({
       max: Math.max(settings.kept, 1),
       ttl: Math.ceil(settings.idleSeconds * 1000),
       ttlAutopurge: true,
@@ -33,8 +33,8 @@ export class Containers {
   /** Returns an empty container if that one has expired or is in use. */
   take(key: string | null, id: string): Container {
     const name = JSON.stringify([key, id]);
-    const container = this.#resting.get(name);
-    this.#resting.delete(name);
+    const container = this.#idle.get(name);
+    this.#idle.delete(name);
     return container ?? new Map();
   }
 
@@ -42,16 +42,16 @@ export class Containers {
     if (container.size === 0) return;
     for (const session of container.values()) session.rest?.();
     if (this.settings.kept === 0) this.#discard(container);
-    else this.#resting.set(JSON.stringify([key, id]), container);
+    else this.#idle.set(JSON.stringify([key, id]), container);
   }
 
   async close(): Promise<void> {
-    while (this.#resting.pop() !== undefined);
+    while (this.#idle.pop() !== undefined);
     await Promise.all(this.#closing);
   }
 
   #discard(container: Container): void {
-    const closing: Promise<unknown> = closeAll(container.values()).then(() => this.#closing.delete(closing));
+    const closing: Promise<unknown> = closeSessions(container.values()).then(() => this.#closing.delete(closing));
     this.#closing.add(closing);
   }
 }

@@ -1,25 +1,25 @@
 /** Error messages for the model about an invalid call. They name tools as its prompt format declared them. */
-import { calleesOf, type FollowUp, recipientOf } from "../model/conversation.ts";
+import { type FollowUp, listCallees, toRecipient } from "../model/conversation.ts";
 import type { RoundSource } from "../model/round-source.ts";
-import type { Call } from "./round-output.ts";
+import type { ModelCall } from "./round-output.ts";
 
 export type CallReply = NonNullable<FollowUp["reply"]>;
 
 export function replyTo(
-  { recipient, callee, channel }: Pick<Call, "recipient" | "callee" | "channel">,
+  { recipient, callee, channel }: Pick<ModelCall, "recipient" | "callee" | "channel">,
   text: string,
 ): CallReply {
   // The recipient becomes the reply's author, so it must not be empty or the name of a role.
   const written = /^(?:assistant|system|developer|user|)$/.test(recipient) ? "functions.error" : recipient;
-  return { author: callee === undefined ? written : recipientOf(callee), channel, text };
+  return { author: callee === undefined ? written : toRecipient(callee), channel, text };
 }
 
 /** Undefined if there is nothing wrong with the call. */
-export function correction(call: Call, transcript: RoundSource): CallReply | undefined {
+export function findCorrection(call: ModelCall, transcript: RoundSource): CallReply | undefined {
   if (call.isMalformed)
     return replyTo(call, "Error: the arguments are not a valid JSON object. Call the tool again, with valid JSON.");
   if (call.callee !== undefined) return undefined;
-  const names = calleesOf(transcript.conversation).map((callee) => transcript.declaredName(recipientOf(callee)));
+  const names = listCallees(transcript.conversation).map((callee) => transcript.declaredName(toRecipient(callee)));
   const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;
   const which = call.recipient === "" ? "cannot be read, or" : `to "${transcript.declaredName(call.recipient)}"`;
   return replyTo(call, `Error: the call ${which} names no tool. ${advice}; otherwise answer the user.`);

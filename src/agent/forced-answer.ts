@@ -1,9 +1,9 @@
 /** Why the runtime may disable a run's tools and force its final answer, and what it tells the model. */
 
-export type Circle = "repeated_mistake" | "repeated_call" | "repeated_reasoning";
+export type RepetitionKind = "repeated_mistake" | "repeated_call" | "repeated_reasoning";
 
 /** These values appear in a reply's `answer_forced` and in the ledger's `repairs`. */
-export type ForcingCause = "max_tool_calls" | "max_rounds" | "context_full" | "reasoning_budget" | Circle;
+export type ForcingCause = "max_tool_calls" | "max_rounds" | "context_full" | "reasoning_budget" | RepetitionKind;
 
 const PROBLEMS: Readonly<Record<ForcingCause, string>> = {
   max_tool_calls: "You have reached the limit on tool calls.",
@@ -15,7 +15,7 @@ const PROBLEMS: Readonly<Record<ForcingCause, string>> = {
   repeated_reasoning: "You keep repeating the same reasoning.",
 };
 
-export const warningNote = (circle: Circle): string =>
+export const warningNote = (circle: RepetitionKind): string =>
   `${PROBLEMS[circle]} Try something different, or answer with what you have.`;
 
 export const answerNote = (cause: ForcingCause): string =>
@@ -24,9 +24,9 @@ export const answerNote = (cause: ForcingCause): string =>
 export const callNote = (cause: ForcingCause): string => `${PROBLEMS[cause]} Make your tool call now.`;
 
 /** Enough for a long answer, and a small part of gpt-oss's context. */
-const MOST_ANSWER_TOKENS: number = 4096;
+const MAX_ANSWER_TOKENS: number = 4096;
 const ANSWER_SHARE: number = 1 / 4;
 
 /** How many of the tokens left after a run's first prompt are reserved for its answer. */
-export const answerRoom = (roomTokens: number): number =>
-  Math.min(Math.floor(roomTokens * ANSWER_SHARE), MOST_ANSWER_TOKENS);
+export const answerReserve = (roomTokens: number): number =>
+  Math.min(Math.floor(roomTokens * ANSWER_SHARE), MAX_ANSWER_TOKENS);

@@ -4,7 +4,7 @@ import { type RunUsage, runUsage } from "../usage/counts.ts";
 import { Choice } from "./choice.ts";
 import { replyTo } from "./corrections.ts";
 import type { RoundRecord, RunEnd, RunEvent } from "./events.ts";
-import { withinBudget } from "./output-budget.ts";
+import { truncateOutput } from "./output-budget.ts";
 import type { ConversationRequest, RunSetup } from "./request.ts";
 import { Round } from "./round.ts";
 import { RunTools } from "./run-tools.ts";
@@ -14,8 +14,8 @@ import {
   type CallingTool,
   type Finished,
   type Generating,
-  goOn,
-  limited,
+  planNextRound,
+  stopAtLimit,
 } from "./transitions.ts";
 
 type Next = Generating | CallingApproved | Finished;
@@ -29,7 +29,7 @@ export class HarmonyContext {
   /** The round that is open in the ledger, if one is. */
   #round: Round | undefined;
   #toolCallsLeft: number;
-  #answers: number = 1;
+  #choiceCount: number = 1;
 
   /** `signal` cancels the run. */
   constructor(setup: RunSetup, signal: AbortSignal) {
@@ -54,7 +54,7 @@ export class HarmonyContext {
     const { services, model, request } = this.#setup;
     const rendered = await renderFirstPrompts(model, request.source, request.maxOutputTokens);
     const prompts = rendered.flatMap((prompt) => Array.from({ length: request.choices ?? 1 }, () => prompt));
-    this.#answers = prompts.length;
+    this.#choiceCount = prompts.length;
 
     let choice: Choice | undefined;
     let end: RunEnd = { reason: "cancelled" };
@@ -65,7 +65,7 @@ export class HarmonyContext {
         this.#round = await this.#openRound(choice);
         yield { type: "runStart" };
       }
-      end = yield* this.#answer(choice);
+      end = yield* this.#runChoice(choice);
       if (end.reason === "cancelled" || end.reason === "failed") break;
       yield { type: "choiceEnd", end };
     }
@@ -74,22 +74,22 @@ export class HarmonyContext {
     yield { type: "runEnd", result };
   }
 
-  async *#answer(choice: Choice): AsyncGenerator<RunEvent, RunEnd> {
+  async *#runChoice(choice: Choice): AsyncGenerator<RunEvent, RunEnd> {
     const { approved } = this.#setup.request;
     let state: Next = approved === undefined ? { phase: "generating" } : { phase: "callingApproved", ...approved };
     try {
-      while (state.phase !== "finished") state = yield* this.#playRound(choice, state);
+      while (state.phase !== "finished") state = yield* this.#runRound(choice, state);
     } catch (error) {
       state = afterError(error, this.#signal.aborted, this.#settledRounds.length > 0);
     }
     return { ...state.end, answerForced: choice.answerForced };
   }
 
-  async *#playRound(choice: Choice, state: Generating | CallingApproved): AsyncGenerator<RunEvent, Next> {
+  async *#runRound(choice: Choice, state: Generating | CallingApproved): AsyncGenerator<RunEvent, Next> {
     if (state.phase === "generating" && state.followUp !== undefined) {
       this.#signal.throwIfAborted();
       await choice.advance(state.followUp);
-      if (choice.transcript.roomTokens <= 0) return limited("context");
+      if (choice.transcript.roomTokens <= 0) return stopAtLimit("context");
     }
     this.#round ??= await this.#openRound(choice);
     const round = this.#round;
@@ -107,11 +107,11 @@ export class HarmonyContext {
   }
 
   async *#callTool(round: Round, choice: Choice, state: CallingTool): AsyncGenerator<RunEvent, Generating> {
-    const { callee, call, reasoning, lastBecause } = state;
+    const { callee, call, reasoning, lastRoundCause } = state;
     yield* round.enterCall(callee);
     const { text, fillsContext } = yield* this.#executeToolCall(round, callee, call.input, choice.spareTokens);
-    const circling = choice.circles.noteStep({ reasoning, callee, input: call.input, result: text });
-    return goOn(replyTo(call, text), fillsContext ? "context_full" : lastBecause, circling);
+    const verdict = choice.repetition.noteStep({ reasoning, callee, input: call.input, result: text });
+    return planNextRound(replyTo(call, text), fillsContext ? "context_full" : lastRoundCause, verdict);
   }
 
   /** Round 0: the prompt ends in a call that the client has approved. */
@@ -120,7 +120,7 @@ export class HarmonyContext {
     choice: Choice,
     { callee, input }: CallingApproved,
   ): AsyncGenerator<RunEvent, Next> {
-    if (this.#toolCallsLeft <= 0) return limited("toolCalls");
+    if (this.#toolCallsLeft <= 0) return stopAtLimit("toolCalls");
     yield* round.enterCall(callee);
     yield { type: "callStart", callee };
     yield { type: "text", delta: input };
@@ -146,7 +146,7 @@ export class HarmonyContext {
     const { toolOutputTokens } = services.limits;
     this.#toolCallsLeft -= 1;
     const result = yield* round.callTool(callee, input);
-    const text = await withinBudget(model.tokenizer, result.output, Math.min(toolOutputTokens, spareTokens));
+    const text = await truncateOutput(model.tokenizer, result.output, Math.min(toolOutputTokens, spareTokens));
     round.showResult({ ...result, output: text });
     return { text, fillsContext: text !== result.output && spareTokens <= toolOutputTokens };
   }
@@ -156,7 +156,7 @@ export class HarmonyContext {
       ...this.#setup,
       tools: this.#tools,
       choice,
-      choiceIndex: this.#answers > 1 ? choice.index : undefined,
+      choiceIndex: this.#choiceCount > 1 ? choice.index : undefined,
       earlierRounds: this.#settledRounds.length,
       signal: this.#signal,
     });

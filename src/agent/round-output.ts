@@ -1,13 +1,13 @@
 import { type Channel, isJsonObject } from "../../harmony/message.ts";
 import type { Header } from "../../harmony/output.ts";
-import { type Callee, calleeOf, needsApproval, recipientOf, type Toolbox, takesJson } from "../model/conversation.ts";
+import { type Callee, findCallee, needsApproval, type Toolbox, takesJson, toRecipient } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";
-import { CitationScanner, type SourceOf } from "./citations.ts";
+import { CitationScanner, type FindSource } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
 import { ReasoningLoopDetector } from "./repetition.ts";
 
-export interface Call {
+export interface ModelCall {
   readonly recipient: string;
   /** Undefined when the recipient is no tool of this run. */
   readonly callee: Callee | undefined;
@@ -20,7 +20,7 @@ export interface Call {
 /** Turns one round's parser events into run events, and records whether the round ended in a call or an answer. */
 export class RoundOutput {
   readonly repairs: Repair[] = [];
-  call: Call | undefined;
+  call: ModelCall | undefined;
   /** The model has written a final answer, or its last message was addressed to the user. */
   hasAnswered: boolean = false;
   /** The text of the round's analysis messages, without the code of a call. */
@@ -34,8 +34,8 @@ export class RoundOutput {
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
   /** `toolbox` has the tools that this round may call. Without a source lookup, citation markers stay as text. */
-  constructor(toolbox: Toolbox, needsObjectArguments: boolean, sourceOf: SourceOf | undefined) {
-    this.#citations = sourceOf && new CitationScanner(sourceOf);
+  constructor(toolbox: Toolbox, needsObjectArguments: boolean, findSource: FindSource | undefined) {
+    this.#citations = findSource && new CitationScanner(findSource);
     this.#toolbox = toolbox;
     this.#needsObjectArguments = needsObjectArguments;
   }
@@ -54,7 +54,7 @@ export class RoundOutput {
     switch (event.type) {
       case "repair":
         this.repairs.push(event.damage);
-        if (event.damage === "wrong_terminator") this.#noteCallToNobody();
+        if (event.damage === "wrong_terminator") this.#noteUnaddressedCall();
         return [];
       case "messageStart":
         return this.#start(event.header);
@@ -70,14 +70,14 @@ export class RoundOutput {
   }
 
   /** A call is streamed unless its tool is unknown or its arguments must be validated first. */
-  get #isCallShown(): boolean {
+  get #isCallStreamed(): boolean {
     const callee = this.call?.callee;
     return callee !== undefined && !(takesJson(callee) && (this.#needsObjectArguments || callee.kind === "builtin"));
   }
 
   #endCall(complete: boolean): RunEvent[] {
     const { call } = this;
-    if (this.#isCallShown) return [{ type: "callEnd", complete }];
+    if (this.#isCallStreamed) return [{ type: "callEnd", complete }];
     if (call?.callee === undefined || !complete) return [];
     const delta = call.input.trim() || "{}";
     call.input = delta;
@@ -93,7 +93,7 @@ export class RoundOutput {
   }
 
   #start({ recipient, channel }: Header): RunEvent[] {
-    const callee = recipient === undefined ? undefined : calleeOf(recipient, this.#toolbox);
+    const callee = recipient === undefined ? undefined : findCallee(recipient, this.#toolbox);
     // Final text is for the user, whatever stray name its header carries.
     if (recipient === undefined || (callee === undefined && channel === "final")) {
       if (recipient !== undefined) this.repairs.push("garbled_recipient");
@@ -102,12 +102,12 @@ export class RoundOutput {
     }
     this.call = { recipient, callee, channel, input: "" };
     if (callee === undefined) this.repairs.push("unknown_tool");
-    else if (recipient !== recipientOf(callee)) this.repairs.push("misnamed_tool");
-    return callee !== undefined && this.#isCallShown ? [{ type: "callStart", callee }] : [];
+    else if (recipient !== toRecipient(callee)) this.repairs.push("misnamed_tool");
+    return callee !== undefined && this.#isCallStreamed ? [{ type: "callStart", callee }] : [];
   }
 
   /** A message that ends in `<|call|>` was meant for a tool, so it counts as an invalid call and not as an answer. */
-  #noteCallToNobody(): void {
+  #noteUnaddressedCall(): void {
     if (this.#message === undefined || this.#message.channel === "final" || this.#hasFinal) return;
     this.call = { recipient: "", callee: undefined, channel: this.#message.channel, input: "" };
     this.repairs.push("unknown_tool");
@@ -118,7 +118,7 @@ export class RoundOutput {
     const message = this.#message;
     if (message === undefined) {
       if (this.call !== undefined) this.call.input += delta;
-      return this.#isCallShown ? [text] : [];
+      return this.#isCallStreamed ? [text] : [];
     }
     if (message.channel === "analysis") {
       this.reasoning += delta;

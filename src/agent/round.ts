@@ -1,12 +1,12 @@
 import type { Channel } from "../../harmony/message.ts";
 import type { ToolResult } from "../../tools/tool.ts";
-import { billedNameOf, type Callee, NO_CONVERSATION, type ServerCallee } from "../model/conversation.ts";
-import type { RoundOrder, Stop } from "../model/transcript.ts";
+import { billedName, type Callee, NO_CONVERSATION, type ServerCallee } from "../model/conversation.ts";
+import type { RoundRequest, Stop } from "../model/transcript.ts";
 import type { RoundUsage } from "../usage/counts.ts";
 import type { OpenEntry } from "../usage/meter.ts";
 import { EMPTY_ROUND, type RoundFacts } from "../usage/round-entry.ts";
 import type { Choice } from "./choice.ts";
-import { correction } from "./corrections.ts";
+import { findCorrection } from "./corrections.ts";
 import type { Repair, RoundRecord, RunEvent } from "./events.ts";
 import type { ForcingCause } from "./forced-answer.ts";
 import type { RunSetup } from "./request.ts";
@@ -76,9 +76,9 @@ export class Round {
     if (task === "answer") choice.answerForced = cause;
 
     // Replacing citation markers could break an answer that must match a schema.
-    const sourceOf = conversation.responseFormat ? undefined : tools.findCitationSource(conversation);
+    const findSource = conversation.responseFormat ? undefined : tools.findCitationSource(conversation);
     const toolbox = task === "answer" ? NO_CONVERSATION : conversation;
-    const output = new RoundOutput(toolbox, request.needsObjectArguments ?? false, sourceOf);
+    const output = new RoundOutput(toolbox, request.needsObjectArguments ?? false, findSource);
     this.#output = output;
 
     const mustCall = conversation.forced !== undefined && followUp === undefined;
@@ -95,7 +95,7 @@ export class Round {
     // With the same seed, every round would draw the same random numbers.
     const seed = request.sampling.seed === undefined ? undefined : request.sampling.seed + earlierRounds;
     const maxTokens = this.#entry.outputTokens;
-    const wasRationed = maxTokens < choice.demand.maxOutputTokens;
+    const wasBudgetCapped = maxTokens < choice.demand.maxOutputTokens;
     const stop = yield* this.#readOutput(output, {
       sampling: { ...request.sampling, seed },
       stopSequences: request.stopSequences,
@@ -106,14 +106,14 @@ export class Round {
     });
 
     const ending = {
-      ...{ stop, output, mustCall, interruption, wasRationed },
-      correction: output.call && correction(output.call, transcript),
-      wasAnswerOpened: task === "answer",
-      isPastAsking: transcript.opensAnswer,
+      ...{ stop, output, mustCall, interruption, wasBudgetCapped },
+      correction: output.call && findCorrection(output.call, transcript),
+      wasAnswerForced: task === "answer",
+      cannotForceAnswer: transcript.opensAnswer,
     };
-    const next = afterRound(ending, { ...choice.allowance, toolCalls: toolCallsLeft }, choice.circles);
+    const next = afterRound(ending, { ...choice.allowance, toolCalls: toolCallsLeft }, choice.repetition);
     this.#outcome = "completed";
-    if (next.phase === "finished" && next.end.reason === "clientTool") this.#nameTool(output.call?.callee as Callee);
+    if (next.phase === "finished" && next.end.reason === "clientTool") this.#recordTool(output.call?.callee as Callee);
     if (next.phase === "generating" && next.followUp?.next === "answer" && next.cause === undefined)
       output.repairs.push("missing_answer");
     return next;
@@ -122,7 +122,7 @@ export class Round {
   /** Writes the round and its call to the ledger before the tool runs, so that a crash cannot lose either. */
   async *enterCall(callee: ServerCallee): AsyncGenerator<RunEvent> {
     this.#outcome = "completed";
-    this.#nameTool(callee);
+    this.#recordTool(callee);
     const facts = this.#facts("completed");
     yield* this.#releaseEventsAfter(this.#entry.follow(() => facts && { ...facts, toolCalls: 1 }));
   }
@@ -162,7 +162,7 @@ export class Round {
     }
   }
 
-  async *#readOutput(output: RoundOutput, order: RoundOrder): AsyncGenerator<RunEvent, Stop> {
+  async *#readOutput(output: RoundOutput, order: RoundRequest): AsyncGenerator<RunEvent, Stop> {
     const { choice, signal } = this.#setup;
     const events = choice.transcript.generate(order, signal);
     let step = await events.next();
@@ -196,8 +196,8 @@ export class Round {
     yield* events;
   }
 
-  #nameTool(callee: Callee): void {
-    this.#call = { ...this.#call, tool: billedNameOf(callee) };
+  #recordTool(callee: Callee): void {
+    this.#call = { ...this.#call, tool: billedName(callee) };
   }
 
   #facts(outcome: RoundFacts["outcome"]): RoundFacts | undefined {

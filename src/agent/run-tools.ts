@@ -1,8 +1,8 @@
 import type { InputFile, SessionOptions, Tool, ToolResult, ToolSession } from "../../tools/tool.ts";
-import { messageOf } from "../errors.ts";
-import { calleesOf, type ServerCallee, type Toolbox, toolOf } from "../model/conversation.ts";
-import type { SourceOf } from "./citations.ts";
-import { type Container, type Containers, closeAll } from "./containers.ts";
+import { errorMessage } from "../errors.ts";
+import { listCallees, type ServerCallee, serverToolName, type Toolbox } from "../model/conversation.ts";
+import type { FindSource } from "./citations.ts";
+import { type Container, type Containers, closeSessions } from "./containers.ts";
 
 /** The server-side tools of one request, and their inputs. */
 export interface ToolRequest {
@@ -39,17 +39,17 @@ export class RunTools {
       // A citable session must survive a failure, or earlier citations would point to other pages.
       if (session.sourceOf === undefined || signal.aborted) {
         this.#container?.delete(sessionName(callee));
-        await closeAll([session]);
+        await closeSessions([session]);
       }
       signal.throwIfAborted();
-      return { output: `[ERROR] The ${toolOf(callee)} tool failed: ${messageOf(error)}`, failed: true };
+      return { output: `[ERROR] The ${serverToolName(callee)} tool failed: ${errorMessage(error)}`, failed: true };
     }
   }
 
   /** Undefined if none of the tools that the model was offered can be cited. */
-  findCitationSource(offered: Toolbox): SourceOf | undefined {
-    const served = calleesOf(offered).filter((callee) => callee.kind === "builtin");
-    const cited = served.find((callee) => this.#request.tools.get(toolOf(callee))?.canBeCited);
+  findCitationSource(offered: Toolbox): FindSource | undefined {
+    const served = listCallees(offered).filter((callee) => callee.kind === "builtin");
+    const cited = served.find((callee) => this.#request.tools.get(serverToolName(callee))?.canBeCited);
     return cited && ((...place) => this.#openSession(cited).sourceOf?.(...place));
   }
 
@@ -58,18 +58,18 @@ export class RunTools {
     const sessions = [...(this.#container ?? [])];
     const lasting = new Map(sessions.filter(([, session]) => containerId !== undefined && session.rest));
     if (containerId !== undefined) this.#containers.keep(this.#key, containerId, lasting);
-    await closeAll(sessions.filter(([name]) => !lasting.has(name)).map(([, session]) => session));
+    await closeSessions(sessions.filter(([name]) => !lasting.has(name)).map(([, session]) => session));
   }
 
   #openSession(callee: ServerCallee): ToolSession {
     const { tools, containerId = "", options } = this.#request;
     this.#container ??= this.#containers.take(this.#key, containerId);
-    const session = this.#container.get(sessionName(callee)) ?? tools.get(toolOf(callee))?.open(options);
-    if (session === undefined) throw new Error(`The run asked for ${toolOf(callee)}, which is not permitted.`);
+    const session = this.#container.get(sessionName(callee)) ?? tools.get(serverToolName(callee))?.open(options);
+    if (session === undefined) throw new Error(`The run asked for ${serverToolName(callee)}, which is not permitted.`);
     this.#container.set(sessionName(callee), session);
     return session;
   }
 }
 
 /** Uses the configured name, since a label that a request chose could otherwise reach the session of another tool. */
-const sessionName = (callee: ServerCallee): string => callee.server ?? toolOf(callee);
+const sessionName = (callee: ServerCallee): string => callee.server ?? serverToolName(callee);

@@ -1,12 +1,12 @@
-import { problemOf } from "../errors.ts";
+import { toProblem } from "../errors.ts";
 import type { FollowUp, ServerCallee } from "../model/conversation.ts";
 import type { Stop } from "../model/transcript.ts";
 import { type CallReply, replyTo } from "./corrections.ts";
 import type { Limit, RunEnd, RunLimit } from "./events.ts";
 import { answerNote, callNote, type ForcingCause, warningNote } from "./forced-answer.ts";
-import type { CircleWatch, Circling } from "./repetition.ts";
+import type { RepeatVerdict, RepetitionDetector } from "./repetition.ts";
 import type { ApprovedCall } from "./request.ts";
-import type { Call, RoundOutput } from "./round-output.ts";
+import type { ModelCall, RoundOutput } from "./round-output.ts";
 
 export interface Generating {
   readonly phase: "generating";
@@ -18,11 +18,11 @@ export interface Generating {
 export interface CallingTool {
   readonly phase: "callingTool";
   readonly callee: ServerCallee;
-  readonly call: Call;
+  readonly call: ModelCall;
   /** What the model thought before the call. */
   readonly reasoning: string;
   /** Why the next round must be the final answer, if it must. */
-  readonly lastBecause: ForcingCause | undefined;
+  readonly lastRoundCause: ForcingCause | undefined;
 }
 
 export interface CallingApproved extends ApprovedCall {
@@ -47,11 +47,11 @@ export interface RoundEnding {
   /** `tool_choice` requires this round to make a call. */
   readonly mustCall: boolean;
   /** This round was a forced answer, with tools disabled. */
-  readonly wasAnswerOpened: boolean;
+  readonly wasAnswerForced: boolean;
   /** Forcing an answer would not help, for example because the prompt already began one. */
-  readonly isPastAsking: boolean;
+  readonly cannotForceAnswer: boolean;
   /** The key's budget lowered this round's output limit. */
-  readonly wasRationed: boolean;
+  readonly wasBudgetCapped: boolean;
 }
 
 const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
@@ -61,54 +61,55 @@ const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
 ]);
 
 const finished = (end: RunEnd): Finished => ({ phase: "finished", end });
-export const limited = (limit: Limit): Finished => finished({ reason: "limit", limit });
+export const stopAtLimit = (limit: Limit): Finished => finished({ reason: "limit", limit });
 
 /** A limit error counts as a limit only after a round has settled. Before that, the run has failed. */
 export function afterError(error: unknown, isCancelled: boolean, hasBegun: boolean): Finished {
   if (isCancelled) return finished({ reason: "cancelled" });
-  const problem = problemOf(error, "server_error");
+  const problem = toProblem(error, "server_error");
   const limit = hasBegun ? LIMITS_BY_CODE.get(problem.code) : undefined;
-  return limit === undefined ? finished({ reason: "failed", problem }) : limited(limit);
+  return limit === undefined ? finished({ reason: "failed", problem }) : stopAtLimit(limit);
 }
 
 /** The run's next state, after a round that was neither cancelled nor failed. */
 export function afterRound(
   ending: RoundEnding,
   left: Allowance,
-  circles: CircleWatch,
+  repetition: RepetitionDetector,
 ): Generating | CallingTool | Finished {
   const end = findEnd(ending);
   if (end !== undefined) return finished(end);
 
   // Everything below needs another round. A tool is not run if the model could never read its result.
   const spent = (["outputTokens", "context", "rounds"] as const).find((limit) => left[limit] <= 0);
-  if (spent !== undefined) return limited(spent);
+  if (spent !== undefined) return stopAtLimit(spent);
 
   const { interruption, correction } = ending;
   const { call, reasoning } = ending.output;
-  const lastBecause = findLastRoundCause(left);
+  const lastRoundCause = findLastRoundCause(left);
   if (interruption !== undefined && ending.mustCall)
     return { phase: "generating", followUp: { note: callNote(interruption), next: "call" }, cause: interruption };
-  if (interruption === "repeated_reasoning") return goOn(undefined, lastBecause, circles.noteReasoningLoop());
+  if (interruption === "repeated_reasoning")
+    return planNextRound(undefined, lastRoundCause, repetition.noteReasoningLoop());
   if (interruption !== undefined) return forceAnswer(interruption);
   if (call === undefined) return { phase: "generating", followUp: { next: "answer" } };
-  if (correction !== undefined) return goOn(correction, lastBecause, circles.noteMistake());
+  if (correction !== undefined) return planNextRound(correction, lastRoundCause, repetition.noteMistake());
 
   const refusal = left.toolCalls <= 0 ? "max_tool_calls" : left.spareTokens <= 0 ? "context_full" : undefined;
   if (refusal !== undefined) return forceAnswer(refusal, replyTo(call, "The call was not made."));
-  return { phase: "callingTool", callee: call.callee as ServerCallee, call, reasoning, lastBecause };
+  return { phase: "callingTool", callee: call.callee as ServerCallee, call, reasoning, lastRoundCause };
 }
 
 /** The next round. It is a forced answer if `lastBecause` is set, or if the model repeats itself despite warnings. */
-export function goOn(
+export function planNextRound(
   reply: CallReply | undefined,
-  lastBecause: ForcingCause | undefined,
-  circling: Circling | undefined,
+  lastRoundCause: ForcingCause | undefined,
+  verdict: RepeatVerdict | undefined,
 ): Generating {
-  if (circling?.action === "end") return forceAnswer(circling.circle, reply);
-  if (lastBecause !== undefined) return forceAnswer(lastBecause, reply);
-  const note = circling && warningNote(circling.circle);
-  return { phase: "generating", followUp: { reply, note, next: "anything" }, cause: circling?.circle };
+  if (verdict?.action === "end") return forceAnswer(verdict.circle, reply);
+  if (lastRoundCause !== undefined) return forceAnswer(lastRoundCause, reply);
+  const note = verdict && warningNote(verdict.circle);
+  return { phase: "generating", followUp: { reply, note, next: "anything" }, cause: verdict?.circle };
 }
 
 const forceAnswer = (cause: ForcingCause, reply?: CallReply): Generating => ({
@@ -118,13 +119,19 @@ const forceAnswer = (cause: ForcingCause, reply?: CallReply): Generating => ({
 });
 
 /** Undefined if the run needs another round. */
-function findEnd({ stop, output, wasAnswerOpened, isPastAsking, wasRationed }: RoundEnding): RunEnd | undefined {
-  if (stop.by === "cut") return { reason: "limit", limit: wasRationed ? "budget" : "outputTokens" };
+function findEnd({
+  stop,
+  output,
+  wasAnswerForced,
+  cannotForceAnswer,
+  wasBudgetCapped,
+}: RoundEnding): RunEnd | undefined {
+  if (stop.by === "cut") return { reason: "limit", limit: wasBudgetCapped ? "budget" : "outputTokens" };
   if (stop.by === "filter") return { reason: "limit", limit: "filter" };
   if (stop.by === "sequence") return { reason: "answered", stopSequence: stop.sequence };
   if (stop.by === "interruption") return undefined;
-  if (wasAnswerOpened) return { reason: "answered" };
-  if (output.call === undefined) return output.hasAnswered || isPastAsking ? { reason: "answered" } : undefined;
+  if (wasAnswerForced) return { reason: "answered" };
+  if (output.call === undefined) return output.hasAnswered || cannotForceAnswer ? { reason: "answered" } : undefined;
   return output.isCallForClient && !output.call.isMalformed ? { reason: "clientTool" } : undefined;
 }
 

@@ -7,18 +7,18 @@ import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { authenticate } from "./http/access.ts";
-import { Bodies, bodyOf } from "./http/bodies.ts";
+import { BodyReader, requestBody } from "./http/bodies.ts";
 import { type Drain, shuttingDown } from "./http/drain.ts";
 import { replyWithErrors } from "./http/error-replies.ts";
-import { type IntakeLimits, limitConnections } from "./http/intake.ts";
+import { type ConnectionLimits, limitConnections } from "./http/intake.ts";
 import { jsonBody } from "./http/json-body.ts";
-import { callerOf, logOf, withRequestId } from "./http/request-log.ts";
-import { hangUpOf, serveRun } from "./http/send.ts";
+import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
+import { hangUpSignal, serveRun } from "./http/send.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
 import { conversationRoutes } from "./responses/conversation-routes.ts";
 import { responseRoutes } from "./responses/routes.ts";
-import type { Start } from "./run/exchange.ts";
+import type { StartExchange } from "./run/exchange.ts";
 import type { KeyScope, ServedModel, Services } from "./run/scope.ts";
 import { notFound } from "./run/wire-errors.ts";
 
@@ -26,7 +26,7 @@ export interface AppOptions {
   readonly log: Logger;
   readonly bodyMb: number;
   /** Without these limits, only Node's own timeouts apply. */
-  readonly intake?: IntakeLimits;
+  readonly intake?: ConnectionLimits;
   /** Undefined while the model loads. */
   services(): Services | undefined;
 }
@@ -39,7 +39,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
   const loaded = (context: Context): KeyScope => {
     const services = options.services();
     if (services === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    return { ...services.forKey(callerOf(context)?.name ?? null), log: logOf(context), audience: "client" };
+    return { ...services.forKey(callerKey(context)?.name ?? null), log: requestLog(context), audience: "client" };
   };
   const ready = (context: Context): KeyScope => {
     if (drain.state === "refusing") throw shuttingDown();
@@ -54,10 +54,10 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       remedy: needsRestart(model) ? "Restart the server." : undefined,
     });
   };
-  const bodies = new Bodies(options.intake);
+  const bodies = new BodyReader(options.intake);
   const json = bodies.reader(jsonBody(options.bodyMb));
   const run =
-    <Frame>(start: Start<Frame>): RouterMiddleware =>
+    <Frame>(start: StartExchange<Frame>): RouterMiddleware =>
     (context) =>
       serveRun(context, ready(context), start);
 
@@ -83,22 +83,22 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     .post("/v1/completions", json, run(startCompletion))
     .post("/v1/messages", json, run(startMessage))
     .post("/v1/messages/count_tokens", json, async (context) => {
-      context.body = await countMessage(loaded(context), bodyOf(context));
+      context.body = await countMessage(loaded(context), requestBody(context));
     });
 
   const app = new Koa();
   app.on("error", (error: Error, context: Context) =>
-    logOf(context).warn({ reason: error.message }, "connection failed"),
+    requestLog(context).warn({ reason: error.message }, "connection failed"),
   );
   app
     .use(withRequestId(options.log))
     .use((context, next) => {
       // The client's next request then goes through the load balancer again.
       if (drain.state !== "serving") context.set("connection", "close");
-      if (context.method === "POST") drain.waitFor(hangUpOf(context));
+      if (context.method === "POST") drain.waitFor(hangUpSignal(context));
       return next();
     })
-    .use((context, next) => replyWithErrors(logOf(context))(context, next))
+    .use((context, next) => replyWithErrors(requestLog(context))(context, next))
     .use(health.routes());
   // This comes after the health routes, so that a full server still answers probes.
   if (options.intake) app.use(limitConnections(options.intake));

@@ -1,14 +1,14 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
 import { Drain, type DrainSettings } from "./http/drain.ts";
 import { limitSockets } from "./http/intake.ts";
 import type { Server } from "./server.ts";
 
 /** How long clients get to read their last events at shutdown. */
-const FAREWELL_MS: number = 2000;
+const CLOSE_GRACE_MS: number = 2000;
 /** How often Node looks for headers that are overdue. */
 const CHECK_MS: number = 1000;
 const SWEEP_MS: number = 20;
@@ -30,7 +30,11 @@ export async function listen(
     throw new RuntimeError(
       error.code === "EADDRINUSE"
         ? { code: "port_in_use", problem: `Port ${port} on ${host} is in use.`, remedy: "Choose another with --port." }
-        : { code: "cannot_listen", problem: `Cannot listen: ${messageOf(error)}.`, remedy: "Check --host and --port." },
+        : {
+            code: "cannot_listen",
+            problem: `Cannot listen: ${errorMessage(error)}.`,
+            remedy: "Check --host and --port.",
+          },
     );
   });
   const bound = server.address() as AddressInfo;
@@ -47,7 +51,7 @@ export async function listen(
       await options.services()?.close();
       // A keep-alive connection becomes idle only after its last reply is sent.
       const sweep = setInterval(() => server.closeIdleConnections(), SWEEP_MS);
-      const deadline = setTimeout(() => server.closeAllConnections(), FAREWELL_MS);
+      const deadline = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
       await closed;
       clearTimeout(deadline);
       clearInterval(sweep);

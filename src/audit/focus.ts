@@ -4,11 +4,11 @@ import { DateTime } from "luxon";
 import { RuntimeError } from "../errors.ts";
 import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
 import { type LineItem, lineItems } from "../usage/line-items.ts";
-import { dollarsOf } from "../usage/money.ts";
-import { spansOf } from "../usage/period.ts";
-import { markedAsText } from "./spreadsheet.ts";
+import { toDollars } from "../usage/money.ts";
+import { splitByTime } from "../usage/period.ts";
+import { escapeCell } from "./spreadsheet.ts";
 
-export interface FocusTerms {
+export interface FocusOptions {
   readonly zone: string;
   /** Whoever runs this server, and so issues the bill. */
   readonly provider: string;
@@ -24,8 +24,8 @@ interface Charge extends LineItem, Readonly<Record<"start" | "end" | "monthStart
 
 /** Always has a decimal point, so that a tool that infers types reads the column as decimal. */
 const decimal = (text: string): string => (text.includes(".") ? text : `${text}.0`);
-const cost = (charge: Charge): string => decimal(dollarsOf(charge.costPicoUsd));
-const rate = (charge: Charge): string => decimal(dollarsOf(charge.ratePicoUsd));
+const cost = (charge: Charge): string => decimal(toDollars(charge.costPicoUsd));
+const rate = (charge: Charge): string => decimal(toDollars(charge.ratePicoUsd));
 const quantity = (charge: Charge): string => decimal(String(charge.quantity));
 const unit = (charge: Charge): string => (charge.bucket === "tool" ? "Requests" : "Tokens");
 const meter = (charge: Charge): string => charge.name.slice(`${charge.model}, `.length);
@@ -69,10 +69,15 @@ const COLUMNS: Readonly<Record<string, (charge: Charge) => string | null>> = {
   SubAccountName: (charge) => charge.key,
 };
 
-const secondOf = (time: DateTime): string => time.toUTC().startOf("second").toISO({ suppressMilliseconds: true }) ?? "";
+const isoSeconds = (time: DateTime): string =>
+  time.toUTC().startOf("second").toISO({ suppressMilliseconds: true }) ?? "";
 
 /** FOCUS allows no null cost, and a zero would mean "free". Any error is thrown before output begins. */
-export async function asFocus(ledger: LedgerReader, filter: Filter, terms: FocusTerms): Promise<AsyncIterable<string>> {
+export async function asFocus(
+  ledger: LedgerReader,
+  filter: Filter,
+  terms: FocusOptions,
+): Promise<AsyncIterable<string>> {
   const unpriced = new Map<string, number>();
   for (const { name, quantity, ratePicoUsd } of await lineItems(ledger, filter))
     if (ratePicoUsd === null) unpriced.set(name, quantity + (unpriced.get(name) ?? 0));
@@ -86,23 +91,27 @@ export async function asFocus(ledger: LedgerReader, filter: Filter, terms: Focus
       });
     terms.onUnpriced(usage);
   }
-  return rowsOf(ledger, filter, terms);
+  return focusRows(ledger, filter, terms);
 }
 
-async function* rowsOf(ledger: LedgerReader, filter: Filter, { zone, provider }: FocusTerms): AsyncGenerator<string> {
+async function* focusRows(
+  ledger: LedgerReader,
+  filter: Filter,
+  { zone, provider }: FocusOptions,
+): AsyncGenerator<string> {
   yield stringify([Object.keys(COLUMNS)]);
-  for await (const day of spansOf(ledger, filter, "day", zone)) {
+  for await (const day of splitByTime(ledger, filter, "day", zone)) {
     // A day that the filter cuts covers only the selected part, so that two adjacent exports do not overlap.
     const start = filter.since === undefined ? day.start : DateTime.max(day.start, DateTime.fromISO(filter.since));
     const times = {
-      start: secondOf(start),
-      end: secondOf(DateTime.fromISO(day.filter.until).plus(999)),
-      monthStart: secondOf(day.start.startOf("month")),
-      monthEnd: secondOf(day.start.endOf("month").plus(1)),
+      start: isoSeconds(start),
+      end: isoSeconds(DateTime.fromISO(day.filter.until).plus(999)),
+      monthStart: isoSeconds(day.start.startOf("month")),
+      monthEnd: isoSeconds(day.start.endOf("month").plus(1)),
     };
     const charges = (await lineItems(ledger, day.filter))
       .map((item) => ({ ...item, ...times, provider }))
       .filter((charge): charge is Charge => charge.ratePicoUsd !== null);
-    yield stringify(charges.map((charge) => Object.values(COLUMNS).map((cell) => markedAsText(cell(charge) ?? ""))));
+    yield stringify(charges.map((charge) => Object.values(COLUMNS).map((cell) => escapeCell(cell(charge) ?? ""))));
   }
 }

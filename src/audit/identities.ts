@@ -1,7 +1,7 @@
 /** Checks of an entry apart from its hash: the usage contract, and the price. docs/ledger.md lists them. */
 import type { Entry } from "../store/entry.ts";
-import { chargeOf, costOf } from "../usage/cost.ts";
-import { billedCachedTokens, SOURCES, type Source } from "../usage/counts.ts";
+import { computeCharge, computeCost } from "../usage/cost.ts";
+import { billedCachedTokens, type CountSource, SOURCES } from "../usage/counts.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
 
 /** The fields of a run's previous round that the next is checked against. */
@@ -10,7 +10,7 @@ export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_t
   readonly promptTokens: number | undefined;
 }
 
-export function predecessorOf(entry: Entry, before: Predecessor | undefined): Predecessor {
+export function toPredecessor(entry: Entry, before: Predecessor | undefined): Predecessor {
   const { round, choice, context_tokens, cache_rule, key } = entry;
   const inherited = before?.choice === choice ? before.promptTokens : undefined;
   const promptTokens = entry.tool_output_tokens === 0 ? (context_tokens ?? 0) - (entry.output_tokens ?? 0) : inherited;
@@ -31,7 +31,7 @@ const SHAPES: ReadonlyMap<string, Readonly<Record<"has" | "lacks", readonly (key
     upstream: { has: [...BILLED, ...OWN, "tool_output_tokens"], lacks: SPLIT },
     retokenized: { has: [...BILLED, ...OWN, "tool_output_tokens"], lacks: [...SPLIT, "cached_tokens"] },
     unknown: { has: [...OWN, "tool_output_tokens"], lacks: [...BILLED, ...SPLIT, "cached_tokens", "reasoning_tokens"] },
-  } as const satisfies Record<Source, object>),
+  } as const satisfies Record<CountSource, object>),
 );
 
 function shapeFault(entry: Entry): string | undefined {
@@ -80,10 +80,10 @@ export function countFault(entry: Entry): string | undefined {
   return shapeFault(entry) ?? sourceFault(entry) ?? sumFault(entry);
 }
 
-export const openingFault = (entry: Entry): string | undefined =>
+export const firstRoundFault = (entry: Entry): string | undefined =>
   differs(entry, "tool_output_tokens", 0, "a round with none before it has");
 
-export function sequelFault(entry: Entry, before: Predecessor): string | undefined {
+export function sequenceFault(entry: Entry, before: Predecessor): string | undefined {
   if (entry.round <= before.round) return `Round ${entry.round} of this run has been entered already.`;
   const fault =
     differs(entry, "key", before.key, "the run's earlier round has") ??
@@ -103,9 +103,14 @@ export function sequelFault(entry: Entry, before: Predecessor): string | undefin
 }
 
 export function costFault(entry: Entry, prices: PriceBook | undefined): string | undefined {
-  const fault = differs(entry, "cost_pico_usd", costOf(entry, entry)?.toString() ?? null, "its counts and rates make");
+  const fault = differs(
+    entry,
+    "cost_pico_usd",
+    computeCost(entry, entry)?.toString() ?? null,
+    "its counts and rates make",
+  );
   if (fault !== undefined || prices === undefined) return fault;
-  const { price_source: _source, ...charge } = chargeOf(entry, prices(entry.model, entry.started_at));
+  const { price_source: _source, ...charge } = computeCharge(entry, prices(entry.model, entry.started_at));
   return Object.entries(charge)
     .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
     .find(Boolean);

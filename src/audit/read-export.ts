@@ -1,17 +1,17 @@
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { parse } from "csv-parse";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import { parseJson } from "../parse-json.ts";
 import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../store/entry.ts";
-import { unmarked } from "./spreadsheet.ts";
+import { unescapeCell } from "./spreadsheet.ts";
 
 const PAGE_ROWS: number = 250;
 /** An entry has about a thousand characters. */
 const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
-async function* textOf(path: string): AsyncGenerator<string> {
+async function* readChunks(path: string): AsyncGenerator<string> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   for await (const bytes of createReadStream(path)) yield decoder.decode(bytes, { stream: true });
   yield decoder.decode();
@@ -23,7 +23,7 @@ function refuseRepeats(names: readonly string[], where: string): void {
   if (twice !== undefined) throw new Error(`${where} has ${JSON.stringify(twice)} twice`);
 }
 
-function valueIn(line: string): unknown {
+function parseLine(line: string): unknown {
   const value = parseJson(line);
   if (value === undefined) return line;
   // Every name ends in `":`, so counting those is a quick way to rule out duplicates.
@@ -37,7 +37,7 @@ function valueIn(line: string): unknown {
 
 /** A line that is not JSON is passed on as text, so that it is reported like any other bad entry. */
 async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]> {
-  const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(valueIn);
+  const parsed = (lines: string[]): unknown[] => lines.filter((line) => /\S/.test(line)).map(parseLine);
   let rest = "";
   for await (const chunk of text) {
     const lines = (rest + chunk).split(/[\r\n]/);
@@ -49,11 +49,11 @@ async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[
 }
 
 function cellReader(name: string): (cell: string) => unknown {
-  if (name === "repairs") return (cell) => (cell === "" ? [] : unmarked(cell).split(" "));
+  if (name === "repairs") return (cell) => (cell === "" ? [] : unescapeCell(cell).split(" "));
   // An apostrophe would keep an amount out of a spreadsheet's sum, so it is not stripped, and fails verification.
   if (name.endsWith("_pico_usd")) return (cell) => cell || null;
-  if (NUMERIC.has(name)) return (cell) => (cell === "" ? null : /^\d+$/.test(cell) ? Number(cell) : unmarked(cell));
-  return (cell) => (cell === "" ? null : unmarked(cell));
+  if (NUMERIC.has(name)) return (cell) => (cell === "" ? null : /^\d+$/.test(cell) ? Number(cell) : unescapeCell(cell));
+  return (cell) => (cell === "" ? null : unescapeCell(cell));
 }
 
 /** A truncated row gives an entry too, which is then reported like any other bad one. */
@@ -80,12 +80,12 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
     relax_column_count_less: true,
     max_record_size: MAX_ROW_CHARACTERS,
   });
-  let entryOf: ReturnType<typeof rowReader> | undefined;
+  let parseRow: ReturnType<typeof rowReader> | undefined;
   const page: unknown[] = [];
   // The callback can ignore errors: they destroy the parser, so this loop throws them.
   for await (const cells of pipeline(text, parser, () => undefined) as AsyncIterable<string[]>) {
-    if (entryOf === undefined) entryOf = rowReader(cells);
-    else if (page.push(entryOf(cells)) === PAGE_ROWS) yield page.splice(0);
+    if (parseRow === undefined) parseRow = rowReader(cells);
+    else if (page.push(parseRow(cells)) === PAGE_ROWS) yield page.splice(0);
   }
   yield page;
 }
@@ -95,7 +95,7 @@ export async function* readExport(path: string): AsyncGenerator<unknown[]> {
   const isCsv = /\.csv$/i.test(path);
   try {
     let isEmpty = true;
-    for await (const page of (isCsv ? csvPages : jsonlPages)(textOf(path))) {
+    for await (const page of (isCsv ? csvPages : jsonlPages)(readChunks(path))) {
       isEmpty &&= page.length === 0;
       yield page;
     }
@@ -104,7 +104,7 @@ export async function* readExport(path: string): AsyncGenerator<unknown[]> {
   } catch (error) {
     throw new RuntimeError({
       code: "invalid_export",
-      problem: `Cannot read ${path} as UTF-8 ${isCsv ? "CSV" : "JSONL"}: ${messageOf(error)}.`,
+      problem: `Cannot read ${path} as UTF-8 ${isCsv ? "CSV" : "JSONL"}: ${errorMessage(error)}.`,
       remedy: "Give the file as `runtime audit export` wrote it, or a database's folder with --data-dir.",
     });
   }

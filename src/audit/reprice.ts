@@ -1,12 +1,12 @@
 import type { Entry } from "../store/entry.ts";
 import type { Totals } from "../store/ledger-reader.ts";
-import { chargeOf, costOf } from "../usage/cost.ts";
+import { computeCharge, computeCost } from "../usage/cost.ts";
 import { billedCachedTokens, type CacheRule } from "../usage/counts.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
-import { NOTHING, plus, totalsOf } from "../usage/totals.ts";
+import { addTotals, entryTotals, ZERO_TOTALS } from "../usage/totals.ts";
 
 /** An undefined field keeps what each round recorded. */
-export interface Terms {
+export interface RepriceOptions {
   readonly rule: CacheRule | undefined;
   readonly prices: PriceBook | undefined;
 }
@@ -16,7 +16,7 @@ export interface Repriced {
   readonly repriced: Totals;
 }
 
-function under(entry: Entry, { rule = entry.cache_rule, prices }: Terms): Entry {
+function repriceEntry(entry: Entry, { rule = entry.cache_rule, prices }: RepriceOptions): Entry {
   const round = {
     ...entry,
     billed_cached_tokens: billedCachedTokens(entry.cached_tokens, entry.round === 1, rule),
@@ -24,20 +24,23 @@ function under(entry: Entry, { rule = entry.cache_rule, prices }: Terms): Entry 
   return Object.assign(
     round,
     prices === undefined
-      ? { cost_pico_usd: costOf(round, round)?.toString() ?? null }
-      : chargeOf(round, prices(entry.model, entry.started_at)),
+      ? { cost_pico_usd: computeCost(round, round)?.toString() ?? null }
+      : computeCharge(round, prices(entry.model, entry.started_at)),
   );
 }
 
 /** Returns the totals by model. */
-export async function reprice(pages: AsyncIterable<readonly Entry[]>, terms: Terms): Promise<Map<string, Repriced>> {
+export async function reprice(
+  pages: AsyncIterable<readonly Entry[]>,
+  terms: RepriceOptions,
+): Promise<Map<string, Repriced>> {
   const models = new Map<string, Repriced>();
   for await (const page of pages) {
     for (const entry of page) {
-      const { recorded = NOTHING, repriced = NOTHING } = models.get(entry.model) ?? {};
+      const { recorded = ZERO_TOTALS, repriced = ZERO_TOTALS } = models.get(entry.model) ?? {};
       models.set(entry.model, {
-        recorded: plus(recorded, totalsOf(entry)),
-        repriced: plus(repriced, totalsOf(under(entry, terms))),
+        recorded: addTotals(recorded, entryTotals(entry)),
+        repriced: addTotals(repriced, entryTotals(repriceEntry(entry, terms))),
       });
     }
   }

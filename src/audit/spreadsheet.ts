@@ -2,6 +2,6 @@
 const UNSAFE_START: RegExp = /^[\s'=+\-@＝＋－＠]/u;
 
 /** Prevents formula injection. A leading apostrophe is escaped too, so that the escaping can always be undone. */
-export const markedAsText = (text: string): string => (UNSAFE_START.test(text) ? `'${text}` : text);
+export const escapeCell = (text: string): string => (UNSAFE_START.test(text) ? `'${text}` : text);
 
-export const unmarked = (cell: string): string => (cell.startsWith("'") ? cell.slice(1) : cell);
+export const unescapeCell = (cell: string): string => (cell.startsWith("'") ? cell.slice(1) : cell);

@@ -1,19 +1,26 @@
 import { z } from "zod";
-import { type ChainHead, ENTRY, type Entry, type Head, hashOf, jointHead, NO_HASH } from "../store/entry.ts";
-import { type Filter, matches, type Totals } from "../store/ledger-reader.ts";
-import { firstSurplus } from "../store/spending.ts";
-import type { Books } from "../usage/inexact.ts";
+import { type ChainHead, combineHeads, ENTRY, type Entry, type Head, hashEntry, NO_HASH } from "../store/entry.ts";
+import { entryMatches, type Filter, type Totals } from "../store/ledger-reader.ts";
+import { findMismatch } from "../store/spending.ts";
+import type { LedgerAccess } from "../usage/inexact.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
-import { NOTHING, plus, totalsOf } from "../usage/totals.ts";
-import { firstFault } from "../validate.ts";
-import { costFault, countFault, openingFault, type Predecessor, predecessorOf, sequelFault } from "./identities.ts";
+import { addTotals, entryTotals, ZERO_TOTALS } from "../usage/totals.ts";
+import { firstIssue } from "../validate.ts";
+import {
+  costFault,
+  countFault,
+  firstRoundFault,
+  type Predecessor,
+  sequenceFault,
+  toPredecessor,
+} from "./identities.ts";
 
 /** Bounds memory: a run is forgotten after one to two times this many later runs. */
 const REMEMBERED_RUNS: number = 100_000;
 
 const QUICK_ENTRY: typeof ENTRY = z.compile(ENTRY);
 const NAMES_CHAIN = z.object({ chain: z.int() });
-const NO_ENTRY: Omit<Fault, "problem"> = { chain: null, sequence: null, run_id: null, round: null };
+const NO_ENTRY: Omit<LedgerFault, "problem"> = { chain: null, sequence: null, run_id: null, round: null };
 
 export interface Checks {
   /** Selects the entries to total. All entries are checked regardless. */
@@ -25,7 +32,7 @@ export interface Checks {
   readonly prices: PriceBook | undefined;
 }
 
-export interface Fault {
+export interface LedgerFault {
   readonly chain: number | null;
   readonly sequence: number | null;
   readonly run_id: string | null;
@@ -34,8 +41,8 @@ export interface Fault {
 }
 
 /** If there is a fault, the other fields describe only the entries before it. */
-export interface Verdict {
-  readonly fault: Fault | null;
+export interface VerifyResult {
+  readonly fault: LedgerFault | null;
   readonly entries: number;
   /** How many entries are missing in gaps. */
   readonly missing: number;
@@ -55,8 +62,8 @@ interface Chain {
 }
 
 /** Stops at the first bad entry. */
-export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: Checks): Promise<Verdict> {
-  const reading = new Reading(checks);
+export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: Checks): Promise<VerifyResult> {
+  const reading = new Verifier(checks);
   for await (const page of pages) {
     for (const value of page) {
       const fault = reading.add(value);
@@ -70,21 +77,21 @@ export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: C
 }
 
 /** Also checks what an export lacks: the `spending` table, which budgets use. */
-export async function verifyDatabase({ ledger, database }: Books, checks: Checks): Promise<Verdict> {
-  const [verdict, surplus] = await Promise.all([verify(ledger.entries(), checks), firstSurplus(database)]);
+export async function verifyDatabase({ ledger, database }: LedgerAccess, checks: Checks): Promise<VerifyResult> {
+  const [verdict, surplus] = await Promise.all([verify(ledger.entries(), checks), findMismatch(database)]);
   if (verdict.fault !== null || surplus === undefined) return verdict;
   const { key, day, tokens, pico_usd } = surplus;
   const problem = `The entries hold, but the table "spending", which budgets go by, is off from them by ${tokens} tokens and ${pico_usd} picodollars for the key "${key}" on ${day}.`;
   return { ...verdict, fault: { ...NO_ENTRY, problem } };
 }
 
-class Reading {
+class Verifier {
   /** The given head's hashes that no entry has matched yet. */
   readonly unseen: Set<string>;
   readonly #checks: Checks;
   readonly #chains: Map<number, Chain> = new Map();
   #lastChain: number = 0;
-  #total: Totals = NOTHING;
+  #total: Totals = ZERO_TOTALS;
   #runs: Map<string, Predecessor> = new Map();
   #olderRuns: Map<string, Predecessor> = new Map();
   #hasForgotten: boolean = false;
@@ -94,18 +101,18 @@ class Reading {
     this.unseen = new Set(checks.head?.split(","));
   }
 
-  add(value: unknown): Fault | undefined {
+  add(value: unknown): LedgerFault | undefined {
     const parsed = QUICK_ENTRY.safeParse(value);
     if (!parsed.success) {
-      const { path, message } = firstFault(parsed.error.issues);
+      const { path, message } = firstIssue(parsed.error.issues);
       const problem = typeof value === "string" ? "Its line is not JSON." : `${path || "It is no entry"}: ${message}.`;
       const chain = NAMES_CHAIN.safeParse(value).data?.chain ?? this.#lastChain;
-      return { chain, sequence: this.#chainOf(chain).last.sequence + 1, run_id: null, round: null, problem };
+      return { chain, sequence: this.#chainState(chain).last.sequence + 1, run_id: null, round: null, problem };
     }
     const entry = parsed.data as Entry;
     const { sequence, run_id, round } = entry;
     this.#lastChain = entry.chain ?? 0;
-    const chain = this.#chainOf(this.#lastChain);
+    const chain = this.#chainState(this.#lastChain);
     const before = this.#runs.get(run_id) ?? this.#olderRuns.get(run_id);
     const problem =
       this.#linkFault(entry, chain.last) ??
@@ -119,32 +126,32 @@ class Reading {
     chain.last = entry;
     chain.entries += 1;
     if (this.unseen.size > 0 && this.unseen.delete(entry.hash)) chain.vouched = chain.sinceGap;
-    if (matches(this.#checks.filter, entry)) this.#total = plus(this.#total, totalsOf(entry));
-    this.#runs.set(run_id, predecessorOf(entry, before));
+    if (entryMatches(this.#checks.filter, entry)) this.#total = addTotals(this.#total, entryTotals(entry));
+    this.#runs.set(run_id, toPredecessor(entry, before));
     if (this.#runs.size < REMEMBERED_RUNS) return undefined;
     this.#hasForgotten = this.#olderRuns.size > 0;
     [this.#olderRuns, this.#runs] = [this.#runs, new Map()];
     return undefined;
   }
 
-  verdict(fault: Fault | null): Verdict {
+  verdict(fault: LedgerFault | null): VerifyResult {
     const chains = [...this.#chains]
       .map(([chain, { last }]) => ({ chain, sequence: last.sequence, hash: last.hash }))
       .sort((a, b) => a.chain - b.chain);
     const sum = (count: "entries" | "vouched"): number =>
       [...this.#chains.values()].reduce((total, chain) => total + chain[count], 0);
-    const [head, entries] = [jointHead(chains), sum("entries")];
+    const [head, entries] = [combineHeads(chains), sum("entries")];
     const missing = (head?.sequence ?? 0) - entries;
     return { fault, entries, missing, head, chains, vouched_by_head: sum("vouched"), total: this.#total };
   }
 
-  #chainOf(chain: number): Chain {
+  #chainState(chain: number): Chain {
     return this.#chains.get(chain) ?? { last: { sequence: 0, hash: NO_HASH }, entries: 0, sinceGap: 0, vouched: 0 };
   }
 
   #linkFault(entry: Entry, last: Head): string | undefined {
     const next = last.sequence + 1;
-    if (hashOf(entry) !== entry.hash) return "Its hash is not that of its fields, so it has been changed.";
+    if (hashEntry(entry) !== entry.hash) return "Its hash is not that of its fields, so it has been changed.";
     if (entry.sequence < next) return `It comes after entry ${next - 1}, so it is repeated or out of order.`;
     if (entry.sequence === next)
       return entry.previous_hash === last.hash
@@ -158,8 +165,8 @@ class Reading {
   #runFault(entry: Entry, before: Predecessor | undefined, chain: Chain): string | undefined {
     const isWhole = entry.sequence === chain.entries + 1 && (before !== undefined || !this.#hasForgotten);
     if (isWhole && entry.round > (before?.round ?? 0) + 1) return `Round ${entry.round - 1} of this run is missing.`;
-    if (before !== undefined) return sequelFault(entry, before);
+    if (before !== undefined) return sequenceFault(entry, before);
     // After a gap, a round 1 may follow a round 0 that is missing from the input.
-    return isWhole || entry.round === 0 ? openingFault(entry) : undefined;
+    return isWhole || entry.round === 0 ? firstRoundFault(entry) : undefined;
   }
 }

@@ -4,7 +4,7 @@ import { checkCudaPlatform } from "../engine/onnx/devices/cuda.ts";
 import { checkGpuSupported, findNvidiaGpu, type NvidiaGpu } from "../engine/onnx/devices/cuda-driver.ts";
 import { cudaFolder } from "../engine/onnx/devices/cuda-wheels.ts";
 import { installCuda } from "../engine/onnx/devices/install-cuda.ts";
-import { messageOf } from "../errors.ts";
+import { errorMessage } from "../errors.ts";
 import { downloadHooks } from "./download-hooks.ts";
 
 export const installCudaCommand = (): Command => new Command("install-cuda").action(install);
@@ -14,7 +14,7 @@ function findGpuOrWarn(): NvidiaGpu | undefined {
   try {
     return findNvidiaGpu();
   } catch (error) {
-    console.error(`warning: ${messageOf(error)}`);
+    console.error(`warning: ${errorMessage(error)}`);
     return undefined;
   }
 }

@@ -6,14 +6,14 @@ import { Ledger } from "../store/ledger.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
 import { openStore } from "../store/open.ts";
 import type { Spending } from "../store/rounds.ts";
-import { type Flagged, flaggedTotals } from "../usage/inexact.ts";
+import { type FlaggedTotals, flaggedTotals } from "../usage/inexact.ts";
 import { budgetSince } from "../usage/limits.ts";
-import { picoUsdOf, usdText } from "../usage/money.ts";
-import { NOTHING } from "../usage/totals.ts";
+import { parseUsd, usdText } from "../usage/money.ts";
+import { ZERO_TOTALS } from "../usage/totals.ts";
 import { withDatabase } from "./ledger-flags.ts";
 import { type DataFlags, wholeNumber, withDataFlags } from "./options.ts";
 import { printJson } from "./output.ts";
-import { type Cell, table } from "./table.ts";
+import { type TableCell, table } from "./table.ts";
 import { costText } from "./totals-text.ts";
 
 /** Commander turns null into "", so a removed limit is kept as the word "none". */
@@ -28,13 +28,13 @@ interface LimitFlags extends DataFlags {
 }
 
 /** `entered` holds the ledger's totals, which show what `spent` leaves out as unpriced or uncounted. */
-type Listed = Key & { readonly spent: Spending; readonly entered: Flagged };
+type Listed = Key & { readonly spent: Spending; readonly entered: FlaggedTotals };
 
 /** What a key spends is summed in 64 bits, which hold about $9.2 million. */
 const MAX_BUDGET_PICO_USD: bigint = 10n ** 18n;
 
 function dollars(text: string): bigint {
-  const picoUsd = picoUsdOf(text.replace(/^\$/, ""));
+  const picoUsd = parseUsd(text.replace(/^\$/, ""));
   if (picoUsd !== undefined && picoUsd <= MAX_BUDGET_PICO_USD) return picoUsd;
   throw new InvalidArgumentError("Write dollars as a plain number up to 1000000, such as 12.50.");
 }
@@ -52,7 +52,7 @@ const withLimitFlags = (command: Command): Command =>
     .option("--rpm <requests>", "the most runs in a minute", orNone(wholeNumber))
     .option("--tpm <tokens>", "the most tokens in a minute", orNone(wholeNumber));
 
-function limitsIn({ budgetUsd, budgetTokens, per, rpm, tpm }: LimitFlags): Partial<KeyLimits> {
+function parseLimits({ budgetUsd, budgetTokens, per, rpm, tpm }: LimitFlags): Partial<KeyLimits> {
   const given = Object.entries({
     budget_pico_usd: budgetUsd?.toString(),
     budget_tokens: budgetTokens,
@@ -77,7 +77,7 @@ export function keysCommand(): Command {
     .description('change limits of a key; "none" lifts one')
     .argument("<name>")
     .action((name: string, flags: LimitFlags) =>
-      show(flags, async (all) => [await all.setLimits(name, limitsIn(flags))]),
+      show(flags, async (all) => [await all.setLimits(name, parseLimits(flags))]),
     );
   withDataFlags(keys.command("revoke"))
     .description("refuse a key from now on; its usage stays in the ledger")
@@ -90,7 +90,7 @@ async function create(name: string | undefined, flags: LimitFlags & { readonly a
   const { config, dataDir, databaseUrl, admin = false } = flags;
   const database = await openStore(await loadSettings({ config, dataDir, databaseUrl }, process.env));
   const { key, secret } = await new Keys(database)
-    .create({ name, admin }, limitsIn(flags), new Date())
+    .create({ name, admin }, parseLimits(flags), new Date())
     .finally(() => database.close());
   if (flags.json) return printJson({ ...key, secret });
   console.error(`This is the secret of the key "${key.name}". It cannot be shown again.`);
@@ -107,7 +107,7 @@ async function show(
       const ledger = new Ledger(database, new Lease(database));
       const withSpending = async (key: Key): Promise<Listed> => {
         const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
-        const [entered = NOTHING] = await flaggedTotals(
+        const [entered = ZERO_TOTALS] = await flaggedTotals(
           { ledger: new LedgerReader(database), database },
           { keys: [key.name], since: query.budgetSince },
           [],
@@ -131,11 +131,11 @@ async function show(
   else if (listed.length === 0) console.log("There are no keys. Make one with `runtime keys create`.");
   else
     console.log(
-      table(["name", "secret", "role", "created", "period", "spent", "tokens", "rpm", "tpm"], listed.map(cellsOf)),
+      table(["name", "secret", "role", "created", "period", "spent", "tokens", "rpm", "tpm"], listed.map(toCells)),
     );
 }
 
-const cellsOf = (key: Listed): Cell[] => [
+const toCells = (key: Listed): TableCell[] => [
   key.name,
   `…${key.hint}`,
   key.revoked_at !== null ? "revoked" : key.admin ? "admin" : "user",

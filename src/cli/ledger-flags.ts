@@ -8,8 +8,8 @@ import { Keys, NO_KEY } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { type Filter, LedgerReader } from "../store/ledger-reader.ts";
-import { databaseIn, openStore } from "../store/open.ts";
-import { boundOf, zoneOf } from "../usage/period.ts";
+import { openStore, sqlitePath } from "../store/open.ts";
+import { parseBound, resolveZone } from "../usage/period.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
 
 export interface LedgerFlags extends DataFlags {
@@ -46,12 +46,12 @@ export const withLedgerFlags = (command: Command): Command =>
       .option("--timezone <zone>", "where days begin: Europe/Paris, local", "UTC"),
   );
 
-export async function selectionOf(flags: LedgerFlags): Promise<Selection> {
+export async function parseSelection(flags: LedgerFlags): Promise<Selection> {
   const { config, dataDir, databaseUrl, prices, priceFrom, key, model, run } = flags;
-  const zone = zoneOf(flags.timezone);
+  const zone = resolveZone(flags.timezone);
   const [since, until] = (["since", "until"] as const).map((end) => {
     const text = flags[end];
-    return text === undefined ? undefined : boundOf(text, end, zone);
+    return text === undefined ? undefined : parseBound(text, end, zone);
   });
   if (since !== undefined && until !== undefined && since >= until)
     throw new RuntimeError({ code: "invalid_value", problem: "--until must come after --since." });
@@ -96,16 +96,16 @@ export async function withLedger<T>(
   state: "settled" | "untouched",
   use: (opened: OpenLedger) => Promise<T>,
 ): Promise<T> {
-  const selection = await selectionOf(flags);
+  const selection = await parseSelection(flags);
   const { dataDir, databaseUrl } = selection.settings;
-  if (state === "untouched" && databaseUrl === null && !existsSync(databaseIn(dataDir)))
+  if (state === "untouched" && databaseUrl === null && !existsSync(sqlitePath(dataDir)))
     throw new RuntimeError({
       code: "not_found",
       problem: `There is no ledger in ${dataDir}.`,
       remedy: "Check --data-dir.",
     });
   return withDatabase(selection.settings, async (database) => {
-    checkOutput(flags.output, databaseIn(dataDir));
+    checkOutput(flags.output, sqlitePath(dataDir));
     const ledger = new LedgerReader(database);
     // Throws for a key that does not exist and has no rounds, which is probably a typo.
     for (const name of selection.filter.keys ?? [])

@@ -4,11 +4,11 @@ import { verifyDatabase } from "../audit/verify.ts";
 import { RuntimeError } from "../errors.ts";
 import { loadSettings } from "../settings/load.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
-import { databaseIn, openDatabase } from "../store/open.ts";
+import { openDatabase, sqlitePath } from "../store/open.ts";
 import { openPostgres } from "../store/postgres/database.ts";
 import { move } from "../store/postgres/move.ts";
 import { type DataFlags, withDataFlags } from "./options.ts";
-import { inert, printJson } from "./output.ts";
+import { printJson, showControls } from "./output.ts";
 
 export const moveCommand = (): Command =>
   withDataFlags(new Command("move")).action(async ({ json, ...given }: DataFlags) => {
@@ -17,7 +17,7 @@ export const moveCommand = (): Command =>
       const remedy = "Name it with --database-url or RUNTIME_DATABASE_URL.";
       throw new RuntimeError({ code: "invalid_setting", problem: "There is no database to move to.", remedy });
     }
-    if (!existsSync(databaseIn(dataDir))) {
+    if (!existsSync(sqlitePath(dataDir))) {
       const problem = `There is no database in ${dataDir}.`;
       throw new RuntimeError({ code: "not_found", problem, remedy: "Check --data-dir." });
     }
@@ -36,7 +36,7 @@ export const moveCommand = (): Command =>
       console.log(`Copied to ${target.location}: ${counts.map(([name, count]) => `${name} ${count}`).join(", ")}.`);
       if (fault !== null) {
         const where = fault.sequence === null ? "" : `, at entry ${fault.sequence}`;
-        console.log(inert(`The ledger FAILS there${where}: ${fault.problem}`));
+        console.log(showControls(`The ledger FAILS there${where}: ${fault.problem}`));
       } else if (head !== null) console.log(`The ledger verifies there, with the same head: ${head.hash}`);
       console.log(`${source.location} is still there. What is written to it from now on stays behind.`);
     } finally {

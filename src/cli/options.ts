@@ -16,7 +16,7 @@ export function wholeNumber(text: string): number {
   throw new InvalidArgumentError("Write a whole number from 1 up, in digits alone.");
 }
 
-export const gathered = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+export const appendValue = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export const withDataFlags = (command: Command): Command =>
   command
@@ -45,8 +45,8 @@ export const withModelFlags = (command: Command): Command =>
       .option("--tools <names>", "the built-in tools to permit: python (the default), browser, javascript, or none")
       .option("--context <tokens>", "the most tokens that a prompt and its answer may have")
       .option("--engine <engine>", "onnx (the default, in this process), or a server: vllm, sglang, llamacpp or chat")
-      .option("--engine-url <url>", "that server's root; repeat it for replicas", gathered)
+      .option("--engine-url <url>", "that server's root; repeat it for replicas", appendValue)
       .option("--engine-model <name>", "that server's own name for the model"),
   );
 
-export const settingsIn = ({ yes: _yes, json: _json, ...settings }: CommonFlags): SettingsInput => settings;
+export const toSettings = ({ yes: _yes, json: _json, ...settings }: CommonFlags): SettingsInput => settings;

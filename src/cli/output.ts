@@ -22,7 +22,7 @@ export const styled = (style: "dim" | "bold" | "cyan", text: string): string =>
   hasColour() ? styleText(style, text, { validateStream: false }) : text;
 
 /** Shows control characters as symbols, so that output from a model or its code cannot control the terminal. */
-export const inert = (text: string): string =>
+export const showControls = (text: string): string =>
   text.replaceAll("\r", "").replace(/(?![\n\t])\p{Cc}/gu, (control) => {
     const code = control.charCodeAt(0);
     return code < 0x20 ? String.fromCharCode(0x2400 + code) : "\ufffd";

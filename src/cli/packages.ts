@@ -6,7 +6,7 @@ import { nameWheel, type Packages } from "../../tools/python/packages/packages.t
 import type { SandboxKind } from "../../tools/python/settings.ts";
 import { parseWheelName } from "../../tools/wheels/compatibility.ts";
 import { normalizeName } from "../../tools/wheels/requirement.ts";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
 import { printJson } from "./output.ts";
 import { table } from "./table.ts";
@@ -36,10 +36,12 @@ async function add(settings: LoadedSettings, wanted: readonly string[]): Promise
   const embedded = findEmbedded(settings.python, NEVER).packages;
   if (embedded.python.id !== packages.python.id)
     await addPackages(embedded, wanted).catch((error: unknown) =>
-      console.error(`Added to the native sandbox, which is in use, and not to the embedded one. ${messageOf(error)}`),
+      console.error(
+        `Added to the native sandbox, which is in use, and not to the embedded one. ${errorMessage(error)}`,
+      ),
     );
   // Only the default packages can be missing now, and their first import retries the download.
-  await pullPackages(settings).catch((error: unknown) => console.error(messageOf(error)));
+  await pullPackages(settings).catch((error: unknown) => console.error(errorMessage(error)));
 }
 
 async function remove(settings: LoadedSettings, names: readonly string[]): Promise<void> {
@@ -83,7 +85,7 @@ async function changeAndShow(
     await change?.(settings);
     show((await findSandbox(settings)).packages, json === true);
   } catch (error) {
-    throw new RuntimeError({ code: "packages_failed", problem: messageOf(error) });
+    throw new RuntimeError({ code: "packages_failed", problem: errorMessage(error) });
   }
 }
 

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import { type Subcommands, withSubcommands } from "./subcommands.ts";
 
 const COMMANDS: Subcommands = {
@@ -77,7 +77,7 @@ export async function runProgram(args: readonly string[]): Promise<void> {
     (await import("./download-hooks.ts")).stopProgress();
     // A system error, such as a folder that cannot be written, is not a bug and needs no stack trace.
     if (!(error instanceof RuntimeError || (error instanceof Error && "syscall" in error))) throw error;
-    process.stderr.write(`error: ${messageOf(error)}\n`);
+    process.stderr.write(`error: ${errorMessage(error)}\n`);
     process.exitCode = 1;
   }
 }

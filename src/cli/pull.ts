@@ -1,11 +1,11 @@
 import { dirname } from "node:path";
 import { Command } from "commander";
-import { messageOf } from "../errors.ts";
+import { errorMessage } from "../errors.ts";
 import { findVocabulary, pullExport } from "../runtime/find-export.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
 import { readGraph } from "../weights/read-graph.ts";
 import { downloadHooks } from "./download-hooks.ts";
-import { type CommonFlags, settingsIn, withCommonFlags } from "./options.ts";
+import { type CommonFlags, toSettings, withCommonFlags } from "./options.ts";
 import { pullPackages } from "./packages.ts";
 
 export const pullCommand = (): Command =>
@@ -13,13 +13,13 @@ export const pullCommand = (): Command =>
     .argument("<model>", "an alias, a hub repository or a folder")
     .option("--engine <engine>", "for any but onnx, only the tokenizer and template are fetched")
     .action(async (name: string, flags: CommonFlags) => {
-      const settings = await loadSettings({ ...settingsIn(flags), model: name }, process.env);
+      const settings = await loadSettings({ ...toSettings(flags), model: name }, process.env);
       if (settings.engine === "onnx") await pullModel(settings, flags);
       else await pullVocabulary(settings, flags.json === true);
       if (!settings.tools.includes("python")) return;
       // Only a warning, since the model works without the packages.
       await pullPackages(settings).catch((error: unknown) =>
-        console.error(`warning: Python's packages were not fetched. ${messageOf(error)}`),
+        console.error(`warning: Python's packages were not fetched. ${errorMessage(error)}`),
       );
     });
 

@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { serve } from "../index.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { limitHeapGrowth } from "./heap.ts";
-import { type CommonFlags, settingsIn, withModelFlags, withPriceFlags } from "./options.ts";
+import { type CommonFlags, toSettings, withModelFlags, withPriceFlags } from "./options.ts";
 import { onStopSignal } from "./signals.ts";
 
 export const serveCommand = (): Command =>
@@ -11,7 +11,7 @@ export const serveCommand = (): Command =>
     .option("--port <port>", "the port to listen on (8000 by default; 0 takes a free one)")
     .action(async (flags: CommonFlags) => {
       limitHeapGrowth();
-      const server = await serve({ ...settingsIn(flags), ...downloadHooks(flags.yes) });
+      const server = await serve({ ...toSettings(flags), ...downloadHooks(flags.yes) });
       const stopped = new Promise<NodeJS.Signals>(onStopSignal);
       console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
       if ((await stopped) === "SIGTERM") await server.drain();

@@ -1,19 +1,19 @@
 import Table from "cli-table3";
-import { inert } from "./output.ts";
+import { showControls } from "./output.ts";
 
-export type Cell = string | number;
+export type TableCell = string | number;
 
 const BORDERS: readonly string[] = ["top", "bottom", "left", "right", "mid"].flatMap((side) =>
   ["", "-mid", "-left", "-right"].map((corner) => side + corner),
 );
 
-export function table(head: readonly string[], rows: readonly Cell[][]): string {
+export function table(head: readonly string[], rows: readonly TableCell[][]): string {
   const layout = new Table({
     head: [...head],
     chars: { ...Object.fromEntries(BORDERS.map((name) => [name, ""])), middle: "  " },
     colAligns: head.map((_, column) => (column === 0 ? "left" : "right")),
     style: { head: [], border: [], "padding-left": 0, "padding-right": 0 },
   });
-  layout.push(...rows.map((row) => row.map((cell) => inert(String(cell)))));
+  layout.push(...rows.map((row) => row.map((cell) => showControls(String(cell)))));
   return layout.toString();
 }

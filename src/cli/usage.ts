@@ -2,16 +2,16 @@ import { Command, Option } from "commander";
 import { RuntimeError } from "../errors.ts";
 import type { Entry } from "../store/entry.ts";
 import { NO_KEY } from "../store/keys.ts";
-import { type Flagged, flaggedTotals, inexactText } from "../usage/inexact.ts";
+import { type FlaggedTotals, flaggedTotals, inexactText } from "../usage/inexact.ts";
 import { usdText } from "../usage/money.ts";
-import { GROUPS, type Group, NOTHING, plus, totalsBy } from "../usage/totals.ts";
+import { addTotals, GROUPS, type TotalsGroup, totalsBy, ZERO_TOTALS } from "../usage/totals.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "./ledger-flags.ts";
 import { wholeNumber } from "./options.ts";
 import { printJson } from "./output.ts";
-import { type Cell, table } from "./table.ts";
+import { type TableCell, table } from "./table.ts";
 import { costText, totalsJson } from "./totals-text.ts";
 
-type UsageFlags = LedgerFlags & { readonly by: Group; readonly limit: number };
+type UsageFlags = LedgerFlags & { readonly by: TotalsGroup; readonly limit: number };
 
 const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning"];
 
@@ -23,15 +23,18 @@ export const usageCommand = (): Command =>
       withLedger(flags, "settled", (opened) => (flags.run === undefined ? showTotals : showRun)(opened, flags)),
     );
 
-const shown = (count: number | null): Cell => count ?? "?";
+const shown = (count: number | null): TableCell => count ?? "?";
 
-const countsOf = (of: Flagged | Entry): Cell[] =>
+const countCells = (of: FlaggedTotals | Entry): TableCell[] =>
   [of.input_tokens, of.cached_tokens, of.output_tokens, of.reasoning_tokens].map(shown);
 
 async function showTotals({ filter, zone, ...books }: OpenLedger, { by, limit, json }: UsageFlags): Promise<void> {
   const rows = await totalsBy(by, books, filter, { zone, maxRuns: limit });
   const mayBeCut = by === "run" && rows.length === limit;
-  const total = (mayBeCut ? await flaggedTotals(books, filter, []) : rows).reduce<Flagged>(plus, NOTHING);
+  const total = (mayBeCut ? await flaggedTotals(books, filter, []) : rows).reduce<FlaggedTotals>(
+    addTotals,
+    ZERO_TOTALS,
+  );
   if (rows.reduce((sum, { rounds }) => sum + rounds, 0) < total.rounds)
     console.error(`Only the latest ${limit} runs are listed; the total is of all. Raise --limit for more.`);
   if (json) {
@@ -39,10 +42,10 @@ async function showTotals({ filter, zone, ...books }: OpenLedger, { by, limit, j
     return printJson({ by, timezone: zone, rows: named, total: totalsJson(total) });
   }
   if (rows.length === 0) return console.log("The ledger has no such rounds.");
-  const cells = (totals: Flagged): Cell[] => [
+  const cells = (totals: FlaggedTotals): TableCell[] => [
     totals.runs,
     totals.rounds,
-    ...countsOf(totals),
+    ...countCells(totals),
     totals.tool_calls,
     costText(totals),
   ];
@@ -66,8 +69,8 @@ async function showRun({ filter, ...books }: OpenLedger, { run, json }: UsageFla
   }
   if (json) return printJson({ run_id: run, rounds, total: totalsJson(total) });
   const hasSources = rounds.some(({ source }) => source !== "engine");
-  const rows = rounds.map((round): Cell[] => [
-    ...[round.round, round.outcome, ...countsOf(round), shown(round.tool_output_tokens)],
+  const rows = rounds.map((round): TableCell[] => [
+    ...[round.round, round.outcome, ...countCells(round), shown(round.tool_output_tokens)],
     ...[round.tool ?? "-", round.tool_ms ?? "-", round.source === "unknown" ? "?" : usdText(round.cost_pico_usd)],
     ...(hasSources ? [round.source] : []),
   ]);
@@ -76,7 +79,7 @@ async function showRun({ filter, ...books }: OpenLedger, { run, json }: UsageFla
   console.log(
     table(
       ["round", "outcome", ...COUNTS, "tool output", "tool", "tool ms", "cost", ...(hasSources ? ["source"] : [])],
-      [...rows, ["billed", "", ...countsOf(total), "", "", "", costText(total)]],
+      [...rows, ["billed", "", ...countCells(total), "", "", "", costText(total)]],
     ),
   );
 }

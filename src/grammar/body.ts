@@ -1,32 +1,32 @@
-import { textRule, type Writing } from "./ebnf/automaton-rules.ts";
+import { type Escaping, textRule } from "./ebnf/automaton-rules.ts";
 import { freeText } from "./ebnf/free-text.ts";
 import { Rules, type Term } from "./ebnf/rules.ts";
 import { schemaRule } from "./json/schema-rule.ts";
 import { larkRule } from "./lark/lark-rule.ts";
 import type { BodyRule, RoundGrammar, RoundPlan } from "./plan.ts";
-import { blaming, Refusal } from "./refusal.ts";
+import { RuleError, reportAs } from "./refusal.ts";
 import { regexAutomaton } from "./regex/regex.ts";
 
 /** Matches only bodies that obey `body`. Throws a RuntimeError if that cannot be promised, or if there are none. */
-export function bodyRule(rules: Rules, body: BodyRule, writing: Writing = "raw"): Term {
+export function bodyRule(rules: Rules, body: BodyRule, writing: Escaping = "raw"): Term {
   if (body.kind === "text") return freeText(rules);
-  return blaming(body.param, () => {
+  return reportAs(body.param, () => {
     const term = translate(rules, body, writing);
     const endless = body.kind === "json" ? 'a required "$ref" recurses without end' : "its rules recurse without end";
     const obstacle = rules.obstacleTo(term, endless);
-    if (obstacle !== undefined) throw new Refusal(obstacle, "Change it so that some output is valid.");
+    if (obstacle !== undefined) throw new RuleError(obstacle, "Change it so that some output is valid.");
     return term;
   });
 }
 
-function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writing: Writing): Term {
+function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writing: Escaping): Term {
   if (body.kind === "json") return schemaRule(rules, body.schema);
   if (body.kind === "lark") return larkRule(rules, body.source, writing);
   return textRule(rules, regexAutomaton(body.source, "whole", rules.budget), writing);
 }
 
 /** The request field to name in an error that belongs to no single body rule. */
-export const wholeParam = ({ answer, calls }: RoundPlan): string =>
+export const fallbackParam = ({ answer, calls }: RoundPlan): string =>
   calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";
 
 /** Serializes the grammar that `build` makes. `spellings` are those of the control bytes, in order. */
@@ -36,12 +36,12 @@ export function grammarTexts(
   build: (rules: Rules) => Term,
 ): Omit<RoundGrammar, "controls"> {
   const rules = new Rules();
-  return blaming(param, () => {
+  return reportAs(param, () => {
     const start = build(rules);
     return {
       param,
       ebnf: rules.toEbnf(start),
-      portable: () => blaming(param, () => rules.toPortable(start, spellings)),
+      portable: () => reportAs(param, () => rules.toPortable(start, spellings)),
     };
   });
 }

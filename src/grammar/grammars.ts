@@ -1,10 +1,10 @@
 import PQueue from "p-queue";
 import type { Piece } from "../../harmony/tokens.ts";
 import type { Guide } from "../engine/engine.ts";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import type { Tokenizer } from "../model/tokenizer/tokenizer.ts";
-import { DeadlinePassed, MatcherThread, type TokenBytes } from "./matcher/thread.ts";
-import type { Reply } from "./matcher/worker.ts";
+import { MatcherThread, MatcherTimeout, type TokenBytes } from "./matcher/thread.ts";
+import type { MatcherReply } from "./matcher/worker.ts";
 import type { RoundGrammar } from "./plan.ts";
 
 const MAX_EBNF_LENGTH: number = 2_000_000;
@@ -12,21 +12,21 @@ const DEADLINE_MS: number = 20_000;
 /** A reply that is already streaming goes before the grammars that wait to be compiled. */
 const STREAMING = { priority: 1 } as const;
 
-const refused = (why: string): RuntimeError =>
+const cannotEnforce = (why: string): RuntimeError =>
   new RuntimeError({
     code: "invalid_value",
     problem: `The schemas and grammars of this request cannot be enforced: ${why}.`,
     remedy: "Use fewer or simpler ones.",
   });
 
-type Spelling = TokenBytes & Pick<Tokenizer, "encode">;
+type GrammarTokenizer = TokenBytes & Pick<Tokenizer, "encode">;
 
 /** Splits forced text into pieces, up to the first U+FFFD, which marks a stand-in or an incomplete character. */
-function piecesOf(text: string, { controls }: RoundGrammar): Piece[] {
-  const idOf = new Map([...controls].map(([id, control]) => [control, id]));
+function splitForced(text: string, { controls }: RoundGrammar): Piece[] {
+  const idByControl = new Map([...controls].map(([id, control]) => [control, id]));
   const pieces: Piece[] = [];
   for (const character of text.split("\ufffd")[0] ?? "") {
-    const [control, last] = [idOf.get(character), pieces.at(-1)];
+    const [control, last] = [idByControl.get(character), pieces.at(-1)];
     if (control === undefined && typeof last === "string") pieces[pieces.length - 1] = last + character;
     else pieces.push(control ?? character);
   }
@@ -35,7 +35,7 @@ function piecesOf(text: string, { controls }: RoundGrammar): Piece[] {
 
 /** Turns grammars into token masks, in a thread that starts on first use and is replaced when it dies. */
 export class Grammars {
-  readonly #tokenizer: Spelling;
+  readonly #tokenizer: GrammarTokenizer;
   readonly #deadlineMs: number;
   /** Work is queued here and not in the thread, so that a deadline times and fails only the request at fault. */
   readonly #queue: PQueue = new PQueue({ concurrency: 1 });
@@ -43,7 +43,7 @@ export class Grammars {
   #guidesMade: number = 0;
   #isClosed: boolean = false;
 
-  constructor(tokenizer: Spelling, deadlineMs: number = DEADLINE_MS) {
+  constructor(tokenizer: GrammarTokenizer, deadlineMs: number = DEADLINE_MS) {
     this.#tokenizer = tokenizer;
     this.#deadlineMs = deadlineMs;
   }
@@ -81,10 +81,10 @@ export class Grammars {
 
     const spellForced = async (): Promise<number[]> => {
       if (forced.length > 1 || isClosed) return forced;
-      const asking = async (): Promise<Reply> => home?.ask({ type: "forced", guide }, this.#deadlineMs);
+      const asking = async (): Promise<MatcherReply> => home?.ask({ type: "forced", guide }, this.#deadlineMs);
       // If the thread has died, only this draft is lost: the next token starts a new thread.
       const text = await this.#queue.add(asking, STREAMING).catch(() => undefined);
-      forced = typeof text === "string" && text !== "" ? await this.#tokenizer.encode(piecesOf(text, grammar)) : [];
+      forced = typeof text === "string" && text !== "" ? await this.#tokenizer.encode(splitForced(text, grammar)) : [];
       return forced;
     };
 
@@ -120,7 +120,7 @@ export class Grammars {
 
   async #threadFor({ ebnf }: RoundGrammar): Promise<MatcherThread> {
     if (ebnf.length > MAX_EBNF_LENGTH)
-      throw refused(`their grammar has ${ebnf.length} characters, and the limit is ${MAX_EBNF_LENGTH}`);
+      throw cannotEnforce(`their grammar has ${ebnf.length} characters, and the limit is ${MAX_EBNF_LENGTH}`);
     if (!this.#isClosed && !this.#thread?.isAlive) this.#thread = await MatcherThread.start(this.#tokenizer);
     if (this.#isClosed || this.#thread === undefined) throw new Error("The grammars are closed.");
     return this.#thread;
@@ -128,7 +128,8 @@ export class Grammars {
 
   #refuse(error: unknown): never {
     if (this.#isClosed) throw error;
-    if (error instanceof DeadlinePassed) throw refused(`xgrammar needs more than ${this.#deadlineMs} ms for them`);
-    throw refused(`xgrammar failed on them (${messageOf(error)})`);
+    if (error instanceof MatcherTimeout)
+      throw cannotEnforce(`xgrammar needs more than ${this.#deadlineMs} ms for them`);
+    throw cannotEnforce(`xgrammar failed on them (${errorMessage(error)})`);
   }
 }

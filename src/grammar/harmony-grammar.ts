@@ -1,28 +1,28 @@
 import assert from "node:assert";
-import { CONTROLS, type Control, type ControlIds, markerOf } from "../../harmony/tokens.ts";
-import { bodyRule, grammarTexts, wholeParam } from "./body.ts";
+import { CONTROLS, type Control, type ControlIds, controlMarker } from "../../harmony/tokens.ts";
+import { bodyRule, fallbackParam, grammarTexts } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
 import { freeText } from "./ebnf/free-text.ts";
 import { repeat } from "./ebnf/repeat.ts";
 import type { Rules, Sequence, Term } from "./ebnf/rules.ts";
 import type { BodyRule, CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
-import { Refusal } from "./refusal.ts";
+import { RuleError } from "./refusal.ts";
 
 /** What the header parser reads back unchanged as a tool's name. */
 const RECIPIENT: RegExp = /^(?!(?:all|user)$)[\w-]+(?:[./][\w-]+)*$/;
 
-const SPELLINGS: readonly string[] = CONTROLS.map((it) => (it === "call" || it === "return" ? "" : markerOf(it)));
+const SPELLINGS: readonly string[] = CONTROLS.map((it) => (it === "call" || it === "return" ? "" : controlMarker(it)));
 
-const characterOf = (control: Control): string => String.fromCharCode(CONTROLS.indexOf(control) + 1);
-const marker = (control: Control): Term => literal(characterOf(control));
-const channel = (name: string): Term => literal(characterOf("channel") + name);
+const controlChar = (control: Control): string => String.fromCharCode(CONTROLS.indexOf(control) + 1);
+const marker = (control: Control): Term => literal(controlChar(control));
+const channel = (name: string): Term => literal(controlChar("channel") + name);
 
 /** The well-formed Harmony that may follow `<|start|>assistant` and that ends as `plan` says. */
 export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGrammar {
   const { answer, calls } = plan;
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
-  const texts = grammarTexts(wholeParam(plan), SPELLINGS, (rules) => {
-    const endings = calls.map((call) => callOf(rules, call));
+  const texts = grammarTexts(fallbackParam(plan), SPELLINGS, (rules) => {
+    const endings = calls.map((call) => callRule(rules, call));
     if (answer !== undefined) {
       const type = rules.optional(rules.optional(literal(" ")), marker("constrain"), literal("json"));
       endings.push([channel("final"), type, marker("message"), bodyRule(rules, answer), marker("return")]);
@@ -35,12 +35,12 @@ export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGr
 /** For a round that begins inside its answer. It can only finish the answer, and cannot make a call. */
 export function answerGrammar(answer: BodyRule, controlIds: ControlIds): RoundGrammar {
   const build = (rules: Rules): Term => rules.sequence(bodyRule(rules, answer), marker("return"));
-  return withControls(grammarTexts(wholeParam({ answer, calls: [] }), SPELLINGS, build), controlIds);
+  return withControls(grammarTexts(fallbackParam({ answer, calls: [] }), SPELLINGS, build), controlIds);
 }
 
 const withControls = (texts: Omit<RoundGrammar, "controls">, controlIds: ControlIds): RoundGrammar => ({
   ...texts,
-  controls: new Map(CONTROLS.map((control) => [controlIds[control], characterOf(control)])),
+  controls: new Map(CONTROLS.map((control) => [controlIds[control], controlChar(control)])),
 });
 
 function leadIn(rules: Rules, { answer, isImmediate }: RoundPlan): Term {
@@ -55,9 +55,9 @@ function leadIn(rules: Rules, { answer, isImmediate }: RoundPlan): Term {
   return repeat(rules, answer.kind === "text" ? rules.choice([[analysis], [preamble]]) : analysis, 0, Infinity);
 }
 
-function callOf(rules: Rules, { recipient, body }: CallPlan): Sequence {
+function callRule(rules: Rules, { recipient, body }: CallPlan): Sequence {
   if (!RECIPIENT.test(recipient))
-    throw new Refusal(`a call cannot be addressed to ${JSON.stringify(recipient)}`, "Rename the tool.");
+    throw new RuleError(`a call cannot be addressed to ${JSON.stringify(recipient)}`, "Rename the tool.");
   const to = literal(` to=${recipient}`);
   const either = rules.choice([[channel("analysis")], [channel("commentary")]]);
   const word = rules.choice([[literal("json")], [literal("code")]]);

@@ -1,7 +1,7 @@
 import { RuntimeError } from "../errors.ts";
 
 /** Why a body rule cannot be enforced, before it is known which request field holds that rule. */
-export class Refusal extends Error {
+export class RuleError extends Error {
   readonly remedy: string;
 
   constructor(reason: string, remedy: string = "Remove it, and check that condition in your own code.") {
@@ -12,27 +12,27 @@ export class Refusal extends Error {
 
 export const SIMPLIFY: string = "Simplify it, or lower its limits.";
 
-export class TooLarge extends Refusal {
+export class TooLarge extends RuleError {
   constructor() {
     super("it needs too large a grammar", SIMPLIFY);
   }
 }
 
 /** Runs `work`, and prefixes the message of a schema or grammar error with `subject`. */
-export function within<T>(subject: string, work: () => T): T {
+export function inContext<T>(subject: string, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    throw new Refusal(`${subject}: ${error.message}`, error.remedy);
+    if (!(error instanceof RuleError)) throw error;
+    throw new RuleError(`${subject}: ${error.message}`, error.remedy);
   }
 }
 
-export function blaming<T>(param: string, work: () => T): T {
+export function reportAs<T>(param: string, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof RuleError)) throw error;
     const problem = `${param} cannot be enforced: ${error.message}.`;
     throw new RuntimeError({ code: "invalid_value", param, problem, remedy: error.remedy });
   }

@@ -1,5 +1,5 @@
 import assert from "node:assert";
-import { bodyRule, grammarTexts, wholeParam } from "./body.ts";
+import { bodyRule, fallbackParam, grammarTexts } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
 import { textWithout } from "./ebnf/free-text.ts";
 import { repeat } from "./ebnf/repeat.ts";
@@ -17,7 +17,7 @@ export interface TemplateVocabulary {
 const TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"] as const;
 type Tag = (typeof TAGS)[number];
 
-const characterOf = (tag: Tag): string => String.fromCharCode(TAGS.indexOf(tag) + 1);
+const tagCharacter = (tag: Tag): string => String.fromCharCode(TAGS.indexOf(tag) + 1);
 const STOP: string = String.fromCharCode(TAGS.length + 1);
 
 /** The prompt has opened `<think>`, or the model may open it, or nothing shows that the model knows the tag. */
@@ -28,10 +28,10 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
   const { answer, calls, isImmediate } = plan;
   assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
   const { markers, stopIds, brackets: [open, close] = ["", ""] } = vocabulary;
-  const texts = grammarTexts(wholeParam(plan), [...TAGS, ""], (rules) => {
+  const texts = grammarTexts(fallbackParam(plan), [...TAGS, ""], (rules) => {
     // The output parser accepts a tag written as text even where the vocabulary has a token for it.
     const tag = (name: Tag): Term =>
-      rules.choice([[literal(name)], ...(markers.has(name) ? [[literal(characterOf(name))]] : [])]);
+      rules.choice([[literal(name)], ...(markers.has(name) ? [[literal(tagCharacter(name))]] : [])]);
 
     const blank = repeat(rules, String.raw`[ \n]`, 0, 2);
     const thought = [textWithout(rules, ["</think>"]), tag("</think>")];
@@ -40,7 +40,7 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
     const leadIn = thinking === "open" ? thought : mayOpen ? [rules.optional(blank, tag("<think>"), ...thought)] : [];
     // If a function has a built-in tool's name, the output parser gives the call to the function.
     const named = [...new Map(calls.map((it) => [it.name, it])).values()];
-    const calling = rules.choice(named.map((it) => [callOf(rules, it)]));
+    const calling = rules.choice(named.map((it) => [callRule(rules, it)]));
     const body = open === "" ? [calling] : [literal(open), blank, calling, blank, literal(close)];
     const call = [tag("<tool_call>"), blank, ...body, blank, tag("</tool_call>")];
     const endings: Sequence =
@@ -53,12 +53,12 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
   const controls = new Map(stopIds.map((id) => [id, STOP]));
   for (const name of TAGS) {
     const id = markers.get(name);
-    if (id !== undefined) controls.set(id, characterOf(name));
+    if (id !== undefined) controls.set(id, tagCharacter(name));
   }
   return { ...texts, controls };
 }
 
-function callOf(rules: Rules, { kind, name, body }: CallPlan): Term {
+function callRule(rules: Rules, { kind, name, body }: CallPlan): Term {
   const text = (value: string): Term => literal(JSON.stringify(value));
   const object = (...members: Sequence): Term => bracketed(rules, "{}", rules.sequence(...members), false);
   // A template's tools all take JSON, so text is the value of one property.

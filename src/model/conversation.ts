@@ -100,14 +100,14 @@ const BROWSER: readonly HostedTool[] = BUILTIN_NAMESPACES.browser.tools.map((too
   namespace: "browser",
 }));
 
-export const calleesOf = ({ builtins, hosted = [], functions }: Toolbox): Callee[] => [
+export const listCallees = ({ builtins, hosted = [], functions }: Toolbox): Callee[] => [
   ...builtins.flatMap((name): readonly Callee[] => (name === "python" ? [PYTHON] : BROWSER)),
   ...hosted,
   ...functions,
 ];
 
 /** The name of the runtime's tool that handles the call. */
-export const toolOf = ({ namespace, name }: ServerCallee): string => namespace ?? name;
+export const serverToolName = ({ namespace, name }: ServerCallee): string => namespace ?? name;
 
 export const isPython = (callee: Callee): boolean => callee.kind === "builtin" && callee.namespace === undefined;
 export const isBrowser = (callee: Callee): boolean => callee.kind === "builtin" && callee.namespace === "browser";
@@ -115,37 +115,37 @@ export const takesJson = (callee: Callee): boolean => callee.kind !== "custom" &
 export const needsApproval = (callee: Callee): boolean => "needsApproval" in callee && callee.needsApproval === true;
 
 /** Where Harmony addresses a call. */
-export const recipientOf = (callee: Callee): string =>
+export const toRecipient = (callee: Callee): string =>
   isPython(callee) ? callee.name : `${callee.namespace ?? "functions"}.${callee.name}`;
 
 /** What the ledger and the price book call the tool. */
-export const billedNameOf = (callee: Callee): string =>
-  callee.kind === "builtin" && callee.server !== undefined ? `${callee.server}.${callee.name}` : recipientOf(callee);
+export const billedName = (callee: Callee): string =>
+  callee.kind === "builtin" && callee.server !== undefined ? `${callee.server}.${callee.name}` : toRecipient(callee);
 
 /** What a format without namespaces calls the tool. */
-export const flatNameOf = (callee: Callee): string => recipientOf(callee).replace(/^functions\./, "");
+export const flatName = (callee: Callee): string => toRecipient(callee).replace(/^functions\./, "");
 
 /** Suffixes that the model sometimes joins to a tool's name: the content type, the channel, or both. */
-const RUN_IN_WORDS: readonly RegExp[] = [/(?:json|code)$/, /(?:analysis|commentary)(?:json|code)?$/];
+const JOINED_SUFFIXES: readonly RegExp[] = [/(?:json|code)$/, /(?:analysis|commentary)(?:json|code)?$/];
 
 /** Takes a name with or without its namespace, but never guesses among different tools. */
-export function calleeOf(recipient: string, toolbox: Toolbox): Callee | undefined {
-  const callees = calleesOf(toolbox);
+export function findCallee(recipient: string, toolbox: Toolbox): Callee | undefined {
+  const callees = listCallees(toolbox);
   const findFits = (name: string): Callee[] =>
-    readingsOfName(name)
+    nameMatchers(name)
       .map((reading) => callees.filter(reading))
       .find((found) => found.length > 0) ?? [];
   const whole = findFits(recipient);
-  const fits = new Set(whole.length > 0 ? whole : RUN_IN_WORDS.flatMap((it) => findFits(recipient.replace(it, ""))));
+  const fits = new Set(whole.length > 0 ? whole : JOINED_SUFFIXES.flatMap((it) => findFits(recipient.replace(it, ""))));
   return fits.size === 1 ? [...fits][0] : undefined;
 }
 
 /** From the most exact to the least. */
-function readingsOfName(recipient: string): ((callee: Callee) => boolean)[] {
+function nameMatchers(recipient: string): ((callee: Callee) => boolean)[] {
   const name = recipient.replace(/^functions[./]/, "").replace("/", ".");
   return [
-    (callee) => recipientOf(callee) === recipient,
-    (callee) => flatNameOf(callee) === name,
+    (callee) => toRecipient(callee) === recipient,
+    (callee) => flatName(callee) === name,
     (callee) => callee.name === name,
   ];
 }

@@ -1,6 +1,6 @@
 import type { LoadOptions } from "../engine/onnx/load.ts";
 import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
-import { type ConnectOptions, connect } from "../engine/remote/connect.ts";
+import { type ConnectOptions, connectEngine } from "../engine/remote/connect.ts";
 import type { RemoteEngine } from "../engine/remote/remote-engine.ts";
 import { Grammars } from "../grammar/grammars.ts";
 import { unsupportedModel } from "../weights/errors.ts";
@@ -13,7 +13,7 @@ import { TemplateFormat } from "./formats/template/template-format.ts";
 import type { Model } from "./model.ts";
 import { startTokenizer, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
-function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {
+function chooseFormat(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {
   const encoding = harmonyEncoding(tokenizer);
   if (encoding !== undefined) return new HarmonyFormat(encoding, tokenizer.markers.get("<|endoftext|>"));
   const { chatTemplate } = files;
@@ -21,9 +21,9 @@ function formatOf(files: ModelVocabulary, tokenizer: Tokenizer): PromptFormat {
   throw unsupportedModel("it has neither Harmony's control tokens nor a chat template", "Use a chat model.");
 }
 
-export function partsOf(files: ModelVocabulary, tokenizer: Tokenizer): Omit<Model, "engine"> {
+export function createModelParts(files: ModelVocabulary, tokenizer: Tokenizer): Omit<Model, "engine"> {
   const { temperature = 1, topP = 1, topK = 0 } = files.sampling;
-  const [format, grammars] = [formatOf(files, tokenizer), new Grammars(tokenizer)];
+  const [format, grammars] = [chooseFormat(files, tokenizer), new Grammars(tokenizer)];
   return { name: files.name, tokenizer, format, grammars, sampling: { temperature, topP, topK } };
 }
 
@@ -39,7 +39,7 @@ export async function loadModel(
       const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.facts.vocabulary}`;
       throw unsupportedModel(reason, "Use the tokenizer.json that belongs to this export.");
     }
-    return { ...partsOf(files, tokenizer), engine };
+    return { ...createModelParts(files, tokenizer), engine };
   } catch (error) {
     await Promise.all([tokenizer.close(), engine?.close()]);
     throw error;
@@ -47,7 +47,7 @@ export async function loadModel(
 }
 
 /** The first ids after a user's text. Later ones may open reasoning, which a finished turn no longer shows. */
-async function handOverOf({ format, tokenizer }: Omit<Model, "engine">): Promise<number[]> {
+async function findTurnBoundary({ format, tokenizer }: Omit<Model, "engine">): Promise<number[]> {
   const idsFor = (text: string): Promise<number[]> =>
     tokenizer.encode(format.begin({ ...NO_CONVERSATION, turns: [{ kind: "user", text }] }).pieces);
   const [one, other] = await Promise.all([idsFor("a"), idsFor("b")]);
@@ -62,10 +62,10 @@ export async function loadRemoteModel(
 ): Promise<Model & { readonly engine: RemoteEngine }> {
   const tokenizer = await startTokenizer(files.tokenizerPath);
   try {
-    const parts = partsOf(files, tokenizer);
-    const engine = await connect({
+    const parts = createModelParts(files, tokenizer);
+    const engine = await connectEngine({
       ...{ ...options, name: files.name, statedContextTokens: files.stated.maxPositions },
-      ...{ vocabulary: tokenizer, stopIds: parts.format.stopIds, handOver: await handOverOf(parts) },
+      ...{ vocabulary: tokenizer, stopIds: parts.format.stopIds, handOver: await findTurnBoundary(parts) },
     });
     return { ...parts, engine };
   } catch (error) {

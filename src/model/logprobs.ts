@@ -1,6 +1,6 @@
 import type { OutputEvent } from "../../harmony/output.ts";
 import type { TokenScore } from "../engine/engine.ts";
-import { spellingOf, type Tokenizer } from "./tokenizer/tokenizer.ts";
+import { spellToken, type Tokenizer } from "./tokenizer/tokenizer.ts";
 
 export interface Alternative {
   readonly token: string;
@@ -22,7 +22,7 @@ export interface ScoredText {
 export type ScoredEvent = Exclude<OutputEvent, { type: "text" }> | ScoredText;
 
 /** JSON has no infinity. OpenAI uses this logprob for a token whose probability is near zero. */
-export const IMPOSSIBLE: number = -9999;
+export const MIN_LOGPROB: number = -9999;
 
 /** Attaches each token's logprob to the text event that holds its text, which may come some tokens later. */
 export class LogprobTagger {
@@ -52,7 +52,7 @@ export class LogprobTagger {
   }
 
   #spell(id: number, logprob: number): Alternative {
-    const bytes = Buffer.from(spellingOf(this.#tokenizer, id));
-    return { token: bytes.toString(), bytes: [...bytes], logprob: Math.max(logprob, IMPOSSIBLE) };
+    const bytes = Buffer.from(spellToken(this.#tokenizer, id));
+    return { token: bytes.toString(), bytes: [...bytes], logprob: Math.max(logprob, MIN_LOGPROB) };
   }
 }

@@ -2,13 +2,13 @@
 import { RuntimeError } from "../errors.ts";
 import type { RoundGrammar, RoundPlan } from "../grammar/plan.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
-import { giveWay } from "./event-loop.ts";
-import type { Opening, OutputReader } from "./formats/format.ts";
+import { yieldToEventLoop } from "./event-loop.ts";
+import type { OutputReader, PromptSegment } from "./formats/format.ts";
 import { RawReader } from "./formats/raw-reader.ts";
 import type { Model, Prompter } from "./model.ts";
-import { planOf, wishedFor } from "./round-plan.ts";
+import { planRound, withForcedSchema } from "./round-plan.ts";
 import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
-import { truncated } from "./truncation.ts";
+import { truncateTurns } from "./truncation.ts";
 
 export interface Prompt {
   readonly conversation: Conversation;
@@ -41,44 +41,48 @@ export async function countPrompt(
   source: ConversationSource,
   maxOutputTokens?: number,
 ): Promise<number> {
-  const { pieces } = model.format.begin(await fitted(model, source, maxOutputTokens));
+  const { pieces } = model.format.begin(await fitContext(model, source, maxOutputTokens));
   return (await model.tokenizer.encode(pieces)).length;
 }
 
-export const fitted = async (
+export const fitContext = async (
   model: Prompter,
   source: ConversationSource,
   maxOutputTokens?: number,
 ): Promise<Conversation> =>
-  source.truncates ? truncated(model, source.conversation, maxOutputTokens) : source.conversation;
+  source.truncates ? truncateTurns(model, source.conversation, maxOutputTokens) : source.conversation;
 
-export async function promptsOf(model: Model, source: PromptSource, maxOutputTokens?: number): Promise<Prompt[]> {
-  if (source.kind === "conversation") return [await rendered(model, await fitted(model, source, maxOutputTokens))];
+export async function renderPrompts(model: Model, source: PromptSource, maxOutputTokens?: number): Promise<Prompt[]> {
+  if (source.kind === "conversation")
+    return [await renderPrompt(model, await fitContext(model, source, maxOutputTokens))];
   const prompts: Prompt[] = [];
-  for (const prompt of source.prompts) prompts.push(await raw(model, prompt, source.spellsControls));
+  for (const prompt of source.prompts) prompts.push(await encodeRaw(model, prompt, source.spellsControls));
   return prompts;
 }
 
-async function rendered(model: Model, conversation: Conversation): Promise<Prompt> {
-  await giveWay(conversation.turns.length);
-  const { pieces, newReader, grammarOf } = model.format.begin(conversation);
+async function renderPrompt(model: Model, conversation: Conversation): Promise<Prompt> {
+  await yieldToEventLoop(conversation.turns.length);
+  const { pieces, newReader, buildGrammar } = model.format.begin(conversation);
   const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
-  const plan = planOf(conversation, "first");
-  const grammar = plan && (ifEnforceable(wishedFor(conversation, plan), grammarOf) ?? grammarOf(plan));
+  const plan = planRound(conversation, "first");
+  const grammar = plan && (ifEnforceable(withForcedSchema(conversation, plan), buildGrammar) ?? buildGrammar(plan));
   if (plan !== undefined && grammar === undefined) {
     const problem = "An answer that is already begun cannot be held to a schema, a strict tool or a forced call.";
     throw new RuntimeError({ code: "invalid_value", param: "input", problem, remedy: "End with a user message." });
   }
   // A forced call's grammar has no answer. The later grammar is built now so that a bad schema fails early.
-  const laterPlan = conversation.forced && planOf(conversation, "later");
-  if (laterPlan !== undefined) grammarOf(laterPlan);
+  const laterPlan = conversation.forced && planRound(conversation, "later");
+  if (laterPlan !== undefined) buildGrammar(laterPlan);
   if (grammar !== undefined) await model.grammars.compile(grammar);
   return { conversation, ids, grammar, newReader, opensAnswer: conversation.answerStart !== undefined };
 }
 
-function ifEnforceable(plan: RoundPlan | undefined, grammarOf: Opening["grammarOf"]): RoundGrammar | undefined {
+function ifEnforceable(
+  plan: RoundPlan | undefined,
+  buildGrammar: PromptSegment["buildGrammar"],
+): RoundGrammar | undefined {
   try {
-    return plan && grammarOf(plan);
+    return plan && buildGrammar(plan);
   } catch (error) {
     if (error instanceof RuntimeError) return undefined;
     throw error;
@@ -88,7 +92,7 @@ function ifEnforceable(plan: RoundPlan | undefined, grammarOf: Opening["grammarO
 export const emptyPrompt = (): RuntimeError =>
   new RuntimeError({ code: "invalid_value", param: "input", problem: "A prompt needs at least one token." });
 
-async function raw(model: Model, prompt: string | readonly number[], spellsControls: boolean): Promise<Prompt> {
+async function encodeRaw(model: Model, prompt: string | readonly number[], spellsControls: boolean): Promise<Prompt> {
   const { tokenizer, format, engine } = model;
   const ids = typeof prompt === "string" ? await encodeWithin(tokenizer, [prompt], engine.contextTokens) : prompt;
   if (ids.length >= engine.contextTokens) throw contextOverflow(ids.length, engine.contextTokens);

@@ -3,19 +3,19 @@ import type { BodyRule, CallPlan, RoundPlan } from "../grammar/plan.ts";
 import {
   type Callee,
   type Conversation,
-  calleesOf,
   type FollowUp,
-  flatNameOf,
+  flatName,
   isPython,
-  recipientOf,
+  listCallees,
   takesJson,
+  toRecipient,
 } from "./conversation.ts";
 
 const TEXT: BodyRule = { kind: "text" };
 const ANY_OBJECT: BodyRule = { kind: "json", schema: { type: "object" }, param: "tools" };
 
 /** How a round may end. Undefined when the request asks for no constraint, and the model is left alone. */
-export function planOf(conversation: Conversation, round: "first" | "later"): RoundPlan | undefined {
+export function planRound(conversation: Conversation, round: "first" | "later"): RoundPlan | undefined {
   const { functions, responseFormat, allowed } = conversation;
   const forced = round === "first" ? conversation.forced : undefined;
   const named = forced ?? allowed;
@@ -23,11 +23,11 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
   if (callable === undefined && responseFormat === undefined && !functions.some((tool) => tool.rule)) return undefined;
 
   const rules = new Map<Callee, BodyRule | undefined>(functions.map((tool) => [tool, tool.rule]));
-  const calls = calleesOf(conversation).map(
+  const calls = listCallees(conversation).map(
     (callee): CallPlan => ({
       kind: isPython(callee) ? "builtin" : "function",
-      recipient: recipientOf(callee),
-      name: flatNameOf(callee),
+      recipient: toRecipient(callee),
+      name: flatName(callee),
       body: rules.get(callee) ?? (takesJson(callee) ? ANY_OBJECT : TEXT),
     }),
   );
@@ -39,17 +39,17 @@ export function planOf(conversation: Conversation, round: "first" | "later"): Ro
 
 /** How a round after the first may end. */
 export function planAfter(conversation: Conversation, { next }: FollowUp): RoundPlan | undefined {
-  if (next === "anything") return planOf(conversation, "later");
-  if (next === "call") return { ...(planOf(conversation, "first") as RoundPlan), isImmediate: true };
+  if (next === "anything") return planRound(conversation, "later");
+  if (next === "call") return { ...(planRound(conversation, "first") as RoundPlan), isImmediate: true };
   const answer = conversation.responseFormat?.rule;
   return answer && { answer, calls: [], isImmediate: true };
 }
 
 /** Clients force one tool to get JSON, without marking it strict. Returns `plan` with that tool's schema enforced. */
-export function wishedFor(conversation: Conversation, plan: RoundPlan): RoundPlan | undefined {
+export function withForcedSchema(conversation: Conversation, plan: RoundPlan): RoundPlan | undefined {
   const [call] = plan.calls;
   if (conversation.forced?.length !== 1 || call?.body !== ANY_OBJECT) return undefined;
-  const tool = calleesOf(conversation).find((it) => recipientOf(it) === call.recipient);
+  const tool = listCallees(conversation).find((it) => toRecipient(it) === call.recipient);
   const schema = (tool as Pick<FunctionTool, "parameters">).parameters;
   if (schema?.type !== "object") return undefined;
   return { ...plan, calls: [{ ...call, body: { kind: "json", schema, param: "tools" } }] };

@@ -2,9 +2,9 @@
 import type { RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
-import { type ConversationSource, countPrompt, type Prompt, type PromptSource, promptsOf } from "./prompt.ts";
-import { type ModelEvent, type RoundOrder, type Stop, Transcript } from "./transcript.ts";
-import { type ChatModel, type ChatPrompt, chatPromptsOf } from "./upstream/chat-model.ts";
+import { type ConversationSource, countPrompt, type Prompt, type PromptSource, renderPrompts } from "./prompt.ts";
+import { type ModelEvent, type RoundRequest, type Stop, Transcript } from "./transcript.ts";
+import { type ChatModel, type ChatPrompt, prepareChatPrompts } from "./upstream/chat-model.ts";
 import { ChatTranscript } from "./upstream/chat-transcript.ts";
 
 export type LoadedModel = Model | ChatModel;
@@ -29,7 +29,7 @@ export interface RoundSource {
   /** The name by which the model knows the tool at this Harmony recipient. */
   declaredName(recipient: string): string;
   /** Generates one round. `counts` is correct however the round ends. */
-  generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
+  generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
   /** Prepares the next round. */
   append(followUp: FollowUp): Promise<void>;
 }
@@ -63,8 +63,8 @@ export const renderFirstPrompts = async (
   maxOutputTokens?: number,
 ): Promise<FirstPrompt[]> =>
   "isChat" in model
-    ? (await chatPromptsOf(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
-    : (await promptsOf(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
+    ? (await prepareChatPrompts(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
+    : (await renderPrompts(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
 
 /** Adds the result of the call that `start` ends in. Nothing has been sampled yet, so it can render again. */
 export async function beginAfterResult(

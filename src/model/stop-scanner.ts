@@ -30,7 +30,7 @@ export class StopScanner {
 
     this.match = found.stop;
     const whole = this.#release(found.at);
-    const part = text.slice(lengthOf(whole), found.at);
+    const part = text.slice(totalLength(whole), found.at);
     const last: ScoredEvent[] = part === "" ? [] : [{ ...this.#held[0], type: "text", delta: part }];
     return [...whole, ...last, { type: "messageEnd", complete: true }];
   }
@@ -51,4 +51,4 @@ export class StopScanner {
   }
 }
 
-const lengthOf = (texts: readonly ScoredText[]): number => texts.reduce((sum, { delta }) => sum + delta.length, 0);
+const totalLength = (texts: readonly ScoredText[]): number => texts.reduce((sum, { delta }) => sum + delta.length, 0);

@@ -5,7 +5,7 @@ import type { RoundGrammar } from "../grammar/plan.ts";
 import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
 import type { OutputReader } from "./formats/format.ts";
-import { hintsOf } from "./hints.ts";
+import { encodeHints } from "./hints.ts";
 import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
 import type { Model } from "./model.ts";
 import type { Prompt } from "./prompt.ts";
@@ -29,7 +29,7 @@ export interface Decoding {
 export type Stop =
   { readonly by: "model" | "filter" | "interruption" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
 
-export interface RoundOrder extends Decoding {
+export interface RoundRequest extends Decoding {
   readonly maxTokens: number;
   /** Called after each token of a message other than the answer. True ends the round there. */
   shouldInterrupt(channel: Exclude<Channel, "final">): boolean;
@@ -99,7 +99,7 @@ export class Transcript {
     return this.#model.format.declaredName(recipient);
   }
 
-  async *generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+  async *generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { engine, format, tokenizer, grammars } = this.#model;
     const { maxTokens, sampling, topLogprobs, cacheOwner, stopSequences = [] } = order;
     const reader = this.#reader;
@@ -112,7 +112,7 @@ export class Transcript {
 
     const prompt = this.#ids.slice();
     const guide = this.#grammar && grammars.guide(this.#grammar);
-    if (engine.isDrafting) this.#hints ??= await hintsOf(this.#model, this.conversation);
+    if (engine.isDrafting) this.#hints ??= await encodeHints(this.#model, this.conversation);
     const hints = this.#hints;
     const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, hints, topLogprobs, cacheOwner };
     try {
@@ -164,14 +164,14 @@ export class Transcript {
     const plan = planAfter(this.conversation, followUp) ?? opening.ownPlan;
     this.opensAnswer = followUp.next === "answer";
     this.#interruptedIn = undefined;
-    this.#grammar = plan && opening.grammarOf(plan);
+    this.#grammar = plan && opening.buildGrammar(plan);
     this.#reader = opening.newReader();
     this.#ids = this.#ids.concat(ids);
     this.#appendedTokens = ids.length;
   }
 
   /** Never interrupts inside a header, which could not be closed, and may be that of the answer. */
-  #isInterrupted({ shouldInterrupt }: RoundOrder): boolean {
+  #isInterrupted({ shouldInterrupt }: RoundRequest): boolean {
     const channel = this.#reader.openChannel;
     if (channel === undefined || channel === "final" || !shouldInterrupt(channel)) return false;
     this.#interruptedIn = channel;

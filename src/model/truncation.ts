@@ -7,7 +7,11 @@ import { encodeWithin } from "./tokenizer/bounded.ts";
 const ANSWER_SHARE: number = 1 / 4;
 
 /** Drops the oldest turns of a conversation that does not fit. If none fits, returns the shortest. */
-export async function truncated(model: Prompter, whole: Conversation, maxOutputTokens?: number): Promise<Conversation> {
+export async function truncateTurns(
+  model: Prompter,
+  whole: Conversation,
+  maxOutputTokens?: number,
+): Promise<Conversation> {
   const { contextTokens } = model.engine;
   if (await isShorter(model, whole, contextTokens)) return whole;
   const limit = contextTokens - Math.min(maxOutputTokens ?? Infinity, Math.floor(contextTokens * ANSWER_SHARE)) + 1;

@@ -45,7 +45,7 @@ export const remotePlacement = ({ engine, engineUrl }: LoadedSettings, contextTo
 });
 
 /** Without a `secret`, this process shares the engine's prompt cache with no other process. */
-export async function connectTokens(
+export async function connectTokenEngine(
   settings: LoadedSettings,
   log: Logger,
   secret: Uint8Array = randomBytes(32),
@@ -63,6 +63,6 @@ export async function connectModel(settings: LoadedSettings, log: Logger, secret
   const model =
     settings.engine === "chat"
       ? await connectChat(await findVocabulary(settings), replicaOptions(settings, log), settings)
-      : await connectTokens(settings, log, secret);
+      : await connectTokenEngine(settings, log, secret);
   return { model, placement: remotePlacement(settings, model.engine.contextTokens) };
 }

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import type { CountTokens } from "../../tools/browser/pages/display.ts";
 import type { Tool } from "../../tools/tool.ts";
-import { messageOf, RuntimeError } from "../errors.ts";
-import { type LoadedSettings, withVariables } from "../settings/load.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
+import { expandVariables, type LoadedSettings } from "../settings/load.ts";
 import type { ToolName } from "../settings/schema.ts";
 
 /** A sandboxed tool starts in the background. `ready` settles when its sandbox is up or has failed. */
@@ -32,13 +32,13 @@ export async function startTool(
       countTokens,
     );
   } catch (error) {
-    throw new RuntimeError({ code: "invalid_setting", problem: messageOf(error) });
+    throw new RuntimeError({ code: "invalid_setting", problem: errorMessage(error) });
   }
 }
 
 /** Each tool connects to its server on first use. */
-export async function mcpTools({ mcpServers, mcp }: LoadedSettings): Promise<[string, Tool][]> {
-  const servers = Object.entries(withVariables(mcpServers, process.env));
+export async function createMcpTools({ mcpServers, mcp }: LoadedSettings): Promise<[string, Tool][]> {
+  const servers = Object.entries(expandVariables(mcpServers, process.env));
   if (servers.length === 0) return [];
   const { McpTool } = await import("../../tools/mcp/mcp-tool.ts");
   return servers.map(([label, server]) => [label, new McpTool(label, server, mcp)]);
@@ -60,7 +60,7 @@ export async function startTools(
   countTokens: CountTokens,
   warn?: (warning: string) => void,
 ): Promise<Map<string, StartedTool>> {
-  const tools = new Map<string, StartedTool>(await mcpTools(settings));
+  const tools = new Map<string, StartedTool>(await createMcpTools(settings));
   try {
     for (const name of new Set(settings.tools)) tools.set(name, await startTool(name, settings, countTokens, warn));
     return tools;
@@ -70,9 +70,9 @@ export async function startTools(
   }
 }
 
-export async function whenReady(tools: Iterable<StartedTool>): Promise<void> {
+export async function waitForTools(tools: Iterable<StartedTool>): Promise<void> {
   await Promise.all([...tools].map(({ ready }) => ready)).catch((error: unknown) => {
     const remedy = "`runtime doctor` says what works here, and --tools leaves a tool out.";
-    throw new RuntimeError({ code: "sandbox_failed", problem: messageOf(error), remedy });
+    throw new RuntimeError({ code: "sandbox_failed", problem: errorMessage(error), remedy });
   });
 }

@@ -6,10 +6,10 @@ import { loadModel } from "../model/load-model.ts";
 import { closeModel } from "../model/round-source.ts";
 import type { LoadedSettings } from "../settings/load.ts";
 import { openStore } from "../store/open.ts";
-import { secretOf } from "../store/secrets.ts";
+import { loadSecret } from "../store/secrets.ts";
 import { loadPrices } from "../usage/prices/price-book.ts";
 import { connectModel, type PlacedModel } from "./assemble-remote.ts";
-import { closeTools, mcpLabels, type StartedTool, startTools, whenReady } from "./assemble-tools.ts";
+import { closeTools, mcpLabels, type StartedTool, startTools, waitForTools } from "./assemble-tools.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
 import { startServices } from "./services.ts";
 
@@ -49,7 +49,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
       return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
     });
   async function connect(): Promise<PlacedModel> {
-    const placed = await connectModel(settings, log, await secretOf(database, "cache"));
+    const placed = await connectModel(settings, log, await loadSecret(database, "cache"));
     await prepare(placed.model.name).catch(async (error: unknown) => {
       await closeModel(placed.model);
       throw error;
@@ -74,5 +74,5 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     now: () => new Date(),
     nowMs: () => performance.now(),
   });
-  return { services, toolsReady: () => whenReady(tools?.values() ?? []) };
+  return { services, toolsReady: () => waitForTools(tools?.values() ?? []) };
 }

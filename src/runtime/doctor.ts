@@ -7,7 +7,7 @@ import type { Device } from "../engine/onnx/devices/device.ts";
 import { describeMissingKernels } from "../engine/onnx/placement.ts";
 import { signatureOf } from "../engine/onnx/signature.ts";
 import { measureRemote } from "../engine/remote/measure.ts";
-import { messageOf } from "../errors.ts";
+import { errorMessage } from "../errors.ts";
 import type { LoadedSettings } from "../settings/load.ts";
 import { TOOL_NAMES } from "../settings/schema.ts";
 import { type Database, statement } from "../store/database.ts";
@@ -17,9 +17,9 @@ import { openStore } from "../store/open.ts";
 import { loadPrices } from "../usage/prices/price-book.ts";
 import type { ModelVocabulary } from "../weights/vocabulary.ts";
 import { createLog } from "./assemble.ts";
-import { connectModel, connectTokens } from "./assemble-remote.ts";
-import { mcpTools, startTool } from "./assemble-tools.ts";
-import { exportOnDisk, findKernels, vocabularyAtHand } from "./find-export.ts";
+import { connectModel, connectTokenEngine } from "./assemble-remote.ts";
+import { createMcpTools, startTool } from "./assemble-tools.ts";
+import { findKernels, findLocalExport, findLocalVocabulary } from "./find-export.ts";
 
 export interface Finding {
   readonly part: string;
@@ -28,39 +28,39 @@ export interface Finding {
   readonly detail: string;
 }
 
-type Result = string | { readonly off: string };
+type CheckResult = string | { readonly off: string };
 
-async function tried(part: string, attempt: () => Promise<Result>): Promise<Finding> {
+async function runCheck(part: string, attempt: () => Promise<CheckResult>): Promise<Finding> {
   try {
     const result = await attempt();
     return typeof result === "string"
       ? { part, state: "works", detail: result }
       : { part, state: "off", detail: result.off };
   } catch (error) {
-    return { part, state: "fails", detail: messageOf(error) };
+    return { part, state: "fails", detail: errorMessage(error) };
   }
 }
 
-const checked = (tool: Tool): Promise<string> => tool.check().finally(() => tool.close());
+const checkTool = (tool: Tool): Promise<string> => tool.check().finally(() => tool.close());
 
 /** Returns the name that the model is priced by. */
-async function* localFindings(settings: LoadedSettings): AsyncGenerator<Finding, string> {
+async function* checkLocalEngine(settings: LoadedSettings): AsyncGenerator<Finding, string> {
   let kind: Device["kind"] = settings.device === "auto" ? "cpu" : settings.device;
   let name = settings.model;
-  yield tried("device", () =>
+  yield runCheck("device", () =>
     onDevice(settings.device, async (device, reason) => {
       kind = device.kind;
       return `${kind}: ${device.name}\n${reason}`;
     }),
   );
-  yield tried("kernels", async () => {
+  yield runCheck("kernels", async () => {
     const kernels = await findKernels(settings, kind);
     if (kernels === undefined) return { off: "They are for the CPU." };
     if (kernels.path === undefined) return { off: describeMissingKernels(kernels.whyNot) };
     return `${kernels.instructionSet}: ${kernels.path}`;
   });
-  yield tried("model", async () => {
-    const files = await exportOnDisk(settings, kind);
+  yield runCheck("model", async () => {
+    const files = await findLocalExport(settings, kind);
     if (files === undefined)
       return { off: `${name} is not downloaded. Run \`runtime pull ${name}\`, or try --model demo.` };
     const graph = await readCorrectedGraph(files.graphPath, files.stated, kind);
@@ -71,17 +71,17 @@ async function* localFindings(settings: LoadedSettings): AsyncGenerator<Finding,
   return name;
 }
 
-async function* remoteFindings(settings: LoadedSettings): AsyncGenerator<Finding, string> {
+async function* checkRemoteEngine(settings: LoadedSettings): AsyncGenerator<Finding, string> {
   let files: ModelVocabulary | undefined;
-  yield tried("model", async () => {
-    files = await vocabularyAtHand(settings);
+  yield runCheck("model", async () => {
+    files = await findLocalVocabulary(settings);
     if (files !== undefined) return `${files.name}: its tokenizer is ${files.tokenizerPath ?? "built in."}`;
     const { model, engine } = settings;
     return { off: `${model}'s tokenizer is not downloaded. Run \`runtime pull ${model} --engine ${engine}\`.` };
   });
   // With no address there is still one try, which says so.
   for (const engineUrl of settings.engineUrl.length === 0 ? [[]] : settings.engineUrl.map((url) => [url])) {
-    yield tried("engine", async () =>
+    yield runCheck("engine", async () =>
       files === undefined
         ? { off: "It cannot be tried without the tokenizer." }
         : checkEngine({ ...settings, engineUrl }),
@@ -93,7 +93,7 @@ async function* remoteFindings(settings: LoadedSettings): AsyncGenerator<Finding
 /** A token engine generates one token. A chat server is not asked to, since it may charge for that. */
 async function checkEngine(settings: LoadedSettings): Promise<string> {
   const log = createLog("silent");
-  const tokens = settings.engine === "chat" ? undefined : await connectTokens(settings, log);
+  const tokens = settings.engine === "chat" ? undefined : await connectTokenEngine(settings, log);
   const { engine, tokenizer } = tokens ?? (await connectModel(settings, log)).model;
   try {
     if (tokens !== undefined) await measureRemote(tokens.engine, tokenizer, 2, 0);
@@ -103,32 +103,32 @@ async function checkEngine(settings: LoadedSettings): Promise<string> {
   }
 }
 
-export async function* findings(settings: LoadedSettings): AsyncGenerator<Finding> {
-  const name = yield* (settings.engine === "onnx" ? localFindings : remoteFindings)(settings);
-  yield tried("prices", async () => {
+export async function* runDoctor(settings: LoadedSettings): AsyncGenerator<Finding> {
+  const name = yield* (settings.engine === "onnx" ? checkLocalEngine : checkRemoteEngine)(settings);
+  yield runCheck("prices", async () => {
     const price = (await loadPrices(settings))(name, new Date().toISOString());
     return price
       ? `${name} is priced from ${price.source}.`
       : { off: `${name} is unpriced. Give a price with --prices.` };
   });
-  yield tried("database", () => checkDatabase(settings));
+  yield runCheck("database", () => checkDatabase(settings));
 
   for (const tool of TOOL_NAMES) {
     // No page is shown, so no tokens are counted.
-    const finding = await tried(tool, async () => checked(await startTool(tool, settings, async () => 0)));
+    const finding = await runCheck(tool, async () => checkTool(await startTool(tool, settings, async () => 0)));
     const advice =
       finding.state === "works" ? "Add it to --tools to permit it.\n" : "It is not in --tools, and would not work.\n";
     yield settings.tools.includes(tool) ? finding : { ...finding, state: "off", detail: advice + finding.detail };
   }
   for (const [label, server] of Object.entries(settings.mcpServers)) {
-    yield tried(`mcp ${label}`, async () => {
-      const [[, tool]] = (await mcpTools({ ...settings, mcpServers: { [label]: server } })) as [[string, Tool]];
-      return checked(tool);
+    yield runCheck(`mcp ${label}`, async () => {
+      const [[, tool]] = (await createMcpTools({ ...settings, mcpServers: { [label]: server } })) as [[string, Tool]];
+      return checkTool(tool);
     });
   }
 }
 
-async function checkFile(database: Database): Promise<void> {
+async function checkSqliteFile(database: Database): Promise<void> {
   const [{ quick_check: damage }] = (await database.read(statement("pragma quick_check(1)"))) as [
     { quick_check: string },
   ];
@@ -141,7 +141,7 @@ async function checkDatabase(settings: LoadedSettings): Promise<string> {
   const database = await openStore(settings);
   try {
     // Even an empty write leaves a receipt in PostgreSQL, and so needs the right to write.
-    await (database.kind === "sqlite" ? checkFile(database) : database.write([]));
+    await (database.kind === "sqlite" ? checkSqliteFile(database) : database.write([]));
     const rounds = (await new LedgerReader(database).head())?.sequence ?? 0;
     const keys = (await new Keys(database).list()).length;
     return `${database.location}${isNew ? ", made just now" : ""}: ${rounds} rounds, ${keys} keys.`;

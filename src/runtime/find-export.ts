@@ -25,7 +25,7 @@ export interface DownloadHooks extends Pick<PullContext, "onProgress"> {
 /** Reasons why a download did not start, none of which stands in the way of an export that is already here. */
 const NOT_FETCHED: readonly string[] = ["download_declined", "hub_unreachable", "disk_full"];
 
-const contextFor = (
+const pullContext = (
   settings: LoadedSettings,
   hooks: DownloadHooks,
   device: DeviceKind,
@@ -57,11 +57,11 @@ const contextByKind = async (
   hooks: DownloadHooks,
   device: DeviceKind,
 ): Promise<PullContext> => ({
-  ...contextFor(settings, hooks, device),
+  ...pullContext(settings, hooks, device),
   hasKernels: (await findKernels(settings, device))?.path !== undefined,
 });
 
-function contextOn(settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext {
+function deviceContext(settings: LoadedSettings, hooks: DownloadHooks, device: Device): PullContext {
   const whyNoKernels = device.kernels?.whyNot;
   function checkSize(size: ModelSize): void {
     if (size.graph !== undefined) requireKernels(size.graph, device);
@@ -71,7 +71,7 @@ function contextOn(settings: LoadedSettings, hooks: DownloadHooks, device: Devic
     checkModelFits(size, engineOptions(settings, device));
   }
   return {
-    ...contextFor(settings, hooks, device.kind, `${device.kind} (${device.name})`),
+    ...pullContext(settings, hooks, device.kind, `${device.kind} (${device.name})`),
     hasKernels: device.kernels?.path !== undefined,
     checkSize,
   };
@@ -89,7 +89,7 @@ export function withExport<T>(
 ): Promise<T> {
   let notFetched: RuntimeError | undefined;
   async function exportFor(device: Device): Promise<LocatedModel> {
-    const context = contextOn(settings, hooks, device);
+    const context = deviceContext(settings, hooks, device);
     try {
       if (notFetched === undefined) return await locateModel(settings.model, context);
     } catch (error) {
@@ -118,21 +118,23 @@ export async function pullExport(settings: LoadedSettings, hooks: DownloadHooks)
     locateModel(settings.model, { ...context, verify: true });
   if (settings.device !== "auto") return pull(await contextByKind(settings, hooks, settings.device));
   const pullOn = async (device: Device): Promise<LocatedModel> =>
-    pull(contextOn(settings, hooks, await withKernels(settings, device)));
+    pull(deviceContext(settings, hooks, await withKernels(settings, device)));
   return onDevice("auto", pullOn, undefined, hooks.onWarning);
 }
 
 /** Undefined if it has not been pulled. */
-export const exportOnDisk = async (settings: LoadedSettings, device: DeviceKind): Promise<LocatedModel | undefined> =>
-  locateOnDisk(settings.model, await contextByKind(settings, {}, device));
+export const findLocalExport = async (
+  settings: LoadedSettings,
+  device: DeviceKind,
+): Promise<LocatedModel | undefined> => locateOnDisk(settings.model, await contextByKind(settings, {}, device));
 
 /** For a remote engine: the tokenizer and template, without the weights. gpt-oss's are built in. */
 export const findVocabulary = (settings: LoadedSettings, verify: boolean = false): Promise<ModelVocabulary> =>
-  locateVocabulary(settings.model, { ...contextFor(settings, {}, "cpu"), verify });
+  locateVocabulary(settings.model, { ...pullContext(settings, {}, "cpu"), verify });
 
 /** Undefined if it has not been fetched. */
-export const vocabularyAtHand = (settings: LoadedSettings): Promise<ModelVocabulary | undefined> =>
-  vocabularyOnDisk(settings.model, contextFor(settings, {}, "cpu"));
+export const findLocalVocabulary = (settings: LoadedSettings): Promise<ModelVocabulary | undefined> =>
+  vocabularyOnDisk(settings.model, pullContext(settings, {}, "cpu"));
 
 export const engineOptions = (settings: LoadedSettings, device: Device): Omit<LoadOptions, "graphPath" | "stated"> => ({
   device,

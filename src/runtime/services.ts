@@ -6,7 +6,7 @@ import { RunQueue } from "../api/run/run-queue.ts";
 import type { KeyScope, ModelCard, Services } from "../api/run/scope.ts";
 import { Seal } from "../api/run/seal.ts";
 import type { Placement } from "../engine/onnx/placement.ts";
-import { messageOf } from "../errors.ts";
+import { errorMessage } from "../errors.ts";
 import { closeModel, type LoadedModel } from "../model/round-source.ts";
 import { Conversations } from "../store/conversations.ts";
 import { Files } from "../store/files.ts";
@@ -16,7 +16,7 @@ import { Ledger } from "../store/ledger.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
 import { Relay } from "../store/relay.ts";
 import { Responses } from "../store/responses.ts";
-import { secretOf } from "../store/secrets.ts";
+import { loadSecret } from "../store/secrets.ts";
 import { Meter } from "../usage/meter.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
 
@@ -48,7 +48,7 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     await Promise.all([closeModel(model), ...[meter, ...tools.values()].map((part) => part.close())]);
   }
 
-  const starting = Promise.all([secretOf(database, "reasoning"), lease.take(), meter.recover()]);
+  const starting = Promise.all([loadSecret(database, "reasoning"), lease.take(), meter.recover()]);
   const [secret] = await starting.catch(async (error: unknown) => {
     await stopRunning();
     await database.close();
@@ -89,7 +89,7 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
 
   const sweep = (): Promise<unknown> =>
     Promise.all([keyless.responses.sweep(), keyless.files.sweep()]).catch((error: unknown) =>
-      log.warn({ reason: messageOf(error) }, "expired responses and files were not removed"),
+      log.warn({ reason: errorMessage(error) }, "expired responses and files were not removed"),
     );
   let sweeping = sweep();
   const sweeper = setInterval(() => {

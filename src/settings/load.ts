@@ -2,10 +2,10 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import envPaths from "env-paths";
 import { parse } from "yaml";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import { packagePath } from "../package-path.ts";
 import { readText } from "../text-file.ts";
-import { firstFault } from "../validate.ts";
+import { firstIssue } from "../validate.ts";
 import { SETTINGS, type Settings, type SettingsInput } from "./schema.ts";
 
 export type LoadedSettings = Settings & {
@@ -24,7 +24,7 @@ const invalid = (problem: string): RuntimeError =>
   new RuntimeError({ code: "invalid_setting", problem, remedy: "docs/configuration.md lists the settings." });
 
 /** `python.memoryMb` is `RUNTIME_PYTHON_MEMORY_MB`. */
-const variableOf = (path: string): string => `RUNTIME_${path.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`;
+const toVariableName = (path: string): string => `RUNTIME_${path.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`;
 
 /** A key that is null or undefined in `layer` keeps its value from `base`. */
 function overlay(base: Tree, layer: Tree): Tree {
@@ -36,10 +36,10 @@ function overlay(base: Tree, layer: Tree): Tree {
   return { ...base, ...Object.fromEntries(merged) };
 }
 
-function variablesFor(tree: Tree, env: NodeJS.ProcessEnv, prefix: string = ""): Tree {
+function readVariables(tree: Tree, env: NodeJS.ProcessEnv, prefix: string = ""): Tree {
   const read = ([key, value]: [string, unknown]): [string, unknown] => [
     key,
-    isTree(value) ? variablesFor(value, env, `${prefix}${key}.`) : env[variableOf(prefix + key)] || undefined,
+    isTree(value) ? readVariables(value, env, `${prefix}${key}.`) : env[toVariableName(prefix + key)] || undefined,
   ];
   return Object.fromEntries(Object.entries(tree).map(read));
 }
@@ -50,7 +50,7 @@ async function readSettingsFile(path: string): Promise<Tree> {
   try {
     tree = parse(await readText(path), { logLevel: "error" }) ?? {};
   } catch (error) {
-    throw invalid(`Cannot read ${path} as UTF-8 YAML: ${messageOf(error).replace(/(column \d+):.*/s, "$1")}.`);
+    throw invalid(`Cannot read ${path} as UTF-8 YAML: ${errorMessage(error).replace(/(column \d+):.*/s, "$1")}.`);
   }
   if (!isTree(tree)) throw invalid(`${path} must hold settings as "name: value" lines.`);
   const locate = (holder: unknown, key: string, mayBeName: boolean = false): void => {
@@ -73,7 +73,7 @@ async function readSettingsFile(path: string): Promise<Tree> {
 }
 
 /** Expands `${NAME}` in each server's `env` and `headers`, so that secrets need not be in the file. */
-export function withVariables(servers: Settings["mcpServers"], env: NodeJS.ProcessEnv): Settings["mcpServers"] {
+export function expandVariables(servers: Settings["mcpServers"], env: NodeJS.ProcessEnv): Settings["mcpServers"] {
   const expanded = (label: string, values: Record<string, string> = {}): Record<string, string> => {
     const variable = (_: string, name: string): string => {
       if (env[name] !== undefined) return env[name];
@@ -103,13 +103,13 @@ export async function loadSettings(
   const apply = (layer: Tree, where: (path: string) => string): void => {
     const result = SETTINGS.safeParse(overlay(settings, layer));
     if (!result.success) {
-      const { path, message } = firstFault(result.error.issues);
+      const { path, message } = firstIssue(result.error.issues);
       throw invalid(`${where(path.replace(/\[\d+\]$/, ""))}: ${message}.`);
     }
     settings = result.data;
   };
   if (file !== undefined) apply(await readSettingsFile(file), (path) => (path === "" ? file : `${path} in ${file}`));
-  apply(variablesFor(settings, env), variableOf);
+  apply(readVariables(settings, env), toVariableName);
   apply(options, (path) => `The option ${path}`.trim());
   // A forgotten --engine would start a download of the weights.
   if (settings.engine === "onnx" && settings.engineUrl.length > 0 && !(options.engine ?? env.RUNTIME_ENGINE))

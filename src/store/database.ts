@@ -46,5 +46,5 @@ export const statement = (sql: string, ...parameters: unknown[]): Compilable => 
 });
 const EMPTY: CompiledQuery = CompiledQuery.raw("");
 
-export const builderFor = (dialect: Omit<Dialect, "createDriver">): Kysely<Tables> =>
+export const createBuilder = (dialect: Omit<Dialect, "createDriver">): Kysely<Tables> =>
   new Kysely<Tables>({ dialect: { ...dialect, createDriver: () => new DummyDriver() } });

@@ -81,7 +81,7 @@ type Latest = z.infer<typeof VERSION_2>;
 export type Entry = Omit<Latest, "version" | Added> & Partial<Pick<Latest, Added>> & { version: 1 | 2 };
 
 /** An entry before it has its place in a chain. */
-export type Content = Omit<Entry, "chain" | "sequence" | "previous_hash" | "hash">;
+export type EntryContent = Omit<Entry, "chain" | "sequence" | "previous_hash" | "hash">;
 
 /** A chain's last entry. For several chains: the sum of their lengths, and their hashes joined by commas. */
 export type Head = Pick<Entry, "sequence" | "hash">;
@@ -95,14 +95,14 @@ export const NUMERIC_FIELDS: readonly (keyof Entry)[] = FIELDS.filter(
 );
 
 const isHashed = (field: keyof Entry): boolean => !["sequence", "previous_hash", "hash"].includes(field);
-export const CONTENT_FIELDS: readonly (keyof Content)[] = FIELDS.filter(
-  (field): field is keyof Content => isHashed(field) && field !== "chain",
+export const CONTENT_FIELDS: readonly (keyof EntryContent)[] = FIELDS.filter(
+  (field): field is keyof EntryContent => isHashed(field) && field !== "chain",
 );
 
 /** The `previous_hash` of a chain's first entry. */
 export const NO_HASH: string = "0".repeat(64);
 
-export const jointHead = (chains: readonly Head[]): Head | null =>
+export const combineHeads = (chains: readonly Head[]): Head | null =>
   chains.length === 0
     ? null
     : {
@@ -112,19 +112,22 @@ export const jointHead = (chains: readonly Head[]): Head | null =>
 
 type Members = readonly (readonly [keyof Entry, string])[];
 
-const membersOf = (fields: readonly (keyof Entry)[]): Members =>
+const jsonMembers = (fields: readonly (keyof Entry)[]): Members =>
   fields
     .filter(isHashed)
     .sort()
     .map((field, index) => [field, `${index === 0 ? "{" : ","}"${field}":`]);
-const MEMBERS: Readonly<Record<Entry["version"], Members>> = { 1: membersOf(VERSION_1_FIELDS), 2: membersOf(FIELDS) };
+const MEMBERS: Readonly<Record<Entry["version"], Members>> = {
+  1: jsonMembers(VERSION_1_FIELDS),
+  2: jsonMembers(FIELDS),
+};
 const PLAIN: RegExp = /^[\w .:/-]*$/;
 
 /** Canonical JSON (RFC 8785), which here means sorted keys and no spaces. Most of `verify`'s time is spent here. */
-export function canonical(content: Content, chain: number): string {
+export function canonicalJson(content: EntryContent, chain: number): string {
   let json = "";
   for (const [field, opening] of MEMBERS[content.version]) {
-    const value = field === "chain" ? chain : (content[field as keyof Content] ?? null);
+    const value = field === "chain" ? chain : (content[field as keyof EntryContent] ?? null);
     if (typeof value === "number" || value === null) json += opening + value;
     else json += opening + (typeof value === "string" && PLAIN.test(value) ? `"${value}"` : JSON.stringify(value));
   }
@@ -132,5 +135,5 @@ export function canonical(content: Content, chain: number): string {
 }
 
 /** The database computes the same hash for each new entry, inside the transaction that adds it. */
-export const hashOf = (entry: Entry): string =>
-  hash("sha256", `${entry.sequence}\n${entry.previous_hash}\n${canonical(entry, entry.chain ?? 0)}`);
+export const hashEntry = (entry: Entry): string =>
+  hash("sha256", `${entry.sequence}\n${entry.previous_hash}\n${canonicalJson(entry, entry.chain ?? 0)}`);

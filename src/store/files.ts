@@ -5,7 +5,7 @@ import type { Tables } from "./tables.ts";
 
 export type StoredFile = Omit<Tables["files"], "owner" | "content">;
 
-const FACTS = ["id", "name", "purpose", "container_id", "size_bytes", "created_ms", "expires_ms"] as const;
+const COLUMNS = ["id", "name", "purpose", "container_id", "size_bytes", "created_ms", "expires_ms"] as const;
 
 /** PostgreSQL sends bytes as hexadecimal text, and the largest file would not fit in a string. */
 const SLICE_BYTES: number = 16 * 2 ** 20;
@@ -36,7 +36,7 @@ export class Files {
   }
 
   async find(id: string): Promise<StoredFile | undefined> {
-    return (await this.#database.read(this.#own.select(FACTS).where("id", "=", id)))[0];
+    return (await this.#database.read(this.#own.select(COLUMNS).where("id", "=", id)))[0];
   }
 
   async contentOf({ id, size_bytes }: StoredFile): Promise<Uint8Array> {
@@ -56,7 +56,7 @@ export class Files {
 
   /** Sorted by id, which starts with the creation time. */
   list(containerId?: string): Promise<StoredFile[]> {
-    const all = this.#own.select(FACTS).orderBy("id");
+    const all = this.#own.select(COLUMNS).orderBy("id");
     return this.#database.read(containerId === undefined ? all : all.where("container_id", "=", containerId));
   }
 

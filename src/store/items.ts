@@ -6,7 +6,7 @@ export interface Identified {
   readonly id: string;
 }
 
-export type Holder = { readonly owner: string } & (
+export type ItemParent = { readonly owner: string } & (
   | { readonly response_id: string }
   | { readonly conversation_id: string }
 );
@@ -15,7 +15,7 @@ export type Holder = { readonly owner: string } & (
 const ROWS_PER_INSERT: number = 1000;
 
 /** Raw SQL, since the query builder would block the event loop on a long history. */
-export function insertItems(holder: Holder, items: readonly Identified[], isOutput: 0 | 1): Compilable[] {
+export function insertItems(holder: ItemParent, items: readonly Identified[], isOutput: 0 | 1): Compilable[] {
   const [column, holderId] =
     "response_id" in holder ? ["response_id", holder.response_id] : ["conversation_id", holder.conversation_id];
   return Array.from({ length: Math.ceil(items.length / ROWS_PER_INSERT) }, (_, index) => {

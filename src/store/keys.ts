@@ -38,9 +38,9 @@ const NO_LIMITS: KeyLimits = {
 };
 
 /** A secret has 256 random bits, so a plain hash is as safe as a slow one. */
-const hashOf = (secret: string): string => hash("sha256", secret);
+const hashSecret = (secret: string): string => hash("sha256", secret);
 
-const keyOf = ({ name, hint, admin, created_at, revoked_at, limits }: Tables["keys"]): Key => ({
+const toKey = ({ name, hint, admin, created_at, revoked_at, limits }: Tables["keys"]): Key => ({
   ...{ name, hint, admin: admin === 1, created_at, revoked_at },
   ...JSON.parse(limits),
 });
@@ -68,7 +68,7 @@ export class Keys {
     const secret = `sk-hr-${randomBytes(32).toString("hex")}`;
     const row: Tables["keys"] = {
       name,
-      secret_hash: hashOf(secret),
+      secret_hash: hashSecret(secret),
       hint: secret.slice(-4),
       admin: admin ? 1 : 0,
       created_at: now.toISOString(),
@@ -79,12 +79,12 @@ export class Keys {
     await this.#database.write([insertion.onConflict((on) => on.doNothing())]);
     if ((await this.withSecret(secret)) === undefined)
       throw invalid(`There is, or was, a key named "${name}".`, "Choose another name.");
-    return { key: keyOf(row), secret };
+    return { key: toKey(row), secret };
   }
 
   async list(): Promise<Key[]> {
     const rows = await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().orderBy("created_at"));
-    return rows.map(keyOf);
+    return rows.map(toKey);
   }
 
   /** Revoked keys count, so that revoking the last key does not open the server to everyone. */
@@ -93,12 +93,12 @@ export class Keys {
   }
 
   async withSecret(secret: string): Promise<Key | undefined> {
-    const row = await this.#find("secret_hash", hashOf(secret));
-    return row && keyOf(row);
+    const row = await this.#find("secret_hash", hashSecret(secret));
+    return row && toKey(row);
   }
 
   async named(name: string): Promise<Key> {
-    return keyOf(await this.#rowNamed(name));
+    return toKey(await this.#rowNamed(name));
   }
 
   /** Uses compare-and-swap, since another process may be changing other limits of the same key. */
@@ -108,7 +108,7 @@ export class Keys {
       const limits = JSON.stringify({ ...JSON.parse(row.limits), ...changes });
       const update = this.#database.sql.updateTable("keys").set({ limits }).where("name", "=", name);
       const [changed] = await this.#database.write([update.where("limits", "=", row.limits).returning("name")]);
-      if (changed?.length === 1) return keyOf({ ...row, limits });
+      if (changed?.length === 1) return toKey({ ...row, limits });
     }
   }
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Database } from "./database.ts";
 
 /** The lease id for work that its process has lost or abandoned. It is never held. */
-export const NOBODY: string = "";
+export const NO_LEASE: string = "";
 
 /**
  * This process's claim on the work that it has open. With SQLite it is a lock, which the system drops when the process
@@ -25,6 +25,6 @@ export class Lease {
   }
 
   async isHeld(id: string): Promise<boolean> {
-    return id === this.id || (id !== NOBODY && this.#database.isLocked(id));
+    return id === this.id || (id !== NO_LEASE && this.#database.isLocked(id));
   }
 }

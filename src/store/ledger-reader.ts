@@ -1,7 +1,7 @@
 import { type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
 import { type Database, statement } from "./database.ts";
-import { type ChainHead, type Entry, type Head, jointHead } from "./entry.ts";
-import { LEDGER_SQL, type LedgerSql, selected } from "./ledger-sql.ts";
+import { type ChainHead, combineHeads, type Entry, type Head } from "./entry.ts";
+import { LEDGER_SQL, type LedgerSql, selectField } from "./ledger-sql.ts";
 import type { Tables } from "./tables.ts";
 
 /** Rounds count at their end time. `since` is inclusive and `until` exclusive; both are ISO 8601 in UTC. */
@@ -14,7 +14,7 @@ export interface Filter {
   readonly runIds?: readonly string[];
 }
 
-export const matches = ({ since, until, keys, models, runIds }: Filter, entry: Entry): boolean =>
+export const entryMatches = ({ since, until, keys, models, runIds }: Filter, entry: Entry): boolean =>
   (since === undefined || entry.ended_at >= since) &&
   (until === undefined || entry.ended_at < until) &&
   (keys?.includes(entry.key) ?? true) &&
@@ -122,7 +122,7 @@ export class LedgerReader {
 
   /** One row for each group that has any rounds. */
   async totals<By extends Grouping>(filter: Filter, by: readonly By[]): Promise<(Totals & Pick<Entry, By>)[]> {
-    const columns = [...by.map((field) => [field, selected(field)] as const), ...Object.entries(SUMS)];
+    const columns = [...by.map((field) => [field, selectField(field)] as const), ...Object.entries(SUMS)];
     const groups = by.map((field) => `ledger.${field}` as const);
     const query = this.#matching(filter)
       .select(columns.map(([name, value]) => raw.raw(value).as(name)))
@@ -160,7 +160,7 @@ export class LedgerReader {
 
   /** The combined head of all chains. Null for an empty ledger. */
   async head(): Promise<Head | null> {
-    return jointHead(await this.#heads());
+    return combineHeads(await this.#heads());
   }
 
   async openRounds(): Promise<number> {
@@ -219,14 +219,14 @@ export interface Inexact {
   readonly unknown_cached_rounds: number;
 }
 
-type Lacking<By extends Grouping> = Pick<Entry, By | "source"> & { readonly rounds: number };
+type InexactRow<By extends Grouping> = Pick<Entry, By | "source"> & { readonly rounds: number };
 
 /** Counts inexact rounds by source. They all have null `cached_tokens`, which a partial index covers. */
 export function inexactRounds<By extends Grouping>(
   database: Database,
   filter: Filter,
   by: readonly By[],
-): Promise<Lacking<By>[]> {
+): Promise<InexactRow<By>[]> {
   const { unindexed } = LEDGER_SQL[database.kind];
   const groups: (Grouping | "source")[] = [...by, "source"];
   // Another index would spare the planner a sort, at the price of reading every entry.
@@ -235,5 +235,5 @@ export function inexactRounds<By extends Grouping>(
     .select(({ fn }) => fn.countAll<number>().as("rounds"))
     .where("cached_tokens", "is", null)
     .groupBy(groups.map((group) => raw.raw(unindexed(group))));
-  return database.read(query as Compilable as Compilable<Lacking<By>>, "long");
+  return database.read(query as Compilable as Compilable<InexactRow<By>>, "long");
 }

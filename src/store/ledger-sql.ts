@@ -15,13 +15,13 @@ export interface LedgerSql {
 }
 
 /** Money leaves the database as text. */
-export const selected = (field: keyof Entry): string =>
+export const selectField = (field: keyof Entry): string =>
   field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
 
 /** A version 1 row that has been given a later version's field is output with it, and so fails `verify`. */
-const byVersion = (objectOf: (fields: readonly (keyof Entry)[]) => string): string => `case
+const byVersion = (jsonObject: (fields: readonly (keyof Entry)[]) => string): string => `case
   when version = 1 and chain = 0 and own_input_tokens is null and own_output_tokens is null
-  then ${objectOf(VERSION_1_FIELDS)} else ${objectOf(FIELDS)} end`;
+  then ${jsonObject(VERSION_1_FIELDS)} else ${jsonObject(FIELDS)} end`;
 
 /** Invalid JSON is passed on as a string, so that `verify` can name its entry. */
 const REPAIRS: string = "json(iif(json_valid(repairs), repairs, json_quote(repairs)))";
@@ -30,7 +30,7 @@ export const LEDGER_SQL: Readonly<Record<Database["kind"], LedgerSql>> = {
   sqlite: {
     line: byVersion(
       (fields) =>
-        `json_object(${fields.map((field) => `'${field}', ${field === "repairs" ? REPAIRS : selected(field)}`)})`,
+        `json_object(${fields.map((field) => `'${field}', ${field === "repairs" ? REPAIRS : selectField(field)}`)})`,
     ),
     heads: "select 0 as chain, sequence, hash from ledger order by sequence desc limit 1",
     listOf: (values) => raw`(select value from json_each(${JSON.stringify(values)}))`,
@@ -39,7 +39,7 @@ export const LEDGER_SQL: Readonly<Record<Database["kind"], LedgerSql>> = {
   postgres: {
     line: byVersion(
       (fields) =>
-        `(select row_to_json(it)::text from (select ${fields.map((field) => `${selected(field)} as ${field}`)}) it)`,
+        `(select row_to_json(it)::text from (select ${fields.map((field) => `${selectField(field)} as ${field}`)}) it)`,
     ),
     heads: `with recursive heads as (
       (select chain, sequence, hash from ledger order by chain desc, sequence desc limit 1)

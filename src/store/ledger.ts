@@ -1,15 +1,15 @@
 import type { Database } from "./database.ts";
-import type { Content } from "./entry.ts";
+import type { EntryContent } from "./entry.ts";
 import type { Lease } from "./lease.ts";
 import { PostgresRounds } from "./postgres/rounds.ts";
-import type { Opening, Rounds, Standing, StandingQuery } from "./rounds.ts";
+import type { KeyUsage, KeyUsageQuery, Reservation, RoundStore } from "./rounds.ts";
 import { SqliteRounds } from "./sqlite/rounds.ts";
 
 /** Writes the ledger. An open round's row holds the entry to record if its process dies. */
 export class Ledger {
   /** How often to save a generating round's progress. */
   readonly progressMs: number;
-  readonly #rounds: Rounds;
+  readonly #rounds: RoundStore;
   readonly #lease: Lease;
 
   constructor(database: Database, lease: Lease) {
@@ -18,12 +18,12 @@ export class Ledger {
     this.#lease = lease;
   }
 
-  standing(query: StandingQuery): Promise<Standing> {
+  standing(query: KeyUsageQuery): Promise<KeyUsage> {
     return this.#rounds.standing(query);
   }
 
   /** With `query`, returns the key's usage just before this round was added. Later rounds will see this one. */
-  open(opening: Opening, query?: StandingQuery): Promise<Standing | undefined> {
+  open(opening: Reservation, query?: KeyUsageQuery): Promise<KeyUsage | undefined> {
     return this.#rounds.open(opening, query);
   }
 
@@ -31,7 +31,7 @@ export class Ledger {
    * Saves an admitted round's progress. Once generation has ended, the round reserves only what it spent. False if
    * another process has presumed this one dead, and recovered the round.
    */
-  note(content: Content): Promise<boolean> {
+  note(content: EntryContent): Promise<boolean> {
     const tokens = (content.input_tokens ?? 0) + (content.output_tokens ?? 0);
     const spent =
       content.outcome === "interrupted" ? undefined : { tokens, picoUsd: BigInt(content.cost_pico_usd ?? 0) };
@@ -39,12 +39,12 @@ export class Ledger {
   }
 
   /** False if the round was no longer open, and so had an entry already. */
-  append(content: Content): Promise<boolean> {
+  append(content: EntryContent): Promise<boolean> {
     return this.#rounds.append(content);
   }
 
   /** Removes an open round that never began, without an entry. */
-  withdraw(content: Content): Promise<void> {
+  withdraw(content: EntryContent): Promise<void> {
     return this.#rounds.withdraw(content);
   }
 

@@ -14,11 +14,11 @@ export interface StoreSettings {
   readonly postgres: PostgresSettings;
 }
 
-export const databaseIn = (dataDir: string): string => join(dataDir, "runtime.sqlite");
+export const sqlitePath = (dataDir: string): string => join(dataDir, "runtime.sqlite");
 
 /** Opens the data folder's SQLite database, and creates or migrates it as needed. */
 export async function openDatabase(dataDir: string): Promise<Database> {
-  const database = await openSqlite(databaseIn(dataDir));
+  const database = await openSqlite(sqlitePath(dataDir));
   try {
     await database.write([statement("create table if not exists migrations (version integer primary key)")]);
     await migrate(database, MIGRATIONS);

@@ -2,7 +2,7 @@ import { type Compilable, sql as raw } from "kysely";
 import type { ConversationMark } from "./conversations.ts";
 import type { Database } from "./database.ts";
 import { type Identified, insertItems, parseItems } from "./items.ts";
-import { type Lease, NOBODY } from "./lease.ts";
+import { type Lease, NO_LEASE } from "./lease.ts";
 
 /** The earlier response or the conversation that a response continues. */
 export interface Lineage {
@@ -10,7 +10,7 @@ export interface Lineage {
   readonly conversation?: ConversationMark;
 }
 
-export interface Found<Body> {
+export interface FoundResponse<Body> {
   readonly body: Body;
   /** `interrupted`: the process that was making it has died. */
   readonly state: "running" | "ended" | "interrupted";
@@ -88,7 +88,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     this.#running.delete(body.id);
   }
 
-  isMaking(id: string): boolean {
+  isRunningHere(id: string): boolean {
     return this.#running.has(id);
   }
 
@@ -96,14 +96,14 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   async disown(): Promise<void> {
     const own = this.#database.sql
       .updateTable("responses")
-      .set({ lease_id: NOBODY })
+      .set({ lease_id: NO_LEASE })
       .where("lease_id", "=", this.#lease.id);
     await Promise.all(
       [...this.#lost].map((id) => this.#database.write([own.where("id", "=", id)]).then(() => this.#lost.delete(id))),
     );
   }
 
-  async find(id: string): Promise<Found<Body> | undefined> {
+  async find(id: string): Promise<FoundResponse<Body> | undefined> {
     const found = await this.#find(id);
     // Reads again: its process may have finished it and exited between the read of the row and the check of the lease.
     return found?.state === "interrupted" ? this.#find(id) : found;
@@ -183,7 +183,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   }
 
   /** The states of the responses that hold this item, and had not ended when this was called. */
-  async statesOfUnended(itemId: string): Promise<(Found<Body>["state"] | undefined)[]> {
+  async findUnendedStates(itemId: string): Promise<(FoundResponse<Body>["state"] | undefined)[]> {
     const rows = await this.#database.read(
       this.#database.sql
         .selectFrom("items")
@@ -239,7 +239,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     }
   }
 
-  async #find(id: string): Promise<Found<Body> | undefined> {
+  async #find(id: string): Promise<FoundResponse<Body> | undefined> {
     const wasRunning = this.#running.has(id);
     const [row] = await this.#database.read(
       this.#database.sql

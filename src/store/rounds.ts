@@ -1,5 +1,5 @@
 /** What the ledger needs from a database. SQLite and PostgreSQL differ too much here to share their SQL. */
-import type { Content } from "./entry.ts";
+import type { EntryContent } from "./entry.ts";
 
 /** What a round has spent, or may still spend. */
 export interface Spending {
@@ -8,7 +8,7 @@ export interface Spending {
 }
 
 /** A key's use of its limits, open rounds included. */
-export interface Standing {
+export interface KeyUsage {
   readonly spent: Spending;
   /** What rounds that are still generating may spend at most. */
   readonly reserved: Spending;
@@ -18,7 +18,7 @@ export interface Standing {
   readonly oldestAt: string | null;
 }
 
-export interface StandingQuery {
+export interface KeyUsageQuery {
   readonly key: string;
   /** YYYY-MM-DD, in UTC. */
   readonly budgetSince: string;
@@ -26,28 +26,28 @@ export interface StandingQuery {
   readonly recentSince: string | undefined;
 }
 
-export interface Opening {
-  readonly content: Content;
+export interface Reservation {
+  readonly content: EntryContent;
   /** Whether this is its run's first round, which counts as a request for the rate limit. */
   readonly isFirst: boolean;
   readonly promptTokens: number;
   readonly most: Spending;
 }
 
-export interface Rounds {
-  standing(query: StandingQuery): Promise<Standing>;
-  open(opening: Opening, query: StandingQuery | undefined): Promise<Standing | undefined>;
+export interface RoundStore {
+  standing(query: KeyUsageQuery): Promise<KeyUsage>;
+  open(opening: Reservation, query: KeyUsageQuery | undefined): Promise<KeyUsage | undefined>;
   /** Saves progress. `spent` replaces the round's reservation. False if this process no longer owns the round. */
-  note(content: Content, usedTokens: number, spent: Spending | undefined): Promise<boolean>;
-  append(content: Content): Promise<boolean>;
-  withdraw(content: Content): Promise<void>;
+  note(content: EntryContent, usedTokens: number, spent: Spending | undefined): Promise<boolean>;
+  append(content: EntryContent): Promise<boolean>;
+  withdraw(content: EntryContent): Promise<void>;
   /** The leases that have rounds open. */
   holders(): Promise<string[]>;
   /** Records that lease's open rounds with their last saved progress, and returns how many. */
   recover(holder: string): Promise<number>;
 }
 
-export interface StandingRow {
+export interface KeyUsageRow {
   tokens: number;
   pico_usd: string;
   reserved_tokens: number;
@@ -57,7 +57,7 @@ export interface StandingRow {
   oldest_at: string | null;
 }
 
-export const standingOf = (row: StandingRow): Standing => ({
+export const toKeyUsage = (row: KeyUsageRow): KeyUsage => ({
   spent: { tokens: row.tokens, picoUsd: BigInt(row.pico_usd) },
   reserved: { tokens: row.reserved_tokens, picoUsd: BigInt(row.reserved_pico_usd) },
   recentRuns: row.recent_runs,

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { Database } from "./database.ts";
 
 /** 32 random bytes, made once and then shared by every process that uses this database. */
-export async function secretOf(database: Database, name: string): Promise<Buffer> {
+export async function loadSecret(database: Database, name: string): Promise<Buffer> {
   const { sql } = database;
   const fresh = { name, value: randomBytes(32).toString("base64") };
   await database.write([

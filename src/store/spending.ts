@@ -2,7 +2,7 @@ import type { Compilable } from "kysely";
 import { type Database, statement } from "./database.ts";
 
 /** How much the `spending` table, which budgets use, exceeds the entries' sums for one key and one UTC day. */
-export interface Surplus {
+export interface SpendingMismatch {
   readonly key: string;
   readonly day: string;
   readonly tokens: number;
@@ -10,7 +10,7 @@ export interface Surplus {
 }
 
 /** One statement, so that an entry which is being added is seen on both sides or on neither. */
-const FIRST_SURPLUS: string = `
+const FIRST_MISMATCH: string = `
   select key, day, sum(tokens) as tokens, cast(sum(pico_usd) as text) as pico_usd from (
     select key, day, tokens, pico_usd from spending
     union all select
@@ -20,5 +20,5 @@ const FIRST_SURPLUS: string = `
   group by key, day having sum(tokens) <> 0 or sum(pico_usd) <> 0 order by key, day limit 1`;
 
 /** Undefined if `spending` matches the entries. It needs this check because no hash covers it. */
-export const firstSurplus = async (database: Database): Promise<Surplus | undefined> =>
-  (await database.read(statement(FIRST_SURPLUS) as Compilable<Surplus>, "long"))[0];
+export const findMismatch = async (database: Database): Promise<SpendingMismatch | undefined> =>
+  (await database.read(statement(FIRST_MISMATCH) as Compilable<SpendingMismatch>, "long"))[0];

@@ -1,4 +1,4 @@
-import type { Content } from "../store/entry.ts";
+import type { EntryContent } from "../store/entry.ts";
 
 /** Each token lands in exactly one bucket, so no sum can count it twice. A tool call is a bucket of its own. */
 export const BUCKETS = ["input", "cached", "output", "reasoning", "tool"] as const;
@@ -11,13 +11,13 @@ export interface Price extends Readonly<Record<Exclude<Bucket, "tool">, bigint>>
 }
 
 export type Billed = Pick<
-  Content,
+  EntryContent,
   "input_tokens" | "billed_cached_tokens" | "output_tokens" | "reasoning_tokens" | "tool_calls"
 >;
-export type Rates = Pick<Content, `${Bucket}_rate_pico_usd`>;
-export type Charge = Rates & Pick<Content, "price_source" | "cost_pico_usd">;
+export type Rates = Pick<EntryContent, `${Bucket}_rate_pico_usd`>;
+export type Charge = Rates & Pick<EntryContent, "price_source" | "cost_pico_usd">;
 
-export const quantitiesOf = (round: Billed): Record<Bucket, number> => ({
+export const countByBucket = (round: Billed): Record<Bucket, number> => ({
   input: (round.input_tokens ?? 0) - (round.billed_cached_tokens ?? 0),
   cached: round.billed_cached_tokens ?? 0,
   output: (round.output_tokens ?? 0) - (round.reasoning_tokens ?? 0),
@@ -33,18 +33,18 @@ const RATE_FIELDS = {
   tool: "tool_rate_pico_usd",
 } as const satisfies Record<Bucket, keyof Rates>;
 
-export function rateOf(rates: Rates, bucket: Bucket): bigint | null {
+export function bucketRate(rates: Rates, bucket: Bucket): bigint | null {
   const rate = rates[RATE_FIELDS[bucket]];
   return rate === null ? null : BigInt(rate);
 }
 
 /** Null if the round's tokens are unpriced or unknown. An unpriced tool call adds nothing, and totals flag it. */
-export function costOf(round: Billed, rates: Rates): bigint | null {
+export function computeCost(round: Billed, rates: Rates): bigint | null {
   if (round.input_tokens === null || round.output_tokens === null) return null;
-  const quantities = quantitiesOf(round);
+  const quantities = countByBucket(round);
   let cost = 0n;
   for (const bucket of BUCKETS) {
-    const rate = rateOf(rates, bucket);
+    const rate = bucketRate(rates, bucket);
     if (rate === null && bucket !== "tool") return null;
     cost += BigInt(quantities[bucket]) * (rate ?? 0n);
   }
@@ -52,12 +52,12 @@ export function costOf(round: Billed, rates: Rates): bigint | null {
 }
 
 /** The rate of the function, such as `browser.search`, or else of its tool. */
-export const callRateOf = ({ tools }: Price, recipient: string): bigint | undefined =>
+export const findCallRate = ({ tools }: Price, recipient: string): bigint | undefined =>
   tools.get(recipient) ?? tools.get(recipient.replace(/\..*/, ""));
 
 /** An entry's rates and cost under a price. */
-export function chargeOf(round: Billed & Pick<Content, "tool">, price: Price | undefined): Charge {
-  const toolRate = round.tool_calls > 0 ? price && callRateOf(price, round.tool ?? "") : undefined;
+export function computeCharge(round: Billed & Pick<EntryContent, "tool">, price: Price | undefined): Charge {
+  const toolRate = round.tool_calls > 0 ? price && findCallRate(price, round.tool ?? "") : undefined;
   const rates: Rates = {
     input_rate_pico_usd: price?.input.toString() ?? null,
     cached_rate_pico_usd: price?.cached.toString() ?? null,
@@ -65,5 +65,9 @@ export function chargeOf(round: Billed & Pick<Content, "tool">, price: Price | u
     reasoning_rate_pico_usd: price?.reasoning.toString() ?? null,
     tool_rate_pico_usd: toolRate?.toString() ?? null,
   };
-  return { price_source: price?.source ?? null, ...rates, cost_pico_usd: costOf(round, rates)?.toString() ?? null };
+  return {
+    price_source: price?.source ?? null,
+    ...rates,
+    cost_pico_usd: computeCost(round, rates)?.toString() ?? null,
+  };
 }

@@ -6,11 +6,11 @@ export type CacheRule = (typeof CACHE_RULES)[number];
 
 /** Where a round's counts come from: token ids, a provider's figures, our count of its text, or nowhere. */
 export const SOURCES = ["engine", "upstream", "retokenized", "unknown"] as const;
-export type Source = (typeof SOURCES)[number];
+export type CountSource = (typeof SOURCES)[number];
 
 /** One round's token counts. With an unknown source they are zeros, which add nothing to a sum. */
 export interface RoundCounts {
-  readonly source: Source;
+  readonly source: CountSource;
   readonly inputTokens: number;
   /** Null if not reported. The whole prompt is then billed as uncached. */
   readonly cachedTokens: number | null;
@@ -32,7 +32,7 @@ export interface RoundUsage extends RoundCounts {
 }
 
 /** A billed count as it is shown and recorded: null, rather than zero, if it is unknown. */
-export const known = ({ source }: Pick<RoundCounts, "source">, count: number): number | null =>
+export const countOrNull = ({ source }: Pick<RoundCounts, "source">, count: number): number | null =>
   source === "unknown" ? null : count;
 
 export const countedFromIds = (

@@ -1,14 +1,14 @@
 /** Whether a key's budgets and rate limits let a round start, and how long it may be. */
 import type { Problem } from "../errors.ts";
 import type { Key } from "../store/keys.ts";
-import type { Spending, Standing, StandingQuery } from "../store/rounds.ts";
-import { callRateOf, type Price } from "./cost.ts";
+import type { KeyUsage, KeyUsageQuery, Spending } from "../store/rounds.ts";
+import { findCallRate, type Price } from "./cost.ts";
 import { usdText } from "./money.ts";
 
 const MINUTE_MS: number = 60_000;
 
 /** What a round that is about to start may use. */
-export interface Demand {
+export interface RoundDemand {
   readonly isFirst: boolean;
   /** Only the tokens that will be billed. */
   readonly inputTokens: number;
@@ -17,7 +17,7 @@ export interface Demand {
   readonly tools: readonly string[];
 }
 
-export type Verdict =
+export type LimitDecision =
   | { readonly kind: "go"; readonly outputTokens: number }
   /** Other rounds have reserved the rest of the budget, and will probably not use it all. */
   | { readonly kind: "wait" }
@@ -26,10 +26,14 @@ export type Verdict =
 const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
 /** The most that the round can spend with this much output, whatever is cached, reasoned or called. */
-export function mostOf({ inputTokens, tools }: Demand, outputTokens: number, price: Price | undefined): Spending {
+export function maxSpending(
+  { inputTokens, tools }: RoundDemand,
+  outputTokens: number,
+  price: Price | undefined,
+): Spending {
   const tokens = inputTokens + outputTokens;
   if (price === undefined) return { tokens, picoUsd: 0n };
-  const call = tools.map((tool) => callRateOf(price, tool) ?? 0n).reduce(larger, 0n);
+  const call = tools.map((tool) => findCallRate(price, tool) ?? 0n).reduce(larger, 0n);
   const input = BigInt(inputTokens) * larger(price.input, price.cached);
   return { tokens, picoUsd: input + BigInt(outputTokens) * larger(price.output, price.reasoning) + call };
 }
@@ -44,14 +48,20 @@ export const budgetSince = ({ budget_period: period }: Key, now: Date): string =
         .padEnd(10, "01");
 
 /** Undefined for a key that has no limits. */
-export function standingQuery(key: Key, now: Date): StandingQuery | undefined {
+export function keyUsageQuery(key: Key, now: Date): KeyUsageQuery | undefined {
   const hasRate = key.requests_per_minute !== null || key.tokens_per_minute !== null;
   if (!hasRate && key.budget_pico_usd === null && key.budget_tokens === null) return undefined;
   const recentSince = hasRate ? new Date(now.getTime() - MINUTE_MS).toISOString() : undefined;
   return { key: key.name, budgetSince: budgetSince(key, now), recentSince };
 }
 
-export function judge(key: Key, standing: Standing, demand: Demand, price: Price | undefined, now: Date): Verdict {
+export function checkLimits(
+  key: Key,
+  standing: KeyUsage,
+  demand: RoundDemand,
+  price: Price | undefined,
+  now: Date,
+): LimitDecision {
   if (key.budget_pico_usd !== null && price === undefined) {
     const problem = `The key "${key.name}" has a budget in dollars, and this model has no price. Start the server with --prices.`;
     return { kind: "refuse", problem: { code: "budget_exceeded", problem } };
@@ -67,19 +77,19 @@ export function judge(key: Key, standing: Standing, demand: Demand, price: Price
 }
 
 /** How much output the budgets leave room for, after `taken` and the round's prompt. */
-function outputWithin(key: Key, taken: Spending, demand: Demand, price: Price | undefined): number {
-  const prompt = mostOf(demand, 0, price);
+function outputWithin(key: Key, taken: Spending, demand: RoundDemand, price: Price | undefined): number {
+  const prompt = maxSpending(demand, 0, price);
   const byTokens = (key.budget_tokens ?? Infinity) - taken.tokens - prompt.tokens;
   let byMoney = Infinity;
   if (key.budget_pico_usd !== null) {
     const leftPicoUsd = BigInt(key.budget_pico_usd) - taken.picoUsd - prompt.picoUsd;
-    const tokenPicoUsd = mostOf(demand, 1, price).picoUsd - prompt.picoUsd;
+    const tokenPicoUsd = maxSpending(demand, 1, price).picoUsd - prompt.picoUsd;
     byMoney = leftPicoUsd < 0n ? 0 : tokenPicoUsd === 0n ? Infinity : Number(leftPicoUsd / tokenPicoUsd);
   }
   return Math.min(demand.maxOutputTokens, byTokens, byMoney);
 }
 
-function overBudget(key: Key, spent: Spending, { inputTokens }: Demand): Problem {
+function overBudget(key: Key, spent: Spending, { inputTokens }: RoundDemand): Problem {
   const used =
     key.budget_tokens !== null && spent.tokens + inputTokens >= key.budget_tokens
       ? `${spent.tokens} of its ${key.budget_tokens} tokens`
@@ -89,7 +99,7 @@ function overBudget(key: Key, spent: Spending, { inputTokens }: Demand): Problem
   return { code: "budget_exceeded", problem };
 }
 
-function overRate(key: Key, standing: Standing, { isFirst, inputTokens }: Demand, now: Date): Problem | undefined {
+function overRate(key: Key, standing: KeyUsage, { isFirst, inputTokens }: RoundDemand, now: Date): Problem | undefined {
   const { requests_per_minute: runs, tokens_per_minute: tokens } = key;
   const refusal = (limit: string): Problem => ({
     code: "rate_limit_exceeded",

@@ -1,5 +1,5 @@
 import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
-import { BUCKETS, type Bucket, quantitiesOf, rateOf } from "./cost.ts";
+import { BUCKETS, type Bucket, bucketRate, countByBucket } from "./cost.ts";
 
 /** One key's use of one model and bucket, at one rate. */
 export interface LineItem {
@@ -26,10 +26,10 @@ export async function lineItems(ledger: LedgerReader, filter: Filter): Promise<L
   const items = new Map<string, LineItem>();
   for (const group of await ledger.totals(filter, ["key", "model", "tool", ...rates])) {
     const { key, model } = group;
-    const quantities = quantitiesOf({ ...group, billed_cached_tokens: group.cached_tokens });
+    const quantities = countByBucket({ ...group, billed_cached_tokens: group.cached_tokens });
     for (const bucket of BUCKETS.filter((each) => quantities[each] > 0)) {
       const name = `${model}, ${bucket === "tool" ? `${group.tool}_calls` : NAMES[bucket]}`;
-      const ratePicoUsd = rateOf(group, bucket);
+      const ratePicoUsd = bucketRate(group, bucket);
       const id = JSON.stringify([key, name, ratePicoUsd?.toString()]);
       const quantity = quantities[bucket] + (items.get(id)?.quantity ?? 0);
       const costPicoUsd = ratePicoUsd === null ? null : ratePicoUsd * BigInt(quantity);

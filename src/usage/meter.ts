@@ -1,13 +1,13 @@
 import { setTimeout } from "node:timers/promises";
 import type { Logger } from "pino";
-import { messageOf, RuntimeError } from "../errors.ts";
-import type { Content } from "../store/entry.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
+import type { EntryContent } from "../store/entry.ts";
 import type { Keys } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { Price } from "./cost.ts";
-import { type Demand, judge, mostOf, standingQuery, type Verdict } from "./limits.ts";
+import { checkLimits, keyUsageQuery, type LimitDecision, maxSpending, type RoundDemand } from "./limits.ts";
 import type { PriceBook } from "./prices/price-book.ts";
-import { contentOf, type RoundFacts, type RoundHeading } from "./round-entry.ts";
+import { buildEntry, type RoundFacts, type RoundHeading } from "./round-entry.ts";
 
 const TICK_MS: number = 500;
 const POLL_MS: number = 40;
@@ -44,9 +44,10 @@ const unavailable = (reason: string): RuntimeError =>
 const isUnavailable = (error: unknown): error is RuntimeError =>
   error instanceof RuntimeError && error.code === "ledger_unavailable";
 
-const asUnavailable = (error: unknown): RuntimeError => (isUnavailable(error) ? error : unavailable(messageOf(error)));
+const asUnavailable = (error: unknown): RuntimeError =>
+  isUnavailable(error) ? error : unavailable(errorMessage(error));
 
-const takenForDead = (): RuntimeError =>
+const leaseLost = (): RuntimeError =>
   unavailable("Another process took this one for dead, and entered the round as it was last noted.");
 
 /** Opens each round in the ledger before it starts, within its key's limits, and records it when it ends. */
@@ -55,16 +56,16 @@ export class Meter {
   /** For each generating round: the function that saves its progress, and the ticks until that is due. */
   readonly #following: Map<() => Promise<void>, number> = new Map();
   /** The interval between saves, which bounds how much of an open round's progress a crash can lose. */
-  readonly #ticksPerNote: number;
+  readonly #ticksPerSave: number;
   /** Final writes of rounds that failed. They are retried until they succeed. */
-  readonly #unwritten: Map<Content, () => Promise<unknown>> = new Map();
+  readonly #unwritten: Map<EntryContent, () => Promise<unknown>> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
   #ticking: Promise<void> | undefined;
   #lastFailure: string = "";
 
   constructor(parts: MeterParts) {
     this.#parts = parts;
-    this.#ticksPerNote = Math.ceil(parts.ledger.progressMs / TICK_MS);
+    this.#ticksPerSave = Math.ceil(parts.ledger.progressMs / TICK_MS);
   }
 
   /** Set while failed ledger writes keep new rounds from starting. */
@@ -73,7 +74,7 @@ export class Meter {
   }
 
   /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */
-  async open(heading: RoundHeading, demand: Demand, signal: AbortSignal): Promise<OpenEntry | undefined> {
+  async open(heading: RoundHeading, demand: RoundDemand, signal: AbortSignal): Promise<OpenEntry | undefined> {
     const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : LATER_ROUND_WAIT_MS);
     while (!signal.aborted) {
       if (this.fault !== undefined) throw this.fault;
@@ -102,12 +103,12 @@ export class Meter {
   async close(): Promise<void> {
     clearInterval(this.#timer);
     await this.#ticking;
-    await this.#writeUnwritten();
+    await this.#retryWrites();
     for (const entry of this.#unwritten.keys()) this.#parts.log.error({ entry }, "this entry is not in the ledger");
   }
 
   /** Undefined if the round has to wait. */
-  async #tryOpening(heading: RoundHeading, demand: Demand): Promise<OpenEntry | undefined> {
+  async #tryOpening(heading: RoundHeading, demand: RoundDemand): Promise<OpenEntry | undefined> {
     const { ledger, keys, prices, now } = this.#parts;
     const started = now();
     const started_at = started.toISOString();
@@ -115,21 +116,21 @@ export class Meter {
     const key = heading.run.key === null ? undefined : await keys.named(heading.run.key);
     if (key?.revoked_at) throw new RuntimeError({ code: "invalid_api_key", problem: "That API key has been revoked." });
 
-    const query = key && standingQuery(key, started);
-    let verdict: Verdict = { kind: "go", outputTokens: demand.maxOutputTokens };
-    if (key && query) verdict = judge(key, await ledger.standing(query), demand, price, started);
+    const query = key && keyUsageQuery(key, started);
+    let verdict: LimitDecision = { kind: "go", outputTokens: demand.maxOutputTokens };
+    if (key && query) verdict = checkLimits(key, await ledger.standing(query), demand, price, started);
     if (verdict.kind === "go") {
       // Another round may have opened since that read, so the limits are checked again as of the reservation.
       const reservedTokens = verdict.outputTokens;
-      const blank = contentOf(heading, undefined, price, { started_at, ended_at: started_at });
-      const most = mostOf(demand, reservedTokens, price);
+      const blank = buildEntry(heading, undefined, price, { started_at, ended_at: started_at });
+      const most = maxSpending(demand, reservedTokens, price);
       const opening = { content: blank, isFirst: demand.isFirst, promptTokens: demand.inputTokens, most };
       const standing = await ledger.open(opening, query).catch((error: unknown) => {
         // The write may have succeeded anyway, and the round would then hold its reservation forever.
-        if (isUnavailable(error)) this.#putOff(blank, () => ledger.withdraw(blank), error);
+        if (isUnavailable(error)) this.#queueRetry(blank, () => ledger.withdraw(blank), error);
         throw error;
       });
-      if (key && standing) verdict = judge(key, standing, demand, price, started);
+      if (key && standing) verdict = checkLimits(key, standing, demand, price, started);
       if (verdict.kind === "go")
         return this.#openEntry(heading, blank, price, Math.min(reservedTokens, verdict.outputTokens));
       await this.#persist(blank, () => ledger.withdraw(blank));
@@ -138,67 +139,70 @@ export class Meter {
     return undefined;
   }
 
-  #openEntry(heading: RoundHeading, blank: Content, price: Price | undefined, outputTokens: number): OpenEntry {
+  #openEntry(heading: RoundHeading, blank: EntryContent, price: Price | undefined, outputTokens: number): OpenEntry {
     const { ledger, now } = this.#parts;
     const { started_at } = blank;
     // The clock may have been set back.
-    const contentNow = (facts: RoundFacts): Content =>
-      contentOf(heading, facts, price, { started_at, ended_at: [started_at, now().toISOString()].sort()[1] as string });
+    const contentNow = (facts: RoundFacts): EntryContent =>
+      buildEntry(heading, facts, price, {
+        started_at,
+        ended_at: [started_at, now().toISOString()].sort()[1] as string,
+      });
     let latest: () => RoundFacts | undefined = () => undefined;
     let notedTokens: number | undefined;
     const note = async (): Promise<void> => {
       const facts = latest();
       if (facts === undefined || facts.outputTokens === notedTokens) return;
       notedTokens = facts.outputTokens;
-      if (!(await ledger.note(contentNow(facts)))) throw takenForDead();
+      if (!(await ledger.note(contentNow(facts)))) throw leaseLost();
     };
     return {
       outputTokens,
       costOf(facts: RoundFacts): bigint | null {
-        const cost = contentOf(heading, facts, price, blank).cost_pico_usd;
+        const cost = buildEntry(heading, facts, price, blank).cost_pico_usd;
         return cost === null ? null : BigInt(cost);
       },
       follow: (facts) => {
         [latest, notedTokens] = [facts, undefined];
-        this.#following.set(note, this.#ticksPerNote);
+        this.#following.set(note, this.#ticksPerSave);
         return note().catch((error: unknown) => Promise.reject(asUnavailable(error)));
       },
       close: async (facts) => {
         this.#following.delete(note);
         if (facts === undefined) return this.#persist(blank, () => ledger.withdraw(blank));
         const content = contentNow(facts);
-        if (!(await this.#persist(content, () => ledger.append(content)))) throw takenForDead();
+        if (!(await this.#persist(content, () => ledger.append(content)))) throw leaseLost();
       },
     };
   }
 
-  #persist<T>(content: Content, write: () => Promise<T>): Promise<T> {
+  #persist<T>(content: EntryContent, write: () => Promise<T>): Promise<T> {
     return write().catch((error: unknown) => {
-      this.#putOff(content, write, error);
+      this.#queueRetry(content, write, error);
       throw unavailable(this.#lastFailure);
     });
   }
 
-  #putOff(content: Content, write: () => Promise<unknown>, error: unknown): void {
-    this.#lastFailure = messageOf(error);
+  #queueRetry(content: EntryContent, write: () => Promise<unknown>, error: unknown): void {
+    this.#lastFailure = errorMessage(error);
     this.#unwritten.set(content, write);
   }
 
-  #noteDue(): Promise<void>[] {
+  #saveDueProgress(): Promise<void>[] {
     return [...this.#following].flatMap(([note, ticks]) => {
-      this.#following.set(note, ticks > 1 ? ticks - 1 : this.#ticksPerNote);
+      this.#following.set(note, ticks > 1 ? ticks - 1 : this.#ticksPerSave);
       return ticks > 1 ? [] : note();
     });
   }
 
-  async #writeUnwritten(): Promise<void> {
+  async #retryWrites(): Promise<void> {
     const writes = [...this.#unwritten].map(([content, write]) => write().then(() => this.#unwritten.delete(content)));
     await Promise.allSettled(writes);
   }
 
   /** A write that fails here is retried on the next tick, or when its round ends. */
   #tick(): void {
-    this.#ticking ??= Promise.allSettled([...this.#noteDue(), this.#writeUnwritten(), this.recover()]).then(() => {
+    this.#ticking ??= Promise.allSettled([...this.#saveDueProgress(), this.#retryWrites(), this.recover()]).then(() => {
       this.#ticking = undefined;
     });
   }

@@ -6,7 +6,7 @@ const DECIMAL: RegExp = /^(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i;
  * Parses decimal dollars and divides by 10^`perDigits`, rounding half up to a picodollar. Costs are rounded nowhere
  * else. Undefined if the input is negative or not a number.
  */
-export function picoUsdOf(dollars: string | number, perDigits: number = 0): bigint | undefined {
+export function parseUsd(dollars: string | number, perDigits: number = 0): bigint | undefined {
   const match = DECIMAL.exec(String(dollars).trim());
   if (match === null) return undefined;
   const [, whole, fraction = "", exponent = "0"] = match;
@@ -17,7 +17,7 @@ export function picoUsdOf(dollars: string | number, perDigits: number = 0): bigi
 }
 
 /** Exact dollars, with no currency sign and no trailing zeros. */
-export function dollarsOf(picoUsd: bigint): string {
+export function toDollars(picoUsd: bigint): string {
   const digits = (picoUsd < 0n ? -picoUsd : picoUsd).toString().padStart(PICO_DIGITS + 1, "0");
   const decimal = `${digits.slice(0, -PICO_DIGITS)}.${digits.slice(-PICO_DIGITS)}`.replace(/\.?0+$/, "");
   return picoUsd < 0n ? `-${decimal}` : decimal;
@@ -26,7 +26,7 @@ export function dollarsOf(picoUsd: bigint): string {
 /** For display: exact, with at least two decimals. */
 export function usdText(picoUsd: bigint | string | null): string {
   if (picoUsd === null) return "unpriced";
-  const [whole = "", fraction = ""] = dollarsOf(BigInt(picoUsd)).split(".");
+  const [whole = "", fraction = ""] = toDollars(BigInt(picoUsd)).split(".");
   return `${whole.replace(/^(-?)/, "$1$$")}.${fraction.padEnd(2, "0")}`;
 }
 

@@ -7,46 +7,46 @@ const invalid = (problem: string, remedy: string): RuntimeError =>
   new RuntimeError({ code: "invalid_value", problem, remedy });
 
 /** `local` is this machine's zone. */
-export function zoneOf(name: string): string {
+export function resolveZone(name: string): string {
   const zone = name === "local" ? DateTime.local().zoneName : name;
   if (IANAZone.isValidZone(zone)) return zone;
   throw invalid(`There is no time zone ${JSON.stringify(name)}.`, "Give one such as Europe/Paris, UTC or local.");
 }
 
-const entryTime = (time: DateTime): string => time.toUTC().toISO() as string;
+const toEntryTime = (time: DateTime): string => time.toUTC().toISO() as string;
 
-export function endTimeOf(endedAt: string, zone: string): DateTime {
+export function parseEndTime(endedAt: string, zone: string): DateTime {
   const time = DateTime.fromISO(endedAt, { zone });
   if (time.isValid) return time;
   throw invalid(`An entry ends at ${JSON.stringify(endedAt)}, which is no time.`, "Run `runtime audit verify`.");
 }
 
 /** Parses --since or --until. A day or a month is included whole, at either end. */
-export function boundOf(text: string, end: "since" | "until", zone: string): string {
+export function parseBound(text: string, end: "since" | "until", zone: string): string {
   const time = DateTime.fromISO(text.trim().replace(" ", "T"), { zone });
   if (!/^\d{4}-\d\d/.test(text.trim()) || !time.isValid)
     throw invalid(`--${end} ${JSON.stringify(text)} is no date.`, "Write it as 2026-07-01, or as 2026-07-01T09:30.");
   const span = text.trim().length === 7 ? "month" : text.trim().length === 10 ? "day" : undefined;
   const bound = end === "until" && span !== undefined ? time.endOf(span).plus(1) : time;
-  return bound.toUTC().year > 9999 ? "9999-12-31T23:59:59.999Z" : entryTime(bound);
+  return bound.toUTC().year > 9999 ? "9999-12-31T23:59:59.999Z" : toEntryTime(bound);
 }
 
-export interface Span {
+export interface LedgerSpan {
   /** When the day or hour begins, in the zone asked for. */
   readonly start: DateTime;
   readonly filter: Filter & { readonly since: string; readonly until: string };
 }
 
 /** Each day or hour that has any rounds, with a filter for those. */
-export async function* spansOf(
+export async function* splitByTime(
   ledger: LedgerReader,
   filter: Filter,
   unit: "day" | "hour",
   zone: string,
-): AsyncGenerator<Span> {
+): AsyncGenerator<LedgerSpan> {
   for (let first = await ledger.firstTime(filter); first !== undefined; ) {
-    const time = endTimeOf(first, zone);
-    const end = entryTime(time.endOf(unit).plus(1));
+    const time = parseEndTime(first, zone);
+    const end = toEntryTime(time.endOf(unit).plus(1));
     const until = filter.until !== undefined && filter.until < end ? filter.until : end;
     yield { start: time.startOf(unit), filter: { ...filter, since: first, until } };
     first = await ledger.firstTime({ ...filter, since: end });

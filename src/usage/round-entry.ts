@@ -1,7 +1,7 @@
 import { emptySplit } from "../../harmony/output.ts";
-import type { Content } from "../store/entry.ts";
-import { chargeOf, type Price } from "./cost.ts";
-import { type CacheRule, countedFromIds, known, type RoundCounts, type RoundUsage } from "./counts.ts";
+import type { EntryContent } from "../store/entry.ts";
+import { computeCharge, type Price } from "./cost.ts";
+import { type CacheRule, countedFromIds, countOrNull, type RoundCounts, type RoundUsage } from "./counts.ts";
 
 export interface RunLabel {
   /** The run's id, as its client sees it. */
@@ -24,7 +24,7 @@ export interface RoundHeading {
 
 /** A round's result, or its progress so far. */
 export interface RoundFacts extends RoundUsage {
-  readonly outcome: Content["outcome"];
+  readonly outcome: EntryContent["outcome"];
   /** The recipient of the call that the round ended in, if the call was passed on. */
   readonly tool: string | null;
   /** 1 if that is a built-in tool, and it was started. */
@@ -43,12 +43,12 @@ export const EMPTY_ROUND: RoundFacts = {
 };
 
 /** Builds a round's ledger entry. `given` is undefined until the engine has admitted the round. */
-export function contentOf(
+export function buildEntry(
   { run, round, choice, model, cacheRule, countsIfLost }: RoundHeading,
   given: RoundFacts | undefined,
   price: Price | undefined,
-  times: Pick<Content, "started_at" | "ended_at">,
-): Content {
+  times: Pick<EntryContent, "started_at" | "ended_at">,
+): EntryContent {
   const facts = given ?? { ...EMPTY_ROUND, ...(round > 0 && countsIfLost) };
   const { toolMs, split } = facts;
   const counted = {
@@ -65,17 +65,17 @@ export function contentOf(
     decode_ms: Math.round(facts.decodeMs),
     outcome: facts.outcome,
     source: facts.source,
-    input_tokens: known(facts, facts.inputTokens),
+    input_tokens: countOrNull(facts, facts.inputTokens),
     cached_tokens: facts.cachedTokens,
-    billed_cached_tokens: known(facts, facts.billedCachedTokens),
-    output_tokens: known(facts, facts.outputTokens),
+    billed_cached_tokens: countOrNull(facts, facts.billedCachedTokens),
+    output_tokens: countOrNull(facts, facts.outputTokens),
     analysis_tokens: split?.analysis ?? null,
     commentary_tokens: split?.commentary ?? null,
     final_tokens: split?.final ?? null,
     framing_tokens: split?.framing ?? null,
     reasoning_tokens: facts.reasoningTokens,
     tool_output_tokens: facts.toolOutputTokens,
-    context_tokens: known(facts, facts.contextTokens),
+    context_tokens: countOrNull(facts, facts.contextTokens),
     own_input_tokens: facts.own?.inputTokens ?? null,
     own_output_tokens: facts.own?.outputTokens ?? null,
     tool: facts.tool,
@@ -84,5 +84,5 @@ export function contentOf(
     repairs: [...facts.repairs],
     cache_rule: cacheRule,
   };
-  return Object.assign(counted, chargeOf(counted, price));
+  return Object.assign(counted, computeCharge(counted, price));
 }

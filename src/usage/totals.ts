@@ -1,15 +1,15 @@
 import type { Entry } from "../store/entry.ts";
 import type { Filter } from "../store/ledger-reader.ts";
-import { type Books, bothInexact, type Flagged, flaggedTotals, inexactOf } from "./inexact.ts";
-import { spansOf } from "./period.ts";
+import { addInexact, classifyInexact, type FlaggedTotals, flaggedTotals, type LedgerAccess } from "./inexact.ts";
+import { splitByTime } from "./period.ts";
 
 export const GROUPS = ["day", "key", "model", "run"] as const;
-export type Group = (typeof GROUPS)[number];
+export type TotalsGroup = (typeof GROUPS)[number];
 
 /** `name` is null for rounds that had no key. */
-export type NamedTotals = Flagged & { readonly name: string | null };
+export type NamedTotals = FlaggedTotals & { readonly name: string | null };
 
-export const NOTHING: Flagged = {
+export const ZERO_TOTALS: FlaggedTotals = {
   runs: 0,
   rounds: 0,
   input_tokens: 0,
@@ -22,7 +22,7 @@ export const NOTHING: Flagged = {
   unpriced_tool_calls: 0,
 };
 
-export const plus = (a: Flagged, b: Flagged): Flagged => ({
+export const addTotals = (a: FlaggedTotals, b: FlaggedTotals): FlaggedTotals => ({
   runs: a.runs + b.runs,
   rounds: a.rounds + b.rounds,
   input_tokens: a.input_tokens + b.input_tokens,
@@ -33,10 +33,10 @@ export const plus = (a: Flagged, b: Flagged): Flagged => ({
   cost_pico_usd: a.cost_pico_usd + b.cost_pico_usd,
   unpriced_rounds: a.unpriced_rounds + b.unpriced_rounds,
   unpriced_tool_calls: a.unpriced_tool_calls + b.unpriced_tool_calls,
-  inexact: bothInexact(a.inexact, b.inexact),
+  inexact: addInexact(a.inexact, b.inexact),
 });
 
-export const totalsOf = (entry: Entry): Flagged => ({
+export const entryTotals = (entry: Entry): FlaggedTotals => ({
   runs: entry.round === 1 ? 1 : 0,
   rounds: 1,
   input_tokens: entry.input_tokens ?? 0,
@@ -47,13 +47,13 @@ export const totalsOf = (entry: Entry): Flagged => ({
   cost_pico_usd: BigInt(entry.cost_pico_usd ?? 0),
   unpriced_rounds: entry.cost_pico_usd === null ? 1 : 0,
   unpriced_tool_calls: entry.tool_rate_pico_usd === null ? entry.tool_calls : 0,
-  inexact: entry.cached_tokens === null ? inexactOf(entry.source, 1) : undefined,
+  inexact: entry.cached_tokens === null ? classifyInexact(entry.source, 1) : undefined,
 });
 
 /** Days and runs come oldest first, and only the latest `maxRuns` of the runs. */
 export async function totalsBy(
-  group: Group,
-  books: Books,
+  group: TotalsGroup,
+  books: LedgerAccess,
   filter: Filter,
   { zone, maxRuns }: { readonly zone: string; readonly maxRuns: number },
 ): Promise<NamedTotals[]> {
@@ -63,18 +63,18 @@ export async function totalsBy(
   return rows.map(({ [group]: name, ...totals }) => ({ name, ...totals }) as NamedTotals);
 }
 
-async function totalsByDay(books: Books, filter: Filter, zone: string): Promise<NamedTotals[]> {
+async function totalsByDay(books: LedgerAccess, filter: Filter, zone: string): Promise<NamedTotals[]> {
   const days: NamedTotals[] = [];
-  for await (const day of spansOf(books.ledger, filter, "day", zone))
+  for await (const day of splitByTime(books.ledger, filter, "day", zone))
     for (const totals of await flaggedTotals(books, day.filter, []))
       days.push({ name: day.start.toISODate(), ...totals });
   return days;
 }
 
-async function totalsByRun(books: Books, filter: Filter, count: number): Promise<NamedTotals[]> {
+async function totalsByRun(books: LedgerAccess, filter: Filter, count: number): Promise<NamedTotals[]> {
   const runIds = (await books.ledger.latestRuns(filter, count)).reverse();
   const runs = new Map(
     (await flaggedTotals(books, { ...filter, runIds }, ["run_id"])).map(({ run_id, ...totals }) => [run_id, totals]),
   );
-  return runIds.map((name) => ({ name, ...(runs.get(name) ?? NOTHING) }));
+  return runIds.map((name) => ({ name, ...(runs.get(name) ?? ZERO_TOTALS) }));
 }

@@ -2,7 +2,7 @@
 import { HubApiError, listFiles } from "@huggingface/hub";
 import type { Response } from "undici";
 import { z } from "zod";
-import { messageOf, RuntimeError } from "../errors.ts";
+import { errorMessage, RuntimeError } from "../errors.ts";
 import type { Hub } from "./hub-settings.ts";
 
 export const FILE_HASH: RegExp = /^(?:[0-9a-f]{40}|[0-9a-f]{64})$/;
@@ -23,7 +23,7 @@ export const fileUrl = (hub: Hub, repository: string, path: string): string =>
 /** fetch hides the real reason in `cause`, and that of a proxy one level further down. */
 export function networkReason(error: unknown): string {
   if (error instanceof Error && error.cause) return networkReason(error.cause);
-  return messageOf(error) || String((error as NodeJS.ErrnoException).code);
+  return errorMessage(error) || String((error as NodeJS.ErrnoException).code);
 }
 
 /** The token goes to the hub alone: fetch drops it on a redirect to another origin. */

@@ -1,6 +1,6 @@
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { messageOf } from "../errors.ts";
+import { errorMessage } from "../errors.ts";
 import { readText } from "../text-file.ts";
 import { metadataOf } from "./choose-export.ts";
 import { damagedModel } from "./errors.ts";
@@ -78,7 +78,7 @@ export async function readModelJson<T>(path: string, schema: z.ZodType<T>): Prom
   } catch (error) {
     throw damagedModel(
       path,
-      `cannot be read (${messageOf(error instanceof z.ZodError ? z.prettifyError(error) : error)})`,
+      `cannot be read (${errorMessage(error instanceof z.ZodError ? z.prettifyError(error) : error)})`,
     );
   }
 }

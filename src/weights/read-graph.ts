@@ -1,6 +1,6 @@
 import { open, readFile, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { messageOf } from "../errors.ts";
+import { errorMessage } from "../errors.ts";
 import { FINGERPRINT_KEY, isInPlace, readFingerprint } from "./convert/in-place.ts";
 import { damagedModel } from "./errors.ts";
 import { decodeOnnx, type OnnxGraph, type OnnxTensor } from "./onnx-proto.ts";
@@ -17,7 +17,7 @@ export async function readGraph(path: string): Promise<GraphFile> {
   const { model, bytes } = await readFile(path)
     .then((read) => ({ model: decodeOnnx(read), bytes: read }))
     .catch((error: unknown) => {
-      throw damagedModel(path, `is not a readable ONNX graph (${messageOf(error)})`);
+      throw damagedModel(path, `is not a readable ONNX graph (${errorMessage(error)})`);
     });
   if (model.graph === undefined) throw damagedModel(path, "holds no graph");
 

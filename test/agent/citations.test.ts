@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CitationScanner } from "../../src/agent/citations.ts";
-import { linkTo } from "../../src/api/run/citation-text.ts";
+import { renderCitation } from "../../src/api/run/citation-text.ts";
 
 const sourceOf = (cursor, first, last) => (cursor < 5 ? { url: `${cursor}:${first}-${last}` } : undefined);
 
@@ -34,7 +34,7 @@ test("text is held back only while it can still become a marker", () => {
 });
 
 test("a page's address or title cannot break its link, and places count code points", () => {
-  const { text, citation } = linkTo({ url: "docs:///a (1).md", title: "x](http://evil) *y*" }, "😀");
+  const { text, citation } = renderCitation({ url: "docs:///a (1).md", title: "x](http://evil) *y*" }, "😀");
   expect(text).toBe(" ([x\\](http://evil) \\*y\\*](docs:///a%20%281%29.md))");
   expect([citation.start_index, citation.end_index]).toEqual([2, 1 + text.length]);
 });

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { withinBudget } from "../../src/agent/output-budget.ts";
+import { truncateOutput } from "../../src/agent/output-budget.ts";
 import { entriesOf } from "../support/ledger.ts";
 import { ids, tokenizer } from "../support/o200k.ts";
 import { answers, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
@@ -15,7 +15,7 @@ test("an output is whole if it fits, and else its true start and end, within the
   await fc.assert(
     fc.asyncProperty(words, async (parts) => {
       const output = parts.join("");
-      const shown = await withinBudget(tokenizer, output, 128);
+      const shown = await truncateOutput(tokenizer, output, 128);
       expect(ids(shown).length).toBeLessThanOrEqual(128);
       expect(shown === output).toBe(ids(output).length <= 128);
       if (shown === output) return;

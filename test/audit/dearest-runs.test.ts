@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { DearestRuns } from "../../src/audit/report/dearest-runs.ts";
-import { NOTHING } from "../../src/usage/totals.ts";
+import { ZERO_TOTALS } from "../../src/usage/totals.ts";
 
-const costing = (cost_pico_usd, runs) => ({ ...NOTHING, cost_pico_usd, runs });
+const costing = (cost_pico_usd, runs) => ({ ...ZERO_TOTALS, cost_pico_usd, runs });
 
 test("a run that began with an approved call is ranked by its whole cost", async () => {
   const ledger = {

@@ -1,13 +1,13 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readStatement } from "../../src/audit/reconcile/statement.ts";
+import { readUsageFile } from "../../src/audit/reconcile/statement.ts";
 import { temporaryFolder } from "../support/files.ts";
 
 function read(content, reading = {}) {
   const path = join(temporaryFolder(), "usage.csv");
   writeFileSync(path, content);
-  return readStatement(path, { zone: "UTC", ...reading });
+  return readUsageFile(path, { zone: "UTC", ...reading });
 }
 
 const DAYS = [

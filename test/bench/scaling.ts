@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { GCProfiler, getHeapStatistics } from "node:v8";
 import { pino } from "pino";
-import { readStatement } from "../../src/audit/reconcile/statement.ts";
+import { readUsageFile } from "../../src/audit/reconcile/statement.ts";
 import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
@@ -130,7 +130,7 @@ const DIMENSIONS = {
     (size) => {
       const rows = times(size, (at) => `r${at},${new Date(2e12 + at * 1e4).toISOString()},${at},0.25\n`);
       writeFileSync(join(dataDir, "usage.csv"), `id,time,input,cost\n${rows.join("")}`);
-      return readStatement(join(dataDir, "usage.csv"), { zone: "UTC" });
+      return readUsageFile(join(dataDir, "usage.csv"), { zone: "UTC" });
     },
   ],
 };

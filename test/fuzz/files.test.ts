@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { COUNTS } from "../../src/audit/reconcile/figures.ts";
 import { readCsv } from "../../src/audit/reconcile/read-csv.ts";
 import { readJson } from "../../src/audit/reconcile/read-json.ts";
-import { readStatement } from "../../src/audit/reconcile/statement.ts";
+import { readUsageFile } from "../../src/audit/reconcile/statement.ts";
 import { weightMemory } from "../../src/engine/onnx/memory/weight-memory.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { loadPrices } from "../../src/usage/prices/price-book.ts";
@@ -84,7 +84,7 @@ const logs = fc.oneof(
   ),
   splicedText([`${JSON.stringify(REPLY)}\n${JSON.stringify(BUCKETS)}\n`], [...'{}[]",:\n-', "e99", "9".repeat(20)]),
 );
-const statementIn = (text, zone = "UTC") => readStatement(saved("usage", text), { zone });
+const statementIn = (text, zone = "UTC") => readUsageFile(saved("usage", text), { zone });
 
 test("a usage file gives exact counts and real times, or is refused", UNTIMED, () =>
   fc.assert(

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Budget } from "../../src/grammar/refusal.ts";
-import { matches } from "../../src/grammar/regex/automaton.ts";
+import { acceptsText } from "../../src/grammar/regex/automaton.ts";
 import { regexAutomaton } from "../../src/grammar/regex/regex.ts";
 import { PATCH } from "./patch.ts";
 import { allowsBody, answering, bodiesOf, refusalOf, SEED } from "./support.ts";
@@ -28,7 +28,7 @@ test("an automaton matches what RegExp matches", () => {
         ["whole", `^(${pattern})$`],
       ]) {
         const automaton = regexAutomaton(pattern, extent, new Budget());
-        expect(samples.filter((it) => matches(automaton, it) !== new RegExp(written, "u").test(it))).toEqual([]);
+        expect(samples.filter((it) => acceptsText(automaton, it) !== new RegExp(written, "u").test(it))).toEqual([]);
       }
     }),
   );
@@ -100,8 +100,8 @@ test.each([
   [lark, 'start: ("a"', "where ) is due"],
   [lark, 'start: "a" start', "recurse without end"],
   [lark, 'start: A\nA: "a" A?', "A is recursive"],
-])("raw refusal %# says what", (grammarOf, source, words) => {
-  expect(refusalOf(() => grammarOf(source))).toMatchObject({
+])("raw refusal %# says what", (buildGrammar, source, words) => {
+  expect(refusalOf(() => buildGrammar(source))).toMatchObject({
     code: "invalid_value",
     param: "tools[0].format",
     message: expect.stringContaining(words),

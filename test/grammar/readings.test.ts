@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Budget } from "../../src/grammar/refusal.ts";
-import { matches, minimal } from "../../src/grammar/regex/automaton.ts";
+import { acceptsText, minimize } from "../../src/grammar/regex/automaton.ts";
 import { regexAutomaton } from "../../src/grammar/regex/regex.ts";
 import { slowTest } from "../support/slow.ts";
 import { allowsBody, answering, json, refusalOf } from "./support.ts";
@@ -80,8 +80,8 @@ test("a minimal automaton matches the same texts", () => {
   const texts = fc.array(fc.string({ unit: fc.constantFrom("a", "b"), maxLength: 6 }), { minLength: 20 });
   fc.assert(
     fc.property(fc.string({ unit: part, maxLength: 5 }), texts, (source, samples) => {
-      const automaton = minimal(regexAutomaton(source, "whole", new Budget()), new Budget());
-      expect(samples.filter((it) => matches(automaton, it) !== new RegExp(`^(${source})$`).test(it))).toEqual([]);
+      const automaton = minimize(regexAutomaton(source, "whole", new Budget()), new Budget());
+      expect(samples.filter((it) => acceptsText(automaton, it) !== new RegExp(`^(${source})$`).test(it))).toEqual([]);
     }),
   );
 });

@@ -98,7 +98,7 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
   const TAGS = style === "plain text" ? [] : ["think", "/think", "tool_call", "/tool_call"];
   const markers = new Map(TAGS.map((name) => [`<${name}>`, idOf(name)]));
   const stopIds = [idOf("stop"), idOf("eos")];
-  const grammarOf = (plan, isThinking = false) =>
+  const buildGrammar = (plan, isThinking = false) =>
     templateGrammar(plan, { markers, stopIds }, isThinking ? "open" : "known");
   const tagged = (text) => encode(style === "plain text" ? text.replace(/‹(\/?t\w+)›/g, "<$1>") : text);
 
@@ -106,7 +106,7 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
     const random = randomFrom(SEED);
     for (let count = 0; count < WALKS; count += 1) {
       const isThinking = count % 2 === 0;
-      const ids = await walk(grammarOf(PLANS[name], isThinking), random, stopIds);
+      const ids = await walk(buildGrammar(PLANS[name], isThinking), random, stopIds);
       const reader = new TemplateReader(
         { ...tiny, markers },
         stopIds,
@@ -136,7 +136,7 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
     ["forced", call("add", '{"n": 3}'), false],
     ["forced", "‹think›‹/think›‹stop›", false],
   ])("in a %s round, %j is allowed: %s", async (name, text, expected) => {
-    expect(await allows(grammarOf(PLANS[name]), tagged(text))).toBe(expected);
+    expect(await allows(buildGrammar(PLANS[name]), tagged(text))).toBe(expected);
   });
 
   test.each([
@@ -146,14 +146,14 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
     const plan = { answer: undefined, calls: [{ ...NOTE, body: { kind, source, param: "tools[1].format" } }] };
     const random = randomFrom(SEED);
     for (let count = 0; count < WALKS; count += 1) {
-      const ids = await walk(grammarOf(plan), random, stopIds, tagged("‹tool_call›"));
+      const ids = await walk(buildGrammar(plan), random, stopIds, tagged("‹tool_call›"));
       const [written] = /\{.*\}/s.exec(bytesOf(ids).toString());
       expect(JSON.parse(written).arguments.input, `seed ${SEED}`).toMatch(expected);
     }
   });
 
   test("a function that shares a built-in tool's name keeps its schema", async () => {
-    const grammar = grammarOf({ answer: TEXT, calls: [PYTHON, { ...ADD, name: "python" }] });
+    const grammar = buildGrammar({ answer: TEXT, calls: [PYTHON, { ...ADD, name: "python" }] });
     expect(await allows(grammar, tagged(call("python", '{"n": 1}')))).toBe(true);
     expect(await allows(grammar, tagged(call("python", '{"code": "1"}')))).toBe(false);
   });

@@ -2,14 +2,14 @@
 
 import { expect, test, vi } from "vitest";
 import { Matchers } from "../../src/grammar/matcher/matchers.ts";
-import { pack } from "../../src/grammar/matcher/thread.ts";
+import { packVocabulary } from "../../src/grammar/matcher/thread.ts";
 import { loadXgrammar } from "../../src/grammar/matcher/xgrammar.ts";
 import { slowTest } from "../support/slow.ts";
 import { object } from "./schemas.ts";
 import { allowsBody, answering, encode, json, tiny } from "./support.ts";
 
 const instantiate = vi.spyOn(WebAssembly, "instantiate");
-const matchers = await Matchers.load(await pack(tiny));
+const matchers = await Matchers.load(await packVocabulary(tiny));
 const { instance } = await instantiate.mock.results.at(-1).value;
 const memory = Object.values(instance.exports).find((it) => it instanceof WebAssembly.Memory);
 

@@ -1,14 +1,14 @@
 import { expect, test } from "vitest";
-import { developerBody } from "../../harmony/preamble.ts";
+import { renderDeveloperBody } from "../../harmony/preamble.ts";
 import { dropFinishedAnalysis } from "../../harmony/render.ts";
 import { simplifySchema } from "../../harmony/schema-simplify.ts";
-import { typeOf } from "../../harmony/schema-types.ts";
+import { renderType } from "../../harmony/schema-types.ts";
 
-const shown = (schema) => typeOf(simplifySchema(schema), "");
+const shown = (schema) => renderType(simplifySchema(schema), "");
 
 test("a response format comes last in the developer message", () => {
   const responseFormat = { name: "tide", description: "A height.", schema: { type: "number" } };
-  expect(developerBody({ instructions: "Be brief.", responseFormat })).toBe(
+  expect(renderDeveloperBody({ instructions: "Be brief.", responseFormat })).toBe(
     '# Instructions\n\nBe brief.\n\n# Response Formats\n\n## tide\n\n// A height.\n{"type":"number"}',
   );
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { simplifySchema } from "../../harmony/schema-simplify.ts";
-import { typeOf } from "../../harmony/schema-types.ts";
+import { renderType } from "../../harmony/schema-types.ts";
 
 const $defs = { "a b/c": { type: "boolean" }, either: { anyOf: [{ type: "string" }, { type: "integer" }] } };
 
@@ -12,5 +12,5 @@ test.each([
   ["#/$defs/missing/100%", "any"],
 ])("the model reads a reference to %s as %s", ($ref, type) => {
   const schema = { type: "object", properties: { x: { $ref } }, $defs };
-  expect(typeOf(simplifySchema(schema), "")).toBe(`{\nx?: ${type},\n}`);
+  expect(renderType(simplifySchema(schema), "")).toBe(`{\nx?: ${type},\n}`);
 });

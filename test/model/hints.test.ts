@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { HarmonyFormat } from "../../src/model/formats/harmony/harmony-format.ts";
-import { hintsOf } from "../../src/model/hints.ts";
+import { encodeHints } from "../../src/model/hints.ts";
 import { encoding, ids, tokenizer } from "../support/o200k.ts";
 
 test("Harmony's hints are the headers of all that the model may write next", async () => {
@@ -10,7 +10,7 @@ test("Harmony's hints are the headers of all that the model may write next", asy
     builtins: ["python"],
     functions: [{ kind: "function", name: "get_order" }],
   };
-  const hints = await hintsOf({ tokenizer, format: new HarmonyFormat(encoding) }, conversation);
+  const hints = await encodeHints({ tokenizer, format: new HarmonyFormat(encoding) }, conversation);
   const headers = [
     "analysis",
     "final",

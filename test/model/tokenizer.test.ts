@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
-import { inBatches } from "../../src/model/tokenizer/batches.ts";
+import { batchPieces } from "../../src/model/tokenizer/batches.ts";
 import { encodeWithin } from "../../src/model/tokenizer/bounded.ts";
 import { loadCodec } from "../../src/model/tokenizer/codec.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
@@ -62,10 +62,10 @@ test("wherever a text is cut into batches, its ids are those of the whole", asyn
     fc.array(part, { maxLength: 60, size: "max" }).map((parts) => parts.join("")),
     fc.constant(O200K_CONTROL_IDS.end),
   );
-  expect([...inBatches(["one two\nthree", 7], seam, 2)]).toEqual([["one"], [" two\n"], ["three"], [7]]);
+  expect([...batchPieces(["one two\nthree", 7], seam, 2)]).toEqual([["one"], [" two\n"], ["three"], [7]]);
   fc.assert(
     fc.property(fc.array(piece), fc.integer({ min: 1, max: 8 }), (pieces, size) => {
-      expect([...inBatches(pieces, seam, size)].flatMap(idsOf)).toEqual(idsOf(pieces));
+      expect([...batchPieces(pieces, seam, size)].flatMap(idsOf)).toEqual(idsOf(pieces));
     }),
   );
 });

@@ -2,9 +2,9 @@ import { hash } from "node:crypto";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { SqliteAdapter, SqliteIntrospector, SqliteQueryCompiler } from "kysely";
 import { RuntimeError } from "../../src/errors.ts";
-import { builderFor } from "../../src/store/database.ts";
+import { createBuilder } from "../../src/store/database.ts";
 
-const sql = builderFor({
+const sql = createBuilder({
   createAdapter: () => new SqliteAdapter(),
   createIntrospector: (database) => new SqliteIntrospector(database),
   createQueryCompiler: () => new SqliteQueryCompiler(),

@@ -7,7 +7,7 @@ import { Files } from "../../src/store/files.ts";
 import { Keys } from "../../src/store/keys.ts";
 import { inexactRounds, LedgerReader } from "../../src/store/ledger-reader.ts";
 import { Responses } from "../../src/store/responses.ts";
-import { secretOf } from "../../src/store/secrets.ts";
+import { loadSecret } from "../../src/store/secrets.ts";
 import { newPlace, onBoth } from "../support/databases.ts";
 import { entriesOf, verdictOf } from "../support/ledger.ts";
 import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/rounds.ts";
@@ -38,7 +38,7 @@ onBoth((kind) => {
 
   test("several that start together make one database, with one secret", async () => {
     const place = await newPlace(kind);
-    const secrets = await Promise.all([1, 2, 3, 4].map(async () => secretOf(await place.open(), "k")));
+    const secrets = await Promise.all([1, 2, 3, 4].map(async () => loadSecret(await place.open(), "k")));
     expect(secrets).toEqual(Array(4).fill(secrets[0]));
   });
 

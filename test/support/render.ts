@@ -1,3 +1,3 @@
-import { layOutPrompt } from "../../harmony/render.ts";
+import { renderPieces } from "../../harmony/render.ts";
 
-export const renderPrompt = (messages, encoding) => encoding.encode(layOutPrompt(messages, encoding.controlIds));
+export const renderPrompt = (messages, encoding) => encoding.encode(renderPieces(messages, encoding.controlIds));

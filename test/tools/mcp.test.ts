@@ -6,10 +6,10 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { packagePath } from "../../src/package-path.ts";
-import { catalogOf } from "../../tools/mcp/catalog.ts";
+import { buildCatalog } from "../../tools/mcp/catalog.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { MessageReader } from "../../tools/mcp/message-reader.ts";
-import { hiderFor } from "../../tools/mcp/secrets.ts";
+import { createRedactor } from "../../tools/mcp/secrets.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { INSTRUCTIONS, logIn, startHttpServer, stdioServer } from "../support/mcp-server.mjs";
 import { slowTest } from "../support/slow.ts";
@@ -148,8 +148,8 @@ describe("listing", () => {
   test("a value of the server's environment is hidden in what describes a tool, and its schema keeps its meaning", () => {
     const key = { type: "string", default: "otter-12345", description: "Not otter-12345." };
     const tool = { name: "a", description: "Uses otter-12345.", inputSchema: { type: "object", properties: { key } } };
-    const hide = hiderFor({ command: "unused", env: { KEY: "otter-12345", KIND: "string" } });
-    const { listing } = catalogOf([tool], "Log in with otter-12345.", hide);
+    const hide = createRedactor({ command: "unused", env: { KEY: "otter-12345", KIND: "string" } });
+    const { listing } = buildCatalog([tool], "Log in with otter-12345.", hide);
     expect(JSON.stringify(listing)).not.toContain("otter");
     expect(listing.functions[0].parameters.properties).toEqual({
       key: { type: "string", default: "[hidden]", description: "Not [hidden]." },
@@ -160,7 +160,7 @@ describe("listing", () => {
     const name = fc.string({ unit: fc.constantFrom("a", "_", ".", "é", "🦦", "a".repeat(64)), maxLength: 3 });
     const mapped = (names) => {
       const tools = names.map((name) => ({ name, inputSchema: { type: "object" } }));
-      return catalogOf(tools, undefined, (text) => text).definitions;
+      return buildCatalog(tools, undefined, (text) => text).definitions;
     };
     fc.assert(
       fc.property(fc.uniqueArray(name), (names) => {

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { dollarsOf, picoUsdOf, usdText } from "../../src/usage/money.ts";
+import { parseUsd, toDollars, usdText } from "../../src/usage/money.ts";
 import { loadPrices } from "../../src/usage/prices/price-book.ts";
 import { temporaryFolder } from "../support/files.ts";
 
@@ -26,7 +26,7 @@ test.each([
   ["1,5", 0, undefined],
   ["", 0, undefined],
 ])("$%s for 10^%i tokens is %s picodollars a token", (dollars, digits, expected) => {
-  expect(picoUsdOf(dollars, digits)).toBe(expected);
+  expect(parseUsd(dollars, digits)).toBe(expected);
 });
 
 test("money is shown exactly", () => {
@@ -37,7 +37,7 @@ test("money is shown exactly", () => {
     "-$0.50",
     "unpriced",
   ]);
-  fc.assert(fc.property(fc.bigInt({ min: 0n, max: 10n ** 24n }), (amount) => picoUsdOf(dollarsOf(amount)) === amount));
+  fc.assert(fc.property(fc.bigInt({ min: 0n, max: 10n ** 24n }), (amount) => parseUsd(toDollars(amount)) === amount));
 });
 
 test("the built-in book has a price from its date on, and none before or for other models", async () => {

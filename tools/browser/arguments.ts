@@ -29,9 +29,9 @@ const REQUEST = z.discriminatedUnion("name", [
   }),
 ]);
 
-export type Request = z.infer<typeof REQUEST>;
+export type BrowserRequest = z.infer<typeof REQUEST>;
 
-export function parseRequest({ name, input }: Call): Request | undefined {
+export function parseRequest({ name, input }: Call): BrowserRequest | undefined {
   try {
     return REQUEST.parse({ ...z.looseObject({}).parse(JSON.parse(input.trim() || "{}")), name });
   } catch {

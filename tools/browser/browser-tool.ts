@@ -1,17 +1,17 @@
 import { setMaxListeners } from "node:events";
 import type { SessionOptions, Tool, ToolSession } from "../tool.ts";
-import { until } from "../until.ts";
-import { causeOf } from "./failures.ts";
+import { runAbortable } from "../until.ts";
+import { describeError } from "./failures.ts";
 import { Folder } from "./folder/folder.ts";
 import { FOLDER_ROOT, isInFolder } from "./folder/urls.ts";
 import type { CountTokens } from "./pages/display.ts";
 import type { Document } from "./pages/page.ts";
 import type { Results } from "./pages/results.ts";
-import { Readers } from "./reader/readers.ts";
-import { BrowserSession, type Library } from "./session.ts";
+import { ReaderPool } from "./reader/readers.ts";
+import { BrowserSession, type PageSource } from "./session.ts";
 import { type BrowserSettings, checkSettings } from "./settings.ts";
 import { Domains } from "./web/domains.ts";
-import { download } from "./web/download.ts";
+import { fetchPage } from "./web/download.ts";
 import { searchService } from "./web/search.ts";
 
 export type { BrowserSettings };
@@ -28,7 +28,7 @@ export class BrowserTool implements Tool {
   readonly canBeCited: boolean = true;
   readonly #settings: BrowserSettings;
   readonly #countTokens: CountTokens;
-  readonly #readers: Readers;
+  readonly #readers: ReaderPool;
   readonly #folder: Folder | undefined;
   readonly #closed: AbortController = new AbortController();
 
@@ -37,7 +37,7 @@ export class BrowserTool implements Tool {
     setMaxListeners(0, this.#closed.signal);
     this.#settings = settings;
     this.#countTokens = countTokens;
-    this.#readers = new Readers(settings.timeoutSeconds);
+    this.#readers = new ReaderPool(settings.timeoutSeconds);
     if (settings.folder !== null)
       this.#folder = new Folder(settings.folder, settings, this.#readers, this.#closed.signal);
   }
@@ -53,9 +53,9 @@ export class BrowserTool implements Tool {
   open(options: SessionOptions = {}): ToolSession {
     const domains = new Domains(this.#settings, options);
     const closed = this.#closed.signal;
-    const library: Library = {
-      search: (query, signal) => until([signal, closed], (stop) => this.#search(query, domains, stop)),
-      load: (url, signal) => until([signal, closed], async (stop) => this.#load(parseUrl(url), domains, stop)),
+    const library: PageSource = {
+      search: (query, signal) => runAbortable([signal, closed], (stop) => this.#search(query, domains, stop)),
+      load: (url, signal) => runAbortable([signal, closed], async (stop) => this.#load(parseUrl(url), domains, stop)),
     };
     return new BrowserSession(library, this.#countTokens, options);
   }
@@ -73,7 +73,7 @@ export class BrowserTool implements Tool {
       await this.#search("wikipedia", new Domains(this.#settings, {}), signal);
       return `searches with ${search}`;
     } catch (error) {
-      throw new Error(`A search with ${search} failed. ${causeOf(error)}`);
+      throw new Error(`A search with ${search} failed. ${describeError(error)}`);
     }
   }
 
@@ -89,6 +89,6 @@ export class BrowserTool implements Tool {
     if (this.#folder && isInFolder(url)) return this.#folder.load(url, signal);
     if (!this.#settings.web)
       throw new Error(`The web is turned off (browser.web). Only the documents under ${FOLDER_ROOT} can be opened.`);
-    return this.#readers.run("convert", await download(url, domains, this.#settings, signal), signal);
+    return this.#readers.run("convert", await fetchPage(url, domains, this.#settings, signal), signal);
   }
 }

@@ -1,5 +1,5 @@
 import type { EarlierVisit, Source } from "../tool.ts";
-import { type Document, nameOf, type Page } from "./pages/page.ts";
+import { type Document, defaultTitle, type Page } from "./pages/page.ts";
 import { citeShown } from "./pages/results.ts";
 import { readableUrl } from "./pages/text.ts";
 import { invalidCursor, NO_PAGES } from "./strings.ts";
@@ -71,6 +71,6 @@ export class Cursors {
     if (visit.shown !== undefined) return citeShown(visit.shown, first, last);
     if (page !== undefined) return page.cite(first, last);
     if (visit.type === "search" || visit.url === "") return undefined;
-    return { url: visit.url, title: title ?? readableUrl(nameOf(visit.url)), excerpt: "" };
+    return { url: visit.url, title: title ?? readableUrl(defaultTitle(visit.url)), excerpt: "" };
   }
 }

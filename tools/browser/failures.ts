@@ -1,4 +1,4 @@
-import { inTime } from "../until.ts";
+import { withTimeout } from "../until.ts";
 
 const CAUSES: Readonly<Record<string, string>> = {
   EACCES: "Permission was denied",
@@ -13,22 +13,22 @@ const CAUSES: Readonly<Record<string, string>> = {
 };
 
 /** The system's own messages name paths and addresses of the host, which the model is not to read. */
-export function causeOf(error: unknown): string {
+export function describeError(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   const { code = "", syscall } = error as NodeJS.ErrnoException;
   if (code in CAUSES) return `${CAUSES[code]}.`;
   return syscall !== undefined || error.message === "" ? `The system reported ${code}.` : error.message;
 }
 
-export const tooLarge = (pageMb: number): Error => new Error(`It is larger than ${pageMb} MB (browser.pageMb).`);
+export const pageTooLarge = (pageMb: number): Error => new Error(`It is larger than ${pageMb} MB (browser.pageMb).`);
 
 export const BYTES_PER_MB: number = 2 ** 20;
 
 export class TooSlow extends Error {}
 
-export const within = <T>(
+export const withDeadline = <T>(
   seconds: number,
   signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> =>
-  inTime(seconds, () => new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`), [signal], work);
+  withTimeout(seconds, () => new TooSlow(`It took more than ${seconds} s (browser.timeoutSeconds).`), [signal], work);

@@ -1,9 +1,9 @@
 import type { Call, SessionOptions, Source, ToolResult, ToolSession, Visit } from "../tool.ts";
-import { until } from "../until.ts";
-import { BLANK_VISITS, parseRequest, type Request } from "./arguments.ts";
+import { runAbortable } from "../until.ts";
+import { BLANK_VISITS, type BrowserRequest, parseRequest } from "./arguments.ts";
 import { type Cursor, Cursors } from "./cursors.ts";
-import { causeOf } from "./failures.ts";
-import { type CountTokens, display, type View } from "./pages/display.ts";
+import { describeError } from "./failures.ts";
+import { type CountTokens, display, type Viewport } from "./pages/display.ts";
 import { findPage } from "./pages/find.ts";
 import { type Document, documentPage, type Link, type Page } from "./pages/page.ts";
 import { type Results, resultsPage } from "./pages/results.ts";
@@ -11,7 +11,7 @@ import { oneLine } from "./pages/text.ts";
 import * as strings from "./strings.ts";
 
 /** Search and page loading, limited to the domains that one session may see. */
-export interface Library {
+export interface PageSource {
   search(query: string, signal: AbortSignal): Promise<Results>;
   load(url: string, signal: AbortSignal): Promise<Document>;
 }
@@ -23,23 +23,23 @@ interface Attempt {
 }
 
 const LEAD_LINES: number = 4;
-const TOP: View = { firstLine: 0 };
+const TOP: Viewport = { firstLine: 0 };
 const OVER_QUOTA = {
   searches: "[ERROR] No more searches are allowed. Answer with what you have found.",
   fetches: "[ERROR] No more pages may be read. Answer with what you have found.",
 } as const;
 
 export class BrowserSession implements ToolSession {
-  readonly #library: Library;
+  readonly #source: PageSource;
   readonly #countTokens: CountTokens;
   readonly #cursors: Cursors;
   readonly #closed: AbortController = new AbortController();
   readonly #callsLeft: Record<"searches" | "fetches", number>;
 
-  constructor(library: Library, countTokens: CountTokens, options: SessionOptions = {}) {
+  constructor(library: PageSource, countTokens: CountTokens, options: SessionOptions = {}) {
     const { earlierVisits = [], maxSearches = Infinity, maxFetches = Infinity } = options;
     this.#callsLeft = { searches: maxSearches, fetches: maxFetches };
-    this.#library = library;
+    this.#source = library;
     this.#countTokens = countTokens;
     this.#cursors = new Cursors(earlierVisits);
   }
@@ -55,7 +55,7 @@ export class BrowserSession implements ToolSession {
     if (request === undefined) return { output: strings.INVALID_ARGUMENTS, failed: true, visit };
     let attempt: Attempt = { signal, visit };
     try {
-      return await until([signal, this.#closed.signal], async (stop) => {
+      return await runAbortable([signal, this.#closed.signal], async (stop) => {
         attempt = { signal: stop, visit };
         const [page, view] = await this.#navigate(request, attempt);
         const output = await display(page, this.#cursors.next, view, this.#countTokens);
@@ -64,7 +64,7 @@ export class BrowserSession implements ToolSession {
       });
     } catch (error) {
       signal.throwIfAborted();
-      return { output: causeOf(error), failed: true, visit: attempt.visit };
+      return { output: describeError(error), failed: true, visit: attempt.visit };
     }
   }
 
@@ -76,7 +76,7 @@ export class BrowserSession implements ToolSession {
     this.#closed.abort(new Error("The browser is closed."));
   }
 
-  async #navigate(request: Request, attempt: Attempt): Promise<[Page, View]> {
+  async #navigate(request: BrowserRequest, attempt: Attempt): Promise<[Page, Viewport]> {
     if (request.name === "open") return this.#open(request, attempt);
     if (request.name === "search") {
       attempt.visit = { type: "search", query: request.query };
@@ -90,7 +90,7 @@ export class BrowserSession implements ToolSession {
     return [await findPage(await this.#pageAt(cursor, attempt.signal), pattern), TOP];
   }
 
-  async #open(request: Extract<Request, { name: "open" }>, attempt: Attempt): Promise<[Page, View]> {
+  async #open(request: Extract<BrowserRequest, { name: "open" }>, attempt: Attempt): Promise<[Page, Viewport]> {
     const { cursor, loc = -1, num_lines: lineCount = -1 } = request;
     const id = request.id ?? request.url ?? -1;
     const link: Link = typeof id === "string" ? { url: id } : await this.#follow(cursor, id, attempt.signal);
@@ -124,19 +124,19 @@ export class BrowserSession implements ToolSession {
 
   async #search(query: string, signal: AbortSignal): Promise<Page> {
     try {
-      return resultsPage(query, await this.#library.search(query, signal));
+      return resultsPage(query, await this.#source.search(query, signal));
     } catch (error) {
-      throw new Error(strings.searchFailed(oneLine(query), oneLine(causeOf(error))));
+      throw new Error(strings.searchFailed(oneLine(query), oneLine(describeError(error))));
     }
   }
 
   async #load(url: string, isAfresh: boolean, signal: AbortSignal): Promise<Page> {
     try {
-      const document = (isAfresh ? undefined : this.#cursors.recall(url)) ?? (await this.#library.load(url, signal));
+      const document = (isAfresh ? undefined : this.#cursors.recall(url)) ?? (await this.#source.load(url, signal));
       this.#cursors.remember(url, document);
       return documentPage(document);
     } catch (error) {
-      throw new Error(strings.fetchFailed(oneLine(url), oneLine(causeOf(error))));
+      throw new Error(strings.fetchFailed(oneLine(url), oneLine(describeError(error))));
     }
   }
 }

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { parseRange } from "./web/addresses.ts";
-import { hostOf } from "./web/domains.ts";
+import { parseHost } from "./web/domains.ts";
 
 export interface BrowserSettings {
   /** Without one, `open` and `find` still work. */
@@ -59,7 +59,7 @@ export function checkSettings(settings: BrowserSettings): void {
     refuse("web", "is false, and there is no folder, so nothing can be opened", "Set browser.folder, or allow the web");
   for (const list of ["allowDomains", "denyDomains"] as const)
     for (const entry of settings[list])
-      if (hostOf(entry) === undefined || /[/@]|:\d+$/.test(entry))
+      if (parseHost(entry) === undefined || /[/@]|:\d+$/.test(entry))
         refuse(
           list,
           `has "${entry}", which is not a domain`,

@@ -52,7 +52,7 @@ async function prepare(limits: JavaScriptSettings, closing: AbortSignal): Promis
 }
 
 /** The code to run, or what to tell the model. */
-function codeOf({ name, input }: Call): string | ToolResult {
+function parseCode({ name, input }: Call): string | ToolResult {
   const refuse = (problem: string): ToolResult => ({ output: `[ERROR] ${problem}`, failed: true });
   if (name !== undefined && name !== "run") return refuse(`There is no function ${JSON.stringify(name)}. Call run.`);
   try {
@@ -90,7 +90,7 @@ export class JavaScriptTool implements Tool {
     return {
       async call(call: Call, signal: AbortSignal): Promise<ToolResult> {
         signal.throwIfAborted();
-        const code = codeOf(call);
+        const code = parseCode(call);
         return typeof code === "string" ? session.call({ input: code }, signal) : code;
       },
       rest: () => session.rest(),

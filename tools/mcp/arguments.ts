@@ -1,4 +1,4 @@
-import { messageOf } from "./failures.ts";
+import { errorText } from "./failures.ts";
 
 export type Arguments = Record<string, unknown>;
 
@@ -12,7 +12,7 @@ export function parseArguments(input: string): Arguments {
   try {
     value = JSON.parse(input.trim() || "{}");
   } catch (error) {
-    throw new Error(`The arguments are not valid JSON: ${messageOf(error)}`);
+    throw new Error(`The arguments are not valid JSON: ${errorText(error)}`);
   }
   if (typeof value !== "object" || value === null || Array.isArray(value)) {
     throw new Error("The arguments must be a JSON object.");

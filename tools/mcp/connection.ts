@@ -1,17 +1,17 @@
 import { createRequire } from "node:module";
 import { type CallToolResult, Client, type Tool as Definition } from "@modelcontextprotocol/client";
 import type { Arguments } from "./arguments.ts";
-import { type Catalog, catalogOf } from "./catalog.ts";
-import { causeOf, isServersOwn, isSessionRefusal, isTimeout, isVersionRefusal } from "./causes.ts";
-import { noAnswer, OutcomeUnknown, SessionEnded, within } from "./failures.ts";
+import { buildCatalog, type Catalog } from "./catalog.ts";
+import { describeCause, isServerError, isSessionRefusal, isTimeout, isVersionRefusal } from "./causes.ts";
+import { noAnswer, OutcomeUnknown, SessionEnded, waitAtMost } from "./failures.ts";
 import { HttpTransport } from "./http-transport.ts";
-import type { Hide } from "./secrets.ts";
+import type { Redact } from "./secrets.ts";
 import type { McpLimits, McpServer } from "./server.ts";
 import { StdioTransport } from "./stdio-transport.ts";
 
 const { name, version }: { name: string; version: string } = createRequire(import.meta.url)("#package/package.json");
 /** The tool list expires, since a server without sessions cannot announce a change or force a reconnect. */
-const CATALOG_LIFE_MS: number = 5 * 60_000;
+const CATALOG_TTL_MS: number = 5 * 60_000;
 /** How long a server that has let a call time out has to show that it still answers. */
 const PROBE_SECONDS: number = 5;
 
@@ -21,7 +21,7 @@ export class Connection {
   probed: Promise<void> = Promise.resolve();
   readonly #server: McpServer;
   readonly #limits: McpLimits;
-  readonly #hide: Hide;
+  readonly #hide: Redact;
   readonly #client: Client;
   readonly #onClosed: () => void;
   #transport: StdioTransport | HttpTransport | undefined;
@@ -30,7 +30,7 @@ export class Connection {
   #users: number = 0;
   #isRetired: boolean = false;
 
-  constructor(server: McpServer, limits: McpLimits, hide: Hide, onClosed: () => void) {
+  constructor(server: McpServer, limits: McpLimits, hide: Redact, onClosed: () => void) {
     this.#server = server;
     this.#limits = limits;
     this.#hide = hide;
@@ -59,12 +59,12 @@ export class Connection {
 
   catalog(): Promise<Catalog> {
     if (!this.#cached || this.#cached.staleAtMs < Date.now()) {
-      const catalog = within(this.#limits.timeoutSeconds, this.#list()).catch((error: unknown) => {
-        const failure = this.#sessionEnd(error) ?? new Error(this.#causeOf(error, this.#process?.stderrTail));
+      const catalog = waitAtMost(this.#limits.timeoutSeconds, this.#list()).catch((error: unknown) => {
+        const failure = this.#sessionEnd(error) ?? new Error(this.#describe(error, this.#process?.stderrTail));
         this.retire();
         throw failure;
       });
-      this.#cached = { catalog, staleAtMs: Date.now() + CATALOG_LIFE_MS };
+      this.#cached = { catalog, staleAtMs: Date.now() + CATALOG_TTL_MS };
     }
     return this.#cached.catalog;
   }
@@ -80,11 +80,11 @@ export class Connection {
       return await this.#client.callTool({ name: definition.name, arguments: input }, options);
     } catch (error) {
       signal.throwIfAborted();
-      if (isServersOwn(error)) return { isError: true, content: [{ type: "text", text: `[ERROR] ${error.message}` }] };
+      if (isServerError(error)) return { isError: true, content: [{ type: "text", text: `[ERROR] ${error.message}` }] };
       if (isTimeout(error)) this.probed = this.#probe();
       // A server's stderr is about other runs too, so the model sees its tail only if the server has exited.
       const lastWords = this.#process?.exit && this.#process.stderrTail;
-      throw this.#sessionEnd(error) ?? new OutcomeUnknown(this.#causeOf(error, lastWords));
+      throw this.#sessionEnd(error) ?? new OutcomeUnknown(this.#describe(error, lastWords));
     }
   }
 
@@ -117,7 +117,7 @@ export class Connection {
     });
     await this.#ready;
     const { tools } = await this.#client.listTools(undefined, { timeout: this.#timeoutMs, cacheMode: "bypass" });
-    return catalogOf(tools, this.#client.getInstructions(), this.#hide);
+    return buildCatalog(tools, this.#client.getInstructions(), this.#hide);
   }
 
   async #connect(): Promise<void> {
@@ -128,18 +128,20 @@ export class Connection {
 
   /** Checks that the server still answers. It lists tools, since the newest protocol has no ping. */
   async #probe(): Promise<void> {
-    await within(PROBE_SECONDS, this.#client.listTools(undefined, { cacheMode: "bypass" })).catch(() => this.retire());
+    await waitAtMost(PROBE_SECONDS, this.#client.listTools(undefined, { cacheMode: "bypass" })).catch(() =>
+      this.retire(),
+    );
   }
 
-  #causeOf(error: unknown, stderr: string = ""): string {
+  #describe(error: unknown, stderr: string = ""): string {
     const reason = isTimeout(error) ? noAnswer(this.#limits.timeoutSeconds) : error;
-    return causeOf(this.#process?.exit ?? reason, stderr, this.#hide);
+    return describeCause(this.#process?.exit ?? reason, stderr, this.#hide);
   }
 
   #sessionEnd(error: unknown): SessionEnded | undefined {
     const hadSession = this.#transport instanceof HttpTransport && this.#transport.sessionId !== undefined;
     if (!hadSession || !isSessionRefusal(error)) return undefined;
     this.retire();
-    return new SessionEnded(this.#causeOf(error));
+    return new SessionEnded(this.#describe(error));
   }
 }

@@ -1,5 +1,5 @@
 import type { JSONRPCErrorResponse } from "@modelcontextprotocol/client";
-import { inTime } from "../until.ts";
+import { withTimeout } from "../until.ts";
 
 /** Room for a few screenshots, which come as base64. */
 export const MAX_MESSAGE_BYTES: number = 10 * 2 ** 20;
@@ -21,12 +21,12 @@ export class SessionEnded extends Error {}
 /** A call may have reached the server, and what came of it is not known. */
 export class OutcomeUnknown extends Error {}
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const errorText = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export const noAnswer = (seconds: number): Error => new Error(`no answer within ${seconds} seconds`);
 
-export const within = <T>(seconds: number, work: Promise<T>): Promise<T> =>
-  inTime(
+export const waitAtMost = <T>(seconds: number, work: Promise<T>): Promise<T> =>
+  withTimeout(
     seconds,
     () => noAnswer(seconds),
     [],
@@ -34,5 +34,5 @@ export const within = <T>(seconds: number, work: Promise<T>): Promise<T> =>
   );
 
 /** Waits for best-effort work, and ignores its failure or timeout. */
-export const allow = (seconds: number, work: Promise<unknown>): Promise<unknown> =>
-  within(seconds, work).catch(() => undefined);
+export const bestEffort = (seconds: number, work: Promise<unknown>): Promise<unknown> =>
+  waitAtMost(seconds, work).catch(() => undefined);

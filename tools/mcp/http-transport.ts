@@ -1,12 +1,12 @@
 import { type JSONRPCMessage, StreamableHTTPClientTransport, type Transport } from "@modelcontextprotocol/client";
-import { allow, lostAnswer, MAX_MESSAGE_BYTES, TOO_LARGE } from "./failures.ts";
+import { bestEffort, lostAnswer, MAX_MESSAGE_BYTES, TOO_LARGE } from "./failures.ts";
 import type { HttpServer } from "./server.ts";
 
 type SendOptions = Parameters<Transport["send"]>[1];
 
-const FAREWELL_SECONDS: number = 1;
+const CLOSE_SECONDS: number = 1;
 
-function endpointOf(url: string): URL {
+function parseEndpoint(url: string): URL {
   const endpoint = URL.canParse(url) ? new URL(url) : undefined;
   if (!endpoint || !/^https?:$/.test(endpoint.protocol)) throw new Error("its URL is not an http or https URL");
   // fetch would refuse it too, and quote the password.
@@ -15,7 +15,7 @@ function endpointOf(url: string): URL {
 }
 
 /** Counts bytes after decompression. */
-function limited(response: Response, onExcess: () => void): Response {
+function limitSize(response: Response, onExcess: () => void): Response {
   let bytes = 0;
   const meter = new TransformStream<Uint8Array, Uint8Array>({
     transform(chunk, stream): void {
@@ -39,11 +39,13 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   #closed: Promise<void> | undefined;
 
   constructor({ url, headers }: HttpServer) {
-    super(endpointOf(url), {
+    super(parseEndpoint(url), {
       requestInit: { headers },
       redirectPolicy: "same-origin",
       fetch: async (target, init) =>
-        limited(await fetch(target, init), () => this.#lose(JSON.parse(String(init?.body ?? "{}")).id, TOO_LARGE)),
+        limitSize(await fetch(target, init), () =>
+          this.#failRequest(JSON.parse(String(init?.body ?? "{}")).id, TOO_LARGE),
+        ),
     });
     // The client calls a handler that it finds here before its own.
     this.onmessage = (message) => {
@@ -61,7 +63,7 @@ export class HttpTransport extends StreamableHTTPClientTransport {
     const stream = new AbortController();
     this.#unanswered.set(id, stream);
     options?.requestSignal?.addEventListener("abort", () => this.#release(id));
-    const onRequestStreamEnd = (): void => this.#lose(id, "the connection broke before it answered");
+    const onRequestStreamEnd = (): void => this.#failRequest(id, "the connection broke before it answered");
     try {
       await super.send(message, { ...options, requestSignal: stream.signal, onRequestStreamEnd });
     } catch (error) {
@@ -71,7 +73,7 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   }
 
   override close(): Promise<void> {
-    this.#closed ??= allow(FAREWELL_SECONDS, this.terminateSession()).then(() => super.close());
+    this.#closed ??= bestEffort(CLOSE_SECONDS, this.terminateSession()).then(() => super.close());
     return this.#closed;
   }
 
@@ -80,7 +82,7 @@ export class HttpTransport extends StreamableHTTPClientTransport {
     this.#unanswered.delete(id);
   }
 
-  #lose(id: number, cause: string): void {
+  #failRequest(id: number, cause: string): void {
     if (!this.#unanswered.has(id)) return;
     this.#release(id);
     this.onmessage?.(lostAnswer(id, cause));

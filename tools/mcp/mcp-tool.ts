@@ -1,10 +1,10 @@
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
-import { until } from "../until.ts";
+import { runAbortable } from "../until.ts";
 import { type Arguments, parseArguments } from "./arguments.ts";
 import type { Connection } from "./connection.ts";
-import { messageOf, OutcomeUnknown, SessionEnded } from "./failures.ts";
-import { clipped, resultOf } from "./result.ts";
-import { type Hide, hiderFor } from "./secrets.ts";
+import { errorText, OutcomeUnknown, SessionEnded } from "./failures.ts";
+import { clipped, toToolResult } from "./result.ts";
+import { createRedactor, type Redact } from "./secrets.ts";
 import type { McpLimits, McpServer } from "./server.ts";
 
 export type { McpServer };
@@ -16,7 +16,7 @@ export class McpTool implements Tool {
   readonly #label: string;
   readonly #server: McpServer;
   readonly #limits: McpLimits;
-  readonly #hide: Hide;
+  readonly #hide: Redact;
   /** The current connection, and older ones that have not yet closed. */
   readonly #connections: Set<Connection> = new Set();
   #current: Connection | undefined;
@@ -26,7 +26,7 @@ export class McpTool implements Tool {
     this.#label = label;
     this.#server = server;
     this.#limits = limits;
-    this.#hide = hiderFor(server);
+    this.#hide = createRedactor(server);
   }
 
   async list(): Promise<Listing> {
@@ -44,7 +44,7 @@ export class McpTool implements Tool {
       : "Check its command, args, env and cwd by running it in a terminal.";
     this.#current?.forgetCatalog();
     const { functions } = await this.list().catch((error: unknown) => {
-      throw new Error(`${messageOf(error)} ${remedy}`);
+      throw new Error(`${errorText(error)} ${remedy}`);
     });
     return `${functions.length} ${functions.length === 1 ? "tool" : "tools"} over ${isHttp ? "HTTP" : "stdio"}`;
   }
@@ -52,7 +52,7 @@ export class McpTool implements Tool {
   open(): ToolSession {
     const closed = new AbortController();
     return {
-      call: (call, signal) => until([signal, closed.signal], (stop) => this.#call(call, stop)),
+      call: (call, signal) => runAbortable([signal, closed.signal], (stop) => this.#call(call, stop)),
       close: async () => closed.abort(new Error("The session is closed.")),
     };
   }
@@ -67,13 +67,13 @@ export class McpTool implements Tool {
     try {
       parsed = parseArguments(input);
     } catch (error) {
-      return failure(messageOf(error));
+      return failure(errorText(error));
     }
     await this.#current?.probed;
     return this.#connected(async (connection) => {
       const { definitions } = await connection.catalog();
       const definition = definitions.get(name);
-      if (definition) return resultOf(await connection.call(definition, parsed, signal), this.#hide);
+      if (definition) return toToolResult(await connection.call(definition, parsed, signal), this.#hide);
       const known = [...definitions.keys()].join(", ") || "none";
       return failure(`${this.#label} has no function ${JSON.stringify(name)}. It has: ${known}.`);
     }).catch((error: unknown) => failure(this.#describe(error)));
@@ -99,6 +99,6 @@ export class McpTool implements Tool {
     const subject = `The MCP server ${JSON.stringify(this.#label)}`;
     return error instanceof OutcomeUnknown
       ? `${subject} failed: ${error.message}. The call may have taken effect, and was not sent again.`
-      : `${subject} cannot be reached: ${messageOf(error)}.`;
+      : `${subject} cannot be reached: ${errorText(error)}.`;
   }
 }

@@ -1,7 +1,7 @@
 import { type ChildProcess, type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import spawnCommand from "cross-spawn";
-import { allow } from "./failures.ts";
+import { bestEffort } from "./failures.ts";
 import type { StdioServer } from "./server.ts";
 
 const IS_WINDOWS: boolean = process.platform === "win32";
@@ -38,7 +38,7 @@ export class ProcessGroup {
     const steps = [() => stdin.end(), () => this.#signal("SIGTERM"), () => this.#signal("SIGKILL")];
     for (const step of steps) {
       step();
-      await allow(GRACE_SECONDS, this.#gone);
+      await bestEffort(GRACE_SECONDS, this.#gone);
     }
     this.#watchdog?.kill("SIGKILL");
     // A daemon that has left the group may still hold the pipes.

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import { ClippedText } from "../sandbox/clipped-text.ts";
 import type { ToolResult } from "../tool.ts";
-import type { Hide } from "./secrets.ts";
+import type { Redact } from "./secrets.ts";
 
 /** Above any token budget. It spares the tokenizer, which all runs share, from counting megabytes. */
 const MAX_OUTPUT_CHARACTERS: number = 500_000;
@@ -11,7 +11,7 @@ function leftOut(what: string, mimeType: string | undefined, base64: string): st
   return `[${what} left out: ${mimeType ?? "unknown type"}, ${Buffer.byteLength(base64, "base64")} bytes]`;
 }
 
-function textOf(block: ContentBlock): string {
+function renderBlock(block: ContentBlock): string {
   switch (block.type) {
     case "text":
       return block.text;
@@ -38,7 +38,7 @@ function jsonIn(text: string): unknown {
 
 /** The protocol asks servers to repeat structured content as text. The model should not pay for it twice. */
 function repeats(content: readonly ContentBlock[], structured: unknown): boolean {
-  const texts = content.map(textOf);
+  const texts = content.map(renderBlock);
   // Python's SDK wraps a plain return value as `result`, and the reference servers wrap theirs as `content`.
   const forms = [content, ...texts, ...texts.map(jsonIn)].flatMap((it) => [it, { result: it }, { content: it }]);
   return forms.some((form) => isDeepStrictEqual(form, structured));
@@ -50,8 +50,8 @@ export function clipped(output: string): string {
   return text.toString();
 }
 
-export function resultOf({ content, structuredContent, isError }: CallToolResult, hide: Hide): ToolResult {
-  const parts = content.map(textOf);
+export function toToolResult({ content, structuredContent, isError }: CallToolResult, hide: Redact): ToolResult {
+  const parts = content.map(renderBlock);
   if (structuredContent !== undefined && !repeats(content, structuredContent)) {
     parts.push(JSON.stringify(structuredContent));
   }

@@ -4,7 +4,7 @@ import { Pool } from "../sandbox/pool.ts";
 import { joinLines, tryOut } from "../sandbox/sandbox.ts";
 import { type Cell, SandboxSession } from "../sandbox/session.ts";
 import type { Tool, ToolResult, ToolSession } from "../tool.ts";
-import { until } from "../until.ts";
+import { runAbortable } from "../until.ts";
 import { type Chosen, chooseSandbox } from "./choose.ts";
 import { withInputFiles } from "./input-files.ts";
 import { FirstNeed } from "./packages/first-need.ts";
@@ -96,8 +96,8 @@ export class PythonTool implements Tool {
   }
 
   async #callWithPackages(session: SandboxSession, call: Cell, signal: AbortSignal): Promise<ToolResult> {
-    const { chosen, firstNeed } = await until([signal], () => this.#setup);
-    const fetchMissing = (): Promise<void> => until([signal], () => firstNeed.fetch());
+    const { chosen, firstNeed } = await runAbortable([signal], () => this.#setup);
+    const fetchMissing = (): Promise<void> => runAbortable([signal], () => firstNeed.fetch());
     if (firstNeed.isNeededBy(call.input)) await fetchMissing();
     const result = await session.call(call, signal);
     if (!lacksPackage(call.input, result.output)) return result;

@@ -19,7 +19,7 @@ export const BUCKET_QUERY = z.object({
   project_ids: queryList(z.string()),
 });
 
-export interface Width {
+export interface BucketWidth {
   readonly seconds: number;
   readonly usualLimit: number;
   readonly maxLimit: number;
@@ -34,15 +34,15 @@ export const CONSTANT_GROUPS = {
 } as const;
 
 /** A result has null for each group that was not asked for. */
-export const constantsOf = (constants: object, asked: readonly string[] | undefined): object =>
+export const constantFields = (constants: object, asked: readonly string[] | undefined): object =>
   Object.fromEntries(Object.entries(constants).map(([name, value]) => [name, asked?.includes(name) ? value : null]));
 
-const timeOf = (at: number): string => new Date(at * 1000).toISOString();
+const toIsoTime = (at: number): string => new Date(at * 1000).toISOString();
 
 /** Buckets end on whole minutes, hours or days in UTC. The first and the last are cut to the times asked for. */
 export async function pageOfBuckets(
   query: z.output<typeof BUCKET_QUERY>,
-  width: Width,
+  width: BucketWidth,
   now: Date,
   resultsIn: (filter: Filter) => Promise<object[]>,
 ): Promise<object> {
@@ -55,7 +55,7 @@ export async function pageOfBuckets(
   let start = Math.max(start_time, page ?? 0);
   while (start < end_time && data.length < limit) {
     const end = Math.min(start - (start % width.seconds) + width.seconds, query.end_time ?? LAST_SECOND);
-    const results = await resultsIn({ since: timeOf(start), until: timeOf(end), keys });
+    const results = await resultsIn({ since: toIsoTime(start), until: toIsoTime(end), keys });
     data.push({ object: "bucket", start_time: start, end_time: end, results });
     start = end;
   }

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { type LineItem, lineItems } from "../../usage/line-items.ts";
-import { dollarsOf } from "../../usage/money.ts";
+import { toDollars } from "../../usage/money.ts";
 import { type Query, queryList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 import type { Services } from "../run/scope.ts";
-import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
+import { BUCKET_QUERY, type BucketWidth, CONSTANT_GROUPS, constantFields, pageOfBuckets } from "./buckets.ts";
 
-const DAY: Width = { seconds: 86_400, usualLimit: 7, maxLimit: 180 };
+const DAY: BucketWidth = { seconds: 86_400, usualLimit: 7, maxLimit: 180 };
 
 const QUERY = BUCKET_QUERY.extend({
   bucket_width: z.literal("1d").optional(),
@@ -32,12 +32,12 @@ export function costsPage({ ledger, now }: Services, given: Query): Promise<obje
         object: "organization.costs.result",
         ...(costPicoUsd === null
           ? { unpriced: true }
-          : { amount: { value: Number(dollarsOf(picoUsd)), currency: "usd" }, cost_pico_usd: String(picoUsd) }),
+          : { amount: { value: Number(toDollars(picoUsd)), currency: "usd" }, cost_pico_usd: String(picoUsd) }),
         api_key_id: isByKey ? key : null,
         line_item: isByItem ? name : null,
         quantity: isByItem ? items.reduce((sum, { quantity }) => sum + quantity, 0) : null,
         quantity_unit: isByItem && bucket !== "tool" ? "tokens" : null,
-        ...constantsOf(CONSTANT_GROUPS, query.group_by),
+        ...constantFields(CONSTANT_GROUPS, query.group_by),
       };
     });
   });

@@ -1,7 +1,7 @@
 /** OpenTelemetry's GenAI metrics, under the names that its Prometheus exporter gives them. */
 import { Counter, exponentialBuckets, Histogram, Registry } from "prom-client";
 import type { RoundRecord, RunEvent, RunResult } from "../../agent/events.ts";
-import { dollarsOf } from "../../usage/money.ts";
+import { toDollars } from "../../usage/money.ts";
 
 const LABELS: readonly string[] = ["gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model"];
 
@@ -84,7 +84,7 @@ export class Metrics {
       if (event.type !== "runEnd") return;
       this.#countRun(labels, event.result);
       const times = { queuedMs: queuedMs ?? 0, totalMs: performance.now() - startedMs };
-      this.#time(labels, event.result, times, model.placement.device === "remote");
+      this.#observeTimes(labels, event.result, times, model.placement.device === "remote");
     };
   }
 
@@ -94,8 +94,8 @@ export class Metrics {
     this.#rounds.inc({ ...labels, outcome: round.outcome });
     const cached_tokens = round.cachedTokens === null ? "unknown" : "known";
     this.#sources.inc({ ...labels, source: round.source, cached_tokens });
-    if (round.source === "upstream") this.#compare(labels, round);
-    if (round.costPicoUsd !== null) this.#cost.inc(labels, Number(dollarsOf(round.costPicoUsd)));
+    if (round.source === "upstream") this.#compareCounts(labels, round);
+    if (round.costPicoUsd !== null) this.#cost.inc(labels, Number(toDollars(round.costPicoUsd)));
   }
 
   #countRun(labels: Labels, { rounds, usage }: RunResult): void {
@@ -104,13 +104,13 @@ export class Metrics {
     this.#usage.observe({ ...labels, gen_ai_token_type: "output" }, usage.outputTokens);
   }
 
-  #compare(labels: Labels, round: RoundRecord): void {
+  #compareCounts(labels: Labels, round: RoundRecord): void {
     for (const [counted_by, counts] of Object.entries({ upstream: round, runtime: round.own }))
       for (const gen_ai_token_type of ["input", "output"] as const)
         this.#compared.inc({ ...labels, gen_ai_token_type, counted_by }, counts?.[`${gen_ai_token_type}Tokens`] ?? 0);
   }
 
-  #time(
+  #observeTimes(
     labels: Labels,
     { end, rounds: all }: RunResult,
     { queuedMs, totalMs }: Record<"queuedMs" | "totalMs", number>,

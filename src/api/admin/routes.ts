@@ -1,7 +1,7 @@
 import Router from "@koa/router";
 import type { Context } from "koa";
 import { RuntimeError } from "../../errors.ts";
-import { callerOf } from "../http/request-log.ts";
+import { callerKey } from "../http/request-log.ts";
 import type { KeyScope, Services } from "../run/scope.ts";
 import { costsPage } from "./costs.ts";
 import { usagePage } from "./usage.ts";
@@ -9,7 +9,7 @@ import { usagePage } from "./usage.ts";
 /** These routes show every key's usage. On a server without keys they need no authentication. */
 export function adminRoutes(loaded: (context: Context) => KeyScope): Router {
   const forAdmin = (context: Context): Services => {
-    if (callerOf(context)?.admin !== false) return loaded(context).services;
+    if (callerKey(context)?.admin !== false) return loaded(context).services;
     const remedy = "Make one with `runtime keys create --admin`.";
     throw new RuntimeError({ code: "forbidden", problem: `${context.path} needs an admin key.`, remedy });
   };

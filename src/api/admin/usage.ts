@@ -3,13 +3,13 @@ import { flaggedTotals } from "../../usage/inexact.ts";
 import { type Query, queryList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 import type { Services } from "../run/scope.ts";
-import { BUCKET_QUERY, CONSTANT_GROUPS, constantsOf, pageOfBuckets, type Width } from "./buckets.ts";
+import { BUCKET_QUERY, type BucketWidth, CONSTANT_GROUPS, constantFields, pageOfBuckets } from "./buckets.ts";
 
 const WIDTHS = {
   "1m": { seconds: 60, usualLimit: 60, maxLimit: 1440 },
   "1h": { seconds: 3600, usualLimit: 24, maxLimit: 168 },
   "1d": { seconds: 86_400, usualLimit: 7, maxLimit: 31 },
-} as const satisfies Record<string, Width>;
+} as const satisfies Record<string, BucketWidth>;
 
 const CONSTANTS = { ...CONSTANT_GROUPS, batch: false, service_tier: "default" } as const;
 
@@ -37,7 +37,7 @@ export function usagePage(services: Services, given: Query): Promise<object> {
       num_model_requests: totals.runs,
       api_key_id: totals.key ?? null,
       model: totals.model ?? null,
-      ...constantsOf(CONSTANTS, query.group_by),
+      ...constantFields(CONSTANTS, query.group_by),
       output_reasoning_tokens: totals.reasoning_tokens,
       num_rounds: totals.rounds,
       inexact: totals.inexact,

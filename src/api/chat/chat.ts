@@ -1,18 +1,18 @@
-import { type ChoiceFormat, type Chunk, streamChoices } from "../run/choice-stream.ts";
+import { type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
 import { validateBody } from "../run/decode/fields.ts";
 import type { Exchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel, type KeyScope } from "../run/scope.ts";
 import { decodeChat } from "./decode.ts";
-import { type CallDelta, ChatEncoder, type ChoiceDelta, type Delta } from "./encoder.ts";
-import { REQUEST } from "./request.ts";
+import { ChatEncoder, type ChoiceDelta, type Delta, type ToolCallDelta } from "./encoder.ts";
+import { CHAT_REQUEST } from "./request.ts";
 
 interface Choice {
   readonly index: number;
   readonly message: Pick<Delta, "role" | "reasoning" | "builtin_calls" | "annotations"> & {
     content: string | null;
     refusal: null;
-    tool_calls?: [Omit<CallDelta, "index">];
+    tool_calls?: [Omit<ToolCallDelta, "index">];
   };
   logprobs: ChoiceDelta["logprobs"];
   finish_reason: ChoiceDelta["finish_reason"];
@@ -22,8 +22,8 @@ export async function startChat(
   scope: KeyScope,
   body: unknown,
   hangUp: AbortSignal,
-): Promise<Exchange<Chunk<ChoiceDelta>>> {
-  const request = await validateBody(REQUEST, body);
+): Promise<Exchange<ChoiceChunk<ChoiceDelta>>> {
+  const request = await validateBody(CHAT_REQUEST, body);
   const model = chooseModel(scope.services, request.model);
   const { run, omittedTools } = await decodeChat(scope, model, request);
   const encoder = new ChatEncoder(scope.services.settings.reasoning !== "hidden");

@@ -2,12 +2,12 @@ import { isBuiltinTool } from "../../../harmony/strings.ts";
 import type { RunRequest } from "../../agent/request.ts";
 import { type Conversation, PYTHON } from "../../model/conversation.ts";
 import { Attachments, type MessagePart } from "../files/attachments.ts";
-import { dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../run/decode/common-fields.ts";
+import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { History } from "../run/decode/history.ts";
-import type { Named, ToolChoice } from "../run/decode/tool-choice.ts";
+import type { ChosenTool, ToolChoice } from "../run/decode/tool-choice.ts";
 import { ToolSet } from "../run/decode/tool-set.ts";
-import { visitOf } from "../run/decode/visits.ts";
+import { parseVisit } from "../run/decode/visits.ts";
 import type { KeyScope, ServedModel } from "../run/scope.ts";
 import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
 
@@ -42,18 +42,18 @@ export async function decodeChat(
   const schemaFormat =
     format?.type === "json_schema" ? format.json_schema : format?.type === "json_object" ? JSON_OBJECT : undefined;
   const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
-  const history = await historyOf(request, attachments);
+  const history = await decodeHistory(request, attachments);
   const conversation: Conversation = {
     ...history.gathered,
-    ...tools.toolbox(choiceOf(request)),
-    date: dateOf(scope.services.now()),
-    effort: effortOf(request.reasoning_effort),
-    responseFormat: schemaFormat && formatOf(schemaFormat, "response_format.json_schema.schema"),
+    ...tools.toolbox(decodeToolChoice(request)),
+    date: isoDate(scope.services.now()),
+    effort: decodeEffort(request.reasoning_effort),
+    responseFormat: schemaFormat && decodeFormat(schemaFormat, "response_format.json_schema.schema"),
   };
   const run: RunRequest = {
     source: { kind: "conversation", conversation },
     choices,
-    sampling: samplingOf(request, model),
+    sampling: decodeSampling(request, model),
     stopSequences: request.stop ?? [],
     topLogprobs: request.logprobs || request.top_logprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
@@ -63,22 +63,22 @@ export async function decodeChat(
   return { run, omittedTools: tools.omitted };
 }
 
-function choiceOf({ tool_choice: choice }: ChatRequest): ToolChoice {
+function decodeToolChoice({ tool_choice: choice }: ChatRequest): ToolChoice {
   if (typeof choice === "string" || !choice) return { mode: choice ?? "auto" };
-  const named = (tool: NamedTool): Named => ({ name: (tool.function ?? tool.custom)?.name ?? tool.type });
+  const named = (tool: NamedTool): ChosenTool => ({ name: (tool.function ?? tool.custom)?.name ?? tool.type });
   const allowed = choice.allowed_tools;
   return allowed
     ? { mode: allowed.mode, among: allowed.tools.map(named), lasts: true }
     : { mode: "required", among: [named(choice)] };
 }
 
-async function historyOf({ messages }: ChatRequest, attachments: Attachments): Promise<History> {
+async function decodeHistory({ messages }: ChatRequest, attachments: Attachments): Promise<History> {
   const history = new History();
   for (const [index, message] of messages.entries()) {
     if (message.role === "tool")
       history.result(message.tool_call_id, message.content, `messages[${index}].tool_call_id`);
     else if (message.role === "user")
-      history.user(await attachments.textOf(partsOf(message.content, `messages[${index}].content`)));
+      history.user(await attachments.textOf(decodeParts(message.content, `messages[${index}].content`)));
     else if (message.role !== "assistant") history.instruct(message.content);
     else {
       history.assistant("analysis", message.reasoning || message.reasoning_content);
@@ -94,7 +94,7 @@ async function historyOf({ messages }: ChatRequest, attachments: Attachments): P
   return history;
 }
 
-function partsOf(
+function decodeParts(
   content: Extract<ChatRequest["messages"][number], { role: "user" }>["content"],
   param: string,
 ): MessagePart[] {
@@ -105,6 +105,6 @@ function partsOf(
 function addBuiltinCall(history: History, { name, input, output, failed, url, urls }: EarlierCall): void {
   const [namespace = "", member] = name.split(".");
   if (namespace === "browser")
-    history.browserCall({ visit: visitOf(member, input, url), wasShown: !failed, input, output, urls });
+    history.browserCall({ visit: parseVisit(member, input, url), wasShown: !failed, input, output, urls });
   else history.builtinCall(member === undefined ? PYTHON : { kind: "builtin", namespace, name: member }, input, output);
 }

@@ -1,12 +1,12 @@
-import { type Callee, recipientOf } from "../../model/conversation.ts";
+import { type Callee, toRecipient } from "../../model/conversation.ts";
 import type { ScoredText } from "../../model/logprobs.ts";
-import type { FiledEvent, MadeFile } from "../files/output-files.ts";
-import { type FinishReason, finishReasonOf } from "../run/choice-stream.ts";
-import { linkTo, type UrlCitation } from "../run/citation-text.ts";
+import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
+import { type FinishReason, toFinishReason } from "../run/choice-stream.ts";
+import { renderCitation, type UrlCitation } from "../run/citation-text.ts";
 import { newId } from "../run/ids.ts";
-import { logprobsOf, type WireLogprob } from "../run/logprobs.ts";
+import { toWireLogprobs, type WireLogprob } from "../run/logprobs.ts";
 
-export interface CallDelta {
+export interface ToolCallDelta {
   index: number;
   id?: string;
   type?: "function" | "custom";
@@ -23,7 +23,7 @@ export interface BuiltinCall {
   readonly url?: string;
   /** The URLs of a search's results. */
   readonly urls?: readonly string[];
-  readonly files?: readonly MadeFile[];
+  readonly files?: readonly OutputFile[];
 }
 
 type Annotation = { type: "url_citation"; url_citation: UrlCitation };
@@ -32,7 +32,7 @@ export interface Delta {
   role?: "assistant";
   content?: string;
   reasoning?: string;
-  tool_calls?: [CallDelta];
+  tool_calls?: [ToolCallDelta];
   /** Every call so far, since clients replace an unknown field instead of appending to it. */
   builtin_calls?: BuiltinCall[];
   /** Sent once at the end, since some clients replace this field and others append to it. */
@@ -81,7 +81,7 @@ export class ChatEncoder {
     this.#showsReasoning = showsReasoning;
   }
 
-  encode(event: FiledEvent): ChoiceDelta[] {
+  encode(event: EventWithFiles): ChoiceDelta[] {
     const draft = this.#draft;
     switch (event.type) {
       case "promptAdmitted":
@@ -106,13 +106,13 @@ export class ChatEncoder {
       case "text":
         return this.#text(event);
       case "citation": {
-        const { text: delta, citation } = linkTo(event.source, draft.content + draft.separators.content);
+        const { text: delta, citation } = renderCitation(event.source, draft.content + draft.separators.content);
         draft.annotations.push({ type: "url_citation", url_citation: citation });
         return this.#text({ type: "text", delta, logprobs: event.logprobs });
       }
       case "toolResult": {
         const { output, failed, visit, sources } = event.result;
-        const [name, url] = [recipientOf(draft.target as Callee), visit && "url" in visit ? visit.url : undefined];
+        const [name, url] = [toRecipient(draft.target as Callee), visit && "url" in visit ? visit.url : undefined];
         draft.builtinCalls.push({
           name,
           input: draft.builtinInput,
@@ -128,7 +128,7 @@ export class ChatEncoder {
         // A choice that its key's limits refused has sent no role yet.
         const last = {
           ...this.#chunk(draft.isAnnounced ? {} : { role: "assistant" }),
-          finish_reason: finishReasonOf(event.end),
+          finish_reason: toFinishReason(event.end),
         };
         this.#draft = newDraft(draft.index + 1);
         const { index, annotations } = draft;
@@ -149,7 +149,7 @@ export class ChatEncoder {
       if (target === "content") this.#draft.content += separators.content + delta;
       separators[target] = "";
       if (target === "reasoning") return this.#showsReasoning ? [chunk] : [];
-      return [text.logprobs ? { ...chunk, logprobs: { content: logprobsOf(text), refusal: null } } : chunk];
+      return [text.logprobs ? { ...chunk, logprobs: { content: toWireLogprobs(text), refusal: null } } : chunk];
     }
     if (target?.kind === "function")
       return [this.#chunk({ tool_calls: [{ index: 0, function: { arguments: delta } }] })];

@@ -85,7 +85,7 @@ const toolChoice = z.union([
   }),
 ]);
 
-export const REQUEST = CHOICE_REQUEST.extend({
+export const CHAT_REQUEST = CHOICE_REQUEST.extend({
   messages: z.array(message).min(1),
   max_completion_tokens: z.int().min(1).nullish(),
   reasoning_effort: effort,
@@ -109,6 +109,6 @@ export const REQUEST = CHOICE_REQUEST.extend({
   web_search_options: z.object({}).nullish(),
 });
 
-export type ChatRequest = z.output<typeof REQUEST>;
+export type ChatRequest = z.output<typeof CHAT_REQUEST>;
 export type EarlierCall = z.output<typeof builtinCall>;
 export type NamedTool = z.output<typeof namedTool>;

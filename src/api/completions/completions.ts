@@ -1,14 +1,14 @@
 import type { RunRequest } from "../../agent/request.ts";
 import type { LoadedModel } from "../../model/round-source.ts";
-import { spellingOf } from "../../model/tokenizer/tokenizer.ts";
-import { type ChoiceFormat, type Chunk, streamChoices } from "../run/choice-stream.ts";
-import { checkTokenId, samplingOf } from "../run/decode/common-fields.ts";
+import { spellToken } from "../../model/tokenizer/tokenizer.ts";
+import { type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
+import { checkTokenId, decodeSampling } from "../run/decode/common-fields.ts";
 import { invalid, validateBody } from "../run/decode/fields.ts";
 import type { Exchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel, type KeyScope } from "../run/scope.ts";
 import { CompletionEncoder, foldText, type TextChoice } from "./encoder.ts";
-import { type CompletionRequest, REQUEST } from "./request.ts";
+import { COMPLETION_REQUEST, type CompletionRequest } from "./request.ts";
 
 /** The API's own default. */
 const DEFAULT_MAX_TOKENS: number = 16;
@@ -18,15 +18,15 @@ export async function startCompletion(
   scope: KeyScope,
   body: unknown,
   hangUp: AbortSignal,
-): Promise<Exchange<Chunk<TextChoice>>> {
-  const request = await validateBody(REQUEST, body);
+): Promise<Exchange<ChoiceChunk<TextChoice>>> {
+  const request = await validateBody(COMPLETION_REQUEST, body);
   const model = chooseModel(scope.services, request.model);
   const run = decodeCompletion(model, request);
   const encoder = new CompletionEncoder((choice) => {
     const prompt = request.echo ? (request.prompt[Math.floor(choice / (request.n ?? 1))] ?? "") : "";
     return typeof prompt === "string"
       ? prompt
-      : Buffer.concat(prompt.map((id) => spellingOf(model.tokenizer, id))).toString();
+      : Buffer.concat(prompt.map((id) => spellToken(model.tokenizer, id))).toString();
   });
   const format: ChoiceFormat<TextChoice, TextChoice> = {
     objects: { chunk: "text_completion", whole: "text_completion" },
@@ -49,7 +49,7 @@ function decodeCompletion(model: LoadedModel, request: CompletionRequest): RunRe
   return {
     source: { kind: "raw", prompts, spellsControls: request.skip_special_tokens === false },
     choices,
-    sampling: samplingOf(request, model),
+    sampling: decodeSampling(request, model),
     stopSequences: request.stop ?? [],
     topLogprobs: logprobs ?? undefined,
     maxOutputTokens: request.max_tokens ?? DEFAULT_MAX_TOKENS,

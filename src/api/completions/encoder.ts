@@ -1,6 +1,6 @@
 import type { RunEvent } from "../../agent/events.ts";
 import type { Logprob } from "../../model/logprobs.ts";
-import { type FinishReason, finishReasonOf } from "../run/choice-stream.ts";
+import { type FinishReason, toFinishReason } from "../run/choice-stream.ts";
 
 interface Logprobs {
   readonly tokens: string[];
@@ -19,38 +19,38 @@ export interface TextChoice {
 
 /** Encodes run events as Completions chunks. */
 export class CompletionEncoder {
-  readonly #echoOf: (choice: number) => string;
+  readonly #echoPrompt: (choice: number) => string;
   #index: number = 0;
   /** The characters of this choice's text so far. */
   #offset: number = 0;
 
   constructor(echoOf: (choice: number) => string) {
-    this.#echoOf = echoOf;
+    this.#echoPrompt = echoOf;
   }
 
   encode(event: RunEvent): TextChoice[] {
     const empty: TextChoice = { index: this.#index, text: "", logprobs: null, finish_reason: null };
     switch (event.type) {
       case "promptAdmitted": {
-        const text = this.#echoOf(this.#index);
+        const text = this.#echoPrompt(this.#index);
         return text === "" ? [] : [{ ...empty, text }];
       }
       case "text": {
-        const logprobs = event.logprobs ? this.#listed(event.logprobs) : null;
+        const logprobs = event.logprobs ? this.#toWireLogprobs(event.logprobs) : null;
         this.#offset += [...event.delta].length;
         return [{ ...empty, text: event.delta, logprobs }];
       }
       case "choiceEnd":
         this.#index += 1;
         this.#offset = 0;
-        return [{ ...empty, finish_reason: finishReasonOf(event.end) }];
+        return [{ ...empty, finish_reason: toFinishReason(event.end) }];
       default:
         return [];
     }
   }
 
   /** Several tokens come together only when they share a character, so they share an offset too. */
-  #listed(logprobs: readonly Logprob[]): Logprobs {
+  #toWireLogprobs(logprobs: readonly Logprob[]): Logprobs {
     return {
       tokens: logprobs.map(({ token }) => token),
       token_logprobs: logprobs.map(({ logprob }) => logprob),

@@ -5,7 +5,7 @@ import { unsupported } from "../run/decode/fields.ts";
 
 const ids = z.array(z.int());
 
-export const REQUEST = CHOICE_REQUEST.extend({
+export const COMPLETION_REQUEST = CHOICE_REQUEST.extend({
   prompt: z
     .union([z.string(), ids.min(1), z.array(z.union([z.string(), ids])).min(1)])
     .transform(
@@ -20,4 +20,4 @@ export const REQUEST = CHOICE_REQUEST.extend({
   suffix: unsupported("the model cannot fill in a middle", ""),
 });
 
-export type CompletionRequest = z.output<typeof REQUEST>;
+export type CompletionRequest = z.output<typeof COMPLETION_REQUEST>;

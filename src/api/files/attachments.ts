@@ -25,7 +25,7 @@ export type MessagePart = string | { readonly file: FileReference; readonly para
 type Attachment = InputFile & { readonly sizeBytes: number };
 
 /** Strips any directory. The name goes into a prompt and an HTTP header, so control characters are rejected. */
-export function fileNameOf(given: string | null | undefined, param: string): string {
+export function parseFileName(given: string | null | undefined, param: string): string {
   const name = given?.replace(/^.*[/\\]/s, "") ?? "";
   if (/^\.{0,2}$|[\p{Cc}\p{Cs}]/u.test(name) || Buffer.byteLength(name) > MAX_NAME_BYTES)
     throw invalid(param, `expected a file's name, of at most ${MAX_NAME_BYTES} bytes and with no control characters`);
@@ -47,7 +47,7 @@ export class Attachments {
 
   /** Returns the note for the prompt. `isEarlier` means that a previous request attached it, so it may have expired. */
   async add(reference: FileReference, param: string, isEarlier: boolean = false): Promise<string> {
-    const file = reference.file_id ? await this.#stored(reference.file_id) : inline(reference, param);
+    const file = reference.file_id ? await this.#findStored(reference.file_id) : decodeInlineFile(reference, param);
     if (file === undefined && isEarlier) return "[A file was attached here, and is no longer available.]";
     if (file === undefined)
       throw notFound(`There is no file ${JSON.stringify(reference.file_id)}.`, `${param}.file_id`);
@@ -76,7 +76,7 @@ export class Attachments {
     return [...this.#files.values()];
   }
 
-  async #stored(id: string): Promise<Attachment | undefined> {
+  async #findStored(id: string): Promise<Attachment | undefined> {
     const file = await this.#store.find(id);
     if (file === undefined) return undefined;
     const read = (): Promise<Uint8Array | undefined> =>
@@ -88,9 +88,9 @@ export class Attachments {
   }
 }
 
-function inline({ filename, file_data: data }: FileReference, param: string): Attachment {
+function decodeInlineFile({ filename, file_data: data }: FileReference, param: string): Attachment {
   if (typeof data !== "string") throw invalid(param, "expected file_id, or file_data and filename");
-  const name = fileNameOf(filename, `${param}.filename`);
+  const name = parseFileName(filename, `${param}.filename`);
   const base64 = data.replace(DATA_URL, "").replace(/\s+/g, "");
   // Decoding skips what is not base64, which would turn plain text into a damaged file.
   if (/[^\w+/-]/.test(base64.replace(/={1,2}$/, "")) || /\s/.test(data.replace(/\r?\n/g, "")))

@@ -1,7 +1,7 @@
 /** The list of files, as both SDKs page through it. */
 import { z } from "zod";
 import type { StoredFile } from "../../store/files.ts";
-import { listOf, type Query, queryList, withoutBrackets } from "../http/pages.ts";
+import { type Query, queryList, toWireList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 
 /** OpenAI's maximum and default page size. */
@@ -30,5 +30,5 @@ export function pageOfFiles(byId: readonly StoredFile[], query: Query, show: (fi
   // Backwards, the page is the one that ends at `before_id`, and the client goes on from its `first_id`.
   const isBackwards = Boolean(before_id) && !cursor;
   const [files, hasMore] = [isBackwards ? rest.slice(-limit) : rest.slice(0, limit), rest.length > limit];
-  return { ...listOf(files, show, hasMore), next_page: hasMore && !isBackwards ? files.at(-1)?.id : null };
+  return { ...toWireList(files, show, hasMore), next_page: hasMore && !isBackwards ? files.at(-1)?.id : null };
 }

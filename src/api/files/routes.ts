@@ -3,7 +3,7 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context } from "koa";
 import { lookup } from "mime-types";
 import type { StoredFile } from "../../store/files.ts";
-import { type Bodies, bodyOf } from "../http/bodies.ts";
+import { type BodyReader, requestBody } from "../http/bodies.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
@@ -11,10 +11,10 @@ import { notFound } from "../run/wire-errors.ts";
 import { pageOfFiles } from "./pages.ts";
 import { parseUpload, type Upload } from "./upload.ts";
 
-const typeOf = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
+const mimeType = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
 
 /** Formats a file for the route and the SDK that asked. */
-function shown(file: StoredFile, { params, headers }: RouterContext): { id: string; [field: string]: unknown } {
+function toWireFile(file: StoredFile, { params, headers }: RouterContext): { id: string; [field: string]: unknown } {
   const { id, name: filename, size_bytes: bytes, purpose, container_id } = file;
   const [created, expires] = [new Date(file.created_ms), new Date(file.expires_ms)];
   const created_at = unixSeconds(created);
@@ -40,10 +40,10 @@ function shown(file: StoredFile, { params, headers }: RouterContext): { id: stri
       expires_at: unixSeconds(expires),
     };
   const times = { created_at: created.toISOString(), expires_at: expires.toISOString() };
-  return { id, type: "file", filename, size_bytes: bytes, mime_type: typeOf(file), downloadable: true, ...times };
+  return { id, type: "file", filename, size_bytes: bytes, mime_type: mimeType(file), downloadable: true, ...times };
 }
 
-export function fileRoutes(loaded: (context: Context) => KeyScope, bodies: Bodies): Router {
+export function fileRoutes(loaded: (context: Context) => KeyScope, bodies: BodyReader): Router {
   async function fileIn(context: RouterContext): Promise<StoredFile> {
     const { id = "", container } = context.params;
     const file = await loaded(context).files.find(id);
@@ -59,16 +59,16 @@ export function fileRoutes(loaded: (context: Context) => KeyScope, bodies: Bodie
   return new Router()
     .post("/v1/files", form, async (context) => {
       const { files, services } = loaded(context);
-      const { name, purpose, bytes, lifetimeMs } = bodyOf(context) as Upload;
+      const { name, purpose, bytes, lifetimeMs } = requestBody(context) as Upload;
       const facts = { id: newId("file"), name, purpose, container_id: null };
-      context.body = shown(await files.add(facts, bytes, Math.min(lifetimeMs, services.retentionMs)), context);
+      context.body = toWireFile(await files.add(facts, bytes, Math.min(lifetimeMs, services.retentionMs)), context);
     })
     .get(under(""), async (context) => {
       const files = await loaded(context).files.list(context.params.container);
-      context.body = pageOfFiles(files, context.query, (file) => shown(file, context));
+      context.body = pageOfFiles(files, context.query, (file) => toWireFile(file, context));
     })
     .get(under("/:id"), async (context) => {
-      context.body = shown(await fileIn(context), context);
+      context.body = toWireFile(await fileIn(context), context);
     })
     .get(under("/:id/content"), async (context) => {
       const file = await fileIn(context);
@@ -76,7 +76,7 @@ export function fileRoutes(loaded: (context: Context) => KeyScope, bodies: Bodie
       // The model may have written it, so a browser must never run it as a page of this server.
       context.attachment(posix.basename(file.name));
       context.set({
-        "content-type": typeOf(file),
+        "content-type": mimeType(file),
         "x-content-type-options": "nosniff",
         "content-security-policy": "sandbox",
       });

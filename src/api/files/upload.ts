@@ -3,9 +3,9 @@ import { pipeline } from "node:stream/promises";
 import { Busboy } from "@fastify/busboy";
 import type { Context } from "koa";
 import { z } from "zod";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import { invalid, validate } from "../run/decode/fields.ts";
-import { fileNameOf } from "./attachments.ts";
+import { parseFileName } from "./attachments.ts";
 
 /** Far more than either SDK sends. The rest are skipped. */
 const MAX_PARTS: number = 32;
@@ -43,7 +43,7 @@ export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Contex
     });
     await pipeline(chunks, form);
   } catch (error) {
-    throw error instanceof RuntimeError ? error : invalid("", `expected multipart/form-data (${messageOf(error)})`);
+    throw error instanceof RuntimeError ? error : invalid("", `expected multipart/form-data (${errorMessage(error)})`);
   }
   const [file] = files;
   if (file === undefined) throw invalid("file", "expected a file");
@@ -51,7 +51,7 @@ export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Contex
   const sent = Buffer.concat(file.pieces);
   return {
     // Multipart forms encode a quotation mark as %22.
-    name: fileNameOf(file.name?.replaceAll("%22", '"'), "file"),
+    name: parseFileName(file.name?.replaceAll("%22", '"'), "file"),
     purpose: given.purpose,
     bytes: file.isBase64 ? Buffer.from(sent.toString("latin1"), "base64") : sent,
     lifetimeMs: 1000 * (given["expires_after[seconds]"] ?? given.expires_in_seconds ?? Infinity),

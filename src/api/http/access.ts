@@ -2,7 +2,7 @@
 import { lookup } from "node:dns/promises";
 import type { IncomingMessage } from "node:http";
 import { BlockList, isIP } from "node:net";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import { type Key, Keys } from "../../store/keys.ts";
 import { openStore, type StoreSettings } from "../../store/open.ts";
 
@@ -20,7 +20,7 @@ export async function checkBind(host: string, settings: StoreSettings): Promise<
   const { address } = await lookup(host).catch((error: unknown) => {
     throw new RuntimeError({
       code: "cannot_listen",
-      problem: `Cannot listen: ${messageOf(error)}.`,
+      problem: `Cannot listen: ${errorMessage(error)}.`,
       remedy: "Check --host.",
     });
   });
@@ -39,11 +39,11 @@ export async function authenticate(request: IncomingMessage, keys: Keys, boundHo
   const [hasKeys, ...found] = await Promise.all([keys.exist(), ...secrets.map((secret) => keys.withSecret(secret))]);
   if (!hasKeys) return void checkLocal(request, boundHost);
   const key = found.find((each) => each?.revoked_at === null);
-  if (key === undefined) throw unauthorised(found);
+  if (key === undefined) throw invalidKeyError(found);
   return key;
 }
 
-function unauthorised(found: readonly (Key | undefined)[]): RuntimeError {
+function invalidKeyError(found: readonly (Key | undefined)[]): RuntimeError {
   const code = "invalid_api_key";
   if (found.length > 0)
     return new RuntimeError({

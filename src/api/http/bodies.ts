@@ -27,16 +27,16 @@ export interface BodyFormat {
   parse(chunks: AsyncIterable<Buffer>, context: Context): Promise<unknown>;
 }
 
-export const bodyOf = (context: Context): unknown => context.state.body;
+export const requestBody = (context: Context): unknown => context.state.body;
 
-export const tooLarge = (problem: string, setting: string): RuntimeError =>
+export const bodyTooLarge = (problem: string, setting: string): RuntimeError =>
   new RuntimeError({ code: "body_too_large", problem, remedy: `Send less, or raise ${setting}.` });
 
 /**
  * Bounds the memory of request bodies. Decompressed bytes count from their arrival until the reply ends, since a run
  * holds the parsed body. Content-Length is ignored, or a few idle connections could reserve the whole limit.
  */
-export class Bodies {
+export class BodyReader {
   readonly #limits: BodyLimits | undefined;
   #heldBytes: number = 0;
 
@@ -52,14 +52,14 @@ export class Bodies {
       const count = (bytes: number): void => {
         ownBytes += bytes;
         this.#heldBytes += bytes;
-        if (ownBytes > mostMb * MB) throw tooLarge(`The body is larger than ${mostMb} MB.`, setting);
+        if (ownBytes > mostMb * MB) throw bodyTooLarge(`The body is larger than ${mostMb} MB.`, setting);
         // A body that is alone may exceed the shared limit, since a retry could never succeed.
         if (this.#heldBytes <= sumMb * MB || this.#heldBytes === ownBytes) return;
         const problem = `The requests in progress have ${sumMb} MB of bodies, which is limits.bodiesMb.`;
         throw new RuntimeError({ code: "unavailable", problem, remedy: "Try again shortly.", retryAfterSeconds: 1 });
       };
       try {
-        context.state.body = await parse(chunksOf(context, count, this.#limits?.receiveSeconds), context);
+        context.state.body = await parse(readChunks(context, count, this.#limits?.receiveSeconds), context);
         await next();
       } finally {
         this.#heldBytes -= ownBytes;
@@ -69,7 +69,7 @@ export class Bodies {
 }
 
 /** Reads through a separate stream, which can be destroyed while the connection stays open for the error reply. */
-async function* chunksOf(
+async function* readChunks(
   context: Context,
   count: (bytes: number) => void,
   receiveSeconds: number | undefined,

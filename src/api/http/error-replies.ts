@@ -1,10 +1,10 @@
 import type { Context, Middleware } from "koa";
 import type { Logger } from "pino";
-import { type Problem, problemOf, RuntimeError } from "../../errors.ts";
-import { anthropicError, openAiError, statusOf } from "../run/wire-errors.ts";
+import { type Problem, RuntimeError, toProblem } from "../../errors.ts";
+import { anthropicError, httpStatus, openAiError } from "../run/wire-errors.ts";
 
 export function setStatus(context: Context, problem: Problem): void {
-  context.status = statusOf(problem);
+  context.status = httpStatus(problem);
   context.state.errorCode = problem.code;
   if (context.status === 401) context.set("www-authenticate", "Bearer");
   if (problem.retryAfterSeconds !== undefined) context.set("retry-after", String(problem.retryAfterSeconds));
@@ -17,8 +17,8 @@ export const replyWithErrors =
       await next();
     } catch (error) {
       const isKnown = error instanceof RuntimeError;
-      const problem = problemOf(isKnown ? error : "The server failed; its log has the cause.", "server_error");
-      if (statusOf(problem) === 500 || problem.code === "ledger_unavailable")
+      const problem = toProblem(isKnown ? error : "The server failed; its log has the cause.", "server_error");
+      if (httpStatus(problem) === 500 || problem.code === "ledger_unavailable")
         log.error({ err: error }, "request failed");
       const isAnthropic = context.path.startsWith("/v1/messages") || context.get("anthropic-version") !== "";
       setStatus(context, problem);

@@ -7,19 +7,19 @@ import type { BodyLimits } from "./bodies.ts";
 
 const MAX_HEADERS_MS: number = 60_000;
 
-export interface IntakeLimits extends BodyLimits {
+export interface ConnectionLimits extends BodyLimits {
   readonly connections: number;
 }
 
 /** Node's own limits are a backstop for requests that never reach a middleware. They send no API error. */
-export function limitSockets(server: Server, { connections, receiveSeconds }: IntakeLimits): void {
+export function limitSockets(server: Server, { connections, receiveSeconds }: ConnectionLimits): void {
   server.maxConnections = 2 * connections;
   server.headersTimeout = Math.ceil(Math.min(receiveSeconds * 1000, MAX_HEADERS_MS));
   server.requestTimeout = Math.ceil(receiveSeconds * 1000) + 2 * MAX_HEADERS_MS;
 }
 
 /** A connection counts against the limit from its first request until it closes. */
-export function limitConnections({ connections }: IntakeLimits): Middleware {
+export function limitConnections({ connections }: ConnectionLimits): Middleware {
   const admitted = new Set<Socket>();
   return (context, next) => {
     const { socket } = context;

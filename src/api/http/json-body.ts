@@ -1,7 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import { MAX_JSON_DEPTH, measureJson } from "../../parse-json.ts";
-import { type BodyFormat, tooLarge } from "./bodies.ts";
+import { type BodyFormat, bodyTooLarge } from "./bodies.ts";
 
 const SETTING: string = "limits.bodyMb";
 /** One part for every eight bytes. An empty object takes 3 bytes to send, and about 60 in memory. */
@@ -22,22 +22,25 @@ export const jsonBody = (limitMb: number): BodyFormat => ({
       let text = "";
       for await (const chunk of chunks) text += decoder.write(chunk);
       // Windows tools begin a file with a byte order mark.
-      return parsed((text + decoder.end()).replace(/^\uFEFF/, ""), Math.ceil(limitMb * PARTS_PER_MB));
+      return parseWithinLimits((text + decoder.end()).replace(/^\uFEFF/, ""), Math.ceil(limitMb * PARTS_PER_MB));
     } catch (error) {
       if (error instanceof RuntimeError) throw error;
-      throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${messageOf(error)}.` });
+      throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });
     }
   },
 });
 
 /** Checks depth and size before parsing, since parsing allocates the whole value. */
-function parsed(text: string, maxParts: number): unknown {
+function parseWithinLimits(text: string, maxParts: number): unknown {
   const { depth, parts } = measureJson(text);
   if (depth > MAX_JSON_DEPTH) {
     const problem = `The body is nested ${depth} levels deep, and the limit is ${MAX_JSON_DEPTH}.`;
     throw new RuntimeError({ code: "invalid_json", problem, remedy: "Flatten it." });
   }
   if (parts > maxParts)
-    throw tooLarge(`The body has ${parts} objects, lists, keys and strings, and the limit is ${maxParts}.`, SETTING);
+    throw bodyTooLarge(
+      `The body has ${parts} objects, lists, keys and strings, and the limit is ${maxParts}.`,
+      SETTING,
+    );
   return JSON.parse(text);
 }

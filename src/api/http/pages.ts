@@ -20,7 +20,7 @@ const PAGE = z.object({
   after: z.string().optional(),
 });
 
-export const listOf = <Item extends Identified>(
+export const toWireList = <Item extends Identified>(
   items: readonly Item[],
   show: (item: Item) => object,
   has_more: boolean,
@@ -32,7 +32,7 @@ export const listOf = <Item extends Identified>(
   has_more,
 });
 
-export function pageOf<Item extends Identified>(
+export function paginate<Item extends Identified>(
   oldestFirst: readonly Item[],
   query: Query,
   show: (item: Item) => object,
@@ -43,5 +43,5 @@ export function pageOf<Item extends Identified>(
   const start = after === undefined ? 0 : items.findLastIndex(({ id }) => id === after) + 1;
   if (after !== undefined && start === 0)
     throw notFound(`There is no item ${JSON.stringify(after)} in this list.`, "after");
-  return listOf(items.slice(start, start + limit), show, start + limit < items.length);
+  return toWireList(items.slice(start, start + limit), show, start + limit < items.length);
 }

@@ -6,10 +6,10 @@ import { newId } from "../run/ids.ts";
 const USABLE_ID: RegExp = /^[\w.:=+/-]{1,128}$/;
 
 /** Undefined on a server that has no keys. */
-export const callerOf = (context: Context): Key | undefined => context.state.key;
+export const callerKey = (context: Context): Key | undefined => context.state.key;
 
 /** A logger that adds the request's id to each line. */
-export const logOf = (context: Context): Logger => context.state.log;
+export const requestLog = (context: Context): Logger => context.state.log;
 
 /** Keeps a valid incoming request id, or makes one, and logs error replies. Runs log their own outcome. */
 export const withRequestId =
@@ -25,6 +25,6 @@ export const withRequestId =
     if (status < 400 || path.startsWith("/health")) return;
     // Only the code is logged, since an error message may quote the client's content.
     const code: string | undefined = context.state.errorCode;
-    const refusal = { method, path: path.slice(0, 200), status, code, key: callerOf(context)?.name ?? null };
-    logOf(context).info(refusal, "request refused");
+    const refusal = { method, path: path.slice(0, 200), status, code, key: callerKey(context)?.name ?? null };
+    requestLog(context).info(refusal, "request refused");
   };

@@ -1,13 +1,13 @@
 /** Sends a run to an HTTP client, whatever the protocol. */
 import { once } from "node:events";
 import type { Context } from "koa";
-import type { Start, StreamSyntax } from "../run/exchange.ts";
+import type { StartExchange, StreamSyntax } from "../run/exchange.ts";
 import type { KeyScope } from "../run/scope.ts";
-import { bodyOf } from "./bodies.ts";
+import { requestBody } from "./bodies.ts";
 import { setStatus } from "./error-replies.ts";
 
 /** Aborts when the reply has been sent or the client has disconnected. */
-export function hangUpOf({ res: reply, socket }: Context): AbortSignal {
+export function hangUpSignal({ res: reply, socket }: Context): AbortSignal {
   if (!socket.writable) return AbortSignal.abort();
   const hangUp = new AbortController();
   const abort = (): void => {
@@ -20,9 +20,9 @@ export function hangUpOf({ res: reply, socket }: Context): AbortSignal {
   return hangUp.signal;
 }
 
-export async function serveRun<Frame>(context: Context, scope: KeyScope, start: Start<Frame>): Promise<void> {
-  const hangUp = hangUpOf(context);
-  const exchange = await start(scope, bodyOf(context), hangUp);
+export async function serveRun<Frame>(context: Context, scope: KeyScope, start: StartExchange<Frame>): Promise<void> {
+  const hangUp = hangUpSignal(context);
+  const exchange = await start(scope, requestBody(context), hangUp);
   if (exchange.omittedTools?.length) {
     const tools = [...new Set(exchange.omittedTools)]
       .slice(0, 20)
@@ -42,7 +42,7 @@ export async function sendStream<Frame>(
   context: Context,
   { services }: KeyScope,
   frames: AsyncIterable<readonly Frame[]> | Iterable<readonly Frame[]>,
-  { textOf, keepAlive, farewell }: StreamSyntax<Frame>,
+  { textOf, keepAlive, endMarker }: StreamSyntax<Frame>,
   hangUp: AbortSignal,
 ): Promise<void> {
   const socket = context.res;
@@ -62,7 +62,7 @@ export async function sendStream<Frame>(
       const hasRoom = socket.write(batch.map(textOf).join(""));
       if (!hasRoom) await once(socket, "drain", { signal: hangUp }).catch(() => undefined);
     }
-    socket.write(farewell);
+    socket.write(endMarker);
   } finally {
     clearInterval(quiet);
     socket.end();

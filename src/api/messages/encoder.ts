@@ -1,15 +1,15 @@
 import type { ToolResult } from "../../../tools/tool.ts";
 import type { Limit, RunEnd, RunResult } from "../../agent/events.ts";
 import type { Callee, ServerCallee } from "../../model/conversation.ts";
-import type { FiledEvent, MadeFile } from "../files/output-files.ts";
+import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { endingFields, findFailure } from "../run/endings.ts";
 import { newId } from "../run/ids.ts";
 import type { Seal } from "../run/seal.ts";
-import { detailOf } from "../run/usage.ts";
+import { toRoundDetail } from "../run/usage.ts";
 import { anthropicError } from "../run/wire-errors.ts";
-import { formOfCallee, type Hindrance } from "./server-tools.ts";
-import { countsOf, totalsOf } from "./usage.ts";
-import type { Block, BlockDelta, Ending, MessageEvent, ServerUse } from "./wire.ts";
+import { findBlockForm, type SkipReason } from "./server-tools.ts";
+import { toMessageCounts, toMessageUsage } from "./usage.ts";
+import type { Block, BlockDelta, MessageEvent, ServerUse, StopFields } from "./wire.ts";
 
 /** With `omitted`, a thinking block carries its text only in encrypted form, as its signature. */
 export type ThinkingDisplay = "shown" | "omitted" | "none";
@@ -24,14 +24,14 @@ const LIMIT_REASONS: Readonly<Record<Limit, string>> = {
   filter: "refusal",
 };
 
-const UNENDED: Ending = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
+const NOT_STOPPED: StopFields = { stop_reason: null, stop_sequence: null, stop_details: null, container: null };
 
-function endingOf(end: RunEnd): Ending {
-  if (end.reason === "limit") return { ...UNENDED, stop_reason: LIMIT_REASONS[end.limit] };
-  if (end.reason === "clientTool") return { ...UNENDED, stop_reason: "tool_use" };
-  if (end.reason !== "answered") return UNENDED;
+function toStopFields(end: RunEnd): StopFields {
+  if (end.reason === "limit") return { ...NOT_STOPPED, stop_reason: LIMIT_REASONS[end.limit] };
+  if (end.reason === "clientTool") return { ...NOT_STOPPED, stop_reason: "tool_use" };
+  if (end.reason !== "answered") return NOT_STOPPED;
   const stop_sequence = end.stopSequence ?? null;
-  return { ...UNENDED, stop_reason: stop_sequence ? "stop_sequence" : "end_turn", stop_sequence };
+  return { ...NOT_STOPPED, stop_reason: stop_sequence ? "stop_sequence" : "end_turn", stop_sequence };
 }
 
 /** The longest `cited_text` in Anthropic's citations. */
@@ -57,7 +57,7 @@ export class MessageEncoder {
   /** The open text block has a citation, so further text starts a new block. */
   #isCited: boolean = false;
   /** The server-side call that has no result yet. */
-  #unanswered: { readonly callee: ServerCallee; readonly use: ServerUse; input: string } | undefined;
+  #pendingCall: { readonly callee: ServerCallee; readonly use: ServerUse; input: string } | undefined;
   #hasUsedContainer: boolean = false;
 
   constructor(envelope: Envelope, display: ThinkingDisplay, seal: Seal, now: () => Date) {
@@ -67,18 +67,18 @@ export class MessageEncoder {
     this.#now = now;
   }
 
-  encode(event: FiledEvent): MessageEvent[] {
+  encode(event: EventWithFiles): MessageEvent[] {
     switch (event.type) {
       case "promptAdmitted": {
         if (this.#hasStarted) return [];
         this.#hasStarted = true;
-        const usage = countsOf(event.inputTokens, event.cachedTokens ?? 0, 0);
+        const usage = toMessageCounts(event.inputTokens, event.cachedTokens ?? 0, 0);
         const message = {
           id: this.#envelope.id,
           model: this.#envelope.model,
           type: "message",
           role: "assistant",
-          ...UNENDED,
+          ...NOT_STOPPED,
         } as const;
         return [{ type: "message_start", message: { ...message, content: [], usage } }];
       }
@@ -100,7 +100,7 @@ export class MessageEncoder {
       case "callEnd":
         return this.#stop();
       case "toolStart":
-        this.#hasUsedContainer ||= this.#unanswered?.callee.usesContainer === true;
+        this.#hasUsedContainer ||= this.#pendingCall?.callee.usesContainer === true;
         return [];
       case "toolResult":
         return this.#result(event.result, event.made);
@@ -144,7 +144,7 @@ export class MessageEncoder {
       case "server_tool_use":
         return [this.#json(JSON.stringify(text).slice(1, -1))];
       default:
-        if (this.#unanswered !== undefined) this.#unanswered.input += text;
+        if (this.#pendingCall !== undefined) this.#pendingCall.input += text;
         return [];
     }
   }
@@ -164,21 +164,21 @@ export class MessageEncoder {
     const { name } = callee;
     if (callee.kind !== "builtin")
       return [this.#start({ type: "tool_use", id: newId("toolu"), name, input: {}, caller: { type: "direct" } })];
-    const { use, inputAtEnd, textProperty } = formOfCallee(callee);
-    this.#unanswered = { callee, use: use(callee), input: "" };
+    const { use, inputAtEnd, textProperty } = findBlockForm(callee);
+    this.#pendingCall = { callee, use: use(callee), input: "" };
     if (inputAtEnd !== undefined) return [];
-    return [this.#start(this.#unanswered.use), ...(textProperty ? [this.#json(`{"${textProperty}":"`)] : [])];
+    return [this.#start(this.#pendingCall.use), ...(textProperty ? [this.#json(`{"${textProperty}":"`)] : [])];
   }
 
-  #result(outcome: ToolResult | Hindrance, made?: readonly MadeFile[]): MessageEvent[] {
-    if (this.#unanswered === undefined) return [];
-    const call = { ...this.#unanswered, outcome, made, seal: this.#seal, now: this.#now() };
-    this.#unanswered = undefined;
-    const { inputAtEnd, result } = formOfCallee(call.callee);
-    return [...(inputAtEnd ? this.#whole(call.use, inputAtEnd(call)) : []), ...this.#whole(result(call))];
+  #result(outcome: ToolResult | SkipReason, made?: readonly OutputFile[]): MessageEvent[] {
+    if (this.#pendingCall === undefined) return [];
+    const call = { ...this.#pendingCall, outcome, made, seal: this.#seal, now: this.#now() };
+    this.#pendingCall = undefined;
+    const { inputAtEnd, result } = findBlockForm(call.callee);
+    return [...(inputAtEnd ? this.#wholeBlock(call.use, inputAtEnd(call)) : []), ...this.#wholeBlock(result(call))];
   }
 
-  #whole(block: Block, input?: object): MessageEvent[] {
+  #wholeBlock(block: Block, input?: object): MessageEvent[] {
     const events = [this.#start(block), ...(input === undefined ? [] : [this.#json(JSON.stringify(input))])];
     this.#open = undefined;
     return [...events, { type: "content_block_stop", index: this.#index }];
@@ -197,9 +197,9 @@ export class MessageEncoder {
       ...this.#result(failure ? "unavailable" : "too_many_requests"),
       {
         type: "message_delta",
-        delta: { ...endingOf(result.end), ...(this.#hasUsedContainer && { container: this.#container() }) },
-        usage: totalsOf(result, this.#envelope.model),
-        round_details: result.rounds.map(detailOf),
+        delta: { ...toStopFields(result.end), ...(this.#hasUsedContainer && { container: this.#container() }) },
+        usage: toMessageUsage(result, this.#envelope.model),
+        round_details: result.rounds.map(toRoundDetail),
         cache_rule: result.cacheRule,
         ...endingFields(result.end),
       },

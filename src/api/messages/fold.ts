@@ -1,7 +1,7 @@
 import type { Block, BlockDelta, MessageEvent } from "./wire.ts";
 
 /** Builds the unstreamed reply. A call's input is spliced in as JSON text, since parsing would round its numbers. */
-export async function wholeMessage(frames: AsyncIterable<readonly MessageEvent[]>): Promise<string> {
+export async function foldMessage(frames: AsyncIterable<readonly MessageEvent[]>): Promise<string> {
   const content: string[] = [];
   const fields = {};
   let block: Block | undefined;

@@ -4,18 +4,18 @@ import { History } from "../run/decode/history.ts";
 import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
 import type { Seal } from "../run/seal.ts";
 import type { InputBlock, MessagesRequest } from "./request.ts";
-import { formOfType } from "./server-tools.ts";
+import { findFormByType } from "./server-tools.ts";
 
 /** Claude Code leads its system prompt with this line. It differs between requests, and would defeat the cache. */
 const BILLING_HEADER: RegExp = /^x-anthropic-billing-header:.*\n*/;
 
 /** A block, with its path in the request. */
-interface Placed {
+interface LocatedBlock {
   readonly block: InputBlock;
   readonly param: string;
 }
 
-export async function historyOf(
+export async function decodeMessageHistory(
   { system, messages }: MessagesRequest,
   seal: Seal,
   attachments: Attachments,
@@ -25,18 +25,18 @@ export async function historyOf(
   for (const text of instructions) history.instruct(text.replace(BILLING_HEADER, ""));
 
   let answerStart: string | undefined;
-  let answer: Placed[] = [];
+  let answer: LocatedBlock[] = [];
   for (const [index, { role, content }] of messages.entries()) {
     const blocks = content.map((block, at) => ({ block, param: `messages[${index}].content[${at}]` }));
     if (role !== "assistant") {
-      await addSaid(history, role, blocks, attachments);
+      await addInputMessage(history, role, blocks, attachments);
       continue;
     }
     // Anthropic reads the assistant's consecutive messages as one.
     for (const block of blocks) answer.push(block);
     const next = messages[index + 1];
     if (next?.role === "assistant") continue;
-    const whole = rejoined(answer);
+    const whole = mergeTextBlocks(answer);
     answer = [];
     // Text at the very end is a prefill: the model continues it.
     const last = next === undefined ? whole.at(-1)?.block : undefined;
@@ -47,8 +47,8 @@ export async function historyOf(
 }
 
 /** Merges adjacent text blocks, which a citation or a prefill has split. */
-function rejoined(blocks: readonly Placed[]): Placed[] {
-  const whole: Placed[] = [];
+function mergeTextBlocks(blocks: readonly LocatedBlock[]): LocatedBlock[] {
+  const whole: LocatedBlock[] = [];
   let parts: TextPart[] = [];
   for (const [index, { block, param }] of blocks.entries()) {
     if (block.type !== "text") whole.push({ block, param });
@@ -62,10 +62,10 @@ function rejoined(blocks: readonly Placed[]): Placed[] {
   return whole;
 }
 
-async function addSaid(
+async function addInputMessage(
   history: History,
   role: "user" | "system",
-  blocks: readonly Placed[],
+  blocks: readonly LocatedBlock[],
   attachments: Attachments,
 ): Promise<void> {
   const parts: TextPart[] = [];
@@ -82,7 +82,7 @@ async function addSaid(
   else if (parts.length > 0) history.user(joinParts(parts));
 }
 
-function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): void {
+function addAnswer(history: History, blocks: readonly LocatedBlock[], seal: Seal): void {
   const lastCall = blocks.findLastIndex(({ block }) => block.type.endsWith("tool_use"));
   // A result answers the last call before it that has its id, or else the first one after.
   const calls = blocks.flatMap(({ block }) => (block.type === "server_tool_use" ? [block] : []));
@@ -104,7 +104,7 @@ function addAnswer(history: History, blocks: readonly Placed[], seal: Seal): voi
         break;
       default: {
         if (block.type === "server_tool_use") uses.set(block.id, block);
-        const form = formOfType(block.type === "server_tool_use" ? block.name : block.type);
+        const form = findFormByType(block.type === "server_tool_use" ? block.name : block.type);
         if (form === undefined) throw invalid(`${param}.type`, `${block.type} belongs in a user message`);
         form.replay(block, { history, seal, uses, param });
       }

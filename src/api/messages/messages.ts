@@ -1,13 +1,13 @@
 import { countPrompt } from "../../model/prompt.ts";
 import { validateBody } from "../run/decode/fields.ts";
-import { type Exchange, namedEvent } from "../run/exchange.ts";
+import { type Exchange, toSseEvent } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel, type KeyScope } from "../run/scope.ts";
 import { startRun } from "../run/start-run.ts";
 import { decodeMessages } from "./decode.ts";
 import { MessageEncoder, type ThinkingDisplay } from "./encoder.ts";
-import { wholeMessage } from "./fold.ts";
-import { COUNT_REQUEST, type MessagesRequest, REQUEST } from "./request.ts";
+import { foldMessage } from "./fold.ts";
+import { COUNT_REQUEST, MESSAGES_REQUEST, type MessagesRequest } from "./request.ts";
 import type { MessageEvent } from "./wire.ts";
 
 export async function startMessage(
@@ -15,13 +15,13 @@ export async function startMessage(
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<MessageEvent>> {
-  const request = await validateBody(REQUEST, body);
+  const request = await validateBody(MESSAGES_REQUEST, body);
   const { services, seal } = scope;
   const model = chooseModel(services, request.model);
   const { run, omittedTools, containerId } = await decodeMessages(scope, model, request);
   const id = newId("msg");
   const container = { id: containerId, idleSeconds: services.containers.settings.idleSeconds };
-  const display = displayOf(scope, request);
+  const display = chooseDisplay(scope, request);
   const encoder = new MessageEncoder({ id, model: model.name, container }, display, seal, services.now);
   const order = { id, api: "messages", model, request: run, signals: [hangUp], encoder } as const;
   const { frames, failure } = await startRun(scope, order);
@@ -29,10 +29,10 @@ export async function startMessage(
     isStreamed: request.stream === true,
     omittedTools,
     frames,
-    fold: async () => ({ body: await wholeMessage(frames), problem: failure() }),
-    textOf: namedEvent,
-    keepAlive: namedEvent({ type: "ping" }),
-    farewell: "",
+    fold: async () => ({ body: await foldMessage(frames), problem: failure() }),
+    textOf: toSseEvent,
+    keepAlive: toSseEvent({ type: "ping" }),
+    endMarker: "",
   };
 }
 
@@ -44,7 +44,7 @@ export async function countMessage(scope: KeyScope, body: unknown): Promise<obje
 }
 
 /** A client that did not ask for thinking would treat the first block as the answer. */
-function displayOf({ services: { settings } }: KeyScope, { thinking }: MessagesRequest): ThinkingDisplay {
+function chooseDisplay({ services: { settings } }: KeyScope, { thinking }: MessagesRequest): ThinkingDisplay {
   if (!thinking || thinking.type === "disabled") return "none";
   return thinking.display === "omitted" || settings.reasoning === "hidden" ? "omitted" : "shown";
 }

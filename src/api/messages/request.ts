@@ -5,9 +5,9 @@ import {
   domains,
   effort,
   jsonObject,
+  NO_CREDENTIALS,
   name,
   ONLY_TEXT,
-  OPERATORS_SECRET,
   only,
   orOtherTool,
   SAMPLING,
@@ -165,7 +165,7 @@ export const COUNT_REQUEST = SAMPLING.extend({
       z.object({
         name,
         url: z.string().nullish(),
-        authorization_token: unsupported(OPERATORS_SECRET),
+        authorization_token: unsupported(NO_CREDENTIALS),
         tool_configuration: enabling.extend({ allowed_tools: z.array(z.string()).nullish() }).nullish(),
       }),
     )
@@ -178,7 +178,7 @@ export const COUNT_REQUEST = SAMPLING.extend({
     .nullish(),
 });
 
-export const REQUEST = COUNT_REQUEST.extend({ max_tokens: z.int().min(1) });
+export const MESSAGES_REQUEST = COUNT_REQUEST.extend({ max_tokens: z.int().min(1) });
 
 export type MessagesRequest = z.output<typeof COUNT_REQUEST> & { readonly max_tokens?: number };
 export type InputBlock = z.output<typeof block>;

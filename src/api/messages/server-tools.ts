@@ -1,29 +1,29 @@
 /** The wire form of each tool that the runtime runs: how a request asks for it, and the blocks of a call to it. */
 import type { JsonObject } from "../../../harmony/message.ts";
 import type { ToolResult } from "../../../tools/tool.ts";
-import { PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
-import type { MadeFile } from "../files/output-files.ts";
+import { PYTHON, type ServerCallee, serverToolName } from "../../model/conversation.ts";
+import type { OutputFile } from "../files/output-files.ts";
 import { invalid } from "../run/decode/fields.ts";
 import type { History } from "../run/decode/history.ts";
 import type { ToolSet } from "../run/decode/tool-set.ts";
-import { argumentsOf, textOf, visitOf } from "../run/decode/visits.ts";
+import { argumentText, parseCallInput, parseVisit } from "../run/decode/visits.ts";
 import { newId } from "../run/ids.ts";
 import type { Seal } from "../run/seal.ts";
 import type { InputBlock, MessagesRequest } from "./request.ts";
 import type { Block, ServerUse } from "./wire.ts";
 
 type DeclaredTool = NonNullable<MessagesRequest["tools"]>[number];
-export type BlockOf<Type> = Extract<InputBlock, { type: Type }>;
+export type BlockByType<Type> = Extract<InputBlock, { type: Type }>;
 
 /** Why a call never ran. It still gets an error result, so that the client can send the message back unchanged. */
-export type Hindrance = "unavailable" | "too_many_requests";
+export type SkipReason = "unavailable" | "too_many_requests";
 
 export interface EndedCall {
   readonly callee: ServerCallee;
   readonly use: ServerUse;
   readonly input: string;
-  readonly outcome: ToolResult | Hindrance;
-  readonly made?: readonly MadeFile[];
+  readonly outcome: ToolResult | SkipReason;
+  readonly made?: readonly OutputFile[];
   readonly seal: Seal;
   readonly now: Date;
 }
@@ -32,7 +32,7 @@ interface Replay {
   readonly history: History;
   readonly seal: Seal;
   /** The message's `server_tool_use` blocks, by id. */
-  readonly uses: ReadonlyMap<string, BlockOf<"server_tool_use">>;
+  readonly uses: ReadonlyMap<string, BlockByType<"server_tool_use">>;
   readonly param: string;
 }
 
@@ -58,7 +58,7 @@ const serverUse = (name: string): ServerUse => ({
   caller: { type: "direct" },
 });
 
-const python: WireForm<DeclaredTool, BlockOf<"server_tool_use" | "code_execution_tool_result">> = {
+const python: WireForm<DeclaredTool, BlockByType<"server_tool_use" | "code_execution_tool_result">> = {
   serves: { tool: "python" },
   textProperty: "code",
   declare: (tools, _declared, param) => tools.addBuiltin("python", param),
@@ -76,7 +76,7 @@ const python: WireForm<DeclaredTool, BlockOf<"server_tool_use" | "code_execution
     };
   },
   replay(block, { history, param }) {
-    if (block.type === "server_tool_use") return history.call(block.id, PYTHON, textOf(block.input.code));
+    if (block.type === "server_tool_use") return history.call(block.id, PYTHON, argumentText(block.input.code));
     const { content } = block;
     const text = "error_code" in content ? `Error: ${content.error_code}` : content.stdout + content.stderr;
     history.result(block.tool_use_id, text, `${param}.tool_use_id`);
@@ -85,7 +85,7 @@ const python: WireForm<DeclaredTool, BlockOf<"server_tool_use" | "code_execution
 
 type BrowserForm = WireForm<
   Extract<DeclaredTool, { type: `web_${string}` }>,
-  BlockOf<"server_tool_use" | "web_search_tool_result" | "web_fetch_tool_result">
+  BlockByType<"server_tool_use" | "web_search_tool_result" | "web_fetch_tool_result">
 >;
 
 /** The API has two tools for the one browser. A call is sent after it ends, since only then is its URL known. */
@@ -93,7 +93,7 @@ function browser(wireName: "web_search" | "web_fetch"): BrowserForm {
   const isSearch = wireName === "web_search";
   return {
     serves: { tool: "browser", name: isSearch ? "search" : "open" },
-    inputAtEnd: (call) => ({ ...argumentsOf(call.input), ...(!isSearch && { url: visitedUrl(call) }) }),
+    inputAtEnd: (call) => ({ ...parseCallInput(call.input), ...(!isSearch && { url: visitedUrl(call) }) }),
     declare: (tools, { type, allowed_domains, blocked_domains, max_uses }, param) =>
       tools.offerBrowser(type, param, {
         allowedDomains: allowed_domains ?? undefined,
@@ -115,7 +115,7 @@ function browser(wireName: "web_search" | "web_fetch"): BrowserForm {
 }
 
 function visitedUrl({ callee, input, outcome }: EndedCall): string {
-  const visit = typeof outcome === "string" ? visitOf(callee.name, input) : outcome.visit;
+  const visit = typeof outcome === "string" ? parseVisit(callee.name, input) : outcome.visit;
   return visit !== undefined && "url" in visit ? visit.url : "";
 }
 
@@ -140,7 +140,7 @@ function replayBrowsing(block: Parameters<BrowserForm["replay"]>[0], { history, 
   const { content } = block;
   const called = use.name === "web_search" ? "search" : "pattern" in input ? "find" : "open";
   const written = JSON.stringify(Object.keys(input).length === 0 && url ? { id: url } : input);
-  const call = { visit: visitOf(called, written, "url" in content ? content.url : undefined), input: written };
+  const call = { visit: parseVisit(called, written, "url" in content ? content.url : undefined), input: written };
   if ("error_code" in content)
     history.browserCall({ ...call, wasShown: false, output: `Error: ${content.error_code}` });
   else if (Array.isArray(content)) {
@@ -152,7 +152,7 @@ function replayBrowsing(block: Parameters<BrowserForm["replay"]>[0], { history, 
   }
 }
 
-const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockOf<"mcp_tool_use" | "mcp_tool_result">> = {
+const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockByType<"mcp_tool_use" | "mcp_tool_result">> = {
   declare(tools, { mcp_server_name: label, configs, default_config }, param, { mcp_servers }) {
     const isAllowed = ({ name }: { name: string }): boolean =>
       configs?.[name]?.enabled ?? default_config?.enabled ?? true;
@@ -162,7 +162,7 @@ const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockOf<"mcp
     type: "mcp_tool_use",
     id: newId("mcptoolu"),
     name: callee.name,
-    server_name: toolOf(callee),
+    server_name: serverToolName(callee),
     input: {},
   }),
   result({ use, outcome }) {
@@ -180,18 +180,18 @@ const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockOf<"mcp
 };
 
 /** Keyed by the API's name for the tool, which is the prefix of its declaration type and its block types. */
-export const SERVER_TOOLS: ReadonlyMap<string, WireForm> = new Map<string, WireForm>([
+export const BLOCK_FORMS: ReadonlyMap<string, WireForm> = new Map<string, WireForm>([
   ["code_execution", python],
   ["web_search", browser("web_search")],
   ["web_fetch", browser("web_fetch")],
   ["mcp", mcp],
 ]);
 
-export const formOfType = (type: string): WireForm | undefined =>
-  [...SERVER_TOOLS].find(([name]) => type.startsWith(name))?.[1];
+export const findFormByType = (type: string): WireForm | undefined =>
+  [...BLOCK_FORMS].find(([name]) => type.startsWith(name))?.[1];
 
 /** A function without its own form, such as the browser's `find`, uses its tool's last form. */
-export function formOfCallee(callee: ServerCallee): WireForm {
-  const forms = [...SERVER_TOOLS.values()].filter(({ serves }) => serves?.tool === toolOf(callee));
+export function findBlockForm(callee: ServerCallee): WireForm {
+  const forms = [...BLOCK_FORMS.values()].filter(({ serves }) => serves?.tool === serverToolName(callee));
   return forms.find(({ serves }) => serves?.name === callee.name) ?? forms.at(-1) ?? mcp;
 }

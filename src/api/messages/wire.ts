@@ -29,14 +29,14 @@ export type BlockDelta =
   | { type: "signature_delta"; signature: string }
   | { type: "input_json_delta"; partial_json: string };
 
-export interface Ending {
+export interface StopFields {
   stop_reason: string | null;
   stop_sequence: string | null;
   stop_details: null;
   container: { id: string; expires_at: string } | null;
 }
 
-export interface Message extends Ending {
+export interface WireMessage extends StopFields {
   id: string;
   type: "message";
   role: "assistant";
@@ -46,13 +46,13 @@ export interface Message extends Ending {
 }
 
 export type MessageEvent =
-  | { type: "message_start"; message: Message }
+  | { type: "message_start"; message: WireMessage }
   | { type: "content_block_start"; index: number; content_block: Block }
   | { type: "content_block_delta"; index: number; delta: BlockDelta }
   | { type: "content_block_stop"; index: number }
   | {
       type: "message_delta";
-      delta: Ending;
+      delta: StopFields;
       usage: object;
       round_details: object[];
       cache_rule: string;

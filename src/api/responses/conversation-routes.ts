@@ -2,13 +2,13 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Middleware } from "koa";
 import { z } from "zod";
 import type { StoredConversation } from "../../store/conversations.ts";
-import { bodyOf } from "../http/bodies.ts";
+import { requestBody } from "../http/bodies.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { validateBody } from "../run/decode/fields.ts";
 import { newId } from "../run/ids.ts";
 import { notFound } from "../run/wire-errors.ts";
 import { ITEM, type StoredItem } from "./input.ts";
-import { itemList, itemPage, shownItem } from "./item-list.ts";
+import { itemList, itemPage, toWireItem } from "./item-list.ts";
 import { METADATA } from "./request.ts";
 import { findConversation, resolveItems } from "./resolve.ts";
 import type { RouteParts } from "./routes.ts";
@@ -17,7 +17,7 @@ const CREATION = z.object({ items: z.array(ITEM).nullish(), metadata: METADATA }
 const UPDATE = z.object({ metadata: METADATA });
 const ADDITION = z.object({ items: z.array(ITEM) });
 
-const shown = ({ id, createdMs, metadata }: StoredConversation): object => ({
+const toWireConversation = ({ id, createdMs, metadata }: StoredConversation): object => ({
   id,
   object: "conversation",
   created_at: unixSeconds(new Date(createdMs)),
@@ -27,10 +27,10 @@ const shown = ({ id, createdMs, metadata }: StoredConversation): object => ({
 export function conversationRoutes({ json, loaded }: RouteParts): Router {
   const named = (context: RouterContext): Promise<StoredConversation> =>
     findConversation(loaded(context), context.params.id as string);
-  const itemsOf = async (context: RouterContext): Promise<StoredItem[]> =>
+  const readItems = async (context: RouterContext): Promise<StoredItem[]> =>
     (await loaded(context).conversations.items((await named(context)).id)).items;
-  const itemOf = async (context: RouterContext): Promise<StoredItem> => {
-    const item = (await itemsOf(context)).find(({ id }) => id === context.params.itemId);
+  const findItem = async (context: RouterContext): Promise<StoredItem> => {
+    const item = (await readItems(context)).find(({ id }) => id === context.params.itemId);
     if (item === undefined) throw notFound(`This conversation has no item ${JSON.stringify(context.params.itemId)}.`);
     return item;
   };
@@ -40,7 +40,7 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
 
   return new Router({ prefix: "/v1/conversations" })
     .post("/", optionalJson, async (context) => {
-      const { items, metadata } = await validateBody(CREATION, bodyOf(context) ?? {});
+      const { items, metadata } = await validateBody(CREATION, requestBody(context) ?? {});
       const conversation = {
         id: newId("conv"),
         createdMs: loaded(context).services.now().getTime(),
@@ -50,16 +50,16 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
         conversation,
         await resolveItems(loaded(context), items ?? [], "items"),
       );
-      context.body = shown(conversation);
+      context.body = toWireConversation(conversation);
     })
     .get("/:id", async (context) => {
-      context.body = shown(await named(context));
+      context.body = toWireConversation(await named(context));
     })
     .post("/:id", json, async (context) => {
       const conversation = await named(context);
-      const { metadata = conversation.metadata } = await validateBody(UPDATE, bodyOf(context));
+      const { metadata = conversation.metadata } = await validateBody(UPDATE, requestBody(context));
       await loaded(context).conversations.setMetadata(conversation.id, metadata ?? {});
-      context.body = shown({ ...conversation, metadata: metadata ?? {} });
+      context.body = toWireConversation({ ...conversation, metadata: metadata ?? {} });
     })
     .delete("/:id", async (context) => {
       const { id } = await named(context);
@@ -67,21 +67,21 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
       context.body = { id, object: "conversation.deleted", deleted: true };
     })
     .get("/:id/items", async (context) => {
-      context.body = itemPage(loaded(context), await itemsOf(context), context.query);
+      context.body = itemPage(loaded(context), await readItems(context), context.query);
     })
     .post("/:id/items", json, async (context) => {
       const { id } = await named(context);
-      const { items: given } = await validateBody(ADDITION, bodyOf(context));
+      const { items: given } = await validateBody(ADDITION, requestBody(context));
       const items = await resolveItems(loaded(context), given, "items");
       await loaded(context).conversations.append(id, items);
       context.body = itemList(loaded(context), items, context.query);
     })
     .get("/:id/items/:itemId", async (context) => {
-      context.body = shownItem(loaded(context), await itemOf(context), context.query);
+      context.body = toWireItem(loaded(context), await findItem(context), context.query);
     })
     .delete("/:id/items/:itemId", async (context) => {
-      const [conversation, item] = await Promise.all([named(context), itemOf(context)]);
+      const [conversation, item] = await Promise.all([named(context), findItem(context)]);
       await loaded(context).conversations.deleteItem(conversation.id, item.id);
-      context.body = shown(conversation);
+      context.body = toWireConversation(conversation);
     });
 }

@@ -1,9 +1,9 @@
 /** Cancelling and following a response across processes, so that a load balancer may send a client to any of them. */
 import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../../errors.ts";
-import type { Found } from "../../store/responses.ts";
+import type { FoundResponse } from "../../store/responses.ts";
 import type { KeyScope } from "../run/scope.ts";
-import { inBatches } from "./live-response.ts";
+import { batchEvents } from "./live-response.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
 const POLL_MS: number = 200;
@@ -24,7 +24,7 @@ export function serveRemoteRequests({ responses, services: { relay, live } }: Ke
       const response = live.get(id);
       if (response === undefined) {
         // It may have been stored a moment ago, and be about to start.
-        if (!responses.isMaking(id)) await relay.forget(id).then(() => passed.delete(id));
+        if (!responses.isRunningHere(id)) await relay.forget(id).then(() => passed.delete(id));
       } else if (action === "cancel") void response.cancel();
       else {
         const [first, next] = [passed.get(id) ?? 0, response.events.length];
@@ -59,7 +59,7 @@ export async function cancelInOtherProcess({ responses, services: { relay } }: K
 /** Streams a background response that is not running in this process, from sequence number `first`. */
 export async function* storedEvents(
   { responses, services: { relay } }: KeyScope,
-  find: () => Promise<Found<ModelResponse>>,
+  find: () => Promise<FoundResponse<ModelResponse>>,
   first: number,
   hangUp: AbortSignal,
 ): AsyncGenerator<ResponseEvent[]> {
@@ -69,11 +69,11 @@ export async function* storedEvents(
   for (; state === "running"; { body, state } = await find()) {
     const events = await relay.events(body.id, next);
     next += events.length;
-    yield* inBatches(events, 0);
+    yield* batchEvents(events, 0);
     await setTimeout(POLL_MS);
     if (hangUp.aborted) return;
   }
-  if (state === "ended") return yield* inBatches(await responses.events(body.id), next);
+  if (state === "ended") return yield* batchEvents(await responses.events(body.id), next);
   // An interrupted response's events were lost with its process, but the client still needs a terminal event.
   yield [
     ...(next === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),

@@ -1,30 +1,30 @@
 import type { Tool } from "../../../tools/tool.ts";
 import type { ApprovedCall, ConversationRequest } from "../../agent/request.ts";
-import { type Conversation, recipientOf } from "../../model/conversation.ts";
+import { type Conversation, toRecipient } from "../../model/conversation.ts";
 import { Attachments } from "../files/attachments.ts";
-import { dateOf, effortOf, formatOf, JSON_OBJECT, samplingOf } from "../run/decode/common-fields.ts";
+import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
-import type { Named, ToolChoice } from "../run/decode/tool-choice.ts";
+import type { ChosenTool, ToolChoice } from "../run/decode/tool-choice.ts";
 import { ToolSet } from "../run/decode/tool-set.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel, type KeyScope, type ServedModel } from "../run/scope.ts";
 import type { CallContext } from "./encoder.ts";
-import { replay } from "./history.ts";
+import { replayItems } from "./history.ts";
 import type { ValidRequest } from "./request.ts";
 import type { ServedTool } from "./request-tools.ts";
-import { type Context, contextOf } from "./resolve.ts";
-import { formOfDeclaration } from "./server-tools.ts";
+import { type ResolvedInput, resolveInput } from "./resolve.ts";
+import { findDeclaredForm } from "./server-tools.ts";
 
-export interface Decoded {
+export interface DecodedRequest {
   readonly model: ServedModel;
   readonly run: ConversationRequest;
-  readonly context: Context;
+  readonly context: ResolvedInput;
   readonly omittedTools: readonly string[];
   readonly calls: CallContext;
 }
 
 /** `functions` are a library caller's local functions. */
-export async function decodeRequest(scope: KeyScope, request: ValidRequest, functions?: Tool): Promise<Decoded> {
+export async function decodeRequest(scope: KeyScope, request: ValidRequest, functions?: Tool): Promise<DecodedRequest> {
   const model = chooseModel(scope.services, request.model);
   const tools = new ToolSet(scope.services);
   for (const [index, tool] of (request.tools ?? []).entries()) {
@@ -33,11 +33,11 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   }
   if (functions !== undefined) await tools.addHosted(functions, { label: "functions" }, "functions");
 
-  const context = await contextOf(scope, request);
+  const context = await resolveInput(scope, request);
   const items = [...context.earlier, ...context.input];
   const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
-  const { history, approved } = await replay(scope, request, context, attachments);
-  const { id, notes } = await containerOf(request, attachments);
+  const { history, approved } = await replayItems(scope, request, context, attachments);
+  const { id, notes } = await decodeContainer(request, attachments);
   const containerId =
     id ?? items.flatMap((item) => ("container_id" in item && item.container_id) || []).at(-1) ?? newId("cntr");
 
@@ -48,21 +48,21 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   const conversation: Conversation = {
     turns,
     instructions: [instructions, ...notes].filter(Boolean).join("\n\n") || undefined,
-    ...tools.toolbox(choiceOf(request)),
-    date: dateOf(scope.services.now()),
-    effort: effortOf(request.reasoning?.effort),
-    responseFormat: schemaFormat && formatOf(schemaFormat, "text.format.schema"),
+    ...tools.toolbox(decodeToolChoice(request)),
+    date: isoDate(scope.services.now()),
+    effort: decodeEffort(request.reasoning?.effort),
+    responseFormat: schemaFormat && decodeFormat(schemaFormat, "text.format.schema"),
   };
   const wantsLogprobs = request.include?.includes("message.output_text.logprobs") || request.top_logprobs;
   const run: ConversationRequest = {
     source: { kind: "conversation", conversation, truncates: request.truncation === "auto" },
-    sampling: samplingOf(request, model),
+    sampling: decodeSampling(request, model),
     topLogprobs: wantsLogprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_output_tokens ?? undefined,
     maxToolCalls: request.max_tool_calls ?? undefined,
     maxReasoningTokens: request.thinking_token_budget,
     tools: tools.request(history, attachments, containerId),
-    approved: approved && offered(approved, conversation),
+    approved: approved && resolveApproved(approved, conversation),
   };
   const wasListed = (label: string): boolean =>
     label === "functions" || items.some((item) => item.type === "mcp_list_tools" && item.server_label === label);
@@ -77,15 +77,15 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
 }
 
 /** An approval has only a server label. The request's tools map it to a configured server. */
-function offered({ callee, input }: ApprovedCall, { hosted }: Conversation): ApprovedCall {
-  const tool = hosted?.find((each) => recipientOf(each) === recipientOf(callee));
+function resolveApproved({ callee, input }: ApprovedCall, { hosted }: Conversation): ApprovedCall {
+  const tool = hosted?.find((each) => toRecipient(each) === toRecipient(callee));
   if (tool !== undefined)
     return { callee: { ...callee, server: tool.server, usesContainer: tool.usesContainer }, input };
-  throw invalid("tools", `the approved call is to ${recipientOf(callee)}, which is not among them`);
+  throw invalid("tools", `the approved call is to ${toRecipient(callee)}, which is not among them`);
 }
 
 /** Returns the container id that the request names, or else prompt notes for the files that it attaches. */
-async function containerOf(
+async function decodeContainer(
   { tools }: ValidRequest,
   attachments: Attachments,
 ): Promise<{ id?: string; notes: string[] }> {
@@ -111,14 +111,14 @@ async function addTool(tools: ToolSet, tool: ServedTool, param: string, namespac
         await addTool(tools, member, `${param}.tools[${index}]`, tool.name);
       return;
     default:
-      return formOfDeclaration(tool.type)?.declare(tools, tool, param);
+      return findDeclaredForm(tool.type)?.declare(tools, tool, param);
   }
 }
 
-function choiceOf({ tool_choice: choice }: ValidRequest): ToolChoice {
+function decodeToolChoice({ tool_choice: choice }: ValidRequest): ToolChoice {
   if (typeof choice === "string" || !choice) return { mode: choice ?? "auto" };
-  const named = ({ type, name, namespace, server_label }: Omit<typeof choice, "mode" | "tools">): Named => {
-    const tool = formOfDeclaration(type)?.tool;
+  const named = ({ type, name, namespace, server_label }: Omit<typeof choice, "mode" | "tools">): ChosenTool => {
+    const tool = findDeclaredForm(type)?.tool;
     if (tool !== undefined) return { tool };
     return type === "mcp" ? { tool: server_label ?? "", name: name ?? undefined } : { name: name ?? type, namespace };
   };

@@ -1,13 +1,13 @@
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
-import type { Decoded } from "./decode.ts";
+import type { DecodedRequest } from "./decode.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
 import type { ValidRequest } from "./request.ts";
 import type { ServedTool } from "./request-tools.ts";
 import type { ModelResponse } from "./wire.ts";
 
-const echoed = (tool: ServedTool): ServedTool =>
+const echoTool = (tool: ServedTool): ServedTool =>
   tool.type === "function"
     ? {
         ...tool,
@@ -21,7 +21,7 @@ const echoed = (tool: ServedTool): ServedTool =>
 export function initialResponse(
   { services: { cacheRule, now } }: KeyScope,
   request: ValidRequest,
-  { model, run, context, omittedTools }: Decoded,
+  { model, run, context, omittedTools }: DecodedRequest,
   view: ReasoningView,
 ): ModelResponse {
   const mark = context.lineage.conversation;
@@ -41,7 +41,7 @@ export function initialResponse(
     cache_rule: cacheRule,
     instructions: request.instructions ?? null,
     tools: (request.tools ?? []).flatMap((tool) =>
-      tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoed(tool)],
+      tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoTool(tool)],
     ),
     text: { format: request.text?.format ?? { type: "text" } },
     tool_choice: request.tool_choice ?? "auto",

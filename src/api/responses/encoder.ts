@@ -1,15 +1,15 @@
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
-import type { FiledEvent, MadeFile } from "../files/output-files.ts";
-import { linkTo } from "../run/citation-text.ts";
+import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
+import { renderCitation } from "../run/citation-text.ts";
 import { endingFields } from "../run/endings.ts";
-import { logprobsOf } from "../run/logprobs.ts";
-import { detailOf, usageOf } from "../run/usage.ts";
+import { toWireLogprobs } from "../run/logprobs.ts";
+import { toRoundDetail, toWireUsage } from "../run/usage.ts";
 import type { StoredItem } from "./input.ts";
 import {
   annotate,
   callItem,
-  type Draft,
+  type DraftItem,
   deltaEvents,
   fileCitations,
   finishedItem,
@@ -18,8 +18,8 @@ import {
   openingEvents,
   textDoneEvents,
 } from "./items.ts";
-import { type ReasoningView, shownReasoning } from "./reasoning-view.ts";
-import { formOfCallee, isServerCall, type MadeCall, SERVER_TOOLS } from "./server-tools.ts";
+import { type ReasoningView, toWireReasoning } from "./reasoning-view.ts";
+import { findCallForm, isServerCall, type McpCallItem, SERVER_TOOLS } from "./server-tools.ts";
 import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent, ServerCall } from "./wire.ts";
 
 export interface CallContext {
@@ -29,7 +29,7 @@ export interface CallContext {
   /** The id of the approval request whose call runs first. */
   readonly approvedId: string | undefined;
   /** The approved call, if an earlier request already ran it. */
-  readonly repeated?: MadeCall;
+  readonly repeated?: McpCallItem;
 }
 
 /** Encodes run events as Responses events. */
@@ -41,10 +41,10 @@ export class ResponseEncoder {
   readonly #nowSeconds: () => number;
   readonly #calls: CallContext;
   /** Output files by name. A later file replaces an earlier one. */
-  readonly #made: Map<string, MadeFile> = new Map();
+  readonly #outputFiles: Map<string, OutputFile> = new Map();
   readonly #output: OutputItem[] = [];
   #approvedId: string | undefined;
-  #draft: Draft | undefined;
+  #draft: DraftItem | undefined;
   #sequence: number = 0;
 
   constructor(initial: ModelResponse, view: ReasoningView, calls: CallContext, nowSeconds: () => number) {
@@ -55,11 +55,11 @@ export class ResponseEncoder {
     this.#nowSeconds = nowSeconds;
   }
 
-  encode(event: FiledEvent): ResponseEvent[] {
-    return this.#bodiesOf(event).map((body) => Object.assign(body, { sequence_number: this.#sequence++ }));
+  encode(event: EventWithFiles): ResponseEvent[] {
+    return this.#encodeBodies(event).map((body) => Object.assign(body, { sequence_number: this.#sequence++ }));
   }
 
-  #bodiesOf(event: FiledEvent): EventBody[] {
+  #encodeBodies(event: EventWithFiles): EventBody[] {
     switch (event.type) {
       case "runStart":
         return [
@@ -79,7 +79,7 @@ export class ResponseEncoder {
       case "callStart": {
         const { callee } = event;
         if (callee.kind !== "builtin") return this.#open(callItem(callee));
-        const item = formOfCallee(callee).open(callee, this.#calls.containerId, this.#approvedId);
+        const item = findCallForm(callee).open(callee, this.#calls.containerId, this.#approvedId);
         this.#approvedId = undefined;
         return this.#open(item);
       }
@@ -93,17 +93,17 @@ export class ResponseEncoder {
     return openingEvents(this.#draft);
   }
 
-  #addTo(draft: Draft, event: FiledEvent): EventBody[] {
+  #addTo(draft: DraftItem, event: EventWithFiles): EventBody[] {
     const { item, index } = draft;
     switch (event.type) {
       case "text": {
-        const logprobs = item.type === "message" ? logprobsOf(event) : [];
+        const logprobs = item.type === "message" ? toWireLogprobs(event) : [];
         draft.texts.push(event.delta);
         for (const logprob of logprobs) draft.logprobs.push(logprob);
         return deltaEvents(draft, event.delta, logprobs);
       }
       case "citation": {
-        const { text: delta, citation } = linkTo(event.source, draft.texts.join(""));
+        const { text: delta, citation } = renderCitation(event.source, draft.texts.join(""));
         const said = this.#addTo(draft, { type: "text", delta, logprobs: event.logprobs });
         return [...said, annotate(draft, { type: "url_citation", ...citation })];
       }
@@ -117,30 +117,32 @@ export class ResponseEncoder {
       case "toolResult": {
         if (!isServerCall(item)) return [];
         const answered = SERVER_TOOLS[item.type].withResult(item, event.result, event.made);
-        for (const file of event.made ?? []) this.#made.set(file.filename, file);
-        return this.#answer(draft, answered);
+        for (const file of event.made ?? []) this.#outputFiles.set(file.filename, file);
+        return this.#finishCall(draft, answered);
       }
       default:
         return [];
     }
   }
 
-  #repeat(call: MadeCall): EventBody[] {
+  #repeat(call: McpCallItem): EventBody[] {
     const opening = this.#open({ ...call, status: "in_progress", arguments: "", output: null, error: null });
-    const draft = this.#draft as Draft;
+    const draft = this.#draft as DraftItem;
     const written = this.#addTo(draft, { type: "text", delta: call.arguments });
-    return [...opening, ...written, ...textDoneEvents(draft), ...this.#answer(draft, call)];
+    return [...opening, ...written, ...textDoneEvents(draft), ...this.#finishCall(draft, call)];
   }
 
-  #answer(draft: Draft, item: ServerCall): EventBody[] {
+  #finishCall(draft: DraftItem, item: ServerCall): EventBody[] {
     this.#draft = { ...draft, item };
     return [...(item.status === "incomplete" ? [] : [resultEvent(item, draft.index)]), ...this.#close(item.status)];
   }
 
   #endText(isComplete: boolean): EventBody[] {
-    const draft = this.#draft as Draft;
+    const draft = this.#draft as DraftItem;
     const mentions =
-      draft.item.type === "message" ? fileCitations(draft.texts.join(""), this.#made, this.#calls.containerId) : [];
+      draft.item.type === "message"
+        ? fileCitations(draft.texts.join(""), this.#outputFiles, this.#calls.containerId)
+        : [];
     return [
       ...mentions.map((annotation) => annotate(draft, annotation)),
       ...textDoneEvents(draft),
@@ -151,7 +153,7 @@ export class ResponseEncoder {
   #close(status: ItemStatus): EventBody[] {
     if (this.#draft === undefined) return [];
     const whole: OutputItem = { ...finishedItem(this.#draft), status };
-    const item = whole.type === "reasoning" ? shownReasoning(whole, this.#view) : whole;
+    const item = whole.type === "reasoning" ? toWireReasoning(whole, this.#view) : whole;
     this.#draft = undefined;
     this.storedItems.push(whole);
     return [{ type: "response.output_item.done", output_index: this.#output.push(item) - 1, item }];
@@ -163,8 +165,8 @@ export class ResponseEncoder {
       ...this.#initial,
       ...endingFields(end),
       output: this.#output,
-      usage: usageOf(result),
-      round_details: result.rounds.map(detailOf),
+      usage: toWireUsage(result),
+      round_details: result.rounds.map(toRoundDetail),
     };
     switch (end.reason) {
       case "failed": {

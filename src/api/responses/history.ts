@@ -4,9 +4,9 @@ import type { Attachments, MessagePart } from "../files/attachments.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { History } from "../run/decode/history.ts";
 import type { KeyScope } from "../run/scope.ts";
-import { type Content, type ItemOf, type StoredItem, textOf } from "./input.ts";
+import { contentText, type ItemByType, type ItemContent, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
-import { type Context, lostReasoning } from "./resolve.ts";
+import { findLostReasoning, type ResolvedInput } from "./resolve.ts";
 import { isServerCall, mcpCallee, SERVER_TOOLS } from "./server-tools.ts";
 
 export interface Replayed {
@@ -15,27 +15,27 @@ export interface Replayed {
   readonly approved?: ApprovedCall & { readonly requestId: string };
 }
 
-export async function replay(
+export async function replayItems(
   scope: KeyScope,
   request: ValidRequest,
-  { earlier, input }: Context,
+  { earlier, input }: ResolvedInput,
   attachments: Attachments,
 ): Promise<Replayed> {
   const history = new History();
   history.instruct(request.instructions);
   const items = [...earlier, ...input];
-  const lost = await lostReasoning(scope, items);
+  const lost = await findLostReasoning(scope, items);
   const approvals = new Approvals(items, input);
   for (const [index, item] of items.entries()) {
     const isEarlier = index < earlier.length;
     const param = isEarlier ? "conversation" : `input[${index - earlier.length}]`;
-    const paramOf = (field: string): string => (isEarlier ? param : `${param}.${field}`);
-    for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, paramOf);
+    const fieldPath = (field: string): string => (isEarlier ? param : `${param}.${field}`);
+    for (const reasoning of lost.get(item) ?? []) addItem(history, reasoning, undefined, fieldPath);
     if (item.type === "mcp_approval_request" || item.type === "mcp_approval_response")
       approvals.add(history, item, param);
     else if (item.type === "message" && item.role === "user" && hasFiles(item.content))
-      history.user(await attachments.textOf(partsOf(item.content, `${param}.content`), isEarlier));
-    else addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, paramOf);
+      history.user(await attachments.textOf(decodeParts(item.content, `${param}.content`), isEarlier));
+    else addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, fieldPath);
   }
   const { pending } = approvals;
   if (pending === undefined) return { history };
@@ -43,16 +43,18 @@ export async function replay(
   return { history, approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id } };
 }
 
-const hasFiles = (content: Content): content is Exclude<Content, string> =>
+const hasFiles = (content: ItemContent): content is Exclude<ItemContent, string> =>
   typeof content !== "string" && content.some(({ type }) => type === "input_file");
 
-const partsOf = (content: Exclude<Content, string>, param: string): MessagePart[] =>
-  content.map((part, at) => (part.type === "input_file" ? { file: part, param: `${param}[${at}]` } : textOf([part])));
+const decodeParts = (content: Exclude<ItemContent, string>, param: string): MessagePart[] =>
+  content.map((part, at) =>
+    part.type === "input_file" ? { file: part, param: `${param}[${at}]` } : contentText([part]),
+  );
 
 /** A call runs only in the request that approves it, and only if no item shows that it already ran. */
 class Approvals {
-  pending: ItemOf<"mcp_approval_request"> | undefined;
-  readonly #answers: Map<string, ItemOf<"mcp_approval_response">> = new Map();
+  pending: ItemByType<"mcp_approval_request"> | undefined;
+  readonly #answers: Map<string, ItemByType<"mcp_approval_response">> = new Map();
   readonly #asked: Set<string> = new Set();
   readonly #made: Set<string | null | undefined> = new Set();
   readonly #input: ReadonlySet<StoredItem>;
@@ -66,7 +68,7 @@ class Approvals {
     }
   }
 
-  add(history: History, item: ItemOf<"mcp_approval_request" | "mcp_approval_response">, param: string): void {
+  add(history: History, item: ItemByType<"mcp_approval_request" | "mcp_approval_response">, param: string): void {
     if (item.type === "mcp_approval_response") {
       if (this.#asked.has(item.approval_request_id)) return;
       throw invalid(
@@ -97,7 +99,7 @@ function addItem(
   history: History,
   item: StoredItem,
   next: StoredItem | undefined,
-  paramOf: (field: string) => string,
+  fieldPath: (field: string) => string,
 ): void {
   if (isServerCall(item)) SERVER_TOOLS[item.type].replay(history, item);
   switch (item.type) {
@@ -113,15 +115,16 @@ function addItem(
     }
     case "function_call_output":
     case "custom_tool_call_output":
-      history.result(item.call_id, textOf(item.output), paramOf("call_id"));
+      history.result(item.call_id, contentText(item.output), fieldPath("call_id"));
       break;
     case "message": {
       // Some clients drop `phase`. Taking a preamble for an answer would discard the reasoning before it.
       const isPreamble = item.phase ? item.phase === "commentary" : /_call$|_request$/.test(next?.type ?? "");
-      if (item.role === "user") history.user(textOf(item.content));
-      else if (hasFiles(item.content)) throw invalid(paramOf("content"), "only a user message can have a file");
-      else if (item.role === "assistant") history.assistant(isPreamble ? "commentary" : "final", textOf(item.content));
-      else history.instruct(textOf(item.content));
+      if (item.role === "user") history.user(contentText(item.content));
+      else if (hasFiles(item.content)) throw invalid(fieldPath("content"), "only a user message can have a file");
+      else if (item.role === "assistant")
+        history.assistant(isPreamble ? "commentary" : "final", contentText(item.content));
+      else history.instruct(contentText(item.content));
     }
   }
 }

@@ -108,16 +108,21 @@ export const ITEM = z.preprocess(
 );
 
 export type InputItem = z.output<typeof typedItem>;
-export type Content = z.output<typeof content>;
+export type ItemContent = z.output<typeof content>;
 
 /** A resolved item: it has an id, is not a reference, and has its reasoning decrypted. */
 export type StoredItem = { id: string; status: string } & (
   | Exclude<InputItem, { type?: "message" | "reasoning" | "item_reference" }>
-  | { type: "message"; role: "user" | "assistant" | "system" | "developer"; content: Content; phase?: string | null }
+  | {
+      type: "message";
+      role: "user" | "assistant" | "system" | "developer";
+      content: ItemContent;
+      phase?: string | null;
+    }
   | { type: "reasoning"; content: { type: "reasoning_text"; text: string }[] }
 );
 
-export type ItemOf<Type> = Extract<StoredItem, { type: Type }>;
+export type ItemByType<Type> = Extract<StoredItem, { type: Type }>;
 
 export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
   message: "msg",
@@ -140,7 +145,7 @@ export function relatedId(callOrRequestId: string, type: StoredItem["type"]): st
   return suffix && ID_PREFIXES[type] + suffix;
 }
 
-export const textOf = (value: Content): string =>
+export const contentText = (value: ItemContent): string =>
   typeof value === "string"
     ? value
     : value.map((part) => ("text" in part ? part.text : "refusal" in part ? part.refusal : "")).join("");

@@ -2,8 +2,8 @@
 import type { Channel } from "../../../harmony/message.ts";
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { ClientCallee } from "../../model/conversation.ts";
-import type { MadeFile } from "../files/output-files.ts";
-import { codePointsIn } from "../run/citation-text.ts";
+import type { OutputFile } from "../files/output-files.ts";
+import { countCodePoints } from "../run/citation-text.ts";
 import { newId } from "../run/ids.ts";
 import type { WireLogprob } from "../run/logprobs.ts";
 import { ID_PREFIXES } from "./input.ts";
@@ -12,7 +12,7 @@ import { isServerCall, openItem, SERVER_TOOLS } from "./server-tools.ts";
 import type { Annotation, EventBody, OutputItem, OutputText, ReasoningText, SummaryText } from "./wire.ts";
 
 /** An item that is being written. */
-export interface Draft {
+export interface DraftItem {
   readonly item: OutputItem;
   readonly index: number;
   readonly mode: ReasoningView["mode"];
@@ -58,7 +58,7 @@ export const listingItem = (server_label: string, functions: readonly ToolFuncti
 });
 
 /** Includes reasoning as plain text, even if the client is not shown it. */
-export function finishedItem({ item, texts, logprobs, annotations }: Draft): OutputItem {
+export function finishedItem({ item, texts, logprobs, annotations }: DraftItem): OutputItem {
   const text = texts.join("");
   switch (item.type) {
     case "reasoning":
@@ -77,7 +77,7 @@ export function finishedItem({ item, texts, logprobs, annotations }: Draft): Out
   }
 }
 
-export function openingEvents({ item, index: output_index, mode }: Draft): EventBody[] {
+export function openingEvents({ item, index: output_index, mode }: DraftItem): EventBody[] {
   const at = { item_id: item.id, output_index };
   const added: EventBody = { type: "response.output_item.added", output_index, item };
   if (isServerCall(item) || item.type === "mcp_list_tools")
@@ -91,7 +91,7 @@ export function openingEvents({ item, index: output_index, mode }: Draft): Event
 }
 
 export function deltaEvents(
-  { item, index: output_index, mode }: Draft,
+  { item, index: output_index, mode }: DraftItem,
   delta: string,
   logprobs: WireLogprob[],
 ): EventBody[] {
@@ -115,7 +115,14 @@ export function deltaEvents(
   }
 }
 
-export function textDoneEvents({ item, index: output_index, mode, texts, logprobs, annotations }: Draft): EventBody[] {
+export function textDoneEvents({
+  item,
+  index: output_index,
+  mode,
+  texts,
+  logprobs,
+  annotations,
+}: DraftItem): EventBody[] {
   const text = texts.join("");
   const at = { item_id: item.id, output_index };
   const inPart = { ...at, content_index: 0 };
@@ -150,28 +157,28 @@ export function textDoneEvents({ item, index: output_index, mode, texts, logprob
   }
 }
 
-export function annotate({ item, index: output_index, annotations }: Draft, annotation: Annotation): EventBody {
+export function annotate({ item, index: output_index, annotations }: DraftItem, annotation: Annotation): EventBody {
   const at = { item_id: item.id, output_index, content_index: 0 };
   const annotation_index = annotations.push(annotation) - 1;
   return { type: "response.output_text.annotation.added", ...at, annotation_index, annotation };
 }
 
 /** One citation for each file whose path appears in the text, at its first occurrence. */
-export function fileCitations(text: string, made: ReadonlyMap<string, MadeFile>, container_id: string): Annotation[] {
+export function fileCitations(text: string, made: ReadonlyMap<string, OutputFile>, container_id: string): Annotation[] {
   return [...made.values()].flatMap(({ file_id, filename }) => {
     const path = [filename, filename.replaceAll(" ", "%20")]
       .map((name) => `/mnt/data/${name}`)
       .find((it) => text.includes(it));
     if (path === undefined) return [];
     const before = text.slice(0, text.indexOf(path));
-    const start_index = codePointsIn(before.replace(/sandbox:$/, ""));
+    const start_index = countCodePoints(before.replace(/sandbox:$/, ""));
     return {
       type: "container_file_citation",
       container_id,
       file_id,
       filename,
       start_index,
-      end_index: codePointsIn(before + path),
+      end_index: countCodePoints(before + path),
     };
   });
 }

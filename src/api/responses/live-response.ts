@@ -4,7 +4,7 @@ import type { ResponseEvent } from "./wire.ts";
 /** A client that is far behind catches up in batches of this size, so that other streams are not blocked. */
 const EVENTS_PER_WRITE: number = 256;
 
-export function* inBatches(events: readonly ResponseEvent[], first: number): Generator<ResponseEvent[]> {
+export function* batchEvents(events: readonly ResponseEvent[], first: number): Generator<ResponseEvent[]> {
   for (let next = first; next < events.length; next += EVENTS_PER_WRITE)
     yield events.slice(next, next + EVENTS_PER_WRITE);
 }
@@ -14,7 +14,7 @@ export class LiveResponse {
   /** Kept only for a background response. An event's index is its sequence number. */
   readonly events: ResponseEvent[] = [];
   readonly #controller: AbortController = new AbortController();
-  readonly #news: EventEmitter = new EventEmitter().setMaxListeners(0);
+  readonly #emitter: EventEmitter = new EventEmitter().setMaxListeners(0);
   #hasEnded: boolean = false;
 
   get signal(): AbortSignal {
@@ -23,18 +23,18 @@ export class LiveResponse {
 
   publish(events: readonly ResponseEvent[]): void {
     for (const event of events) this.events.push(event);
-    this.#news.emit("change");
+    this.#emitter.emit("change");
   }
 
   end(): void {
     this.#hasEnded = true;
-    this.#news.emit("change");
+    this.#emitter.emit("change");
   }
 
   /** Resolves when the response has been stored. */
   async cancel(): Promise<void> {
     this.#controller.abort();
-    while (!this.#hasEnded) await once(this.#news, "change");
+    while (!this.#hasEnded) await once(this.#emitter, "change");
   }
 
   /** The events from sequence number `first` on. A reader who leaves does not stop the response. */
@@ -44,7 +44,7 @@ export class LiveResponse {
       next += batch.length;
       if (batch.length > 0) yield batch;
       else if (this.#hasEnded) return;
-      else await once(this.#news, "change", { signal: hangUp }).catch(() => undefined);
+      else await once(this.#emitter, "change", { signal: hangUp }).catch(() => undefined);
     }
   }
 }

@@ -11,7 +11,7 @@ export interface ReasoningView {
 
 export const ENCRYPTED_CONTENT: string = "reasoning.encrypted_content";
 
-export function viewOf(
+export function chooseView(
   { services: { settings }, seal }: KeyScope,
   wantsSummary: boolean,
   wantsSealed: boolean,
@@ -20,7 +20,7 @@ export function viewOf(
   return { mode, seal: wantsSealed || mode === "hidden" ? seal : undefined };
 }
 
-export function shownReasoning(
+export function toWireReasoning(
   { id, status, content }: Pick<ReasoningItem, "id" | "status"> & { readonly content: readonly ReasoningText[] },
   { mode, seal }: ReasoningView,
 ): ReasoningItem {

@@ -1,9 +1,9 @@
 import type { RunEvent } from "../../agent/events.ts";
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 import type { KeyScope } from "../run/scope.ts";
 import type { StoredItem } from "./input.ts";
 import { LiveResponse } from "./live-response.ts";
-import type { Context } from "./resolve.ts";
+import type { ResolvedInput } from "./resolve.ts";
 import type { ModelResponse, ResponseEvent, TerminalEvent } from "./wire.ts";
 
 /** Stores a response at its start and at its end, and publishes a background one's events to its followers. */
@@ -11,12 +11,12 @@ export class ResponseRecorder {
   readonly live: LiveResponse = new LiveResponse();
   readonly #scope: KeyScope;
   readonly #initial: ModelResponse;
-  readonly #context: Context;
+  readonly #context: ResolvedInput;
   readonly #output: readonly StoredItem[];
   #hasBegun: boolean = false;
 
   /** `output` grows as the run goes. */
-  constructor(scope: KeyScope, initial: ModelResponse, context: Context, output: readonly StoredItem[]) {
+  constructor(scope: KeyScope, initial: ModelResponse, context: ResolvedInput, output: readonly StoredItem[]) {
     this.#scope = scope;
     this.#initial = initial;
     this.#context = context;
@@ -45,7 +45,7 @@ export class ResponseRecorder {
     try {
       await this.#storeResponse(terminal);
     } catch (cause) {
-      const error = { code: "storage_failed", message: `The response could not be stored. ${messageOf(cause)}` };
+      const error = { code: "storage_failed", message: `The response could not be stored. ${errorMessage(cause)}` };
       this.#scope.log.error({ response: this.#initial.id }, error.message);
       terminal = { ...terminal, type: "response.failed", response: { ...terminal.response, status: "failed", error } };
     }

@@ -4,8 +4,8 @@ import {
   domains,
   FUNCTION,
   GRAMMAR,
+  NO_CREDENTIALS,
   name,
-  OPERATORS_SECRET,
   only,
   orOtherTool,
   unsupported,
@@ -47,8 +47,8 @@ const mcpTool = z.object({
       z.object({ always: toolFilter.nullish(), never: toolFilter.nullish() }),
     ])
     .nullish(),
-  headers: unsupported(OPERATORS_SECRET, {}),
-  authorization: unsupported(OPERATORS_SECRET),
+  headers: unsupported(NO_CREDENTIALS, {}),
+  authorization: unsupported(NO_CREDENTIALS),
   connector_id: unsupported("use a server of the configuration"),
 });
 

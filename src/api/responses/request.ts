@@ -23,7 +23,7 @@ const format = z.discriminatedUnion("type", [
 
 export const METADATA = z.record(z.string(), z.string()).nullish();
 
-export const REQUEST = SAMPLING.extend({
+export const RESPONSE_REQUEST = SAMPLING.extend({
   input: z.union([z.string(), z.array(ITEM)]).nullish(),
   instructions: z.string().nullish(),
   previous_response_id: identifier.nullish(),
@@ -47,5 +47,5 @@ export const REQUEST = SAMPLING.extend({
   moderation: unsupported("the server moderates nothing"),
 });
 
-export type ResponseRequest = z.input<typeof REQUEST>;
-export type ValidRequest = z.output<typeof REQUEST>;
+export type ResponseRequest = z.input<typeof RESPONSE_REQUEST>;
+export type ValidRequest = z.output<typeof RESPONSE_REQUEST>;

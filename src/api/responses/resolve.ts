@@ -9,19 +9,19 @@ import { notFound } from "../run/wire-errors.ts";
 import { ID_PREFIXES, type InputItem, relatedId, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 
-export interface Context {
+export interface ResolvedInput {
   /** The items of the previous response or of the conversation. */
   readonly earlier: readonly StoredItem[];
   readonly input: readonly StoredItem[];
   readonly lineage: Lineage;
 }
 
-export async function contextOf(scope: KeyScope, request: ValidRequest): Promise<Context> {
+export async function resolveInput(scope: KeyScope, request: ValidRequest): Promise<ResolvedInput> {
   const { input: given, previous_response_id: previousId, conversation } = request;
   if (previousId && conversation) throw invalid("conversation", "it cannot be used with previous_response_id");
   const items: readonly InputItem[] = typeof given === "string" ? [{ role: "user", content: given }] : (given ?? []);
   const input = await resolveItems(scope, items, "input");
-  if (previousId) return { input, earlier: await afterResponse(scope, previousId), lineage: { previousId } };
+  if (previousId) return { input, earlier: await readPreviousItems(scope, previousId), lineage: { previousId } };
   if (conversation) {
     const { id } = await findConversation(scope, typeof conversation === "string" ? conversation : conversation.id);
     const { items: earlier, mark } = await scope.conversations.items(id);
@@ -38,7 +38,7 @@ export async function findConversation({ conversations }: KeyScope, id: string):
 }
 
 /** A stored response's whole input, earlier turns included, and its output. */
-export async function itemsOfResponse(
+export async function readResponseItems(
   scope: KeyScope,
   id: string,
 ): Promise<{ input: StoredItem[]; output: StoredItem[] }> {
@@ -49,7 +49,7 @@ export async function itemsOfResponse(
   return { input: [...items, ...input], output };
 }
 
-async function afterResponse(scope: KeyScope, id: string): Promise<StoredItem[]> {
+async function readPreviousItems(scope: KeyScope, id: string): Promise<StoredItem[]> {
   const param = "previous_response_id";
   const found = await scope.responses.find(id);
   if (found === undefined) {
@@ -57,21 +57,21 @@ async function afterResponse(scope: KeyScope, id: string): Promise<StoredItem[]>
     throw new RuntimeError({ code: "previous_response_not_found", param, problem, remedy: "Send its items in input." });
   }
   if (found.state === "running") throw invalid(param, "that response is still in progress");
-  const { input, output } = await itemsOfResponse(scope, id);
+  const { input, output } = await readResponseItems(scope, id);
   return [...input, ...output];
 }
 
 /** Whether the store may have a fuller copy of the item. The Agents SDK sends MCP calls back without their output. */
-const isBare = (item: InputItem): boolean =>
+const isPartial = (item: InputItem): boolean =>
   item.type === "item_reference" ||
   (item.type === "reasoning" && !item.content?.length && !item.encrypted_content) ||
   (item.type === "mcp_call" && typeof item.output !== "string" && !item.error);
 
 export async function resolveItems(scope: KeyScope, items: readonly InputItem[], param: string): Promise<StoredItem[]> {
-  const stored = await scope.responses.findItems(items.filter(isBare).flatMap(({ id }) => id || []));
+  const stored = await scope.responses.findItems(items.filter(isPartial).flatMap(({ id }) => id || []));
 
   return items.map((item, index): StoredItem => {
-    const found = isBare(item) ? stored.get(item.id ?? "") : undefined;
+    const found = isPartial(item) ? stored.get(item.id ?? "") : undefined;
     if (found !== undefined) return found;
     if (item.type === "item_reference") {
       const problem = `There is no item ${JSON.stringify(item.id)}: it was not stored, or is deleted or expired.`;
@@ -80,14 +80,14 @@ export async function resolveItems(scope: KeyScope, items: readonly InputItem[],
     const status = ("status" in item && item.status) || "completed";
     const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status };
     if (item.type === "reasoning") {
-      const texts = reasoningOf(scope, item, `${param}[${index}].encrypted_content`);
+      const texts = readReasoning(scope, item, `${param}[${index}].encrypted_content`);
       return { type: "reasoning", ...own, content: texts.map((text) => ({ type: "reasoning_text", text })) };
     }
     return "role" in item ? { ...item, ...own, type: "message" } : { ...item, ...own };
   });
 }
 
-function reasoningOf({ seal }: KeyScope, item: Extract<InputItem, { type: "reasoning" }>, param: string): string[] {
+function readReasoning({ seal }: KeyScope, item: Extract<InputItem, { type: "reasoning" }>, param: string): string[] {
   if (!item.encrypted_content)
     return (item.content?.length ? item.content : (item.summary ?? [])).map(({ text }) => text);
   const text = seal.decrypt(item.encrypted_content);
@@ -100,7 +100,7 @@ function reasoningOf({ seal }: KeyScope, item: Extract<InputItem, { type: "reaso
  * Some clients send a call back without the reasoning that led to it, which degrades the model's next calls. This finds
  * that reasoning in the store by the call's id, and returns it keyed by the item that it precedes.
  */
-export async function lostReasoning(
+export async function findLostReasoning(
   scope: KeyScope,
   items: readonly StoredItem[],
 ): Promise<Map<StoredItem, StoredItem[]>> {

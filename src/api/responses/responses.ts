@@ -3,38 +3,49 @@ import type { Problem } from "../../errors.ts";
 import { countPrompt } from "../../model/prompt.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { invalid, validateBody } from "../run/decode/fields.ts";
-import { COMMENT, DONE, type Exchange, namedEvent, type Reply, type StreamSyntax } from "../run/exchange.ts";
+import {
+  type Exchange,
+  SSE_DONE,
+  SSE_KEEP_ALIVE,
+  type StreamSyntax,
+  toSseEvent,
+  type UnstreamedReply,
+} from "../run/exchange.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { type StartedRun, startRun } from "../run/start-run.ts";
 import { openAiError } from "../run/wire-errors.ts";
-import { callingOnce } from "./call-once.ts";
-import { type Decoded, decodeRequest } from "./decode.ts";
+import { runApprovedOnce } from "./call-once.ts";
+import { type DecodedRequest, decodeRequest } from "./decode.ts";
 import { initialResponse } from "./echo.ts";
 import { ResponseEncoder } from "./encoder.ts";
 import type { LiveResponse } from "./live-response.ts";
-import { ENCRYPTED_CONTENT, viewOf } from "./reasoning-view.ts";
+import { chooseView, ENCRYPTED_CONTENT } from "./reasoning-view.ts";
 import { ResponseRecorder } from "./recorder.ts";
-import { REQUEST, type ValidRequest } from "./request.ts";
+import { RESPONSE_REQUEST, type ValidRequest } from "./request.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
-export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = { textOf: namedEvent, keepAlive: COMMENT, farewell: DONE };
+export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = {
+  textOf: toSseEvent,
+  keepAlive: SSE_KEEP_ALIVE,
+  endMarker: SSE_DONE,
+};
 
 export async function startResponse(
   scope: KeyScope,
   body: unknown,
   hangUp: AbortSignal,
 ): Promise<Exchange<ResponseEvent>> {
-  const request = await validateBody(REQUEST, body);
+  const request = await validateBody(RESPONSE_REQUEST, body);
   const signal = request.background ? undefined : hangUp;
   const { initial, live, frames, failure, omittedTools } = await launch(scope, request, signal);
   const exchange = { ...RESPONSES_SYNTAX, isStreamed: request.stream === true, omittedTools };
   // A response that its client has cancelled is no error.
-  const fold = async (): Promise<Reply> =>
-    replyOf(await finalResponse(flattened(frames)), live.signal.aborted ? undefined : failure());
+  const fold = async (): Promise<UnstreamedReply> =>
+    toReply(await finalResponse(flatten(frames)), live.signal.aborted ? undefined : failure());
   if (!initial.background) return { ...exchange, frames, fold };
 
   // A run advances only while its frames are read, and a background response's clients read `live` instead.
-  finalResponse(flattened(frames)).catch((error: unknown) => scope.log.error({ err: error }, "background run failed"));
+  finalResponse(flatten(frames)).catch((error: unknown) => scope.log.error({ err: error }, "background run failed"));
   return { ...exchange, frames: live.follow(0, hangUp), fold: async () => ({ body: initial }) };
 }
 
@@ -55,9 +66,9 @@ async function launch(
   const summary = request.reasoning?.summary;
   // With `store: false`, encrypted content is the only way for some clients to send reasoning back.
   const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
-  const view = viewOf(scope, Boolean(summary) && summary !== "none", wantsSealed);
+  const view = chooseView(scope, Boolean(summary) && summary !== "none", wantsSealed);
 
-  async function start(decoded: Decoded): Promise<Launched> {
+  async function start(decoded: DecodedRequest): Promise<Launched> {
     const { model, run, context, omittedTools, calls } = decoded;
     const initial = initialResponse(scope, request, decoded, view);
     const encoder = new ResponseEncoder(initial, view, calls, () => unixSeconds(scope.services.now()));
@@ -67,7 +78,7 @@ async function launch(
     const started = await startRun(scope, { ...order, signals: [live.signal, signal], encoder, recorder });
     return { ...started, initial, live, omittedTools };
   }
-  return callingOnce(scope, request, await decodeRequest(scope, request, functions), start);
+  return runApprovedOnce(scope, request, await decodeRequest(scope, request, functions), start);
 }
 
 /** The library's entry point. It does not support background responses. */
@@ -77,9 +88,9 @@ export async function* streamResponse(
   signal?: AbortSignal,
   functions?: Tool,
 ): AsyncGenerator<ResponseEvent> {
-  const request = await validateBody(REQUEST, body);
+  const request = await validateBody(RESPONSE_REQUEST, body);
   if (request.background) throw invalid("background", "it needs the server; in a program, do not await the response");
-  yield* flattened((await launch(scope, request, signal, functions)).frames);
+  yield* flatten((await launch(scope, request, signal, functions)).frames);
 }
 
 /** The unstreamed reply is the response in the stream's last event, so the two cannot differ. */
@@ -91,18 +102,18 @@ export async function finalResponse(events: AsyncIterable<ResponseEvent>): Promi
 }
 
 export async function countResponse(scope: KeyScope, body: unknown): Promise<object> {
-  const { model, run } = await decodeRequest(scope, await validateBody(REQUEST, body));
+  const { model, run } = await decodeRequest(scope, await validateBody(RESPONSE_REQUEST, body));
   const input_tokens = await countPrompt(model, run.source, run.maxOutputTokens);
   return { object: "response.input_tokens", input_tokens };
 }
 
 /** The response's own error comes first, since storing it can fail after a successful run. */
-function replyOf(response: ModelResponse, failure: Problem | undefined): Reply {
+function toReply(response: ModelResponse, failure: Problem | undefined): UnstreamedReply {
   const { error } = response;
   const problem = error ? { ...failure, code: error.code, problem: error.message } : failure;
   return { body: problem ? { ...response, ...openAiError(problem) } : response, problem };
 }
 
-async function* flattened<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
+async function* flatten<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
   for await (const batch of batches) yield* batch;
 }

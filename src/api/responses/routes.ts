@@ -1,15 +1,15 @@
 import Router from "@koa/router";
 import type { Context, Middleware } from "koa";
 import { z } from "zod";
-import type { Found } from "../../store/responses.ts";
-import { bodyOf } from "../http/bodies.ts";
-import { hangUpOf, sendStream, serveRun } from "../http/send.ts";
+import type { FoundResponse } from "../../store/responses.ts";
+import { requestBody } from "../http/bodies.ts";
+import { hangUpSignal, sendStream, serveRun } from "../http/send.ts";
 import { invalid, validate } from "../run/decode/fields.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { notFound } from "../run/wire-errors.ts";
 import { cancelInOtherProcess, storedEvents } from "./cross-process.ts";
-import { itemPage, wantsSealed } from "./item-list.ts";
-import { itemsOfResponse } from "./resolve.ts";
+import { itemPage, wantsEncrypted } from "./item-list.ts";
+import { readResponseItems } from "./resolve.ts";
 import { countResponse, RESPONSES_SYNTAX, startResponse } from "./responses.ts";
 import type { ModelResponse } from "./wire.ts";
 
@@ -34,18 +34,22 @@ export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
     .post("/", json, (context) => serveRun(context, ready(context), startResponse))
     .post("/input_tokens", json, async (context) => {
-      context.body = await countResponse(loaded(context), bodyOf(context));
+      context.body = await countResponse(loaded(context), requestBody(context));
     })
     .get("/:id", async (context) => {
       const { stream, starting_after } = validate(RETRIEVAL, context.query);
       const id = context.params.id as string;
       if (stream) return replay(context, loaded(context), id, starting_after + 1);
       const { body } = await find(loaded(context), id);
-      context.body = wantsSealed(context.query) ? await withSealedReasoning(loaded(context), body) : body;
+      context.body = wantsEncrypted(context.query) ? await addEncryptedReasoning(loaded(context), body) : body;
     })
     .get("/:id/input_items", async (context) => {
       const { body } = await find(loaded(context), context.params.id as string);
-      context.body = itemPage(loaded(context), (await itemsOfResponse(loaded(context), body.id)).input, context.query);
+      context.body = itemPage(
+        loaded(context),
+        (await readResponseItems(loaded(context), body.id)).input,
+        context.query,
+      );
     })
     .post("/:id/cancel", async (context) => {
       context.body = await stop(loaded(context), context.params.id as string);
@@ -56,7 +60,7 @@ export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
       context.body = { id, object: "response", deleted: true };
     });
 
-async function find({ responses }: KeyScope, id: string): Promise<Found<ModelResponse>> {
+async function find({ responses }: KeyScope, id: string): Promise<FoundResponse<ModelResponse>> {
   const found = await responses.find(id);
   if (found === undefined)
     throw notFound(`There is no response ${JSON.stringify(id)}: it was not stored, or is deleted or expired.`);
@@ -72,7 +76,7 @@ async function stop(scope: KeyScope, id: string): Promise<ModelResponse> {
 }
 
 async function replay(context: Context, scope: KeyScope, id: string, first: number): Promise<void> {
-  const hangUp = hangUpOf(context);
+  const hangUp = hangUpSignal(context);
   const live = scope.services.live.get(id);
   const { body } = await find(scope, id);
   if (!body.background) throw invalid("stream", "only a background response can be streamed again");
@@ -80,7 +84,7 @@ async function replay(context: Context, scope: KeyScope, id: string, first: numb
   return sendStream(context, scope, batches, RESPONSES_SYNTAX, hangUp);
 }
 
-async function withSealedReasoning({ responses, seal }: KeyScope, response: ModelResponse): Promise<ModelResponse> {
+async function addEncryptedReasoning({ responses, seal }: KeyScope, response: ModelResponse): Promise<ModelResponse> {
   const stored = await responses.findItems(response.output.map(({ id }) => id));
   const output = response.output.map((item) => {
     const kept = stored.get(item.id);

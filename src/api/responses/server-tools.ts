@@ -1,20 +1,20 @@
 /** The wire form of each tool that the runtime runs: how a request asks for it, and the item of a call to it. */
 import { z } from "zod";
 import type { ToolFunction, ToolResult, Visit } from "../../../tools/tool.ts";
-import { needsApproval, PYTHON, type ServerCallee, toolOf } from "../../model/conversation.ts";
-import type { MadeFile } from "../files/output-files.ts";
+import { needsApproval, PYTHON, type ServerCallee, serverToolName } from "../../model/conversation.ts";
+import type { OutputFile } from "../files/output-files.ts";
 import type { History } from "../run/decode/history.ts";
-import type { Hosting } from "../run/decode/hosted-tools.ts";
+import type { HostingOptions } from "../run/decode/hosted-tools.ts";
 import type { ToolSet } from "../run/decode/tool-set.ts";
-import { BROWSER_FUNCTIONS, visitOf } from "../run/decode/visits.ts";
+import { BROWSER_FUNCTIONS, parseVisit } from "../run/decode/visits.ts";
 import { newId } from "../run/ids.ts";
-import { ID_PREFIXES, type ItemOf, relatedId } from "./input.ts";
+import { ID_PREFIXES, type ItemByType, relatedId } from "./input.ts";
 import type { ServedTool, ToolFilter } from "./request-tools.ts";
 import type { OutputItem, ServerCall } from "./wire.ts";
 
 type CallType = ServerCall["type"];
 type CallItem<Type> = Extract<ServerCall, { type: Type }>;
-export type MadeCall = CallItem<"mcp_call">;
+export type McpCallItem = CallItem<"mcp_call">;
 
 interface WireForm<Type extends CallType, Declared extends ServedTool> {
   /** The runtime's name for the tool. Undefined for the fallback, which handles all other tools. */
@@ -28,9 +28,9 @@ interface WireForm<Type extends CallType, Declared extends ServedTool> {
   declare(tools: ToolSet, declared: Declared, param: string): void | Promise<void>;
   open(callee: ServerCallee, containerId: string, approvedId: string | undefined): OutputItem;
   withInput(item: CallItem<Type>, input: string): CallItem<Type>;
-  withResult(item: CallItem<Type>, result: ToolResult, made: readonly MadeFile[] | undefined): CallItem<Type>;
+  withResult(item: CallItem<Type>, result: ToolResult, made: readonly OutputFile[] | undefined): CallItem<Type>;
   /** Adds an item that a client sent back to the history. */
-  replay(history: History, item: ItemOf<Type>): void;
+  replay(history: History, item: ItemByType<Type>): void;
 }
 
 /** For a call that was cut short or never run. An empty result would tell the model that its code printed nothing. */
@@ -78,10 +78,10 @@ const browser: WireForm<"web_search_call", Extract<ServedTool, { type: `web_sear
     if (external_web_access === false) tools.omit(type, param);
     else tools.offerBrowser(type, param, { allowedDomains: filters?.allowed_domains ?? undefined });
   },
-  open: ({ name }) => ({ ...openItem("web_search_call"), action: visitOf(name, "{}"), arguments: "" }),
+  open: ({ name }) => ({ ...openItem("web_search_call"), action: parseVisit(name, "{}"), arguments: "" }),
   withInput(item, input) {
     // A call without a result has no visit, so its action is derived from its arguments.
-    const action = item.output === undefined ? visitOf(BROWSER_FUNCTIONS[item.action.type], input) : item.action;
+    const action = item.output === undefined ? parseVisit(BROWSER_FUNCTIONS[item.action.type], input) : item.action;
     return { ...item, action, arguments: input };
   },
   withResult(item, { output, failed, visit, sources = [] }) {
@@ -91,7 +91,7 @@ const browser: WireForm<"web_search_call", Extract<ServedTool, { type: `web_sear
   },
   replay(history, { action, status, arguments: input, output }) {
     const urls = SOURCES.safeParse(action?.sources).data?.map(({ url }) => url ?? "");
-    history.browserCall({ visit: visitIn(action), wasShown: status === "completed", input, output, urls });
+    history.browserCall({ visit: actionToVisit(action), wasShown: status === "completed", input, output, urls });
   },
 };
 
@@ -100,23 +100,23 @@ const mcp: WireForm<"mcp_call", Extract<ServedTool, { type: "mcp" }>> = {
   inputEvents: { name: "mcp_call_arguments", field: "arguments" },
   declare(tools, declared, param) {
     const { server_label: label, server_url: url, allowed_tools: allowed, require_approval: approval } = declared;
-    const hosting: Hosting = {
+    const hosting: HostingOptions = {
       label,
       description: declared.server_description,
       isAllowed: (called) =>
         Array.isArray(allowed)
           ? allowed.includes(called.name)
-          : !allowed || Object.keys(allowed).length === 0 || picks(allowed, called),
+          : !allowed || Object.keys(allowed).length === 0 || matchesFilter(allowed, called),
       needsApproval(called, { usesContainer }) {
         if (!approval) return !usesContainer;
         if (typeof approval === "string") return approval === "always";
-        return picks(approval.always, called) || !picks(approval.never, called);
+        return matchesFilter(approval.always, called) || !matchesFilter(approval.never, called);
       },
     };
     return tools.addServer(hosting, url, param);
   },
   open(callee, container_id, approvedId) {
-    const call = { server_label: toolOf(callee), name: callee.name, arguments: "" };
+    const call = { server_label: serverToolName(callee), name: callee.name, arguments: "" };
     if (needsApproval(callee)) return { ...openItem("mcp_approval_request"), ...call };
     const opened = openItem("mcp_call");
     return {
@@ -148,38 +148,38 @@ export const SERVER_TOOLS: Readonly<Record<CallType, WireForm<CallType, ServedTo
 export const isServerCall = <Item extends { type: string }>(item: Item): item is Item & { type: CallType } =>
   Object.hasOwn(SERVER_TOOLS, item.type);
 
-export const formOfCallee = (callee: ServerCallee): WireForm<CallType, ServedTool> =>
-  Object.values(SERVER_TOOLS).find(({ tool }) => tool === toolOf(callee)) ?? mcp;
+export const findCallForm = (callee: ServerCallee): WireForm<CallType, ServedTool> =>
+  Object.values(SERVER_TOOLS).find(({ tool }) => tool === serverToolName(callee)) ?? mcp;
 
-export const formOfDeclaration = (type: string): WireForm<CallType, ServedTool> | undefined =>
+export const findDeclaredForm = (type: string): WireForm<CallType, ServedTool> | undefined =>
   Object.values(SERVER_TOOLS).find(({ declaredAs }) => type.startsWith(declaredAs));
 
 /** An empty filter matches nothing. */
-const picks = (filter: ToolFilter | null | undefined, { name, isReadOnly = false }: ToolFunction): boolean =>
+const matchesFilter = (filter: ToolFilter | null | undefined, { name, isReadOnly = false }: ToolFunction): boolean =>
   (filter?.tool_names ?? filter?.read_only ?? null) !== null &&
   (filter?.tool_names?.includes(name) ?? true) &&
   (filter?.read_only ?? isReadOnly) === isReadOnly;
 
-function visitIn(action: ItemOf<"web_search_call">["action"]): Visit {
+function actionToVisit(action: ItemByType<"web_search_call">["action"]): Visit {
   const [url, pattern] = [action?.url ?? "", action?.pattern ?? ""];
   if (action?.type === "open_page") return { type: "open_page", url };
   if (action?.type.startsWith("find")) return { type: "find_in_page", url, pattern };
   return { type: "search", query: action?.query ?? action?.queries?.[0] ?? "" };
 }
 
-export function mcpResultText({ output, error, status }: ItemOf<"mcp_call">): string {
-  const text = output ?? (typeof error === "string" ? error : (error?.message ?? textIn(error?.content)));
+export function mcpResultText({ output, error, status }: ItemByType<"mcp_call">): string {
+  const text = output ?? (typeof error === "string" ? error : (error?.message ?? joinTextBlocks(error?.content)));
   // If told that a completed call failed, the model would repeat it.
   return text ?? (status === "completed" && !error ? "The call was made, and its result is not kept here." : NO_RESULT);
 }
 
 /** Reads an error's MCP content blocks. Typed clients drop `message`, which is this runtime's extension. */
-const textIn = (blocks: unknown): string | undefined =>
+const joinTextBlocks = (blocks: unknown): string | undefined =>
   (Array.isArray(blocks) &&
     blocks.flatMap((block) => (typeof block?.text === "string" ? block.text : [])).join("\n")) ||
   undefined;
 
-export const mcpCallee = ({ server_label, name }: ItemOf<"mcp_call" | "mcp_approval_request">): ServerCallee => ({
+export const mcpCallee = ({ server_label, name }: ItemByType<"mcp_call" | "mcp_approval_request">): ServerCallee => ({
   kind: "builtin",
   namespace: server_label,
   name,

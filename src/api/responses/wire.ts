@@ -1,7 +1,7 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
 import type { Visit } from "../../../tools/tool.ts";
 import type { ForcingCause } from "../../agent/forced-answer.ts";
-import type { MadeFile } from "../files/output-files.ts";
+import type { OutputFile } from "../files/output-files.ts";
 import type { UrlCitation } from "../run/citation-text.ts";
 import type { WireLogprob } from "../run/logprobs.ts";
 import type { RoundDetail, Usage } from "../run/usage.ts";
@@ -62,7 +62,7 @@ export type ServerCall =
       container_id: string;
       code: string;
       outputs: ({ type: "logs"; logs: string } | { type: "image"; url: string })[] | null;
-      files?: MadeFile[];
+      files?: OutputFile[];
     }
   /** `arguments` and `output` are what the model wrote and read. */
   | { type: "web_search_call"; id: string; status: ItemStatus; action: WebAction; arguments: string; output?: string }

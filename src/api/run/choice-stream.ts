@@ -2,14 +2,14 @@
 import { z } from "zod";
 import type { RunEnd, RunResult } from "../../agent/events.ts";
 import type { RunUsage } from "../../usage/counts.ts";
-import type { FiledEvent } from "../files/output-files.ts";
+import type { EventWithFiles } from "../files/output-files.ts";
 import { unixSeconds } from "./decode/common-fields.ts";
 import { SAMPLING, stopSequences } from "./decode/fields.ts";
 import { endingFields, findFailure } from "./endings.ts";
-import { COMMENT, DONE, type Exchange, type Reply } from "./exchange.ts";
+import { type Exchange, SSE_DONE, SSE_KEEP_ALIVE, type UnstreamedReply } from "./exchange.ts";
 import type { KeyScope } from "./scope.ts";
-import { type RunOrder, startRun } from "./start-run.ts";
-import { detailOf, usageOf } from "./usage.ts";
+import { type StartOptions, startRun } from "./start-run.ts";
+import { toRoundDetail, toWireUsage } from "./usage.ts";
 import { type OpenAiError, openAiError } from "./wire-errors.ts";
 
 const MAX_CHOICES: number = 128;
@@ -25,7 +25,7 @@ export const CHOICE_REQUEST = SAMPLING.extend({
 
 export type FinishReason = "stop" | "length" | "tool_calls" | "content_filter";
 
-export function finishReasonOf(end: RunEnd): FinishReason {
+export function toFinishReason(end: RunEnd): FinishReason {
   if (end.reason === "limit" && end.limit === "filter") return "content_filter";
   return end.reason === "answered" ? "stop" : end.reason === "clientTool" ? "tool_calls" : "length";
 }
@@ -33,14 +33,14 @@ export function finishReasonOf(end: RunEnd): FinishReason {
 /** How one of the two APIs writes a choice. */
 export interface ChoiceFormat<Delta, Whole> {
   readonly objects: { readonly chunk: string; readonly whole: string };
-  encode(event: FiledEvent): Delta[];
+  encode(event: EventWithFiles): Delta[];
   /** Merges one delta into the choices of the unstreamed reply. */
   fold(choices: Whole[], delta: Delta): void;
 }
 
-export type Chunk<Delta> = { readonly choices: readonly Delta[]; readonly usage?: object | null } | OpenAiError;
+export type ChoiceChunk<Delta> = { readonly choices: readonly Delta[]; readonly usage?: object | null } | OpenAiError;
 
-const countsOf = ({ inputTokens, cachedTokens, outputTokens, reasoningTokens }: RunUsage): object => ({
+const toChatUsage = ({ inputTokens, cachedTokens, outputTokens, reasoningTokens }: RunUsage): object => ({
   prompt_tokens: inputTokens,
   completion_tokens: outputTokens,
   total_tokens: inputTokens + outputTokens,
@@ -49,27 +49,27 @@ const countsOf = ({ inputTokens, cachedTokens, outputTokens, reasoningTokens }: 
 });
 
 function usageChunk(result: RunResult): { choices: []; usage: object; round_details: object[]; cache_rule: string } {
-  const { context_tokens, cost_pico_usd, rounds } = usageOf(result);
-  const usage = { ...countsOf(result.usage), context_tokens, cost_pico_usd, rounds };
-  return { choices: [], usage, round_details: result.rounds.map(detailOf), cache_rule: result.cacheRule };
+  const { context_tokens, cost_pico_usd, rounds } = toWireUsage(result);
+  const usage = { ...toChatUsage(result.usage), context_tokens, cost_pico_usd, rounds };
+  return { choices: [], usage, round_details: result.rounds.map(toRoundDetail), cache_rule: result.cacheRule };
 }
 
 export async function streamChoices<Delta extends object, Whole>(
   scope: KeyScope,
-  order: Omit<RunOrder<never>, "encoder">,
+  order: Omit<StartOptions<never>, "encoder">,
   { stream, stream_options: options }: z.output<typeof CHOICE_REQUEST>,
   format: ChoiceFormat<Delta, Whole>,
-): Promise<Exchange<Chunk<Delta>>> {
+): Promise<Exchange<ChoiceChunk<Delta>>> {
   const isStreamed = stream === true;
   const isRunning = isStreamed && options?.continuous_usage_stats === true;
   const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
-  const encode = (event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Chunk<Delta>[] => {
+  const encode = (event: EventWithFiles, run: { readonly usageSoFar: RunUsage }): ChoiceChunk<Delta>[] => {
     if (event.type === "runEnd") {
       // Clients stop reading at an error, so the usage comes before it.
       const problem = findFailure(event.result.end);
       return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(problem ? [openAiError(problem)] : [])];
     }
-    const usage = isRunning ? countsOf(run.usageSoFar) : endsInUsage ? null : undefined;
+    const usage = isRunning ? toChatUsage(run.usageSoFar) : endsInUsage ? null : undefined;
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
     return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
   };
@@ -82,7 +82,7 @@ export async function streamChoices<Delta extends object, Whole>(
   };
   const opening = JSON.stringify(envelope).slice(0, -1);
 
-  async function fold(): Promise<Reply> {
+  async function fold(): Promise<UnstreamedReply> {
     const choices: Whole[] = [];
     const ending = {};
     const add = (delta: Delta): void => {
@@ -105,7 +105,7 @@ export async function streamChoices<Delta extends object, Whole>(
     fold,
     textOf: (chunk) =>
       `data: ${"error" in chunk ? JSON.stringify(chunk) : `${opening},${JSON.stringify(chunk).slice(1)}`}\n\n`,
-    keepAlive: COMMENT,
-    farewell: DONE,
+    keepAlive: SSE_KEEP_ALIVE,
+    endMarker: SSE_DONE,
   };
 }

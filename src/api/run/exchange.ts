@@ -2,7 +2,7 @@
 import type { Problem } from "../../errors.ts";
 import type { KeyScope } from "./scope.ts";
 
-export interface Reply {
+export interface UnstreamedReply {
   /** An object to serialize, or JSON text. */
   readonly body: object | string;
   /** Why the run failed. The body still has its output and usage, since the rounds that did run were paid for. */
@@ -13,7 +13,7 @@ export interface Reply {
 export interface StreamSyntax<Frame> {
   textOf(frame: Frame): string;
   readonly keepAlive: string;
-  readonly farewell: string;
+  readonly endMarker: string;
 }
 
 /** An accepted run. Any later failure is reported in its frames. */
@@ -22,12 +22,12 @@ export interface Exchange<Frame> extends StreamSyntax<Frame> {
   readonly omittedTools?: readonly string[];
   readonly frames: AsyncIterable<readonly Frame[]>;
   /** Builds the unstreamed reply from `frames`, so that it cannot differ from the streamed one. */
-  fold(): Promise<Reply>;
+  fold(): Promise<UnstreamedReply>;
 }
 
-export type Start<Frame> = (scope: KeyScope, body: unknown, hangUp: AbortSignal) => Promise<Exchange<Frame>>;
+export type StartExchange<Frame> = (scope: KeyScope, body: unknown, hangUp: AbortSignal) => Promise<Exchange<Frame>>;
 
-export const COMMENT: string = ": keep-alive\n\n";
-export const DONE: string = "data: [DONE]\n\n";
-export const namedEvent = (event: { readonly type: string }): string =>
+export const SSE_KEEP_ALIVE: string = ": keep-alive\n\n";
+export const SSE_DONE: string = "data: [DONE]\n\n";
+export const toSseEvent = (event: { readonly type: string }): string =>
   `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;

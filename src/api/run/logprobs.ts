@@ -4,5 +4,5 @@ export interface WireLogprob extends Alternative {
   readonly top_logprobs: readonly Alternative[];
 }
 
-export const logprobsOf = ({ logprobs = [] }: ScoredText): WireLogprob[] =>
+export const toWireLogprobs = ({ logprobs = [] }: ScoredText): WireLogprob[] =>
   logprobs.map(({ top, ...token }) => ({ ...token, top_logprobs: top }));

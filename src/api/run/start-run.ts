@@ -6,11 +6,11 @@ import type { RunRequest } from "../../agent/request.ts";
 import { type Problem, RuntimeError } from "../../errors.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
-import { type FiledEvent, storeMadeFiles } from "../files/output-files.ts";
+import { type EventWithFiles, storeOutputFiles } from "../files/output-files.ts";
 import { findFailure } from "./endings.ts";
 import { RunStream } from "./run-stream.ts";
 import type { KeyScope, ServedModel } from "./scope.ts";
-import { usageOf } from "./usage.ts";
+import { toWireUsage } from "./usage.ts";
 
 /** The request field that holds the prompt in each API. Errors about `input` are renamed to it. */
 const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
@@ -18,7 +18,7 @@ const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prom
 /** How long a tool's output files are kept when the run itself is not stored. */
 const UNSTORED_FILES_MS: number = 3_600_000;
 
-export interface RunOrder<Frame> {
+export interface StartOptions<Frame> {
   /** The response id that the client sees. */
   readonly id: string;
   readonly api: keyof typeof PROMPT_PARAMS;
@@ -28,7 +28,7 @@ export interface RunOrder<Frame> {
   readonly signals: readonly (AbortSignal | undefined)[];
   readonly isStored?: boolean;
   /** Must have no side effects. */
-  readonly encoder: { encode(event: FiledEvent, run: { readonly usageSoFar: RunUsage }): Frame[] };
+  readonly encoder: { encode(event: EventWithFiles, run: { readonly usageSoFar: RunUsage }): Frame[] };
   /** Receives each event's frames before the client does, and can delay them until they are stored. */
   readonly recorder?: { record(event: RunEvent, frames: Frame[]): Frame[] | Promise<Frame[]> };
 }
@@ -40,7 +40,7 @@ export interface StartedRun<Frame> {
 }
 
 /** Rejects if the request cannot be served. Any later failure is reported in the frames. */
-export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): Promise<StartedRun<Frame>> {
+export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
   const { id, api, model, request, encoder, recorder } = order;
   const label = { id, api, key };
@@ -51,7 +51,7 @@ export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): 
   const measure = services.metrics.observer(api, model.card);
   let failure: Problem | undefined;
 
-  function deliver(event: FiledEvent): Frame[] | Promise<Frame[]> {
+  function deliver(event: EventWithFiles): Frame[] | Promise<Frame[]> {
     const frames = encoder.encode(event, context);
     return recorder?.record(event, frames) ?? frames;
   }
@@ -62,14 +62,14 @@ export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): 
     if (event.type === "runEnd") return end(event.result);
     if (event.type !== "toolResult") return deliver(event);
     const lifetimeMs = order.isStored ? services.retentionMs : UNSTORED_FILES_MS;
-    return storeMadeFiles(scope, event, request.tools?.containerId, lifetimeMs).then(deliver);
+    return storeOutputFiles(scope, event, request.tools?.containerId, lifetimeMs).then(deliver);
   }
 
   async function end(result: RunResult): Promise<Frame[]> {
     controller.abort(); // No round follows, so the engine may give this run's cache to another.
     try {
       logRun(scope, label, model, result);
-      const shown = wordForAudience(result.end, scope.audience);
+      const shown = redactFailure(result.end, scope.audience);
       failure = findFailure(shown);
       return await deliver({ type: "runEnd", result: { ...result, end: shown } });
     } finally {
@@ -97,12 +97,12 @@ export async function startRun<Frame>(scope: KeyScope, order: RunOrder<Frame>): 
 }
 
 function logRun({ log }: KeyScope, { id, api, key }: RunLabel, model: ServedModel, result: RunResult): void {
-  const end = wordForAudience(result.end, "operator");
+  const end = redactFailure(result.end, "operator");
   const line = { response: id, api, key, model: model.name, ...end, cache_rule: result.cacheRule };
-  log[end.reason === "failed" ? "error" : "info"]({ ...line, usage: usageOf(result) }, "run settled");
+  log[end.reason === "failed" ? "error" : "info"]({ ...line, usage: toWireUsage(result) }, "run settled");
 }
 
-function wordForAudience(end: RunEnd, audience: KeyScope["audience"]): RunEnd {
+function redactFailure(end: RunEnd, audience: KeyScope["audience"]): RunEnd {
   if (end.reason !== "failed") return end;
   const { forClients, ...problem } = end.problem;
   return { ...end, problem: forClients && audience === "client" ? { ...problem, problem: forClients } : problem };

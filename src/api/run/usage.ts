@@ -1,6 +1,6 @@
 /** A run's usage as the Responses API and the log give it. The other APIs rename these figures. */
 import type { RoundRecord, RunResult } from "../../agent/events.ts";
-import { known } from "../../usage/counts.ts";
+import { countOrNull } from "../../usage/counts.ts";
 import { totalCost } from "../../usage/money.ts";
 
 /** A count is null if the engine did not report it and it cannot be computed. Only remote engines cause that. */
@@ -45,33 +45,33 @@ export interface RoundDetail<Unknown = null> {
   tool_ms: number | null;
 }
 
-const costOf = (rounds: readonly RoundRecord[]): string | null =>
+const toWireCost = (rounds: readonly RoundRecord[]): string | null =>
   totalCost(rounds.map(({ costPicoUsd }) => costPicoUsd))?.toString() ?? null;
 
-export const usageOf = ({ usage, rounds }: RunResult): Usage => ({
+export const toWireUsage = ({ usage, rounds }: RunResult): Usage => ({
   input_tokens: usage.inputTokens,
   input_tokens_details: { cached_tokens: usage.cachedTokens, cache_write_tokens: 0 },
   output_tokens: usage.outputTokens,
   output_tokens_details: { reasoning_tokens: usage.reasoningTokens },
   total_tokens: usage.inputTokens + usage.outputTokens,
   context_tokens: usage.contextTokens,
-  cost_pico_usd: costOf(rounds),
+  cost_pico_usd: toWireCost(rounds),
   rounds: rounds.map((round) => ({
-    input_tokens: known(round, round.inputTokens),
+    input_tokens: countOrNull(round, round.inputTokens),
     cached_tokens: round.cachedTokens,
-    billed_cached_tokens: known(round, round.billedCachedTokens),
-    output_tokens: known(round, round.outputTokens),
+    billed_cached_tokens: countOrNull(round, round.billedCachedTokens),
+    output_tokens: countOrNull(round, round.outputTokens),
     reasoning_tokens: round.reasoningTokens,
     tool_output_tokens: round.toolOutputTokens,
     tool: round.tool,
     source: round.source,
     ...(round.own && { own_input_tokens: round.own.inputTokens, own_output_tokens: round.own.outputTokens }),
-    cost_pico_usd: costOf([round]),
+    cost_pico_usd: toWireCost([round]),
     ...(round.choice !== undefined && { choice: round.choice }),
   })),
 });
 
-export const detailOf = (round: RoundRecord): RoundDetail => ({
+export const toRoundDetail = (round: RoundRecord): RoundDetail => ({
   outcome: round.outcome,
   output_split: round.split,
   repairs: [...round.repairs],

@@ -39,7 +39,7 @@ const OPENAI_TYPES: Readonly<Record<string, string>> = {
   queue_full: "rate_limit_error",
 };
 
-export const statusOf = ({ code }: Pick<Problem, "code">): number => STATUSES[code] ?? 500;
+export const httpStatus = ({ code }: Pick<Problem, "code">): number => STATUSES[code] ?? 500;
 
 export const notFound = (problem: string, param?: string): RuntimeError =>
   new RuntimeError({ code: "not_found", problem, param });
@@ -56,7 +56,7 @@ export interface AnthropicError {
 export const openAiError = ({ code, problem, param }: Problem): OpenAiError => ({
   error: {
     message: problem,
-    type: OPENAI_TYPES[code] ?? (statusOf({ code }) < 500 ? "invalid_request_error" : "server_error"),
+    type: OPENAI_TYPES[code] ?? (httpStatus({ code }) < 500 ? "invalid_request_error" : "server_error"),
     param: param ?? null,
     code,
   },
@@ -65,7 +65,7 @@ export const openAiError = ({ code, problem, param }: Problem): OpenAiError => (
 export const anthropicError = ({ code, problem, param }: Problem): AnthropicError => ({
   type: "error",
   error: {
-    type: ANTHROPIC_TYPES[statusOf({ code })] ?? "invalid_request_error",
+    type: ANTHROPIC_TYPES[httpStatus({ code })] ?? "invalid_request_error",
     // Claude Code compacts the conversation when it reads these words.
     message: code === "context_length_exceeded" ? `prompt is too long. ${problem}` : problem,
     param: param ?? null,

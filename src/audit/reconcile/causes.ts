@@ -1,6 +1,6 @@
 /** A cause is named only if counting the ledger's rounds with that mistake gives exactly the file's figures. */
-import { agrees, type Figures, type Measure, type Stated } from "./figures.ts";
-import { isGeneration, lastOf, type Round } from "./runs.ts";
+import { agrees, type Figures, type FileFigures, type Measure } from "./figures.ts";
+import { isGeneration, type LedgerRound, lastRound } from "./runs.ts";
 
 export const CAUSES = {
   first_round_only: "first round only",
@@ -21,9 +21,12 @@ export const CAUSES = {
 export type Cause = keyof typeof CAUSES;
 
 /** `rounds` counts only the rounds that generated tokens. */
-export type Tally = Figures & { readonly rounds: number };
+export type RoundSums = Figures & { readonly rounds: number };
 
-export function tallyOf(rounds: readonly Round[], isCounted: (round: Round) => boolean = () => true): Tally {
+export function sumRounds(
+  rounds: readonly LedgerRound[],
+  isCounted: (round: LedgerRound) => boolean = () => true,
+): RoundSums {
   const sum = { requests: 0, rounds: 0, input: 0, cached: 0, output: 0, reasoning: 0, total: 0, cost: 0n, unpriced: 0 };
   for (const round of rounds) {
     sum.requests += round.number === 1 ? 1 : 0;
@@ -40,10 +43,10 @@ export function tallyOf(rounds: readonly Round[], isCounted: (round: Round) => b
   return sum;
 }
 
-type Omission = readonly [causes: readonly Cause[], keeps: (round: Round) => boolean];
+type Omission = readonly [causes: readonly Cause[], keeps: (round: LedgerRound) => boolean];
 
-const hasHungUp = ({ run }: Round): boolean => run.rounds.some(({ outcome }) => outcome === "cancelled");
-const hasFailed = ({ run }: Round): boolean =>
+const hasHungUp = ({ run }: LedgerRound): boolean => run.rounds.some(({ outcome }) => outcome === "cancelled");
+const hasFailed = ({ run }: LedgerRound): boolean =>
   run.rounds.some(({ outcome }) => outcome === "failed" || outcome === "interrupted");
 
 const ENDINGS: readonly Omission[] = [
@@ -56,19 +59,19 @@ const ENDINGS: readonly Omission[] = [
 const PLACES: readonly Omission[] = [
   [[], () => true],
   [["first_round_only"], (round) => round.number === 1],
-  [["last_round_only"], (round) => round === lastOf(round.run)],
+  [["last_round_only"], (round) => round === lastRound(round.run)],
 ];
 
 /** A way to miscount: which of a round's tokens it affects, and how each such token changes the counts and cost. */
 interface Miscount {
   readonly cause: Cause;
-  readonly tokens: (round: Round) => number;
+  readonly tokens: (round: LedgerRound) => number;
   readonly moves: Readonly<Partial<Record<"input" | "cached" | "output" | "reasoning", 1 | -1>>>;
-  readonly rate: (rates: Round["rates"]) => bigint;
+  readonly rate: (rates: LedgerRound["rates"]) => bigint;
 }
 
-const cached = (round: Round): number => round.cached;
-const reasoning = (round: Round): number => round.reasoning;
+const cached = (round: LedgerRound): number => round.cached;
+const reasoning = (round: LedgerRound): number => round.reasoning;
 
 /** A file makes at most one mistake of each list. */
 const MISCOUNTS: readonly (readonly Miscount[])[] = [
@@ -95,18 +98,18 @@ const MISCOUNTS: readonly (readonly Miscount[])[] = [
 ];
 
 /** The figures that a file would show for some rounds if it made these mistakes. */
-export interface Version {
+export interface Hypothesis {
   readonly causes: readonly Cause[];
   /** With rounds left out, and nothing miscounted. */
-  readonly kept: Tally;
-  readonly miscounted: Tally;
+  readonly kept: RoundSums;
+  readonly miscounted: RoundSums;
 }
 
 function miscounted(
-  versions: readonly Version[],
-  rounds: readonly Round[],
+  versions: readonly Hypothesis[],
+  rounds: readonly LedgerRound[],
   { cause, tokens, moves, rate }: Miscount,
-): Version[] {
+): Hypothesis[] {
   if (rounds.every((round) => tokens(round) === 0)) return [];
   const count = rounds.reduce((sum, round) => sum + tokens(round), 0);
   const cost = rounds.reduce((sum, round) => sum + BigInt(tokens(round)) * rate(round.rates), 0n);
@@ -129,16 +132,16 @@ function miscounted(
 }
 
 /** Tries each combination of causes, sorted by fewest causes. A cause that would change nothing is skipped. */
-export function versionsOf(all: readonly Round[]): Version[] {
-  const found: Version[] = [];
+export function listHypotheses(all: readonly LedgerRound[]): Hypothesis[] {
+  const found: Hypothesis[] = [];
   for (const [ending, survives] of ENDINGS) {
     const survivors = all.filter(survives);
     if (ending.length > 0 && survivors.length === all.length) continue;
     for (const [place, isCounted] of PLACES) {
       const rounds = survivors.filter(isCounted);
       if (place.length > 0 && rounds.length === survivors.length) continue;
-      const kept = tallyOf(survivors, isCounted);
-      let versions: Version[] = [{ causes: [...place, ...ending], kept, miscounted: kept }];
+      const kept = sumRounds(survivors, isCounted);
+      let versions: Hypothesis[] = [{ causes: [...place, ...ending], kept, miscounted: kept }];
       for (const choices of MISCOUNTS)
         versions = versions.concat(...choices.map((each) => miscounted(versions, rounds, each)));
       found.push(...versions);
@@ -148,10 +151,10 @@ export function versionsOf(all: readonly Round[]): Version[] {
 }
 
 /** The causes that explain why the file's figures differ from the rounds'. Empty if none fits. */
-export function causesOf(file: Stated, rounds: readonly Round[], measures: readonly Measure[]): Cause[] {
-  const versions = versionsOf(rounds);
+export function findCauses(file: FileFigures, rounds: readonly LedgerRound[], measures: readonly Measure[]): Cause[] {
+  const versions = listHypotheses(rounds);
   // A miscount need not reach every figure: a file may count the cache rightly, and still charge for it twice.
-  const fitting = (these: readonly Measure[]): Version | undefined =>
+  const fitting = (these: readonly Measure[]): Hypothesis | undefined =>
     versions.find(({ kept, miscounted }) =>
       these.every((each) => agrees(file, miscounted, each) || agrees(file, kept, each)),
     );
@@ -159,7 +162,7 @@ export function causesOf(file: Stated, rounds: readonly Round[], measures: reado
   if (whole !== undefined) return [...whole.causes];
   const counts = measures.filter((measure) => measure !== "cost");
   const apartFromCost = fitting(counts);
-  const ours = tallyOf(rounds);
+  const ours = sumRounds(rounds);
   if (apartFromCost === undefined) return [];
   if (agrees(file, ours, "cost")) return [...apartFromCost.causes];
   if (ours.unpriced > 0) return [...apartFromCost.causes, "unpriced"];

@@ -29,27 +29,30 @@ const NAMES = {
 } as const;
 
 export type Field = keyof typeof NAMES;
-export const FIELDS: readonly Field[] = Object.keys(NAMES) as Field[];
+export const FILE_FIELDS: readonly Field[] = Object.keys(NAMES) as Field[];
 
 /** The fields that hold a whole number. */
-export const COUNTED: readonly Field[] = FIELDS.slice(FIELDS.indexOf("requests"), FIELDS.indexOf("cost"));
+export const COUNTED: readonly Field[] = FILE_FIELDS.slice(
+  FILE_FIELDS.indexOf("requests"),
+  FILE_FIELDS.indexOf("cost"),
+);
 export const isFigure = (field: Field): boolean => field === "cost" || COUNTED.includes(field);
 
 /** The user's names for columns. An empty one means that the field is not to be read. */
-export type Named = Readonly<Partial<Record<Field, string>>>;
+export type ColumnNames = Readonly<Partial<Record<Field, string>>>;
 
 /** A `number` comes from JSON, so its decimal mark is not ambiguous. */
-export type Cell = string | number;
+export type RawCell = string | number;
 
 /** One of the file's rows, before its cells are parsed. */
-export interface SourceRow {
+export interface RawRow {
   /** Such as `line 7`. */
   readonly place: string;
-  readonly cells: Partial<Record<Field, Cell>>;
+  readonly cells: Partial<Record<Field, RawCell>>;
 }
 
-export interface Source {
-  readonly rows: SourceRow[];
+export interface RawFile {
+  readonly rows: RawRow[];
   /** The columns that each field was read from. */
   readonly columns: Map<Field, Set<string>>;
   /** Where rows of totals or remarks were skipped. */
@@ -70,18 +73,18 @@ const spelling = (name: string): string => name.toLowerCase().replace(/[^\p{L}\p
 const bare = (name: string): string => spelling(name.replace(WRAPPERS, "")).replace(/(?:usd|utc)$/, "");
 
 const KNOWN: ReadonlyMap<Field, string[]> = new Map(
-  FIELDS.map((field) => [field, NAMES[field].split(/\s+/).map(bare)]),
+  FILE_FIELDS.map((field) => [field, NAMES[field].split(/\s+/).map(bare)]),
 );
 
 /** The index of each field's column. */
-export function layoutOf(names: readonly string[], named: Named): Map<Field, number> {
+export function mapColumns(names: readonly string[], named: ColumnNames): Map<Field, number> {
   const layout = new Map<Field, number>();
   for (const [field, name] of Object.entries(named) as [Field, string][]) {
     const index = names.includes(name) ? names.indexOf(name) : names.map(spelling).indexOf(spelling(name));
     if (name !== "" && index >= 0) layout.set(field, index);
   }
   const bareNames = names.map(bare);
-  const depthOf = (index: number): number => names[index]?.split(".").length ?? 0;
+  const nameDepth = (index: number): number => names[index]?.split(".").length ?? 0;
   const rival: Partial<Record<Field, Field>> = { input: "uncached", cost_pico_usd: "cost" };
   for (const [field, usual] of KNOWN) {
     if (named[field] !== undefined || named[rival[field] ?? field] !== undefined) continue;
@@ -90,7 +93,7 @@ export function layoutOf(names: readonly string[], named: Named): Map<Field, num
     const taken = [...layout.values()];
     const [best] = known
       .flatMap((name) => bareNames.flatMap((each, index) => (each === name && !taken.includes(index) ? [index] : [])))
-      .sort((a, b) => depthOf(a) - depthOf(b));
+      .sort((a, b) => nameDepth(a) - nameDepth(b));
     if (best !== undefined) layout.set(field, best);
   }
   // These two names together are Anthropic's, whose input leaves the cache out. LiteLLM's `prompt_tokens` does not.
@@ -100,6 +103,6 @@ export function layoutOf(names: readonly string[], named: Named): Map<Field, num
   return layout;
 }
 
-export function noteColumns({ columns }: Source, layout: ReadonlyMap<Field, number>, names: readonly string[]): void {
+export function noteColumns({ columns }: RawFile, layout: ReadonlyMap<Field, number>, names: readonly string[]): void {
   for (const [field, index] of layout) columns.set(field, (columns.get(field) ?? new Set()).add(names[index] ?? ""));
 }

@@ -1,4 +1,4 @@
-import { badFile, type Cell, type Field, type Source } from "./columns.ts";
+import { badFile, type Field, type RawCell, type RawFile } from "./columns.ts";
 import { isBlank } from "./numbers.ts";
 
 /** A format that is fixed for a whole file, but ambiguous in a single cell such as 1.234 or 01/02/2026. */
@@ -7,11 +7,14 @@ export interface Convention<Way extends string> {
   readonly ways: readonly [Way, Way];
   readonly fields: readonly Field[];
   /** Undefined if the cell is invalid in that format. */
-  readonly read: (cell: Cell, way: Way, field: Field) => bigint | number | undefined;
+  readonly read: (cell: RawCell, way: Way, field: Field) => bigint | number | undefined;
 }
 
 /** Takes the format from the first unambiguous cell. If there is none and it matters, the user must pass the flag. */
-export function wayOf<Way extends string>({ rows }: Source, { flag, ways, fields, read }: Convention<Way>): Way {
+export function detectConvention<Way extends string>(
+  { rows }: RawFile,
+  { flag, ways, fields, read }: Convention<Way>,
+): Way {
   let open: string | undefined;
   for (const { place, cells } of rows) {
     for (const field of fields) {

@@ -10,17 +10,17 @@ export interface Figures extends Readonly<Record<Count, number>> {
   readonly unpriced: number;
 }
 
-export interface Stated extends Figures {
+export interface FileFigures extends Figures {
   /** The largest error in `cost` that the file's rounding can explain. */
   readonly slackPicoUsd: bigint;
 }
 
-export const NONE: Stated = {
+export const NONE: FileFigures = {
   ...{ requests: 0, input: 0, cached: 0, output: 0, reasoning: 0, total: 0 },
   ...{ cost: 0n, unpriced: 0, slackPicoUsd: 0n },
 };
 
-export const sumOf = (rows: readonly Stated[]): Stated =>
+export const sumRows = (rows: readonly FileFigures[]): FileFigures =>
   rows.reduce(
     (a, b) => ({
       requests: a.requests + b.requests,
@@ -36,7 +36,7 @@ export const sumOf = (rows: readonly Stated[]): Stated =>
     NONE,
   );
 
-export function agrees(file: Stated, ours: Figures & { readonly rounds: number }, measure: Measure): boolean {
+export function agrees(file: FileFigures, ours: Figures & { readonly rounds: number }, measure: Measure): boolean {
   // To a provider behind this server, each round is a request.
   if (measure === "requests") return file.requests === ours.requests || file.requests === ours.rounds;
   if (measure !== "cost") return file[measure] === ours[measure];

@@ -4,28 +4,28 @@ import { modelKey } from "../../usage/model-key.ts";
 import { badFile } from "./columns.ts";
 import { hasUsage } from "./figures.ts";
 import { pair } from "./pair.ts";
-import { endsIn, lastOf, type Round, type Run, type Runs } from "./runs.ts";
-import type { Row, Statement } from "./statement.ts";
-import { ALWAYS, cover, type Interval, isoOf, overlaps, spanReader } from "./times.ts";
+import { endsIn, type LedgerRound, type LedgerRun, lastRound, type Runs } from "./runs.ts";
+import type { Row, UsageFile } from "./statement.ts";
+import { ALWAYS, cover, type Interval, overlaps, spanReader, toIso } from "./times.ts";
 
 /** Rows and rounds that should add up to the same. One side may be empty. */
-export interface Group extends Interval {
+export interface RowGroup extends Interval {
   /** The run's id, or else the file's id for the row. Undefined for a period's totals. */
   readonly id: string | undefined;
   readonly model: string | undefined;
   readonly rows: readonly Row[];
-  readonly rounds: readonly Round[];
+  readonly rounds: readonly LedgerRound[];
 }
 
-type Filling = Group & { readonly rows: Row[]; readonly rounds: Round[] };
+type MutableGroup = RowGroup & { readonly rows: Row[]; readonly rounds: LedgerRound[] };
 
 export interface Grouped {
-  readonly groups: readonly Group[];
+  readonly groups: readonly RowGroup[];
   readonly period: Interval;
   readonly rowsPairedByCounts: number;
 }
 
-export interface Scope {
+export interface ReconcileScope {
   readonly filter: Filter;
   readonly zone: string;
   /** How far a row's time may be from its run's, where no id ties them. */
@@ -45,52 +45,57 @@ const isWanted = (filter: Filter, row: Row): boolean =>
   overlaps(bounded(filter, ALWAYS), row) &&
   (row.model === undefined || (filter.models?.map(modelKey).includes(modelKey(row.model)) ?? true));
 
-const prefixOf = (id: string): string => /^[a-z]*[_-]?/i.exec(id)?.[0] ?? "";
+const idPrefix = (id: string): string => /^[a-z]*[_-]?/i.exec(id)?.[0] ?? "";
 
 /** A group for each run, and for each row that has none. */
-export async function byRequest(statement: Statement, runs: Runs, { filter, zone, windowMs }: Scope): Promise<Grouped> {
+export async function byRequest(
+  statement: UsageFile,
+  runs: Runs,
+  { filter, zone, windowMs }: ReconcileScope,
+): Promise<Grouped> {
   await runs.load(statement.rows.flatMap(({ id }) => id ?? []));
-  const runOf = new Map<Row, Run>();
+  const runByRow = new Map<Row, LedgerRun>();
   for (const row of statement.rows) {
     const run = runs.byId.get(row.id ?? "");
-    if (run !== undefined) runOf.set(row, run);
+    if (run !== undefined) runByRow.set(row, run);
   }
   // Whole days, so that what is missing before the first row or after the last is still found.
   const times = statement.rows.flatMap((row): Interval[] => {
-    const run = runOf.get(row);
+    const run = runByRow.get(row);
     if (Number.isFinite(row.startMs)) return [row];
-    return run === undefined ? [] : [{ startMs: lastOf(run).endMs, endMs: lastOf(run).endMs + 1 }];
+    return run === undefined ? [] : [{ startMs: lastRound(run).endMs, endMs: lastRound(run).endMs + 1 }];
   });
-  const [file, dayOf] = [cover(times), spanReader("day")];
+  const [file, daySpan] = [cover(times), spanReader("day")];
   const period = bounded(
     filter,
-    times.length === 0 ? ALWAYS : cover([dayOf(file.startMs, zone), dayOf(file.endMs - 1, zone)]),
+    times.length === 0 ? ALWAYS : cover([daySpan(file.startMs, zone), daySpan(file.endMs - 1, zone)]),
   );
   const near = await runs.during({ startMs: period.startMs - windowMs, endMs: period.endMs + windowMs });
 
   // An unknown id with the same prefix as our ids is a run that the ledger lacks, so it is not paired by counts.
-  const ourPrefixes = new Set([...runOf.values()].map(({ id }) => prefixOf(id)));
-  const named = new Set(runOf.values());
-  const strangers = statement.rows.filter(
-    (row) => !runOf.has(row) && isWanted(filter, row) && (row.id === undefined || !ourPrefixes.has(prefixOf(row.id))),
+  const ourPrefixes = new Set([...runByRow.values()].map(({ id }) => idPrefix(id)));
+  const named = new Set(runByRow.values());
+  const unmatched = statement.rows.filter(
+    (row) =>
+      !runByRow.has(row) && isWanted(filter, row) && (row.id === undefined || !ourPrefixes.has(idPrefix(row.id))),
   );
   const paired = pair(
-    strangers,
+    unmatched,
     near.filter((run) => !named.has(run)),
     statement.measures,
     windowMs,
   );
 
-  const groups = new Map<Run | Row, Group & { rows: Row[] }>();
+  const groups = new Map<LedgerRun | Row, RowGroup & { rows: Row[] }>();
   // A file with a row for each round may begin or end in the middle of a run.
   const isByRound = statement.columns.has("round");
-  const enter = (run: Run, row?: Row): void => {
+  const enter = (run: LedgerRun, row?: Row): void => {
     const rounds = isByRound ? run.rounds.filter((round) => endsIn(period, round)) : run.rounds;
     const group = groups.get(run) ?? {
       id: run.id,
       model: run.model,
       startMs: run.startMs,
-      endMs: lastOf(run).endMs,
+      endMs: lastRound(run).endMs,
       rows: [],
       rounds,
     };
@@ -101,7 +106,7 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
   };
   const asked = bounded(filter, ALWAYS);
   for (const row of statement.rows) {
-    const run = runOf.get(row) ?? paired.get(row);
+    const run = runByRow.get(row) ?? paired.get(row);
     if (run === undefined) {
       const { id, model, startMs, endMs } = row;
       if (isWanted(filter, row) && (filter.runIds?.includes(id ?? "") ?? true))
@@ -117,7 +122,7 @@ export async function byRequest(statement: Statement, runs: Runs, { filter, zone
 }
 
 /** A group for each of the file's periods, and each model if it names any. A round counts where it ended. */
-export async function byPeriod(statement: Statement, runs: Runs, { filter, zone }: Scope): Promise<Grouped> {
+export async function byPeriod(statement: UsageFile, runs: Runs, { filter, zone }: ReconcileScope): Promise<Grouped> {
   const rows = statement.rows.filter((row) => isWanted(filter, row)).sort((a, b) => a.startMs - b.startMs || 0);
   const period = bounded(filter, cover(statement.rows));
   const spans: Row[] = [];
@@ -131,15 +136,15 @@ export async function byPeriod(statement: Statement, runs: Runs, { filter, zone 
       );
     if (Number.isFinite(row.startMs) && (row.startMs < period.startMs || row.endMs > period.endMs))
       throw badFile(
-        `The total on ${row.place} is for ${isoOf(row.startMs)} to ${isoOf(row.endMs)}, and only part of that is selected.`,
+        `The total on ${row.place} is for ${toIso(row.startMs)} to ${toIso(row.endMs)}, and only part of that is selected.`,
         "Move --since or --until to its edge, or change --timezone.",
       );
     spans.push(row);
   }
 
   const isByModel = rows.some(({ model }) => model !== undefined);
-  const groups = new Map<string, Filling>();
-  const groupOf = ({ startMs, endMs }: Interval, name: string | undefined): Filling => {
+  const groups = new Map<string, MutableGroup>();
+  const findGroup = ({ startMs, endMs }: Interval, name: string | undefined): MutableGroup => {
     const model = isByModel ? name : undefined;
     const key = `${startMs} ${modelKey(model ?? "")}`;
     const group = groups.get(key) ?? { id: undefined, model, startMs, endMs, rows: [], rounds: [] };
@@ -147,20 +152,20 @@ export async function byPeriod(statement: Statement, runs: Runs, { filter, zone 
     return group;
   };
   // A row of blanks, as OpenAI writes for a quiet day, only says what the file covers.
-  for (const row of rows) if (hasUsage(row)) groupOf(row, row.model).rows.push(row);
+  for (const row of rows) if (hasUsage(row)) findGroup(row, row.model).rows.push(row);
 
   const rounds = (await runs.during(period)).flatMap((run) => run.rounds).filter((round) => endsIn(period, round));
-  const gapOf = spanReader(statement.per === "hour" || statement.per === "month" ? statement.per : "day");
+  const gapSpan = spanReader(statement.per === "hour" || statement.per === "month" ? statement.per : "day");
   let next = 0;
   for (const round of rounds.sort((a, b) => a.endMs - b.endMs)) {
     while ((spans[next]?.endMs ?? ALWAYS.endMs) <= round.endMs) next += 1;
     const span = spans[next];
-    if (span !== undefined && endsIn(span, round)) groupOf(span, round.run.model).rounds.push(round);
+    if (span !== undefined && endsIn(span, round)) findGroup(span, round.run.model).rounds.push(round);
     else {
-      const gap = gapOf(round.endMs, zone);
+      const gap = gapSpan(round.endMs, zone);
       const startMs = Math.max(gap.startMs, spans[next - 1]?.endMs ?? period.startMs);
       const endMs = Math.min(gap.endMs, span?.startMs ?? period.endMs);
-      groupOf({ startMs, endMs }, round.run.model).rounds.push(round);
+      findGroup({ startMs, endMs }, round.run.model).rounds.push(round);
     }
   }
   return { groups: [...groups.values()], period, rowsPairedByCounts: 0 };

@@ -1,6 +1,6 @@
 /** Numbers as spreadsheets write them. One decimal mark holds for a whole file. */
-import { picoUsdOf } from "../../usage/money.ts";
-import type { Cell } from "./columns.ts";
+import { parseUsd } from "../../usage/money.ts";
+import type { RawCell } from "./columns.ts";
 
 export const DECIMAL_MARKS = ["point", "comma"] as const;
 export type DecimalMark = (typeof DECIMAL_MARKS)[number];
@@ -14,11 +14,11 @@ const NUMBER: Readonly<Record<DecimalMark, RegExp>> = { point: numberWith("\\.",
 const DOLLARS: RegExp = /\s*(?:US\s?\$|\$\s?US|USD|\$)\s*/i;
 const BLANK: RegExp = /^(?:\$?\s*[-–—]+\s*\$?|n\/?a|null|none|nan)?$/i;
 
-export const isBlank = (cell: Cell | undefined): boolean =>
+export const isBlank = (cell: RawCell | undefined): boolean =>
   cell === undefined || (typeof cell === "string" && BLANK.test(cell));
 
 /** The value is `digits` × 10^-`decimals`. */
-function digitsOf(cell: Cell, mark: DecimalMark): { digits: string; decimals: number } | undefined {
+function parseDigits(cell: RawCell, mark: DecimalMark): { digits: string; decimals: number } | undefined {
   const [, whole, fraction = "", exponent = "0"] =
     NUMBER[typeof cell === "number" ? "point" : mark].exec(String(cell)) ?? [];
   if (whole === undefined) return undefined;
@@ -26,14 +26,14 @@ function digitsOf(cell: Cell, mark: DecimalMark): { digits: string; decimals: nu
 }
 
 /** Also undefined for a number such as 1.23E+06, whose last digits a spreadsheet has dropped. */
-export function wholeOf(cell: Cell, mark: DecimalMark): bigint | undefined {
-  const number = digitsOf(cell, mark);
+export function parseInteger(cell: RawCell, mark: DecimalMark): bigint | undefined {
+  const number = parseDigits(cell, mark);
   if (number === undefined || number.decimals < 0) return undefined;
   const [digits, scale] = [BigInt(number.digits), 10n ** BigInt(number.decimals)];
   return digits % scale === 0n ? digits / scale : undefined;
 }
 
-export interface Amount {
+export interface ParsedAmount {
   readonly picoUsd: bigint;
   readonly decimals: number;
   /** How many digits it shows, from the first that is not zero. */
@@ -42,13 +42,13 @@ export interface Amount {
   readonly isShortened: boolean;
 }
 
-export function amountOf(cell: Cell, mark: DecimalMark): Amount | undefined {
+export function parseAmount(cell: RawCell, mark: DecimalMark): ParsedAmount | undefined {
   const text = String(cell).replace(DOLLARS, "");
   const unsigned = text.replace(/^\((.*)\)$|^[-−](.*)$|^(.*)-$/, "$1$2$3");
-  const number = digitsOf(unsigned, typeof cell === "number" ? "point" : mark);
+  const number = parseDigits(unsigned, typeof cell === "number" ? "point" : mark);
   if (number === undefined) return undefined;
   // OpenAI writes a zero as 0E-6176.
-  const size = /[1-9]/.test(number.digits) ? picoUsdOf(`${number.digits}e${-number.decimals}`) : 0n;
+  const size = /[1-9]/.test(number.digits) ? parseUsd(`${number.digits}e${-number.decimals}`) : 0n;
   if (size === undefined) return undefined;
   return {
     picoUsd: unsigned === text ? size : -size,
@@ -62,8 +62,8 @@ export function amountOf(cell: Cell, mark: DecimalMark): Amount | undefined {
  * Each amount's largest rounding error: half a unit of the last digit that the file keeps. Trailing zeros get dropped,
  * so the precision is inferred from the whole column, as a number of decimals or of significant digits.
  */
-export function roundingOf(column: readonly Amount[]): (amount: Amount) => bigint {
-  const most = (pick: (amount: Amount) => number, least: number): number =>
+export function inferRounding(column: readonly ParsedAmount[]): (amount: ParsedAmount) => bigint {
+  const most = (pick: (amount: ParsedAmount) => number, least: number): number =>
     column.reduce((found, amount) => Math.max(found, pick(amount)), least);
   // Nobody rounds a bill to less than cents, and a column of plain zeros is no sign that it was rounded at all.
   if (column.every((amount) => amount.picoUsd === 0n && amount.decimals < 2)) return () => 0n;

@@ -1,30 +1,30 @@
 /** Finds the runs of rows that do not carry our ids, by their counts and times. */
-import { tallyOf, versionsOf } from "./causes.ts";
+import { listHypotheses, sumRounds } from "./causes.ts";
 import type { Figures, Measure } from "./figures.ts";
-import { isGeneration, lastOf, type Round, type Run } from "./runs.ts";
+import { isGeneration, type LedgerRound, type LedgerRun, lastRound } from "./runs.ts";
 import type { Row } from "./statement.ts";
 import type { Interval } from "./times.ts";
 
 /** A run or a round that one row may describe. */
 interface Candidate extends Interval {
-  readonly subject: Run | Round;
-  readonly run: Run;
+  readonly subject: LedgerRun | LedgerRound;
+  readonly run: LedgerRun;
 }
 
 interface Pass {
   readonly by: readonly Measure[];
-  readonly offers: (run: Run) => [Candidate, Figures][];
+  readonly offers: (run: LedgerRun) => [Candidate, Figures][];
 }
 
-const whole = (run: Run): Candidate => ({ subject: run, run, startMs: run.startMs, endMs: lastOf(run).endMs });
-const asRun = (run: Run): [Candidate, Figures][] => [[whole(run), tallyOf(run.rounds)]];
-const asRounds = (run: Run, isOffered: (round: Round) => boolean = isGeneration): [Candidate, Figures][] =>
+const whole = (run: LedgerRun): Candidate => ({ subject: run, run, startMs: run.startMs, endMs: lastRound(run).endMs });
+const asRun = (run: LedgerRun): [Candidate, Figures][] => [[whole(run), sumRounds(run.rounds)]];
+const asRounds = (run: LedgerRun, isOffered: (round: LedgerRound) => boolean = isGeneration): [Candidate, Figures][] =>
   run.rounds.flatMap((round, index): [Candidate, Figures][] => {
     const startMs = run.rounds[index - 1]?.endMs ?? run.startMs;
-    return isOffered(round) ? [[{ subject: round, run, startMs, endMs: round.endMs }, tallyOf([round])]] : [];
+    return isOffered(round) ? [[{ subject: round, run, startMs, endMs: round.endMs }, sumRounds([round])]] : [];
   });
-const asMiscounted = (run: Run): [Candidate, Figures][] =>
-  versionsOf(run.rounds).map(({ miscounted }) => [whole(run), miscounted]);
+const asMiscounted = (run: LedgerRun): [Candidate, Figures][] =>
+  listHypotheses(run.rounds).map(({ miscounted }) => [whole(run), miscounted]);
 
 /** The strictest passes come first, so that a loose match cannot take a run from a row that fits it exactly. */
 function passesFor(measures: readonly Measure[]): Pass[] {
@@ -45,29 +45,29 @@ function passesFor(measures: readonly Measure[]): Pass[] {
 /** Maps each matched row to its run. Rows share a run only if each matches a different round of it. */
 export function pair(
   rows: readonly Row[],
-  runs: readonly Run[],
+  runs: readonly LedgerRun[],
   measures: readonly Measure[],
   windowMs: number,
-): Map<Row, Run> {
-  const pairs = new Map<Row, Run>();
-  const taken = new Set<Run | Round>();
+): Map<Row, LedgerRun> {
+  const pairs = new Map<Row, LedgerRun>();
+  const taken = new Set<LedgerRun | LedgerRound>();
   const isFree = ({ subject, run }: Candidate): boolean =>
     !taken.has(run) && (subject === run ? !run.rounds.some((round) => taken.has(round)) : !taken.has(subject));
   let waiting = rows.toSorted((a, b) => a.startMs - b.startMs || 0);
 
   for (const { by, offers } of passesFor(measures)) {
     if (waiting.length === 0) break;
-    const keyOf = (figures: Figures): string => by.map((measure) => figures[measure]).join();
-    const queues = new Map(waiting.map((row): [string, Candidate[]] => [keyOf(row), []]));
+    const countsKey = (figures: Figures): string => by.map((measure) => figures[measure]).join();
+    const queues = new Map(waiting.map((row): [string, Candidate[]] => [countsKey(row), []]));
     for (const run of runs.filter((each) => !taken.has(each)))
-      for (const [candidate, figures] of offers(run)) queues.get(keyOf(figures))?.push(candidate);
+      for (const [candidate, figures] of offers(run)) queues.get(countsKey(figures))?.push(candidate);
     for (const queue of queues.values()) queue.sort((a, b) => a.startMs - b.startMs);
 
     // Among runs with equal counts, the closer in time wins. Rows and queues are in order, so each sweep is linear.
     for (const slackMs of new Set([0, Math.min(1000, windowMs), windowMs])) {
       const heads = new Map<Candidate[], number>();
       waiting = waiting.filter((row) => {
-        const queue = queues.get(keyOf(row)) as Candidate[];
+        const queue = queues.get(countsKey(row)) as Candidate[];
         const isPast = (each: Candidate | undefined): boolean =>
           each !== undefined && (!isFree(each) || each.endMs + slackMs < row.startMs);
         let head = heads.get(queue) ?? 0;

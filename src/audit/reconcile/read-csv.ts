@@ -2,8 +2,8 @@
 import { pipeline } from "node:stream";
 import { type Options, parse } from "csv-parse";
 import { parse as parseAll } from "csv-parse/sync";
-import { unmarked } from "../spreadsheet.ts";
-import { badFile, type Field, isFigure, layoutOf, type Named, noteColumns, type Source } from "./columns.ts";
+import { unescapeCell } from "../spreadsheet.ts";
+import { badFile, type ColumnNames, type Field, isFigure, mapColumns, noteColumns, type RawFile } from "./columns.ts";
 
 const DELIMITERS: readonly string[] = [",", ";", "\t", "|"];
 const MAX_TITLE_ROWS: number = 50;
@@ -18,13 +18,13 @@ interface Header {
   readonly layout: ReadonlyMap<Field, number>;
 }
 
-const tidy = (cell: string): string => unmarked(cell.trim());
+const tidy = (cell: string): string => unescapeCell(cell.trim());
 
 /** The header is the row, under any of the separators, in which most names are known. */
-function headerOf(start: string, named: Named): Header {
+function findHeader(start: string, named: ColumnNames): Header {
   const rows = DELIMITERS.flatMap((delimiter) =>
     parseAll(start, { ...LENIENT, delimiter, to: MAX_TITLE_ROWS, skip_records_with_error: true }).map(
-      (cells, index) => ({ delimiter, index, names: cells.map(tidy), layout: layoutOf(cells.map(tidy), named) }),
+      (cells, index) => ({ delimiter, index, names: cells.map(tidy), layout: mapColumns(cells.map(tidy), named) }),
     ),
   );
   const [header] = rows.sort((a, b) => b.layout.size - a.layout.size || b.names.length - a.names.length);
@@ -43,8 +43,13 @@ function headerOf(start: string, named: Named): Header {
   return header;
 }
 
-export async function readCsv(start: string, text: AsyncIterable<string>, named: Named, into: Source): Promise<void> {
-  const { delimiter, index, names, layout } = headerOf(start, named);
+export async function readCsv(
+  start: string,
+  text: AsyncIterable<string>,
+  named: ColumnNames,
+  into: RawFile,
+): Promise<void> {
+  const { delimiter, index, names, layout } = findHeader(start, named);
   noteColumns(into, layout, names);
   const labels = (["id", "time", "model"] as const).flatMap((field) => layout.get(field) ?? []);
   const figures = [...layout].filter(([field]) => isFigure(field)).map(([, column]) => column);

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
-import { messageOf, RuntimeError } from "../../errors.ts";
-import { badFile, type Field, isFigure, type Named, type Source, type SourceRow } from "./columns.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
+import { badFile, type ColumnNames, type Field, isFigure, type RawFile, type RawRow } from "./columns.ts";
 import { readCsv } from "./read-csv.ts";
 import { readJson } from "./read-json.ts";
 
@@ -12,8 +12,8 @@ const MAX_CELL_CHARACTERS: number = 1000;
 const JSON_START: RegExp = /^\s*(?:\{\s*["}]|\[\s*[[\]{])/;
 
 /** The content decides between JSON and CSV, and the file is read once, so it may be a pipe. */
-export async function readSource(path: string, named: Named): Promise<Source> {
-  const source: Source = { rows: [], columns: new Map(), skipped: [], isCutShort: false };
+export async function readSource(path: string, named: ColumnNames): Promise<RawFile> {
+  const source: RawFile = { rows: [], columns: new Map(), skipped: [], isCutShort: false };
   try {
     const text = Readable.toWeb(createReadStream(path)).pipeThrough(new TextDecoderStream("utf-8", { fatal: true }));
     let start = "";
@@ -30,7 +30,7 @@ export async function readSource(path: string, named: Named): Promise<Source> {
   } catch (error) {
     if (error instanceof RuntimeError || (error instanceof Error && "syscall" in error)) throw error;
     throw badFile(
-      `Cannot read ${path}: ${messageOf(error)}.`,
+      `Cannot read ${path}: ${errorMessage(error)}.`,
       'Save it as "CSV UTF-8", or as JSON with a row on each line.',
     );
   }
@@ -46,7 +46,7 @@ export async function readSource(path: string, named: Named): Promise<Source> {
   return source;
 }
 
-function checkLengths({ place, cells }: SourceRow): void {
+function checkLengths({ place, cells }: RawRow): void {
   for (const [field, cell] of Object.entries(cells))
     if (typeof cell === "string" && cell.length > MAX_CELL_CHARACTERS && field !== "id" && field !== "model")
       throw badFile(

@@ -1,9 +1,17 @@
 /** JSON as APIs and logs give it: a list, pages of buckets, or a value on each line. */
 import { LRUCache } from "lru-cache";
 import { isJsonObject } from "../../../harmony/message.ts";
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
-import { badFile, type Cell, type Field, layoutOf, type Named, noteColumns, type Source } from "./columns.ts";
+import {
+  badFile,
+  type ColumnNames,
+  type Field,
+  mapColumns,
+  noteColumns,
+  type RawCell,
+  type RawFile,
+} from "./columns.ts";
 
 /** The fields in which a wrapper object may hold its rows. */
 const LISTS: readonly string[] = [
@@ -30,9 +38,9 @@ const isRow = (value: Members): boolean =>
   Boolean(value.id ?? value.request_id) &&
   (isJsonObject(value.usage) || Object.keys(value).some((name) => /tokens/i.test(name)));
 
-function* rowsIn(value: unknown, inherited: Members, into: Source, depth: number): Generator<unknown> {
+function* findRows(value: unknown, inherited: Members, into: RawFile, depth: number): Generator<unknown> {
   if (depth < MAX_DEPTH && Array.isArray(value)) {
-    for (const each of value) yield* rowsIn(each, inherited, into, depth + 1);
+    for (const each of value) yield* findRows(each, inherited, into, depth + 1);
     return;
   }
   const list = isJsonObject(value) && !isRow(value) && LISTS.map((name) => value[name]).find(Array.isArray);
@@ -41,10 +49,10 @@ function* rowsIn(value: unknown, inherited: Members, into: Source, depth: number
   const times = Object.fromEntries(INHERITED.filter((name) => name in value).map((name) => [name, value[name]]));
   // An empty bucket says that nothing was used then.
   if (list.length === 0 && Object.keys(times).length > 0) yield times;
-  yield* rowsIn(list, { ...inherited, ...times }, into, depth + 1);
+  yield* findRows(list, { ...inherited, ...times }, into, depth + 1);
 }
 
-function flatten(row: Members, prefix: string, names: string[], values: Cell[], depth: number): void {
+function flatten(row: Members, prefix: string, names: string[], values: RawCell[], depth: number): void {
   for (const [name, value] of Object.entries(row)) {
     if (isJsonObject(value) && depth < MAX_DEPTH) flatten(value, `${prefix}${name}.`, names, values, depth + 1);
     const isText = typeof value === "string" && !(NOT_COUNTS.test(name) && /\p{L}/u.test(value));
@@ -54,7 +62,7 @@ function flatten(row: Members, prefix: string, names: string[], values: Cell[], 
   }
 }
 
-async function* linesOf(text: AsyncIterable<string>): AsyncGenerator<string[]> {
+async function* splitLines(text: AsyncIterable<string>): AsyncGenerator<string[]> {
   let rest = "";
   for await (const chunk of text) {
     const lines = chunk.split("\n");
@@ -65,7 +73,7 @@ async function* linesOf(text: AsyncIterable<string>): AsyncGenerator<string[]> {
   yield [rest];
 }
 
-export async function readJson(text: AsyncIterable<string>, named: Named, into: Source): Promise<void> {
+export async function readJson(text: AsyncIterable<string>, named: ColumnNames, into: RawFile): Promise<void> {
   // Each row has its own layout, since one log may hold the replies of several APIs.
   const layouts = new LRUCache<string, ReadonlyMap<Field, number>>({ max: 1000 });
   const add = (json: string, line?: number): void => {
@@ -74,22 +82,22 @@ export async function readJson(text: AsyncIterable<string>, named: Named, into: 
       value = JSON.parse(json);
     } catch (error) {
       const what = line === undefined ? "The file" : `Line ${line}`;
-      throw badFile(`${what} is not JSON: ${messageOf(error)}.`, "Give one JSON value, or one on each line.");
+      throw badFile(`${what} is not JSON: ${errorMessage(error)}.`, "Give one JSON value, or one on each line.");
     }
-    const rows = [...rowsIn(value, {}, into, 0)];
+    const rows = [...findRows(value, {}, into, 0)];
     for (const row of rows) {
       const place = line !== undefined && rows.length === 1 ? `line ${line}` : `record ${into.rows.length + 1}`;
       if (!isJsonObject(row)) throw badFile(`There is no object at ${place}.`, "Give each row as an object.");
-      const [names, values]: [string[], Cell[]] = [[], []];
+      const [names, values]: [string[], RawCell[]] = [[], []];
       flatten(row, "", names, values, 0);
       const signature = names.join("\n");
       let layout = layouts.get(signature);
       if (layout === undefined) {
-        layout = layoutOf(names, named);
+        layout = mapColumns(names, named);
         layouts.set(signature, layout);
         noteColumns(into, layout, names);
       }
-      const cells: Partial<Record<Field, Cell>> = {};
+      const cells: Partial<Record<Field, RawCell>> = {};
       for (const [field, index] of layout) cells[field] = values[index];
       into.rows.push({ place, cells });
     }
@@ -98,7 +106,7 @@ export async function readJson(text: AsyncIterable<string>, named: Named, into: 
   const whole: string[] = [];
   let isByLine: boolean | undefined;
   let number = 0;
-  for await (const lines of linesOf(text)) {
+  for await (const lines of splitLines(text)) {
     for (const line of lines) {
       number += 1;
       const isFilled = /\S/.test(line);

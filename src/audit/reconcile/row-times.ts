@@ -1,6 +1,6 @@
 /** Whether a file's rows are requests or totals, and the time that each is about. */
-import { badFile, type Cell, type Source, type SourceRow } from "./columns.ts";
-import { wayOf } from "./convention.ts";
+import { badFile, type RawCell, type RawFile, type RawRow } from "./columns.ts";
+import { detectConvention } from "./convention.ts";
 import { isBlank } from "./numbers.ts";
 import { ALWAYS, DATE_ORDERS, type DateOrder, type Interval, type Moment, momentReader, spanReader } from "./times.ts";
 
@@ -21,20 +21,20 @@ interface Options {
 
 type Spans = Readonly<Record<"hour" | "day" | "month", ReturnType<typeof spanReader>>>;
 
-function momentsOf(source: Source, { zone, dates }: Options): Times[] {
+function parseMoments(source: RawFile, { zone, dates }: Options): Times[] {
   const saysUtc = [...(source.columns.get("time") ?? [])].some((name) => /utc/i.test(name));
   const read = momentReader(saysUtc ? "UTC" : zone);
   const order =
     dates ??
-    wayOf(source, {
+    detectConvention(source, {
       flag: "--dates",
       ways: DATE_ORDERS,
       fields: ["time", "end"],
       read: (cell, way) => read(cell, way)?.ms,
     });
-  const momentOf = ({ place }: SourceRow, field: "time" | "end", cell: Cell | undefined): Moment | undefined => {
+  const parseMoment = ({ place }: RawRow, field: "time" | "end", cell: RawCell | undefined): Moment | undefined => {
     if (isBlank(cell)) return undefined;
-    const moment = read(cell as Cell, order);
+    const moment = read(cell as RawCell, order);
     if (moment !== undefined) return moment;
     throw badFile(
       `The ${field} on ${place}, ${JSON.stringify(cell)}, is no date or time.`,
@@ -44,11 +44,11 @@ function momentsOf(source: Source, { zone, dates }: Options): Times[] {
   return source.rows.map((row) => {
     const { time = "", clock = "", end } = row.cells;
     const isSplit = /^\d\d?:\d\d/.test(String(clock)) && /^[^:]+$/.test(String(time));
-    return { start: momentOf(row, "time", isSplit ? `${time} ${clock}` : time), end: momentOf(row, "end", end) };
+    return { start: parseMoment(row, "time", isSplit ? `${time} ${clock}` : time), end: parseMoment(row, "end", end) };
   });
 }
 
-function grainOf({ rows, columns }: Source, times: readonly Times[], spans: Spans): Grain {
+function detectGrain({ rows, columns }: RawFile, times: readonly Times[], spans: Spans): Grain {
   if (!columns.has("requests") && rows.some(({ cells }) => !isBlank(cells.id))) return "request";
   const starts = times.flatMap(({ start }) => start ?? []);
   if (starts.length === 0) return columns.has("requests") ? "period" : "request";
@@ -64,11 +64,11 @@ function grainOf({ rows, columns }: Source, times: readonly Times[], spans: Span
   return unit ?? "request";
 }
 
-export function timesOf(source: Source, options: Options): { per: Grain; intervals: Interval[] } {
+export function parseRowTimes(source: RawFile, options: Options): { per: Grain; intervals: Interval[] } {
   const spans: Spans = { hour: spanReader("hour"), day: spanReader("day"), month: spanReader("month") };
-  const times = momentsOf(source, options);
-  const per = options.per ?? grainOf(source, times, spans);
-  const lengthOf = ({ ms, unit, zone }: Moment): Interval =>
+  const times = parseMoments(source, options);
+  const per = options.per ?? detectGrain(source, times, spans);
+  const toInterval = ({ ms, unit, zone }: Moment): Interval =>
     unit === "day" || unit === "month"
       ? spans[unit](ms, zone)
       : { startMs: ms, endMs: ms + (unit === "minute" ? 60_000 : 1) };
@@ -79,9 +79,9 @@ export function timesOf(source: Source, options: Options): { per: Grain; interva
   const hasTimes = times.some(({ start, end }) => start ?? end);
 
   const intervals = times.map(({ start, end }, index): Interval => {
-    const { place, cells } = source.rows[index] as SourceRow;
+    const { place, cells } = source.rows[index] as RawRow;
     const moment = end ?? start;
-    if (per === "request" && moment !== undefined) return lengthOf(moment);
+    if (per === "request" && moment !== undefined) return toInterval(moment);
     if (per === "request" ? !hasTimes || !isBlank(cells.id) : per === "period" && !hasTimes) return ALWAYS;
     if (start === undefined)
       throw badFile(`There is no time on ${place}.`, "Fill it in, or remove the row if it is a total.");
@@ -89,7 +89,8 @@ export function timesOf(source: Source, options: Options): { per: Grain; interva
     // An end such as 23:59:59 stands for the midnight after it.
     const isDate = end !== undefined && (end.unit === "day" || end.unit === "month") && !isChained;
     const endMs =
-      end && (isDate ? lengthOf(end).endMs : end.ms % 60_000 >= 59_000 ? Math.ceil(end.ms / 60_000) * 60_000 : end.ms);
+      end &&
+      (isDate ? toInterval(end).endMs : end.ms % 60_000 >= 59_000 ? Math.ceil(end.ms / 60_000) * 60_000 : end.ms);
     if (endMs === undefined || endMs <= start.ms)
       throw badFile(`The period on ${place} has no end after its start.`, "Say what a row covers, as in --per day.");
     return { startMs: start.ms, endMs };

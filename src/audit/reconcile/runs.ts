@@ -1,10 +1,10 @@
 /** The ledger's side: whole runs, with no more of each round than a comparison needs. */
 import type { Entry } from "../../store/entry.ts";
-import { type Filter, type LedgerReader, matches } from "../../store/ledger-reader.ts";
-import { rateOf } from "../../usage/cost.ts";
+import { entryMatches, type Filter, type LedgerReader } from "../../store/ledger-reader.ts";
+import { bucketRate } from "../../usage/cost.ts";
 import { billedCachedTokens } from "../../usage/counts.ts";
 import type { Measure } from "./figures.ts";
-import { type Interval, isoOf } from "./times.ts";
+import { type Interval, toIso } from "./times.ts";
 
 const RUNS_PER_QUERY: number = 1000;
 /** ISO 8601 times after the year 9999 do not sort correctly as text. */
@@ -12,8 +12,8 @@ const LAST_MS: number = Date.parse("9999-12-31T23:59:59.999Z");
 const RATED = ["input", "cached", "reasoning"] as const;
 type Rates = Readonly<Record<(typeof RATED)[number], bigint>>;
 
-export interface Round {
-  readonly run: Run;
+export interface LedgerRound {
+  readonly run: LedgerRun;
   readonly number: number;
   readonly endMs: number;
   readonly outcome: Entry["outcome"];
@@ -29,11 +29,11 @@ export interface Round {
   readonly unreported: readonly Measure[];
 }
 
-export interface Run {
+export interface LedgerRun {
   readonly id: string;
   readonly model: string;
   readonly startMs: number;
-  rounds: readonly Round[];
+  rounds: readonly LedgerRound[];
   /** Whether the run matches the filter's keys, models and run ids. */
   readonly isSelected: boolean;
 }
@@ -50,14 +50,14 @@ function unreportedIn({ source, cached_tokens, reasoning_tokens }: Entry): reado
 }
 
 /** Round 0 only executes an approved tool call, so no provider sees it. */
-export const isGeneration = (round: Round): boolean => round.number > 0;
+export const isGeneration = (round: LedgerRound): boolean => round.number > 0;
 
-export const lastOf = (run: Run): Round => run.rounds.at(-1) as Round;
-export const endsIn = ({ startMs, endMs }: Interval, round: Round): boolean =>
+export const lastRound = (run: LedgerRun): LedgerRound => run.rounds.at(-1) as LedgerRound;
+export const endsIn = ({ startMs, endMs }: Interval, round: LedgerRound): boolean =>
   startMs <= round.endMs && round.endMs < endMs;
 
 export class Runs {
-  readonly byId: Map<string, Run> = new Map();
+  readonly byId: Map<string, LedgerRun> = new Map();
   readonly #ledger: LedgerReader;
   readonly #filter: Filter;
   readonly #rates: Map<string, Rates> = new Map();
@@ -76,11 +76,11 @@ export class Runs {
   }
 
   /** The selected runs that have a round in that time. */
-  async during({ startMs, endMs }: Interval): Promise<Run[]> {
-    const filter = { ...this.#filter, since: isoOf(startMs), until: isoOf(Math.min(endMs, LAST_MS)) };
+  async during({ startMs, endMs }: Interval): Promise<LedgerRun[]> {
+    const filter = { ...this.#filter, since: toIso(startMs), until: toIso(Math.min(endMs, LAST_MS)) };
     const ids = (await this.#ledger.latestRuns(filter, Number.MAX_SAFE_INTEGER)).reverse();
     await this.load(ids);
-    return ids.map((id) => this.byId.get(id) as Run);
+    return ids.map((id) => this.byId.get(id) as LedgerRun);
   }
 
   #add(entry: Entry): void {
@@ -90,7 +90,7 @@ export class Runs {
       model,
       startMs: Date.parse(entry.started_at),
       rounds: [],
-      isSelected: matches(this.#filter, entry),
+      isSelected: entryMatches(this.#filter, entry),
     };
     this.byId.set(id, run);
     const otherRule = entry.cache_rule === "first-round" ? "all-rounds" : "first-round";
@@ -106,16 +106,19 @@ export class Runs {
       output: entry.output_tokens ?? 0,
       reasoning: entry.reasoning_tokens ?? 0,
       cost: entry.cost_pico_usd === null ? null : BigInt(entry.cost_pico_usd),
-      rates: this.#ratesOf(entry),
+      rates: this.#internRates(entry),
       unreported: unreportedIn(entry),
     });
   }
 
   /** Rounds at one price share one object. */
-  #ratesOf(entry: Entry): Rates {
+  #internRates(entry: Entry): Rates {
     const key = `${entry.input_rate_pico_usd} ${entry.cached_rate_pico_usd} ${entry.reasoning_rate_pico_usd}`;
     if (!this.#rates.has(key))
-      this.#rates.set(key, Object.fromEntries(RATED.map((bucket) => [bucket, rateOf(entry, bucket) ?? 0n])) as Rates);
+      this.#rates.set(
+        key,
+        Object.fromEntries(RATED.map((bucket) => [bucket, bucketRate(entry, bucket) ?? 0n])) as Rates,
+      );
     return this.#rates.get(key) as Rates;
   }
 }

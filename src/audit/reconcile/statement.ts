@@ -1,28 +1,36 @@
 /** Parses a usage file into rows, each with its figures in the ledger's terms and the time that it covers. */
-import { badFile, type Cell, COUNTED, type Field, type Named, type Source, type SourceRow } from "./columns.ts";
-import { wayOf } from "./convention.ts";
-import { COUNTS, type Measure, type Stated, sumOf } from "./figures.ts";
-import { type Amount, amountOf, DECIMAL_MARKS, type DecimalMark, isBlank, roundingOf, wholeOf } from "./numbers.ts";
+import { badFile, COUNTED, type ColumnNames, type Field, type RawCell, type RawFile, type RawRow } from "./columns.ts";
+import { detectConvention } from "./convention.ts";
+import { COUNTS, type FileFigures, type Measure, sumRows } from "./figures.ts";
+import {
+  DECIMAL_MARKS,
+  type DecimalMark,
+  inferRounding,
+  isBlank,
+  type ParsedAmount,
+  parseAmount,
+  parseInteger,
+} from "./numbers.ts";
 import { readSource } from "./read-file.ts";
-import { type Grain, timesOf } from "./row-times.ts";
+import { type Grain, parseRowTimes } from "./row-times.ts";
 import type { DateOrder, Interval } from "./times.ts";
 
 /** An undefined option is detected from the file. */
-export interface Reading {
+export interface ParseOptions {
   readonly zone: string;
-  readonly columns?: Named;
+  readonly columns?: ColumnNames;
   readonly decimal?: DecimalMark;
   readonly dates?: DateOrder;
   readonly per?: Grain;
 }
 
-export interface Row extends Stated, Interval {
+export interface Row extends FileFigures, Interval {
   readonly place: string;
   readonly id: string | undefined;
   readonly model: string | undefined;
 }
 
-export interface Statement extends Omit<Source, "rows"> {
+export interface UsageFile extends Omit<RawFile, "rows"> {
   readonly rows: readonly Row[];
   readonly per: Grain;
   readonly measures: readonly Measure[];
@@ -31,29 +39,29 @@ export interface Statement extends Omit<Source, "rows"> {
 /** A row's counts are added up, and the sum must stay exact in a double. */
 const MAX_COUNT: number = 1e15;
 
-const textOf = (cell: Cell | undefined): string | undefined => (isBlank(cell) ? undefined : String(cell));
+const cellText = (cell: RawCell | undefined): string | undefined => (isBlank(cell) ? undefined : String(cell));
 
-function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
+function parseFigures(source: RawFile, given: DecimalMark | undefined): FileFigures[] {
   const mark =
     given ??
-    wayOf(source, {
+    detectConvention(source, {
       flag: "--decimal",
       ways: DECIMAL_MARKS,
       fields: ["cost" as const, ...COUNTED].filter((field) => source.columns.has(field)),
-      read: (cell, way, field) => (field === "cost" ? amountOf(cell, way)?.picoUsd : wholeOf(cell, way)),
+      read: (cell, way, field) => (field === "cost" ? parseAmount(cell, way)?.picoUsd : parseInteger(cell, way)),
     });
-  const unreadable = ({ place, cells }: SourceRow, field: Field, wanted: string): Error =>
+  const unreadable = ({ place, cells }: RawRow, field: Field, wanted: string): Error =>
     badFile(
       `The ${field} on ${place}, ${JSON.stringify(cells[field])}, is not ${wanted}, written in full with a decimal ${mark}.`,
       `Mend it, or check --decimal, or leave the column out with --columns ${field}=.`,
     );
-  const whole = (row: SourceRow, field: Field): bigint | undefined => {
+  const whole = (row: RawRow, field: Field): bigint | undefined => {
     if (isBlank(row.cells[field])) return undefined;
-    const value = wholeOf(row.cells[field] as Cell, mark);
+    const value = parseInteger(row.cells[field] as RawCell, mark);
     if (value === undefined) throw unreadable(row, field, "a whole number");
     return value;
   };
-  const amounts = source.rows.map((row): Amount | undefined => {
+  const amounts = source.rows.map((row): ParsedAmount | undefined => {
     const { cost, currency, cost_pico_usd } = row.cells;
     if (isBlank(cost) || !isBlank(cost_pico_usd)) return undefined;
     if (!isBlank(currency) && !/^(?:usd|(?:us)?\$)$/i.test(String(currency)))
@@ -61,11 +69,11 @@ function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
         `The cost on ${row.place} is in ${JSON.stringify(currency)}, and the ledger is in US dollars.`,
         "Convert it, or compare tokens alone with --columns cost=.",
       );
-    const amount = amountOf(cost as Cell, mark);
+    const amount = parseAmount(cost as RawCell, mark);
     if (amount === undefined) throw unreadable(row, "cost", "an amount of US dollars");
     return amount;
   });
-  const slackOf = roundingOf(amounts.filter((amount) => amount !== undefined));
+  const roundingError = inferRounding(amounts.filter((amount) => amount !== undefined));
 
   return source.rows.map((row, index) => {
     const count = (field: Field): number => {
@@ -87,17 +95,17 @@ function figuresOf(source: Source, given: DecimalMark | undefined): Stated[] {
       total: row.cells.total === undefined ? input + count("output") : count("total"),
       cost: cost ?? 0n,
       unpriced: cost === undefined ? 1 : 0,
-      slackPicoUsd: amount === undefined ? 0n : slackOf(amount),
+      slackPicoUsd: amount === undefined ? 0n : roundingError(amount),
     };
   });
 }
 
 /** Whether the last row is a total: it lacks the other rows' labels, and holds their sums. */
-function endsInTotal({ rows }: Source, figures: readonly Stated[]): boolean {
-  const hasLabel = ({ cells }: SourceRow): boolean => ![cells.id, cells.time, cells.model].every(isBlank);
+function endsInTotal({ rows }: RawFile, figures: readonly FileFigures[]): boolean {
+  const hasLabel = ({ cells }: RawRow): boolean => ![cells.id, cells.time, cells.model].every(isBlank);
   const [first, last, total] = [rows[0], rows.at(-1), figures.at(-1)];
   if (!first || !last || !total || !hasLabel(first) || hasLabel(last)) return false;
-  const sum = sumOf(figures.slice(0, -1));
+  const sum = sumRows(figures.slice(0, -1));
   const gap = total.cost > sum.cost ? total.cost - sum.cost : sum.cost - total.cost;
   return (
     COUNTS.every((count) => total[count] === 0 || total[count] === sum[count]) &&
@@ -105,16 +113,16 @@ function endsInTotal({ rows }: Source, figures: readonly Stated[]): boolean {
   );
 }
 
-export async function readStatement(path: string, reading: Reading): Promise<Statement> {
+export async function readUsageFile(path: string, reading: ParseOptions): Promise<UsageFile> {
   const source = await readSource(path, reading.columns ?? {});
-  const figures = figuresOf(source, reading.decimal);
-  if (endsInTotal(source, figures)) source.skipped.push((source.rows.pop() as SourceRow).place);
-  const { per, intervals } = timesOf(source, reading);
+  const figures = parseFigures(source, reading.decimal);
+  if (endsInTotal(source, figures)) source.skipped.push((source.rows.pop() as RawRow).place);
+  const { per, intervals } = parseRowTimes(source, reading);
   const rows = source.rows.map(({ place, cells }, index) =>
-    Object.assign(figures[index] as Stated, intervals[index], {
+    Object.assign(figures[index] as FileFigures, intervals[index], {
       place,
-      id: textOf(cells.id),
-      model: textOf(cells.model),
+      id: cellText(cells.id),
+      model: cellText(cells.model),
     }),
   );
   const has = (field: Field): boolean => source.columns.has(field);

@@ -1,6 +1,6 @@
 /** Dates and times as exports and spreadsheets write them. One order of day and month holds for a whole file. */
 import { DateTime, FixedOffsetZone, Info, type Zone } from "luxon";
-import type { Cell } from "./columns.ts";
+import type { RawCell } from "./columns.ts";
 
 export const DATE_ORDERS = ["dmy", "mdy"] as const;
 export type DateOrder = (typeof DATE_ORDERS)[number];
@@ -20,13 +20,13 @@ const DAY_MS: number = 86_400_000;
 /** A spreadsheet counts days from 30 December 1899. */
 const SERIAL_OF_1970: number = 25_569;
 
-function monthOf(word: string): number {
+function parseMonth(word: string): number {
   if (/^\d+$/.test(word)) return Number(word);
   return word.length < 3 ? 0 : MONTHS.findIndex((month) => month.startsWith(word.toLowerCase())) + 1;
 }
 
 /** Returns year, month and day. The day is absent if the text names only a month. */
-function dateOf(text: string, order: DateOrder): [string, string, string?] | undefined {
+function parseDate(text: string, order: DateOrder): [string, string, string?] | undefined {
   const [first = "", second = "", third, ...rest] = text
     .replace(/^(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3")
     .split(/[-/.,\s]+/)
@@ -40,11 +40,11 @@ function dateOf(text: string, order: DateOrder): [string, string, string?] | und
 }
 
 /** Returns a parser of dates and times. A cell that names no time zone is read in `zoneName`. */
-export function momentReader(zoneName: string): (cell: Cell, order: DateOrder) => Moment | undefined {
+export function momentReader(zoneName: string): (cell: RawCell, order: DateOrder) => Moment | undefined {
   const local = Info.normalizeZone(zoneName);
   // Working out a zone's offset is slow, and many rows share an hour.
   const hours = new Map<string, number>();
-  const hourOf = (zone: Zone, year: number, month: number, day: number, hour: number): number => {
+  const hourStartMs = (zone: Zone, year: number, month: number, day: number, hour: number): number => {
     const key = `${zone.name} ${year} ${month} ${day} ${hour}`;
     if (!hours.has(key)) {
       const isDate = [year, month, day].every(Number.isInteger) && year >= 1970 && year < 9999;
@@ -62,14 +62,14 @@ export function momentReader(zoneName: string): (cell: Cell, order: DateOrder) =
       return read(new Date(ms).toISOString().slice(0, text.length > 5 ? -1 : 10), order);
     }
     const [clock = "", hour = "0", minute = "0", second, half, utc, offset] = CLOCK.exec(text) ?? [];
-    const date = dateOf(text.slice(0, text.length - clock.length), order);
+    const date = parseDate(text.slice(0, text.length - clock.length), order);
     const seconds = Number(second?.replace(",", ".") ?? 0);
     if (date === undefined || Number(minute) > 59 || seconds >= 61 || (half && Number(hour) > 12)) return undefined;
     const specifier = `UTC${offset?.replace(/(\d\d)(\d\d)$/, "$1:$2") ?? ""}`;
     const zone = utc || offset ? FixedOffsetZone.parseSpecifier(specifier) : local;
     const [year, month, day] = date;
     const hour24 = half ? (Number(hour) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hour);
-    const start = hourOf(zone, Number(year), monthOf(month), Number(day ?? 1), hour24);
+    const start = hourStartMs(zone, Number(year), parseMonth(month), Number(day ?? 1), hour24);
     const unit = second ? "second" : clock ? "minute" : day ? "day" : "month";
     return Number.isNaN(start) ? undefined : { ms: start + Number(minute) * 60_000 + seconds * 1000, unit, zone };
   };
@@ -104,4 +104,4 @@ export const cover = (intervals: readonly Interval[]): Interval => ({
   endMs: intervals.reduce((last, { endMs }) => Math.max(last, endMs), ALWAYS.startMs),
 });
 
-export const isoOf = (ms: number): string | undefined => (Number.isFinite(ms) ? new Date(ms).toISOString() : undefined);
+export const toIso = (ms: number): string | undefined => (Number.isFinite(ms) ? new Date(ms).toISOString() : undefined);

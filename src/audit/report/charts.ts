@@ -1,12 +1,12 @@
 /** SVG in percentages and with no view box, so that a chart takes any width while its text keeps its size. */
 import { html } from "hono/html";
-import { PARTS, type Part, type Tally, tokensOf } from "./tally.ts";
+import { PARTS, type Part, sumTokens, type Tally } from "./tally.ts";
 import type { Html } from "./text.ts";
 
 /** The quantity that bar lengths and percentages show. */
-export type Measure = "cost" | "tokens";
+export type Metric = "cost" | "tokens";
 
-export const LABELS: Readonly<Record<Part, string>> = {
+export const PART_LABELS: Readonly<Record<Part, string>> = {
   new_input: "New input",
   reread: "Re-read context",
   reasoning: "Reasoning",
@@ -14,11 +14,11 @@ export const LABELS: Readonly<Record<Part, string>> = {
   tool_calls: "Tool calls",
 };
 
-export const partsIn = (measure: Measure): readonly Part[] =>
+export const partsIn = (measure: Metric): readonly Part[] =>
   measure === "cost" ? PARTS : PARTS.filter((part) => part !== "tool_calls");
 
-export const sizeOf = (tally: Tally, measure: Measure, part?: Part): bigint => {
-  if (part === undefined) return measure === "cost" ? tally.totals.cost_pico_usd : BigInt(tokensOf(tally.totals));
+export const tallySize = (tally: Tally, measure: Metric, part?: Part): bigint => {
+  if (part === undefined) return measure === "cost" ? tally.totals.cost_pico_usd : BigInt(sumTokens(tally.totals));
   return measure === "cost" ? (tally.parts[part].pico_usd ?? 0n) : BigInt(tally.parts[part].count);
 };
 
@@ -26,7 +26,7 @@ export const sizeOf = (tally: Tally, measure: Measure, part?: Part): bigint => {
 export const largest = (sizes: readonly bigint[]): bigint => sizes.toSorted((a, b) => Number(b - a))[0] || 1n;
 
 export const percent = (value: number): string => `${Number(value.toFixed(3))}%`;
-export const percentOf = (size: bigint, whole: bigint): string => percent((100 * Number(size)) / Number(whole));
+export const toPercent = (size: bigint, whole: bigint): string => percent((100 * Number(size)) / Number(whole));
 
 /** `fill` is a class of the style sheet. */
 export interface Segment {
@@ -34,10 +34,10 @@ export interface Segment {
   readonly size: bigint;
 }
 
-export const segmentsOf = (tally: Tally, measure: Measure): Segment[] =>
-  partsIn(measure).map((part) => ({ fill: part, size: sizeOf(tally, measure, part) }));
+export const toSegments = (tally: Tally, measure: Metric): Segment[] =>
+  partsIn(measure).map((part) => ({ fill: part, size: tallySize(tally, measure, part) }));
 
-export function stacked(segments: readonly Segment[], draw: (segment: Segment, from: bigint) => Html): Html[] {
+export function stackSegments(segments: readonly Segment[], draw: (segment: Segment, from: bigint) => Html): Html[] {
   let end = 0n;
   return segments
     .filter(({ size }) => size > 0n)
@@ -49,17 +49,17 @@ export function stacked(segments: readonly Segment[], draw: (segment: Segment, f
 
 /** Hidden from screen readers, since its figures are always beside it. */
 export const bar = (segments: readonly Segment[], whole: bigint): Html =>
-  html`<svg class="bar" aria-hidden="true">${stacked(
+  html`<svg class="bar" aria-hidden="true">${stackSegments(
     segments,
     ({ fill, size }, from) =>
-      html`<rect class="${fill}" x="${percentOf(from, whole)}" width="${percentOf(size, whole)}" height="100%"/>`,
+      html`<rect class="${fill}" x="${toPercent(from, whole)}" width="${toPercent(size, whole)}" height="100%"/>`,
   )}</svg>`;
 
 export const swatch = (fill: string): Html =>
   html`<svg class="swatch" aria-hidden="true"><rect class="${fill}" width="100%" height="100%"/></svg>`;
 
-export const legend = (measure: Measure): Html =>
-  html`<ul class="legend">${partsIn(measure).map((part) => html`<li>${swatch(part)}${LABELS[part]}</li>`)}</ul>`;
+export const legend = (measure: Metric): Html =>
+  html`<ul class="legend">${partsIn(measure).map((part) => html`<li>${swatch(part)}${PART_LABELS[part]}</li>`)}</ul>`;
 
 /** Hatching tells neighbours apart where colour cannot. */
 export const PATTERNS: Html = html`<svg class="patterns" aria-hidden="true">${Object.entries({

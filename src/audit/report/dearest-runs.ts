@@ -1,5 +1,5 @@
 import type { Filter, LedgerReader, Totals } from "../../store/ledger-reader.ts";
-import { plus } from "../../usage/totals.ts";
+import { addTotals } from "../../usage/totals.ts";
 import { dearestFirst } from "./tally.ts";
 
 const LISTED_RUNS: number = 10;
@@ -25,7 +25,7 @@ export class DearestRuns {
   add(runId: string, round: Totals): void {
     const before = this.#open.get(runId);
     if (before === undefined && round.runs === 0) this.#split.add(runId);
-    else this.#open.set(runId, before === undefined ? round : plus(before, round));
+    else this.#open.set(runId, before === undefined ? round : addTotals(before, round));
     if (this.#open.size >= OPEN_RUNS) this.#rankOpen();
   }
 

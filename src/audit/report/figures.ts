@@ -2,15 +2,16 @@
 import type { Entry, Head } from "../../store/entry.ts";
 import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
 import { DearestRuns } from "./dearest-runs.ts";
-import { add, dearestFirst, EMPTY, type Tally, tallyOf } from "./tally.ts";
+import { addTallies, dearestFirst, EMPTY, type Tally, tallyEntry } from "./tally.ts";
 import { type Step, Timeline, type Unit } from "./timeline.ts";
 
 /** `name` is null for rounds that had no key. */
-export type Named = Tally & { readonly name: string | null };
-export type Round = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "source" | "tool">;
-export type Run = Tally & Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: Round[] };
+export type NamedTally = Tally & { readonly name: string | null };
+export type ReportRound = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "source" | "tool">;
+export type ReportRun = Tally &
+  Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: ReportRound[] };
 
-export interface Scope {
+export interface ReportScope {
   readonly made_at: string;
   readonly timezone: string;
   readonly filter: Filter;
@@ -18,7 +19,7 @@ export interface Scope {
   readonly head: Head | null;
 }
 
-export interface Figures extends Scope {
+export interface ReportFigures extends ReportScope {
   readonly first_round_at: string | null;
   readonly last_round_at: string | null;
   readonly price_sources: readonly string[];
@@ -26,16 +27,16 @@ export interface Figures extends Scope {
   readonly total: Tally;
   readonly unit: Unit;
   readonly over_time: readonly Step[];
-  readonly by_key: readonly Named[];
-  readonly by_model: readonly Named[];
-  readonly dearest_runs: readonly Run[];
+  readonly by_key: readonly NamedTally[];
+  readonly by_model: readonly NamedTally[];
+  readonly dearest_runs: readonly ReportRun[];
 }
 
 const ranked = <Row extends Tally>(rows: Row[]): Row[] => rows.sort((a, b) => dearestFirst(a.totals, b.totals));
-const named = (tallies: Map<string | null, Tally>): Named[] =>
+const named = (tallies: Map<string | null, Tally>): NamedTally[] =>
   ranked([...tallies].map(([name, tally]) => ({ name, ...tally })));
 
-export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Figures> {
+export async function computeFigures(ledger: LedgerReader, scope: ReportScope): Promise<ReportFigures> {
   const timeline = await Timeline.of(ledger, scope.filter, scope.timezone);
   const dearest = new DearestRuns(ledger, scope.filter);
   const [keys, models] = [new Map<string | null, Tally>(), new Map<string | null, Tally>()];
@@ -43,12 +44,12 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
   let first: string | null = null;
   let last: string | null = null;
   for await (const lines of ledger.lines(scope.filter)) {
-    for (const entry of entriesIn(lines)) {
-      const tally = tallyOf(entry);
+    for (const entry of parseEntries(lines)) {
+      const tally = tallyEntry(entry);
       timeline.add(entry.ended_at, tally);
       dearest.add(entry.run_id, tally.totals);
-      keys.set(entry.key, add(keys.get(entry.key) ?? EMPTY, tally));
-      models.set(entry.model, add(models.get(entry.model) ?? EMPTY, tally));
+      keys.set(entry.key, addTallies(keys.get(entry.key) ?? EMPTY, tally));
+      models.set(entry.model, addTallies(models.get(entry.model) ?? EMPTY, tally));
       if (entry.price_source !== null) sources.add(entry.price_source);
       rules.add(entry.cache_rule);
       if (first === null || entry.ended_at < first) first = entry.ended_at;
@@ -62,29 +63,29 @@ export async function figuresOf(ledger: LedgerReader, scope: Scope): Promise<Fig
     last_round_at: last,
     price_sources: [...sources].sort(),
     cache_rules: [...rules].sort(),
-    total: [...models.values()].reduce(add, EMPTY),
+    total: [...models.values()].reduce(addTallies, EMPTY),
     unit: timeline.unit,
     over_time: timeline.steps(),
     by_key: named(keys),
     by_model: named(models),
-    dearest_runs: await runsOf(ledger, { ...scope, filter: { ...scope.filter, runIds: await dearest.runIds() } }),
+    dearest_runs: await readRuns(ledger, { ...scope, filter: { ...scope.filter, runIds: await dearest.runIds() } }),
   };
 }
 
 /** Parsed one at a time: a whole page of entries would outlive the young heap, and raise the peak of memory. */
-function* entriesIn(lines: readonly string[]): Generator<Entry> {
+function* parseEntries(lines: readonly string[]): Generator<Entry> {
   for (const line of lines) yield JSON.parse(line);
 }
 
-async function runsOf(ledger: LedgerReader, scope: Scope): Promise<Run[]> {
-  const runs = new Map<string, Run>();
+async function readRuns(ledger: LedgerReader, scope: ReportScope): Promise<ReportRun[]> {
+  const runs = new Map<string, ReportRun>();
   for await (const lines of ledger.lines(scope.filter)) {
-    for (const entry of entriesIn(lines)) {
+    for (const entry of parseEntries(lines)) {
       const { run_id, key, model, started_at, sequence, round, choice, outcome, source, tool } = entry;
-      const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as Round[] };
-      const tally = tallyOf(entry);
+      const run = runs.get(run_id) ?? { run_id, key, model, started_at, ...EMPTY, rounds: [] as ReportRound[] };
+      const tally = tallyEntry(entry);
       run.rounds.push({ sequence, round, choice, outcome, source, tool, ...tally });
-      runs.set(run_id, { ...run, ...add(run, tally) });
+      runs.set(run_id, { ...run, ...addTallies(run, tally) });
     }
   }
   return ranked([...runs.values()]);

@@ -3,19 +3,19 @@ import { html, raw } from "hono/html";
 import { countText } from "../../usage/count-text.ts";
 import { inexactText, roundsWithoutPrice } from "../../usage/inexact.ts";
 import { usdText } from "../../usage/money.ts";
-import { type Measure, PATTERNS, sizeOf } from "./charts.ts";
-import type { Figures } from "./figures.ts";
-import { sectionsOf } from "./sections.ts";
+import { type Metric, PATTERNS, tallySize } from "./charts.ts";
+import type { ReportFigures } from "./figures.ts";
+import { renderSections } from "./sections.ts";
 import { STYLE } from "./style.ts";
-import { type Amount, type Tally, tokensOf } from "./tally.ts";
-import { costOf, type Html, money, moneyText, nameOf, shareText, timeText, unbroken } from "./text.ts";
+import { type Amount, sumTokens, type Tally } from "./tally.ts";
+import { countNoBreak, type Html, money, moneyText, nameHtml, shareText, tallyCost, timeText } from "./text.ts";
 
 /** The Content Security Policy: load nothing, run nothing, and apply only this style sheet. */
 const POLICY: string = `default-src 'none'; style-src 'sha256-${hash("sha256", STYLE, "base64")}'; base-uri 'none'; form-action 'none'`;
 
 const listed = (items: readonly Html[]): Html => html`${items.map((item, index) => html`${index > 0 && ", "}${item}`)}`;
 
-function periodText({ filter: { since, until }, timezone }: Figures): string {
+function periodText({ filter: { since, until }, timezone }: ReportFigures): string {
   const [from, to] = [since, until].map((time) => time && timeText(time, timezone));
   if (from === undefined) return to === undefined ? "All time" : `Before ${to}`;
   return to === undefined ? `From ${from}` : `From ${from} until ${to}`;
@@ -24,10 +24,10 @@ function periodText({ filter: { since, until }, timezone }: Figures): string {
 const facts = (rows: Readonly<Record<string, Html | string | false>>): Html =>
   html`<dl class="facts">${Object.entries(rows).map(([term, value]) => value && html`<dt>${term}</dt><dd>${value}</dd>`)}</dl>`;
 
-function scope(figures: Figures): Html {
+function scope(figures: ReportFigures): Html {
   const { filter, timezone, first_round_at: first, last_round_at: last } = figures;
   const filters = Object.entries({ key: filter.keys, model: filter.models, run: filter.runIds }).flatMap(
-    ([noun, names = []]) => names.map((name) => html`${name !== null && `${noun} `}${nameOf(name)}`),
+    ([noun, names = []]) => names.map((name) => html`${name !== null && `${noun} `}${nameHtml(name)}`),
   );
   const times = new Set([first, last].flatMap((time) => (time === null ? [] : timeText(time, timezone))));
   return facts({
@@ -39,15 +39,15 @@ function scope(figures: Figures): Html {
   });
 }
 
-function headline(total: Tally, measure: Measure): Html {
+function headline(total: Tally, measure: Metric): Html {
   const { totals, parts, cache } = total;
   const figure = (amount: Amount): Html | string => (measure === "cost" ? money(amount) : countText(amount.count));
   const share = (part: "reread" | "reasoning"): string =>
-    `${shareText(sizeOf(total, measure, part), sizeOf(total, measure))} of ${measure}`;
-  const runs = `${unbroken(totals.runs, "run")}, ${unbroken(totals.rounds, "round")}`;
+    `${shareText(tallySize(total, measure, part), tallySize(total, measure))} of ${measure}`;
+  const runs = `${countNoBreak(totals.runs, "run")}, ${countNoBreak(totals.rounds, "round")}`;
   const cached = `${shareText(BigInt(totals.cached_tokens), BigInt(totals.input_tokens))} of input`;
   const tiles = [
-    measure === "cost" ? ["Cost", money(costOf(total)), runs] : ["Tokens", countText(tokensOf(totals)), runs],
+    measure === "cost" ? ["Cost", money(tallyCost(total)), runs] : ["Tokens", countText(sumTokens(totals)), runs],
     ["Re-read context", figure(parts.reread), share("reread")],
     ["Reasoning", figure(parts.reasoning), share("reasoning")],
     measure === "cost"
@@ -59,14 +59,14 @@ function headline(total: Tally, measure: Measure): Html {
   )}</dl>`;
 }
 
-function notice({ totals }: Tally, measure: Measure): Html | false {
+function notice({ totals }: Tally, measure: Metric): Html | false {
   const { rounds, unpriced_tool_calls } = totals;
   const unpriced_rounds = roundsWithoutPrice(totals);
   if (unpriced_rounds > 0 && totals.unpriced_rounds === rounds)
     return html`<p class="notice">No round here has a price, so the charts show tokens. Unpriced does not mean free.</p>`;
   const unpriced = [
-    unpriced_rounds > 0 && `${countText(unpriced_rounds)} of ${unbroken(rounds, "round")}`,
-    unpriced_tool_calls > 0 && unbroken(unpriced_tool_calls, "tool call"),
+    unpriced_rounds > 0 && `${countText(unpriced_rounds)} of ${countNoBreak(rounds, "round")}`,
+    unpriced_tool_calls > 0 && countNoBreak(unpriced_tool_calls, "tool call"),
   ].filter(Boolean);
   const sentences = [
     unpriced.length > 0 && `Unpriced: ${unpriced.join(" and ")}. Every cost and share of cost leaves them out.`,
@@ -78,10 +78,10 @@ function notice({ totals }: Tally, measure: Measure): Html | false {
 const inexact = ({ totals }: Tally): Html | undefined =>
   totals.inexact && html`<p class="notice">${inexactText(totals)}</p>`;
 
-function source({ total, head, price_sources, cache_rules, made_at, timezone }: Figures): Html {
+function source({ total, head, price_sources, cache_rules, made_at, timezone }: ReportFigures): Html {
   return html`<section id="source"><h2>Source</h2>${facts({
-    "Exact cost": total.totals.rounds > 0 && moneyText(costOf(total), usdText),
-    Prices: price_sources.length > 0 && listed(price_sources.map(nameOf)),
+    "Exact cost": total.totals.rounds > 0 && moneyText(tallyCost(total), usdText),
+    Prices: price_sources.length > 0 && listed(price_sources.map(nameHtml)),
     "Cache rule": cache_rules.join(", "),
     Entries: head === null ? "None" : countText(head.sequence),
     Head: head !== null && html`<code>${head.hash}</code>`,
@@ -93,13 +93,13 @@ first round. This page does not check the chain: <code>runtime audit verify --he
   }</section>`;
 }
 
-export function pageOf(figures: Figures): string {
+export function renderReport(figures: ReportFigures): string {
   const { total, head } = figures;
   const measure = total.totals.cost_pico_usd > 0n ? "cost" : "tokens";
   const body =
     total.totals.rounds === 0
       ? html`<p class="notice">${head === null ? "The ledger has no rounds yet." : "The ledger has no such rounds."}</p>`
-      : [headline(total, measure), notice(total, measure), inexact(total), sectionsOf(figures, measure)];
+      : [headline(total, measure), notice(total, measure), inexact(total), renderSections(figures, measure)];
   return String(html`<!doctype html>
 <html lang="en">
 <head>

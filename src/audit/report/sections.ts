@@ -1,20 +1,20 @@
 import { html } from "hono/html";
-import { bar, largest, legend, type Measure, segmentsOf, sizeOf } from "./charts.ts";
-import type { Figures, Named, Run } from "./figures.ts";
-import { breakdown, cacheTable, type Labelled, partsTable, roundsTable } from "./tables.ts";
-import { add, EMPTY, tokensOf } from "./tally.ts";
-import { costOf, type Html, money, nameOf, stepText, timeText, unbroken } from "./text.ts";
+import { bar, largest, legend, type Metric, tallySize, toSegments } from "./charts.ts";
+import type { NamedTally, ReportFigures, ReportRun } from "./figures.ts";
+import { breakdown, cacheTable, type Labelled, partsTable, runTable } from "./tables.ts";
+import { addTallies, EMPTY, sumTokens } from "./tally.ts";
+import { countNoBreak, type Html, money, nameHtml, stepText, tallyCost, timeText } from "./text.ts";
 import { timeChart } from "./time-chart.ts";
 
 /** More names than this are summed in a last row, and listed below. */
-const MOST_NAMES: number = 12;
+const MAX_NAMES: number = 12;
 
 const section = (id: string, title: string, body: Html): Html =>
   html`<section id="${id}"><h2>${title}</h2>\n${body}</section>\n`;
 
-const titleOf = (measure: Measure): string => (measure === "cost" ? "Cost" : "Tokens");
+const measureTitle = (measure: Metric): string => (measure === "cost" ? "Cost" : "Tokens");
 
-function overTime(figures: Figures, measure: Measure): Html {
+function overTime(figures: ReportFigures, measure: Metric): Html {
   const { over_time, timezone, unit, total } = figures;
   const rows = over_time
     .filter(({ totals }) => totals.rounds > 0)
@@ -22,37 +22,37 @@ function overTime(figures: Figures, measure: Measure): Html {
   const isMarked = measure === "cost" && total.totals.unpriced_rounds > 0;
   return section(
     "time",
-    `${titleOf(measure)} by ${unit}`,
+    `${measureTitle(measure)} by ${unit}`,
     html`${legend(measure)}${timeChart(figures, measure)}
 ${isMarked && html`<p>* Has unpriced rounds, which its column leaves out.</p>`}
 <details><summary>Figures for each ${unit}</summary>${breakdown("When", rows, measure)}</details>`,
   );
 }
 
-function byName(subject: "Key" | "Model", named: readonly Named[], measure: Measure): Html {
+function byName(subject: "Key" | "Model", named: readonly NamedTally[], measure: Metric): Html {
   const noun = subject.toLowerCase();
-  const rows: Labelled[] = named.map((row) => ({ ...row, label: nameOf(row.name) }));
-  const rest = rows.length > MOST_NAMES ? rows.splice(MOST_NAMES - 2) : [];
-  const others = unbroken(rest.length, `other ${noun}`);
-  if (rest.length > 0) rows.push({ ...rest.reduce(add, EMPTY), label: html`<i>${others}</i>`, isSum: true });
+  const rows: Labelled[] = named.map((row) => ({ ...row, label: nameHtml(row.name) }));
+  const rest = rows.length > MAX_NAMES ? rows.splice(MAX_NAMES - 2) : [];
+  const others = countNoBreak(rest.length, `other ${noun}`);
+  if (rest.length > 0) rows.push({ ...rest.reduce(addTallies, EMPTY), label: html`<i>${others}</i>`, isSum: true });
   return section(
     `${noun}s`,
-    `${titleOf(measure)} by ${noun}`,
+    `${measureTitle(measure)} by ${noun}`,
     html`${legend(measure)}${breakdown(subject, rows, measure)}
 ${rest.length > 0 && html`<details><summary>The ${others}</summary>${breakdown(subject, rest, measure)}</details>`}`,
   );
 }
 
-function dearestRuns({ dearest_runs: runs, timezone, total }: Figures, measure: Measure): Html {
-  const whole = largest(runs.map((run) => sizeOf(run, measure)));
-  const item = (run: Run, index: number): Html => {
-    const tokens = unbroken(tokensOf(run.totals), "token");
+function dearestRuns({ dearest_runs: runs, timezone, total }: ReportFigures, measure: Metric): Html {
+  const whole = largest(runs.map((run) => tallySize(run, measure)));
+  const item = (run: ReportRun, index: number): Html => {
+    const tokens = countNoBreak(sumTokens(run.totals), "token");
     const lacksStart =
       run.rounds.every(({ round }) => round > 1) && html`<p>Its earlier rounds ended before this period.</p>`;
     return html`<details class="run"${index === 0 && " open"}><summary><span>
-<code>${nameOf(run.run_id)}</code><strong>${measure === "cost" ? money(costOf(run)) : tokens}</strong>
-<small>${nameOf(run.key)} · ${nameOf(run.model)} · <time>${timeText(run.started_at, timezone)}</time> · ${unbroken(run.totals.rounds, "round")}</small>
-${bar(segmentsOf(run, measure), whole)}</span></summary>${lacksStart}${roundsTable(run.rounds, measure)}</details>\n`;
+<code>${nameHtml(run.run_id)}</code><strong>${measure === "cost" ? money(tallyCost(run)) : tokens}</strong>
+<small>${nameHtml(run.key)} · ${nameHtml(run.model)} · <time>${timeText(run.started_at, timezone)}</time> · ${countNoBreak(run.totals.rounds, "round")}</small>
+${bar(toSegments(run, measure), whole)}</span></summary>${lacksStart}${runTable(run.rounds, measure)}</details>\n`;
   };
   const hasUnranked = measure === "cost" && total.totals.unpriced_rounds > 0;
   return section(
@@ -63,7 +63,7 @@ ${legend(measure)}${runs.map(item)}`,
   );
 }
 
-export const sectionsOf = (figures: Figures, measure: Measure): Html[] => [
+export const renderSections = (figures: ReportFigures, measure: Metric): Html[] => [
   overTime(figures, measure),
   section(
     "parts",

@@ -1,10 +1,20 @@
 /** Tables with a bar in each row, so that one element is both the chart and its figures. */
 import { html } from "hono/html";
 import { countText } from "../../usage/count-text.ts";
-import { bar, LABELS, largest, type Measure, partsIn, type Segment, segmentsOf, sizeOf, swatch } from "./charts.ts";
-import type { Round } from "./figures.ts";
-import { PARTS, type Tally, tokensOf } from "./tally.ts";
-import { costOf, type Html, money, nameOf, shareText, unbroken } from "./text.ts";
+import {
+  bar,
+  largest,
+  type Metric,
+  PART_LABELS,
+  partsIn,
+  type Segment,
+  swatch,
+  tallySize,
+  toSegments,
+} from "./charts.ts";
+import type { ReportRound } from "./figures.ts";
+import { PARTS, sumTokens, type Tally } from "./tally.ts";
+import { countNoBreak, type Html, money, nameHtml, shareText, tallyCost } from "./text.ts";
 
 /** A row that sums many others has no bar, which would dwarf the rest. */
 export type Labelled = Tally & { readonly label: Html | string; readonly isSum?: true };
@@ -16,13 +26,13 @@ interface Row {
   readonly cells: Readonly<Record<string, Html | string>>;
 }
 
-const lengthOf = ({ segments }: Row): bigint => segments.reduce((sum, { size }) => sum + size, 0n);
+const barLength = ({ segments }: Row): bigint => segments.reduce((sum, { size }) => sum + size, 0n);
 
 /** On a phone each row folds into a few lines, and `data-label` stands in for the headings. */
 function table(subject: string, rows: readonly Row[], caption?: string): Html {
-  const whole = largest(rows.map(lengthOf));
+  const whole = largest(rows.map(barLength));
   const line = (row: Row): Html =>
-    html`<tr><th scope="row">${row.label}</th><td class="plot">${lengthOf(row) > 0n && bar(row.segments, whole)}</td>${Object.entries(
+    html`<tr><th scope="row">${row.label}</th><td class="plot">${barLength(row) > 0n && bar(row.segments, whole)}</td>${Object.entries(
       row.cells,
     ).map(([heading, cell]) => html`<td data-label="${heading}">${cell}</td>`)}</tr>\n`;
   const headings = Object.keys(rows[0]?.cells ?? {}).map((heading) => html`<th scope="col">${heading}</th>`);
@@ -31,41 +41,41 @@ function table(subject: string, rows: readonly Row[], caption?: string): Html {
 <tbody>${rows.map(line)}</tbody></table>`;
 }
 
-const measured = (measure: Measure, cost: Html, tokens: string, heading: string = "Cost"): Row["cells"] =>
+const measureCells = (measure: Metric, cost: Html, tokens: string, heading: string = "Cost"): Row["cells"] =>
   measure === "cost" ? { [heading]: cost, Tokens: tokens } : { Tokens: tokens, [heading]: cost };
 
-export const breakdown = (subject: string, rows: readonly Labelled[], measure: Measure): Html =>
+export const breakdown = (subject: string, rows: readonly Labelled[], measure: Metric): Html =>
   table(
     subject,
     rows.map((row) => ({
       label: row.label,
-      segments: row.isSum ? [] : segmentsOf(row, measure),
+      segments: row.isSum ? [] : toSegments(row, measure),
       cells: {
-        ...measured(measure, money(costOf(row)), countText(tokensOf(row.totals))),
+        ...measureCells(measure, money(tallyCost(row)), countText(sumTokens(row.totals))),
         Runs: countText(row.totals.runs),
-        "Re-read": shareText(sizeOf(row, measure, "reread"), sizeOf(row, measure)),
-        Reasoning: shareText(sizeOf(row, measure, "reasoning"), sizeOf(row, measure)),
+        "Re-read": shareText(tallySize(row, measure, "reread"), tallySize(row, measure)),
+        Reasoning: shareText(tallySize(row, measure, "reasoning"), tallySize(row, measure)),
       },
     })),
     `Percentages are of each row’s ${measure}.`,
   );
 
-export const partsTable = (total: Tally, measure: Measure): Html =>
+export const partsTable = (total: Tally, measure: Metric): Html =>
   table(
     "Part",
     PARTS.map((part) => {
       const { count, pico_usd } = total.parts[part];
       const isDrawn = measure === "cost" ? pico_usd !== null : partsIn(measure).includes(part);
-      const size = isDrawn ? sizeOf(total, measure, part) : 0n;
+      const size = isDrawn ? tallySize(total, measure, part) : 0n;
       return {
         label:
           part === "tool_calls"
-            ? html`${swatch(part)}${unbroken(count, "tool call")}`
-            : html`${swatch(part)}${LABELS[part]}`,
+            ? html`${swatch(part)}${countNoBreak(count, "tool call")}`
+            : html`${swatch(part)}${PART_LABELS[part]}`,
         segments: [{ fill: part, size }],
         cells: {
-          ...measured(measure, money(total.parts[part]), part === "tool_calls" ? "–" : countText(count)),
-          [`Share of ${measure}`]: isDrawn ? shareText(size, sizeOf(total, measure)) : "–",
+          ...measureCells(measure, money(total.parts[part]), part === "tool_calls" ? "–" : countText(count)),
+          [`Share of ${measure}`]: isDrawn ? shareText(size, tallySize(total, measure)) : "–",
         },
       };
     }),
@@ -76,7 +86,7 @@ const CACHE_LABELS: Readonly<Record<keyof Tally["cache"], string>> = {
   billed_as_input: "Not saved: cached, but billed as input",
 };
 
-export const cacheTable = ({ cache, totals }: Tally, measure: Measure): Html =>
+export const cacheTable = ({ cache, totals }: Tally, measure: Metric): Html =>
   table(
     "Cached tokens",
     (["saved", "billed_as_input"] as const).map((fill) => {
@@ -85,31 +95,31 @@ export const cacheTable = ({ cache, totals }: Tally, measure: Measure): Html =>
         label: html`${swatch(fill)}${CACHE_LABELS[fill]}`,
         segments: [{ fill, size: measure === "cost" ? (pico_usd ?? 0n) : BigInt(count) }],
         cells: {
-          ...measured(measure, money(cache[fill]), countText(count), "Discount"),
+          ...measureCells(measure, money(cache[fill]), countText(count), "Discount"),
           "Share of input": shareText(BigInt(count), BigInt(totals.input_tokens)),
         },
       };
     }),
   );
 
-function roundLabel({ round, choice, tool, outcome, source }: Round): Html {
+function roundLabel({ round, choice, tool, outcome, source }: ReportRound): Html {
   const notes = [
     choice !== null && html`choice ${choice}`,
-    tool !== null && html`calls ${nameOf(tool)}`,
+    tool !== null && html`calls ${nameHtml(tool)}`,
     outcome !== "completed" && html`<b>${outcome}</b>`,
-    source !== "engine" && html`counts: ${nameOf(source)}`,
+    source !== "engine" && html`counts: ${nameHtml(source)}`,
   ];
   return html`Round ${round}${notes.map((note) => note && html` <small>${note}</small>`)}`;
 }
 
-export const roundsTable = (rounds: readonly Round[], measure: Measure): Html =>
+export const runTable = (rounds: readonly ReportRound[], measure: Metric): Html =>
   table(
     "Round",
     rounds.map((round) => ({
       label: roundLabel(round),
-      segments: segmentsOf(round, measure),
+      segments: toSegments(round, measure),
       cells: {
-        ...(measure === "cost" ? { Cost: money(costOf(round)) } : { Tokens: countText(tokensOf(round.totals)) }),
+        ...(measure === "cost" ? { Cost: money(tallyCost(round)) } : { Tokens: countText(sumTokens(round.totals)) }),
         "New input": countText(round.parts.new_input.count),
         "Re-read": countText(round.parts.reread.count),
         Reasoning: countText(round.parts.reasoning.count),

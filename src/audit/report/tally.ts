@@ -1,9 +1,9 @@
 /** What a round's tokens and money went to. docs/report.md has these definitions. */
 import type { Entry } from "../../store/entry.ts";
 import type { Totals } from "../../store/ledger-reader.ts";
-import { quantitiesOf, rateOf } from "../../usage/cost.ts";
-import type { Flagged } from "../../usage/inexact.ts";
-import { NOTHING, plus, totalsOf } from "../../usage/totals.ts";
+import { bucketRate, countByBucket } from "../../usage/cost.ts";
+import type { FlaggedTotals } from "../../usage/inexact.ts";
+import { addTotals, entryTotals, ZERO_TOTALS } from "../../usage/totals.ts";
 
 /** A number of tokens or calls, and the cost of those that have a price. */
 export interface Amount {
@@ -18,7 +18,7 @@ export const PARTS = ["new_input", "reread", "reasoning", "other_output", "tool_
 export type Part = (typeof PARTS)[number];
 
 export interface Tally {
-  readonly totals: Flagged;
+  readonly totals: FlaggedTotals;
   readonly parts: Readonly<Record<Part, Amount>>;
   /** The discount (input rate less cached rate) on cached tokens that were billed as cached, or as input. */
   readonly cache: Readonly<Record<"saved" | "billed_as_input", Amount>>;
@@ -27,19 +27,19 @@ export interface Tally {
 const NONE: Amount = { count: 0, unpriced: 0, pico_usd: 0n };
 
 export const EMPTY: Tally = {
-  totals: NOTHING,
+  totals: ZERO_TOTALS,
   parts: { new_input: NONE, reread: NONE, reasoning: NONE, other_output: NONE, tool_calls: NONE },
   cache: { saved: NONE, billed_as_input: NONE },
 };
 
-function at(count: number, rate: bigint | null): Amount {
+function priced(count: number, rate: bigint | null): Amount {
   if (count === 0) return NONE;
   return rate === null
     ? { count, unpriced: count, pico_usd: null }
     : { count, unpriced: 0, pico_usd: BigInt(count) * rate };
 }
 
-function both(a: Amount, b: Amount): Amount {
+function addAmounts(a: Amount, b: Amount): Amount {
   if (a.count === 0) return b;
   if (b.count === 0) return a;
   const pico_usd = a.pico_usd === null ? b.pico_usd : a.pico_usd + (b.pico_usd ?? 0n);
@@ -52,44 +52,44 @@ function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry
   return opensChoice ? 0 : Math.max((input_tokens ?? 0) - (tool_output_tokens ?? 0), 0);
 }
 
-export function tallyOf(entry: Entry): Tally {
-  const { input, cached, output, reasoning, tool } = quantitiesOf(entry);
-  const [inputRate, cachedRate] = [rateOf(entry, "input"), rateOf(entry, "cached")];
+export function tallyEntry(entry: Entry): Tally {
+  const { input, cached, output, reasoning, tool } = countByBucket(entry);
+  const [inputRate, cachedRate] = [bucketRate(entry, "input"), bucketRate(entry, "cached")];
   const discount = inputRate === null || cachedRate === null ? null : inputRate - cachedRate;
   // The cache holds the start of a prompt, and that is where the re-read part lies.
   const reread = rereadTokens(entry);
   const rereadCached = Math.min(reread, cached);
   const rereadFresh = reread - rereadCached;
   return {
-    totals: totalsOf(entry),
+    totals: entryTotals(entry),
     parts: {
-      new_input: both(at(input - rereadFresh, inputRate), at(cached - rereadCached, cachedRate)),
-      reread: both(at(rereadFresh, inputRate), at(rereadCached, cachedRate)),
-      reasoning: at(reasoning, rateOf(entry, "reasoning")),
-      other_output: at(output, rateOf(entry, "output")),
-      tool_calls: at(tool, rateOf(entry, "tool")),
+      new_input: addAmounts(priced(input - rereadFresh, inputRate), priced(cached - rereadCached, cachedRate)),
+      reread: addAmounts(priced(rereadFresh, inputRate), priced(rereadCached, cachedRate)),
+      reasoning: priced(reasoning, bucketRate(entry, "reasoning")),
+      other_output: priced(output, bucketRate(entry, "output")),
+      tool_calls: priced(tool, bucketRate(entry, "tool")),
     },
-    cache: { saved: at(cached, discount), billed_as_input: at((entry.cached_tokens ?? 0) - cached, discount) },
+    cache: { saved: priced(cached, discount), billed_as_input: priced((entry.cached_tokens ?? 0) - cached, discount) },
   };
 }
 
-export const add = (a: Tally, b: Tally): Tally => ({
-  totals: plus(a.totals, b.totals),
+export const addTallies = (a: Tally, b: Tally): Tally => ({
+  totals: addTotals(a.totals, b.totals),
   parts: {
-    new_input: both(a.parts.new_input, b.parts.new_input),
-    reread: both(a.parts.reread, b.parts.reread),
-    reasoning: both(a.parts.reasoning, b.parts.reasoning),
-    other_output: both(a.parts.other_output, b.parts.other_output),
-    tool_calls: both(a.parts.tool_calls, b.parts.tool_calls),
+    new_input: addAmounts(a.parts.new_input, b.parts.new_input),
+    reread: addAmounts(a.parts.reread, b.parts.reread),
+    reasoning: addAmounts(a.parts.reasoning, b.parts.reasoning),
+    other_output: addAmounts(a.parts.other_output, b.parts.other_output),
+    tool_calls: addAmounts(a.parts.tool_calls, b.parts.tool_calls),
   },
   cache: {
-    saved: both(a.cache.saved, b.cache.saved),
-    billed_as_input: both(a.cache.billed_as_input, b.cache.billed_as_input),
+    saved: addAmounts(a.cache.saved, b.cache.saved),
+    billed_as_input: addAmounts(a.cache.billed_as_input, b.cache.billed_as_input),
   },
 });
 
-export const tokensOf = (totals: Totals): number => totals.input_tokens + totals.output_tokens;
+export const sumTokens = (totals: Totals): number => totals.input_tokens + totals.output_tokens;
 
 /** Ties in cost, as between unpriced rounds, are broken by tokens. */
 export const dearestFirst = (a: Totals, b: Totals): number =>
-  Number(b.cost_pico_usd - a.cost_pico_usd) || tokensOf(b) - tokensOf(a);
+  Number(b.cost_pico_usd - a.cost_pico_usd) || sumTokens(b) - sumTokens(a);

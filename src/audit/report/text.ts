@@ -1,8 +1,8 @@
 /** Figures and names as the page shows them. Nothing is rounded anywhere else. */
 import { html } from "hono/html";
 import { DateTime } from "luxon";
-import { counted } from "../../usage/count-text.ts";
-import { dollarsOf, usdText } from "../../usage/money.ts";
+import { pluralize } from "../../usage/count-text.ts";
+import { toDollars, usdText } from "../../usage/money.ts";
 import type { Amount, Tally } from "./tally.ts";
 import type { Unit } from "./timeline.ts";
 
@@ -21,17 +21,17 @@ const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
 });
 
 /** A count stays on one line with its noun. */
-export const unbroken = (count: number, noun: string): string => counted(count, noun).replace(" ", "\u00a0");
+export const countNoBreak = (count: number, noun: string): string => pluralize(count, noun).replace(" ", "\u00a0");
 
 const roundedUsd = (picoUsd: bigint | null): string =>
-  picoUsd === null ? "unpriced" : DOLLARS.format(dollarsOf(picoUsd) as `${number}`);
+  picoUsd === null ? "unpriced" : DOLLARS.format(toDollars(picoUsd) as `${number}`);
 
 /** Exact, and all with as many decimals, so that they can be compared down an axis. */
 export function alignedUsd(amounts: readonly bigint[]): string[] {
-  const decimals = Math.max(...amounts.map((amount) => dollarsOf(amount).split(".")[1]?.length ?? 0));
+  const decimals = Math.max(...amounts.map((amount) => toDollars(amount).split(".")[1]?.length ?? 0));
   const minimumFractionDigits = decimals === 1 ? 2 : decimals;
   const format = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", minimumFractionDigits });
-  return amounts.map((amount) => (amount === 0n ? "$0" : format.format(dollarsOf(amount) as `${number}`)));
+  return amounts.map((amount) => (amount === 0n ? "$0" : format.format(toDollars(amount) as `${number}`)));
 }
 
 export function shareText(part: bigint, whole: bigint): string {
@@ -42,24 +42,24 @@ export function shareText(part: bigint, whole: bigint): string {
 
 type Money = Pick<Amount, "pico_usd" | "unpriced">;
 
-export const costOf = ({ totals }: Tally): Money => ({
+export const tallyCost = ({ totals }: Tally): Money => ({
   pico_usd: totals.rounds > 0 && totals.unpriced_rounds === totals.rounds ? null : totals.cost_pico_usd,
   unpriced: totals.unpriced_rounds + totals.unpriced_tool_calls,
 });
 
 /** Adds "+ unpriced" if the sum leaves out unpriced usage. */
-export const moneyText = ({ pico_usd, unpriced }: Money, textOf: typeof roundedUsd = roundedUsd): string =>
-  textOf(pico_usd) + (pico_usd !== null && unpriced > 0 ? " + unpriced" : "");
+export const moneyText = ({ pico_usd, unpriced }: Money, formatUsd: typeof roundedUsd = roundedUsd): string =>
+  formatUsd(pico_usd) + (pico_usd !== null && unpriced > 0 ? " + unpriced" : "");
 
 /** Like `moneyText`, with the exact amount as a tooltip. */
 export function money({ pico_usd, unpriced }: Money): Html {
   if (pico_usd === null) return html`<i>unpriced</i>`;
   const rest = unpriced > 0 && html` <small>+&nbsp;unpriced</small>`;
-  return html`<data value="${dollarsOf(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsd(pico_usd)}</data>${rest}`;
+  return html`<data value="${toDollars(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsd(pico_usd)}</data>${rest}`;
 }
 
 /** Replaces control characters and isolates text direction, so a name cannot distort the page. Null means no key. */
-export const nameOf = (name: string | null): Html =>
+export const nameHtml = (name: string | null): Html =>
   name === null ? html`<i>no key</i>` : html`<bdi>${name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd")}</bdi>`;
 
 const formatted = (time: string, zone: string, format: string): string =>

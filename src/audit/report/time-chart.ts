@@ -1,26 +1,26 @@
 import { html } from "hono/html";
-import { largest, type Measure, percent, percentOf, segmentsOf, sizeOf, stacked } from "./charts.ts";
-import type { Figures } from "./figures.ts";
-import { tokensOf } from "./tally.ts";
-import { alignedUsd, costOf, type Html, moneyText, stepText, unbroken } from "./text.ts";
+import { largest, type Metric, percent, stackSegments, tallySize, toPercent, toSegments } from "./charts.ts";
+import type { ReportFigures } from "./figures.ts";
+import { sumTokens } from "./tally.ts";
+import { alignedUsd, countNoBreak, type Html, moneyText, stepText, tallyCost } from "./text.ts";
 
 const COMPACT: Intl.NumberFormat = new Intl.NumberFormat("en-US", { notation: "compact" });
-const MOST_GRID_STEPS: bigint = 5n;
-const MOST_LABELS: number = 6;
+const MAX_GRID_STEPS: bigint = 5n;
+const MAX_LABELS: number = 6;
 const WIDEST_COLUMN_PERCENT: number = 9;
 
 /** Axis ticks: round values from zero up to at least `most`. */
-function gridOf(most: bigint): bigint[] {
+function axisTicks(most: bigint): bigint[] {
   for (let power = 1n; ; power *= 10n) {
-    const step = [power, 2n * power, 5n * power].find((each) => each * MOST_GRID_STEPS >= most);
+    const step = [power, 2n * power, 5n * power].find((each) => each * MAX_GRID_STEPS >= most);
     if (step === undefined) continue;
     return Array.from({ length: Number((most + step - 1n) / step) + 1 }, (_, index) => BigInt(index) * step);
   }
 }
 
 /** Phones hide the `minor` labels. A label at the edge is right-aligned, so that it stays on the page. */
-function timeAxis({ over_time: steps, timezone, unit }: Figures): (Html | false)[] {
-  const stride = Math.ceil(steps.length / MOST_LABELS);
+function timeAxis({ over_time: steps, timezone, unit }: ReportFigures): (Html | false)[] {
+  const stride = Math.ceil(steps.length / MAX_LABELS);
   return steps.map(({ start }, index) => {
     const middle = (100 * (index + 0.5)) / steps.length;
     const classes = [middle > 95 && "edge ", steps.length > 3 && (index / stride) % 2 === 1 && "minor"];
@@ -31,27 +31,27 @@ function timeAxis({ over_time: steps, timezone, unit }: Figures): (Html | false)
   });
 }
 
-export function timeChart(figures: Figures, measure: Measure): Html {
+export function timeChart(figures: ReportFigures, measure: Metric): Html {
   const { over_time: steps, timezone, unit } = figures;
-  const grid = gridOf(largest(steps.map((step) => sizeOf(step, measure))));
+  const grid = axisTicks(largest(steps.map((step) => tallySize(step, measure))));
   const top = largest(grid);
-  const y = (size: bigint): string => percentOf(top - size, top);
+  const y = (size: bigint): string => toPercent(top - size, top);
   const slot = 100 / steps.length;
   const width = Math.min(slot * 0.78, WIDEST_COLUMN_PERCENT);
 
   const columns = steps.map((step, index) => {
     const middle = slot * (index + 0.5);
     const across = html`x="${percent(middle - width / 2)}" width="${percent(width)}"`;
-    const rects = stacked(
-      segmentsOf(step, measure),
+    const rects = stackSegments(
+      toSegments(step, measure),
       ({ fill, size }, from) =>
-        html`<rect class="${fill}" ${across} y="${y(from + size)}" height="${percentOf(size, top)}"/>`,
+        html`<rect class="${fill}" ${across} y="${y(from + size)}" height="${toPercent(size, top)}"/>`,
     );
     const mark =
       measure === "cost" &&
       step.totals.unpriced_rounds > 0 &&
-      html`<text class="mark" x="${percent(middle)}" y="${y(sizeOf(step, measure))}">*</text>`;
-    const sums = `${moneyText(costOf(step))}, ${unbroken(tokensOf(step.totals), "token")}`;
+      html`<text class="mark" x="${percent(middle)}" y="${y(tallySize(step, measure))}">*</text>`;
+    const sums = `${moneyText(tallyCost(step))}, ${countNoBreak(sumTokens(step.totals), "token")}`;
     return html`<g><title>${stepText(step.start, timezone, unit, "full")}: ${sums}</title>${rects}${mark}</g>`;
   });
   const ticks = measure === "cost" ? alignedUsd(grid) : grid.map((size) => COMPACT.format(size));

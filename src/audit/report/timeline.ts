@@ -1,13 +1,13 @@
 import type { DateTime } from "luxon";
 import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
-import { endTimeOf } from "../../usage/period.ts";
-import { add, EMPTY, type Tally } from "./tally.ts";
+import { parseEndTime } from "../../usage/period.ts";
+import { addTallies, EMPTY, type Tally } from "./tally.ts";
 
 const UNITS = ["minute", "hour", "day", "week", "month", "year"] as const;
 export type Unit = (typeof UNITS)[number];
 
 /** Enough to show three months by day, and few enough for the columns to fit on a phone. */
-const MOST_STEPS: number = 93;
+const MAX_STEPS: number = 93;
 
 /** `start` is in the report's time zone, with its offset. */
 export type Step = Tally & { readonly start: string };
@@ -24,11 +24,11 @@ export class Timeline {
     for await (const page of ledger.entries({ ...filter, runIds: await ledger.latestRuns(filter, 1) }))
       for (const { ended_at } of page) if (ended_at > last) last = ended_at;
 
-    const [from, to] = [endTimeOf(first, zone), endTimeOf(last, zone)];
+    const [from, to] = [parseEndTime(first, zone), parseEndTime(last, zone)];
     const count = (unit: Unit): number => Math.round(to.startOf(unit).diff(from.startOf(unit), unit).as(unit)) + 1;
-    const unit = UNITS.find((each) => count(each) <= MOST_STEPS) ?? "year";
-    const startOf = (_: unknown, index: number): DateTime => from.plus({ [unit]: index }).startOf(unit);
-    return new Timeline(unit, Array.from({ length: count(unit) }, startOf));
+    const unit = UNITS.find((each) => count(each) <= MAX_STEPS) ?? "year";
+    const stepStart = (_: unknown, index: number): DateTime => from.plus({ [unit]: index }).startOf(unit);
+    return new Timeline(unit, Array.from({ length: count(unit) }, stepStart));
   }
 
   private constructor(unit: Unit, starts: readonly DateTime[]) {
@@ -38,7 +38,7 @@ export class Timeline {
 
   add(endedAt: string, tally: Tally): void {
     const step = this.#steps.findLast(({ since }) => since <= endedAt);
-    if (step !== undefined) step.tally = add(step.tally, tally);
+    if (step !== undefined) step.tally = addTallies(step.tally, tally);
   }
 
   steps(): Step[] {

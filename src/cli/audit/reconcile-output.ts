@@ -2,29 +2,31 @@ import { DateTime } from "luxon";
 import { CAUSES } from "../../audit/reconcile/causes.ts";
 import type { Figures, Measure } from "../../audit/reconcile/figures.ts";
 import type { Difference, Reconciliation } from "../../audit/reconcile/reconcile.ts";
-import type { Statement } from "../../audit/reconcile/statement.ts";
-import { type Interval, isoOf } from "../../audit/reconcile/times.ts";
-import { counted } from "../../usage/count-text.ts";
+import type { UsageFile } from "../../audit/reconcile/statement.ts";
+import { type Interval, toIso } from "../../audit/reconcile/times.ts";
+import { pluralize } from "../../usage/count-text.ts";
 import { usdText } from "../../usage/money.ts";
-import { inert } from "../output.ts";
+import { showControls } from "../output.ts";
 import { table } from "../table.ts";
 
 const KINDS = { differs: "differs", only_in_file: "only in the file", only_in_ledger: "only in the ledger" } as const;
 const LINES_PER_WRITE: number = 1000;
 const PLACES_SHOWN: number = 5;
 
-const nameOf = (measure: Measure): string =>
+const jsonField = (measure: Measure): string =>
   measure === "cost" ? "cost_pico_usd" : measure === "requests" ? measure : `${measure}_tokens`;
 
 /** Null, rather than zero, if nothing has a price. */
-const costOf = ({ cost, unpriced }: Figures): bigint | null => (unpriced > 0 && cost === 0n ? null : cost);
+const costOrNull = ({ cost, unpriced }: Figures): bigint | null => (unpriced > 0 && cost === 0n ? null : cost);
 
-export function reconciliationJson(statement: Statement, result: Reconciliation): object {
+export function reconciliationJson(statement: UsageFile, result: Reconciliation): object {
   const figures = (side: Figures): object =>
-    Object.fromEntries(statement.measures.map((each) => [nameOf(each), each === "cost" ? costOf(side) : side[each]]));
+    Object.fromEntries(
+      statement.measures.map((each) => [jsonField(each), each === "cost" ? costOrNull(side) : side[each]]),
+    );
   const times = ({ startMs, endMs }: Interval): object => ({
-    start: isoOf(startMs) ?? null,
-    end: isoOf(endMs) ?? null,
+    start: toIso(startMs) ?? null,
+    end: toIso(endMs) ?? null,
   });
   return {
     ok: result.differences.length === 0,
@@ -40,7 +42,7 @@ export function reconciliationJson(statement: Statement, result: Reconciliation)
       places: each.places,
       file: each.kind === "only_in_ledger" ? null : figures(each.file),
       ledger: each.kind === "only_in_file" ? null : figures(each.ledger),
-      fields: each.differing.map(nameOf),
+      fields: each.differing.map(jsonField),
       causes: each.causes,
     })),
     total: { file: figures(result.file), ledger: figures(result.ledger), rounding_pico_usd: result.file.slackPicoUsd },
@@ -53,14 +55,14 @@ export function reconciliationJson(statement: Statement, result: Reconciliation)
 }
 
 /** Text from the file must not be able to start a line of the report. */
-const oneLine = (text: string): string => inert(text.replace(/\s+/g, " "));
-const some = (places: readonly string[]): string =>
+const oneLine = (text: string): string => showControls(text.replace(/\s+/g, " "));
+const placesText = (places: readonly string[]): string =>
   places.slice(0, PLACES_SHOWN).join(", ") +
   (places.length > PLACES_SHOWN ? ` and ${places.length - PLACES_SHOWN} more` : "");
 
 function valueText(side: Figures, measure: Measure): string {
   if (measure !== "cost") return String(side[measure]);
-  return usdText(costOf(side)) + (side.unpriced > 0 && side.cost !== 0n ? " + unpriced" : "");
+  return usdText(costOrNull(side)) + (side.unpriced > 0 && side.cost !== 0n ? " + unpriced" : "");
 }
 
 function gapText(file: Figures, ledger: Figures, measure: Measure): string {
@@ -82,10 +84,10 @@ function periodText({ startMs, endMs }: Interval, zone: string): string {
 const causeText = ({ kind, causes }: Difference): string =>
   causes.map((cause) => CAUSES[cause]).join(", ") || (kind === "differs" ? "no usual cause" : KINDS[kind]);
 
-function differenceText(difference: Difference, { per, measures }: Statement, zone: string): string {
+function differenceText(difference: Difference, { per, measures }: UsageFile, zone: string): string {
   const { kind, id, model, startMs, places, file, ledger, differing, causes } = difference;
   const when = per !== "request" ? periodText(difference, zone) : Number.isFinite(startMs) && timeText(startMs, zone);
-  const subject = [when, id ?? model, places.length > 0 && `(${some(places)})`].filter(Boolean).join(" ");
+  const subject = [when, id ?? model, places.length > 0 && `(${placesText(places)})`].filter(Boolean).join(" ");
   const shown = measures.length > 0 ? measures : (["input", "output", "cost"] as const);
   const figures =
     kind === "differs"
@@ -96,7 +98,7 @@ function differenceText(difference: Difference, { per, measures }: Statement, zo
   return `${oneLine(subject)} ${kind === "differs" ? "" : "is "}${KINDS[kind]}${causes.length > 0 ? `: ${causeText(difference)}` : ""}\n${figures}`;
 }
 
-function summaryText(statement: Statement, result: Reconciliation, zone: string): string {
+function summaryText(statement: UsageFile, result: Reconciliation, zone: string): string {
   const { per, measures, columns, skipped } = statement;
   const { differences, file, ledger, agreeing, rowsPairedByCounts, rowsLeftOut, roundsLeftOut } = result;
   const byCause = new Map<string, number>();
@@ -112,14 +114,15 @@ function summaryText(statement: Statement, result: Reconciliation, zone: string)
       !columns.has("input") &&
       "The file's input leaves out cached tokens, so they were added to it.",
     file.slackPicoUsd > 0n && `The file's rounding allows for up to ${usdText(file.slackPicoUsd)} in all.`,
-    rowsPairedByCounts > 0 && `Paired by counts and time, for want of our ids: ${counted(rowsPairedByCounts, "row")}.`,
-    skipped.length > 0 && `Skipped as totals or remarks: ${some(skipped)}.`,
-    rowsLeftOut > 0 && `Left out by the flags: ${counted(rowsLeftOut, "row")}.`,
+    rowsPairedByCounts > 0 &&
+      `Paired by counts and time, for want of our ids: ${pluralize(rowsPairedByCounts, "row")}.`,
+    skipped.length > 0 && `Skipped as totals or remarks: ${placesText(skipped)}.`,
+    rowsLeftOut > 0 && `Left out by the flags: ${pluralize(rowsLeftOut, "row")}.`,
     roundsLeftOut > 0 &&
-      `Outside the period: ${counted(roundsLeftOut, "round")} of the ledger. --since and --until can widen it.`,
+      `Outside the period: ${pluralize(roundsLeftOut, "round")} of the ledger. --since and --until can widen it.`,
     statement.isCutShort && "The file's last page says that there are more pages.",
   ];
-  const agree = `${counted(agreeing, per === "request" ? "run" : "total")} ${agreeing === 1 ? "agrees" : "agree"}`;
+  const agree = `${pluralize(agreeing, per === "request" ? "run" : "total")} ${agreeing === 1 ? "agrees" : "agree"}`;
   const totals = measures.map((each) => [
     each,
     valueText(file, each),
@@ -134,14 +137,14 @@ function summaryText(statement: Statement, result: Reconciliation, zone: string)
         ["cause", "differences"],
         [...byCause].sort(([, a], [, b]) => b - a),
       ),
-    differences.length === 0 ? `OK: ${agree}.` : `FAILED: ${counted(differences.length, "difference")}; ${agree}.`,
+    differences.length === 0 ? `OK: ${agree}.` : `FAILED: ${pluralize(differences.length, "difference")}; ${agree}.`,
   ]
     .filter(Boolean)
     .join("\n\n");
 }
 
 /** The summary comes last, where it is still on the screen after a long list. */
-export function* reconciliationText(statement: Statement, result: Reconciliation, zone: string): Generator<string> {
+export function* reconciliationText(statement: UsageFile, result: Reconciliation, zone: string): Generator<string> {
   const { differences } = result;
   for (let at = 0; at < differences.length; at += LINES_PER_WRITE)
     yield differences

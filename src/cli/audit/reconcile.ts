@@ -1,9 +1,9 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { FIELDS, type Named } from "../../audit/reconcile/columns.ts";
+import { type ColumnNames, FILE_FIELDS } from "../../audit/reconcile/columns.ts";
 import { DECIMAL_MARKS } from "../../audit/reconcile/numbers.ts";
 import { reconcile } from "../../audit/reconcile/reconcile.ts";
 import { GRAINS } from "../../audit/reconcile/row-times.ts";
-import { type Reading, readStatement } from "../../audit/reconcile/statement.ts";
+import { type ParseOptions, readUsageFile } from "../../audit/reconcile/statement.ts";
 import { DATE_ORDERS } from "../../audit/reconcile/times.ts";
 import { limitHeapGrowth } from "../heap.ts";
 import { type LedgerFlags, withLedger, withLedgerFlags } from "../ledger-flags.ts";
@@ -11,16 +11,16 @@ import { wholeNumber } from "../options.ts";
 import { printJson, writeOut } from "../output.ts";
 import { reconciliationJson, reconciliationText } from "./reconcile-output.ts";
 
-type ReconcileFlags = LedgerFlags & Omit<Reading, "zone"> & { readonly window: number };
+type ReconcileFlags = LedgerFlags & Omit<ParseOptions, "zone"> & { readonly window: number };
 
 const MAX_WINDOW_SECONDS: number = 86_400;
 
 /** A column's name may contain commas, so only a comma before `word=` is a separator. */
-function columns(text: string, earlier: Named = {}): Named {
+function columns(text: string, earlier: ColumnNames = {}): ColumnNames {
   const pairs = text.split(/,(?=\s*\w+\s*=)/).map((pair) => {
     const [, field, name = ""] = /^\s*(\w+)\s*=(.*)$/s.exec(pair) ?? [];
-    if (FIELDS.some((known) => known === field)) return [field, name.trim()];
-    throw new InvalidArgumentError(`Write FIELD=COLUMN, where FIELD is one of ${FIELDS.join(", ")}.`);
+    if (FILE_FIELDS.some((known) => known === field)) return [field, name.trim()];
+    throw new InvalidArgumentError(`Write FIELD=COLUMN, where FIELD is one of ${FILE_FIELDS.join(", ")}.`);
   });
   return { ...earlier, ...Object.fromEntries(pairs) };
 }
@@ -45,7 +45,7 @@ export const reconcileCommand = (): Command =>
     .action((file: string, flags: ReconcileFlags) =>
       withLedger(flags, "settled", async ({ ledger, filter, zone }) => {
         limitHeapGrowth();
-        const statement = await readStatement(file, { ...flags, zone });
+        const statement = await readUsageFile(file, { ...flags, zone });
         const result = await reconcile(statement, ledger, { filter, zone, windowMs: flags.window * 1000 });
         if (result.differences.length > 0) process.exitCode = 1;
         if (flags.json) printJson(reconciliationJson(statement, result));

@@ -1,6 +1,6 @@
 import { Command, Option } from "commander";
-import { figuresOf } from "../../audit/report/figures.ts";
-import { pageOf } from "../../audit/report/page.ts";
+import { computeFigures } from "../../audit/report/figures.ts";
+import { renderReport } from "../../audit/report/page.ts";
 import type { Totals } from "../../store/ledger-reader.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { printJson, writeOut } from "../output.ts";
@@ -25,7 +25,7 @@ const asJson = <Row extends { readonly totals: Totals }>(row: Row): object => ({
 async function report({ ledger: growing, filter, zone }: OpenLedger, { json, output }: LedgerFlags): Promise<void> {
   const ledger = await growing.asOfNow();
   const head = await ledger.head();
-  const figures = await figuresOf(ledger, { made_at: new Date().toISOString(), timezone: zone, filter, head });
+  const figures = await computeFigures(ledger, { made_at: new Date().toISOString(), timezone: zone, filter, head });
   if (json)
     return printJson({
       ...figures,
@@ -36,6 +36,6 @@ async function report({ ledger: growing, filter, zone }: OpenLedger, { json, out
       dearest_runs: figures.dearest_runs.map((run) => asJson({ ...run, rounds: run.rounds.map(asJson) })),
     });
   const path = output ?? (process.stdout.isTTY ? DEFAULT_FILE : undefined);
-  await writeOut([pageOf(figures)], path);
+  await writeOut([renderReport(figures)], path);
   if (path !== undefined) console.error(`Wrote ${path}.`);
 }

@@ -4,11 +4,11 @@ import { CACHE_RULES, type CacheRule } from "../../usage/counts.ts";
 import { roundsWithoutPrice } from "../../usage/inexact.ts";
 import { usdText } from "../../usage/money.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
-import { NOTHING, plus } from "../../usage/totals.ts";
+import { addTotals, ZERO_TOTALS } from "../../usage/totals.ts";
 import { type LedgerFlags, type OpenLedger, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { withPriceFlags } from "../options.ts";
 import { printJson } from "../output.ts";
-import { type Cell, table } from "../table.ts";
+import { type TableCell, table } from "../table.ts";
 import { costText, totalsJson } from "../totals-text.ts";
 
 type RepriceFlags = LedgerFlags & { readonly cachedTokens?: CacheRule };
@@ -19,7 +19,7 @@ export const repriceCommand = (): Command =>
     .action((flags: RepriceFlags) => withLedger(flags, "untouched", (opened) => show(opened, flags)));
 
 /** Null where one side leaves out rounds that the other has, so that the two cannot be compared. */
-const differenceOf = ({ recorded, repriced }: Repriced): bigint | null =>
+const costChange = ({ recorded, repriced }: Repriced): bigint | null =>
   roundsWithoutPrice(recorded) + roundsWithoutPrice(repriced) > 0
     ? null
     : repriced.cost_pico_usd - recorded.cost_pico_usd;
@@ -30,9 +30,9 @@ async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlag
   const keepsRates = rule !== undefined && flags.prices === undefined && flags.priceFrom === undefined;
   const prices = keepsRates ? undefined : await loadPrices(settings);
   const models = [...(await reprice(ledger.entries(filter), { rule, prices }))].sort(([a], [b]) => a.localeCompare(b));
-  const sumOf = (side: keyof Repriced): Repriced["recorded"] =>
-    models.map(([, row]) => row[side]).reduce(plus, NOTHING);
-  const total = { recorded: sumOf("recorded"), repriced: sumOf("repriced") };
+  const sumSide = (side: keyof Repriced): Repriced["recorded"] =>
+    models.map(([, row]) => row[side]).reduce(addTotals, ZERO_TOTALS);
+  const total = { recorded: sumSide("recorded"), repriced: sumSide("repriced") };
   const terms = {
     prices: keepsRates ? "as recorded" : (settings.prices ?? "built in"),
     cache_rule: rule ?? "as recorded",
@@ -41,7 +41,7 @@ async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlag
   const asJson = (row: Repriced): object => ({
     recorded: totalsJson(row.recorded),
     repriced: totalsJson(row.repriced),
-    difference_pico_usd: differenceOf(row),
+    difference_pico_usd: costChange(row),
   });
   if (flags.json)
     return printJson({
@@ -54,14 +54,14 @@ async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlag
   console.log(
     table(
       ["model", "rounds", "cached", "cached now", "cost", "cost now", "difference"],
-      [...models, ["total", total] as const].map(([name, row]) => [name, ...cellsOf(row)]),
+      [...models, ["total", total] as const].map(([name, row]) => [name, ...toCells(row)]),
     ),
   );
 }
 
-function cellsOf(row: Repriced): Cell[] {
+function toCells(row: Repriced): TableCell[] {
   const { recorded, repriced } = row;
-  const difference = differenceOf(row);
+  const difference = costChange(row);
   return [
     ...[recorded.rounds, recorded.cached_tokens, repriced.cached_tokens, costText(recorded), costText(repriced)],
     difference === null ? "-" : `${difference > 0n ? "+" : ""}${usdText(difference)}`,

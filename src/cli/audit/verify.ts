@@ -1,11 +1,11 @@
 import { Command, InvalidArgumentError } from "commander";
 import { readExport } from "../../audit/read-export.ts";
-import { type Checks, type Verdict, verify, verifyDatabase } from "../../audit/verify.ts";
+import { type Checks, type VerifyResult, verify, verifyDatabase } from "../../audit/verify.ts";
 import { inexactText } from "../../usage/inexact.ts";
 import { loadPrices } from "../../usage/prices/price-book.ts";
-import { type LedgerFlags, type Selection, selectionOf, withLedger, withLedgerFlags } from "../ledger-flags.ts";
+import { type LedgerFlags, parseSelection, type Selection, withLedger, withLedgerFlags } from "../ledger-flags.ts";
 import { withPriceFlags } from "../options.ts";
-import { inert, printJson } from "../output.ts";
+import { printJson, showControls } from "../output.ts";
 import { costText, totalsJson } from "../totals-text.ts";
 
 type VerifyFlags = LedgerFlags & { readonly head?: string; readonly partial?: boolean };
@@ -26,16 +26,16 @@ export const verifyCommand = (): Command =>
       const verdict =
         file === undefined
           ? await withLedger(flags, "untouched", async (opened) =>
-              verifyDatabase(opened, await checksOf(opened, flags)),
+              verifyDatabase(opened, await buildChecks(opened, flags)),
             )
-          : await verify(readExport(file), await checksOf(await selectionOf(flags), flags));
+          : await verify(readExport(file), await buildChecks(await parseSelection(flags), flags));
       if (verdict.fault !== null) process.exitCode = 1;
       if (flags.json) printJson({ ok: verdict.fault === null, ...verdict, total: totalsJson(verdict.total) });
-      else console.log(inert(textOf(verdict, flags)));
+      else console.log(showControls(resultText(verdict, flags)));
     });
 
 /** Rates are checked only if a price flag is given: old rounds may predate the configured prices. */
-const checksOf = async (
+const buildChecks = async (
   { filter, settings }: Selection,
   { head, partial, prices, priceFrom }: VerifyFlags,
 ): Promise<Checks> => ({
@@ -45,8 +45,8 @@ const checksOf = async (
   prices: (prices ?? priceFrom) === undefined ? undefined : await loadPrices(settings),
 });
 
-function textOf(
-  { fault, entries, missing, head, chains, vouched_by_head, total }: Verdict,
+function resultText(
+  { fault, entries, missing, head, chains, vouched_by_head, total }: VerifyResult,
   flags: VerifyFlags,
 ): string {
   if (fault !== null) {

@@ -5,7 +5,7 @@ import { placementOf } from "../../engine/onnx/placement.ts";
 import { engineOptions, withExport } from "../../runtime/find-export.ts";
 import { loadSettings } from "../../settings/load.ts";
 import { downloadHooks } from "../download-hooks.ts";
-import { type CommonFlags, settingsIn, withModelFlags } from "../options.ts";
+import { type CommonFlags, toSettings, withModelFlags } from "../options.ts";
 import { benchContexts } from "./contexts.ts";
 
 const TRAFFIC: readonly string[] = ["bytes in/step", "bytes out/step"];
@@ -14,7 +14,7 @@ export const benchCommand = (): Command => withModelFlags(new Command("bench")).
 
 async function bench(flags: CommonFlags): Promise<void> {
   // The benchmark runs no tool, so no memory is set aside for sandboxes.
-  const settings = await loadSettings({ ...settingsIn(flags), tools: [] }, process.env);
+  const settings = await loadSettings({ ...toSettings(flags), tools: [] }, process.env);
   if (settings.engine !== "onnx") return (await import("./remote.ts")).benchRemote(settings, flags.json === true);
   const { model, engine, placement } = await withExport(
     settings,

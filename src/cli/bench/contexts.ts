@@ -3,7 +3,7 @@ import { describePlacement, type Placement } from "../../engine/onnx/placement.t
 import { printJson } from "../output.ts";
 import { table } from "../table.ts";
 
-export interface Benched {
+export interface BenchTarget {
   readonly model: string;
   readonly placement: Placement;
   /** The headings of the figures that `measure` gives after those that every engine has. */
@@ -15,7 +15,7 @@ const HEAD: readonly string[] = ["context", "first token ms", "prefill tokens/s"
 
 /** Measures each of the usual contexts, cut to what the engine holds, and prints the figures. */
 export async function benchContexts(
-  { model, placement, moreHeadings, measure }: Benched,
+  { model, placement, moreHeadings, measure }: BenchTarget,
   asJson: boolean,
 ): Promise<void> {
   console.error(describePlacement(placement));

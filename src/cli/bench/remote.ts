@@ -1,7 +1,7 @@
 import { measureRemote } from "../../engine/remote/measure.ts";
 import { RuntimeError } from "../../errors.ts";
 import { createLog } from "../../runtime/assemble.ts";
-import { connectTokens, remotePlacement } from "../../runtime/assemble-remote.ts";
+import { connectTokenEngine, remotePlacement } from "../../runtime/assemble-remote.ts";
 import type { LoadedSettings } from "../../settings/load.ts";
 import { benchContexts } from "./contexts.ts";
 
@@ -10,7 +10,7 @@ export async function benchRemote(settings: LoadedSettings, asJson: boolean): Pr
     const problem = "A chat server cannot be given a prompt and an answer of set lengths, so it cannot be timed.";
     throw new RuntimeError({ code: "invalid_setting", problem, remedy: "Use --engine vllm, sglang or llamacpp." });
   }
-  const { name, engine, tokenizer } = await connectTokens(settings, createLog(settings.logLevel ?? "silent"));
+  const { name, engine, tokenizer } = await connectTokenEngine(settings, createLog(settings.logLevel ?? "silent"));
   try {
     const placement = remotePlacement(settings, engine.contextTokens);
     await measureRemote(engine, tokenizer, 2, 1); // The connection is opened before anything is timed.

@@ -7,12 +7,12 @@ import type { Runtime } from "../../index.ts";
 import { type LoadedSettings, loadSettings } from "../../settings/load.ts";
 import { TOOL_NAMES } from "../../settings/schema.ts";
 import { downloadHooks } from "../download-hooks.ts";
-import { type CommonFlags, gathered, settingsIn, withModelFlags, withPriceFlags } from "../options.ts";
+import { appendValue, type CommonFlags, toSettings, withModelFlags, withPriceFlags } from "../options.ts";
 import { styled } from "../output.ts";
 import { onStopSignal } from "../signals.ts";
 import { Chat, type ChatRuntime, EFFORTS } from "./conversation.ts";
 import { fileParts } from "./files.ts";
-import { converse } from "./repl.ts";
+import { runRepl } from "./repl.ts";
 import { answerView, jsonView, terminalView } from "./views.ts";
 
 type ChatFlags = CommonFlags & {
@@ -28,7 +28,7 @@ export const chatCommand = (): Command =>
   withPriceFlags(withModelFlags(new Command("chat")))
     .argument("[prompt...]", 'the question; "-" among its words stands for standard input')
     .option("--url <url>", "use a running server; RUNTIME_API_KEY holds the key, if it needs one")
-    .option("--file <path>", "put a file in python's /mnt/data; may repeat", gathered)
+    .option("--file <path>", "put a file in python's /mnt/data; may repeat", appendValue)
     .option("--approve", "let MCP tools that may change something run without asking")
     .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
     .configureOutput({
@@ -38,7 +38,7 @@ export const chatCommand = (): Command =>
     .action(chat);
 
 /** Undefined in an interactive session. Given a prompt, stdin is not read: in a script it may never close. */
-async function promptOf(words: readonly string[]): Promise<string | undefined> {
+async function readPrompt(words: readonly string[]): Promise<string | undefined> {
   if (words.length === 0 && process.stdin.isTTY) return undefined;
   const piped = words.length === 0 || words.includes("-") ? `\n\n${await text(process.stdin)}\n\n` : "";
   const prompt = (words.length === 0 ? piped : words.map((word) => (word === "-" ? piped : word)).join(" ")).trim();
@@ -63,17 +63,22 @@ function toolsOffered(
 }
 
 /** Imports lazily, since a client of a remote server needs none of the runtime's modules. */
-async function runtimeAt(url: string | undefined, flags: CommonFlags, { slots }: LoadedSettings): Promise<ChatRuntime> {
-  if (url !== undefined) return (await import("./remote.ts")).connect(url, flags.model, process.env.RUNTIME_API_KEY);
+async function openRuntime(
+  url: string | undefined,
+  flags: CommonFlags,
+  { slots }: LoadedSettings,
+): Promise<ChatRuntime> {
+  if (url !== undefined)
+    return (await import("./remote.ts")).connectToServer(url, flags.model, process.env.RUNTIME_API_KEY);
   const { createRuntime } = await import("../../index.ts");
-  return createRuntime({ ...settingsIn(flags), ...downloadHooks(flags.yes), slots: slots ?? 1 });
+  return createRuntime({ ...toSettings(flags), ...downloadHooks(flags.yes), slots: slots ?? 1 });
 }
 
 async function chat(words: string[], { url, effort, file = [], approve, ...flags }: ChatFlags): Promise<void> {
-  const prompt = await promptOf(words);
+  const prompt = await readPrompt(words);
   const files = await fileParts(file);
-  const settings = await loadSettings(settingsIn(flags), process.env);
-  const runtime = await runtimeAt(url, flags, settings);
+  const settings = await loadSettings(toSettings(flags), process.env);
+  const runtime = await openRuntime(url, flags, settings);
   try {
     const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
     const tools = toolsOffered(runtime.model, flags.tools === undefined ? undefined : settings.tools, files.length > 0);
@@ -90,7 +95,7 @@ async function chat(words: string[], { url, effort, file = [], approve, ...flags
     // A reader such as `head` may close the pipe early.
     process.stdout.on("error", () => stop.abort());
 
-    if (prompt === undefined) return await converse(conversation, settings.dataDir, stop.signal);
+    if (prompt === undefined) return await runRepl(conversation, settings.dataDir, stop.signal);
     const status = await conversation.ask(prompt, stop.signal);
     if (status !== "completed") process.exitCode = status === "cancelled" ? INTERRUPTED_EXIT : 1;
     const { awaited } = conversation;

@@ -1,9 +1,9 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { ModelResponse, ResponseEvent, ResponseRequest, Runtime } from "../../index.ts";
-import { inert } from "../output.ts";
+import { showControls } from "../output.ts";
 import { type FilePart, saveFiles } from "./files.ts";
-import type { View } from "./views.ts";
+import type { ChatView } from "./views.ts";
 
 export const EFFORTS: readonly ReasoningEffort[] = ["low", "medium", "high"];
 
@@ -13,7 +13,7 @@ type Items = Extract<ResponseRequest["input"], unknown[]>;
 type ApprovalRequest = Extract<ModelResponse["output"][number], { type: "mcp_approval_request" }>;
 
 export interface ChatOptions {
-  readonly view: View;
+  readonly view: ChatView;
   readonly tools: readonly string[];
   /** MCP calls that may change something are made without asking. */
   readonly approvesAll: boolean;
@@ -69,7 +69,7 @@ export class Chat {
       this.#items = [...input, ...response.output];
       this.awaited = response.output.find((item) => item.type === "mcp_approval_request");
     }
-    for (const path of await saveFiles(this.runtime, response, dataDir)) console.error(`Saved ${inert(path)}`);
+    for (const path of await saveFiles(this.runtime, response, dataDir)) console.error(`Saved ${showControls(path)}`);
     return response.status;
   }
 
@@ -88,7 +88,7 @@ export class Chat {
       if (!(error instanceof RuntimeError && error.code === "tool_unavailable")) throw error;
       const others = tools.filter((_, index) => error.param !== `tools[${index}]`);
       if (others.length === tools.length) throw error;
-      console.error(`warning: ${inert(error.message)} Going on without them.`);
+      console.error(`warning: ${showControls(error.message)} Going on without them.`);
       yield* this.#stream(input, others, signal);
     }
   }

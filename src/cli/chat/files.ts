@@ -1,6 +1,6 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import type { ModelResponse, Runtime } from "../../index.ts";
 
 export interface FilePart {
@@ -19,7 +19,7 @@ export async function fileParts(paths: readonly string[]): Promise<FilePart[]> {
 
 async function filePart(path: string): Promise<FilePart> {
   const file_data = await readFile(path, "base64").catch((error: unknown) => {
-    throw new RuntimeError({ code: "invalid_value", problem: `Cannot read --file ${path}: ${messageOf(error)}.` });
+    throw new RuntimeError({ code: "invalid_value", problem: `Cannot read --file ${path}: ${errorMessage(error)}.` });
   });
   return { type: "input_file", filename: basename(path), file_data };
 }

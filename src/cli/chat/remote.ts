@@ -17,7 +17,7 @@ const MODEL_LIST = z.object({
 });
 
 /** A running server, used as if it were in this process. With `model`, the server must be serving that one. */
-export async function connect(
+export async function connectToServer(
   url: string,
   model: string | undefined,
   apiKey: string | undefined,

@@ -4,7 +4,7 @@ import { RuntimeError } from "../../errors.ts";
 import { styled } from "../output.ts";
 import { type Chat, EFFORTS } from "./conversation.ts";
 import { Entries } from "./entries.ts";
-import { HISTORY_LINES, readHistory, remember } from "./history.ts";
+import { appendHistory, HISTORY_LINES, readHistory } from "./history.ts";
 import { totalsTable } from "./tables.ts";
 
 const HELP: string = `/usage                    what each answer has used
@@ -30,7 +30,7 @@ function runCommand(chat: Chat, name: string, argument: string | undefined): str
 }
 
 /** Talks until the person leaves, or `stop` fires. */
-export async function converse(chat: Chat, dataDir: string, stop: AbortSignal): Promise<void> {
+export async function runRepl(chat: Chat, dataDir: string, stop: AbortSignal): Promise<void> {
   const output = process.stdout.isTTY ? process.stdout : process.stderr;
   const history = await readHistory(dataDir);
   const terminal = createInterface({ input: process.stdin, output, history, historySize: HISTORY_LINES, signal: stop });
@@ -72,7 +72,7 @@ export async function converse(chat: Chat, dataDir: string, stop: AbortSignal): 
     for await (const [entry] of on(terminal, "entry", { close: ["close"] }) as AsyncIterable<[string]>) {
       const [, command, argument] = /^\/([a-z]+)(?: +(\S+))?$/.exec(entry.toLowerCase()) ?? [];
       if (isClosed || command === "exit" || command === "quit") break;
-      if (entry !== "" && !chat.awaited) await remember(dataDir, entry);
+      if (entry !== "" && !chat.awaited) await appendHistory(dataDir, entry);
       if (command !== undefined) {
         output.write(`${runCommand(chat, command, argument)}\n\n`);
       } else if (entry !== "") {

@@ -1,13 +1,13 @@
 import type { Usage, UsageRound } from "../../api/run/usage.ts";
 import type { ModelResponse } from "../../index.ts";
 import { totalCost, usdText } from "../../usage/money.ts";
-import { type Cell, table } from "../table.ts";
+import { type TableCell, table } from "../table.ts";
 
 const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "tool output"];
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
-const roundCounts = (round: UsageRound): Cell[] =>
+const roundCounts = (round: UsageRound): TableCell[] =>
   [round.input_tokens, round.cached_tokens, round.output_tokens, round.reasoning_tokens, round.tool_output_tokens].map(
     (count) => count ?? "?",
   );
@@ -25,7 +25,7 @@ export function roundsTable({ usage, round_details: details }: ModelResponse): s
   // An approved tool call is round 0, and no other round has an empty prompt.
   const first = usage.rounds[0]?.input_tokens === 0 ? 0 : 1;
   const hasSources = usage.rounds.some(({ source }) => source !== "engine");
-  const rows = usage.rounds.map((round, index): Cell[] => {
+  const rows = usage.rounds.map((round, index): TableCell[] => {
     const decodeMs = details[index]?.decode_ms;
     // The first token comes out of the prefill.
     return [

@@ -1,20 +1,20 @@
 import type { ModelResponse, ResponseEvent } from "../../index.ts";
-import { inert, styled } from "../output.ts";
+import { showControls, styled } from "../output.ts";
 import { roundsTable } from "./tables.ts";
 
-export interface View {
+export interface ChatView {
   show(event: ResponseEvent): void;
   /** There is no response when the connection to a server was dropped to cancel it. */
   finish(response: ModelResponse | undefined): void;
 }
 
 const write = (text: string): unknown => process.stdout.write(text);
-const indented = (text: string): string => inert(text).replaceAll("\n", "\n        ");
+const indented = (text: string): string => showControls(text).replaceAll("\n", "\n        ");
 
 const labelled = (label: string, text: string): string => `${styled("cyan", label.padEnd(8))}${indented(text)}\n`;
 
 /** The text to show once an item is done: a page's heading, or the start of any other result. */
-function endOf(item: ModelResponse["output"][number]): string {
+function renderItemEnd(item: ModelResponse["output"][number]): string {
   switch (item.type) {
     case "code_interpreter_call":
       return (item.outputs ?? [])
@@ -44,12 +44,12 @@ function endOf(item: ModelResponse["output"][number]): string {
   }
 }
 
-function sourcesOf(response: ModelResponse | undefined): string {
+function renderSources(response: ModelResponse | undefined): string {
   const parts = response?.output.flatMap((item) => (item.type === "message" ? item.content : [])) ?? [];
   const cited = parts.flatMap((part) => part.annotations).filter((annotation) => annotation.type === "url_citation");
   const titles = new Map(cited.map(({ url, title }) => [url, title]));
   const lines = [...titles].map(
-    ([url, title], index) => `${index + 1}. ${inert(`${title} ${url}`.replace(/\s+/g, " ").trim())}\n`,
+    ([url, title], index) => `${index + 1}. ${showControls(`${title} ${url}`.replace(/\s+/g, " ").trim())}\n`,
   );
   return lines.length === 0 ? "" : `\nSources\n${lines.join("")}`;
 }
@@ -64,9 +64,9 @@ const FORCING_REASONS: Readonly<Record<NonNullable<ModelResponse["answer_forced"
   repeated_reasoning: "it kept repeating its reasoning",
 };
 
-function reportTrouble(response: ModelResponse | undefined): void {
+function reportProblems(response: ModelResponse | undefined): void {
   const cause = response?.answer_forced;
-  if (cause) console.error(`The model was made to answer, since ${FORCING_REASONS[cause]} (${inert(cause)}).`);
+  if (cause) console.error(`The model was made to answer, since ${FORCING_REASONS[cause]} (${showControls(cause)}).`);
   if (response === undefined) console.error("\nCancelled. The server's log has the usage.");
   else if (response.status === "cancelled") console.error("Cancelled.");
   else if (response.error !== null) console.error(`error: ${response.error.message}`);
@@ -75,40 +75,40 @@ function reportTrouble(response: ModelResponse | undefined): void {
 }
 
 /** Everything as it happens: reasoning, calls, results, the answer, and the rounds. */
-export const terminalView: View = {
+export const terminalView: ChatView = {
   show(event: ResponseEvent): void {
     if (event.type === "response.reasoning_text.delta" || event.type === "response.reasoning_summary_text.delta")
-      write(styled("dim", inert(event.delta)));
-    if (event.type === "response.output_text.delta") write(inert(event.delta));
+      write(styled("dim", showControls(event.delta)));
+    if (event.type === "response.output_text.delta") write(showControls(event.delta));
     if (event.type === "response.code_interpreter_call.in_progress") write(styled("cyan", "python  "));
     if (event.type === "response.code_interpreter_call_code.delta") write(indented(event.delta));
     if (event.type === "response.code_interpreter_call_code.done") write("\n");
     if (event.type !== "response.output_item.done") return;
-    write(endOf(event.item));
+    write(renderItemEnd(event.item));
   },
   finish(response: ModelResponse | undefined): void {
-    reportTrouble(response);
-    if (response !== undefined) write(`${sourcesOf(response)}\n${styled("dim", roundsTable(response))}\n`);
+    reportProblems(response);
+    if (response !== undefined) write(`${renderSources(response)}\n${styled("dim", roundsTable(response))}\n`);
   },
 };
 
 /** For a pipe: the answer alone. */
-export const answerView: View = {
+export const answerView: ChatView = {
   show(): void {},
   finish(response: ModelResponse | undefined): void {
     const messages = response?.output.filter((item) => item.type === "message") ?? [];
     const finals = messages.filter((message) => message.phase === "final_answer");
     for (const { content } of finals.length > 0 ? finals : messages)
       write(`${content.map((part) => part.text).join("")}\n`);
-    write(sourcesOf(response));
-    reportTrouble(response);
+    write(renderSources(response));
+    reportProblems(response);
   },
 };
 
-export const jsonView: View = {
+export const jsonView: ChatView = {
   show(): void {},
   finish(response: ModelResponse | undefined): void {
     if (response !== undefined) write(`${JSON.stringify(response)}\n`);
-    reportTrouble(response);
+    reportProblems(response);
   },
 };

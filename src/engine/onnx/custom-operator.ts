@@ -1,6 +1,6 @@
 /** An operator of our own, as onnxruntime wants it described. It has one output. */
 import koffi from "koffi";
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 import { API_VERSION, addressOf, Ort, type Pointer } from "./c-api.ts";
 
 /** Positions in `struct OrtCustomOp` of onnxruntime_c_api.h. The first word is its version. */
@@ -94,7 +94,7 @@ export class CustomOperator {
       work();
       return null;
     } catch (error) {
-      return this.#ort.failure(messageOf(error));
+      return this.#ort.failure(errorMessage(error));
     }
   }
 }

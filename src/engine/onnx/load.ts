@@ -1,5 +1,5 @@
 import prettyBytes from "pretty-bytes";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
 import type { GraphFile } from "../../weights/read-graph.ts";
@@ -75,7 +75,7 @@ function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
     try {
       return capturedIfPossible(mayCapture(device, signature), attempt);
     } catch (error) {
-      whyUnbatched = messageOf(error);
+      whyUnbatched = errorMessage(error);
     }
   }
   const plan = planGraph(graph, stated, false, options);
@@ -89,7 +89,7 @@ function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
 }
 
 function refusalOf({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPlan, error: unknown): RuntimeError {
-  const problem = `onnxruntime cannot run ${graphPath} on ${device.kind}: ${messageOf(error)}`;
+  const problem = `onnxruntime cannot run ${graphPath} on ${device.kind}: ${errorMessage(error)}`;
   return new RuntimeError(
     OUT_OF_MEMORY.test(problem)
       ? {

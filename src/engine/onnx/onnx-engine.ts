@@ -1,6 +1,6 @@
 import { EventEmitter, on, once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import { packagePath } from "../../package-path.ts";
 import type { Engine, EngineEvent, Generation, Guide } from "../engine.ts";
 import { disableTelemetry } from "./c-api.ts";
@@ -61,7 +61,7 @@ export class OnnxEngine implements Engine {
       this.#jobs.emit(String(job), event);
     });
     worker.on("error", (error) => {
-      this.fault = messageOf(error);
+      this.fault = errorMessage(error);
     });
     this.#exited = new Promise<void>((resolve) => worker.on("exit", resolve)).then(() => {
       this.fault ??= "it has been closed.";
@@ -108,7 +108,11 @@ export class OnnxEngine implements Engine {
       this.#permitAfter(guide, id).then(
         (permit) => this.#send({ type: "allow", job, permit }),
         (error: unknown) => {
-          this.#jobs.emit(String(job), { type: "failed", reason: messageOf(error), isFatal: false } satisfies JobEvent);
+          this.#jobs.emit(String(job), {
+            type: "failed",
+            reason: errorMessage(error),
+            isFatal: false,
+          } satisfies JobEvent);
           this.#send({ type: "stop", job });
         },
       );

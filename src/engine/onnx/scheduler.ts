@@ -1,4 +1,4 @@
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 import type { EngineEvent } from "../engine.ts";
 import type { Sampler } from "./sampler.ts";
 import { type Drafts, Job, type Permit, type Submission } from "./schedule/job.ts";
@@ -139,7 +139,7 @@ export class Scheduler {
       if (tokens.ids.length > 0) this.#parts.report(job.id, { type: "tokens", ...tokens });
     } catch (error) {
       this.#cut({ slot: job.slot, tokens: 0 });
-      this.#end(job, { type: "failed", reason: messageOf(error), isFatal: false });
+      this.#end(job, { type: "failed", reason: errorMessage(error), isFatal: false });
       return;
     }
     if (job.isFinished) this.#end(job, { type: "done", drafts: job.drafts });
@@ -152,7 +152,7 @@ export class Scheduler {
 
   /** A lost device fails even the smallest step, which tells it from a step that was too large. */
   #failure(error: unknown, slot: Slot): JobEvent {
-    const failure = { type: "failed", reason: messageOf(error), isFatal: false } as const;
+    const failure = { type: "failed", reason: errorMessage(error), isFatal: false } as const;
     // What a failed step left in the cache is unknown.
     this.#cut({ slot, tokens: 0 });
     try {

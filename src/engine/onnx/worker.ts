@@ -1,6 +1,6 @@
 /** The one thread that calls onnxruntime. It reads its commands between steps. */
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
-import { problemOf } from "../../errors.ts";
+import { toProblem } from "../../errors.ts";
 import { type LoadedDecoder, loadDecoder } from "./load.ts";
 import type { Command, Greeting, Report } from "./protocol.ts";
 import { type JobEvent, Scheduler } from "./scheduler.ts";
@@ -54,5 +54,5 @@ try {
   port.postMessage({ facts: loaded.facts } satisfies Greeting);
   serve(port, loaded);
 } catch (error) {
-  port.postMessage({ refusal: problemOf(error, "model_unsupported") } satisfies Greeting);
+  port.postMessage({ refusal: toProblem(error, "model_unsupported") } satisfies Greeting);
 }

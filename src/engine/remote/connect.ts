@@ -1,13 +1,13 @@
 import { RuntimeError } from "../../errors.ts";
 import { llamacpp } from "./llamacpp.ts";
-import type { Protocol, Vocabulary } from "./protocol.ts";
+import type { Protocol, RemoteVocabulary } from "./protocol.ts";
 import { RemoteEngine, type RemoteParts } from "./remote-engine.ts";
 import type { Replica } from "./replica.ts";
 import { type ReplicaOptions, Replicas } from "./replicas.ts";
 import { sglang } from "./sglang.ts";
 import { vllm } from "./vllm.ts";
 
-const PROTOCOLS = { vllm, sglang, llamacpp } satisfies Record<string, (vocabulary: Vocabulary) => Protocol>;
+const PROTOCOLS = { vllm, sglang, llamacpp } satisfies Record<string, (vocabulary: RemoteVocabulary) => Protocol>;
 export type TokenEngineKind = keyof typeof PROTOCOLS;
 
 /** Plain words, which every implementation of the same vocabulary tokenizes alike. */
@@ -16,7 +16,7 @@ const PROBE: string = "The quick brown fox counts every token twice";
 export interface ConnectOptions extends Pick<RemoteParts, "handOver" | "secret"> {
   readonly kind: TokenEngineKind;
   readonly pool: Omit<ReplicaOptions, "healthPath" | "vet">;
-  readonly vocabulary: Vocabulary;
+  readonly vocabulary: RemoteVocabulary;
   readonly stopIds: readonly number[];
   /** The model's name here, and its name on the server if the operator gave one. */
   readonly name: string;
@@ -30,7 +30,7 @@ const mismatch = (problem: string, remedy: string): RuntimeError =>
   new RuntimeError({ code: "engine_mismatch", problem, remedy });
 
 /** Checks that each server has the same tokenizer as we do, and uses the smallest of their context sizes. */
-export async function connect(options: ConnectOptions): Promise<RemoteEngine> {
+export async function connectEngine(options: ConnectOptions): Promise<RemoteEngine> {
   const { vocabulary, stopIds, name, pool } = options;
   const protocol = PROTOCOLS[options.kind](vocabulary);
   const stops = [...vocabulary.markers].filter(([, id]) => stopIds.includes(id));

@@ -1,9 +1,9 @@
 /** Asks a server for its model, context size and tokenization. */
 import { z } from "zod";
 import { RuntimeError } from "../../errors.ts";
-import { type HttpFailure, isPassing } from "./failures.ts";
-import { COUNT, IDS, type Served } from "./protocol.ts";
-import type { Call, Replica } from "./replica.ts";
+import { type HttpFailure, isRetryable } from "./failures.ts";
+import { COUNT, IDS, type ServerInfo } from "./protocol.ts";
+import type { HttpCall, Replica } from "./replica.ts";
 
 const MODELS = z.object({
   data: z.array(z.object({ id: z.string(), max_model_len: COUNT.nullish(), parent: z.string().nullish() })),
@@ -11,23 +11,23 @@ const MODELS = z.object({
 export const TOKENIZED: z.ZodType<number[]> = z.object({ tokens: IDS }).transform(({ tokens }) => tokens);
 
 /** Undefined if the server has no such route, or answers in another shape. */
-export async function ifTold<T>(replica: Replica, call: Call, schema: z.ZodType<T>): Promise<T | undefined> {
+export async function fetchOptional<T>(replica: Replica, call: HttpCall, schema: z.ZodType<T>): Promise<T | undefined> {
   const reply = await replica
     .json({ ...call, timeoutSeconds: replica.timeouts.connectSeconds })
     .catch((error: HttpFailure) => {
       // SGLang answers 500 if it was started without a tokenizer.
-      if (error.status === 401 || (isPassing(error) && error.status !== 500)) throw error;
+      if (error.status === 401 || (isRetryable(error) && error.status !== 500)) throw error;
     });
   return schema.safeParse(reply).data;
 }
 
 /** vLLM and SGLang share these routes. The first model listed is the base model, and any others are adapters. */
-export async function describeListed(
+export async function describeFromModels(
   replica: Replica,
   wanted: string | undefined,
   text: string,
-): Promise<Served & { readonly isAdapter: boolean }> {
-  const cards = (await ifTold(replica, { path: "/v1/models" }, MODELS))?.data ?? [];
+): Promise<ServerInfo & { readonly isAdapter: boolean }> {
+  const cards = (await fetchOptional(replica, { path: "/v1/models" }, MODELS))?.data ?? [];
   const model = wanted ?? cards[0]?.id;
   const card = cards.find(({ id }) => id === model);
   if (cards.length > 0 && card === undefined) {
@@ -36,6 +36,6 @@ export async function describeListed(
     throw new RuntimeError({ code: "engine_mismatch", problem, remedy });
   }
   const body = { model, prompt: text, add_special_tokens: false };
-  const ids = await ifTold(replica, { path: "/tokenize", body }, TOKENIZED);
+  const ids = await fetchOptional(replica, { path: "/tokenize", body }, TOKENIZED);
   return { model, isAdapter: Boolean(card?.parent), contextTokens: cards[0]?.max_model_len ?? undefined, ids };
 }

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { messageOf, type Problem, RuntimeError } from "../../errors.ts";
+import { errorMessage, type Problem, RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 
 const MAX_QUOTED_CHARACTERS: number = 500;
 const TOO_LONG: RegExp = /context[ _](?:length|size|window)|maximum model length|prompt is too long|KV memory budget/i;
 
-const SAID = z.union([
+const ERROR_MESSAGE = z.union([
   z.object({ error: z.object({ message: z.string() }) }).transform(({ error }) => error.message),
   z.object({ error: z.string() }).transform(({ error }) => error),
   z.object({ message: z.string() }).transform(({ message }) => message),
@@ -13,8 +13,8 @@ const SAID = z.union([
 ]);
 
 /** Finds the message in an error response's body. Servers put it in different fields. */
-export function saidIn(body: string): string {
-  const said = messageOf(SAID.safeParse(parseJson(body)).data ?? body).slice(0, MAX_QUOTED_CHARACTERS);
+export function readErrorMessage(body: string): string {
+  const said = errorMessage(ERROR_MESSAGE.safeParse(parseJson(body)).data ?? body).slice(0, MAX_QUOTED_CHARACTERS);
   return /[.!?]$/.test(said) ? said : `${said || "(no message)"}.`;
 }
 
@@ -28,13 +28,14 @@ export class EngineFailure extends RuntimeError {
 }
 
 /** A failure that a retry, or another replica, may avoid. */
-export const passing = (problem: string, retryAfterSeconds?: number): RuntimeError =>
+export const retryableError = (problem: string, retryAfterSeconds?: number): RuntimeError =>
   new RuntimeError({ code: "unavailable", problem, retryAfterSeconds });
 
-export const isPassing = ({ code }: RuntimeError): boolean => code === "unavailable" || code === "rate_limit_exceeded";
+export const isRetryable = ({ code }: RuntimeError): boolean =>
+  code === "unavailable" || code === "rate_limit_exceeded";
 
 /** The header holds either seconds or a date. */
-export function retryAfterOf(header: string | undefined, nowMs: number): number | undefined {
+export function parseRetryAfter(header: string | undefined, nowMs: number): number | undefined {
   const seconds = /^\d+(?:\.\d+)?$/.test(header ?? "") ? Number(header) : (Date.parse(header ?? "") - nowMs) / 1000;
   return Number.isNaN(seconds) ? undefined : Math.max(0, Math.ceil(seconds));
 }
@@ -43,18 +44,18 @@ export function retryAfterOf(header: string | undefined, nowMs: number): number 
 export type HttpFailure = RuntimeError & { readonly status?: number };
 
 /** Maps an engine's HTTP status to the error for our client. Also used for a mid-stream error that has a status. */
-export const refusal = (url: string, status: number, body: string, retryAfterSeconds?: number): HttpFailure =>
-  Object.assign(meaningOf(url, status, body, retryAfterSeconds), { status });
+export const httpFailure = (url: string, status: number, body: string, retryAfterSeconds?: number): HttpFailure =>
+  Object.assign(statusToError(url, status, body, retryAfterSeconds), { status });
 
-function meaningOf(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
+function statusToError(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
   // The body is left out: it may quote a part of the key, which redaction would miss.
   if (status === 401 || status === 403) {
     const problem = `The engine at ${url} refused the runtime's key (HTTP ${status}).`;
     return new RuntimeError({ code: "engine_key_refused", problem, remedy: "Set RUNTIME_ENGINE_KEY to its key." });
   }
-  const problem = `The engine at ${url} answered HTTP ${status}: ${saidIn(body)}`;
+  const problem = `The engine at ${url} answered HTTP ${status}: ${readErrorMessage(body)}`;
   if (status === 429) return new RuntimeError({ code: "rate_limit_exceeded", problem, retryAfterSeconds });
-  if (status === 408 || (status >= 500 && status !== 501)) return passing(problem, retryAfterSeconds);
+  if (status === 408 || (status >= 500 && status !== 501)) return retryableError(problem, retryAfterSeconds);
   if (status === 400 || status === 413 || status === 422)
     return new RuntimeError({ code: TOO_LONG.test(body) ? "context_length_exceeded" : "invalid_value", problem });
   const remedy = "Check --engine, --engine-url and --engine-model.";

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
-import { messageOf, RuntimeError } from "../../errors.ts";
-import { type HttpFailure, isPassing } from "./failures.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
+import { type HttpFailure, isRetryable } from "./failures.ts";
 import type { Replica } from "./replica.ts";
 
 export interface HealthOptions {
@@ -57,9 +57,9 @@ export class Health {
       this.isSuspect = false;
     } catch (error) {
       if (replica.isClosed) return;
-      if (this.fault === undefined) log.warn({ url: replica.url, reason: messageOf(error) }, "engine is down");
+      if (this.fault === undefined) log.warn({ url: replica.url, reason: errorMessage(error) }, "engine is down");
       this.fault = error as Error;
-      this.isVetted &&= error instanceof RuntimeError && isPassing(error);
+      this.isVetted &&= error instanceof RuntimeError && isRetryable(error);
     }
   }
 }

@@ -6,11 +6,12 @@ export function isLeftRecursive(gbnf: string): boolean {
     return [name, body.split("|").map((choice) => choice.match(/\S+/g) ?? [])];
   });
   const choices = rules.flatMap(([name, sequences]) => sequences.map((needs): Need => ({ name, needs })));
-  const mayBeEmpty = reached(choices);
-  const beginningOf = (sequence: string[]): string[] =>
+  const mayBeEmpty = findReachable(choices);
+  const leadingRules = (sequence: string[]): string[] =>
     sequence.slice(0, sequence.findIndex((it) => !mayBeEmpty.has(it)) + 1 || undefined).filter((it) => it !== ".");
   return (
-    reached(rules.map(([name, sequences]) => ({ name, needs: sequences.flatMap(beginningOf) }))).size < rules.length
+    findReachable(rules.map(([name, sequences]) => ({ name, needs: sequences.flatMap(leadingRules) }))).size <
+    rules.length
   );
 }
 
@@ -20,7 +21,7 @@ interface Need {
 }
 
 /** Computes a fixed point: a name is reached once all the needs of one of its entries are. */
-function reached(entries: readonly Need[]): Set<string> {
+function findReachable(entries: readonly Need[]): Set<string> {
   const waiting = new Map<string, { readonly name: string; missing: number }[]>();
   const names = new Set<string>();
   for (const { name, needs } of entries) {

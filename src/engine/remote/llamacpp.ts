@@ -1,18 +1,18 @@
 /** llama.cpp's `/completion`. */
 import { z } from "zod";
-import { ifTold, TOKENIZED } from "./describe.ts";
+import { fetchOptional, TOKENIZED } from "./describe.ts";
 import { isLeftRecursive } from "./left-recursion.ts";
 import {
   COUNT,
   IDS,
-  type Order,
   type Protocol,
-  type Report,
+  parseReply,
+  type RemoteRequest,
+  type RemoteVocabulary,
+  type StreamUpdate,
   samplingFields,
-  shaped,
-  type Vocabulary,
 } from "./protocol.ts";
-import { Withheld } from "./withheld.ts";
+import { WithheldTokens } from "./withheld.ts";
 
 /** Seeds have 32 bits, and this value asks for a random one. */
 const RANDOM_SEED: number = 2 ** 32 - 1;
@@ -31,17 +31,17 @@ const CHUNK = z.object({
 });
 const PROPS = z.object({ default_generation_settings: z.object({ n_ctx: z.int().positive() }) });
 
-function reader({ topLogprobs }: Order, withheld: Withheld): (data: unknown) => Promise<Report[]> {
+function reader({ topLogprobs }: RemoteRequest, withheld: WithheldTokens): (data: unknown) => Promise<StreamUpdate[]> {
   let seen = 0;
   return async (data) => {
-    const chunk = shaped(CHUNK, data);
+    const chunk = parseReply(CHUNK, data);
     const { tokens_predicted: outputTokens, tokens_evaluated: promptTokens, prompt_progress: progress } = chunk;
     if (progress !== undefined) return [{ ids: [], promptTokens, cachedTokens: progress.cache }];
     const [next] = chunk.tokens;
     const missing = outputTokens - seen - chunk.tokens.length;
     seen = outputTokens;
     const { cache_n: cachedTokens = -1 } = chunk.timings ?? {};
-    const report: Report = {
+    const report: StreamUpdate = {
       ...{ ids: chunk.tokens, promptTokens, outputTokens, isLast: chunk.stop },
       cachedTokens: cachedTokens < 0 ? undefined : cachedTokens,
       scores: chunk.completion_probabilities?.map((it) => ({
@@ -55,15 +55,15 @@ function reader({ topLogprobs }: Order, withheld: Withheld): (data: unknown) => 
   };
 }
 
-export function llamacpp(vocabulary: Vocabulary): Protocol {
-  const withheld = new Withheld(vocabulary);
+export function llamacpp(vocabulary: RemoteVocabulary): Protocol {
+  const withheld = new WithheldTokens(vocabulary);
   return {
     takesSalt: false,
     async describe(replica, model, content) {
       const path = model === undefined ? "/props" : `/props?${new URLSearchParams({ model })}`;
-      const contextTokens = (await ifTold(replica, { path }, PROPS))?.default_generation_settings.n_ctx;
+      const contextTokens = (await fetchOptional(replica, { path }, PROPS))?.default_generation_settings.n_ctx;
       const body = { model, content, add_special: false, parse_special: true };
-      return { model, contextTokens, ids: await ifTold(replica, { path: "/tokenize", body }, TOKENIZED) };
+      return { model, contextTokens, ids: await fetchOptional(replica, { path: "/tokenize", body }, TOKENIZED) };
     },
     // Given such a grammar, llama.cpp would log an error and generate without it.
     obstacleTo: (grammar) =>

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Engine } from "../engine.ts";
-import type { Vocabulary } from "./protocol.ts";
+import type { RemoteVocabulary } from "./protocol.ts";
 
 export interface RemoteMeasurement {
   context_tokens: number;
@@ -12,7 +12,7 @@ export interface RemoteMeasurement {
 /** Times a prompt that no cache can hold, and then `steps` tokens, as they arrive here. */
 export async function measureRemote(
   engine: Engine,
-  vocabulary: Vocabulary,
+  vocabulary: RemoteVocabulary,
   contextTokens: number,
   steps: number,
 ): Promise<RemoteMeasurement> {

@@ -2,20 +2,20 @@ import type { EventSourceMessage } from "eventsource-parser";
 import { z } from "zod";
 import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
-import { firstFault } from "../../validate.ts";
+import { firstIssue } from "../../validate.ts";
 import type { Generation, Sampling, TokenScore } from "../engine.ts";
-import { refusal } from "./failures.ts";
-import type { Call, Replica } from "./replica.ts";
+import { httpFailure } from "./failures.ts";
+import type { HttpCall, Replica } from "./replica.ts";
 
 /** A generation as a server needs it: with a grammar in place of the guide, and a salt in place of the owner. */
-export interface Order extends Omit<Generation, "guide" | "cacheOwner"> {
+export interface RemoteRequest extends Omit<Generation, "guide" | "cacheOwner"> {
   readonly model: string | undefined;
   readonly grammar: string | undefined;
   readonly salt: string;
 }
 
 /** One event of a server's stream, in a form that is common to all protocols. */
-export interface Report {
+export interface StreamUpdate {
   /** Only the ids that are new in this event. */
   readonly ids: readonly number[];
   readonly scores?: readonly TokenScore[];
@@ -30,7 +30,7 @@ export interface Report {
 }
 
 /** What a server reports about itself. A gateway in front of it may hide any of this. */
-export interface Served {
+export interface ServerInfo {
   /** What a request must call the model. */
   readonly model: string | undefined;
   readonly contextTokens: number | undefined;
@@ -42,15 +42,15 @@ export interface Served {
 export interface Protocol {
   /** Whether the server keeps separate caches for requests with different salts. */
   readonly takesSalt: boolean;
-  describe(replica: Replica, model: string | undefined, text: string): Promise<Served>;
+  describe(replica: Replica, model: string | undefined, text: string): Promise<ServerInfo>;
   /** Why the server cannot enforce this grammar, in cases where it would not report that itself. */
   obstacleTo?(grammar: string): string | undefined;
-  call(order: Order): Call;
+  call(order: RemoteRequest): HttpCall;
   /** Returns a parser for the events of one stream. An event may yield no update, or several. */
-  reader(order: Order, url: string): (data: unknown) => Report[] | Promise<Report[]>;
+  reader(order: RemoteRequest, url: string): (data: unknown) => StreamUpdate[] | Promise<StreamUpdate[]>;
 }
 
-export interface Vocabulary {
+export interface RemoteVocabulary {
   readonly size: number;
   readonly markers: ReadonlyMap<string, number>;
   bytesOf(id: number): Uint8Array | undefined;
@@ -61,25 +61,25 @@ export const COUNT = z.int().min(0);
 export const IDS = z.array(COUNT);
 const FAILURE = z.object({ error: z.object({ code: z.int() }) });
 
-export const misspoken = (what: string): RuntimeError =>
+export const malformedReply = (what: string): RuntimeError =>
   new RuntimeError({
     code: "engine_failed",
     problem: `The engine's reply cannot be counted: ${what}.`,
     remedy: "Check that --engine names its kind, and that docs/engines.md lists its version.",
   });
 
-export function shaped<T>(schema: z.ZodType<T>, data: unknown): T {
+export function parseReply<T>(schema: z.ZodType<T>, data: unknown): T {
   const result = schema.safeParse(data);
   if (result.success) return result.data;
-  const { path, message } = firstFault(result.error.issues);
-  throw misspoken(`${path || "an event"}: ${message}`);
+  const { path, message } = firstIssue(result.error.issues);
+  throw malformedReply(`${path || "an event"}: ${message}`);
 }
 
 /** An event's JSON. All three servers report a failure in mid-stream as an `error` whose code is an HTTP status. */
-export function dataOf({ data }: EventSourceMessage, replica: Replica): unknown {
+export function parseEventData({ data }: EventSourceMessage, replica: Replica): unknown {
   const json = parseJson(data);
   if (typeof json !== "object" || json === null || !("error" in json)) return json;
-  throw refusal(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
+  throw httpFailure(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
 }
 
 /** The fields that all three servers share. A `top_p` of 0 means greedy, and two of them refuse that value. */

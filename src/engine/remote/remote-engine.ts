@@ -1,13 +1,13 @@
 import { createHmac } from "node:crypto";
 import { EventEmitter, on } from "node:events";
-import { problemOf, RuntimeError } from "../../errors.ts";
+import { RuntimeError, toProblem } from "../../errors.ts";
 import type { Engine, EngineEvent, Generation } from "../engine.ts";
-import { EngineFailure, passing } from "./failures.ts";
+import { EngineFailure, retryableError } from "./failures.ts";
 import { OwnPrefixes } from "./own-prefixes.ts";
-import { dataOf, type Order, type Protocol } from "./protocol.ts";
+import { type Protocol, parseEventData, type RemoteRequest } from "./protocol.ts";
 import type { Replica } from "./replica.ts";
 import type { Replicas } from "./replicas.ts";
-import { checked, Round, unenforced } from "./round.ts";
+import { constraintError, RoundAttempt, verifyGuide } from "./round.ts";
 
 /** How many leading tokens choose the replica, for a prompt that has no assistant turn. */
 const RAW_AFFINITY_TOKENS: number = 1024;
@@ -43,7 +43,7 @@ export class RemoteEngine implements Engine {
 
   generate(generation: Generation, signal: AbortSignal): AsyncIterable<EngineEvent> {
     const events = this.#readAhead(generation, signal);
-    return generation.guide === undefined ? events : checked(events, generation.guide, generation.stopIds);
+    return generation.guide === undefined ? events : verifyGuide(events, generation.guide, generation.stopIds);
   }
 
   async close(): Promise<void> {
@@ -85,12 +85,12 @@ export class RemoteEngine implements Engine {
       .digest("base64url");
     const order = { ...generation, salt, grammar: guide?.portable?.() };
     const obstacle = order.grammar && protocol.obstacleTo?.(order.grammar);
-    if (guide && obstacle) throw unenforced(guide, "invalid_value", `cannot be enforced: ${obstacle}.`);
+    if (guide && obstacle) throw constraintError(guide, "invalid_value", `cannot be enforced: ${obstacle}.`);
     const isShared = owner !== null && !protocol.takesSalt;
     const maxCachedTokens = isShared ? this.#ownPrefixes.longest(owner, prompt) : prompt.length;
-    let round: Round | undefined;
-    const attempts = replicas.attempts({ affinity: salt + this.#beginningOf(prompt), signal }, (replica) => {
-      round = new Round(generation, maxCachedTokens);
+    let round: RoundAttempt | undefined;
+    const attempts = replicas.attempts({ affinity: salt + this.#affinityPrefix(prompt), signal }, (replica) => {
+      round = new RoundAttempt(generation, maxCachedTokens);
       return this.#attempt(replica, { ...order, model: models.get(replica) }, round, signal);
     });
     try {
@@ -103,32 +103,37 @@ export class RemoteEngine implements Engine {
     } catch (error) {
       const isRefusal = error instanceof EngineFailure && error.code === "invalid_value";
       if (guide === undefined || !isRefusal || !/grammar|ebnf|structur/i.test(error.message)) throw error;
-      const quoting = (said: string): RuntimeError => unenforced(guide, error.code, `cannot be enforced. ${said}`);
-      throw new EngineFailure(problemOf(quoting(error.message), error.code), quoting(error.forClients).message);
+      const quoting = (said: string): RuntimeError => constraintError(guide, error.code, `cannot be enforced. ${said}`);
+      throw new EngineFailure(toProblem(quoting(error.message), error.code), quoting(error.forClients).message);
     } finally {
       if (isShared && round?.output.length && !round.isFull) this.#ownPrefixes.add(owner, prompt.concat(round.output));
     }
   }
 
-  async *#attempt(replica: Replica, order: Order, round: Round, signal: AbortSignal): AsyncGenerator<EngineEvent> {
+  async *#attempt(
+    replica: Replica,
+    order: RemoteRequest,
+    round: RoundAttempt,
+    signal: AbortSignal,
+  ): AsyncGenerator<EngineEvent> {
     const { protocol } = this.#parts;
     const read = protocol.reader(order, replica.url);
     try {
       for await (const message of replica.events({ ...protocol.call(order), signal })) {
         if (message.data === "[DONE]") continue;
-        for (const report of await read(dataOf(message, replica))) {
+        for (const report of await read(parseEventData(message, replica))) {
           yield* round.take(report);
           if (round.hasOverrun) return;
         }
       }
-      if (!round.isFinished) throw passing(`The engine at ${replica.url} ended its reply early.`);
+      if (!round.isFinished) throw retryableError(`The engine at ${replica.url} ended its reply early.`);
     } catch (error) {
       // Once every id has arrived, a lost connection can cost only the count of cached tokens.
       if (!(round.isFull && error instanceof RuntimeError && error.code === "unavailable")) throw error;
     }
   }
 
-  #beginningOf(prompt: readonly number[]): string {
+  #affinityPrefix(prompt: readonly number[]): string {
     const { handOver, replicas } = this.#parts;
     if (replicas.size === 1) return "";
     const end = prompt.findIndex((_, at) => handOver.every((id, offset) => prompt[at + offset] === id));

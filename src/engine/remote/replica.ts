@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { type ClientRequest, Agent as HttpAgent, type IncomingMessage, request } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { messageOf, problemOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError, toProblem } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
-import { EngineFailure, passing, refusal, retryAfterOf } from "./failures.ts";
+import { EngineFailure, httpFailure, parseRetryAfter, retryableError } from "./failures.ts";
 
 /** uvicorn and llama.cpp close an idle connection after five seconds. Staying under that avoids a race. */
 const KEEP_ALIVE_MS: number = 4000;
@@ -17,7 +17,7 @@ export interface Timeouts {
   readonly silenceSeconds: number;
 }
 
-export interface Call {
+export interface HttpCall {
   readonly path: string;
   /** Sent as JSON. Without one, the call is a GET. */
   readonly body?: object;
@@ -27,7 +27,7 @@ export interface Call {
 }
 
 /** A server quotes a key inside JSON, where any character may be escaped: PHP writes `\/`, and Gson `\u003d`. */
-function patternOf(key: string): RegExp {
+function buildKeyPattern(key: string): RegExp {
   const codes = [...Buffer.from(key)].map((byte) => byte.toString(16));
   return new RegExp(codes.map((code) => String.raw`\\{0,3}(?:\x${code}|u00${code})`).join(""), "gi");
 }
@@ -45,14 +45,14 @@ export class Replica {
   constructor(url: string, key: string | undefined, timeouts: Timeouts) {
     this.url = url.replace(/(?:\/v1)?\/*$/, "");
     this.#key = key;
-    this.#keyPattern = key === undefined ? undefined : patternOf(key);
+    this.#keyPattern = key === undefined ? undefined : buildKeyPattern(key);
     this.timeouts = timeouts;
     const Agent = new URL(url).protocol === "https:" ? HttpsAgent : HttpAgent;
     this.#agent = new Agent({ keepAlive: true, timeout: KEEP_ALIVE_MS, noDelay: true });
   }
 
   /** Leaving early closes the connection, which is how these servers are told to stop generating. */
-  async *events(call: Call): AsyncGenerator<EventSourceMessage> {
+  async *events(call: HttpCall): AsyncGenerator<EventSourceMessage> {
     const ready: EventSourceMessage[] = [];
     const parser = createParser({ onEvent: (event) => ready.push(event) });
     for await (const chunk of this.#chunks(call, "text/event-stream")) {
@@ -64,8 +64,8 @@ export class Replica {
   }
 
   /** Undefined for a body that is not JSON. */
-  async json(call: Call): Promise<unknown> {
-    return parseJson(await joined(this.#chunks(call, "application/json")));
+  async json(call: HttpCall): Promise<unknown> {
+    return parseJson(await readAll(this.#chunks(call, "application/json")));
   }
 
   redacted(text: string): string {
@@ -73,8 +73,8 @@ export class Replica {
   }
 
   /** Removes the key from an error of this server, and the server's address from its wording for clients. */
-  failureOf(error: unknown): EngineFailure {
-    const failure = problemOf(error, "engine_failed");
+  redactError(error: unknown): EngineFailure {
+    const failure = toProblem(error, "engine_failed");
     const problem = this.redacted(failure.problem);
     const unplaced = problem.replaceAll(` at ${this.url}`, "").replaceAll(new URL(this.url).host, "[engine]");
     return new EngineFailure({ ...failure, problem }, error instanceof EngineFailure ? error.forClients : unplaced);
@@ -85,7 +85,7 @@ export class Replica {
     this.#agent.destroy();
   }
 
-  async *#chunks(call: Call, accept: string): AsyncGenerator<string> {
+  async *#chunks(call: HttpCall, accept: string): AsyncGenerator<string> {
     const silenceSeconds = call.timeoutSeconds ?? this.timeouts.silenceSeconds;
     call.signal?.throwIfAborted();
     const sent = this.#send(call, accept);
@@ -105,8 +105,8 @@ export class Replica {
       // A server that ignores `stream` would otherwise look as if it had sent no events.
       const isMisshapen = accept === "text/event-stream" && /json|html/.test(headers["content-type"] ?? "");
       if (statusCode >= 300 || isMisshapen) {
-        const body = this.redacted(await joined(response));
-        throw refusal(this.url, statusCode, body, retryAfterOf(headers["retry-after"], Date.now()));
+        const body = this.redacted(await readAll(response));
+        throw httpFailure(this.url, statusCode, body, parseRetryAfter(headers["retry-after"], Date.now()));
       }
       for await (const chunk of response.iterator({ destroyOnReturn: false })) {
         isWaiting = false; // Time spent in a slow consumer does not count as the server's silence.
@@ -117,8 +117,8 @@ export class Replica {
     } catch (error) {
       if (error instanceof RuntimeError) throw error;
       const cause = error instanceof AggregateError ? error.errors[0] : error;
-      const reason = wasSilent ? `it was silent for ${silenceSeconds} s` : messageOf(cause);
-      if (response) throw passing(`The engine at ${this.url} broke off its reply: ${reason}.`);
+      const reason = wasSilent ? `it was silent for ${silenceSeconds} s` : errorMessage(cause);
+      if (response) throw retryableError(`The engine at ${this.url} broke off its reply: ${reason}.`);
       // Clients get a fixed message, since a network error may hold the address in any form.
       const problem = `The engine at ${this.url} did not answer: ${reason}.`;
       throw new EngineFailure(
@@ -133,7 +133,7 @@ export class Replica {
     }
   }
 
-  #send({ path, body }: Call, accept: string): ClientRequest {
+  #send({ path, body }: HttpCall, accept: string): ClientRequest {
     const { connectSeconds } = this.timeouts;
     const url = new URL(this.url + path);
     const headers = {
@@ -153,7 +153,7 @@ export class Replica {
   }
 }
 
-async function joined(chunks: AsyncIterable<string>): Promise<string> {
+async function readAll(chunks: AsyncIterable<string>): Promise<string> {
   let text = "";
   for await (const chunk of chunks) {
     text += chunk;

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { messageOf, RuntimeError } from "../../errors.ts";
-import { EngineFailure, isPassing } from "./failures.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
+import { EngineFailure, isRetryable } from "./failures.ts";
 import { Health, type HealthOptions } from "./health.ts";
-import { type Call, Replica, type Timeouts } from "./replica.ts";
+import { type HttpCall, Replica, type Timeouts } from "./replica.ts";
 
 const FIRST_BACK_OFF_MS: number = 250;
 const MAX_BACK_OFF_MS: number = 8000;
@@ -14,7 +14,7 @@ const MAX_WAIT_MS: number = 30_000;
 const RECHECK_MS: number = 5000;
 const MAX_MOVED_CONVERSATIONS: number = 100_000;
 /** A replica with this many more calls than another, and 1.5 times as many, is skipped despite its cache. */
-const CROWD: number = 32;
+const OVERLOAD_CALLS: number = 32;
 
 export interface ReplicaOptions extends Timeouts, HealthOptions {
   readonly urls: readonly string[];
@@ -24,12 +24,12 @@ export interface ReplicaOptions extends Timeouts, HealthOptions {
   readonly healthSeconds: number;
 }
 
-interface Route extends Pick<Call, "signal"> {
+interface Route extends Pick<HttpCall, "signal"> {
   /** Calls with the same value go to the same replica. Without one, calls go round-robin. */
   readonly affinity?: string;
 }
 
-const digestOf = (text: string): Buffer => createHash("sha256").update(text).digest();
+const sha256 = (text: string): Buffer => createHash("sha256").update(text).digest();
 
 /** A pool of servers for one model, with routing, retries and failover. Its errors never hold the key. */
 export class Replicas {
@@ -48,7 +48,7 @@ export class Replicas {
     this.#all = [...new Set(options.urls)].map((url) => new Health(new Replica(url, options.key, options), options));
     this.#checkers = [
       setInterval(() => this.check(), options.healthSeconds * 1000).unref(),
-      setInterval(() => this.#checkThoseDown(), RECHECK_MS).unref(),
+      setInterval(() => this.#recheckDown(), RECHECK_MS).unref(),
     ];
   }
 
@@ -57,15 +57,15 @@ export class Replicas {
     const replicas = new Replicas(options);
     await replicas.check();
     const faults = replicas.#all.flatMap(({ fault }) => fault ?? []);
-    const lasting = faults.find((fault) => !(fault instanceof RuntimeError && isPassing(fault)));
+    const lasting = faults.find((fault) => !(fault instanceof RuntimeError && isRetryable(fault)));
     if (lasting === undefined && replicas.fault === undefined) {
       for (const { replica, fault } of replicas.#all)
-        if (fault) options.log.warn({ url: replica.url, reason: messageOf(fault) }, "engine is down");
+        if (fault) options.log.warn({ url: replica.url, reason: errorMessage(fault) }, "engine is down");
       return replicas;
     }
     replicas.close();
     const remedy = "Start the engine and let it load its model, or check --engine-url.";
-    throw lasting ?? new RuntimeError({ code: "unavailable", problem: faults.map(messageOf).join(" "), remedy });
+    throw lasting ?? new RuntimeError({ code: "unavailable", problem: faults.map(errorMessage).join(" "), remedy });
   }
 
   get size(): number {
@@ -87,13 +87,13 @@ export class Replicas {
    * before the first token. When the signal fires, the stream ends without an error.
    */
   async *attempts<T>({ affinity, signal }: Route, attempt: (replica: Replica) => AsyncIterable<T>): AsyncGenerator<T> {
-    const key = this.#all.length > 1 && affinity !== undefined ? digestOf(affinity).toString("base64") : undefined;
-    const ranked = this.#ranked(key);
+    const key = this.#all.length > 1 && affinity !== undefined ? sha256(affinity).toString("base64") : undefined;
+    const ranked = this.#rank(key);
     const failures = new Map<Health, number>();
     const noneUp = this.fault ?? "No engine is up.";
     let failure = new EngineFailure({ code: "unavailable", problem: noneUp }, noneUp);
     for (let left = ranked.length + this.#options.retries; left > 0; left -= 1) {
-      const next = this.#next(ranked, failures);
+      const next = this.#pickNext(ranked, failures);
       if (next === undefined) break;
       const { health, waitMs } = next;
       if (waitMs > MAX_WAIT_MS) {
@@ -119,8 +119,8 @@ export class Replicas {
         return;
       } catch (error) {
         if (signal?.aborted) return;
-        failure = this.#noted(health, error);
-        if (hasBegun || !isPassing(failure)) throw failure;
+        failure = this.#recordFailure(health, error);
+        if (hasBegun || !isRetryable(failure)) throw failure;
         failures.set(health, (failures.get(health) ?? 0) + 1);
       } finally {
         health.running -= 1;
@@ -134,27 +134,27 @@ export class Replicas {
     for (const { replica } of this.#all) replica.close();
   }
 
-  #checkThoseDown(): void {
+  #recheckDown(): void {
     for (const health of this.#all) if (health.fault !== undefined) void health.check();
   }
 
   /** Rendezvous hashing: processes agree on the order, and a lost replica moves only its own conversations. */
-  #ranked(key: string | undefined): Health[] {
+  #rank(key: string | undefined): Health[] {
     if (key === undefined) {
       this.#turn = (this.#turn + 1) % this.#all.length;
       return [...this.#all.slice(this.#turn), ...this.#all.slice(0, this.#turn)];
     }
     const moved = this.#moved.get(key);
-    const weightOf = (health: Health): number =>
-      health === moved ? 2 ** 32 : digestOf(key + health.replica.url).readUInt32BE();
+    const weigh = (health: Health): number =>
+      health === moved ? 2 ** 32 : sha256(key + health.replica.url).readUInt32BE();
     return this.#all
-      .map((health) => ({ health, weight: weightOf(health) }))
+      .map((health) => ({ health, weight: weigh(health) }))
       .sort((a, b) => b.weight - a.weight)
       .map(({ health }) => health);
   }
 
   /** Of the replicas that are up, the one that can be asked soonest. Ties go by rank. */
-  #next(ranked: Health[], failures: ReadonlyMap<Health, number>): { health: Health; waitMs: number } | undefined {
+  #pickNext(ranked: Health[], failures: ReadonlyMap<Health, number>): { health: Health; waitMs: number } | undefined {
     const up = ranked.filter(({ fault }) => fault === undefined);
     const waits = (up.length > 0 ? up : ranked.filter(({ isVetted }) => isVetted)).map((health) => {
       const failed = failures.get(health) ?? 0;
@@ -163,14 +163,14 @@ export class Replicas {
       return { health, waitMs: Math.max(backOffMs * (1 - Math.random() / 4), health.notBeforeMs - performance.now()) };
     });
     const fewest = Math.min(...waits.map(({ health }) => health.running));
-    const shunned = ({ isSuspect, running }: Health): number =>
-      isSuspect ? 2 : Number(running >= Math.max(fewest + CROWD, fewest * 1.5));
-    return waits.sort((a, b) => a.waitMs - b.waitMs || shunned(a.health) - shunned(b.health))[0];
+    const penalty = ({ isSuspect, running }: Health): number =>
+      isSuspect ? 2 : Number(running >= Math.max(fewest + OVERLOAD_CALLS, fewest * 1.5));
+    return waits.sort((a, b) => a.waitMs - b.waitMs || penalty(a.health) - penalty(b.health))[0];
   }
 
-  #noted(health: Health, error: unknown): EngineFailure {
-    const failure = health.replica.failureOf(error);
-    if (!isPassing(failure) || health.replica.isClosed) return failure;
+  #recordFailure(health: Health, error: unknown): EngineFailure {
+    const failure = health.replica.redactError(error);
+    if (!isRetryable(failure) || health.replica.isClosed) return failure;
     this.#options.log.warn({ url: health.replica.url, reason: failure.message }, "a call to the engine failed");
     if (failure.retryAfterSeconds !== undefined) {
       health.notBeforeMs = performance.now() + failure.retryAfterSeconds * 1000;

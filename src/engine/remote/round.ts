@@ -1,19 +1,19 @@
 import { RuntimeError } from "../../errors.ts";
 import type { EngineEvent, Generation, Guide } from "../engine.ts";
-import { misspoken, type Report } from "./protocol.ts";
+import { malformedReply, type StreamUpdate } from "./protocol.ts";
 
-export type RoundEvent = EngineEvent & Pick<Report, "isGuess">;
+export type AttemptEvent = EngineEvent & Pick<StreamUpdate, "isGuess">;
 
-const has = (mask: Uint32Array, id: number): boolean => (((mask[id >> 5] ?? 0) >>> (id & 31)) & 1) === 1;
+const isAllowed = (mask: Uint32Array, id: number): boolean => (((mask[id >> 5] ?? 0) >>> (id & 31)) & 1) === 1;
 
-export const unenforced = ({ param }: Guide, code: string, problem: string): RuntimeError =>
+export const constraintError = ({ param }: Guide, code: string, problem: string): RuntimeError =>
   new RuntimeError({
     ...{ code, param, problem: `${param ?? "A constraint"} ${problem}` },
     remedy: "docs/engines.md says what each engine needs for constraints.",
   });
 
 /** One attempt at a round. Turns a server's stream into engine events, and checks its counts against ours. */
-export class Round {
+export class RoundAttempt {
   /** The ids that have been passed on. */
   readonly output: number[] = [];
   /** The server has said that no more ids follow. */
@@ -24,7 +24,7 @@ export class Round {
   readonly #maxCachedTokens: number;
   readonly #startMs: number = performance.now();
   #cachedTokens: number | null = null;
-  #isHeard: boolean = false;
+  #hasResponded: boolean = false;
   #isAdmitted: boolean = false;
 
   constructor(generation: Generation, maxCachedTokens: number) {
@@ -39,20 +39,28 @@ export class Round {
   }
 
   /** Returns no events before the first token, so that the round can still fail over to another replica. */
-  take({ ids, scores, promptTokens, cachedTokens, outputTokens, isGuess, isLast = false }: Report): RoundEvent[] {
+  take({
+    ids,
+    scores,
+    promptTokens,
+    cachedTokens,
+    outputTokens,
+    isGuess,
+    isLast = false,
+  }: StreamUpdate): AttemptEvent[] {
     const sentTokens = this.#generation.prompt.length;
     if (promptTokens !== undefined && promptTokens !== sentTokens)
-      throw misspoken(`it read a prompt of ${promptTokens} tokens, and was sent ${sentTokens}`);
+      throw malformedReply(`it read a prompt of ${promptTokens} tokens, and was sent ${sentTokens}`);
     const before = this.output.length;
     if (outputTokens !== undefined && outputTokens !== before + ids.length)
-      throw misspoken(`it counts ${outputTokens} tokens of output, and has sent ${before + ids.length}`);
+      throw malformedReply(`it counts ${outputTokens} tokens of output, and has sent ${before + ids.length}`);
     const atMs = performance.now();
-    const events: RoundEvent[] = [];
+    const events: AttemptEvent[] = [];
     if (cachedTokens !== undefined && this.#cachedTokens === null) {
       this.#cachedTokens = Math.min(cachedTokens, this.#maxCachedTokens);
       if (this.#isAdmitted) events.push({ type: "cached", cachedTokens: this.#cachedTokens, atMs });
     }
-    this.#isHeard = true;
+    this.#hasResponded = true;
     this.isFinished ||= isLast;
     if (ids.length > 0 || isLast) events.push(...this.admission());
     for (const id of ids) if (!this.isFull) this.output.push(id);
@@ -64,7 +72,7 @@ export class Round {
 
   /** The `admitted` event, once, if the server has begun on the prompt. It carries the time of the request. */
   admission(): EngineEvent[] {
-    if (this.#isAdmitted || !this.#isHeard) return [];
+    if (this.#isAdmitted || !this.#hasResponded) return [];
     this.#isAdmitted = true;
     return [{ type: "admitted", cachedTokens: this.#cachedTokens, atMs: this.#startMs }];
   }
@@ -74,8 +82,8 @@ export class Round {
  * Fails at the first id that breaks the guide. A server may be configured to ignore grammars, and applies them more
  * loosely: it cannot tell a control token from its spelling, or one stop id from another.
  */
-export async function* checked(
-  events: AsyncIterable<RoundEvent>,
+export async function* verifyGuide(
+  events: AsyncIterable<AttemptEvent>,
   guide: Guide,
   stopIds: readonly number[],
 ): AsyncGenerator<EngineEvent> {
@@ -85,8 +93,8 @@ export async function* checked(
     else
       for (const [at, id] of event.ids.entries()) {
         const mask = await guide.allowedAfter(last);
-        if (!(stopIds.includes(id) ? stopIds : [id]).some((it) => has(mask, it)))
-          throw unenforced(guide, "engine_failed", "was not enforced by the engine, whose output broke it.");
+        if (!(stopIds.includes(id) ? stopIds : [id]).some((it) => isAllowed(mask, it)))
+          throw constraintError(guide, "engine_failed", "was not enforced by the engine, whose output broke it.");
         last = id;
         yield { ...event, ids: [id], scores: event.scores?.slice(at, at + 1) };
       }

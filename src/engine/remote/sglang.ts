@@ -1,9 +1,17 @@
 /** SGLang's `/generate`. */
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
-import { describeListed, ifTold } from "./describe.ts";
-import { refusal } from "./failures.ts";
-import { COUNT, IDS, misspoken, type Protocol, type Report, samplingFields, shaped } from "./protocol.ts";
+import { describeFromModels, fetchOptional } from "./describe.ts";
+import { httpFailure } from "./failures.ts";
+import {
+  COUNT,
+  IDS,
+  malformedReply,
+  type Protocol,
+  parseReply,
+  type StreamUpdate,
+  samplingFields,
+} from "./protocol.ts";
 
 /** SGLang refuses a prompt within this many tokens of the end of its context. */
 const MARGIN_TOKENS: number = 6;
@@ -33,34 +41,38 @@ const SCORED = z
   .transform(([logprob, id]) => ({ id, logprob: logprob ?? -Infinity }));
 const SERVER_INFO = z.object({ max_req_input_len: COUNT });
 
-function reader(url: string): (data: unknown) => Report[] {
+function reader(url: string): (data: unknown) => StreamUpdate[] {
   let seen = 0;
   return (data) => {
-    const finish = shaped(FINISH, data).meta_info.finish_reason;
-    if (finish?.type === "abort") throw refusal(url, finish.status_code ?? 503, finish.message ?? "Aborted");
-    const { output_ids, meta_info: meta } = shaped(CHUNK, data);
+    const finish = parseReply(FINISH, data).meta_info.finish_reason;
+    if (finish?.type === "abort") throw httpFailure(url, finish.status_code ?? 503, finish.message ?? "Aborted");
+    const { output_ids, meta_info: meta } = parseReply(CHUNK, data);
     // The server sends its live list, which may have grown since it took the counts. The next event repeats it.
     if (output_ids.length > meta.completion_tokens && !finish) return [];
     // With --incremental-streaming-output a list holds only new ids. In both modes, the new ids are at its end.
     const count = meta.completion_tokens - seen;
-    if (count < 0 || count > output_ids.length) throw misspoken("its output_ids do not match its completion_tokens");
+    if (count < 0 || count > output_ids.length)
+      throw malformedReply("its output_ids do not match its completion_tokens");
     seen += count;
     const fresh = (list: unknown[] | null | undefined): unknown[] => (count === 0 ? [] : (list ?? []).slice(-count));
     const tops = fresh(meta.output_top_logprobs);
     const scores = fresh(meta.output_token_logprobs).map(
-      (it, at): TokenScore => ({ logprob: shaped(SCORED, it).logprob, top: shaped(z.array(SCORED), tops[at] ?? []) }),
+      (it, at): TokenScore => ({
+        logprob: parseReply(SCORED, it).logprob,
+        top: parseReply(z.array(SCORED), tops[at] ?? []),
+      }),
     );
     const counts = { promptTokens: meta.prompt_tokens, cachedTokens: meta.cached_tokens ?? undefined };
-    return [{ ids: shaped(IDS, fresh(output_ids)), scores, ...counts, isLast: Boolean(finish) }];
+    return [{ ids: parseReply(IDS, fresh(output_ids)), scores, ...counts, isLast: Boolean(finish) }];
   };
 }
 
 export const sglang = (): Protocol => ({
   takesSalt: true,
   async describe(replica, model, text) {
-    const { isAdapter, ...served } = await describeListed(replica, model, text);
+    const { isAdapter, ...served } = await describeFromModels(replica, model, text);
     // Its cache may hold less than the model's context.
-    const info = await ifTold(replica, { path: "/server_info" }, SERVER_INFO);
+    const info = await fetchOptional(replica, { path: "/server_info" }, SERVER_INFO);
     return {
       ...served,
       // This route has no field for a model, only one for an adapter.

@@ -1,9 +1,18 @@
 /** vLLM's `/v1/completions`, with ids for a prompt. */
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
-import { describeListed } from "./describe.ts";
-import { passing } from "./failures.ts";
-import { COUNT, IDS, misspoken, type Order, type Protocol, type Report, samplingFields, shaped } from "./protocol.ts";
+import { describeFromModels } from "./describe.ts";
+import { retryableError } from "./failures.ts";
+import {
+  COUNT,
+  IDS,
+  malformedReply,
+  type Protocol,
+  parseReply,
+  type RemoteRequest,
+  type StreamUpdate,
+  samplingFields,
+} from "./protocol.ts";
 
 const LOGPROBS = z.object({
   token_logprobs: z.array(z.number()),
@@ -29,7 +38,7 @@ const CHUNK = z.object({
 });
 
 /** The alternatives include the sampled token even where it is not among the likeliest. */
-const scoresOf = ({ token_logprobs, top_logprobs }: z.infer<typeof LOGPROBS>, count: number): TokenScore[] =>
+const readScores = ({ token_logprobs, top_logprobs }: z.infer<typeof LOGPROBS>, count: number): TokenScore[] =>
   token_logprobs.map((logprob, at) => ({
     logprob,
     top: Object.entries(top_logprobs[at] ?? {})
@@ -38,14 +47,14 @@ const scoresOf = ({ token_logprobs, top_logprobs }: z.infer<typeof LOGPROBS>, co
       .slice(0, count),
   }));
 
-function reportOf(data: unknown, { topLogprobs = 0 }: Order): Report {
-  const { choices, usage } = shaped(CHUNK, data);
+function parseChunk(data: unknown, { topLogprobs = 0 }: RemoteRequest): StreamUpdate {
+  const { choices, usage } = parseReply(CHUNK, data);
   const [choice] = choices;
-  if (choice !== undefined && !choice.token_ids) throw misspoken("it has no token_ids");
-  if (choice?.finish_reason === "abort") throw passing("The engine aborted the request.");
+  if (choice !== undefined && !choice.token_ids) throw malformedReply("it has no token_ids");
+  if (choice?.finish_reason === "abort") throw retryableError("The engine aborted the request.");
   return {
     ids: choice?.token_ids ?? [],
-    scores: choice?.logprobs ? scoresOf(choice.logprobs, topLogprobs) : undefined,
+    scores: choice?.logprobs ? readScores(choice.logprobs, topLogprobs) : undefined,
     promptTokens: choice?.prompt_token_ids?.length ?? usage?.prompt_tokens,
     cachedTokens: usage?.prompt_tokens_details?.cached_tokens ?? undefined,
     outputTokens: usage?.completion_tokens,
@@ -60,7 +69,7 @@ const structured = (grammar: string): object => ({
 
 export const vllm = (): Protocol => ({
   takesSalt: true,
-  describe: describeListed,
+  describe: describeFromModels,
   call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, grammar, salt }) => ({
     path: "/v1/completions",
     body: {
@@ -73,5 +82,5 @@ export const vllm = (): Protocol => ({
       cache_salt: salt,
     },
   }),
-  reader: (order) => (data) => [reportOf(data, order)],
+  reader: (order) => (data) => [parseChunk(data, order)],
 });

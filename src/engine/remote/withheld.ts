@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { misspoken, type Vocabulary } from "./protocol.ts";
+import { malformedReply, type RemoteVocabulary } from "./protocol.ts";
 
 /** The start of a character of four bytes. Any beginning of it reads as one U+FFFD. */
 const UNFINISHED: readonly string[] = ["\xf0", "\x9f", "\x98"];
@@ -10,12 +10,12 @@ const latin1 = (bytes: Uint8Array = new Uint8Array()): string => Buffer.from(byt
  * llama.cpp streams no event for a token that ends inside a character. The next event gives the text of all such
  * tokens, its own id, and a count that shows how many were withheld. This class recovers their ids from that.
  */
-export class Withheld {
-  readonly #vocabulary: Vocabulary;
+export class WithheldTokens {
+  readonly #vocabulary: RemoteVocabulary;
   /** The tokens that are not whole characters, by their bytes. */
   readonly #fragments: Map<string, number> = new Map();
 
-  constructor(vocabulary: Vocabulary) {
+  constructor(vocabulary: RemoteVocabulary) {
     this.#vocabulary = vocabulary;
     for (let id = 0; id < vocabulary.size; id += 1) {
       const bytes = vocabulary.bytesOf(id);
@@ -31,7 +31,7 @@ export class Withheld {
     const ids = whole.endsWith(tail) ? this.#split(whole, whole.length - tail.length, count, new Set()) : undefined;
     if (ids !== undefined) return ids;
     if (text.includes("\ufffd")) return this.unseen(count); // The model's bytes were invalid UTF-8, and are lost.
-    throw misspoken(`no ${count + 1} tokens of ours spell one piece of its text`);
+    throw malformedReply(`no ${count + 1} tokens of ours spell one piece of its text`);
   }
 
   /** Placeholder ids for tokens whose text never came, because the output ended inside a character. */

@@ -23,18 +23,18 @@ export const isReservedByte = (byte: number): boolean =>
 
 const SPECIAL: RegExp = /[^\w ,:{}]/gu;
 
-function codeSpelt(character: string): string {
+function escapeUnicode(character: string): string {
   const digits = (character.codePointAt(0) ?? 0).toString(16);
   return digits.length > 4 ? `\\U${digits.padStart(8, "0")}` : `\\u${digits.padStart(4, "0")}`;
 }
 
-export const escaped = (code: number): string => String.fromCodePoint(code).replace(SPECIAL, codeSpelt);
+export const escaped = (code: number): string => String.fromCodePoint(code).replace(SPECIAL, escapeUnicode);
 
 /** Matches exactly `text`. Nothing in it can be read as EBNF. */
-export const literal = (text: string): string => `"${text.replace(SPECIAL, codeSpelt)}"`;
+export const literal = (text: string): string => `"${text.replace(SPECIAL, escapeUnicode)}"`;
 
 /** The characters that a literal matches. */
-export function codesOfLiteral(spelt: string): number[] {
+export function decodeLiteral(spelt: string): number[] {
   const codes: number[] = [];
   for (let at = 1; at < spelt.length - 1; ) {
     const length = spelt[at] !== "\\" ? 1 : spelt[at + 1] === "u" ? 6 : 10;
@@ -44,13 +44,13 @@ export function codesOfLiteral(spelt: string): number[] {
   return codes;
 }
 
-export const classOf = (ranges: readonly Range[]): string =>
+export const charClass = (ranges: readonly Range[]): string =>
   `[${ranges.map(([first, last]) => (first === last ? escaped(first) : `${escaped(first)}-${escaped(last)}`)).join("")}]`;
 
 /** xgrammar turns a class of one member into a literal, and so into UTF-8. Naming the member twice keeps it a byte. */
 export function byteClass(...ranges: readonly Range[]): string {
   const isLoneHighByte = ranges.length === 1 && ranges.every(([first, last]) => first === last && first > 0x7f);
-  return classOf(isLoneHighByte ? [...ranges, ...ranges] : ranges);
+  return charClass(isLoneHighByte ? [...ranges, ...ranges] : ranges);
 }
 
 export const oneByte = (byte: number): string => byteClass([byte, byte]);

@@ -1,7 +1,7 @@
-import { type Automaton, anyTextOf, both, type State } from "../regex/automaton.ts";
-import { ALL_CHARACTERS, type CharSet, difference, intersection, sizeOf, union } from "../regex/char-set.ts";
+import { type Automaton, anyText, intersect, type State } from "../regex/automaton.ts";
+import { ALL_CHARACTERS, type CharSet, difference, intersection, setSize, union } from "../regex/char-set.ts";
 import { LAST_CONTROL_BYTE } from "./alphabet.ts";
-import { byKind } from "./kinds.ts";
+import { byLetterClass } from "./kinds.ts";
 import { shared } from "./repeat.ts";
 import type { Rules, Sequence, Term } from "./rules.ts";
 import { inJson, inUtf8, type Spelling } from "./spelling.ts";
@@ -11,17 +11,17 @@ const MAX_WIDE_STATES: number = 24;
 /** A class like `\p{L}` has hundreds of spellings, too many to copy into each state. */
 const MAX_COPIED_SPELLINGS: number = 24;
 
-const isWide = (characters: CharSet): boolean => sizeOf(intersection(characters, [[0x61, 0x7a]])) > 13;
+const isWide = (characters: CharSet): boolean => setSize(intersection(characters, [[0x61, 0x7a]])) > 13;
 
 /** One rule for each state. `ending` follows the text. */
 export function automatonRule(rules: Rules, automaton: Automaton, spell: Spelling, ending: Sequence = []): Term {
   const names = automaton.map(() => rules.declare());
-  const moves = automaton.map(movesOf);
+  const moves = automaton.map(groupEdges);
   const isLarge = moves.filter((move) => isWide(union(...move.values()))).length > MAX_WIDE_STATES;
   const known = new Map<string, Sequence[]>();
 
-  function spellingsOf(characters: CharSet): Sequence[] {
-    const spellings = (isLarge ? byKind(spell) : spell)(characters);
+  function spellSet(characters: CharSet): Sequence[] {
+    const spellings = (isLarge ? byLetterClass(spell) : spell)(characters);
     const together = (some: Sequence[]): Sequence => [shared(rules, some)];
     if (isLarge && isWide(characters)) return [together(spellings)];
     if (spellings.length <= MAX_COPIED_SPELLINGS) return spellings;
@@ -33,7 +33,7 @@ export function automatonRule(rules: Rules, automaton: Automaton, spell: Spellin
     for (const [target, characters] of moves[index] ?? []) {
       rules.budget.spend(characters.length);
       const key = characters.join();
-      const spellings = known.get(key) ?? spellingsOf(characters);
+      const spellings = known.get(key) ?? spellSet(characters);
       known.set(key, spellings);
       choices.push(...spellings.map((spelling) => [...spelling, names[target] as Term]));
     }
@@ -42,7 +42,7 @@ export function automatonRule(rules: Rules, automaton: Automaton, spell: Spellin
   return names[0] ?? rules.declare();
 }
 
-function movesOf({ edges }: State): Map<number, CharSet> {
+function groupEdges({ edges }: State): Map<number, CharSet> {
   const byTarget = new Map<number, CharSet[]>();
   for (const { range, target } of edges) {
     if (!byTarget.has(target)) byTarget.set(target, []);
@@ -52,14 +52,14 @@ function movesOf({ edges }: State): Map<number, CharSet> {
 }
 
 /** How a tool's text is written: as it is, or as the inside of a JSON string. */
-export type Writing = "raw" | "escaped";
+export type Escaping = "raw" | "escaped";
 
-export const textRule = (rules: Rules, automaton: Automaton, writing: Writing): Term =>
+export const textRule = (rules: Rules, automaton: Automaton, writing: Escaping): Term =>
   writing === "raw" ? rawTextRule(rules, automaton) : writtenRule(rules, automaton, inJson);
 
 /** Text outside JSON has no way to write the characters that stand for control tokens. */
 function rawTextRule(rules: Rules, automaton: Automaton): Term {
-  const writable = both(automaton, anyTextOf(difference(ALL_CHARACTERS, [[1, LAST_CONTROL_BYTE]])), rules.budget);
+  const writable = intersect(automaton, anyText(difference(ALL_CHARACTERS, [[1, LAST_CONTROL_BYTE]])), rules.budget);
   return writtenRule(rules, writable, inUtf8);
 }
 

@@ -3,7 +3,7 @@
  * add texts: `"qabq" | "qaq"` takes `qabbq`. That cannot happen in a rule whose choices all begin differently.
  */
 import type { Budget } from "../refusal.ts";
-import { codesOfLiteral, isLiteral, isName, oneByte, type Sequence, type Term } from "./alphabet.ts";
+import { decodeLiteral, isLiteral, isName, oneByte, type Sequence, type Term } from "./alphabet.ts";
 
 export type Definitions = ReadonlyMap<Term, readonly Sequence[]>;
 
@@ -14,10 +14,14 @@ interface Rest {
 }
 
 const whole = (terms: Sequence): Rest => ({ terms, at: 0 });
-const sequenceOf = ({ terms, at }: Rest): Sequence => terms.slice(at);
+const remainingTerms = ({ terms, at }: Rest): Sequence => terms.slice(at);
 
 /** Left-factors the grammar: a prefix that several choices share is written once, before a new rule for the rest. */
-export function factored(given: Definitions, budget: Budget, symbolsOf: (term: Term) => Term[] = bytesOf): Definitions {
+export function leftFactor(
+  given: Definitions,
+  budget: Budget,
+  symbolsOf: (term: Term) => Term[] = splitBytes,
+): Definitions {
   const isCopied = (choices: readonly Sequence[]): boolean =>
     choices.every((sequence) => sequence.length > 0 && !sequence.some(isName));
   const copied = new Map([...given].filter(([, choices]) => isCopied(choices)));
@@ -26,7 +30,7 @@ export function factored(given: Definitions, budget: Budget, symbolsOf: (term: T
   const waiting = Array.from(given, ([name, choices]): [Term, Rest[]] => [name, choices.map(whole)]);
 
   /** Mirrors xgrammar, which inlines a rule without references at the start of a choice before it merges. */
-  function asMerged(rest: Rest): Rest[] {
+  function inlineFirst(rest: Rest): Rest[] {
     const starts = copied.get(rest.terms[rest.at] ?? "");
     if (starts === undefined) return [rest];
     const after = rest.terms.slice(rest.at + 1);
@@ -37,7 +41,7 @@ export function factored(given: Definitions, budget: Budget, symbolsOf: (term: T
   function byFirstSymbol(rests: readonly Rest[]): Map<Term | undefined, Rest[]> {
     const groups = new Map<Term | undefined, Rest[]>();
     for (const choice of rests) {
-      for (const rest of asMerged(choice)) {
+      for (const rest of inlineFirst(choice)) {
         const term = rest.terms[rest.at];
         const first = term === undefined || rest.at > 0 ? term : symbolsOf(term)[0];
         if (!groups.has(first)) groups.set(first, []);
@@ -73,19 +77,19 @@ export function factored(given: Definitions, budget: Budget, symbolsOf: (term: T
     const groups = byFirstSymbol(rests);
     const choices: Sequence[] = [];
     for (const [first, group] of groups)
-      choices.push(first !== undefined && group.length > 1 ? joined(group) : sequenceOf(group[0] as Rest));
+      choices.push(first !== undefined && group.length > 1 ? joined(group) : remainingTerms(group[0] as Rest));
     const isShared = [...groups.values()].some((group) => group.length > 1);
-    definitions.set(name, isShared ? choices : rests.map(sequenceOf));
+    definitions.set(name, isShared ? choices : rests.map(remainingTerms));
   }
   return definitions;
 }
 
 const BYTES: readonly Term[] = Array.from({ length: 256 }, (_, byte) => oneByte(byte));
 
-function bytesOf(term: Term): Term[] {
+function splitBytes(term: Term): Term[] {
   if (!isLiteral(term)) return [term];
   const bytes: Term[] = [];
-  for (const code of codesOfLiteral(term)) {
+  for (const code of decodeLiteral(term)) {
     if (code < 0x80) bytes.push(BYTES[code] as Term);
     else for (const byte of Buffer.from(String.fromCodePoint(code))) bytes.push(BYTES[byte] as Term);
   }

@@ -1,4 +1,4 @@
-import { difference, type Range, setOf } from "../regex/char-set.ts";
+import { difference, type Range, toCharSet } from "../regex/char-set.ts";
 import { ANY_CHARACTER_BYTE, byteClass, LAST_CONTROL_BYTE, literal } from "./alphabet.ts";
 import { shared } from "./repeat.ts";
 import type { Rules, Sequence, Term } from "./rules.ts";
@@ -15,7 +15,7 @@ export function textWithout(rules: Rules, tags: readonly string[]): Term {
   const after = (begun: string): Term =>
     rules.recursive(`text without ${tags} after ${begun}`, () => {
       const onward = new Set(tags.filter((tag) => tag.startsWith(begun)).map((tag) => tag.charAt(begun.length)));
-      const other = byteClass(...difference(TEXT_BYTES, setOf(["<", ...onward].join(""))));
+      const other = byteClass(...difference(TEXT_BYTES, toCharSet(["<", ...onward].join(""))));
       // Text seldom stops deep inside a tag, so masks for there are not worth their compile time.
       const choices: Sequence[] = [[], [begun.length > 1 ? shared(rules, [[other]]) : other, after("")]];
       if (begun !== "") choices.push([literal("<"), after("<")]);

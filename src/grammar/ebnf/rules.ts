@@ -1,7 +1,7 @@
 import { Budget, TooLarge } from "../refusal.ts";
 import { isLiteral, isName, type Sequence, type Term } from "./alphabet.ts";
-import { type Definitions, factored } from "./factor.ts";
-import { charactersOf, portable } from "./portable.ts";
+import { type Definitions, leftFactor } from "./factor.ts";
+import { makePortable, splitCharacters } from "./portable.ts";
 
 export type { Sequence, Term };
 
@@ -12,7 +12,7 @@ const MAX_RULES: number = 20_000;
 export class Rules {
   readonly budget: Budget = new Budget();
   readonly #choices: Map<Term, readonly Sequence[]> = new Map();
-  readonly #made: Map<string, Term> = new Map();
+  readonly #memo: Map<string, Term> = new Map();
   readonly #reasons: Map<Term, string> = new Map();
   readonly #finishable: Set<Term> = new Set();
 
@@ -52,15 +52,15 @@ export class Rules {
 
   /** Memoizes a rule by `key`, since each rule costs compile time. */
   once(key: string, make: () => Term): Term {
-    const term = this.#made.get(key) ?? make();
-    this.#made.set(key, term);
+    const term = this.#memo.get(key) ?? make();
+    this.#memo.set(key, term);
     return term;
   }
 
   recursive(key: string, choicesOf: (self: Term) => readonly Sequence[]): Term {
     return this.once(key, () => {
       const self = this.declare();
-      this.#made.set(key, self);
+      this.#memo.set(key, self);
       return this.define(self, choicesOf(self));
     });
   }
@@ -73,18 +73,18 @@ export class Rules {
     for (const name of stuck) {
       const reason = this.#reasons.get(name);
       if (reason !== undefined) return reason;
-      for (const term of this.#choicesOf(name).flat()) if (!this.#canFinish(term)) stuck.add(term);
+      for (const term of this.#lookUp(name).flat()) if (!this.#canFinish(term)) stuck.add(term);
     }
     return endless;
   }
 
   toEbnf(start: Term): string {
-    return written(start, factored(this.#usable(start), this.budget));
+    return renderEbnf(start, leftFactor(this.#usable(start), this.budget));
   }
 
   /** For a remote engine; see portable.ts. */
   toPortable(start: Term, controls: readonly string[]): string {
-    return written(start, factored(portable(this.#usable(start), controls), new Budget(), charactersOf));
+    return renderEbnf(start, leftFactor(makePortable(this.#usable(start), controls), new Budget(), splitCharacters));
   }
 
   #usable(start: Term): Definitions {
@@ -92,14 +92,14 @@ export class Rules {
     const usable = new Map<Term, readonly Sequence[]>();
     const reached = new Set([start]);
     for (const name of reached) {
-      const choices = this.#choicesOf(name).filter((sequence) => sequence.every((term) => this.#canFinish(term)));
+      const choices = this.#lookUp(name).filter((sequence) => sequence.every((term) => this.#canFinish(term)));
       for (const term of choices.flat()) if (isName(term)) reached.add(term);
       usable.set(name, choices);
     }
     return usable;
   }
 
-  #choicesOf(name: Term): readonly Sequence[] {
+  #lookUp(name: Term): readonly Sequence[] {
     return this.#choices.get(name) ?? [];
   }
 
@@ -112,7 +112,7 @@ export class Rules {
     const ready = new Set<Term>();
     const reached = new Set(this.#canFinish(start) ? [] : [start]);
     for (const name of reached) {
-      for (const sequence of this.#choicesOf(name)) {
+      for (const sequence of this.#lookUp(name)) {
         const unknown = sequence.filter((term) => !this.#canFinish(term));
         const waiter = { name, missing: unknown.length };
         if (unknown.length === 0) ready.add(name);
@@ -130,7 +130,7 @@ export class Rules {
   }
 }
 
-function written(start: Term, definitions: Definitions): string {
+function renderEbnf(start: Term, definitions: Definitions): string {
   if (definitions.size > MAX_RULES) throw new TooLarge();
   const spelt = (choices: readonly Sequence[]): string => choices.map((it) => it.join(" ") || '""').join(" | ");
   return [`root ::= ${start}`, ...Array.from(definitions, ([name, it]) => `${name} ::= ${spelt(it)}`)].join("\n");

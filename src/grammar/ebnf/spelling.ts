@@ -1,4 +1,4 @@
-import { ASCII, type CharSet, difference, intersection, type Range, setOf, union } from "../regex/char-set.ts";
+import { ASCII, type CharSet, difference, intersection, type Range, toCharSet, union } from "../regex/char-set.ts";
 import type { Sequence } from "./alphabet.ts";
 import { byteClass, FRAGMENT_BYTE, literal, oneByte } from "./alphabet.ts";
 
@@ -40,7 +40,7 @@ function byteRanges([low = 0, ...lows]: readonly number[], [high = 0, ...highs]:
   ];
 }
 
-export const NEEDS_ESCAPE: CharSet = union([[0, 0x1f]], setOf('"\\'));
+export const NEEDS_ESCAPE: CharSet = union([[0, 0x1f]], toCharSet('"\\'));
 
 /** As `JSON.stringify` writes it. One spelling for each character means that equal keys are equal text. */
 export const inJson: Spelling = (characters) => {
@@ -53,6 +53,6 @@ export const inJson: Spelling = (characters) => {
   }
   return [
     ...inUtf8(difference(characters, NEEDS_ESCAPE)),
-    ...Array.from(lastCharacters, ([stem, ends]) => [literal(stem), byteClass(...setOf(ends))]),
+    ...Array.from(lastCharacters, ([stem, ends]) => [literal(stem), byteClass(...toCharSet(ends))]),
   ];
 };

@@ -1,8 +1,8 @@
 import { unescape as unescapeUrl } from "node:querystring";
 import { isJsonObject, type Json } from "../../../harmony/message.ts";
-import { type Budget, Refusal, SIMPLIFY, TooLarge, within } from "../refusal.ts";
+import { type Budget, inContext, RuleError, SIMPLIFY, TooLarge } from "../refusal.ts";
 import { checkExclusive } from "./exclusive.ts";
-import { type Branch, checkKeywords, placeOf, type Schema, schemaAt } from "./schema.ts";
+import { type Branch, checkKeywords, locate, type Schema, schemaAt } from "./schema.ts";
 
 const MAX_BRANCHES: number = 1_000;
 const MAX_NESTING: number = 64;
@@ -11,15 +11,15 @@ const MAX_PATH_LENGTH: number = 16_000;
 const USUAL_KEYWORDS: number = 32;
 
 /** `exact` proves each `oneOf` exclusive. `loose` reads it as `anyOf`, which allows more, and so is safe in a proof. */
-type Reading = "exact" | "loose";
+type OneOfMode = "exact" | "loose";
 
 /** The ways to satisfy all of `schemas`, with `$ref`, `allOf`, `anyOf` and `oneOf` multiplied out. */
-export function branchesOf(schemas: readonly Schema[], budget: Budget, reading: Reading = "exact"): Branch[] {
+export function expandBranches(schemas: readonly Schema[], budget: Budget, reading: OneOfMode = "exact"): Branch[] {
   function multiply(factors: readonly (readonly Branch[])[], owner: Schema | undefined): Branch[] {
     return factors.reduce<Branch[]>(
       (product, factor) => {
         if (product.length * factor.length > MAX_BRANCHES)
-          throw new Refusal(`"anyOf", "oneOf" and "allOf" at ${owner?.path} make too many cases`, SIMPLIFY);
+          throw new RuleError(`"anyOf", "oneOf" and "allOf" at ${owner?.path} make too many cases`, SIMPLIFY);
         const branches = product.flatMap((left) => factor.map((right) => [...left, ...right]));
         budget.spend(10 * branches.flat().length);
         return branches;
@@ -30,8 +30,8 @@ export function branchesOf(schemas: readonly Schema[], budget: Budget, reading: 
 
   function expand(schema: Schema, outer: readonly string[]): Branch[] {
     if (outer.includes(schema.path))
-      throw new Refusal(`"$ref" leads from ${schema.path} back to itself`, "Correct it.");
-    if (outer.length > MAX_NESTING) throw new Refusal(`"$ref" or "allOf" is nested too deeply at ${schema.path}`);
+      throw new RuleError(`"$ref" leads from ${schema.path} back to itself`, "Correct it.");
+    if (outer.length > MAX_NESTING) throw new RuleError(`"$ref" or "allOf" is nested too deeply at ${schema.path}`);
     checkKeywords(schema);
     const { $ref, anyOf, oneOf, required } = schema.keywords;
     // A schema is read again at each reference to it, and its path holds every name above it.
@@ -42,13 +42,13 @@ export function branchesOf(schemas: readonly Schema[], budget: Budget, reading: 
     const listed = (keyword: string): Branch[][] =>
       ((schema.keywords[keyword] ?? []) as readonly Json[]).map((_, at) => inner(schemaAt(schema, keyword, at)));
 
-    const own = [schema, ...(reading === "exact" ? discriminatorOf(schema) : [])];
+    const own = [schema, ...(reading === "exact" ? requireTag(schema) : [])];
     const factors = [[own], ...listed("allOf")];
-    if (typeof $ref === "string") factors.push(inner(within(placeOf("$ref", schema), () => resolve($ref, schema))));
+    if (typeof $ref === "string") factors.push(inner(inContext(locate("$ref", schema), () => resolve($ref, schema))));
     if (anyOf !== undefined) factors.push(listed("anyOf").flat());
     if (oneOf !== undefined) factors.push(listed("oneOf").flat());
     if (oneOf !== undefined && reading === "exact")
-      checkExclusive(schema, own, { budget, casesOf: (some) => branchesOf(some, budget, "loose") });
+      checkExclusive(schema, own, { budget, expandCases: (some) => expandBranches(some, budget, "loose") });
     return multiply(factors, schema);
   }
 
@@ -58,14 +58,14 @@ export function branchesOf(schemas: readonly Schema[], budget: Budget, reading: 
 
 function resolve(reference: string, { document }: Schema): Schema {
   if (!/^#(\/|$)/.test(reference))
-    throw new Refusal(`${reference} is not a pointer into this schema`, "Put its target under $defs.");
+    throw new RuleError(`${reference} is not a pointer into this schema`, "Put its target under $defs.");
   const steps = reference.split("/").slice(1);
   const decoded = steps.map((step) => unescapeUrl(step).replaceAll("~1", "/").replaceAll("~0", "~"));
   return schemaAt({ keywords: document, path: "#", document }, ...decoded);
 }
 
 /** Pydantic leaves a discriminator that has a default out of `required`. Always writing it keeps the cases apart. */
-function discriminatorOf(schema: Schema): Schema[] {
+function requireTag(schema: Schema): Schema[] {
   const { discriminator, oneOf } = schema.keywords;
   if (oneOf === undefined || !isJsonObject(discriminator) || typeof discriminator.propertyName !== "string") return [];
   return [{ ...schema, keywords: { required: [discriminator.propertyName] }, path: `${schema.path}/discriminator` }];

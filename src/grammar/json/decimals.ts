@@ -1,16 +1,16 @@
 /** Ranges of numbers as regular expressions over their digits. Amounts are counted in units of the last place. */
 
 /** The shortest decimal that reads back as `value`, which is `digits` times ten to the `exponent`. */
-function decimalOf(value: number): { digits: bigint; exponent: number } {
+function toDecimal(value: number): { digits: bigint; exponent: number } {
   const [mantissa = "", power = ""] = value.toExponential().split("e");
   const [whole = "", fraction = ""] = mantissa.split(".");
   return { digits: BigInt(whole + fraction), exponent: Number(power) - fraction.length };
 }
 
-export const placesIn = (value: number): number => Math.max(0, -decimalOf(value).exponent);
+export const placesIn = (value: number): number => Math.max(0, -toDecimal(value).exponent);
 
 function unitsRoundedUp(value: number, places: number): bigint {
-  const { digits, exponent } = decimalOf(value);
+  const { digits, exponent } = toDecimal(value);
   if (exponent + places >= 0) return digits * 10n ** BigInt(exponent + places);
   const divisor = 10n ** BigInt(-exponent - places);
   return digits / divisor + (digits % divisor > 0n ? 1n : 0n);

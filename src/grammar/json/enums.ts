@@ -1,12 +1,12 @@
 import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import { literal } from "../ebnf/alphabet.ts";
 import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
-import { type Budget, Refusal } from "../refusal.ts";
-import { matches } from "../regex/automaton.ts";
+import { type Budget, RuleError } from "../refusal.ts";
+import { acceptsText } from "../regex/automaton.ts";
 import { LISTED_FORMATS } from "./formats.ts";
-import { typeOf } from "./listed.ts";
+import { jsonType } from "./listed.ts";
 import { allowsNumber } from "./numbers.ts";
-import { type Branch, limitsOf, placesOf, typesOf, unsatisfiable } from "./schema.ts";
+import { type Branch, locateAll, readLimits, readTypes, unsatisfiable } from "./schema.ts";
 import { shapeAutomaton } from "./strings.ts";
 import { colon, comma, gap } from "./syntax.ts";
 
@@ -17,23 +17,26 @@ const OBJECT_KEYWORDS: readonly string[] = [
 const ARRAY_KEYWORDS: readonly string[] = ["items", "prefixItems", "minItems", "maxItems"];
 
 /** Those of the listed `values` that also satisfy the other keywords of `branch`. */
-export function fitting(values: readonly Json[], branch: Branch, budget: Budget): Json[] {
-  const types = typesOf(branch);
+export function filterValid(values: readonly Json[], branch: Branch, budget: Budget): Json[] {
+  const types = readTypes(branch);
   const shape = values.some((value) => typeof value === "string") ? shapeAutomaton(branch, budget, LISTED_FORMATS) : [];
-  const { min, max } = limitsOf(branch, "Length");
+  const { min, max } = readLimits(branch, "Length");
   return values.filter((value) => {
-    if (!types.includes(typeOf(value))) return false;
+    if (!types.includes(jsonType(value))) return false;
     if (typeof value === "number") return Number.isFinite(value) && allowsNumber(branch, value);
-    if (typeof value === "string") return [...value].length >= min && [...value].length <= max && matches(shape, value);
+    if (typeof value === "string")
+      return [...value].length >= min && [...value].length <= max && acceptsText(shape, value);
     if (value === null || typeof value === "boolean") return true;
-    const others = placesOf(branch, Array.isArray(value) ? ARRAY_KEYWORDS : OBJECT_KEYWORDS);
+    const others = locateAll(branch, Array.isArray(value) ? ARRAY_KEYWORDS : OBJECT_KEYWORDS);
     if (others === "") return true;
-    throw new Refusal(`${placesOf(branch, LISTS)} lists an ${typeOf(value)}, which is not supported with ${others}`);
+    throw new RuleError(
+      `${locateAll(branch, LISTS)} lists an ${jsonType(value)}, which is not supported with ${others}`,
+    );
   });
 }
 
 export function enumRule(rules: Rules, branch: Branch, values: readonly Json[]): Term {
-  const kept = fitting(values, branch, rules.budget);
+  const kept = filterValid(values, branch, rules.budget);
   if (kept.length === 0) return rules.never(unsatisfiable(branch, [...LISTS, "type"]));
   return rules.choice(kept.map((value) => spell(rules, value)));
 }

@@ -24,7 +24,7 @@ const groups = (min: number, max: number): string =>
 const SHORTENED_IPV6: readonly string[] = [0, 1, 2, 3, 4, 5, 6, 7].map((n) => `${groups(n, n)}::${groups(0, 7 - n)}`);
 
 /** Pydantic names a format after each version. */
-const uuidOf = (version: number): string => `${HEX}{8}-${HEX}{4}-${version}${HEX}{3}-[89abAB]${HEX}{3}-${HEX}{12}`;
+const uuidPattern = (version: number): string => `${HEX}{8}-${HEX}{4}-${version}${HEX}{3}-[89abAB]${HEX}{3}-${HEX}{12}`;
 
 /** The usual spellings of each format. They need not be all that its standard allows. */
 export const FORMATS: ReadonlyMap<string, string> = new Map(
@@ -42,7 +42,7 @@ export const FORMATS: ReadonlyMap<string, string> = new Map(
     ipv4: String.raw`${OCTET}(\.${OCTET}){3}`,
     ipv6: [groups(8, 8), ...SHORTENED_IPV6].join("|"),
     uuid: `${HEX}{8}(-${HEX}{4}){3}-${HEX}{12}`,
-    ...Object.fromEntries([1, 3, 4, 5, 6, 7, 8].map((version) => [`uuid${version}`, uuidOf(version)])),
+    ...Object.fromEntries([1, 3, 4, 5, 6, 7, 8].map((version) => [`uuid${version}`, uuidPattern(version)])),
     uri: URI,
     iri: URI,
     "uri-reference": String.raw`${URI}|/?([\w.~-]+([/?]${URI_TEXT})?)?${FRAGMENT}`,

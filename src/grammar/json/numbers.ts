@@ -1,11 +1,11 @@
 import { automatonRule } from "../ebnf/automaton-rules.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
 import { inUtf8 } from "../ebnf/spelling.ts";
-import { type Budget, Refusal, TooLarge, within } from "../refusal.ts";
-import { type Automaton, both, explore, MAX_STATES, minimal } from "../regex/automaton.ts";
+import { type Budget, inContext, RuleError, TooLarge } from "../refusal.ts";
+import { type Automaton, explore, intersect, MAX_STATES, minimize } from "../regex/automaton.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { decimalsBetween, placesIn } from "./decimals.ts";
-import { type Branch, having, placeOf, placesOf, unsatisfiable } from "./schema.ts";
+import { type Branch, having, locate, locateAll, unsatisfiable } from "./schema.ts";
 
 const KEYWORDS: readonly string[] = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"];
 /** Digits are limited so that the value is finite, and so that a model cannot write them for ever. */
@@ -28,7 +28,7 @@ function nextAbove(value: number): number {
 }
 
 /** The least double that `branch` allows, or with a `sign` of -1, minus the greatest. */
-function boundOf(branch: Branch, inclusive: "minimum" | "maximum", exclusive: string, sign: 1 | -1): number {
+function findBound(branch: Branch, inclusive: "minimum" | "maximum", exclusive: string, sign: 1 | -1): number {
   const bounds = branch.flatMap(({ keywords: { [inclusive]: closed, [exclusive]: open, format } }) => [
     // Draft 4 marks a bound as exclusive with `true`.
     ...(typeof closed === "number" ? [open === true ? nextAbove(sign * closed) : sign * closed] : []),
@@ -44,27 +44,27 @@ interface Limits {
   readonly divisors: readonly number[];
 }
 
-function numberLimitsOf(branch: Branch): Limits {
+function readNumberLimits(branch: Branch): Limits {
   const divisors = having(branch, "multipleOf").map((schema) => {
     // Validators divide doubles, and so disagree on whether 0.07 is a multiple of 0.01.
     if (Number.isInteger(schema.keywords.multipleOf)) return Number(schema.keywords.multipleOf);
-    throw new Refusal(`${placeOf("multipleOf", schema)} is supported only for whole numbers`);
+    throw new RuleError(`${locate("multipleOf", schema)} is supported only for whole numbers`);
   });
   const isWhole = branch.some(({ keywords: { format } }) => WHOLE_FORMATS.has(format));
   return {
-    min: boundOf(branch, "minimum", "exclusiveMinimum", 1),
-    max: -boundOf(branch, "maximum", "exclusiveMaximum", -1),
+    min: findBound(branch, "minimum", "exclusiveMinimum", 1),
+    max: -findBound(branch, "maximum", "exclusiveMaximum", -1),
     divisors: isWhole ? [1, ...divisors] : divisors,
   };
 }
 
 export function allowsNumber(branch: Branch, value: number): boolean {
-  const { min, max, divisors } = numberLimitsOf(branch);
+  const { min, max, divisors } = readNumberLimits(branch);
   return min <= value && value <= max && divisors.every((divisor) => value % divisor === 0);
 }
 
 /** Parsing rounds a bound like 9223372036854775807 either way, and other languages compare with what was written. */
-function surelyWithin(min: number, max: number): [number, number] {
+function safeBounds(min: number, max: number): [number, number] {
   const raised = (it: number): number => (Number.isInteger(it) && !Number.isSafeInteger(it) ? nextAbove(it) : it);
   const [least, most] = [raised(min), -raised(-max)];
   return least <= most ? [least, most] : [min, max];
@@ -79,7 +79,7 @@ function shortestEnding(remainder: number, divisor: number): number {
 }
 
 /** Remainders with the same shortest ending are equivalent, so a round divisor needs few states. */
-function multiplesOf(divisor: number, budget: Budget): Automaton {
+function multiplesDfa(divisor: number, budget: Budget): Automaton {
   if (divisor > MAX_STATES) throw new TooLarge();
   const byEnding = new Map<number, number>();
   function standIn(remainder: number): number {
@@ -98,12 +98,12 @@ function multiplesOf(divisor: number, budget: Budget): Automaton {
 
 export function numberRule(rules: Rules, branch: Branch, type: "number" | "integer"): Term {
   const { budget } = rules;
-  const { min, max, divisors } = numberLimitsOf(branch);
+  const { min, max, divisors } = readNumberLimits(branch);
   const written = branch.flatMap(({ keywords }) => KEYWORDS.map((it) => keywords[it])).filter(Number.isFinite);
   const isWhole = type === "integer" || divisors.length > 0;
   const places = isWhole ? 0 : Math.max(MIN_PLACES, ...written.map((bound) => placesIn(Number(bound)) + 1));
   const ceiling = divisors.some((it) => it > 1) ? MAX_MULTIPLE : MAX_MAGNITUDE;
-  const [least, most] = surelyWithin(min, max);
+  const [least, most] = safeBounds(min, max);
   const [low, high] = [Math.max(least, -ceiling), Math.min(most, ceiling)];
 
   const isFree = !isWhole && written.length === 0;
@@ -111,12 +111,12 @@ export function numberRule(rules: Rules, branch: Branch, type: "number" | "integ
   const impossible = (): Term => rules.never(unsatisfiable(branch, KEYWORDS));
   if (source === undefined) return impossible();
   return rules.once(`number ${source} ${divisors}`, () =>
-    within(placesOf(branch, ["type", ...KEYWORDS]), () => {
+    inContext(locateAll(branch, ["type", ...KEYWORDS]), () => {
       const range = regexAutomaton(source, "whole", budget);
       // Intersection multiplies the numbers of states, so the range is minimized first.
       const automaton = divisors.reduce(
-        (sofar, it) => both(sofar, multiplesOf(it, budget), budget),
-        divisors.length === 0 ? range : minimal(range, budget),
+        (sofar, it) => intersect(sofar, multiplesDfa(it, budget), budget),
+        divisors.length === 0 ? range : minimize(range, budget),
       );
       return automaton.length === 0 ? impossible() : automatonRule(rules, automaton, inUtf8);
     }),

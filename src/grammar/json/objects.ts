@@ -2,22 +2,22 @@ import type { JsonObject } from "../../../harmony/message.ts";
 import { literal } from "../ebnf/alphabet.ts";
 import { repeat } from "../ebnf/repeat.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
-import { Refusal, within } from "../refusal.ts";
-import { without } from "../regex/automaton.ts";
-import { automatonOf, exactText } from "../regex/pattern.ts";
-import { branchesOf } from "./branches.ts";
-import { fitting } from "./enums.ts";
+import { inContext, RuleError } from "../refusal.ts";
+import { subtract } from "../regex/automaton.ts";
+import { buildDfa, exactText } from "../regex/pattern.ts";
+import { expandBranches } from "./branches.ts";
+import { filterValid } from "./enums.ts";
 import { listedValues } from "./listed.ts";
 import {
   type Branch,
   having,
-  limitsOf,
-  placesOf,
-  propertyOf,
-  requiredOf,
+  locateAll,
+  propSchemas,
+  readLimits,
+  readTypes,
+  requiredKeys,
   type Schema,
   schemaAt,
-  typesOf,
   unsatisfiable,
 } from "./schema.ts";
 import { quoted, stringAutomaton, stringRule } from "./strings.ts";
@@ -26,27 +26,27 @@ import { bracketed, colon, comma } from "./syntax.ts";
 /** Declared properties come in the schema's order, and any others after them. */
 export function objectRule(rules: Rules, branch: Branch, valueRule: (schemas: readonly Schema[]) => Term): Term {
   const { budget } = rules;
-  const required = requiredOf(branch);
+  const required = requiredKeys(branch);
   const declared = branch.flatMap(({ keywords }) => Object.keys((keywords.properties ?? {}) as JsonObject));
   const names = [...new Set([...declared, ...required])];
-  const keyBranches = branchesOf(
+  const keyBranches = expandBranches(
     having(branch, "propertyNames").map((it) => schemaAt(it, "propertyNames")),
     budget,
   );
-  const { min, max } = limitsOf(branch, "Properties");
+  const { min, max } = readLimits(branch, "Properties");
   // Two undeclared keys may be equal, so at most one of them counts towards `minProperties`.
-  if (min > Math.max(required.size, 1)) throw new Refusal(`${placesOf(branch, ["minProperties"])} is above 1`);
-  if (max < names.length) throw new Refusal(`${placesOf(branch, ["maxProperties"])} is below the number declared`);
+  if (min > Math.max(required.size, 1)) throw new RuleError(`${locateAll(branch, ["minProperties"])} is above 1`);
+  if (max < names.length) throw new RuleError(`${locateAll(branch, ["maxProperties"])} is below the number declared`);
   if (min > max) return rules.never(unsatisfiable(branch, ["minProperties", "maxProperties"]));
 
   const isAllowed = (name: string): boolean =>
     keyBranches.some(
-      (it) => (listedValues(it, budget)?.includes(name) ?? true) && fitting([name], it, budget).length > 0,
+      (it) => (listedValues(it, budget)?.includes(name) ?? true) && filterValid([name], it, budget).length > 0,
     );
   const member = (name: string): Term =>
     isAllowed(name)
-      ? rules.sequence(literal(JSON.stringify(name)), colon(rules), valueRule(propertyOf(branch, name)))
-      : rules.never(`${placesOf(branch, ["propertyNames"])} does not allow the required ${JSON.stringify(name)}`);
+      ? rules.sequence(literal(JSON.stringify(name)), colon(rules), valueRule(propSchemas(branch, name)))
+      : rules.never(`${locateAll(branch, ["propertyNames"])} does not allow the required ${JSON.stringify(name)}`);
 
   // `first` begins the members that are left, and `rest` continues them after a comma.
   let first = rules.never(unsatisfiable(branch, ["minProperties", "required"]));
@@ -54,7 +54,7 @@ export function objectRule(rules: Rules, branch: Branch, valueRule: (schemas: re
   if (isOpen(branch, declared) && max > names.length) {
     const noKey = rules.never(unsatisfiable(branch, ["minProperties", "propertyNames"]));
     const key = rules.choice([[noKey], ...keyBranches.map((it) => [otherKey(rules, it, names, branch)])]);
-    const other = rules.sequence(key, colon(rules), valueRule(propertyOf(branch)));
+    const other = rules.sequence(key, colon(rules), valueRule(propSchemas(branch)));
     const another = rules.sequence(comma(rules), other);
     first = rules.sequence(other, repeat(rules, another, 0, max - names.length - 1));
     rest = repeat(rules, another, 0, max - names.length);
@@ -75,16 +75,16 @@ function isOpen(branch: Branch, declared: readonly string[]): boolean {
 /** A key that repeated a declared one would replace its value when parsed. */
 function otherKey(rules: Rules, keyBranch: Branch, names: readonly string[], owner: Branch): Term {
   const { budget } = rules;
-  if (!typesOf(keyBranch).includes("string")) return rules.declare();
+  if (!readTypes(keyBranch).includes("string")) return rules.declare();
   const listed = listedValues(keyBranch, budget);
   if (listed !== undefined) {
     const taken = new Set(names);
-    const keys = fitting(listed, keyBranch, budget).filter((key) => typeof key === "string" && !taken.has(key));
+    const keys = filterValid(listed, keyBranch, budget).filter((key) => typeof key === "string" && !taken.has(key));
     return rules.choice(keys.map((key) => [literal(JSON.stringify(key))]));
   }
   if (names.length === 0) return stringRule(rules, keyBranch);
   const allowed = stringAutomaton(keyBranch, budget);
-  return within(placesOf(owner, ["additionalProperties", "required"]), () =>
-    quoted(rules, without(allowed, automatonOf({ kind: "choice", parts: names.map(exactText) }, budget), budget)),
+  return inContext(locateAll(owner, ["additionalProperties", "required"]), () =>
+    quoted(rules, subtract(allowed, buildDfa({ kind: "choice", parts: names.map(exactText) }, budget), budget)),
   );
 }

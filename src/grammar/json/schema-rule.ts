@@ -6,14 +6,14 @@
 import type { JsonObject } from "../../../harmony/message.ts";
 import { literal } from "../ebnf/alphabet.ts";
 import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
-import { Refusal } from "../refusal.ts";
+import { RuleError } from "../refusal.ts";
 import { arrayRule } from "./arrays.ts";
-import { branchesOf } from "./branches.ts";
+import { expandBranches } from "./branches.ts";
 import { enumRule } from "./enums.ts";
 import { listedValues } from "./listed.ts";
 import { numberRule } from "./numbers.ts";
 import { objectRule } from "./objects.ts";
-import { type Branch, having, type JsonType, type Schema, typesOf, unsatisfiable } from "./schema.ts";
+import { type Branch, having, type JsonType, readTypes, type Schema, unsatisfiable } from "./schema.ts";
 import { stringRule } from "./strings.ts";
 
 const MAX_DEPTH: number = 128;
@@ -24,29 +24,30 @@ export function schemaRule(rules: Rules, document: JsonObject): Term {
   let depth = 0;
 
   function valueRule(schemas: readonly Schema[]): Term {
-    return rules.choice(branchesOf(schemas, rules.budget).map((branch) => [branchRule(branch)]));
+    return rules.choice(expandBranches(schemas, rules.budget).map((branch) => [branchRule(branch)]));
   }
 
   function branchRule(repeating: Branch): Term {
     // Schemas that only point elsewhere are dropped, so that all references to one definition share its rule.
     const branch = [...new Map(repeating.filter(hasOwnKeywords).map((it) => [it.path, it])).values()];
-    if (branch.length === 0) return rules.recursive("any JSON value", () => choicesOf(branch));
+    if (branch.length === 0) return rules.recursive("any JSON value", () => buildChoices(branch));
     const key = JSON.stringify(branch.map(({ path }) => path));
     const made = known.get(key);
     if (made !== undefined) return made;
-    if (++depth > MAX_DEPTH) throw new Refusal(`the schema is nested too deeply at ${branch[0]?.path}`, "Flatten it.");
+    if (++depth > MAX_DEPTH)
+      throw new RuleError(`the schema is nested too deeply at ${branch[0]?.path}`, "Flatten it.");
     const name = rules.declare();
     known.set(key, name);
-    rules.define(name, choicesOf(branch));
+    rules.define(name, buildChoices(branch));
     depth -= 1;
     return name;
   }
 
-  function choicesOf(branch: Branch): Sequence[] {
+  function buildChoices(branch: Branch): Sequence[] {
     const values = listedValues(branch, rules.budget);
     if (values !== undefined) return [[enumRule(rules, branch, values)]];
-    const types = typesOf(branch);
-    if (types.length === 0) return [[rules.never(conflictOf(branch))]];
+    const types = readTypes(branch);
+    if (types.length === 0) return [[rules.never(describeConflict(branch))]];
     return types.filter((type) => type !== "integer" || !types.includes("number")).map((it) => [typeRule(branch, it)]);
   }
 
@@ -67,14 +68,14 @@ export function schemaRule(rules: Rules, document: JsonObject): Term {
     }
   }
 
-  if (nestingOf(document) > 4 * MAX_DEPTH) throw new Refusal("the schema is nested too deeply", "Flatten it.");
+  if (measureDepth(document) > 4 * MAX_DEPTH) throw new RuleError("the schema is nested too deeply", "Flatten it.");
   return valueRule([{ keywords: document, path: "#", document }]);
 }
 
 const INERT: ReadonlySet<string> = new Set(["$ref", "allOf", "anyOf", "oneOf", "title", "description", "default"]);
 const hasOwnKeywords = ({ keywords }: Schema): boolean => Object.keys(keywords).some((it) => !INERT.has(it));
 
-function conflictOf(branch: Branch): string {
+function describeConflict(branch: Branch): string {
   const closed = having(branch, "type").find(({ keywords }) => String(keywords.type) === "");
   return closed === undefined
     ? unsatisfiable(branch, ["type"])
@@ -82,7 +83,7 @@ function conflictOf(branch: Branch): string {
 }
 
 /** Counted without recursion, since it guards the code that recurses. */
-function nestingOf(document: JsonObject): number {
+function measureDepth(document: JsonObject): number {
   let nesting = 0;
   for (let level: object[] = [document]; level.length > 0 && nesting <= 4 * MAX_DEPTH; nesting += 1) {
     level = level.flatMap((it) => Object.values(it).filter((value) => typeof value === "object" && value !== null));

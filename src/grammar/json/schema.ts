@@ -1,5 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from "../../../harmony/message.ts";
-import { Refusal } from "../refusal.ts";
+import { RuleError } from "../refusal.ts";
 
 export const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"] as const;
 export type JsonType = (typeof TYPES)[number];
@@ -41,14 +41,14 @@ const UNSUPPORTED: ReadonlySet<string> = new Set([
   ...["formatMinimum", "formatMaximum", "formatExclusiveMinimum", "formatExclusiveMaximum"],
 ]);
 
-export const placeOf = (keyword: string, { path }: Schema): string => `"${keyword}" at ${path}`;
+export const locate = (keyword: string, { path }: Schema): string => `"${keyword}" at ${path}`;
 
 export function checkKeywords(schema: Schema): void {
   for (const [keyword, value] of Object.entries(schema.keywords)) {
     if (value === undefined || (keyword === "uniqueItems" && value === false)) continue;
-    if (UNSUPPORTED.has(keyword)) throw new Refusal(`${placeOf(keyword, schema)} is not supported`);
+    if (UNSUPPORTED.has(keyword)) throw new RuleError(`${locate(keyword, schema)} is not supported`);
     if (WELL_FORMED.get(keyword)?.(value) === false)
-      throw new Refusal(`${placeOf(keyword, schema)} has a value that JSON Schema does not allow`, "Correct it.");
+      throw new RuleError(`${locate(keyword, schema)} has a value that JSON Schema does not allow`, "Correct it.");
   }
 }
 
@@ -62,7 +62,7 @@ const harmlessIds: WeakSet<JsonObject> = new WeakSet();
 /** An `$id` would give the references below it another base. */
 function checkId(owner: JsonObject, path: string): void {
   if (!harmlessIds.has(owner) && JSON.stringify(owner).includes('"$ref"'))
-    throw new Refusal(`"$id" at ${path} is not supported around a "$ref"`, "Remove it.");
+    throw new RuleError(`"$id" at ${path} is not supported around a "$ref"`, "Remove it.");
   harmlessIds.add(owner);
 }
 
@@ -77,7 +77,7 @@ export function schemaAt(parent: Schema, ...steps: readonly (string | number)[])
   }
   if (isJsonObject(value) && allowsAll(value.not)) value = false;
   if (typeof value === "boolean") value = value ? {} : { type: [] };
-  if (!isJsonObject(value)) throw new Refusal(`there is no schema at ${path}`, "Correct it.");
+  if (!isJsonObject(value)) throw new RuleError(`there is no schema at ${path}`, "Correct it.");
   return { keywords: value, path, document: parent.document };
 }
 
@@ -85,20 +85,20 @@ export const having = (branch: Branch, keyword: string): Schema[] =>
   branch.filter(({ keywords }) => keywords[keyword] !== undefined);
 
 /** The strictest limits that a pair of keywords, such as `minItems` and `maxItems`, sets. */
-export const limitsOf = (branch: Branch, what: "Length" | "Items" | "Properties"): { min: number; max: number } => ({
+export const readLimits = (branch: Branch, what: "Length" | "Items" | "Properties"): { min: number; max: number } => ({
   min: Math.max(0, ...branch.map(({ keywords }) => Number(keywords[`min${what}`] ?? 0))),
   max: Math.min(...branch.map(({ keywords }) => Number(keywords[`max${what}`] ?? Infinity))),
 });
 
 /** Those of `keywords` that `branch` uses, each with its place. */
-export const placesOf = (branch: Branch, keywords: readonly string[]): string =>
-  keywords.flatMap((keyword) => having(branch, keyword).map((schema) => placeOf(keyword, schema))).join(" with ");
+export const locateAll = (branch: Branch, keywords: readonly string[]): string =>
+  keywords.flatMap((keyword) => having(branch, keyword).map((schema) => locate(keyword, schema))).join(" with ");
 
 export const unsatisfiable = (branch: Branch, keywords: readonly string[]): string =>
-  `no value that can be generated satisfies ${placesOf(branch, keywords)}`;
+  `no value that can be generated satisfies ${locateAll(branch, keywords)}`;
 
 /** `number` is listed only together with `integer`. */
-export const typesOf = (branch: Branch): JsonType[] =>
+export const readTypes = (branch: Branch): JsonType[] =>
   TYPES.filter((type) =>
     having(branch, "type").every(({ keywords }) => {
       const named = [keywords.type, keywords.nullable === true ? "null" : []].flat();
@@ -106,11 +106,11 @@ export const typesOf = (branch: Branch): JsonType[] =>
     }),
   );
 
-export const requiredOf = (branch: Branch): Set<string> =>
+export const requiredKeys = (branch: Branch): Set<string> =>
   new Set(branch.flatMap(({ keywords }) => (keywords.required ?? []) as readonly string[]));
 
 /** What the value of a property must satisfy. Without a name: of any property that no schema declares. */
-export const propertyOf = (branch: Branch, name?: string): Schema[] =>
+export const propSchemas = (branch: Branch, name?: string): Schema[] =>
   branch.flatMap((schema) => {
     const { properties = {}, additionalProperties } = schema.keywords;
     if (name !== undefined && Object.hasOwn(properties as JsonObject, name))

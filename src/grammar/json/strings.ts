@@ -1,11 +1,11 @@
 import { automatonRule } from "../ebnf/automaton-rules.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
 import { inJson } from "../ebnf/spelling.ts";
-import { type Budget, Refusal, TooLarge, within } from "../refusal.ts";
-import { type Automaton, anyTextOf, both, MAX_STATES, withLength } from "../regex/automaton.ts";
+import { type Budget, inContext, RuleError, TooLarge } from "../refusal.ts";
+import { type Automaton, anyText, intersect, MAX_STATES, withLength } from "../regex/automaton.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { FORMATS, UNSUPPORTED_FORMATS } from "./formats.ts";
-import { type Branch, having, limitsOf, placeOf, placesOf, unsatisfiable } from "./schema.ts";
+import { type Branch, having, locate, locateAll, readLimits, unsatisfiable } from "./schema.ts";
 import { anyString, countedString, QUOTE } from "./syntax.ts";
 
 const KEYWORDS: readonly string[] = ["pattern", "format", "minLength", "maxLength"];
@@ -20,32 +20,32 @@ interface Shape {
 
 type Formats = ReadonlyMap<string, string>;
 
-function shapesOf(branch: Branch, known: Formats = FORMATS): Shape[] {
+function readShapes(branch: Branch, known: Formats = FORMATS): Shape[] {
   const formats = having(branch, "format").flatMap((schema): Shape[] => {
-    const [place, name] = [placeOf("format", schema), String(schema.keywords.format)];
-    if (UNSUPPORTED_FORMATS.has(name)) throw new Refusal(`${place} is ${name}, which is not supported`);
+    const [place, name] = [locate("format", schema), String(schema.keywords.format)];
+    if (UNSUPPORTED_FORMATS.has(name)) throw new RuleError(`${place} is ${name}, which is not supported`);
     const source = known.get(name);
     return source === undefined ? [] : [{ place, source, extent: "whole" }];
   });
   const patterns = having(branch, "pattern").map(
-    (it): Shape => ({ place: placeOf("pattern", it), source: String(it.keywords.pattern), extent: "anywhere" }),
+    (it): Shape => ({ place: locate("pattern", it), source: String(it.keywords.pattern), extent: "anywhere" }),
   );
   return [...formats, ...patterns];
 }
 
 /** The texts that have the patterns and formats of `branch`, at any length. */
 export const shapeAutomaton = (branch: Branch, budget: Budget, known: Formats = FORMATS): Automaton =>
-  shapesOf(branch, known).reduce(
+  readShapes(branch, known).reduce(
     (sofar, { place, source, extent }) =>
-      within(place, () => both(sofar, regexAutomaton(source, extent, budget), budget)),
-    anyTextOf(),
+      inContext(place, () => intersect(sofar, regexAutomaton(source, extent, budget), budget)),
+    anyText(),
   );
 
 /** A length limit multiplies a pattern's states. If they get too many, the limit is lowered, which is still valid. */
 export function stringAutomaton(branch: Branch, budget: Budget): Automaton {
   const shape = shapeAutomaton(branch, budget);
-  const { min, max } = limitsOf(branch, "Length");
-  return within(placesOf(branch, KEYWORDS), () => {
+  const { min, max } = readLimits(branch, "Length");
+  return inContext(locateAll(branch, KEYWORDS), () => {
     for (let limit = max; ; ) {
       try {
         return withLength(shape, min, limit, budget);
@@ -61,13 +61,13 @@ export const quoted = (rules: Rules, automaton: Automaton): Term =>
   rules.sequence(QUOTE, automatonRule(rules, automaton, inJson, [QUOTE]));
 
 export function stringRule(rules: Rules, branch: Branch): Term {
-  const shapes = shapesOf(branch).map(({ source, extent }) => [source, extent]);
-  const { min, max } = limitsOf(branch, "Length");
+  const shapes = readShapes(branch).map(({ source, extent }) => [source, extent]);
+  const { min, max } = readLimits(branch, "Length");
   if (min > max) return rules.never(unsatisfiable(branch, ["minLength", "maxLength"]));
   return rules.once(`string ${JSON.stringify(shapes)} ${min} ${max}`, () => {
     if (shapes.length === 0) return min === 0 && max === Infinity ? anyString(rules) : countedString(rules, min, max);
     const automaton = stringAutomaton(branch, rules.budget);
     if (automaton.length === 0) return rules.never(unsatisfiable(branch, KEYWORDS));
-    return within(placesOf(branch, KEYWORDS), () => quoted(rules, automaton));
+    return inContext(locateAll(branch, KEYWORDS), () => quoted(rules, automaton));
   });
 }

@@ -1,6 +1,6 @@
-import { Refusal, TooLarge } from "../refusal.ts";
+import { RuleError, TooLarge } from "../refusal.ts";
 import { COMMON_TERMINALS } from "./common.ts";
-import { type Token, tokensOf, unquote } from "./tokens.ts";
+import { type Token, tokenize, unquote } from "./tokens.ts";
 
 export type Expression =
   | { readonly kind: "name"; readonly name: string; readonly line: number }
@@ -26,7 +26,7 @@ export class LarkGrammar {
   #at: number = 0;
 
   constructor(source: string) {
-    this.#tokens = tokensOf(source);
+    this.#tokens = tokenize(source);
     while (this.#at < this.#tokens.length) {
       if (this.#next.kind === "directive") this.#directive();
       else if (this.#next.kind !== "newline") this.#definition();
@@ -48,17 +48,20 @@ export class LarkGrammar {
     const { kind: found, text, line } = this.#next;
     if (text === "{") this.#refuse("a template");
     if (found !== kind || (mark !== undefined && text !== mark))
-      throw new Refusal(`line ${line} has ${JSON.stringify(text)} where ${mark ?? `a ${kind}`} is due`, "Correct it.");
+      throw new RuleError(
+        `line ${line} has ${JSON.stringify(text)} where ${mark ?? `a ${kind}`} is due`,
+        "Correct it.",
+      );
     this.#at += 1;
     return text;
   }
 
   #refuse(what: string): never {
-    throw new Refusal(`${what} on line ${this.#next.line} is not supported`, "Write the grammar without it.");
+    throw new RuleError(`${what} on line ${this.#next.line} is not supported`, "Write the grammar without it.");
   }
 
   #define(name: string, expression: Expression): void {
-    if (this.definitions.has(name)) throw new Refusal(`${name} is defined twice`, "Correct it.");
+    if (this.definitions.has(name)) throw new RuleError(`${name} is defined twice`, "Correct it.");
     this.definitions.set(name, expression);
   }
 
@@ -134,7 +137,7 @@ export class LarkGrammar {
     if (this.#skip("..")) {
       const ends = [value, unquote(this.#take("string"))];
       if (ends.some((end) => [...end].length !== 1))
-        throw new Refusal(`the range on line ${line} needs one character at each end`, "Correct it.");
+        throw new RuleError(`the range on line ${line} needs one character at each end`, "Correct it.");
       return { kind: "regex", source: `[${ends.map(escaped).join("-")}]`, flags: "", line };
     }
     return text.endsWith("i")

@@ -1,4 +1,4 @@
-import { Refusal } from "../refusal.ts";
+import { RuleError } from "../refusal.ts";
 
 const KINDS = {
   skip: /[ \t\r]+|\\ *\r?\n|(?:\/\/|#)[^\n]*/y,
@@ -18,7 +18,7 @@ export interface Token {
 }
 
 /** Ends with a newline. A line that begins with a bar is joined to the one before. */
-export function tokensOf(source: string): Token[] {
+export function tokenize(source: string): Token[] {
   const tokens: Token[] = [];
   let line = 1;
   for (let at = 0; at < source.length; ) {
@@ -37,7 +37,7 @@ function tokenAt(source: string, at: number, line: number): [keyof typeof KINDS,
     const text = pattern.exec(source)?.[0];
     if (text !== undefined) return [kind as keyof typeof KINDS, text];
   }
-  throw new Refusal(`line ${line} cannot be read from ${JSON.stringify(source.slice(at, at + 20))}`, "Correct it.");
+  throw new RuleError(`line ${line} cannot be read from ${JSON.stringify(source.slice(at, at + 20))}`, "Correct it.");
 }
 
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t", f: "\f", '"': '"', "\\": "\\" };

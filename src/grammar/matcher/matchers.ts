@@ -2,7 +2,7 @@ import type { CompiledGrammar, GrammarCompiler, GrammarMatcher, TokenizerInfo } 
 import { LRUCache } from "lru-cache";
 import { byteLevelSpelling } from "../../model/tokenizer/byte-level.ts";
 import type { RoundGrammar } from "../plan.ts";
-import { Readers } from "./readers.ts";
+import { ForkingMatcher } from "./readers.ts";
 import { type PackedVocabulary, TokenTable } from "./token-table.ts";
 import { loadXgrammar, type Xgrammar } from "./xgrammar.ts";
 
@@ -15,7 +15,7 @@ export class Matchers {
   readonly #table: TokenTable;
   readonly #info: TokenizerInfo;
   readonly #compiler: GrammarCompiler;
-  readonly #guides: Map<number, { readers: Readers; controls: RoundGrammar["controls"] }> = new Map();
+  readonly #guides: Map<number, { readers: ForkingMatcher; controls: RoundGrammar["controls"] }> = new Map();
   /** A matcher holds a reference of its own, so eviction does not disturb it. */
   readonly #compiled: LRUCache<string, CompiledGrammar> = new LRUCache<string, CompiledGrammar>({
     max: MAX_GRAMMARS,
@@ -57,15 +57,15 @@ export class Matchers {
   async open(guide: number, { ebnf, controls }: RoundGrammar): Promise<void> {
     const newMatcher = async (): Promise<GrammarMatcher> =>
       this.#xgrammar.GrammarMatcher.createGrammarMatcher(await this.compile(ebnf));
-    this.#guides.set(guide, { readers: new Readers(await newMatcher(), newMatcher), controls });
+    this.#guides.set(guide, { readers: new ForkingMatcher(await newMatcher(), newMatcher), controls });
   }
 
   /** The mask that follows `ids`. Undefined if the grammar does not allow them. */
   async advance(guide: number, ids: readonly number[]): Promise<Uint32Array<ArrayBuffer> | undefined> {
     const { readers, controls } = this.#guides.get(guide) ?? {};
     if (readers === undefined || controls === undefined) return undefined;
-    for (const id of ids) if (!(await readers.take(this.#table.readingsOf(id, controls)))) return undefined;
-    return this.#table.maskOf(await readers.mask(), controls);
+    for (const id of ids) if (!(await readers.take(this.#table.listReadings(id, controls)))) return undefined;
+    return this.#table.toModelMask(await readers.mask(), controls);
   }
 
   /** Control tokens are spelt as the grammar spells them. */

@@ -1,9 +1,9 @@
 import type { GrammarMatcher } from "@mlc-ai/web-xgrammar";
 
 /** Forks never merge again, so a list of ambiguous strings would double their number with each item. */
-const MAX_READERS: number = 4;
+const MAX_FORKS: number = 4;
 
-interface Reader {
+interface Fork {
   readonly matcher: GrammarMatcher;
   readonly taken: number[];
 }
@@ -12,46 +12,47 @@ interface Reader {
  * The matchers of one output. Where a token fits one case of the grammar as a stand-in and another as itself, the
  * matcher is forked for each reading, so that the model can still go either way.
  */
-export class Readers {
+export class ForkingMatcher {
   readonly #newMatcher: () => Promise<GrammarMatcher>;
-  #readers: Reader[];
+  #forks: Fork[];
 
   constructor(first: GrammarMatcher, newMatcher: () => Promise<GrammarMatcher>) {
-    this.#readers = [{ matcher: first, taken: [] }];
+    this.#forks = [{ matcher: first, taken: [] }];
     this.#newMatcher = newMatcher;
   }
 
   /** Takes one token, given as all its readings. False if the grammar allows none of them. */
   async take(readings: readonly number[]): Promise<boolean> {
-    const fitting = this.#readers.map(({ matcher }) => readings.filter((reading) => fits(matcher, reading)));
-    let spare = MAX_READERS - fitting.filter((some) => some.length > 0).length;
-    const next: Reader[] = [];
-    for (const [at, reader] of this.#readers.entries()) {
+    const fitting = this.#forks.map(({ matcher }) => readings.filter((reading) => fits(matcher, reading)));
+    let spare = MAX_FORKS - fitting.filter((some) => some.length > 0).length;
+    const next: Fork[] = [];
+    for (const [at, reader] of this.#forks.entries()) {
       const [first, ...others] = fitting[at] ?? [];
       for (const reading of others) {
-        if (spare-- > 0) next.push(read({ matcher: await this.#newMatcher(), taken: [] }, [...reader.taken, reading]));
+        if (spare-- > 0)
+          next.push(acceptAll({ matcher: await this.#newMatcher(), taken: [] }, [...reader.taken, reading]));
       }
       if (first === undefined) reader.matcher.dispose();
-      else next.push(read(reader, [first]));
+      else next.push(acceptAll(reader, [first]));
     }
-    this.#readers = next;
+    this.#forks = next;
     return next.length > 0;
   }
 
   /** The union of all the matchers' masks. */
   async mask(): Promise<Uint32Array> {
     const masks: Uint32Array[] = [];
-    for (const { matcher } of this.#readers) masks.push(new Uint32Array((await matcher.getNextTokenBitmask()).buffer));
+    for (const { matcher } of this.#forks) masks.push(new Uint32Array((await matcher.getNextTokenBitmask()).buffer));
     return masks.reduce((all, mask) => all.map((word, at) => word | (mask[at] ?? 0)));
   }
 
   /** The text that must come next, according to the first matcher. */
   forced(): string {
-    return this.#readers[0]?.matcher.findJumpForwardString() ?? "";
+    return this.#forks[0]?.matcher.findJumpForwardString() ?? "";
   }
 
   close(): void {
-    for (const { matcher } of this.#readers.splice(0)) matcher.dispose();
+    for (const { matcher } of this.#forks.splice(0)) matcher.dispose();
   }
 }
 
@@ -61,7 +62,7 @@ function fits(matcher: GrammarMatcher, reading: number): boolean {
   return isTaken;
 }
 
-function read(reader: Reader, readings: readonly number[]): Reader {
+function acceptAll(reader: Fork, readings: readonly number[]): Fork {
   for (const reading of readings) {
     if (!reader.matcher.acceptToken(reading)) throw new Error("xgrammar refused a token that it had taken before.");
     reader.taken.push(reading);

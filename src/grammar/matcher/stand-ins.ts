@@ -1,5 +1,5 @@
 import { ANY_CHARACTER_BYTE, FRAGMENT_BYTE } from "../ebnf/alphabet.ts";
-import { KINDS } from "../ebnf/kinds.ts";
+import { LETTER_CLASSES } from "../ebnf/kinds.ts";
 
 const ANY_CHARACTER: string = String.fromCharCode(ANY_CHARACTER_BYTE);
 const FRAGMENT: string = String.fromCharCode(FRAGMENT_BYTE);
@@ -16,12 +16,14 @@ const PIECE: RegExp = new RegExp(
 );
 const MAX_QUOTES: number = 3;
 
-function kindOf(character: string): string {
+function classStandIn(character: string): string {
   const code =
     character.length === 1
       ? character.charCodeAt(0)
       : (Buffer.from(character, "latin1").toString().codePointAt(0) ?? 0);
-  const kind = KINDS.find(({ characters }) => characters.some(([first, last]) => first <= code && code <= last));
+  const kind = LETTER_CLASSES.find(({ characters }) =>
+    characters.some(([first, last]) => first <= code && code <= last),
+  );
   return kind === undefined ? character : String.fromCharCode(kind.byte);
 }
 
@@ -33,16 +35,16 @@ const replacing =
       (piece, kept?: string, whole?: string) => kept ?? (whole ? standInOf(whole) : FRAGMENT + piece),
     );
 
-const WAYS: readonly ((text: string) => string)[] = [replacing(() => ANY_CHARACTER), replacing(kindOf)];
+const REPLACERS: readonly ((text: string) => string)[] = [replacing(() => ANY_CHARACTER), replacing(classStandIn)];
 
 /**
  * The stand-ins of a token (in Latin-1), for length-limited strings and for long patterns. Any stretch between its
  * quotes may be the part inside the string. A wrong guess is harmless, as no other rule accepts reserved bytes.
  */
-export function standInsOf(token: string): string[] {
+export function listStandIns(token: string): string[] {
   const [first = "", ...rest] = token.split('"');
   if (rest.length > MAX_QUOTES) return [];
-  const readings = WAYS.flatMap((replace) =>
+  const readings = REPLACERS.flatMap((replace) =>
     rest.reduce(
       (sofar, stretch) => sofar.flatMap((start) => [`${start}"${replace(stretch)}`, `${start}"${stretch}`]),
       [replace(first), first],

@@ -2,16 +2,16 @@ import { setImmediate } from "node:timers/promises";
 import type { Tokenizer } from "../../model/tokenizer/tokenizer.ts";
 import { startThread, type Thread } from "../../thread.ts";
 import type { PackedVocabulary } from "./token-table.ts";
-import type { Reply, Request } from "./worker.ts";
+import type { MatcherReply, MatcherRequest } from "./worker.ts";
 
 export type TokenBytes = Pick<Tokenizer, "size" | "bytesOf">;
 
-export class DeadlinePassed extends Error {}
+export class MatcherTimeout extends Error {}
 
 const WORKER: string = "dist/src/grammar/matcher/worker.js";
 const TOKENS_PER_TURN: number = 16_384;
 
-export async function pack(tokenizer: TokenBytes): Promise<PackedVocabulary> {
+export async function packVocabulary(tokenizer: TokenBytes): Promise<PackedVocabulary> {
   const offsets = new Uint32Array(tokenizer.size + 1);
   const batches: Uint8Array[] = [];
   for (let start = 0; start < tokenizer.size; start += TOKENS_PER_TURN) {
@@ -33,7 +33,7 @@ export class MatcherThread {
   #fault: unknown;
 
   static async start(tokenizer: TokenBytes): Promise<MatcherThread> {
-    return new MatcherThread(await startThread(WORKER, await pack(tokenizer), "server_error"));
+    return new MatcherThread(await startThread(WORKER, await packVocabulary(tokenizer), "server_error"));
   }
 
   private constructor(thread: Thread<undefined>) {
@@ -45,9 +45,9 @@ export class MatcherThread {
   }
 
   /** WebAssembly cannot be interrupted, so a request that misses its deadline ends the thread. */
-  async ask(request: Request, deadlineMs: number): Promise<Reply> {
-    const timer = setTimeout(() => this.stop(new DeadlinePassed(`It took more than ${deadlineMs} ms.`)), deadlineMs);
-    const reply = await this.#thread.ask<Reply>(request).catch((error) => void this.stop(error));
+  async ask(request: MatcherRequest, deadlineMs: number): Promise<MatcherReply> {
+    const timer = setTimeout(() => this.stop(new MatcherTimeout(`It took more than ${deadlineMs} ms.`)), deadlineMs);
+    const reply = await this.#thread.ask<MatcherReply>(request).catch((error) => void this.stop(error));
     clearTimeout(timer);
     if (!this.isAlive) throw this.#fault;
     return reply;

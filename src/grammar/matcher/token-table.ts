@@ -1,6 +1,6 @@
 import { isReservedByte, LAST_CONTROL_BYTE } from "../ebnf/alphabet.ts";
 import type { RoundGrammar } from "../plan.ts";
-import { standInsOf } from "./stand-ins.ts";
+import { listStandIns } from "./stand-ins.ts";
 
 /** Token `id` is `bytes[offsets[id]]` up to `bytes[offsets[id + 1]]`. */
 export interface PackedVocabulary {
@@ -31,30 +31,30 @@ export class TokenTable {
     this.#words = Math.ceil((vocabulary.offsets.length - 1) / 32);
     for (let byte = 1; byte <= LAST_CONTROL_BYTE; byte += 1) this.#add(String.fromCharCode(byte));
     for (let id = 0; id < this.#words * 32; id += 1) {
-      for (const standIn of standInsOf(this.#textOf(id))) this.#add(standIn).push(id);
+      for (const standIn of listStandIns(this.#readLatin1(id))) this.#add(standIn).push(id);
     }
   }
 
   /** Every token as Latin-1, by id. xgrammar never allows an empty one. */
   tokens(): string[] {
-    return [...Array.from({ length: this.#words * 32 }, (_, id) => this.#textOf(id)), ...this.#added.keys()];
+    return [...Array.from({ length: this.#words * 32 }, (_, id) => this.#readLatin1(id)), ...this.#added.keys()];
   }
 
   /** The ids under which xgrammar may know the model's token. */
-  readingsOf(id: number, controls: RoundGrammar["controls"]): number[] {
-    const [control, text] = [controls.get(id), this.#textOf(id)];
-    if (control !== undefined) return [this.#idOf(control)];
-    return text === "" ? [] : [...standInsOf(text).map((standIn) => this.#idOf(standIn)), id];
+  listReadings(id: number, controls: RoundGrammar["controls"]): number[] {
+    const [control, text] = [controls.get(id), this.#readLatin1(id)];
+    if (control !== undefined) return [this.#addedId(control)];
+    return text === "" ? [] : [...listStandIns(text).map((standIn) => this.#addedId(standIn)), id];
   }
 
   /** Turns xgrammar's mask into one over the model's ids. */
-  maskOf(inner: Uint32Array, controls: RoundGrammar["controls"]): Uint32Array<ArrayBuffer> {
+  toModelMask(inner: Uint32Array, controls: RoundGrammar["controls"]): Uint32Array<ArrayBuffer> {
     const mask = new Uint32Array(Math.max(this.#words, ...Array.from(controls.keys(), (id) => (id >> 5) + 1)));
     mask.set(inner.subarray(0, this.#words));
     for (const { id, standsFor } of this.#added.values()) {
       if (isSet(inner, id)) for (const token of standsFor) put(mask, token, true);
     }
-    for (const [id, control] of controls) put(mask, id, isSet(inner, this.#idOf(control)));
+    for (const [id, control] of controls) put(mask, id, isSet(inner, this.#addedId(control)));
     return mask;
   }
 
@@ -64,11 +64,11 @@ export class TokenTable {
     return token.standsFor;
   }
 
-  #idOf(added: string): number {
+  #addedId(added: string): number {
     return this.#added.get(added)?.id ?? -1;
   }
 
-  #textOf(id: number): string {
+  #readLatin1(id: number): string {
     const { bytes, offsets } = this.#vocabulary;
     const token = bytes.subarray(offsets[id] ?? 0, offsets[id + 1] ?? 0);
     return token.some(isReservedByte)

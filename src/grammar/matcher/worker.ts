@@ -4,14 +4,14 @@ import type { RoundGrammar } from "../plan.ts";
 import { Matchers } from "./matchers.ts";
 
 /** One at a time, and each gets one reply. A first reply, to no request, says that the worker is ready. */
-export type Request =
+export type MatcherRequest =
   | { readonly type: "compile"; readonly ebnf: string }
   | { readonly type: "open"; readonly guide: number; readonly grammar: RoundGrammar }
   | { readonly type: "advance"; readonly guide: number; readonly ids: readonly number[] }
   | { readonly type: "forced" | "close"; readonly guide: number };
 
 /** Only `advance` has a mask, and only if the grammar allows its ids. Only `forced` has text. */
-export type Reply = Uint32Array<ArrayBuffer> | string | undefined;
+export type MatcherReply = Uint32Array<ArrayBuffer> | string | undefined;
 
 // xgrammar prints its errors, which would land in the middle of a command's output.
 console.log = console.error = (): void => {};
@@ -19,7 +19,7 @@ console.log = console.error = (): void => {};
 const port: MessagePort = parentPort as MessagePort;
 const matchers: Matchers = await Matchers.load(workerData);
 
-async function answer(request: Request): Promise<Reply> {
+async function answer(request: MatcherRequest): Promise<MatcherReply> {
   if (request.type === "advance") return matchers.advance(request.guide, request.ids);
   if (request.type === "forced") return matchers.forced(request.guide);
   if (request.type === "compile") await matchers.compile(request.ebnf);
@@ -28,7 +28,7 @@ async function answer(request: Request): Promise<Reply> {
   return undefined;
 }
 
-port.on("message", async (request: Request) => {
+port.on("message", async (request: MatcherRequest) => {
   const reply = await answer(request);
   port.postMessage({ value: reply }, typeof reply === "object" ? [reply.buffer] : []);
 });

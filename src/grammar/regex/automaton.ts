@@ -69,11 +69,11 @@ function product(a: Automaton, b: Automaton, budget: Budget, mustMatchB: boolean
   });
 }
 
-export const both = (a: Automaton, b: Automaton, budget: Budget): Automaton => product(a, b, budget, true);
+export const intersect = (a: Automaton, b: Automaton, budget: Budget): Automaton => product(a, b, budget, true);
 
-export const without = (a: Automaton, b: Automaton, budget: Budget): Automaton => product(a, b, budget, false);
+export const subtract = (a: Automaton, b: Automaton, budget: Budget): Automaton => product(a, b, budget, false);
 
-export const anyTextOf = (characters: CharSet = ALL_CHARACTERS): Automaton => [
+export const anyText = (characters: CharSet = ALL_CHARACTERS): Automaton => [
   { accepts: true, edges: characters.map((range) => ({ range, target: 0 })) },
 ];
 
@@ -88,7 +88,7 @@ export function withLength(automaton: Automaton, min: number, max: number, budge
   });
 }
 
-export function matches(automaton: Automaton, text: string): boolean {
+export function acceptsText(automaton: Automaton, text: string): boolean {
   let state = automaton[0];
   for (const character of text) {
     const code = character.codePointAt(0) ?? 0;
@@ -98,7 +98,7 @@ export function matches(automaton: Automaton, text: string): boolean {
 }
 
 /** Minimizes an acyclic automaton, by merging equal states from the accepting end backwards. */
-export function minimal(automaton: Automaton, budget: Budget): Automaton {
+export function minimize(automaton: Automaton, budget: Budget): Automaton {
   const merged: State[] = [];
   const byContent = new Map<string, number>();
   const numbers: number[] = [];

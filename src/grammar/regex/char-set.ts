@@ -26,22 +26,22 @@ export function union(...sets: readonly (readonly Range[])[]): CharSet {
   return merged;
 }
 
-function gapsOf(set: CharSet): CharSet {
+function complement(set: CharSet): CharSet {
   const starts = [0, ...set.map(([, last]) => last + 1)];
   return starts.map((first, at): Range => [first, (set[at]?.[0] ?? 0x110000) - 1]).filter(([a, b]) => a <= b);
 }
 
-export const difference = (set: CharSet, taken: CharSet): CharSet => gapsOf(union(gapsOf(set), taken));
+export const difference = (set: CharSet, taken: CharSet): CharSet => complement(union(complement(set), taken));
 
-export const intersection = (a: CharSet, b: CharSet): CharSet => difference(a, gapsOf(b));
+export const intersection = (a: CharSet, b: CharSet): CharSet => difference(a, complement(b));
 
-export const setOf = (characters: string): CharSet =>
+export const toCharSet = (characters: string): CharSet =>
   union(Array.from(characters, (it): Range => [it.codePointAt(0) ?? 0, it.codePointAt(0) ?? 0]));
 
 /** What `\s` matches. */
 export const SPACES: CharSet = union(
   [[0x2000, 0x200a]],
-  setOf("\t\n\v\f\r \u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"),
+  toCharSet("\t\n\v\f\r \u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"),
 );
 
-export const sizeOf = (set: CharSet): number => set.reduce((size, [first, last]) => size + last - first + 1, 0);
+export const setSize = (set: CharSet): number => set.reduce((size, [first, last]) => size + last - first + 1, 0);

@@ -1,14 +1,14 @@
 import type { AST } from "@eslint-community/regexpp";
 import { LRUCache } from "lru-cache";
-import { type Budget, Refusal } from "../refusal.ts";
-import { ALL_CHARACTERS, type CharSet, difference, type Range, SPACES, setOf, union } from "./char-set.ts";
+import { type Budget, RuleError } from "../refusal.ts";
+import { ALL_CHARACTERS, type CharSet, difference, type Range, SPACES, toCharSet, union } from "./char-set.ts";
 
 type Atom = AST.Character | AST.CharacterClass | AST.CharacterSet | AST.CharacterClassElement;
 
 const SCAN_STEPS: number = 200_000;
 const ESCAPES: Readonly<Record<"digit" | "word" | "space", CharSet>> = {
   digit: [[0x30, 0x39]],
-  word: union([[0x30, 0x39]], [[0x41, 0x5a]], [[0x61, 0x7a]], setOf("_")),
+  word: union([[0x30, 0x39]], [[0x41, 0x5a]], [[0x61, 0x7a]], toCharSet("_")),
   space: SPACES,
 };
 
@@ -32,7 +32,7 @@ const properties: LRUCache<string, CharSet> = new LRUCache<string, CharSet>({
 const caseless: LRUCache<string, CharSet> = new LRUCache<string, CharSet>({ max: 256 });
 
 /** The characters that one atom of a regular expression matches. */
-export function charactersOf(atom: Atom, flags: string, budget: Budget): CharSet {
+export function atomToCharSet(atom: Atom, flags: string, budget: Budget): CharSet {
   const exact = caseSensitive(atom, flags.includes("s"), budget);
   if (!flags.includes("i")) return exact;
   const whole = new RegExp(`^${atom.raw}$`, flags);
@@ -62,7 +62,7 @@ function caseSensitive(atom: Atom, isDotAll: boolean, budget: Budget): CharSet {
     case "CharacterClass":
       return signed(union(atom.elements.flatMap((it) => caseSensitive(it, isDotAll, budget))), atom.negate);
     case "CharacterSet": {
-      if (atom.kind === "any") return signed(setOf(isDotAll ? "" : "\n\r\u2028\u2029"), true);
+      if (atom.kind === "any") return signed(toCharSet(isDotAll ? "" : "\n\r\u2028\u2029"), true);
       if (atom.kind !== "property") return signed(ESCAPES[atom.kind], atom.negate);
       if (!properties.has(atom.raw)) budget.spend(SCAN_STEPS);
       const set = properties.memo(atom.raw);
@@ -70,6 +70,6 @@ function caseSensitive(atom: Atom, isDotAll: boolean, budget: Budget): CharSet {
       return set;
     }
     default:
-      throw new Refusal(`the class ${atom.raw} is not supported`);
+      throw new RuleError(`the class ${atom.raw} is not supported`);
   }
 }

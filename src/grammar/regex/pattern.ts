@@ -1,6 +1,6 @@
 import { type Budget, TooLarge } from "../refusal.ts";
 import { type Automaton, explore, type State } from "./automaton.ts";
-import { ALL_CHARACTERS, type CharSet, intersection, setOf } from "./char-set.ts";
+import { ALL_CHARACTERS, type CharSet, intersection, toCharSet } from "./char-set.ts";
 
 /** A regular language, whichever notation it came from. */
 export type Pattern =
@@ -11,25 +11,25 @@ export type Pattern =
 
 export const exactText = (text: string): Pattern => ({
   kind: "sequence",
-  parts: Array.from(text, (character) => ({ kind: "characters", set: setOf(character) })),
+  parts: Array.from(text, (character) => ({ kind: "characters", set: toCharSet(character) })),
 });
 
 /** An NFA state. It leads to `next` by reading a character, at an anchor, or by an epsilon move (`free`). */
-interface Place {
+interface NfaState {
   readonly by: CharSet | "start" | "end" | "free";
   readonly next: number[];
 }
 
-const MAX_PLACES: number = 50_000;
+const MAX_NFA_STATES: number = 50_000;
 const MAX_DEPTH: number = 500;
 const ACCEPTED: number = 0;
 /** Marks the first DFA state, which differs from a later one with the same NFA states: `^` holds only there. */
 const AT_START: number = -1;
 
 /** The automaton of the texts that match `pattern` from their first character to their last. */
-export function automatonOf(pattern: Pattern, budget: Budget): Automaton {
-  const places: Place[] = [{ by: "free", next: [] }];
-  const entry = addPlaces(places, pattern, budget);
+export function buildDfa(pattern: Pattern, budget: Budget): Automaton {
+  const places: NfaState[] = [{ by: "free", next: [] }];
+  const entry = buildNfa(places, pattern, budget);
 
   function reach(from: readonly number[], isEnd: boolean): Set<number> {
     const reached = new Set(from);
@@ -47,13 +47,13 @@ export function automatonOf(pattern: Pattern, budget: Budget): Automaton {
       const { by = "free", next = [] } = places[index] ?? {};
       return typeof by === "string" ? [] : by.map((range) => ({ range, target: next[0] ?? ACCEPTED }));
     });
-    return { accepts: reach(state, true).has(ACCEPTED), edges: disjoint(moves, budget) };
+    return { accepts: reach(state, true).has(ACCEPTED), edges: splitRanges(moves, budget) };
   });
 }
 
-function addPlaces(places: Place[], whole: Pattern, budget: Budget): number {
-  const place = (by: Place["by"], next: number[]): number => {
-    if (places.length === MAX_PLACES) throw new TooLarge();
+function buildNfa(places: NfaState[], whole: Pattern, budget: Budget): number {
+  const place = (by: NfaState["by"], next: number[]): number => {
+    if (places.length === MAX_NFA_STATES) throw new TooLarge();
     return places.push({ by, next }) - 1;
   };
 
@@ -91,7 +91,7 @@ function addPlaces(places: Place[], whole: Pattern, budget: Budget): number {
 }
 
 /** Cuts overlapping moves into ranges that each lead to one set of NFA states. */
-function disjoint(moves: State["edges"], budget: Budget): State<readonly number[]>["edges"] {
+function splitRanges(moves: State["edges"], budget: Budget): State<readonly number[]>["edges"] {
   const cuts = [...new Set(moves.flatMap(({ range }) => [range[0], range[1] + 1]))].sort((a, b) => a - b);
   const numbers = new Map(cuts.map((cut, number) => [cut, number]));
   const targets = cuts.map(() => new Set<number>());

@@ -1,11 +1,11 @@
 /** xgrammar's own converter reads `é` as a byte, and would let `.` match a control token or a bare quote in JSON. */
 import { type AST, RegExpParser } from "@eslint-community/regexpp";
-import { messageOf } from "../../errors.ts";
-import { type Budget, Refusal, TooLarge } from "../refusal.ts";
-import { type Automaton, both, without } from "./automaton.ts";
+import { errorMessage } from "../../errors.ts";
+import { type Budget, RuleError, TooLarge } from "../refusal.ts";
+import { type Automaton, intersect, subtract } from "./automaton.ts";
 import { ALL_CHARACTERS } from "./char-set.ts";
-import { charactersOf } from "./classes.ts";
-import { automatonOf, type Pattern } from "./pattern.ts";
+import { atomToCharSet } from "./classes.ts";
+import { buildDfa, type Pattern } from "./pattern.ts";
 
 const MAX_SOURCE_LENGTH: number = 20_000;
 const ANYTHING: Pattern = { kind: "repeat", part: { kind: "characters", set: ALL_CHARACTERS }, min: 0, max: Infinity };
@@ -21,7 +21,7 @@ interface Parsed {
 }
 
 /** Rust's `\x{41}`, Python's `(?P<name>` and `a{,2}`. Escapes and classes are matched so as to be passed over. */
-function inJavaScript(source: string): string {
+function toJavaScript(source: string): string {
   const spelt = (code: string): string => (code.length > 4 ? `\\u{${code}}` : `\\u${code.padStart(4, "0")}`);
   return source
     .replace(/\\(?:x\{([\da-fA-F]+)\}|.)/gs, (it, code?: string) => (code === undefined ? it : spelt(code)))
@@ -35,7 +35,7 @@ function inJavaScript(source: string): string {
 function parse(written: string, givenFlags: string): Parsed {
   if (written.length > MAX_SOURCE_LENGTH) throw new TooLarge();
   const [prefix = "", inlineFlags = ""] = /^\(\?([is]+)\)/.exec(written) ?? [];
-  const source = inJavaScript(written.slice(prefix.length));
+  const source = toJavaScript(written.slice(prefix.length));
   const flags = [...new Set(givenFlags + inlineFlags)].join("");
   const parser = new RegExpParser({ ecmaVersion: 2024 });
   let fault: unknown;
@@ -48,7 +48,10 @@ function parse(written: string, givenFlags: string): Parsed {
       fault ??= error;
     }
   }
-  throw new Refusal(`it is not a valid regular expression (${messageOf(fault).split(": ").at(-1)})`, "Correct it.");
+  throw new RuleError(
+    `it is not a valid regular expression (${errorMessage(fault).split(": ").at(-1)})`,
+    "Correct it.",
+  );
 }
 
 function translate(node: AST.Element | AST.Alternative, flags: string, budget: Budget, depth: number = 0): Pattern {
@@ -64,15 +67,15 @@ function translate(node: AST.Element | AST.Alternative, flags: string, budget: B
       return { kind: "repeat", part: inner(node.element), min: node.min, max: node.max };
     case "Assertion":
       if (node.kind === "start" || node.kind === "end") return { kind: node.kind };
-      throw new Refusal(`the ${node.kind === "word" ? "word boundary" : node.kind} ${node.raw} is not supported`);
+      throw new RuleError(`the ${node.kind === "word" ? "word boundary" : node.kind} ${node.raw} is not supported`);
     case "Backreference":
-      throw new Refusal(`the backreference ${node.raw} is not supported`);
+      throw new RuleError(`the backreference ${node.raw} is not supported`);
     default:
-      return { kind: "characters", set: charactersOf(node, flags, budget) };
+      return { kind: "characters", set: atomToCharSet(node, flags, budget) };
   }
 }
 
-export function patternOf(source: string, givenFlags: string, budget: Budget): Pattern {
+export function parseRegex(source: string, givenFlags: string, budget: Budget): Pattern {
   const { alternatives, flags } = parse(source, givenFlags);
   return { kind: "choice", parts: alternatives.map((it) => translate(it, flags, budget)) };
 }
@@ -85,7 +88,7 @@ export function regexAutomaton(source: string, extent: "whole" | "anywhere", bud
     kind: "choice",
     parts: some.map((it) => translate(it, flags, budget)),
   });
-  const build = (...parts: Pattern[]): Automaton => automatonOf({ kind: "sequence", parts }, budget);
+  const build = (...parts: Pattern[]): Automaton => buildDfa({ kind: "sequence", parts }, budget);
 
   // A lookahead straight after the opening ^ is just a second pattern for the same text. Zod's emails have had two.
   const [first, ...rest] = alternatives.length === 1 ? (alternatives[0]?.elements ?? []) : [];
@@ -96,7 +99,7 @@ export function regexAutomaton(source: string, extent: "whole" | "anywhere", bud
     lookaheads.push(element);
   }
   return lookaheads.reduce(
-    (automaton, it) => (it.negate ? without : both)(automaton, build(choice(it.alternatives), ANYTHING), budget),
+    (automaton, it) => (it.negate ? subtract : intersect)(automaton, build(choice(it.alternatives), ANYTHING), budget),
     build(...rest.slice(lookaheads.length).map((it) => translate(it, flags, budget)), ...margin),
   );
 }

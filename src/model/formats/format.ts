@@ -17,11 +17,11 @@ export interface OutputReader {
 }
 
 /** What to add to the prompt, and how to read and to constrain what the model generates after it. */
-export interface Opening {
+export interface PromptSegment {
   readonly pieces: readonly Piece[];
   newReader(): OutputReader;
   /** Undefined when the pieces end inside a prefilled answer, which cannot be constrained. */
-  grammarOf(plan: RoundPlan): RoundGrammar | undefined;
+  buildGrammar(plan: RoundPlan): RoundGrammar | undefined;
   /** A constraint that the format itself needs, used if the request sets none. */
   readonly ownPlan?: RoundPlan;
 }
@@ -37,12 +37,12 @@ export interface PromptFormat {
   readonly stopIds: readonly number[];
   /** False when the model's own format has no place for tools, so that they can only be described to it. */
   readonly knowsTools: boolean;
-  begin(conversation: Conversation): Opening;
-  resume(conversation: Conversation, followUp: FollowUp, end: OutputEnd): Opening;
+  begin(conversation: Conversation): PromptSegment;
+  resume(conversation: Conversation, followUp: FollowUp, end: OutputEnd): PromptSegment;
   /** The name by which the model knows the tool at this Harmony recipient. */
   declaredName(recipient: string): string;
   /** Boilerplate that the model writes often, for speculative drafts. None holds a stop token. */
-  phrasesOf(conversation: Conversation): Piece[][];
+  listPhrases(conversation: Conversation): Piece[][];
   /** For a prompt that a client rendered itself. */
   readerAfter(ids: readonly number[]): OutputReader;
 }

@@ -1,7 +1,7 @@
 import { TextDecoder } from "node:util";
 import type { Channel } from "../../../harmony/message.ts";
 import type { OutputEvent, OutputSplit } from "../../../harmony/output.ts";
-import { spellingOf, type Tokenizer } from "../tokenizer/tokenizer.ts";
+import { spellToken, type Tokenizer } from "../tokenizer/tokenizer.ts";
 import type { OutputReader } from "./format.ts";
 
 /** Gives all that is generated as one answer. The format's own reader still sorts the tokens into channels. */
@@ -30,7 +30,7 @@ export class RawReader implements OutputReader {
     this.#counter.push(id);
     this.isDone = this.#stopIds.includes(id);
     if (this.isDone) return this.#finish();
-    const bytes = this.#spellsControls ? spellingOf(this.#tokenizer, id) : this.#tokenizer.bytesOf(id);
+    const bytes = this.#spellsControls ? spellToken(this.#tokenizer, id) : this.#tokenizer.bytesOf(id);
     if (bytes !== undefined) this.#write(this.#decoder.decode(bytes, { stream: true }));
     return this.#events.splice(0);
   }

@@ -4,7 +4,7 @@ import type { Piece } from "../../../harmony/tokens.ts";
 const BATCH_CHARACTERS: number = 16_384;
 
 /** The pieces in batches of about `size` characters, whose ids together are those of the whole. */
-export function* inBatches(
+export function* batchPieces(
   pieces: readonly Piece[],
   seam: RegExp | undefined,
   size: number = BATCH_CHARACTERS,
@@ -12,7 +12,7 @@ export function* inBatches(
   let batch: Piece[] = [];
   let characters = 0;
   for (const piece of pieces) {
-    for (const part of typeof piece === "string" && seam ? cutAtSeams(piece, seam, size) : [piece]) {
+    for (const part of typeof piece === "string" && seam ? splitAtBoundaries(piece, seam, size) : [piece]) {
       if (characters >= size) {
         yield batch;
         [batch, characters] = [[], 0];
@@ -25,7 +25,7 @@ export function* inBatches(
 }
 
 /** Each part ends at the first safe boundary past `size`. Text without one stays whole. */
-function* cutAtSeams(text: string, seam: RegExp, size: number): Generator<string> {
+function* splitAtBoundaries(text: string, seam: RegExp, size: number): Generator<string> {
   let start = 0;
   while (text.length - start > size) {
     const search = new RegExp(seam, `${seam.flags}g`);

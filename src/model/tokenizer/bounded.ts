@@ -1,6 +1,6 @@
 import type { Piece } from "../../../harmony/tokens.ts";
 import { RuntimeError } from "../../errors.ts";
-import { inBatches } from "./batches.ts";
+import { batchPieces } from "./batches.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
 const SLICE_CHARACTERS: number = 8192;
@@ -40,7 +40,7 @@ async function measure(tokenizer: Tokenizer, texts: readonly string[], contextTo
   );
   let tokens = 0;
   // A full slice ends its batch, so a batch has at most one cut.
-  for (const batch of inBatches(slices, undefined, SLICE_CHARACTERS)) {
+  for (const batch of batchPieces(slices, undefined, SLICE_CHARACTERS)) {
     tokens += Math.max((await tokenizer.encode(batch)).length - TOKENS_PER_CUT, 0);
     if (tokens > contextTokens) throw contextOverflow(`at least ${tokens}`, contextTokens);
   }

@@ -1,11 +1,11 @@
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
 import type { Json } from "../../../harmony/message.ts";
-import { CONTROLS, markerOf, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
+import { CONTROLS, controlMarker, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import { readModelJson } from "../../weights/model-files.ts";
 import { byteLevelBytes } from "./byte-level.ts";
-import { overUnicode } from "./pre-tokenizer.ts";
+import { withUnicode } from "./pre-tokenizer.ts";
 
 /** A vocabulary, and an encoder that never produces control tokens. */
 export interface Codec {
@@ -33,14 +33,15 @@ export async function loadCodec(path: string | undefined): Promise<Codec> {
     token.special || /^<.+>$/.test(token.content);
   const markers = new Map(json.added_tokens.filter(isMarker).map(({ content, id }) => [content, id]));
   // gpt-oss's file describes the built-in encoding, which loads faster and in less than half the memory.
-  if (CONTROLS.every((control) => markers.get(markerOf(control)) === O200K_CONTROL_IDS[control])) return o200kCodec();
+  if (CONTROLS.every((control) => markers.get(controlMarker(control)) === O200K_CONTROL_IDS[control]))
+    return o200kCodec();
   if (json.decoder?.type !== "ByteLevel") {
     throw unsupportedModel("its tokenizer is not a byte-level BPE", "Use a model whose tokenizer is.");
   }
 
   // Left among the added tokens, a marker that a user typed would be encoded as the control token.
   const words = json.added_tokens.filter((token) => !isMarker(token));
-  const tokenizer = new Tokenizer({ ...json, added_tokens: words, pre_tokenizer: overUnicode(json.pre_tokenizer) }, {});
+  const tokenizer = new Tokenizer({ ...json, added_tokens: words, pre_tokenizer: withUnicode(json.pre_tokenizer) }, {});
   const tokenBytes: (Uint8Array | undefined)[] = [];
   for (const [spelling, id] of Object.entries(json.model.vocab)) tokenBytes[id] = byteLevelBytes(spelling);
   for (const { content, id } of words) tokenBytes[id] = Buffer.from(content);
@@ -55,16 +56,16 @@ export async function loadCodec(path: string | undefined): Promise<Codec> {
  * o200k first splits a text into words, which it encodes one by one. No word has a space after a visible character, or
  * a letter or digit after a line break, and the words on either side of such a place do not depend on the other.
  */
-const O200K_SEAM: RegExp = /\P{White_Space}(?= )|\n(?=[\p{L}\p{N}])/u;
+const O200K_BOUNDARY: RegExp = /\P{White_Space}(?= )|\n(?=[\p{L}\p{N}])/u;
 
 async function o200kCodec(): Promise<Codec> {
   const { encode } = await import("gpt-tokenizer/encoding/o200k_base");
   const { default: ranks } = await import("gpt-tokenizer/bpeRanks/o200k_base");
-  const markers = new Map(CONTROLS.map((control) => [markerOf(control), O200K_CONTROL_IDS[control]]));
+  const markers = new Map(CONTROLS.map((control) => [controlMarker(control), O200K_CONTROL_IDS[control]]));
   return {
     markers: markers.set("<|endoftext|>", 199999),
     tokens: ranks,
-    seam: O200K_SEAM,
+    seam: O200K_BOUNDARY,
     encode: (text) => encode(text, { disallowedSpecial: new Set() }),
   };
 }

@@ -6,13 +6,13 @@ import { isJsonObject, type Json } from "../../../harmony/message.ts";
 
 const WORDS: string = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
 
-const matchesOf = (Regex: string): Json => ({ type: "Split", pattern: { Regex }, behavior: "Removed", invert: true });
+const splitStep = (Regex: string): Json => ({ type: "Split", pattern: { Regex }, behavior: "Removed", invert: true });
 
-export function overUnicode(step: Json): Json {
+export function withUnicode(step: Json): Json {
   if (!isJsonObject(step)) return step;
-  if (Array.isArray(step.pretokenizers)) return { ...step, pretokenizers: step.pretokenizers.map(overUnicode) };
-  if (step.type === "Digits") return matchesOf(String.raw`\P{N}+|\p{N}${step.individual_digits ? "" : "+"}`);
+  if (Array.isArray(step.pretokenizers)) return { ...step, pretokenizers: step.pretokenizers.map(withUnicode) };
+  if (step.type === "Digits") return splitStep(String.raw`\P{N}+|\p{N}${step.individual_digits ? "" : "+"}`);
   // After a split, a prefix space would be put before every word.
   if (step.type !== "ByteLevel" || step.use_regex === false || step.add_prefix_space) return step;
-  return { type: "Sequence", pretokenizers: [matchesOf(WORDS), { ...step, use_regex: false }] };
+  return { type: "Sequence", pretokenizers: [splitStep(WORDS), { ...step, use_regex: false }] };
 }

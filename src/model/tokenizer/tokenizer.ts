@@ -1,7 +1,7 @@
 import type { Piece } from "../../../harmony/tokens.ts";
 import { startThread } from "../../thread.ts";
-import { inBatches } from "./batches.ts";
-import type { Vocabulary } from "./worker.ts";
+import { batchPieces } from "./batches.ts";
+import type { TokenizerData } from "./worker.ts";
 
 export interface Tokenizer {
   /** Control tokens, by their spelling. */
@@ -14,15 +14,15 @@ export interface Tokenizer {
 }
 
 /** A token's bytes, or the name of a control token. Empty for an unused id. */
-export const spellingOf = (tokenizer: Tokenizer, id: number): Uint8Array =>
+export const spellToken = (tokenizer: Tokenizer, id: number): Uint8Array =>
   tokenizer.bytesOf(id) ?? Buffer.from([...tokenizer.markers].find(([, marker]) => marker === id)?.[0] ?? "");
 
-export const textOf = (tokenizer: Tokenizer, ids: readonly number[]): string =>
-  Buffer.concat(ids.map((id) => spellingOf(tokenizer, id))).toString();
+export const decodeIds = (tokenizer: Tokenizer, ids: readonly number[]): string =>
+  Buffer.concat(ids.map((id) => spellToken(tokenizer, id))).toString();
 
 /** Loads a tokenizer.json, or without a path the built-in o200k_harmony. */
 export async function startTokenizer(path?: string): Promise<Tokenizer> {
-  const thread = await startThread<Vocabulary>("dist/src/model/tokenizer/worker.js", path, "tokenizer_failed");
+  const thread = await startThread<TokenizerData>("dist/src/model/tokenizer/worker.js", path, "tokenizer_failed");
   const { markers, bytes, offsets, seam } = thread.greeting;
   return {
     markers,
@@ -30,7 +30,8 @@ export async function startTokenizer(path?: string): Promise<Tokenizer> {
     // The thread answers in order, so other prompts get their turn only between two batches of a long one.
     async encode(pieces: readonly Piece[]): Promise<number[]> {
       const ids: number[] = [];
-      for (const batch of inBatches(pieces, seam)) for (const id of await thread.ask<Uint32Array>(batch)) ids.push(id);
+      for (const batch of batchPieces(pieces, seam))
+        for (const id of await thread.ask<Uint32Array>(batch)) ids.push(id);
       return ids;
     },
     bytesOf(id: number): Uint8Array | undefined {

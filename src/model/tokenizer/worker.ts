@@ -1,10 +1,10 @@
 /** Encoding is synchronous and can take seconds, so it has a thread of its own. */
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import type { Piece } from "../../../harmony/tokens.ts";
-import { problemOf } from "../../errors.ts";
+import { toProblem } from "../../errors.ts";
 import { type Codec, loadCodec } from "./codec.ts";
 
-export interface Vocabulary {
+export interface TokenizerData {
   readonly markers: ReadonlyMap<string, number>;
   /** Token `id` is `bytes[offsets[id]]` up to `bytes[offsets[id + 1]]`. */
   readonly bytes: Uint8Array;
@@ -20,12 +20,12 @@ async function reply<T>(work: () => T | Promise<T>): Promise<void> {
     const value = work();
     port.postMessage({ value: value instanceof Promise ? await value : value });
   } catch (error) {
-    port.postMessage({ failure: problemOf(error, "tokenizer_failed") });
+    port.postMessage({ failure: toProblem(error, "tokenizer_failed") });
   }
 }
 
 /** Written in place: a buffer for each of 200,000 tokens would leave the process tens of megabytes larger. */
-function packed(tokens: Codec["tokens"]): Pick<Vocabulary, "bytes" | "offsets"> {
+function packTokens(tokens: Codec["tokens"]): Pick<TokenizerData, "bytes" | "offsets"> {
   const offsets = new Uint32Array(tokens.length + 1);
   for (let id = 0; id < tokens.length; id += 1) {
     const token = tokens[id] ?? "";
@@ -39,14 +39,14 @@ function packed(tokens: Codec["tokens"]): Pick<Vocabulary, "bytes" | "offsets"> 
   return { bytes, offsets };
 }
 
-await reply(async (): Promise<Vocabulary> => {
+await reply(async (): Promise<TokenizerData> => {
   const { markers, tokens, seam, encode } = await loadCodec(workerData);
   // A typed array crosses to the event loop as one copy, where a list would be read number by number.
-  const idsOf = (pieces: readonly Piece[]): Uint32Array => {
+  const encodePieces = (pieces: readonly Piece[]): Uint32Array => {
     const ids: number[] = [];
     for (const piece of pieces) for (const id of typeof piece === "string" ? encode(piece) : [piece]) ids.push(id);
     return new Uint32Array(ids);
   };
-  port.on("message", (pieces: Piece[]) => void reply(() => idsOf(pieces)));
-  return { markers, seam, ...packed(tokens) };
+  port.on("message", (pieces: Piece[]) => void reply(() => encodePieces(pieces)));
+  return { markers, seam, ...packTokens(tokens) };
 });

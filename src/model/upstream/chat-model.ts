@@ -2,10 +2,10 @@ import { RuntimeError } from "../../errors.ts";
 import { type Conversation, NO_CONVERSATION } from "../conversation.ts";
 import type { PromptFormat } from "../formats/format.ts";
 import type { Model, Prompter } from "../model.ts";
-import { emptyPrompt, fitted, type PromptSource } from "../prompt.ts";
+import { emptyPrompt, fitContext, type PromptSource } from "../prompt.ts";
 import { encodeWithin } from "../tokenizer/bounded.ts";
-import { textOf } from "../tokenizer/tokenizer.ts";
-import { Offer } from "./offer.ts";
+import { decodeIds } from "../tokenizer/tokenizer.ts";
+import { ChatMapping } from "./offer.ts";
 import type { ChatUpstream } from "./upstream.ts";
 
 /** A model behind Chat Completions. Its tokenizer and format serve only for our own count. */
@@ -23,14 +23,16 @@ export interface ChatPrompt {
 }
 
 /** Wraps a format so that it renders the conversation that the upstream is sent. */
-export const asOffered = (format: PromptFormat): ChatModel["format"] => ({
+export const wrapForUpstream = (format: PromptFormat): ChatModel["format"] => ({
   knowsTools: format.knowsTools,
-  begin: (conversation) => format.begin(new Offer(conversation).sent),
+  begin: (conversation) => format.begin(new ChatMapping(conversation).sent),
 });
 
 /** Counts the prompt with our own tokenizer. Refuses one that leaves no room to answer. */
-export const ownCount = async ({ tokenizer, format, engine }: ChatModel, conversation: Conversation): Promise<number> =>
-  (await encodeWithin(tokenizer, format.begin(conversation).pieces, engine.contextTokens)).length;
+export const countLocally = async (
+  { tokenizer, format, engine }: ChatModel,
+  conversation: Conversation,
+): Promise<number> => (await encodeWithin(tokenizer, format.begin(conversation).pieces, engine.contextTokens)).length;
 
 function checkServable({ answerStart, functions }: Conversation): void {
   const refuse = (param: string, problem: string, remedy: string): never => {
@@ -44,19 +46,25 @@ function checkServable({ answerStart, functions }: Conversation): void {
 }
 
 /** Chat Completions cannot continue bare text, so that is sent as a user's message. */
-function asked({ tokenizer }: ChatModel, prompt: string | readonly number[]): Conversation {
-  const text = typeof prompt === "string" ? prompt : textOf(tokenizer, prompt);
+function toUserTurn({ tokenizer }: ChatModel, prompt: string | readonly number[]): Conversation {
+  const text = typeof prompt === "string" ? prompt : decodeIds(tokenizer, prompt);
   if (text === "") throw emptyPrompt();
   return { ...NO_CONVERSATION, turns: [{ kind: "user", text }] };
 }
 
-export async function chatPromptsOf(model: ChatModel, source: PromptSource, maxTokens?: number): Promise<ChatPrompt[]> {
+export async function prepareChatPrompts(
+  model: ChatModel,
+  source: PromptSource,
+  maxTokens?: number,
+): Promise<ChatPrompt[]> {
   const isRaw = source.kind === "raw";
-  const conversations = isRaw ? source.prompts.map((it) => asked(model, it)) : [await fitted(model, source, maxTokens)];
+  const conversations = isRaw
+    ? source.prompts.map((it) => toUserTurn(model, it))
+    : [await fitContext(model, source, maxTokens)];
   const prompts: ChatPrompt[] = [];
   for (const conversation of conversations) {
     checkServable(conversation);
-    prompts.push({ conversation, isRaw, tokens: await ownCount(model, conversation) });
+    prompts.push({ conversation, isRaw, tokens: await countLocally(model, conversation) });
   }
   return prompts;
 }

@@ -3,11 +3,11 @@ import type { RoundCounts } from "../../usage/counts.ts";
 import { ANSWER_NOW, type Conversation, type FollowUp, followUpText, type Turn } from "../conversation.ts";
 import type { ScoredEvent } from "../logprobs.ts";
 import { StopScanner } from "../stop-scanner.ts";
-import type { ModelEvent, RoundOrder, Stop } from "../transcript.ts";
-import { type ChatModel, type ChatPrompt, ownCount } from "./chat-model.ts";
+import type { ModelEvent, RoundRequest, Stop } from "../transcript.ts";
+import { type ChatModel, type ChatPrompt, countLocally } from "./chat-model.ts";
 import { hasOutput } from "./chunks.ts";
-import { narrowed, Offer } from "./offer.ts";
-import { Reply } from "./reply.ts";
+import { ChatMapping, restrictTools } from "./offer.ts";
+import { UpstreamReply } from "./reply.ts";
 import { ReplyCount, unknownCounts } from "./reply-count.ts";
 
 const STOPS: ReadonlyMap<string, Stop> = new Map([
@@ -35,11 +35,11 @@ export class ChatTranscript {
   #appendedTokens: number;
   #wasAskedToAnswer: boolean = false;
   /** The current round, from its first chunk on. */
-  #round: { readonly reply: Reply; readonly count: ReplyCount } | undefined;
+  #round: { readonly reply: UpstreamReply; readonly count: ReplyCount } | undefined;
   #timesMs: { sent: number; first?: number; last?: number } = { sent: 0 };
 
   constructor(model: ChatModel, prompt: ChatPrompt, nowMs: () => number, appendedTokens: number = 0) {
-    this.conversation = narrowed(prompt.conversation, prompt.conversation.allowed);
+    this.conversation = restrictTools(prompt.conversation, prompt.conversation.allowed);
     this.#model = model;
     this.#prompt = prompt;
     this.#nowMs = nowMs;
@@ -78,14 +78,14 @@ export class ChatTranscript {
   }
 
   declaredName(recipient: string): string {
-    return new Offer(this.#prompt.conversation).declaredName(recipient);
+    return new ChatMapping(this.#prompt.conversation).declaredName(recipient);
   }
 
-  async *generate(order: RoundOrder, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
+  async *generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { maxTokens: granted, shouldInterrupt, ...decoding } = order;
     const { conversation, tokens: inputTokens, isRaw } = this.#prompt;
-    const offer = new Offer(conversation);
-    const reply = new Reply(offer);
+    const offer = new ChatMapping(conversation);
+    const reply = new UpstreamReply(offer);
     const count = new ReplyCount(this.#model.tokenizer, reply, { inputTokens, toolOutputTokens: this.#appendedTokens });
     // Stop sequences are matched here: a server would search the reasoning too, and not say which one matched.
     const stops = decoding.stopSequences?.length ? new StopScanner(decoding.stopSequences) : undefined;
@@ -138,7 +138,7 @@ export class ChatTranscript {
     this.#round = undefined;
     this.isOver = false;
     this.#wasAskedToAnswer = next === "answer";
-    this.#prompt = { ...this.#prompt, conversation, tokens: await ownCount(this.#model, conversation) };
+    this.#prompt = { ...this.#prompt, conversation, tokens: await countLocally(this.#model, conversation) };
     this.#appendedTokens = (await this.#model.tokenizer.encode([text])).length;
   }
 }

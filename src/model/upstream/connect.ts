@@ -4,10 +4,10 @@ import { type ReplicaOptions, Replicas } from "../../engine/remote/replicas.ts";
 import { RuntimeError } from "../../errors.ts";
 import { modelKey } from "../../usage/model-key.ts";
 import type { ModelVocabulary } from "../../weights/vocabulary.ts";
-import { partsOf } from "../load-model.ts";
+import { createModelParts } from "../load-model.ts";
 import { startTokenizer } from "../tokenizer/tokenizer.ts";
-import { asOffered, type ChatModel } from "./chat-model.ts";
-import { ChatUpstream, type UpstreamTerms } from "./upstream.ts";
+import { type ChatModel, wrapForUpstream } from "./chat-model.ts";
+import { ChatUpstream, type UpstreamOptions } from "./upstream.ts";
 
 const USUAL_CONTEXT_TOKENS: number = 32_768;
 const NAMES_SHOWN: number = 10;
@@ -26,11 +26,11 @@ type Listed = z.infer<typeof LISTED>;
 export interface ChatSettings {
   readonly engineModel: string | null;
   readonly context: number | null;
-  readonly chat: Omit<UpstreamTerms, "modelOn" | "contextTokens">;
+  readonly chat: Omit<UpstreamOptions, "modelOn" | "contextTokens">;
 }
 
 /** A name that the user gave is trusted, since a server need not list all that it serves. */
-function chosenFrom(list: readonly Listed[], name: string, given: string | null, replica: Replica): Listed {
+function chooseModel(list: readonly Listed[], name: string, given: string | null, replica: Replica): Listed {
   const namesakes = list.filter(({ id }) => (given === null ? modelKey(id) === modelKey(name) : id === given));
   const [chosen, rival] = namesakes.length > 0 || given !== null ? namesakes : list;
   if (rival === undefined || given !== null) return chosen ?? { id: given ?? name };
@@ -54,7 +54,7 @@ export async function connectChat(
     if (listings.has(replica)) return;
     // The health check has just asked the same, so a failure here says only that there is no such route.
     const reply = await replica.json({ path: healthPath, timeoutSeconds: pool.connectSeconds }).catch(() => undefined);
-    const listed = chosenFrom(LIST.safeParse(reply).data ?? [], name, engineModel, replica);
+    const listed = chooseModel(LIST.safeParse(reply).data ?? [], name, engineModel, replica);
     if (engineModel === null && modelKey(listed.id) !== modelKey(name))
       pool.log.warn(`The engine's only model, ${listed.id}, is taken for ${name}, and is counted and priced as that`);
     listings.set(replica, listed);
@@ -76,8 +76,8 @@ export async function connectChat(
     throw error;
   });
   try {
-    const { format, sampling } = partsOf(files, tokenizer);
-    return { isChat: true, name, engine, tokenizer, format: asOffered(format), sampling };
+    const { format, sampling } = createModelParts(files, tokenizer);
+    return { isChat: true, name, engine, tokenizer, format: wrapForUpstream(format), sampling };
   } catch (error) {
     await Promise.all([engine.close(), tokenizer.close()]);
     throw error;

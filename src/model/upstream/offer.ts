@@ -2,58 +2,60 @@
 import { isJsonObject } from "../../../harmony/message.ts";
 import { BUILTIN_NAMESPACES } from "../../../harmony/strings.ts";
 import { parseJson } from "../../parse-json.ts";
-import { functionOf, schemaInstruction, textPropertyOf } from "../as-functions.ts";
+import { schemaInstruction, textProperty, toFunctionTool } from "../as-functions.ts";
 import {
   type Callee,
   type ClientTool,
   type Conversation,
-  calleeOf,
-  calleesOf,
-  flatNameOf,
+  findCallee,
+  flatName,
   isBrowser,
-  recipientOf,
+  listCallees,
+  serverToolName,
   type Turn,
-  toolOf,
+  toRecipient,
 } from "../conversation.ts";
 
 const MAX_NAME_LENGTH: number = 64;
 
 /** OpenAI's rule for a function's name, which others copy. */
-const plain = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_LENGTH) || "_";
+const sanitize = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_LENGTH) || "_";
 
 /** An upstream can be kept from calling a tool only by not being told of it. */
-export function narrowed(conversation: Conversation, recipients: readonly string[] | undefined): Conversation {
+export function restrictTools(conversation: Conversation, recipients: readonly string[] | undefined): Conversation {
   if (recipients === undefined) return conversation;
-  const kept = calleesOf(conversation).filter((callee) => recipients.includes(recipientOf(callee)));
+  const kept = listCallees(conversation).filter((callee) => recipients.includes(toRecipient(callee)));
   return {
     ...conversation,
-    builtins: conversation.builtins.filter((name) => kept.some((it) => it.kind === "builtin" && toolOf(it) === name)),
+    builtins: conversation.builtins.filter((name) =>
+      kept.some((it) => it.kind === "builtin" && serverToolName(it) === name),
+    ),
     hosted: conversation.hosted?.filter((tool) => kept.includes(tool)),
     functions: conversation.functions.filter((tool) => kept.includes(tool)),
   };
 }
 
 /** Unique function names, by recipient. In a clash, the client's own function keeps its name. */
-function namesOf(callees: readonly Callee[]): Map<string, string> {
+function assignNames(callees: readonly Callee[]): Map<string, string> {
   const isClients = (callee: Callee): number => Number(callee.kind !== "builtin" && callee.namespace === undefined);
   const [names, taken] = [new Map<string, string>(), new Set<string>()];
   for (const callee of callees.toSorted((a, b) => isClients(b) - isClients(a))) {
-    const wanted = plain(flatNameOf(callee));
+    const wanted = sanitize(flatName(callee));
     let name = wanted;
     for (let nth = 2; taken.has(name); nth += 1) name = `${wanted.slice(0, MAX_NAME_LENGTH - 6)}_${nth}`;
     taken.add(name);
-    names.set(recipientOf(callee), name);
+    names.set(toRecipient(callee), name);
   }
   return names;
 }
 
 /** Servers parse the arguments of earlier calls, and refuse the whole request if one is no JSON object. */
-function argumentsOf(callee: Callee, text: string): string {
-  const property = textPropertyOf(callee) ?? (isJsonObject(parseJson(text)) ? undefined : "invalid_arguments");
+function toJsonArguments(callee: Callee, text: string): string {
+  const property = textProperty(callee) ?? (isJsonObject(parseJson(text)) ? undefined : "invalid_arguments");
   return property === undefined ? text : text === "" ? "{}" : JSON.stringify({ [property]: text });
 }
 
-export class Offer {
+export class ChatMapping {
   /** The conversation that is sent, and that we count. Its only tools are plain functions. */
   readonly sent: Conversation;
   readonly #given: Conversation;
@@ -61,18 +63,20 @@ export class Offer {
 
   constructor(conversation: Conversation) {
     const { instructions, responseFormat, effort, date, forced, allowed } = conversation;
-    this.#given = narrowed(conversation, allowed);
-    this.#names = namesOf(calleesOf(conversation));
+    this.#given = restrictTools(conversation, allowed);
+    this.#names = assignNames(listCallees(conversation));
     // A server enforces the schema, but may not show it to the model.
     const told = [instructions, responseFormat && schemaInstruction(responseFormat)].filter(Boolean).join("\n\n");
-    const functions = this.#functions(narrowed(this.#given, forced));
+    const functions = this.#functions(restrictTools(this.#given, forced));
     this.sent = { instructions: told || undefined, effort, date, builtins: [], functions, turns: this.#turns() };
   }
 
   /** Undefined for a name that stands for none of the tools. */
   calleeOf(name: string): Callee | undefined {
-    const meant = calleesOf(this.#given).find((callee) => this.#nameOf(callee) === name.replace(/^functions\./, ""));
-    return meant ?? calleeOf(name, this.#given);
+    const meant = listCallees(this.#given).find(
+      (callee) => this.#wireName(callee) === name.replace(/^functions\./, ""),
+    );
+    return meant ?? findCallee(name, this.#given);
   }
 
   /** The name under which the tool at this Harmony recipient is offered. */
@@ -80,19 +84,19 @@ export class Offer {
     return this.#names.get(recipient) ?? recipient.replace(/^functions\./, "");
   }
 
-  #nameOf(callee: Callee): string {
-    return this.#names.get(recipientOf(callee)) ?? plain(flatNameOf(callee));
+  #wireName(callee: Callee): string {
+    return this.#names.get(toRecipient(callee)) ?? sanitize(flatName(callee));
   }
 
   /** A namespace's description, which for the browser says how to cite, goes with its first function. */
   #functions(toolbox: Conversation): ClientTool[] {
-    return calleesOf(toolbox).map((callee, index, all) => {
-      const { description, parameters = { type: "object", properties: {} } } = functionOf(callee);
+    return listCallees(toolbox).map((callee, index, all) => {
+      const { description, parameters = { type: "object", properties: {} } } = toFunctionTool(callee);
       const { namespace = "" } = callee;
       const about = isBrowser(callee) ? BUILTIN_NAMESPACES.browser.description : toolbox.namespaces?.get(namespace);
       const told = [all[index - 1]?.namespace !== namespace && about, description].filter(Boolean).join("\n\n");
       const { rule } = callee as ClientTool;
-      return { kind: "function", name: this.#nameOf(callee), description: told, parameters, rule };
+      return { kind: "function", name: this.#wireName(callee), description: told, parameters, rule };
     });
   }
 
@@ -107,8 +111,8 @@ export class Offer {
         return [turns[index + 1]?.kind === "call" ? { ...turn, channel: "commentary" } : turn];
       }
       if (!("callee" in turn)) return [turn];
-      const text = turn.kind === "call" ? argumentsOf(turn.callee, turn.text) : turn.text;
-      return [{ kind: turn.kind, callee: { kind: "function", name: this.#nameOf(turn.callee) }, text }];
+      const text = turn.kind === "call" ? toJsonArguments(turn.callee, turn.text) : turn.text;
+      return [{ kind: turn.kind, callee: { kind: "function", name: this.#wireName(turn.callee) }, text }];
     });
   }
 }

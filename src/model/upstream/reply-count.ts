@@ -1,8 +1,8 @@
 import type { RoundCounts } from "../../usage/counts.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
-import { type Chunk, hasOutput } from "./chunks.ts";
-import type { Reply } from "./reply.ts";
-import { latestOf, type Report } from "./report.ts";
+import { hasOutput, type UpstreamChunk } from "./chunks.ts";
+import type { UpstreamReply } from "./reply.ts";
+import { mergeUsage, type UpstreamUsage } from "./report.ts";
 
 /** Half of the interval at which the meter records a round's progress. */
 const RECOUNT_MS: number = 250;
@@ -16,9 +16,9 @@ export const unknownCounts = (ownInputTokens: number, toolOutputTokens: number):
 /** The counts that a round is billed by: the provider's usage, or else our count of its text, or else unknown. */
 export class ReplyCount {
   readonly #tokenizer: Tokenizer;
-  readonly #reply: Reply;
+  readonly #reply: UpstreamReply;
   readonly #prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">;
-  #report: Report | undefined;
+  #report: UpstreamUsage | undefined;
   #hasOutput: boolean = false;
   #own: { reasoning: number; other: number } = { reasoning: 0, other: 0 };
   /** How many characters of each text have been counted so far. */
@@ -26,7 +26,11 @@ export class ReplyCount {
   #recountAtMs: number = -Infinity;
   #reasoningChunks: number = 0;
 
-  constructor(tokenizer: Tokenizer, reply: Reply, prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">) {
+  constructor(
+    tokenizer: Tokenizer,
+    reply: UpstreamReply,
+    prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">,
+  ) {
     this.#tokenizer = tokenizer;
     this.#reply = reply;
     this.#prompt = prompt;
@@ -52,9 +56,9 @@ export class ReplyCount {
   }
 
   /** Call it with each chunk, after the chunk has been pushed to the reply. */
-  note(chunk: Chunk, nowMs: number): void {
+  note(chunk: UpstreamChunk, nowMs: number): void {
     if (!hasOutput(chunk)) {
-      this.#report = latestOf(this.#report, chunk.report);
+      this.#report = mergeUsage(this.#report, chunk.report);
       return;
     }
     this.#hasOutput = true;
@@ -85,8 +89,9 @@ export class ReplyCount {
   }
 
   async #count([thought = "", ...rest]: readonly string[]): Promise<{ reasoning: number; other: number }> {
-    const sizeOf = async (text: string): Promise<number> => (text ? (await this.#tokenizer.encode([text])).length : 0);
-    const [reasoning = 0, ...others] = await Promise.all([thought, ...rest].map(sizeOf));
+    const countText = async (text: string): Promise<number> =>
+      text ? (await this.#tokenizer.encode([text])).length : 0;
+    const [reasoning = 0, ...others] = await Promise.all([thought, ...rest].map(countText));
     return { reasoning, other: others.reduce((sum, size) => sum + size, 0) };
   }
 }

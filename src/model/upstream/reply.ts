@@ -1,11 +1,11 @@
 import type { Channel } from "../../../harmony/message.ts";
-import { inputOf } from "../as-functions.ts";
-import { type Callee, recipientOf, type Turn } from "../conversation.ts";
+import { unwrapInput } from "../as-functions.ts";
+import { type Callee, type Turn, toRecipient } from "../conversation.ts";
 import type { ScoredEvent, ScoredText } from "../logprobs.ts";
-import type { CallDelta, Chunk } from "./chunks.ts";
-import type { Offer } from "./offer.ts";
+import type { ToolCallChunk, UpstreamChunk } from "./chunks.ts";
+import type { ChatMapping } from "./offer.ts";
 
-interface Call extends Pick<CallDelta, "index" | "id"> {
+interface PartialCall extends Pick<ToolCallChunk, "index" | "id"> {
   name: string;
   arguments: string;
 }
@@ -16,18 +16,18 @@ const opening = (channel: Channel, recipient?: string): ScoredEvent => ({
 });
 
 /** Turns one round's chunks into the events that a token parser gives: messages that do not overlap, and one call. */
-export class Reply {
+export class UpstreamReply {
   reasoning: string = "";
   content: string = "";
-  readonly #calls: Call[] = [];
-  readonly #offer: Offer;
+  readonly #calls: PartialCall[] = [];
+  readonly #mapping: ChatMapping;
   #open: Channel | "call" | undefined;
   /** Content that is not shown yet: white space that may be all there is, or what came in the middle of the call. */
   #held: ScoredText[] = [];
   #shownArguments: number = 0;
 
-  constructor(offer: Offer) {
-    this.#offer = offer;
+  constructor(offer: ChatMapping) {
+    this.#mapping = offer;
   }
 
   /** The arguments of every call, including those that are not passed on. */
@@ -40,7 +40,7 @@ export class Reply {
     return this.#calls.length > 0 || this.#open === "call" ? "commentary" : this.#open;
   }
 
-  push({ reasoning, content, logprobs, calls }: Chunk, showsReasoning: boolean): ScoredEvent[] {
+  push({ reasoning, content, logprobs, calls }: UpstreamChunk, showsReasoning: boolean): ScoredEvent[] {
     this.reasoning += reasoning;
     this.content += content;
     const events: ScoredEvent[] = [];
@@ -54,7 +54,7 @@ export class Reply {
     // Only the client's functions are shown as they come. Other input has to be taken out of its JSON first.
     const [call] = this.#calls;
     if (call?.name && call.arguments.length > this.#shownArguments) {
-      if (this.#open === "call" || this.#calleeOf(call)?.kind === "function") {
+      if (this.#open === "call" || this.#findCallee(call)?.kind === "function") {
         events.push(...this.#enter("call"), { type: "text", delta: call.arguments.slice(this.#shownArguments) });
         this.#shownArguments = call.arguments.length;
       }
@@ -67,7 +67,7 @@ export class Reply {
     const events = this.#open === "call" ? this.#close(complete) : [];
     if (call === undefined || this.#held.some(({ delta }) => delta.trim() !== "")) events.push(...this.#release());
     if (complete && call !== undefined && this.#shownArguments === 0)
-      events.push(...this.#enter("call"), { type: "text", delta: this.#inputOf(call) });
+      events.push(...this.#enter("call"), { type: "text", delta: this.#readInput(call) });
     events.push(...this.#close(complete));
     return others.length > 0 ? [{ type: "repair", damage: "extra_call" }, ...events] : events;
   }
@@ -81,12 +81,12 @@ export class Reply {
     if (call === undefined || result === undefined)
       return [...said("commentary", this.reasoning), ...said("commentary", this.content)];
     const turns = [...said("analysis", this.reasoning), ...said("commentary", this.content)];
-    const callee = this.#calleeOf(call) ?? { kind: "function", name: call.name };
-    return [...turns, { kind: "call", callee, text: this.#inputOf(call) }, { kind: "result", callee, text: result }];
+    const callee = this.#findCallee(call) ?? { kind: "function", name: call.name };
+    return [...turns, { kind: "call", callee, text: this.#readInput(call) }, { kind: "result", callee, text: result }];
   }
 
   /** Some servers give no index, or the same one to every call. A new call then has a name and another id. */
-  #add({ index, id, function: given }: CallDelta): void {
+  #add({ index, id, function: given }: ToolCallChunk): void {
     let call = this.#calls.findLast((each) => typeof index !== "number" || each.index === index);
     if (call === undefined || (id && call.id && id !== call.id && given?.name)) {
       call = { index, id, name: "", arguments: "" };
@@ -97,12 +97,12 @@ export class Reply {
     call.arguments += given?.arguments ?? "";
   }
 
-  #calleeOf({ name }: Call): Callee | undefined {
-    return this.#offer.calleeOf(name);
+  #findCallee({ name }: PartialCall): Callee | undefined {
+    return this.#mapping.calleeOf(name);
   }
 
-  #inputOf(call: Call): string {
-    return inputOf(this.#calleeOf(call), call.arguments || "{}");
+  #readInput(call: PartialCall): string {
+    return unwrapInput(this.#findCallee(call), call.arguments || "{}");
   }
 
   #release(): ScoredEvent[] {
@@ -120,8 +120,8 @@ export class Reply {
     const closing = this.#close(true);
     this.#open = next;
     if (next !== "call") return [...closing, opening(next)];
-    const call = this.#calls[0] as Call;
-    const callee = this.#calleeOf(call);
-    return [...closing, opening("commentary", callee ? recipientOf(callee) : `functions.${call.name}`)];
+    const call = this.#calls[0] as PartialCall;
+    const callee = this.#findCallee(call);
+    return [...closing, opening("commentary", callee ? toRecipient(callee) : `functions.${call.name}`)];
   }
 }

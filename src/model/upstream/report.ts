@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { RoundCounts } from "../../usage/counts.ts";
 
-export type Report = Pick<RoundCounts, "inputTokens" | "cachedTokens" | "outputTokens" | "reasoningTokens">;
+export type UpstreamUsage = Pick<RoundCounts, "inputTokens" | "cachedTokens" | "outputTokens" | "reasoningTokens">;
 
 /** A larger figure cannot be one round's count, and its cost would overflow the ledger. */
 const count = z.int().min(0).max(1e9);
@@ -18,11 +18,11 @@ const USAGE = z.object({
   reasoning_tokens: maybe,
 });
 
-const partOf = (whole: number, part: number | null | undefined): number | null =>
+const clampPart = (whole: number, part: number | null | undefined): number | null =>
   typeof part === "number" ? Math.min(part, whole) : null;
 
 /** Undefined unless it gives both the prompt and the completion. */
-export function reportOf(given: unknown): Report | undefined {
+export function parseUsage(given: unknown): UpstreamUsage | undefined {
   const usage = given ? USAGE.safeParse(given).data : undefined;
   if (usage === undefined) return undefined;
   const { prompt_tokens: inputTokens, completion_tokens: completion, total_tokens: total } = usage;
@@ -33,14 +33,17 @@ export function reportOf(given: unknown): Report | undefined {
     reasoning && total === inputTokens + completion + reasoning ? completion + reasoning : completion;
   return {
     inputTokens,
-    cachedTokens: partOf(inputTokens, cached),
+    cachedTokens: clampPart(inputTokens, cached),
     outputTokens,
-    reasoningTokens: partOf(outputTokens, reasoning),
+    reasoningTokens: clampPart(outputTokens, reasoning),
   };
 }
 
 /** The later usage wins. If it only repeats the totals, the earlier cached and reasoning counts are kept. */
-export function latestOf(earlier: Report | undefined, later: Report | undefined): Report | undefined {
+export function mergeUsage(
+  earlier: UpstreamUsage | undefined,
+  later: UpstreamUsage | undefined,
+): UpstreamUsage | undefined {
   if (later === undefined || earlier === undefined) return later ?? earlier;
   return {
     ...later,

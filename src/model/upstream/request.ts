@@ -1,12 +1,12 @@
 /** The body of one round's request. Fields at their default are left out, since strict servers refuse unknown ones. */
-import { folded } from "../as-functions.ts";
+import { mergeTurns } from "../as-functions.ts";
 import type { Conversation } from "../conversation.ts";
 import type { Decoding } from "../transcript.ts";
 
 export type ReasoningField = "reasoning" | "reasoning_content";
 
 /** What differs between servers. */
-export interface Dialect {
+export interface ChatDialect {
   readonly model: string;
   readonly stream: boolean;
   readonly maxTokensField: "max_tokens" | "max_completion_tokens";
@@ -23,10 +23,10 @@ export interface ChatRound extends Decoding, Pick<Conversation, "responseFormat"
 /** The same in every request, so that the upstream's cache holds. Mistral's templates want nine letters or digits. */
 const callId = (nth: number): string => `call${String(nth).padStart(5, "0")}`;
 
-function messagesOf({ instructions, turns }: Conversation, reasoningField: ReasoningField): object[] {
+function renderMessages({ instructions, turns }: Conversation, reasoningField: ReasoningField): object[] {
   const messages: object[] = instructions === undefined ? [] : [{ role: "system", content: instructions }];
   let calls = 0;
-  for (const { turn, reasoning, content = "" } of folded(turns)) {
+  for (const { turn, reasoning, content = "" } of mergeTurns(turns)) {
     const { text } = turn;
     const said = { role: "assistant", content, [reasoningField]: reasoning };
     if (turn.kind === "assistant") messages.push(said);
@@ -64,11 +64,14 @@ function formatField({ responseFormat }: ChatRound): object | undefined {
   };
 }
 
-export function bodyOf(round: ChatRound, { model, stream, maxTokensField, reasoningField }: Dialect): object {
+export function buildChatBody(
+  round: ChatRound,
+  { model, stream, maxTokensField, reasoningField }: ChatDialect,
+): object {
   const { sent, sampling, topLogprobs } = round;
   return {
     model,
-    messages: messagesOf(sent, reasoningField),
+    messages: renderMessages(sent, reasoningField),
     stream,
     stream_options: stream ? { include_usage: true } : undefined,
     [maxTokensField]: round.maxTokens,

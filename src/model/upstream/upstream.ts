@@ -1,11 +1,18 @@
-import { type HttpFailure, passing } from "../../engine/remote/failures.ts";
-import type { Call, Replica } from "../../engine/remote/replica.ts";
+import { type HttpFailure, retryableError } from "../../engine/remote/failures.ts";
+import type { HttpCall, Replica } from "../../engine/remote/replica.ts";
 import type { Replicas } from "../../engine/remote/replicas.ts";
 import { parseJson } from "../../parse-json.ts";
-import { type Chunk, chunkOf, errorIn, failureOf, hasOutput, NOTHING } from "./chunks.ts";
-import { bodyOf, type ChatRound, type Dialect, type ReasoningField } from "./request.ts";
+import {
+  EMPTY_CHUNK,
+  hasOutput,
+  parseChatChunk,
+  parseErrorEvent,
+  toUpstreamError,
+  type UpstreamChunk,
+} from "./chunks.ts";
+import { buildChatBody, type ChatDialect, type ChatRound, type ReasoningField } from "./request.ts";
 
-export interface UpstreamTerms extends Omit<Dialect, "model" | "reasoningField"> {
+export interface UpstreamOptions extends Omit<ChatDialect, "model" | "reasoningField"> {
   /** What stands between a server's root and `/chat/completions`. */
   readonly basePath: string;
   readonly contextTokens: number;
@@ -17,13 +24,13 @@ export interface UpstreamTerms extends Omit<Dialect, "model" | "reasoningField">
 export class ChatUpstream {
   readonly contextTokens: number;
   readonly #replicas: Replicas;
-  readonly #terms: UpstreamTerms;
+  readonly #options: UpstreamOptions;
   /** Servers accept only their own field name, so reasoning is sent back under the name that it arrived in. */
   #reasoningField: ReasoningField = "reasoning";
 
-  constructor(replicas: Replicas, terms: UpstreamTerms) {
+  constructor(replicas: Replicas, terms: UpstreamOptions) {
     this.#replicas = replicas;
-    this.#terms = terms;
+    this.#options = terms;
     this.contextTokens = terms.contextTokens;
   }
 
@@ -35,12 +42,12 @@ export class ChatUpstream {
    * The first chunk signals that the round may have cost something, and no retry follows it. So an empty chunk is also
    * yielded on a cancellation after the request was sent, and on a reply that cannot be parsed.
    */
-  complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<Chunk> {
-    const { basePath, modelOn, ...dialect } = this.#terms;
+  complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<UpstreamChunk> {
+    const { basePath, modelOn, ...dialect } = this.#options;
     const { instructions, turns } = round.sent;
     const affinity = JSON.stringify([round.cacheOwner, instructions, turns[0]?.text]);
     return this.#replicas.attempts({ affinity, signal }, (replica) => {
-      const body = bodyOf(round, { ...dialect, model: modelOn(replica), reasoningField: this.#reasoningField });
+      const body = buildChatBody(round, { ...dialect, model: modelOn(replica), reasoningField: this.#reasoningField });
       return this.#attempt(replica, { path: `${basePath}/chat/completions`, body, signal });
     });
   }
@@ -49,38 +56,38 @@ export class ChatUpstream {
     this.#replicas.close();
   }
 
-  async *#attempt(replica: Replica, call: Call): AsyncGenerator<Chunk> {
+  async *#attempt(replica: Replica, call: HttpCall): AsyncGenerator<UpstreamChunk> {
     let isFinished = false;
     /** Usage without output is held back, since an attempt that has generated nothing may still be retried. */
-    let held: Chunk[] = [];
+    let held: UpstreamChunk[] = [];
     try {
-      for await (const chunk of this.#terms.stream ? streamed(replica, call) : whole(replica, call)) {
+      for await (const chunk of this.#options.stream ? readStream(replica, call) : readWhole(replica, call)) {
         this.#reasoningField = chunk.reasoningField ?? this.#reasoningField;
         isFinished ||= chunk.finish !== undefined;
         if (isFinished || hasOutput(chunk) || chunk.report?.outputTokens) yield* [...held.splice(0), chunk];
         else if (chunk.report !== undefined) held = [chunk];
         if (chunk.failure !== undefined) throw chunk.failure;
       }
-      if (!isFinished) throw passing(`The engine at ${replica.url} ended its reply without a finish_reason.`);
+      if (!isFinished) throw retryableError(`The engine at ${replica.url} ended its reply without a finish_reason.`);
     } catch (error) {
       const isCancelled = call.signal?.aborted === true;
-      if (isCancelled || (error as HttpFailure).status === 200) yield NOTHING;
+      if (isCancelled || (error as HttpFailure).status === 200) yield EMPTY_CHUNK;
       // A finished answer is kept even if the stream fails before its usage arrives.
       if (!isCancelled && !isFinished) throw error;
     }
   }
 }
 
-async function* streamed(replica: Replica, call: Call): AsyncGenerator<Chunk> {
+async function* readStream(replica: Replica, call: HttpCall): AsyncGenerator<UpstreamChunk> {
   const events = replica.events(call);
   let isDone = false;
   try {
     for (let step = await events.next(); !step.done; step = await events.next()) {
       const { event, data } = step.value;
-      if (event === "error") throw failureOf(errorIn(data), replica);
+      if (event === "error") throw toUpstreamError(parseErrorEvent(data), replica);
       isDone = data.trim() === "[DONE]";
-      if (isDone) return yield { ...NOTHING, finish: "stop" };
-      if (event !== "ping" && data.trim() !== "") yield chunkOf(parseJson(data), replica);
+      if (isDone) return yield { ...EMPTY_CHUNK, finish: "stop" };
+      if (event !== "ping" && data.trim() !== "") yield parseChatChunk(parseJson(data), replica);
     }
   } finally {
     // The connection can be used again only if the body is read to its end, and the round need not wait for that.
@@ -88,8 +95,8 @@ async function* streamed(replica: Replica, call: Call): AsyncGenerator<Chunk> {
   }
 }
 
-async function* whole(replica: Replica, call: Call): AsyncGenerator<Chunk> {
-  const chunk = chunkOf(await replica.json(call), replica);
+async function* readWhole(replica: Replica, call: HttpCall): AsyncGenerator<UpstreamChunk> {
+  const chunk = parseChatChunk(await replica.json(call), replica);
   const calls = chunk.calls.map((each, index) => ({ ...each, index }));
   yield { ...chunk, calls, finish: chunk.failure ? undefined : (chunk.finish ?? "stop") };
 }

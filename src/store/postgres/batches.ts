@@ -10,7 +10,7 @@ interface Waiting<Job, Result> {
 }
 
 /** Jobs that arrive while `run` is busy go into its next call together, in order, and so share one commit. */
-export function inBatches<Job, Result>(run: (jobs: Job[]) => Promise<Result[]>): (job: Job) => Promise<Result> {
+export function batchCalls<Job, Result>(run: (jobs: Job[]) => Promise<Result[]>): (job: Job) => Promise<Result> {
   const queue: Waiting<Job, Result>[] = [];
   let isBusy = false;
 

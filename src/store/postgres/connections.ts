@@ -1,13 +1,13 @@
 import { setTimeout } from "node:timers/promises";
 import pg from "pg";
-import { messageOf, RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
 import type { PostgresSettings, Statement } from "../database.ts";
 
 const CONNECT_MS: number = 5000;
 const RETRY_MS: number = 200;
 
 /** Transient SQLSTATEs: lost connection, deadlock, too many connections, restart, and a primary turned standby. */
-const PASSING: RegExp = /^(?:08|40|53300|57P0[1235]|25006)/;
+const TRANSIENT: RegExp = /^(?:08|40|53300|57P0[1235]|25006)/;
 
 /** The budgets need each statement to see what was committed while it waited, and a commit must be on disk. */
 const SESSION: string = `
@@ -22,7 +22,7 @@ for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) TYPES.se
 /** PostgreSQL's text cannot hold a NUL. What must be kept exactly is stored as JSON, which escapes it. */
 const storable = (value: unknown): unknown => (typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value);
 
-export async function rowsOf(
+export async function runQuery(
   client: pg.ClientBase,
   { sql, parameters }: Statement,
   limitMs?: number,
@@ -32,13 +32,14 @@ export async function rowsOf(
 }
 
 /** A host that has several addresses fails with one error for each, and no message of its own. */
-export const reasonOf = (error: unknown): string =>
-  messageOf(error instanceof AggregateError ? error.errors[0] : error);
+export const errorReason = (error: unknown): string =>
+  errorMessage(error instanceof AggregateError ? error.errors[0] : error);
 
-const isPassing = (error: unknown): boolean => !(error instanceof pg.DatabaseError) || PASSING.test(error.code ?? "");
+const isTransient = (error: unknown): boolean =>
+  !(error instanceof pg.DatabaseError) || TRANSIENT.test(error.code ?? "");
 
-export const failed = (error: unknown): RuntimeError =>
-  new RuntimeError({ code: "storage_failed", problem: `The database failed: ${reasonOf(error)}.` });
+export const storageError = (error: unknown): RuntimeError =>
+  new RuntimeError({ code: "storage_failed", problem: `The database failed: ${errorReason(error)}.` });
 
 /** A pool that waits out a restart of the database. Its errors never quote the URL, which may hold a password. */
 export class Connections {
@@ -77,19 +78,19 @@ export class Connections {
   }
 
   /** Retries `use` after a transient failure. The failed attempt may or may not have taken effect. */
-  async persistently<T>(use: (client: pg.ClientBase, limitMs: number) => Promise<T>): Promise<T> {
+  async withRetries<T>(use: (client: pg.ClientBase, limitMs: number) => Promise<T>): Promise<T> {
     const deadlineMs = performance.now() + this.#waitMs;
     for (;;) {
       try {
         return await this.once((client) => use(client, this.#waitMs));
       } catch (error) {
-        if (!isPassing(error) || this.#pool.ending) throw failed(error);
+        if (!isTransient(error) || this.#pool.ending) throw storageError(error);
         if (performance.now() > deadlineMs) {
           // Clients may see this message, and a system error's own message contains the database's address.
           const reason =
             error instanceof pg.DatabaseError
               ? error.message
-              : ((error as NodeJS.ErrnoException).code ?? reasonOf(error));
+              : ((error as NodeJS.ErrnoException).code ?? errorReason(error));
           const problem = `The database has been out of reach for ${this.#waitMs / 1000} s: ${reason}.`;
           throw new RuntimeError({ code: "ledger_unavailable", problem });
         }
@@ -110,7 +111,7 @@ export async function transaction(
   limitMs?: number,
 ): Promise<unknown[][]> {
   const all = [{ sql: "begin", parameters: [] }, ...statements, { sql: "commit", parameters: [] }];
-  const outcomes = await Promise.allSettled(all.map((statement) => rowsOf(client, statement, limitMs)));
+  const outcomes = await Promise.allSettled(all.map((statement) => runQuery(client, statement, limitMs)));
   const rows = outcomes.map((outcome) => {
     if (outcome.status === "rejected") throw outcome.reason;
     return outcome.value;

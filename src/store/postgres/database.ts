@@ -2,20 +2,20 @@ import { randomUUID } from "node:crypto";
 import { type Compilable, PostgresAdapter, PostgresIntrospector, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { RuntimeError } from "../../errors.ts";
-import { builderFor, type Database, type PostgresSettings, type Statement, statement } from "../database.ts";
+import { createBuilder, type Database, type PostgresSettings, type Statement, statement } from "../database.ts";
 import { migrate } from "../migrations.ts";
-import { Connections, reasonOf, rowsOf, transaction } from "./connections.ts";
+import { Connections, errorReason, runQuery, transaction } from "./connections.ts";
 import { Leases } from "./leases.ts";
-import { VERSION_1 } from "./version-1.ts";
+import { POSTGRES_V1 } from "./version-1.ts";
 
 /** Never change a migration that has been released. */
-const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1];
+const MIGRATIONS: readonly (readonly string[])[] = [POSTGRES_V1];
 
 /** Far longer than any write is retried for. */
 const RECEIPT_LIFE_MS: number = 3_600_000;
 const TIDY_EVERY_MS: number = 60_000;
 
-const sql: Database["sql"] = builderFor({
+const sql: Database["sql"] = createBuilder({
   createAdapter: () => new PostgresAdapter(),
   createIntrospector: (database) => new PostgresIntrospector(database),
   createQueryCompiler: () => new PostgresQueryCompiler(),
@@ -39,7 +39,7 @@ export async function openPostgres(url: string, settings: PostgresSettings): Pro
   } catch (error) {
     await connections.close();
     if (error instanceof RuntimeError) throw error;
-    const problem = `Cannot open the database ${location}: ${reasonOf(error)}.`;
+    const problem = `Cannot open the database ${location}: ${errorReason(error)}.`;
     const remedy = "Check that it is up, and the address, user and password in databaseUrl.";
     throw new RuntimeError({ code: "storage_failed", problem, remedy });
   }
@@ -51,14 +51,14 @@ export async function openPostgres(url: string, settings: PostgresSettings): Pro
     },
     read<Row>(query: Compilable<Row>, length?: "long"): Promise<Row[]> {
       const text = query.compile();
-      const rows = connections.persistently((client, limitMs) => rowsOf(client, text, length ? undefined : limitMs));
+      const rows = connections.withRetries((client, limitMs) => runQuery(client, text, length ? undefined : limitMs));
       return rows as Promise<Row[]>;
     },
-    write: writerOn(connections),
+    write: createWriter(connections),
     inTransaction: (use) =>
       connections.once(async (client) => {
         await client.query("begin");
-        await use((query) => rowsOf(client, query.compile()));
+        await use((query) => runQuery(client, query.compile()));
         await client.query("commit");
       }),
     lock: (name) => leases.take(name),
@@ -81,7 +81,7 @@ async function prepare(client: pg.ClientBase, location: string): Promise<void> {
     await client.query(`select pg_advisory_xact_lock(hashtext('runtime.migrations'));
       ${found.lacks_schema ? "create schema if not exists runtime;" : ""}
       create table if not exists runtime.migrations (version integer primary key)`);
-  const read = <Row>(query: Compilable<Row>): Promise<Row[]> => rowsOf(client, query.compile()) as Promise<Row[]>;
+  const read = <Row>(query: Compilable<Row>): Promise<Row[]> => runQuery(client, query.compile()) as Promise<Row[]>;
   await migrate({ location, sql, read, write: (queries) => transaction(client, compiled(queries)) }, MIGRATIONS);
 }
 
@@ -89,7 +89,7 @@ async function prepare(client: pg.ClientBase, location: string): Promise<void> {
  * If a connection is lost during a commit, the outcome is unknown. So each write inserts a receipt (an idempotency
  * key), and a retry that finds the receipt does nothing.
  */
-function writerOn(connections: Connections): Database["write"] {
+function createWriter(connections: Connections): Database["write"] {
   let tidiedAtMs = 0;
   return (queries) => {
     const nowMs = Date.now();
@@ -98,9 +98,9 @@ function writerOn(connections: Connections): Database["write"] {
     if (nowMs - tidiedAtMs > TIDY_EVERY_MS) {
       tidiedAtMs = nowMs;
       const tidying = statement("delete from receipts where made_ms < ?1", nowMs - RECEIPT_LIFE_MS).compile();
-      connections.once((client) => rowsOf(client, tidying, TIDY_EVERY_MS)).catch(() => undefined);
+      connections.once((client) => runQuery(client, tidying, TIDY_EVERY_MS)).catch(() => undefined);
     }
-    return connections.persistently((client, limitMs) =>
+    return connections.withRetries((client, limitMs) =>
       transaction(client, statements, limitMs).then(
         (rows) => rows.slice(1),
         (error: pg.DatabaseError) =>

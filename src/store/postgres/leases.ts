@@ -1,5 +1,5 @@
 import { type PostgresSettings, statement } from "../database.ts";
-import { Connections, reasonOf, rowsOf, transaction } from "./connections.ts";
+import { Connections, errorReason, runQuery, transaction } from "./connections.ts";
 
 const RENEWALS_PER_TERM: number = 10;
 
@@ -29,7 +29,7 @@ export class Leases {
   #held: { readonly id: string; readonly timer: NodeJS.Timeout } | undefined;
   #renewing: Promise<void> | undefined;
   /** The ids of the unexpired leases, as of the last renewal. */
-  #living: ReadonlySet<string> = new Set();
+  #liveLeases: ReadonlySet<string> = new Set();
   #renewedAtMs: number = 0;
   #lateAtMs: number = -Infinity;
   #failure: string | undefined;
@@ -52,7 +52,7 @@ export class Leases {
       statement(`delete from leases where ${LAPSED}`),
       statement(TAKE, id, this.#termSeconds),
     ].map((query) => query.compile());
-    const rows = await this.#own.persistently((client, limitMs) => transaction(client, queries, limitMs));
+    const rows = await this.#own.withRetries((client, limitMs) => transaction(client, queries, limitMs));
     const [{ chain }] = rows.at(-1) as [{ chain: number }];
     this.#renewedAtMs = performance.now();
     const renew = (): void => {
@@ -63,9 +63,9 @@ export class Leases {
   }
 
   async isHeld(id: string): Promise<boolean> {
-    if (this.#living.has(id)) return true;
+    if (this.#liveLeases.has(id)) return true;
     const query = statement(`select ${LAPSED} as has_lapsed from leases where id = ?1`, id).compile();
-    const [lease] = await this.#shared.persistently((client, limitMs) => rowsOf(client, query, limitMs));
+    const [lease] = await this.#shared.withRetries((client, limitMs) => runQuery(client, query, limitMs));
     // What has kept this process from renewing, such as a fail-over, may have kept the other from it too.
     const isInDoubt = this.#isLate || performance.now() - this.#lateAtMs < this.#termMs;
     return lease !== undefined && (isInDoubt || !(lease as { has_lapsed: boolean }).has_lapsed);
@@ -79,7 +79,7 @@ export class Leases {
       clearInterval(held.timer);
       await this.#renewing;
       const removal = statement("delete from leases where id = ?1", held.id).compile();
-      await this.#own.once((client) => rowsOf(client, removal, this.#termMs / 2)).catch(() => undefined);
+      await this.#own.once((client) => runQuery(client, removal, this.#termMs / 2)).catch(() => undefined);
     }
     await this.#own.close();
   }
@@ -95,12 +95,14 @@ export class Leases {
   async #renew(id: string, chain: number): Promise<void> {
     try {
       const renewal = statement(RENEW, id, chain, this.#termSeconds).compile();
-      const living = (await this.#own.once((client) => rowsOf(client, renewal, this.#termMs / 2))) as { id: string }[];
+      const living = (await this.#own.once((client) => runQuery(client, renewal, this.#termMs / 2))) as {
+        id: string;
+      }[];
       if (this.#isLate) this.#lateAtMs = performance.now();
-      this.#living = new Set(living.map((lease) => lease.id));
+      this.#liveLeases = new Set(living.map((lease) => lease.id));
       [this.#renewedAtMs, this.#failure] = [performance.now(), undefined];
     } catch (error) {
-      this.#failure = reasonOf(error);
+      this.#failure = errorReason(error);
     }
   }
 }

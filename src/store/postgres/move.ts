@@ -7,7 +7,7 @@ import { type Database, statement } from "../database.ts";
 import { Lease } from "../lease.ts";
 import { Ledger } from "../ledger.ts";
 import { LedgerReader } from "../ledger-reader.ts";
-import { failed } from "./connections.ts";
+import { storageError } from "./connections.ts";
 import type { Postgres } from "./database.ts";
 
 /** Rows per page for each table. A table comes after the tables that it references. */
@@ -26,7 +26,7 @@ const refusal = (problem: string, remedy: string): RuntimeError =>
 
 /** Copies everything or nothing. Nothing is removed from the source. */
 export async function move(source: Database, target: Postgres): Promise<Moved> {
-  await checkUnused(source);
+  await checkNotInUse(source);
   await new Ledger(source, new Lease(source)).recover();
   const ledger = new LedgerReader(source);
   const head = await ledger.head();
@@ -43,16 +43,16 @@ export async function move(source: Database, target: Postgres): Promise<Moved> {
     // A response may point to a position in a conversation whose item has since been deleted.
     const [last] = await source.read(statement("select seq from sqlite_sequence where name = 'items'"));
     if (last) await run(statement("select setval('items_position_seq', ?1)", (last as { seq: number }).seq));
-    await checkUnused(source);
+    await checkNotInUse(source);
     if ((await ledger.head())?.hash !== head?.hash)
       throw refusal(`${source.location} was written to meanwhile, so nothing was moved.`, "Run this again.");
     await run(statement(`analyze ledger, ${Object.keys(PAGE_ROWS)}`));
   });
-  await copying.catch((error: unknown) => Promise.reject(error instanceof RuntimeError ? error : failed(error)));
+  await copying.catch((error: unknown) => Promise.reject(error instanceof RuntimeError ? error : storageError(error)));
   return moved;
 }
 
-async function checkUnused(source: Database): Promise<void> {
+async function checkNotInUse(source: Database): Promise<void> {
   const folder = `${source.location}-leases`;
   for (const file of existsSync(folder) ? readdirSync(folder) : [])
     if (await source.isLocked(basename(file, ".lock")))

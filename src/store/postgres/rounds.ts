@@ -1,16 +1,16 @@
 import { type Database, statement } from "../database.ts";
-import { type Content, canonical } from "../entry.ts";
-import { type Lease, NOBODY } from "../lease.ts";
+import { canonicalJson, type EntryContent } from "../entry.ts";
+import { type Lease, NO_LEASE } from "../lease.ts";
 import {
-  type Opening,
-  type Rounds,
+  type KeyUsage,
+  type KeyUsageQuery,
+  type KeyUsageRow,
+  type Reservation,
+  type RoundStore,
   type Spending,
-  type Standing,
-  type StandingQuery,
-  type StandingRow,
-  standingOf,
+  toKeyUsage,
 } from "../rounds.ts";
-import { inBatches, MAX_BATCH } from "./batches.ts";
+import { batchCalls, MAX_BATCH } from "./batches.ts";
 
 /** A loose index scan: it skips from one lease to the next, however many rounds each has open. */
 const HOLDERS: string = `
@@ -24,7 +24,7 @@ const storable = (json: string): string =>
   json.replace(/\\(?:\\|u0000|ud[89a-f]..)/g, (found) => (found === "\\\\" ? found : "\ufffd"));
 
 /** One element of `write_rounds`'s list. */
-const change = (kind: string, { run_id, round }: Content, fields: object, content: string = "null"): string =>
+const change = (kind: string, { run_id, round }: EntryContent, fields: object, content: string = "null"): string =>
   storable(`${JSON.stringify({ kind, run_id, round, ...fields }).slice(0, -1)},"content":${content}}`);
 
 const reservation = (most: Spending | undefined): object => ({
@@ -32,57 +32,57 @@ const reservation = (most: Spending | undefined): object => ({
   pico_usd: most?.picoUsd.toString(),
 });
 
-function opening({ content, promptTokens, most }: Opening): string {
+function openChange({ content, promptTokens, most }: Reservation): string {
   const fields = { key: content.key, started_at: content.started_at, used_tokens: promptTokens, ...reservation(most) };
   return change("open", content, fields, JSON.stringify(content));
 }
 
-const withOpening = ({ reserved, recentRuns, recentTokens, ...rest }: Standing, opened: Opening): Standing => ({
+const addReservation = ({ reserved, recentRuns, recentTokens, ...rest }: KeyUsage, opened: Reservation): KeyUsage => ({
   ...rest,
   reserved: { tokens: reserved.tokens + opened.most.tokens, picoUsd: reserved.picoUsd + opened.most.picoUsd },
   recentRuns: recentRuns + (opened.isFirst ? 1 : 0),
   recentTokens: recentTokens + opened.promptTokens,
 });
 
-const nameOf = ({ key, budgetSince, recentSince }: StandingQuery): string => `${key} ${budgetSince} ${!recentSince}`;
+const queryKey = ({ key, budgetSince, recentSince }: KeyUsageQuery): string => `${key} ${budgetSince} ${!recentSince}`;
 
-interface Reserving extends Opening {
-  readonly query: StandingQuery;
+interface ReserveJob extends Reservation {
+  readonly query: KeyUsageQuery;
 }
 
 /** Each process appends to its own chain. These statements are idempotent, so they use `read`, which retries. */
-export class PostgresRounds implements Rounds {
+export class PostgresRounds implements RoundStore {
   readonly #database: Database;
   readonly #lease: Lease;
-  readonly #write: (change: string) => Promise<boolean> = inBatches((changes) =>
+  readonly #write: (change: string) => Promise<boolean> = batchCalls((changes) =>
     this.#writeAll(this.#lease.chain, changes),
   );
   /** Batched separately, so that the other writes never wait for another server's lock on a key. */
-  readonly #reserve: (job: Reserving) => Promise<Standing> = inBatches((jobs) => this.#reserveAll(jobs));
-  readonly standing: Rounds["standing"] = inBatches((queries) => this.#standings(queries, "standings(?1)"));
+  readonly #reserve: (job: ReserveJob) => Promise<KeyUsage> = batchCalls((jobs) => this.#reserveAll(jobs));
+  readonly standing: RoundStore["standing"] = batchCalls((queries) => this.#readKeyUsage(queries, "standings(?1)"));
 
   constructor(database: Database, lease: Lease) {
     this.#database = database;
     this.#lease = lease;
   }
 
-  async open(opened: Opening, query: StandingQuery | undefined): Promise<Standing | undefined> {
+  async open(opened: Reservation, query: KeyUsageQuery | undefined): Promise<KeyUsage | undefined> {
     if (query !== undefined) return this.#reserve({ ...opened, query });
-    await this.#write(opening(opened));
+    await this.#write(openChange(opened));
     return undefined;
   }
 
-  note(content: Content, usedTokens: number, spent: Spending | undefined): Promise<boolean> {
+  note(content: EntryContent, usedTokens: number, spent: Spending | undefined): Promise<boolean> {
     return this.#write(
       change("note", content, { used_tokens: usedTokens, ...reservation(spent) }, JSON.stringify(content)),
     );
   }
 
-  append(content: Content): Promise<boolean> {
-    return this.#write(change("append", content, {}, canonical(content, this.#lease.chain)));
+  append(content: EntryContent): Promise<boolean> {
+    return this.#write(change("append", content, {}, canonicalJson(content, this.#lease.chain)));
   }
 
-  async withdraw(content: Content): Promise<void> {
+  async withdraw(content: EntryContent): Promise<void> {
     await this.#write(change("withdraw", content, {}));
   }
 
@@ -93,18 +93,18 @@ export class PostgresRounds implements Rounds {
   /** The holder may only be disconnected. Its rounds are taken from it first, so that it can no longer update them. */
   async recover(holder: string): Promise<number> {
     const database = this.#database;
-    await database.read(statement("update open_rounds set lease_id = ?1 where lease_id = ?2", NOBODY, holder));
+    await database.read(statement("update open_rounds set lease_id = ?1 where lease_id = ?2", NO_LEASE, holder));
     const orphans = statement(
       `select chain, content from open_rounds where lease_id = ?1 order by chain, round limit ${MAX_BATCH}`,
-      NOBODY,
+      NO_LEASE,
     );
     for (let entered = 0; ; ) {
       const rows = (await database.read(orphans)) as { chain: number; content: string }[];
       if (rows[0] === undefined) return entered;
       // A run's rounds all go into one chain.
       const { chain } = rows[0];
-      const contents = rows.filter((row) => row.chain === chain).map((row): Content => JSON.parse(row.content));
-      const changes = contents.map((content) => change("recover", content, {}, canonical(content, chain)));
+      const contents = rows.filter((row) => row.chain === chain).map((row): EntryContent => JSON.parse(row.content));
+      const changes = contents.map((content) => change("recover", content, {}, canonicalJson(content, chain)));
       entered += (await this.#writeAll(chain, changes)).filter(Boolean).length;
     }
   }
@@ -116,16 +116,16 @@ export class PostgresRounds implements Rounds {
   }
 
   /** Each round's result includes the reservations of its key's earlier rounds in the batch. */
-  async #reserveAll(jobs: readonly Reserving[]): Promise<Standing[]> {
-    const standings = await this.#standings(
+  async #reserveAll(jobs: readonly ReserveJob[]): Promise<KeyUsage[]> {
+    const standings = await this.#readKeyUsage(
       jobs.map(({ query }) => query),
       "reserve_rounds(?2, ?3, ?4, ?1)",
-      ...[this.#lease.id, this.#lease.chain, `[${jobs.map(opening)}]`],
+      ...[this.#lease.id, this.#lease.chain, `[${jobs.map(openChange)}]`],
     );
-    const earlier = new Map<string, Opening[]>();
+    const earlier = new Map<string, Reservation[]>();
     return jobs.map((job, index) => {
       const ofKey = earlier.get(job.query.key) ?? [];
-      const standing = ofKey.reduce(withOpening, standings[index] as Standing);
+      const standing = ofKey.reduce(addReservation, standings[index] as KeyUsage);
       ofKey.push(job);
       earlier.set(job.query.key, ofKey);
       return standing;
@@ -133,11 +133,11 @@ export class PostgresRounds implements Rounds {
   }
 
   /** Looks each key up once per batch, with its earliest query's rate window, which errs on the strict side. */
-  async #standings(queries: readonly StandingQuery[], call: string, ...parameters: unknown[]): Promise<Standing[]> {
-    const distinct = new Map(queries.toReversed().map((query) => [nameOf(query), query]));
+  async #readKeyUsage(queries: readonly KeyUsageQuery[], call: string, ...parameters: unknown[]): Promise<KeyUsage[]> {
+    const distinct = new Map(queries.toReversed().map((query) => [queryKey(query), query]));
     const asking = statement(`select * from ${call} as found`, JSON.stringify([...distinct.values()]), ...parameters);
-    const rows = (await this.#database.read(asking)) as { found: StandingRow }[];
-    const byName = new Map([...distinct.keys()].map((name, index) => [name, rows[index]?.found as StandingRow]));
-    return queries.map((query) => standingOf(byName.get(nameOf(query)) as StandingRow));
+    const rows = (await this.#database.read(asking)) as { found: KeyUsageRow }[];
+    const byName = new Map([...distinct.keys()].map((name, index) => [name, rows[index]?.found as KeyUsageRow]));
+    return queries.map((query) => toKeyUsage(byName.get(queryKey(query)) as KeyUsageRow));
   }
 }

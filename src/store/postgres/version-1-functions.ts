@@ -8,7 +8,7 @@ const BY_INDEX: string =
 const opensRun = (it: string): string => `(${it}.round = 0 or ${it}.round = 1 and
   (select true from ledger zero where zero.run_id = ${it}.run_id and zero.round = 0) is null)`;
 
-const hashOf = (entry: string): string =>
+const hashSql = (entry: string): string =>
   `encode(sha256(convert_to(concat_ws(chr(10), ${entry}.sequence, ${entry}.previous_hash, change.content), 'UTF8')), 'hex')`;
 
 const TOKENS: string = "coalesce(input_tokens, 0) + coalesce(output_tokens, 0)";
@@ -77,13 +77,13 @@ begin
         and (select true from ledger where ${IS_ROUND}) is null;
       if not found then
         delete from open_rounds where ${IS_ROUND};
-        perform from ledger where change.kind = 'append' and ${IS_ROUND} and hash = ${hashOf("ledger")};
+        perform from ledger where change.kind = 'append' and ${IS_ROUND} and hash = ${hashSql("ledger")};
       else
         entry := json_populate_record(null::ledger, change.content);
         entry.chain := own_chain;
         entry.sequence := last.sequence + 1;
         entry.previous_hash := coalesce(last.hash, repeat('0', 64));
-        entry.hash := ${hashOf("entry")};
+        entry.hash := ${hashSql("entry")};
         entries := array_append(entries, entry);
         last := entry;
       end if;

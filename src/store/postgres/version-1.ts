@@ -10,7 +10,7 @@ const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output
 /** For a table whose rows are few, and all short-lived or often rewritten. */
 const CHURNING: string = "with (fillfactor = 50, autovacuum_vacuum_cost_delay = 0)";
 
-export const VERSION_1: readonly string[] = [
+export const POSTGRES_V1: readonly string[] = [
   `create table secrets (name ${TEXT} primary key, value text not null)`,
   `create table keys (
     name ${TEXT} primary key, secret_hash ${TEXT} not null unique, hint text not null, admin integer not null,

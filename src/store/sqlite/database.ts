@@ -1,10 +1,10 @@
 import { type Compilable, SqliteAdapter, SqliteIntrospector, SqliteQueryCompiler } from "kysely";
 import { RuntimeError } from "../../errors.ts";
 import { startThread } from "../../thread.ts";
-import { builderFor, type Database } from "../database.ts";
-import type { Batch, Job } from "./worker.ts";
+import { createBuilder, type Database } from "../database.ts";
+import type { Batch, SqliteJob } from "./worker.ts";
 
-const sql: Database["sql"] = builderFor({
+const sql: Database["sql"] = createBuilder({
   createAdapter: () => new SqliteAdapter(),
   createIntrospector: (database) => new SqliteIntrospector(database),
   createQueryCompiler: () => new SqliteQueryCompiler(),
@@ -25,10 +25,10 @@ export async function openSqlite(path: string): Promise<Database> {
     ...{ kind: "sqlite", location: path, sql, progressMs: 500, fault: undefined },
     read: async <Row>(query: Compilable<Row>) => (await run([query], "read"))[0] as Row[],
     write: (queries) => run(queries, "write"),
-    lock: (name) => thread.ask({ kind: "lock", name } satisfies Job).then(() => 0),
-    isLocked: (name) => thread.ask({ kind: "isLocked", name } satisfies Job),
+    lock: (name) => thread.ask({ kind: "lock", name } satisfies SqliteJob).then(() => 0),
+    isLocked: (name) => thread.ask({ kind: "isLocked", name } satisfies SqliteJob),
     async close(): Promise<void> {
-      await Promise.allSettled([thread.ask({ kind: "close" } satisfies Job)]);
+      await Promise.allSettled([thread.ask({ kind: "close" } satisfies SqliteJob)]);
       await thread.close();
     },
   };

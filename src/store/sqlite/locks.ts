@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 
 export class Locks {
   readonly #folder: string;
@@ -14,21 +14,21 @@ export class Locks {
 
   take(name: string): void {
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    const file = new DatabaseSync(this.#pathOf(name));
+    const file = new DatabaseSync(this.#lockPath(name));
     this.#held.set(name, file);
     file.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
   }
 
   /** A released lock is never taken again, so this also removes its file. */
   isHeld(name: string): boolean {
-    const path = this.#pathOf(name);
+    const path = this.#lockPath(name);
     if (!existsSync(path)) return false;
     let file: DatabaseSyncInstance | undefined;
     try {
       file = new DatabaseSync(path, { readOnly: true, timeout: 0 });
       file.exec("PRAGMA schema_version");
     } catch (error) {
-      if (/locked/.test(messageOf(error))) return true;
+      if (/locked/.test(errorMessage(error))) return true;
       if (existsSync(path)) throw error;
     } finally {
       file?.close();
@@ -40,13 +40,13 @@ export class Locks {
   releaseAll(): void {
     for (const [name, file] of this.#held) {
       file.close();
-      rmSync(this.#pathOf(name), { force: true });
+      rmSync(this.#lockPath(name), { force: true });
     }
     this.#held.clear();
   }
 
   /** Names are read from the database, and must not lead out of the folder. */
-  #pathOf(name: string): string {
+  #lockPath(name: string): string {
     return join(this.#folder, `${encodeURIComponent(name)}.lock`);
   }
 }

@@ -1,15 +1,15 @@
 import type { Compilable } from "kysely";
 import { type Database, statement } from "../database.ts";
-import { CONTENT_FIELDS, type Content, canonical, NO_HASH } from "../entry.ts";
+import { CONTENT_FIELDS, canonicalJson, type EntryContent, NO_HASH } from "../entry.ts";
 import type { Lease } from "../lease.ts";
 import {
-  type Opening,
-  type Rounds,
+  type KeyUsage,
+  type KeyUsageQuery,
+  type KeyUsageRow,
+  type Reservation,
+  type RoundStore,
   type Spending,
-  type Standing,
-  type StandingQuery,
-  type StandingRow,
-  standingOf,
+  toKeyUsage,
 } from "../rounds.ts";
 
 const IS_ROUND: string = "run_id = ? and round = ?";
@@ -43,11 +43,11 @@ const STANDING: string = `
       total(used_tokens) as used_tokens
       from open_rounds where key = ?1) held`;
 
-const standingStatement = ({ key, budgetSince, recentSince }: StandingQuery): Compilable =>
+const keyUsageSql = ({ key, budgetSince, recentSince }: KeyUsageQuery): Compilable =>
   statement(STANDING, key, budgetSince, recentSince ?? null);
 
 /** SQLite allows only one writer at a time anyway, so every entry goes into chain 0. */
-export class SqliteRounds implements Rounds {
+export class SqliteRounds implements RoundStore {
   readonly #database: Database;
   readonly #lease: Lease;
 
@@ -56,27 +56,27 @@ export class SqliteRounds implements Rounds {
     this.#lease = lease;
   }
 
-  async standing(query: StandingQuery): Promise<Standing> {
-    const [row] = await this.#database.read(standingStatement(query));
-    return standingOf(row as StandingRow);
+  async standing(query: KeyUsageQuery): Promise<KeyUsage> {
+    const [row] = await this.#database.read(keyUsageSql(query));
+    return toKeyUsage(row as KeyUsageRow);
   }
 
   async open(
-    { content, isFirst, promptTokens, most }: Opening,
-    query: StandingQuery | undefined,
-  ): Promise<Standing | undefined> {
+    { content, isFirst, promptTokens, most }: Reservation,
+    query: KeyUsageQuery | undefined,
+  ): Promise<KeyUsage | undefined> {
     const opening = statement(
       `insert into open_rounds (run_id, round, lease_id, key, started_at, opens_run, is_generating, used_tokens, tokens, pico_usd, content)
        values (?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?)`,
       ...[content.run_id, content.round, this.#lease.id, content.key, content.started_at, Number(isFirst)],
       ...[promptTokens, most.tokens, most.picoUsd, JSON.stringify(content)],
     );
-    const [rows] = await this.#database.write(query ? [standingStatement(query), opening] : [opening]);
-    return query && standingOf(rows?.[0] as StandingRow);
+    const [rows] = await this.#database.write(query ? [keyUsageSql(query), opening] : [opening]);
+    return query && toKeyUsage(rows?.[0] as KeyUsageRow);
   }
 
   /** A lease here ends only with its process, so nobody else can have taken the round. */
-  async note(content: Content, usedTokens: number, spent: Spending | undefined): Promise<boolean> {
+  async note(content: EntryContent, usedTokens: number, spent: Spending | undefined): Promise<boolean> {
     const round = [usedTokens, JSON.stringify(content), content.run_id, content.round];
     const update = `used_tokens = ?, content = ? where ${IS_ROUND}`;
     await this.#database.write([
@@ -90,18 +90,18 @@ export class SqliteRounds implements Rounds {
     return true;
   }
 
-  async append(content: Content): Promise<boolean> {
+  async append(content: EntryContent): Promise<boolean> {
     const values = CONTENT_FIELDS.map((field) =>
       field === "repairs" ? JSON.stringify(content[field]) : (content[field] ?? null),
     );
     const [, removed] = await this.#database.write([
-      statement(APPEND, canonical(content, 0), ...values, content.run_id, content.round),
+      statement(APPEND, canonicalJson(content, 0), ...values, content.run_id, content.round),
       this.#removal(content),
     ]);
     return removed?.length === 1;
   }
 
-  async withdraw(content: Content): Promise<void> {
+  async withdraw(content: EntryContent): Promise<void> {
     await this.#database.write([this.#removal(content)]);
   }
 
@@ -116,7 +116,7 @@ export class SqliteRounds implements Rounds {
     return (await Promise.all(rows.map(({ content }) => this.append(JSON.parse(content))))).filter(Boolean).length;
   }
 
-  #removal({ run_id, round }: Content): Compilable {
+  #removal({ run_id, round }: EntryContent): Compilable {
     return statement(`delete from open_rounds where ${IS_ROUND} returning round`, run_id, round);
   }
 }

@@ -6,8 +6,8 @@ import { setTimeout } from "node:timers/promises";
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from "@photostructure/sqlite";
 import { LRUCache } from "lru-cache";
-import { messageOf } from "../../errors.ts";
-import type { Reply } from "../../thread.ts";
+import { errorMessage } from "../../errors.ts";
+import type { ThreadReply } from "../../thread.ts";
 import { Locks } from "./locks.ts";
 
 export interface Batch {
@@ -15,7 +15,8 @@ export interface Batch {
   readonly statements: readonly { readonly sql: string; readonly parameters: readonly unknown[] }[];
 }
 
-export type Job = Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" };
+export type SqliteJob =
+  Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" };
 
 const LOCK_WAIT_MS: number = 10_000;
 const MAX_GROUP: number = 1024;
@@ -35,7 +36,7 @@ async function open(path: string): Promise<DatabaseSyncInstance> {
       opened.exec("PRAGMA journal_mode = WAL");
       break;
     } catch (error) {
-      if (!/locked/.test(messageOf(error)) || waitedMs >= LOCK_WAIT_MS) throw error;
+      if (!/locked/.test(errorMessage(error)) || waitedMs >= LOCK_WAIT_MS) throw error;
       await setTimeout(20);
     }
   }
@@ -52,14 +53,14 @@ const prepared: LRUCache<string, StatementSyncInstance> = new LRUCache({
   memoMethod: (sql: string) => database.prepare(sql),
 });
 
-const failure = (error: unknown): Reply<never> => ({
-  failure: { code: "storage_failed", problem: `The database failed: ${messageOf(error)}.` },
+const failure = (error: unknown): ThreadReply<never> => ({
+  failure: { code: "storage_failed", problem: `The database failed: ${errorMessage(error)}.` },
 });
 
-const rowsOf = ({ statements }: Batch): unknown[][] =>
+const runBatch = ({ statements }: Batch): unknown[][] =>
   statements.map(({ sql, parameters }) => prepared.memo(sql).all(...parameters));
 
-const isBatch = (job: Job | undefined): job is Batch => job !== undefined && "statements" in job;
+const isBatch = (job: SqliteJob | undefined): job is Batch => job !== undefined && "statements" in job;
 
 function close(): void {
   locks.releaseAll();
@@ -68,9 +69,9 @@ function close(): void {
   database.close();
 }
 
-function alone(job: Job): Reply<unknown> {
+function runAlone(job: SqliteJob): ThreadReply<unknown> {
   try {
-    if (isBatch(job)) return { value: rowsOf(job) };
+    if (isBatch(job)) return { value: runBatch(job) };
     if (job.kind === "close") return { value: close() };
     return { value: job.kind === "lock" ? locks.take(job.name) : locks.isHeld(job.name) };
   } catch (error) {
@@ -79,13 +80,13 @@ function alone(job: Job): Reply<unknown> {
 }
 
 /** Commits the batches together. One that fails is rolled back alone, unless its failure aborted the transaction. */
-function together(batches: readonly Batch[]): Reply<unknown>[] {
+function commitGroup(batches: readonly Batch[]): ThreadReply<unknown>[] {
   try {
     database.exec("BEGIN IMMEDIATE");
     const replies = batches.map((batch) => {
       prepared.memo("SAVEPOINT batch").run();
       try {
-        return { value: rowsOf(batch) };
+        return { value: runBatch(batch) };
       } catch (error) {
         if (!database.isTransaction) throw error;
         database.exec("ROLLBACK TO batch");
@@ -102,21 +103,21 @@ function together(batches: readonly Batch[]): Reply<unknown>[] {
   }
 }
 
-port.on("message", (first: Job) => {
+port.on("message", (first: SqliteJob) => {
   const group: Batch[] = [];
-  let job: Job | undefined = first;
+  let job: SqliteJob | undefined = first;
   while (isBatch(job)) {
     group.push(job);
     job = group.length < MAX_GROUP ? receiveMessageOnPort(port)?.message : undefined;
   }
-  const written = group.some(({ kind }) => kind === "write") ? together(group) : [];
+  const written = group.some(({ kind }) => kind === "write") ? commitGroup(group) : [];
   const replies = group.map((batch, index) => {
     const reply = written[index];
     // A read can still be answered when the commit that it shared has failed, as on a full disk.
-    return reply === undefined || (batch.kind === "read" && "failure" in reply) ? alone(batch) : reply;
+    return reply === undefined || (batch.kind === "read" && "failure" in reply) ? runAlone(batch) : reply;
   });
   // Posting each reply separately would take a tenth of this thread's time.
   port.postMessage(replies);
-  if (job !== undefined) port.postMessage(alone(job));
+  if (job !== undefined) port.postMessage(runAlone(job));
 });
-port.postMessage({ value: undefined } satisfies Reply<undefined>);
+port.postMessage({ value: undefined } satisfies ThreadReply<undefined>);

@@ -1,9 +1,9 @@
 /** The price files of LiteLLM, OpenRouter and models.dev. They list many providers' models, with no dates. */
 import { basename, extname } from "node:path";
 import type { Price } from "../cost.ts";
-import { invalidPrices, PER_MILLION, priceOf, type Quote } from "./quote.ts";
+import { invalidPrices, PER_MILLION, parsePrice, type Quote } from "./quote.ts";
 
-export interface Listing {
+export interface PriceListing {
   readonly id: string;
   readonly provider?: unknown;
   readonly quote: Quote;
@@ -13,17 +13,17 @@ type Fields = Readonly<Record<string, unknown>>;
 
 const MAX_NAMED: number = 12;
 
-const fieldsOf = (value: unknown): Fields => (typeof value === "object" && value !== null ? (value as Fields) : {});
-const childrenOf = (value: unknown): [string, Fields][] =>
-  Object.entries(fieldsOf(value)).map(([name, child]) => [name, fieldsOf(child)]);
+const asFields = (value: unknown): Fields => (typeof value === "object" && value !== null ? (value as Fields) : {});
+const listChildren = (value: unknown): [string, Fields][] =>
+  Object.entries(asFields(value)).map(([name, child]) => [name, asFields(child)]);
 
-const numberOf = (rate: unknown): number => (typeof rate === "object" ? Number.NaN : Number(rate));
+const toNumber = (rate: unknown): number => (typeof rate === "object" ? Number.NaN : Number(rate));
 
 /** These files write 0 for reasoning that has no price of its own, and is billed as output. */
-const unlessZero = (rate: unknown): unknown => (numberOf(rate) === 0 ? undefined : rate);
+const unlessZero = (rate: unknown): unknown => (toNumber(rate) === 0 ? undefined : rate);
 
-const liteLlm = (data: Fields): Listing[] =>
-  childrenOf(data)
+const liteLlm = (data: Fields): PriceListing[] =>
+  listChildren(data)
     .filter(([, model]) => "input_cost_per_token" in model || "litellm_provider" in model)
     .map(([id, model]) => ({
       id,
@@ -38,50 +38,50 @@ const liteLlm = (data: Fields): Listing[] =>
       },
     }));
 
-const openRouter = (data: Fields): Listing[] =>
-  childrenOf(Array.isArray(data) ? data : data.data)
+const openRouter = (data: Fields): PriceListing[] =>
+  listChildren(Array.isArray(data) ? data : data.data)
     .filter(([, model]) => "pricing" in model && typeof model.id !== "object")
     .map(([, { id, pricing }]) => {
-      const { prompt, completion, input_cache_read: cached, internal_reasoning } = fieldsOf(pricing);
+      const { prompt, completion, input_cache_read: cached, internal_reasoning } = asFields(pricing);
       // A router, whose price depends on the model that it picks, has -1.
-      const rates = numberOf(prompt) === -1 ? {} : { input: prompt, cached, output: completion };
+      const rates = toNumber(prompt) === -1 ? {} : { input: prompt, cached, output: completion };
       const quote = { source: `openrouter:${id}`, perDigits: 0, ...rates, reasoning: unlessZero(internal_reasoning) };
       return { id: String(id), quote };
     });
 
-function modelsDevListing(id: string, cost: unknown, provider?: string): Listing {
-  const { input, output, reasoning, cache_read: cached } = fieldsOf(cost);
+function modelsDevListing(id: string, cost: unknown, provider?: string): PriceListing {
+  const { input, output, reasoning, cache_read: cached } = asFields(cost);
   const rates = { input, cached, output, reasoning: unlessZero(reasoning) };
   return { id, provider, quote: { source: `models.dev:${id}`, perDigits: PER_MILLION, ...rates } };
 }
 
 /** Reads models.dev's `api.json`, or one of its single-model files, which is named after the model. */
-const modelsDev = (data: Fields, path: string): Listing[] =>
+const modelsDev = (data: Fields, path: string): PriceListing[] =>
   "cost" in data
     ? [modelsDevListing(basename(path, extname(path)), data.cost)]
-    : childrenOf(data).flatMap(([provider, { models }]) =>
-        childrenOf(models).map(([id, { cost }]) => modelsDevListing(`${provider}/${id}`, cost, provider)),
+    : listChildren(data).flatMap(([provider, { models }]) =>
+        listChildren(models).map(([id, { cost }]) => modelsDevListing(`${provider}/${id}`, cost, provider)),
       );
 
 /** Empty if the file is in none of the three formats. */
-export const listingsOf = (data: unknown, path: string): Listing[] =>
-  [liteLlm, openRouter, modelsDev].map((read) => read(fieldsOf(data), path)).find(({ length }) => length > 0) ?? [];
+export const parseListings = (data: unknown, path: string): PriceListing[] =>
+  [liteLlm, openRouter, modelsDev].map((read) => read(asFields(data), path)).find(({ length }) => length > 0) ?? [];
 
-const lastPartOf = (id: string): string => id.slice(id.lastIndexOf("/") + 1).toLowerCase();
-const ratesOf = ({ input, cached, output, reasoning }: Price): string => [input, cached, output, reasoning].join();
+const bareModelName = (id: string): string => id.slice(id.lastIndexOf("/") + 1).toLowerCase();
+const ratesKey = ({ input, cached, output, reasoning }: Price): string => [input, cached, output, reasoning].join();
 
 /** `from` is a provider, or the id of one listing. Throws if the matching listings have different prices. */
-export function listedPrice(
-  listings: readonly Listing[],
+export function findPrice(
+  listings: readonly PriceListing[],
   model: string,
   from: string | null,
   path: string,
 ): Price | undefined {
-  const named = listings.filter(({ id }) => lastPartOf(id) === lastPartOf(model));
+  const named = listings.filter(({ id }) => bareModelName(id) === bareModelName(model));
   const exact = listings.filter(({ id }) => id === (from ?? model));
-  const isFrom = ({ id, provider }: Listing): boolean =>
+  const isFrom = ({ id, provider }: PriceListing): boolean =>
     from === null || provider === from || id.startsWith(`${from}/`);
-  const ids = (among: readonly Listing[]): string =>
+  const ids = (among: readonly PriceListing[]): string =>
     [...among.slice(0, MAX_NAMED).map(({ id }) => id), ...(among.length > MAX_NAMED ? ["…"] : [])].join(", ");
 
   const fitting = exact.length > 0 ? exact : named.filter(isFrom);
@@ -89,8 +89,8 @@ export function listedPrice(
     const remedy = named.length > 0 ? `For ${model} it has ${ids(named)}.` : "Check --price-from.";
     throw invalidPrices(`${path} has no provider or model ${JSON.stringify(from)}.`, remedy);
   }
-  const prices = fitting.flatMap(({ id, quote }) => priceOf(quote, `${id} in ${path}`) ?? []);
-  if (new Set(prices.map(ratesOf)).size <= 1) return prices[0];
+  const prices = fitting.flatMap(({ id, quote }) => parsePrice(quote, `${id} in ${path}`) ?? []);
+  if (new Set(prices.map(ratesKey)).size <= 1) return prices[0];
   const problem = `${path} has ${prices.length} different prices for ${model}: ${ids(fitting)}.`;
   throw invalidPrices(problem, "Pick one with --price-from, by its provider or its id.");
 }

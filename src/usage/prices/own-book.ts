@@ -1,8 +1,8 @@
 import { DateTime } from "luxon";
 import { z } from "zod";
-import { firstFault } from "../../validate.ts";
+import { firstIssue } from "../../validate.ts";
 import type { Price } from "../cost.ts";
-import { invalidPrices, PER_MILLION, priceOf } from "./quote.ts";
+import { invalidPrices, PER_MILLION, parsePrice } from "./quote.ts";
 
 const dollars = z.union([z.number(), z.string()]);
 const instant = z.string().transform((text, context) => {
@@ -38,7 +38,7 @@ export interface DatedPrice extends Price {
 export function readOwnBook(data: unknown, path: string): Map<string, DatedPrice[]> {
   const parsed = BOOK.safeParse(data);
   if (!parsed.success) {
-    const fault = firstFault(parsed.error.issues);
+    const fault = firstIssue(parsed.error.issues);
     throw invalidPrices(`${fault.path === "" ? path : `${fault.path} in ${path}`}: ${fault.message}.`);
   }
   const book = new Map<string, DatedPrice[]>();
@@ -48,7 +48,7 @@ export function readOwnBook(data: unknown, path: string): Map<string, DatedPrice
     const later = book.get(model) ?? [];
     if (later.at(-1)?.effective === effective)
       throw invalidPrices(`${path} has two prices for ${model} from ${effective}.`, "Keep one.");
-    later.push({ ...(priceOf(quote, `${model} in ${path}`) as Price), effective });
+    later.push({ ...(parsePrice(quote, `${model} in ${path}`) as Price), effective });
     book.set(model, later);
   }
   return book;

@@ -1,12 +1,12 @@
 import { extname } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { parse as parseYaml } from "yaml";
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 import { packagePath } from "../../package-path.ts";
 import { parseJson } from "../../parse-json.ts";
 import { readText } from "../../text-file.ts";
 import type { Price } from "../cost.ts";
-import { listedPrice, listingsOf } from "./catalogues.ts";
+import { findPrice, parseListings } from "./catalogues.ts";
 import { readOwnBook } from "./own-book.ts";
 import { invalidPrices } from "./quote.ts";
 
@@ -19,26 +19,26 @@ export interface PriceSettings {
   readonly priceFrom: string | null;
 }
 
-async function dataIn(path: string): Promise<unknown> {
+async function readPriceFile(path: string): Promise<unknown> {
   const kind = extname(path).slice(1).toUpperCase();
   try {
     const text = await readText(path);
     if (kind === "TOML") return parseToml(text);
     return kind === "JSON" ? JSON.parse(text) : (parseJson(text) ?? parseYaml(text, { logLevel: "error" }));
   } catch (error) {
-    const reason = messageOf(error).replace(/(column \d+):.*/s, "$1");
+    const reason = errorMessage(error).replace(/(column \d+):.*/s, "$1");
     throw invalidPrices(`Cannot read ${path} as UTF-8 ${["JSON", "TOML"].includes(kind) ? kind : "YAML"}: ${reason}.`);
   }
 }
 
 export async function loadPrices({ prices, priceFrom }: PriceSettings): Promise<PriceBook> {
   const path = prices ?? packagePath("config/prices.yaml");
-  const data = await dataIn(path);
-  const listings = listingsOf(data, path);
+  const data = await readPriceFile(path);
+  const listings = parseListings(data, path);
   if (listings.length > 0) {
     const found = new Map<string, Price | undefined>();
     return (model) => {
-      if (!found.has(model)) found.set(model, listedPrice(listings, model, priceFrom, path));
+      if (!found.has(model)) found.set(model, findPrice(listings, model, priceFrom, path));
       return found.get(model);
     };
   }

@@ -1,6 +1,6 @@
 import { RuntimeError } from "../../errors.ts";
 import type { Price } from "../cost.ts";
-import { picoUsdOf } from "../money.ts";
+import { parseUsd } from "../money.ts";
 
 /** Keeps any round's cost within the 64 bits that the database has for it. */
 const MAX_TOKEN_PICO_USD: bigint = 10n ** 11n;
@@ -23,9 +23,9 @@ export interface Quote {
 }
 
 /** Undefined unless both input and output have a rate. Cached and reasoning tokens default to those rates. */
-export function priceOf(quote: Quote, where: string): Price | undefined {
+export function parsePrice(quote: Quote, where: string): Price | undefined {
   const rate = (name: string, value: unknown, perDigits: number, most: bigint): bigint => {
-    const picoUsd = typeof value === "string" || typeof value === "number" ? picoUsdOf(value, perDigits) : undefined;
+    const picoUsd = typeof value === "string" || typeof value === "number" ? parseUsd(value, perDigits) : undefined;
     // YAML's aliases can make a table that holds itself.
     const shown = typeof value === "object" ? "a list or a table" : JSON.stringify(value);
     const subject = `The ${name} rate of ${where}, ${shown},`;

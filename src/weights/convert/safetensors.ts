@@ -1,6 +1,6 @@
 import { open, stat } from "node:fs/promises";
 import { z } from "zod";
-import { messageOf } from "../../errors.ts";
+import { errorMessage } from "../../errors.ts";
 import { damagedModel } from "../errors.ts";
 import { widenHalves } from "../float16.ts";
 
@@ -37,7 +37,7 @@ export async function listTensors(path: string): Promise<Map<string, StoredTenso
     const { __metadata__, ...header } = JSON.parse(Buffer.from(await readRange(path, 8, dataStart - 8)).toString());
     entries = z.record(z.string(), ENTRY).parse(header);
   } catch (error) {
-    const reason = messageOf(error instanceof z.ZodError ? z.prettifyError(error) : error);
+    const reason = errorMessage(error instanceof z.ZodError ? z.prettifyError(error) : error);
     throw damagedModel(path, `has no readable safetensors header (${reason})`);
   }
   const tensors = new Map<string, StoredTensor>();

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { z } from "zod";
 import { createRuntime, defineFunction } from "../../../src/index.ts";
 import { createLog } from "../../../src/runtime/assemble.ts";
-import { connectTokens } from "../../../src/runtime/assemble-remote.ts";
+import { connectTokenEngine } from "../../../src/runtime/assemble-remote.ts";
 import { loadSettings } from "../../../src/settings/load.ts";
 import { hasLlamaServer, startLlamaServer } from "../../support/llama-server.ts";
 
@@ -14,7 +14,7 @@ describe.runIf(hasLlamaServer)("llama.cpp's server (needs TEST_LLAMA_SERVER)", (
     it.server = await startLlamaServer(["-c", "1024"]);
     it.options = { engine: "llamacpp", engineUrl: [it.server.url], model: "small", tools: [] };
     it.runtime = await createRuntime(it.options);
-    it.model = await connectTokens(await loadSettings(it.options, process.env), createLog("silent"));
+    it.model = await connectTokenEngine(await loadSettings(it.options, process.env), createLog("silent"));
   }, 600_000);
   afterAll(() =>
     Promise.all([it.runtime, it.model?.engine, it.model?.tokenizer, it.server].map((part) => part?.close())),

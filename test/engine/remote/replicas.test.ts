@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { passing, retryAfterOf } from "../../../src/engine/remote/failures.ts";
+import { parseRetryAfter, retryableError } from "../../../src/engine/remote/failures.ts";
 import { Replicas } from "../../../src/engine/remote/replicas.ts";
 import { RuntimeError } from "../../../src/errors.ts";
 import { loopback, sendEvent, sendJson } from "../../support/loopback.ts";
@@ -34,7 +34,7 @@ async function pool(servers, options = {}) {
   onTestFinished(() => replicas.close());
   async function* words(events) {
     for await (const { data } of events) {
-      if (data.startsWith("error")) throw passing(data);
+      if (data.startsWith("error")) throw retryableError(data);
       yield data;
     }
   }
@@ -117,7 +117,7 @@ test("Retry-After is waited for, and a long one is passed on without another cal
   await expect(ask()).rejects.toMatchObject({ code: "rate_limit_exceeded", retryAfterSeconds: 120 });
   await expect(ask()).rejects.toThrow("asked for a pause");
   expect(server.asked).toBe(3);
-  expect(retryAfterOf("Wed, 21 Oct 2026 07:28:00 GMT", Date.UTC(2026, 9, 21, 7, 27, 53))).toBe(7);
+  expect(parseRetryAfter("Wed, 21 Oct 2026 07:28:00 GMT", Date.UTC(2026, 9, 21, 7, 27, 53))).toBe(7);
 });
 
 test("a hang-up closes the connection, and ends the stream without an error", async () => {

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect } from "../../../src/engine/remote/connect.ts";
+import { connectEngine } from "../../../src/engine/remote/connect.ts";
 import { kept } from "../../support/kept.ts";
 import { ids, tokenizer } from "../../support/o200k.ts";
 import { startStandIn } from "../../support/stand-ins.ts";
@@ -19,7 +19,7 @@ export async function engineOn(kind, servers, options = {}) {
   const warnings = [];
   const log = { info() {}, warn: (_, message) => warnings.push(message) };
   const timing = { connectSeconds: 20, silenceSeconds: 20, healthSeconds: 3600, retries: 1 };
-  const engine = await connect({
+  const engine = await connectEngine({
     ...{ kind, name: "gpt-oss-20b", vocabulary: tokenizer, stopIds: STOP_IDS, secret: Buffer.from("secret") },
     ...{ handOver: ids("<|end|><|start|>assistant"), pool: { ...timing, log, urls: servers.map(({ url }) => url) } },
     ...options,

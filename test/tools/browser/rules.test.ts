@@ -1,7 +1,7 @@
 /** Pure functions only: nothing here opens a connection. */
 import { expect, test } from "vitest";
 import { BrowserTool } from "../../../tools/browser/browser-tool.ts";
-import { refusalOf } from "../../../tools/browser/web/addresses.ts";
+import { blockedKind } from "../../../tools/browser/web/addresses.ts";
 import { Domains } from "../../../tools/browser/web/domains.ts";
 import { SETTINGS } from "./settings.ts";
 
@@ -16,18 +16,18 @@ test.each(
     malformed: "localhost 127.1 0x7f.0.0.1 2130706433",
   }),
 )("%s addresses are refused", (kind, addresses) => {
-  for (const address of addresses.split(/\s+/)) expect([address, refusalOf(address, [])]).toEqual([address, kind]);
+  for (const address of addresses.split(/\s+/)) expect([address, blockedKind(address, [])]).toEqual([address, kind]);
 });
 
 test("public addresses pass, up to the edge of each private range", () => {
   const addresses =
     "9.255.255.255 11.0.0.0 172.15.255.255 172.32.0.0 100.128.0.0 2606:4700::1 ::ffff:b00:1 64:ff9b::b00:1";
-  expect(addresses.split(" ").filter((address) => refusalOf(address, []))).toEqual([]);
+  expect(addresses.split(" ").filter((address) => blockedKind(address, []))).toEqual([]);
 });
 
 test("the operator's addresses and ranges pass, and their neighbours do not", () => {
   const allowed = ["10.1.0.0/16", "127.0.0.1", "fd00::/8"];
-  const passes = (address) => refusalOf(address, allowed) === undefined;
+  const passes = (address) => blockedKind(address, allowed) === undefined;
   expect(["10.1.255.255", "::ffff:10.1.0.1", "127.0.0.1", "fd12::1"].map(passes)).toEqual([true, true, true, true]);
   expect(["10.2.0.0", "127.0.0.2", "::1", "fc00::1"].filter(passes)).toEqual([]);
 });

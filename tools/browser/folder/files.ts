@@ -1,19 +1,19 @@
 /** The only module that touches the folder's files. It runs in a reader process, and so may block. */
 import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { extname, isAbsolute, join, relative, sep } from "node:path";
-import { BYTES_PER_MB, tooLarge } from "../failures.ts";
+import { BYTES_PER_MB, pageTooLarge } from "../failures.ts";
 import type { Document } from "../pages/page.ts";
 import { linkText, oneLine } from "../pages/text.ts";
-import { convert, documentOf } from "../reader/convert.ts";
-import { isHidden, namesOf, urlOf } from "./urls.ts";
+import { convert, toDocument } from "../reader/convert.ts";
+import { isHidden, parseFolderUrl, toFolderUrl } from "./urls.ts";
 
-export interface Place {
+export interface FolderInfo {
   readonly root: string;
   readonly indexPath: string;
   readonly pageMb: number;
 }
 
-export interface Stamped {
+export interface FileStamp {
   readonly url: string;
   /** Changes whenever the file may have changed. */
   readonly stamp: string;
@@ -44,33 +44,37 @@ function confine(root: string, names: readonly string[]): string {
   return path;
 }
 
-function listing(names: readonly string[], path: string): Document {
+function listFolder(names: readonly string[], path: string): Document {
   const entries = readdirSync(path, { withFileTypes: true }).filter(({ name }) => !isHidden(name));
   const text = entries
     .map((entry, id) => `  * 【${id}†${linkText(oneLine(entry.name))}${entry.isDirectory() ? "/" : ""}】`)
     .join("\n");
-  return documentOf(urlOf(names), { title: "", text, links: entries.map(({ name }) => urlOf([...names, name])) });
+  return toDocument(toFolderUrl(names), {
+    title: "",
+    text,
+    links: entries.map(({ name }) => toFolderUrl([...names, name])),
+  });
 }
 
 /** A page's heading shows its URL decoded, so a `#` or a `?` that the model copies from it may be part of a name. */
-function namesMeant(root: string, url: URL): string[] {
-  const whole = namesOf(new URL(url.href.replace(/[#?]/g, encodeURIComponent)));
-  return /[#?]/.test(url.href) && leadsInside(root, whole) ? whole : namesOf(url);
+function resolveNames(root: string, url: URL): string[] {
+  const whole = parseFolderUrl(new URL(url.href.replace(/[#?]/g, encodeURIComponent)));
+  return /[#?]/.test(url.href) && leadsInside(root, whole) ? whole : parseFolderUrl(url);
 }
 
-export async function readDocument({ root, pageMb }: Place, url: URL): Promise<Document> {
-  const names = namesMeant(root, url);
+export async function readDocument({ root, pageMb }: FolderInfo, url: URL): Promise<Document> {
+  const names = resolveNames(root, url);
   const path = confine(root, names);
-  if (lstatSync(path).isDirectory()) return listing(names, path);
+  if (lstatSync(path).isDirectory()) return listFolder(names, path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const file = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
     const stats = fstatSync(file);
     if (!stats.isFile()) throw new Error("It is not an ordinary file.");
     if (stats.ino !== lstatSync(confine(root, names)).ino) throw new Error("It was replaced while it was opened.");
-    if (stats.size > pageMb * BYTES_PER_MB) throw tooLarge(pageMb);
+    if (stats.size > pageMb * BYTES_PER_MB) throw pageTooLarge(pageMb);
     const contentType = TYPES[extname(path).toLowerCase()];
-    return await convert({ url: urlOf(names), contentType, bytes: readFileSync(file) });
+    return await convert({ url: toFolderUrl(names), contentType, bytes: readFileSync(file) });
   } finally {
     closeSync(file);
   }
@@ -85,7 +89,7 @@ function leadsInside(root: string, names: readonly string[]): boolean {
 }
 
 /** Yields every file, and also entries that cannot be listed or followed, so that their errors get recorded. */
-export function* walk(root: string, names: readonly string[] = []): Generator<Stamped> {
+export function* walk(root: string, names: readonly string[] = []): Generator<FileStamp> {
   for (const name of readdirSync(join(root, ...names))) {
     if (isHidden(name)) continue;
     const path = [...names, name];
@@ -94,9 +98,9 @@ export function* walk(root: string, names: readonly string[] = []): Generator<St
       if (stats.isDirectory()) yield* walk(root, path);
       // A link that stays inside the folder is skipped, since its target is found under its own name.
       else if (!(stats.isSymbolicLink() && leadsInside(root, path)))
-        yield { url: urlOf(path), stamp: [stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join() };
+        yield { url: toFolderUrl(path), stamp: [stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join() };
     } catch {
-      yield { url: urlOf(path), stamp: "" };
+      yield { url: toFolderUrl(path), stamp: "" };
     }
   }
 }

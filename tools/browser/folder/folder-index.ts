@@ -1,12 +1,12 @@
 import { hash } from "node:crypto";
-import { causeOf } from "../failures.ts";
+import { describeError } from "../failures.ts";
 import { MAX_LINES } from "../pages/layout.ts";
 import type { Document } from "../pages/page.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
-import { type Place, type Stamped, walk } from "./files.ts";
+import { type FileStamp, type FolderInfo, walk } from "./files.ts";
 import { IndexFile } from "./index-file.ts";
-import { matchOf, passagesOf, separated } from "./terms.ts";
-import { namesOf } from "./urls.ts";
+import { buildFtsQuery, separateChars, splitPassages } from "./terms.ts";
+import { parseFolderUrl } from "./urls.ts";
 
 export interface Summary {
   readonly documents: number;
@@ -29,12 +29,12 @@ export class FolderIndex {
   readonly #files: string;
   readonly #passages: string;
 
-  static async open(place: Place): Promise<FolderIndex> {
+  static async open(place: FolderInfo): Promise<FolderIndex> {
     try {
       return new FolderIndex(await IndexFile.open(place.indexPath), place.root);
     } catch (error) {
       const remedy = "See that the data folder can be written to, and delete the index if it is damaged";
-      throw new Error(`The index cannot be opened: ${causeOf(error).replace(/\.$/, "")}. ${remedy}.`);
+      throw new Error(`The index cannot be opened: ${describeError(error).replace(/\.$/, "")}. ${remedy}.`);
     }
   }
 
@@ -48,12 +48,14 @@ export class FolderIndex {
   }
 
   /** Forgets the files that have gone, and returns those that have to be read. */
-  scan(retry: boolean): Stamped[] {
+  scan(retry: boolean): FileStamp[] {
     this.#claim();
-    const rows = this.file.all<Stamped & { problem: string | null }>(`SELECT url, stamp, problem FROM ${this.#files}`);
+    const rows = this.file.all<FileStamp & { problem: string | null }>(
+      `SELECT url, stamp, problem FROM ${this.#files}`,
+    );
     const unseen = new Map(rows.map((row) => [row.url, row]));
-    const changed: Stamped[] = [];
-    const failed: Stamped[] = [];
+    const changed: FileStamp[] = [];
+    const failed: FileStamp[] = [];
     for (const file of walk(this.#root)) {
       const known = unseen.get(file.url);
       unseen.delete(file.url);
@@ -64,9 +66,9 @@ export class FolderIndex {
     return [...changed, ...failed];
   }
 
-  put(file: Stamped, document: Document): void {
-    const name = separated([document.title, ...namesOf(new URL(file.url))].join(" "));
-    const passages = passagesOf(document);
+  put(file: FileStamp, document: Document): void {
+    const name = separateChars([document.title, ...parseFolderUrl(new URL(file.url))].join(" "));
+    const passages = splitPassages(document);
     const problem = document.lines.length > MAX_LINES ? `Only its first ${MAX_LINES} lines are read. Split it.` : null;
     this.file.write(() => {
       const id = this.#replace(file, document.title, problem);
@@ -77,13 +79,13 @@ export class FolderIndex {
     });
   }
 
-  reject(file: Stamped, problem: string): void {
+  reject(file: FileStamp, problem: string): void {
     this.file.write(() => this.#replace(file, "", problem));
   }
 
   /** A document ranks by its best passage. */
   search(query: string): Hit[] {
-    const match = matchOf(query);
+    const match = buildFtsQuery(query);
     if (match === undefined) return [];
     const passages = this.#passages;
     const hits = this.file.all<Hit & { line: number }>(
@@ -121,7 +123,7 @@ export class FolderIndex {
     });
   }
 
-  #replace({ url, stamp }: Stamped, title: string, problem: string | null): number | bigint {
+  #replace({ url, stamp }: FileStamp, title: string, problem: string | null): number | bigint {
     this.#remove(url);
     const insert = `INSERT INTO ${this.#files} (url, stamp, title, problem) VALUES (?, ?, ?, ?)`;
     return this.file.database.prepare(insert).run(url, stamp, title, problem).lastInsertRowid;

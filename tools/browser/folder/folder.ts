@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
-import { causeOf, TooSlow, within } from "../failures.ts";
+import { describeError, TooSlow, withDeadline } from "../failures.ts";
 import type { Document } from "../pages/page.ts";
 import type { Results } from "../pages/results.ts";
 import { readableUrl } from "../pages/text.ts";
-import type { Readers } from "../reader/readers.ts";
+import type { ReaderPool } from "../reader/readers.ts";
 import type { BrowserSettings } from "../settings.ts";
-import type { Place } from "./files.ts";
+import type { FolderInfo } from "./files.ts";
 import { FOLDER_ROOT } from "./urls.ts";
 
 const PROBLEMS_NAMED: number = 10;
@@ -17,44 +17,44 @@ const counted = (count: number, noun: string): string => `${count} ${noun}${coun
 
 /** The main process's handle on the folder. It only hands out jobs: reader processes touch the files and the index. */
 export class Folder {
-  readonly #place: Place;
-  readonly #readers: Readers;
+  readonly #folder: FolderInfo;
+  readonly #readers: ReaderPool;
   readonly #closed: AbortSignal;
-  readonly #patienceSeconds: number;
+  readonly #maxWaitSeconds: number;
   #running: Promise<unknown> = Promise.resolve();
   #waiting: Promise<void> | undefined;
   /** A file that failed may be read now, under other limits or less load. */
   #shouldRetry: boolean = true;
 
-  constructor(root: string, settings: BrowserSettings, readers: Readers, closed: AbortSignal) {
-    this.#place = { root: resolve(root), indexPath: resolve(settings.indexPath), pageMb: settings.pageMb };
+  constructor(root: string, settings: BrowserSettings, readers: ReaderPool, closed: AbortSignal) {
+    this.#folder = { root: resolve(root), indexPath: resolve(settings.indexPath), pageMb: settings.pageMb };
     this.#readers = readers;
     this.#closed = closed;
-    this.#patienceSeconds = settings.timeoutSeconds / 2;
+    this.#maxWaitSeconds = settings.timeoutSeconds / 2;
   }
 
   load(url: URL, signal: AbortSignal): Promise<Document> {
-    return this.#readers.run("read", { place: this.#place, url: url.href }, signal);
+    return this.#readers.run("read", { place: this.#folder, url: url.href }, signal);
   }
 
   async search(query: string, signal: AbortSignal): Promise<Results> {
     let note: string | undefined;
     try {
-      await within(this.#patienceSeconds, signal, () => this.#refresh());
+      await withDeadline(this.#maxWaitSeconds, signal, () => this.#refresh());
     } catch (error) {
       if (!(error instanceof TooSlow)) throw error;
       note = STILL_INDEXING;
     }
-    return { hits: await this.#readers.run("search", { place: this.#place, query }, signal), note };
+    return { hits: await this.#readers.run("search", { place: this.#folder, query }, signal), note };
   }
 
   async check(): Promise<string> {
-    const { root, indexPath } = this.#place;
+    const { root, indexPath } = this.#folder;
     this.#shouldRetry = true;
     await this.#refresh().catch((error: unknown) => {
-      throw new Error(`browser.folder (${root}) could not be indexed in ${indexPath}. ${causeOf(error)}`);
+      throw new Error(`browser.folder (${root}) could not be indexed in ${indexPath}. ${describeError(error)}`);
     });
-    const { documents, problems: all } = await this.#readers.run("summary", { place: this.#place }, this.#closed);
+    const { documents, problems: all } = await this.#readers.run("summary", { place: this.#folder }, this.#closed);
     const problems = all.filter(({ url }) => !PICTURE.test(url));
     const skipped = all.length > problems.length ? `; skips ${counted(all.length - problems.length, "picture")}` : "";
     const named = problems
@@ -82,17 +82,17 @@ export class Folder {
 
   /** One file at a time, which leaves the other readers to the pages that runs are waiting for. */
   async #update(): Promise<void> {
-    const place = this.#place;
+    const place = this.#folder;
     const retry = this.#shouldRetry;
     this.#shouldRetry = false;
     const stale = await this.#readers.run("scan", { place, retry }, this.#closed).catch((error: unknown) => {
-      throw new Error(`The folder could not be scanned. ${causeOf(error)}`);
+      throw new Error(`The folder could not be scanned. ${describeError(error)}`);
     });
     for (const file of stale) {
       try {
         await this.#readers.run("index", { place, file }, this.#closed);
       } catch (error) {
-        await this.#readers.run("reject", { place, file, problem: causeOf(error) }, this.#closed);
+        await this.#readers.run("reject", { place, file, problem: describeError(error) }, this.#closed);
       }
     }
   }

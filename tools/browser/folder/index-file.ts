@@ -2,7 +2,7 @@ import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
-import { causeOf } from "../failures.ts";
+import { describeError } from "../failures.ts";
 
 const LOCK_WAIT_MS: number = 10_000;
 
@@ -18,7 +18,7 @@ async function connect(path: string): Promise<DatabaseSyncInstance> {
       return database;
     } catch (error) {
       // This is the one lock that SQLite does not wait for.
-      if (causeOf(error).includes("locked") && Date.now() < deadlineMs) await setTimeout(10);
+      if (describeError(error).includes("locked") && Date.now() < deadlineMs) await setTimeout(10);
       else {
         database.close();
         throw error;

@@ -19,10 +19,10 @@ const STOP_WORDS: ReadonlySet<string> = new Set(
  * FTS5 splits words at separators. In scripts without spaces, each character is made a token, so that a word matches as
  * a phrase. The zero-width spaces inserted here are removed from whatever is shown.
  */
-export const separated = (text: string): string => text.replace(UNSPACED, "\u200b$&\u200b");
+export const separateChars = (text: string): string => text.replace(UNSPACED, "\u200b$&\u200b");
 
 /** A passage ends with a paragraph where it can, and a heading stays with what follows it. */
-export function passagesOf({ plain }: Document): Passage[] {
+export function splitPassages({ plain }: Document): Passage[] {
   const passages: Passage[] = [];
   let line = plain.findIndex((text, at) => at > 0 && text.endsWith("\n")) + 1;
   for (let end = line + 1; end <= plain.length; end += 1) {
@@ -30,14 +30,14 @@ export function passagesOf({ plain }: Document): Passage[] {
     const isSectionEnd = isParagraphEnd && plain[end]?.startsWith("#");
     const isLongEnough = end - line >= (isParagraphEnd ? PASSAGE_LINES.least : PASSAGE_LINES.most);
     if (!isSectionEnd && !isLongEnough && end < plain.length) continue;
-    passages.push({ line, text: separated(plain.slice(line, end).join("")) });
+    passages.push({ line, text: separateChars(plain.slice(line, end).join("")) });
     line = end;
   }
   return passages;
 }
 
 /** An FTS5 query that matches any of the words, and scores adjacent pairs again. Quoting disables operators. */
-export function matchOf(query: string): string | undefined {
+export function buildFtsQuery(query: string): string | undefined {
   const text = query
     .normalize()
     .toLowerCase()
@@ -48,6 +48,8 @@ export function matchOf(query: string): string | undefined {
   const telling = words.filter((word) => !STOP_WORDS.has(word));
   const chosen = (telling.length > 0 ? telling : words).slice(0, MAX_WORDS);
   const pairs = chosen.slice(1).map((word, at) => `${chosen[at]} ${word}`);
-  const phrases = [...new Set([...chosen, ...pairs])].map((phrase) => `"${separated(phrase).replaceAll('"', '""')}"`);
+  const phrases = [...new Set([...chosen, ...pairs])].map(
+    (phrase) => `"${separateChars(phrase).replaceAll('"', '""')}"`,
+  );
   return phrases.length > 0 ? phrases.join(" OR ") : undefined;
 }

@@ -4,12 +4,12 @@ export const FOLDER_ROOT: string = "folder://documents/";
 
 export const isInFolder = (url: URL): boolean => url.protocol === "folder:" && url.host === "documents";
 
-export const urlOf = (names: readonly string[]): string => FOLDER_ROOT + names.map(encodeURIComponent).join("/");
+export const toFolderUrl = (names: readonly string[]): string => FOLDER_ROOT + names.map(encodeURIComponent).join("/");
 
 export const isHidden = (name: string): boolean => name.startsWith(".");
 
 /** A `%` that starts no escape is part of the name. */
-export const namesOf = (url: URL): string[] =>
+export const parseFolderUrl = (url: URL): string[] =>
   url.pathname
     .split("/")
     .filter(Boolean)

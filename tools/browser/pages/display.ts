@@ -4,7 +4,7 @@ import { readableUrl } from "./text.ts";
 
 export type CountTokens = (text: string) => Promise<number>;
 
-export interface View {
+export interface Viewport {
   readonly firstLine: number;
   /** Defaults to the number of lines that fill `VIEW_TOKENS`. */
   readonly lineCount?: number | undefined;
@@ -35,7 +35,7 @@ async function leastOverflowing(most: number, overflows: (count: number) => Prom
   return high;
 }
 
-export async function display(page: Page, cursor: number, view: View, countTokens: CountTokens): Promise<string> {
+export async function display(page: Page, cursor: number, view: Viewport, countTokens: CountTokens): Promise<string> {
   const { firstLine, lineCount } = view;
   const end = page.lines.length - 1;
   if (firstLine > end) throw new Error(invalidLocation(firstLine, end));

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { findTitle, matchHeading, noMatches } from "../strings.ts";
 import { layOut } from "./layout.ts";
-import { excerptOf, mostCited, type Page } from "./page.ts";
+import { makeExcerpt, mostCited, type Page } from "./page.ts";
 import { cleanText, oneLine } from "./text.ts";
 
 const MAX_MATCHES: number = 50;
@@ -48,7 +48,7 @@ export async function findPage(page: Page, pattern: string): Promise<Page> {
     // A heading that is cited alone stands for its match.
     const end = match !== undefined && lastLine === match.firstLine ? match.lastLine : lastLine;
     if (page.document !== undefined)
-      return { url: page.url, title: page.title, excerpt: excerptOf(plain.slice(firstLine, end + 1)) };
+      return { url: page.url, title: page.title, excerpt: makeExcerpt(plain.slice(firstLine, end + 1)) };
     if (match === undefined) return undefined;
     const inPage = (line: number): number => match.line + Math.max(0, line - match.firstLine - 1);
     return page.cite(inPage(firstLine), inPage(Math.min(lastLine, match.lastLine)));

@@ -1,6 +1,6 @@
 import { wrap } from "./wrap.ts";
 
-export interface Layout {
+export interface TextLayout {
   readonly lines: readonly string[];
   /** The same lines with links reduced to their text. One that was not wrapped ends in a line break. */
   readonly plain: readonly string[];
@@ -26,7 +26,7 @@ function linkStripper(): (line: string) => string {
 }
 
 /** Wraps `text`, and makes one empty line of each run of blank ones. */
-export function layOut(text: string): Layout {
+export function layOut(text: string): TextLayout {
   const lines: string[] = [];
   const plain: string[] = [];
   const strip = linkStripper();

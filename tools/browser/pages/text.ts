@@ -2,12 +2,12 @@
 
 const LOOKALIKES: Readonly<Record<string, string>> = { "【": "〖", "】": "〗", "◼": "◾" };
 /** Terminal colours, control characters, and those that carry text which a person reading the page would not see. */
-const UNSEEN: RegExp = /[^\P{Cc}\t\n](?:\[[\d;]*m)?|[\u00ad\u200b\ufeff\u{e0000}-\u{e007f}]/gu;
+const INVISIBLE: RegExp = /[^\P{Cc}\t\n](?:\[[\d;]*m)?|[\u00ad\u200b\ufeff\u{e0000}-\u{e007f}]/gu;
 
 export const cleanText = (text: string): string =>
   text
     .replace(/\r\n?|[\v\f\u0085\u2028\u2029]/g, "\n")
-    .replace(UNSEEN, "")
+    .replace(INVISIBLE, "")
     .replace(/[【】◼]/g, (character) => LOOKALIKES[character] ?? character)
     .replace(/[\u00a0\u202f]/g, " ")
     .normalize();

@@ -3,13 +3,13 @@ import { TextDecoder } from "@exodus/bytes/encoding.js";
 import sniffEncoding from "html-encoding-sniffer";
 import { isInFolder } from "../folder/urls.ts";
 import { layOut } from "../pages/layout.ts";
-import { type Document, nameOf } from "../pages/page.ts";
+import { type Document, defaultTitle } from "../pages/page.ts";
 import { TITLE_CHARACTERS } from "../pages/results.ts";
 import { cleanText, oneLine, readableUrl } from "../pages/text.ts";
 import { urlHeader } from "../strings.ts";
 import { type Converted, fromHtml } from "./html.ts";
 
-export interface Content {
+export interface RawDocument {
   readonly url: string;
   readonly contentType: string | undefined;
   readonly bytes: Uint8Array;
@@ -19,7 +19,7 @@ type Format = "html" | "markdown" | "pdf" | "text";
 
 const UNREADABLE: string = "Only HTML, PDF and text can be read";
 
-function mimeOf(contentType: string | undefined): MIMEType | undefined {
+function parseMime(contentType: string | undefined): MIMEType | undefined {
   try {
     return new MIMEType(contentType ?? "");
   } catch {
@@ -27,7 +27,7 @@ function mimeOf(contentType: string | undefined): MIMEType | undefined {
   }
 }
 
-function formatOf(type: string, bytes: Uint8Array): Format {
+function detectFormat(type: string, bytes: Uint8Array): Format {
   const start = Buffer.from(bytes.subarray(0, 512)).toString();
   if (type === "application/pdf" || start.startsWith("%PDF-")) return "pdf";
   if (type === "text/html" || type === "application/xhtml+xml") return "html";
@@ -38,7 +38,7 @@ function formatOf(type: string, bytes: Uint8Array): Format {
 }
 
 /** Invalid bytes are tolerated in a web page, as in a browser. In a folder's file they are an error to fix. */
-function decode({ url, bytes }: Content, format: Format, charset: string | undefined): string {
+function decode({ url, bytes }: RawDocument, format: Format, charset: string | undefined): string {
   const options = { xml: format !== "html", transportLayerEncodingLabel: charset, defaultEncoding: "UTF-8" };
   const encoding = sniffEncoding(bytes, options);
   try {
@@ -55,9 +55,9 @@ async function fromMarkdown(markdown: string, url: string): Promise<Converted> {
   return fromHtml(await new Marked({ tokenizer }).parse(cleanText(markdown)), url);
 }
 
-async function extract(content: Content): Promise<Converted> {
-  const mime = mimeOf(content.contentType);
-  const format = formatOf(mime?.essence ?? "", content.bytes);
+async function extract(content: RawDocument): Promise<Converted> {
+  const mime = parseMime(content.contentType);
+  const format = detectFormat(mime?.essence ?? "", content.bytes);
   if (format === "pdf") return (await import("./pdf.ts")).fromPdf(content.bytes);
   const text = decode(content, format, mime?.params.get("charset") ?? undefined);
   if (format === "html" && !isInFolder(new URL(content.url))) return fromHtml(text, content.url);
@@ -66,10 +66,11 @@ async function extract(content: Content): Promise<Converted> {
   return format === "html" ? fromHtml(text, content.url) : fromMarkdown(text, content.url);
 }
 
-export function documentOf(url: string, { title, text, links }: Converted): Document {
+export function toDocument(url: string, { title, text, links }: Converted): Document {
   const body = text.replace(/^\n+/, "").trimEnd() || "[The page has no text.]";
-  const name = oneLine(title, TITLE_CHARACTERS) || readableUrl(nameOf(url));
+  const name = oneLine(title, TITLE_CHARACTERS) || readableUrl(defaultTitle(url));
   return { url, title: name, links, ...layOut(`${urlHeader(url)}\n${body}`) };
 }
 
-export const convert = async (content: Content): Promise<Document> => documentOf(content.url, await extract(content));
+export const convert = async (content: RawDocument): Promise<Document> =>
+  toDocument(content.url, await extract(content));

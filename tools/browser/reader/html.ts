@@ -13,13 +13,13 @@ export interface Converted {
 type Attributes = Readonly<Record<string, string | undefined>>;
 
 const tags = (names: string): ReadonlySet<string> => new Set(names.split(" "));
-const UNSHOWN = tags("script style template svg math iframe datalist title");
+const HIDDEN = tags("script style template svg math iframe datalist title");
 const PARAGRAPHS = tags(
   "p div pre blockquote table dl hr figure form fieldset details address article section nav aside header footer main",
 );
 const LINES = tags("dt dd caption figcaption summary legend center");
 const LISTS = tags("ul ol menu");
-const APART = tags("button option label input textarea");
+const SPACED = tags("button option label input textarea");
 const HEADING: RegExp = /^h[1-6]$/;
 const MAX_INDENT: number = 8;
 
@@ -32,7 +32,7 @@ class HtmlReader implements Partial<Handler> {
   readonly #titles: { title?: string; h1?: string } = {};
   #titling: "title" | "h1" | undefined;
   #base: string | undefined;
-  #unshownDepth: number = 0;
+  #hiddenDepth: number = 0;
   #preDepth: number = 0;
   #images: number = 0;
   #isRowStarted: boolean = false;
@@ -45,11 +45,11 @@ class HtmlReader implements Partial<Handler> {
   }
 
   onopentag(name: string, attributes: Attributes): void {
-    if ((name === "title" || name === "h1") && this.#unshownDepth === 0 && this.#titles[name] === undefined) {
+    if ((name === "title" || name === "h1") && this.#hiddenDepth === 0 && this.#titles[name] === undefined) {
       this.#titling = name;
       this.#titles[name] = "";
     }
-    if (this.#unshownDepth > 0 || UNSHOWN.has(name)) this.#unshownDepth += 1;
+    if (this.#hiddenDepth > 0 || HIDDEN.has(name)) this.#hiddenDepth += 1;
     else {
       this.#endScript();
       this.#edge(name);
@@ -58,8 +58,8 @@ class HtmlReader implements Partial<Handler> {
   }
 
   ontext(text: string): void {
-    if (this.#titling && (this.#titling === "title" || this.#unshownDepth === 0)) this.#titles[this.#titling] += text;
-    if (this.#unshownDepth > 0) return;
+    if (this.#titling && (this.#titling === "title" || this.#hiddenDepth === 0)) this.#titles[this.#titling] += text;
+    if (this.#hiddenDepth > 0) return;
     if (this.#script !== undefined) this.#script += text;
     else if (this.#preDepth > 0) this.#writer.verbatim(text);
     else this.#writer.flow(text);
@@ -67,8 +67,8 @@ class HtmlReader implements Partial<Handler> {
 
   onclosetag(name: string): void {
     if (name === this.#titling) this.#titling = undefined;
-    if (this.#unshownDepth > 0) {
-      this.#unshownDepth -= 1;
+    if (this.#hiddenDepth > 0) {
+      this.#hiddenDepth -= 1;
       return;
     }
     this.#endScript(name === "sup" ? "^" : "_");
@@ -88,7 +88,7 @@ class HtmlReader implements Partial<Handler> {
     if (PARAGRAPHS.has(name) || HEADING.test(name)) this.#writer.block(2);
     else if (LISTS.has(name)) this.#writer.block(this.#lists.length > 0 ? 1 : 2);
     else if (name === "li" || LINES.has(name)) this.#writer.block(1);
-    else if (APART.has(name)) this.#writer.space();
+    else if (SPACED.has(name)) this.#writer.space();
     else if (name === "del" || name === "s") this.#writer.label("~~");
     else if (name === "tr") {
       this.#writer.endRow();

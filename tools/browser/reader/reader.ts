@@ -1,17 +1,17 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../package-root.ts";
-import { BYTES_PER_MB, causeOf } from "../failures.ts";
-import type { Job, Reply } from "./main.ts";
+import { BYTES_PER_MB, describeError } from "../failures.ts";
+import type { ReaderJob, ReaderReply } from "./main.ts";
 
 const MEMORY_MB: number = 512;
 
 /** A process, since a thread's limits leave out buffers, and a thread that runs out of heap can end the server. */
-export class Reader {
+export class ReaderProcess {
   readonly ended: Promise<void>;
   readonly #child: ChildProcess;
-  #settle: ((reply: Reply) => void) | undefined;
-  #isSpent: boolean = false;
+  #settle: ((reply: ReaderReply) => void) | undefined;
+  #isRetired: boolean = false;
 
   constructor() {
     this.#child = fork(join(PACKAGE_ROOT, "dist/tools/browser/reader/main.js"), [String(MEMORY_MB * BYTES_PER_MB)], {
@@ -22,14 +22,14 @@ export class Reader {
       // In its own process group, it is not hit by the Ctrl-C that is meant for the runtime.
       detached: process.platform !== "win32",
     });
-    this.#child.on("message", (reply: Reply) => this.#settle?.(reply));
+    this.#child.on("message", (reply: ReaderReply) => this.#settle?.(reply));
     this.ended = new Promise((resolve) => {
       const fail = (failure: string): void => {
-        this.#isSpent = true;
+        this.#isRetired = true;
         this.#settle?.({ failure });
         resolve();
       };
-      this.#child.on("error", (error) => fail(`The process that reads pages did not start. ${causeOf(error)}`));
+      this.#child.on("error", (error) => fail(`The process that reads pages did not start. ${describeError(error)}`));
       this.#child.on("exit", (code) =>
         fail(code === null ? `Reading it needs more than ${MEMORY_MB} MB of memory.` : "Reading it failed."),
       );
@@ -40,15 +40,15 @@ export class Reader {
   }
 
   get isReusable(): boolean {
-    return !this.#isSpent && this.#settle === undefined;
+    return !this.#isRetired && this.#settle === undefined;
   }
 
-  run(job: Job): Promise<unknown> {
+  run(job: ReaderJob): Promise<unknown> {
     return new Promise((resolve, reject) => {
       this.#settle = (reply) => {
         this.#settle = undefined;
         // A process that holds much memory is not reused, so that the next job has its full limit.
-        this.#isSpent ||= (reply.memoryBytes ?? 0) > (MEMORY_MB * BYTES_PER_MB) / 2;
+        this.#isRetired ||= (reply.memoryBytes ?? 0) > (MEMORY_MB * BYTES_PER_MB) / 2;
         if ("failure" in reply) reject(new Error(reply.failure));
         else resolve(reply.value);
       };
@@ -58,7 +58,7 @@ export class Reader {
   }
 
   end(): Promise<void> {
-    this.#isSpent = true;
+    this.#isRetired = true;
     this.#child.ref();
     this.#child.kill("SIGKILL");
     return this.ended;

@@ -1,17 +1,17 @@
 import PQueue from "p-queue";
-import { within } from "../failures.ts";
+import { withDeadline } from "../failures.ts";
 import type { Jobs } from "./main.ts";
-import { Reader } from "./reader.ts";
+import { ReaderProcess } from "./reader.ts";
 
 const MAX_READERS: number = 4;
 const IDLE_MS: number = 30_000;
 
 /** Runs each job in a process that does nothing else meanwhile, so that ending the job harms no other. */
-export class Readers {
+export class ReaderPool {
   readonly #timeoutSeconds: number;
   readonly #queue: PQueue = new PQueue({ concurrency: MAX_READERS });
-  readonly #all: Set<Reader> = new Set();
-  readonly #idle: Map<Reader, NodeJS.Timeout> = new Map();
+  readonly #all: Set<ReaderProcess> = new Set();
+  readonly #idle: Map<ReaderProcess, NodeJS.Timeout> = new Map();
   #isClosed: boolean = false;
 
   constructor(timeoutSeconds: number) {
@@ -27,7 +27,7 @@ export class Readers {
       signal.throwIfAborted();
       const reader = this.#take();
       try {
-        return await within(this.#timeoutSeconds, signal, () => reader.run({ name, input }));
+        return await withDeadline(this.#timeoutSeconds, signal, () => reader.run({ name, input }));
       } finally {
         if (reader.isReusable) this.#idle.set(reader, setTimeout(() => reader.end(), IDLE_MS).unref());
         else reader.end();
@@ -42,15 +42,15 @@ export class Readers {
   }
 
   /** Takes the most recently used reader, so that the others stay idle and exit. */
-  #take(): Reader {
+  #take(): ReaderProcess {
     if (this.#isClosed) throw new Error("The browser is closed.");
     const reader = [...this.#idle.keys()].findLast(({ isReusable }) => isReusable) ?? this.#start();
     this.#wake(reader);
     return reader;
   }
 
-  #start(): Reader {
-    const reader = new Reader();
+  #start(): ReaderProcess {
+    const reader = new ReaderProcess();
     this.#all.add(reader);
     reader.ended.then(() => {
       this.#all.delete(reader);
@@ -59,7 +59,7 @@ export class Readers {
     return reader;
   }
 
-  #wake(reader: Reader): void {
+  #wake(reader: ReaderProcess): void {
     clearTimeout(this.#idle.get(reader));
     this.#idle.delete(reader);
   }

@@ -21,7 +21,7 @@ const isWithin = (address: Address, [base, bits]: Range): boolean =>
   address.kind() === base.kind() && address.match(base, bits);
 
 /** An IPv4-mapped or NAT64 address is judged as the IPv4 address inside it. */
-function unwrapped(address: Address): Address {
+function unwrapIpv4(address: Address): Address {
   const isWrapper = address.range() === "ipv4Mapped" || isWithin(address, NAT64);
   return isWrapper ? ipaddr.fromByteArray(address.toByteArray().slice(-4)) : address;
 }
@@ -35,10 +35,10 @@ export function parseRange(text: string): Range | undefined {
 }
 
 /** The kind of address, such as "loopback", if it is refused. Undefined if it is allowed. */
-export function refusalOf(text: string, allowed: readonly string[]): string | undefined {
+export function blockedKind(text: string, allowed: readonly string[]): string | undefined {
   if (isIP(text) === 0 || !ipaddr.isValid(text)) return "malformed";
   const written = ipaddr.parse(text);
-  const address = unwrapped(written);
+  const address = unwrapIpv4(written);
   const ranges = allowed.map(parseRange).filter((range) => range !== undefined);
   if (ranges.some((range) => isWithin(address, range) || isWithin(written, range))) return undefined;
   if (address.toString() === AZURE_PLATFORM) return "metadata";

@@ -3,13 +3,13 @@ import type { SessionOptions } from "../../tool.ts";
 const withoutRoot = (hostname: string): string => hostname.replace(/(?<!\.)\.+$/, "");
 
 /** Normalizes a domain list's entry to the form of a parsed URL's host: lower case and punycode. */
-export function hostOf(entry: string): string | undefined {
+export function parseHost(entry: string): string | undefined {
   const bare = entry.trim().replace(/^(https?:\/\/)?(\*?\.)?/i, "");
   const host = withoutRoot(URL.parse(`http://${bare}`)?.hostname ?? "");
   return /^([\w-]+(\.[\w-]+)*|\[.+\])$/.test(host) ? host : undefined;
 }
 
-const hostsOf = (entries: readonly string[]): string[] => entries.flatMap((entry) => hostOf(entry) ?? []);
+const parseHosts = (entries: readonly string[]): string[] => entries.flatMap((entry) => parseHost(entry) ?? []);
 
 const covers = (domains: readonly string[], host: string): boolean =>
   domains.some((domain) => host === domain || host.endsWith(`.${domain}`));
@@ -28,9 +28,9 @@ export class Domains {
     operator: { readonly allowDomains: readonly string[]; readonly denyDomains: readonly string[] },
     { allowedDomains = [], blockedDomains = [] }: SessionOptions,
   ) {
-    const [first, second] = [operator.allowDomains, allowedDomains].filter((list) => list.length > 0).map(hostsOf);
+    const [first, second] = [operator.allowDomains, allowedDomains].filter((list) => list.length > 0).map(parseHosts);
     this.allowed = first && second ? inBoth(first, second) : first;
-    this.denied = hostsOf([...operator.denyDomains, ...blockedDomains]);
+    this.denied = parseHosts([...operator.denyDomains, ...blockedDomains]);
   }
 
   permits(url: URL): boolean {

@@ -1,12 +1,12 @@
 import { lookup } from "node:dns";
 import type { IncomingMessage } from "node:http";
 import { isIP, type LookupFunction } from "node:net";
-import { causeOf, tooLarge, within } from "../failures.ts";
-import type { Content } from "../reader/convert.ts";
+import { describeError, pageTooLarge, withDeadline } from "../failures.ts";
+import type { RawDocument } from "../reader/convert.ts";
 import type { BrowserSettings } from "../settings.ts";
-import { refusalOf } from "./addresses.ts";
+import { blockedKind } from "./addresses.ts";
 import type { Domains } from "./domains.ts";
-import { bodyOf, isHttp, send, statusOf } from "./http.ts";
+import { formatStatus, isHttp, readLimited, send } from "./http.ts";
 
 const ACCEPT: string = "text/html, application/xhtml+xml, application/pdf, text/*;q=0.9, */*;q=0.5";
 const REDIRECTS: readonly unknown[] = [301, 302, 303, 307, 308];
@@ -20,9 +20,9 @@ const guardedLookup =
   (hostname, options, answer) =>
     lookup(hostname, { ...options, all: true }, (error, found) => {
       if (error) return answer(error, "");
-      const permitted = found.filter(({ address }) => refusalOf(address, allowed) === undefined);
+      const permitted = found.filter(({ address }) => blockedKind(address, allowed) === undefined);
       const [first] = permitted;
-      if (first === undefined) return answer(refused(refusalOf(found[0]?.address ?? "", allowed)), "");
+      if (first === undefined) return answer(refused(blockedKind(found[0]?.address ?? "", allowed)), "");
       return options.all ? answer(null, permitted) : answer(null, first.address, first.family);
     });
 
@@ -37,26 +37,26 @@ async function get(
   if (!domains.permits(url)) throw new Error(`The domain ${url.hostname} is not allowed.`);
   // Node does no lookup for an IP literal, so that is checked here.
   const literal = url.hostname.replace(/^\[|\]$/g, "");
-  const refusal = isIP(literal) === 0 ? undefined : refusalOf(literal, allowed);
+  const refusal = isIP(literal) === 0 ? undefined : blockedKind(literal, allowed);
   if (refusal !== undefined) throw refused(refusal);
   return send({ url, headers: { accept: ACCEPT }, lookup: guardedLookup(allowed) }, signal);
 }
 
-async function contentOf(url: URL, response: IncomingMessage, pageMb: number): Promise<Content> {
-  if ((response.statusCode ?? 0) >= 300) throw new Error(`${statusOf(response)}.`);
-  const bytes = await bodyOf(response, pageMb);
-  if (bytes === undefined) throw tooLarge(pageMb);
+async function readContent(url: URL, response: IncomingMessage, pageMb: number): Promise<RawDocument> {
+  if ((response.statusCode ?? 0) >= 300) throw new Error(`${formatStatus(response)}.`);
+  const bytes = await readLimited(response, pageMb);
+  if (bytes === undefined) throw pageTooLarge(pageMb);
   return { url: url.href.replace(/#.*/, ""), contentType: response.headers["content-type"], bytes };
 }
 
-export function download(
+export function fetchPage(
   first: URL,
   domains: Domains,
   settings: BrowserSettings,
   signal: AbortSignal,
-): Promise<Content> {
+): Promise<RawDocument> {
   const { allowAddresses, redirects, pageMb, timeoutSeconds } = settings;
-  return within(timeoutSeconds, signal, async (stop) => {
+  return withDeadline(timeoutSeconds, signal, async (stop) => {
     let url = first;
     for (let hops = 0; hops <= redirects; hops += 1) {
       let response: IncomingMessage | undefined;
@@ -64,11 +64,11 @@ export function download(
         response = await get(url, domains, allowAddresses, stop);
         const { location } = response.headers;
         if (location === undefined || !REDIRECTS.includes(response.statusCode))
-          return await contentOf(url, response, pageMb);
+          return await readContent(url, response, pageMb);
         // Node reads headers as Latin-1, and browsers read this one as UTF-8.
         url = new URL(Buffer.from(location, "latin1").toString(), url);
       } catch (error) {
-        throw hops === 0 ? error : new Error(`It redirects to ${url.href}: ${causeOf(error)}`);
+        throw hops === 0 ? error : new Error(`It redirects to ${url.href}: ${describeError(error)}`);
       } finally {
         response?.destroy();
       }

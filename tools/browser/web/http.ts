@@ -24,7 +24,7 @@ const DECOMPRESSORS: ReadonlyMap<string, () => Transform> = new Map<string, () =
 
 export const isHttp = (url: URL): boolean => url.protocol === "http:" || url.protocol === "https:";
 
-export const statusOf = ({ statusCode = 0 }: IncomingMessage): string =>
+export const formatStatus = ({ statusCode = 0 }: IncomingMessage): string =>
   `HTTP ${statusCode} ${STATUS_CODES[statusCode] ?? ""}`.trim();
 
 export function send({ url, headers, json, lookup }: HttpRequest, signal: AbortSignal): Promise<IncomingMessage> {
@@ -53,7 +53,7 @@ export function send({ url, headers, json, lookup }: HttpRequest, signal: AbortS
 }
 
 /** Undefined once the body, decompressed, passes `limitMb`. No more of it is read. */
-export async function bodyOf(response: IncomingMessage, limitMb: number): Promise<Buffer | undefined> {
+export async function readLimited(response: IncomingMessage, limitMb: number): Promise<Buffer | undefined> {
   const decompressor = DECOMPRESSORS.get(response.headers["content-encoding"]?.toLowerCase() ?? "");
   // The loop below is told of any failure, since the pipeline destroys its last stream with it.
   const stream: Readable = decompressor ? pipeline(response, decompressor(), () => {}) : response;

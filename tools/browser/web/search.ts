@@ -1,11 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
-import { causeOf, within } from "../failures.ts";
+import { describeError, withDeadline } from "../failures.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
 import type { BrowserSettings } from "../settings.ts";
 import type { Domains } from "./domains.ts";
-import { bodyOf, type HttpRequest, isHttp, send, statusOf } from "./http.ts";
+import { formatStatus, type HttpRequest, isHttp, readLimited, send } from "./http.ts";
 import { SERVICES, type Service, type ServiceName } from "./services.ts";
 
 const ATTEMPTS: number = 3;
@@ -13,7 +13,7 @@ const ANSWER_MB: number = 4;
 const CHECK_URL: string = "Check browser.searchUrl.";
 
 /** The error message, in the shapes that SearXNG, Exa (either of the first two), Brave and Tavily use. */
-const COMPLAINT = z.union([
+const ERROR_MESSAGE = z.union([
   z.object({ error: z.string() }).transform(({ error }) => error),
   z.object({ error: z.object({ message: z.string() }) }).transform(({ error }) => error.message),
   z.object({ error: z.object({ detail: z.string() }) }).transform(({ error }) => error.detail),
@@ -28,9 +28,9 @@ interface Answer {
 
 async function exchange(request: HttpRequest, signal: AbortSignal): Promise<Answer> {
   const response = await send(request, signal).catch((error: unknown) => {
-    throw new Error(`${causeOf(error)} Check the network and browser.searchUrl.`);
+    throw new Error(`${describeError(error)} Check the network and browser.searchUrl.`);
   });
-  const bytes = await bodyOf(response, ANSWER_MB);
+  const bytes = await readLimited(response, ANSWER_MB);
   if (bytes === undefined) throw new Error(`The answer is larger than ${ANSWER_MB} MB. ${CHECK_URL}`);
   try {
     return { response, body: JSON.parse(bytes.toString()) };
@@ -39,19 +39,19 @@ async function exchange(request: HttpRequest, signal: AbortSignal): Promise<Answ
   }
 }
 
-function waitSecondsOf(service: Service, { headers }: IncomingMessage): number | undefined {
+function readRetrySeconds(service: Service, { headers }: IncomingMessage): number | undefined {
   const stated = headers["retry-after"] ?? "";
   const seconds = /^\d+$/.test(stated) ? Number(stated) : Math.ceil((Date.parse(stated) - Date.now()) / 1000);
   return Number.isNaN(seconds) ? service.waitSeconds?.(headers) : Math.max(0, seconds);
 }
 
-function failureOf(service: Service, { response, body }: Answer): Error {
+function toSearchError(service: Service, { response, body }: Answer): Error {
   const status = response.statusCode ?? 0;
-  const complaint = COMPLAINT.safeParse(body).data?.replace(/\.?$/, ".");
-  const waitSeconds = status === 429 ? waitSecondsOf(service, response) : undefined;
+  const complaint = ERROR_MESSAGE.safeParse(body).data?.replace(/\.?$/, ".");
+  const waitSeconds = status === 429 ? readRetrySeconds(service, response) : undefined;
   // A redirect is not followed, since it would take the key elsewhere.
   const remedy = service.remedies[status] ?? ((status < 400 || status === 404) && CHECK_URL);
-  const parts = [`${statusOf(response)}.`, complaint, waitSeconds && `Try again in ${waitSeconds} s.`, remedy];
+  const parts = [`${formatStatus(response)}.`, complaint, waitSeconds && `Try again in ${waitSeconds} s.`, remedy];
   return new Error(parts.filter(Boolean).join(" "));
 }
 
@@ -62,9 +62,9 @@ async function ask(service: Service, request: HttpRequest, seconds: number, sign
     const answer = await exchange(request, signal);
     const { statusCode } = answer.response;
     if (statusCode === 200) return service.read(answer.body);
-    const waitSeconds = waitSecondsOf(service, answer.response) ?? attempt;
+    const waitSeconds = readRetrySeconds(service, answer.response) ?? attempt;
     spareSeconds -= waitSeconds;
-    if (statusCode !== 429 || attempt === ATTEMPTS || spareSeconds < 0) throw failureOf(service, answer);
+    if (statusCode !== 429 || attempt === ATTEMPTS || spareSeconds < 0) throw toSearchError(service, answer);
     await setTimeout(waitSeconds * 1000, undefined, { signal });
   }
 }
@@ -95,11 +95,11 @@ export async function searchService(
   for (const [parameter, value] of Object.entries(parameters)) url.searchParams.set(parameter, value);
   const request = { url, headers: { accept: "application/json", ...headers }, json };
   try {
-    const hits = await within(timeoutSeconds, signal, (stop) => ask(service, request, timeoutSeconds, stop));
+    const hits = await withDeadline(timeoutSeconds, signal, (stop) => ask(service, request, timeoutSeconds, stop));
     return permitted(hits, domains);
   } catch (error) {
     if (error instanceof z.ZodError) throw new Error(`The answer is not one that ${name} gives. ${CHECK_URL}`);
     // A service may quote the key that it refuses.
-    throw new Error(key === "" ? causeOf(error) : causeOf(error).replaceAll(key, "[key]"));
+    throw new Error(key === "" ? describeError(error) : describeError(error).replaceAll(key, "[key]"));
   }
 }

@@ -6,7 +6,7 @@ import type { Domains } from "./domains.ts";
 
 export type ServiceName = "searxng" | "brave" | "exa" | "tavily";
 
-interface Question {
+interface ServiceRequest {
   readonly path: string;
   readonly parameters?: Readonly<Record<string, string>>;
   readonly headers?: Readonly<Record<string, string>>;
@@ -15,7 +15,7 @@ interface Question {
 
 export interface Service {
   readonly root?: string;
-  ask(query: string, domains: Domains, key: string): Question;
+  ask(query: string, domains: Domains, key: string): ServiceRequest;
   /** Throws a ZodError for anything but this service's answer. */
   read(body: unknown): Hit[] | Promise<Hit[]>;
   /** By HTTP status. */
@@ -41,7 +41,7 @@ const RESULTS = z.object({ results: z.array(RESULT) });
 const contentHit = ({ url, title, content }: z.infer<typeof RESULT>): Hit => ({ url, title, snippet: content });
 
 /** `site:` operators, for a service with no domain parameter. Without them, few results would pass the allow list. */
-const sitesOf = ({ allowed = [] }: Domains): string =>
+const siteFilter = ({ allowed = [] }: Domains): string =>
   allowed.length > MAX_SITES ? "" : allowed.map((domain) => `site:${domain}`).join(" OR ");
 
 function shortened(query: string, characters: number, words: number = characters): string {
@@ -57,7 +57,7 @@ const withoutCommands = (query: string): string => query.replace(/\p{Cc}/gu, " "
 const searxng: Service = {
   ask: (query, domains) => ({
     path: "search",
-    parameters: { q: `${withoutCommands(query)} ${sitesOf(domains)}`.trim(), format: "json" },
+    parameters: { q: `${withoutCommands(query)} ${siteFilter(domains)}`.trim(), format: "json" },
   }),
   read(body) {
     const answer = RESULTS.extend({ unresponsive_engines: z.array(z.array(text)).catch([]) }).parse(body);
@@ -75,7 +75,7 @@ const searxng: Service = {
 const brave: Service = {
   root: "https://api.search.brave.com",
   ask(query, domains, key) {
-    const sites = sitesOf(domains).length > 200 ? "" : sitesOf(domains);
+    const sites = siteFilter(domains).length > 200 ? "" : siteFilter(domains);
     const q = sites
       ? `${shortened(query, 399 - sites.length, 50 - 2 * MAX_SITES)} ${sites}`
       : shortened(query, 400, 50);

@@ -44,7 +44,7 @@ const stopwatch: { work?: () => unknown } = createContext();
 const doWork: Script = new Script("work()");
 const TIMED_OUT: unique symbol = Symbol();
 
-function before(deadlineMs: number, work: () => unknown): unknown {
+function runBefore(deadlineMs: number, work: () => unknown): unknown {
   stopwatch.work = (): unknown => {
     try {
       return work();
@@ -71,10 +71,10 @@ async function runCell(code: string): Promise<boolean> {
   }
   notebook.reset();
   let step = (): unknown => notebook.begin(vm.run(script, `<cell ${cells}>`));
-  while (before(deadlineMs, step) !== TIMED_OUT) {
+  while (runBefore(deadlineMs, step) !== TIMED_OUT) {
     await setImmediate();
     const dueAtMs = notebook.hasFailed() ? undefined : notebook.nextTimerAt();
-    if (dueAtMs === undefined) return before(deadlineMs + LAG_MS, () => notebook.finish()) === true;
+    if (dueAtMs === undefined) return runBefore(deadlineMs + LAG_MS, () => notebook.finish()) === true;
     await setTimeout(Math.max(Math.min(dueAtMs, deadlineMs) - Date.now(), 0));
     if (dueAtMs > deadlineMs || Date.now() >= deadlineMs) break;
     step = (): unknown => notebook.fireTimer();

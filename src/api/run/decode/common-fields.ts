@@ -16,9 +16,9 @@ const EFFORTS: Readonly<Record<NonNullable<z.output<typeof effort>>, ReasoningEf
   max: "high",
 };
 
-export const effortOf = (given: z.output<typeof effort>): ReasoningEffort => EFFORTS[given ?? "medium"];
+export const decodeEffort = (given: z.output<typeof effort>): ReasoningEffort => EFFORTS[given ?? "medium"];
 
-export const dateOf = (now: Date): string => now.toISOString().slice(0, 10);
+export const isoDate = (now: Date): string => now.toISOString().slice(0, 10);
 
 export const unixSeconds = (date: Date): number => Math.floor(date.getTime() / 1000);
 
@@ -27,7 +27,7 @@ export function checkTokenId(id: number, param: string, { tokenizer }: LoadedMod
   throw invalid(param, `expected token ids from 0 to ${tokenizer.size - 1}`);
 }
 
-export function samplingOf(request: z.output<typeof SAMPLING>, model: LoadedModel): Sampling {
+export function decodeSampling(request: z.output<typeof SAMPLING>, model: LoadedModel): Sampling {
   const biases = Object.entries(request.logit_bias ?? {}).map(([key, bias]): [number, number] => [
     checkTokenId(/^\d+$/.test(key) ? Number(key) : Number.NaN, `logit_bias.${key}`, model),
     bias,
@@ -53,7 +53,7 @@ interface SchemaFormat {
 
 export const JSON_OBJECT: SchemaFormat = { name: "json_object", schema: { type: "object" } };
 
-export const formatOf = (
+export const decodeFormat = (
   { name, description, schema, strict }: SchemaFormat,
   param: string,
 ): Conversation["responseFormat"] => ({

@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../../../harmony/message.ts";
 import { RuntimeError } from "../../../errors.ts";
-import { giveWay } from "../../../model/event-loop.ts";
-import { firstFault } from "../../../validate.ts";
+import { yieldToEventLoop } from "../../../model/event-loop.ts";
+import { firstIssue } from "../../../validate.ts";
 
 const MAX_SCHEMA_DEPTH: number = 64;
 export const MAX_TOOLS: number = 20_000;
@@ -16,7 +16,7 @@ const LIST_LIMITS: Readonly<Record<string, number>> = {
   tools: MAX_TOOLS,
 };
 /** Only the first issue is reported. Without this, zod would describe every bad entry of a huge array. */
-const UP_TO_FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+const ABORT_EARLY: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
 export const invalid = (param: string, message: string): RuntimeError =>
   new RuntimeError({
@@ -37,16 +37,16 @@ export async function validateBody<Schema extends z.ZodType>(schema: Schema, bod
     if (list.length > most) throw tooMany(field, most);
     entries += list.length;
   }
-  await giveWay(entries);
+  await yieldToEventLoop(entries);
   const valid = validate(schema, body);
-  await giveWay(entries);
+  await yieldToEventLoop(entries);
   return valid;
 }
 
 export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
-  const result = schema.safeParse(body, UP_TO_FIRST_FAULT);
+  const result = schema.safeParse(body, ABORT_EARLY);
   if (result.success) return result.data;
-  const { path, message } = firstFault(result.error.issues);
+  const { path, message } = firstIssue(result.error.issues);
   throw invalid(path, message);
 }
 
@@ -100,12 +100,12 @@ export const orOtherTool = <Schema extends z.ZodType>(
   z.unknown().transform((tool, context) => {
     if (isJsonObject(tool) && typeof tool.type === "string" && !types.test(tool.type))
       return { type: "other", given: tool.type } as const;
-    const result = schema.safeParse(tool, UP_TO_FIRST_FAULT);
+    const result = schema.safeParse(tool, ABORT_EARLY);
     for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
     return result.success ? result.data : z.NEVER;
   }) as z.ZodType<z.output<Schema> | OtherTool, z.input<Schema>>;
 
-export const OPERATORS_SECRET: string = "a server's credentials come from this server's configuration";
+export const NO_CREDENTIALS: string = "a server's credentials come from this server's configuration";
 
 export const domains = z
   .array(z.string().regex(/^[^\s/:*]+$/, "expected a domain such as example.com, with no scheme or path"))

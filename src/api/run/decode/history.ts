@@ -2,7 +2,7 @@ import type { Channel } from "../../../../harmony/message.ts";
 import type { EarlierVisit, Visit } from "../../../../tools/tool.ts";
 import type { Callee, Conversation, Turn } from "../../../model/conversation.ts";
 import { invalid } from "./fields.ts";
-import { argumentsOf, BROWSER_FUNCTIONS, shownBy } from "./visits.ts";
+import { BROWSER_FUNCTIONS, parseCallInput, resolveVisit } from "./visits.ts";
 
 /** A past browser call. Which fields are present depends on the API. */
 interface BrowserCall {
@@ -64,7 +64,7 @@ export class History {
           ? { id: visit.url }
           : { pattern: visit.pattern };
     const written = input || JSON.stringify(asked);
-    const given = argumentsOf(written);
+    const given = parseCallInput(written);
     // A page shown without a query or pattern in the arguments came from scrolling with `open`.
     const wasOpened = wasShown && !Object.keys(asked).some((key) => key in given);
     const name = wasOpened ? "open" : BROWSER_FUNCTIONS[visit.type];
@@ -73,7 +73,7 @@ export class History {
       ? `[${cursor}] The text is not kept here. Open cursor ${cursor} to read it again.`
       : "The call failed.";
     if (wasShown) {
-      const { shown, ...came } = shownBy(visit, given, this.visits);
+      const { shown, ...came } = resolveVisit(visit, given, this.visits);
       const found = urls ?? shown?.urls;
       this.visits.push(came.type === "search" && output && found ? { ...came, shown: { output, urls: found } } : came);
     }

@@ -2,12 +2,12 @@
 import type { JsonObject } from "../../../../harmony/message.ts";
 import { RESERVED_LABELS } from "../../../../tools/mcp/server.ts";
 import type { Listing, Tool, ToolFunction } from "../../../../tools/tool.ts";
-import { messageOf, RuntimeError } from "../../../errors.ts";
+import { errorMessage, RuntimeError } from "../../../errors.ts";
 import type { HostedTool } from "../../../model/conversation.ts";
 import type { Services } from "../scope.ts";
 import { invalid } from "./fields.ts";
 
-export interface Hosting {
+export interface HostingOptions {
   /** The namespace that the model calls it by. */
   readonly label: string;
   /** Its name in the configuration, if it is a configured tool. */
@@ -18,7 +18,7 @@ export interface Hosting {
 }
 
 /** A request can only select a configured server, by name or URL. The runtime never calls any other address. */
-export function serverFor(
+export function findMcpServer(
   { tools, mcpLabels }: Services,
   label: string,
   url: string | null | undefined,
@@ -40,11 +40,11 @@ export function serverFor(
 
 export async function listHosted(
   tool: Tool,
-  { label, server, description, isAllowed, needsApproval }: Hosting,
+  { label, server, description, isAllowed, needsApproval }: HostingOptions,
   param: string,
 ): Promise<Listing & { readonly hosted: HostedTool[] }> {
   const listing = await tool.list?.().catch((error: unknown) => {
-    const problem = `The tools of "${label}" cannot be listed: ${messageOf(error)}`;
+    const problem = `The tools of "${label}" cannot be listed: ${errorMessage(error)}`;
     throw new RuntimeError({ code: "tool_unavailable", param, problem });
   });
   const functions = listing?.functions.filter((each) => isAllowed?.(each) ?? true) ?? [];

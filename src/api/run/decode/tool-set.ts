@@ -4,13 +4,19 @@ import type { SessionOptions, Tool, ToolFunction } from "../../../../tools/tool.
 import type { ToolRequest } from "../../../agent/run-tools.ts";
 import type { RuntimeError } from "../../../errors.ts";
 import type { BodyRule } from "../../../grammar/plan.ts";
-import { type ClientTool, calleesOf, type HostedTool, recipientOf, type Toolbox } from "../../../model/conversation.ts";
+import {
+  type ClientTool,
+  type HostedTool,
+  listCallees,
+  type Toolbox,
+  toRecipient,
+} from "../../../model/conversation.ts";
 import type { Attachments } from "../../files/attachments.ts";
 import type { Services } from "../scope.ts";
 import { type FUNCTION, type GRAMMAR, invalid, MAX_TOOLS, tooMany } from "./fields.ts";
 import type { History } from "./history.ts";
-import { type Hosting, listHosted, serverFor } from "./hosted-tools.ts";
-import { pick, type ToolChoice } from "./tool-choice.ts";
+import { findMcpServer, type HostingOptions, listHosted } from "./hosted-tools.ts";
+import { pickCallees, type ToolChoice } from "./tool-choice.ts";
 
 const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: false } as const;
 
@@ -27,7 +33,7 @@ export class ToolSet {
   readonly #namespaces: Map<string, string> = new Map();
   #browsing: SessionOptions = {};
   /** The error to throw if every tool of the request is omitted. */
-  #firstOmission: RuntimeError | undefined;
+  #omissionError: RuntimeError | undefined;
 
   constructor(services: Services) {
     this.#services = services;
@@ -60,12 +66,12 @@ export class ToolSet {
     };
   }
 
-  addServer(hosting: Hosting, url: string | null | undefined, param: string): Promise<void> {
-    const { server, tool } = serverFor(this.#services, hosting.label, url, param);
+  addServer(hosting: HostingOptions, url: string | null | undefined, param: string): Promise<void> {
+    const { server, tool } = findMcpServer(this.#services, hosting.label, url, param);
     return this.addHosted(tool, { ...hosting, server }, param);
   }
 
-  async addHosted(tool: Tool, hosting: Hosting, param: string): Promise<void> {
+  async addHosted(tool: Tool, hosting: HostingOptions, param: string): Promise<void> {
     const { label } = hosting;
     if (this.#served.has(label)) throw invalid(param, `"${label}" is given twice`);
     const { description, functions, hosted } = await listHosted(tool, hosting, param);
@@ -105,7 +111,7 @@ export class ToolSet {
   omit(type: string, param: string, needs?: BuiltinTool): void {
     this.omitted.push(type);
     const lack = needs === undefined ? "is not supported" : `needs a server started with --tools ${needs}`;
-    this.#firstOmission ??= invalid(`${param}.type`, `${JSON.stringify(type)} ${lack}, and no other tool is given`);
+    this.#omissionError ??= invalid(`${param}.type`, `${JSON.stringify(type)} ${lack}, and no other tool is given`);
   }
 
   toolbox({ mode, among, lasts }: ToolChoice): Toolbox {
@@ -116,13 +122,13 @@ export class ToolSet {
       functions: [...this.#declared.values()].filter((tool) => tool.kind !== "builtin"),
       namespaces: this.#namespaces,
     };
-    const callees = calleesOf(all);
+    const callees = listCallees(all);
     // An unsupported tool can be omitted only if the request has others.
-    if (callees.length === 0 && this.#firstOmission !== undefined) throw this.#firstOmission;
+    if (callees.length === 0 && this.#omissionError !== undefined) throw this.#omissionError;
     if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
       throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
 
-    const chosen = (among === undefined ? callees : pick(among, callees)).map(recipientOf);
+    const chosen = (among === undefined ? callees : pickCallees(among, callees)).map(toRecipient);
     if (mode === "required" && chosen.length === 0)
       throw invalid("tool_choice", "it requires a call, and there is no tool");
     return { ...all, forced: mode === "required" ? chosen : undefined, allowed: lasts ? chosen : undefined };
@@ -136,8 +142,8 @@ export class ToolSet {
   #add(given: ClientTool | HostedTool, param: string): void {
     const tool =
       given.kind !== "builtin" && given.namespace === "functions" ? { ...given, namespace: undefined } : given;
-    if (this.#declared.has(recipientOf(tool))) throw invalid(`${param}.name`, `"${tool.name}" is declared twice`);
+    if (this.#declared.has(toRecipient(tool))) throw invalid(`${param}.name`, `"${tool.name}" is declared twice`);
     if (this.#declared.size === MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
-    this.#declared.set(recipientOf(tool), tool);
+    this.#declared.set(toRecipient(tool), tool);
   }
 }

@@ -1,5 +1,5 @@
 /** Asks NVIDIA's driver about its GPU, and judges whether the pinned provider can run on it. */
-import { messageOf } from "../../../errors.ts";
+import { errorMessage } from "../../../errors.ts";
 import { loadLibrary, type NativeLibrary } from "../native-library.ts";
 import { deviceUnavailable, SetupNeeded, textIn } from "./device.ts";
 
@@ -68,7 +68,7 @@ export function findNvidiaGpu(): NvidiaGpu {
   try {
     return describeGpu(driver);
   } catch (error) {
-    throw deviceUnavailable(`No NVIDIA GPU answers (${messageOf(error)}).`, "Check the driver with nvidia-smi.");
+    throw deviceUnavailable(`No NVIDIA GPU answers (${errorMessage(error)}).`, "Check the driver with nvidia-smi.");
   }
 }
 

@@ -1,5 +1,5 @@
 import prettyBytes from "pretty-bytes";
-import { messageOf } from "../../../errors.ts";
+import { errorMessage } from "../../../errors.ts";
 import { Ort, type Pointer } from "../c-api.ts";
 import { loadLibrary } from "../native-library.ts";
 import { checkGpuSupported, findNvidiaGpu } from "./cuda-driver.ts";
@@ -42,7 +42,7 @@ export function appendCuda(ort: Ort, env: Pointer, sessionOptions: Pointer, capt
     // CopyTensors knows only the providers registered on the environment, which the whole process shares.
     ort.call("RegisterExecutionProviderLibrary", env, "CUDAExecutionProvider", cudaProviderPath());
   } catch (error) {
-    if (!/already registered/.test(messageOf(error))) throw error;
+    if (!/already registered/.test(errorMessage(error))) throw error;
   }
 }
 
@@ -66,7 +66,7 @@ export function findCuda(): Device {
     tryProvider(openCudaOrt(), appendCuda);
   } catch (error) {
     throw new SetupNeeded(
-      `The CUDA provider does not start (${messageOf(error)}).`,
+      `The CUDA provider does not start (${errorMessage(error)}).`,
       `Check the driver with nvidia-smi, or delete ${cudaFolder()} and run \`runtime install-cuda\` again.`,
     );
   }

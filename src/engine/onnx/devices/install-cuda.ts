@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import { posix } from "node:path";
 import { installWheel } from "../../../../tools/wheels/install.ts";
-import { messageOf, RuntimeError } from "../../../errors.ts";
+import { errorMessage, RuntimeError } from "../../../errors.ts";
 import { type CudaWheel, downloadBytes, missingWheels, wheelFolder } from "./cuda-wheels.ts";
 
 const LICENCE: RegExp = /^(?:licen[cs]e|thirdpartynotices)/i;
@@ -27,7 +27,7 @@ export async function installCuda(onBytes: (doneBytes: number, totalBytes: numbe
     } catch (error) {
       throw new RuntimeError({
         code: "download_failed",
-        problem: `CUDA could not be installed: ${messageOf(error)}`,
+        problem: `CUDA could not be installed: ${errorMessage(error)}`,
         remedy: "Run the command again. PIP_INDEX_URL names another index, and XDG_CACHE_HOME another folder.",
       });
     }

@@ -1,5 +1,5 @@
 import { cpus } from "node:os";
-import { messageOf } from "../../../errors.ts";
+import { errorMessage } from "../../../errors.ts";
 import { Ort, type Pointer } from "../c-api.ts";
 import { type Device, deviceUnavailable, hostMemoryBytes } from "./device.ts";
 import { tryProvider } from "./try-provider.ts";
@@ -21,7 +21,7 @@ export function appendWebGpu(ort: Ort, _env: Pointer, sessionOptions: Pointer, c
   try {
     ort.call("SessionOptionsAppendExecutionProvider", sessionOptions, "WebGPU", keys, values, keys.length);
   } catch (error) {
-    const reason = REJECTION.exec(messageOf(error))?.[0] ?? messageOf(error);
+    const reason = REJECTION.exec(errorMessage(error))?.[0] ?? errorMessage(error);
     throw deviceUnavailable(
       `WebGPU cannot use this GPU (${reason}).`,
       "Update your GPU's driver, or use another --device.",

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, open, readdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { messageOf } from "../../../errors.ts";
+import { errorMessage } from "../../../errors.ts";
 import { packagePath } from "../../../package-path.ts";
 import { cachePath } from "../devices/cache-path.ts";
 import { loadLibrary } from "../native-library.ts";
@@ -73,7 +73,7 @@ function explainFailure(compiler: string, error: unknown): string {
   const remedy = `Install gcc or clang (\`${install}\`), or name one in CC.`;
   if (code === "ENOENT" && syscall?.startsWith("spawn")) return `There is no C compiler "${compiler}". ${remedy}`;
   if (stderr === undefined)
-    return `They could not be stored or loaded (${messageOf(error)}). Use a cache folder where programs can be written and run.`;
+    return `They could not be stored or loaded (${errorMessage(error)}). Use a cache folder where programs can be written and run.`;
   const lines = stderr.trim().split("\n");
   const complaint = lines.find((line) => /error/i.test(line)) ?? (lines[0] || "it gave no reason");
   return `"${compiler}" could not build them (${complaint}). ${remedy}`;

@@ -1,29 +1,29 @@
 import type { DeveloperContent, FunctionTool, Message } from "../../../../harmony/message.ts";
 import { HarmonyParser } from "../../../../harmony/parser.ts";
-import { dropFinishedAnalysis, layOutPrompt } from "../../../../harmony/render.ts";
-import { newAllowance, simplifySchema } from "../../../../harmony/schema-simplify.ts";
-import { CONTROLS, type ControlIds, type Encoding, markerOf, type Piece } from "../../../../harmony/tokens.ts";
+import { dropFinishedAnalysis, renderPieces } from "../../../../harmony/render.ts";
+import { newInlineBudget, simplifySchema } from "../../../../harmony/schema-simplify.ts";
+import { CONTROLS, type ControlIds, controlMarker, type Encoding, type Piece } from "../../../../harmony/tokens.ts";
 import { answerGrammar, harmonyGrammar } from "../../../grammar/harmony-grammar.ts";
 import {
   type Conversation,
-  calleeOf,
-  calleesOf,
   type FollowUp,
+  findCallee,
   followUpText,
   isBrowser,
   isPython,
-  recipientOf,
+  listCallees,
   type Toolbox,
   type Turn,
   takesJson,
+  toRecipient,
 } from "../../conversation.ts";
 import type { Tokenizer } from "../../tokenizer/tokenizer.ts";
-import type { Opening, OutputEnd, OutputReader, PromptFormat } from "../format.ts";
+import type { OutputEnd, OutputReader, PromptFormat, PromptSegment } from "../format.ts";
 import { HarmonyReader } from "./harmony-reader.ts";
 
 /** Undefined unless the tokenizer has all of Harmony's control tokens. */
 export function harmonyEncoding(tokenizer: Tokenizer): Encoding | undefined {
-  const entries = CONTROLS.map((control) => [control, tokenizer.markers.get(markerOf(control))]);
+  const entries = CONTROLS.map((control) => [control, tokenizer.markers.get(controlMarker(control))]);
   if (entries.some(([, id]) => id === undefined)) return undefined;
   return {
     controlIds: Object.fromEntries(entries) as ControlIds,
@@ -43,26 +43,26 @@ export class HarmonyFormat implements PromptFormat {
     this.stopIds = [encoding.controlIds.return, encoding.controlIds.call, endOfTextId].filter((id) => id !== undefined);
   }
 
-  begin(conversation: Conversation): Opening {
+  begin(conversation: Conversation): PromptSegment {
     const { instructions, responseFormat, effort, date, builtins, turns, answerStart } = conversation;
     const hasTools = conversation.functions.length > 0 || Boolean(conversation.hosted?.length);
     const hasDeveloper = instructions !== undefined || hasTools || responseFormat !== undefined;
     const messages: Message[] = [
       { kind: "system", effort, date, builtins },
       ...(hasDeveloper
-        ? [{ kind: "developer", instructions, responseFormat, ...declared(conversation) } as const]
+        ? [{ kind: "developer", instructions, responseFormat, ...declareTools(conversation) } as const]
         : []),
-      ...dropFinishedAnalysis(turns.map(messageOf)),
+      ...dropFinishedAnalysis(turns.map(toMessage)),
     ];
     if (answerStart === undefined) return this.#openTurn(conversation, messages);
     return {
-      pieces: [...layOutPrompt(messages, this.#encoding.controlIds, "final"), answerStart],
+      pieces: [...renderPieces(messages, this.#encoding.controlIds, "final"), answerStart],
       newReader: () => this.#newReader(conversation, "final"),
-      grammarOf: () => undefined,
+      buildGrammar: () => undefined,
     };
   }
 
-  resume(conversation: Conversation, followUp: FollowUp, { interruptedIn }: OutputEnd): Opening {
+  resume(conversation: Conversation, followUp: FollowUp, { interruptedIn }: OutputEnd): PromptSegment {
     const messages = followUpMessages(followUp);
     const opening = followUp.next === "answer" ? this.#openAnswer(messages) : this.#openTurn(conversation, messages);
     const closing = interruptedIn === undefined ? [] : [this.#encoding.controlIds.end];
@@ -74,13 +74,13 @@ export class HarmonyFormat implements PromptFormat {
   }
 
   /** The tokens from one message's end through the header of each message that may follow. */
-  phrasesOf(conversation: Conversation): Piece[][] {
+  listPhrases(conversation: Conversation): Piece[][] {
     const ids = this.#encoding.controlIds;
-    const calls = calleesOf(conversation).map((callee) => messageOf({ kind: "call", callee, text: "" }));
+    const calls = listCallees(conversation).map((callee) => toMessage({ kind: "call", callee, text: "" }));
     const headers = [
-      ...(["analysis", "final"] as const).map((channel) => layOutPrompt([], ids, channel)),
+      ...(["analysis", "final"] as const).map((channel) => renderPieces([], ids, channel)),
       ...calls
-        .map((call) => layOutPrompt([call], ids))
+        .map((call) => renderPieces([call], ids))
         .map((pieces) => pieces.slice(0, pieces.indexOf(ids.message) + 1)),
     ];
     return headers.map((header) => [ids.end, ...header]);
@@ -94,27 +94,27 @@ export class HarmonyFormat implements PromptFormat {
     return new HarmonyReader(parser, this.stopIds);
   }
 
-  #openTurn(toolbox: Toolbox, messages: readonly Message[]): Opening {
+  #openTurn(toolbox: Toolbox, messages: readonly Message[]): PromptSegment {
     const { controlIds } = this.#encoding;
     return {
-      pieces: layOutPrompt(messages, controlIds),
+      pieces: renderPieces(messages, controlIds),
       newReader: () => this.#newReader(toolbox, "role"),
-      grammarOf: (plan) => harmonyGrammar(plan, controlIds),
+      buildGrammar: (plan) => harmonyGrammar(plan, controlIds),
     };
   }
 
   /** The whole header is given: after a bare `<|end|>`, gpt-oss is reported to open another analysis. */
-  #openAnswer(messages: readonly Message[]): Opening {
+  #openAnswer(messages: readonly Message[]): PromptSegment {
     const { controlIds } = this.#encoding;
     return {
-      pieces: layOutPrompt(messages, controlIds, "final"),
+      pieces: renderPieces(messages, controlIds, "final"),
       newReader: () => new HarmonyReader(new HarmonyParser(this.#encoding, "final"), this.stopIds, true),
-      grammarOf: ({ answer }) => answer && answerGrammar(answer, controlIds),
+      buildGrammar: ({ answer }) => answer && answerGrammar(answer, controlIds),
     };
   }
 
   #newReader(toolbox: Toolbox, after: "role" | "final"): OutputReader {
-    const isTool = (name: string): boolean => calleeOf(name, toolbox) !== undefined;
+    const isTool = (name: string): boolean => findCallee(name, toolbox) !== undefined;
     return new HarmonyReader(new HarmonyParser(this.#encoding, after, isTool), this.stopIds);
   }
 }
@@ -126,8 +126,12 @@ function followUpMessages(followUp: FollowUp): Message[] {
   return note === undefined || next !== "anything" ? [] : [{ kind: "developer", instructions: note }];
 }
 
-function declared({ functions, hosted = [], namespaces }: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
-  const allowance = newAllowance();
+function declareTools({
+  functions,
+  hosted = [],
+  namespaces,
+}: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
+  const allowance = newInlineBudget();
   const toolsIn = new Map<string, FunctionTool[]>([["functions", []]]);
   for (const { kind, name, namespace = "functions", description, parameters: given } of [...functions, ...hosted]) {
     const parameters = kind === "custom" ? { type: "string" } : given && simplifySchema(given, allowance);
@@ -140,7 +144,7 @@ function declared({ functions, hosted = [], namespaces }: Toolbox): Pick<Develop
   };
 }
 
-function messageOf(turn: Turn): Message {
+function toMessage(turn: Turn): Message {
   const { text } = turn;
   switch (turn.kind) {
     case "user":
@@ -151,7 +155,7 @@ function messageOf(turn: Turn): Message {
       return { kind: "text", author: "assistant", channel: turn.channel, text };
     default: {
       const { callee } = turn;
-      const tool = recipientOf(callee);
+      const tool = toRecipient(callee);
       const channel = isPython(callee) || isBrowser(callee) ? "analysis" : "commentary";
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
       const code = tool === "python" ? { name: "code", constrained: false } : undefined;

@@ -1,7 +1,7 @@
 import { isJsonObject, type Json } from "../../../../harmony/message.ts";
 import { parseJson } from "../../../parse-json.ts";
-import { inputOf } from "../../as-functions.ts";
-import { calleeOf, calleesOf, flatNameOf, recipientOf, type Toolbox } from "../../conversation.ts";
+import { unwrapInput } from "../../as-functions.ts";
+import { findCallee, flatName, listCallees, type Toolbox, toRecipient } from "../../conversation.ts";
 
 export interface WrittenCall {
   readonly recipient: string;
@@ -23,11 +23,11 @@ function readCall(call: Json | undefined, body: string, toolbox: Toolbox): Writt
   if (!isJsonObject(call) || typeof call.name !== "string") return undefined;
   const { name, arguments: given = {} } = call;
   // Some models put the arguments in a string. Under a schema, a string is just what the schema asked for.
-  const isStrict = toolbox.functions.some((tool) => flatNameOf(tool) === name && tool.rule?.kind === "json");
+  const isStrict = toolbox.functions.some((tool) => flatName(tool) === name && tool.rule?.kind === "json");
   const json = typeof given === "string" && !isStrict ? given : (argumentsAsWritten(body) ?? JSON.stringify(given));
-  const named = calleesOf(toolbox).findLast((tool) => flatNameOf(tool) === name);
-  const recipient = named ? recipientOf(named) : `functions.${name}`;
-  return { recipient, input: inputOf(named ?? calleeOf(recipient, toolbox), json) };
+  const named = listCallees(toolbox).findLast((tool) => flatName(tool) === name);
+  const recipient = named ? toRecipient(named) : `functions.${name}`;
+  return { recipient, input: unwrapInput(named ?? findCallee(recipient, toolbox), json) };
 }
 
 /** Keeps the model's own text, since parsing and serializing would round an integer above 2^53. */

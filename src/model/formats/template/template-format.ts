@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Template } from "@huggingface/jinja";
 import { isJsonObject, type Json } from "../../../../harmony/message.ts";
 import type { Piece } from "../../../../harmony/tokens.ts";
-import { messageOf, RuntimeError } from "../../../errors.ts";
+import { errorMessage, RuntimeError } from "../../../errors.ts";
 import type { RoundPlan } from "../../../grammar/plan.ts";
 import { templateGrammar } from "../../../grammar/template-grammar.ts";
 import { unsupportedModel } from "../../../weights/errors.ts";
@@ -10,15 +10,15 @@ import type { Stated } from "../../../weights/model-files.ts";
 import {
   ANSWER_NOW,
   type Conversation,
-  calleesOf,
   type FollowUp,
-  flatNameOf,
+  flatName,
   followUpText,
+  listCallees,
   NO_CONVERSATION,
   type Turn,
 } from "../../conversation.ts";
-import { type Tokenizer, textOf } from "../../tokenizer/tokenizer.ts";
-import type { Opening, OutputEnd, OutputReader, PromptFormat } from "../format.ts";
+import { decodeIds, type Tokenizer } from "../../tokenizer/tokenizer.ts";
+import type { OutputEnd, OutputReader, PromptFormat, PromptSegment } from "../format.ts";
 import { chooseDialect } from "./dialects/choose.ts";
 import type { CallDialect } from "./dialects/dialect.ts";
 import { templateInput } from "./messages.ts";
@@ -49,7 +49,7 @@ export class TemplateFormat implements PromptFormat {
   readonly #tokenizer: Tokenizer;
   readonly #markers: RegExp;
   /** A string that no user can have typed. It is inserted into markers in users' text while the template runs. */
-  readonly #wedge: string = randomUUID();
+  readonly #escapeMark: string = randomUUID();
 
   constructor(source: TemplateSource, tokenizer: Tokenizer) {
     this.#source = source;
@@ -64,7 +64,7 @@ export class TemplateFormat implements PromptFormat {
       this.#dialect = chooseDialect(source.chatTemplate, source.stated, (...given) => this.#render(...given));
     } catch (error) {
       throw unsupportedModel(
-        `its chat template does not render (${messageOf(error)})`,
+        `its chat template does not render (${errorMessage(error)})`,
         "Mend or replace the template.",
       );
     }
@@ -78,35 +78,35 @@ export class TemplateFormat implements PromptFormat {
     return recipient.replace(/^functions\./, "");
   }
 
-  begin(conversation: Conversation): Opening {
+  begin(conversation: Conversation): PromptSegment {
     const { answerStart } = conversation;
     const text = this.#render(conversation, this.#dialect);
-    if (answerStart === undefined) return this.#open(conversation, this.#piecesOf(text));
-    const pieces = this.#piecesOf(text.replace(/<think>\s*$/, "") + this.#defuseText(answerStart));
+    if (answerStart === undefined) return this.#open(conversation, this.#toPieces(text));
+    const pieces = this.#toPieces(text.replace(/<think>\s*$/, "") + this.#escapeText(answerStart));
     const newReader = (): OutputReader => new TemplateReader(this.#tokenizer, this.stopIds, conversation, "answer");
-    return { pieces, newReader, grammarOf: () => undefined };
+    return { pieces, newReader, buildGrammar: () => undefined };
   }
 
-  phrasesOf(conversation: Conversation): Piece[][] {
-    const names = calleesOf(conversation).map((callee) => this.#defuseText(JSON.stringify(flatNameOf(callee))));
+  listPhrases(conversation: Conversation): Piece[][] {
+    const names = listCallees(conversation).map((callee) => this.#escapeText(JSON.stringify(flatName(callee))));
     const open = this.#dialect.brackets[0] || "\n";
-    return names.map((name) => this.#piecesOf(`<tool_call>${open}{"name": ${name}, "arguments": {"`));
+    return names.map((name) => this.#toPieces(`<tool_call>${open}{"name": ${name}, "arguments": {"`));
   }
 
   readerAfter(ids: readonly number[]): OutputReader {
-    const tail = textOf(this.#tokenizer, ids.slice(-8));
+    const tail = decodeIds(this.#tokenizer, ids.slice(-8));
     return new TemplateReader(this.#tokenizer, this.stopIds, PROBE, /<think>\s*$/.test(tail) ? "thought" : "turn");
   }
 
-  resume(conversation: Conversation, followUp: FollowUp, { lastId, interruptedIn }: OutputEnd): Opening {
+  resume(conversation: Conversation, followUp: FollowUp, { lastId, interruptedIn }: OutputEnd): PromptSegment {
     const isFree = followUp.next === "anything";
-    const thoughtEnd = this.#piecesOf("\n</think>\n\n");
+    const thoughtEnd = this.#toPieces("\n</think>\n\n");
     const closing = interruptedIn === "analysis" ? thoughtEnd : [];
     // After reasoning comes the answer or a call, so the model's turn continues.
     const nextTurn = closing.length > 0 && !isFree ? [] : this.#nextTurn(conversation, followUp, lastId);
     const skipsThought = !isFree && this.#endsInThought(nextTurn);
     const opening = this.#open(conversation, [...closing, ...nextTurn, ...(skipsThought ? thoughtEnd : [])]);
-    const mayStray = calleesOf(conversation).length > 0 || this.#knowsThinking;
+    const mayStray = listCallees(conversation).length > 0 || this.#knowsThinking;
     return followUp.next === "answer" && mayStray ? { ...opening, ownPlan: PLAIN_ANSWER } : opening;
   }
 
@@ -126,7 +126,7 @@ export class TemplateFormat implements PromptFormat {
             { kind: "result", callee, text: followUpText(followUp) },
           ];
     const text = this.#render({ ...PROBE, effort, turns: [...PROBE.turns, ...turns] }, this.#dialect);
-    const after = this.#piecesOf(text.slice(text.indexOf(said)));
+    const after = this.#toPieces(text.slice(text.indexOf(said)));
     const endOfTurn = after.findIndex((piece) => typeof piece === "number" && this.stopIds.includes(piece));
     if (endOfTurn < 0) throw unsupportedModel("its chat template does not end a turn with a stop token");
     return after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn);
@@ -142,7 +142,7 @@ export class TemplateFormat implements PromptFormat {
     return typeof last === "string" ? /<think>\s*$/.test(last) : last === this.#tokenizer.markers.get("<think>");
   }
 
-  #open(conversation: Conversation, pieces: readonly Piece[]): Opening {
+  #open(conversation: Conversation, pieces: readonly Piece[]): PromptSegment {
     const isThinking = this.#endsInThought(pieces);
     const { stopIds } = this;
     const vocabulary = { markers: this.#tokenizer.markers, stopIds, brackets: this.#dialect.brackets };
@@ -150,7 +150,7 @@ export class TemplateFormat implements PromptFormat {
     return {
       pieces,
       newReader: () => new TemplateReader(this.#tokenizer, stopIds, conversation, isThinking ? "thought" : "turn"),
-      grammarOf: (plan) => templateGrammar(plan, vocabulary, thinking),
+      buildGrammar: (plan) => templateGrammar(plan, vocabulary, thinking),
     };
   }
 
@@ -159,36 +159,36 @@ export class TemplateFormat implements PromptFormat {
     try {
       return this.#template.render({
         ...this.#source.templateTokens,
-        messages: this.#defuse(messages),
+        messages: this.#escape(messages),
         // As in transformers, these are none when absent. Undefined would pass a template's `is not none`.
-        tools: tools ? this.#defuse(tools) : null,
+        tools: tools ? this.#escape(tools) : null,
         documents: null,
         add_generation_prompt: true,
         enable_thinking: conversation.effort !== "low",
       });
     } catch (error) {
-      const problem = `The model's chat template refused this conversation: ${messageOf(error)}`;
+      const problem = `The model's chat template refused this conversation: ${errorMessage(error)}`;
       throw new RuntimeError({ code: "invalid_value", problem, param: "input" });
     }
   }
 
-  #defuse(value: Json): Json {
-    if (typeof value === "string") return this.#defuseText(value);
-    if (Array.isArray(value)) return value.map((item) => this.#defuse(item));
+  #escape(value: Json): Json {
+    if (typeof value === "string") return this.#escapeText(value);
+    if (Array.isArray(value)) return value.map((item) => this.#escape(item));
     if (!isJsonObject(value)) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.#defuseText(key), this.#defuse(item)]));
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.#escapeText(key), this.#escape(item)]));
   }
 
-  #defuseText(text: string): string {
-    return text.replace(this.#markers, (marker) => marker.charAt(0) + this.#wedge + marker.slice(1));
+  #escapeText(text: string): string {
+    return text.replace(this.#markers, (marker) => marker.charAt(0) + this.#escapeMark + marker.slice(1));
   }
 
   /** Splitting on a group leaves the markers at the odd positions. */
-  #piecesOf(text: string): Piece[] {
+  #toPieces(text: string): Piece[] {
     return text
       .split(this.#markers)
       .map((part, at) =>
-        at % 2 === 1 ? (this.#tokenizer.markers.get(part) ?? part) : part.replaceAll(this.#wedge, ""),
+        at % 2 === 1 ? (this.#tokenizer.markers.get(part) ?? part) : part.replaceAll(this.#escapeMark, ""),
       );
   }
 }

@@ -1,7 +1,7 @@
 import { TextDecoder } from "node:util";
 import type { Channel } from "../../../../harmony/message.ts";
 import { emptySplit, type OutputEvent, type OutputSplit } from "../../../../harmony/output.ts";
-import { type Conversation, calleesOf } from "../../conversation.ts";
+import { type Conversation, listCallees } from "../../conversation.ts";
 import type { Tokenizer } from "../../tokenizer/tokenizer.ts";
 import type { OutputReader } from "../format.ts";
 import { readCalls } from "./read-calls.ts";
@@ -52,7 +52,7 @@ export class TemplateReader implements OutputReader {
     this.#tokenizer = tokenizer;
     this.#stopIds = stopIds;
     this.#conversation = conversation;
-    this.#hasTools = calleesOf(conversation).length > 0;
+    this.#hasTools = listCallees(conversation).length > 0;
     this.#channel = within === "thought" ? "analysis" : "final";
     this.#isInAnswer = within === "answer";
     this.#hasSpoken = this.#isInAnswer;

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Stated } from "../../../../weights/model-files.ts";
-import { type Conversation, NO_CONVERSATION, recipientOf, type Turn } from "../../../conversation.ts";
+import { type Conversation, NO_CONVERSATION, type Turn, toRecipient } from "../../../conversation.ts";
 import { readCalls } from "../read-calls.ts";
 import { DESCRIBED } from "./described.ts";
 import type { CallDialect } from "./dialect.ts";
@@ -34,7 +34,7 @@ function writesJsonCalls(render: Render): boolean {
   try {
     const text = render({ ...NO_CONVERSATION, functions: [callee], turns }, NATIVE);
     const body = /.*<tool_call>(.*?)<\/tool_call>/s.exec(text)?.[1] ?? "";
-    return readCalls(body.trim(), NO_CONVERSATION)?.[0]?.recipient === recipientOf(callee);
+    return readCalls(body.trim(), NO_CONVERSATION)?.[0]?.recipient === toRecipient(callee);
   } catch {
     return false;
   }
