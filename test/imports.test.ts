@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 
-/** A part may import only from rows below its own. Biome checks for cycles inside a part. */
+/** A part may import only from rows below its own. */
 const LAYERS = [
   ["src/cli"],
   ["src/index.ts"],
@@ -41,12 +41,38 @@ function faultOf(file, name) {
   return (rowOf(file) < 0 || (partOf(target) !== partOf(file) && rowOf(target) <= rowOf(file))) && "not a lower layer";
 }
 
+/** Type imports too. */
+const IMPORTS = new Map(
+  globSync("{src,harmony,tools}/**/*.ts").map((file) => [
+    file,
+    [...readFileSync(file, "utf8").matchAll(/(?:from |import\(?\s*)"([^"]+)"/g)].map(([, name]) => name),
+  ]),
+);
+
+function findCycle(imports) {
+  const cleared = new Set();
+  function visit(file, path) {
+    if (path.includes(file)) return [...path.slice(path.indexOf(file)), file];
+    if (cleared.has(file)) return undefined;
+    for (const name of imports.get(file) ?? []) {
+      const cycle = name.startsWith(".") && visit(posix.join(posix.dirname(file), name), [...path, file]);
+      if (cycle) return cycle;
+    }
+    cleared.add(file);
+  }
+  return [...imports.keys()].map((file) => visit(file, [])).find(Boolean);
+}
+
 test("imports point one way, and koa and onnxruntime stay in their folders", () => {
-  const imports = globSync("{src,harmony,tools}/**/*.ts").flatMap((file) =>
-    [...readFileSync(file, "utf8").matchAll(/(?:from |import\(?\s*)"([^"]+)"/g)].map(([, name]) => [file, name]),
-  );
+  const imports = [...IMPORTS].flatMap(([file, names]) => names.map((name) => [file, name]));
   expect(imports.length).toBeGreaterThan(200);
   expect(imports.filter(([file, name]) => faultOf(file, name))).toEqual([]);
+});
+
+test("no files import each other in a circle", () => {
+  expect(findCycle(IMPORTS)).toBeUndefined();
+  const circle = new Map(Object.entries({ "a/x.ts": ["./y.ts"], "a/y.ts": ["../z.ts"], "z.ts": ["./a/x.ts"] }));
+  expect(findCycle(circle)).toEqual(["a/x.ts", "a/y.ts", "z.ts", "a/x.ts"]);
 });
 
 test.each([

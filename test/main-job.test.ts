@@ -6,7 +6,7 @@ import OpenAI from "openai";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { createRuntime, serve } from "../src/index.ts";
 import { DEMO } from "./support/files.ts";
-import { arithmeticQuestions } from "./support/questions.ts";
+import { arithmeticQuestions } from "./support/models/questions.ts";
 import { slowTest } from "./support/slow.ts";
 
 const server = await serve({ model: "demo", port: 0, logLevel: "silent" });

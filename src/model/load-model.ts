@@ -1,4 +1,4 @@
-import type { LoadOptions } from "../engine/onnx/load.ts";
+import type { LoadOptions } from "../engine/onnx/load-options.ts";
 import { OnnxEngine } from "../engine/onnx/onnx-engine.ts";
 import { type ConnectOptions, connectEngine } from "../engine/remote/connect.ts";
 import type { RemoteEngine } from "../engine/remote/remote-engine.ts";

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { finalResponse, streamResponse } from "../../src/api/responses/responses.ts";
 import { itemsOf } from "../support/items.ts";
-import { ids, spell } from "../support/o200k.ts";
+import { ids, spell } from "../support/models/o200k.ts";
 import { ADD, answers, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 import { isSlowTier } from "../support/slow.ts";
 

@@ -5,10 +5,10 @@ import { loadSettings } from "../../src/settings/load.ts";
 import { WAYS } from "../support/apis.ts";
 import { run } from "../support/cli.ts";
 import { itemsOf } from "../support/items.ts";
-import { entriesOf, verdictOf } from "../support/ledger.ts";
-import { lines, lineTokenizer, WORKED } from "../support/line-tokenizer.ts";
-import * as o200k from "../support/o200k.ts";
+import { lines, lineTokenizer, WORKED } from "../support/models/line-tokenizer.ts";
+import * as o200k from "../support/models/o200k.ts";
 import { ADD, answers, CODE_EXECUTION, calls, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { entriesOf, verdictOf } from "../support/store/ledger.ts";
 
 const { limits: DEFAULT_LIMITS } = await loadSettings({}, {});
 const OPENED = "<|start|>assistant<|channel|>final<|message|>";

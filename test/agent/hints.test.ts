@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { spell } from "../support/o200k.ts";
+import { spell } from "../support/models/o200k.ts";
 import { answers, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
 
 test("in each round, an engine that drafts is told how a thought, an answer and a call to python begin", async () => {

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { truncateOutput } from "../../src/agent/output-budget.ts";
-import { entriesOf } from "../support/ledger.ts";
-import { ids, tokenizer } from "../support/o200k.ts";
+import { ids, tokenizer } from "../support/models/o200k.ts";
 import { answers, PYTHON, runsPython, serveScript } from "../support/scripted.ts";
+import { entriesOf } from "../support/store/ledger.ts";
 
 const NOTE = /\n\[\.\.\. (\d+) characters are left out here, to keep within \d+ tokens \.\.\.\]\n/;
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { itemsOf } from "../support/items.ts";
-import { ids, spell } from "../support/o200k.ts";
+import { ids, spell } from "../support/models/o200k.ts";
 import { answers, collect, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 import { workedExample } from "../support/worked-example.ts";
 

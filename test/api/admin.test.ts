@@ -1,8 +1,8 @@
 import OpenAI from "openai";
 import { expect, test } from "vitest";
-import { as, keyFor } from "../support/keys.ts";
-import { fillLedger, UNPRICED, workedRun } from "../support/rounds.ts";
 import { newDataDir } from "../support/scripted.ts";
+import { as, keyFor } from "../support/store/keys.ts";
+import { fillLedger, UNPRICED, workedRun } from "../support/store/rounds.ts";
 import { workedExample } from "../support/worked-example.ts";
 
 const DAY = 86_400;

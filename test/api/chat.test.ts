@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ids } from "../support/o200k.ts";
+import { ids } from "../support/models/o200k.ts";
 import { answers, CHAT_ADD, calls, collect, remarks, runsPython, serveScript, thinks } from "../support/scripted.ts";
 
 const USER = { role: "user", content: "Hi" };

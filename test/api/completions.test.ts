@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { ids, spell } from "../support/o200k.ts";
+import { ids, spell } from "../support/models/o200k.ts";
 import { answers, collect, serveScript, thinks } from "../support/scripted.ts";
 
 const textsOf = ({ choices }) => choices.map(({ text, finish_reason }) => `${text}|${finish_reason}`);

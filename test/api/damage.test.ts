@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { WAYS } from "../support/apis.ts";
-import { ids } from "../support/o200k.ts";
+import { ids } from "../support/models/o200k.ts";
 import { answers, serveScript } from "../support/scripted.ts";
 
 const ARGUMENTS = '{"a":1,"b":2}';

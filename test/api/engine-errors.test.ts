@@ -1,8 +1,8 @@
 /** What a client learns when a remote engine fails. */
 import { expect, test } from "vitest";
 import { finalResponse, streamResponse } from "../../src/api/responses/responses.ts";
-import { serveUpstream } from "../support/chat-upstream.ts";
-import { sendJson } from "../support/loopback.ts";
+import { serveUpstream } from "../support/servers/chat-upstream.ts";
+import { sendJson } from "../support/servers/loopback.ts";
 
 const { upstream, server, services, logged } = await serveUpstream();
 const messages = [{ role: "user", content: "Hi" }];

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { spell } from "../support/o200k.ts";
+import { spell } from "../support/models/o200k.ts";
 import {
   answers,
   CODE_EXECUTION,

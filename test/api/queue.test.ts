@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { RunQueue } from "../../src/api/run/run-queue.ts";
-import { as, keyFor } from "../support/keys.ts";
 import { serveScript } from "../support/scripted.ts";
 import { deferred } from "../support/scripted-engine.ts";
+import { as, keyFor } from "../support/store/keys.ts";
 
 const ANSWER = "<|channel|>final<|message|>Hi<|return|>";
 

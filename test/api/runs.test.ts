@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { startRun } from "../../src/api/run/start-run.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
-import { entriesOf } from "../support/ledger.ts";
 import { serveScript } from "../support/scripted.ts";
+import { entriesOf } from "../support/store/ledger.ts";
 
 const REQUEST = {
   source: { kind: "conversation", conversation: { ...NO_CONVERSATION, turns: [{ kind: "user", text: "Hi" }] } },

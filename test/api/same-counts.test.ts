@@ -2,7 +2,7 @@ import { Tiktoken } from "js-tiktoken/lite";
 import o200kBase from "js-tiktoken/ranks/o200k_base";
 import { expect, test } from "vitest";
 import { choiceCounts, WAYS } from "../support/apis.ts";
-import { unspell } from "../support/o200k.ts";
+import { unspell } from "../support/models/o200k.ts";
 import {
   ADD,
   answers,

@@ -2,8 +2,8 @@
 import { expect, test } from "vitest";
 import { convert } from "../../tools/browser/reader/convert.ts";
 import { BrowserSession } from "../../tools/browser/session.ts";
-import { PRICE } from "../support/rounds.ts";
 import { answers, calls, serveScript } from "../support/scripted.ts";
+import { PRICE } from "../support/store/rounds.ts";
 
 const hi = { role: "user", content: "Hi" };
 

@@ -1,9 +1,9 @@
 /** What a client can do on one server with what it began on another. */
 import { expect, test, vi } from "vitest";
-import { newPlace, onBoth } from "../support/databases.ts";
 import { itemsOf } from "../support/items.ts";
-import { as, keyFor } from "../support/keys.ts";
 import { answers, collect, deferred, serveScript, thinks } from "../support/scripted.ts";
+import { newPlace, onBoth } from "../support/store/databases.ts";
+import { as, keyFor } from "../support/store/keys.ts";
 
 const OUTPUT = thinks("Hm") + answers("one two three");
 const PATIENTLY = { timeout: 60_000 };

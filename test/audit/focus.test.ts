@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { expect, test } from "vitest";
 import { oneLine } from "../support/cli.ts";
-import { ledgerOf } from "../support/ledger.ts";
-import { round, UNPRICED, workedRun } from "../support/rounds.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { round, UNPRICED, workedRun } from "../support/store/rounds.ts";
 
 const focus = (ledger, ...args) => ledger.runtime("audit", "export", "--format", "focus", ...args);
 const rowsOf = async (...args) => parse((await focus(...args)).stdout, { columns: true });

@@ -2,8 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { oneLine } from "../support/cli.ts";
-import { ledgerOf } from "../support/ledger.ts";
-import { chatRound, round, UNPRICED, workedRun } from "../support/rounds.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { chatRound, round, UNPRICED, workedRun } from "../support/store/rounds.ts";
 
 const at = (time) => ({ ended_at: `2030-05-${time}.000Z` });
 /** 200 input, 64 cached, 35 output, 15 reasoning, $0.0000231. Its first round: 80, 64, 25, 15, $0.0000111. */

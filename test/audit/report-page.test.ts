@@ -3,9 +3,9 @@ import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { ledgerOf } from "../support/ledger.ts";
-import { round, UNPRICED, workedRun } from "../support/rounds.ts";
 import { slowTest } from "../support/slow.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { round, UNPRICED, workedRun } from "../support/store/rounds.ts";
 
 const executablePath = process.env.PATH.split(delimiter)
   .map((folder) => join(folder, "chromium"))

@@ -8,8 +8,8 @@ import manifest from "../../package.json";
 import { alignedUsd, moneyText, shareText } from "../../src/audit/report/text.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { oneLine } from "../support/cli.ts";
-import { ledgerOf } from "../support/ledger.ts";
-import { round, UNPRICED, workedRun } from "../support/rounds.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { round, UNPRICED, workedRun } from "../support/store/rounds.ts";
 
 const figuresOf = async (rounds, ...flags) => (await ledgerOf(rounds)).json("audit", "report", ...flags);
 const amount = (count, picoUsd, unpriced = 0) => ({

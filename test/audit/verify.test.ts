@@ -8,8 +8,8 @@ import { verify } from "../../src/audit/verify.ts";
 import { statement } from "../../src/store/database.ts";
 import { openDatabase } from "../../src/store/open.ts";
 import { oneLine } from "../support/cli.ts";
-import { ledgerOf } from "../support/ledger.ts";
-import { round, workedRun } from "../support/rounds.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { round, workedRun } from "../support/store/rounds.ts";
 
 const [A1, A2, B1, B2] = [...workedRun({ run_id: "a", key: "ada" }), ...workedRun({ run_id: "b", key: "bob" })];
 const A0 = round({ run_id: "a", key: "ada", round: 0, tool: "book.note", tool_calls: 1 });

@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { oneLine, run, runBuilt, start } from "../support/cli.ts";
 import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 
 const QUICK = ["--model", "demo", "--tools", "none"];
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { makeWheel, useIndex } from "../support/wheels.ts";
+import { makeWheel, useIndex } from "../support/servers/wheels.ts";
 import { closedAfterTest, hasNative, notebook, PYTHON, SYSTEM_PYTHON } from "../tools/support.ts";
 
 const KELP = makeWheel("kelp-2.0-py3-none-any.whl", { "kelp.py": "metres = 30" });

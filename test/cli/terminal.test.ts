@@ -7,10 +7,10 @@ import manifest from "../../package.json";
 import { packagePath } from "../../src/package-path.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { startHttpServer } from "../support/mcp-server.mjs";
-import { spell } from "../support/o200k.ts";
+import { spell } from "../support/models/o200k.ts";
 import { browses, folderBrowser } from "../support/research.ts";
 import { answers, calls, serveScript, thinks } from "../support/scripted.ts";
+import { startHttpServer } from "../support/servers/mcp-server.mjs";
 import { slowTest } from "../support/slow.ts";
 
 function terminal(args, { noColour = "", dataDir = temporaryFolder() } = {}) {

@@ -9,8 +9,8 @@ import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { startHttpServer, stdioServer } from "../support/mcp-server.mjs";
 import { answers, calls, runsPython, serveScript } from "../support/scripted.ts";
+import { startHttpServer, stdioServer } from "../support/servers/mcp-server.mjs";
 import { copyOfFixtures } from "../tools/browser/support.ts";
 import { hasBubblewrap } from "../tools/support.ts";
 

@@ -12,7 +12,7 @@ import {
 import { generateText, stepCountIs, streamText, tool } from "ai";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { ids, spell } from "../support/o200k.ts";
+import { ids, spell } from "../support/models/o200k.ts";
 import { answers, calls, collect, serveScript, thinks } from "../support/scripted.ts";
 
 setTracingDisabled(true);

@@ -7,9 +7,9 @@ import { GraphBuilder } from "../../src/weights/convert/graph-builder.ts";
 import { recipeNameFor } from "../../src/weights/convert/recipe.ts";
 import { partialPath } from "../../src/weights/download.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
-import { MARKERS } from "../support/o200k.ts";
-import { GPT_OSS_20B, writeRandomCheckpoint } from "../support/random-checkpoint.ts";
+import { MARKERS } from "../support/models/o200k.ts";
+import { GPT_OSS_20B, writeRandomCheckpoint } from "../support/models/random-checkpoint.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 import { GENAI_CONFIG, planPublishedExport } from "./published-export.ts";
 
 /** With gpt-oss's control tokens in it, the runtime takes its built-in vocabulary. */

@@ -2,11 +2,12 @@
  * The graph of gpt-oss-20b as onnxruntime-genai's builder exports it for CUDA: float16 throughout, zero points, logits
  * for every position, and experts with one scale a row, in CUDA's own layout. Some projections have 8 bits.
  */
+
+import { SHAPES } from "../../bench/gpu/random-model.ts";
 import { tensorValue } from "../../src/weights/convert/graph-builder.ts";
 import { GraphWriter } from "../../src/weights/convert/graph-writer.ts";
 import { product } from "../../src/weights/convert/safetensors.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { SHAPES } from "../gpu/random-model.ts";
 
 const { layers, hidden, heads, cacheHeads, headSize, experts, active, window, vocabulary } = SHAPES["gpt-oss-20b"];
 const POSITIONS = 131_072;

@@ -1,7 +1,7 @@
 /** What users do with a card, and what must hold. Each scenario takes a new machine. */
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { ids } from "../support/o200k.ts";
+import { ids } from "../support/models/o200k.ts";
 import { CHECKPOINT_REPOSITORY, publishCheckpoint, publishExport } from "./models.ts";
 
 const REPLY = ids("assistant<|channel|>final<|message|>Hello there.<|return|>");

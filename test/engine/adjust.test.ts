@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { adjusted } from "../../src/engine/onnx/adjust.ts";
+import { adjusted } from "../../src/engine/onnx/sampling/adjust.ts";
 
 const PLAIN = { temperature: 1, topP: 1, topK: 0 };
 /** Token 0 has been generated three times, and token 2 once. */

@@ -8,9 +8,9 @@ import { locateModel } from "../../src/weights/locate.ts";
 import { decodeOnnx, ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { findStatedRope } from "../../src/weights/stated-rope.ts";
 import { run } from "../support/cli.ts";
-import { engineOptions, largestGap, prefill } from "../support/decoder.ts";
 import { copyOfDemo, DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
-import { filesIn } from "../support/hub.ts";
+import { engineOptions, largestGap, prefill } from "../support/models/decoder.ts";
+import { filesIn } from "../support/servers/hub.ts";
 import reference from "./fixtures/demo-logits.json";
 
 const [POSITIONS, PAIRS] = [8192, 16];

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
+import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 const only = (...ids) => ({ allowed: Uint32Array.of(ids.reduce((word, id) => word | (1 << id), 0)) });

@@ -1,13 +1,13 @@
 import { expect, test, vi } from "vitest";
-import { relativeGap } from "../../src/engine/onnx/logits.ts";
-import { piecesOf } from "../../src/engine/onnx/packed/host-pieces.ts";
+import { piecesOf } from "../../src/engine/onnx/packed/host/host-pieces.ts";
+import { relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
-import { decoderOf, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { decoderOf, prefill } from "../support/models/decoder.ts";
 
 // With this many heads, the smallest cache is cut up as gpt-oss's is at its whole context: 64 x 131,072 = 32,768 x 256.
-vi.mock("../../src/engine/onnx/packed/host-pieces.ts", async (importOriginal) => {
+vi.mock("../../src/engine/onnx/packed/host/host-pieces.ts", async (importOriginal) => {
   const original = await importOriginal();
   return { ...original, piecesOf: vi.fn((slice, _, stored) => original.piecesOf(slice, { heads: 32_768 }, stored)) };
 });

@@ -4,9 +4,9 @@ import { expect, test } from "vitest";
 import { tensorValue } from "../../src/weights/convert/graph-builder.ts";
 import { readModelFiles } from "../../src/weights/model-files.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { CPU, decoderOf, largestGap, prefill } from "../support/decoder.ts";
-import { attention, VARIANTS } from "../support/demo-variants.ts";
 import { copyOfDemo, DEMO, editedDemo } from "../support/files.ts";
+import { CPU, decoderOf, largestGap, prefill } from "../support/models/decoder.ts";
+import { attention, VARIANTS } from "../support/models/demo-variants.ts";
 import reference from "./fixtures/demo-logits.json";
 
 /** Batched, the cache of a quantised graph is float16. */

@@ -2,11 +2,11 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
 import { totalBytes } from "../../src/engine/onnx/memory/footprint.ts";
-import { checkModelFits, planGraph, planMemory } from "../../src/engine/onnx/memory-plan.ts";
+import { checkModelFits, planGraph, planMemory } from "../../src/engine/onnx/memory/memory-plan.ts";
 import { readArchitecture } from "../../src/weights/convert/architecture.ts";
 import { convertedSize } from "../../src/weights/convert/convert.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { GPT_OSS_20B } from "../support/random-checkpoint.ts";
+import { GPT_OSS_20B } from "../support/models/random-checkpoint.ts";
 
 const device = (kind, gigabytes) => ({ kind, name: `the ${kind}`, isSoftware: false, memoryBytes: gigabytes * 1e9 });
 

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
-import { engineOptions } from "../support/decoder.ts";
 import { DEMO } from "../support/files.ts";
+import { engineOptions } from "../support/models/decoder.ts";
 
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 const PROMPT = Array.from({ length: 150 }, (_, at) => 8 + ((at * 37) % 1500));

@@ -2,13 +2,13 @@
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
-import { floatsOf, relativeGap } from "../../src/engine/onnx/logits.ts";
-import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
+import { floatsOf, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
+import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
-import { CPU, decoderOf, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../support/kernels.ts";
-import { writeRandomCheckpoint } from "../support/random-checkpoint.ts";
+import { CPU, decoderOf, prefill } from "../support/models/decoder.ts";
+import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../support/models/kernels.ts";
+import { writeRandomCheckpoint } from "../support/models/random-checkpoint.ts";
 
 const VOCABULARY = 64;
 const CONTEXT = 2400;

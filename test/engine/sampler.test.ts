@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { Sampler, seededRandom } from "../../src/engine/onnx/sampler.ts";
+import { Sampler, seededRandom } from "../../src/engine/onnx/sampling/sampler.ts";
 import { widenHalves } from "../../src/weights/float16.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { isSlowTier } from "../support/slow.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Drafter } from "../../src/engine/onnx/schedule/drafter.ts";
-import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
+import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { adjusted } from "../../src/engine/onnx/adjust.ts";
-import { Sampler, seededRandom } from "../../src/engine/onnx/sampler.ts";
+import { adjusted } from "../../src/engine/onnx/sampling/adjust.ts";
+import { Sampler, seededRandom } from "../../src/engine/onnx/sampling/sampler.ts";
 import { widenHalves } from "../../src/weights/float16.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import { openBareLoop } from "../../bench/bare-loop.ts";
+import { bareBesideEngine } from "../../bench/gpu/bare-beside-engine.ts";
 import { Ort } from "../../src/engine/onnx/c-api.ts";
-import { openBareLoop } from "../bench/bare-loop.ts";
-import { engineOptions } from "../support/decoder.ts";
 import { DEMO } from "../support/files.ts";
-import { bareBesideEngine } from "./bare-beside-engine.ts";
+import { engineOptions } from "../support/models/decoder.ts";
 
 test("the bare loop computes the engine's logits", async () => {
   expect((await bareBesideEngine({ ...engineOptions(DEMO), batching: false })).gap).toBeLessThan(1e-4);

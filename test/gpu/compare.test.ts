@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { judge, roomFor, rowsOf } from "../../bench/gpu/compare.ts";
+import { SHAPES, writeRandomModel } from "../../bench/gpu/random-model.ts";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { CPU, decoderOf, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { judge, roomFor, rowsOf } from "./compare.ts";
-import { SHAPES, writeRandomModel } from "./random-model.ts";
+import { CPU, decoderOf, prefill } from "../support/models/decoder.ts";
 
 const SHAPE = { ...SHAPES.tiny, layers: 2 };
 

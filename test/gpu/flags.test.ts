@@ -4,7 +4,7 @@ import { packagePath } from "../../src/package-path.ts";
 import { slowTest } from "../support/slow.ts";
 
 const check = (...flags) =>
-  spawnSync(process.execPath, ["--import", "tsx", packagePath("test/gpu/check.ts"), "--shape", "tiny", ...flags], {
+  spawnSync(process.execPath, ["--import", "tsx", packagePath("bench/gpu/check.ts"), "--shape", "tiny", ...flags], {
     encoding: "utf8",
     timeout: 60_000,
   });

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import { onDevice } from "../../src/engine/onnx/devices/choose.ts";
-import { CPU, decoderOf } from "../support/decoder.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
+import { CPU, decoderOf } from "../support/models/decoder.ts";
 
 vi.mock("../../src/engine/onnx/devices/vulkan.ts", () => ({
   vulkanAdapters: () => [{ name: "an old GPU", type: "discrete", memoryBytes: 8e9 }],

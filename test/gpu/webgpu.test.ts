@@ -2,23 +2,23 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { bareBesideEngine } from "../../bench/gpu/bare-beside-engine.ts";
+import { SHAPES, writeRandomModel } from "../../bench/gpu/random-model.ts";
 import { Ort } from "../../src/engine/onnx/c-api.ts";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
-import { relativeGap } from "../../src/engine/onnx/logits.ts";
 import { Recording } from "../../src/engine/onnx/recording.ts";
 import { Replay } from "../../src/engine/onnx/replay.ts";
+import { relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 import { Session } from "../../src/engine/onnx/session.ts";
 import { createRuntime } from "../../src/index.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
-import { decoderOf, engineOptions, prefill } from "../support/decoder.ts";
-import { VARIANTS } from "../support/demo-variants.ts";
 import { copyOfDemo, DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
 import { itemsOf } from "../support/items.ts";
-import { bareBesideEngine } from "./bare-beside-engine.ts";
-import { SHAPES, writeRandomModel } from "./random-model.ts";
+import { decoderOf, engineOptions, prefill } from "../support/models/decoder.ts";
+import { VARIANTS } from "../support/models/demo-variants.ts";
 
 /** Of the logits' range. WebGPU rounds the experts' activations to 8 bits, and the CPU does not. */
 const TOLERANCE = 0.01;
@@ -221,7 +221,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
       "the packed check runs where there is no Node (needs TEST_SLOW, tar and xz)",
       async () => {
         const folder = temporaryFolder();
-        await run("bash", ["test/gpu/pack.sh", join(folder, "packed.tar.xz")]);
+        await run("bash", ["bench/gpu/pack.sh", join(folder, "packed.tar.xz")]);
         await run("tar", ["-xf", "packed.tar.xz"], { cwd: folder });
         // The launchers need dirname; hiding every other program shows that they use the node that they carry.
         await run("sh", ["-c", 'ln -s "$(command -v dirname)" .'], { cwd: folder });

@@ -2,7 +2,7 @@
 
 import { expect, test } from "vitest";
 import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
-import { encoding, ids, tokenizer } from "../support/o200k.ts";
+import { encoding, ids, tokenizer } from "../support/models/o200k.ts";
 import { sharedGrammars as real } from "../support/scripted.ts";
 import { EDIT, PATCH } from "./patch.ts";
 import { object } from "./schemas.ts";

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { HarmonyParser } from "../../harmony/parser.ts";
-import { encoding, spell, unspell } from "../support/o200k.ts";
+import { encoding, spell, unspell } from "../support/models/o200k.ts";
+import { renderPrompt } from "../support/models/render.ts";
 import { fold } from "../support/parsed.ts";
-import { renderPrompt } from "../support/render.ts";
 import cases from "./fixtures/cases.json";
 import golden from "./fixtures/golden.json";
 

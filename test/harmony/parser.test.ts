@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { HarmonyParser } from "../../harmony/parser.ts";
-import { encoding, ids } from "../support/o200k.ts";
+import { encoding, ids } from "../support/models/o200k.ts";
 import { fold } from "../support/parsed.ts";
 
 function parse(tokens) {

@@ -3,9 +3,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { HarmonyParser } from "../../harmony/parser.ts";
-import { encoding, ids, spell, unspell } from "../support/o200k.ts";
+import { encoding, ids, spell, unspell } from "../support/models/o200k.ts";
+import { renderPrompt } from "../support/models/render.ts";
 import { fold } from "../support/parsed.ts";
-import { renderPrompt } from "../support/render.ts";
 
 const folder = process.env.HARMONY_TEST_DATA;
 const read = (name) => readFileSync(join(folder, name), "utf8").trimEnd();

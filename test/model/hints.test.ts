@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { HarmonyFormat } from "../../src/model/formats/harmony/harmony-format.ts";
 import { encodeHints } from "../../src/model/hints.ts";
-import { encoding, ids, tokenizer } from "../support/o200k.ts";
+import { encoding, ids, tokenizer } from "../support/models/o200k.ts";
 
 test("Harmony's hints are the headers of all that the model may write next", async () => {
   const conversation = {

@@ -6,8 +6,8 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { serve } from "../../src/index.ts";
 import { run } from "../support/cli.ts";
 import { kept } from "../support/kept.ts";
-import { stdioServer } from "../support/mcp-server.mjs";
-import { arithmeticQuestions } from "../support/questions.ts";
+import { arithmeticQuestions } from "../support/models/questions.ts";
+import { stdioServer } from "../support/servers/mcp-server.mjs";
 
 const LONG_MS = 1_200_000;
 const DOCUMENTS = {

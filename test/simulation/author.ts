@@ -1,5 +1,5 @@
 /** What the simulated model writes. */
-import { lineTokenizer } from "../support/line-tokenizer.ts";
+import { lineTokenizer } from "../support/models/line-tokenizer.ts";
 
 export const STOP_SEQUENCE = "HALT";
 const FIRST_BYTE_ID = 100_000;

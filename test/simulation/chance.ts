@@ -1,4 +1,4 @@
-import { seededRandom } from "../../src/engine/onnx/sampler.ts";
+import { seededRandom } from "../../src/engine/onnx/sampling/sampler.ts";
 
 /** Every choice of a simulation comes from here. */
 export function chanceOf(seed) {

@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
-import { Scheduler } from "../../src/engine/onnx/scheduler.ts";
+import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 import { compose } from "./author.ts";
 import { digestOf, newDevice } from "./device.ts";
 

@@ -3,7 +3,7 @@ import { pino } from "pino";
 import { Containers } from "../../src/agent/containers.ts";
 import { HarmonyFormat, harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
 import { startServices } from "../../src/runtime/services.ts";
-import { PRICE } from "../support/rounds.ts";
+import { PRICE } from "../support/store/rounds.ts";
 import { newTokenizer } from "./author.ts";
 import { visit } from "./clients.ts";
 import { startEngine } from "./engine.ts";

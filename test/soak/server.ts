@@ -6,8 +6,8 @@ import { limitHeapGrowth } from "../../src/cli/heap.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { createLog } from "../../src/runtime/assemble.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
-import { PRICE } from "../support/rounds.ts";
 import { serveEngine } from "../support/server.ts";
+import { PRICE } from "../support/store/rounds.ts";
 
 const WARM = 1;
 

@@ -8,9 +8,9 @@ import { Keys } from "../../src/store/keys.ts";
 import { inexactRounds, LedgerReader } from "../../src/store/ledger-reader.ts";
 import { Responses } from "../../src/store/responses.ts";
 import { loadSecret } from "../../src/store/secrets.ts";
-import { newPlace, onBoth } from "../support/databases.ts";
-import { entriesOf, verdictOf } from "../support/ledger.ts";
-import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/rounds.ts";
+import { newPlace, onBoth } from "../support/store/databases.ts";
+import { entriesOf, verdictOf } from "../support/store/ledger.ts";
+import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/store/rounds.ts";
 
 const HOSTILE = `'; drop table items; -- ?1 $1 \\u0000 \\ "é😀`;
 const QUERY = { key: "ada", budgetSince: "2030-05-06", recentSince: "2030-05-06T07:08:00.000Z" };

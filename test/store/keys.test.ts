@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Keys } from "../../src/store/keys.ts";
-import { newPlace, onBoth } from "../support/databases.ts";
+import { newPlace, onBoth } from "../support/store/databases.ts";
 
 onBoth((kind) => {
   test("limits that are set at the same time all hold, and a key keeps the time it was first revoked", async () => {

@@ -3,13 +3,13 @@ import { describe, expect, test } from "vitest";
 import { statement } from "../../src/store/database.ts";
 import { openDatabase } from "../../src/store/open.ts";
 import { oneLine } from "../support/cli.ts";
-import { newPlace } from "../support/databases.ts";
-import { as } from "../support/keys.ts";
-import { commandsOn } from "../support/ledger.ts";
-import { hasPostgres, query } from "../support/postgres.ts";
-import { fillLedger, workedRun, writerOn } from "../support/rounds.ts";
 import { answers, serveScript } from "../support/scripted.ts";
-import { OLD, OLD_HEAD, oldFile, oldFolder } from "../support/version-1.ts";
+import { hasPostgres, query } from "../support/servers/postgres.ts";
+import { newPlace } from "../support/store/databases.ts";
+import { as } from "../support/store/keys.ts";
+import { commandsOn } from "../support/store/ledger.ts";
+import { fillLedger, workedRun, writerOn } from "../support/store/rounds.ts";
+import { OLD, OLD_HEAD, oldFile, oldFolder } from "../support/store/version-1.ts";
 
 describe.skipIf(!hasPostgres)("runtime move", () => {
   test("a folder of version 1 is served from PostgreSQL as it was, and its chain goes on there", async () => {

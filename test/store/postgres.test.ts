@@ -7,10 +7,10 @@ import { Conversations } from "../../src/store/conversations.ts";
 import { Keys } from "../../src/store/keys.ts";
 import { LedgerReader } from "../../src/store/ledger-reader.ts";
 import { oneLine, run } from "../support/cli.ts";
-import { newPlace, postgres } from "../support/databases.ts";
-import { entriesOf, verdictOf } from "../support/ledger.ts";
-import { hasPostgres, PASSWORD, POSTGRES, query, unreliable } from "../support/postgres.ts";
-import { enter, opening, round, workedRun, writerOn } from "../support/rounds.ts";
+import { hasPostgres, PASSWORD, POSTGRES, query, unreliable } from "../support/servers/postgres.ts";
+import { newPlace, postgres } from "../support/store/databases.ts";
+import { entriesOf, verdictOf } from "../support/store/ledger.ts";
+import { enter, opening, round, workedRun, writerOn } from "../support/store/rounds.ts";
 
 const PATIENTLY = { timeout: 60_000 };
 const BRIEF = { postgres: { ...POSTGRES, leaseSeconds: 1 } };

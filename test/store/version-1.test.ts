@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { commandsOn } from "../support/ledger.ts";
-import { fillLedger, workedRun } from "../support/rounds.ts";
 import { answers, serveScript } from "../support/scripted.ts";
-import { OLD, OLD_HEAD, oldFile, oldFolder } from "../support/version-1.ts";
+import { commandsOn } from "../support/store/ledger.ts";
+import { fillLedger, workedRun } from "../support/store/rounds.ts";
+import { OLD, OLD_HEAD, oldFile, oldFolder } from "../support/store/version-1.ts";
 
 test("a folder of version 1 gives the export that its own release gave, and its chain goes on", async () => {
   const { dataDir, runtime, json } = commandsOn(oldFolder());

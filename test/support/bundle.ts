@@ -3,7 +3,7 @@ import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import { packagePath } from "../../src/package-path.ts";
 
-/** Bundles only what is under test/. The product is imported from dist/, as it is shipped. */
+/** Bundles only what is under test/ and bench/. The product is imported from dist/, as it is shipped. */
 const builtProduct = {
   name: "built product",
   setup: (bundler) =>
@@ -11,12 +11,12 @@ const builtProduct = {
       if (kind === "entry-point") return undefined;
       if (!path.startsWith(".")) return { external: true, path: import.meta.resolve(path) };
       const file = relative(packagePath("."), resolve(resolveDir, path));
-      if (file.startsWith("test")) return undefined;
+      if (/^(test|bench)/.test(file)) return undefined;
       return { external: true, path: pathToFileURL(packagePath(join("dist", file.replace(/\.ts$/, ".js")))).href };
     }),
 };
 
-/** Makes a script under test/ one that plain Node can run. tsx would start slower, and add a thread to its memory. */
+/** Makes such a script one that plain Node can run. tsx would start slower, and add a thread to its memory. */
 export const bundle = (script, outfile) =>
   build({
     entryPoints: [packagePath(script)],

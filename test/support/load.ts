@@ -3,7 +3,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import OpenAI from "openai";
 import { expect, onTestFinished } from "vitest";
-import { WORKED } from "./line-tokenizer.ts";
+import { WORKED } from "./models/line-tokenizer.ts";
 
 /** The first event that shows a client that the round is over. */
 const ENDINGS = { "response.code_interpreter_call_code.done": 1, "response.output_text.done": 2 };

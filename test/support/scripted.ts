@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 import { Grammars } from "../../src/grammar/grammars.ts";
 import { clientsOf } from "./clients.ts";
 import { kept } from "./kept.ts";
-import * as o200k from "./o200k.ts";
+import * as o200k from "./models/o200k.ts";
 import { deferred, scriptedEngine, scriptedTool } from "./scripted-engine.ts";
 import { serveEngine } from "./server.ts";
 

@@ -4,7 +4,7 @@ import { Grammars } from "../../src/grammar/grammars.ts";
 import { HarmonyFormat, harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
 import { startServices } from "../../src/runtime/services.ts";
 import { openStore } from "../../src/store/open.ts";
-import { POSTGRES } from "./postgres.ts";
+import { POSTGRES } from "./servers/postgres.ts";
 
 const PLACEMENT = {
   device: "cpu",

@@ -1,6 +1,6 @@
-import { lineTokenizer, WORKED } from "./line-tokenizer.ts";
-import { PRICE } from "./rounds.ts";
+import { lineTokenizer, WORKED } from "./models/line-tokenizer.ts";
 import { serveScript } from "./scripted.ts";
+import { PRICE } from "./store/rounds.ts";
 
 /** A server whose `ask` is the example of docs/usage.md. Its `script` can be changed. */
 export async function workedExample(options = {}, chunks = []) {

@@ -11,7 +11,7 @@ import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { MessageReader } from "../../tools/mcp/message-reader.ts";
 import { createRedactor } from "../../tools/mcp/secrets.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { INSTRUCTIONS, logIn, startHttpServer, stdioServer } from "../support/mcp-server.mjs";
+import { INSTRUCTIONS, logIn, startHttpServer, stdioServer } from "../support/servers/mcp-server.mjs";
 import { slowTest } from "../support/slow.ts";
 
 const MIB = 2 ** 20;

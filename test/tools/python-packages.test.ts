@@ -9,8 +9,8 @@ import { Packages } from "../../tools/python/packages/packages.ts";
 import { PINS, selectPins } from "../../tools/python/packages/pinned.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { makeWheel, useIndex } from "../support/servers/wheels.ts";
 import { isSlowTier, slowTest } from "../support/slow.ts";
-import { makeWheel, useIndex } from "../support/wheels.ts";
 import { closedAfterTest, hasNative, notebook, PYTHON, SYSTEM_PYTHON } from "./support.ts";
 
 const OTTER = makeWheel("otter-1.0-py3-none-any.whl", {

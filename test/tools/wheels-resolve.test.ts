@@ -3,7 +3,7 @@ import { fitsTags, parseWheelName } from "../../tools/wheels/compatibility.ts";
 import { PackageIndex } from "../../tools/wheels/package-index.ts";
 import { evaluateMarker, parseRequirement } from "../../tools/wheels/requirement.ts";
 import { resolveWheels } from "../../tools/wheels/resolve.ts";
-import { makeWheel, serveWheels } from "../support/wheels.ts";
+import { makeWheel, serveWheels } from "../support/servers/wheels.ts";
 
 const MARKERS = { python_version: "3.11", sys_platform: "linux", platform_machine: "x86_64" };
 const NATIVE = { version: "3.11.2", binary: { abi: "cp311", machine: "x86_64", glibc: "2.31" }, markers: MARKERS };

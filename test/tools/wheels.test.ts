@@ -5,8 +5,8 @@ import { installWheel } from "../../tools/wheels/install.ts";
 import { PackageIndex } from "../../tools/wheels/package-index.ts";
 import { readPipConfig } from "../../tools/wheels/pip-config.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { startProxy } from "../support/proxy.ts";
-import { makeWheel, serveWheels } from "../support/wheels.ts";
+import { startProxy } from "../support/servers/proxy.ts";
+import { makeWheel, serveWheels } from "../support/servers/wheels.ts";
 
 const OTTER = makeWheel("Sea_Otter-1.0-py3-none-any.whl", { "otter/a.py": "legs = 4", "otter/lib/b.so": "b" });
 const newFolder = () => join(temporaryFolder(), "otter");

@@ -1,8 +1,8 @@
 /** The example's rounds have 80 + 25 and 120 + 10 tokens, and cost 11,100,000 and 12,000,000. */
 import { expect, test } from "vitest";
-import { as, keyFor } from "../support/keys.ts";
-import { commandsOn, entriesOf } from "../support/ledger.ts";
 import { serveScript } from "../support/scripted.ts";
+import { as, keyFor } from "../support/store/keys.ts";
+import { commandsOn, entriesOf } from "../support/store/ledger.ts";
 import { workedExample } from "../support/worked-example.ts";
 
 async function limitedTo(limits, options) {

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { oneLine, run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { ledgerOf } from "../support/ledger.ts";
-import { round, UNPRICED, workedRun } from "../support/rounds.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { round, UNPRICED, workedRun } from "../support/store/rounds.ts";
 
 /** New York's 10 March 2030 has 23 hours: from 05:00 UTC to 04:00 on the next day. */
 const HISTORY = [

@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { Keys } from "../../src/store/keys.ts";
 import { bundle } from "../support/bundle.ts";
-import { newPlace, postgres } from "../support/databases.ts";
-import { as, keyFor } from "../support/keys.ts";
 import { expectEntered, startServer, watchRun } from "../support/load.ts";
-import { hasPostgres, query } from "../support/postgres.ts";
+import { hasPostgres, query } from "../support/servers/postgres.ts";
+import { newPlace, postgres } from "../support/store/databases.ts";
+import { as, keyFor } from "../support/store/keys.ts";
 
 /** For 60 whole runs of 235 tokens, and part of another. */
 const BUDGET = 60 * 235 + 100;
@@ -20,7 +20,7 @@ test.skipIf(!hasPostgres)(
     const secretOf = async (name, limits) => as(await keyFor({ keys }, name, limits));
     const free = await secretOf("free");
     const script = join(settings.dataDir, "server.mjs");
-    await bundle("test/support/example-server.ts", script);
+    await bundle("test/support/servers/example-server.ts", script);
     const options = { databaseUrl: url, postgres: { waitSeconds: 100, leaseSeconds: 6 } };
     const servers = [
       await startServer(script, settings.dataDir, options),

@@ -5,9 +5,9 @@ import { expect, onTestFinished, test } from "vitest";
 import { serve } from "../../src/index.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { as, keyFor } from "../support/keys.ts";
-import { commandsOn, entriesOf } from "../support/ledger.ts";
 import { answers, serveScript, thinks } from "../support/scripted.ts";
+import { as, keyFor } from "../support/store/keys.ts";
+import { commandsOn, entriesOf } from "../support/store/ledger.ts";
 
 /** With any header, which fetch does not allow. */
 const statusWith = (url, headers) =>

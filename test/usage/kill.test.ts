@@ -4,9 +4,9 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { bundle } from "../support/bundle.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { commandsOn } from "../support/ledger.ts";
 import { expectEntered, startServer, watchRun } from "../support/load.ts";
 import { slowTest } from "../support/slow.ts";
+import { commandsOn } from "../support/store/ledger.ts";
 
 const KILLS = 100;
 const CLIENTS = 8;
@@ -25,7 +25,7 @@ slowTest(
   async () => {
     const { dataDir, runtime, json } = commandsOn(temporaryFolder());
     const script = join(dataDir, "server.mjs");
-    await bundle("test/support/example-server.ts", script);
+    await bundle("test/support/servers/example-server.ts", script);
     const [seen, seenOfSurvivor] = [new Set(), new Set()];
     // A second process shares the file all along, and must lose nothing.
     const survivor = await startServer(script, dataDir);

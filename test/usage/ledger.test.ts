@@ -5,9 +5,9 @@ import { createRuntime } from "../../src/index.ts";
 import { statement } from "../../src/store/database.ts";
 import { WAYS } from "../support/apis.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { commandsOn, entriesOf } from "../support/ledger.ts";
-import { PRICE } from "../support/rounds.ts";
 import { answers, collect, deferred, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { commandsOn, entriesOf } from "../support/store/ledger.ts";
+import { PRICE } from "../support/store/rounds.ts";
 import { workedExample } from "../support/worked-example.ts";
 
 const NEVER = new Promise(() => {});

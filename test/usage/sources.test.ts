@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { countFault } from "../../src/audit/identities.ts";
 import { Keys } from "../../src/store/keys.ts";
-import { newPlace, onBoth } from "../support/databases.ts";
-import { ledgerOf } from "../support/ledger.ts";
-import { chatRound, enter, round, workedRun, writerOn } from "../support/rounds.ts";
+import { newPlace, onBoth } from "../support/store/databases.ts";
+import { ledgerOf } from "../support/store/ledger.ts";
+import { chatRound, enter, round, workedRun, writerOn } from "../support/store/rounds.ts";
 
 /** $0.0000105 */
 const COUNTS = { input_tokens: 100, output_tokens: 10 };

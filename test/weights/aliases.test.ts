@@ -2,7 +2,7 @@ import { dirname, relative, sep } from "node:path";
 import { expect, test } from "vitest";
 import { locateModel } from "../../src/weights/locate.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 import { checkpoint } from "./checkpoints.ts";
 
 const EXPORT = "onnxruntime/gpt-oss-20b-onnx";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { packagePath } from "../../src/package-path.ts";
 import { listTensors, readBytes } from "../../src/weights/convert/safetensors.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { safetensorsHeader } from "../support/random-checkpoint.ts";
+import { safetensorsHeader } from "../support/models/random-checkpoint.ts";
 
 export const FIXTURES = packagePath("test/weights/fixtures");
 

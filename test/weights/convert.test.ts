@@ -22,8 +22,8 @@ import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
 import { start } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { filesIn } from "../support/hub.ts";
-import { writeRandomCheckpoint } from "../support/random-checkpoint.ts";
+import { writeRandomCheckpoint } from "../support/models/random-checkpoint.ts";
+import { filesIn } from "../support/servers/hub.ts";
 import { slowTest } from "../support/slow.ts";
 import { checkpoint, editTensors } from "./checkpoints.ts";
 

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { deviceUnavailable } from "../../src/engine/onnx/devices/device.ts";
 import { pullExport, withExport } from "../../src/runtime/find-export.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 
 vi.mock("../../src/engine/onnx/devices/cuda.ts", async (importOriginal) => ({
   ...(await importOriginal()),

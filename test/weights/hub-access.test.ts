@@ -5,8 +5,8 @@ import { expect, test } from "vitest";
 import { readHubSettings } from "../../src/weights/hub-settings.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
-import { startProxy } from "../support/proxy.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
+import { startProxy } from "../support/servers/proxy.ts";
 
 /** Where downloads are tested too, the machine's own proxy and token are in the environment. */
 const INHERITED = Object.keys(process.env).filter((name) => /^(?:HF_|HUGGING)|_proxy$/i.test(name));

@@ -4,9 +4,9 @@ import { dirname, join, relative } from "node:path";
 import { expect, test, vi } from "vitest";
 import { locateModel } from "../../src/weights/locate.ts";
 import { locateVocabulary } from "../../src/weights/vocabulary.ts";
-import { decoderOf } from "../support/decoder.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, listedHash, startHub } from "../support/hub.ts";
+import { decoderOf } from "../support/models/decoder.ts";
+import { filesIn, listedHash, startHub } from "../support/servers/hub.ts";
 import { checkpoint } from "./checkpoints.ts";
 
 vi.mock("node:fs/promises", async (original) => {

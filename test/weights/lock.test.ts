@@ -6,7 +6,7 @@ import { locateModel } from "../../src/weights/locate.ts";
 import { whileLocked } from "../../src/weights/lock.ts";
 import { start } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 import { checkpoint } from "./checkpoints.ts";
 
 const WEIGHTS = "model.safetensors";

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
-import { CPU, decoderOf, largestGap, prefill } from "../support/decoder.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../support/kernels.ts";
+import { CPU, decoderOf, largestGap, prefill } from "../support/models/decoder.ts";
+import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../support/models/kernels.ts";
 import { FIXTURES } from "./checkpoints.ts";
 
 /** The largest gap to transformers' logits, as a share of the largest logit, over prefills and single steps. */

@@ -5,7 +5,7 @@ import { packagePath } from "../../src/package-path.ts";
 import { locateModel, locateOnDisk } from "../../src/weights/locate.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 import { checkpoint } from "./checkpoints.ts";
 
 const SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct";

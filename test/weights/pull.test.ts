@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { chooseGraph } from "../../src/weights/choose-export.ts";
 import { locateModel } from "../../src/weights/locate.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/hub.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 
 const REPOSITORY = "onnxruntime/gpt-oss-20b-onnx";
 const CPU = "cpu_and_mobile/cpu-int4-rtn-block-32-acc-level-4/";

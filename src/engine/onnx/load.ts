@@ -1,36 +1,25 @@
 import prettyBytes from "pretty-bytes";
 import { errorMessage, RuntimeError } from "../../errors.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
-import type { Stated } from "../../weights/model-files.ts";
 import type { GraphFile } from "../../weights/read-graph.ts";
 import { readCorrectedGraph } from "./corrections/correct-export.ts";
 import type { Device } from "./devices/device.ts";
 import { checkKernelNodes } from "./kernels/check-graph.ts";
 import { largestStep } from "./largest-step.ts";
-import { argmax, floatsOf } from "./logits.ts";
+import type { LoadOptions } from "./load-options.ts";
 import { packedCacheElement } from "./memory/cache-memory.ts";
-import type { Host } from "./memory/footprint.ts";
-import { type MemoryPlan, planGraph, type Wanted } from "./memory-plan.ts";
+import { type MemoryPlan, planGraph } from "./memory/memory-plan.ts";
 import { openPacked } from "./packed/open-packed.ts";
-import type { Packing } from "./packed/pack-graph.ts";
 import { provePacking } from "./packed/prove-packing.ts";
-import { openPlain } from "./plain-decoder.ts";
+import { openPlain } from "./plain/plain-decoder.ts";
 import { proveReplay } from "./prove-replay.ts";
-import { Sampler } from "./sampler.ts";
+import { argmax, floatsOf } from "./sampling/logits.ts";
+import { Sampler } from "./sampling/sampler.ts";
 import { type StepCosts, stepCostsOf } from "./schedule/step-costs.ts";
 import { checkExpertLayout, type Signature, signatureOf } from "./signature.ts";
 import type { Decoder, Opened } from "./stepper.ts";
 
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
-
-export interface LoadOptions extends Wanted, Host, Pick<Packing, "computesLastLayer"> {
-  readonly graphPath: string;
-  readonly stated: Stated;
-  readonly threads: number;
-  /** Both are on unless they are false. */
-  readonly batching?: boolean;
-  readonly drafting?: boolean;
-}
 
 export interface EngineFacts extends MemoryPlan {
   readonly vocabulary: number;

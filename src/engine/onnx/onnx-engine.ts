@@ -4,10 +4,11 @@ import { errorMessage, RuntimeError } from "../../errors.ts";
 import { packagePath } from "../../package-path.ts";
 import type { Engine, EngineEvent, Generation, Guide } from "../engine.ts";
 import { disableTelemetry } from "./c-api.ts";
-import type { EngineFacts, LoadOptions } from "./load.ts";
+import type { EngineFacts } from "./load.ts";
+import type { LoadOptions } from "./load-options.ts";
 import type { Command, Greeting, Report } from "./protocol.ts";
 import type { Drafts, Permit } from "./schedule/job.ts";
-import type { JobEvent } from "./scheduler.ts";
+import type { JobEvent } from "./schedule/scheduler.ts";
 import type { Traffic } from "./stepper.ts";
 
 const engineFailed = (reason: string): RuntimeError =>

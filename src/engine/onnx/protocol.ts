@@ -2,7 +2,7 @@
 import type { Problem } from "../../errors.ts";
 import type { EngineFacts } from "./load.ts";
 import type { Permit, Submission } from "./schedule/job.ts";
-import type { JobEvent } from "./scheduler.ts";
+import type { JobEvent } from "./schedule/scheduler.ts";
 import type { Traffic } from "./stepper.ts";
 
 export type Greeting = { readonly facts: EngineFacts } | { readonly refusal: Problem };

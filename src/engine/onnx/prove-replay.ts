@@ -1,5 +1,5 @@
-import { floatsOf, relativeGap } from "./logits.ts";
-import type { MemoryPlan } from "./memory-plan.ts";
+import type { MemoryPlan } from "./memory/memory-plan.ts";
+import { floatsOf, relativeGap } from "./sampling/logits.ts";
 import type { Signature } from "./signature.ts";
 import type { Decoder } from "./stepper.ts";
 

@@ -1,6 +1,6 @@
-import type { KvCache } from "./kv-cache.ts";
-import type { Logits } from "./logits.ts";
+import type { KvCache } from "./plain/kv-cache.ts";
 import { Recording } from "./recording.ts";
+import type { Logits } from "./sampling/logits.ts";
 import type { Session } from "./session.ts";
 import type { Signature } from "./signature.ts";
 import { type Feed, InputBuffer, logitsBuffer, tensorBytes } from "./step-buffers.ts";

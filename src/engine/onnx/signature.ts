@@ -3,7 +3,7 @@ import { EXPERTS_OP } from "../../weights/convert/in-place.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import type { Stated } from "../../weights/model-files.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxValue } from "../../weights/onnx-proto.ts";
-import { ATTENTION } from "./attention-inputs.ts";
+import { ATTENTION } from "./plain/attention-inputs.ts";
 
 const STEP_INPUTS = ["input_ids", "attention_mask", "position_ids", "num_logits_to_keep"] as const;
 

@@ -1,5 +1,5 @@
 import { ELEMENT } from "../../weights/onnx-proto.ts";
-import type { Logits } from "./logits.ts";
+import type { Logits } from "./sampling/logits.ts";
 import { bytesPerElement, type HostTensor } from "./session.ts";
 import type { Signature, StepInput } from "./signature.ts";
 

@@ -1,4 +1,4 @@
-import type { Logits } from "./logits.ts";
+import type { Logits } from "./sampling/logits.ts";
 import type { Session } from "./session.ts";
 
 export const MAX_DRAFT_TOKENS: number = 16;

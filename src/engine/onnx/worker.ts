@@ -3,7 +3,7 @@ import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "
 import { toProblem } from "../../errors.ts";
 import { type LoadedDecoder, loadDecoder } from "./load.ts";
 import type { Command, Greeting, Report } from "./protocol.ts";
-import { type JobEvent, Scheduler } from "./scheduler.ts";
+import { type JobEvent, Scheduler } from "./schedule/scheduler.ts";
 
 /** How long a step waits for a guide's answer, so that a guided job need not sit it out. */
 const PATIENCE_MS: number = 2;

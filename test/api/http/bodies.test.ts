@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { entriesOf } from "../../support/ledger.ts";
 import { answers, deferred, serveScript } from "../../support/scripted.ts";
+import { entriesOf } from "../../support/store/ledger.ts";
 
 const KB = 1024;
 const ROOM = { intake: { bodiesMb: 100 / KB } };

@@ -5,12 +5,12 @@ import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { listen } from "../../../src/api/listen.ts";
 import { start } from "../../support/cli.ts";
-import { newPlace } from "../../support/databases.ts";
-import { keyFor } from "../../support/keys.ts";
-import { entriesOf } from "../../support/ledger.ts";
-import { hasPostgres, PASSWORD, unreliable } from "../../support/postgres.ts";
 import { answers, collect, deferred, serveScript } from "../../support/scripted.ts";
+import { hasPostgres, PASSWORD, unreliable } from "../../support/servers/postgres.ts";
 import { slowTest } from "../../support/slow.ts";
+import { newPlace } from "../../support/store/databases.ts";
+import { keyFor } from "../../support/store/keys.ts";
+import { entriesOf } from "../../support/store/ledger.ts";
 
 const PATIENTLY = { timeout: 60_000 };
 /** Of /health/live, /health and /health/ready. */

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
-import { ids } from "../../support/o200k.ts";
+import { ids } from "../../support/models/o200k.ts";
 import { answers, CODE_EXECUTION, collect, deferred, PYTHON, runsPython, serveScript } from "../../support/scripted.ts";
 import { isSlowTier } from "../../support/slow.ts";
 

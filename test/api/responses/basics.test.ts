@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { itemsOf } from "../../support/items.ts";
-import { spell } from "../../support/o200k.ts";
+import { spell } from "../../support/models/o200k.ts";
 import { ADD, answers, collect, PYTHON, runsPython, serveScript, thinks } from "../../support/scripted.ts";
 
 const PREAMBLE_AND_CALL = `${thinks("Add them.")}<|channel|>commentary<|message|>Adding.<|end|><|start|>assistant<|channel|>commentary to=functions.add<|message|>{"a":1}<|call|>`;

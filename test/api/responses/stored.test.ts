@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { itemsOf } from "../../support/items.ts";
-import { ids } from "../../support/o200k.ts";
+import { ids } from "../../support/models/o200k.ts";
 import { ADD, answers, calls, collect, PYTHON, serveScript, thinks } from "../../support/scripted.ts";
 
 const DAY_MS = 86_400_000;

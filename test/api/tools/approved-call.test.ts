@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { Agent, hostedMcpTool, OpenAIProvider, Runner, tool } from "@openai/agents";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { as, keyFor } from "../../support/keys.ts";
-import { commandsOn, entriesOf } from "../../support/ledger.ts";
-import { ids } from "../../support/o200k.ts";
-import { PRICE } from "../../support/rounds.ts";
+import { ids } from "../../support/models/o200k.ts";
 import { answers, calls, serveScript } from "../../support/scripted.ts";
 import { scriptedTool } from "../../support/scripted-engine.ts";
+import { as, keyFor } from "../../support/store/keys.ts";
+import { commandsOn, entriesOf } from "../../support/store/ledger.ts";
+import { PRICE } from "../../support/store/rounds.ts";
 
 const APPROVED = [
   { role: "user", content: "Hi" },

@@ -1,8 +1,8 @@
 import { expect, test, vi } from "vitest";
-import { as, keyFor } from "../../support/keys.ts";
-import { entriesOf } from "../../support/ledger.ts";
 import { answers, calls, collect, serveScript } from "../../support/scripted.ts";
 import { scriptedTool } from "../../support/scripted-engine.ts";
+import { as, keyFor } from "../../support/store/keys.ts";
+import { entriesOf } from "../../support/store/ledger.ts";
 
 const tools = [{ type: "mcp", server_label: "book" }];
 const callIn = ({ output }) => output.find(({ type }) => type === "mcp_call");

@@ -3,8 +3,8 @@ import { toFile } from "openai";
 import { afterAll, expect, test, vi } from "vitest";
 import { loadSettings } from "../../../src/settings/load.ts";
 import { PythonTool } from "../../../tools/python/python-tool.ts";
-import { as, keyFor } from "../../support/keys.ts";
 import { answers, CODE_EXECUTION, collect, PYTHON, runsPython, serveScript } from "../../support/scripted.ts";
+import { as, keyFor } from "../../support/store/keys.ts";
 
 const real = new PythonTool((await loadSettings({}, process.env)).python);
 afterAll(() => real.close());

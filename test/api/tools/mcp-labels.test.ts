@@ -1,9 +1,9 @@
 /** A request that picks a server by its URL may call it what it likes. */
 import { expect, test } from "vitest";
-import { entriesOf } from "../../support/ledger.ts";
-import { PRICE } from "../../support/rounds.ts";
 import { answers, calls, serveScript } from "../../support/scripted.ts";
 import { scriptedTool } from "../../support/scripted-engine.ts";
+import { entriesOf } from "../../support/store/ledger.ts";
+import { PRICE } from "../../support/store/rounds.ts";
 
 const URL = "http://127.0.0.1/mcp";
 const mcp = (server_label, require_approval) => [{ type: "mcp", server_label, server_url: URL, require_approval }];

@@ -7,11 +7,11 @@ import { finalResponse, streamResponse } from "../../../src/api/responses/respon
 import { createRuntime, defineFunction } from "../../../src/index.ts";
 import { FunctionsTool } from "../../../tools/functions.ts";
 import { McpTool } from "../../../tools/mcp/mcp-tool.ts";
-import { commandsOn, entriesOf } from "../../support/ledger.ts";
-import { startHttpServer } from "../../support/mcp-server.mjs";
-import { ids, spell } from "../../support/o200k.ts";
-import { PRICE } from "../../support/rounds.ts";
+import { ids, spell } from "../../support/models/o200k.ts";
 import { answers, calls, collect, serveScript, thinks } from "../../support/scripted.ts";
+import { startHttpServer } from "../../support/servers/mcp-server.mjs";
+import { commandsOn, entriesOf } from "../../support/store/ledger.ts";
+import { PRICE } from "../../support/store/rounds.ts";
 
 const BOOK = { type: "mcp", server_label: "book", require_approval: "never" };
 const ADDS = calls("book.add", '{"a":2,"b":3}');

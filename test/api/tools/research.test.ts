@@ -5,10 +5,8 @@ import { streamText } from "ai";
 import { afterAll, expect, test } from "vitest";
 import { loadSettings } from "../../../src/settings/load.ts";
 import { PythonTool } from "../../../tools/python/python-tool.ts";
-import { commandsOn, entriesOf } from "../../support/ledger.ts";
-import { ids } from "../../support/o200k.ts";
+import { ids } from "../../support/models/o200k.ts";
 import { browses, folderBrowser } from "../../support/research.ts";
-import { PRICE } from "../../support/rounds.ts";
 import {
   answers,
   CODE_EXECUTION,
@@ -19,6 +17,8 @@ import {
   serveScript,
   thinks,
 } from "../../support/scripted.ts";
+import { commandsOn, entriesOf } from "../../support/store/ledger.ts";
+import { PRICE } from "../../support/store/rounds.ts";
 
 const python = new PythonTool((await loadSettings({}, process.env)).python);
 afterAll(() => python.close());

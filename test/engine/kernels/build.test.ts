@@ -5,7 +5,7 @@ import { buildKernels } from "../../../src/engine/onnx/kernels/build.ts";
 import { supportedInstructionSets } from "../../../src/engine/onnx/kernels/instruction-sets.ts";
 import { run } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
-import { KERNELS, TESTS_KERNELS } from "../../support/kernels.ts";
+import { KERNELS, TESTS_KERNELS } from "../../support/models/kernels.ts";
 
 const instructionSet = "avx2";
 

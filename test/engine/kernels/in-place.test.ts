@@ -7,10 +7,10 @@ import { EXPERTS_OP } from "../../../src/weights/convert/in-place.ts";
 import { listTensors } from "../../../src/weights/convert/safetensors.ts";
 import { locateModel } from "../../../src/weights/locate.ts";
 import { decodeOnnx, encodeOnnx } from "../../../src/weights/onnx-proto.ts";
-import { CPU, decoderOf, prefill } from "../../support/decoder.ts";
 import { temporaryFolder } from "../../support/files.ts";
-import { filesIn, startHub } from "../../support/hub.ts";
-import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../../support/kernels.ts";
+import { CPU, decoderOf, prefill } from "../../support/models/decoder.ts";
+import { CPU_WITH_KERNELS, TESTS_KERNELS } from "../../support/models/kernels.ts";
+import { filesIn, startHub } from "../../support/servers/hub.ts";
 import { checkpoint } from "../../weights/checkpoints.ts";
 
 const SHARDS = ["model-00000-of-00001.safetensors", "model-00001-of-00001.safetensors"];

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { sendEvent } from "../../support/loopback.ts";
-import { ids } from "../../support/o200k.ts";
+import { ids } from "../../support/models/o200k.ts";
+import { sendEvent } from "../../support/servers/loopback.ts";
 import { answers, drain, engineOn, generation, KINDS, says, stalls, standIn } from "./support.ts";
 
 const HI = ids("<|channel|>final<|message|>Hi<|return|>");

@@ -6,7 +6,7 @@ import { createRuntime, defineFunction } from "../../../src/index.ts";
 import { createLog } from "../../../src/runtime/assemble.ts";
 import { connectTokenEngine } from "../../../src/runtime/assemble-remote.ts";
 import { loadSettings } from "../../../src/settings/load.ts";
-import { hasLlamaServer, startLlamaServer } from "../../support/llama-server.ts";
+import { hasLlamaServer, startLlamaServer } from "../../support/servers/llama-server.ts";
 
 describe.runIf(hasLlamaServer)("llama.cpp's server (needs TEST_LLAMA_SERVER)", () => {
   const it = {};

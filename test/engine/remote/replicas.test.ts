@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { parseRetryAfter, retryableError } from "../../../src/engine/remote/failures.ts";
 import { Replicas } from "../../../src/engine/remote/replicas.ts";
 import { RuntimeError } from "../../../src/errors.ts";
-import { loopback, sendEvent, sendJson } from "../../support/loopback.ts";
+import { loopback, sendEvent, sendJson } from "../../support/servers/loopback.ts";
 
 const KEY = "sk-upstream-secret";
 const says = (word) => (response) => {

@@ -7,10 +7,10 @@ import { z } from "zod";
 import { createRuntime, defineFunction, serve } from "../../../src/index.ts";
 import { oneLine, run } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
-import { filesIn, startHub } from "../../support/hub.ts";
 import { kept } from "../../support/kept.ts";
-import { loopback, sendJson } from "../../support/loopback.ts";
-import { ids, spell } from "../../support/o200k.ts";
+import { ids, spell } from "../../support/models/o200k.ts";
+import { filesIn, startHub } from "../../support/servers/hub.ts";
+import { loopback, sendJson } from "../../support/servers/loopback.ts";
 import { isSlowTier, slowTest } from "../../support/slow.ts";
 import { answers, KINDS, says, standIn } from "./support.ts";
 

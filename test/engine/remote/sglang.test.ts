@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sendEvent } from "../../support/loopback.ts";
+import { sendEvent } from "../../support/servers/loopback.ts";
 import { drain, engineOn, standIn } from "./support.ts";
 
 const server = await standIn("sglang");

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connectEngine } from "../../../src/engine/remote/connect.ts";
 import { kept } from "../../support/kept.ts";
-import { ids, tokenizer } from "../../support/o200k.ts";
-import { startStandIn } from "../../support/stand-ins.ts";
+import { ids, tokenizer } from "../../support/models/o200k.ts";
+import { startStandIn } from "../../support/servers/stand-ins.ts";
 
 export const KINDS = ["vllm", "sglang", "llamacpp"];
 export const STOP_IDS = [200002, 200012];

@@ -1,7 +1,15 @@
 import { expect, test } from "vitest";
-import { callsFunction, DONE, finishes, reasons, says, serveUpstream, stalls } from "../../support/chat-upstream.ts";
-import { verdictOf } from "../../support/ledger.ts";
 import { PYTHON } from "../../support/scripted.ts";
+import {
+  callsFunction,
+  DONE,
+  finishes,
+  reasons,
+  says,
+  serveUpstream,
+  stalls,
+} from "../../support/servers/chat-upstream.ts";
+import { verdictOf } from "../../support/store/ledger.ts";
 
 const { upstream, ask, services } = await serveUpstream();
 const CALL = [callsFunction("python", '{"code":"1+1"}'), finishes("tool_calls"), DONE];

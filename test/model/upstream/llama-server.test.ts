@@ -3,8 +3,8 @@ import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { serve } from "../../../src/index.ts";
-import { commandsOn } from "../../support/ledger.ts";
-import { hasLlamaServer, startLlamaServer } from "../../support/llama-server.ts";
+import { hasLlamaServer, startLlamaServer } from "../../support/servers/llama-server.ts";
+import { commandsOn } from "../../support/store/ledger.ts";
 
 describe.skipIf(!hasLlamaServer)("llama.cpp's server as a chat upstream", () => {
   const it = {};

@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { afterAll, describe, expect, test } from "vitest";
 import { McpTool } from "../../../tools/mcp/mcp-tool.ts";
 import { WAYS } from "../../support/apis.ts";
+import { ADD, CHAT_ADD, collect, MESSAGES_ADD, PYTHON } from "../../support/scripted.ts";
 import {
   addsArguments,
   callsFunction,
@@ -14,10 +15,9 @@ import {
   reports,
   says,
   serveUpstream,
-} from "../../support/chat-upstream.ts";
-import { sendJson } from "../../support/loopback.ts";
-import { startHttpServer } from "../../support/mcp-server.mjs";
-import { ADD, CHAT_ADD, collect, MESSAGES_ADD, PYTHON } from "../../support/scripted.ts";
+} from "../../support/servers/chat-upstream.ts";
+import { sendJson } from "../../support/servers/loopback.ts";
+import { startHttpServer } from "../../support/servers/mcp-server.mjs";
 
 const mcp = await startHttpServer({});
 afterAll(() => mcp.stop());

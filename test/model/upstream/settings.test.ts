@@ -2,12 +2,12 @@ import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { createRuntime, defineFunction } from "../../../src/index.ts";
-import { chatUpstream, DONE, figures, finishes, reports, says, stalls } from "../../support/chat-upstream.ts";
 import { run, start } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
-import { commandsOn } from "../../support/ledger.ts";
-import { sendJson } from "../../support/loopback.ts";
+import { chatUpstream, DONE, figures, finishes, reports, says, stalls } from "../../support/servers/chat-upstream.ts";
+import { sendJson } from "../../support/servers/loopback.ts";
 import { slowTest } from "../../support/slow.ts";
+import { commandsOn } from "../../support/store/ledger.ts";
 
 async function upstreamOf(models) {
   const upstream = await chatUpstream(models);

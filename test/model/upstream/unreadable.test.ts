@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { DONE, figures, says, serveUpstream } from "../../support/chat-upstream.ts";
-import { as, keyFor } from "../../support/keys.ts";
-import { sendJson } from "../../support/loopback.ts";
+import { DONE, figures, says, serveUpstream } from "../../support/servers/chat-upstream.ts";
+import { sendJson } from "../../support/servers/loopback.ts";
+import { as, keyFor } from "../../support/store/keys.ts";
 
 const { upstream, services, chat, entries } = await serveUpstream();
 

@@ -3,6 +3,8 @@ import { getEncoding } from "js-tiktoken";
 import { describe, expect, test } from "vitest";
 import { finalResponse, streamResponse } from "../../../src/api/responses/responses.ts";
 import { choiceCounts, WAYS } from "../../support/apis.ts";
+import { ids } from "../../support/models/o200k.ts";
+import { ADD, collect } from "../../support/scripted.ts";
 import {
   addsArguments,
   callsFunction,
@@ -15,10 +17,8 @@ import {
   says,
   serveUpstream,
   stalls,
-} from "../../support/chat-upstream.ts";
-import { commandsOn } from "../../support/ledger.ts";
-import { ids } from "../../support/o200k.ts";
-import { ADD, collect } from "../../support/scripted.ts";
+} from "../../support/servers/chat-upstream.ts";
+import { commandsOn } from "../../support/store/ledger.ts";
 
 const served = await serveUpstream();
 const { upstream, ask, chat, message, client, entries } = served;

@@ -5,7 +5,7 @@ import { narrowFloats, widenHalves } from "../../../weights/float16.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxTensor } from "../../../weights/onnx-proto.ts";
 import { readTensor } from "../../../weights/read-graph.ts";
 import type { StatedRope } from "../../../weights/stated-rope.ts";
-import { ATTENTION } from "../attention-inputs.ts";
+import { ATTENTION } from "../plain/attention-inputs.ts";
 
 /** Twice the rounding of a float16 between 1 and 2. */
 const VALUE_TOLERANCE: number = 1e-3;

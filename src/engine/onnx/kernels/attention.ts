@@ -1,12 +1,12 @@
 /** Packed attention by our own kernel. A step's slices are written to tables beforehand, so it never calls back. */
 import { product } from "../../../weights/convert/safetensors.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode } from "../../../weights/onnx-proto.ts";
-import { ATTENTION } from "../attention-inputs.ts";
 import { addressOf, Ort, type Pointer } from "../c-api.ts";
 import type { PackedAttention } from "../packed/attention.ts";
-import { HostSlot } from "../packed/host-slot.ts";
+import { HostSlot } from "../packed/host/host-slot.ts";
 import type { Attend, AttentionLayer } from "../packed/pack-graph.ts";
 import type { PoolShape } from "../packed/pool-shape.ts";
+import { ATTENTION } from "../plain/attention-inputs.ts";
 import type { Session } from "../session.ts";
 import type { Signature } from "../signature.ts";
 import type { Feed } from "../step-buffers.ts";

@@ -1,8 +1,8 @@
 import type { DeviceKind } from "../../../weights/choose-export.ts";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
-import { cacheBytesPerToken } from "../kv-cache.ts";
-import { HOST_PADDING_TOKENS } from "../packed/host-cache.ts";
+import { HOST_PADDING_TOKENS } from "../packed/host/host-cache.ts";
 import { type CacheSize, poolShape } from "../packed/pool-shape.ts";
+import { cacheBytesPerToken } from "../plain/kv-cache.ts";
 import type { CacheTensor, Signature } from "../signature.ts";
 
 /** onnxruntime rounds a WebGPU buffer up to one of these sizes, unless it is larger than them all. */

@@ -2,7 +2,7 @@
 import { availableParallelism } from "node:os";
 import type { DeviceKind } from "../../../weights/choose-export.ts";
 import type { OnnxGraph } from "../../../weights/onnx-proto.ts";
-import { MAX_SCORE_BYTES } from "../packed/host-pieces.ts";
+import { MAX_SCORE_BYTES } from "../packed/host/host-pieces.ts";
 import { DRAFT_ROWS } from "../packed/packed-decoder.ts";
 import { type CacheSize, paddedTokensOn } from "../packed/pool-shape.ts";
 import type { CacheTensor, Signature } from "../signature.ts";

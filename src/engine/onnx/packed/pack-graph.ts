@@ -4,7 +4,7 @@
  */
 import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import type { OnnxAttribute, SealedNode } from "../../../weights/onnx-proto.ts";
-import { ATTENTION } from "../attention-inputs.ts";
+import { ATTENTION } from "../plain/attention-inputs.ts";
 import type { CacheTensor, Signature } from "../signature.ts";
 import { attributesOf, GraphEditor, integer, Unpackable } from "./graph-editor.ts";
 import { keepWantedRows } from "./wanted-rows.ts";

@@ -1,6 +1,6 @@
 import type { Pointer } from "../c-api.ts";
-import type { Logits } from "../logits.ts";
 import { Recording } from "../recording.ts";
+import type { Logits } from "../sampling/logits.ts";
 import type { Session } from "../session.ts";
 import type { Signature } from "../signature.ts";
 import { logitsBuffer, tensorBytes } from "../step-buffers.ts";

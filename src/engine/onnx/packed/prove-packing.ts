@@ -1,4 +1,4 @@
-import { floatsOf, type Logits, relativeGap } from "../logits.ts";
+import { floatsOf, type Logits, relativeGap } from "../sampling/logits.ts";
 import type { Decoder, Slice } from "../stepper.ts";
 import { Unpackable } from "./graph-editor.ts";
 

@@ -1,7 +1,7 @@
 import type { Generation, TokenScore } from "../../engine.ts";
-import { adjusted } from "../adjust.ts";
-import type { Logits } from "../logits.ts";
-import { type Sampler, seededRandom } from "../sampler.ts";
+import { adjusted } from "../sampling/adjust.ts";
+import type { Logits } from "../sampling/logits.ts";
+import { type Sampler, seededRandom } from "../sampling/sampler.ts";
 import type { Slice } from "../stepper.ts";
 import { Drafter } from "./drafter.ts";
 import type { Slot } from "./slots.ts";

@@ -1,5 +1,5 @@
+import type { Generation } from "../../engine.ts";
 import { MAX_REWIND_POINTS, type Stepper } from "../stepper.ts";
-import type { Submission } from "./job.ts";
 
 /** A slot holds the cache of one sequence. */
 export interface Slot {
@@ -43,7 +43,7 @@ export const inEvictionOrder = (slots: readonly Slot[]): Slot[] =>
  */
 export function chooseSlot(
   slots: readonly Slot[],
-  { prompt, cacheOwner, follows }: Submission,
+  { prompt, cacheOwner, follows }: Pick<Generation, "prompt" | "cacheOwner"> & { readonly follows?: number },
   stepper: Pick<Stepper, "resumableTokens">,
   spareTokens: number,
 ): SlotChoice {

@@ -1,0 +1,13 @@
+import type { Stated } from "../../weights/model-files.ts";
+import type { Host } from "./memory/footprint.ts";
+import type { Wanted } from "./memory/memory-plan.ts";
+import type { Packing } from "./packed/pack-graph.ts";
+
+export interface LoadOptions extends Wanted, Host, Pick<Packing, "computesLastLayer"> {
+  readonly graphPath: string;
+  readonly stated: Stated;
+  readonly threads: number;
+  /** Both are on unless they are false. */
+  readonly batching?: boolean;
+  readonly drafting?: boolean;
+}

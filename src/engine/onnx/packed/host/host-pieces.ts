@@ -1,0 +1,24 @@
+import type { Slice } from "../../stepper.ts";
+import type { AttentionLayer } from "../pack-graph.ts";
+import type { LayerCache } from "./host-slot.ts";
+
+/** onnxruntime holds a float32 for each head, token and cached position: 4.3 GB for a chunk at gpt-oss's whole context. */
+export const MAX_SCORE_BYTES: number = 2 ** 28;
+
+/** As much of a slice as one call takes. */
+export interface Piece extends LayerCache {
+  readonly tokens: number;
+  readonly pastTokens: number;
+  readonly isWholeSlice: boolean;
+}
+
+export function piecesOf({ ids, pastTokens }: Slice, { heads }: AttentionLayer, stored: LayerCache): Piece[] {
+  const mostTokens = Math.max(Math.floor(MAX_SCORE_BYTES / (4 * heads * stored.cache.capacityTokens)), 1);
+  const count = Math.ceil(ids.length / mostTokens);
+  return Array.from({ length: count }, (_, at) => ({
+    ...stored,
+    tokens: Math.min(mostTokens, ids.length - at * mostTokens),
+    pastTokens: pastTokens + at * mostTokens,
+    isWholeSlice: count === 1,
+  }));
+}

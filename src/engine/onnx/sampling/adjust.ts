@@ -1,0 +1,31 @@
+import type { Sampling } from "../../engine.ts";
+import { floatsOf, type Logits } from "./logits.ts";
+
+/**
+ * The logits to sample from: biased, penalised by how often each id was `generated`, and with all but the `allowed`
+ * ruled out. A row that needs none of that is not copied.
+ */
+export function adjusted(
+  logits: Logits,
+  { logitBias, presencePenalty = 0, frequencyPenalty = 0 }: Sampling,
+  generated: ReadonlyMap<number, number>,
+  allowed: Uint32Array | undefined,
+): Logits {
+  const isPenalised = presencePenalty !== 0 || frequencyPenalty !== 0;
+  if (!logitBias?.size && !isPenalised && allowed === undefined) return logits;
+  const row = floatsOf(logits);
+  for (const [id, bias] of logitBias ?? []) row[id] = (row[id] as number) + bias;
+  for (const [id, count] of isPenalised ? generated : [])
+    row[id] = (row[id] as number) - presencePenalty - count * frequencyPenalty;
+  if (allowed !== undefined) ruleOut(row, allowed);
+  return row;
+}
+
+function ruleOut(row: Float32Array, allowed: Uint32Array): void {
+  for (let first = 0; first < row.length; first += 32) {
+    const word = allowed[first >> 5] ?? 0;
+    if (word === 0) row.fill(Number.NEGATIVE_INFINITY, first, first + 32);
+    else if (word !== 0xffffffff)
+      for (let bit = 0; bit < 32; bit += 1) if (((word >>> bit) & 1) === 0) row[first + bit] = Number.NEGATIVE_INFINITY;
+  }
+}
