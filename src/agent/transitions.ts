@@ -100,7 +100,7 @@ export function afterRound(
   return { phase: "callingTool", callee: call.callee as ServerCallee, call, reasoning, lastRoundCause };
 }
 
-/** The next round. It is a forced answer if `lastBecause` is set, or if the model repeats itself despite warnings. */
+/** The next round is a forced answer if `lastRoundCause` is set, or if the model repeats itself despite warnings. */
 export function planNextRound(
   reply: CallReply | undefined,
   lastRoundCause: ForcingCause | undefined,
