@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
@@ -20,8 +21,11 @@ import { listHubOrCache } from "./hub-cache.ts";
 import { type LockContext, whileLocked } from "./lock.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
 import type { ModelSize } from "./model-size.ts";
+import { readGraphAlone } from "./read-graph.ts";
 
 const LISTING: string = ".listing.json";
+/** The most that is fetched unasked to learn what an export needs. A larger graph has the weights in it. */
+const MAX_PREVIEW_BYTES: number = 100e6;
 
 export interface PullContext extends FetchContext, LockContext, Preferences {
   readonly modelsDir: string;
@@ -124,9 +128,8 @@ async function carryOut(model: HubModel, firstPlan: Plan, context: PullContext):
   const plan = await planFor(model, listing, context);
   const { precision } = plan;
   if (precision === undefined) {
-    const files = [...metadata, ...weights];
-    context.checkSize?.({ bytes: totalSize(files) });
-    await fetchMissing({ repository, folder, files }, context);
+    await checkExportSize(repository, plan, context);
+    await fetchMissing({ repository, folder, files: [...metadata, ...weights] }, context);
   } else {
     const converted = await checkConvertible(folder, precision);
     context.checkSize?.(converted);
@@ -135,6 +138,22 @@ async function carryOut(model: HubModel, firstPlan: Plan, context: PullContext):
   await writeFile(join(folder, LISTING), JSON.stringify(plan.listing));
   if (precision !== undefined) await convertWithProgress(folder, folder, precision, context);
   return filesOf(plan);
+}
+
+/** An export can take far more memory than its files' size. Its graph tells how much, so that is fetched first. */
+async function checkExportSize(repository: string, plan: Plan, context: PullContext): Promise<void> {
+  if (context.checkSize === undefined) return;
+  const { folder, graph, metadata, weights } = plan;
+  const bytes = totalSize(weights);
+  context.checkSize({ bytes });
+
+  const files = [...metadata, ...weights.filter(({ path }) => path === graph)];
+  // An update that is then declined must not leave a new graph beside the old weights.
+  const isUpdate = weights.some(({ path }) => path !== graph && existsSync(join(folder, path)));
+  if (isUpdate || totalSize(files) > MAX_PREVIEW_BYTES) return;
+  await fetchMissing({ repository, folder, files }, { ...context, onProgress: undefined });
+  const { graphPath, stated } = await filesOf(plan);
+  context.checkSize({ bytes, stated, graph: await readGraphAlone(graphPath) });
 }
 
 export const convertWithProgress = (

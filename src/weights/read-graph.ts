@@ -12,16 +12,21 @@ export interface GraphFile extends OnnxGraph {
   readonly isCorrected?: boolean;
 }
 
-/** Reads a graph, and checks that every weight file it names is there in full. */
-export async function readGraph(path: string): Promise<GraphFile> {
+/** Its weight files need not be there. */
+export async function readGraphAlone(path: string): Promise<GraphFile> {
   const { model, bytes } = await readFile(path)
     .then((read) => ({ model: decodeOnnx(read), bytes: read }))
     .catch((error: unknown) => {
       throw damagedModel(path, `is not a readable ONNX graph (${errorMessage(error)})`);
     });
   if (model.graph === undefined) throw damagedModel(path, "holds no graph");
+  return { ...model.graph, bytes };
+}
 
-  for (const [location, neededBytes] of weightFileSizes(model.graph)) {
+/** Reads a graph, and checks that every weight file it names is there in full. */
+export async function readGraph(path: string): Promise<GraphFile> {
+  const graph = await readGraphAlone(path);
+  for (const [location, neededBytes] of weightFileSizes(graph)) {
     const file = join(dirname(path), location);
     if (!Number.isSafeInteger(neededBytes))
       throw damagedModel(path, `places weights in ${location} at an offset or length that is no count of bytes`);
@@ -29,8 +34,8 @@ export async function readGraph(path: string): Promise<GraphFile> {
     if (!found?.isFile()) throw damagedModel(file, "is missing");
     if (found.size < neededBytes) throw damagedModel(file, `has ${found.size} of its ${neededBytes} bytes`);
   }
-  for (const tensor of model.graph.initializers.filter(isInPlace)) await checkUnchanged(path, tensor);
-  return { ...model.graph, bytes };
+  for (const tensor of graph.initializers.filter(isInPlace)) await checkUnchanged(path, tensor);
+  return graph;
 }
 
 async function checkUnchanged(graphPath: string, tensor: OnnxTensor): Promise<void> {

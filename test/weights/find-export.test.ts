@@ -1,8 +1,14 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deviceUnavailable } from "../../src/engine/onnx/devices/device.ts";
 import { pullExport, withExport } from "../../src/runtime/find-export.ts";
+import { readArchitecture } from "../../src/weights/convert/architecture.ts";
+import { convertedSize } from "../../src/weights/convert/convert.ts";
+import { GraphBuilder } from "../../src/weights/convert/graph-builder.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/servers/hub.ts";
+import { GPT_OSS_20B } from "../support/models/random-checkpoint.ts";
 
 vi.mock("../../src/engine/onnx/devices/cuda.ts", async (importOriginal) => ({
   ...(await importOriginal()),
@@ -18,7 +24,8 @@ const EVERY_DEVICE = Object.fromEntries(
 
 /** A repository with an export for each device. Those in `onDisk` are pulled, and the others are listed as large. */
 async function published(onDisk, listedBytes = 1.2e9) {
-  const hub = await startHub("a/b", Object.assign({}, ...KINDS.map((kind) => filesIn(DEMO, `${kind}/`))));
+  const files = Object.assign({}, ...KINDS.map((kind) => filesIn(DEMO, `${kind}/`)));
+  const hub = await startHub("a/b", files);
   vi.stubEnv("HF_ENDPOINT", hub.url);
   onTestFinished(() => vi.unstubAllEnvs());
   const settings = { model: "a/b", modelsDir: temporaryFolder(), tools: [] };
@@ -27,7 +34,7 @@ async function published(onDisk, listedBytes = 1.2e9) {
   const confirmDownload = vi.fn(() => false);
   const tell = async (_files, { kind }, reason) => `${kind}: ${reason}`;
   const start = (device) => withExport({ ...settings, device }, { confirmDownload }, tell, EVERY_DEVICE);
-  return { hub, start, confirmDownload };
+  return { hub, files, settings, start, confirmDownload };
 }
 
 test("a device that is named gets its export pulled on a machine that lacks it", async () => {
@@ -59,4 +66,38 @@ test.each([
   const { start, confirmDownload } = await published(onDisk);
   await expect(start(device)).rejects.toMatchObject({ code: "download_declined" });
   expect(confirmDownload).toHaveBeenCalledTimes(1);
+});
+
+test("an export whose files fit, but not once repacked, is refused before its weights are fetched", async () => {
+  const config = join(temporaryFolder(), "config.json");
+  writeFileSync(config, JSON.stringify(GPT_OSS_20B));
+  const { bytes, graph } = convertedSize(await readArchitecture(config), "int4");
+  const hub = await startHub("a/b", {
+    "model.onnx": Buffer.from(Object.assign(new GraphBuilder(), { graph }).encode()),
+    "model.onnx.data": Buffer.alloc(1),
+    "tokenizer.json": Buffer.from("{}"),
+  });
+  hub.sizes["model.onnx.data"] = bytes;
+  vi.stubEnv("HF_ENDPOINT", hub.url);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const settings = { model: "a/b", modelsDir: temporaryFolder(), tools: [], device: "cpu" };
+  const confirmDownload = vi.fn(() => false);
+  const startWith = (memoryBytes) =>
+    withExport(settings, { confirmDownload }, expect.unreachable, {
+      cpu: () => ({ ...EVERY_DEVICE.cpu(), memoryBytes }),
+    });
+
+  expect(bytes).toBeLessThan(14e9);
+  await expect(startWith(17e9)).rejects.toThrow(/The model needs about (19|20)\b/);
+  expect(confirmDownload).not.toHaveBeenCalled();
+  expect(hub.requests.map(({ path }) => path).sort()).toEqual(["model.onnx", "tokenizer.json"]);
+});
+
+test("an update that is declined leaves the export's graph as it was", async () => {
+  const { hub, files, settings } = await published(["cpu"]);
+  const graph = files["cpu/model.onnx"];
+  files["cpu/model.onnx"] = Buffer.concat([graph, graph]);
+  hub.sizes["cpu/model.onnx.data"] = 1.2e9;
+  await expect(pullExport({ ...settings, device: "auto" }, {})).rejects.toMatchObject({ code: "download_declined" });
+  expect(readFileSync(join(settings.modelsDir, "a/b/cpu/model.onnx")).equals(graph)).toBe(true);
 });
