@@ -7,8 +7,8 @@ import { readArchitecture } from "../../src/weights/convert/architecture.ts";
 import { convertedSize } from "../../src/weights/convert/convert.ts";
 import { GraphBuilder } from "../../src/weights/convert/graph-builder.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
-import { filesIn, startHub } from "../support/servers/hub.ts";
 import { GPT_OSS_20B } from "../support/models/random-checkpoint.ts";
+import { filesIn, startHub } from "../support/servers/hub.ts";
 
 vi.mock("../../src/engine/onnx/devices/cuda.ts", async (importOriginal) => ({
   ...(await importOriginal()),

@@ -2,6 +2,7 @@
 import { createCipheriv, createHash } from "node:crypto";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { controlMarker, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
 import { product } from "../../../src/weights/convert/safetensors.ts";
 
 export const GPT_OSS_20B = {
@@ -35,6 +36,17 @@ export const GPT_OSS_20B = {
   tie_word_embeddings: false,
   vocab_size: 201_088,
 };
+
+/** With gpt-oss's control tokens in it, the runtime takes its built-in vocabulary. */
+export const TOKENIZER_JSON = JSON.stringify({
+  added_tokens: Object.entries(O200K_CONTROL_IDS).map(([name, id]) => ({
+    id,
+    content: controlMarker(name),
+    special: true,
+  })),
+  decoder: { type: "ByteLevel" },
+  model: { vocab: {} },
+});
 
 const CHUNK_ELEMENTS = 2 ** 22;
 /** The root mean square of MXFP4's sixteen values. */
