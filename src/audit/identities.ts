@@ -3,6 +3,7 @@ import type { Entry } from "../store/entry.ts";
 import { computeCharge, computeCost } from "../usage/cost.ts";
 import { billedCachedTokens, type CountSource, SOURCES } from "../usage/counts.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
+import { countSpentTokens } from "../usage/spending.ts";
 
 /** The fields of a run's previous round that the next is checked against. */
 export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key"> {
@@ -66,6 +67,8 @@ function sumFault(entry: Entry): string | undefined {
   const { input_tokens: input, output_tokens: output, cached_tokens: cached, round, choice } = entry;
   if (input === null || output === null) return undefined;
   if ((cached ?? 0) > input) return `cached_tokens is ${cached}, more than the ${input} input_tokens.`;
+  if ((cached ?? 0) + (entry.cache_write_tokens ?? 0) > input)
+    return `cache_write_tokens is ${entry.cache_write_tokens}, more than the input_tokens that were not cached.`;
   const billed = billedCachedTokens(cached, round === 1, entry.cache_rule);
   const repeatsPrompt = entry.source === "engine" && choice !== null && round > 1 && input === 0;
   return (
@@ -73,6 +76,17 @@ function sumFault(entry: Entry): string | undefined {
     (round === 0 ? differs(entry, "context_tokens", 0, "a round 0 has") : undefined) ??
     (repeatsPrompt ? undefined : differs(entry, "context_tokens", input + output, "input and output make"))
   );
+}
+
+function spendingFault(entry: Entry): string | undefined {
+  if (entry.version < 3) return undefined;
+  const { input, output, isAsBilled } = countSpentTokens(entry);
+  const fault = differs(entry, "spent_tokens", input + output, "its counts make");
+  if (fault !== undefined) return fault;
+  const cost = entry.cost_pico_usd;
+  if (isAsBilled && cost !== null) return differs(entry, "spent_pico_usd", cost, "its cost is");
+  const isShort = BigInt(entry.spent_pico_usd ?? 0) < BigInt(cost ?? 0);
+  return isShort ? `spent_pico_usd is ${entry.spent_pico_usd}, less than its cost.` : undefined;
 }
 
 export function countFault(entry: Entry): string | undefined {
@@ -92,7 +106,7 @@ export function sequenceFault(entry: Entry, before: Predecessor): string | undef
   const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
   if (fault !== undefined || neverBegan || entry.round === 1 || entry.round > before.round + 1) return fault;
   // A chat upstream renders each prompt anew, so its rounds need not follow from each other.
-  if (entry.source !== "engine") return undefined;
+  if (entry.source !== "engine" || entry.prompt_change) return undefined;
   if (entry.choice !== before.choice) {
     if ((entry.input_tokens ?? 0) > 0 || before.promptTokens === undefined) return undefined;
     const repeated = before.promptTokens + (entry.output_tokens ?? 0);
@@ -109,9 +123,11 @@ export function costFault(entry: Entry, prices: PriceBook | undefined): string |
     computeCost(entry, entry)?.toString() ?? null,
     "its counts and rates make",
   );
-  if (fault !== undefined || prices === undefined) return fault;
+  if (fault !== undefined || prices === undefined) return fault ?? spendingFault(entry);
   const { price_source: _source, ...charge } = computeCharge(entry, prices(entry.model, entry.started_at));
-  return Object.entries(charge)
-    .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
-    .find(Boolean);
+  return (
+    Object.entries(charge)
+      .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
+      .find(Boolean) ?? spendingFault(entry)
+  );
 }

@@ -3,12 +3,15 @@ import { pipeline } from "node:stream";
 import { parse } from "csv-parse";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import { parseJson } from "../parse-json.ts";
-import { ADDED_FIELDS, NUMERIC_FIELDS, VERSION_1_FIELDS } from "../store/entry.ts";
+import { FIELDS_BY_VERSION, fieldsAddedAfter, NUMERIC_FIELDS } from "../store/entry.ts";
 import { unescapeCell } from "./spreadsheet.ts";
 
 const PAGE_ROWS: number = 250;
 /** An entry has about a thousand characters. */
 const MAX_ROW_CHARACTERS: number = 2 ** 20;
+const ABSENT_FIELDS: ReadonlyMap<unknown, readonly string[]> = new Map(
+  ([1, 2] as const).map((version) => [version, fieldsAddedAfter(version)]),
+);
 const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
 async function* readChunks(path: string): AsyncGenerator<string> {
@@ -23,13 +26,23 @@ function refuseRepeats(names: readonly string[], where: string): void {
   if (twice !== undefined) throw new Error(`${where} has ${JSON.stringify(twice)} twice`);
 }
 
+/** The member names in a line of JSON. A tag's is marked, since it may be the same as a field's. */
+function listNames(line: string): string[] {
+  const names: string[] = [];
+  let depth = 0;
+  for (const [token, name, colon] of line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?|[{}]/gs)) {
+    if (name === undefined) depth += token === "{" ? 1 : -1;
+    else if (colon) names.push((depth > 1 ? "tags." : "") + JSON.parse(name));
+  }
+  return names;
+}
+
 function parseLine(line: string): unknown {
   const value = parseJson(line);
   if (value === undefined) return line;
   // Every name ends in `":`, so counting those is a quick way to rule out duplicates.
   if (typeof value === "object" && (line.match(/"\s*:/g)?.length ?? 0) > Object.keys(value ?? {}).length) {
-    const texts = [...line.matchAll(/("(?:[^"\\]|\\.)*")\s*(:)?/gs)];
-    const names = texts.filter(([, , colon]) => colon).map(([, name]): string => JSON.parse(name as string));
+    const names = listNames(line);
     refuseRepeats(names, `the line that begins ${line.slice(0, 40).replace(/[^ -~]/g, "?")}`);
   }
   return value ?? line;
@@ -49,6 +62,7 @@ async function* jsonlPages(text: AsyncIterable<string>): AsyncGenerator<unknown[
 }
 
 function cellReader(name: string): (cell: string) => unknown {
+  if (name === "tags") return (cell) => (cell === "" ? null : parseLine(cell));
   if (name === "repairs") return (cell) => (cell === "" ? [] : unescapeCell(cell).split(" "));
   // An apostrophe would keep an amount out of a spreadsheet's sum, so it is not stripped, and fails verification.
   if (name.endsWith("_pico_usd")) return (cell) => cell || null;
@@ -58,7 +72,7 @@ function cellReader(name: string): (cell: string) => unknown {
 
 /** A truncated row gives an entry too, which is then reported like any other bad one. */
 function rowReader(names: readonly string[]): (cells: readonly string[]) => unknown {
-  const lacking = VERSION_1_FIELDS.find((field) => !names.includes(field));
+  const lacking = FIELDS_BY_VERSION[1].find((field) => !names.includes(field));
   if (lacking !== undefined) throw new Error(`its first row has no column "${lacking}" between commas`);
   refuseRepeats(names, "its first row");
   // Copies of one object share its V8 hidden class, which makes the checks several times faster.
@@ -67,8 +81,8 @@ function rowReader(names: readonly string[]): (cells: readonly string[]) => unkn
   return (cells) => {
     const entry = { ...blank };
     for (const { name, index, read } of columns) entry[name] = read(cells[index] ?? "");
-    // Under the same columns as later entries, one of version 1 has empty cells for the fields that it lacks.
-    if (entry.version === 1) for (const field of ADDED_FIELDS) if (entry[field] === null) delete entry[field];
+    // Under the same columns as later entries, an earlier one has empty cells for the fields that it lacks.
+    for (const field of ABSENT_FIELDS.get(entry.version) ?? []) if (entry[field] === null) delete entry[field];
     return entry;
   };
 }

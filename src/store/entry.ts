@@ -71,14 +71,35 @@ const VERSION_2 = VERSION_1.extend({
   chain: count,
 });
 
-export const ENTRY = z.discriminatedUnion("version", [VERSION_1, VERSION_2]);
+const signedPicoUsd = z.string().regex(/^(?:0|-?[1-9]\d*)$/, "expected whole picodollars, as text");
 
-/** A version 1 entry lacks these fields, and belongs to chain 0. */
-export const ADDED_FIELDS = ["own_input_tokens", "own_output_tokens", "chain"] as const;
-type Added = (typeof ADDED_FIELDS)[number];
-type Latest = z.infer<typeof VERSION_2>;
+const VERSION_3 = VERSION_2.extend({
+  version: z.literal(3),
+  /** Only an adjustment's may be negative. */
+  cost_pico_usd: signedPicoUsd.nullable(),
+  kind: z.enum(["generation", "compaction", "adjustment"]),
+  prompt_change: z.enum(["truncated", "compacted"]).nullable(),
+  reason: text.nullable(),
+  end_user: text.nullable(),
+  project: text.nullable(),
+  tags: z.record(z.string(), z.string()).nullable(),
+  upstream_id: text.nullable(),
+  upstream_model: text.nullable(),
+  service_tier: text.nullable(),
+  upstream_cost_pico_usd: picoUsd.nullable(),
+  cache_write_tokens: countOrUnknown,
+  cache_write_rate_pico_usd: picoUsd.nullable(),
+  spent_tokens: count,
+  spent_pico_usd: signedPicoUsd,
+});
 
-export type Entry = Omit<Latest, "version" | Added> & Partial<Pick<Latest, Added>> & { version: 1 | 2 };
+export const ENTRY = z.discriminatedUnion("version", [VERSION_1, VERSION_2, VERSION_3]);
+
+type Latest = z.infer<typeof VERSION_3>;
+type Added = Exclude<keyof Latest, keyof z.infer<typeof VERSION_1>>;
+
+/** An entry lacks the fields of later versions. One of version 1 belongs to chain 0. */
+export type Entry = Omit<Latest, "version" | Added> & Partial<Pick<Latest, Added>> & { version: 1 | 2 | 3 };
 
 /** An entry before it has its place in a chain. */
 export type EntryContent = Omit<Entry, "chain" | "sequence" | "previous_hash" | "hash">;
@@ -88,11 +109,20 @@ export type Head = Pick<Entry, "sequence" | "hash">;
 
 export type ChainHead = Head & { readonly chain: number };
 
-export const FIELDS: readonly (keyof Entry)[] = VERSION_2.keyof().options;
-export const VERSION_1_FIELDS: readonly (keyof Entry)[] = VERSION_1.keyof().options;
+export const FIELDS: readonly (keyof Entry)[] = VERSION_3.keyof().options;
+export const FIELDS_BY_VERSION: Readonly<Record<Entry["version"], readonly (keyof Entry)[]>> = {
+  1: VERSION_1.keyof().options,
+  2: VERSION_2.keyof().options,
+  3: FIELDS,
+};
 export const NUMERIC_FIELDS: readonly (keyof Entry)[] = FIELDS.filter(
-  (field) => VERSION_2.shape[field].safeParse(2).success,
+  (field) => VERSION_3.shape[field].safeParse(3).success,
 );
+/** Both databases hold these as JSON. */
+export const JSON_FIELDS: readonly (keyof Entry)[] = ["repairs", "tags"];
+
+export const fieldsAddedAfter = (version: Entry["version"]): (keyof Entry)[] =>
+  FIELDS.filter((field) => !FIELDS_BY_VERSION[version].includes(field));
 
 const isHashed = (field: keyof Entry): boolean => !["sequence", "previous_hash", "hash"].includes(field);
 export const CONTENT_FIELDS: readonly (keyof EntryContent)[] = FIELDS.filter(
@@ -118,10 +148,15 @@ const jsonMembers = (fields: readonly (keyof Entry)[]): Members =>
     .sort()
     .map((field, index) => [field, `${index === 0 ? "{" : ","}"${field}":`]);
 const MEMBERS: Readonly<Record<Entry["version"], Members>> = {
-  1: jsonMembers(VERSION_1_FIELDS),
-  2: jsonMembers(FIELDS),
+  1: jsonMembers(FIELDS_BY_VERSION[1]),
+  2: jsonMembers(FIELDS_BY_VERSION[2]),
+  3: jsonMembers(FIELDS_BY_VERSION[3]),
 };
 const PLAIN: RegExp = /^[\w .:/-]*$/;
+
+/** A field's value as JSON, with the keys of an object sorted. */
+export const canonicalValue = (value: NonNullable<Entry[keyof Entry]>): string =>
+  JSON.stringify(value, typeof value === "object" && !Array.isArray(value) ? Object.keys(value).sort() : undefined);
 
 /** Canonical JSON (RFC 8785), which here means sorted keys and no spaces. Most of `verify`'s time is spent here. */
 export function canonicalJson(content: EntryContent, chain: number): string {
@@ -129,7 +164,7 @@ export function canonicalJson(content: EntryContent, chain: number): string {
   for (const [field, opening] of MEMBERS[content.version]) {
     const value = field === "chain" ? chain : (content[field as keyof EntryContent] ?? null);
     if (typeof value === "number" || value === null) json += opening + value;
-    else json += opening + (typeof value === "string" && PLAIN.test(value) ? `"${value}"` : JSON.stringify(value));
+    else json += opening + (typeof value === "string" && PLAIN.test(value) ? `"${value}"` : canonicalValue(value));
   }
   return `${json}}`;
 }

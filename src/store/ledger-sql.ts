@@ -1,7 +1,7 @@
 /** Where the two databases differ in reading the ledger. */
 import { type Expression, sql as raw } from "kysely";
 import type { Database } from "./database.ts";
-import { type Entry, FIELDS, VERSION_1_FIELDS } from "./entry.ts";
+import { type Entry, FIELDS, FIELDS_BY_VERSION, fieldsAddedAfter, JSON_FIELDS } from "./entry.ts";
 
 export interface LedgerSql {
   /** The entry as JSON, byte for byte the same in both databases. */
@@ -18,20 +18,24 @@ export interface LedgerSql {
 export const selectField = (field: keyof Entry): string =>
   field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
 
-/** A version 1 row that has been given a later version's field is output with it, and so fails `verify`. */
-const byVersion = (jsonObject: (fields: readonly (keyof Entry)[]) => string): string => `case
-  when version = 1 and chain = 0 and own_input_tokens is null and own_output_tokens is null
-  then ${jsonObject(VERSION_1_FIELDS)} else ${jsonObject(FIELDS)} end`;
+const isUnset = (field: keyof Entry): string => (field === "chain" ? "chain = 0" : `${field} is null`);
+
+/** A row that has been given a later version's field is output with it, and so fails `verify`. */
+function byVersion(jsonObject: (fields: readonly (keyof Entry)[]) => string): string {
+  const earlier = ([1, 2] as const).map((version) => {
+    const conditions = [`version = ${version}`, ...fieldsAddedAfter(version).map(isUnset)];
+    return `when ${conditions.join(" and ")} then ${jsonObject(FIELDS_BY_VERSION[version])}`;
+  });
+  return `case ${earlier.join(" ")} else ${jsonObject(FIELDS)} end`;
+}
 
 /** Invalid JSON is passed on as a string, so that `verify` can name its entry. */
-const REPAIRS: string = "json(iif(json_valid(repairs), repairs, json_quote(repairs)))";
+const sqliteValue = (field: keyof Entry): string =>
+  JSON_FIELDS.includes(field) ? `json(iif(json_valid(${field}), ${field}, json_quote(${field})))` : selectField(field);
 
 export const LEDGER_SQL: Readonly<Record<Database["kind"], LedgerSql>> = {
   sqlite: {
-    line: byVersion(
-      (fields) =>
-        `json_object(${fields.map((field) => `'${field}', ${field === "repairs" ? REPAIRS : selectField(field)}`)})`,
-    ),
+    line: byVersion((fields) => `json_object(${fields.map((field) => `'${field}', ${sqliteValue(field)}`)})`),
     heads: "select 0 as chain, sequence, hash from ledger order by sequence desc limit 1",
     listOf: (values) => raw`(select value from json_each(${JSON.stringify(values)}))`,
     unindexed: (column) => `+${column}`,

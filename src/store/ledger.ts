@@ -28,13 +28,12 @@ export class Ledger {
   }
 
   /**
-   * Saves an admitted round's progress. Once generation has ended, the round reserves only what it spent. False if
+   * Saves an admitted round's progress. Unless it is generating, it then reserves only what it has spent. False if
    * another process has presumed this one dead, and recovered the round.
    */
-  note(content: EntryContent): Promise<boolean> {
-    const tokens = (content.input_tokens ?? 0) + (content.output_tokens ?? 0);
-    const spent =
-      content.outcome === "interrupted" ? undefined : { tokens, picoUsd: BigInt(content.cost_pico_usd ?? 0) };
+  note(content: EntryContent, isGenerating: boolean = content.outcome === "interrupted"): Promise<boolean> {
+    const tokens = content.spent_tokens ?? 0;
+    const spent = isGenerating ? undefined : { tokens, picoUsd: BigInt(content.spent_pico_usd ?? 0) };
     return this.#rounds.note(content, tokens, spent);
   }
 

@@ -4,9 +4,10 @@ import { migrate } from "./migrations.ts";
 import { openSqlite } from "./sqlite/database.ts";
 import { VERSION_1 } from "./sqlite/version-1.ts";
 import { VERSION_2 } from "./sqlite/version-2.ts";
+import { VERSION_3 } from "./sqlite/version-3.ts";
 
 /** Never change a migration that has been released. */
-export const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2];
+export const MIGRATIONS: readonly (readonly string[])[] = [VERSION_1, VERSION_2, VERSION_3];
 
 export interface StoreSettings {
   readonly dataDir: string;

@@ -36,6 +36,7 @@ export interface Reservation {
 
 export interface RoundStore {
   standing(query: KeyUsageQuery): Promise<KeyUsage>;
+  /** With `query`, it replaces the round's earlier reservation, which the usage that it returns leaves out. */
   open(opening: Reservation, query: KeyUsageQuery | undefined): Promise<KeyUsage | undefined>;
   /** Saves progress. `spent` replaces the round's reservation. False if this process no longer owns the round. */
   note(content: EntryContent, usedTokens: number, spent: Spending | undefined): Promise<boolean>;

@@ -14,7 +14,8 @@ const FIRST_MISMATCH: string = `
   select key, day, sum(tokens) as tokens, cast(sum(pico_usd) as text) as pico_usd from (
     select key, day, tokens, pico_usd from spending
     union all select
-      key, substr(ended_at, 1, 10), -coalesce(input_tokens, 0) - coalesce(output_tokens, 0), -coalesce(cost_pico_usd, 0)
+      key, substr(ended_at, 1, 10), -coalesce(spent_tokens, coalesce(input_tokens, 0) + coalesce(output_tokens, 0)),
+      -coalesce(spent_pico_usd, cost_pico_usd, 0)
     from ledger where key is not null
   ) sides
   group by key, day having sum(tokens) <> 0 or sum(pico_usd) <> 0 order by key, day limit 1`;

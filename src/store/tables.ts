@@ -18,7 +18,7 @@ export interface Tables {
     /** JSON. */
     limits: string;
   };
-  /** Money is an integer here, and `repairs` is JSON. */
+  /** Money is an integer here, and `repairs` and `tags` are JSON. */
   ledger: Entry;
   open_rounds: {
     run_id: string;
@@ -41,6 +41,8 @@ export interface Tables {
   spending: { key: string; day: string; tokens: number; pico_usd: bigint };
   /** Sums for the rate limits: a ring buffer of the last 64 seconds, so that a check is no slower for a busy key. */
   pace: { key: string; slot: number; last_at: string; runs: number; tokens: number };
+  /** How many of a key's requests its limits refused on each day in UTC, by the error's code. */
+  refusals: { key: string; day: string; code: string; requests: number };
   responses: {
     id: string;
     owner: Owner;

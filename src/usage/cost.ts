@@ -12,7 +12,12 @@ export interface Price extends Readonly<Record<Exclude<Bucket, "tool">, bigint>>
 
 export type Billed = Pick<
   EntryContent,
-  "input_tokens" | "billed_cached_tokens" | "output_tokens" | "reasoning_tokens" | "tool_calls"
+  | "input_tokens"
+  | "billed_cached_tokens"
+  | "output_tokens"
+  | "reasoning_tokens"
+  | "tool_calls"
+  | "upstream_cost_pico_usd"
 >;
 export type Rates = Pick<EntryContent, `${Bucket}_rate_pico_usd`>;
 export type Charge = Rates & Pick<EntryContent, "price_source" | "cost_pico_usd">;
@@ -38,9 +43,13 @@ export function bucketRate(rates: Rates, bucket: Bucket): bigint | null {
   return rate === null ? null : BigInt(rate);
 }
 
-/** Null if the round's tokens are unpriced or unknown. An unpriced tool call adds nothing, and totals flag it. */
+/**
+ * A round with no rates costs what its provider reported. Null if it has neither, or if its tokens are unknown. An
+ * unpriced tool call adds nothing, and totals flag it.
+ */
 export function computeCost(round: Billed, rates: Rates): bigint | null {
   if (round.input_tokens === null || round.output_tokens === null) return null;
+  if (rates.input_rate_pico_usd === null && round.upstream_cost_pico_usd) return BigInt(round.upstream_cost_pico_usd);
   const quantities = countByBucket(round);
   let cost = 0n;
   for (const bucket of BUCKETS) {
@@ -66,7 +75,7 @@ export function computeCharge(round: Billed & Pick<EntryContent, "tool">, price:
     tool_rate_pico_usd: toolRate?.toString() ?? null,
   };
   return {
-    price_source: price?.source ?? null,
+    price_source: price?.source ?? (round.upstream_cost_pico_usd ? "upstream" : null),
     ...rates,
     cost_pico_usd: computeCost(round, rates)?.toString() ?? null,
   };

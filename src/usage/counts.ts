@@ -23,6 +23,18 @@ export interface RoundCounts {
   readonly split: Readonly<OutputSplit> | null;
   /** Our own count of a chat upstream's prompt and text, whichever count is billed. */
   readonly own?: Pick<RoundCounts, "inputTokens" | "outputTokens">;
+  /** The part of the prompt that a provider says it wrote to its cache. */
+  readonly cacheWriteTokens?: number;
+  /** What a provider says that the round cost. */
+  readonly upstreamCostPicoUsd?: bigint;
+  readonly origin?: UpstreamOrigin;
+}
+
+/** How a provider names a request, and what it says served it. */
+export interface UpstreamOrigin {
+  readonly id?: string;
+  readonly model?: string;
+  readonly serviceTier?: string;
 }
 
 export interface RoundUsage extends RoundCounts {

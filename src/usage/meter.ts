@@ -122,7 +122,12 @@ export class Meter {
     if (verdict.kind === "go") {
       // Another round may have opened since that read, so the limits are checked again as of the reservation.
       const reservedTokens = verdict.outputTokens;
-      const blank = buildEntry(heading, undefined, price, { started_at, ended_at: started_at });
+      const blank = buildEntry(
+        heading,
+        undefined,
+        { billed: price, expected: price },
+        { started_at, ended_at: started_at },
+      );
       const most = maxSpending(demand, reservedTokens, price);
       const opening = { content: blank, isFirst: demand.isFirst, promptTokens: demand.inputTokens, most };
       const standing = await ledger.open(opening, query).catch((error: unknown) => {
@@ -144,10 +149,15 @@ export class Meter {
     const { started_at } = blank;
     // The clock may have been set back.
     const contentNow = (facts: RoundFacts): EntryContent =>
-      buildEntry(heading, facts, price, {
-        started_at,
-        ended_at: [started_at, now().toISOString()].sort()[1] as string,
-      });
+      buildEntry(
+        heading,
+        facts,
+        { billed: price, expected: price },
+        {
+          started_at,
+          ended_at: [started_at, now().toISOString()].sort()[1] as string,
+        },
+      );
     let latest: () => RoundFacts | undefined = () => undefined;
     let notedTokens: number | undefined;
     const note = async (): Promise<void> => {
@@ -159,7 +169,7 @@ export class Meter {
     return {
       outputTokens,
       costOf(facts: RoundFacts): bigint | null {
-        const cost = buildEntry(heading, facts, price, blank).cost_pico_usd;
+        const cost = buildEntry(heading, facts, { billed: price, expected: price }, blank).cost_pico_usd;
         return cost === null ? null : BigInt(cost);
       },
       follow: (facts) => {

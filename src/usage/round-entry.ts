@@ -2,12 +2,23 @@ import { emptySplit } from "../../harmony/output.ts";
 import type { EntryContent } from "../store/entry.ts";
 import { computeCharge, type Price } from "./cost.ts";
 import { type CacheRule, countedFromIds, countOrNull, type RoundCounts, type RoundUsage } from "./counts.ts";
+import { computeSpending } from "./spending.ts";
 
 export interface RunLabel {
   /** The run's id, as its client sees it. */
   readonly id: string;
   readonly api: string;
   readonly key: string | null;
+  readonly endUser?: string;
+  readonly project?: string;
+  /** The request's metadata, as far as the operator lists its keys. */
+  readonly tags?: Readonly<Record<string, string>>;
+}
+
+export interface RoundPrices {
+  readonly billed: Price | undefined;
+  /** For budgets: the billed price, or else what the provider's costs so far suggest. */
+  readonly expected: Price | undefined;
 }
 
 /** The fields of a round that are known when it is opened. */
@@ -46,17 +57,23 @@ export const EMPTY_ROUND: RoundFacts = {
 export function buildEntry(
   { run, round, choice, model, cacheRule, countsIfLost }: RoundHeading,
   given: RoundFacts | undefined,
-  price: Price | undefined,
+  prices: RoundPrices,
   times: Pick<EntryContent, "started_at" | "ended_at">,
 ): EntryContent {
   const facts = given ?? { ...EMPTY_ROUND, ...(round > 0 && countsIfLost) };
   const { toolMs, split } = facts;
   const counted = {
-    version: 2 as const,
+    version: 3 as const,
+    kind: "generation" as const,
+    prompt_change: null,
+    reason: null,
     run_id: run.id,
     round,
     choice: choice ?? null,
     key: run.key,
+    end_user: run.endUser ?? null,
+    project: run.project ?? null,
+    tags: run.tags ?? null,
     model,
     api: run.api,
     started_at: times.started_at,
@@ -83,6 +100,13 @@ export function buildEntry(
     tool_ms: toolMs === null ? null : Math.round(toolMs),
     repairs: [...facts.repairs],
     cache_rule: cacheRule,
+    upstream_id: facts.origin?.id ?? null,
+    upstream_model: facts.origin?.model ?? null,
+    service_tier: facts.origin?.serviceTier ?? null,
+    upstream_cost_pico_usd: facts.upstreamCostPicoUsd?.toString() ?? null,
+    cache_write_tokens: facts.cacheWriteTokens ?? null,
+    cache_write_rate_pico_usd: null,
   };
-  return Object.assign(counted, computeCharge(counted, price));
+  const charged = Object.assign(counted, computeCharge(counted, prices.billed));
+  return Object.assign(charged, computeSpending(charged, prices.expected));
 }

@@ -23,5 +23,5 @@ test.each([
   ["a quote that is out of place", `${ROW.repeat(1000)}5,6"\n`, /Invalid Opening Quote.* line 1002/],
   ["a quote that is never closed", `1,"2\n${ROW}`, /Quote Not Closed/],
   ["a quote that is open for a megabyte", `1,"2\n${ROW.repeat(2 ** 14)}`, /Max Record Size/],
-  ["a cell too many", `${ROW}7,${ROW}`, /expect 42, got 43 on line 3/],
+  ["a cell too many", `${ROW}7,${ROW}`, /expect 56, got 57 on line 3/],
 ])("%s is refused", (_, rows, message) => expect(entriesIn(rows)).rejects.toThrow(message));

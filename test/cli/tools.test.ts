@@ -39,6 +39,7 @@ test("doctor tries each part, with paths that start from the settings file", asy
     code: 0,
     ...like({
       device: /^works cpu/,
+      kernels: /^works|compiler/,
       model: /^works demo/,
       prices: /^works/,
       database: /^works .*0 rounds, 0 keys/,

@@ -174,7 +174,7 @@ test("an ONNX graph has no more weights than its files hold, or is refused", UNT
   return fc.assert(
     fc.asyncProperty(graphs, async (bytes) => {
       const graph = await unlessRefused(() => readGraph(saved("model.onnx", bytes)));
-      const size = graph ? weightMemory(graph, "cuda").residentBytes : 0;
+      const size = graph ? weightMemory(graph, "cuda", new Set()).residentBytes : 0;
       expect(size).toBeGreaterThanOrEqual(0);
       // Weights may share their bytes, and a device has a copy for each.
       const fileBytes = bytes.length + statSync(weights).size + statSync(data).size;

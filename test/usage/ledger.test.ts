@@ -20,12 +20,15 @@ test("each round is one entry, with every count, the rates and the cost", async 
   const { id } = await ask();
   const [first, second, ...others] = await entriesOf(services);
   expect(first).toEqual({
-    ...{ sequence: 1, version: 2, run_id: id, round: 1, choice: null, key: null, model: "scripted", api: "responses" },
+    ...{ sequence: 1, version: 3, run_id: id, round: 1, choice: null, key: null, model: "scripted", api: "responses" },
     ...{ started_at: "2030-05-06T07:08:09.000Z", ended_at: "2030-05-06T07:08:09.000Z", prefill_ms: 0, decode_ms: 0 },
     ...{ outcome: "completed", source: "engine", input_tokens: 80, cached_tokens: 64, billed_cached_tokens: 64 },
     ...{ output_tokens: 25, analysis_tokens: 15, commentary_tokens: 0, final_tokens: 0, framing_tokens: 10 },
     ...{ reasoning_tokens: 15, tool_output_tokens: 0, context_tokens: 105, tool: "python", tool_calls: 1, tool_ms: 7 },
     ...{ own_input_tokens: null, own_output_tokens: null, chain: 0 },
+    ...{ kind: "generation", prompt_change: null, reason: null, end_user: null, project: null, tags: null },
+    ...{ upstream_id: null, upstream_model: null, service_tier: null, upstream_cost_pico_usd: null },
+    ...{ cache_write_tokens: null, cache_write_rate_pico_usd: null, spent_tokens: 105, spent_pico_usd: "11100000" },
     ...{ repairs: [], cache_rule: "first-round", price_source: "test", input_rate_pico_usd: "75000" },
     ...{ cached_rate_pico_usd: "37500", output_rate_pico_usd: "300000", reasoning_rate_pico_usd: "300000" },
     ...{

@@ -12,7 +12,7 @@ const SOURCES = {
   engine: round(COUNTS),
   upstream: chatRound("upstream", { ...COUNTS, reasoning_tokens: null, cached_tokens: 0 }),
   retokenized: chatRound("retokenized", COUNTS),
-  unknown: chatRound("unknown", { own_input_tokens: 100 }),
+  unknown: chatRound("unknown", { own_input_tokens: 100, spent_tokens: 100, spent_pico_usd: "7500000" }),
 };
 
 onBoth((kind) =>

@@ -7,9 +7,10 @@ import { migrate } from "../migrations.ts";
 import { Connections, errorReason, runQuery, transaction } from "./connections.ts";
 import { Leases } from "./leases.ts";
 import { POSTGRES_V1 } from "./version-1.ts";
+import { POSTGRES_V2 } from "./version-2.ts";
 
 /** Never change a migration that has been released. */
-const MIGRATIONS: readonly (readonly string[])[] = [POSTGRES_V1];
+const MIGRATIONS: readonly (readonly string[])[] = [POSTGRES_V1, POSTGRES_V2];
 
 /** Far longer than any write is retried for. */
 const RECEIPT_LIFE_MS: number = 3_600_000;

@@ -11,7 +11,15 @@ import { storageError } from "./connections.ts";
 import type { Postgres } from "./database.ts";
 
 /** Rows per page for each table. A table comes after the tables that it references. */
-const PAGE_ROWS = { secrets: 100, keys: 1000, conversations: 1000, responses: 50, items: 50, files: 1 } as const;
+const PAGE_ROWS = {
+  secrets: 100,
+  keys: 1000,
+  refusals: 1000,
+  conversations: 1000,
+  responses: 50,
+  items: 50,
+  files: 1,
+} as const;
 type Table = keyof typeof PAGE_ROWS;
 
 export type Moved = Record<Table | "ledger", number>;

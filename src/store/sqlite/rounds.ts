@@ -1,6 +1,6 @@
 import type { Compilable } from "kysely";
 import { type Database, statement } from "../database.ts";
-import { CONTENT_FIELDS, canonicalJson, type EntryContent, NO_HASH } from "../entry.ts";
+import { CONTENT_FIELDS, canonicalJson, canonicalValue, type EntryContent, NO_HASH } from "../entry.ts";
 import type { Lease } from "../lease.ts";
 import {
   type KeyUsage,
@@ -71,7 +71,8 @@ export class SqliteRounds implements RoundStore {
       ...[content.run_id, content.round, this.#lease.id, content.key, content.started_at, Number(isFirst)],
       ...[promptTokens, most.tokens, most.picoUsd, JSON.stringify(content)],
     );
-    const [rows] = await this.#database.write(query ? [keyUsageSql(query), opening] : [opening]);
+    const writes = query ? [this.#removal(content), keyUsageSql(query), opening] : [opening];
+    const [, rows] = await this.#database.write(writes);
     return query && toKeyUsage(rows?.[0] as KeyUsageRow);
   }
 
@@ -91,8 +92,8 @@ export class SqliteRounds implements RoundStore {
   }
 
   async append(content: EntryContent): Promise<boolean> {
-    const values = CONTENT_FIELDS.map((field) =>
-      field === "repairs" ? JSON.stringify(content[field]) : (content[field] ?? null),
+    const values = CONTENT_FIELDS.map((field) => content[field] ?? null).map((value) =>
+      typeof value === "object" && value !== null ? canonicalValue(value) : value,
     );
     const [, removed] = await this.#database.write([
       statement(APPEND, canonicalJson(content, 0), ...values, content.run_id, content.round),

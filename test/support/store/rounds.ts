@@ -16,17 +16,24 @@ export const UNPRICED = {
   ...{ reasoning_rate_pico_usd: null, tool_rate_pico_usd: null, cost_pico_usd: null },
 };
 
+const NO_DETAILS = {
+  ...{ kind: "generation", prompt_change: null, reason: null, end_user: null, project: null, tags: null },
+  ...{ upstream_id: null, upstream_model: null, service_tier: null, upstream_cost_pico_usd: null },
+  ...{ cache_write_tokens: null, cache_write_rate_pico_usd: null },
+};
+
 /** A round with the fields given, and the others made to agree with them. It is priced at PRICE. */
 export function round(given) {
   const ended_at = given.ended_at ?? "2030-05-06T07:08:09.000Z";
   const it = {
-    ...{ version: 2, run_id: "resp_1", round: 1, choice: null, key: null, model: "gpt-oss-20b", api: "responses" },
+    ...{ version: 3, run_id: "resp_1", round: 1, choice: null, key: null, model: "gpt-oss-20b", api: "responses" },
     ...{ started_at: ended_at, ended_at, prefill_ms: 0, decode_ms: 0, outcome: "completed", source: "engine" },
     ...{ input_tokens: 0, cached_tokens: 0, output_tokens: 0, reasoning_tokens: 0, tool_output_tokens: 0 },
     ...{ tool: null, tool_calls: 0, tool_ms: null, repairs: [], cache_rule: "first-round", price_source: "test" },
     ...{ input_rate_pico_usd: "75000", cached_rate_pico_usd: "37500", output_rate_pico_usd: "300000" },
     ...{ reasoning_rate_pico_usd: "300000", tool_rate_pico_usd: given.tool_calls ? "0" : null },
     ...{ own_input_tokens: null, own_output_tokens: null },
+    ...((given.version ?? 3) === 3 && NO_DETAILS),
     ...given,
   };
   const cached = it.round === 1 || it.cache_rule === "all-rounds" ? it.cached_tokens : 0;
@@ -43,6 +50,10 @@ export function round(given) {
     final_tokens: it.output_tokens - it.reasoning_tokens,
     context_tokens: it.input_tokens + it.output_tokens,
     cost_pico_usd: String(cost),
+    ...(it.version === 3 && {
+      spent_tokens: it.input_tokens + it.output_tokens,
+      spent_pico_usd: it.cost_pico_usd ?? String(cost),
+    }),
     ...it,
   };
 }

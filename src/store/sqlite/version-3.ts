@@ -1,0 +1,35 @@
+/** Format version 3: entries of version 3, which say what they take of a budget, and the refusals of each key. */
+
+const TEXT_COLUMNS: string = "kind prompt_change reason end_user project tags upstream_id upstream_model service_tier";
+const INTEGER_COLUMNS: string =
+  "upstream_cost_pico_usd cache_write_tokens cache_write_rate_pico_usd spent_tokens spent_pico_usd";
+
+/** A process of an earlier release may have left an open round, whose entry has no `spent_` fields. */
+const TOKENS: string = "coalesce(new.spent_tokens, coalesce(new.input_tokens, 0) + coalesce(new.output_tokens, 0))";
+const PICO_USD: string = "coalesce(new.spent_pico_usd, new.cost_pico_usd, 0)";
+
+const OPENS_RUN: string = `new.kind is not 'adjustment' and (new.round = 0 or new.round = 1 and
+  not exists (select 1 from ledger where run_id = new.run_id and round = 0))`;
+
+const addToPace = (time: string, runs: string, tokens: string, condition: string): string => `
+  insert into pace select new.key, unixepoch(${time}) % 64, ${time}, ${runs}, ${tokens} where ${condition}
+  on conflict do update set
+    runs = excluded.runs + iif(unixepoch(last_at) = unixepoch(excluded.last_at), runs, 0),
+    tokens = excluded.tokens + iif(unixepoch(last_at) = unixepoch(excluded.last_at), tokens, 0),
+    last_at = max(last_at, excluded.last_at)
+  where unixepoch(excluded.last_at) >= unixepoch(last_at)`;
+
+export const VERSION_3: readonly string[] = [
+  ...TEXT_COLUMNS.split(" ").map((name) => `alter table ledger add column ${name} text`),
+  ...INTEGER_COLUMNS.split(" ").map((name) => `alter table ledger add column ${name} integer`),
+  "drop trigger ledger_spends",
+  `create trigger ledger_spends after insert on ledger when new.key is not null begin
+    insert into spending values (new.key, substr(new.ended_at, 1, 10), ${TOKENS}, ${PICO_USD})
+    on conflict do update set tokens = tokens + excluded.tokens, pico_usd = pico_usd + excluded.pico_usd;
+    ${addToPace("new.started_at", "1", "0", OPENS_RUN)};
+    ${addToPace("new.ended_at", "0", TOKENS, "true")};
+  end`,
+  `create table refusals (
+    key text not null, day text not null, code text not null, requests integer not null, primary key (key, day, code)
+  ) strict`,
+];
