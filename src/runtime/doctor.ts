@@ -79,7 +79,7 @@ async function* checkRemoteEngine(settings: LoadedSettings): AsyncGenerator<Find
     const { model, engine } = settings;
     return { off: `${model}'s tokenizer is not downloaded. Run \`runtime pull ${model} --engine ${engine}\`.` };
   });
-  // With no address there is still one try, which says so.
+  // With no address, the check still runs once, to report that.
   for (const engineUrl of settings.engineUrl.length === 0 ? [[]] : settings.engineUrl.map((url) => [url])) {
     yield runCheck("engine", async () =>
       files === undefined
@@ -140,7 +140,7 @@ async function checkDatabase(settings: LoadedSettings): Promise<string> {
   const isNew = settings.databaseUrl === null && !existsSync(settings.dataDir);
   const database = await openStore(settings);
   try {
-    // Even an empty write leaves a receipt in PostgreSQL, and so needs the right to write.
+    // Even an empty write inserts a receipt row in PostgreSQL, so it checks the permission to write.
     await (database.kind === "sqlite" ? checkSqliteFile(database) : database.write([]));
     const rounds = (await new LedgerReader(database).head())?.sequence ?? 0;
     const keys = (await new Keys(database).list()).length;

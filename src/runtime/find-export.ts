@@ -18,11 +18,11 @@ import { locateVocabulary, type ModelVocabulary, vocabularyOnDisk } from "../wei
 export interface DownloadHooks extends Pick<PullContext, "onProgress"> {
   /** `device` names what the files are for, such as `cuda (NVIDIA L4)`. */
   confirmDownload?(repository: string, bytes: number, device: string): boolean | Promise<boolean>;
-  /** Told, before anything is downloaded, of a GPU or kernels that need setting up, and of a wait for a lock. */
+  /** Called before any download, if a GPU or the kernels need setting up, or another process holds the lock. */
   onWarning?(message: string): void;
 }
 
-/** Reasons why a download did not start, none of which stands in the way of an export that is already here. */
+/** Errors after which an export that is already on disk can still be used. */
 const NOT_FETCHED: readonly string[] = ["download_declined", "hub_unreachable", "disk_full"];
 
 const pullContext = (
@@ -40,7 +40,7 @@ const pullContext = (
   device,
 });
 
-/** They are built the first time. Undefined for a device other than the CPU. */
+/** Builds the kernels on first use. Undefined for a device other than the CPU. */
 export async function findKernels(settings: LoadedSettings, device: DeviceKind): Promise<Kernels | undefined> {
   if (device !== "cpu") return undefined;
   return settings.kernels ? buildKernels() : { whyNot: "The kernels setting is off." };
@@ -65,7 +65,7 @@ function deviceContext(settings: LoadedSettings, hooks: DownloadHooks, device: D
   const whyNoKernels = device.kernels?.whyNot;
   function checkSize(size: ModelSize): void {
     if (size.graph !== undefined) requireKernels(size.graph, device);
-    // Before the download, and before a refusal for want of memory that the kernels might have spared.
+    // Warn before the download, and before an out-of-memory refusal that the kernels might have avoided.
     if (whyNoKernels !== undefined && settings.kernels && size.graph?.nodes.some(({ op }) => op === "QMoE"))
       hooks.onWarning?.(describeMissingKernels(whyNoKernels));
     checkModelFits(size, engineOptions(settings, device));
@@ -78,8 +78,8 @@ function deviceContext(settings: LoadedSettings, hooks: DownloadHooks, device: D
 }
 
 /**
- * Calls `use` with a device and the model's export for it. Under `auto`, a device that fails gives way to the next, and
- * so does one whose export was not fetched. From then on only exports on disk count, so nobody is asked twice.
+ * Calls `use` with a device and the model's export for it. Under `auto`, it falls back to the next device if one fails
+ * or its export was not fetched. After that, only exports on disk are considered, so the user is not asked twice.
  */
 export function withExport<T>(
   settings: LoadedSettings,
@@ -112,7 +112,7 @@ export function withExport<T>(
   );
 }
 
-/** Fetches an export, or checks it against the hub. A device that is named may be another machine's, and is not probed. */
+/** Fetches an export, or checks it against the hub. A named device may be another machine's, so it is not probed. */
 export async function pullExport(settings: LoadedSettings, hooks: DownloadHooks): Promise<LocatedModel> {
   const pull = (context: PullContext): Promise<LocatedModel> =>
     locateModel(settings.model, { ...context, verify: true });

@@ -29,7 +29,7 @@ const ENGINE_URL = z
   .url({ protocol: /^https?$/, error: "expected an address such as http://127.0.0.1:8080" })
   .regex(/^[^/]*\/\/[^@?#/]+(?:\/[^?#]*)?$/, "expected no password or query; a key goes in RUNTIME_ENGINE_KEY");
 
-/** A request asks for JavaScript as for an MCP server, so that label is open to requests and not to servers. */
+/** Requests ask for JavaScript with an MCP server label, so no configured server may take that label. */
 const MCP_LABEL = z
   .string()
   .refine(

@@ -7,7 +7,7 @@ const HARDWARE: RegExp = /(?<=^|[/_-])(?:cpu|cuda|gpu|webgpu|dml|directml|qnn|np
 export const DEVICE_KINDS = ["cuda", "webgpu", "cpu"] as const;
 export type DeviceKind = (typeof DEVICE_KINDS)[number];
 
-/** Publishers name an export after its device and precision. Each of these counts for more than all that follow it. */
+/** Publishers name an export after its device and precision. Each criterion outweighs all the later ones. */
 function merits(path: string, device: DeviceKind): boolean[] {
   const named = path.toLowerCase().match(HARDWARE) ?? ([] as string[]);
   return [

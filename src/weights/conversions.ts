@@ -26,10 +26,10 @@ export interface Choice {
 
 /** A repository or a folder. */
 export interface ModelPlace {
-  /** What errors call it. */
+  /** Its name in error messages. */
   readonly what: string;
   readonly paths: readonly string[];
-  /** Where those of `paths` are that are on disk. */
+  /** The folder that `paths` are relative to. Some may not be downloaded yet. */
   readonly source: string;
   /** Where its conversions go. */
   readonly home: string;
@@ -67,7 +67,7 @@ async function defaultPrecision({ paths, source, home }: ModelPlace, preferences
   return hasCheckpoint && (isOnDisk("mxfp4") || (await isWritable(home))) ? "mxfp4" : earlier;
 }
 
-/** What to run of a model. With no precision asked for, that is its export if it has one. */
+/** Chooses the graph to run: the model's own export if it has one, unless a precision is asked for. */
 export async function choose(place: ModelPlace, preferences: Preferences): Promise<Choice> {
   const { what, paths } = place;
   const { device, precision: asked } = preferences;
@@ -86,7 +86,7 @@ export async function choose(place: ModelPlace, preferences: Preferences): Promi
   );
 }
 
-/** Refuses what could not be converted or then not be run, without its weights. Returns the conversion's size. */
+/** Throws, without reading weights, if the model cannot be converted or run. Returns the conversion's size. */
 export async function checkConvertible(source: string, precision: RecipeName): Promise<ModelSize> {
   const model = await readArchitecture(join(source, "config.json"));
   const tokenizer = join(source, "tokenizer.json");

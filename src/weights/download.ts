@@ -7,7 +7,7 @@ import { RuntimeError } from "../errors.ts";
 import { fileUrl, gatedRepository, type HubFile, networkReason, requestHub } from "./hub.ts";
 import type { Hub } from "./hub-settings.ts";
 
-/** The waits after attempts in a row that gained no byte. One more such attempt is the last. */
+/** The backoff after consecutive attempts that received no bytes. The download fails when these run out. */
 const RETRY_WAITS_MS: readonly number[] = [1000, 2000, 4000, 8000, 15_000];
 
 export const sizeOnDisk = async (path: string): Promise<number | undefined> =>
@@ -70,7 +70,7 @@ export async function download(transfer: Transfer): Promise<void> {
   await rename(partial, path);
 }
 
-/** Throws the errors that waiting would not cure. */
+/** Rethrows errors that a retry would not fix. */
 function reasonToRetry(error: unknown): string {
   if (error instanceof RuntimeError) throw error;
   if ((error as NodeJS.ErrnoException).code !== "ENOSPC") return networkReason(error);

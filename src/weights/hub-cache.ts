@@ -1,7 +1,7 @@
 /**
- * The cache of Hugging Face's own tools, which is only read. A repository's folder holds `blobs/HASH`, links to those in
- * `snapshots/COMMIT/PATH`, and the newest commit in `refs/main`. Where there are no symbolic links, as on most Windows
- * machines, the files lie in the snapshot itself.
+ * Reads the cache of Hugging Face's own tools, and never writes to it. A repository's folder holds `blobs/HASH`, links
+ * to those in `snapshots/COMMIT/PATH`, and the newest commit in `refs/main`. Without symbolic links, as on most Windows
+ * machines, the files are in the snapshot itself.
  */
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
@@ -26,10 +26,7 @@ export async function findCached(hub: Hub, repository: string, file: HubFile): P
   return undefined;
 }
 
-/**
- * Asks the hub for a repository's files. If it is out of reach or refuses, those in the cache stand for the repository,
- * provided that `areEnough` accepts them.
- */
+/** Lists a repository's files. If the hub is unreachable or refuses, lists the cached ones, if `areEnough` agrees. */
 export async function listHubOrCache(
   hub: Hub,
   repository: string,

@@ -1,4 +1,3 @@
-/** Requests to the model hub. */
 import { HubApiError, listFiles } from "@huggingface/hub";
 import type { Response } from "undici";
 import { z } from "zod";

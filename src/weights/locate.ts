@@ -57,7 +57,7 @@ async function open(source: Source, context: PullContext): Promise<Pullable> {
   if (source.export === undefined || context.precision !== undefined) return main;
   const published = openRepository(source.export, context);
   if (source.export.devices.includes(context.device)) return published;
-  // An export that is on disk spares its owner another download, until they pull the checkpoint.
+  // A published export that is already on disk is used until the user pulls the checkpoint, to save a download.
   return { find: async () => (await main.find()) ?? published.find(), pull: main.pull };
 }
 

@@ -12,7 +12,7 @@ export interface SamplingDefaults {
   readonly topK?: number;
 }
 
-/** What the configuration says of a graph, where the graph itself may be silent. */
+/** Facts from the configuration files, for where the graph does not state them. */
 export interface Stated {
   readonly headSize?: number;
   readonly hiddenSize?: number;

@@ -68,7 +68,7 @@ async function planFor(
   return { ...choice, folder, listing, metadata: among(metadataOf(choice.graph, paths)), weights };
 }
 
-/** By the listing of the last pull. */
+/** Plans from the file listing that the last pull saved. */
 async function planOnDisk(model: HubModel, context: PullContext): Promise<Plan | undefined> {
   const path = join(context.modelsDir, model.repository, LISTING);
   const listing = await readModelJson(path, z.array(HUB_FILE)).catch(() => undefined);

@@ -4,7 +4,7 @@ import { gatherRopeFields, ROPE, type Rope } from "./convert/rotary.ts";
 
 export interface StatedRope {
   readonly rope: Rope;
-  /** Where the settings come from, as users are told it. */
+  /** Where the settings come from, for warnings. */
   readonly source: string;
   /** False where tables that differ may be right: the model could have other settings, or read them another way. */
   readonly isCertain: boolean;

@@ -1,4 +1,4 @@
-/** What it takes to write and read a model's prompts, for a model whose weights are on another machine. */
+/** The tokenizer, template and configuration of a model whose weights are on another machine. */
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
@@ -29,7 +29,7 @@ const isGptOss = (repository: string): boolean => /\/gpt-oss-/i.test(repository)
 /** No repository's owner begins with a dot, so this is no model's folder. */
 const folderOf = (repository: string, { modelsDir }: PullContext): string => join(modelsDir, ".tokenizers", repository);
 
-/** Where a graph would lie beside the uppermost tokenizer. Its configuration is found from there. */
+/** A made-up graph path beside the topmost tokenizer, since configuration files are looked up from a graph's path. */
 function anchorOf(paths: readonly string[], place: string): string {
   const [path] = paths.filter((it) => posix.basename(it) === "tokenizer.json").sort((a, b) => a.length - b.length);
   if (path !== undefined) return posix.join(posix.dirname(path), "model.onnx");

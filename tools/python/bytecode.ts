@@ -21,7 +21,7 @@ export async function compileBytecode(executable: string, packages: Packages, si
   const folders = packages.installed.map((wheel) => packages.locate(wheel));
   const uncompiled = folders.filter((folder) => !existsSync(join(folder, marker)));
   if (uncompiled.length === 0) return;
-  // Where the folder is read-only, imports are slower and nothing worse.
+  // If the folder is read-only, imports are only slower.
   await promisify(execFile)(executable, ["-I", "-W", "ignore", "-c", COMPILE, marker, ...uncompiled], { signal }).catch(
     () => undefined,
   );

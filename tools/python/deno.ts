@@ -44,7 +44,7 @@ export function spawnGuest(script: string, options: Folders, memoryMb: number): 
       TMPDIR: devNull,
       DENO_NO_UPDATE_CHECK: "1",
       NO_COLOR: "1",
-      // Left to itself, glibc raises this as the start frees large buffers, and then keeps what is freed.
+      // By default, glibc raises this when start-up frees large buffers, and then keeps freed memory.
       MALLOC_MMAP_THRESHOLD_: String(128 * 1024),
       RUST_MIN_STACK: String(2 * STACK_KB * 1024),
     },

@@ -1,4 +1,4 @@
-/** pyodide inside deno. */
+/** The embedded sandbox: pyodide inside Deno. */
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
@@ -15,14 +15,14 @@ import { loadSnapshot } from "./snapshots.ts";
 const OVERHEAD_MB: number = 384;
 /** A file that grows is copied, and the old copy lingers until it is collected. */
 const COPIES_OF_FILES: number = 2;
-/** For a moment it holds both the snapshot and the heap that is restored from it. */
+/** A starting sandbox briefly holds both the snapshot and the heap that is restored from it. */
 const START_BYTES: number = 250 * 2 ** 20;
 const MEASURE_INTERVAL_MS: number = 500;
 /** A spare is large, so more than this are not kept. */
 const MAX_SPARES: number = 2;
-/** Of the heap, what sympy takes in the snapshot. It does not count against `memoryMb`. */
+/** The heap that sympy takes in the snapshot. It does not count against `memoryMb`. */
 const PRELOADED_MB: number = 40;
-/** All that 32 bits address. */
+/** The limit of 32-bit WebAssembly. */
 const MAX_HEAP_MB: number = 4096;
 
 function describePyodide(): Python {

@@ -1,7 +1,7 @@
 import type { SandboxSession } from "../sandbox/session.ts";
 import type { Call, ToolFile, ToolResult, ToolSession } from "../tool.ts";
 
-/** Puts each of a request's files into the notebook once, so that later calls find it as the model's code has left it. */
+/** Uploads each of a request's files only once, so that later calls see the changes that the model's code made. */
 export function withInputFiles(notebook: Pick<SandboxSession, "call" | "rest" | "close">): ToolSession {
   const identityByName = new Map<string, string>();
   return {

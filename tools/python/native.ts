@@ -48,7 +48,7 @@ function jailFor(
     hidden: settings.hidden,
     writable: { folders: ["/mnt/data", "/tmp", "/dev/shm"], megabytes: settings.diskMb },
     memoryMb: settings.memoryMb,
-    // One more speaks the protocol.
+    // The extra process is guest/native.py, which talks to the runtime.
     processes: settings.processes + 1,
   };
 }

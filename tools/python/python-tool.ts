@@ -36,7 +36,7 @@ export class PythonTool implements Tool {
   readonly #setup: Promise<Setup>;
   #optimizing: Promise<void> = Promise.resolve();
 
-  /** `warn` hears of trouble that runs go on in spite of. */
+  /** `warn` is called for problems that do not stop a run. */
   constructor(settings: PythonSettings, warn: (warning: string) => void = () => undefined) {
     this.#setup = this.#setUp(settings, warn);
     this.#pool = new Pool(settings, memoryBudgetBytes("python", settings), async () => (await this.#setup).launcher);

@@ -21,7 +21,7 @@ export interface PythonSettings extends CallLimits, PoolLimits, MemoryLimits, Pa
 export interface SandboxKind {
   readonly packages: Packages;
   prepare(): Promise<Launcher>;
-  /** Does once, for the wheels that are there, the work that would slow an import in every new sandbox. */
+  /** Speeds up imports of the installed wheels in new sandboxes, by compiling bytecode or making a snapshot. */
   optimize(): Promise<void>;
 }
 

@@ -73,7 +73,7 @@ export function findBubblewrap(): string {
   return path;
 }
 
-/** Adds to the failure of a first jail how to mend it. `otherwise` is for when bubblewrap is not at fault. */
+/** Appends a remedy to the error of the first sandbox. `otherwise` is used when bubblewrap is not at fault. */
 export function withRemedy({ message }: Error, otherwise: string): Error {
   const remedies: readonly (readonly [RegExp, string])[] = [
     [/Unknown option/, "Install bubblewrap 0.8 or later."],

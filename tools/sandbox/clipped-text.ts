@@ -19,7 +19,7 @@ export class ClippedText {
     this.#units = new Uint16Array(this.buffer, LENGTH_BYTES);
   }
 
-  /** Of the whole text, with what was left out. */
+  /** The length of the whole text, including what was left out. */
   get length(): number {
     return this.#length[0] ?? 0;
   }

@@ -2,19 +2,19 @@ import type { Launcher } from "./guest.ts";
 import { sum } from "./process-tree.ts";
 import { Sandbox } from "./sandbox.ts";
 
-/** Of the budget, what sandboxes at rest may hold. The one that was used last stays in any case. */
+/** The share of the budget that paused sandboxes may hold. The most recently used one is always kept. */
 const RESTING_SHARE: number = 1 / 3;
-/** Of the budget, how much those in use may hold before another has to wait. The rest is for their code to grow into. */
+/** The share of the budget that active sandboxes may hold before a new one waits. The rest is room for them to grow. */
 const ADMITTED_SHARE: number = 2 / 3;
 
 const countBytes = (sandboxes: Iterable<Sandbox>): number => sum([...sandboxes].map(({ heldBytes }) => heldBytes));
 const keepAlive = (sandboxes: Iterable<Sandbox>): Sandbox[] => [...sandboxes].filter(({ isAlive }) => isAlive);
 
-/** All of a tool's sandboxes, each spare, in use or at rest, and the memory that they may take together. */
+/** All of a tool's sandboxes, whether spare, in use or paused ("resting"), and their shared memory budget. */
 export class Fleet {
   readonly #budgetBytes: number;
   readonly #onChange: () => void;
-  /** With those that were killed and have not gone yet. */
+  /** Includes those that were killed and have not exited yet. */
   readonly #all: Set<Sandbox> = new Set();
   readonly #starting: Set<Sandbox> = new Set();
   readonly #spares: Set<Sandbox> = new Set();
@@ -46,7 +46,7 @@ export class Fleet {
     return this.#hasRoom(startBytes) ? this.#start(launcher) : undefined;
   }
 
-  /** Tells whether it did. A spare takes nobody's memory, and leaves the CPU to a sandbox that is starting. */
+  /** Returns whether it started one. A spare never evicts a sandbox, nor starts while another is starting. */
   startSpare(launcher: Launcher): boolean {
     if (this.#starting.size > 0 || !this.#hasRoom(launcher.startBytes)) return false;
     this.#spares.add(this.#start(launcher));
@@ -90,7 +90,7 @@ export class Fleet {
     return sandbox;
   }
 
-  /** Ends what costs least to lose, until all that live hold no more than `limitBytes`. */
+  /** Closes spares, and then paused sandboxes, until the live ones hold at most `limitBytes`. */
   #endIdle(limitBytes: number): void {
     for (const sandbox of [...this.spares, ...keepAlive(this.#resting)])
       if (countBytes(keepAlive(this.#all)) > limitBytes) void sandbox.close();

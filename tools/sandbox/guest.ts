@@ -1,6 +1,6 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 
-/** A process that speaks the protocol from behind some boundary. */
+/** A sandboxed process that exchanges the messages of protocol.ts. */
 export interface Guest {
   readonly child: ChildProcessWithoutNullStreams;
   /** Asks the running cell to stop. */
@@ -8,9 +8,9 @@ export interface Guest {
   rest(): void;
   wake(): void;
   kill(): void;
-  /** Of a guest that says how much memory it holds, for systems where that cannot be read from outside. */
+  /** Takes the guest's own report of its memory, for systems where that cannot be read from outside. */
   noteResidentBytes?(bytes: number): void;
-  /** Asked once it has gone, with the end of its stderr. */
+  /** Called after it has exited, with the end of its stderr. */
   ranOutOfMemory(complaint: string): boolean;
 }
 

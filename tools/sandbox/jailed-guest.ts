@@ -60,7 +60,7 @@ export class JailedGuest implements Guest {
     if (inside.length > 0) signalAll(inside, "SIGKILL");
     // The group holds a jail that is still being set up.
     else if (this.#pid !== undefined) signalAll([-this.#pid], "SIGKILL");
-    // Any signal marks it as killed, which its exit shows only later.
+    // Any signal sets `child.killed` at once, before the process exits.
     this.child.kill(inside.length > 0 ? "SIGCONT" : "SIGKILL");
   }
 
@@ -68,7 +68,7 @@ export class JailedGuest implements Guest {
     return this.#wasTooLarge || OUT_OF_MEMORY.test(complaint);
   }
 
-  /** Undefined once it has ended, when its number may be another's. */
+  /** Undefined once it has exited, since the pid may be reused. */
   get #pid(): number | undefined {
     return this.child.exitCode === null && this.child.signalCode === null ? this.child.pid : undefined;
   }

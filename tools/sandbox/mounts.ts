@@ -9,9 +9,9 @@ export interface Secrets {
 }
 
 export interface Layout extends Secrets {
-  /** Read-only, besides the system's programs and libraries: the host's path, by the path inside. */
+  /** Read-only mounts besides the system's programs and libraries. Maps a path in the jail to the host's path. */
   readonly readable: Readonly<Record<string, string>>;
-  /** Symbolic links: the target, by the path inside. */
+  /** Symbolic links. Maps a path in the jail to its target. */
   readonly links?: Readonly<Record<string, string>>;
   /** Each is empty at first, and holds up to `megabytes`. */
   readonly writable?: { readonly folders: readonly string[]; readonly megabytes: number };
@@ -59,7 +59,7 @@ interface Place {
   readonly isFolder: boolean;
 }
 
-/** Where what is `hidden`, or the home or working folder, would show because it lies inside a bound folder. */
+/** The paths in the jail at which a bind mount would expose a `hidden` path, or the home or working folder. */
 function privatePlaces(binds: readonly Bind[], hidden: readonly string[]): Place[] {
   const folders = [homedir, process.cwd].flatMap(realPathOf);
   const secrets = hidden.flatMap((path) => realPathOf(() => path));

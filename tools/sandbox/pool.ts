@@ -16,7 +16,7 @@ export interface PoolLimits {
 
 /** The right to run one sandbox. */
 export interface Place {
-  /** Undefined if its turn has not come in time. Rejects if the tool cannot be set up, or the place is vacated first. */
+  /** Undefined if the wait times out. Rejects if the tool cannot be set up, or `vacate` is called first. */
   readonly granted: Promise<Launcher | undefined>;
   vacate(): void;
 }
@@ -116,7 +116,7 @@ export class Pool {
     this.#fleet.wake(sandbox);
   }
 
-  /** For when a sandbox that starts now would be better than the spares that wait. */
+  /** Restarts the spares, for when new ones would be better, as after a package is installed. */
   async replaceSpares(): Promise<void> {
     await Promise.all(this.#fleet.spares.map((spare) => spare.close()));
     this.#refill(await this.launcher);

@@ -1,4 +1,4 @@
-/** What Linux says of a jail's processes. They come and go while being read, and one that has gone counts as nothing. */
+/** Reads a jail's processes from /proc. One that exits while it is being read counts as zero. */
 import { readdirSync, readFileSync, statfsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 
@@ -33,7 +33,7 @@ export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void
   for (const pid of pids) unlessGone(() => process.kill(pid, signal));
 }
 
-/** Its own, and that of the children it has waited for. */
+/** Includes the CPU time of the children that it has waited for. */
 export function cpuMsOf(pid: number): number {
   const stat = read(`/proc/${pid}/stat`);
   const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");

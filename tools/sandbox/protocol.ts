@@ -11,7 +11,7 @@ interface FileHeader {
 
 export type ToGuest = FileHeader | { readonly type: "run"; readonly code: string };
 
-/** How things stand in a call that has not ended. If the guest is then killed, this is all that is left of its output. */
+/** The state of a running call. If the guest is then killed, this is all that is left of its output. */
 export interface Progress {
   readonly type: "progress";
   readonly output: string;
@@ -32,7 +32,7 @@ export const FILE_LIMITS: { readonly count: number; readonly bytes: number } = {
 /** A guest may send this many reports of progress at once, and one more for each interval that passes. */
 export const PROGRESS_LIMITS: { readonly burst: number; readonly intervalMs: number } = { burst: 32, intervalMs: 50 };
 
-/** A guest at rest that uses this much has found a way to keep running, and is ended. */
+/** A paused guest that uses this much CPU time has found a way to keep running, and is killed. */
 export const RESTING_CPU_MS: number = 2000;
 export const RESTING_WATCH_INTERVAL_MS: number = 1000;
 

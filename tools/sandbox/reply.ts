@@ -35,7 +35,7 @@ export const staysBelow = (name: string): boolean => name.split("/").every((part
 const isFitToHandOn = (name: string): boolean =>
   name.length <= MAX_NAME_CHARACTERS && staysBelow(name) && !/^[a-z]:|[\\\p{Cc}\p{Cs}\p{Bidi_Control}]/iu.test(name);
 
-/** Rejects when the guest has gone, talks nonsense or oversteps a limit. */
+/** Rejects when the guest has exited, sends an invalid message or exceeds a limit. */
 export async function readReply(
   inbox: Inbox,
   outputCharacters: number,

@@ -7,7 +7,7 @@ import { type Reply, readReply } from "./reply.ts";
 /** How long an interrupted cell has to stop before its sandbox is killed. */
 const GRACE_MS: number = 2000;
 export const START_TIMEOUT_MS: number = 60_000;
-/** A guest has no use for its own stderr but to say why it dies. */
+/** A guest writes to its own stderr only to say why it dies, so one that writes more than this is killed. */
 const MAX_COMPLAINT_BYTES: number = 2 ** 20;
 
 export const stateLost = (language: string): string =>
@@ -121,7 +121,7 @@ export class Sandbox {
     throw new Error(`The ${this.#launcher.language} sandbox did not start (${cause}).`);
   }
 
-  /** Gives a note on those that no empty disk would hold. The guest would die of them, after every restart again. */
+  /** Returns a warning about files too large for the disk. Sending them would kill the guest after every restart. */
   #give(files: Iterable<ToolFile>): string | false {
     const { diskMb } = this.#launcher;
     let spareBytes = diskMb * 2 ** 20;

@@ -17,9 +17,9 @@ export interface Cell {
 export class SandboxSession {
   readonly #pool: Pool;
   readonly #closing: AbortController = new AbortController();
-  /** Kept to be put into the next sandbox. */
+  /** The files sent so far, kept to be sent again after a restart. */
   readonly #given: Map<string, ToolFile> = new Map();
-  /** Those of calls that have not had their turn. */
+  /** The files of calls that have not been given a sandbox. */
   #unsent: ToolFile[] = [];
   #sandbox: Sandbox | undefined;
   #place: Place | undefined;
@@ -62,7 +62,7 @@ export class SandboxSession {
     this.#vacate();
   }
 
-  /** The place is given up only once the process has gone, so that the limit holds while runs are being cancelled. */
+  /** The reservation is released only after the process exits, so that the limit holds while runs are cancelled. */
   async close(): Promise<void> {
     this.#closing.abort(new Error("The session is closed."));
     this.#given.clear();
@@ -91,7 +91,7 @@ export class SandboxSession {
       this.#sandbox = undefined;
       return { output: joinLines(restartNote, `[ERROR] ${(error as Error).message}`), failed: true };
     } finally {
-      // The result tells of this death, so the next call need not.
+      // This result already reports the restart, so the next call need not.
       if (this.#sandbox?.isAlive === false && !this.#closing.signal.aborted) this.#sandbox = undefined;
     }
   }

@@ -5,7 +5,7 @@ import { type Markers, normalizeName } from "./requirement.ts";
 export interface Interpreter {
   /** Such as `3.11.2`. */
   readonly version: string;
-  /** Of a CPython on Linux. Without it, only wheels of pure Python fit. */
+  /** Set for CPython on Linux. Without it, only pure-Python wheels fit. */
   readonly binary?: {
     /** Such as `cp311`, or `cp314t` for a build without the global lock. */
     readonly abi: string;

@@ -1,4 +1,4 @@
-/** Reads requirements as pip takes them: https://packaging.python.org/en/latest/specifications/dependency-specifiers/ */
+/** Parses pip's requirements: https://packaging.python.org/en/latest/specifications/dependency-specifiers/ */
 import { satisfies, valid, validRange } from "@renovatebot/pep440";
 
 /** The values of `python_version`, `sys_platform` and the like. */

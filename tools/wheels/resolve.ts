@@ -11,7 +11,7 @@ export interface Candidate extends PinnedWheel {
 }
 
 export interface Present {
-  /** Undefined where it is not known, and then it is taken to do. */
+  /** Undefined if unknown, and then it is assumed to satisfy any requirement. */
   readonly version: string | undefined;
   /** Others are built against it, so it is replaced only for a requirement that the user gives. */
   readonly isHeld: boolean;

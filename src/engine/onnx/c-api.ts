@@ -127,7 +127,7 @@ export class Ort {
     return koffi.decode.string(this.create(name, owner));
   }
 
-  /** What a function of ours returns to onnxruntime to say that it failed. */
+  /** Creates the error status that one of our callbacks returns to onnxruntime. */
   failure(message: string): Pointer {
     const [slot, parameters] = FUNCTIONS.CreateStatus;
     return this.#function(slot, "void *", parameters)(FAILED, message) as Pointer;
@@ -163,5 +163,5 @@ export class Ort {
 /** The address of a buffer's bytes. They stay put for as long as the caller keeps the buffer alive. */
 export const addressOf = (view: ArrayBufferView): Pointer => koffi.address(view.buffer) + BigInt(view.byteOffset);
 
-/** Native memory, for as long as its owner keeps it. */
+/** A view of native memory. It is valid only until the owner frees that memory. */
 export const memoryAt = (address: Pointer, bytes: number): ArrayBuffer => koffi.view(address, bytes);

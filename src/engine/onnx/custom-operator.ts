@@ -1,4 +1,4 @@
-/** An operator of our own, as onnxruntime wants it described. It has one output. */
+/** Defines an onnxruntime custom operator with one output. */
 import koffi from "koffi";
 import { errorMessage } from "../../errors.ts";
 import { API_VERSION, addressOf, Ort, type Pointer } from "./c-api.ts";
@@ -31,7 +31,7 @@ export interface OperatorDefinition {
   readonly outputElement: number;
   /** Only the first is required. */
   readonly inputs: number;
-  /** Called for each node as the session loads. `info` is valid only meanwhile. Returns what `compute` knows it by. */
+  /** Called for each node as the session loads; `info` is valid only during the call. Returns an id for `compute`. */
   createKernel(info: Pointer): number | Pointer;
   /** A callback, or the address of a native function that takes the same and returns a status. */
   readonly compute: ((kernel: number, context: Pointer) => void) | Pointer;
@@ -71,7 +71,7 @@ export class CustomOperator {
     this.#ort.call("CustomOpDomain_Add", this.domain, addressOf(this.#struct));
   }
 
-  /** After the session has closed. */
+  /** Call only after the session has closed. */
   close(): void {
     this.#ort.release("CustomOpDomain", this.domain);
     for (const callback of this.#callbacks) koffi.unregister(callback);
@@ -88,7 +88,7 @@ export class CustomOperator {
     this.#struct[FIELDS[field]] = callback;
   }
 
-  /** An exception cannot cross native frames, so it goes as a status and comes back out of the run. */
+  /** An exception cannot cross native frames, so it becomes a status, which the session's run throws again. */
   #statusOf(work: () => void): Pointer | null {
     try {
       work();

@@ -1,6 +1,6 @@
 import { MAX_DRAFT_TOKENS, type Slice, type Stepper } from "./stepper.ts";
 
-/** A whole chunk of a prompt, and beside it a token and a draft for every other slot, as far as the cache holds them. */
+/** The largest step that fits the cache: a full prefill chunk, plus a token and a draft for every other slot. */
 export function largestStep({ chunkTokens, limits, poolTokens }: Stepper, contextTokens: number): Slice[] {
   let spareTokens = poolTokens;
   return Array.from({ length: limits.slices }).flatMap((_, slot) => {

@@ -29,7 +29,7 @@ export interface EngineFacts extends MemoryPlan {
   /** Why the graph runs as it was exported, one sequence a step and with no drafts, if it does. */
   readonly whyUnbatched?: string;
   readonly isDrafting: boolean;
-  /** What was found wrong with the export. */
+  /** Faults found in the export. */
   readonly warnings?: readonly string[];
 }
 
@@ -37,7 +37,7 @@ export interface LoadedDecoder {
   readonly decoder: Decoder;
   readonly sampler: Sampler;
   readonly facts: EngineFacts;
-  /** What the scheduler weighs drafts by. Undefined when there are to be none. */
+  /** The costs from which the scheduler decides whether a draft pays. Undefined when drafting is off. */
   readonly drafting: StepCosts | undefined;
   close(): void;
 }
@@ -90,7 +90,7 @@ function refusalOf({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPla
   );
 }
 
-/** Only trying tells whether the provider can capture a graph. Any other fault will show again without. */
+/** Only trying shows whether the provider supports graph capture. Any other error recurs in the second attempt. */
 function capturedIfPossible(isWorthTrying: boolean, attempt: (capture: boolean) => LoadedDecoder): LoadedDecoder {
   try {
     return attempt(isWorthTrying);

@@ -14,22 +14,22 @@ import type { Traffic } from "./stepper.ts";
 const engineFailed = (reason: string): RuntimeError =>
   new RuntimeError({ code: "engine_failed", problem: `The engine failed: ${reason}` });
 
-/** Where text is forced, only its own beginnings are allowed. A wider mask saves asking. */
+/** A mask for forced text allows only its prefixes, so the guide is not asked for forced text after a wider mask. */
 const MAX_NARROW_WORDS: number = 32;
 const isNarrow = (allowed: Uint32Array): boolean => {
   let words = 0;
   return allowed.every((word) => word === 0 || ++words <= MAX_NARROW_WORDS);
 };
 
-/** The in-process engine, seen from the event loop. */
+/** The main thread's side of the in-process engine. The model runs in worker.ts. */
 export class OnnxEngine implements Engine {
   readonly contextTokens: number;
   readonly isDrafting: boolean;
   readonly facts: EngineFacts;
-  /** Over all the jobs that have ended. */
+  /** Totals over all finished jobs. */
   readonly drafts: Drafts = { proposed: 0, accepted: 0 };
   fault: string | undefined;
-  /** Of the last step of the latest job to end. */
+  /** Bytes transferred in the last step of the most recently finished job. */
   lastTraffic: Traffic | undefined;
   readonly #worker: Worker;
   readonly #exited: Promise<void>;
@@ -98,7 +98,7 @@ export class OnnxEngine implements Engine {
     }
   }
 
-  /** The guide follows the engine and not the reader, so that a slow reader does not hold a slot. */
+  /** The guide advances on the engine's events, not as they are read, so that a slow reader does not hold a slot. */
   #guiding(job: number, guide: Guide, { stopIds, maxTokens }: Generation): (event: JobEvent) => void {
     let asked = 0;
     return (event) => {
@@ -125,7 +125,7 @@ export class OnnxEngine implements Engine {
     return { allowed, forced: this.isDrafting && isNarrow(allowed) ? await guide.forced?.() : undefined };
   }
 
-  /** Terminating a worker inside a step would abort the process, so it is asked to leave between two. */
+  /** Terminating a worker inside a step would abort the process, so it is asked to exit between steps. */
   close(): Promise<void> {
     this.#send({ type: "close" });
     return this.#exited;

@@ -2,7 +2,7 @@ import prettyBytes from "pretty-bytes";
 import type { Device } from "./devices/device.ts";
 import type { EngineFacts } from "./load.ts";
 
-/** Where a model runs and why, as users are told it. */
+/** Where a model runs and why, as reported to users. */
 export interface Placement {
   device: string;
   hardware: string;
@@ -78,7 +78,6 @@ export function describePlacement(placement: Placement): string {
   ].join("\n");
 }
 
-/** What it costs, and how to mend it. */
 export const describeMissingKernels = (whyNot: string): string =>
   `The engine's own CPU kernels are not in use. ${whyNot} Without them it is slower, and gpt-oss has its experts ` +
   "rounded a second time and takes half as much memory again.";

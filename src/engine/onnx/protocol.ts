@@ -1,4 +1,4 @@
-/** What the engine and its worker thread say to each other. */
+/** The messages between the engine and its worker thread. */
 import type { Problem } from "../../errors.ts";
 import type { EngineFacts } from "./load.ts";
 import type { Permit, Submission } from "./schedule/job.ts";
@@ -16,6 +16,6 @@ export type Command =
 export interface Report {
   readonly job: number;
   readonly event: JobEvent;
-  /** Of the latest step. Sent when a job ends. */
+  /** Bytes transferred in the latest step. Sent when a job ends. */
   readonly traffic?: Traffic;
 }

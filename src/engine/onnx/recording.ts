@@ -7,7 +7,7 @@ export class Recording {
   readonly #session: Session;
   readonly #binding: Pointer;
   readonly #number: number;
-  /** The first step's. Later ones are written over them. */
+  /** The first step's inputs. Later steps overwrite them. */
   readonly #feeds: readonly Feed[];
   readonly #host: { readonly inputs: Pointer[]; readonly logits: Pointer };
   readonly #device: { readonly inputs: Pointer[]; readonly logits: Pointer };
@@ -30,7 +30,7 @@ export class Recording {
     session.bind(binding, "Output", logits.name, this.#device.logits);
   }
 
-  /** Without `feeds`, it sends what the first step's now hold. */
+  /** Without `feeds`, it sends the current contents of the first step's input buffers. */
   step(feeds: readonly Feed[] = []): void {
     for (const [at, { data }] of feeds.entries()) this.#feeds[at]?.data.set(data);
     this.#session.copy(this.#host.inputs, this.#device.inputs);

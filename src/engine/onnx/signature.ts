@@ -98,8 +98,8 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
 }
 
 /**
- * Unless told otherwise, CUDA takes quantised experts to be in a layout of its own, and the other providers take them to
- * be in plain order. The wrong one loads and runs, and gives nonsense.
+ * By default, CUDA expects quantised experts in its own prepacked layout, and the other providers expect plain order.
+ * The wrong layout loads and runs, but gives nonsense.
  */
 export function checkExpertLayout(graph: OnnxGraph, { isForCuda = false }: Stated, device: DeviceKind): void {
   const experts = graph.nodes.find((node) => node.op === "QMoE");

@@ -11,7 +11,7 @@ export interface Slice {
   readonly pastTokens: number;
   /** How many of its last positions need logits. At least 1. */
   readonly rows: number;
-  /** Positions, reached or still to come, from which a later prompt is likely to go on. */
+  /** Positions, computed or not yet, at which a later prompt is likely to resume. */
   readonly rewindPoints?: readonly number[];
 }
 
@@ -32,11 +32,11 @@ export interface Stepper {
   /** One forward pass. Gives each slice its rows, which are valid until the next step. */
   stepAll(slices: readonly Slice[]): Logits[][];
   /**
-   * Makes slot `to` begin with up to `tokens` of slot `from`, which may be itself, and returns how many it has. Steps
-   * may go on from there. What `to` had beyond that returns to the pool. Shortening a slot cannot fail.
+   * Copies up to `tokens` of slot `from` to slot `to`, and returns how many were copied. Steps may resume there. The
+   * rest of `to` is freed. With `from` equal to `to`, it truncates the slot, which cannot fail.
    */
   copyPrefix(from: number, to: number, tokens: number): number;
-  /** The latest position, up to `tokens`, from which a slot can go on. Sliding windows do not keep all of its past. */
+  /** The latest position, up to `tokens`, at which a slot can resume. Sliding windows do not keep all of its past. */
   resumableTokens(slot: number, tokens: number): number;
 }
 
@@ -54,11 +54,11 @@ export interface Decoder extends Stepper {
   startReplaying(): void;
 }
 
-/** A chunk is long enough to prefill at full speed, and short enough that other runs and a cancellation do not wait long. */
+/** A chunk is long enough to prefill at full speed, and short enough not to delay other runs or a cancellation. */
 export const chunkOn = ({ isOnHost }: { isOnHost: boolean }): { tokens: number; logitsBytes: number } =>
   isOnHost ? { tokens: 128, logitsBytes: 48 * 2 ** 20 } : { tokens: 512, logitsBytes: 120 * 2 ** 20 };
 
-/** A decoder that has not been tried yet. */
+/** A decoder that is loaded, but has not run its self-tests. */
 export interface Opened {
   readonly session: Session;
   readonly decoder: Decoder;

@@ -5,7 +5,7 @@ import { type LoadedDecoder, loadDecoder } from "./load.ts";
 import type { Command, Greeting, Report } from "./protocol.ts";
 import { type JobEvent, Scheduler } from "./schedule/scheduler.ts";
 
-/** How long a step waits for a guide's answer, so that a guided job need not sit it out. */
+/** How long a step waits for a guide's answer, so that a guided job does not miss the step. */
 const PATIENCE_MS: number = 2;
 const NAP_MS: number = 0.05;
 const NEVER_SET: Int32Array = new Int32Array(new SharedArrayBuffer(4));

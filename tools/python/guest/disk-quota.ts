@@ -26,7 +26,7 @@ const ENOSPC: number = 51;
 const O_APPEND: number = 1024;
 const GROWTH_FACTOR: number = 4;
 
-/** Emscripten grows a large file an eighth at a time, and the old copies would fill the memory before the disk is full. */
+/** Emscripten grows a large file an eighth at a time, and the old copies would use up memory before the disk fills. */
 function makeRoom(node: Node, size: number, limitBytes: number): void {
   const { contents, usedBytes } = node;
   if (!(contents instanceof Uint8Array) || !usedBytes || size <= contents.length) return;
@@ -35,7 +35,7 @@ function makeRoom(node: Node, size: number, limitBytes: number): void {
   node.contents.set(contents.subarray(0, usedBytes));
 }
 
-/** Gives files, which live in memory, a disk that fills. Code can undo this, and then meets the limit on memory. */
+/** Sets a quota on the in-memory file system. Sandboxed code can undo it, and then hits the memory limit. */
 export function limitDisk(files: FileSystem, limitBytes: number): void {
   const usedBytes = (): number => {
     // A file that is open takes room even when it has no name.

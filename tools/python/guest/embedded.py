@@ -1,4 +1,4 @@
-"""Fits the kernel to pyodide."""
+"""Adapts the notebook kernel to pyodide."""
 
 import asyncio
 import inspect

@@ -70,7 +70,7 @@ class Files:
             time.sleep(seconds)
 
     def collect(self) -> tuple[list[tuple[str, bytes]], str]:
-        """Gives the files that differ from last time, and notes for the model on what went amiss."""
+        """Returns the files that changed since the last call, and warnings for the model."""
         before, self.stamps = self.stamps, {name: stamp_of(status) for name, status in regular_files()}
         changed = sorted(name for name, stamp in self.stamps.items() if before.get(name) != stamp)
         taken, left_out, spare_bytes = [], [], self.max_bytes

@@ -11,7 +11,7 @@ interface Start {
   readonly options: GuestOptions;
   readonly snapshot: Uint8Array;
   readonly interrupt: Int32Array;
-  /** 1 while at rest. */
+  /** 1 while the sandbox is paused. */
   readonly resting: Int32Array;
   /** The memory of the `ClippedText` that holds what the present call has printed. */
   readonly printed: SharedArrayBuffer;
@@ -27,7 +27,7 @@ const send = (message: FromGuest, bytes?: Uint8Array): void => self.postMessage(
 self.onmessage = async ({ data }: { data: Start }): Promise<void> => {
   const { options, snapshot, interrupt, resting, printed } = data;
   const python = await loadPython(options, snapshot);
-  // pyodide keeps its settings, and with them this copy of the heap, unless the memory is taken from under it.
+  // pyodide keeps its settings, and with them this copy of the heap, so the buffer is detached to free it.
   (snapshot.buffer as unknown as { transfer(length: number): unknown }).transfer(0);
   // pyodide asks this for os.getuid(), and Deno's refusal would end Python.
   process.getuid = (): number => NOBODY;

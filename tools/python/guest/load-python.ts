@@ -26,7 +26,7 @@ function mountWheels({ FS }: PyodideAPI, wheelsFolder: string): void {
   FS.mount(NODEFS as never, { root: wheelsFolder }, MOUNT);
 }
 
-/** Restores `snapshot`. Without one, it starts a Python that one can be made of. */
+/** Restores `snapshot`. Without one, it starts a fresh Python from which a snapshot can be made. */
 export async function loadPython({ pyodideFolder, wheelsFolder }: Folders, snapshot?: Uint8Array): Promise<PyodideAPI> {
   const locate = (name: string): string => pathToFileURL(join(pyodideFolder, name)).href;
   const { loadPyodide }: typeof import("pyodide") = await import(locate("pyodide.mjs"));

@@ -4,7 +4,7 @@ import type { ToGuest } from "../../sandbox/protocol.ts";
 /** Where both sandboxes see the folder of wheels. One that arrives there later shows in those that are running. */
 export const MOUNT: string = "/packages";
 
-/** Of the host. */
+/** Paths on the host. */
 export interface Folders {
   readonly pyodideFolder: string;
   readonly wheelsFolder: string | undefined;

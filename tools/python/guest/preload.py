@@ -25,7 +25,7 @@ def import_modules() -> None:
         # One may be missing or broken, and the cell that imports it is told why.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
-    # Or each of a cell's full collections would go through all of it.
+    # Without the freeze, every full garbage collection in a cell would scan these modules.
     gc.collect()
     gc.freeze()
 

@@ -1,6 +1,6 @@
 /**
- * Runs in Deno. Starts Python, loads the kernel and sympy, and prints the interpreter's memory, from which a sandbox starts in a
- * fraction of the time. No model's code has run in it.
+ * Runs in Deno. Starts Python, loads the kernel and sympy, and writes a memory snapshot to stdout. A sandbox starts
+ * from that in a fraction of the time. None of the model's code has run in it.
  */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";

@@ -82,7 +82,7 @@ async function changeList(packages: Packages, edit: (added: Added) => Promise<Ad
   }
 }
 
-/** Each is a requirement, such as `networkx` or `scipy<1.14`, or the path of a wheel. One that is named again is upgraded. */
+/** Takes requirements, such as `networkx` or `scipy<1.14`, or paths of wheels. Adding one again upgrades it. */
 export function addPackages(packages: Packages, wanted: readonly string[]): Promise<void> {
   return changeList(packages, async (earlier) => {
     const requirements: Record<string, string> = {};
@@ -100,7 +100,7 @@ export function addPackages(packages: Packages, wanted: readonly string[]): Prom
   });
 }
 
-/** What only they needed goes too. */
+/** Also removes dependencies that nothing else needs. */
 export function removePackages(packages: Packages, names: readonly string[]): Promise<void> {
   const removed = names.map(normalizeName);
   return changeList(packages, ({ requirements, wheels }) => ({

@@ -3,7 +3,7 @@ import { nameWheel, type Packages } from "./packages.ts";
 /** A call stops waiting for a download that has been silent for this long, and the download goes on. */
 const SILENCE_MS: number = 10_000;
 const MAX_WAIT_MS: number = 120_000;
-/** After a failure, so that a machine with no network does not wait at every call. */
+/** The delay after a failure, so that a machine with no network does not wait at every call. */
 const RETRY_AFTER_MS: number = 300_000;
 
 export interface DownloadListener {

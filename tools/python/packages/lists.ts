@@ -14,7 +14,7 @@ const WHEEL = z.object({
 const ADDED = z.object({
   /** As the user gave them, by normalized name. */
   requirements: z.record(z.string(), z.string()),
-  /** For those, and for all that they need. */
+  /** The wheels for those requirements and their dependencies. */
   wheels: z.array(WHEEL),
 });
 

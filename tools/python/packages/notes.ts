@@ -3,7 +3,7 @@ import { listPythonIds, readAdded } from "./lists.ts";
 import { nameWheel, type Packages } from "./packages.ts";
 import { listModules } from "./site-folders.ts";
 
-/** Also where the code caught the error, and printed it. */
+/** Also matches where the code caught the error and printed it. */
 const FAILED_IMPORT: RegExp = /\bNo module named \S|^ModuleNotFoundError\b/m;
 const INSTALLER: RegExp =
   /^[ \t]*[!%](?:pip|conda|uv)|\b(?:pip3?|micropip|conda)\W{1,8}(?:install|list|freeze|show)\b/m;
@@ -40,7 +40,7 @@ export function describeToModel(packages: Packages): string {
   return `[WARN] No package can be installed here. ${stock}.`;
 }
 
-/** A line for each thing that is amiss, with its remedy. */
+/** One line for each problem, with its remedy. */
 export function describeToOperator(packages: Packages): string[] {
   const { packagesDir, added } = packages;
   const missing = packages.missing.map(nameWheel);

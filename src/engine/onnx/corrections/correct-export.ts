@@ -1,4 +1,4 @@
-/** Puts right, in memory, what an export's builder got wrong or left out. The export's files are never written. */
+/** Fixes an export builder's known mistakes, in memory. The export's files are never written. */
 import type { DeviceKind } from "../../../weights/choose-export.ts";
 import type { Stated } from "../../../weights/model-files.ts";
 import {
@@ -17,7 +17,6 @@ import { checkRotaryTables } from "./rotary-tables.ts";
 const FAST_PATH: OnnxAttribute = { name: "accuracy_level", type: ATTRIBUTE.int, i: 4 };
 
 export interface CorrectedGraph extends GraphFile {
-  /** What its user should be told. */
   readonly warnings: readonly string[];
 }
 
@@ -28,7 +27,7 @@ export async function readCorrectedGraph(path: string, stated: Stated, device: D
   const slowExperts = device === "cpu" ? findSlowExperts(graph) : [];
   if (replacements.length === 0 && slowExperts.length === 0) return { ...graph, warnings };
 
-  // The sealed form keeps the fields that our schema lacks. Its nodes and tensors are in the same order.
+  // SealedModel keeps the fields that our schema lacks. Its nodes and tensors are in the same order.
   const model = decodeMessage("SealedModel", graph.bytes);
   for (const tensor of replacements) {
     const index = graph.initializers.findIndex(({ name }) => name === tensor.name);
@@ -44,8 +43,8 @@ const accuracyLevel = (node: OnnxNode): number | undefined =>
   node.attributes.find(({ name }) => name === FAST_PATH.name)?.i;
 
 /**
- * The builder gives its accuracy level to every quantised product but the experts'. An export that was asked to keep
- * its activations in floats is left so.
+ * The builder sets `accuracy_level` on every quantised matrix product except the experts'. An export that was built to
+ * keep its activations in floats is left unchanged.
  */
 function findSlowExperts({ nodes }: OnnxGraph): OnnxNode[] {
   const isFastElsewhere = nodes.some((node) => node.op === "MatMulNBits" && accuracyLevel(node) === FAST_PATH.i);

@@ -11,7 +11,7 @@ import { ATTENTION } from "../plain/attention-inputs.ts";
 const VALUE_TOLERANCE: number = 1e-3;
 /** An angle is a position times a frequency of at most 1, whose last bits depend on how it was computed. */
 const TOLERANCE_PER_POSITION: number = 5e-7;
-/** Each row that is compared is this much further on than the last: about 200 rows of 131,072. */
+/** Rows are sampled at positions that grow by this factor: about 200 rows of 131,072. */
 const ROW_GROWTH: number = 1.05;
 
 interface Table {
@@ -23,7 +23,7 @@ interface Table {
 }
 
 export interface RotaryCheck {
-  /** Each takes the place of the tensor of its name. */
+  /** Each replaces the tensor of the same name. */
   readonly replacements: readonly OnnxTensor[];
   readonly warning?: string;
 }
@@ -58,7 +58,7 @@ function tableNames({ op, domain, inputs }: OnnxNode): string[] {
   return domain === "com.microsoft" ? inputs.slice(2, 4) : inputs.slice(1, 3);
 }
 
-/** None unless all layers share one pair of constant tables, since one set of settings describes no more than that. */
+/** Empty unless all layers share one pair of constant tables, which is all that a configuration describes. */
 async function readTables(graphPath: string, graph: OnnxGraph): Promise<Table[]> {
   const names = [...new Set(graph.nodes.flatMap(tableNames).filter((name) => name !== ""))];
   if (names.length !== 2) return [];

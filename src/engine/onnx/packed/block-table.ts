@@ -1,4 +1,4 @@
-/** In place of a block that a slot has given up. */
+/** Marks a block that a slot has freed. */
 const DROPPED: number = -1;
 
 /**
@@ -18,7 +18,7 @@ export class BlockTable {
     this.#free = [...this.#users.keys()].reverse();
   }
 
-  /** The slot's blocks, with ones of its own from `pastTokens` up to `totalTokens`. */
+  /** Returns the slot's blocks, after allocating unshared ones from `pastTokens` up to `totalTokens`. */
   forWriting(slot: number, pastTokens: number, totalTokens: number): readonly number[] {
     const blocks = this.#blocksOf[slot] as number[];
     this.#replace(slot, blocks.slice(0, Math.ceil(pastTokens / this.blockTokens)));
@@ -40,7 +40,7 @@ export class BlockTable {
     return kept;
   }
 
-  /** Gives up all of the slot's blocks but those at these places in its sequence. */
+  /** Frees the slot's blocks, except those at these indices in its sequence. */
   keep(slot: number, places: readonly number[]): void {
     const kept = new Set(places);
     const blocks = (this.#blocksOf[slot] as number[]).map((block, place) => (kept.has(place) ? block : DROPPED));

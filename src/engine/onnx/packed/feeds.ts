@@ -21,7 +21,7 @@ export function tokenFeed(name: string, element: number, values: readonly number
 export const positionsOf = (slices: readonly Slice[]): number[] =>
   slices.flatMap(({ ids, pastTokens }) => ids.map((_, at) => pastTokens + at));
 
-/** Where in the row the tokens are whose logits are wanted. */
+/** The indices, among the packed tokens, of those that need logits. */
 export function wantedRowsOf(slices: readonly Slice[]): number[] {
   let end = 0;
   return slices.flatMap(({ ids, rows }) => {

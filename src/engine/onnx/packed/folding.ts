@@ -1,8 +1,8 @@
 /**
- * onnxruntime's attention reads a cache head once for each of the query heads that share it, and that reading is most
- * of a decode at a long context. Folding presents those query heads as further positions of one head, so that the cache
- * is read once. Row `member * tokens + token` has that member of each group; the first `tokens` rows carry the real keys and
- * values, and a bias hides what the other rows append.
+ * onnxruntime's attention reads a KV head once for each query head that shares it, and at a long context those reads
+ * are most of a decode step. Folding presents a group's query heads as extra positions of one head, so that the cache
+ * is read once. Row `member * tokens + token` holds that member of each group. The first `tokens` rows carry the real
+ * keys and values, and an attention bias masks what the other rows append.
  */
 import { bytesPerElement } from "../session.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
@@ -13,7 +13,7 @@ const HALF_SIGN: number = 0x8000;
 
 export type Floats = Float32Array | Uint16Array;
 
-/** A slice as attention sees it. Of a window's past, only what the window reaches is in view. */
+/** A slice as attention sees it. With a sliding window, `pastTokens` counts only the tokens inside the window. */
 export interface View {
   readonly tokens: number;
   readonly pastTokens: number;
@@ -21,7 +21,7 @@ export interface View {
 
 export const groupOf = ({ heads, cacheHeads }: AttentionLayer): number => heads / cacheHeads;
 
-/** The packed rows of a step, as words of four bytes, and the first of them that is a slice's own. */
+/** A step's packed rows as 32-bit words, and the index of one slice's first row. */
 export interface Rows {
   readonly words: Uint32Array;
   readonly address: bigint;
@@ -40,7 +40,7 @@ function copy(source: Uint32Array, from: number, target: Uint32Array, to: number
 export function fold(layer: AttentionLayer, tokens: number, { words, first }: Rows, target: Uint32Array): void {
   const { heads, cacheHeads } = layer;
   const size = headWordsOf(layer);
-  // The further rows would have the keys and values of an earlier call, and no bias hides one that is not finite.
+  // The extra rows would hold an earlier call's keys and values, and no bias can mask one that is not finite.
   target.fill(0, tokens * 3 * cacheHeads * size, tokens * 3 * heads * size);
   for (let token = 0; token < tokens; token += 1) {
     const row = (first + token) * (heads + 2 * cacheHeads);
@@ -64,15 +64,15 @@ export function unfold(layer: AttentionLayer, tokens: number, source: Uint32Arra
   }
 }
 
-/** In heads, among folded rows of `parts` times the cache's heads. */
+/** A head's offset, counted in heads, in folded rows that are `parts * cacheHeads` heads wide. */
 function placeOf(layer: AttentionLayer, tokens: number, token: number, head: number, parts: number): number {
   const group = groupOf(layer);
   return ((head % group) * tokens + token) * parts * layer.cacheHeads + Math.floor(head / group);
 }
 
 /**
- * Writes `[sinks ? cacheHeads : 1, rows, pastTokens + rows]`. A folded head has one sink, of 0, and each member's own is
- * taken from its scores instead, which comes to the same.
+ * Writes the bias, `[sinks ? cacheHeads : 1, rows, pastTokens + rows]`. A folded head has a single sink of 0, so each
+ * query head's own sink is subtracted from its scores, which is equivalent.
  */
 export function writeBias(layer: AttentionLayer, view: View, sinks: Floats | undefined, bias: Floats): void {
   const { tokens, pastTokens } = view;

@@ -57,7 +57,7 @@ export class GraphEditor {
     return name;
   }
 
-  /** Unless the graph has it already. */
+  /** Adds an input, unless the graph has it already. */
   input(value: OnnxValue): void {
     if (this.graph.inputs.every(({ name }) => name !== value.name)) this.graph.inputs.push(value);
   }
@@ -70,7 +70,7 @@ export class GraphEditor {
     return value ? this.graph.nodes.find(({ outputs }) => outputs.includes(value)) : undefined;
   }
 
-  /** The nodes that `values` are computed by. */
+  /** All the nodes that `values` depend on. */
   ancestorsOf(values: readonly string[]): Set<SealedNode> {
     const producers = new Map(this.graph.nodes.flatMap((node) => node.outputs.map((value) => [value, node] as const)));
     producers.delete("");

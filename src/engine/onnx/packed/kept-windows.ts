@@ -1,7 +1,7 @@
 /**
- * Which blocks the layers with a sliding window keep. A step reads only the window before its first token, so the
- * earlier blocks serve only to go back. They stay while there is room. After that a slot keeps the windows before its
- * rewind points and its checkpoints, and can go back to those places alone.
+ * Decides which cache blocks sliding-window layers keep. A step reads only the window before its first token, so
+ * earlier blocks are needed only to rewind. They stay while there is room. After that, a slot keeps the windows before
+ * its rewind points and checkpoints, and can rewind only to those positions.
  */
 import type { Slice } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
@@ -11,14 +11,14 @@ export type WindowStore = Pick<PackedAttention, "keepWindowed" | "copyPrefix">;
 
 interface Sequence {
   readonly slot: number;
-  /** By their place in the sequence, in order. */
+  /** Block indices within the sequence, in ascending order. */
   blocks: readonly number[];
   /** Where its last step began. A step that failed is tried again from there. */
   stepStart: number;
   rewindPoints: readonly number[];
 }
 
-/** What is kept besides a slot's last step. Each is tried on all slots before the next. */
+/** What a slot keeps besides its last step's window. Each level is applied to all slots before the next one. */
 const THINNINGS = [
   { keepsCheckpoints: true, keepsRewindPoints: true },
   { keepsCheckpoints: false, keepsRewindPoints: true },
@@ -41,7 +41,7 @@ export class KeptWindows {
     }));
   }
 
-  /** The latest position, up to `tokens`, from which the slot can go on. So can it from the start of that block. */
+  /** The latest position, up to `tokens`, at which the slot can resume. It can also resume at that block's start. */
   resumableTokens(slot: number, tokens: number): number {
     const { blockTokens, blocksPerWindow } = this.#shape;
     const { blocks } = this.#sequences[slot] as Sequence;
@@ -93,7 +93,7 @@ export class KeptWindows {
     return copied;
   }
 
-  /** The slot with the most blocks is thinned first. The window before `spared` stays in any case. */
+  /** Evicts first from the slot with the most blocks. The window before `spared` is never evicted. */
   #makeRoom(neededBlocks: () => number, spared?: { sequence: Sequence; position: number }): void {
     const fits = (): boolean =>
       this.#sequences.reduce((sum, { blocks }) => sum + blocks.length, neededBlocks()) <= this.#shape.windowedBlocks;

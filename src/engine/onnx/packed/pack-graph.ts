@@ -10,7 +10,7 @@ import { attributesOf, GraphEditor, integer, Unpackable } from "./graph-editor.t
 import { keepWantedRows } from "./wanted-rows.ts";
 import { followWeightLinks } from "./weight-links.ts";
 
-/** What both replacements understand. A window-sized cache is only a way of storing, and ours are never that. */
+/** Attributes that both replacements support. `sliding_window_cache` only sets a storage layout, so it is dropped. */
 const CARRIED: readonly string[] = ["scale", "softcap", "do_rotary", "rotary_interleaved", "local_window_size"];
 const DROPPED: readonly string[] = ["num_heads", "kv_num_heads", "sliding_window_cache", "qk_norm_epsilon"];
 
@@ -18,14 +18,14 @@ export interface AttentionLayer {
   readonly heads: number;
   readonly cacheHeads: number;
   readonly headSize: number;
-  /** Counts the token itself. 0 where there is none. */
+  /** Includes the token itself. 0 if the layer has no sliding window. */
   readonly windowTokens: number;
   /** How much of a head is rotated, if its tables say. */
   readonly rotaryWidth: number | undefined;
   readonly rotaryTables: readonly string[];
   readonly hasSinks: boolean;
   readonly attributes: readonly OnnxAttribute[];
-  /** The key's and the value's. */
+  /** The key tensor and the value tensor. */
   readonly cache: readonly [CacheTensor, CacheTensor];
 }
 
@@ -52,11 +52,10 @@ export interface PackedGraph {
 
 export interface Packing {
   readonly graphPath: string;
-  /** That file's. */
   readonly bytes: Uint8Array;
   readonly signature: Signature;
   readonly cacheElement: number;
-  /** For every position, though only some are wanted. A benchmark on a few layers would be flattered by that saving. */
+  /** Runs the last layer on every position. Skipping the unneeded ones would skew a benchmark of only a few layers. */
   readonly computesLastLayer?: boolean;
 }
 

@@ -11,7 +11,7 @@ import { KeptWindows } from "./kept-windows.ts";
 import { type PoolShape, paddedTokensOn } from "./pool-shape.ts";
 import { ROWS_INPUT } from "./wanted-rows.ts";
 
-/** Rows of logits for drafts, beside the one of each slot. */
+/** Rows of logits for drafts, in addition to one row for each slot. */
 export const DRAFT_ROWS: number = 48;
 /** Each recording keeps activations of its own, and in a larger batch the launches that it saves count for less. */
 const MAX_RECORDED_SLICES: number = 8;

@@ -17,7 +17,7 @@ export const viewInputs = (windowTokens: number): Readonly<Record<"pasts" | "blo
 const isRotary = ({ attributes }: AttentionLayer): boolean =>
   attributes.some(({ name, i }) => name === "do_rotary" && i);
 
-/** PagedAttention takes a token's position from how much of the past it sees, which a window cuts short. */
+/** PagedAttention infers positions from the past length, which a window shortens, so such layers apply RoPE first. */
 export const isRotatedApart = (layer: AttentionLayer): boolean => layer.windowTokens > 0 && isRotary(layer);
 
 const int64s = (editor: GraphEditor, ...values: number[]): string =>

@@ -1,10 +1,10 @@
-/** How a pool of some number of tokens is laid out. The memory plan and the caches both go by this. */
+/** The block layout of the KV cache pool. The memory plan and the caches both use it. */
 import type { DeviceKind } from "../../../weights/choose-export.ts";
 import { chunkOn, MAX_DRAFT_TOKENS, MAX_REWIND_POINTS } from "../stepper.ts";
 
-/** Of a long sequence, layers with a sliding window keep one window in this many, as checkpoints to go back to. */
+/** In a long sequence, sliding-window layers keep one window in this many, as a checkpoint to rewind to. */
 export const WINDOWS_PER_CHECKPOINT: number = 8;
-/** A prompt that comes again may end a few tokens sooner: its last token is always computed, and an opening may differ. */
+/** A repeated prompt may reuse a few tokens less: its last is always computed, and the reply's opening may differ. */
 export const REWIND_MARGIN_TOKENS: number = 16;
 
 export interface CacheSize {
@@ -31,7 +31,7 @@ const blockTokensOn = (device: DeviceKind): number => (device === "cuda" ? 256 :
 /** So that short contexts never keep a step from taking every slot. */
 const LEAST_PADDED_TOKENS: number = 32_768;
 
-/** WebGPU's attention takes memory for every slice as if it were the longest, so a step gets about one context of that. */
+/** WebGPU's attention pads every slice to the longest, so a step is limited to about one context of padded tokens. */
 export const paddedTokensOn = (device: DeviceKind, { slots, contextTokens }: CacheSize): number =>
   Math.min(slots * contextTokens, device === "webgpu" ? Math.max(contextTokens, LEAST_PADDED_TOKENS) : Infinity);
 

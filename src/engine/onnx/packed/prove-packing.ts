@@ -2,7 +2,7 @@ import { floatsOf, type Logits, relativeGap } from "../sampling/logits.ts";
 import type { Decoder, Slice } from "../stepper.ts";
 import { Unpackable } from "./graph-editor.ts";
 
-/** Of the logits' range, for the best row: a near tie between two experts can move any one. */
+/** A share of the logits' range. Only the closest row must meet it: a near tie between experts can shift any row. */
 const TOLERANCE: number = 0.02;
 const TOKENS: number = 4;
 

@@ -2,13 +2,13 @@ import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import { ELEMENT, type SealedNode } from "../../../weights/onnx-proto.ts";
 import { type GraphEditor, integer, Unpackable } from "./graph-editor.ts";
 
-/** Among the packed tokens, the places whose logits are wanted. */
+/** The input that lists which of the packed tokens need logits. */
 export const ROWS_INPUT: string = "logit_rows";
 
 /** How exports pick the last position before the head. */
 const PICKING: readonly string[] = ["Gather", "Slice", "Unsqueeze"];
 
-/** After the last attention no position is read by another, so only the wanted ones go on, to the last layer's experts too. */
+/** Positions are independent after the last attention, so the nodes after it compute only those that need logits. */
 export function keepWantedRows(editor: GraphEditor, last: SealedNode | undefined): void {
   let head = editor.producerOf("logits");
   while (head !== undefined && !head.op.startsWith("MatMul")) head = editor.producerOf(head.inputs[0]);

@@ -3,8 +3,8 @@ import { dirname, join, relative } from "node:path";
 import { decodeMessage, encodeMessage, type SealedModel } from "../../../weights/onnx-proto.ts";
 
 /**
- * Returns the folder that the graph's weight files are then relative to. In the hub's cache, a graph and its weights are
- * links into one other folder. onnxruntime follows those for a graph that it reads itself, and not for one in memory.
+ * Resolves symbolic links to weight files, and returns the folder that their paths are then relative to. In the hub's
+ * cache, a graph and its weights link into one other folder. onnxruntime follows those links only for a graph file.
  */
 export function followWeightLinks({ graph }: Pick<SealedModel, "graph">, graphPath: string): string {
   const [folder, realFolder] = [realpathSync(dirname(graphPath)), dirname(realpathSync(graphPath))];

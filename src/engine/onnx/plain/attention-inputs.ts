@@ -1,6 +1,6 @@
 /**
- * Positions among GroupQueryAttention's inputs. With no key and value, the query has all three side by side. Its outputs
- * are the result, then the present key and value.
+ * Indices of GroupQueryAttention's inputs. If key and value are absent, `query` holds all three, concatenated. The
+ * outputs are the result, then the present key and value.
  */
 export const ATTENTION = {
   query: 0,

@@ -30,7 +30,7 @@ export class KvCache {
     });
   }
 
-  /** A binding with this cache on both sides. */
+  /** Creates an I/O binding with this cache as both past and present. */
   newBinding(): Pointer {
     const binding = this.#session.newBinding();
     for (const [index, { past, present }] of this.#tensors.entries()) {
@@ -40,7 +40,7 @@ export class KvCache {
     return binding;
   }
 
-  /** Makes this cache begin with the first `tokens` positions of `source`. A GPU copies all of it, within its memory. */
+  /** Copies the first `tokens` positions of `source`. A GPU copies the whole cache, within device memory. */
   copyFrom(source: KvCache, tokens: number): void {
     if (!this.#session.isOnHost) this.#session.copy(source.#values, this.#values);
     for (const [index, target] of this.#hostBuffers.entries()) {

@@ -50,7 +50,7 @@ function inMemory(
   return { graph: replaceNodes(graph, folder, kernels), folder, operators: [kernels.domain] };
 }
 
-/** Runs a graph as it was exported, one sequence a step. Every buffer is made once; a step wraps the part that it uses. */
+/** Runs a graph as it was exported, one sequence a step. Buffers are allocated once, and each step uses a part. */
 class PlainDecoder implements Decoder {
   readonly chunkTokens: number;
   readonly limits: StepLimits = { slices: 1, rows: 1 };
@@ -82,7 +82,6 @@ class PlainDecoder implements Decoder {
     this.#bindings = this.#caches.map((cache) => cache.newBinding());
   }
 
-  /** From now on, one-token steps are recorded and replayed. The session must have capture on. */
   startReplaying(): void {
     this.#replay = new Replay(this.#session, this.#signature, this.#caches, this.#contextTokens);
   }

@@ -22,7 +22,7 @@ export class RowScanner {
 
   constructor(vocabulary: number, element: number) {
     const blocks = Math.ceil(vocabulary / BLOCK);
-    // The last block is filled up with tokens that weigh nothing.
+    // The last block is padded with -Infinity, which has zero probability.
     const length = blocks * BLOCK;
     this.#row =
       element === ELEMENT.float16

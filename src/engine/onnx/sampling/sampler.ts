@@ -6,7 +6,7 @@ import { Candidates, NEGLIGIBLE_GAP } from "./candidates.ts";
 import { argmax, type Logits, readerOf } from "./logits.ts";
 import { BLOCK, RowScanner } from "./row-scanner.ts";
 
-/** A temperature that float32 could not divide by is as good as none. */
+/** A temperature too small for float32 to divide by means greedy decoding. */
 const GREEDY_BELOW: number = 1e-10;
 
 export function seededRandom(seed: number | undefined): () => number {
@@ -121,9 +121,9 @@ function gapOfBestBlocks(ofBlocks: Float64Array, topK: number): number {
 }
 
 /**
- * Draws from the whole softmax without computing it. A block is proposed by the weight of its best token, and one of its
- * ids at random; the id is accepted by its weight as a share of that one's. Proposing and accepting multiply to the
- * id's own weight, so the draw is exact, and at least one proposal in BLOCK is accepted on average.
+ * Rejection sampling from the whole softmax, without computing it. A block is proposed by the weight of its best token,
+ * and one of its ids at random. The id is accepted by its weight relative to that best token. The two chances multiply
+ * to the id's own weight, so the draw is exact. On average, at least one proposal in BLOCK is accepted.
  */
 function drawByRejection(gaps: Gaps, random: () => number): number {
   const { ofBlocks } = gaps;

@@ -1,9 +1,9 @@
-/** Guesses a sequence's next tokens from the format's fixed phrases, and from what followed the same tokens before. */
+/** Drafts tokens for speculative decoding, from the format's fixed phrases (hints) and from earlier n-gram matches. */
 
 /** A longer match says no more about what follows. */
 const MAX_MATCH: number = 12;
 
-/** Before a round has shown its own, the chance that a guess is right, by how it was made. As counted on prose and code. */
+/** The initial acceptance rate of each kind of guess, as measured on prose and code. Each round adapts its own copy. */
 const PRIORS = {
   hint: 0.95,
   match1: 0.12,
@@ -14,7 +14,7 @@ const PRIORS = {
   match12: 0.87,
 } as const;
 type Kind = keyof typeof PRIORS;
-/** How far one outcome moves a chance. A few misses in a row take any of them below what pays. */
+/** How far one outcome moves an acceptance rate. A few misses in a row take any rate below break-even. */
 const LEARNING_RATE: number = 0.08;
 
 /** Even a token that a grammar forces may be spelt another way, and the last one may merge with what follows it. */
@@ -23,7 +23,7 @@ const FORCED_CHANCE = { inner: 0.95, last: 0.6 } as const;
 interface Guess {
   readonly id: number;
   readonly kind: Kind;
-  /** The share of the hints in play that agree on it. */
+  /** The share of the matching hints that predict this id. */
   readonly share: number;
 }
 
@@ -48,7 +48,7 @@ export class Drafter {
     this.#hints = hints;
   }
 
-  /** `sequence` is lengthened meanwhile, and left as it was. */
+  /** Appends to `sequence` while it works, and restores it before it returns. */
   draft(sequence: number[], { maxTokens, leastChance, forced, stopIds }: DraftRules): number[] {
     const start = sequence.length;
     for (let chance = 1, at = 0; at < maxTokens; at += 1) {
@@ -60,7 +60,7 @@ export class Drafter {
     return sequence.splice(start);
   }
 
-  /** Told of every token before it joins `sequence`, drafted or not, so drafting resumes by itself where it would pay again. */
+  /** Called before each token joins `sequence`, drafted or not, so that drafting resumes once it would pay again. */
   learn(sequence: readonly number[], id: number): void {
     for (const guess of this.#guesses(sequence).filter(({ share }) => share === 1))
       this.#chances[guess.kind] += LEARNING_RATE * (Number(guess.id === id) - this.#chances[guess.kind]);
@@ -81,7 +81,7 @@ const forcedAt = (forced: readonly number[], at: number): { id: number; chance: 
   chance: at === forced.length - 1 ? FORCED_CHANCE.last : FORCED_CHANCE.inner,
 });
 
-/** Of the hints that the sequence has gone furthest into, the token that most go on with. */
+/** The most common next token among the hints whose start has the longest match with the sequence's end. */
 function hinted(hints: readonly (readonly number[])[], sequence: readonly number[]): Guess | undefined {
   const begun = hints.map((hint) => {
     let length = Math.min(hint.length - 1, sequence.length);
@@ -96,7 +96,7 @@ function hinted(hints: readonly (readonly number[])[], sequence: readonly number
   return ids.length === 0 ? undefined : { id: ids[shares.indexOf(share)] as number, kind: "hint", share };
 }
 
-/** What followed the longest earlier match of the sequence's end; of equals, the latest. */
+/** The token that followed the longest earlier match of the sequence's end. The latest match wins a tie. */
 function repeated(sequence: readonly number[]): Guess | undefined {
   const last = sequence.length - 1;
   let best = { length: 0, at: 0 };

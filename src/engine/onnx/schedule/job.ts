@@ -18,7 +18,7 @@ export interface Drafts {
   accepted: number;
 }
 
-/** Where a guide has got to. */
+/** A guide's constraint on the next token. */
 export interface Permit {
   readonly allowed: Uint32Array;
   /** The tokens that the guide expects next, since it allows no other text. */
@@ -26,8 +26,8 @@ export interface Permit {
 }
 
 /**
- * A round that has a slot. A draft is verified by sampling as usual at each position: it stands for as long as the samples
- * equal it. So drafts decide how many rows a step yields, and never which token is drawn.
+ * A round that has a slot. A draft is verified by sampling as usual at each position, and is accepted as long as the
+ * samples equal it. So drafts change how many tokens a step yields, but never which token is drawn.
  */
 export class Job {
   readonly id: number;
@@ -58,7 +58,7 @@ export class Job {
     this.#drafter = isDrafting ? new Drafter(submission.hints) : undefined;
   }
 
-  /** What it takes of the pool at its next step, or once its prompt has been computed. */
+  /** The cache tokens that it needs at its next step, or once its prompt has been computed. */
   get neededTokens(): number {
     return this.#sequence.length;
   }
@@ -76,13 +76,13 @@ export class Job {
     return this.isDecoding && this.pendingTokens === 1;
   }
 
-  /** Where there are no drafts for the guide to add to, a step and the guide work side by side. */
+  /** Without drafting, a step runs while the guide works. With it, the step waits for the guide's forced tokens. */
   get awaitsGuide(): boolean {
     const needsPermit = this.#rows.length > 0 || (this.isDecoding && this.#drafter !== undefined);
     return this.#lacksPermit && needsPermit;
   }
 
-  /** Up to `maxTokens` to put after the pending ones. */
+  /** Drafts up to `maxTokens` tokens to follow the pending ones. */
   draft(maxTokens: number, leastChance: number): number[] {
     const { prompt, stopIds } = this.submission;
     const roomTokens = prompt.length + this.submission.maxTokens - this.#sequence.length - 1;
@@ -112,12 +112,12 @@ export class Job {
     this.#rows = this.submission.isGuided ? rows.map((row) => row.slice()) : rows;
   }
 
-  /** For when its slot has been cut short. The rows come again, once the rest has been computed again. */
+  /** Called when its slot is truncated. The rows are computed again after the evicted tokens. */
   dropRows(): void {
     this.#rows = [];
   }
 
-  /** Every token that can be had without another step. */
+  /** Samples every token that needs no further step. */
   sample(sampler: Pick<Sampler, "pick" | "score">): { ids: number[]; scores?: TokenScore[] } {
     const { prompt, sampling, topLogprobs, stopIds, maxTokens } = this.submission;
     const [ids, scores]: [number[], TokenScore[]] = [[], []];

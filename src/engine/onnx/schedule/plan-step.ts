@@ -17,8 +17,8 @@ function takeWithin(ready: readonly Job[], { slices, paddedTokens = Infinity }: 
 }
 
 /**
- * Every reply that is streaming gets its token, and one chunk of prompts goes with them. Half of the chunk is for the
- * oldest prompt, so that none starves; the rest goes to those with the least left, so that a long one holds up no other.
+ * Every streaming reply gets its token, and the step also prefills one chunk. Half of the chunk goes to the oldest
+ * prompt, so that none starves. The rest goes to those with the fewest tokens left, so that a long one blocks no other.
  */
 export function planStep(
   ready: readonly Job[],

@@ -1,6 +1,6 @@
 /**
- * Who gets the cache pool when it is too small for all. The job admitted first comes first, and the pool holds any one
- * sequence, so that job can always go on: there is no deadlock.
+ * Preemption when the cache pool is too small for all jobs. The earliest admitted job has priority, and the pool can
+ * hold any one sequence, so that job always proceeds and there is no deadlock.
  */
 import type { Job } from "./job.ts";
 import { inEvictionOrder, type Slot } from "./slots.ts";
@@ -23,8 +23,8 @@ export function pausedJobs(jobs: readonly Job[], poolTokens: number): Job[] {
 }
 
 /**
- * Cuts the caches that no step is about to use, until they take at most `spareTokens`. Idle ones go before those of
- * paused jobs. Each loses its end first, since its beginning is of use without it.
+ * Plans how to truncate the caches that no step is about to use, to at most `spareTokens` in all. Idle slots go before
+ * those of paused jobs. Each loses its end first, since a prefix is still reusable.
  */
 export function planCuts(slots: readonly Slot[], paused: readonly Job[], spareTokens: number): Cut[] {
   const victims = [...inEvictionOrder(slots), ...paused.map(({ slot }) => slot).reverse()];

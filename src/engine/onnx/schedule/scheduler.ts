@@ -150,7 +150,7 @@ export class Scheduler {
     this.#end(job, this.#failure(error, job.slot));
   }
 
-  /** A lost device fails even the smallest step, which tells it from a step that was too large. */
+  /** A lost device fails even a one-token step, which distinguishes it from a step that was too large. */
   #failure(error: unknown, slot: Slot): JobEvent {
     const failure = { type: "failed", reason: errorMessage(error), isFatal: false } as const;
     // What a failed step left in the cache is unknown.
@@ -163,7 +163,7 @@ export class Scheduler {
     return this.#fatalFailure ?? failure;
   }
 
-  /** A shorter prompt does not pass one that waits for room, which could otherwise wait for ever. */
+  /** A shorter prompt does not overtake one that is waiting for room, which could otherwise starve. */
   get #admissible(): Waiting | undefined {
     const next = this.#running.length < this.#slots.length ? this.#waiting.next(this.#running) : undefined;
     return next !== undefined && next.submission.prompt.length <= this.#spareTokens ? next : undefined;

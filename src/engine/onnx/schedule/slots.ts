@@ -6,7 +6,7 @@ export interface Slot {
   readonly index: number;
   /** Exactly the tokens whose keys and values are in the cache. */
   tokens: number[];
-  /** Where a later prompt is likely to leave these tokens. The latest to be noted is last. */
+  /** Positions at which a later prompt is likely to diverge from these tokens. The most recently added is last. */
   rewindPoints: readonly number[];
   /** `held`: its run is between two rounds, and will want it back. */
   state: "free" | "held" | "busy";
@@ -29,17 +29,17 @@ export function sharedLength(a: readonly number[], b: readonly number[]): number
   return length;
 }
 
-/** The idle slots, with the one that is least likely to be missed first. */
+/** The idle slots: free ones before held ones, and the least recently used first. */
 export const inEvictionOrder = (slots: readonly Slot[]): Slot[] =>
   slots
     .filter(({ state }) => state !== "busy")
     .sort((a, b) => Number(a.state === "held") - Number(b.state === "held") || a.lastUsed - b.lastUsed);
 
 /**
- * Reuses the longest prefix that any slot of the same owner can go on from. A prompt that extends a slot goes on in it.
- * Any other takes the slot that its run has, so that a run never has two, or else the one that is least likely to be
- * missed, so that two conversations with one system prompt do not overwrite each other. `spareTokens` is what the pool
- * has left for idle slots: a source that is longer would have to go anyway, so the prompt takes its place.
+ * Reuses the longest prefix that any slot of the same owner can resume from. A prompt that extends a slot stays in it.
+ * Any other takes its run's slot, so that a run never has two, or else the first in eviction order, so that two
+ * conversations with one system prompt do not overwrite each other. `spareTokens` is what the pool has left for idle
+ * slots: a source that is longer would be evicted anyway, so the prompt takes that slot.
  */
 export function chooseSlot(
   slots: readonly Slot[],

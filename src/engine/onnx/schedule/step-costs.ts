@@ -8,7 +8,7 @@ import type { Signature } from "../signature.ts";
 export interface StepCosts {
   /** Reading the weights, which all of a step's sequences share. */
   readonly step: number;
-  /** What a sequence adds by being there, with a short context and with a long one. Its tokens share one read of its cache. */
+  /** The overhead of each sequence, with a short and with a long context. Its tokens share one read of its cache. */
   readonly slice: { readonly short: number; readonly long: number };
 }
 
@@ -16,8 +16,8 @@ export interface StepCosts {
 const MIDDLE_TOKENS: number = 4000;
 
 /**
- * The CPU's are from timings of `small` and of gpt-oss-20b's layers. A token that is routed to experts of its own shares
- * few weights with the others. A GPU's are a cautious guess.
+ * The CPU costs come from timings of `small` and of gpt-oss-20b's layers. A token that is routed to its own experts
+ * shares few weights with the others. The GPU costs are a cautious guess.
  */
 const COSTS: Readonly<Record<"cpu" | "gpu", Record<"dense" | "experts", StepCosts>>> = {
   cpu: {

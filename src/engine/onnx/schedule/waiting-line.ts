@@ -9,7 +9,7 @@ type Owner = Submission["cacheOwner"];
 export interface Waiting {
   readonly id: number;
   readonly submission: Submission;
-  /** How much of its prompt each running job's has too. Prompts can be long, and this is asked at every step. */
+  /** The prefix length shared with each running job. It is cached, since prompts are long and every step needs it. */
   readonly shared: WeakMap<Job, number>;
 }
 
@@ -37,7 +37,7 @@ export class WaitingLine {
     return false;
   }
 
-  /** The next of the owner with the fewest slots. One whose prefix is being computed right now waits to copy it. */
+  /** The next job of the owner with the fewest slots. A job whose prefix is being computed waits, to copy it. */
   next(running: readonly Job[]): Waiting | undefined {
     let best: { waiting: Waiting; slots: number } | undefined;
     for (const [owner, line] of this.#lines) {

@@ -5,6 +5,7 @@
 import { tensorValue } from "../../../../weights/convert/graph-builder.ts";
 import { ELEMENT } from "../../../../weights/onnx-proto.ts";
 import { memoryAt, Ort, type Pointer } from "../../c-api.ts";
+import { CustomOperator } from "../../custom-operator.ts";
 import { bytesPerElement, type Session } from "../../session.ts";
 import type { Feed } from "../../step-buffers.ts";
 import type { Slice } from "../../stepper.ts";
@@ -15,7 +16,6 @@ import type { Attend, AttentionLayer } from "../pack-graph.ts";
 import type { PoolShape } from "../pool-shape.ts";
 import { type CallParts, HostCall, type LayerTensors } from "./host-call.ts";
 import { createKernels } from "./host-kernels.ts";
-import { HostOperator } from "./host-operator.ts";
 import { piecesOf } from "./host-pieces.ts";
 import { HostSlot } from "./host-slot.ts";
 
@@ -32,7 +32,7 @@ export const attendOnHost: Attend = (editor, { packed, cosines, sines, sinks }, 
 const shapeOf = ({ cache, ...shape }: AttentionLayer): string => JSON.stringify(shape);
 
 export class HostAttention implements PackedAttention {
-  readonly operator: HostOperator;
+  readonly operator: CustomOperator;
   readonly #ort: Ort = new Ort();
   readonly #layers: readonly AttentionLayer[];
   readonly #shape: PoolShape;
@@ -40,7 +40,7 @@ export class HostAttention implements PackedAttention {
   readonly #scratch: Map<string, ArrayBuffer> = new Map();
   /** The layers of a step mostly get the same few addresses, and a view of native memory is costly to make. */
   readonly #views: Map<Pointer, Uint32Array> = new Map();
-  /** This step's, by the shape of layer. */
+  /** The current step's calls, by layer shape. */
   readonly #calls: Map<string, HostCall[]> = new Map();
   #slots: readonly HostSlot[] = [];
   #parts: CallParts | undefined;
@@ -49,11 +49,20 @@ export class HostAttention implements PackedAttention {
   constructor(layers: readonly AttentionLayer[], element: number, shape: PoolShape) {
     this.#layers = layers;
     this.#shape = shape;
-    const prepare = (info: Pointer): ((context: Pointer) => void) => this.#prepare(info);
-    this.operator = new HostOperator({ domain: DOMAIN, name: NAME, element, inputs: 4, prepare });
+    const computes: ((context: Pointer) => void)[] = [];
+    this.operator = new CustomOperator({
+      domain: DOMAIN,
+      name: NAME,
+      inputs: 4,
+      inputElement: element,
+      outputElement: element,
+      // A kernel's id is its position in `computes`, counted from 1.
+      createKernel: (info) => computes.push(this.#prepare(info)),
+      compute: (kernel, context) => computes[kernel - 1]?.(context),
+    });
   }
 
-  /** Once the session has loaded, with `operator` in it. */
+  /** Call once the session has loaded with `operator` registered. */
   allocate(session: Session): void {
     const { slots, contextTokens } = this.#shape;
     for (const kernel of this.#kernels.splice(0)) session.own("Op", kernel);
@@ -87,7 +96,7 @@ export class HostAttention implements PackedAttention {
     this.#slotAt(slot).keepWindowed(blocks);
   }
 
-  /** After the session has closed. */
+  /** Call only after the session has closed. */
   close(): void {
     this.#endCalls();
     for (const kernel of this.#kernels.splice(0)) this.#ort.release("Op", kernel);
@@ -150,7 +159,7 @@ export class HostAttention implements PackedAttention {
     }
   }
 
-  /** 0 for one that the node lacks. */
+  /** Returns 0 for an input that the node lacks. */
   #inputOf(context: Pointer, position: number): Pointer {
     return this.#ort.create("KernelContext_GetInput", context, position) ?? 0n;
   }

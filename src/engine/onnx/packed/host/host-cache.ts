@@ -23,7 +23,7 @@ interface Stored {
   readonly tensor: CacheTensor;
   /** It only reserves addresses for the longest sequence. Pages come and go at once, with no garbage collection. */
   readonly buffer: ArrayBuffer;
-  /** Of one position of one head. */
+  /** The size of one position of one head. */
   readonly rowBytes: number;
   wrapped?: CacheMemory;
   address?: Pointer;
@@ -59,14 +59,14 @@ export class HostCache {
     return stored.wrapped;
   }
 
-  /** The same for as long as the cache lives. It must not be empty the first time. */
+  /** The address never changes. The cache must not be empty at the first call. */
   address(tensor: CacheTensor): Pointer {
     const stored = this.#stored.get(tensor) as Stored;
     stored.address ??= addressOf(new Uint8Array(stored.buffer, 0, 1));
     return stored.address;
   }
 
-  /** What the first `tokens` positions held stays. */
+  /** Keeps the contents of the first `tokens` positions. */
   resize(tokens: number): void {
     const [before, after] = [this.capacityTokens, capacityFor(tokens)];
     if (after === before) return;
@@ -76,7 +76,7 @@ export class HostCache {
       stored.wrapped = undefined;
       buffer.resize(tensor.heads * Math.max(before, after) * rowBytes);
       const bytes = new Uint8Array(buffer);
-      // In an order in which no head lands on one that is still to move.
+      // The order ensures that no head overwrites one that has not moved yet.
       for (let moved = 1; moved < tensor.heads; moved += 1) {
         const head = after > before ? tensor.heads - moved : moved;
         const start = head * before * rowBytes;

@@ -9,7 +9,7 @@ import type { HostCache } from "./host-cache.ts";
 import { INPUTS, OUTPUTS } from "./host-kernels.ts";
 import type { Piece } from "./host-pieces.ts";
 
-/** Beyond this many rows a head's cache is well used without folding, and the rows that folding appends begin to cost. */
+/** With more tokens than this, the cache is read efficiently anyway, and folding's extra rows cost time. */
 const MAX_FOLDED_TOKENS: number = 24;
 
 /** What differs between the layers that share a call. */
@@ -37,7 +37,7 @@ export class HostCall {
   readonly #cache: HostCache;
   readonly #layer: AttentionLayer;
   readonly #view: View;
-  /** The cached positions that a window has left behind. The cache is presented as beginning after them. */
+  /** Cached positions that are behind the sliding window. The operator gets a cache that starts after them. */
   readonly #skippedTokens: number;
   /** Each layer has sinks of its own. Without them one bias serves all layers, if there is memory to keep it. */
   readonly #keepsBias: boolean;
@@ -110,7 +110,7 @@ export class HostCall {
     for (const [value] of this.#owned.splice(0)) this.#parts.ort.release("Value", value);
   }
 
-  /** The same shape from a later address. Its last head overhangs the memory, where no position is ever reached. */
+  /** The cache tensor, offset by the skipped tokens. Its last head overruns the buffer, but that part is never used. */
   #inView(tensor: CacheTensor): Pointer {
     const { value, bytes } = this.#cache.memory(tensor);
     if (this.#skippedTokens === 0) return value;

@@ -7,7 +7,7 @@ import type { AttentionLayer } from "../pack-graph.ts";
 export const INPUTS: number = Object.keys(ATTENTION).length;
 export const OUTPUTS: number = 3;
 
-/** `OrtOpAttrType`, which numbers them otherwise than the file format. */
+/** `OrtOpAttrType`, whose numbers differ from those in ONNX files. */
 const OP_ATTRIBUTE = { int: 1, float: 3 } as const;
 
 /** onnxruntime's own attention for one layer, outside the graph. Both need releasing. */
@@ -42,7 +42,7 @@ export function createKernels(ort: Ort, info: Pointer, layer: AttentionLayer): {
       for (const attribute of all) ort.release("OpAttr", attribute);
     }
   };
-  // Folded, the window and the sinks are in the bias. A smooth softmax is one with a sink of 0.
+  // With folding, the bias applies the window and the sinks. A smooth softmax is one with a sink of 0.
   const unwindowed = attributes.filter(({ name }) => name !== "local_window_size");
   return {
     plain: create(heads, attributes),

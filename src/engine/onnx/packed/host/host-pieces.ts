@@ -2,10 +2,10 @@ import type { Slice } from "../../stepper.ts";
 import type { AttentionLayer } from "../pack-graph.ts";
 import type { LayerCache } from "./host-slot.ts";
 
-/** onnxruntime holds a float32 for each head, token and cached position: 4.3 GB for a chunk at gpt-oss's whole context. */
+/** onnxruntime keeps a float32 score per head, token and cached position: 4.3 GB a chunk at gpt-oss's full context. */
 export const MAX_SCORE_BYTES: number = 2 ** 28;
 
-/** As much of a slice as one call takes. */
+/** The part of a slice that one attention call computes. */
 export interface Piece extends LayerCache {
   readonly tokens: number;
   readonly pastTokens: number;

@@ -8,11 +8,11 @@ import { HostCache } from "./host-cache.ts";
 /** Where a layer finds a slot's keys and values. */
 export interface LayerCache {
   readonly cache: HostCache;
-  /** How many positions before its window the cache no longer has. The window lies that much earlier in it. */
+  /** How many positions before the window were freed. The window's offset in the cache is smaller by that much. */
   readonly droppedTokens: number;
 }
 
-/** A slot's cache on the CPU. Layers with a window have the blocks that they keep side by side, with no gaps. */
+/** A slot's cache on the CPU. Sliding-window layers store their remaining blocks contiguously. */
 export class HostSlot {
   readonly #full: HostCache;
   readonly #windowed: HostCache;
