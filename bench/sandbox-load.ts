@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 import { packagePath } from "../src/package-path.ts";
-import { descendantsOf, sum } from "../tools/sandbox/process-tree.ts";
+import { descendants, sum } from "../tools/sandbox/process-tree.ts";
 
 const RUNS_AT_ONCE = 30;
 const SPACED_RUNS = 20;
@@ -57,7 +57,7 @@ function readResidentBytes(pid) {
 async function measureBurst({ child, url }) {
   let peakBytes = 0;
   const sampling = setInterval(() => {
-    peakBytes = Math.max(peakBytes, sum([child.pid, ...descendantsOf(child.pid)].map(readResidentBytes)));
+    peakBytes = Math.max(peakBytes, sum([child.pid, ...descendants(child.pid)].map(readResidentBytes)));
   }, SAMPLE_MS);
   const started = performance.now();
   await Promise.all(Array.from({ length: RUNS_AT_ONCE }, () => timeCall(url)));

@@ -5,7 +5,7 @@ import { onDevice } from "../../src/engine/onnx/devices/choose.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { BENCH_STEPS, measure } from "../../src/engine/onnx/measure.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
-import { describePlacement, placementOf } from "../../src/engine/onnx/placement.ts";
+import { describePlacement, toPlacement } from "../../src/engine/onnx/placement.ts";
 import { openBareLoop } from "../bare-loop.ts";
 import { judge, promptOf, roomFor, rowsOf } from "./compare.ts";
 import { readFlags } from "./flags.ts";
@@ -69,7 +69,7 @@ async function measureSpeed(model, gpu) {
   const engine = await OnnxEngine.start(options);
   try {
     console.log(
-      `\n${flags.shapeName}'s shape, ${shape.layers} layers.\n${describePlacement(placementOf(gpu, "It was asked for.", engine.facts))}`,
+      `\n${flags.shapeName}'s shape, ${shape.layers} layers.\n${describePlacement(toPlacement(gpu, "It was asked for.", engine.facts))}`,
     );
     const table = [];
     for (const [at, tokens] of contexts.entries()) {

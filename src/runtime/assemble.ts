@@ -1,7 +1,7 @@
 import { type Logger, pino } from "pino";
 import { Containers } from "../agent/containers.ts";
 import type { Services } from "../api/run/scope.ts";
-import { describePlacement, placementOf } from "../engine/onnx/placement.ts";
+import { describePlacement, toPlacement } from "../engine/onnx/placement.ts";
 import { loadModel } from "../model/load-model.ts";
 import { closeModel } from "../model/round-source.ts";
 import type { LoadedSettings } from "../settings/load.ts";
@@ -46,7 +46,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     withExport(settings, hooks, async (files, device, reason) => {
       await prepare(files.name);
       const loaded = await loadModel(files, engineOptions(settings, device));
-      return { model: loaded, placement: placementOf(device, reason, loaded.engine.facts) };
+      return { model: loaded, placement: toPlacement(device, reason, loaded.engine.facts) };
     });
   async function connect(): Promise<PlacedModel> {
     const placed = await connectModel(settings, log, await loadSecret(database, "cache"));

@@ -8,7 +8,7 @@ export const DEVICE_KINDS = ["cuda", "webgpu", "cpu"] as const;
 export type DeviceKind = (typeof DEVICE_KINDS)[number];
 
 /** Publishers name an export after its device and precision. Each criterion outweighs all the later ones. */
-function merits(path: string, device: DeviceKind): boolean[] {
+function rankCriteria(path: string, device: DeviceKind): boolean[] {
   const named = path.toLowerCase().match(HARDWARE) ?? ([] as string[]);
   return [
     named.includes(device),
@@ -23,7 +23,7 @@ function merits(path: string, device: DeviceKind): boolean[] {
 
 /** The graph to run, among the relative paths of a repository or folder. */
 export function chooseGraph(paths: readonly string[], device: DeviceKind): string | undefined {
-  const score = (path: string): number => merits(path, device).reduce((sum, merit) => sum * 2 + Number(merit), 0);
+  const score = (path: string): number => rankCriteria(path, device).reduce((sum, merit) => sum * 2 + Number(merit), 0);
   return paths
     .filter((path) => path.endsWith(".onnx"))
     .sort()
@@ -39,5 +39,5 @@ export function metadataOf(graph: string, paths: readonly string[]): string[] {
 }
 
 /** A graph and the weight files named after it: `model.onnx.data`, `model.onnx_data_1`, `model.data`. */
-export const partsOf = (graph: string, paths: readonly string[]): string[] =>
+export const findGraphFiles = (graph: string, paths: readonly string[]): string[] =>
   paths.filter((path) => path.startsWith(graph) || path === graph.replace(/onnx$/, "data"));

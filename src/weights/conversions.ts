@@ -16,16 +16,16 @@ import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts
 import type { ModelSize } from "./model-size.ts";
 
 export const conversionName = (precision: RecipeName): string => `converted-${precision}`;
-const graphOf = (precision: RecipeName): string => `${conversionName(precision)}/${GRAPH_FILE}`;
+const onnxPath = (precision: RecipeName): string => `${conversionName(precision)}/${GRAPH_FILE}`;
 
-export interface Choice {
+export interface GraphChoice {
   readonly graph: string;
   /** Undefined for a published export. */
   readonly precision: RecipeName | undefined;
 }
 
 /** A repository or a folder. */
-export interface ModelPlace {
+export interface ModelLocation {
   /** Its name in error messages. */
   readonly what: string;
   readonly paths: readonly string[];
@@ -57,8 +57,8 @@ const isWritable = (folder: string): Promise<boolean> =>
   );
 
 /** mxfp4 where it can run, or else the smallest conversion that is there already, or else int4. */
-async function defaultPrecision({ paths, source, home }: ModelPlace, preferences: Preferences): Promise<Precision> {
-  const isOnDisk = (it: Precision): boolean => existsSync(join(home, graphOf(recipeNameFor(it, preferences.device))));
+async function defaultPrecision({ paths, source, home }: ModelLocation, preferences: Preferences): Promise<Precision> {
+  const isOnDisk = (it: Precision): boolean => existsSync(join(home, onnxPath(recipeNameFor(it, preferences.device))));
   const earlier = PRECISIONS.filter((it) => it !== "mxfp4").find(isOnDisk);
   if (!preferences.hasKernels || !(await hasMxfp4Experts(source))) return earlier ?? "int4";
   if (earlier === undefined) return "mxfp4";
@@ -68,14 +68,14 @@ async function defaultPrecision({ paths, source, home }: ModelPlace, preferences
 }
 
 /** Chooses the graph to run: the model's own export if it has one, unless a precision is asked for. */
-export async function choose(place: ModelPlace, preferences: Preferences): Promise<Choice> {
+export async function chooseVariant(place: ModelLocation, preferences: Preferences): Promise<GraphChoice> {
   const { what, paths } = place;
   const { device, precision: asked } = preferences;
   const graph = chooseGraph(paths, device);
   if (graph !== undefined && asked === undefined) return { graph, precision: undefined };
   if (holdsCheckpoint(paths)) {
     const precision = recipeNameFor(asked ?? (await defaultPrecision(place, preferences)), device);
-    return { graph: graphOf(precision), precision };
+    return { graph: onnxPath(precision), precision };
   }
   const checkpoint = "checkpoint (config.json and model.safetensors)";
   if (graph === undefined)
@@ -100,4 +100,4 @@ export async function checkConvertible(source: string, precision: RecipeName): P
 
 /** Conversions by the first release have no tokenizer or configuration of their own, and use those in `home`. */
 export const readConversion = async (home: string, precision: RecipeName): Promise<ModelFiles> =>
-  readModelFiles(home, graphOf(precision), await glob(["*", `${conversionName(precision)}/*`], { cwd: home }));
+  readModelFiles(home, onnxPath(precision), await glob(["*", `${conversionName(precision)}/*`], { cwd: home }));

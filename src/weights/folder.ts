@@ -5,7 +5,7 @@ import { readFile, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { glob } from "tinyglobby";
 import { metadataOf } from "./choose-export.ts";
-import { checkConvertible, choose, conversionName, readConversion } from "./conversions.ts";
+import { checkConvertible, chooseVariant, conversionName, readConversion } from "./conversions.ts";
 import { checkpointFiles } from "./convert/checkpoint.ts";
 import { GRAPH_FILE } from "./convert/graph-writer.ts";
 import { whileLocked } from "./lock.ts";
@@ -20,14 +20,17 @@ export async function openFolder(folder: string, context: PullContext): Promise<
   const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
   const hash = createHash("sha256").update(folder).digest("hex").slice(0, 8);
   const home = join(context.modelsDir, "local", `${basename(folder)}-${hash}`);
-  const { graph, precision } = await choose({ what: `the folder ${folder}`, paths, source: folder, home }, context);
+  const { graph, precision } = await chooseVariant(
+    { what: `the folder ${folder}`, paths, source: folder, home },
+    context,
+  );
   if (precision === undefined) {
     const read = (): Promise<ModelFiles> => readModelFiles(folder, graph, paths);
     return { find: read, pull: read };
   }
 
   const stampPath = join(home, conversionName(precision), STAMP);
-  const stamp = await stampOf(folder, [...metadataOf(GRAPH_FILE, paths), ...checkpointFiles(paths)].sort());
+  const stamp = await computeStamp(folder, [...metadataOf(GRAPH_FILE, paths), ...checkpointFiles(paths)].sort());
   const isCurrent = async (): Promise<boolean> =>
     existsSync(join(home, graph)) && (await readFile(stampPath, "utf8").catch(() => "")) === stamp;
   return {
@@ -46,7 +49,7 @@ export async function openFolder(folder: string, context: PullContext): Promise<
   };
 }
 
-async function stampOf(folder: string, paths: readonly string[]): Promise<string> {
+async function computeStamp(folder: string, paths: readonly string[]): Promise<string> {
   const entries = paths.map(async (path) => {
     const { size, mtimeMs } = await stat(join(folder, path));
     return { path, size, mtimeMs };

@@ -23,14 +23,14 @@ const ALIAS = z.union([
   z.strictObject({ repository, convert: z.enum(PRECISIONS).optional(), export: EXPORT.optional(), sampling }),
 ]);
 
-export type Source = z.infer<typeof ALIAS> & { readonly name: string };
+export type ModelSource = z.infer<typeof ALIAS> & { readonly name: string };
 
 export interface LocatedModel extends ModelFiles {
   /** What API clients call it. */
   readonly name: string;
 }
 
-export async function sourceOf(name: string): Promise<Source> {
+export async function resolveSource(name: string): Promise<ModelSource> {
   const aliases = z.record(z.string(), ALIAS).parse(parse(await readText(packagePath("config/models.yaml"))));
   const alias = Object.hasOwn(aliases, name) ? aliases[name] : undefined;
   if (alias !== undefined) return { ...alias, name };
@@ -50,7 +50,7 @@ const openRepository = (model: HubModel, context: PullContext): Pullable => ({
   pull: () => pull(model, context),
 });
 
-async function open(source: Source, context: PullContext): Promise<Pullable> {
+async function open(source: ModelSource, context: PullContext): Promise<Pullable> {
   if ("folder" in source) return openFolder(source.folder, context);
   const main = openRepository(source, context);
   // Only a checkpoint can be given a precision.
@@ -61,7 +61,7 @@ async function open(source: Source, context: PullContext): Promise<Pullable> {
   return { find: async () => (await main.find()) ?? published.find(), pull: main.pull };
 }
 
-const named = (files: ModelFiles, source: Source): LocatedModel => ({
+const withSourceSettings = (files: ModelFiles, source: ModelSource): LocatedModel => ({
   ...files,
   name: source.name,
   sampling: { ...files.sampling, ...source.sampling },
@@ -69,14 +69,14 @@ const named = (files: ModelFiles, source: Source): LocatedModel => ({
 
 /** Finds a model by alias, folder or repository, and pulls it if need be. */
 export async function locateModel(name: string, context: PullContext): Promise<LocatedModel> {
-  const source = await sourceOf(name);
+  const source = await resolveSource(name);
   const model = await open(source, context);
-  return named((context.verify ? undefined : await model.find()) ?? (await model.pull()), source);
+  return withSourceSettings((context.verify ? undefined : await model.find()) ?? (await model.pull()), source);
 }
 
 /** Like `locateModel`, but never asks the hub, and converts nothing. */
 export async function locateOnDisk(name: string, context: PullContext): Promise<LocatedModel | undefined> {
-  const source = await sourceOf(name);
+  const source = await resolveSource(name);
   const files = await (await open(source, context)).find();
-  return files && named(files, source);
+  return files && withSourceSettings(files, source);
 }

@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { chooseGraph, metadataOf, partsOf } from "./choose-export.ts";
+import { chooseGraph, findGraphFiles, metadataOf } from "./choose-export.ts";
 import {
-  type Choice,
   checkConvertible,
-  choose,
+  chooseVariant,
   conversionName,
+  type GraphChoice,
   type Preferences,
   readConversion,
 } from "./conversions.ts";
@@ -47,7 +47,7 @@ export interface HubModel {
   readonly convert?: Precision;
 }
 
-interface Plan extends Choice {
+interface Plan extends GraphChoice {
   readonly folder: string;
   readonly listing: readonly HubFile[];
   readonly metadata: readonly HubFile[];
@@ -62,9 +62,9 @@ async function planFor(
   const folder = join(context.modelsDir, repository);
   const paths = listing.map((file) => file.path);
   const place = { what: `the repository ${repository}`, paths, source: folder, home: folder };
-  const choice = await choose(place, { ...context, precision: context.precision ?? convert });
+  const choice = await chooseVariant(place, { ...context, precision: context.precision ?? convert });
   const among = (wanted: readonly string[]): HubFile[] => listing.filter((file) => wanted.includes(file.path));
-  const weights = among(choice.precision === undefined ? partsOf(choice.graph, paths) : checkpointFiles(paths));
+  const weights = among(choice.precision === undefined ? findGraphFiles(choice.graph, paths) : checkpointFiles(paths));
   return { ...choice, folder, listing, metadata: among(metadataOf(choice.graph, paths)), weights };
 }
 
@@ -80,7 +80,7 @@ async function areOnDisk(folder: string, files: readonly HubFile[]): Promise<boo
   return true;
 }
 
-const filesOf = ({ folder, graph, precision, metadata }: Plan): Promise<ModelFiles> =>
+const readPlannedFiles = ({ folder, graph, precision, metadata }: Plan): Promise<ModelFiles> =>
   precision === undefined
     ? readModelFiles(
         folder,
@@ -95,7 +95,7 @@ export async function findPulled(model: HubModel, context: PullContext): Promise
   if (plan === undefined || (await sizeOnDisk(join(plan.folder, plan.graph))) === undefined) return undefined;
   const readsWeights = plan.precision === undefined || RECIPES[plan.precision].readsInPlace;
   const needed = [...plan.metadata, ...(readsWeights ? plan.weights : [])];
-  return (await areOnDisk(plan.folder, needed)) ? filesOf(plan) : undefined;
+  return (await areOnDisk(plan.folder, needed)) ? readPlannedFiles(plan) : undefined;
 }
 
 async function planPull(model: HubModel, context: PullContext): Promise<Plan> {
@@ -115,11 +115,11 @@ export async function pull(model: HubModel, context: PullContext): Promise<Model
   return whileLocked(plan.folder, model.repository, context, async (locked) => {
     // The process that this one waited for may have done the work.
     const pulled = context.verify ? undefined : await findPulled(model, context);
-    return pulled ?? carryOut(model, plan, locked);
+    return pulled ?? executePlan(model, plan, locked);
   });
 }
 
-async function carryOut(model: HubModel, firstPlan: Plan, context: PullContext): Promise<ModelFiles> {
+async function executePlan(model: HubModel, firstPlan: Plan, context: PullContext): Promise<ModelFiles> {
   const { repository } = model;
   const { folder, listing, metadata, weights } = firstPlan;
   if (firstPlan.precision !== undefined)
@@ -137,7 +137,7 @@ async function carryOut(model: HubModel, firstPlan: Plan, context: PullContext):
   }
   await writeFile(join(folder, LISTING), JSON.stringify(plan.listing));
   if (precision !== undefined) await convertWithProgress(folder, folder, precision, context);
-  return filesOf(plan);
+  return readPlannedFiles(plan);
 }
 
 /** An export can take far more memory than its files' size. Its graph tells how much, so that is fetched first. */
@@ -152,7 +152,7 @@ async function checkExportSize(repository: string, plan: Plan, context: PullCont
   const isUpdate = weights.some(({ path }) => path !== graph && existsSync(join(folder, path)));
   if (isUpdate || totalSize(files) > MAX_PREVIEW_BYTES) return;
   await fetchMissing({ repository, folder, files }, { ...context, onProgress: undefined });
-  const { graphPath, stated } = await filesOf(plan);
+  const { graphPath, stated } = await readPlannedFiles(plan);
   context.checkSize({ bytes, stated, graph: await readGraphAlone(graphPath) });
 }
 

@@ -45,7 +45,7 @@ async function checkUnchanged(graphPath: string, tensor: OnnxTensor): Promise<vo
     throw damagedModel(file, `has changed since it was converted: its ${tensor.name} is another`);
 }
 
-const countOf = (text: string | number): number => (Number(text) >= 0 ? Number(text) : Number.NaN);
+const parseByteCount = (text: string | number): number => (Number(text) >= 0 ? Number(text) : Number.NaN);
 
 export const externalFields = (tensor: OnnxTensor): Record<string, string | undefined> =>
   Object.fromEntries(tensor.external.map(({ key, value }) => [key, value]));
@@ -72,7 +72,7 @@ function weightFileSizes(graph: OnnxGraph): Map<string, number> {
   for (const tensor of graph.initializers) {
     const { location, offset = 0, length = 0 } = externalFields(tensor);
     if (location !== undefined)
-      sizes.set(location, Math.max(sizes.get(location) ?? 0, countOf(offset) + countOf(length)));
+      sizes.set(location, Math.max(sizes.get(location) ?? 0, parseByteCount(offset) + parseByteCount(length)));
   }
   return sizes;
 }

@@ -7,7 +7,7 @@ import { metadataOf } from "./choose-export.ts";
 import { unsupportedModel } from "./errors.ts";
 import { fetchMissing } from "./fetch-files.ts";
 import { listHubOrCache } from "./hub-cache.ts";
-import { locateOnDisk, type Source, sourceOf } from "./locate.ts";
+import { locateOnDisk, type ModelSource, resolveSource } from "./locate.ts";
 import { type ModelFiles, readModelFiles } from "./model-files.ts";
 import type { PullContext } from "./pull.ts";
 
@@ -27,28 +27,29 @@ const GPT_OSS: Omit<ModelVocabulary, "name"> = {
 const isGptOss = (repository: string): boolean => /\/gpt-oss-/i.test(repository);
 
 /** No repository's owner begins with a dot, so this is no model's folder. */
-const folderOf = (repository: string, { modelsDir }: PullContext): string => join(modelsDir, ".tokenizers", repository);
+const tokenizerFolder = (repository: string, { modelsDir }: PullContext): string =>
+  join(modelsDir, ".tokenizers", repository);
 
 /** A made-up graph path beside the topmost tokenizer, since configuration files are looked up from a graph's path. */
-function anchorOf(paths: readonly string[], place: string): string {
+function placeholderGraphPath(paths: readonly string[], place: string): string {
   const [path] = paths.filter((it) => posix.basename(it) === "tokenizer.json").sort((a, b) => a.length - b.length);
   if (path !== undefined) return posix.join(posix.dirname(path), "model.onnx");
   const remedy = "Give --model the model's original repository, or a folder with its tokenizer.json and configuration.";
   throw unsupportedModel(`${place} holds no tokenizer.json`, remedy);
 }
 
-async function readFolder(folder: string, { name, sampling }: Source): Promise<ModelVocabulary> {
+async function readFolder(folder: string, { name, sampling }: ModelSource): Promise<ModelVocabulary> {
   const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
-  const files = await readModelFiles(folder, anchorOf(paths, `the folder ${folder}`), paths);
+  const files = await readModelFiles(folder, placeholderGraphPath(paths, `the folder ${folder}`), paths);
   return { ...files, name, sampling: { ...files.sampling, ...sampling } };
 }
 
 /** Undefined if it has to be fetched. */
 export async function vocabularyOnDisk(name: string, context: PullContext): Promise<ModelVocabulary | undefined> {
-  const source = await sourceOf(name);
+  const source = await resolveSource(name);
   if ("folder" in source) return readFolder(source.folder, source);
   if (isGptOss(source.repository)) return { ...GPT_OSS, name };
-  const folder = folderOf(source.repository, context);
+  const folder = tokenizerFolder(source.repository, context);
   return existsSync(folder) ? readFolder(folder, source) : locateOnDisk(name, context);
 }
 
@@ -57,17 +58,17 @@ export async function locateVocabulary(
   name: string,
   context: PullContext & { readonly verify?: boolean },
 ): Promise<ModelVocabulary> {
-  const source = await sourceOf(name);
+  const source = await resolveSource(name);
   if ("folder" in source) return readFolder(source.folder, source);
   const found = context.verify && !isGptOss(source.repository) ? undefined : await vocabularyOnDisk(name, context);
   if (found !== undefined) return found;
 
   const { repository } = source;
-  const folder = folderOf(repository, context);
+  const folder = tokenizerFolder(repository, context);
   const areEnough = (cached: readonly string[]): boolean => !existsSync(folder) && cached.includes("tokenizer.json");
   const listing = await listHubOrCache(context.hub, repository, areEnough);
   const paths = listing.map(({ path }) => path);
-  const wanted = metadataOf(anchorOf(paths, `the repository ${repository}`), paths);
+  const wanted = metadataOf(placeholderGraphPath(paths, `the repository ${repository}`), paths);
   await mkdir(dirname(folder), { recursive: true });
   // The folder appears whole or not at all, so servers that start together need no lock.
   const draft = await mkdtemp(`${folder}.part-`);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { adjusted } from "../../src/engine/onnx/sampling/adjust.ts";
+import { adjust } from "../../src/engine/onnx/sampling/adjust.ts";
 
 const PLAIN = { temperature: 1, topP: 1, topK: 0 };
 /** Token 0 has been generated three times, and token 2 once. */
@@ -31,18 +31,18 @@ test.each([
 ])("%s, in a copy of the row", (_, sampling, allowed, expected) => {
   for (const rowOf of Object.values(ROWS)) {
     const row = rowOf();
-    expect([...adjusted(row, { ...PLAIN, ...sampling }, GENERATED, allowed)]).toEqual(expected);
+    expect([...adjust(row, { ...PLAIN, ...sampling }, GENERATED, allowed)]).toEqual(expected);
     expect(row).toEqual(rowOf());
   }
 });
 
 test("a row that needs no change is not copied", () => {
   const row = ROWS.float16();
-  expect(adjusted(row, { ...PLAIN, logitBias: new Map(), presencePenalty: 0 }, GENERATED, undefined)).toBe(row);
+  expect(adjust(row, { ...PLAIN, logitBias: new Map(), presencePenalty: 0 }, GENERATED, undefined)).toBe(row);
 });
 
 test("a mask is read across its words, and the padding of a row beyond it is ruled out", () => {
-  const row = adjusted(new Float32Array(140), PLAIN, new Map(), Uint32Array.of(0x80000001, 0, 0xffffffff, 0b10));
+  const row = adjust(new Float32Array(140), PLAIN, new Map(), Uint32Array.of(0x80000001, 0, 0xffffffff, 0b10));
   const thirdWord = Array.from({ length: 32 }, (_, bit) => 64 + bit);
   expect([...row.keys()].filter((id) => row[id] !== -Infinity)).toEqual([0, 31, ...thirdWord, 97]);
 });

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { piecesOf } from "../../src/engine/onnx/packed/host/host-pieces.ts";
+import { splitSlice } from "../../src/engine/onnx/packed/host/host-pieces.ts";
 import { relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
@@ -9,7 +9,10 @@ import { decoderOf, prefill } from "../support/models/decoder.ts";
 // With this many heads, the smallest cache is cut up as gpt-oss's is at its whole context: 64 x 131,072 = 32,768 x 256.
 vi.mock("../../src/engine/onnx/packed/host/host-pieces.ts", async (importOriginal) => {
   const original = await importOriginal();
-  return { ...original, piecesOf: vi.fn((slice, _, stored) => original.piecesOf(slice, { heads: 32_768 }, stored)) };
+  return {
+    ...original,
+    splitSlice: vi.fn((slice, _, stored) => original.splitSlice(slice, { heads: 32_768 }, stored)),
+  };
 });
 
 test.each(["gpt-oss", "llama"])(
@@ -24,7 +27,7 @@ test.each(["gpt-oss", "llama"])(
       { slot: 0, ids: ids.slice(9, 20), pastTokens: 0, rows: 1 },
       { slot: 1, ids, pastTokens: 0, rows: ids.length },
     ]);
-    expect(piecesOf.mock.results.at(-1).value.map(({ tokens }) => tokens)).toEqual([8, 8, 8, 8, 8, 4]);
+    expect(splitSlice.mock.results.at(-1).value.map(({ tokens }) => tokens)).toEqual([8, 8, 8, 8, 8, 4]);
     const gaps = rows.map((row, at) => relativeGap(prefill(plain, 0, ids.slice(0, at + 1)), row));
     expect(Math.max(...gaps)).toBeLessThan(1e-5);
   },

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { adjusted } from "../../src/engine/onnx/sampling/adjust.ts";
+import { adjust } from "../../src/engine/onnx/sampling/adjust.ts";
 import { Sampler, seededRandom } from "../../src/engine/onnx/sampling/sampler.ts";
 import { widenHalves } from "../../src/weights/float16.ts";
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
@@ -48,7 +48,7 @@ test.each([
 ])("with %j, only allowed tokens are drawn, however unlikely the model finds them", (sampling) => {
   // Every logit is 16, but for -16 at the two allowed ids, 33 and 190.
   const row = new Uint16Array(200).fill(0x4c00).with(33, 0xcc00).with(190, 0xcc00);
-  const masked = adjusted(row, sampling, new Map(), Uint32Array.of(0, 1 << 1, 0, 0, 0, 1 << 30));
+  const masked = adjust(row, sampling, new Map(), Uint32Array.of(0, 1 << 1, 0, 0, 0, 1 << 30));
   const [sampler, random] = [samplerFor(200, ELEMENT.float16), seededRandom(1)];
   const drawn = new Set(Array.from({ length: 100 }, () => sampler.pick(masked, sampling, random)));
   expect(drawn).toEqual(new Set(sampling.temperature === 0 ? [33] : [33, 190]));

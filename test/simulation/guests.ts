@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { Readable, Writable } from "node:stream";
 import { Pool } from "../../tools/sandbox/pool.ts";
-import { lineOf } from "../../tools/sandbox/protocol.ts";
+import { toJsonLine } from "../../tools/sandbox/protocol.ts";
 import { SandboxSession } from "../../tools/sandbox/session.ts";
 
 const LIMITS = { timeoutSeconds: 2, memoryMb: 64, outputCharacters: 4000 };
@@ -19,7 +19,7 @@ function startGuest({ clock, chance, count, injects }, faultRate, { living, runn
   };
   const result = (output, failed) => {
     out(() => running.delete(child));
-    write(lineOf({ type: "result", output, failed }));
+    write(toJsonLine({ type: "result", output, failed }));
   };
   const die = () =>
     out(() => {
@@ -43,7 +43,7 @@ function startGuest({ clock, chance, count, injects }, faultRate, { living, runn
 
   living.add(child);
   if (injects("sandbox fails to start", faultRate)) die();
-  else write(lineOf({ type: "ready" }));
+  else write(toJsonLine({ type: "ready" }));
   return {
     child,
     interrupt: () => heedsInterrupt && result("KeyboardInterrupt", true),

@@ -4,7 +4,7 @@ import { PassThrough, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { Pool } from "../../tools/sandbox/pool.ts";
-import { lineOf } from "../../tools/sandbox/protocol.ts";
+import { toJsonLine } from "../../tools/sandbox/protocol.ts";
 import { SandboxSession } from "../../tools/sandbox/session.ts";
 import { closedAfterTest, LIMITS, notebook } from "./support.ts";
 
@@ -16,7 +16,7 @@ function startPool({ isSlow = false, waitSeconds = 600, ...traits } = {}) {
   function start(onMeasured) {
     const child = Object.assign(new EventEmitter(), { stdout: new PassThrough(), stderr: new EventEmitter() });
     Object.assign(child, { killed: false, exitCode: null, signalCode: null });
-    const send = (message) => child.killed || child.stdout.write(lineOf(message));
+    const send = (message) => child.killed || child.stdout.write(toJsonLine(message));
     child.stdin = new Writable({
       write(line, _encoding, done) {
         onMeasured(Number(JSON.parse(line).code) * MB);

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { chooseSandbox } from "../../tools/python/choose.ts";
-import { FirstNeed } from "../../tools/python/packages/first-need.ts";
+import { LazyInstaller } from "../../tools/python/packages/first-need.ts";
 import { Packages } from "../../tools/python/packages/packages.ts";
 import { PINS, selectPins } from "../../tools/python/packages/pinned.ts";
 import { PythonTool } from "../../tools/python/python-tool.ts";
@@ -114,7 +114,7 @@ test("a call waits 10 seconds for an index that is silent, and later ones not at
   const python = { id: "test", version: "3.11.2", markers: {}, siteFolders: [] };
   const packages = new Packages({ packagesDir: temporaryFolder(), pins: [OTTER] }, python);
   const listener = { onInstalled: vi.fn(), onFailure: vi.fn() };
-  const firstNeed = new FirstNeed(packages, listener, NEVER);
+  const firstNeed = new LazyInstaller(packages, listener, NEVER);
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => vi.useRealTimers());
   const waiting = firstNeed.fetch();

@@ -5,7 +5,7 @@ import { JailedGuest } from "../sandbox/jailed-guest.ts";
 import { type MemoryLimits, memoryBudgetBytes } from "../sandbox/memory.ts";
 import type { Secrets } from "../sandbox/mounts.ts";
 import { Pool, type PoolLimits } from "../sandbox/pool.ts";
-import { tryOut } from "../sandbox/sandbox.ts";
+import { runOnce } from "../sandbox/sandbox.ts";
 import { SandboxSession } from "../sandbox/session.ts";
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { javaScriptJail } from "./jail.ts";
@@ -39,7 +39,7 @@ async function prepare(limits: JavaScriptSettings, closing: AbortSignal): Promis
       startBytes: START_BYTES,
       start: (onMeasured) => new JailedGuest(bubblewrap, jail, onMeasured),
     };
-    await tryOut(launcher, "", closing).catch((error: Error) => {
+    await runOnce(launcher, "", closing).catch((error: Error) => {
       throw withRemedy(error, `Let every user read ${process.execPath} and this package's files.`);
     });
     return launcher;
@@ -81,7 +81,7 @@ export class JavaScriptTool implements Tool {
   }
 
   async check(): Promise<string> {
-    await tryOut(await this.#pool.launcher, "6 * 7", this.#pool.closing);
+    await runOnce(await this.#pool.launcher, "6 * 7", this.#pool.closing);
     return `vm2 on Node ${process.versions.node}, in bubblewrap.`;
   }
 

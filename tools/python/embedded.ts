@@ -3,12 +3,12 @@ import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { Guest, Launcher } from "../sandbox/guest.ts";
-import { heldBytesOf } from "../sandbox/process-tree.ts";
-import { lineOf } from "../sandbox/protocol.ts";
+import { readRssBytes } from "../sandbox/process-tree.ts";
+import { toJsonLine } from "../sandbox/protocol.ts";
 import { PYODIDE, spawnGuest } from "./deno.ts";
 import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./guest/options.ts";
 import { Packages, type Python } from "./packages/packages.ts";
-import { type PythonSettings, type SandboxKind, traitsOf } from "./settings.ts";
+import { launcherDefaults, type PythonSettings, type SandboxKind } from "./settings.ts";
 import { loadSnapshot } from "./snapshots.ts";
 
 /** What Deno and pyodide take, besides Python's own heap. */
@@ -61,11 +61,11 @@ function start(
   };
   const heapMb = Math.min(memoryMb + PRELOADED_MB, MAX_HEAP_MB);
   const child = spawnGuest("supervisor.js", options, heapMb).on("error", () => undefined);
-  const send = (message: ToSupervisor): void => void child.stdin.write(lineOf(message));
+  const send = (message: ToSupervisor): void => void child.stdin.write(toJsonLine(message));
   child.stdin.write(snapshot);
   let reportedBytes = START_BYTES;
   // The code can forge a report, so on Linux the kernel is asked too.
-  const measure = (): void => onMeasured(Math.max(reportedBytes, heldBytesOf(child.pid ?? 0)));
+  const measure = (): void => onMeasured(Math.max(reportedBytes, readRssBytes(child.pid ?? 0)));
   const measuring = setInterval(measure, MEASURE_INTERVAL_MS).unref();
   child.on("close", () => clearInterval(measuring));
   return {
@@ -96,7 +96,7 @@ export function findEmbedded(settings: PythonSettings, closing: AbortSignal): Sa
   async function prepare(): Promise<Launcher> {
     await optimize();
     return {
-      ...traitsOf(settings),
+      ...launcherDefaults(settings),
       warm: Math.min(settings.warm, MAX_SPARES),
       startBytes: START_BYTES,
       startsAtOnce: availableParallelism(),

@@ -19,7 +19,7 @@ const TIMEOUT_MS: number = 20_000;
 const REMEDY: string = "Install Python 3.8 or later, or set python.executable to one.";
 
 /** It runs outside the sandbox, with `-I`, so that no module is taken from the working folder. */
-const QUESTION: string = `
+const PROBE_SCRIPT: string = `
 import json, os, platform, site, sys
 if sys.version_info < (3, 8): sys.exit("it is Python %d.%d" % sys.version_info[:2])
 version = "%d.%d.%d" % sys.version_info[:3]
@@ -35,7 +35,7 @@ print(json.dumps({
     "executable": sys.executable, "prefix": sys.prefix, "bases": [sys.base_prefix, sys.base_exec_prefix],
     "packages": site.getsitepackages(), "userBase": site.getuserbase(), "userPackages": site.getusersitepackages(),
 }))`;
-const ANSWER = z.object({
+const PROBE = z.object({
   version: z.string(),
   binary: z.object({ abi: z.string(), machine: z.string(), glibc: z.string() }).nullable(),
   markers: z.record(z.string(), z.string()),
@@ -52,10 +52,10 @@ const PARTS_OF_A_BASE: readonly string[] = ["lib", "lib64", "share/zoneinfo"];
 /** Debian keeps matplotlib's defaults here. */
 const SETTINGS_OF_PACKAGES: readonly string[] = ["/etc/matplotlibrc", "/etc/fonts"];
 
-async function ask(command: string, signal: AbortSignal): Promise<z.infer<typeof ANSWER>> {
+async function probePython(command: string, signal: AbortSignal): Promise<z.infer<typeof PROBE>> {
   try {
-    const { stdout } = await promisify(execFile)(command, ["-I", "-c", QUESTION], { signal, timeout: TIMEOUT_MS });
-    return ANSWER.parse(JSON.parse(stdout.trim().split("\n").at(-1) ?? ""));
+    const { stdout } = await promisify(execFile)(command, ["-I", "-c", PROBE_SCRIPT], { signal, timeout: TIMEOUT_MS });
+    return PROBE.parse(JSON.parse(stdout.trim().split("\n").at(-1) ?? ""));
   } catch (error) {
     const { code, stderr } = error as { code?: unknown; stderr?: string };
     const cause = code === "ENOENT" ? "it was not found" : stderr?.trim().split("\n").at(-1) || "it did not answer";
@@ -63,14 +63,14 @@ async function ask(command: string, signal: AbortSignal): Promise<z.infer<typeof
   }
 }
 
-function describePython({ version, binary, markers, prefix }: z.infer<typeof ANSWER>, siteFolders: string[]): Python {
+function describePython({ version, binary, markers, prefix }: z.infer<typeof PROBE>, siteFolders: string[]): Python {
   // Two of one version may have different packages of their own, which the added ones rely on.
   const id = `${binary?.abi ?? markers.python_version}-${createHash("sha256").update(prefix).digest("hex").slice(0, 8)}`;
   return { id, version, binary: binary ?? undefined, markers, siteFolders };
 }
 
 export async function findInstallation(command: string, signal: AbortSignal): Promise<Installation> {
-  const answer = await ask(command, signal);
+  const answer = await probePython(command, signal);
   const { executable, prefix, bases, packages, userBase, userPackages } = answer;
   const binary = realpathSync(executable);
   const isVenv = !bases.includes(prefix);

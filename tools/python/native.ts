@@ -4,12 +4,12 @@ import { findBubblewrap, type Jail, SYSTEM_PATH, withRemedy } from "../sandbox/b
 import type { Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
 import { FILE_LIMITS } from "../sandbox/protocol.ts";
-import { tryOut } from "../sandbox/sandbox.ts";
+import { runOnce } from "../sandbox/sandbox.ts";
 import { compileBytecode } from "./bytecode.ts";
 import { MOUNT } from "./guest/options.ts";
 import { findInstallation, type Installation } from "./installation.ts";
 import { Packages } from "./packages/packages.ts";
-import { KERNEL_FOLDER, type PythonSettings, type SandboxKind, traitsOf } from "./settings.ts";
+import { KERNEL_FOLDER, launcherDefaults, type PythonSettings, type SandboxKind } from "./settings.ts";
 
 const START: string = 'import sys; sys.path.append("/sandbox"); from _notebook import native; native.main()';
 const START_BYTES: number = 16 * 2 ** 20;
@@ -60,11 +60,11 @@ export async function findNative(settings: PythonSettings, closing: AbortSignal)
   const packages = new Packages(settings, installation.python);
   const jail = jailFor(installation, packages, settings);
   const launcher: Launcher = {
-    ...traitsOf(settings),
+    ...launcherDefaults(settings),
     startBytes: START_BYTES,
     start: (onMeasured) => new JailedGuest(bubblewrap, jail, onMeasured),
   };
-  await tryOut(launcher, "", closing).catch((error: Error) => {
+  await runOnce(launcher, "", closing).catch((error: Error) => {
     const remedy = `Let every user read ${installation.executable} and its library, or set python.executable to another.`;
     throw withRemedy(error, remedy);
   });

@@ -1,13 +1,13 @@
 import type { Launcher } from "../sandbox/guest.ts";
 import { memoryBudgetBytes } from "../sandbox/memory.ts";
 import { Pool } from "../sandbox/pool.ts";
-import { joinLines, tryOut } from "../sandbox/sandbox.ts";
+import { joinLines, runOnce } from "../sandbox/sandbox.ts";
 import { type Cell, SandboxSession } from "../sandbox/session.ts";
 import type { Tool, ToolResult, ToolSession } from "../tool.ts";
 import { runAbortable } from "../until.ts";
-import { type Chosen, chooseSandbox } from "./choose.ts";
+import { type ChosenSandbox, chooseSandbox } from "./choose.ts";
 import { withInputFiles } from "./input-files.ts";
-import { FirstNeed } from "./packages/first-need.ts";
+import { LazyInstaller } from "./packages/first-need.ts";
 import { describeToModel, describeToOperator, lacksPackage } from "./packages/notes.ts";
 import type { PythonSettings } from "./settings.ts";
 
@@ -22,9 +22,9 @@ place = "" if sys.platform == "emscripten" else f" at {sys.executable}"
 print(f"Python {sys.version.split()[0]}{place}", *(f"{word} {', '.join(names)}" for word, names in lists.items() if names), sep="; ")`;
 
 interface Setup {
-  readonly chosen: Chosen;
+  readonly chosen: ChosenSandbox;
   readonly launcher: Launcher;
-  readonly firstNeed: FirstNeed;
+  readonly firstNeed: LazyInstaller;
 }
 
 /** A notebook for each session, in one of two sandboxes. There is no way to run code outside them. */
@@ -47,7 +47,7 @@ export class PythonTool implements Tool {
   async check(): Promise<string> {
     const { chosen, launcher } = await this.#setup;
     const { whyEmbedded, packages } = chosen;
-    const python = await tryOut(launcher, DESCRIBE_ITSELF, this.#pool.closing);
+    const python = await runOnce(launcher, DESCRIBE_ITSELF, this.#pool.closing);
     const remedy = python.includes("; without ")
       ? " Add more with `runtime packages add`, or set python.executable to a Python that has them."
       : "";
@@ -91,7 +91,7 @@ export class PythonTool implements Tool {
         // An embedded spare from before would take seconds to import sympy.
         await this.#pool.replaceSpares();
       });
-    const firstNeed = new FirstNeed(chosen.packages, { onInstalled, onFailure: warn }, closing);
+    const firstNeed = new LazyInstaller(chosen.packages, { onInstalled, onFailure: warn }, closing);
     return { chosen, launcher, firstNeed };
   }
 

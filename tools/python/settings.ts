@@ -28,6 +28,6 @@ export interface SandboxKind {
 export const KERNEL_FOLDER: string = join(PACKAGE_ROOT, "tools/python/guest");
 
 /** What the two sandboxes have in common. */
-export function traitsOf(settings: PythonSettings): Omit<Launcher, "start" | "startBytes"> {
+export function launcherDefaults(settings: PythonSettings): Omit<Launcher, "start" | "startBytes"> {
   return { language: "Python", printer: "print()", limits: settings, diskMb: settings.diskMb, warm: settings.warm };
 }

@@ -29,7 +29,7 @@ export async function makeSnapshot(packages: Packages, closing: AbortSignal): Pr
   closing.addEventListener("abort", kill);
   // The server's start and every call wait for this.
   const timer = setTimeout(kill, TIMEOUT_MS);
-  const [snapshot, complaint, [exitCode]] = await Promise.all([
+  const [snapshot, stderr, [exitCode]] = await Promise.all([
     buffer(child.stdout),
     text(child.stderr),
     once(child, "close"),
@@ -38,7 +38,7 @@ export async function makeSnapshot(packages: Packages, closing: AbortSignal): Pr
   if (exitCode === 0) return snapshot;
   if (child.killed)
     throw new Error(`The Python sandbox did not start within ${TIMEOUT_MS / 1000} seconds. Try under less load.`);
-  throw new Error(`The Python sandbox did not start (${complaint.trim().slice(-500)}). Reinstall the package.`);
+  throw new Error(`The Python sandbox did not start (${stderr.trim().slice(-500)}). Reinstall the package.`);
 }
 
 /** Changes with anything that goes into a snapshot. */

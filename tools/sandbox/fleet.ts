@@ -8,7 +8,7 @@ const RESTING_SHARE: number = 1 / 3;
 const ADMITTED_SHARE: number = 2 / 3;
 
 const countBytes = (sandboxes: Iterable<Sandbox>): number => sum([...sandboxes].map(({ heldBytes }) => heldBytes));
-const keepAlive = (sandboxes: Iterable<Sandbox>): Sandbox[] => [...sandboxes].filter(({ isAlive }) => isAlive);
+const filterAlive = (sandboxes: Iterable<Sandbox>): Sandbox[] => [...sandboxes].filter(({ isAlive }) => isAlive);
 
 /** All of a tool's sandboxes, whether spare, in use or paused ("resting"), and their shared memory budget. */
 export class Fleet {
@@ -28,7 +28,7 @@ export class Fleet {
   }
 
   get spares(): Sandbox[] {
-    return keepAlive(this.#spares);
+    return filterAlive(this.#spares);
   }
 
   /** Gives a spare, or starts a sandbox. Undefined while there is no memory or no core to start one with. */
@@ -69,7 +69,7 @@ export class Fleet {
   }
 
   #listInUse(): Sandbox[] {
-    return keepAlive(this.#all).filter((sandbox) => !this.#spares.has(sandbox) && !this.#resting.has(sandbox));
+    return filterAlive(this.#all).filter((sandbox) => !this.#spares.has(sandbox) && !this.#resting.has(sandbox));
   }
 
   #hasRoom(bytes: number): boolean {
@@ -92,18 +92,18 @@ export class Fleet {
 
   /** Closes spares, and then paused sandboxes, until the live ones hold at most `limitBytes`. */
   #endIdle(limitBytes: number): void {
-    for (const sandbox of [...this.spares, ...keepAlive(this.#resting)])
-      if (countBytes(keepAlive(this.#all)) > limitBytes) void sandbox.close();
+    for (const sandbox of [...this.spares, ...filterAlive(this.#resting)])
+      if (countBytes(filterAlive(this.#all)) > limitBytes) void sandbox.close();
   }
 
   #enforceBudget(): void {
-    for (const sandbox of keepAlive(this.#resting).slice(0, -1))
-      if (countBytes(keepAlive(this.#resting)) > RESTING_SHARE * this.#budgetBytes) void sandbox.close();
+    for (const sandbox of filterAlive(this.#resting).slice(0, -1))
+      if (countBytes(filterAlive(this.#resting)) > RESTING_SHARE * this.#budgetBytes) void sandbox.close();
     // Where those in use are too large by themselves, ending the largest may spare the idle ones.
     const largestFirst = this.#listInUse().sort((a, b) => b.heldBytes - a.heldBytes);
     const budgetMb = Math.round(this.#budgetBytes / 2 ** 20);
     for (const sandbox of largestFirst)
-      if (countBytes(keepAlive(largestFirst)) > this.#budgetBytes)
+      if (countBytes(filterAlive(largestFirst)) > this.#budgetBytes)
         void sandbox.close(`[ERROR] Out of memory (${budgetMb} MB for all sandboxes together).`);
     this.#endIdle(this.#budgetBytes);
     this.#onChange();

@@ -11,7 +11,7 @@ export interface Guest {
   /** Takes the guest's own report of its memory, for systems where that cannot be read from outside. */
   noteResidentBytes?(bytes: number): void;
   /** Called after it has exited, with the end of its stderr. */
-  ranOutOfMemory(complaint: string): boolean;
+  ranOutOfMemory(stderr: string): boolean;
 }
 
 export interface CallLimits {

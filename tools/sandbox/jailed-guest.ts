@@ -1,7 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { type Jail, spawnJail } from "./bubblewrap.ts";
 import type { Guest } from "./guest.ts";
-import { cpuMsOf, descendantsOf, heldBytesOf, measureFolder, shareBytesOf, signalAll, sum } from "./process-tree.ts";
+import { descendants, measureFolder, readCpuMs, readPssBytes, readRssBytes, signalAll, sum } from "./process-tree.ts";
 import { RESTING_CPU_MS, RESTING_WATCH_INTERVAL_MS } from "./protocol.ts";
 
 const WATCH_INTERVAL_MS: number = 100;
@@ -41,7 +41,7 @@ export class JailedGuest implements Guest {
       signalAll(running, "SIGSTOP");
       for (const pid of running) stopped.add(pid);
     }
-    const cpuMs = (): number => sum(this.#processes().map(cpuMsOf));
+    const cpuMs = (): number => sum(this.#processes().map(readCpuMs));
     const limitMs = cpuMs() + RESTING_CPU_MS;
     this.#watchEvery(RESTING_WATCH_INTERVAL_MS, () => (cpuMs() > limitMs ? this.kill() : this.#checkMemory()));
     void this.#checkMemory();
@@ -64,8 +64,8 @@ export class JailedGuest implements Guest {
     this.child.kill(inside.length > 0 ? "SIGCONT" : "SIGKILL");
   }
 
-  ranOutOfMemory(complaint: string): boolean {
-    return this.#wasTooLarge || OUT_OF_MEMORY.test(complaint);
+  ranOutOfMemory(stderr: string): boolean {
+    return this.#wasTooLarge || OUT_OF_MEMORY.test(stderr);
   }
 
   /** Undefined once it has exited, since the pid may be reused. */
@@ -74,7 +74,7 @@ export class JailedGuest implements Guest {
   }
 
   #processes(): number[] {
-    return this.#pid === undefined ? [] : descendantsOf(this.#pid);
+    return this.#pid === undefined ? [] : descendants(this.#pid);
   }
 
   #watchEvery(intervalMs: number, check: () => unknown): void {
@@ -91,10 +91,10 @@ export class JailedGuest implements Guest {
     const folders = (writable?.folders ?? []).map((path) => measureFolder(first, path));
     const inodeBytes = sum(folders.map((folder) => folder.inodeBytes));
     const limitBytes = memoryMb * 2 ** 20 - inodeBytes;
-    let bytes = sum(pids.map(heldBytesOf));
+    let bytes = sum(pids.map(readRssBytes));
     if (bytes > limitBytes || pids.length > OWN_PROCESSES) {
       this.#isMeasuring = true;
-      bytes = sum(await Promise.all(pids.map(shareBytesOf)));
+      bytes = sum(await Promise.all(pids.map(readPssBytes)));
       this.#isMeasuring = false;
     }
     this.#wasTooLarge ||= bytes > limitBytes;

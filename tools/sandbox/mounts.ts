@@ -39,7 +39,7 @@ function systemMount(path: string): string[] {
   return stats.isSymbolicLink() ? link(path, readlinkSync(path)) : bind([path, path]);
 }
 
-function realPathOf(find: () => string): string[] {
+function tryRealPath(find: () => string): string[] {
   try {
     return [realpathSync(find())];
   } catch {
@@ -50,19 +50,19 @@ function realPathOf(find: () => string): string[] {
 
 /** Its parent may be a link, as /usr/local is to /var/usrlocal on Fedora CoreOS. */
 function systemBind(path: string): Bind {
-  const [parent = dirname(path)] = realPathOf(() => dirname(path));
+  const [parent = dirname(path)] = tryRealPath(() => dirname(path));
   return [path, join(parent, basename(path))];
 }
 
-interface Place {
+interface PrivatePath {
   readonly path: string;
   readonly isFolder: boolean;
 }
 
 /** The paths in the jail at which a bind mount would expose a `hidden` path, or the home or working folder. */
-function privatePlaces(binds: readonly Bind[], hidden: readonly string[]): Place[] {
-  const folders = [homedir, process.cwd].flatMap(realPathOf);
-  const secrets = hidden.flatMap((path) => realPathOf(() => path));
+function findPrivatePaths(binds: readonly Bind[], hidden: readonly string[]): PrivatePath[] {
+  const folders = [homedir, process.cwd].flatMap(tryRealPath);
+  const secrets = hidden.flatMap((path) => tryRealPath(() => path));
   const places = new Map(
     binds.flatMap(([inside, host]) =>
       [...folders.filter((it) => isBelow(it, host)), ...secrets.filter((it) => isWithin(it, host))].map((real) => [
@@ -82,7 +82,7 @@ export function mountArguments({ readable, links = {}, writable, hidden = [] }: 
     .map(([inside, host]): Bind => [inside, realpathSync(host)]);
   const binds = wanted.filter(([inside]) => !SYSTEM.some((folder) => isWithin(inside, folder)));
   const all = [...SYSTEM.map(systemBind), ...binds];
-  const places = privatePlaces(all, hidden);
+  const places = findPrivatePaths(all, hidden);
   const covered = places.filter(({ isFolder }) => isFolder).map(({ path }) => path);
   const isCovered = (path: string): boolean => covered.some((folder) => isBelow(path, folder));
   const isShown = (path: string): boolean => !isCovered(path) && all.some(([inside]) => isWithin(path, inside));

@@ -15,7 +15,7 @@ export interface PoolLimits {
 }
 
 /** The right to run one sandbox. */
-export interface Place {
+export interface SandboxReservation {
   /** Undefined if the wait times out. Rejects if the tool cannot be set up, or `vacate` is called first. */
   readonly granted: Promise<Launcher | undefined>;
   vacate(): void;
@@ -36,7 +36,7 @@ export class Pool {
   readonly #places: PQueue;
   readonly #waitMs: number;
   readonly #fleet: Fleet;
-  readonly #reserved: Set<Place["vacate"]> = new Set();
+  readonly #reserved: Set<SandboxReservation["vacate"]> = new Set();
   readonly #waiting: Set<Waiter> = new Set();
   /** Counted when a spare is taken, and not when one dies, so that one which cannot start is not tried for ever. */
   #sparesToStart: Launcher[] = [];
@@ -63,7 +63,7 @@ export class Pool {
     return this.#closing.signal;
   }
 
-  reserve(): Place {
+  reserve(): SandboxReservation {
     const vacated = new AbortController();
     const vacate = (): void => {
       this.#reserved.delete(vacate);
@@ -71,10 +71,10 @@ export class Pool {
     };
     this.#reserved.add(vacate);
     const granted = new Promise<Launcher | undefined>((resolve, reject) => {
-      const patience = setTimeout(resolve, this.#waitMs, undefined);
-      vacated.signal.addEventListener("abort", () => clearTimeout(patience));
+      const timeout = setTimeout(resolve, this.#waitMs, undefined);
+      vacated.signal.addEventListener("abort", () => clearTimeout(timeout));
       const hold = (): Promise<unknown> => {
-        clearTimeout(patience);
+        clearTimeout(timeout);
         this.launcher.then(resolve, reject);
         return once(vacated.signal, "abort");
       };
@@ -86,7 +86,7 @@ export class Pool {
   /** Undefined if there has been no room for one in time, or `signal` fires first. Rejects if none can be started. */
   async take(launcher: Launcher, signal: AbortSignal): Promise<Sandbox | undefined> {
     let waiter: Waiter;
-    let patience: NodeJS.Timeout | undefined;
+    let timeout: NodeJS.Timeout | undefined;
     const giveUp = (): void => {
       this.#waiting.delete(waiter);
       waiter.resolve(undefined);
@@ -96,12 +96,12 @@ export class Pool {
       return await new Promise((resolve, reject) => {
         this.closing.throwIfAborted();
         waiter = { launcher, resolve, reject };
-        patience = setTimeout(giveUp, this.#waitMs);
+        timeout = setTimeout(giveUp, this.#waitMs);
         this.#waiting.add(waiter);
         this.#serve();
       });
     } finally {
-      clearTimeout(patience);
+      clearTimeout(timeout);
       signal.removeEventListener("abort", giveUp);
       setTimeout(() => this.#refill(launcher), REFILL_DELAY_MS).unref();
     }

@@ -15,18 +15,18 @@ function unlessGone<T>(act: () => T): T | undefined {
 }
 
 const read = (path: string): string => unlessGone(() => readFileSync(path, "latin1")) ?? "";
-const threadsOf = (pid: number): string[] =>
+const listThreads = (pid: number): string[] =>
   (unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? []).map((id) => `/proc/${pid}/task/${id}`);
-const bytesOf = (text: string, field: string): number | undefined => {
+const parseBytes = (text: string, field: string): number | undefined => {
   const kilobytes = text.match(new RegExp(`^${field}:\\s*(\\d+)`, "m"))?.[1];
   return kilobytes === undefined ? undefined : 1024 * Number(kilobytes);
 };
 export const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);
 
 /** Parents first. None can leave the tree, since orphans go to the first process of their namespace. */
-export function descendantsOf(pid: number): number[] {
-  const children = threadsOf(pid).flatMap((thread) => read(`${thread}/children`).match(/\d+/g) ?? []);
-  return children.map(Number).flatMap((child) => [child, ...descendantsOf(child)]);
+export function descendants(pid: number): number[] {
+  const children = listThreads(pid).flatMap((thread) => read(`${thread}/children`).match(/\d+/g) ?? []);
+  return children.map(Number).flatMap((child) => [child, ...descendants(child)]);
 }
 
 export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void {
@@ -34,28 +34,28 @@ export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void
 }
 
 /** Includes the CPU time of the children that it has waited for. */
-export function cpuMsOf(pid: number): number {
+export function readCpuMs(pid: number): number {
   const stat = read(`/proc/${pid}/stat`);
   const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   return MS_PER_TICK * sum(afterName.slice(11, 15).map(Number));
 }
 
 /** Quick, but a page that processes share after a fork counts for each. Libraries are left out. */
-export function heldBytesOf(pid: number): number {
+export function readRssBytes(pid: number): number {
   // A process whose first thread has ended shows its memory only under the others.
-  for (const thread of threadsOf(pid)) {
+  for (const thread of listThreads(pid)) {
     const status = read(`${thread}/status`);
-    const sizes = ["RssAnon", "RssShmem", "VmSwap", "VmPTE"].flatMap((field) => bytesOf(status, field) ?? []);
+    const sizes = ["RssAnon", "RssShmem", "VmSwap", "VmPTE"].flatMap((field) => parseBytes(status, field) ?? []);
     if (sizes.length > 0) return sum(sizes);
   }
   return 0;
 }
 
 /** Slow, and divides each shared page among its holders. */
-export async function shareBytesOf(pid: number): Promise<number> {
+export async function readPssBytes(pid: number): Promise<number> {
   const rollup = await readFile(`/proc/${pid}/smaps_rollup`, "latin1").catch(() => "");
-  const sizes = ["Pss_Anon", "Pss_Shmem", "SwapPss"].flatMap((field) => bytesOf(rollup, field) ?? []);
-  return sizes.length > 0 ? sum(sizes) : heldBytesOf(pid);
+  const sizes = ["Pss_Anon", "Pss_Shmem", "SwapPss"].flatMap((field) => parseBytes(rollup, field) ?? []);
+  return sizes.length > 0 ? sum(sizes) : readRssBytes(pid);
 }
 
 /** The memory of a tmpfs. Its size limits what its files hold, and not how many there are. */

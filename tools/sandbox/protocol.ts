@@ -36,4 +36,4 @@ export const PROGRESS_LIMITS: { readonly burst: number; readonly intervalMs: num
 export const RESTING_CPU_MS: number = 2000;
 export const RESTING_WATCH_INTERVAL_MS: number = 1000;
 
-export const lineOf = (message: object): string => `${JSON.stringify(message)}\n`;
+export const toJsonLine = (message: object): string => `${JSON.stringify(message)}\n`;

@@ -4,7 +4,7 @@ import type { ToolFile } from "../tool.ts";
 import type { Inbox } from "./inbox.ts";
 import { FILE_LIMITS, type FromGuest, PROGRESS_LIMITS, type Progress } from "./protocol.ts";
 
-export interface Reply {
+export interface GuestReply {
   readonly message: Exclude<FromGuest, { type: "file" | "progress" }>;
   readonly files: readonly ToolFile[];
   /** Files that were dropped for their names. */
@@ -29,18 +29,18 @@ const FROM_GUEST: z.ZodType<FromGuest> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("crash"), output: z.string() }),
 ]);
 
-export const staysBelow = (name: string): boolean => name.split("/").every((part) => !/^\.{0,2}$|\0/.test(part));
+export const isSubpath = (name: string): boolean => name.split("/").every((part) => !/^\.{0,2}$|\0/.test(part));
 
 /** Whoever gets the name may save under it on any system, or show it in a terminal. */
-const isFitToHandOn = (name: string): boolean =>
-  name.length <= MAX_NAME_CHARACTERS && staysBelow(name) && !/^[a-z]:|[\\\p{Cc}\p{Cs}\p{Bidi_Control}]/iu.test(name);
+const isSafeName = (name: string): boolean =>
+  name.length <= MAX_NAME_CHARACTERS && isSubpath(name) && !/^[a-z]:|[\\\p{Cc}\p{Cs}\p{Bidi_Control}]/iu.test(name);
 
 /** Rejects when the guest has exited, sends an invalid message or exceeds a limit. */
 export async function readReply(
   inbox: Inbox,
   outputCharacters: number,
   onProgress?: (progress: Progress) => void,
-): Promise<Reply> {
+): Promise<GuestReply> {
   // Python counts a surrogate pair as one character, and clipping adds a line of its own.
   const maxCharacters = 2 * outputCharacters + 100;
   const files = new Map<string, ToolFile>();
@@ -64,7 +64,7 @@ export async function readReply(
     spareBytes -= size;
     if (spareBytes < 0) break;
     const bytes = await inbox.bytes(size);
-    if (isFitToHandOn(name)) files.set(name, { name, bytes });
+    if (isSafeName(name)) files.set(name, { name, bytes });
     else misnamed.push(name.slice(0, 80));
   }
   throw new Error("The reply is over a limit.");

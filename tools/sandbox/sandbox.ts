@@ -1,14 +1,14 @@
 import type { ToolFile, ToolResult } from "../tool.ts";
 import type { Guest, Launcher } from "./guest.ts";
 import { Inbox } from "./inbox.ts";
-import { lineOf, type Progress, type ToGuest } from "./protocol.ts";
-import { type Reply, readReply } from "./reply.ts";
+import { type Progress, type ToGuest, toJsonLine } from "./protocol.ts";
+import { type GuestReply, readReply } from "./reply.ts";
 
 /** How long an interrupted cell has to stop before its sandbox is killed. */
 const GRACE_MS: number = 2000;
 export const START_TIMEOUT_MS: number = 60_000;
 /** A guest writes to its own stderr only to say why it dies, so one that writes more than this is killed. */
-const MAX_COMPLAINT_BYTES: number = 2 ** 20;
+const MAX_STDERR_BYTES: number = 2 ** 20;
 
 export const stateLost = (language: string): string =>
   `${language} was restarted, and what earlier calls defined or wrote is gone.`;
@@ -25,7 +25,7 @@ export class Sandbox {
   readonly #launcher: Launcher;
   readonly #guest: Guest;
   readonly #inbox: Inbox;
-  #complaint: string = "";
+  #stderr: string = "";
   #heldBytes: number;
   #outputSoFar: string = "";
   #whyClosed: string | undefined;
@@ -41,15 +41,15 @@ export class Sandbox {
     const { child } = this.#guest;
     this.#inbox = new Inbox(child.stdout);
     this.gone = new Promise((resolve) => child.on("close", resolve));
-    let complaintBytes = 0;
-    const complain = (more: Buffer | Error): void => {
+    let stderrBytes = 0;
+    const onStderr = (more: Buffer | Error): void => {
       const text = String(more);
-      this.#complaint = (this.#complaint + text).slice(-4000);
-      complaintBytes += text.length;
-      if (complaintBytes > MAX_COMPLAINT_BYTES) void this.close();
+      this.#stderr = (this.#stderr + text).slice(-4000);
+      stderrBytes += text.length;
+      if (stderrBytes > MAX_STDERR_BYTES) void this.close();
     };
-    child.on("error", complain);
-    child.stderr.on("data", complain);
+    child.on("error", onStderr);
+    child.stderr.on("data", onStderr);
     // A broken pipe shows as the end of the guest's replies.
     child.stdin.on("error", () => undefined);
     this.ready = this.#awaitStart();
@@ -77,7 +77,7 @@ export class Sandbox {
     }, limits.timeoutSeconds * 1000);
     this.#outputSoFar = "";
     this.#guest.wake();
-    const roomNote = this.#give(files);
+    const roomNote = this.#sendFiles(files);
     this.#send({ type: "run", code });
     const reply = await this.#receive();
     clearTimeout(timer);
@@ -90,11 +90,11 @@ export class Sandbox {
       return { output, failed: message.failed || late !== undefined, ...(files.length > 0 && { files }) };
     }
     await this.close();
-    const ranOut = this.#guest.ranOutOfMemory(this.#complaint);
+    const ranOut = this.#guest.ranOutOfMemory(this.#stderr);
     const death = ranOut ? `[ERROR] Out of memory (${limits.memoryMb} MB).` : `[ERROR] ${language} crashed.`;
     const cause = late ?? this.#whyClosed ?? death;
-    const lastWords = reply?.message.type === "crash" ? reply.message.output : this.#outputSoFar;
-    return { output: joinLines(lastWords, `${cause} ${stateLost(language)}`), failed: true };
+    const lastOutput = reply?.message.type === "crash" ? reply.message.output : this.#outputSoFar;
+    return { output: joinLines(lastOutput, `${cause} ${stateLost(language)}`), failed: true };
   }
 
   rest(): void {
@@ -117,12 +117,12 @@ export class Sandbox {
     clearTimeout(timer);
     if (reply?.message.type === "ready") return;
     await this.close();
-    const cause = this.#complaint.trim().slice(-500) || "it gave no reason";
+    const cause = this.#stderr.trim().slice(-500) || "it gave no reason";
     throw new Error(`The ${this.#launcher.language} sandbox did not start (${cause}).`);
   }
 
   /** Returns a warning about files too large for the disk. Sending them would kill the guest after every restart. */
-  #give(files: Iterable<ToolFile>): string | false {
+  #sendFiles(files: Iterable<ToolFile>): string | false {
     const { diskMb } = this.#launcher;
     let spareBytes = diskMb * 2 ** 20;
     const tooLarge: string[] = [];
@@ -141,10 +141,10 @@ export class Sandbox {
   }
 
   #send(message: ToGuest): void {
-    this.#guest.child.stdin.write(lineOf(message));
+    this.#guest.child.stdin.write(toJsonLine(message));
   }
 
-  #receive(): Promise<Reply | undefined> {
+  #receive(): Promise<GuestReply | undefined> {
     const onProgress = ({ output, residentBytes }: Progress): void => {
       this.#outputSoFar = output;
       if (residentBytes !== undefined) this.#guest.noteResidentBytes?.(residentBytes);
@@ -154,7 +154,7 @@ export class Sandbox {
 }
 
 /** Runs `code` in a sandbox of its own, and gives what it printed. Rejects with the cause if that fails. */
-export async function tryOut(launcher: Launcher, code: string, signal: AbortSignal): Promise<string> {
+export async function runOnce(launcher: Launcher, code: string, signal: AbortSignal): Promise<string> {
   signal.throwIfAborted();
   const sandbox = new Sandbox(launcher);
   const close = (): Promise<void> => sandbox.close();

@@ -1,7 +1,7 @@
 import type { ToolFile, ToolResult } from "../tool.ts";
 import type { Launcher } from "./guest.ts";
-import type { Place, Pool } from "./pool.ts";
-import { staysBelow } from "./reply.ts";
+import type { Pool, SandboxReservation } from "./pool.ts";
+import { isSubpath } from "./reply.ts";
 import { joinLines, type Sandbox, stateLost } from "./sandbox.ts";
 
 const NOT_RUN: ToolResult = { output: "[ERROR] No sandbox came free in time, so the code was not run.", failed: true };
@@ -22,7 +22,7 @@ export class SandboxSession {
   /** The files of calls that have not been given a sandbox. */
   #unsent: ToolFile[] = [];
   #sandbox: Sandbox | undefined;
-  #place: Place | undefined;
+  #reservation: SandboxReservation | undefined;
   #isCalling: boolean = false;
 
   constructor(pool: Pool) {
@@ -30,7 +30,7 @@ export class SandboxSession {
   }
 
   async call({ input, files = [] }: Cell, signal: AbortSignal): Promise<ToolResult> {
-    const stray = files.find(({ name }) => !staysBelow(name));
+    const stray = files.find(({ name }) => !isSubpath(name));
     if (stray) throw new Error(`${JSON.stringify(stray.name)} is not a path below /mnt/data. Rename the file.`);
     const close = (): Promise<void> => this.close();
     signal.addEventListener("abort", close);
@@ -39,8 +39,8 @@ export class SandboxSession {
       if (signal.aborted) await close();
       this.#throwIfClosed();
       this.#unsent.push(...files);
-      this.#place ??= this.#pool.reserve();
-      const launcher = await this.#place.granted.finally(() => this.#throwIfClosed());
+      this.#reservation ??= this.#pool.reserve();
+      const launcher = await this.#reservation.granted.finally(() => this.#throwIfClosed());
       if (launcher === undefined) {
         this.#vacate();
         return NOT_RUN;
@@ -57,7 +57,7 @@ export class SandboxSession {
   }
 
   rest(): void {
-    if (this.#isCalling || this.#place === undefined) return;
+    if (this.#isCalling || this.#reservation === undefined) return;
     if (this.#sandbox !== undefined) this.#pool.rest(this.#sandbox);
     this.#vacate();
   }
@@ -97,8 +97,8 @@ export class SandboxSession {
   }
 
   #vacate(): void {
-    this.#place?.vacate();
-    this.#place = undefined;
+    this.#reservation?.vacate();
+    this.#reservation = undefined;
   }
 
   #throwIfClosed(): void {

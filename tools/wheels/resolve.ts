@@ -10,17 +10,17 @@ export interface Candidate extends PinnedWheel {
   readonly metadataUrl?: string;
 }
 
-export interface Present {
+export interface InstalledPackage {
   /** Undefined if unknown, and then it is assumed to satisfy any requirement. */
   readonly version: string | undefined;
   /** Others are built against it, so it is replaced only for a requirement that the user gives. */
   readonly isHeld: boolean;
 }
 
-export interface Situation {
+export interface ResolveContext {
   readonly interpreter: Interpreter;
   /** What that Python has without these wheels, by normalized name. */
-  readonly present: ReadonlyMap<string, Present>;
+  readonly present: ReadonlyMap<string, InstalledPackage>;
   /** Tried before the index is asked: the user's own files, and what was chosen last time. */
   readonly preferred: readonly PinnedWheel[];
   openIndex(): PackageIndex;
@@ -38,16 +38,16 @@ const MAX_RELEASES: number = 25;
 
 const joinSpecifiers = (all: readonly Requirement[]): string =>
   [...new Set(all.flatMap(({ specifier }) => specifier.split(",")))].filter(Boolean).join(",");
-const suffices = ({ version }: Present, specifier: string): boolean =>
+const suffices = ({ version }: InstalledPackage, specifier: string): boolean =>
   version === undefined || allows(specifier, version);
 
 /** One wheel of each release that fits, the newest first. */
 async function* listCandidates(
   name: string,
   specifier: string,
-  situation: Situation,
+  context: ResolveContext,
 ): AsyncGenerator<[string, Candidate]> {
-  const { interpreter, preferred } = situation;
+  const { interpreter, preferred } = context;
   function selectFitting<T extends { filename: string }>(
     files: readonly T[],
   ): { file: T; version: string; isPure: boolean }[] {
@@ -63,7 +63,7 @@ async function* listCandidates(
     if (specifier.split(",").includes(`==${version}`)) return;
   }
 
-  const listed = await situation.openIndex().listFiles(name);
+  const listed = await context.openIndex().listFiles(name);
   const usable = listed.filter((file) => !file.isYanked && allows(file.requiresPython ?? "", interpreter.version));
   const fitting = selectFitting(usable).sort(
     (a, b) => rcompare(a.version, b.version) || Number(a.isPure) - Number(b.isPure),
@@ -80,13 +80,13 @@ async function* listCandidates(
 async function choose(
   name: string,
   specifier: string,
-  held: ReadonlyMap<string, Present>,
-  situation: Situation,
+  held: ReadonlyMap<string, InstalledPackage>,
+  context: ResolveContext,
 ): Promise<Choice> {
-  const { version: python, binary, markers } = situation.interpreter;
+  const { version: python, binary, markers } = context.interpreter;
   let firstConflict: string | undefined;
-  for await (const [version, candidate] of listCandidates(name, specifier, situation)) {
-    const metadata = await situation.readMetadata(candidate);
+  for await (const [version, candidate] of listCandidates(name, specifier, context)) {
+    const metadata = await context.readMetadata(candidate);
     if (!allows(metadata.match(/^Requires-Python:(.*)$/im)?.[1] ?? "", python)) continue;
     const conflict = readDependencies(metadata, [], markers).find((needed) => {
       const present = held.get(needed.name);
@@ -100,7 +100,7 @@ async function choose(
   throw new Error(firstConflict ?? `There is no ${kind} for ${name}${specifier} that fits Python ${python}.`);
 }
 
-const describeConflict = ({ name, specifier }: Requirement, held: ReadonlyMap<string, Present>): string =>
+const describeConflict = ({ name, specifier }: Requirement, held: ReadonlyMap<string, InstalledPackage>): string =>
   `needs ${name}${specifier}, and the sandbox has ${held.get(name)?.version}. To replace that, add "${name}${specifier}" too.`;
 
 /**
@@ -109,10 +109,10 @@ const describeConflict = ({ name, specifier }: Requirement, held: ReadonlyMap<st
  */
 export async function resolveWheels(
   wanted: readonly Requirement[],
-  situation: Situation,
+  context: ResolveContext,
   learned: readonly Requirement[] = [],
 ): Promise<PinnedWheel[]> {
-  const present = new Map([...situation.present].filter(([name]) => !wanted.some((each) => each.name === name)));
+  const present = new Map([...context.present].filter(([name]) => !wanted.some((each) => each.name === name)));
   const held = new Map([...present].filter(([, { isHeld }]) => isHeld));
   const chosen = new Map<string, Choice>();
   const visited = new Set<string>();
@@ -127,12 +127,12 @@ export async function resolveWheels(
     const isMet = existing !== undefined && suffices(existing, specifier) && (existing.isHeld || extras.length === 0);
     if (isMet && !chosen.has(name)) continue;
 
-    const choice = chosen.get(name) ?? (await choose(name, specifier, held, situation));
+    const choice = chosen.get(name) ?? (await choose(name, specifier, held, context));
     if (!allows(specifier, choice.version))
-      return resolveWheels(wanted, situation, [...learned, { ...requirement, specifier }]);
+      return resolveWheels(wanted, context, [...learned, { ...requirement, specifier }]);
     chosen.set(name, choice);
     const visit = `${name}[${extras}]`;
-    if (!visited.has(visit)) queue.push(...readDependencies(choice.metadata, extras, situation.interpreter.markers));
+    if (!visited.has(visit)) queue.push(...readDependencies(choice.metadata, extras, context.interpreter.markers));
     visited.add(visit);
   }
   return [...chosen.values()].map(({ wheel }) => wheel);

@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { measure } from "../../engine/onnx/measure.ts";
 import { OnnxEngine } from "../../engine/onnx/onnx-engine.ts";
-import { placementOf } from "../../engine/onnx/placement.ts";
+import { toPlacement } from "../../engine/onnx/placement.ts";
 import { engineOptions, withExport } from "../../runtime/find-export.ts";
 import { loadSettings } from "../../settings/load.ts";
 import { downloadHooks } from "../download-hooks.ts";
@@ -27,7 +27,7 @@ async function bench(flags: CommonFlags): Promise<void> {
         graphPath: files.graphPath,
         stated: files.stated,
       });
-      return { model: files.name, engine: started, placement: placementOf(device, reason, started.facts) };
+      return { model: files.name, engine: started, placement: toPlacement(device, reason, started.facts) };
     },
   );
   try {

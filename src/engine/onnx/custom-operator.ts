@@ -60,12 +60,12 @@ export class CustomOperator {
     this.#define("GetOutputCharacteristic", "int", indexed, () => REQUIRED);
     this.#define("GetInputMemoryType", "int", indexed, () => DEFAULT_MEMORY);
     this.#define("CreateKernelV2", "void *", Array(4).fill("void *"), (_, __, info: Pointer, kernel: Pointer) =>
-      this.#statusOf(() => koffi.encode(kernel, "size_t", createKernel(info))),
+      this.#catchAsStatus(() => koffi.encode(kernel, "size_t", createKernel(info))),
     );
     if (typeof compute === "bigint") this.#struct[FIELDS.KernelComputeV2] = compute;
     else
       this.#define("KernelComputeV2", "void *", ["size_t", "void *"], (kernel: number, context: Pointer) =>
-        this.#statusOf(() => compute(kernel, context)),
+        this.#catchAsStatus(() => compute(kernel, context)),
       );
     this.domain = this.#ort.create("CreateCustomOpDomain", domain);
     this.#ort.call("CustomOpDomain_Add", this.domain, addressOf(this.#struct));
@@ -89,7 +89,7 @@ export class CustomOperator {
   }
 
   /** An exception cannot cross native frames, so it becomes a status, which the session's run throws again. */
-  #statusOf(work: () => void): Pointer | null {
+  #catchAsStatus(work: () => void): Pointer | null {
     try {
       work();
       return null;

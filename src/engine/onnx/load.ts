@@ -15,9 +15,9 @@ import { openPlain } from "./plain/plain-decoder.ts";
 import { proveReplay } from "./prove-replay.ts";
 import { argmax, floatsOf } from "./sampling/logits.ts";
 import { Sampler } from "./sampling/sampler.ts";
-import { type StepCosts, stepCostsOf } from "./schedule/step-costs.ts";
+import { type StepCosts, selectStepCosts } from "./schedule/step-costs.ts";
 import { checkExpertLayout, type Signature, signatureOf } from "./signature.ts";
-import type { Decoder, Opened } from "./stepper.ts";
+import type { Decoder, OpenedDecoder } from "./stepper.ts";
 
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
 
@@ -60,24 +60,30 @@ function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
     const packing = { ...options, bytes: graph.bytes, signature, cacheElement };
     const plan = planGraph(graph, stated, true, options);
     const attempt = (capture: boolean): LoadedDecoder =>
-      tried(openPacked(options, graph, packing, plan, capture), { signature, plan, options, capture });
+      selfTest(openPacked(options, graph, packing, plan, capture), { signature, plan, options, capture });
     try {
-      return capturedIfPossible(mayCapture(device, signature), attempt);
+      return tryCapture(mayCapture(device, signature), attempt);
     } catch (error) {
       whyUnbatched = errorMessage(error);
     }
   }
   const plan = planGraph(graph, stated, false, options);
   try {
-    return capturedIfPossible(mayCapture(device, signature) && !needsHost(device, signature), (capture) =>
-      tried(openPlain(options, graph, signature, plan, capture), { signature, plan, options, capture, whyUnbatched }),
+    return tryCapture(mayCapture(device, signature) && !needsHost(device, signature), (capture) =>
+      selfTest(openPlain(options, graph, signature, plan, capture), {
+        signature,
+        plan,
+        options,
+        capture,
+        whyUnbatched,
+      }),
     );
   } catch (error) {
-    throw error instanceof RuntimeError ? error : refusalOf(options, plan, error);
+    throw error instanceof RuntimeError ? error : toLoadError(options, plan, error);
   }
 }
 
-function refusalOf({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPlan, error: unknown): RuntimeError {
+function toLoadError({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPlan, error: unknown): RuntimeError {
   const problem = `onnxruntime cannot run ${graphPath} on ${device.kind}: ${errorMessage(error)}`;
   return new RuntimeError(
     OUT_OF_MEMORY.test(problem)
@@ -91,7 +97,7 @@ function refusalOf({ graphPath, device }: LoadOptions, { cacheBytes }: MemoryPla
 }
 
 /** Only trying shows whether the provider supports graph capture. Any other error recurs in the second attempt. */
-function capturedIfPossible(isWorthTrying: boolean, attempt: (capture: boolean) => LoadedDecoder): LoadedDecoder {
+function tryCapture(isWorthTrying: boolean, attempt: (capture: boolean) => LoadedDecoder): LoadedDecoder {
   try {
     return attempt(isWorthTrying);
   } catch (error) {
@@ -119,7 +125,7 @@ interface Trial {
   readonly whyUnbatched?: string;
 }
 
-function tried({ session, decoder, close }: Opened, trial: Trial): LoadedDecoder {
+function selfTest({ session, decoder, close }: OpenedDecoder, trial: Trial): LoadedDecoder {
   const { options, signature, plan, capture, whyUnbatched } = trial;
   const { kind } = options.device;
   const { vocabulary, element } = signature.logits;
@@ -148,7 +154,7 @@ function tried({ session, decoder, close }: Opened, trial: Trial): LoadedDecoder
       sampler.close();
       close();
     };
-    const drafting = isDrafting ? stepCostsOf(kind, signature) : undefined;
+    const drafting = isDrafting ? selectStepCosts(kind, signature) : undefined;
     return { decoder, sampler, facts, drafting, close: closeAll };
   } catch (error) {
     close();

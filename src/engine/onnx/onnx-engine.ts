@@ -6,8 +6,8 @@ import type { Engine, EngineEvent, Generation, Guide } from "../engine.ts";
 import { disableTelemetry } from "./c-api.ts";
 import type { EngineFacts } from "./load.ts";
 import type { LoadOptions } from "./load-options.ts";
-import type { Command, Greeting, Report } from "./protocol.ts";
-import type { Drafts, Permit } from "./schedule/job.ts";
+import type { LoadResult, WorkerCommand, WorkerReport } from "./protocol.ts";
+import type { Drafts, TokenConstraint } from "./schedule/job.ts";
 import type { JobEvent } from "./schedule/scheduler.ts";
 import type { Traffic } from "./stepper.ts";
 
@@ -36,13 +36,13 @@ export class OnnxEngine implements Engine {
   /** Each job's events, under its number. */
   readonly #jobs: EventEmitter = new EventEmitter();
   /** A run has one signal for all its rounds. */
-  readonly #lastJobOf: WeakMap<AbortSignal, number> = new WeakMap();
+  readonly #lastJobBySignal: WeakMap<AbortSignal, number> = new WeakMap();
   #lastJob: number = 0;
 
   static async start(options: LoadOptions): Promise<OnnxEngine> {
     disableTelemetry();
     const worker = new Worker(packagePath("dist/src/engine/onnx/worker.js"), { workerData: options, execArgv: [] });
-    const [greeting] = (await once(worker, "message")) as [Greeting];
+    const [greeting] = (await once(worker, "message")) as [LoadResult];
     if ("refusal" in greeting) throw new RuntimeError(greeting.refusal);
     return new OnnxEngine(worker, greeting.facts);
   }
@@ -52,7 +52,7 @@ export class OnnxEngine implements Engine {
     this.isDrafting = facts.isDrafting;
     this.facts = facts;
     this.#worker = worker;
-    worker.on("message", ({ job, event, traffic }: Report) => {
+    worker.on("message", ({ job, event, traffic }: WorkerReport) => {
       this.lastTraffic = traffic ?? this.lastTraffic;
       if (event.type === "done") {
         this.drafts.proposed += event.drafts?.proposed ?? 0;
@@ -81,9 +81,9 @@ export class OnnxEngine implements Engine {
     const job = this.#lastJob;
     const events = on(this.#jobs, String(job)) as AsyncIterable<[JobEvent]>;
     const { guide, ...submission } = generation;
-    if (guide !== undefined) this.#jobs.on(String(job), this.#guiding(job, guide, generation));
-    const follows = this.#lastJobOf.get(signal);
-    this.#lastJobOf.set(signal, job);
+    if (guide !== undefined) this.#jobs.on(String(job), this.#createGuideListener(job, guide, generation));
+    const follows = this.#lastJobBySignal.get(signal);
+    this.#lastJobBySignal.set(signal, job);
     this.#send({ type: "submit", job, submission: { ...submission, isGuided: guide !== undefined, follows } });
     signal.addEventListener("abort", () => this.#send({ type: "release", job }), { once: true });
     try {
@@ -99,7 +99,7 @@ export class OnnxEngine implements Engine {
   }
 
   /** The guide advances on the engine's events, not as they are read, so that a slow reader does not hold a slot. */
-  #guiding(job: number, guide: Guide, { stopIds, maxTokens }: Generation): (event: JobEvent) => void {
+  #createGuideListener(job: number, guide: Guide, { stopIds, maxTokens }: Generation): (event: JobEvent) => void {
     let asked = 0;
     return (event) => {
       if (event.type !== "admitted" && event.type !== "tokens") return;
@@ -120,7 +120,7 @@ export class OnnxEngine implements Engine {
     };
   }
 
-  async #permitAfter(guide: Guide, id: number | undefined): Promise<Permit> {
+  async #permitAfter(guide: Guide, id: number | undefined): Promise<TokenConstraint> {
     const allowed = await guide.allowedAfter(id);
     return { allowed, forced: this.isDrafting && isNarrow(allowed) ? await guide.forced?.() : undefined };
   }
@@ -131,7 +131,7 @@ export class OnnxEngine implements Engine {
     return this.#exited;
   }
 
-  #send(command: Command): void {
+  #send(command: WorkerCommand): void {
     this.#worker.postMessage(command);
   }
 }

@@ -29,7 +29,7 @@ export interface Placement {
   warnings?: readonly string[];
 }
 
-export const placementOf = (device: Device, reason: string, facts: EngineFacts): Placement => ({
+export const toPlacement = (device: Device, reason: string, facts: EngineFacts): Placement => ({
   device: device.kind,
   hardware: device.isSoftware ? `${device.name}, a software driver` : device.name,
   reason,

@@ -21,7 +21,7 @@ const PROVIDERS: Readonly<Record<DeviceKind, Provider>> = {
 const DEVICE_ALLOCATOR: number = 0;
 const DEFAULT_MEMORY: number = 0;
 
-export interface SessionOptions {
+export interface OrtSessionOptions {
   /** A file, or a graph in memory. */
   readonly graph: string | Uint8Array;
   /** Where a graph in memory has its weight files. */
@@ -59,10 +59,10 @@ export class Session {
   readonly #owned: [Resource, Pointer][] = [];
   readonly #boundData: Map<string, ArrayBufferView> = new Map();
 
-  constructor({ graph, folder, operators, device, threads, capture }: SessionOptions) {
+  constructor({ graph, folder, operators, device, threads, capture }: OrtSessionOptions) {
     const ort = PROVIDERS[device].open?.() ?? new Ort();
     this.#ort = ort;
-    const memoryOf = (kind: DeviceKind): Pointer =>
+    const createMemoryInfo = (kind: DeviceKind): Pointer =>
       this.own(
         "MemoryInfo",
         ort.create("CreateMemoryInfo", PROVIDERS[kind].memory, DEVICE_ALLOCATOR, 0, DEFAULT_MEMORY),
@@ -85,8 +85,8 @@ export class Session {
           ? ort.create("CreateSession", this.#env, graph, options)
           : ort.create("CreateSessionFromArray", this.#env, graph, graph.length, options);
       this.#session = this.own("Session", session);
-      this.#hostMemory = memoryOf("cpu");
-      this.#deviceMemory = memoryOf(device);
+      this.#hostMemory = createMemoryInfo("cpu");
+      this.#deviceMemory = createMemoryInfo(device);
       this.#allocator = this.own("Allocator", ort.create("CreateAllocator", this.#session, this.#deviceMemory));
     } catch (error) {
       this.close();

@@ -43,18 +43,18 @@ export interface Signature {
 
 const FLOATS: readonly number[] = [ELEMENT.float32, ELEMENT.float16];
 
-const elementOf = (value: OnnxValue): number => value.type?.tensor?.element ?? 0;
-const sizesOf = (value: OnnxValue): (number | undefined)[] =>
+const elementType = (value: OnnxValue): number => value.type?.tensor?.element ?? 0;
+const dimensions = (value: OnnxValue): (number | undefined)[] =>
   value.type?.tensor?.shape?.dims.map((it) => it.size) ?? [];
-const attributeOf = (node: OnnxNode, name: string): number | undefined =>
+const intAttribute = (node: OnnxNode, name: string): number | undefined =>
   node.attributes.find((attribute) => attribute.name === name)?.i;
 
 export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
   const constants = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
   const given = graph.inputs.filter((value) => !constants.has(value.name));
   const isCache = (value: OnnxValue): boolean => /^past.*(key|value)/.test(value.name);
-  const inputs = given.filter((value) => !isCache(value)).map(stepInputOf);
-  const cache = given.filter(isCache).map((value) => cacheTensorOf(value, graph, stated.headSize));
+  const inputs = given.filter((value) => !isCache(value)).map(readStepInput);
+  const cache = given.filter(isCache).map((value) => readCacheTensor(value, graph, stated.headSize));
 
   for (const needed of ["input_ids", "attention_mask"]) {
     if (!inputs.some(({ name }) => name === needed)) throw unsupportedModel(`its graph has no input "${needed}"`);
@@ -63,9 +63,9 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
 
   const logits = graph.outputs.find((value) => value.name === "logits");
   if (logits === undefined) throw unsupportedModel('its graph has no output "logits"');
-  const [, rows, width] = sizesOf(logits);
+  const [, rows, width] = dimensions(logits);
   const vocabulary = width ?? stated.vocabulary;
-  if (sizesOf(logits).length !== 3 || vocabulary === undefined || !FLOATS.includes(elementOf(logits))) {
+  if (dimensions(logits).length !== 3 || vocabulary === undefined || !FLOATS.includes(elementType(logits))) {
     throw unsupportedModel("its logits are not float32 or float16 of shape [batch, positions, vocabulary]");
   }
   const keepsLast = rows === 1 || inputs.some(({ name }) => name === "num_logits_to_keep");
@@ -86,9 +86,9 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
   return {
     inputs,
     cache,
-    logits: { element: elementOf(logits), vocabulary, rows: keepsLast ? "last" : "all" },
+    logits: { element: elementType(logits), vocabulary, rows: keepsLast ? "last" : "all" },
     maxPositions: Math.min(...tableRows),
-    windowTokens: Math.max(0, ...graph.nodes.map((node) => attributeOf(node, "local_window_size") ?? 0)),
+    windowTokens: Math.max(0, ...graph.nodes.map((node) => intAttribute(node, "local_window_size") ?? 0)),
     measuresMaskOnHost: graph.nodes
       .filter((node) => node.inputs.includes("attention_mask"))
       .some(({ op }) => op === "Shape" || (op === "ReduceSum" && isMaskWide)),
@@ -104,18 +104,18 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
 export function checkExpertLayout(graph: OnnxGraph, { isForCuda = false }: Stated, device: DeviceKind): void {
   const experts = graph.nodes.find((node) => node.op === "QMoE");
   if (experts === undefined) return;
-  const declared = attributeOf(experts, "weights_prepacked") ?? -1;
+  const declared = intAttribute(experts, "weights_prepacked") ?? -1;
   if (declared === 0 || (declared === 1 || isForCuda) === (device === "cuda")) return;
   const reason = `its experts are ${device === "cuda" ? "not " : ""}packed for CUDA`;
   throw unsupportedModel(reason, `Use an export made for ${device}, or another --device.`);
 }
 
-function stepInputOf(value: OnnxValue): StepInput {
+function readStepInput(value: OnnxValue): StepInput {
   const name = STEP_INPUTS.find((known) => known === value.name);
   if (name === undefined)
     throw unsupportedModel(`its graph needs an input "${value.name}" that the engine cannot supply`);
-  const element = elementOf(value);
-  const sizes = sizesOf(value);
+  const element = elementType(value);
+  const sizes = dimensions(value);
   if (element !== ELEMENT.int64 && element !== ELEMENT.int32) throw unsupportedModel(`"${name}" is not int32 or int64`);
   if (name !== "num_logits_to_keep" && (sizes.length !== 2 || sizes[1] !== undefined)) {
     throw unsupportedModel(`"${name}" is not of shape [batch, any length]`);
@@ -124,7 +124,7 @@ function stepInputOf(value: OnnxValue): StepInput {
 }
 
 /** One buffer can be both past and present only if a single GroupQueryAttention reads the one and writes the other. */
-function cacheTensorOf(value: OnnxValue, graph: OnnxGraph, statedHeadSize: number | undefined): CacheTensor {
+function readCacheTensor(value: OnnxValue, graph: OnnxGraph, statedHeadSize: number | undefined): CacheTensor {
   const past = value.name;
   const [node, ...others] = graph.nodes.filter((candidate) => candidate.inputs.includes(past));
   const position = node?.inputs.indexOf(past);
@@ -140,22 +140,22 @@ function cacheTensorOf(value: OnnxValue, graph: OnnxGraph, statedHeadSize: numbe
   if (present === undefined || !graph.outputs.some(({ name }) => name === present)) {
     throw unsupportedModel(`"${past}" has no matching output, so the cache would go stale`);
   }
-  const [, declaredHeads, length, declaredHeadSize] = sizesOf(value);
-  const heads = declaredHeads ?? attributeOf(node, "kv_num_heads");
+  const [, declaredHeads, length, declaredHeadSize] = dimensions(value);
+  const heads = declaredHeads ?? intAttribute(node, "kv_num_heads");
   const headSize = declaredHeadSize ?? statedHeadSize;
   if (length !== undefined)
     throw unsupportedModel(`"${past}" is fixed at ${length} positions, so it cannot be rewound`);
   if (heads === undefined || headSize === undefined) throw unsupportedModel(`the shape of "${past}" is not stated`);
-  if (!FLOATS.includes(elementOf(value))) throw unsupportedModel(`"${past}" is not float32 or float16`);
+  if (!FLOATS.includes(elementType(value))) throw unsupportedModel(`"${past}" is not float32 or float16`);
   const angles = graph.initializers.find(({ name }) => name === node.inputs[ATTENTION.cosines])?.dims[1];
   return {
     past,
     present,
-    element: elementOf(value),
+    element: elementType(value),
     heads,
     headSize,
-    queryHeads: attributeOf(node, "num_heads") ?? heads,
-    isWindowed: (attributeOf(node, "local_window_size") ?? 0) > 0,
+    queryHeads: intAttribute(node, "num_heads") ?? heads,
+    isWindowed: (intAttribute(node, "local_window_size") ?? 0) > 0,
     rotaryWidth: angles && 2 * angles,
   };
 }

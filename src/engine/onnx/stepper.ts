@@ -59,7 +59,7 @@ export const chunkOn = ({ isOnHost }: { isOnHost: boolean }): { tokens: number; 
   isOnHost ? { tokens: 128, logitsBytes: 48 * 2 ** 20 } : { tokens: 512, logitsBytes: 120 * 2 ** 20 };
 
 /** A decoder that is loaded, but has not run its self-tests. */
-export interface Opened {
+export interface OpenedDecoder {
   readonly session: Session;
   readonly decoder: Decoder;
   close(): void;

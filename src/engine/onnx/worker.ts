@@ -2,12 +2,12 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { toProblem } from "../../errors.ts";
 import { type LoadedDecoder, loadDecoder } from "./load.ts";
-import type { Command, Greeting, Report } from "./protocol.ts";
+import type { LoadResult, WorkerCommand, WorkerReport } from "./protocol.ts";
 import { type JobEvent, Scheduler } from "./schedule/scheduler.ts";
 
 /** How long a step waits for a guide's answer, so that a guided job does not miss the step. */
-const PATIENCE_MS: number = 2;
-const NAP_MS: number = 0.05;
+const GUIDE_MS: number = 2;
+const POLL_MS: number = 0.05;
 const NEVER_SET: Int32Array = new Int32Array(new SharedArrayBuffer(4));
 /** Node frees views of native memory only as its event loop turns, which under steady load it otherwise never would. */
 const TURN_MS: number = 200;
@@ -18,15 +18,15 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
     reportedMs = performance.now();
     const timed = event.type === "admitted" || event.type === "tokens" ? { ...event, atMs: reportedMs } : event;
     const traffic = event.type === "done" ? decoder.lastTraffic : undefined;
-    port.postMessage({ job, event: timed, traffic } satisfies Report);
+    port.postMessage({ job, event: timed, traffic } satisfies WorkerReport);
   };
   const scheduler = new Scheduler({ stepper: decoder, sampler, slots: facts.slots, drafting, report });
   const work = (): void => {
-    if (scheduler.expectsGuide && performance.now() - reportedMs < PATIENCE_MS) Atomics.wait(NEVER_SET, 0, 0, NAP_MS);
+    if (scheduler.expectsGuide && performance.now() - reportedMs < GUIDE_MS) Atomics.wait(NEVER_SET, 0, 0, POLL_MS);
     else scheduler.tick();
   };
   let resuming: NodeJS.Immediate | undefined;
-  const takeTurn = (first: Command | undefined): void => {
+  const takeTurn = (first: WorkerCommand | undefined): void => {
     clearImmediate(resuming);
     const endMs = performance.now() + TURN_MS;
     for (let command = first; command !== undefined || (scheduler.hasWork && performance.now() < endMs); ) {
@@ -51,8 +51,8 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
 const port: MessagePort = parentPort as MessagePort;
 try {
   const loaded = await loadDecoder(workerData);
-  port.postMessage({ facts: loaded.facts } satisfies Greeting);
+  port.postMessage({ facts: loaded.facts } satisfies LoadResult);
   serve(port, loaded);
 } catch (error) {
-  port.postMessage({ refusal: toProblem(error, "model_unsupported") } satisfies Greeting);
+  port.postMessage({ refusal: toProblem(error, "model_unsupported") } satisfies LoadResult);
 }

@@ -6,7 +6,7 @@ import { createContext, Script } from "node:vm";
 import { VM } from "vm2";
 import { ClippedText } from "../../sandbox/clipped-text.ts";
 import { Inbox } from "../../sandbox/inbox.ts";
-import { type FromGuest, lineOf, PROGRESS_LIMITS } from "../../sandbox/protocol.ts";
+import { type FromGuest, PROGRESS_LIMITS, toJsonLine } from "../../sandbox/protocol.ts";
 import { type Notebook, prelude } from "./prelude.ts";
 import { rewrite } from "./rewrite.ts";
 
@@ -19,7 +19,7 @@ let cells: number = 0;
 let cellStartedMs: number = 0;
 let progressCount: number = 0;
 
-const send = (message: FromGuest): void => void process.stdout.write(lineOf(message));
+const send = (message: FromGuest): void => void process.stdout.write(toJsonLine(message));
 
 /** The code may block this thread for ever, so progress is sent as it prints, at half the allowed rate. */
 function print(text: unknown): void {

@@ -17,7 +17,7 @@ interface Start {
   readonly printed: SharedArrayBuffer;
 }
 
-export type Order = { readonly type: "run"; readonly code: string; readonly files: ToolFile[] } | { type: "rest" };
+export type ToPython = { readonly type: "run"; readonly code: string; readonly files: ToolFile[] } | { type: "rest" };
 type Outcome = [succeeded: boolean, files: [name: string, bytes: Uint8Array][], notes: string];
 
 const NOBODY: number = 65534;
@@ -48,7 +48,7 @@ self.onmessage = async ({ data }: { data: Start }): Promise<void> => {
   await kernel.call("", []);
   python.pyimport("_notebook.kernel").cells = 0;
 
-  self.onmessage = async ({ data: order }: { data: Order }): Promise<void> => {
+  self.onmessage = async ({ data: order }: { data: ToPython }): Promise<void> => {
     // Blocking the thread also holds the timers and tasks that cells left behind.
     if (order.type === "rest") return void Atomics.wait(resting, 0, 1);
     const [succeeded, files, notes]: Outcome = await kernel.call(order.code, order.files);

@@ -7,13 +7,13 @@ import { ClippedText } from "../../sandbox/clipped-text.ts";
 import { Inbox } from "../../sandbox/inbox.ts";
 import {
   type FromGuest,
-  lineOf,
   PROGRESS_LIMITS,
   RESTING_CPU_MS,
   RESTING_WATCH_INTERVAL_MS,
+  toJsonLine,
 } from "../../sandbox/protocol.ts";
 import type { ToolFile } from "../../tool.ts";
-import type { Order } from "./interpreter.ts";
+import type { ToPython } from "./interpreter.ts";
 import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./options.ts";
 
 const SIGINT: number = 2;
@@ -29,10 +29,10 @@ const output: ClippedText = new ClippedText(options.outputCharacters);
 const interpreter: DenoPort = new Worker(new URL("./interpreter.js", import.meta.url), { type: "module" });
 const inbox: Inbox = new Inbox(Deno.stdin.readable);
 const stdout: WritableStreamDefaultWriter<Uint8Array> = Deno.stdout.writable.getWriter();
-const leave = (): never => Deno.exit(0);
+const exitNow = (): never => Deno.exit(0);
 
 const send = (message: FromGuest): Promise<void> =>
-  stdout.write(new TextEncoder().encode(lineOf(message))).catch(leave);
+  stdout.write(new TextEncoder().encode(toJsonLine(message))).catch(exitNow);
 
 let reported: { length: number; residentBytes: number } = { length: 0, residentBytes: 0 };
 /** Undefined between calls, when the runtime does not read. */
@@ -53,7 +53,7 @@ interpreter.onmessage = ({ data }: { data: { message: FromGuest; bytes?: Uint8Ar
     void reportProgress();
   }
   void send(data.message);
-  if (data.bytes?.length) stdout.write(data.bytes).catch(leave);
+  if (data.bytes?.length) stdout.write(data.bytes).catch(exitNow);
 };
 
 function cpuMs(): number {
@@ -75,33 +75,33 @@ function watch(intervalMs: number, cpuLimitMs?: number): void {
   watching = setInterval(() => {
     // The cap on WebAssembly memory does not cover files, or anything else on the JavaScript side.
     if (Deno.memoryUsage().rss > options.maxResidentBytes) exitForMemory();
-    if (cpuLimitMs !== undefined && cpuMs() > cpuLimitMs) leave();
+    if (cpuLimitMs !== undefined && cpuMs() > cpuLimitMs) exitNow();
   }, intervalMs);
 }
 
-const snapshot: Uint8Array<ArrayBuffer> = await inbox.bytes(options.snapshotBytes).catch(leave);
+const snapshot: Uint8Array<ArrayBuffer> = await inbox.bytes(options.snapshotBytes).catch(exitNow);
 interpreter.postMessage({ options, snapshot, interrupt, resting, printed: output.buffer }, [snapshot.buffer]);
 
 const files: ToolFile[] = [];
-const order = (next: Order, moved?: ArrayBuffer[]): void => interpreter.postMessage(next, moved);
+const sendCommand = (next: ToPython, moved?: ArrayBuffer[]): void => interpreter.postMessage(next, moved);
 for (;;) {
-  const message = (await inbox.message().catch(leave)) as ToSupervisor;
+  const message = (await inbox.message().catch(exitNow)) as ToSupervisor;
   Atomics.store(interrupt, 0, message.type === "interrupt" ? SIGINT : 0);
   Atomics.store(resting, 0, message.type === "rest" ? 1 : 0);
   Atomics.notify(resting, 0);
   if (message.type === "file") {
-    files.push({ name: message.name, bytes: await inbox.bytes(message.size).catch(leave) });
+    files.push({ name: message.name, bytes: await inbox.bytes(message.size).catch(exitNow) });
   } else if (message.type === "run") {
     watch(WATCH_INTERVAL_MS);
     reported.length = 0;
     reporting = setInterval(reportProgress, PROGRESS_INTERVAL_MS);
     const given = files.splice(0);
-    order(
+    sendCommand(
       { ...message, files: given },
       given.map(({ bytes }) => bytes.buffer as ArrayBuffer),
     );
   } else if (message.type === "rest") {
     watch(RESTING_WATCH_INTERVAL_MS, cpuMs() + RESTING_CPU_MS);
-    order(message);
+    sendCommand(message);
   }
 }

@@ -8,7 +8,7 @@ import { fitsTags, parseWheelName } from "../../wheels/compatibility.ts";
 import type { PinnedWheel } from "../../wheels/install.ts";
 import { PackageIndex } from "../../wheels/package-index.ts";
 import { normalizeName, parseRequirement } from "../../wheels/requirement.ts";
-import { type Candidate, type Present, resolveWheels } from "../../wheels/resolve.ts";
+import { type Candidate, type InstalledPackage, resolveWheels } from "../../wheels/resolve.ts";
 import { type Added, listPythonIds, readAdded, writeAdded } from "./lists.ts";
 import { nameFolder, nameWheel, type Packages } from "./packages.ts";
 import { PINS } from "./pinned.ts";
@@ -16,7 +16,7 @@ import { listDistributions, listNames } from "./site-folders.ts";
 
 const HELD: ReadonlySet<string> = new Set(PINS.map(nameWheel));
 
-function listPresent({ python, pinned }: Packages): Map<string, Present> {
+function listPresent({ python, pinned }: Packages): Map<string, InstalledPackage> {
   // Of several with one name, the last here is the one that Python finds first.
   const own = python.siteFolders.toReversed().flatMap(listDistributions);
   const supplied = pinned.map((wheel) => [nameWheel(wheel), parseWheelName(wheel.filename)?.version] as const);
@@ -50,14 +50,14 @@ async function applyList(packages: Packages, { requirements, wheels: preferred }
     if (info === undefined) throw new Error(`${wheel.filename} is no wheel: it has no .dist-info folder.`);
     return readFile(join(folder, info, "METADATA"), "utf8");
   }
-  const situation = {
+  const context = {
     interpreter: packages.python,
     present: listPresent(packages),
     preferred,
     openIndex,
     readMetadata,
   };
-  const wheels = await resolveWheels(Object.values(requirements).map(parseRequirement), situation);
+  const wheels = await resolveWheels(Object.values(requirements).map(parseRequirement), context);
   for (const wheel of wheels) await packages.install(wheel);
   await writeAdded(packages.packagesDir, packages.python.id, { requirements, wheels });
 }

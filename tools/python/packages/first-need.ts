@@ -12,7 +12,7 @@ export interface DownloadListener {
 }
 
 /** Fetches the missing wheels when code first needs one, so that a runtime whose model never does reaches no index. */
-export class FirstNeed {
+export class LazyInstaller {
   readonly #packages: Packages;
   readonly #listener: DownloadListener;
   readonly #closing: AbortSignal;
@@ -44,10 +44,10 @@ export class FirstNeed {
     this.#nextTryAtMs = Number.POSITIVE_INFINITY;
     this.#wait = new Promise((resolve) => {
       const silence = setTimeout(resolve, SILENCE_MS);
-      const patience = setTimeout(resolve, MAX_WAIT_MS);
+      const deadline = setTimeout(resolve, MAX_WAIT_MS);
       this.#download = this.#install(() => silence.refresh()).finally(() => {
         clearTimeout(silence);
-        clearTimeout(patience);
+        clearTimeout(deadline);
         resolve();
       });
     });

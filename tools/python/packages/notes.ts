@@ -21,7 +21,7 @@ const MOST_WANTED: readonly string[] = [
   "PIL",
   "openpyxl",
 ];
-const OF_NO_USE: readonly string[] = ["isympy", "pip", "pkg_resources", "setuptools", "wheel"];
+const UNLISTED: readonly string[] = ["isympy", "pip", "pkg_resources", "setuptools", "wheel"];
 const MAX_NAMES: number = 60;
 
 export const lacksPackage = (code: string, output: string): boolean =>
@@ -31,7 +31,7 @@ export function describeToModel(packages: Packages): string {
   const ofWheels = packages.wheels.flatMap((wheel) => listModules(packages.locate(wheel)));
   const all = [...ofWheels, ...packages.python.siteFolders.flatMap(listModules)];
   const ordered = new Set([...MOST_WANTED.filter((name) => all.includes(name)), ...all]);
-  const names = [...ordered].filter((name) => !OF_NO_USE.includes(name));
+  const names = [...ordered].filter((name) => !UNLISTED.includes(name));
   const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : "";
   const stock =
     names.length === 0

@@ -36,7 +36,7 @@ export async function checkRotaryTables(
   if (stated === undefined) return { replacements: [] };
   const { rope, source, isCertain } = stated;
   const tables = await readTables(graphPath, graph);
-  if (tables.every((table) => follows(table, rope))) return { replacements: [] };
+  if (tables.every((table) => matchesRope(table, rope))) return { replacements: [] };
 
   const fault = `The export's rotary tables do not match ${source}`;
   if (isCertain || tables.every((table) => hasBuilderFault(table, rope))) {
@@ -76,7 +76,7 @@ async function readTables(graphPath: string, graph: OnnxGraph): Promise<Table[]>
   return tables;
 }
 
-function follows({ wave, rows, pairs, values }: Table, rope: Rope): boolean {
+function matchesRope({ wave, rows, pairs, values }: Table, rope: Rope): boolean {
   const computeRows = rotaryRows(wave, rope, 2 * pairs);
   for (let row = 0; row < rows; row = Math.floor(row * ROW_GROWTH) + 1) {
     const tolerance = VALUE_TOLERANCE + row * TOLERANCE_PER_POSITION;
@@ -90,7 +90,7 @@ function follows({ wave, rows, pairs, values }: Table, rope: Rope): boolean {
 /** Until April 2026, onnxruntime-genai's builder took the whole context for the length before scaling. */
 function hasBuilderFault(table: Table, rope: Rope): boolean {
   if (rope.rope_type !== "yarn" && rope.rope_type !== "llama3") return false;
-  return follows(table, { ...rope, original_max_position_embeddings: table.rows });
+  return matchesRope(table, { ...rope, original_max_position_embeddings: table.rows });
 }
 
 function recompute({ wave, tensor, rows, pairs }: Table, rope: Rope): OnnxTensor {

@@ -18,11 +18,11 @@ export function tokenFeed(name: string, element: number, values: readonly number
   return { name, element, shape: [1, values.length], data };
 }
 
-export const positionsOf = (slices: readonly Slice[]): number[] =>
+export const tokenPositions = (slices: readonly Slice[]): number[] =>
   slices.flatMap(({ ids, pastTokens }) => ids.map((_, at) => pastTokens + at));
 
 /** The indices, among the packed tokens, of those that need logits. */
-export function wantedRowsOf(slices: readonly Slice[]): number[] {
+export function logitRowIndices(slices: readonly Slice[]): number[] {
   let end = 0;
   return slices.flatMap(({ ids, rows }) => {
     end += ids.length;

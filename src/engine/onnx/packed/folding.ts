@@ -8,7 +8,7 @@ import { bytesPerElement } from "../session.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
 
 /** Far below any score, and finite in float16: a block of nothing but infinities would give NaN. */
-const HIDDEN = { value: -30_000, halfBits: 0xf753 } as const;
+const MASKED = { value: -30_000, halfBits: 0xf753 } as const;
 const HALF_SIGN: number = 0x8000;
 
 export type Floats = Float32Array | Uint16Array;
@@ -19,7 +19,7 @@ export interface View {
   readonly pastTokens: number;
 }
 
-export const groupOf = ({ heads, cacheHeads }: AttentionLayer): number => heads / cacheHeads;
+export const groupSize = ({ heads, cacheHeads }: AttentionLayer): number => heads / cacheHeads;
 
 /** A step's packed rows as 32-bit words, and the index of one slice's first row. */
 export interface Rows {
@@ -28,7 +28,7 @@ export interface Rows {
   readonly first: number;
 }
 
-export const headWordsOf = ({ headSize, cache }: AttentionLayer): number =>
+export const wordsPerHead = ({ headSize, cache }: AttentionLayer): number =>
   (headSize * bytesPerElement(cache[0].element)) / 4;
 
 /** This runs for each head of each layer, where making a view to copy from would cost more than the copy. */
@@ -39,24 +39,24 @@ function copy(source: Uint32Array, from: number, target: Uint32Array, to: number
 /** `source` has rows of queries, keys and values. So has `target`, with as many query heads as cache heads. */
 export function fold(layer: AttentionLayer, tokens: number, { words, first }: Rows, target: Uint32Array): void {
   const { heads, cacheHeads } = layer;
-  const size = headWordsOf(layer);
+  const size = wordsPerHead(layer);
   // The extra rows would hold an earlier call's keys and values, and no bias can mask one that is not finite.
   target.fill(0, tokens * 3 * cacheHeads * size, tokens * 3 * heads * size);
   for (let token = 0; token < tokens; token += 1) {
     const row = (first + token) * (heads + 2 * cacheHeads);
     copy(words, (row + heads) * size, target, (token * 3 + 1) * cacheHeads * size, 2 * cacheHeads * size);
     for (let head = 0; head < heads; head += 1)
-      copy(words, (row + head) * size, target, placeOf(layer, tokens, token, head, 3) * size, size);
+      copy(words, (row + head) * size, target, foldedOffset(layer, tokens, token, head, 3) * size, size);
   }
 }
 
 export function unfold(layer: AttentionLayer, tokens: number, source: Uint32Array, { words, first }: Rows): void {
-  const size = headWordsOf(layer);
+  const size = wordsPerHead(layer);
   for (let token = 0; token < tokens; token += 1) {
     for (let head = 0; head < layer.heads; head += 1)
       copy(
         source,
-        placeOf(layer, tokens, token, head, 1) * size,
+        foldedOffset(layer, tokens, token, head, 1) * size,
         words,
         ((first + token) * layer.heads + head) * size,
         size,
@@ -65,8 +65,8 @@ export function unfold(layer: AttentionLayer, tokens: number, source: Uint32Arra
 }
 
 /** A head's offset, counted in heads, in folded rows that are `parts * cacheHeads` heads wide. */
-function placeOf(layer: AttentionLayer, tokens: number, token: number, head: number, parts: number): number {
-  const group = groupOf(layer);
+function foldedOffset(layer: AttentionLayer, tokens: number, token: number, head: number, parts: number): number {
+  const group = groupSize(layer);
   return ((head % group) * tokens + token) * parts * layer.cacheHeads + Math.floor(head / group);
 }
 
@@ -76,10 +76,10 @@ function placeOf(layer: AttentionLayer, tokens: number, token: number, head: num
  */
 export function writeBias(layer: AttentionLayer, view: View, sinks: Floats | undefined, bias: Floats): void {
   const { tokens, pastTokens } = view;
-  const group = groupOf(layer);
+  const group = groupSize(layer);
   const width = pastTokens + group * tokens;
   const isHalf = bias instanceof Uint16Array;
-  const hidden = isHalf ? HIDDEN.halfBits : HIDDEN.value;
+  const hidden = isHalf ? MASKED.halfBits : MASKED.value;
   for (let head = 0; head < (sinks === undefined ? group : layer.heads); head += 1) {
     const sink = sinks?.[head] ?? 0;
     const shown = isHalf ? sink ^ HALF_SIGN : -sink;

@@ -14,7 +14,7 @@ export class Unpackable extends Error {}
 
 export const integer = (name: string, i: number): OnnxAttribute => ({ name, type: ATTRIBUTE.int, i });
 
-export const attributesOf = (node: SealedNode): OnnxAttribute[] =>
+export const decodeAttributes = (node: SealedNode): OnnxAttribute[] =>
   node.attributes.map((bytes) => decodeMessage("Attribute", bytes));
 
 /** Changes a graph in memory. What it does not touch keeps its bytes, and weights stay in their files. */
@@ -27,7 +27,7 @@ export class GraphEditor {
     this.model = decodeMessage("SealedModel", bytes);
     this.graph = this.model.graph;
     // A subgraph reads values that its node does not list.
-    const nested = this.graph.nodes.find((node) => attributesOf(node).some(({ type }) => type === ATTRIBUTE.graph));
+    const nested = this.graph.nodes.find((node) => decodeAttributes(node).some(({ type }) => type === ATTRIBUTE.graph));
     if (nested !== undefined) throw new Unpackable(`it has an ${nested.op} with a graph of its own`);
   }
 
@@ -66,12 +66,12 @@ export class GraphEditor {
     this.graph.nodes = this.graph.nodes.filter((other) => other !== node);
   }
 
-  producerOf(value: string | undefined): SealedNode | undefined {
+  findProducer(value: string | undefined): SealedNode | undefined {
     return value ? this.graph.nodes.find(({ outputs }) => outputs.includes(value)) : undefined;
   }
 
   /** All the nodes that `values` depend on. */
-  ancestorsOf(values: readonly string[]): Set<SealedNode> {
+  findAncestors(values: readonly string[]): Set<SealedNode> {
     const producers = new Map(this.graph.nodes.flatMap((node) => node.outputs.map((value) => [value, node] as const)));
     producers.delete("");
     const found = new Set<SealedNode | undefined>(values.map((value) => producers.get(value)));
@@ -83,7 +83,7 @@ export class GraphEditor {
   /** Drops the nodes and inputs that no output depends on. */
   prune(): void {
     const { graph } = this;
-    const needed = this.ancestorsOf(graph.outputs.map(({ name }) => name));
+    const needed = this.findAncestors(graph.outputs.map(({ name }) => name));
     graph.nodes = graph.nodes.filter((node) => needed.has(node));
     const read = new Set(graph.nodes.flatMap(({ inputs }) => inputs));
     graph.inputs = graph.inputs.filter(({ name }) => read.has(name));

@@ -19,7 +19,7 @@ interface Sequence {
 }
 
 /** What a slot keeps besides its last step's window. Each level is applied to all slots before the next one. */
-const THINNINGS = [
+const EVICTION_LEVELS = [
   { keepsCheckpoints: true, keepsRewindPoints: true },
   { keepsCheckpoints: false, keepsRewindPoints: true },
   { keepsCheckpoints: false, keepsRewindPoints: false },
@@ -98,7 +98,7 @@ export class KeptWindows {
     const fits = (): boolean =>
       this.#sequences.reduce((sum, { blocks }) => sum + blocks.length, neededBlocks()) <= this.#shape.windowedBlocks;
     if (fits()) return;
-    for (const { keepsCheckpoints, keepsRewindPoints } of THINNINGS) {
+    for (const { keepsCheckpoints, keepsRewindPoints } of EVICTION_LEVELS) {
       for (const sequence of this.#sequences.toSorted((a, b) => b.blocks.length - a.blocks.length)) {
         const positions = [
           ...(keepsRewindPoints ? sequence.rewindPoints : []),

@@ -5,7 +5,7 @@ import { replaceNodes } from "../kernels/replace-nodes.ts";
 import type { LoadOptions } from "../load-options.ts";
 import type { MemoryPlan } from "../memory/memory-plan.ts";
 import { Session } from "../session.ts";
-import type { Opened } from "../stepper.ts";
+import type { OpenedDecoder } from "../stepper.ts";
 import { attendOnHost, HostAttention } from "./host/host-attention.ts";
 import { type Packing, packGraph } from "./pack-graph.ts";
 import { PackedDecoder } from "./packed-decoder.ts";
@@ -19,7 +19,7 @@ export function openPacked(
   packing: Packing,
   plan: MemoryPlan,
   capture: boolean,
-): Opened {
+): OpenedDecoder {
   const { signature, cacheElement } = packing;
   const isOnHost = device.kind === "cpu";
   const shape = poolShape(device.kind, signature.windowTokens, plan);

@@ -6,7 +6,7 @@ import { tensorValue } from "../../../weights/convert/graph-builder.ts";
 import type { OnnxAttribute, SealedNode } from "../../../weights/onnx-proto.ts";
 import { ATTENTION } from "../plain/attention-inputs.ts";
 import type { CacheTensor, Signature } from "../signature.ts";
-import { attributesOf, GraphEditor, integer, Unpackable } from "./graph-editor.ts";
+import { decodeAttributes, GraphEditor, integer, Unpackable } from "./graph-editor.ts";
 import { keepWantedRows } from "./wanted-rows.ts";
 import { followWeightLinks } from "./weight-links.ts";
 
@@ -59,7 +59,7 @@ export interface Packing {
   readonly computesLastLayer?: boolean;
 }
 
-const inputOf = ({ inputs }: SealedNode, name: keyof typeof ATTENTION): string => inputs[ATTENTION[name]] ?? "";
+const inputName = ({ inputs }: SealedNode, name: keyof typeof ATTENTION): string => inputs[ATTENTION[name]] ?? "";
 
 /** `attentionElement` is the type that `attend` takes and gives. */
 export function packGraph(
@@ -79,8 +79,8 @@ export function packGraph(
 
   const casts = new Map<string, string>();
   const layers = attention.map((node, index) => {
-    const [query, key, value] = [inputOf(node, "query"), inputOf(node, "key"), inputOf(node, "value")];
-    const { layer, graphElement } = layerOf(node, signature, cacheElement);
+    const [query, key, value] = [inputName(node, "query"), inputName(node, "key"), inputName(node, "value")];
+    const { layer, graphElement } = readLayer(node, signature, cacheElement);
     const narrowed = (name: string): string => {
       if (name === "" || graphElement === attentionElement) return name;
       if (!casts.has(name)) casts.set(name, editor.add("Cast", [name], [integer("to", attentionElement)]));
@@ -89,9 +89,9 @@ export function packGraph(
     const packed = key && value ? editor.add("Concat", [query, key, value], [integer("axis", 2)]) : query;
     const inputs = {
       packed: narrowed(packed),
-      cosines: narrowed(inputOf(node, "cosines")),
-      sines: narrowed(inputOf(node, "sines")),
-      sinks: narrowed(inputOf(node, "sinks")),
+      cosines: narrowed(inputName(node, "cosines")),
+      sines: narrowed(inputName(node, "sines")),
+      sinks: narrowed(inputName(node, "sinks")),
     };
     editor.remove(node);
     editor.add("Cast", [attend(editor, inputs, layer, index)], [integer("to", graphElement)], node.outputs.slice(0, 1));
@@ -105,33 +105,33 @@ export function packGraph(
   return { bytes: editor.encode(), folder, layers, inputs };
 }
 
-function layerOf(
+function readLayer(
   node: SealedNode,
   { cache }: Signature,
   element: number,
 ): { layer: AttentionLayer; graphElement: number } {
-  const attributes = attributesOf(node);
-  const integerOf = (name: string): number => attributes.find((attribute) => attribute.name === name)?.i ?? 0;
+  const attributes = decodeAttributes(node);
+  const readInteger = (name: string): number => attributes.find((attribute) => attribute.name === name)?.i ?? 0;
   const isUnknown = ({ name, i, s }: OnnxAttribute): boolean =>
     ![...CARRIED, ...DROPPED].includes(name) &&
     (name === "causal" ? i !== 1 : (i ?? 0) > 0 || `${s ?? "NONE"}` !== "NONE");
   const unknown = attributes.find(isUnknown)?.name;
   if (unknown !== undefined) throw new Unpackable(`its attention has the attribute ${unknown}`);
-  if (inputOf(node, "bias") !== "" || node.inputs.slice(ATTENTION.sinks + 1).some(Boolean))
+  if (inputName(node, "bias") !== "" || node.inputs.slice(ATTENTION.sinks + 1).some(Boolean))
     throw new Unpackable("its attention takes a bias, scales or norms");
 
-  const [key, value] = [inputOf(node, "pastKey"), inputOf(node, "pastValue")].map((name) =>
+  const [key, value] = [inputName(node, "pastKey"), inputName(node, "pastValue")].map((name) =>
     cache.find(({ past }) => past === name),
   );
   if (key === undefined || value === undefined) throw new Unpackable("one of its layers has no cache of its own");
   const layer: AttentionLayer = {
-    heads: integerOf("num_heads"),
+    heads: readInteger("num_heads"),
     cacheHeads: key.heads,
     headSize: key.headSize,
-    windowTokens: Math.max(integerOf("local_window_size"), 0),
+    windowTokens: Math.max(readInteger("local_window_size"), 0),
     rotaryWidth: key.rotaryWidth,
-    rotaryTables: [inputOf(node, "cosines"), inputOf(node, "sines")],
-    hasSinks: inputOf(node, "sinks") !== "",
+    rotaryTables: [inputName(node, "cosines"), inputName(node, "sines")],
+    hasSinks: inputName(node, "sinks") !== "",
     attributes: attributes.filter(({ name }) => CARRIED.includes(name)),
     cache: [
       { ...key, element },

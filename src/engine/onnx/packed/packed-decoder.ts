@@ -6,7 +6,7 @@ import type { Signature } from "../signature.ts";
 import { logitsBuffer, tensorBytes } from "../step-buffers.ts";
 import { chunkOn, type Decoder, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
-import { int32Feed, positionsOf, tokenFeed, wantedRowsOf } from "./feeds.ts";
+import { int32Feed, logitRowIndices, tokenFeed, tokenPositions } from "./feeds.ts";
 import { KeptWindows } from "./kept-windows.ts";
 import { type PoolShape, paddedTokensOn } from "./pool-shape.ts";
 import { ROWS_INPUT } from "./wanted-rows.ts";
@@ -61,11 +61,11 @@ export class PackedDecoder implements Decoder {
     const readsRoutingBack = session.device === "webgpu" && experts !== "none";
     const isRecordable = slices.length <= (readsRoutingBack ? 1 : MAX_RECORDED_SLICES);
     const recordings = isRecordable && slices.every(({ ids }) => ids.length === 1) ? this.#recordings : undefined;
-    const rows = int32Feed(ROWS_INPUT, wantedRowsOf(slices));
+    const rows = int32Feed(ROWS_INPUT, logitRowIndices(slices));
     this.#windows?.begin(slices);
     const feeds = [
       ...this.#signature.inputs.map(({ name, element: type }) =>
-        tokenFeed(name, type, name === "input_ids" ? slices.flatMap(({ ids }) => ids) : positionsOf(slices)),
+        tokenFeed(name, type, name === "input_ids" ? slices.flatMap(({ ids }) => ids) : tokenPositions(slices)),
       ),
       rows,
       ...this.#attention.begin(slices, recordings !== undefined),

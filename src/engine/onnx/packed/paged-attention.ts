@@ -6,9 +6,9 @@ import type { Feed } from "../step-buffers.ts";
 import type { Slice } from "../stepper.ts";
 import type { PackedAttention } from "./attention.ts";
 import { BlockTable } from "./block-table.ts";
-import { int32Feed, positionsOf, tokenFeed } from "./feeds.ts";
+import { int32Feed, tokenFeed, tokenPositions } from "./feeds.ts";
 import type { AttentionLayer } from "./pack-graph.ts";
-import { isRotatedApart, POSITIONS_INPUT, STARTS_INPUT, viewInputs } from "./paged-nodes.ts";
+import { needsSeparateRope, POSITIONS_INPUT, STARTS_INPUT, viewInputs } from "./paged-nodes.ts";
 import type { PoolShape } from "./pool-shape.ts";
 
 export class PagedAttention implements PackedAttention {
@@ -26,7 +26,7 @@ export class PagedAttention implements PackedAttention {
     this.#windowed = blocksPerWindow === 0 ? undefined : new BlockTable(slots, windowedBlocks, blockTokens);
     this.#contextTokens = contextTokens;
     this.#windows = [...new Set(layers.map(({ windowTokens }) => windowTokens))];
-    this.#takesPositions = layers.some(isRotatedApart);
+    this.#takesPositions = layers.some(needsSeparateRope);
     this.#pools = layers.flatMap(({ cache, windowTokens }) =>
       cache.map(({ past, present, heads, headSize, element }) => {
         const blocks = windowTokens === 0 ? fullBlocks : windowedBlocks;
@@ -53,7 +53,7 @@ export class PagedAttention implements PackedAttention {
     for (const { ids } of slices) starts.push((starts.at(-1) as number) + ids.length);
     return [
       int32Feed(STARTS_INPUT, starts),
-      ...(this.#takesPositions ? [tokenFeed(POSITIONS_INPUT, ELEMENT.int64, positionsOf(slices))] : []),
+      ...(this.#takesPositions ? [tokenFeed(POSITIONS_INPUT, ELEMENT.int64, tokenPositions(slices))] : []),
       ...this.#windows.flatMap((windowTokens) =>
         this.#viewFeeds(slices, windowTokens === 0 ? full : windowed, windowTokens, isRecorded),
       ),

@@ -18,7 +18,7 @@ const isRotary = ({ attributes }: AttentionLayer): boolean =>
   attributes.some(({ name, i }) => name === "do_rotary" && i);
 
 /** PagedAttention infers positions from the past length, which a window shortens, so such layers apply RoPE first. */
-export const isRotatedApart = (layer: AttentionLayer): boolean => layer.windowTokens > 0 && isRotary(layer);
+export const needsSeparateRope = (layer: AttentionLayer): boolean => layer.windowTokens > 0 && isRotary(layer);
 
 const int64s = (editor: GraphEditor, ...values: number[]): string =>
   editor.constant({ type: ELEMENT.int64, dims: [values.length], raw: bytesOf(BigInt64Array.from(values, BigInt)) });
@@ -36,9 +36,9 @@ export const attendPaged: Attend = (editor, inputs, layer) => {
     editor.graph.outputs.push(tensorValue(present, element, pool));
   }
 
-  const isApart = isRotatedApart(layer);
+  const isApart = needsSeparateRope(layer);
   const firstAxis = int64s(editor, 0);
-  const parts = isApart ? rotated(editor, inputs, layer) : [inputs.packed];
+  const parts = isApart ? addRotary(editor, inputs, layer) : [inputs.packed];
   const [query = "", key = "", value = ""] = parts.map((part) => editor.add("Squeeze", [part, firstAxis]));
   const tables = isApart ? ["", ""] : [inputs.cosines, inputs.sines];
   const caches = cache.map(({ past }) => past);
@@ -55,7 +55,7 @@ export const attendPaged: Attend = (editor, inputs, layer) => {
   return editor.add("Unsqueeze", [result, firstAxis]);
 };
 
-function rotated(editor: GraphEditor, { packed, cosines, sines }: AttentionInputs, layer: AttentionLayer): string[] {
+function addRotary(editor: GraphEditor, { packed, cosines, sines }: AttentionInputs, layer: AttentionLayer): string[] {
   const { heads, cacheHeads, headSize, rotaryWidth, attributes } = layer;
   if (rotaryWidth === undefined) throw new Unpackable("its rotary tables are not constants");
   editor.input(tensorValue(POSITIONS_INPUT, ELEMENT.int64, [1, "tokens"]));

@@ -10,16 +10,16 @@ const PICKING: readonly string[] = ["Gather", "Slice", "Unsqueeze"];
 
 /** Positions are independent after the last attention, so the nodes after it compute only those that need logits. */
 export function keepWantedRows(editor: GraphEditor, last: SealedNode | undefined): void {
-  let head = editor.producerOf("logits");
-  while (head !== undefined && !head.op.startsWith("MatMul")) head = editor.producerOf(head.inputs[0]);
+  let head = editor.findProducer("logits");
+  while (head !== undefined && !head.op.startsWith("MatMul")) head = editor.findProducer(head.inputs[0]);
   if (head === undefined) throw new Unpackable("its output head is not a matrix product");
-  for (let node = editor.producerOf(head.inputs[0]); node !== undefined && PICKING.includes(node.op); ) {
+  for (let node = editor.findProducer(head.inputs[0]); node !== undefined && PICKING.includes(node.op); ) {
     head.inputs[0] = node.inputs[0] as string;
-    node = editor.producerOf(head.inputs[0]);
+    node = editor.findProducer(head.inputs[0]);
   }
 
   editor.input(tensorValue(ROWS_INPUT, ELEMENT.int32, ["rows"]));
-  const before = editor.ancestorsOf(last?.outputs ?? head.inputs.slice(0, 1));
+  const before = editor.findAncestors(last?.outputs ?? head.inputs.slice(0, 1));
   // Exports list their nodes in the order of computation.
   const perToken = new Set<string>(["input_ids"]);
   for (const { inputs, outputs } of editor.graph.nodes.filter((node) => before.has(node)))

@@ -8,10 +8,10 @@ import type { MemoryPlan } from "../memory/memory-plan.ts";
 import { followWeightLinks } from "../packed/weight-links.ts";
 import { Replay } from "../replay.ts";
 import type { Logits } from "../sampling/logits.ts";
-import { Session, type SessionOptions } from "../session.ts";
+import { type OrtSessionOptions, Session } from "../session.ts";
 import type { Signature } from "../signature.ts";
 import { InputBuffer, logitsBuffer, tensorBytes } from "../step-buffers.ts";
-import { chunkOn, type Decoder, type Opened, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
+import { chunkOn, type Decoder, type OpenedDecoder, type Slice, type StepLimits, type Traffic } from "../stepper.ts";
 import { KvCache } from "./kv-cache.ts";
 
 export function openPlain(
@@ -20,7 +20,7 @@ export function openPlain(
   signature: Signature,
   plan: MemoryPlan,
   capture: boolean,
-): Opened {
+): OpenedDecoder {
   const { graphPath, device, threads } = options;
   const kernels = KernelOperator.open(device);
   let session: Session | undefined;
@@ -42,7 +42,7 @@ function inMemory(
   bytes: Uint8Array,
   graphPath: string,
   kernels: KernelOperator | undefined,
-): Pick<SessionOptions, "graph" | "folder" | "operators"> {
+): Pick<OrtSessionOptions, "graph" | "folder" | "operators"> {
   const model = decodeMessage("SealedModel", bytes);
   const folder = followWeightLinks(model, graphPath);
   const graph = encodeMessage("SealedModel", model);

@@ -5,7 +5,7 @@ import { floatsOf, type Logits } from "./logits.ts";
  * The logits to sample from: biased, penalised by how often each id was `generated`, and with all but the `allowed`
  * ruled out. A row that needs none of that is not copied.
  */
-export function adjusted(
+export function adjust(
   logits: Logits,
   { logitBias, presencePenalty = 0, frequencyPenalty = 0 }: Sampling,
   generated: ReadonlyMap<number, number>,
@@ -17,11 +17,11 @@ export function adjusted(
   for (const [id, bias] of logitBias ?? []) row[id] = (row[id] as number) + bias;
   for (const [id, count] of isPenalised ? generated : [])
     row[id] = (row[id] as number) - presencePenalty - count * frequencyPenalty;
-  if (allowed !== undefined) ruleOut(row, allowed);
+  if (allowed !== undefined) applyMask(row, allowed);
   return row;
 }
 
-function ruleOut(row: Float32Array, allowed: Uint32Array): void {
+function applyMask(row: Float32Array, allowed: Uint32Array): void {
   for (let first = 0; first < row.length; first += 32) {
     const word = allowed[first >> 5] ?? 0;
     if (word === 0) row.fill(Number.NEGATIVE_INFINITY, first, first + 32);

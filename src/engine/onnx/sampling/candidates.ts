@@ -48,9 +48,9 @@ export class Candidates {
       this.#histogram.fill(0),
       this.#count,
     ];
-    const bucketOf = (index: number): number => ((gaps[index] as number) * BUCKETS_PER_NAT) | 0;
+    const bucketAt = (index: number): number => ((gaps[index] as number) * BUCKETS_PER_NAT) | 0;
     for (let index = 0; index < count; index += 1) {
-      histogram[bucketOf(index)] = (histogram[bucketOf(index)] as number) + (weights[index] as number);
+      histogram[bucketAt(index)] = (histogram[bucketAt(index)] as number) + (weights[index] as number);
     }
     let edge = 0;
     let total = 0;
@@ -61,7 +61,7 @@ export class Candidates {
     const onEdge: [id: number, gap: number, weight: number][] = [];
     this.clear(count);
     for (let index = 0; index < count; index += 1) {
-      const bucket = bucketOf(index);
+      const bucket = bucketAt(index);
       if (bucket < edge) this.add(ids[index] as number, gaps[index] as number, weights[index] as number);
       else if (bucket === edge) onEdge.push([ids[index] as number, gaps[index] as number, weights[index] as number]);
     }

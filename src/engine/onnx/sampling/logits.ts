@@ -3,7 +3,7 @@ import { halfValues, widenHalves } from "../../../weights/float16.ts";
 /** One position's logits, as the graph gave them: float32, or the bits of float16. */
 export type Logits = Float32Array | Uint16Array;
 
-export const readerOf = (logits: Logits): ((id: number) => number) => {
+export const logitReader = (logits: Logits): ((id: number) => number) => {
   if (logits instanceof Float32Array) return (id) => logits[id] as number;
   const values = halfValues();
   return (id) => values[logits[id] as number] as number;

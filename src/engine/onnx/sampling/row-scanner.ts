@@ -73,19 +73,20 @@ class Pass {
   readonly #binding: Pointer;
 
   constructor(inputs: Readonly<Record<string, Logits>>, result: Float32Array, build: (graph: GraphBuilder) => void) {
-    const elementOf = (vector: Logits): number => (vector instanceof Float32Array ? ELEMENT.float32 : ELEMENT.float16);
+    const elementType = (vector: Logits): number =>
+      vector instanceof Float32Array ? ELEMENT.float32 : ELEMENT.float16;
     const vectors = Object.entries({ ...inputs, result });
     const builder = new GraphBuilder();
     for (const [name, vector] of vectors) {
       builder.graph[name === "result" ? "outputs" : "inputs"].push(
-        tensorValue(name, elementOf(vector), [vector.length]),
+        tensorValue(name, elementType(vector), [vector.length]),
       );
     }
     build(builder);
     this.session = new Session({ graph: builder.encode(), device: "cpu", threads: 1, capture: false });
     this.#binding = this.session.newBinding();
     for (const [name, vector] of vectors) {
-      const tensor = { name, data: vector, shape: [vector.length], element: elementOf(vector) };
+      const tensor = { name, data: vector, shape: [vector.length], element: elementType(vector) };
       this.session.bindHost(this.#binding, name === "result" ? "Output" : "Input", tensor);
     }
   }

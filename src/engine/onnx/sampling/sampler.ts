@@ -3,7 +3,7 @@ import { mersenne } from "pure-rand/generator/mersenne";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import type { Sampling, TokenScore } from "../../engine.ts";
 import { Candidates, NEGLIGIBLE_GAP } from "./candidates.ts";
-import { argmax, type Logits, readerOf } from "./logits.ts";
+import { argmax, type Logits, logitReader } from "./logits.ts";
 import { BLOCK, RowScanner } from "./row-scanner.ts";
 
 /** A temperature too small for float32 to divide by means greedy decoding. */
@@ -40,15 +40,15 @@ export class Sampler {
     const scanner = this.#scannerFor(logits);
     const maxima = scanner.scan(logits);
     const bestBlock = argmax(maxima);
-    const [bestLogit, logitOf, ofBlocks] = [maxima[bestBlock] as number, readerOf(logits), this.#blockGaps];
+    const [bestLogit, logitAt, ofBlocks] = [maxima[bestBlock] as number, logitReader(logits), this.#blockGaps];
     if (temperature < GREEDY_BELOW || topK === 1 || topP === 0) {
       let best = bestBlock * BLOCK;
-      while (logitOf(best) !== bestLogit) best += 1;
+      while (logitAt(best) !== bestLogit) best += 1;
       return best;
     }
     for (let block = 0; block < maxima.length; block += 1)
       ofBlocks[block] = (bestLogit - (maxima[block] as number)) / temperature;
-    const gaps: Gaps = { vocabulary: logits.length, ofBlocks, of: (id) => (bestLogit - logitOf(id)) / temperature };
+    const gaps: Gaps = { vocabulary: logits.length, ofBlocks, of: (id) => (bestLogit - logitAt(id)) / temperature };
     if (topK === 0 && topP === 1) return drawByRejection(gaps, random);
 
     const candidates = this.#candidates;
@@ -69,7 +69,7 @@ export class Sampler {
   score(logits: Logits, id: number, alternatives: number): TokenScore {
     const scanner = this.#scannerFor(logits);
     const maxima = scanner.scan(logits);
-    const [bestLogit, logitOf] = [maxima[argmax(maxima)] as number, readerOf(logits)];
+    const [bestLogit, logitAt] = [maxima[argmax(maxima)] as number, logitReader(logits)];
     const logTotal = bestLogit + Math.log(scanner.totalWeight(bestLogit, 1));
     // As many blocks reach this floor as there are alternatives to find, so none of those lies below it.
     const floor = alternatives === 0 ? Infinity : (maxima.toSorted().at(-alternatives) ?? -Infinity);
@@ -77,9 +77,9 @@ export class Sampler {
     for (let block = 0; block < maxima.length; block += 1) {
       if ((maxima[block] as number) < floor) continue;
       for (let other = block * BLOCK; other < (block + 1) * BLOCK; other += 1)
-        if (logitOf(other) >= floor) top.push({ id: other, logprob: logitOf(other) - logTotal });
+        if (logitAt(other) >= floor) top.push({ id: other, logprob: logitAt(other) - logTotal });
     }
-    return { logprob: logitOf(id) - logTotal, top: top.sort((a, b) => b.logprob - a.logprob).slice(0, alternatives) };
+    return { logprob: logitAt(id) - logTotal, top: top.sort((a, b) => b.logprob - a.logprob).slice(0, alternatives) };
   }
 
   close(): void {

@@ -37,7 +37,7 @@ export interface DraftRules {
   readonly stopIds: readonly number[];
 }
 
-const kindOf = (length: number): Kind =>
+const matchKind = (length: number): Kind =>
   `match${length >= 12 ? 12 : length >= 8 ? 8 : length >= 5 ? 5 : length >= 3 ? 3 : length === 2 ? 2 : 1}`;
 
 export class Drafter {
@@ -72,7 +72,7 @@ export class Drafter {
   }
 
   #guesses(sequence: readonly number[]): Guess[] {
-    return [hinted(this.#hints, sequence), repeated(sequence)].filter((guess) => guess !== undefined);
+    return [guessFromHints(this.#hints, sequence), guessFromRepeat(sequence)].filter((guess) => guess !== undefined);
   }
 }
 
@@ -82,7 +82,7 @@ const forcedAt = (forced: readonly number[], at: number): { id: number; chance: 
 });
 
 /** The most common next token among the hints whose start has the longest match with the sequence's end. */
-function hinted(hints: readonly (readonly number[])[], sequence: readonly number[]): Guess | undefined {
+function guessFromHints(hints: readonly (readonly number[])[], sequence: readonly number[]): Guess | undefined {
   const begun = hints.map((hint) => {
     let length = Math.min(hint.length - 1, sequence.length);
     while (length > 0 && !hint.every((id, at) => at >= length || id === sequence[sequence.length - length + at]))
@@ -97,7 +97,7 @@ function hinted(hints: readonly (readonly number[])[], sequence: readonly number
 }
 
 /** The token that followed the longest earlier match of the sequence's end. The latest match wins a tie. */
-function repeated(sequence: readonly number[]): Guess | undefined {
+function guessFromRepeat(sequence: readonly number[]): Guess | undefined {
   const last = sequence.length - 1;
   let best = { length: 0, at: 0 };
   for (let at = last; at > 0 && best.length < MAX_MATCH; ) {
@@ -106,5 +106,7 @@ function repeated(sequence: readonly number[]): Guess | undefined {
     while (length < MAX_MATCH && length <= at && sequence[at - length] === sequence[last - length]) length += 1;
     if (length > best.length) best = { length, at };
   }
-  return best.length === 0 ? undefined : { id: sequence[best.at + 1] as number, kind: kindOf(best.length), share: 1 };
+  return best.length === 0
+    ? undefined
+    : { id: sequence[best.at + 1] as number, kind: matchKind(best.length), share: 1 };
 }

@@ -1,5 +1,5 @@
 import type { Generation, TokenScore } from "../../engine.ts";
-import { adjusted } from "../sampling/adjust.ts";
+import { adjust } from "../sampling/adjust.ts";
 import type { Logits } from "../sampling/logits.ts";
 import { type Sampler, seededRandom } from "../sampling/sampler.ts";
 import type { Slice } from "../stepper.ts";
@@ -19,7 +19,7 @@ export interface Drafts {
 }
 
 /** A guide's constraint on the next token. */
-export interface Permit {
+export interface TokenConstraint {
   readonly allowed: Uint32Array;
   /** The tokens that the guide expects next, since it allows no other text. */
   readonly forced?: readonly number[];
@@ -36,7 +36,7 @@ export class Job {
   /** How much of the prompt its slot had when it was admitted. */
   readonly cachedTokens: number;
   readonly drafts: Drafts = { proposed: 0, accepted: 0 };
-  permit: Permit | undefined;
+  permit: TokenConstraint | undefined;
   isFinished: boolean = false;
   /** The prompt and the output so far. What the slot lacks of it is still to be computed. */
   readonly #sequence: number[];
@@ -123,7 +123,7 @@ export class Job {
     const [ids, scores]: [number[], TokenScore[]] = [[], []];
     while (this.#rows.length > 0 && !this.#lacksPermit) {
       const row = this.#rows.shift() as Logits;
-      const id = sampler.pick(adjusted(row, sampling, this.#generated, this.permit?.allowed), sampling, this.#random);
+      const id = sampler.pick(adjust(row, sampling, this.#generated, this.permit?.allowed), sampling, this.#random);
       if (topLogprobs !== undefined) scores.push(sampler.score(row, id, topLogprobs));
       ids.push(id);
       this.permit = undefined;

@@ -2,7 +2,7 @@ import { errorMessage } from "../../../errors.ts";
 import type { EngineEvent } from "../../engine.ts";
 import type { Sampler } from "../sampling/sampler.ts";
 import type { Stepper } from "../stepper.ts";
-import { type Drafts, Job, type Permit, type Submission } from "./job.ts";
+import { type Drafts, Job, type Submission, type TokenConstraint } from "./job.ts";
 import { type Planned, planStep } from "./plan-step.ts";
 import { type Cut, neededTokens, pausedJobs, planCuts } from "./pool.ts";
 import { chooseSlot, type Slot } from "./slots.ts";
@@ -63,7 +63,7 @@ export class Scheduler {
   }
 
   /** Gives a guided job the ids that its next token may have. */
-  allow(id: number, permit: Permit): void {
+  allow(id: number, permit: TokenConstraint): void {
     const job = this.#running.find((running) => running.id === id);
     if (job === undefined) return;
     job.permit = permit;

@@ -27,7 +27,7 @@ const COSTS: Readonly<Record<"cpu" | "gpu", Record<"dense" | "experts", StepCost
   gpu: { dense: { step: 8, slice: { short: 1, long: 4 } }, experts: { step: 1, slice: { short: 0.6, long: 2 } } },
 };
 
-export const stepCostsOf = (device: DeviceKind, { experts }: Pick<Signature, "experts">): StepCosts =>
+export const selectStepCosts = (device: DeviceKind, { experts }: Pick<Signature, "experts">): StepCosts =>
   COSTS[device === "cpu" ? "cpu" : "gpu"][experts === "none" ? "dense" : "experts"];
 
 /** A drafted token pays if it is at least this likely to be accepted, when `slices` sequences are decoding. */

@@ -10,13 +10,13 @@ import { bytesPerElement, type Session } from "../../session.ts";
 import type { Feed } from "../../step-buffers.ts";
 import type { Slice } from "../../stepper.ts";
 import type { PackedAttention } from "../attention.ts";
-import { headWordsOf, type Rows } from "../folding.ts";
+import { type Rows, wordsPerHead } from "../folding.ts";
 import { integer } from "../graph-editor.ts";
 import type { Attend, AttentionLayer } from "../pack-graph.ts";
 import type { PoolShape } from "../pool-shape.ts";
 import { type CallParts, HostCall, type LayerTensors } from "./host-call.ts";
 import { createKernels } from "./host-kernels.ts";
-import { piecesOf } from "./host-pieces.ts";
+import { splitSlice } from "./host-pieces.ts";
 import { HostSlot } from "./host-slot.ts";
 
 const DOMAIN: string = "harmony-runtime";
@@ -29,7 +29,7 @@ export const attendOnHost: Attend = (editor, { packed, cosines, sines, sinks }, 
   return result;
 };
 
-const shapeOf = ({ cache, ...shape }: AttentionLayer): string => JSON.stringify(shape);
+const shapeKey = ({ cache, ...shape }: AttentionLayer): string => JSON.stringify(shape);
 
 export class HostAttention implements PackedAttention {
   readonly operator: CustomOperator;
@@ -120,13 +120,13 @@ export class HostAttention implements PackedAttention {
     const index = Number(found[0]);
     const layer = this.#layers[index] as AttentionLayer;
     const kernels = createKernels(this.#ort, info, layer);
-    const shape = shapeOf(layer);
+    const shape = shapeKey(layer);
     this.#kernels.push(kernels.plain, kernels.folded);
     return (context) => {
       if (!this.#calls.has(shape)) {
-        const tables = [1, 2].map((at) => this.#inputOf(context, at));
+        const tables = [1, 2].map((at) => this.#input(context, at));
         const pieces = this.#slices.flatMap((slice) =>
-          piecesOf(slice, layer, this.#slotAt(slice.slot).cacheFor(layer)),
+          splitSlice(slice, layer, this.#slotAt(slice.slot).cacheFor(layer)),
         );
         this.#calls.set(
           shape,
@@ -142,9 +142,9 @@ export class HostAttention implements PackedAttention {
     const { heads, cacheHeads, headSize } = layer;
     const tokens = this.#slices.reduce((sum, { ids }) => sum + ids.length, 0);
     const output = this.#ort.create("KernelContext_GetOutput", context, 0, [1, tokens, heads * headSize], 3);
-    const packed = this.#memoryOf(this.#inputOf(context, 0), tokens * (heads + 2 * cacheHeads) * headWordsOf(layer));
-    const result = this.#memoryOf(output, tokens * heads * headWordsOf(layer));
-    const sinks = layer.hasSinks ? this.#sinksOf(context, layer) : undefined;
+    const packed = this.#viewWords(this.#input(context, 0), tokens * (heads + 2 * cacheHeads) * wordsPerHead(layer));
+    const result = this.#viewWords(output, tokens * heads * wordsPerHead(layer));
+    const sinks = layer.hasSinks ? this.#readSinks(context, layer) : undefined;
     let first = 0;
     for (const call of calls) {
       call.run({
@@ -160,17 +160,17 @@ export class HostAttention implements PackedAttention {
   }
 
   /** Returns 0 for an input that the node lacks. */
-  #inputOf(context: Pointer, position: number): Pointer {
+  #input(context: Pointer, position: number): Pointer {
     return this.#ort.create("KernelContext_GetInput", context, position) ?? 0n;
   }
 
-  #sinksOf(context: Pointer, { heads, cache: [{ element }] }: AttentionLayer): LayerTensors["sinks"] {
-    const value = this.#inputOf(context, 3);
+  #readSinks(context: Pointer, { heads, cache: [{ element }] }: AttentionLayer): LayerTensors["sinks"] {
+    const value = this.#input(context, 3);
     const buffer = memoryAt(this.#ort.create("GetTensorMutableData", value), heads * bytesPerElement(element));
     return { value, floats: element === ELEMENT.float16 ? new Uint16Array(buffer) : new Float32Array(buffer) };
   }
 
-  #memoryOf(value: Pointer, length: number): Omit<Rows, "first"> {
+  #viewWords(value: Pointer, length: number): Omit<Rows, "first"> {
     const address = this.#ort.create("GetTensorMutableData", value);
     const known = this.#views.get(address);
     const words = known?.length === length ? known : new Uint32Array(memoryAt(address, 4 * length));

@@ -3,11 +3,11 @@ import { addressOf, type Ort, type Pointer } from "../../c-api.ts";
 import { ATTENTION } from "../../plain/attention-inputs.ts";
 import { bytesPerElement, type Session } from "../../session.ts";
 import type { CacheTensor } from "../../signature.ts";
-import { type Floats, fold, groupOf, headWordsOf, type Rows, unfold, type View, writeBias } from "../folding.ts";
+import { type Floats, fold, groupSize, type Rows, unfold, type View, wordsPerHead, writeBias } from "../folding.ts";
 import type { AttentionLayer } from "../pack-graph.ts";
 import type { HostCache } from "./host-cache.ts";
 import { INPUTS, OUTPUTS } from "./host-kernels.ts";
-import type { Piece } from "./host-pieces.ts";
+import type { SlicePiece } from "./host-pieces.ts";
 
 /** With more tokens than this, the cache is read efficiently anyway, and folding's extra rows cost time. */
 const MAX_FOLDED_TOKENS: number = 24;
@@ -47,16 +47,16 @@ export class HostCall {
   /** Each tensor with its memory, which must outlive it. */
   readonly #owned: [Pointer, ArrayBufferView][] = [];
 
-  constructor(parts: CallParts, layer: AttentionLayer, piece: Piece, rotaryTables: readonly Pointer[]) {
+  constructor(parts: CallParts, layer: AttentionLayer, piece: SlicePiece, rotaryTables: readonly Pointer[]) {
     const { cacheHeads, headSize, windowTokens, hasSinks, attributes } = layer;
     const { tokens, pastTokens, cache, droppedTokens, isWholeSlice } = piece;
     const isFolded =
       tokens <= MAX_FOLDED_TOKENS &&
       pastTokens > 0 &&
-      groupOf(layer) > 1 &&
-      pastTokens + groupOf(layer) * tokens <= Math.min(droppedTokens + cache.capacityTokens, parts.contextTokens) &&
+      groupSize(layer) > 1 &&
+      pastTokens + groupSize(layer) * tokens <= Math.min(droppedTokens + cache.capacityTokens, parts.contextTokens) &&
       attributes.every(({ name, f }) => name !== "softcap" || !f);
-    const rows = isFolded ? groupOf(layer) * tokens : tokens;
+    const rows = isFolded ? groupSize(layer) * tokens : tokens;
     this.tokens = tokens;
     this.#parts = parts;
     this.#cache = cache;
@@ -128,7 +128,7 @@ export class HostCall {
 
   #ownRows({ words, address, first }: Rows, heads: number): Pointer {
     const { headSize, cache } = this.#layer;
-    const rowBytes = 4 * heads * headWordsOf(this.#layer);
+    const rowBytes = 4 * heads * wordsPerHead(this.#layer);
     const { tokens } = this.#view;
     const value = this.#parts.session.wrapAt(
       address + BigInt(first * rowBytes),

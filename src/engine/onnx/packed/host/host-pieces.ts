@@ -6,13 +6,13 @@ import type { LayerCache } from "./host-slot.ts";
 export const MAX_SCORE_BYTES: number = 2 ** 28;
 
 /** The part of a slice that one attention call computes. */
-export interface Piece extends LayerCache {
+export interface SlicePiece extends LayerCache {
   readonly tokens: number;
   readonly pastTokens: number;
   readonly isWholeSlice: boolean;
 }
 
-export function piecesOf({ ids, pastTokens }: Slice, { heads }: AttentionLayer, stored: LayerCache): Piece[] {
+export function splitSlice({ ids, pastTokens }: Slice, { heads }: AttentionLayer, stored: LayerCache): SlicePiece[] {
   const mostTokens = Math.max(Math.floor(MAX_SCORE_BYTES / (4 * heads * stored.cache.capacityTokens)), 1);
   const count = Math.ceil(ids.length / mostTokens);
   return Array.from({ length: count }, (_, at) => ({
