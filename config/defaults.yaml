@@ -84,6 +84,7 @@ browser:
   folder: null
   searchUrl: null
   searchKey: null
+  usdPerSearch: null
   web: true
   allowDomains: []
   denyDomains: []

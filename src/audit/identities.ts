@@ -127,6 +127,7 @@ export function costFault(entry: Entry, prices: PriceBook | undefined): string |
   const { price_source: _source, ...charge } = computeCharge(entry, prices(entry.model, entry.started_at));
   return (
     Object.entries(charge)
+      .filter(([field]) => field in entry)
       .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
       .find(Boolean) ?? spendingFault(entry)
   );

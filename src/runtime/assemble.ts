@@ -7,7 +7,7 @@ import { closeModel } from "../model/round-source.ts";
 import type { LoadedSettings } from "../settings/load.ts";
 import { openStore } from "../store/open.ts";
 import { loadSecret } from "../store/secrets.ts";
-import { loadPrices } from "../usage/prices/price-book.ts";
+import { findPriceWarning, loadPrices } from "../usage/prices/price-book.ts";
 import { connectModel, type PlacedModel } from "./assemble-remote.ts";
 import { closeTools, mcpLabels, type StartedTool, startTools, waitForTools } from "./assemble-tools.ts";
 import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
@@ -38,8 +38,8 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
   const countTokens = async (text: string): Promise<number> => (await model.tokenizer.encode([text])).length;
   async function prepare(name: string): Promise<void> {
     // An ambiguous price file throws here, before the slow model load.
-    if (prices(name, new Date().toISOString()) === undefined && settings.prices !== null)
-      log.warn(`${settings.prices} has no price for ${name} today, so its rounds are unpriced`);
+    const warning = findPriceWarning(prices, name, settings.prices);
+    if (warning !== undefined) log.warn(warning);
     tools ??= await startTools(settings, countTokens, (warning) => log.warn(warning));
   }
   const load = (): Promise<PlacedModel> =>

@@ -14,7 +14,7 @@ import { type Database, statement } from "../store/database.ts";
 import { Keys } from "../store/keys.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
 import { openStore } from "../store/open.ts";
-import { loadPrices } from "../usage/prices/price-book.ts";
+import { findPriceWarning, loadPrices } from "../usage/prices/price-book.ts";
 import type { ModelVocabulary } from "../weights/vocabulary.ts";
 import { createLog } from "./assemble.ts";
 import { connectModel, connectTokenEngine } from "./assemble-remote.ts";
@@ -106,10 +106,12 @@ async function checkEngine(settings: LoadedSettings): Promise<string> {
 export async function* runDoctor(settings: LoadedSettings): AsyncGenerator<Finding> {
   const name = yield* (settings.engine === "onnx" ? checkLocalEngine : checkRemoteEngine)(settings);
   yield runCheck("prices", async () => {
-    const price = (await loadPrices(settings))(name, new Date().toISOString());
-    return price
-      ? `${name} is priced from ${price.source}.`
-      : { off: `${name} is unpriced. Give a price with --prices.` };
+    const book = await loadPrices(settings);
+    const price = book(name, new Date().toISOString());
+    const warning = findPriceWarning(book, name, settings.prices);
+    if (price !== undefined) return `${name} is priced from ${price.source}. ${warning ?? ""}`.trim();
+    const state = settings.engine === "chat" ? "costs what its provider reports, if it reports a cost" : "is unpriced";
+    return { off: `${name} ${state}. ${warning ?? "Give a price with --prices."}` };
   });
   yield runCheck("database", () => checkDatabase(settings));
 

@@ -158,6 +158,7 @@ export const SETTINGS = z.strictObject({
     folder: text,
     searchUrl: text,
     searchKey: text,
+    usdPerSearch: numeric(z.number().min(0).max(1000)).nullable(),
     web: flag,
     allowDomains: list,
     denyDomains: list,

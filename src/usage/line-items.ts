@@ -16,6 +16,7 @@ export interface LineItem {
 const NAMES: Readonly<Record<Exclude<Bucket, "tool">, string>> = {
   input: "input_tokens",
   cached: "cached_input_tokens",
+  cache_write: "cache_write_tokens",
   output: "output_tokens",
   reasoning: "reasoning_tokens",
 };

@@ -105,7 +105,6 @@ export function buildEntry(
     service_tier: facts.origin?.serviceTier ?? null,
     upstream_cost_pico_usd: facts.upstreamCostPicoUsd?.toString() ?? null,
     cache_write_tokens: facts.cacheWriteTokens ?? null,
-    cache_write_rate_pico_usd: null,
   };
   const charged = Object.assign(counted, computeCharge(counted, prices.billed));
   return Object.assign(charged, computeSpending(charged, prices.expected));

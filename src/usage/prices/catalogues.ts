@@ -1,96 +1,96 @@
-/** The price files of LiteLLM, OpenRouter and models.dev. They list many providers' models, with no dates. */
-import { basename, extname } from "node:path";
-import type { Price } from "../cost.ts";
-import { invalidPrices, PER_MILLION, parsePrice, type Quote } from "./quote.ts";
-
-export interface PriceListing {
-  readonly id: string;
-  readonly provider?: unknown;
-  readonly quote: Quote;
-}
-
-type Fields = Readonly<Record<string, unknown>>;
+/** Finds a model in a file that lists many providers' models. */
+import { errorMessage } from "../../errors.ts";
+import { areOtherModels } from "../model-names.ts";
+import { listGenaiPrices } from "./formats/genai-prices.ts";
+import { asFields, type PriceListing } from "./formats/listing.ts";
+import { listLiteLlm } from "./formats/litellm.ts";
+import { listModelsDev } from "./formats/models-dev.ts";
+import { listOpenRouter } from "./formats/openrouter.ts";
+import { findNearNames } from "./near-names.ts";
+import { invalidPrices, type PriceSheet, parseQuote, type Quote } from "./quote.ts";
+import { isTimed, resolvePrice } from "./schedule.ts";
 
 const MAX_NAMED: number = 12;
 
-const asFields = (value: unknown): Fields => (typeof value === "object" && value !== null ? (value as Fields) : {});
-const listChildren = (value: unknown): [string, Fields][] =>
-  Object.entries(asFields(value)).map(([name, child]) => [name, asFields(child)]);
-
-const toNumber = (rate: unknown): number => (typeof rate === "object" ? Number.NaN : Number(rate));
-
-/** These files write 0 for reasoning that has no price of its own, and is billed as output. */
-const unlessZero = (rate: unknown): unknown => (toNumber(rate) === 0 ? undefined : rate);
-
-const liteLlm = (data: Fields): PriceListing[] =>
-  listChildren(data)
-    .filter(([, model]) => "input_cost_per_token" in model || "litellm_provider" in model)
-    .map(([id, model]) => ({
-      id,
-      provider: model.litellm_provider,
-      quote: {
-        source: `litellm:${id}`,
-        perDigits: 0,
-        input: model.input_cost_per_token,
-        cached: model.cache_read_input_token_cost,
-        output: model.output_cost_per_token,
-        reasoning: unlessZero(model.output_cost_per_reasoning_token),
-      },
-    }));
-
-const openRouter = (data: Fields): PriceListing[] =>
-  listChildren(Array.isArray(data) ? data : data.data)
-    .filter(([, model]) => "pricing" in model && typeof model.id !== "object")
-    .map(([, { id, pricing }]) => {
-      const { prompt, completion, input_cache_read: cached, internal_reasoning } = asFields(pricing);
-      // A router, whose price depends on the model that it picks, has -1.
-      const rates = toNumber(prompt) === -1 ? {} : { input: prompt, cached, output: completion };
-      const quote = { source: `openrouter:${id}`, perDigits: 0, ...rates, reasoning: unlessZero(internal_reasoning) };
-      return { id: String(id), quote };
-    });
-
-function modelsDevListing(id: string, cost: unknown, provider?: string): PriceListing {
-  const { input, output, reasoning, cache_read: cached } = asFields(cost);
-  const rates = { input, cached, output, reasoning: unlessZero(reasoning) };
-  return { id, provider, quote: { source: `models.dev:${id}`, perDigits: PER_MILLION, ...rates } };
-}
-
-/** Reads models.dev's `api.json`, or one of its single-model files, which is named after the model. */
-const modelsDev = (data: Fields, path: string): PriceListing[] =>
-  "cost" in data
-    ? [modelsDevListing(basename(path, extname(path)), data.cost)]
-    : listChildren(data).flatMap(([provider, { models }]) =>
-        listChildren(models).map(([id, { cost }]) => modelsDevListing(`${provider}/${id}`, cost, provider)),
-      );
-
-/** Empty if the file is in none of the three formats. */
+/** Empty if the file is in none of the four formats. */
 export const parseListings = (data: unknown, path: string): PriceListing[] =>
-  [liteLlm, openRouter, modelsDev].map((read) => read(asFields(data), path)).find(({ length }) => length > 0) ?? [];
+  [listLiteLlm, listOpenRouter, listGenaiPrices, listModelsDev]
+    .map((list) => list(asFields(data), path))
+    .find(({ length }) => length > 0) ?? [];
 
 const bareModelName = (id: string): string => id.slice(id.lastIndexOf("/") + 1).toLowerCase();
-const ratesKey = ({ input, cached, output, reasoning }: Price): string => [input, cached, output, reasoning].join();
+
+const isFrom = ({ id, provider }: PriceListing, from: string | null): boolean =>
+  from === null || provider === from || id.startsWith(`${from}/`);
+
+const joinIds = (among: readonly PriceListing[]): string =>
+  [...among.slice(0, MAX_NAMED).map(({ id }) => id), ...(among.length > MAX_NAMED ? ["…"] : [])].join(", ");
+
+function readSheet({ id, readQuote }: PriceListing, path: string): PriceSheet {
+  let quote: Quote;
+  try {
+    quote = readQuote();
+  } catch (error) {
+    const remedy = "Pick another listing with --price-from, or write a price book as in docs/prices.md.";
+    throw invalidPrices(`The price of ${id} in ${path} cannot be honoured: ${errorMessage(error)}.`, remedy);
+  }
+  return parseQuote(quote, `${id} in ${path}`);
+}
+
+/** The same for two sheets that bill every round alike. Undefined for one that never has a price. */
+function toRatesKey(sheet: PriceSheet): string | undefined {
+  if (resolvePrice(sheet, sheet.rules) === undefined) return undefined;
+  const lasting = sheet.rules.filter((rule) => !isTimed(rule));
+  const rates = [resolvePrice({ source: "", tools: new Map(), rules: [] }, lasting), sheet.rules.filter(isTimed)];
+  return JSON.stringify(rates, (_name, value) => (typeof value === "bigint" ? String(value) : value));
+}
+
+function selectListings(listings: readonly PriceListing[], model: string, from: string | null): PriceListing[] {
+  const named = listings.filter(({ id }) => bareModelName(id) === bareModelName(model));
+  const exact = listings.filter(({ id }) => id === (from ?? model));
+  const [picked] = exact;
+  if (picked === undefined) return named.filter((listing) => isFrom(listing, from));
+  // The id that was picked for one model must not price another that the same provider lists.
+  const provider = String(picked.provider ?? picked.id.replace(/\/.*/, ""));
+  const siblings = areOtherModels(model, picked.id) ? named.filter((listing) => isFrom(listing, provider)) : [];
+  return siblings.length > 0 ? siblings : exact;
+}
 
 /** `from` is a provider, or the id of one listing. Throws if the matching listings have different prices. */
-export function findPrice(
+export function findSheet(
   listings: readonly PriceListing[],
   model: string,
   from: string | null,
   path: string,
-): Price | undefined {
-  const named = listings.filter(({ id }) => bareModelName(id) === bareModelName(model));
-  const exact = listings.filter(({ id }) => id === (from ?? model));
-  const isFrom = ({ id, provider }: PriceListing): boolean =>
-    from === null || provider === from || id.startsWith(`${from}/`);
-  const ids = (among: readonly PriceListing[]): string =>
-    [...among.slice(0, MAX_NAMED).map(({ id }) => id), ...(among.length > MAX_NAMED ? ["…"] : [])].join(", ");
-
-  const fitting = exact.length > 0 ? exact : named.filter(isFrom);
-  if (fitting.length === 0 && from !== null && !listings.some(isFrom)) {
-    const remedy = named.length > 0 ? `For ${model} it has ${ids(named)}.` : "Check --price-from.";
-    throw invalidPrices(`${path} has no provider or model ${JSON.stringify(from)}.`, remedy);
+): PriceSheet | undefined {
+  const fitting = selectListings(listings, model, from);
+  if (fitting.length === 0 && from !== null && !listings.some((listing) => isFrom(listing, from))) {
+    const known = listings.flatMap(({ id, provider }) => (typeof provider === "string" ? [provider, id] : id));
+    const near = findNearNames(from, known);
+    const named = selectListings(listings, model, null);
+    const remedy = [
+      near.length > 0 ? `Did you mean ${near.join(", ")}?` : "Check --price-from.",
+      named.length > 0 ? `For ${model} it has ${joinIds(named)}.` : "",
+    ];
+    throw invalidPrices(`${path} has no provider or model ${JSON.stringify(from)}.`, remedy.join(" ").trim());
   }
-  const prices = fitting.flatMap(({ id, quote }) => parsePrice(quote, `${id} in ${path}`) ?? []);
-  if (new Set(prices.map(ratesKey)).size <= 1) return prices[0];
-  const problem = `${path} has ${prices.length} different prices for ${model}: ${ids(fitting)}.`;
+  const sheets = fitting.map((listing) => readSheet(listing, path));
+  const keys = sheets.map(toRatesKey);
+  const count = new Set(keys.filter((key) => key !== undefined)).size;
+  if (count <= 1) return sheets[keys.findIndex((key) => key !== undefined)];
+  const problem = `${path} has ${count} different prices for ${model}: ${joinIds(fitting)}.`;
   throw invalidPrices(problem, "Pick one with --price-from, by its provider or its id.");
+}
+
+export function suggestListings(
+  listings: readonly PriceListing[],
+  model: string,
+  from: string | null,
+): string | undefined {
+  const unpriced = selectListings(listings, model, from);
+  if (unpriced.length > 0) return `It lists ${joinIds(unpriced)} without both an input and an output rate.`;
+  const ids = (among: readonly PriceListing[]): string[] => among.map(({ id }) => id);
+  const ofProvider = findNearNames(model, ids(listings.filter((listing) => isFrom(listing, from))));
+  const near = ofProvider.length > 0 ? ofProvider : findNearNames(model, ids(listings));
+  return near.length > 0 ? `Did you mean ${near.join(", ")}? Give that id with --price-from.` : undefined;
 }

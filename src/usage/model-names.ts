@@ -1,0 +1,30 @@
+/** What a model's name says of which model it is. Servers and providers each spell a name their own way. */
+import { modelKey } from "./model-key.ts";
+
+const GPT_OSS: RegExp = /gpt[-_ ]?oss[-_: ](safeguard[-_: ])?(1?20b)(?![a-z\d])/gi;
+const FAMILY: RegExp =
+  /(?<![a-z])(?:gpt-?oss|gpt(?=-?\d)|llama|qwen|claude|gemini|gemma|mi[sx]tral|deepseek|kimi|glm|grok|phi|smollm|minimax)(?![a-z])/g;
+/** A count of parameters, such as 8b, 1.7b or 135m. */
+const SIZE: RegExp = /(?<![a-z\d.])(?:\d+(?:\.\d+)?b|\d{2,3}m)(?![a-z\d])/g;
+
+/** For `openai.gpt-oss-120b-1:0`, `gpt-oss:120b` or a path through such a folder, it is `gpt-oss-120b`. */
+export function identifyGptOss(name: string): string | undefined {
+  const [, safeguard, size] = [...name.matchAll(GPT_OSS)].at(-1) ?? [];
+  return size && `gpt-oss-${safeguard ? "safeguard-" : ""}${size.toLowerCase()}`;
+}
+
+/** The name that a server's model is billed under. A file's path is cut to its name. */
+export const toBilledName = (name: string): string =>
+  identifyGptOss(name) ?? (/^[/.~]|\.gguf$/i.test(name) ? name.replace(/^.*[/\\](?=.)|\.gguf$|\/$/gi, "") : name);
+
+/** True only if the names show it, by their families or sizes. An arbitrary name may stand for any model. */
+export function areOtherModels(first: string, second: string): boolean {
+  const [firstGptOss, secondGptOss] = [identifyGptOss(first), identifyGptOss(second)];
+  if (firstGptOss !== undefined && secondGptOss !== undefined) return firstGptOss !== secondGptOss;
+  return [FAMILY, SIZE].some((trait) => {
+    const list = (name: string): string[] =>
+      (modelKey(toBilledName(name)).match(trait) ?? []).map((each) => each.replace("-", ""));
+    const [ofFirst, ofSecond] = [list(first), list(second)];
+    return ofFirst.length > 0 && ofSecond.length > 0 && !ofFirst.some((each) => ofSecond.includes(each));
+  });
+}
