@@ -12,6 +12,7 @@ mkdir "$root"
 # A bundle holds only the code that its entry imports, so the server's dependencies add nothing.
 # The banner is for the CommonJS packages among them, which require Node's own modules.
 npx esbuild check=bench/gpu/check.ts bench=bench/gpu/bench.ts dist/src/engine/onnx/worker=src/engine/onnx/worker.ts \
+  dist/src/engine/onnx/devices/proof/main=src/engine/onnx/devices/proof/main.ts \
   --bundle --platform=node --format=esm --external:koffi --log-level=warning --outdir="$root" \
   --banner:js='const require = process.getBuiltinModule("module").createRequire(import.meta.url);'
 

@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { createRuntime } from "../../src/index.ts";
+import { skipWebGpuProof } from "../gpu/good-verdict.ts";
 import { itemsOf } from "../support/items.ts";
 
 /** No two begin alike, so each finds exactly the system message in the cache, in whatever order they run. */
@@ -11,6 +12,7 @@ const tools = [{ type: "code_interpreter" }];
 async function answersOf(device, drafting, isTogether) {
   const start = vi.spyOn(OnnxEngine, "start");
   onTestFinished(() => start.mockRestore());
+  if (device === "webgpu") skipWebGpuProof();
   const runtime = await createRuntime({ model: "demo", device, drafting, context: 512 });
   const engine = await start.mock.results.at(-1).value;
   const ask = async (input) => {

@@ -19,6 +19,7 @@ import { copyOfDemo, DEMO, editedDemo, temporaryFolder } from "../support/files.
 import { itemsOf } from "../support/items.ts";
 import { decoderOf, engineOptions, prefill } from "../support/models/decoder.ts";
 import { VARIANTS } from "../support/models/demo-variants.ts";
+import { skipWebGpuProof } from "./good-verdict.ts";
 
 /** Of the logits' range. WebGPU rounds the experts' activations to 8 bits, and the CPU does not. */
 const TOLERANCE = 0.01;
@@ -73,6 +74,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
   { timeout: 600_000 },
   () => {
     test("the main job gives the same answer and the same usage as on the CPU", async () => {
+      skipWebGpuProof();
       const results = [];
       for (const device of ["cpu", "webgpu"]) {
         const runtime = await createRuntime({ model: "demo", device });
@@ -220,6 +222,7 @@ describe.runIf(process.env.TEST_WEBGPU)(
     test.runIf(process.env.TEST_SLOW)(
       "the packed check runs where there is no Node (needs TEST_SLOW, tar and xz)",
       async () => {
+        skipWebGpuProof();
         const folder = temporaryFolder();
         await run("bash", ["bench/gpu/pack.sh", join(folder, "packed.tar.xz")]);
         await run("tar", ["-xf", "packed.tar.xz"], { cwd: folder });
@@ -228,6 +231,8 @@ describe.runIf(process.env.TEST_WEBGPU)(
         const packed = async (name, ...args) =>
           (await run(join(folder, "gpu-check", name), args, { cwd: folder, env: { ...process.env, PATH: folder } }))
             .stdout;
+        const proof = join(folder, "gpu-check/dist/src/engine/onnx/devices/proof/main.js");
+        expect(await packed("node", proof, "cpu")).toBe("[]\n");
         expect(await packed("check", "--shape", "tiny", "--contexts", "128,300")).toMatch(
           /they agree.*Running on webgpu.* 300 /s,
         );

@@ -91,13 +91,15 @@ export function disableTelemetry(): void {
 }
 
 export class Ort {
+  readonly version: string;
   readonly #table: Pointer;
   readonly #bound: Map<number, Native> = new Map();
 
   constructor(path: string = libraryPath()) {
     const base: Pointer = loadLibrary(path).func("OrtGetApiBase", "void *", [])();
-    const getApi: Native = koffi.decode(koffi.decode(base, "void *"), koffi.proto("void *", ["uint32_t"]));
-    this.#table = getApi(API_VERSION) as Pointer;
+    const [getApi, getVersion] = koffi.decode(base, "void *", 2);
+    this.#table = koffi.decode(getApi, koffi.proto("void *", ["uint32_t"]))(API_VERSION);
+    this.version = koffi.decode(getVersion, koffi.proto("str", []))();
   }
 
   /** Throws onnxruntime's own message when the call fails. */

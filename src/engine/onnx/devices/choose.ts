@@ -4,6 +4,7 @@ import { DEVICE_KINDS, type DeviceKind } from "../../../weights/choose-export.ts
 import { disableTelemetry } from "../c-api.ts";
 import { findCuda } from "./cuda.ts";
 import { type Device, deviceUnavailable, hostMemoryBytes, SetupNeeded } from "./device.ts";
+import { proveDevice } from "./prove-device.ts";
 import { findWebGpu } from "./webgpu.ts";
 
 /** Each one throws, with the remedy, when its device cannot be used. */
@@ -18,6 +19,11 @@ const FINDERS: Finders = {
 /** Failures that another device may not have. */
 const DEVICE_FAULTS: readonly string[] = ["device_unavailable", "out_of_memory", "model_unsupported"];
 
+async function proven(device: Device): Promise<Device> {
+  if (device.versions !== undefined) await proveDevice(device);
+  return device;
+}
+
 /**
  * Calls `use` with the device that was asked for, which is never replaced. For `auto`, tries CUDA, a hardware WebGPU
  * adapter and the CPU in turn. `reason` says why it came to this one. `warn` hears at once of a GPU that is passed
@@ -30,7 +36,7 @@ export async function onDevice<T>(
   warn?: (message: string) => void,
 ): Promise<T> {
   disableTelemetry();
-  if (wanted !== "auto") return use(finders[wanted](), "It was asked for.");
+  if (wanted !== "auto") return use(await proven(finders[wanted]()), "It was asked for.");
   const passedOver: string[] = [];
   const reason = (): string => passedOver.join("\n") || "It is the first choice.";
   for (const kind of DEVICE_KINDS.filter((it) => it !== "cpu")) {
@@ -38,7 +44,7 @@ export async function onDevice<T>(
       const device = finders[kind]();
       if (device.isSoftware)
         throw deviceUnavailable(`${device.name} is a software driver.`, "Install your GPU's driver.");
-      return await use(device, reason());
+      return await use(await proven(device), reason());
     } catch (error) {
       if (!(error instanceof RuntimeError && DEVICE_FAULTS.includes(error.code))) throw error;
       if (error instanceof SetupNeeded) warn?.(error.message);

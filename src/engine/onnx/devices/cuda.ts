@@ -63,12 +63,14 @@ export function findCuda(): Device {
     );
   }
   try {
-    tryProvider(openCudaOrt(), appendCuda);
+    const ort = openCudaOrt();
+    tryProvider(ort, appendCuda);
+    const versions = `driver for CUDA ${gpu.cudaVersion}, onnxruntime ${ort.version}`;
+    return { kind: "cuda", name: gpu.name, isSoftware: false, memoryBytes: gpu.freeBytes, versions };
   } catch (error) {
     throw new SetupNeeded(
       `The CUDA provider does not start (${errorMessage(error)}).`,
       `Check the driver with nvidia-smi, or delete ${cudaFolder()} and run \`runtime install-cuda\` again.`,
     );
   }
-  return { kind: "cuda", name: gpu.name, isSoftware: false, memoryBytes: gpu.freeBytes };
 }

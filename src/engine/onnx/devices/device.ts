@@ -14,6 +14,8 @@ export interface Device {
   readonly memoryBytes: number;
   /** Our own, on the CPU. */
   readonly kernels?: Kernels;
+  /** Of a GPU's driver and of onnxruntime, on which its arithmetic depends. The CPU has none. */
+  readonly versions?: string;
 }
 
 export const deviceUnavailable = (problem: string, remedy: string): RuntimeError =>

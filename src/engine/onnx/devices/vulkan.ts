@@ -7,6 +7,8 @@ export interface Adapter {
   readonly name: string;
   readonly type: (typeof TYPES)[number];
   readonly memoryBytes: number;
+  /** In its maker's own encoding. */
+  readonly driverVersion: number;
 }
 
 /** In the order of VkPhysicalDeviceType. */
@@ -15,7 +17,7 @@ const TYPES = ["other", "integrated", "discrete", "virtual", "software"] as cons
 /** Structure types, sizes and offsets of vulkan_core.h, on 64-bit machines. */
 const APPLICATION = { type: 0, bytes: 48, apiVersion: 44 } as const;
 const INSTANCE = { type: 1, bytes: 64, application: 24 } as const;
-const PROPERTIES = { bytes: 824, deviceType: 16, name: 20 } as const;
+const PROPERTIES = { bytes: 824, driverVersion: 4, deviceType: 16, name: 20 } as const;
 const MEMORY = { type: 1000059006, bytes: 536, next: 8, heapCount: 276, heaps: 280, heapBytes: 16 } as const;
 const BUDGET = { type: 1000237000, bytes: 272, budgets: 16 } as const;
 const VULKAN_1_1: number = 0x401000;
@@ -50,7 +52,8 @@ export function vulkanAdapters(): Adapter[] {
       return memory.readUInt32LE(at + 8) & DEVICE_LOCAL ? Number(bytes) : 0;
     });
     const type = TYPES[properties.readUInt32LE(PROPERTIES.deviceType)] ?? "other";
-    return { name: textIn(properties.subarray(PROPERTIES.name)), type, memoryBytes: Math.max(...heaps) };
+    const driverVersion = properties.readUInt32LE(PROPERTIES.driverVersion);
+    return { name: textIn(properties.subarray(PROPERTIES.name)), type, memoryBytes: Math.max(...heaps), driverVersion };
   };
 
   const [application, request, instance] = [structure(APPLICATION), structure(INSTANCE), new BigUint64Array(1)];

@@ -1,6 +1,7 @@
-import { cpus } from "node:os";
+import { cpus, release } from "node:os";
 import { errorMessage } from "../../../errors.ts";
 import { Ort, type Pointer } from "../c-api.ts";
+import { correctAttentionShader } from "./attention-shader.ts";
 import { type Device, deviceUnavailable, hostMemoryBytes } from "./device.ts";
 import { tryProvider } from "./try-provider.ts";
 import { type Adapter, vulkanAdapters } from "./vulkan.ts";
@@ -14,6 +15,7 @@ const REJECTION: RegExp = /Failed to get a WebGPU (?:adapter|device).*?(?=\.?$)/
 
 /** WebGPU takes its adapter at this moment, and may reject one that Vulkan lists. */
 export function appendWebGpu(ort: Ort, _env: Pointer, sessionOptions: Pointer, capture: boolean): void {
+  correctAttentionShader();
   const [keys, values] = [
     ["powerPreference", "enableGraphCapture"],
     ["high-performance", capture ? "1" : "0"],
@@ -32,7 +34,8 @@ export function appendWebGpu(ort: Ort, _env: Pointer, sessionOptions: Pointer, c
 export function bestAdapter(adapters: readonly Adapter[]): Device {
   const [best] = adapters.toSorted((a, b) => PREFERENCE.indexOf(a.type) - PREFERENCE.indexOf(b.type));
   if (best === undefined) throw deviceUnavailable("No Vulkan driver finds a GPU.", "Install your GPU's Vulkan driver.");
-  return { kind: "webgpu", name: best.name, isSoftware: best.type === "software", memoryBytes: best.memoryBytes };
+  const { name, type, memoryBytes, driverVersion } = best;
+  return { kind: "webgpu", name, isSoftware: type === "software", memoryBytes, versions: `driver ${driverVersion}` };
 }
 
 function findAdapter(): Device {
@@ -42,6 +45,7 @@ function findAdapter(): Device {
       name: cpus()[0]?.model ?? "Metal",
       isSoftware: false,
       memoryBytes: hostMemoryBytes() * METAL_SHARE,
+      versions: `Darwin ${release()}`,
     };
   }
   let adapters: Adapter[];
@@ -58,6 +62,7 @@ function findAdapter(): Device {
 
 export function findWebGpu(): Device {
   const device = findAdapter();
-  tryProvider(new Ort(), appendWebGpu);
-  return device;
+  const ort = new Ort();
+  tryProvider(ort, appendWebGpu);
+  return { ...device, versions: `${device.versions}, onnxruntime ${ort.version}` };
 }
