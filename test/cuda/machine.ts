@@ -11,11 +11,14 @@ import {
   ONNXRUNTIME_WHEEL,
   wheelFolder,
 } from "../../src/engine/onnx/devices/cuda-wheels.ts";
+import { verdictPath } from "../../src/engine/onnx/devices/prove-device.ts";
 import { packagePath } from "../../src/package-path.ts";
+import { writeGoodVerdict } from "../gpu/good-verdict.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { plant } from "./faults.ts";
 
 /** The fields of `struct counters` in stand-in/gpu.h. */
-const COUNTERS = ["peakBytes", "refusedAllocations", "launches", "replays", "illegalCalls"];
+const COUNTERS = ["peakBytes", "refusedAllocations", "launches", "mostReplayedRows", "illegalCalls"];
 /** What a card of 16 GiB has free beside the driver's own, in millions of bytes. */
 const FREE_MB = 16_350;
 
@@ -24,17 +27,19 @@ function link(target, path) {
   symlinkSync(target, path);
 }
 
-/** `fault` changes the copy: see faults.ts. */
 function copyPackage(folder, fault) {
   for (const name of ["package.json", "dist", "config", "models", "tools"])
     cpSync(packagePath(name), join(folder, name), { recursive: true, filter: (path) => !path.endsWith(".ts") });
   link(packagePath("node_modules"), join(folder, "node_modules"));
-  fault?.plant(folder);
+  if (fault !== undefined) plant(fault, folder);
 }
 
-/** Puts under `cache` what `runtime install-cuda` would, with the stand-ins in place of NVIDIA's libraries. */
-function installStandIns(cache) {
-  const moved = (path) => join(cache, relative(process.env.XDG_CACHE_HOME, path));
+/** From this process's cache folder to the one in `home`. */
+const movedTo = (home, path) => join(home, ".cache", relative(process.env.XDG_CACHE_HOME, path));
+
+/** Puts in `home` what `runtime install-cuda` would, with the stand-ins in place of NVIDIA's libraries. */
+function installStandIns(home) {
+  const moved = (path) => movedTo(home, path);
   link(wheelFolder(ONNXRUNTIME_WHEEL), moved(wheelFolder(ONNXRUNTIME_WHEEL)));
   for (const wheel of NVIDIA_WHEELS) {
     for (const [at, path] of libraryPaths(wheel).entries())
@@ -42,12 +47,19 @@ function installStandIns(cache) {
   }
 }
 
+/** The stand-ins compute nothing, so the runtime rightly refuses them, unless it remembers that they have passed. */
+function skipProof(home, cudaVersion = 13_000) {
+  const versions = `driver for CUDA ${cudaVersion}, onnxruntime ${manifest.dependencies["onnxruntime-node"]}`;
+  writeGoodVerdict(movedTo(home, verdictPath({ kind: "cuda", name: "Stand-in GPU", versions })));
+}
+
 /** `variables` may describe the GPU, as stand-in/gpu.h lists. */
-export function newMachine({ fault, isInstalled = true, variables } = {}) {
+export function newMachine({ fault, isInstalled = true, isProven = true, variables = {} } = {}) {
   const home = temporaryFolder();
   const countersPath = join(home, "counters");
   copyPackage(join(home, "package"), fault);
-  if (isInstalled) installStandIns(join(home, ".cache"));
+  if (isInstalled) installStandIns(home);
+  if (isProven) skipProof(home, variables.STAND_IN_CUDA);
   // Only the driver is on the search path, as on a machine with no CUDA toolkit.
   link(join(inject("standIns"), "libcuda.so.1"), join(home, "driver/libcuda.so.1"));
   writeFileSync(countersPath, Buffer.alloc(8 * COUNTERS.length));
@@ -81,5 +93,7 @@ export function newMachine({ fault, isInstalled = true, variables } = {}) {
     return Object.fromEntries(COUNTERS.map((name, at) => [name, Number(bytes.readBigUInt64LE(8 * at))]));
   }
 
-  return { home, env, start, run: (...args) => start(...args).ended, counters };
+  const run = (...args) => start(...args).ended;
+
+  return { home, env, start, run, counters };
 }

@@ -1,6 +1,7 @@
 /** gpt-oss-20b in each form that CUDA gets. At full size, the weights are a sparse file of zeros, which takes no disk. */
-import { mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { onTestFinished } from "vitest";
 import { readArchitecture } from "../../src/weights/convert/architecture.ts";
 import { convertedSize } from "../../src/weights/convert/convert.ts";
 import { GraphBuilder } from "../../src/weights/convert/graph-builder.ts";
@@ -29,6 +30,13 @@ const EXPORT_WEIGHTS = {
 };
 const LAST_BYTES = Buffer.alloc(2 ** 20);
 
+/** On tmpfs, reading a hole takes no memory. On a disk, every load would fill the page cache with 12 GB of zeros. */
+function folderForSparseFiles() {
+  const folder = mkdtempSync("/dev/shm/harmony-runtime-");
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
 function writeSparse(path, bytes) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, "");
@@ -36,7 +44,7 @@ function writeSparse(path, bytes) {
 }
 
 function writeModel(files, weightBytes) {
-  const folder = temporaryFolder();
+  const folder = folderForSparseFiles();
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
   writeSparse(join(folder, "model.onnx.data"), weightBytes);
   return folder;
@@ -70,7 +78,8 @@ export async function publishExport(machine, meanwhile) {
   hub.sizes[path] = size;
   hub.hashes[path] = hash;
   hub.fault = (asked, _, reply) => asked === path && meanwhile().finally(() => reply.end(LAST_BYTES));
-  const target = join(machine.home, ".cache/harmony-runtime/models", EXPORT_REPOSITORY, path);
+  machine.env.RUNTIME_MODELS_DIR = folderForSparseFiles();
+  const target = join(machine.env.RUNTIME_MODELS_DIR, EXPORT_REPOSITORY, path);
   writeSparse(partialPath(target, EXPORT_WEIGHTS), size - LAST_BYTES.length);
   machine.env.HF_ENDPOINT = hub.url;
   return hub;

@@ -5,28 +5,38 @@ import { ids } from "../support/models/o200k.ts";
 import { CHECKPOINT_REPOSITORY, publishCheckpoint, publishExport } from "./models.ts";
 
 const REPLY = ids("assistant<|channel|>final<|message|>Hello there.<|return|>");
-const RUNS = 4;
-const PROMPT_TOKENS = 3000;
-const OUTPUT_TOKENS = 300;
+/** What the plan leaves to the driver, of which the stand-in takes none. */
+const DRIVER_BYTES = 400e6;
+const OUTPUT_TOKENS = 100;
 
-const waitFor = (read) => expect.poll(read, { timeout: 300_000, interval: 20 });
+const waitFor = (read) => expect.poll(read, { timeout: 200_000, interval: 20 });
 
-function placementIn(stderr) {
-  const line = stderr.split("\n").find((it) => it.includes('"placement":'));
-  expect(line, stderr).toBeDefined();
-  return JSON.parse(line).placement;
+/** Waits for the load, and returns its placement. A wrong one ends the scenario here, since its replies may never end. */
+async function expectSoundLoad(machine, { output, isRunning }) {
+  const findLine = () => output.stderr.match(/^.*"placement":.*\n/m)?.[0];
+  const hasFault = () => machine.counters().illegalCalls + machine.counters().refusedAllocations > 0;
+  await waitFor(() => findLine() !== undefined || !isRunning() || hasFault()).toBe(true);
+  expectNoFaultyCall(machine, output);
+  expect(findLine(), `a crash or an error:\n${output.stderr}`).toBeDefined();
+  const { placement } = JSON.parse(findLine());
+  expect(placement.device, placement.reason).toBe("cuda");
+  expect(Object.keys(placement.cpu_operators).join(), "operators left on the CPU").toBe("");
+  expect(placement).toMatchObject({ no_batching_reason: null, graph_capture: true });
+  return placement;
 }
 
-/** The end of every scenario that loads a model. */
-function expectSoundRun(machine, { status, stderr }) {
-  const placement = placementIn(stderr);
+function expectNoFaultyCall(machine, { stderr }) {
   const { illegalCalls, refusedAllocations } = machine.counters();
-  expect(status, `a crash or an error:\n${stderr}`).toBe(0);
-  expect(refusedAllocations, "memory past the plan").toBe(0);
-  expect(placement.device, placement.reason).toBe("cuda");
-  expect(placement.cpu_operators, "operators left on the CPU").toEqual({});
   expect(illegalCalls, `illegal calls:\n${stderr}`).toBe(0);
-  expect(placement).toMatchObject({ no_batching_reason: null, graph_capture: true });
+  expect(refusedAllocations, "memory past the plan").toBe(0);
+}
+
+async function expectSoundEnd(machine, { ended }, placement) {
+  const { status, stderr } = await ended;
+  expectNoFaultyCall(machine, { stderr });
+  expect(status, `a crash or an error:\n${stderr}`).toBe(0);
+  const plannedBytes = placement.weight_bytes + placement.cache_bytes + placement.working_bytes - DRIVER_BYTES;
+  expect(machine.counters().peakBytes, "memory past the plan").toBeLessThanOrEqual(plannedBytes);
 }
 
 function startChat(machine, ...flags) {
@@ -35,9 +45,8 @@ function startChat(machine, ...flags) {
 }
 
 async function expectAnswer(machine, chat) {
-  const result = await chat.ended;
-  expectSoundRun(machine, result);
-  expect(result.stdout).toBe("Hello there.\n");
+  await expectSoundEnd(machine, chat, await expectSoundLoad(machine, chat));
+  expect(chat.output.stdout).toBe("Hello there.\n");
 }
 
 /** Whether a library that is unloaded crashes the provider depends on addresses, so the mapping itself is checked. */
@@ -49,8 +58,9 @@ export async function chatAfterDownload(machine) {
     mapped = readFileSync(`/proc/${chat.child.pid}/maps`, "utf8");
   });
   const chat = startChat(machine);
-  const { stderr } = await chat.ended;
-  expect(mapped.includes("libonnxruntime.so"), `onnxruntime stays loaded during the download:\n${stderr}`).toBe(true);
+  await waitFor(() => mapped !== "" || !chat.isRunning()).toBe(true);
+  const isLoaded = mapped.includes("libonnxruntime.so");
+  expect(isLoaded, `onnxruntime stays loaded during the download:\n${chat.output.stderr}`).toBe(true);
   await expectAnswer(machine, chat);
 }
 
@@ -59,47 +69,51 @@ export async function chatAfterConversion(machine, precision) {
   await expectAnswer(machine, startChat(machine, "--model", CHECKPOINT_REPOSITORY, "--precision", precision));
 }
 
-async function completeTogether(url, promptTokens, outputTokens) {
-  const complete = async (_, run) => {
-    const prompt = Array.from({ length: promptTokens }, (_, at) => 2000 + 20_000 * run + at);
+/** Each run has ids of its own. Odd runs take them from those that the stand-in generates, so that some are drafted. */
+function promptFor(run, tokens) {
+  const idAt = (at) => (run % 2 === 0 ? 2000 + ((run * 7919 + at) % 190_000) : 100 + ((run * at) % 1400));
+  return Array.from({ length: tokens }, (_, at) => idAt(at + tokens));
+}
+
+/** Sends a prompt of each length at once, and expects every reply whole. */
+async function completeTogether(machine, url, lengths) {
+  const complete = async (tokens, run) => {
     const reply = await fetch(`${url}/v1/completions`, {
       method: "POST",
       headers: { "content-type": "application/json" },
-      body: JSON.stringify({ prompt, max_tokens: outputTokens, seed: run }),
+      body: JSON.stringify({ prompt: promptFor(run, tokens), max_tokens: OUTPUT_TOKENS, seed: run }),
     });
-    return reply.json();
+    const { usage, error } = await reply.json();
+    return error ?? [usage.prompt_tokens, usage.completion_tokens];
   };
-  return Promise.all(Array.from({ length: RUNS }, complete));
+  const replies = await Promise.all(lengths.map(complete));
+  expect(machine.counters().refusedAllocations, "memory past the plan").toBe(0);
+  expect(replies).toEqual(lengths.map((tokens) => [tokens, OUTPUT_TOKENS]));
 }
 
 export async function serveSeveralRuns(machine, folder) {
   const server = machine.start("serve", "--model", folder, "--device", "cuda", "--port", "0", "--json");
-  const isReady = () => server.output.stdout.endsWith("\n");
-  await waitFor(() => isReady() || !server.isRunning()).toBe(true);
-  expect(machine.counters().refusedAllocations, "memory past the plan").toBe(0);
-  expect(isReady(), server.output.stderr).toBe(true);
+  const placement = await expectSoundLoad(machine, server);
+  await waitFor(() => server.output.stdout).toMatch(/\n$/);
   const { url } = JSON.parse(server.output.stdout);
 
-  const replies = await completeTogether(url, PROMPT_TOKENS, OUTPUT_TOKENS);
-  expect(machine.counters().refusedAllocations, "memory past the plan").toBe(0);
-  const usage = { prompt_tokens: PROMPT_TOKENS, completion_tokens: OUTPUT_TOKENS };
-  expect(replies).toMatchObject(new Array(RUNS).fill({ usage }));
+  await completeTogether(machine, url, new Array(8).fill(8));
+  expect(machine.counters().mostReplayedRows, "runs in one replayed step").toBeGreaterThanOrEqual(4);
 
-  const before = machine.counters();
-  await completeTogether(url, 8, OUTPUT_TOKENS);
-  const after = machine.counters();
-  // A plain step of 24 layers launches over 400 kernels, which is 100 for each token of four runs.
-  const launchesPerToken = (after.launches - before.launches) / (RUNS * OUTPUT_TOKENS);
-  expect(launchesPerToken, "kernel launches for each token of several runs").toBeLessThan(25);
-  expect(after.replays - before.replays, "replayed steps, with runs sharing them").toBeLessThan(2 * OUTPUT_TOKENS);
+  // One run fills the context. With the others there are more runs than slots, and more tokens than the pool holds.
+  const { context_tokens, cache_tokens, slots } = placement;
+  const share = Math.ceil(cache_tokens / slots / 4);
+  const others = Array.from({ length: slots + 1 }, (_, run) => Math.min(share * (run + 1) + run, context_tokens >> 1));
+  await completeTogether(machine, url, [...others, context_tokens - OUTPUT_TOKENS]);
 
   server.child.kill("SIGTERM");
-  expectSoundRun(machine, await server.ended);
+  await expectSoundEnd(machine, server, placement);
 }
 
 export async function refuseBeforeDownload(machine, message) {
   const hub = await publishCheckpoint(machine);
   const { status, stderr } = await startChat(machine, "--model", CHECKPOINT_REPOSITORY, "--device", "cuda").ended;
   expect(hub.requests, "files downloaded for a GPU that cannot run them").toEqual([]);
-  expect({ status, stderr }).toEqual({ status: 1, stderr: expect.stringMatching(message) });
+  expect(stderr).toMatch(message);
+  expect(status).toBe(1);
 }

@@ -7,6 +7,6 @@ export default defineConfig({
     env: { ORT_DISABLE_TELEMETRY: "1" },
     reporters: ["verbose"],
     fileParallelism: false,
-    testTimeout: 600_000,
+    testTimeout: 240_000,
   },
 });

@@ -18,7 +18,8 @@ struct counters {
   uint64_t refused_allocations;
   /* Kernels launched one by one, outside any graph. */
   uint64_t launches;
-  uint64_t replays;
+  /* The most rows of logits that a replayed graph has given. Each is of another run. */
+  uint64_t most_replayed_rows;
   /* Calls that real CUDA would reject. Each is also described on standard error. */
   uint64_t illegal_calls;
 };

@@ -15,6 +15,7 @@
 
 static int64_t step_ids[MAX_IDS];
 static size_t step_length;
+static int is_replayed;
 
 /* The token that follows `id` in the reply, or -1. */
 static long next_in_reply(int64_t id) {
@@ -32,6 +33,8 @@ void note_upload(const void *source, size_t bytes) {
   memcpy(step_ids, source, bytes);
   step_length = bytes / sizeof *step_ids;
 }
+
+void note_replay(void) { is_replayed = 1; }
 
 static void make_up_row(uint16_t *logits, long next_id) {
   if (next_id >= 0) {
@@ -52,5 +55,7 @@ void make_up_result(void *target, size_t bytes) {
     long next_id = rows <= step_length ? next_in_reply(step_ids[step_length - rows + row]) : -1;
     make_up_row((uint16_t *)target + row * vocabulary, next_id);
   }
+  if (is_replayed && rows > gpu_counters()->most_replayed_rows) gpu_counters()->most_replayed_rows = rows;
+  is_replayed = 0;
   step_length = 0;
 }

@@ -5,3 +5,5 @@
 void note_upload(const void *source, size_t bytes);
 /* Whole rows of float16 logits get values that can be sampled from. All else reads as zeros. */
 void make_up_result(void *target, size_t bytes);
+/* The next logits come from a replayed graph. */
+void note_replay(void);

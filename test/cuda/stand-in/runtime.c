@@ -144,7 +144,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  gpu_counters()->replays += 1;
+  note_replay();
   return cudaSuccess;
 }
 

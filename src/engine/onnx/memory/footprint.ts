@@ -55,7 +55,7 @@ export function measureModel(
   const base = baseFootprint(host);
   const hasKernels = host.device.kernels?.path !== undefined;
   const kernelNodes = new Set(hasKernels ? planCalls(graph, "").keys() : []);
-  const { residentBytes, loadingBytes, largestProductBytes } = weightMemory(graph, device, kernelNodes);
+  const { residentBytes, loadingBytes, cudaScratchBytes } = weightMemory(graph, device, kernelNodes);
   const step = {
     device,
     signature,
@@ -64,7 +64,7 @@ export function measureModel(
     width: widestLayer(graph, signature),
     threads: host.threads ?? 0,
   };
-  const scratchBytes = device === "cuda" ? largestProductBytes : 0;
+  const scratchBytes = device === "cuda" ? cudaScratchBytes : 0;
   return (size) => {
     const cacheBytes = (isPacked ? poolBytes : plainCacheBytes)(device, signature, size);
     // The cache is made after the load.

@@ -7,8 +7,8 @@ export interface WeightMemory {
   readonly residentBytes: number;
   /** The peak while they load, when one node's weights are there both as stored and as repacked. */
   readonly loadingBytes: number;
-  /** Of the quantised product that has the most. CUDA's kernels take scratch memory of up to that size. */
-  readonly largestProductBytes: number;
+  /** CUDA's quantised products take scratch memory of about their weights' size. */
+  readonly cudaScratchBytes: number;
 }
 
 /**
@@ -73,15 +73,18 @@ export function weightMemory(graph: OnnxGraph, device: DeviceKind, kernelNodes: 
   const stored = ({ bytes }: Weight): number => bytes;
   const quantised = weights.filter(({ node }) => (REPACKING[node.op]?.scales.length ?? 0) > 0);
   const largestProductBytes = largestNodeBytes(quantised, stored);
+  const experts = quantised.filter(({ node }) => node.op === "QMoE");
+  // A small tensor can take a piece of the experts' free scratch, and the allocator then makes a second.
+  const cudaScratchBytes = Math.max(largestProductBytes, 2 * largestNodeBytes(experts, stored));
   if (device !== "cpu") {
     const residentBytes = sum(weights.map(stored));
-    return { residentBytes, loadingBytes: residentBytes + largestProductBytes, largestProductBytes };
+    return { residentBytes, loadingBytes: residentBytes + largestProductBytes, cudaScratchBytes };
   }
   const copied = weights.filter((weight) => weight.node.op in REPACKING || isWidened(weight));
   const transientBytes = largestNodeBytes(copied, (weight) => (isWidened(weight) ? 2 : 1) * weight.bytes);
   return {
     residentBytes: sum(mapped.map(stored)) + sum(weights.map(bytesOnCpu)),
     loadingBytes: sum(mapped.map(stored)) + sum(copied.map(bytesOnCpu)) + transientBytes,
-    largestProductBytes,
+    cudaScratchBytes,
   };
 }
