@@ -90,6 +90,10 @@ describe("gpt-oss-20b, from its configuration alone", () => {
     expect(cacheBytes / fullLayers).toBeLessThan(1.15);
   });
 
+  test("the work covers a server that has constrained runs, which was measured at 727 MB", () => {
+    expect(planOn(device("cpu", 64), "int4", { contextTokens: 2048 }).workingBytes).toBeGreaterThan(727e6);
+  });
+
   test("a GPU with room for under two contexts gives one run the whole, and has 8 slots", () => {
     const plan = planOn(device("cuda", 19), "int4-cuda");
     expect(plan).toMatchObject({ contextTokens: 131_072, slots: 8 });

@@ -11,6 +11,8 @@ import { weightMemory } from "./weight-memory.ts";
 
 /** Node, onnxruntime, and the threads that hold the vocabulary. */
 const PROCESS_BYTES: number = 400e6;
+/** For each id of the vocabulary, in the thread that matches grammars. The first constrained request starts it. */
+const MATCHER_BYTES_PER_ID: number = 1500;
 /** For what a GPU's driver takes as the model runs: the kernels' code, its libraries' workspaces and the recorded steps. */
 const DRIVER_BYTES: number = 400e6;
 
@@ -65,10 +67,13 @@ export function measureModel(
     threads: host.threads ?? 0,
   };
   const scratchBytes = device === "cuda" ? cudaScratchBytes : 0;
+  const matcherBytes = usesHostMemory(host.device) ? MATCHER_BYTES_PER_ID * signature.logits.vocabulary : 0;
   return (size) => {
     const cacheBytes = (isPacked ? poolBytes : plainCacheBytes)(device, signature, size);
+    const servingBytes = stepBytes(step, size) + scratchBytes + matcherBytes;
     // The cache is made after the load.
-    const peakBytes = Math.max(stepBytes(step, size) + scratchBytes, loadingBytes - residentBytes - cacheBytes);
-    return { ...base, weightBytes: residentBytes, cacheBytes, workingBytes: Math.ceil(base.workingBytes + peakBytes) };
+    const peakBytes = Math.max(servingBytes, loadingBytes - residentBytes - cacheBytes);
+    const workingBytes = Math.ceil(base.workingBytes + peakBytes);
+    return { ...base, weightBytes: residentBytes, cacheBytes, workingBytes };
   };
 }
