@@ -46,6 +46,7 @@ api:
   retentionDays: 30
   keepAliveSeconds: 10
   attachmentsMb: 64
+  tags: []
 limits:
   runs: 1024
   rounds: 160

@@ -16,8 +16,10 @@ import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
 import { hangUpSignal, serveRun } from "./http/send.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
+import { ownUsageRoutes } from "./own-usage.ts";
 import { conversationRoutes } from "./responses/conversation-routes.ts";
 import { responseRoutes } from "./responses/routes.ts";
+import { readProject } from "./run/attribution.ts";
 import type { StartExchange } from "./run/exchange.ts";
 import type { KeyScope, ServedModel, Services } from "./run/scope.ts";
 import { notFound } from "./run/wire-errors.ts";
@@ -39,7 +41,12 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
   const loaded = (context: Context): KeyScope => {
     const services = options.services();
     if (services === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
-    return { ...services.forKey(callerKey(context)?.name ?? null), log: requestLog(context), audience: "client" };
+    return {
+      ...services.forKey(callerKey(context)?.name ?? null),
+      project: readProject(context.get("openai-project")),
+      log: requestLog(context),
+      audience: "client",
+    };
   };
   const ready = (context: Context): KeyScope => {
     if (drain.state === "refusing") throw shuttingDown();
@@ -109,6 +116,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     })
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
+    .use(ownUsageRoutes(loaded).routes())
     .use(fileRoutes(loaded, bodies).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, loaded, ready }).routes())

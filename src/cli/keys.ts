@@ -79,6 +79,10 @@ export function keysCommand(): Command {
     .action((name: string, flags: LimitFlags) =>
       show(flags, async (all) => [await all.setLimits(name, parseLimits(flags))]),
     );
+  withDataFlags(keys.command("rotate"))
+    .description("give a key a new secret, and show it once; its limits, usage and data stay")
+    .argument("<name>")
+    .action(rotate);
   withDataFlags(keys.command("revoke"))
     .description("refuse a key from now on; its usage stays in the ledger")
     .argument("<name>")
@@ -89,12 +93,20 @@ export function keysCommand(): Command {
 async function create(name: string | undefined, flags: LimitFlags & { readonly admin?: boolean }): Promise<void> {
   const { config, dataDir, databaseUrl, admin = false } = flags;
   const database = await openStore(await loadSettings({ config, dataDir, databaseUrl }, process.env));
-  const { key, secret } = await new Keys(database)
+  const created = await new Keys(database)
     .create({ name, admin }, parseLimits(flags), new Date())
     .finally(() => database.close());
-  if (flags.json) return printJson({ ...key, secret });
-  console.error(`This is the secret of the key "${key.name}". It cannot be shown again.`);
-  console.log(secret);
+  showSecret(created, flags);
+}
+
+async function rotate(name: string, { json, ...given }: DataFlags): Promise<void> {
+  const settings = await loadSettings(given, process.env);
+  showSecret(await withDatabase(settings, (database) => new Keys(database).rotate(name)), { json });
+}
+
+function showSecret({ key, secret }: { key: Key; secret: string }, { json }: DataFlags): void {
+  if (!json) console.error(`This is the secret of the key "${key.name}". It cannot be shown again.`);
+  console.log(json ? JSON.stringify({ ...key, secret }) : secret);
 }
 
 async function show(

@@ -9,14 +9,13 @@ import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { type Filter, LedgerReader } from "../store/ledger-reader.ts";
 import { openStore, sqlitePath } from "../store/open.ts";
-import { parseBound, resolveZone } from "../usage/period.ts";
-import { type DataFlags, withDataFlags } from "./options.ts";
+import { type FilterText, parseFilter } from "../usage/filters.ts";
+import { isTagGroup, type UsageGroup } from "../usage/groups.ts";
+import { resolveZone } from "../usage/period.ts";
+import { appendValue, type DataFlags, withDataFlags } from "./options.ts";
 
-export interface LedgerFlags extends DataFlags {
-  readonly since?: string;
-  readonly until?: string;
+export interface LedgerFlags extends DataFlags, FilterText {
   readonly key?: string;
-  readonly model?: string;
   readonly run?: string;
   readonly timezone: string;
   readonly prices?: string;
@@ -40,26 +39,22 @@ export const withLedgerFlags = (command: Command): Command =>
     command
       .option("--since <time>", "from this day, month or time on: 2026-07-01, 2026-07, 2026-07-01T09:30")
       .option("--until <time>", "up to the end of this day or month, or up to this time")
+      .option("--month <month>", "only this month: 2026-07")
       .option("--key <name>", `only this key's rounds, or "${NO_KEY}" for those without one`)
       .option("--model <model>", "only this model's rounds")
+      .option("--user <id>", 'only this end user\'s rounds, or "none"; may repeat', appendValue)
+      .option("--project <id>", 'only this project\'s rounds, or "none"; may repeat', appendValue)
+      .option("--tag <name=value>", "only the rounds with this tag; may repeat", appendValue)
       .option("--run <id>", "only the rounds of the run with this id")
       .option("--timezone <zone>", "where days begin: Europe/Paris, local", "UTC"),
   );
 
 export async function parseSelection(flags: LedgerFlags): Promise<Selection> {
-  const { config, dataDir, databaseUrl, prices, priceFrom, key, model, run } = flags;
+  const { config, dataDir, databaseUrl, prices, priceFrom, key, run } = flags;
   const zone = resolveZone(flags.timezone);
-  const [since, until] = (["since", "until"] as const).map((end) => {
-    const text = flags[end];
-    return text === undefined ? undefined : parseBound(text, end, zone);
-  });
-  if (since !== undefined && until !== undefined && since >= until)
-    throw new RuntimeError({ code: "invalid_value", problem: "--until must come after --since." });
   const filter: Filter = {
-    since,
-    until,
+    ...parseFilter(flags, zone, "--"),
     keys: key === undefined ? undefined : [key === NO_KEY ? null : key],
-    models: model === undefined ? undefined : [model],
     runIds: run === undefined ? undefined : [run],
   };
   return {
@@ -67,6 +62,16 @@ export async function parseSelection(flags: LedgerFlags): Promise<Selection> {
     zone,
     settings: await loadSettings({ config, dataDir, databaseUrl, prices, priceFrom }, process.env),
   };
+}
+
+/** A tag that is neither listed in the settings nor in any entry is probably a typo. */
+export async function checkTags({ ledger, settings }: OpenLedger, groups: readonly UsageGroup[]): Promise<void> {
+  for (const group of groups.filter(isTagGroup)) {
+    const name = group.slice("tag:".length);
+    if (settings.api.tags.includes(name) || (await ledger.hasTag(name))) continue;
+    const remedy = "A key of `metadata` is recorded only while the setting api.tags lists it.";
+    throw new RuntimeError({ code: "not_found", problem: `No entry has the tag ${JSON.stringify(name)}.`, remedy });
+  }
 }
 
 /** A --data-dir that does not exist is probably a typo, and must not be read as an empty ledger. */
@@ -117,6 +122,11 @@ export async function withLedger<T>(
       const problem = `The ledger has no rounds of the model ${JSON.stringify(flags.model)}.`;
       throw new RuntimeError({ code: "not_found", problem, remedy: "`runtime usage --by model` lists the models." });
     }
-    return use({ ...selection, ledger, database });
+    const opened = { ...selection, ledger, database };
+    await checkTags(
+      opened,
+      Object.keys(selection.filter.tags ?? {}).map((name) => `tag:${name}` as const),
+    );
+    return use(opened);
   });
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { RESERVED_LABELS } from "../../tools/mcp/server.ts";
 import { CACHE_RULES } from "../usage/counts.ts";
+import { TAG_NAME } from "../usage/labels.ts";
 import { DEVICE_KINDS } from "../weights/choose-export.ts";
 import { PRECISIONS } from "../weights/convert/precisions.ts";
 
@@ -63,6 +64,8 @@ const DATABASE_URL = z
     "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, ? or # in a part percent-encoded",
   );
 
+const TAG = z.string().regex(TAG_NAME, 'expected up to 64 letters, digits and "_.:/-", a letter or digit first');
+
 export const SETTINGS = z.strictObject({
   model: z.string().min(1),
   precision: z.enum(PRECISIONS).nullable(),
@@ -118,6 +121,7 @@ export const SETTINGS = z.strictObject({
     retentionDays: numeric(z.number().positive().max(36_500)),
     keepAliveSeconds: numeric(z.number().positive().max(3600)),
     attachmentsMb: numeric(z.number().positive().max(1024)),
+    tags: z.preprocess(splitList, z.array(TAG).max(16)),
   }),
   limits: z.strictObject({
     runs: numeric(z.int().min(1)),

@@ -40,6 +40,11 @@ const NO_LIMITS: KeyLimits = {
 /** A secret has 256 random bits, so a plain hash is as safe as a slow one. */
 const hashSecret = (secret: string): string => hash("sha256", secret);
 
+function newSecret(): { secret: string; stored: Pick<Tables["keys"], "secret_hash" | "hint"> } {
+  const secret = `sk-hr-${randomBytes(32).toString("hex")}`;
+  return { secret, stored: { secret_hash: hashSecret(secret), hint: secret.slice(-4) } };
+}
+
 const toKey = ({ name, hint, admin, created_at, revoked_at, limits }: Tables["keys"]): Key => ({
   ...{ name, hint, admin: admin === 1, created_at, revoked_at },
   ...JSON.parse(limits),
@@ -65,11 +70,10 @@ export class Keys {
       const remedy = `Use up to 64 letters, digits and "_.@-", a letter or digit first, other than "${NO_KEY}".`;
       throw invalid(`${JSON.stringify(name)} cannot be a key's name.`, remedy);
     }
-    const secret = `sk-hr-${randomBytes(32).toString("hex")}`;
+    const { secret, stored } = newSecret();
     const row: Tables["keys"] = {
       name,
-      secret_hash: hashSecret(secret),
-      hint: secret.slice(-4),
+      ...stored,
       admin: admin ? 1 : 0,
       created_at: now.toISOString(),
       revoked_at: null,
@@ -110,6 +114,18 @@ export class Keys {
       const [changed] = await this.#database.write([update.where("limits", "=", row.limits).returning("name")]);
       if (changed?.length === 1) return toKey({ ...row, limits });
     }
+  }
+
+  /** The old secret stops working at once. All else belongs to the key's name, and so stays. */
+  async rotate(name: string): Promise<{ key: Key; secret: string }> {
+    const { secret, stored } = newSecret();
+    const update = this.#database.sql.updateTable("keys").set(stored);
+    await this.#database.write([update.where("name", "=", name).where("revoked_at", "is", null)]);
+    const row = await this.#rowNamed(name);
+    if (row.secret_hash === stored.secret_hash) return { key: toKey(row), secret };
+    if (row.revoked_at === null)
+      throw invalid(`Another process has just rotated the key "${name}".`, "Run this again.");
+    throw invalid(`The key "${name}" has been revoked.`, "Make a new one with `runtime keys create`.");
   }
 
   async revoke(name: string, now: Date): Promise<Key> {

@@ -1,4 +1,4 @@
-import { type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
+import { type AliasedExpression, type Compilable, type Expression, sql as raw, type SelectQueryBuilder } from "kysely";
 import { type Database, statement } from "./database.ts";
 import { type ChainHead, combineHeads, type Entry, type Head } from "./entry.ts";
 import { LEDGER_SQL, type LedgerSql, selectField } from "./ledger-sql.ts";
@@ -12,26 +12,43 @@ export interface Filter {
   readonly keys?: readonly (string | null)[];
   readonly models?: readonly string[];
   readonly runIds?: readonly string[];
+  /** In these too, null stands for the rounds that had none. */
+  readonly users?: readonly (string | null)[];
+  readonly projects?: readonly (string | null)[];
+  readonly tags?: Readonly<Record<string, readonly (string | null)[]>>;
 }
 
-export const entryMatches = ({ since, until, keys, models, runIds }: Filter, entry: Entry): boolean =>
-  (since === undefined || entry.ended_at >= since) &&
-  (until === undefined || entry.ended_at < until) &&
-  (keys?.includes(entry.key) ?? true) &&
-  (models?.includes(entry.model) ?? true) &&
-  (runIds?.includes(entry.run_id) ?? true);
+export const readTag = ({ tags }: Entry, name: string): string | null =>
+  tags && Object.hasOwn(tags, name) ? (tags[name] ?? null) : null;
+
+export const entryMatches = (filter: Filter, entry: Entry): boolean =>
+  (filter.since === undefined || entry.ended_at >= filter.since) &&
+  (filter.until === undefined || entry.ended_at < filter.until) &&
+  (filter.keys?.includes(entry.key) ?? true) &&
+  (filter.models?.includes(entry.model) ?? true) &&
+  (filter.runIds?.includes(entry.run_id) ?? true) &&
+  (filter.users?.includes(entry.end_user ?? null) ?? true) &&
+  (filter.projects?.includes(entry.project ?? null) ?? true) &&
+  (filter.tags === undefined ||
+    Object.entries(filter.tags).every(([name, values]) => values.includes(readTag(entry, name))));
 
 /** The filter as a query. Its condition on keys cannot use the index on `key`. */
 export function entriesMatching(
   database: Database,
-  { since, until, keys, models, runIds }: Filter,
+  { since, until, keys, models, runIds, users, projects, tags = {} }: Filter,
   endedAt: Expression<string> = raw.raw("ended_at"),
 ): SelectQueryBuilder<Tables, "ledger", object> {
-  const { listOf } = LEDGER_SQL[database.kind];
+  const { listOf, tag } = LEDGER_SQL[database.kind];
   let query = database.sql.selectFrom("ledger");
   if (since !== undefined) query = query.where(endedAt, ">=", since);
   if (until !== undefined) query = query.where(endedAt, "<", until);
-  if (keys !== undefined) query = query.where(raw`coalesce(key, '')`, "in", listOf(keys.map((key) => key ?? "")));
+  const nullable = [
+    ...Object.entries({ key: keys, end_user: users, project: projects }),
+    ...Object.entries(tags).map(([name, values]) => [tag(name), values] as const),
+  ];
+  for (const [column, values] of nullable)
+    if (values !== undefined)
+      query = query.where(raw.raw(`coalesce(${column}, '')`), "in", listOf(values.map((value) => value ?? "")));
   if (models !== undefined) query = query.where("model", "in", listOf(models));
   return runIds === undefined ? query : query.where("run_id", "in", listOf(runIds));
 }
@@ -43,16 +60,40 @@ export interface Totals {
   readonly input_tokens: number;
   /** The tokens billed as cached. */
   readonly cached_tokens: number;
+  readonly cache_write_tokens: number;
   readonly output_tokens: number;
   readonly reasoning_tokens: number;
   readonly tool_calls: number;
-  /** Includes only the rounds that have a price. */
+  /** Of the rounds that have a price, and of the adjustments. */
   readonly cost_pico_usd: bigint;
   readonly unpriced_rounds: number;
   readonly unpriced_tool_calls: number;
+  /** Credits and corrections, which are not runs or rounds. Left out where there are none. */
+  readonly adjustments?: { readonly entries: number; readonly pico_usd: bigint };
 }
 
-export type Grouping = "key" | "model" | "run_id" | "tool" | Extract<keyof Entry, `${string}_rate_pico_usd`>;
+export type TagGrouping = `tag:${string}`;
+type RateField = Extract<keyof Entry, `${string}_rate_pico_usd`>;
+type LabelField = "key" | "end_user" | "project" | "run_id";
+export type Grouping = LabelField | TagGrouping | RateField | "model" | "tool" | "kind" | "service_tier";
+
+/** A row's value for each of its groupings. */
+export type GroupValues<By extends Grouping | "source"> = {
+  readonly [Name in By]: Name extends keyof Entry ? Exclude<Entry[Name], undefined> : string | null;
+};
+
+const isTag = (grouping: string): grouping is TagGrouping => grouping.startsWith("tag:");
+
+const groupingSql = ({ tag }: LedgerSql, grouping: Grouping | "source"): string =>
+  isTag(grouping) ? tag(grouping.slice("tag:".length)) : `ledger.${grouping}`;
+
+/** The columns are numbered, since PostgreSQL cuts a long name short. `nameGroups` gives them their names. */
+const selectGroups = (sql: LedgerSql, by: readonly (Grouping | "source")[]): AliasedExpression<unknown, string>[] =>
+  by.map((each, index) => raw.raw(isTag(each) ? groupingSql(sql, each) : selectField(each)).as(`group_${index}`));
+
+function nameGroups<By extends Grouping | "source">(row: Record<string, unknown>, by: readonly By[]): GroupValues<By> {
+  return Object.fromEntries(by.map((name, index) => [name, row[`group_${index}`]])) as GroupValues<By>;
+}
 
 /** Small enough that a page is garbage before V8 would promote it to the old generation. */
 const PAGE_ROWS: number = 250;
@@ -62,20 +103,42 @@ const COST_SPLIT: bigint = 1_000_000_000n;
 const sum = (column: string): string => `coalesce(sum(${column}), 0)`;
 const roundsWhere = (condition: string): string => `count(*) filter (where ${condition})`;
 
+const IS_ADJUSTMENT: string = "kind = 'adjustment'";
+const IS_ROUND: string = "kind is distinct from 'adjustment'";
+
 /** The indexes by time and by key cover these columns, so a total reads no table row. Both databases run this SQL. */
-const SUMS: Readonly<Record<string, string>> = {
+const COUNTS = {
   runs: roundsWhere("round = 1"),
-  rounds: "count(*)",
+  rounds: roundsWhere(IS_ROUND),
   input_tokens: sum("input_tokens"),
   cached_tokens: sum("billed_cached_tokens"),
+  cache_write_tokens: sum("cache_write_tokens"),
   output_tokens: sum("output_tokens"),
   reasoning_tokens: sum("reasoning_tokens"),
   tool_calls: sum("tool_calls"),
-  cost_high: `cast(sum(cost_pico_usd / ${COST_SPLIT}) as text)`,
-  cost_low: `cast(sum(cost_pico_usd % ${COST_SPLIT}) as text)`,
   unpriced_rounds: roundsWhere("cost_pico_usd is null"),
   unpriced_tool_calls: sum("case when tool_rate_pico_usd is null then tool_calls end"),
-};
+} as const;
+
+const SUMS = {
+  ...COUNTS,
+  cost_high: `cast(sum(cost_pico_usd / ${COST_SPLIT}) as text)`,
+  cost_low: `cast(sum(cost_pico_usd % ${COST_SPLIT}) as text)`,
+  adjustments: roundsWhere(IS_ADJUSTMENT),
+  adjusted: `cast(sum(cost_pico_usd) filter (where ${IS_ADJUSTMENT}) as text)`,
+} as const;
+
+type CountName = keyof typeof COUNTS;
+type SumsRow = Record<CountName | "adjustments", number> & Record<"cost_high" | "cost_low" | "adjusted", string | null>;
+
+function toTotals(row: SumsRow): Totals {
+  const counts = Object.keys(COUNTS).map((name) => [name, row[name as CountName]]);
+  return {
+    ...(Object.fromEntries(counts) as Record<CountName, number>),
+    cost_pico_usd: BigInt(row.cost_high ?? 0) * COST_SPLIT + BigInt(row.cost_low ?? 0),
+    ...(row.adjustments > 0 && { adjustments: { entries: row.adjustments, pico_usd: BigInt(row.adjusted ?? 0) } }),
+  };
+}
 
 /** Reads the ledger, and changes nothing. */
 export class LedgerReader {
@@ -120,29 +183,29 @@ export class LedgerReader {
     for await (const lines of this.lines(filter)) yield lines.map((line) => JSON.parse(line));
   }
 
-  /** One row for each group that has any rounds. */
-  async totals<By extends Grouping>(filter: Filter, by: readonly By[]): Promise<(Totals & Pick<Entry, By>)[]> {
-    const columns = [...by.map((field) => [field, selectField(field)] as const), ...Object.entries(SUMS)];
-    const groups = by.map((field) => `ledger.${field}` as const);
+  /** One row for each group that has any entries. */
+  async totals<By extends Grouping>(filter: Filter, by: readonly By[]): Promise<(Totals & GroupValues<By>)[]> {
+    const groups = by.map((grouping) => groupingSql(this.#sql, grouping));
     const query = this.#matching(filter)
-      .select(columns.map(([name, value]) => raw.raw(value).as(name)))
+      .select([...selectGroups(this.#sql, by), ...Object.entries(SUMS).map(([name, sql]) => raw.raw(sql).as(name))])
       .$if(by.length > 0, (all) =>
-        all.groupBy(groups).orderBy(raw.raw(groups.map((group) => `${group} nulls first`).join())),
+        all.groupBy(raw.raw(groups.join())).orderBy(raw.raw(groups.map((group) => `${group} nulls first`).join())),
       );
-    type Row = Totals & { cost_high: string | null; cost_low: string | null };
-    const rows = await this.#read(query as Compilable<Row>);
+    const rows = await this.#read(query as Compilable as Compilable<SumsRow>);
     return rows
-      .filter(({ rounds }) => rounds > 0)
-      .map(({ cost_high, cost_low, ...row }) => ({
-        ...row,
-        cost_pico_usd: BigInt(cost_high ?? 0) * COST_SPLIT + BigInt(cost_low ?? 0),
-      })) as (Totals & Pick<Entry, By>)[];
+      .filter(({ rounds, adjustments }) => rounds + adjustments > 0)
+      .map((row) => ({ ...nameGroups(row, by), ...toTotals(row) }));
   }
 
   /** When the earliest matching round ended. */
   async firstTime(filter: Filter): Promise<string | undefined> {
     const [row] = await this.#read(this.#matching(filter).select("ended_at").orderBy("ended_at").limit(1));
     return row?.ended_at;
+  }
+
+  async hasTag(name: string): Promise<boolean> {
+    const tagged = this.#matching({}).where(raw.raw(this.#sql.tag(name)), "is not", null);
+    return (await this.#read(tagged.select("sequence").limit(1))).length > 0;
   }
 
   /** The runs that had a round most recently, latest first. */
@@ -219,21 +282,21 @@ export interface Inexact {
   readonly unknown_cached_rounds: number;
 }
 
-type InexactRow<By extends Grouping> = Pick<Entry, By | "source"> & { readonly rounds: number };
-
 /** Counts inexact rounds by source. They all have null `cached_tokens`, which a partial index covers. */
-export function inexactRounds<By extends Grouping>(
+export async function inexactRounds<By extends Grouping>(
   database: Database,
   filter: Filter,
   by: readonly By[],
-): Promise<InexactRow<By>[]> {
-  const { unindexed } = LEDGER_SQL[database.kind];
-  const groups: (Grouping | "source")[] = [...by, "source"];
+): Promise<(GroupValues<By | "source"> & { readonly rounds: number })[]> {
+  const sql = LEDGER_SQL[database.kind];
+  const groups: (By | "source")[] = [...by, "source"];
   // Another index would spare the planner a sort, at the price of reading every entry.
   const query = entriesMatching(database, filter)
-    .select(groups)
+    .select(selectGroups(sql, groups))
     .select(({ fn }) => fn.countAll<number>().as("rounds"))
     .where("cached_tokens", "is", null)
-    .groupBy(groups.map((group) => raw.raw(unindexed(group))));
-  return database.read(query as Compilable as Compilable<InexactRow<By>>, "long");
+    .where(raw.raw<boolean>(IS_ROUND))
+    .groupBy(groups.map((group) => raw.raw(sql.unindexed(groupingSql(sql, group)))));
+  const rows = await database.read(query as Compilable as Compilable<{ rounds: number }>, "long");
+  return rows.map((row) => ({ ...nameGroups(row, groups), rounds: row.rounds }));
 }

@@ -10,6 +10,8 @@ export interface LedgerSql {
   readonly heads: string;
   /** The list goes in as one parameter, so that its length has no limit. */
   listOf(values: readonly string[]): Expression<string>;
+  /** The value of an entry's tag, or null. */
+  tag(name: string): string;
   /** Keeps the planner from using an index for the column, where it needs to be told. */
   unindexed(column: string): string;
 }
@@ -17,6 +19,8 @@ export interface LedgerSql {
 /** Money leaves the database as text. */
 export const selectField = (field: keyof Entry): string =>
   field.endsWith("_pico_usd") ? `cast(${field} as text)` : field;
+
+const literal = (text: string): string => `'${text.replaceAll("'", "''")}'`;
 
 const isUnset = (field: keyof Entry): string => (field === "chain" ? "chain = 0" : `${field} is null`);
 
@@ -38,6 +42,7 @@ export const LEDGER_SQL: Readonly<Record<Database["kind"], LedgerSql>> = {
     line: byVersion((fields) => `json_object(${fields.map((field) => `'${field}', ${sqliteValue(field)}`)})`),
     heads: "select 0 as chain, sequence, hash from ledger order by sequence desc limit 1",
     listOf: (values) => raw`(select value from json_each(${JSON.stringify(values)}))`,
+    tag: (name) => `(tags ->> ${literal(`$."${name}"`)})`,
     unindexed: (column) => `+${column}`,
   },
   postgres: {
@@ -52,6 +57,7 @@ export const LEDGER_SQL: Readonly<Record<Database["kind"], LedgerSql>> = {
       ) lower
     ) select * from heads order by chain`,
     listOf: (values) => raw`(select unnest(${values.map((value) => value.replaceAll("\0", "\ufffd"))}::text[]))`,
+    tag: (name) => `((tags ->> ${literal(name)}::text) collate "C")`,
     unindexed: (column) => column,
   },
 };

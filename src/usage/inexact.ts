@@ -1,7 +1,6 @@
 /** Flags totals that include rounds without exact counts. An exact total has no `inexact` field. */
 import type { Database } from "../store/database.ts";
-import type { Entry } from "../store/entry.ts";
-import type { Filter, Grouping, Inexact, LedgerReader, Totals } from "../store/ledger-reader.ts";
+import type { Filter, Grouping, GroupValues, Inexact, LedgerReader, Totals } from "../store/ledger-reader.ts";
 import { inexactRounds } from "../store/ledger-reader.ts";
 import { pluralize } from "./count-text.ts";
 
@@ -32,9 +31,9 @@ export async function flaggedTotals<By extends Grouping>(
   { ledger, database }: LedgerAccess,
   filter: Filter,
   by: readonly By[],
-): Promise<(FlaggedTotals & Pick<Entry, By>)[]> {
+): Promise<(FlaggedTotals & GroupValues<By>)[]> {
   const [rows, found] = await Promise.all([ledger.totals(filter, by), inexactRounds(database, filter, by)]);
-  const groupKey = (row: Pick<Entry, By>): string => JSON.stringify(by.map((field) => row[field]));
+  const groupKey = (row: GroupValues<By>): string => JSON.stringify(by.map((field) => row[field]));
   const flags = new Map<string, Inexact | undefined>();
   for (const row of found)
     flags.set(groupKey(row), addInexact(flags.get(groupKey(row)), classifyInexact(row.source, row.rounds)));

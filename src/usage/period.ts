@@ -1,4 +1,4 @@
-/** Parses the times and time zones that users give, and splits the ledger into days or hours. */
+/** Parses the times and time zones that users give, and splits the ledger into months, days or hours. */
 import { DateTime, IANAZone } from "luxon";
 import { RuntimeError } from "../errors.ts";
 import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
@@ -13,7 +13,7 @@ export function resolveZone(name: string): string {
   throw invalid(`There is no time zone ${JSON.stringify(name)}.`, "Give one such as Europe/Paris, UTC or local.");
 }
 
-const toEntryTime = (time: DateTime): string => time.toUTC().toISO() as string;
+export const toEntryTime = (time: DateTime): string => time.toUTC().toISO() as string;
 
 export function parseEndTime(endedAt: string, zone: string): DateTime {
   const time = DateTime.fromISO(endedAt, { zone });
@@ -22,26 +22,29 @@ export function parseEndTime(endedAt: string, zone: string): DateTime {
 }
 
 /** Parses --since or --until. A day or a month is included whole, at either end. */
-export function parseBound(text: string, end: "since" | "until", zone: string): string {
+export function parseBound(text: string, end: "since" | "until", zone: string, prefix: string = "--"): string {
   const time = DateTime.fromISO(text.trim().replace(" ", "T"), { zone });
   if (!/^\d{4}-\d\d/.test(text.trim()) || !time.isValid)
-    throw invalid(`--${end} ${JSON.stringify(text)} is no date.`, "Write it as 2026-07-01, or as 2026-07-01T09:30.");
+    throw invalid(
+      `${prefix}${end} ${JSON.stringify(text)} is no date.`,
+      "Write it as 2026-07-01, or as 2026-07-01T09:30.",
+    );
   const span = text.trim().length === 7 ? "month" : text.trim().length === 10 ? "day" : undefined;
   const bound = end === "until" && span !== undefined ? time.endOf(span).plus(1) : time;
   return bound.toUTC().year > 9999 ? "9999-12-31T23:59:59.999Z" : toEntryTime(bound);
 }
 
 export interface LedgerSpan {
-  /** When the day or hour begins, in the zone asked for. */
+  /** When the month, day or hour begins, in the zone asked for. */
   readonly start: DateTime;
   readonly filter: Filter & { readonly since: string; readonly until: string };
 }
 
-/** Each day or hour that has any rounds, with a filter for those. */
+/** Each month, day or hour that has any entries, with a filter for those. */
 export async function* splitByTime(
   ledger: LedgerReader,
   filter: Filter,
-  unit: "day" | "hour",
+  unit: "month" | "day" | "hour",
   zone: string,
 ): AsyncGenerator<LedgerSpan> {
   for (let first = await ledger.firstTime(filter); first !== undefined; ) {

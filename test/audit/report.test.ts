@@ -30,6 +30,7 @@ describe("the parts of the cost", () => {
       reasoning: amount(15, 4_500_000),
       other_output: amount(20, 6_000_000),
       tool_calls: amount(1, 0),
+      provider: amount(0, 0),
     });
     expect(total.cache).toEqual({ saved: amount(64, 2_400_000), billed_as_input: amount(104, 3_900_000) });
   });

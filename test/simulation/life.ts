@@ -47,7 +47,7 @@ async function start(world, disk, settings, clients) {
     },
     tools: new Map([["python", python.tool]]),
     containers: new Containers({ kept: settings.kept, idleSeconds: CONTAINER_IDLE_MS / 1000 }),
-    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 1, attachmentsMb: 1 },
+    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 1, attachmentsMb: 1, tags: [] },
     ...{ limits: settings.limits, cacheRule: settings.cacheRule, database: disk.connect(settings.diskMs) },
     ...{ mcpLabels: new Map(), prices: () => PRICE, placement: { device: "cpu" }, log },
     ...{ now: () => new Date(Date.now()), nowMs: () => world.clock.nowMs },

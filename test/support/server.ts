@@ -39,7 +39,14 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
     containers: new Containers({ kept: 8, idleSeconds: 600, ...options.containers }),
     limits: { runs: 1024, rounds: 8, toolCalls: 8, toolOutputTokens: 4096, ...options.limits },
     cacheRule: options.cacheRule ?? "first-round",
-    settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 10, attachmentsMb: 64, ...options.api },
+    settings: {
+      reasoning: "auto",
+      retentionDays: 30,
+      keepAliveSeconds: 10,
+      attachmentsMb: 64,
+      tags: [],
+      ...options.api,
+    },
     database: await openStore({
       dataDir,
       databaseUrl: options.databaseUrl ?? null,

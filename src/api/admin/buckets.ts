@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { NO_KEY } from "../../store/keys.ts";
 import type { Filter } from "../../store/ledger-reader.ts";
+import { parseLabel } from "../../usage/labels.ts";
 import { queryList } from "../http/pages.ts";
 import { invalid } from "../run/decode/fields.ts";
 
@@ -49,13 +50,13 @@ export async function pageOfBuckets(
   const { start_time, end_time = Math.floor(now.getTime() / 1000) + 1, limit = width.usualLimit, page } = query;
   if (limit > width.maxLimit) throw invalid("limit", `it must not exceed ${width.maxLimit} at this bucket_width`);
   if (query.end_time !== undefined && end_time <= start_time) throw invalid("end_time", "it must be after start_time");
-  // There are no projects, so a project filter matches nothing.
-  const keys = query.project_ids ? [] : query.api_key_ids?.map((key) => (key === NO_KEY ? null : key));
+  const projects = query.project_ids?.map(parseLabel);
+  const keys = query.api_key_ids?.map((key) => (key === NO_KEY ? null : key));
   const data: object[] = [];
   let start = Math.max(start_time, page ?? 0);
   while (start < end_time && data.length < limit) {
     const end = Math.min(start - (start % width.seconds) + width.seconds, query.end_time ?? LAST_SECOND);
-    const results = await resultsIn({ since: toIsoTime(start), until: toIsoTime(end), keys });
+    const results = await resultsIn({ since: toIsoTime(start), until: toIsoTime(end), keys, projects });
     data.push({ object: "bucket", start_time: start, end_time: end, results });
     start = end;
   }

@@ -24,7 +24,7 @@ export async function startMessage(
   const display = chooseDisplay(scope, request);
   const encoder = new MessageEncoder({ id, model: model.name, container }, display, seal, services.now);
   const order = { id, api: "messages", model, request: run, signals: [hangUp], encoder } as const;
-  const { frames, failure } = await startRun(scope, order);
+  const { frames, failure } = await startRun(scope, { ...order, fields: request });
   return {
     isStreamed: request.stream === true,
     omittedTools,

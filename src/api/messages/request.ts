@@ -1,5 +1,6 @@
 /** The request bodies of `POST /v1/messages` and `/v1/messages/count_tokens`. */
 import { z } from "zod";
+import { ATTRIBUTION } from "../run/attribution.ts";
 import {
   calledName,
   domains,
@@ -178,7 +179,7 @@ export const COUNT_REQUEST = SAMPLING.extend({
     .nullish(),
 });
 
-export const MESSAGES_REQUEST = COUNT_REQUEST.extend({ max_tokens: z.int().min(1) });
+export const MESSAGES_REQUEST = COUNT_REQUEST.extend({ ...ATTRIBUTION.shape, max_tokens: z.int().min(1) });
 
 export type MessagesRequest = z.output<typeof COUNT_REQUEST> & { readonly max_tokens?: number };
 export type InputBlock = z.output<typeof block>;

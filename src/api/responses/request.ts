@@ -1,5 +1,6 @@
 /** The request body of `POST /v1/responses`. */
 import { z } from "zod";
+import { ATTRIBUTION } from "../run/attribution.ts";
 import { effort, SAMPLING, SCHEMA_FORMAT, thinkingTokenBudget, unsupported } from "../run/decode/fields.ts";
 import { ITEM, identifier } from "./input.ts";
 import { TOOL } from "./request-tools.ts";
@@ -40,6 +41,7 @@ export const RESPONSE_REQUEST = SAMPLING.extend({
   max_output_tokens: z.int().min(1).nullish(),
   max_tool_calls: z.int().min(0).nullish(),
   thinking_token_budget: thinkingTokenBudget,
+  user: ATTRIBUTION.shape.user,
   metadata: METADATA,
   safety_identifier: z.string().nullish(),
   prompt_cache_key: z.string().nullish(),

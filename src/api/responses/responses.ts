@@ -75,7 +75,8 @@ async function launch(
     const recorder = new ResponseRecorder(scope, initial, context, encoder.storedItems);
     const { live } = recorder;
     const order = { id: initial.id, api: "responses", model, request: run, isStored: initial.store } as const;
-    const started = await startRun(scope, { ...order, signals: [live.signal, signal], encoder, recorder });
+    const signals = [live.signal, signal];
+    const started = await startRun(scope, { ...order, fields: request, signals, encoder, recorder });
     return { ...started, initial, live, omittedTools };
   }
   return runApprovedOnce(scope, request, await decodeRequest(scope, request, functions), start);

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { RunEnd, RunResult } from "../../agent/events.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import type { EventWithFiles } from "../files/output-files.ts";
+import { ATTRIBUTION } from "./attribution.ts";
 import { unixSeconds } from "./decode/common-fields.ts";
 import { SAMPLING, stopSequences } from "./decode/fields.ts";
 import { endingFields, findFailure } from "./endings.ts";
@@ -15,6 +16,7 @@ import { type OpenAiError, openAiError } from "./wire-errors.ts";
 const MAX_CHOICES: number = 128;
 
 export const CHOICE_REQUEST = SAMPLING.extend({
+  ...ATTRIBUTION.shape,
   n: z.int().min(1).max(MAX_CHOICES).nullish(),
   stop: stopSequences,
   max_tokens: z.int().min(1).nullish(),
@@ -56,10 +58,11 @@ function usageChunk(result: RunResult): { choices: []; usage: object; round_deta
 
 export async function streamChoices<Delta extends object, Whole>(
   scope: KeyScope,
-  order: Omit<StartOptions<never>, "encoder">,
-  { stream, stream_options: options }: z.output<typeof CHOICE_REQUEST>,
+  order: Omit<StartOptions<never>, "encoder" | "fields">,
+  fields: z.output<typeof CHOICE_REQUEST>,
   format: ChoiceFormat<Delta, Whole>,
 ): Promise<Exchange<ChoiceChunk<Delta>>> {
+  const { stream, stream_options: options } = fields;
   const isStreamed = stream === true;
   const isRunning = isStreamed && options?.continuous_usage_stats === true;
   const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
@@ -73,7 +76,7 @@ export async function streamChoices<Delta extends object, Whole>(
     if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
     return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
   };
-  const { frames, failure } = await startRun(scope, { ...order, encoder: { encode } });
+  const { frames, failure } = await startRun(scope, { ...order, fields, encoder: { encode } });
   const envelope = {
     id: order.id,
     object: format.objects.chunk,

@@ -41,6 +41,8 @@ export interface ApiSettings {
   readonly retentionDays: number;
   readonly keepAliveSeconds: number;
   readonly attachmentsMb: number;
+  /** The keys of a request's `metadata` that the ledger records. */
+  readonly tags: readonly string[];
 }
 
 export interface Services extends AgentServices {
@@ -75,6 +77,8 @@ export interface KeyScope {
   readonly services: Services;
   /** Null on a server that has no keys. */
   readonly key: string | null;
+  /** The project that the request names. It labels usage, and gives no access. */
+  readonly project?: string;
   /** A library caller is the operator, whose error messages may include the engine's address. */
   readonly audience: "operator" | "client";
   readonly log: Logger;

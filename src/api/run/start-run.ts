@@ -7,6 +7,7 @@ import { type Problem, RuntimeError } from "../../errors.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
 import { type EventWithFiles, storeOutputFiles } from "../files/output-files.ts";
+import { type AttributionFields, readAttribution } from "./attribution.ts";
 import { findFailure } from "./endings.ts";
 import { RunStream } from "./run-stream.ts";
 import type { KeyScope, ServedModel } from "./scope.ts";
@@ -24,6 +25,7 @@ export interface StartOptions<Frame> {
   readonly api: keyof typeof PROMPT_PARAMS;
   readonly model: ServedModel;
   readonly request: RunRequest;
+  readonly fields: AttributionFields;
   /** Any of these cancels the run. A cancelled run is still billed. */
   readonly signals: readonly (AbortSignal | undefined)[];
   readonly isStored?: boolean;
@@ -43,7 +45,7 @@ export interface StartedRun<Frame> {
 export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
   const { id, api, model, request, encoder, recorder } = order;
-  const label = { id, api, key };
+  const label = { id, api, key, ...readAttribution(scope, api, order.fields) };
   const controller = new AbortController();
   setMaxListeners(0, controller.signal); // The engine listens once for each round.
   const context = new HarmonyContext({ services, model, request, label }, controller.signal);

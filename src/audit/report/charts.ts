@@ -1,6 +1,6 @@
 /** SVG in percentages and with no view box, so that a chart takes any width while its text keeps its size. */
 import { html } from "hono/html";
-import { PARTS, type Part, sumTokens, type Tally } from "./tally.ts";
+import { PARTS, type Part, roundsCost, sumTokens, type Tally } from "./tally.ts";
 import type { Html } from "./text.ts";
 
 /** The quantity that bar lengths and percentages show. */
@@ -12,13 +12,20 @@ export const PART_LABELS: Readonly<Record<Part, string>> = {
   reasoning: "Reasoning",
   other_output: "Other output",
   tool_calls: "Tool calls",
+  provider: "Priced by the provider",
 };
 
 export const partsIn = (measure: Metric): readonly Part[] =>
-  measure === "cost" ? PARTS : PARTS.filter((part) => part !== "tool_calls");
+  measure === "cost" ? PARTS : PARTS.filter((part) => part !== "tool_calls" && part !== "provider");
+
+/** A provider's cost cannot be divided among the parts, so where there is any, their shares are of tokens. */
+export const shareMetric = ({ parts }: Tally, measure: Metric): Metric =>
+  parts.provider.count > 0 ? "tokens" : measure;
+
+export const isPartShown = ({ parts }: Tally, part: Part): boolean => part !== "provider" || parts.provider.count > 0;
 
 export const tallySize = (tally: Tally, measure: Metric, part?: Part): bigint => {
-  if (part === undefined) return measure === "cost" ? tally.totals.cost_pico_usd : BigInt(sumTokens(tally.totals));
+  if (part === undefined) return measure === "cost" ? roundsCost(tally.totals) : BigInt(sumTokens(tally.totals));
   return measure === "cost" ? (tally.parts[part].pico_usd ?? 0n) : BigInt(tally.parts[part].count);
 };
 
@@ -58,8 +65,8 @@ export const bar = (segments: readonly Segment[], whole: bigint): Html =>
 export const swatch = (fill: string): Html =>
   html`<svg class="swatch" aria-hidden="true"><rect class="${fill}" width="100%" height="100%"/></svg>`;
 
-export const legend = (measure: Metric): Html =>
-  html`<ul class="legend">${partsIn(measure).map((part) => html`<li>${swatch(part)}${PART_LABELS[part]}</li>`)}</ul>`;
+export const legend = (total: Tally, measure: Metric): Html =>
+  html`<ul class="legend">${partsIn(measure).map((part) => isPartShown(total, part) && html`<li>${swatch(part)}${PART_LABELS[part]}</li>`)}</ul>`;
 
 /** Hatching tells neighbours apart where colour cannot. */
 export const PATTERNS: Html = html`<svg class="patterns" aria-hidden="true">${Object.entries({

@@ -1,12 +1,14 @@
 /** All that the report shows, from one pass over the ledger. */
 import type { Entry, Head } from "../../store/entry.ts";
 import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
+import { createGroupReader, type GroupNames, type UsageGroup } from "../../usage/groups.ts";
 import { DearestRuns } from "./dearest-runs.ts";
 import { addTallies, dearestFirst, EMPTY, type Tally, tallyEntry } from "./tally.ts";
 import { type Step, Timeline, type Unit } from "./timeline.ts";
 
 /** `name` is null for rounds that had no key. */
 export type NamedTally = Tally & { readonly name: string | null };
+export type GroupTally = Tally & { readonly names: GroupNames };
 export type ReportRound = Tally & Pick<Entry, "sequence" | "round" | "choice" | "outcome" | "source" | "tool">;
 export type ReportRun = Tally &
   Pick<Entry, "run_id" | "key" | "model" | "started_at"> & { readonly rounds: ReportRound[] };
@@ -15,6 +17,8 @@ export interface ReportScope {
   readonly made_at: string;
   readonly timezone: string;
   readonly filter: Filter;
+  /** The groups of one further table. */
+  readonly by?: readonly UsageGroup[];
   /** The head of the whole ledger, whatever the filter. The reader must be a snapshot that ends there. */
   readonly head: Head | null;
 }
@@ -29,6 +33,7 @@ export interface ReportFigures extends ReportScope {
   readonly over_time: readonly Step[];
   readonly by_key: readonly NamedTally[];
   readonly by_model: readonly NamedTally[];
+  readonly by_group: readonly GroupTally[] | undefined;
   readonly dearest_runs: readonly ReportRun[];
 }
 
@@ -41,15 +46,20 @@ export async function computeFigures(ledger: LedgerReader, scope: ReportScope): 
   const dearest = new DearestRuns(ledger, scope.filter);
   const [keys, models] = [new Map<string | null, Tally>(), new Map<string | null, Tally>()];
   const [sources, rules] = [new Set<string>(), new Set<string>()];
+  const readers = scope.by?.map((group) => createGroupReader(group, scope.timezone));
+  const grouped = new Map<string, Tally>();
   let first: string | null = null;
   let last: string | null = null;
   for await (const lines of ledger.lines(scope.filter)) {
     for (const entry of parseEntries(lines)) {
       const tally = tallyEntry(entry);
       timeline.add(entry.ended_at, tally);
-      dearest.add(entry.run_id, tally.totals);
       keys.set(entry.key, addTallies(keys.get(entry.key) ?? EMPTY, tally));
       models.set(entry.model, addTallies(models.get(entry.model) ?? EMPTY, tally));
+      const id = readers && JSON.stringify(readers.map((read) => read(entry)));
+      if (id !== undefined) grouped.set(id, addTallies(grouped.get(id) ?? EMPTY, tally));
+      if (entry.kind === "adjustment") continue;
+      dearest.add(entry.run_id, tally.totals);
       if (entry.price_source !== null) sources.add(entry.price_source);
       rules.add(entry.cache_rule);
       if (first === null || entry.ended_at < first) first = entry.ended_at;
@@ -68,6 +78,7 @@ export async function computeFigures(ledger: LedgerReader, scope: ReportScope): 
     over_time: timeline.steps(),
     by_key: named(keys),
     by_model: named(models),
+    by_group: readers && ranked([...grouped].map(([id, tally]) => ({ names: JSON.parse(id), ...tally }))),
     dearest_runs: await readRuns(ledger, { ...scope, filter: { ...scope.filter, runIds: await dearest.runIds() } }),
   };
 }

@@ -3,11 +3,13 @@ import { html, raw } from "hono/html";
 import { countText } from "../../usage/count-text.ts";
 import { inexactText, roundsWithoutPrice } from "../../usage/inexact.ts";
 import { usdText } from "../../usage/money.ts";
-import { type Metric, PATTERNS, tallySize } from "./charts.ts";
+import { countEntries } from "../../usage/totals.ts";
+import { type Metric, PATTERNS, shareMetric, tallySize } from "./charts.ts";
 import type { ReportFigures } from "./figures.ts";
 import { renderSections } from "./sections.ts";
 import { STYLE } from "./style.ts";
-import { type Amount, sumTokens, type Tally } from "./tally.ts";
+import { adjustedCost } from "./tables.ts";
+import { type Amount, roundsCost, sumTokens, type Tally } from "./tally.ts";
 import { countNoBreak, type Html, money, moneyText, nameHtml, shareText, tallyCost, timeText } from "./text.ts";
 
 /** The Content Security Policy: load nothing, run nothing, and apply only this style sheet. */
@@ -26,8 +28,9 @@ const facts = (rows: Readonly<Record<string, Html | string | false>>): Html =>
 
 function scope(figures: ReportFigures): Html {
   const { filter, timezone, first_round_at: first, last_round_at: last } = figures;
-  const filters = Object.entries({ key: filter.keys, model: filter.models, run: filter.runIds }).flatMap(
-    ([noun, names = []]) => names.map((name) => html`${name !== null && `${noun} `}${nameHtml(name)}`),
+  const { keys: key, models: model, runIds: run, users: user, projects: project, tags = {} } = filter;
+  const filters = [...Object.entries({ key, model, run, user, project }), ...Object.entries(tags)].flatMap(
+    ([noun, names = []]) => names.map((name) => html`${name !== null && `${noun} `}${nameHtml(name, noun)}`),
   );
   const times = new Set([first, last].flatMap((time) => (time === null ? [] : timeText(time, timezone))));
   return facts({
@@ -41,16 +44,17 @@ function scope(figures: ReportFigures): Html {
 
 function headline(total: Tally, measure: Metric): Html {
   const { totals, parts, cache } = total;
-  const figure = (amount: Amount): Html | string => (measure === "cost" ? money(amount) : countText(amount.count));
+  const shared = shareMetric(total, measure);
+  const figure = (amount: Amount): Html | string => (shared === "cost" ? money(amount) : countText(amount.count));
   const share = (part: "reread" | "reasoning"): string =>
-    `${shareText(tallySize(total, measure, part), tallySize(total, measure))} of ${measure}`;
+    `${shareText(tallySize(total, shared, part), tallySize(total, shared))} of ${shared}`;
   const runs = `${countNoBreak(totals.runs, "run")}, ${countNoBreak(totals.rounds, "round")}`;
   const cached = `${shareText(BigInt(totals.cached_tokens), BigInt(totals.input_tokens))} of input`;
   const tiles = [
     measure === "cost" ? ["Cost", money(tallyCost(total)), runs] : ["Tokens", countText(sumTokens(totals)), runs],
     ["Re-read context", figure(parts.reread), share("reread")],
     ["Reasoning", figure(parts.reasoning), share("reasoning")],
-    measure === "cost"
+    shared === "cost"
       ? ["Cache saving", money(cache.saved), `on ${cached}`]
       : ["Billed as cached", figure(cache.saved), cached],
   ];
@@ -70,7 +74,7 @@ function notice({ totals }: Tally, measure: Metric): Html | false {
   ].filter(Boolean);
   const sentences = [
     unpriced.length > 0 && `Unpriced: ${unpriced.join(" and ")}. Every cost and share of cost leaves them out.`,
-    measure === "tokens" && "What has a price cost nothing, so the charts show tokens.",
+    measure === "tokens" && rounds > 0 && "What has a price cost nothing, so the charts show tokens.",
   ].filter(Boolean);
   return sentences.length > 0 && html`<p class="notice">${sentences.join(" ")}</p>`;
 }
@@ -78,10 +82,18 @@ function notice({ totals }: Tally, measure: Metric): Html | false {
 const inexact = ({ totals }: Tally): Html | undefined =>
   totals.inexact && html`<p class="notice">${inexactText(totals)}</p>`;
 
+const providerNotice = ({ parts: { provider } }: Tally): Html | false =>
+  provider.count > 0 &&
+  html`<p class="notice">The provider priced ${countNoBreak(provider.count, "round")}, at ${money(provider)} in all. It gave no rates, so that cost is not split by kind of token.</p>`;
+
+const adjustmentNotice = (total: Tally): Html | undefined =>
+  total.totals.adjustments &&
+  html`<p class="notice">The cost includes ${countNoBreak(total.totals.adjustments.entries, "adjustment")}, of ${adjustedCost(total)} in all. Charts and shares leave adjustments out.</p>`;
+
 function source({ total, head, price_sources, cache_rules, made_at, timezone }: ReportFigures): Html {
   return html`<section id="source"><h2>Source</h2>${facts({
-    "Exact cost": total.totals.rounds > 0 && moneyText(tallyCost(total), usdText),
-    Prices: price_sources.length > 0 && listed(price_sources.map(nameHtml)),
+    "Exact cost": countEntries(total.totals) > 0 && moneyText(tallyCost(total), usdText),
+    Prices: price_sources.length > 0 && listed(price_sources.map((name) => nameHtml(name))),
     "Cache rule": cache_rules.join(", "),
     Entries: head === null ? "None" : countText(head.sequence),
     Head: head !== null && html`<code>${head.hash}</code>`,
@@ -95,11 +107,18 @@ first round. This page does not check the chain: <code>runtime audit verify --he
 
 export function renderReport(figures: ReportFigures): string {
   const { total, head } = figures;
-  const measure = total.totals.cost_pico_usd > 0n ? "cost" : "tokens";
+  const measure = roundsCost(total.totals) > 0n ? "cost" : "tokens";
   const body =
-    total.totals.rounds === 0
+    countEntries(total.totals) === 0
       ? html`<p class="notice">${head === null ? "The ledger has no rounds yet." : "The ledger has no such rounds."}</p>`
-      : [headline(total, measure), notice(total, measure), inexact(total), renderSections(figures, measure)];
+      : [
+          headline(total, measure),
+          notice(total, measure),
+          inexact(total),
+          providerNotice(total),
+          adjustmentNotice(total),
+          renderSections(figures, measure),
+        ];
   return String(html`<!doctype html>
 <html lang="en">
 <head>

@@ -1,8 +1,10 @@
 import { html } from "hono/html";
+import type { UsageGroup } from "../../usage/groups.ts";
+import { countEntries } from "../../usage/totals.ts";
 import { bar, largest, legend, type Metric, tallySize, toSegments } from "./charts.ts";
-import type { NamedTally, ReportFigures, ReportRun } from "./figures.ts";
+import type { GroupTally, NamedTally, ReportFigures, ReportRun } from "./figures.ts";
 import { breakdown, cacheTable, type Labelled, partsTable, runTable } from "./tables.ts";
-import { addTallies, EMPTY, sumTokens } from "./tally.ts";
+import { addTallies, EMPTY, sumTokens, type Tally } from "./tally.ts";
 import { countNoBreak, type Html, money, nameHtml, stepText, tallyCost, timeText } from "./text.ts";
 import { timeChart } from "./time-chart.ts";
 
@@ -17,28 +19,45 @@ const measureTitle = (measure: Metric): string => (measure === "cost" ? "Cost" :
 function overTime(figures: ReportFigures, measure: Metric): Html {
   const { over_time, timezone, unit, total } = figures;
   const rows = over_time
-    .filter(({ totals }) => totals.rounds > 0)
+    .filter(({ totals }) => countEntries(totals) > 0)
     .map((step) => ({ ...step, label: stepText(step.start, timezone, unit, "full") }));
   const isMarked = measure === "cost" && total.totals.unpriced_rounds > 0;
   return section(
     "time",
     `${measureTitle(measure)} by ${unit}`,
-    html`${legend(measure)}${timeChart(figures, measure)}
+    html`${legend(total, measure)}${timeChart(figures, measure)}
 ${isMarked && html`<p>* Has unpriced rounds, which its column leaves out.</p>`}
 <details><summary>Figures for each ${unit}</summary>${breakdown("When", rows, measure)}</details>`,
   );
 }
 
-function byName(subject: "Key" | "Model", named: readonly NamedTally[], measure: Metric): Html {
-  const noun = subject.toLowerCase();
-  const rows: Labelled[] = named.map((row) => ({ ...row, label: nameHtml(row.name) }));
+function byName(noun: "key" | "model", named: readonly NamedTally[], total: Tally, measure: Metric): Html {
+  const rows = named.map((row) => ({ ...row, label: nameHtml(row.name) }));
+  return ranking({ noun, title: noun }, rows, total, measure);
+}
+
+function byGroups(groups: readonly UsageGroup[], tallies: readonly GroupTally[], total: Tally, measure: Metric): Html {
+  const nouns = groups.map((group) => group.replace(/^tag:/, ""));
+  const label = ({ names }: GroupTally): Html =>
+    html`${names.map((name, index) => html`${index > 0 && " · "}${nameHtml(name, nouns[index])}`)}`;
+  const rows = tallies.map((row) => ({ ...row, label: label(row) }));
+  return ranking({ noun: "group", title: new Intl.ListFormat("en-GB").format(nouns) }, rows, total, measure);
+}
+
+function ranking(
+  { noun, title }: Record<"noun" | "title", string>,
+  rows: Labelled[],
+  total: Tally,
+  measure: Metric,
+): Html {
+  const subject = title.replace(/^./, (first) => first.toUpperCase());
   const rest = rows.length > MAX_NAMES ? rows.splice(MAX_NAMES - 2) : [];
   const others = countNoBreak(rest.length, `other ${noun}`);
   if (rest.length > 0) rows.push({ ...rest.reduce(addTallies, EMPTY), label: html`<i>${others}</i>`, isSum: true });
   return section(
     `${noun}s`,
-    `${measureTitle(measure)} by ${noun}`,
-    html`${legend(measure)}${breakdown(subject, rows, measure)}
+    `${measureTitle(measure)} by ${title}`,
+    html`${legend(total, measure)}${breakdown(subject, rows, measure)}
 ${rest.length > 0 && html`<details><summary>The ${others}</summary>${breakdown(subject, rest, measure)}</details>`}`,
   );
 }
@@ -59,11 +78,11 @@ ${bar(toSegments(run, measure), whole)}</span></summary>${lacksStart}${runTable(
     "runs",
     measure === "cost" ? "The dearest runs" : "The largest runs",
     html`<p>Each with its rounds, and their tokens.${hasUnranked && " Unpriced runs rank last, however large."}</p>
-${legend(measure)}${runs.map(item)}`,
+${legend(total, measure)}${runs.map(item)}`,
   );
 }
 
-export const renderSections = (figures: ReportFigures, measure: Metric): Html[] => [
+export const renderSections = (figures: ReportFigures, measure: Metric): (Html | false)[] => [
   overTime(figures, measure),
   section(
     "parts",
@@ -81,7 +100,8 @@ first-round rule, later rounds pay the input rate even for tokens that came from
 and what the all-rounds rule would have taken off.</p>
 ${cacheTable(figures.total, measure)}`,
   ),
-  byName("Key", figures.by_key, measure),
-  byName("Model", figures.by_model, measure),
-  dearestRuns(figures, measure),
+  figures.by !== undefined && byGroups(figures.by, figures.by_group ?? [], figures.total, measure),
+  byName("key", figures.by_key, figures.total, measure),
+  byName("model", figures.by_model, figures.total, measure),
+  figures.dearest_runs.length > 0 && dearestRuns(figures, measure),
 ];

@@ -38,6 +38,7 @@ dt { color: var(--soft); }
 .new_input, #reread { fill: var(--input); }
 .reasoning, #other_output { fill: var(--output); }
 .saved, #billed_as_input { fill: var(--cache); }
+.provider { fill: var(--tool); }
 .paper { fill: var(--paper); }
 #tool_calls { fill: var(--tool); }
 .tool_calls { fill: url(#tool_calls); }

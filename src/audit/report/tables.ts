@@ -3,17 +3,19 @@ import { html } from "hono/html";
 import { countText } from "../../usage/count-text.ts";
 import {
   bar,
+  isPartShown,
   largest,
   type Metric,
   PART_LABELS,
   partsIn,
   type Segment,
+  shareMetric,
   swatch,
   tallySize,
   toSegments,
 } from "./charts.ts";
 import type { ReportRound } from "./figures.ts";
-import { PARTS, sumTokens, type Tally } from "./tally.ts";
+import { PARTS, type Part, sumTokens, type Tally } from "./tally.ts";
 import { countNoBreak, type Html, money, nameHtml, shareText, tallyCost } from "./text.ts";
 
 /** A row that sums many others has no bar, which would dwarf the rest. */
@@ -44,8 +46,13 @@ function table(subject: string, rows: readonly Row[], caption?: string): Html {
 const measureCells = (measure: Metric, cost: Html, tokens: string, heading: string = "Cost"): Row["cells"] =>
   measure === "cost" ? { [heading]: cost, Tokens: tokens } : { Tokens: tokens, [heading]: cost };
 
-export const breakdown = (subject: string, rows: readonly Labelled[], measure: Metric): Html =>
-  table(
+export const adjustedCost = ({ totals: { adjustments } }: Tally): Html | undefined =>
+  adjustments && money({ pico_usd: adjustments.pico_usd, unpriced: 0 });
+
+export function breakdown(subject: string, rows: readonly Labelled[], measure: Metric): Html {
+  const shared = rows.reduce((metric, row) => shareMetric(row, metric), measure);
+  const isAdjusted = rows.some(({ totals }) => totals.adjustments);
+  return table(
     subject,
     rows.map((row) => ({
       label: row.label,
@@ -53,33 +60,44 @@ export const breakdown = (subject: string, rows: readonly Labelled[], measure: M
       cells: {
         ...measureCells(measure, money(tallyCost(row)), countText(sumTokens(row.totals))),
         Runs: countText(row.totals.runs),
-        "Re-read": shareText(tallySize(row, measure, "reread"), tallySize(row, measure)),
-        Reasoning: shareText(tallySize(row, measure, "reasoning"), tallySize(row, measure)),
+        "Re-read": shareText(tallySize(row, shared, "reread"), tallySize(row, shared)),
+        Reasoning: shareText(tallySize(row, shared, "reasoning"), tallySize(row, shared)),
+        ...(isAdjusted && { Adjustments: adjustedCost(row) ?? "–" }),
       },
     })),
-    `Percentages are of each row’s ${measure}.`,
+    `Percentages are of each row’s ${shared}.${isAdjusted ? " A cost includes its adjustments." : ""}`,
   );
+}
 
-export const partsTable = (total: Tally, measure: Metric): Html =>
-  table(
-    "Part",
-    PARTS.map((part) => {
-      const { count, pico_usd } = total.parts[part];
-      const isDrawn = measure === "cost" ? pico_usd !== null : partsIn(measure).includes(part);
-      const size = isDrawn ? tallySize(total, measure, part) : 0n;
-      return {
-        label:
-          part === "tool_calls"
-            ? html`${swatch(part)}${countNoBreak(count, "tool call")}`
-            : html`${swatch(part)}${PART_LABELS[part]}`,
-        segments: [{ fill: part, size }],
-        cells: {
-          ...measureCells(measure, money(total.parts[part]), part === "tool_calls" ? "–" : countText(count)),
-          [`Share of ${measure}`]: isDrawn ? shareText(size, tallySize(total, measure)) : "–",
-        },
-      };
-    }),
-  );
+function partRow(total: Tally, measure: Metric, part: Part): Row {
+  const { count, pico_usd } = total.parts[part];
+  const isDrawn = measure === "cost" ? pico_usd !== null : partsIn(measure).includes(part);
+  const size = isDrawn ? tallySize(total, measure, part) : 0n;
+  const labels: Partial<Record<Part, string>> = {
+    tool_calls: countNoBreak(count, "tool call"),
+    provider: `${countNoBreak(count, "round")} priced by the provider`,
+  };
+  return {
+    label: html`${swatch(part)}${labels[part] ?? PART_LABELS[part]}`,
+    segments: [{ fill: part, size }],
+    cells: {
+      ...measureCells(measure, money(total.parts[part]), part in labels ? "–" : countText(count)),
+      [`Share of ${measure}`]: isDrawn ? shareText(size, tallySize(total, measure)) : "–",
+    },
+  };
+}
+
+export function partsTable(total: Tally, measure: Metric): Html {
+  const rows = PARTS.filter((part) => isPartShown(total, part)).map((part) => partRow(total, measure, part));
+  const adjusted = adjustedCost(total);
+  if (adjusted !== undefined)
+    rows.push({
+      label: countNoBreak(total.totals.adjustments?.entries ?? 0, "adjustment"),
+      segments: [],
+      cells: { ...measureCells(measure, adjusted, "–"), [`Share of ${measure}`]: "–" },
+    });
+  return table("Part", rows);
+}
 
 const CACHE_LABELS: Readonly<Record<keyof Tally["cache"], string>> = {
   saved: "Saved: billed as cached",

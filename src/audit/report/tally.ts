@@ -9,12 +9,14 @@ import { addTotals, entryTotals, ZERO_TOTALS } from "../../usage/totals.ts";
 export interface Amount {
   readonly count: number;
   readonly unpriced: number;
-  /** Null if `count` is above zero and all are unpriced. */
+  /** Those in rounds that their provider priced as a whole. Their cost is in the part `provider`. */
+  readonly unsplit?: number;
+  /** Null if `count` is above zero and none has a rate. */
   readonly pico_usd: bigint | null;
 }
 
-/** The parts' costs add up to the rounds' costs exactly. */
-export const PARTS = ["new_input", "reread", "reasoning", "other_output", "tool_calls"] as const;
+/** The parts' costs add up to the rounds' costs exactly. `provider` counts the rounds that have a cost and no rates. */
+export const PARTS = ["new_input", "reread", "reasoning", "other_output", "tool_calls", "provider"] as const;
 export type Part = (typeof PARTS)[number];
 
 export interface Tally {
@@ -28,22 +30,26 @@ const NONE: Amount = { count: 0, unpriced: 0, pico_usd: 0n };
 
 export const EMPTY: Tally = {
   totals: ZERO_TOTALS,
-  parts: { new_input: NONE, reread: NONE, reasoning: NONE, other_output: NONE, tool_calls: NONE },
+  parts: { new_input: NONE, reread: NONE, reasoning: NONE, other_output: NONE, tool_calls: NONE, provider: NONE },
   cache: { saved: NONE, billed_as_input: NONE },
 };
 
-function priced(count: number, rate: bigint | null): Amount {
+function atRate(count: number, rate: bigint | null): Amount {
   if (count === 0) return NONE;
   return rate === null
     ? { count, unpriced: count, pico_usd: null }
     : { count, unpriced: 0, pico_usd: BigInt(count) * rate };
 }
 
+const inProviderCost = (count: number): Amount =>
+  count === 0 ? NONE : { count, unpriced: 0, unsplit: count, pico_usd: null };
+
 function addAmounts(a: Amount, b: Amount): Amount {
   if (a.count === 0) return b;
   if (b.count === 0) return a;
   const pico_usd = a.pico_usd === null ? b.pico_usd : a.pico_usd + (b.pico_usd ?? 0n);
-  return { count: a.count + b.count, unpriced: a.unpriced + b.unpriced, pico_usd };
+  const unsplit = (a.unsplit ?? 0) + (b.unsplit ?? 0) || undefined;
+  return { count: a.count + b.count, unpriced: a.unpriced + b.unpriced, unsplit, pico_usd };
 }
 
 /** Round numbers run across all choices. A choice's first round has no tool output, and re-reads nothing. */
@@ -53,9 +59,13 @@ function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry
 }
 
 export function tallyEntry(entry: Entry): Tally {
+  if (entry.kind === "adjustment") return { ...EMPTY, totals: entryTotals(entry) };
+  const providerCost = entry.input_rate_pico_usd === null ? entry.cost_pico_usd : null;
+  const priced = providerCost === null ? atRate : inProviderCost;
   const { input, cached, output, reasoning, tool } = countByBucket(entry);
   const [inputRate, cachedRate] = [bucketRate(entry, "input"), bucketRate(entry, "cached")];
   const discount = inputRate === null || cachedRate === null ? null : inputRate - cachedRate;
+  const toolCost = BigInt(tool) * (bucketRate(entry, "tool") ?? 0n);
   // The cache holds the start of a prompt, and that is where the re-read part lies.
   const reread = rereadTokens(entry);
   const rereadCached = Math.min(reread, cached);
@@ -67,7 +77,8 @@ export function tallyEntry(entry: Entry): Tally {
       reread: addAmounts(priced(rereadFresh, inputRate), priced(rereadCached, cachedRate)),
       reasoning: priced(reasoning, bucketRate(entry, "reasoning")),
       other_output: priced(output, bucketRate(entry, "output")),
-      tool_calls: priced(tool, bucketRate(entry, "tool")),
+      tool_calls: atRate(tool, bucketRate(entry, "tool")),
+      provider: providerCost === null ? NONE : atRate(1, BigInt(providerCost) - toolCost),
     },
     cache: { saved: priced(cached, discount), billed_as_input: priced((entry.cached_tokens ?? 0) - cached, discount) },
   };
@@ -81,6 +92,7 @@ export const addTallies = (a: Tally, b: Tally): Tally => ({
     reasoning: addAmounts(a.parts.reasoning, b.parts.reasoning),
     other_output: addAmounts(a.parts.other_output, b.parts.other_output),
     tool_calls: addAmounts(a.parts.tool_calls, b.parts.tool_calls),
+    provider: addAmounts(a.parts.provider, b.parts.provider),
   },
   cache: {
     saved: addAmounts(a.cache.saved, b.cache.saved),
@@ -89,6 +101,10 @@ export const addTallies = (a: Tally, b: Tally): Tally => ({
 });
 
 export const sumTokens = (totals: Totals): number => totals.input_tokens + totals.output_tokens;
+
+/** The cost of the rounds alone. Charts and shares show this, since a credit has no length. */
+export const roundsCost = ({ cost_pico_usd, adjustments }: Totals): bigint =>
+  cost_pico_usd - (adjustments?.pico_usd ?? 0n);
 
 /** Ties in cost, as between unpriced rounds, are broken by tokens. */
 export const dearestFirst = (a: Totals, b: Totals): number =>

@@ -3,6 +3,7 @@ import { html } from "hono/html";
 import { DateTime } from "luxon";
 import { pluralize } from "../../usage/count-text.ts";
 import { toDollars, usdText } from "../../usage/money.ts";
+import { knownCost } from "../../usage/totals.ts";
 import type { Amount, Tally } from "./tally.ts";
 import type { Unit } from "./timeline.ts";
 
@@ -40,10 +41,10 @@ export function shareText(part: bigint, whole: bigint): string {
   return permille === 0n && part > 0n ? "<0.1%" : `${permille / 10n}.${permille % 10n}%`;
 }
 
-type Money = Pick<Amount, "pico_usd" | "unpriced">;
+type Money = Pick<Amount, "pico_usd" | "unpriced" | "unsplit">;
 
 export const tallyCost = ({ totals }: Tally): Money => ({
-  pico_usd: totals.rounds > 0 && totals.unpriced_rounds === totals.rounds ? null : totals.cost_pico_usd,
+  pico_usd: knownCost(totals),
   unpriced: totals.unpriced_rounds + totals.unpriced_tool_calls,
 });
 
@@ -52,15 +53,16 @@ export const moneyText = ({ pico_usd, unpriced }: Money, formatUsd: typeof round
   formatUsd(pico_usd) + (pico_usd !== null && unpriced > 0 ? " + unpriced" : "");
 
 /** Like `moneyText`, with the exact amount as a tooltip. */
-export function money({ pico_usd, unpriced }: Money): Html {
-  if (pico_usd === null) return html`<i>unpriced</i>`;
-  const rest = unpriced > 0 && html` <small>+&nbsp;unpriced</small>`;
+export function money({ pico_usd, unpriced, unsplit }: Money): Html {
+  const missing = [unpriced > 0 && "unpriced", unsplit && "not\u00a0split"].filter(Boolean);
+  if (pico_usd === null) return html`<i>${missing.join(" + ") || "unpriced"}</i>`;
+  const rest = missing.map((what) => html` <small>+&nbsp;${what}</small>`);
   return html`<data value="${toDollars(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsd(pico_usd)}</data>${rest}`;
 }
 
-/** Replaces control characters and isolates text direction, so a name cannot distort the page. Null means no key. */
-export const nameHtml = (name: string | null): Html =>
-  name === null ? html`<i>no key</i>` : html`<bdi>${name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd")}</bdi>`;
+/** Replaces control characters and isolates text direction, so a name cannot distort the page. Null means that there is no `noun`. */
+export const nameHtml = (name: string | null, noun: string = "key"): Html =>
+  name === null ? html`<i>no ${noun}</i>` : html`<bdi>${name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd")}</bdi>`;
 
 const formatted = (time: string, zone: string, format: string): string =>
   DateTime.fromISO(time, { zone, locale: "en-US" }).toFormat(format);

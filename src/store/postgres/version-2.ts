@@ -32,11 +32,18 @@ language plpgsql set search_path = runtime set enable_seqscan = off set enable_b
   return null;
 end $$`;
 
+/** The columns that a total reads. */
+const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
+  tool_rate_pico_usd, cost_pico_usd, kind, cache_write_tokens`;
+
 export const POSTGRES_V2: readonly string[] = [
   `alter table ledger
     add kind text, add prompt_change text, add reason text, add end_user ${TEXT}, add project ${TEXT}, add tags json,
     add upstream_id text, add upstream_model text, add service_tier text, add upstream_cost_pico_usd bigint,
     add cache_write_tokens bigint, add cache_write_rate_pico_usd bigint, add spent_tokens bigint, add spent_pico_usd bigint`,
+  "drop index ledger_by_time, ledger_inexact",
+  `create index ledger_by_time on ledger (ended_at) include (key, ${SUMMED})`,
+  "create index ledger_inexact on ledger (ended_at) include (key, model, source, kind) where cached_tokens is null",
   ADD_SPENDING,
   `create table refusals (key ${TEXT}, day ${TEXT}, code ${TEXT}, requests bigint not null, primary key (key, day, code))`,
 ];

@@ -19,9 +19,17 @@ const addToPace = (time: string, runs: string, tokens: string, condition: string
     last_at = max(last_at, excluded.last_at)
   where unixepoch(excluded.last_at) >= unixepoch(last_at)`;
 
+/** The columns that a total reads. */
+const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
+  tool_rate_pico_usd, cost_pico_usd, kind, cache_write_tokens`;
+
 export const VERSION_3: readonly string[] = [
   ...TEXT_COLUMNS.split(" ").map((name) => `alter table ledger add column ${name} text`),
   ...INTEGER_COLUMNS.split(" ").map((name) => `alter table ledger add column ${name} integer`),
+  ...["by_time", "by_key", "inexact"].map((index) => `drop index ledger_${index}`),
+  `create index ledger_by_time on ledger (ended_at, key, ${SUMMED})`,
+  `create index ledger_by_key on ledger (key, ended_at, ${SUMMED})`,
+  "create index ledger_inexact on ledger (ended_at, key, model, source, cached_tokens, kind) where cached_tokens is null",
   "drop trigger ledger_spends",
   `create trigger ledger_spends after insert on ledger when new.key is not null begin
     insert into spending values (new.key, substr(new.ended_at, 1, 10), ${TOKENS}, ${PICO_USD})
