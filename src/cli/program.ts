@@ -41,8 +41,18 @@ const COMMANDS: Subcommands = {
   },
   keys: {
     takes: "[options] [command]",
-    summary: "make, list, limit and revoke API keys",
+    summary: "make, list, limit, rotate and revoke API keys",
     load: async () => (await import("./keys.ts")).keysCommand(),
+  },
+  backup: {
+    takes: "[options] <file>",
+    summary: "copy the data folder's database to one file, also while a server is using it",
+    load: async () => (await import("./backup.ts")).backupCommand(),
+  },
+  restore: {
+    takes: "[options] <file>",
+    summary: "verify a backup, and make it the database of a new data folder",
+    load: async () => (await import("./backup.ts")).restoreCommand(),
   },
   move: {
     takes: "[options]",
