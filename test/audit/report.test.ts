@@ -41,6 +41,14 @@ describe("the parts of the cost", () => {
     expect(total.cache).toEqual({ saved: amount(168, 6_300_000), billed_as_input: amount(0, 0) });
   });
 
+  test("cache writes follow the cached tokens in a prompt, and have their own rate", async () => {
+    const [first, second] = workedRun({ cache_rule: "all-rounds" });
+    const written = { cache_write_tokens: 10, cache_write_rate_pico_usd: "100000" };
+    const { total } = await figuresOf([first, { ...second, ...written }]);
+    expect(total.parts.reread).toEqual(amount(105, 4_000_000)); // 104 × 37,500 + 100,000
+    expect(total.parts.new_input).toEqual(amount(95, 4_950_000)); // 64 × 37,500 + (16 + 6) × 75,000 + 9 × 100,000
+  });
+
   test("a choice's first round re-reads nothing, and its second does", async () => {
     const { dearest_runs } = await figuresOf([
       round({ choice: 0, input_tokens: 50, output_tokens: 5 }),

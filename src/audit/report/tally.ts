@@ -62,19 +62,25 @@ export function tallyEntry(entry: Entry): Tally {
   if (entry.kind === "adjustment") return { ...EMPTY, totals: entryTotals(entry) };
   const providerCost = entry.input_rate_pico_usd === null ? entry.cost_pico_usd : null;
   const priced = providerCost === null ? atRate : inProviderCost;
-  const { input, cached, output, reasoning, tool } = countByBucket(entry);
+  const { input, cached, cache_write: written, output, reasoning, tool } = countByBucket(entry);
   const [inputRate, cachedRate] = [bucketRate(entry, "input"), bucketRate(entry, "cached")];
   const discount = inputRate === null || cachedRate === null ? null : inputRate - cachedRate;
   const toolCost = BigInt(tool) * (bucketRate(entry, "tool") ?? 0n);
-  // The cache holds the start of a prompt, and that is where the re-read part lies.
+  // The cache holds the start of a prompt, and that is where the re-read part lies. Cache writes come next.
   const reread = rereadTokens(entry);
   const rereadCached = Math.min(reread, cached);
-  const rereadFresh = reread - rereadCached;
+  const rereadWritten = Math.min(reread - rereadCached, written);
+  const rereadFresh = reread - rereadCached - rereadWritten;
+  const prompt = (freshTokens: number, cachedTokens: number, writtenTokens: number): Amount =>
+    addAmounts(
+      addAmounts(priced(freshTokens, inputRate), priced(cachedTokens, cachedRate)),
+      priced(writtenTokens, bucketRate(entry, "cache_write")),
+    );
   return {
     totals: entryTotals(entry),
     parts: {
-      new_input: addAmounts(priced(input - rereadFresh, inputRate), priced(cached - rereadCached, cachedRate)),
-      reread: addAmounts(priced(rereadFresh, inputRate), priced(rereadCached, cachedRate)),
+      new_input: prompt(input - rereadFresh, cached - rereadCached, written - rereadWritten),
+      reread: prompt(rereadFresh, rereadCached, rereadWritten),
       reasoning: priced(reasoning, bucketRate(entry, "reasoning")),
       other_output: priced(output, bucketRate(entry, "output")),
       tool_calls: atRate(tool, bucketRate(entry, "tool")),
