@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { checkGpuSupported } from "../../src/engine/onnx/devices/cuda-driver.ts";
 import { ONNXRUNTIME_WHEEL } from "../../src/engine/onnx/devices/cuda-wheels.ts";
 import { packagePath } from "../../src/package-path.ts";
-import {} from "../../src/weights/conversions.ts";
+import { chooseVariant } from "../../src/weights/conversions.ts";
 import { run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { makeWheel, useIndex } from "../support/servers/wheels.ts";
@@ -35,7 +35,7 @@ test.each([
 ])("on %s, the precision %s is converted to %s", async (device, precision, graph) => {
   const paths = ["config.json", "model.safetensors"];
   const place = { what: "it", paths, source: temporaryFolder(), home: temporaryFolder() };
-  expect(await (place, { device, precision })).toMatchObject({ graph });
+  expect(await chooseVariant(place, { device, precision })).toMatchObject({ graph });
 });
 
 describe.runIf(process.platform === "linux" && process.arch === "x64")("on Linux on x64", () => {
