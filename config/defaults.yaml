@@ -40,7 +40,7 @@ modelsDir: null
 prices: null
 priceFrom: null
 usage:
-  cachedTokens: first-round
+  cachedTokens: null
 api:
   reasoning: auto
   retentionDays: 30

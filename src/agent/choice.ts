@@ -53,6 +53,7 @@ export class Choice {
       inputTokens: this.#place === "repeat" ? 0 : this.#setup.model.engine.contextTokens - context,
       maxOutputTokens: Math.min(outputTokens, context),
       tools: served.map(billedName),
+      isUnstreamed: this.transcript.isUnstreamed,
     };
   }
 
@@ -86,6 +87,12 @@ export class Choice {
     this.#leftAtStart = this.allowance;
     this.#place = "later";
     await this.transcript.append(followUp);
+  }
+
+  /** Moves on to another attempt at the same prompt. It takes nothing from the run's limits. */
+  retry(): void {
+    this.#place = "later";
+    this.transcript.retry?.();
   }
 
   /** How the next choice's first round is billed. If a limit refused this choice, the prompt is still unpaid. */

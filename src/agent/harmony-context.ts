@@ -80,13 +80,15 @@ export class HarmonyContext {
     try {
       while (state.phase !== "finished") state = yield* this.#runRound(choice, state);
     } catch (error) {
-      state = afterError(error, this.#signal.aborted, this.#settledRounds.length > 0);
+      const hasBegun = this.#settledRounds.some(({ outcome }) => outcome !== "failed");
+      state = afterError(error, this.#signal.aborted, hasBegun);
     }
     return { ...state.end, answerForced: choice.answerForced };
   }
 
   async *#runRound(choice: Choice, state: Generating | CallingApproved): AsyncGenerator<RunEvent, Next> {
-    if (state.phase === "generating" && state.followUp !== undefined) {
+    if (state.phase === "generating" && state.isRetry) choice.retry();
+    else if (state.phase === "generating" && state.followUp !== undefined) {
       this.#signal.throwIfAborted();
       await choice.advance(state.followUp);
       if (choice.transcript.roomTokens <= 0) return stopAtLimit("context");

@@ -65,10 +65,11 @@ export class Round {
 
   /** Generates the model's output, and returns the run's next state. */
   async *generate(
-    { followUp, cause }: Generating,
+    state: Generating,
     toolCallsLeft: number,
   ): AsyncGenerator<RunEvent, Generating | CallingTool | Finished> {
     const { request, tools, choice, label, earlierRounds } = this.#setup;
+    const { followUp, cause } = state;
     const { transcript } = choice;
     const { conversation } = transcript;
     const task = followUp?.next ?? "anything";
@@ -102,8 +103,11 @@ export class Round {
       topLogprobs: request.topLogprobs,
       cacheOwner: label.key,
       maxTokens,
+      isBudgetCapped: wasBudgetCapped,
+      budget: this.#entry,
       shouldInterrupt,
     });
+    if (stop.by === "lostAttempt") return { ...state, isRetry: true };
 
     const ending = {
       ...{ stop, output, mustCall, interruption, wasBudgetCapped },
@@ -179,7 +183,7 @@ export class Round {
         else yield event;
       }
     }
-    if (step.value.by === "cut") signal.throwIfAborted();
+    if (step.value.by === "cut" || step.value.by === "budget") signal.throwIfAborted();
     return step.value;
   }
 

@@ -13,6 +13,8 @@ export interface Generating {
   readonly followUp?: FollowUp;
   /** Why the follow-up forces an answer or a call, or warns the model. */
   readonly cause?: ForcingCause;
+  /** The round before was a lost attempt at the same prompt. */
+  readonly isRetry?: boolean;
 }
 
 export interface CallingTool {
@@ -127,6 +129,7 @@ function findEnd({
   wasBudgetCapped,
 }: RoundEnding): RunEnd | undefined {
   if (stop.by === "cut") return { reason: "limit", limit: wasBudgetCapped ? "budget" : "outputTokens" };
+  if (stop.by === "budget") return { reason: "limit", limit: "budget" };
   if (stop.by === "filter") return { reason: "limit", limit: "filter" };
   if (stop.by === "sequence") return { reason: "answered", stopSequence: stop.sequence };
   if (stop.by === "interruption") return undefined;

@@ -23,6 +23,8 @@ export interface RoundSource {
   readonly counts: RoundCounts | undefined;
   /** The counts that the ledger records if this process dies before the next round's admission. Zeros by default. */
   readonly countsIfLost?: RoundCounts;
+  /** A round's output arrives all at once. */
+  readonly isUnstreamed?: boolean;
   readonly outputTokens: number;
   readonly reasoningTokens: number;
   readonly timing: { readonly prefillMs: number; readonly decodeMs: number };
@@ -32,6 +34,8 @@ export interface RoundSource {
   generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
   /** Prepares the next round. */
   append(followUp: FollowUp): Promise<void>;
+  /** Prepares to send the same prompt again, after a round that ended in `lostAttempt`. */
+  retry?(): void;
 }
 
 /** A first prompt that can be served. */

@@ -25,12 +25,26 @@ export interface Decoding {
   readonly cacheOwner?: string | null;
 }
 
-/** What ended a round: the model, a stop sequence, a provider's filter, the runtime, or (`cut`) a limit or cancel. */
+/**
+ * What ended a round: the model, a provider's filter, the runtime, its token limit or a cancellation (`cut`), a budget
+ * that other runs have spent, a stop sequence, or a failure before any output, after which it is to be sent again.
+ */
 export type Stop =
-  { readonly by: "model" | "filter" | "interruption" | "cut" } | { readonly by: "sequence"; readonly sequence: string };
+  | { readonly by: "model" | "filter" | "interruption" | "cut" | "budget" | "lostAttempt" }
+  | { readonly by: "sequence"; readonly sequence: string };
+
+/** How much output a key's budget has set aside for the round so far. */
+export interface OutputBudget {
+  readonly reservedTokens: number;
+  /** False if the budget is spent. */
+  reserveMore(usedTokens: number): Promise<boolean>;
+}
 
 export interface RoundRequest extends Decoding {
   readonly maxTokens: number;
+  /** `maxTokens` is what the key's budget has left, and not a limit that the client set. */
+  readonly isBudgetCapped: boolean;
+  readonly budget: OutputBudget;
   /** Called after each token of a message other than the answer. True ends the round there. */
   shouldInterrupt(channel: Exclude<Channel, "final">): boolean;
 }
@@ -101,7 +115,7 @@ export class Transcript {
 
   async *generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { engine, format, tokenizer, grammars } = this.#model;
-    const { maxTokens, sampling, topLogprobs, cacheOwner, stopSequences = [] } = order;
+    const { maxTokens, sampling, topLogprobs, cacheOwner, budget, stopSequences = [] } = order;
     const reader = this.#reader;
     const tagger = topLogprobs === undefined ? undefined : new LogprobTagger(tokenizer);
     const stops = stopSequences.length === 0 ? undefined : new StopScanner(stopSequences);
@@ -130,6 +144,8 @@ export class Transcript {
         this.#timesMs.last = atMs;
         this.#timesMs.first ??= atMs;
         for (const [index, id] of event.ids.entries()) {
+          const usedTokens = this.outputTokens;
+          if (usedTokens >= budget.reservedTokens && !(await budget.reserveMore(usedTokens))) return { by: "budget" };
           this.#ids.push(id);
           if (event.scores?.[index] !== undefined) tagger?.note(id, event.scores[index]);
           const events = refine(reader.push(id));

@@ -69,7 +69,8 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     mcpLabels: mcpLabels(settings),
     containers: new Containers(settings.containers),
     limits: settings.limits,
-    cacheRule: settings.usage.cachedTokens,
+    // A provider discounts the cached tokens of every request.
+    cacheRule: settings.usage.cachedTokens ?? (settings.engine === "chat" ? "all-rounds" : "first-round"),
     settings: settings.api,
     now: () => new Date(),
     nowMs: () => performance.now(),

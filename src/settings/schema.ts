@@ -115,7 +115,7 @@ export const SETTINGS = z.strictObject({
   modelsDir: text,
   prices: text,
   priceFrom: text,
-  usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES) }),
+  usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES).nullable() }),
   api: z.strictObject({
     reasoning: z.enum(["auto", "raw", "summary", "hidden"]),
     retentionDays: numeric(z.number().positive().max(36_500)),

@@ -15,10 +15,22 @@ export interface RoundDemand {
   readonly maxOutputTokens: number;
   /** The built-in tools that it may call. */
   readonly tools: readonly string[];
+  /** Its output arrives all at once, so it cannot be stopped midway, and is reserved whole. */
+  readonly isUnstreamed?: boolean;
 }
 
+/** How much output a key's budgets leave a round, whatever its own limit. Infinity for a key without any. */
+export interface OutputRoom {
+  /** After what has been spent. Only this may shorten an answer. */
+  readonly unspentTokens: number;
+  /** After what other rounds have reserved, too. */
+  readonly freeTokens: number;
+}
+
+export const ALL_ROOM: OutputRoom = { unspentTokens: Infinity, freeTokens: Infinity };
+
 export type LimitDecision =
-  | { readonly kind: "go"; readonly outputTokens: number }
+  | { readonly kind: "go"; readonly room: OutputRoom }
   /** Other rounds have reserved the rest of the budget, and will probably not use it all. */
   | { readonly kind: "wait" }
   | { readonly kind: "refuse"; readonly problem: Problem };
@@ -66,14 +78,25 @@ export function checkLimits(
     const problem = `The key "${key.name}" has a budget in dollars, and this model has no price. Start the server with --prices.`;
     return { kind: "refuse", problem: { code: "budget_exceeded", problem } };
   }
-  const { spent, reserved } = standing;
-  const outputTokens = outputWithin(key, spent, demand, price);
-  const problem = outputTokens < 1 ? overBudget(key, spent, demand) : overRate(key, standing, demand, now);
+  const room = findRoom(key, standing, demand, price);
+  const problem =
+    room.unspentTokens < 1 ? overBudget(key, standing.spent, demand) : overRate(key, standing, demand, now);
   if (problem !== undefined) return { kind: "refuse", problem };
-  // Only real spending may shorten an answer. If reservations would shorten it, the round waits.
+  const neededTokens = demand.isUnstreamed ? Math.min(demand.maxOutputTokens, room.unspentTokens) : 1;
+  return room.freeTokens >= neededTokens ? { kind: "go", room } : { kind: "wait" };
+}
+
+export function findRoom(
+  key: Key,
+  { spent, reserved }: KeyUsage,
+  demand: RoundDemand,
+  price: Price | undefined,
+): OutputRoom {
   const taken = { tokens: spent.tokens + reserved.tokens, picoUsd: spent.picoUsd + reserved.picoUsd };
-  const isClear = reserved.tokens === 0 || outputWithin(key, taken, demand, price) === demand.maxOutputTokens;
-  return isClear ? { kind: "go", outputTokens } : { kind: "wait" };
+  return {
+    unspentTokens: outputWithin(key, spent, demand, price),
+    freeTokens: outputWithin(key, taken, demand, price),
+  };
 }
 
 /** How much output the budgets leave room for, after `taken` and the round's prompt. */
@@ -86,7 +109,7 @@ function outputWithin(key: Key, taken: Spending, demand: RoundDemand, price: Pri
     const tokenPicoUsd = maxSpending(demand, 1, price).picoUsd - prompt.picoUsd;
     byMoney = leftPicoUsd < 0n ? 0 : tokenPicoUsd === 0n ? Infinity : Number(leftPicoUsd / tokenPicoUsd);
   }
-  return Math.min(demand.maxOutputTokens, byTokens, byMoney);
+  return Math.min(byTokens, byMoney);
 }
 
 function overBudget(key: Key, spent: Spending, { inputTokens }: RoundDemand): Problem {

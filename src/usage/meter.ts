@@ -1,19 +1,17 @@
-import { setTimeout } from "node:timers/promises";
 import type { Logger } from "pino";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import type { EntryContent } from "../store/entry.ts";
-import type { Keys } from "../store/keys.ts";
+import type { Key, Keys } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
-import type { Price } from "./cost.ts";
-import { checkLimits, keyUsageQuery, type LimitDecision, maxSpending, type RoundDemand } from "./limits.ts";
+import { BudgetHold, LONGEST_WAIT_MS, nextReservation, waitForOtherRounds } from "./budget-hold.ts";
+import { ALL_ROOM, checkLimits, keyUsageQuery, type LimitDecision, maxSpending, type RoundDemand } from "./limits.ts";
 import type { PriceBook } from "./prices/price-book.ts";
-import { buildEntry, type RoundFacts, type RoundHeading } from "./round-entry.ts";
+import { ProviderRates, TRIAL_PRICE } from "./provider-rates.ts";
+import { buildEntry, type RoundFacts, type RoundHeading, type RoundPrices } from "./round-entry.ts";
 
 const TICK_MS: number = 500;
-const POLL_MS: number = 40;
 /** A request whose run has not begun can be resent at no cost, so a first round waits less than a later one. */
 const FIRST_ROUND_WAIT_MS: number = 30_000;
-const LATER_ROUND_WAIT_MS: number = 600_000;
 
 export interface MeterParts {
   readonly ledger: Ledger;
@@ -27,11 +25,30 @@ export interface MeterParts {
 export interface OpenEntry {
   /** The most that the key's budgets let it generate. */
   readonly outputTokens: number;
+  /** How much it may generate before it has to call `reserveMore`. */
+  readonly reservedTokens: number;
+  /** False if the budget is spent. It waits while other rounds have reserved all that is left. */
+  reserveMore(usedTokens: number): Promise<boolean>;
   costOf(facts: RoundFacts): bigint | null;
   /** Records `facts()` now, and again whenever they have changed. */
   follow(facts: () => RoundFacts | undefined): Promise<void>;
   /** Resolves when the entry is on disk. A round without facts never began, and gets no entry. */
   close(facts: RoundFacts | undefined): Promise<void>;
+}
+
+/** A round that is about to be opened. */
+interface Applicant {
+  readonly heading: RoundHeading;
+  readonly demand: RoundDemand;
+  readonly signal: AbortSignal;
+}
+
+interface PricedRound extends Applicant {
+  readonly key: Key | undefined;
+  readonly started: Date;
+  readonly prices: RoundPrices;
+  /** Told of its entry, or of none if it never began. */
+  onClose?(content: EntryContent | undefined): void;
 }
 
 const unavailable = (reason: string): RuntimeError =>
@@ -59,6 +76,7 @@ export class Meter {
   readonly #ticksPerSave: number;
   /** Final writes of rounds that failed. They are retried until they succeed. */
   readonly #unwritten: Map<EntryContent, () => Promise<unknown>> = new Map();
+  readonly #providerRates: Map<string, ProviderRates> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
   #ticking: Promise<void> | undefined;
   #lastFailure: string = "";
@@ -75,20 +93,19 @@ export class Meter {
 
   /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */
   async open(heading: RoundHeading, demand: RoundDemand, signal: AbortSignal): Promise<OpenEntry | undefined> {
-    const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : LATER_ROUND_WAIT_MS);
+    const deadlineMs = performance.now() + (demand.isFirst ? FIRST_ROUND_WAIT_MS : LONGEST_WAIT_MS);
     while (!signal.aborted) {
       if (this.fault !== undefined) throw this.fault;
-      const entry = await this.#tryOpening(heading, demand).catch((error: unknown) => {
+      const entry = await this.#tryOpening({ heading, demand, signal }).catch((error: unknown) => {
         throw error instanceof RuntimeError && error.code === "storage_failed" ? asUnavailable(error) : error;
       });
       if (entry !== undefined) return entry;
       if (performance.now() > deadlineMs) {
         const problem = `What is left of the budget of the key "${heading.run.key}" is reserved by its runs in progress.`;
-        const remedy = "Try again. A run with a limit on its output reserves less.";
+        const remedy = "Try again.";
         throw new RuntimeError({ code: "rate_limit_exceeded", problem, remedy, retryAfterSeconds: 1 });
       }
-      // Polls, since the other rounds may be in another process. The jitter keeps two rounds from colliding repeatedly.
-      await setTimeout(POLL_MS * (0.5 + Math.random()));
+      await waitForOtherRounds();
     }
     return undefined;
   }
@@ -108,26 +125,53 @@ export class Meter {
   }
 
   /** Undefined if the round has to wait. */
-  async #tryOpening(heading: RoundHeading, demand: RoundDemand): Promise<OpenEntry | undefined> {
-    const { ledger, keys, prices, now } = this.#parts;
+  async #tryOpening(applicant: Applicant): Promise<OpenEntry | undefined> {
+    const { keys, prices, now } = this.#parts;
+    const { run, model, countsIfLost } = applicant.heading;
     const started = now();
-    const started_at = started.toISOString();
-    const price = prices(heading.model, started_at);
-    const key = heading.run.key === null ? undefined : await keys.named(heading.run.key);
+    const billed = prices(model, started.toISOString());
+    const key = run.key === null ? undefined : await keys.named(run.key);
     if (key?.revoked_at) throw new RuntimeError({ code: "invalid_api_key", problem: "That API key has been revoked." });
+    const round = { ...applicant, key, started, prices: { billed, expected: billed } };
+    const isAtProvider = countsIfLost !== undefined;
+    return billed === undefined && isAtProvider ? this.#reserveAtProvidersCost(round) : this.#reserve(round);
+  }
 
+  /** Without a price, the provider's cost is the bill, and budgets go by what it has charged so far. */
+  async #reserveAtProvidersCost(round: PricedRound): Promise<OpenEntry | undefined> {
+    const { model } = round.heading;
+    const rates = this.#providerRates.get(model) ?? new ProviderRates(this.#parts.ledger, model);
+    this.#providerRates.set(model, rates);
+    const needsPrice = typeof round.key?.budget_pico_usd === "string";
+    const estimate = await rates.estimate(needsPrice);
+    const isTrial = needsPrice && estimate === undefined && rates.mayTry;
+    if (isTrial && rates.isTrialRunning) return undefined;
+    rates.isTrialRunning ||= isTrial;
+    const onClose = (content: EntryContent | undefined): void => {
+      if (isTrial) rates.isTrialRunning = false;
+      if (content !== undefined) rates.observe(content, isTrial);
+    };
+    let entry: OpenEntry | undefined;
+    try {
+      const prices = { billed: undefined, expected: isTrial ? TRIAL_PRICE : estimate };
+      entry = await this.#reserve({ ...round, prices, onClose });
+      return entry;
+    } finally {
+      if (entry === undefined) onClose(undefined);
+    }
+  }
+
+  async #reserve(round: PricedRound): Promise<OpenEntry | undefined> {
+    const { ledger } = this.#parts;
+    const { heading, demand, signal, key, started, prices } = round;
+    const price = prices.expected;
     const query = key && keyUsageQuery(key, started);
-    let verdict: LimitDecision = { kind: "go", outputTokens: demand.maxOutputTokens };
-    if (key && query) verdict = checkLimits(key, await ledger.standing(query), demand, price, started);
-    if (verdict.kind === "go") {
-      // Another round may have opened since that read, so the limits are checked again as of the reservation.
-      const reservedTokens = verdict.outputTokens;
-      const blank = buildEntry(
-        heading,
-        undefined,
-        { billed: price, expected: price },
-        { started_at, ended_at: started_at },
-      );
+    let decision: LimitDecision = { kind: "go", room: ALL_ROOM };
+    if (key && query) decision = checkLimits(key, await ledger.standing(query), demand, price, started);
+    if (decision.kind === "go") {
+      const reservedTokens = nextReservation(0, decision.room, demand);
+      const started_at = started.toISOString();
+      const blank = buildEntry(heading, undefined, prices, { started_at, ended_at: started_at });
       const most = maxSpending(demand, reservedTokens, price);
       const opening = { content: blank, isFirst: demand.isFirst, promptTokens: demand.inputTokens, most };
       const standing = await ledger.open(opening, query).catch((error: unknown) => {
@@ -135,29 +179,37 @@ export class Meter {
         if (isUnavailable(error)) this.#queueRetry(blank, () => ledger.withdraw(blank), error);
         throw error;
       });
-      if (key && standing) verdict = checkLimits(key, standing, demand, price, started);
-      if (verdict.kind === "go")
-        return this.#openEntry(heading, blank, price, Math.min(reservedTokens, verdict.outputTokens));
+      // Another round may have opened since the first read, so the limits are checked again as of the reservation.
+      if (key && standing) decision = checkLimits(key, standing, demand, price, started);
+      if (decision.kind === "go") {
+        const { room } = decision;
+        const isCovered = Math.min(reservedTokens, room.freeTokens) >= demand.maxOutputTokens;
+        const terms = key && query && !isCovered ? { ledger, key, query, demand, price, signal } : undefined;
+        const outputTokens = Math.min(
+          demand.isUnstreamed ? reservedTokens : demand.maxOutputTokens,
+          room.unspentTokens,
+        );
+        return this.#openEntry(round, blank, outputTokens, terms && new BudgetHold(terms, room, reservedTokens));
+      }
       await this.#persist(blank, () => ledger.withdraw(blank));
     }
-    if (verdict.kind === "refuse") throw new RuntimeError(verdict.problem);
+    if (decision.kind === "refuse") throw new RuntimeError(decision.problem);
     return undefined;
   }
 
-  #openEntry(heading: RoundHeading, blank: EntryContent, price: Price | undefined, outputTokens: number): OpenEntry {
+  #openEntry(
+    { heading, prices, onClose }: PricedRound,
+    blank: EntryContent,
+    outputTokens: number,
+    hold: BudgetHold | undefined,
+  ): OpenEntry {
     const { ledger, now } = this.#parts;
     const { started_at } = blank;
-    // The clock may have been set back.
-    const contentNow = (facts: RoundFacts): EntryContent =>
-      buildEntry(
-        heading,
-        facts,
-        { billed: price, expected: price },
-        {
-          started_at,
-          ended_at: [started_at, now().toISOString()].sort()[1] as string,
-        },
-      );
+    const contentNow = (facts: RoundFacts | undefined): EntryContent => {
+      // The clock may have been set back.
+      const ended_at = [started_at, now().toISOString()].sort()[1] as string;
+      return buildEntry(heading, facts, prices, { started_at, ended_at });
+    };
     let latest: () => RoundFacts | undefined = () => undefined;
     let notedTokens: number | undefined;
     const note = async (): Promise<void> => {
@@ -168,8 +220,14 @@ export class Meter {
     };
     return {
       outputTokens,
+      get reservedTokens(): number {
+        return hold?.reservedTokens ?? Infinity;
+      },
+      reserveMore: async (usedTokens) =>
+        (await hold?.grow(usedTokens, contentNow(latest())).catch((error) => Promise.reject(asUnavailable(error)))) ??
+        true,
       costOf(facts: RoundFacts): bigint | null {
-        const cost = buildEntry(heading, facts, { billed: price, expected: price }, blank).cost_pico_usd;
+        const cost = buildEntry(heading, facts, prices, blank).cost_pico_usd;
         return cost === null ? null : BigInt(cost);
       },
       follow: (facts) => {
@@ -179,8 +237,9 @@ export class Meter {
       },
       close: async (facts) => {
         this.#following.delete(note);
-        if (facts === undefined) return this.#persist(blank, () => ledger.withdraw(blank));
-        const content = contentNow(facts);
+        const content = facts && contentNow(facts);
+        onClose?.(content);
+        if (content === undefined) return this.#persist(blank, () => ledger.withdraw(blank));
         if (!(await this.#persist(content, () => ledger.append(content)))) throw leaseLost();
       },
     };

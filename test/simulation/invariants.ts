@@ -28,7 +28,11 @@ function checkOutput(round, entry, client, isLost) {
   // Damage can end a round before the engine does, at a place that only the parser knows. Never so one that was cut off.
   const hasEnded = entry.outcome === "completed" || entry.tool !== null;
   const mayEndSooner = script.isDamaged && hasEnded && billed > 0;
-  if (isLost || mayEndSooner) assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
+  // A round ends where its next step of the budget cannot be reserved, however far the engine has got.
+  const mayMeetBudget =
+    client.key === "budgeted" && entry.tool === null && (round === client.rounds.at(-1) || entry.choice !== null);
+  if (isLost || mayEndSooner || mayMeetBudget)
+    assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
   else assert.equal(billed, due, `${billed} tokens are billed, and ${due} were produced`);
   if (isLost) assert.ok(billed >= dueInCrash(client, round, client.life.endedMs), TOO_OLD);
   // A raw prompt opens no message, so its output has no channels to go by.

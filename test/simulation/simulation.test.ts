@@ -24,15 +24,16 @@ test("those seeds met each common kind of fault", () => {
     "interrupted round",
     "round entered after a crash",
   ];
-  const ofPool = ["paused run that lost cache", "thinned window"];
-  expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths, ...ofPool]));
+  expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths, "thinned window"]));
 });
 
-slowTest("an answer is forced for each cause", async () => {
+slowTest("more seeds force an answer for each cause, and meet the rarer paths", async () => {
   const more = await launch({ seed: SEED + SEEDS, seeds: 14 });
   expect(more.flatMap(({ failure }) => failure ?? [])).toEqual([]);
   const endings = FORCING_CAUSES.map((cause) => `answer forced: ${cause}`);
-  expect(Object.keys(seenIn([...results, ...more]))).toEqual(expect.arrayContaining(endings));
+  expect(Object.keys(seenIn([...results, ...more]))).toEqual(
+    expect.arrayContaining([...endings, "paused run that lost cache"]),
+  );
 });
 
 slowTest(

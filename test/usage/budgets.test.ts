@@ -1,6 +1,6 @@
 /** The example's rounds have 80 + 25 and 120 + 10 tokens, and cost 11,100,000 and 12,000,000. */
 import { expect, test } from "vitest";
-import { serveScript } from "../support/scripted.ts";
+import { answers, deferred, serveScript } from "../support/scripted.ts";
 import { as, keyFor } from "../support/store/keys.ts";
 import { commandsOn, entriesOf } from "../support/store/ledger.ts";
 import { workedExample } from "../support/worked-example.ts";
@@ -127,3 +127,17 @@ test("a key's use of a model that has no price is not listed as free", async () 
   expect((await runtime("keys", "list")).stdout).toMatch(/total +unpriced +235 /);
   expect(await json("keys", "list")).toMatchObject([{ spent_tokens: 235, unpriced_rounds: 2 }]);
 });
+
+test.each([1_000_000, 5000])(
+  "30 runs that a budget of %i tokens can afford all generate at once",
+  async (budget_tokens) => {
+    const allBegun = deferred();
+    const script = [{ output: answers("One two three."), gate: allBegun.promise }];
+    const { ask, engine, services } = await serveScript(script, { contextTokens: 100_000 });
+    const key = as(await keyFor(services, "ada", { budget_tokens }));
+    const replies = Promise.all(Array.from({ length: 30 }, () => ask({}, key)));
+    await expect.poll(() => engine.generations.length, { timeout: 20_000 }).toBe(30);
+    allBegun.resolve();
+    expect((await replies).map(({ status }) => status)).toEqual(Array(30).fill("completed"));
+  },
+);

@@ -47,7 +47,7 @@ onBoth((kind) =>
     expect([byKey.total, byRun.total, verdict.total, repriced.total.recorded]).toMatchObject(Array(4).fill(total));
     expect([verdict.ok, repriced.total.difference_pico_usd]).toEqual([true, "-3900000"]);
     expect(text.stdout).toContain("$0.0000651 + unknown\n");
-    expect(keys.stdout).toContain("$0.000042 + unknown");
+    expect(keys.stdout).toContain("$0.0000495");
     for (const shown of [text.stdout, focus.stderr, readFileSync(`${dataDir}/report.html`, "utf8")])
       expect(shown).toContain(note);
   }),

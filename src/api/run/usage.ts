@@ -48,6 +48,12 @@ export interface RoundDetail<Unknown = null> {
 const toWireCost = (rounds: readonly RoundRecord[]): string | null =>
   totalCost(rounds.map(({ costPicoUsd }) => costPicoUsd))?.toString() ?? null;
 
+/** An attempt that was lost and then sent again is not billed, so it does not leave the run's cost unknown. */
+const withoutLostAttempts = (rounds: readonly RoundRecord[]): RoundRecord[] =>
+  rounds.filter(
+    ({ outcome, costPicoUsd }, at) => outcome !== "failed" || costPicoUsd !== null || at === rounds.length - 1,
+  );
+
 export const toWireUsage = ({ usage, rounds }: RunResult): Usage => ({
   input_tokens: usage.inputTokens,
   input_tokens_details: { cached_tokens: usage.cachedTokens, cache_write_tokens: 0 },
@@ -55,7 +61,7 @@ export const toWireUsage = ({ usage, rounds }: RunResult): Usage => ({
   output_tokens_details: { reasoning_tokens: usage.reasoningTokens },
   total_tokens: usage.inputTokens + usage.outputTokens,
   context_tokens: usage.contextTokens,
-  cost_pico_usd: toWireCost(rounds),
+  cost_pico_usd: toWireCost(withoutLostAttempts(rounds)),
   rounds: rounds.map((round) => ({
     input_tokens: countOrNull(round, round.inputTokens),
     cached_tokens: round.cachedTokens,

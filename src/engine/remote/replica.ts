@@ -92,6 +92,11 @@ export class Replica {
     let response: IncomingMessage | undefined;
     let isWaiting = true;
     let wasSilent = false;
+    let isConnected = false;
+    sent.once("socket", (socket) => {
+      isConnected = !socket.connecting;
+      if (!isConnected) socket.once("connect", () => (isConnected = true));
+    });
     // Not `request`'s `signal` option: its error can reach a socket that is back in the pool, and go uncaught.
     const hangUp = (): unknown => response?.complete || sent.destroy();
     call.signal?.addEventListener("abort", hangUp);
@@ -121,10 +126,10 @@ export class Replica {
       if (response) throw retryableError(`The engine at ${this.url} broke off its reply: ${reason}.`);
       // Clients get a fixed message, since a network error may hold the address in any form.
       const problem = `The engine at ${this.url} did not answer: ${reason}.`;
-      throw new EngineFailure(
-        { code: "unavailable", problem },
-        "The engine did not answer. The server's log has the cause.",
-      );
+      const forClients = "The engine did not answer. The server's log has the cause.";
+      throw Object.assign(new EngineFailure({ code: "unavailable", problem }, forClients), {
+        wasNeverSent: !isConnected,
+      });
     } finally {
       clearTimeout(silence);
       call.signal?.removeEventListener("abort", hangUp);

@@ -24,9 +24,20 @@ export interface ReplicaOptions extends Timeouts, HealthOptions {
   readonly healthSeconds: number;
 }
 
+/** The failed attempts at one call. */
+export class Attempts {
+  count: number = 0;
+  lastFailure: EngineFailure | undefined;
+  readonly failures: Map<Health, number> = new Map();
+}
+
 interface Route extends Pick<HttpCall, "signal"> {
   /** Calls with the same value go to the same replica. Without one, calls go round-robin. */
   readonly affinity?: string;
+  /** Given by a caller that goes on from the failures of an earlier call. */
+  readonly attempts?: Attempts;
+  /** False after a failure that the caller has to record before it tries again. */
+  mayRetry?(): boolean;
 }
 
 const sha256 = (text: string): Buffer => createHash("sha256").update(text).digest();
@@ -86,13 +97,14 @@ export class Replicas {
    * Retries `attempt` after a retryable failure, but only until it has yielded something, so it should yield nothing
    * before the first token. When the signal fires, the stream ends without an error.
    */
-  async *attempts<T>({ affinity, signal }: Route, attempt: (replica: Replica) => AsyncIterable<T>): AsyncGenerator<T> {
+  async *attempts<T>(route: Route, attempt: (replica: Replica) => AsyncIterable<T>): AsyncGenerator<T> {
+    const { affinity, signal, attempts = new Attempts(), mayRetry = () => true } = route;
     const key = this.#all.length > 1 && affinity !== undefined ? sha256(affinity).toString("base64") : undefined;
     const ranked = this.#rank(key);
-    const failures = new Map<Health, number>();
+    const { failures } = attempts;
     const noneUp = this.fault ?? "No engine is up.";
-    let failure = new EngineFailure({ code: "unavailable", problem: noneUp }, noneUp);
-    for (let left = ranked.length + this.#options.retries; left > 0; left -= 1) {
+    let failure = attempts.lastFailure ?? new EngineFailure({ code: "unavailable", problem: noneUp }, noneUp);
+    while (this.canRetry(attempts) && mayRetry()) {
       const next = this.#pickNext(ranked, failures);
       if (next === undefined) break;
       const { health, waitMs } = next;
@@ -122,11 +134,17 @@ export class Replicas {
         failure = this.#recordFailure(health, error);
         if (hasBegun || !isRetryable(failure)) throw failure;
         failures.set(health, (failures.get(health) ?? 0) + 1);
+        attempts.count += 1;
+        attempts.lastFailure = failure;
       } finally {
         health.running -= 1;
       }
     }
     throw failure;
+  }
+
+  canRetry({ count }: Attempts): boolean {
+    return count < this.#all.length + this.#options.retries;
   }
 
   close(): void {

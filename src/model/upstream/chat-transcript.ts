@@ -1,3 +1,4 @@
+import { Attempts } from "../../engine/remote/replicas.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { RoundCounts } from "../../usage/counts.ts";
 import { ANSWER_NOW, type Conversation, type FollowUp, followUpText, type Turn } from "../conversation.ts";
@@ -15,6 +16,11 @@ const STOPS: ReadonlyMap<string, Stop> = new Map([
   ["model_length", { by: "cut" }],
   ["content_filter", { by: "filter" }],
 ]);
+
+/** Providers refuse a limit above their own cap on output, so what a budget has left is sent only if it is this little. */
+const MAX_BUDGET_LIMIT_TOKENS: number = 8192;
+/** How much is read and dropped after a stop sequence, to get the provider's counts, before hanging up after all. */
+const MAX_TOKENS_AFTER_STOP: number = 4096;
 
 /** Some servers, such as llama.cpp, ignore tools if the model's template does not support them. */
 const notForced = (): RuntimeError =>
@@ -34,6 +40,7 @@ export class ChatTranscript {
   #prompt: ChatPrompt;
   #appendedTokens: number;
   #wasAskedToAnswer: boolean = false;
+  #attempts: Attempts = new Attempts();
   /** The current round, from its first chunk on. */
   #round: { readonly reply: UpstreamReply; readonly count: ReplyCount } | undefined;
   #timesMs: { sent: number; first?: number; last?: number } = { sent: 0 };
@@ -64,6 +71,10 @@ export class ChatTranscript {
     return unknownCounts(this.#prompt.tokens, this.#appendedTokens);
   }
 
+  get isUnstreamed(): boolean {
+    return !this.#model.engine.isStreamed;
+  }
+
   get outputTokens(): number {
     return this.counts?.outputTokens ?? 0;
   }
@@ -82,7 +93,7 @@ export class ChatTranscript {
   }
 
   async *generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
-    const { maxTokens: granted, shouldInterrupt, ...decoding } = order;
+    const { maxTokens: granted, isBudgetCapped, budget, shouldInterrupt, ...decoding } = order;
     const { conversation, tokens: inputTokens, isRaw } = this.#prompt;
     const offer = new ChatMapping(conversation);
     const reply = new UpstreamReply(offer);
@@ -90,33 +101,44 @@ export class ChatTranscript {
     // Stop sequences are matched here: a server would search the reasoning too, and not say which one matched.
     const stops = decoding.stopSequences?.length ? new StopScanner(decoding.stopSequences) : undefined;
     const scan = (events: ScoredEvent[]): ScoredEvent[] => (stops ? events.flatMap((it) => stops.scan(it)) : events);
-    // Sent only if it is below the free context: servers refuse a limit above their own count or output cap.
-    const maxTokens = granted < this.roomTokens ? granted : undefined;
+    // Servers refuse a limit above what their own count leaves of the context.
+    const isUseful = !isBudgetCapped || this.isUnstreamed || granted <= MAX_BUDGET_LIMIT_TOKENS;
+    const maxTokens = isUseful && granted < this.roomTokens ? granted : undefined;
     const { responseFormat, forced } = conversation;
     const round = { ...decoding, sent: offer.sent, responseFormat, mustCall: forced !== undefined, maxTokens };
 
     let stop: Stop | undefined;
+    let tokensAtStop: number | undefined;
     this.#timesMs = { sent: this.#nowMs() };
     try {
-      for await (const chunk of this.#model.engine.complete(round, signal)) {
+      for await (const chunk of this.#model.engine.complete(round, this.#attempts, signal)) {
         const [events, atMs, isFirst] = [scan(reply.push(chunk, !isRaw)), this.#nowMs(), this.#round === undefined];
         this.#round ??= { reply, count };
         count.note(chunk, atMs);
+        if (chunk.afterLoss === "retry") return { by: "lostAttempt" };
+        if (chunk.afterLoss === "fail") continue;
         if (hasOutput(chunk)) this.#timesMs = { first: atMs, ...this.#timesMs, last: atMs };
         if (chunk.finish !== undefined) stop ??= STOPS.get(chunk.finish) ?? { by: "model" };
         if (isFirst) yield { type: "promptAdmitted", inputTokens, cachedTokens: null };
         this.isOver = stops?.match !== undefined;
         for (const event of events) yield event;
-        const channel = reply.openChannel;
-        const mayInterrupt = stop === undefined && !isRaw && channel !== undefined && channel !== "final";
-        if (mayInterrupt && shouldInterrupt(channel)) {
-          stop = { by: "interruption" };
-          break;
-        }
-        if (stop === undefined && maxTokens === undefined && this.roomTokens <= 0) break;
         // Once the upstream has finished, only its usage is still to come.
-        if (stop === undefined && this.isOver) break;
+        if (stop !== undefined) continue;
+        const usedTokens = count.tokensSoFar;
+        if (this.isOver) tokensAtStop ??= usedTokens;
+        if (usedTokens - (tokensAtStop ?? usedTokens) > MAX_TOKENS_AFTER_STOP) break;
+        const channel = reply.openChannel;
+        const mayInterrupt = !this.isOver && !isRaw && channel !== undefined && channel !== "final";
+        if (mayInterrupt && shouldInterrupt(channel)) stop = { by: "interruption" };
+        else if (maxTokens === undefined && this.roomTokens <= 0) stop = { by: "cut" };
+        // At a limit that it was sent, the upstream stops by itself, and gives its counts.
+        else if (usedTokens >= budget.reservedTokens && usedTokens < (maxTokens ?? Infinity))
+          stop = (await budget.reserveMore(usedTokens)) ? undefined : { by: "budget" };
+        if (stop !== undefined) break;
       }
+    } catch (error) {
+      // The answer was whole at its stop sequence.
+      if (stops?.match === undefined) throw error;
     } finally {
       this.isOver = true;
       await count.settle();
@@ -124,6 +146,11 @@ export class ChatTranscript {
     }
     if (round.mustCall && stop?.by === "model" && reply.arguments.length === 0) throw notForced();
     return stops?.match === undefined ? (stop ?? { by: "cut" }) : { by: "sequence", sequence: stops.match };
+  }
+
+  retry(): void {
+    this.#round = undefined;
+    this.isOver = false;
   }
 
   async append(followUp: FollowUp): Promise<void> {
@@ -135,8 +162,8 @@ export class ChatTranscript {
     // An upstream's answer cannot be prefilled, so an answer is forced by offering no tools.
     const allowed = next === "answer" ? [] : before.allowed;
     const conversation = { ...before, turns, allowed, forced: next === "call" ? before.forced : undefined };
-    this.#round = undefined;
-    this.isOver = false;
+    this.retry();
+    this.#attempts = new Attempts();
     this.#wasAskedToAnswer = next === "answer";
     this.#prompt = { ...this.#prompt, conversation, tokens: await countLocally(this.#model, conversation) };
     this.#appendedTokens = (await this.#model.tokenizer.encode([text])).length;

@@ -4,6 +4,7 @@ import { type HttpFailure, httpFailure, readErrorMessage, retryableError } from 
 import type { Replica } from "../../engine/remote/replica.ts";
 import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
+import type { UpstreamOrigin } from "../../usage/counts.ts";
 import { firstIssue } from "../../validate.ts";
 import { type Logprob, MIN_LOGPROB } from "../logprobs.ts";
 import { parseUsage, type UpstreamUsage } from "./report.ts";
@@ -49,7 +50,17 @@ const CHOICE = z.object({
   error: z.unknown().optional(),
 });
 
+/** It goes into the ledger, which takes no empty text. */
+const label = z
+  .string()
+  .regex(/^[ -~]{1,256}$/)
+  .optional()
+  .catch(undefined);
+
 const CHUNK = z.object({
+  id: label,
+  model: label,
+  service_tier: label,
   choices: z.array(CHOICE).nullish(),
   usage: z.unknown().optional(),
   x_groq: z.object({ usage: z.unknown().optional(), error: z.unknown().optional() }).nullish(),
@@ -73,6 +84,9 @@ export interface UpstreamChunk {
   readonly calls: readonly ToolCallChunk[];
   readonly finish?: string;
   readonly report?: UpstreamUsage;
+  readonly origin?: UpstreamOrigin;
+  /** Set on the one chunk of an attempt that failed before any output, and that the provider may charge for. */
+  readonly afterLoss?: "retry" | "fail";
   /** The round has failed. Output and usage that came with the error are still counted. */
   readonly failure?: RuntimeError;
 }
@@ -109,7 +123,7 @@ function malformedChunk(value: unknown, { issues }: z.ZodError, replica: Replica
 export function parseChatChunk(value: unknown, replica: Replica): UpstreamChunk {
   const parsed = CHUNK.safeParse(value);
   if (!parsed.success) return malformedChunk(value, parsed.error, replica);
-  const { choices, usage, x_groq, object, status_code } = parsed.data;
+  const { id, model, service_tier, choices, usage, x_groq, object, status_code } = parsed.data;
   const choice = choices?.[0];
   const { content, refusal, reasoning, reasoning_content, tool_calls } = choice?.delta ?? choice?.message ?? {};
   const parts = Array.isArray(content) ? content : [{ type: "text", text: content }];
@@ -128,6 +142,7 @@ export function parseChatChunk(value: unknown, replica: Replica): UpstreamChunk 
     calls: tool_calls ?? [],
     finish: error ? undefined : finish,
     report: parseUsage(usage ?? x_groq?.usage ?? choice?.usage),
+    origin: { id, model, serviceTier: service_tier },
     failure: error ? toUpstreamError(error, replica, status_code) : undefined,
   };
 }

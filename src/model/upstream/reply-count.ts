@@ -1,4 +1,4 @@
-import type { RoundCounts } from "../../usage/counts.ts";
+import type { RoundCounts, UpstreamOrigin } from "../../usage/counts.ts";
 import type { Tokenizer } from "../tokenizer/tokenizer.ts";
 import { hasOutput, type UpstreamChunk } from "./chunks.ts";
 import type { UpstreamReply } from "./reply.ts";
@@ -19,7 +19,8 @@ export class ReplyCount {
   readonly #reply: UpstreamReply;
   readonly #prompt: Pick<RoundCounts, "inputTokens" | "toolOutputTokens">;
   #report: UpstreamUsage | undefined;
-  #hasOutput: boolean = false;
+  #origin: UpstreamOrigin | undefined;
+  #outputChunks: number = 0;
   #own: { reasoning: number; other: number } = { reasoning: 0, other: 0 };
   /** How many characters of each text have been counted so far. */
   #lengths: number[] = [];
@@ -38,7 +39,12 @@ export class ReplyCount {
 
   /** A tokenizer may skip a character, and the model still spent a token on it. */
   get ownOutputTokens(): number {
-    return Math.max(this.#own.reasoning + this.#own.other, Number(this.#hasOutput));
+    return Math.max(this.#own.reasoning + this.#own.other, Math.min(this.#outputChunks, 1));
+  }
+
+  /** The most that is known to have been generated, while the stream goes on. */
+  get tokensSoFar(): number {
+    return Math.max(this.ownOutputTokens, this.#outputChunks, this.#report?.outputTokens ?? 0);
   }
 
   /** Our count lags behind the stream, but no chunk holds less than a token. */
@@ -49,19 +55,20 @@ export class ReplyCount {
   get counts(): RoundCounts {
     const { inputTokens, toolOutputTokens } = this.#prompt;
     const outputTokens = this.ownOutputTokens;
-    const ours = { toolOutputTokens, split: null, own: { inputTokens, outputTokens } };
+    const ours = { toolOutputTokens, split: null, own: { inputTokens, outputTokens }, origin: this.#origin };
     if (this.#report !== undefined) return { ...ours, source: "upstream", ...this.#report };
-    if (!this.#hasOutput) return unknownCounts(inputTokens, toolOutputTokens);
+    if (this.#outputChunks === 0) return { ...unknownCounts(inputTokens, toolOutputTokens), origin: this.#origin };
     return { ...ours, ...ours.own, source: "retokenized", cachedTokens: null, reasoningTokens: this.#own.reasoning };
   }
 
   /** Call it with each chunk, after the chunk has been pushed to the reply. */
   note(chunk: UpstreamChunk, nowMs: number): void {
+    this.#origin = chunk.origin ?? this.#origin;
     if (!hasOutput(chunk)) {
       this.#report = mergeUsage(this.#report, chunk.report);
       return;
     }
-    this.#hasOutput = true;
+    this.#outputChunks += 1;
     if (chunk.reasoning !== "") this.#reasoningChunks += 1;
     // Earlier usage does not cover this text, and zeros sent with unfinished text are only placeholders.
     this.#report = chunk.finish || chunk.report?.outputTokens ? chunk.report : undefined;

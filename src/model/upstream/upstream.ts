@@ -1,7 +1,9 @@
-import { type HttpFailure, retryableError } from "../../engine/remote/failures.ts";
+import { type HttpFailure, isRetryable, retryableError } from "../../engine/remote/failures.ts";
 import type { HttpCall, Replica } from "../../engine/remote/replica.ts";
-import type { Replicas } from "../../engine/remote/replicas.ts";
+import type { Attempts, Replicas } from "../../engine/remote/replicas.ts";
+import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
+import type { UpstreamOrigin } from "../../usage/counts.ts";
 import {
   EMPTY_CHUNK,
   hasOutput,
@@ -19,6 +21,20 @@ export interface UpstreamOptions extends Omit<ChatDialect, "model" | "reasoningF
   /** What that server calls the model. */
   modelOn(replica: Replica): string;
 }
+
+/** These say that the server turned the request away. Any other 5xx may come after the work was done. */
+const TURNED_AWAY: readonly number[] = [501, 503, 529];
+
+function mayBeCharged({ status, wasNeverSent }: HttpFailure): boolean {
+  if (status === undefined) return !wasNeverSent;
+  return status === 408 || (status >= 500 && !TURNED_AWAY.includes(status));
+}
+
+const mergeOrigin = (earlier: UpstreamOrigin, later: UpstreamOrigin = {}): UpstreamOrigin => ({
+  id: earlier.id ?? later.id,
+  model: later.model ?? earlier.model,
+  serviceTier: later.serviceTier ?? earlier.serviceTier,
+});
 
 /** The servers that answer Chat Completions for one model. */
 export class ChatUpstream {
@@ -38,40 +54,74 @@ export class ChatUpstream {
     return this.#replicas.fault;
   }
 
+  get isStreamed(): boolean {
+    return this.#options.stream;
+  }
+
   /**
-   * The first chunk signals that the round may have cost something, and no retry follows it. So an empty chunk is also
-   * yielded on a cancellation after the request was sent, and on a reply that cannot be parsed.
+   * The first chunk signals that the round may have cost something, and no retry follows it here. So an empty chunk is
+   * also yielded on a cancellation after the request was sent, on a reply that cannot be parsed, and for a lost attempt.
+   * The caller retries that one as a new round, with the same `attempts`.
    */
-  complete(round: ChatRound, signal: AbortSignal): AsyncGenerator<UpstreamChunk> {
+  async *complete(round: ChatRound, attempts: Attempts, signal: AbortSignal): AsyncGenerator<UpstreamChunk> {
     const { basePath, modelOn, ...dialect } = this.#options;
     const { instructions, turns } = round.sent;
     const affinity = JSON.stringify([round.cacheOwner, instructions, turns[0]?.text]);
-    return this.#replicas.attempts({ affinity, signal }, (replica) => {
-      const body = buildChatBody(round, { ...dialect, model: modelOn(replica), reasoningField: this.#reasoningField });
-      return this.#attempt(replica, { path: `${basePath}/chat/completions`, body, signal });
-    });
+    let lost: UpstreamChunk | undefined;
+    const route = { affinity, signal, attempts, mayRetry: () => lost === undefined };
+    let failure: unknown;
+    try {
+      yield* this.#replicas.attempts(route, (replica) => {
+        const body = buildChatBody(round, {
+          ...dialect,
+          model: modelOn(replica),
+          reasoningField: this.#reasoningField,
+        });
+        return this.#attempt(
+          replica,
+          { path: `${basePath}/chat/completions`, body, signal },
+          (chunk) => (lost = chunk),
+        );
+      });
+    } catch (error) {
+      failure = error;
+    }
+    const retries = failure instanceof RuntimeError && isRetryable(failure) && this.#replicas.canRetry(attempts);
+    if (lost !== undefined) yield { ...lost, afterLoss: retries ? "retry" : "fail" };
+    if (failure !== undefined) throw failure;
   }
 
   async close(): Promise<void> {
     this.#replicas.close();
   }
 
-  async *#attempt(replica: Replica, call: HttpCall): AsyncGenerator<UpstreamChunk> {
+  async *#attempt(
+    replica: Replica,
+    call: HttpCall,
+    onLoss: (chunk: UpstreamChunk) => void,
+  ): AsyncGenerator<UpstreamChunk> {
+    let hasBegun = false;
     let isFinished = false;
+    let origin: UpstreamOrigin = {};
     /** Usage without output is held back, since an attempt that has generated nothing may still be retried. */
     let held: UpstreamChunk[] = [];
     try {
       for await (const chunk of this.#options.stream ? readStream(replica, call) : readWhole(replica, call)) {
         this.#reasoningField = chunk.reasoningField ?? this.#reasoningField;
+        origin = mergeOrigin(origin, chunk.origin);
         isFinished ||= chunk.finish !== undefined;
-        if (isFinished || hasOutput(chunk) || chunk.report?.outputTokens) yield* [...held.splice(0), chunk];
-        else if (chunk.report !== undefined) held = [chunk];
+        if (isFinished || hasOutput(chunk) || chunk.report?.outputTokens) {
+          hasBegun = true;
+          yield* [...held.splice(0), { ...chunk, origin }];
+        } else if (chunk.report !== undefined) held = [chunk];
         if (chunk.failure !== undefined) throw chunk.failure;
       }
       if (!isFinished) throw retryableError(`The engine at ${replica.url} ended its reply without a finish_reason.`);
     } catch (error) {
       const isCancelled = call.signal?.aborted === true;
-      if (isCancelled || (error as HttpFailure).status === 200) yield EMPTY_CHUNK;
+      if (isCancelled || (error as HttpFailure).status === 200) yield { ...EMPTY_CHUNK, origin };
+      else if (!hasBegun && mayBeCharged(error as HttpFailure))
+        onLoss({ ...EMPTY_CHUNK, origin, report: held.find(({ report }) => report?.inputTokens)?.report });
       // A finished answer is kept even if the stream fails before its usage arrives.
       if (!isCancelled && !isFinished) throw error;
     }

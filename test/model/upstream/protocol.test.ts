@@ -266,9 +266,12 @@ describe("a stream", () => {
     expect((await entries()).at(-1)).toMatchObject({ outcome: "failed", source: "upstream", output_tokens: 5 });
   });
 
-  test("that fails before its first token is tried again, and billed once", async () => {
+  test("that fails before its first token is tried again, as a second round", async () => {
     upstream.plays([delta({ role: "assistant" }, { usage: figures(0, 0) }), { error }], ANSWER);
-    expect(await entries((await ask()).id)).toMatchObject([{ outcome: "completed", input_tokens: 10 }]);
+    expect(await entries((await ask()).id)).toMatchObject([
+      { outcome: "failed", source: "unknown" },
+      { outcome: "completed", input_tokens: 10 },
+    ]);
     expect(upstream.requests).toHaveLength(2);
   });
 

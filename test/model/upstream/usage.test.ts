@@ -250,15 +250,15 @@ test("the usage route flags what is not exact", async () => {
   expect(data[0].results[0].inexact).toMatchObject({ unknown_rounds });
 });
 
-test("a provider's figures are what a key's budget is spent by", async () => {
+test("a key's budget is spent by the provider's figures, or without any by our count of the prompt", async () => {
   const keyed = served.services.forKey("team");
   await served.services.keys.create({ name: "team", admin: false }, { budget_tokens: 1000 }, new Date());
   const respond = () => finalResponse(streamResponse(keyed, { input: "Hi" }));
-  upstream.plays([finishes(), DONE], [says("A"), finishes(), reports(900, 90), DONE]);
+  upstream.plays([finishes(), DONE], [says("A"), finishes(), reports(800, 90), DONE]);
   await respond();
   await respond();
-  expect(upstream.requests.map(({ max_tokens }) => max_tokens)).toEqual([1000 - HI, 1000 - HI]);
-  await expect(respond()).rejects.toThrow("has spent 990 of its 1000 tokens");
+  expect(upstream.requests.map(({ max_tokens }) => max_tokens)).toEqual([1000 - HI, 1000 - 2 * HI]);
+  await expect(respond()).rejects.toThrow("has spent 958 of its 1000 tokens");
 });
 
 test("the ledger of all these rounds verifies, and so does its export", async () => {

@@ -1,0 +1,110 @@
+/** Rates inferred from what a provider has charged. They bound budgets where there is no price file, and never make a bill. */
+import type { EntryContent } from "../store/entry.ts";
+import type { ChargedRound, Ledger } from "../store/ledger.ts";
+import type { Price } from "./cost.ts";
+
+const KEPT_SAMPLES: number = 200;
+/** How many rounds may end without a cost before dollar budgets are refused for lack of a price. */
+const MAX_TRIALS: number = 3;
+/** Below this the samples are too alike to tell one rate from another. */
+const LEAST_INDEPENDENCE: number = 1e-9;
+
+/** Uncached input, output and cached input. */
+type Triple = readonly [number, number, number];
+
+interface Sample {
+  readonly tokens: Triple;
+  readonly picoUsd: number;
+}
+
+const estimatedPrice = (input: number, output: number): Price => {
+  const [inputRate, outputRate] = [BigInt(Math.round(input)), BigInt(Math.round(output))];
+  return {
+    source: "estimate",
+    input: inputRate,
+    cached: inputRate,
+    output: outputRate,
+    reasoning: outputRate,
+    tools: new Map(),
+  };
+};
+
+/** What a trial round reserves by. Any budget that is not yet spent covers it. */
+export const TRIAL_PRICE: Price = estimatedPrice(1, 1);
+
+function toSample({ input_tokens, cached_tokens, output_tokens, upstream_cost_pico_usd }: ChargedRound): Sample[] {
+  const cached = cached_tokens ?? 0;
+  if (!upstream_cost_pico_usd || !output_tokens || (input_tokens ?? 0) <= cached) return [];
+  return [{ tokens: [(input_tokens ?? 0) - cached, output_tokens, cached], picoUsd: Number(upstream_cost_pico_usd) }];
+}
+
+const eachKind = <T>(compute: (kind: 0 | 1 | 2) => T): readonly [T, T, T] => [compute(0), compute(1), compute(2)];
+
+const determinant = ([a, b, c]: readonly [Triple, Triple, Triple]): number =>
+  a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0]) + a[2] * (b[0] * c[1] - b[1] * c[0]);
+
+/** Least squares, by Cramer's rule. Undefined if the samples do not determine the rates. */
+function fitRates(samples: readonly Sample[]): Triple | undefined {
+  const sum = (term: (sample: Sample) => number): number => samples.reduce((total, each) => total + term(each), 0);
+  // The 1 on the diagonal keeps the equations solvable when nothing was ever cached.
+  const products = eachKind((row) =>
+    eachKind((column) => sum(({ tokens }) => tokens[row] * tokens[column]) || Number(row === column)),
+  );
+  const costs = eachKind((kind) => sum(({ tokens, picoUsd }) => tokens[kind] * picoUsd));
+  const whole = determinant(products);
+  if (whole <= LEAST_INDEPENDENCE * products[0][0] * products[1][1] * products[2][2]) return undefined;
+  const rates = eachKind((kind) => determinant(eachKind((row) => (row === kind ? costs : products[row]))) / whole);
+  return rates[0] > 0 && rates[1] > 0 ? rates : undefined;
+}
+
+function estimatePrice(all: readonly Sample[]): Price | undefined {
+  // One free round must not make a paid model look free.
+  const samples = all.filter(({ picoUsd }) => picoUsd > 0);
+  if (samples.length === 0) return all.length === 0 ? undefined : estimatedPrice(0, 0);
+  const fitted = fitRates(samples);
+  // No rate is above what it would be if its tokens had made a round's whole cost.
+  const rate = (kind: 0 | 1): number =>
+    Math.min(fitted?.[kind] ?? Infinity, ...samples.map(({ tokens, picoUsd }) => picoUsd / tokens[kind]));
+  return estimatedPrice(rate(0), rate(1));
+}
+
+/** Of one model. Until a round has had a cost, keys with a dollar budget send one trial round at a time. */
+export class ProviderRates {
+  isTrialRunning: boolean = false;
+  readonly #ledger: Ledger;
+  readonly #model: string;
+  #samples: Sample[] = [];
+  #price: Price | undefined;
+  #hasReadLedger: boolean = false;
+  #trialsLeft: number = MAX_TRIALS;
+
+  constructor(ledger: Ledger, model: string) {
+    this.#ledger = ledger;
+    this.#model = model;
+  }
+
+  get mayTry(): boolean {
+    return this.#trialsLeft > 0;
+  }
+
+  /** With `isNeeded`, it looks again for costs that another process has recorded. */
+  async estimate(isNeeded: boolean): Promise<Price | undefined> {
+    if (!this.#hasReadLedger || (isNeeded && this.#samples.length === 0)) {
+      const latest = (await this.#ledger.latestRounds(this.#model)).flatMap(toSample).slice(0, KEPT_SAMPLES);
+      this.#hasReadLedger = true;
+      if (this.#samples.length === 0) this.#samples = latest;
+    }
+    this.#price ??= estimatePrice(this.#samples);
+    return this.#price;
+  }
+
+  observe(entry: EntryContent, wasTrial: boolean): void {
+    const added = toSample(entry);
+    if (added.length > 0)
+      [this.#samples, this.#price] = [[...added, ...this.#samples].slice(0, KEPT_SAMPLES), undefined];
+    // A provider that gives its counts without a cost will never give one.
+    else if (entry.source === "upstream" && !entry.upstream_cost_pico_usd && entry.outcome === "completed")
+      this.#trialsLeft = 0;
+    else if (wasTrial) this.#trialsLeft -= 1;
+  }
+}
