@@ -6,9 +6,12 @@ export const TAG_NAME: RegExp = /^[a-z\d][\w.:/-]{0,63}$/i;
 
 const MAX_CHARACTERS: number = 256;
 const DIGEST_CHARACTERS: number = 16;
-/** PostgreSQL cannot store a NUL or half a surrogate pair, and other control characters would break up a table. */
-const UNFIT: RegExp = /[\p{Cc}\p{Cs}]/gu;
-const FIT: RegExp = new RegExp(`^[^\\p{Cc}\\p{Cs}]{1,${MAX_CHARACTERS}}$`, "u");
+const IS_SHORT: RegExp = new RegExp(`^.{1,${MAX_CHARACTERS}}$`, "su");
+/**
+ * PostgreSQL cannot store a NUL or half a surrogate pair, and other control characters would break up a table. In many
+ * languages a spreadsheet splits a CSV at semicolons, even inside quotes, and would run a formula that follows one.
+ */
+const UNFIT: RegExp = /[\p{Cc}\p{Cs}]|;(?=[\s"]*[=+\-@＝＋－＠])/gu;
 
 /**
  * The text to record for a client's value, which is never refused. Text that has to be changed ends in a digest of
@@ -17,7 +20,7 @@ const FIT: RegExp = new RegExp(`^[^\\p{Cc}\\p{Cs}]{1,${MAX_CHARACTERS}}$`, "u");
 export function toLabel(value: unknown): string | undefined {
   const text = typeof value === "number" || typeof value === "boolean" ? String(value) : value;
   if (typeof text !== "string" || text === "") return undefined;
-  if (FIT.test(text)) return text;
+  if (IS_SHORT.test(text) && text.search(UNFIT) < 0) return text;
   const start = [...text.slice(0, 2 * MAX_CHARACTERS)].slice(0, MAX_CHARACTERS - DIGEST_CHARACTERS - 1).join("");
   const digest = hash("sha256", Buffer.from(text, "utf16le")).slice(0, DIGEST_CHARACTERS);
   return `${start.replace(UNFIT, "\ufffd")}…${digest}`;

@@ -77,7 +77,7 @@ onBoth((kind) => {
   test("any text is accepted as a label, verifies, and stays text in a table, a page and a spreadsheet", async () => {
     const place = await newPlace(kind);
     const { chat } = await serveOn(place);
-    const users = [...ODD_LABELS, "\x1b[2J\r\n=2", "é".repeat(100_000)];
+    const users = [...ODD_LABELS, "\x1b[2J\r\n=2", "a;=3", "a; b", "é".repeat(100_000)];
     for (const user of users) await chat({ user, metadata: { team: user } });
     const csv = (await place.runtime("audit", "export", "--format", "csv")).stdout;
     const file = join(place.settings.dataDir, "all.csv");
@@ -85,6 +85,7 @@ onBoth((kind) => {
     for (const source of [[], [file]])
       expect(await place.json("audit", "verify", ...source)).toMatchObject({ ok: true, entries: users.length });
     expect(parse(csv, { columns: true })[0]).toMatchObject({ end_user: "'=1+1", tags: '{"team":"=1+1"}' });
+    expect(csv.match(/;[^,"]*/g)).toEqual(["; b", "; b"]);
 
     const lines = (await place.runtime("usage", "--by", "user")).stdout.trimEnd().split("\n");
     expect(lines).toHaveLength(users.length + 2);
