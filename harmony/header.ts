@@ -1,5 +1,4 @@
-import { CHANNELS, type Channel } from "./message.ts";
-import type { Damage, Header } from "./output.ts";
+import { CHANNELS, type Channel, type Damage, type Header } from "./message.ts";
 
 /** The text after one marker of a header. The role part follows `<|start|>`, or the place where it is missing. */
 export interface HeaderPart {

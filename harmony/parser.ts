@@ -1,7 +1,6 @@
 import { TextDecoder } from "node:util";
 import { type HeaderPart, type IsTool, type ParsedHeader, readHeader } from "./header.ts";
-import type { Channel } from "./message.ts";
-import { type Damage, emptySplit, type Header, type OutputEvent, type OutputSplit } from "./output.ts";
+import { type Channel, type Damage, emptySplit, type Header, type OutputEvent, type OutputSplit } from "./message.ts";
 import { CONTROLS, type Control, type Encoding } from "./tokens.ts";
 
 interface InHeader {

@@ -20,8 +20,6 @@ export type Piece = number | string;
 
 export interface Encoding {
   readonly controlIds: ControlIds;
-  /** Encodes each text piece on its own, as ordinary tokens. */
-  encode(pieces: readonly Piece[]): Promise<number[]>;
   /** The bytes of an ordinary token; undefined for control and reserved ids. */
   bytesOf(id: number): Uint8Array | undefined;
 }

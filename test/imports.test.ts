@@ -17,7 +17,7 @@ const LAYERS = [
   ["src/weights", "src/store"],
   ["src/thread.ts"],
   ["src/errors.ts", "src/parse-json.ts", "src/package-path.ts", "src/text-file.ts", "src/validate.ts"],
-  ["harmony", "tools"],
+  ["harmony", "tools", "src/reachable.ts"],
 ];
 const OWNERS = [
   [/^(koa|@koa\/)/, "src/api/"],

@@ -1,5 +1,5 @@
 /** `runtime bench` with none of the other commands, so that the packed check carries none of their dependencies. */
-import { benchCommand } from "../../src/cli/bench/command.ts";
+import { benchCommand } from "../../src/cli/bench.ts";
 import { reportRefusal } from "./refusal.ts";
 
 await benchCommand().parseAsync().catch(reportRefusal);

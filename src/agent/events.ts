@@ -1,5 +1,4 @@
-import type { Channel } from "../../harmony/message.ts";
-import type { Damage } from "../../harmony/output.ts";
+import type { Channel, Damage } from "../../harmony/message.ts";
 import type { ToolResult } from "../../tools/tool.ts";
 import type { Problem } from "../errors.ts";
 import type { Callee } from "../model/conversation.ts";

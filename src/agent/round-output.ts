@@ -1,5 +1,4 @@
-import { type Channel, isJsonObject } from "../../harmony/message.ts";
-import type { Header } from "../../harmony/output.ts";
+import { type Channel, type Header, isJsonObject } from "../../harmony/message.ts";
 import { type Callee, findCallee, needsApproval, type Toolbox, takesJson, toRecipient } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import { parseJson } from "../parse-json.ts";

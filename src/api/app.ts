@@ -7,18 +7,16 @@ import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { authenticate } from "./http/access.ts";
-import { BodyReader, requestBody } from "./http/bodies.ts";
+import { createBodyReader, jsonBody, requestBody } from "./http/bodies.ts";
 import { type Drain, shuttingDown } from "./http/drain.ts";
 import { replyWithErrors } from "./http/error-replies.ts";
 import { type ConnectionLimits, limitConnections } from "./http/intake.ts";
-import { jsonBody } from "./http/json-body.ts";
 import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
 import { hangUpSignal, serveRun } from "./http/send.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
 import { ownUsageRoutes } from "./own-usage.ts";
-import { conversationRoutes } from "./responses/conversation-routes.ts";
-import { responseRoutes } from "./responses/routes.ts";
+import { conversationRoutes, responseRoutes } from "./responses/routes.ts";
 import { readProject } from "./run/attribution.ts";
 import type { StartExchange } from "./run/exchange.ts";
 import type { KeyScope, ServedModel, Services } from "./run/scope.ts";
@@ -61,8 +59,8 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       remedy: needsRestart(model) ? "Restart the server." : undefined,
     });
   };
-  const bodies = new BodyReader(options.intake);
-  const json = bodies.reader(jsonBody(options.bodyMb));
+  const readBody = createBodyReader(options.intake);
+  const json = readBody(jsonBody(options.bodyMb));
   const run =
     <Frame>(start: StartExchange<Frame>): RouterMiddleware =>
     (context) =>
@@ -117,7 +115,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
     .use(ownUsageRoutes(loaded).routes())
-    .use(fileRoutes(loaded, bodies).routes())
+    .use(fileRoutes(loaded, readBody).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, loaded, ready }).routes())
     .use(conversationRoutes({ json, loaded, ready }).routes())

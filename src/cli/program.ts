@@ -62,7 +62,7 @@ const COMMANDS: Subcommands = {
   bench: {
     takes: "[options]",
     summary: "measure a model's speed on this machine",
-    load: async () => (await import("./bench/command.ts")).benchCommand(),
+    load: async () => (await import("./bench.ts")).benchCommand(),
   },
   doctor: {
     takes: "[options]",

@@ -1,6 +1,6 @@
+import assert from "node:assert";
 import { type Escaping, textRule } from "./ebnf/automaton-rules.ts";
-import { freeText } from "./ebnf/free-text.ts";
-import { Rules, type Term } from "./ebnf/rules.ts";
+import { freeText, Rules, type Term } from "./ebnf/rules.ts";
 import { schemaRule } from "./json/schema-rule.ts";
 import { larkRule } from "./lark/lark-rule.ts";
 import type { BodyRule, RoundGrammar, RoundPlan } from "./plan.ts";
@@ -25,23 +25,20 @@ function translate(rules: Rules, body: Exclude<BodyRule, { kind: "text" }>, writ
   return textRule(rules, regexAutomaton(body.source, "whole", rules.budget), writing);
 }
 
-/** The request field to name in an error that belongs to no single body rule. */
-export const fallbackParam = ({ answer, calls }: RoundPlan): string =>
-  calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";
-
-/** Serializes the grammar that `build` makes. `spellings` are those of the control bytes, in order. */
-export function grammarTexts(
-  param: string,
+/** Serializes the grammar that `build` makes for `plan`. `spellings` are those of the control bytes, in order. */
+export function roundGrammar(
+  { answer, calls }: RoundPlan,
+  controls: RoundGrammar["controls"],
   spellings: readonly string[],
   build: (rules: Rules) => Term,
-): Omit<RoundGrammar, "controls"> {
+): RoundGrammar {
+  assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
+  // The request field to name in an error that belongs to no single body rule.
+  const param = calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";
   const rules = new Rules();
   return reportAs(param, () => {
     const start = build(rules);
-    return {
-      param,
-      ebnf: rules.toEbnf(start),
-      portable: () => reportAs(param, () => rules.toPortable(start, spellings)),
-    };
+    const portable = (): string => reportAs(param, () => rules.toPortable(start, spellings));
+    return { param, controls, ebnf: rules.toEbnf(start), portable };
   });
 }

@@ -3,8 +3,8 @@ import type { Piece } from "../../harmony/tokens.ts";
 import type { Guide } from "../engine/engine.ts";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import type { Tokenizer } from "../model/tokenizer/tokenizer.ts";
+import type { MatcherReply } from "./matcher/matchers.ts";
 import { MatcherThread, MatcherTimeout, type TokenBytes } from "./matcher/thread.ts";
-import type { MatcherReply } from "./matcher/worker.ts";
 import type { RoundGrammar } from "./plan.ts";
 
 const MAX_EBNF_LENGTH: number = 2_000_000;

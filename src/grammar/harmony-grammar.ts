@@ -1,10 +1,7 @@
-import assert from "node:assert";
 import { CONTROLS, type Control, type ControlIds, controlMarker } from "../../harmony/tokens.ts";
-import { bodyRule, fallbackParam, grammarTexts } from "./body.ts";
+import { bodyRule, roundGrammar } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
-import { freeText } from "./ebnf/free-text.ts";
-import { repeat } from "./ebnf/repeat.ts";
-import type { Rules, Sequence, Term } from "./ebnf/rules.ts";
+import { freeText, type Rules, repeat, type Sequence, type Term } from "./ebnf/rules.ts";
 import type { BodyRule, CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
 import { RuleError } from "./refusal.ts";
 
@@ -20,8 +17,7 @@ const channel = (name: string): Term => literal(controlChar("channel") + name);
 /** The well-formed Harmony that may follow `<|start|>assistant` and that ends as `plan` says. */
 export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGrammar {
   const { answer, calls } = plan;
-  assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
-  const texts = grammarTexts(fallbackParam(plan), SPELLINGS, (rules) => {
+  return roundGrammar(plan, listControls(controlIds), SPELLINGS, (rules) => {
     const endings = calls.map((call) => callRule(rules, call));
     if (answer !== undefined) {
       const type = rules.optional(rules.optional(literal(" ")), marker("constrain"), literal("json"));
@@ -29,19 +25,16 @@ export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGr
     }
     return rules.sequence(leadIn(rules, plan), rules.choice(endings));
   });
-  return withControls(texts, controlIds);
 }
 
 /** For a round that begins inside its answer. It can only finish the answer, and cannot make a call. */
 export function answerGrammar(answer: BodyRule, controlIds: ControlIds): RoundGrammar {
   const build = (rules: Rules): Term => rules.sequence(bodyRule(rules, answer), marker("return"));
-  return withControls(grammarTexts(fallbackParam({ answer, calls: [] }), SPELLINGS, build), controlIds);
+  return roundGrammar({ answer, calls: [] }, listControls(controlIds), SPELLINGS, build);
 }
 
-const withControls = (texts: Omit<RoundGrammar, "controls">, controlIds: ControlIds): RoundGrammar => ({
-  ...texts,
-  controls: new Map(CONTROLS.map((control) => [controlIds[control], controlChar(control)])),
-});
+const listControls = (controlIds: ControlIds): RoundGrammar["controls"] =>
+  new Map(CONTROLS.map((control) => [controlIds[control], controlChar(control)]));
 
 function leadIn(rules: Rules, { answer, isImmediate }: RoundPlan): Term {
   if (isImmediate) return rules.sequence();

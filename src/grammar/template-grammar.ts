@@ -1,9 +1,6 @@
-import assert from "node:assert";
-import { bodyRule, fallbackParam, grammarTexts } from "./body.ts";
+import { bodyRule, roundGrammar } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
-import { textWithout } from "./ebnf/free-text.ts";
-import { repeat } from "./ebnf/repeat.ts";
-import type { Rules, Sequence, Term } from "./ebnf/rules.ts";
+import { type Rules, repeat, type Sequence, type Term, textWithout } from "./ebnf/rules.ts";
 import { anyString, bracketed, colon, comma, QUOTE } from "./json/syntax.ts";
 import type { CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
 
@@ -26,9 +23,13 @@ export type Thinking = "open" | "known" | "unknown";
 /** What a chat-template model may write so as to end as `plan` says. */
 export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary, thinking: Thinking): RoundGrammar {
   const { answer, calls, isImmediate } = plan;
-  assert(answer !== undefined || calls.length > 0, "A round needs some way to end.");
   const { markers, stopIds, brackets: [open, close] = ["", ""] } = vocabulary;
-  const texts = grammarTexts(fallbackParam(plan), [...TAGS, ""], (rules) => {
+  const controls = new Map(stopIds.map((id) => [id, STOP]));
+  for (const name of TAGS) {
+    const id = markers.get(name);
+    if (id !== undefined) controls.set(id, tagCharacter(name));
+  }
+  return roundGrammar(plan, controls, [...TAGS, ""], (rules) => {
     // The output parser accepts a tag written as text even where the vocabulary has a token for it.
     const tag = (name: Tag): Term =>
       rules.choice([[literal(name)], ...(markers.has(name) ? [[literal(tagCharacter(name))]] : [])]);
@@ -49,13 +50,6 @@ export function templateGrammar(plan: RoundPlan, vocabulary: TemplateVocabulary,
         : [blank, rules.choice(answer === undefined ? [call] : [call, [bodyRule(rules, answer), blank]])];
     return rules.sequence(...leadIn, ...endings, literal(STOP));
   });
-
-  const controls = new Map(stopIds.map((id) => [id, STOP]));
-  for (const name of TAGS) {
-    const id = markers.get(name);
-    if (id !== undefined) controls.set(id, tagCharacter(name));
-  }
-  return { ...texts, controls };
 }
 
 function callRule(rules: Rules, { kind, name, body }: CallPlan): Term {

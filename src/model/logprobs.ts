@@ -1,4 +1,4 @@
-import type { OutputEvent } from "../../harmony/output.ts";
+import type { OutputEvent } from "../../harmony/message.ts";
 import type { TokenScore } from "../engine/engine.ts";
 import { spellToken, type Tokenizer } from "./tokenizer/tokenizer.ts";
 

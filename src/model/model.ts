@@ -1,5 +1,6 @@
 import type { Engine, Sampling } from "../engine/engine.ts";
 import type { Grammars } from "../grammar/grammars.ts";
+import type { Conversation } from "./conversation.ts";
 import type { PromptFormat } from "./formats/format.ts";
 import type { Tokenizer } from "./tokenizer/tokenizer.ts";
 
@@ -18,4 +19,15 @@ export interface Model {
   readonly grammars: Grammars;
   /** Used for whatever a request leaves out. */
   readonly sampling: Sampling;
+}
+
+/** Tokenizes the format's boilerplate for speculative drafts, in one call, with a stop token as the separator. */
+export async function encodeHints({ tokenizer, format }: Model, conversation: Conversation): Promise<number[][]> {
+  const separator = format.stopIds[0] as number;
+  const hints: number[][] = [];
+  for (const id of await tokenizer.encode(format.listPhrases(conversation).flatMap((it) => [separator, ...it]))) {
+    if (id === separator) hints.push([]);
+    else hints.at(-1)?.push(id);
+  }
+  return hints;
 }

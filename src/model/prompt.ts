@@ -1,14 +1,13 @@
 /** The first prompt of a run. One that cannot be served is refused here, before anything is spent. */
 import { RuntimeError } from "../errors.ts";
 import type { RoundGrammar, RoundPlan } from "../grammar/plan.ts";
-import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
+import { type Conversation, NO_CONVERSATION, type Turn } from "./conversation.ts";
 import { yieldToEventLoop } from "./event-loop.ts";
 import type { OutputReader, PromptSegment } from "./formats/format.ts";
-import { RawReader } from "./formats/raw-reader.ts";
+import { rawReader } from "./formats/raw-reader.ts";
 import type { Model, Prompter } from "./model.ts";
 import { planRound, withForcedSchema } from "./round-plan.ts";
-import { contextOverflow, encodeWithin } from "./tokenizer/bounded.ts";
-import { truncateTurns } from "./truncation.ts";
+import { contextOverflow, encodeWithin } from "./tokenizer/tokenizer.ts";
 
 export interface Prompt {
   readonly conversation: Conversation;
@@ -44,13 +43,6 @@ export async function countPrompt(
   const { pieces } = model.format.begin(await fitContext(model, source, maxOutputTokens));
   return (await model.tokenizer.encode(pieces)).length;
 }
-
-export const fitContext = async (
-  model: Prompter,
-  source: ConversationSource,
-  maxOutputTokens?: number,
-): Promise<Conversation> =>
-  source.truncates ? truncateTurns(model, source.conversation, maxOutputTokens) : source.conversation;
 
 export async function renderPrompts(model: Model, source: PromptSource, maxOutputTokens?: number): Promise<Prompt[]> {
   if (source.kind === "conversation")
@@ -97,7 +89,49 @@ async function encodeRaw(model: Model, prompt: string | readonly number[], spell
   const ids = typeof prompt === "string" ? await encodeWithin(tokenizer, [prompt], engine.contextTokens) : prompt;
   if (ids.length >= engine.contextTokens) throw contextOverflow(ids.length, engine.contextTokens);
   if (ids.length === 0) throw emptyPrompt();
-  const newReader = (): OutputReader =>
-    new RawReader(tokenizer, format.stopIds, format.readerAfter(ids), spellsControls);
+  const newReader = (): OutputReader => rawReader(tokenizer, format.stopIds, format.readerAfter(ids), spellsControls);
   return { conversation: NO_CONVERSATION, ids, newReader, opensAnswer: true };
+}
+
+/** The share of the context that a truncated conversation leaves for the answer, unless the request wants less. */
+const ANSWER_SHARE: number = 1 / 4;
+
+/** Drops the oldest turns of a conversation that does not fit, if it may. If none fits, returns the shortest. */
+export async function fitContext(
+  model: Prompter,
+  { conversation: whole, truncates }: ConversationSource,
+  maxOutputTokens?: number,
+): Promise<Conversation> {
+  const { contextTokens } = model.engine;
+  if (!truncates || (await isShorter(model, whole, contextTokens))) return whole;
+  const limit = contextTokens - Math.min(maxOutputTokens ?? Infinity, Math.floor(contextTokens * ANSWER_SHARE)) + 1;
+
+  const { turns } = whole;
+  const question = turns.findLastIndex(({ kind }) => kind === "user");
+  const from = (cut: number): Conversation => ({
+    ...whole,
+    turns: turns.filter((_, index) => index >= cut || index === question),
+  });
+  const cuts = [...turns.keys()].filter((index) => index > 0 && canStartAt(turns, index, question));
+  let [low, high] = [0, cuts.length - 1];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (await isShorter(model, from(cuts[middle] as number), limit)) high = middle;
+    else low = middle + 1;
+  }
+  return from(cuts[low] ?? 0);
+}
+
+/** Whole exchanges are dropped first, then the calls since the last user message, each with its result. */
+const canStartAt = (turns: readonly Turn[], index: number, question: number): boolean =>
+  turns[index]?.kind === "user" || (index > question && turns[index - 1]?.kind === "result");
+
+async function isShorter({ tokenizer, format }: Prompter, conversation: Conversation, limit: number): Promise<boolean> {
+  try {
+    await encodeWithin(tokenizer, format.begin(conversation).pieces, limit);
+    return true;
+  } catch (error) {
+    if (error instanceof RuntimeError && error.code === "context_length_exceeded") return false;
+    throw error;
+  }
 }

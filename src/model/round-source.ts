@@ -2,9 +2,9 @@
 import type { RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
-import { type ConversationSource, countPrompt, type Prompt, type PromptSource, renderPrompts } from "./prompt.ts";
+import { type ConversationSource, countPrompt, type PromptSource, renderPrompts } from "./prompt.ts";
 import { type ModelEvent, type RoundRequest, type Stop, Transcript } from "./transcript.ts";
-import { type ChatModel, type ChatPrompt, prepareChatPrompts } from "./upstream/chat-model.ts";
+import { type ChatModel, prepareChatPrompts } from "./upstream/chat-model.ts";
 import { ChatTranscript } from "./upstream/chat-transcript.ts";
 
 export type LoadedModel = Model | ChatModel;
@@ -48,27 +48,24 @@ export interface FirstPrompt {
   begin(nowMs: () => number, appendedTokens?: number): RoundSource;
 }
 
-const fromIds = (model: Model, prompt: Prompt): FirstPrompt => ({
-  conversation: prompt.conversation,
-  tokens: prompt.ids.length,
-  isBilledOnce: true,
-  begin: (...rest) => new Transcript(model, prompt, ...rest),
-});
-
-const fromChat = (model: ChatModel, prompt: ChatPrompt): FirstPrompt => ({
-  ...prompt,
-  isBilledOnce: false,
-  begin: (...rest) => new ChatTranscript(model, prompt, ...rest),
-});
-
-export const renderFirstPrompts = async (
+export async function renderFirstPrompts(
   model: LoadedModel,
   source: PromptSource,
   maxOutputTokens?: number,
-): Promise<FirstPrompt[]> =>
-  "isChat" in model
-    ? (await prepareChatPrompts(model, source, maxOutputTokens)).map((prompt) => fromChat(model, prompt))
-    : (await renderPrompts(model, source, maxOutputTokens)).map((prompt) => fromIds(model, prompt));
+): Promise<FirstPrompt[]> {
+  if ("isChat" in model)
+    return (await prepareChatPrompts(model, source, maxOutputTokens)).map((prompt) => ({
+      ...prompt,
+      isBilledOnce: false,
+      begin: (...rest) => new ChatTranscript(model, prompt, ...rest),
+    }));
+  return (await renderPrompts(model, source, maxOutputTokens)).map((prompt) => ({
+    conversation: prompt.conversation,
+    tokens: prompt.ids.length,
+    isBilledOnce: true,
+    begin: (...rest) => new Transcript(model, prompt, ...rest),
+  }));
+}
 
 /** Adds the result of the call that `start` ends in. Nothing has been sampled yet, so it can render again. */
 export async function beginAfterResult(

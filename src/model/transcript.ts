@@ -1,17 +1,15 @@
-import type { Channel } from "../../harmony/message.ts";
-import type { OutputEvent } from "../../harmony/output.ts";
+import type { Channel, OutputEvent } from "../../harmony/message.ts";
 import type { Sampling } from "../engine/engine.ts";
 import type { RoundGrammar } from "../grammar/plan.ts";
 import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp } from "./conversation.ts";
 import type { OutputReader } from "./formats/format.ts";
-import { encodeHints } from "./hints.ts";
 import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
-import type { Model } from "./model.ts";
+import { encodeHints, type Model } from "./model.ts";
 import type { Prompt } from "./prompt.ts";
 import { planAfter } from "./round-plan.ts";
 import { StopScanner } from "./stop-scanner.ts";
-import { encodeWithin } from "./tokenizer/bounded.ts";
+import { encodeWithin } from "./tokenizer/tokenizer.ts";
 
 export type Admission = Pick<RoundCounts, "inputTokens" | "cachedTokens">;
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { CountTokens } from "../../tools/browser/pages/display.ts";
+import type { CountTokens } from "../../tools/browser/pages/page.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import { expandVariables, type LoadedSettings } from "../settings/load.ts";

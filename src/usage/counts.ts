@@ -1,4 +1,4 @@
-import type { OutputSplit } from "../../harmony/output.ts";
+import type { OutputSplit } from "../../harmony/message.ts";
 
 /** Whose cached tokens are billed as cached: the first round's only, or every round's. */
 export const CACHE_RULES = ["first-round", "all-rounds"] as const;

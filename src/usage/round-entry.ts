@@ -1,4 +1,4 @@
-import { emptySplit } from "../../harmony/output.ts";
+import { emptySplit } from "../../harmony/message.ts";
 import type { EntryContent } from "../store/entry.ts";
 import { computeCharge, type Price } from "./cost.ts";
 import { type CacheRule, countedFromIds, countOrNull, type RoundCounts, type RoundUsage } from "./counts.ts";

@@ -1,7 +1,7 @@
 import Ajv from "ajv/dist/2020.js";
 import addFormats from "ajv-formats";
 import { describe, expect, test } from "vitest";
-import { isLeftRecursive } from "../../src/engine/remote/left-recursion.ts";
+import { isLeftRecursive } from "../../src/engine/remote/llamacpp.ts";
 import { answerGrammar, harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
 import { templateGrammar } from "../../src/grammar/template-grammar.ts";
 import { SCHEMAS } from "./schemas.ts";

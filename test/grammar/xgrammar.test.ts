@@ -1,15 +1,14 @@
 /** The library in this thread, where its memory can be seen. */
 
 import { expect, test, vi } from "vitest";
-import { Matchers } from "../../src/grammar/matcher/matchers.ts";
+import { loadMatchers, loadXgrammar } from "../../src/grammar/matcher/matchers.ts";
 import { packVocabulary } from "../../src/grammar/matcher/thread.ts";
-import { loadXgrammar } from "../../src/grammar/matcher/xgrammar.ts";
 import { slowTest } from "../support/slow.ts";
 import { object } from "./schemas.ts";
 import { allowsBody, answering, encode, json, tiny } from "./support.ts";
 
 const instantiate = vi.spyOn(WebAssembly, "instantiate");
-const matchers = await Matchers.load(await packVocabulary(tiny));
+const ask = await loadMatchers(await packVocabulary(tiny));
 const { instance } = await instantiate.mock.results.at(-1).value;
 const memory = Object.values(instance.exports).find((it) => it instanceof WebAssembly.Memory);
 
@@ -20,9 +19,10 @@ slowTest("memory stays flat over many grammars and replies", async () => {
   const either = { anyOf: [{ type: "string", maxLength: 9 }, { const: "abc-abc-abc" }] };
   const serve = async (from, to) => {
     for (let at = from; at < to; at += 1) {
-      await matchers.open(at, answering(json(object({ [at]: either }))));
-      expect(await matchers.advance(at, encode(`‹channel›final‹message›{"${at}":"abc-abc-abc`))).toBeDefined();
-      matchers.close(at);
+      await ask({ type: "open", guide: at, grammar: answering(json(object({ [at]: either }))) });
+      const ids = encode(`‹channel›final‹message›{"${at}":"abc-abc-abc`);
+      expect(await ask({ type: "advance", guide: at, ids })).toBeDefined();
+      await ask({ type: "close", guide: at });
     }
     return writtenBytes();
   };

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { renderDeveloperBody } from "../../harmony/preamble.ts";
-import { dropFinishedAnalysis } from "../../harmony/render.ts";
+import { dropFinishedAnalysis, renderDeveloperBody } from "../../harmony/render.ts";
 import { simplifySchema } from "../../harmony/schema-simplify.ts";
 import { renderType } from "../../harmony/schema-types.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { HarmonyFormat } from "../../src/model/formats/harmony/harmony-format.ts";
-import { encodeHints } from "../../src/model/hints.ts";
+import { encodeHints } from "../../src/model/model.ts";
 import { encoding, ids, tokenizer } from "../support/models/o200k.ts";
 
 test("Harmony's hints are the headers of all that the model may write next", async () => {

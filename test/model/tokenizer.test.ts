@@ -4,9 +4,8 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
 import { batchPieces } from "../../src/model/tokenizer/batches.ts";
-import { encodeWithin } from "../../src/model/tokenizer/bounded.ts";
 import { loadCodec } from "../../src/model/tokenizer/codec.ts";
-import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
+import { encodeWithin, startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 
 const DEMO_TOKENIZER = join(DEMO, "tokenizer.json");

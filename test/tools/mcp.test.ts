@@ -9,7 +9,7 @@ import { packagePath } from "../../src/package-path.ts";
 import { buildCatalog } from "../../tools/mcp/catalog.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { MessageReader } from "../../tools/mcp/message-reader.ts";
-import { createRedactor } from "../../tools/mcp/secrets.ts";
+import { createRedactor } from "../../tools/mcp/server.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { INSTRUCTIONS, logIn, startHttpServer, stdioServer } from "../support/servers/mcp-server.mjs";
 import { slowTest } from "../support/slow.ts";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { orUndefined } from "../or-undefined.ts";
 import type { Call, Visit } from "../tool.ts";
 
 const MAX_TEXT: number = 8192;
@@ -31,13 +32,8 @@ const REQUEST = z.discriminatedUnion("name", [
 
 export type BrowserRequest = z.infer<typeof REQUEST>;
 
-export function parseRequest({ name, input }: Call): BrowserRequest | undefined {
-  try {
-    return REQUEST.parse({ ...z.looseObject({}).parse(JSON.parse(input.trim() || "{}")), name });
-  } catch {
-    return undefined;
-  }
-}
+export const parseRequest = ({ name, input }: Call): BrowserRequest | undefined =>
+  orUndefined(() => REQUEST.parse({ ...z.looseObject({}).parse(JSON.parse(input.trim() || "{}")), name }));
 
 /** The visit to report for each function before its arguments are parsed. */
 export const BLANK_VISITS: ReadonlyMap<string | undefined, Visit> = new Map<string | undefined, Visit>([

@@ -4,17 +4,14 @@ import { runAbortable } from "../until.ts";
 import { describeError } from "./failures.ts";
 import { Folder } from "./folder/folder.ts";
 import { FOLDER_ROOT, isInFolder } from "./folder/urls.ts";
-import type { CountTokens } from "./pages/display.ts";
-import type { Document } from "./pages/page.ts";
+import type { CountTokens, Document } from "./pages/page.ts";
 import type { Results } from "./pages/results.ts";
-import { ReaderPool } from "./reader/readers.ts";
+import { ReaderPool } from "./reader/reader.ts";
 import { BrowserSession, type PageSource } from "./session.ts";
 import { type BrowserSettings, checkSettings } from "./settings.ts";
 import { Domains } from "./web/domains.ts";
 import { fetchPage } from "./web/download.ts";
 import { searchService } from "./web/search.ts";
-
-export type { BrowserSettings };
 
 /** The model is asked for full URLs, but also writes `example.com/page`. */
 function parseUrl(written: string): URL {

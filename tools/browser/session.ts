@@ -3,9 +3,16 @@ import { runAbortable } from "../until.ts";
 import { BLANK_VISITS, type BrowserRequest, parseRequest } from "./arguments.ts";
 import { type Cursor, Cursors } from "./cursors.ts";
 import { describeError } from "./failures.ts";
-import { type CountTokens, display, type Viewport } from "./pages/display.ts";
 import { findPage } from "./pages/find.ts";
-import { type Document, documentPage, type Link, type Page } from "./pages/page.ts";
+import {
+  type CountTokens,
+  type Document,
+  display,
+  documentPage,
+  type Link,
+  type Page,
+  type Viewport,
+} from "./pages/page.ts";
 import { type Results, resultsPage } from "./pages/results.ts";
 import { oneLine } from "./pages/text.ts";
 import * as strings from "./strings.ts";

@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { orUndefined } from "../or-undefined.ts";
 import { parseRange } from "./web/addresses.ts";
 import { parseHost } from "./web/domains.ts";
 
@@ -27,14 +28,6 @@ function refuse(setting: keyof BrowserSettings, problem: string, remedy: string)
   throw new Error(`browser.${setting} ${problem}. ${remedy}.`);
 }
 
-function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
-}
-
 /** Errors never quote the key, or the URL, which may hold a password. */
 function checkSearch({ search, folder, searchUrl, searchKey, web }: BrowserSettings): void {
   if (search === "folder" && folder === null)
@@ -53,7 +46,7 @@ function checkSearch({ search, folder, searchUrl, searchKey, web }: BrowserSetti
 export function checkSettings(settings: BrowserSettings): void {
   const { folder, web } = settings;
   checkSearch(settings);
-  if (folder !== null && !isFolder(folder))
+  if (folder !== null && !orUndefined(() => statSync(folder).isDirectory()))
     refuse("folder", `is "${folder}", where there is no folder`, "Set it to a folder of documents that can be read");
   if (!web && folder === null)
     refuse("web", "is false, and there is no folder, so nothing can be opened", "Set browser.folder, or allow the web");

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Tool as Definition } from "@modelcontextprotocol/client";
 import type { Listing, ToolFunction } from "../tool.ts";
-import type { Redact } from "./secrets.ts";
+import type { Redact } from "./server.ts";
 
 export interface Catalog {
   readonly listing: Listing;

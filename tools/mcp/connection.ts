@@ -1,12 +1,19 @@
 import { createRequire } from "node:module";
-import { type CallToolResult, Client, type Tool as Definition } from "@modelcontextprotocol/client";
-import type { Arguments } from "./arguments.ts";
+import { stripVTControlCharacters } from "node:util";
+import {
+  type CallToolResult,
+  Client,
+  type Tool as Definition,
+  ProtocolError,
+  ProtocolErrorCode,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+} from "@modelcontextprotocol/client";
 import { buildCatalog, type Catalog } from "./catalog.ts";
-import { describeCause, isServerError, isSessionRefusal, isTimeout, isVersionRefusal } from "./causes.ts";
-import { noAnswer, OutcomeUnknown, SessionEnded, waitAtMost } from "./failures.ts";
+import { errorText, LOST_ANSWER_CODE, noAnswer, OutcomeUnknown, SessionEnded, waitAtMost } from "./failures.ts";
 import { HttpTransport } from "./http-transport.ts";
-import type { Redact } from "./secrets.ts";
-import type { McpLimits, McpServer } from "./server.ts";
+import type { McpLimits, McpServer, Redact } from "./server.ts";
 import { StdioTransport } from "./stdio-transport.ts";
 
 const { name, version }: { name: string; version: string } = createRequire(import.meta.url)("#package/package.json");
@@ -73,7 +80,7 @@ export class Connection {
     this.#cached = undefined;
   }
 
-  async call(definition: Definition, input: Arguments, signal: AbortSignal): Promise<CallToolResult> {
+  async call(definition: Definition, input: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
     // Given a definition, the SDK never resends a call. Without an output schema, it never rejects a result.
     const options = { signal, timeout: this.#timeoutMs, toolDefinition: { ...definition, outputSchema: undefined } };
     try {
@@ -144,4 +151,45 @@ export class Connection {
     this.retire();
     return new SessionEnded(this.#describe(error));
   }
+}
+
+const MAX_CAUSE_CHARACTERS: number = 300;
+const MAX_STDERR_CHARACTERS: number = 600;
+
+const isTimeout = (error: unknown): boolean => error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
+
+const isServerError = (error: unknown): error is ProtocolError =>
+  error instanceof ProtocolError && error.code !== LOST_ANSWER_CODE;
+
+/** The protocol says 404 for a session that has ended. Many servers say 400. */
+const isSessionRefusal = (error: unknown): boolean =>
+  error instanceof SdkHttpError && (error.status === 404 || error.status === 400);
+
+function isVersionRefusal(error: unknown): boolean {
+  const code = ProtocolErrorCode.UnsupportedProtocolVersion;
+  if (error instanceof SdkHttpError) return String(error.data.text).includes(`${code}`);
+  return error instanceof ProtocolError && error.code === code;
+}
+
+function extractMessage(error: unknown): string {
+  if (error instanceof SdkHttpError) {
+    return `HTTP ${error.status} ${error.message.replace("Error POSTing to endpoint: ", "")}`;
+  }
+  // fetch says only that it failed. Where a name has several addresses, the reasons lie one level further down.
+  if (error instanceof TypeError && error.cause) return extractMessage(error.cause);
+  if (error instanceof AggregateError) return error.errors.map(extractMessage).join(", ");
+  const { code, path } = Object(error) as NodeJS.ErrnoException;
+  return code === "ENOENT" ? `the command ${path} was not found` : errorText(error);
+}
+
+/** One line that is safe in a terminal. Secrets are redacted before clipping, or half of one could remain. */
+function describeCause(error: unknown, stderr: string, hide: Redact): string {
+  const oneLine = (text: string): string =>
+    hide(stripVTControlCharacters(text))
+      .replace(/^ {4}at .*$/gm, "")
+      .replace(/[\s\p{Cc}]+/gu, " ")
+      .trim();
+  const cause = oneLine(extractMessage(error)).slice(0, MAX_CAUSE_CHARACTERS).replace(/\.$/, "");
+  const tail = oneLine(stderr).slice(-MAX_STDERR_CHARACTERS);
+  return tail ? `${cause} (its stderr ends: ${tail})` : cause;
 }

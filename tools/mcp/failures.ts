@@ -25,13 +25,10 @@ export const errorText = (error: unknown): string => (error instanceof Error ? e
 
 export const noAnswer = (seconds: number): Error => new Error(`no answer within ${seconds} seconds`);
 
-export const waitAtMost = <T>(seconds: number, work: Promise<T>): Promise<T> =>
-  withTimeout(
-    seconds,
-    () => noAnswer(seconds),
-    [],
-    () => work,
-  );
+export function waitAtMost<T>(seconds: number, work: Promise<T>): Promise<T> {
+  const late = (): Error => noAnswer(seconds);
+  return withTimeout(seconds, late, [], () => work);
+}
 
 /** Waits for best-effort work, and ignores its failure or timeout. */
 export const bestEffort = (seconds: number, work: Promise<unknown>): Promise<unknown> =>

@@ -1,13 +1,9 @@
 import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { runAbortable } from "../until.ts";
-import { type Arguments, parseArguments } from "./arguments.ts";
 import type { Connection } from "./connection.ts";
 import { errorText, OutcomeUnknown, SessionEnded } from "./failures.ts";
 import { clipped, toToolResult } from "./result.ts";
-import { createRedactor, type Redact } from "./secrets.ts";
-import type { McpLimits, McpServer } from "./server.ts";
-
-export type { McpServer };
+import { createRedactor, type McpLimits, type McpServer, type Redact } from "./server.ts";
 
 const failure = (problem: string): ToolResult => ({ output: clipped(`[ERROR] ${problem}`), failed: true });
 
@@ -101,4 +97,27 @@ export class McpTool implements Tool {
       ? `${subject} failed: ${error.message}. The call may have taken effect, and was not sent again.`
       : `${subject} cannot be reached: ${errorText(error)}.`;
   }
+}
+
+type Arguments = Record<string, unknown>;
+
+const STRINGS_AND_NUMBERS: RegExp = /"[^"\\]*(?:\\.[^"\\]*)*"|[\d.eE+-]+/g;
+
+const isRounded = (token: string): boolean => /^-?\d{16,}$/.test(token) && String(Number(token)) !== token;
+
+/** Does not validate against the function's schema. The server does that. */
+function parseArguments(input: string): Arguments {
+  let value: unknown;
+  try {
+    value = JSON.parse(input.trim() || "{}");
+  } catch (error) {
+    throw new Error(`The arguments are not valid JSON: ${errorText(error)}`);
+  }
+  if (typeof value !== "object" || value === null || Array.isArray(value)) {
+    throw new Error("The arguments must be a JSON object.");
+  }
+  // A 64-bit id that lost its last digits would name some other record.
+  const rounded = input.match(STRINGS_AND_NUMBERS)?.find(isRounded);
+  if (rounded) throw new Error(`The number ${rounded} has too many digits to be sent exactly. Write it as a string.`);
+  return value as Arguments;
 }

@@ -1,4 +1,5 @@
 import { deserializeMessage, type JSONRPCMessage } from "@modelcontextprotocol/client";
+import { orUndefined } from "../or-undefined.ts";
 import { lostAnswer, MAX_MESSAGE_BYTES, TOO_LARGE } from "./failures.ts";
 
 const EDGE_BYTES: number = 128;
@@ -49,11 +50,6 @@ export class MessageReader {
       return id === undefined ? undefined : lostAnswer(Number(id), TOO_LARGE);
     }
     // Many servers log to stdout. An exception for each such line would hold up the event loop.
-    if (!line.includes('"jsonrpc"')) return undefined;
-    try {
-      return deserializeMessage(line);
-    } catch {
-      return undefined;
-    }
+    return line.includes('"jsonrpc"') ? orUndefined(() => deserializeMessage(line)) : undefined;
   }
 }

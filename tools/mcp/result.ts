@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
+import { orUndefined } from "../or-undefined.ts";
 import { ClippedText } from "../sandbox/clipped-text.ts";
 import type { ToolResult } from "../tool.ts";
-import type { Redact } from "./secrets.ts";
+import type { Redact } from "./server.ts";
 
 /** Above any token budget. It spares the tokenizer, which all runs share, from counting megabytes. */
 const MAX_OUTPUT_CHARACTERS: number = 500_000;
@@ -28,19 +29,12 @@ function renderBlock(block: ContentBlock): string {
   }
 }
 
-function jsonIn(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
 /** The protocol asks servers to repeat structured content as text. The model should not pay for it twice. */
 function repeats(content: readonly ContentBlock[], structured: unknown): boolean {
   const texts = content.map(renderBlock);
+  const parsed = texts.map((text) => orUndefined(() => JSON.parse(text)));
   // Python's SDK wraps a plain return value as `result`, and the reference servers wrap theirs as `content`.
-  const forms = [content, ...texts, ...texts.map(jsonIn)].flatMap((it) => [it, { result: it }, { content: it }]);
+  const forms = [content, ...texts, ...parsed].flatMap((it) => [it, { result: it }, { content: it }]);
   return forms.some((form) => isDeepStrictEqual(form, structured));
 }
 

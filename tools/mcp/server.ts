@@ -28,3 +28,35 @@ export const RESERVED_LABELS: readonly string[] = [
   "system",
   "user",
 ];
+
+export type Redact = (text: string) => string;
+
+/** Hiding `1` or `true` would protect nothing, and would spoil most results. */
+const NO_SECRET: RegExp = /^(.{0,3}|true|false)$/i;
+/** A shorter value is redacted only as a whole word: `info`, but not in `information`. */
+const DISTINCT_CHARACTERS: number = 8;
+/** An escape such as `\n` or `%20` ends in a letter or digit, but still separates two words. */
+const WORD_START: string = String.raw`(?<=^|[^A-Za-z0-9]|\\[nrt]|(?:%|\\x|\\u00)\w\w)`;
+
+/** The spellings in which a value comes back: whole or by line, without its `Bearer`, inside JSON, inside a URL. */
+function listSpellings(value: string): string[] {
+  const parts = [value, value.replace(/^\s*(bearer|basic|token)\s+/i, ""), ...value.split(/\p{Cc}/u)];
+  return parts
+    .map((part) => part.trim())
+    .filter((part) => !NO_SECRET.test(part))
+    .flatMap((part) => [part, JSON.stringify(part).slice(1, -1), encodeURIComponent(part)]);
+}
+
+function toPattern(secret: string): string {
+  const literal = secret.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return secret.length < DISTINCT_CHARACTERS ? `${WORD_START}${literal}(?![A-Za-z0-9])` : literal;
+}
+
+/** Servers quote their keys in errors and logs, and what they say goes on to the model and to API clients. */
+export function createRedactor(server: McpServer): Redact {
+  const values = Object.values(("url" in server ? server.headers : server.env) ?? {});
+  const longestFirst = [...new Set(values.flatMap(listSpellings))].sort((a, b) => b.length - a.length);
+  if (longestFirst.length === 0) return (text) => text;
+  const pattern = new RegExp(longestFirst.map(toPattern).join("|"), "g");
+  return (text) => text.replace(pattern, "[hidden]");
+}

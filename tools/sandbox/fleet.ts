@@ -53,6 +53,7 @@ export class Fleet {
     return true;
   }
 
+  /** Until it is woken, it may be ended to make room for others. */
   rest(sandbox: Sandbox): void {
     if (!sandbox.isAlive) return;
     this.#resting.add(sandbox);

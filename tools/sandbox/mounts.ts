@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { orUndefined } from "../or-undefined.ts";
 
 export interface Secrets {
   /** The host's files and folders that must not show, even where they lie in a folder that does. */
@@ -39,14 +40,8 @@ function systemMount(path: string): string[] {
   return stats.isSymbolicLink() ? link(path, readlinkSync(path)) : bind([path, path]);
 }
 
-function tryRealPath(find: () => string): string[] {
-  try {
-    return [realpathSync(find())];
-  } catch {
-    // A container's user often has no home.
-    return [];
-  }
-}
+/** Empty where there is no such path. A container's user often has no home. */
+const tryRealPath = (find: () => string): string[] => orUndefined(() => [realpathSync(find())]) ?? [];
 
 /** Its parent may be a link, as /usr/local is to /var/usrlocal on Fedora CoreOS. */
 function systemBind(path: string): Bind {

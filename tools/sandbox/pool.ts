@@ -32,10 +32,10 @@ export class Pool {
   readonly launcher: Promise<Launcher>;
   /** Settles when the first spare is up, or cannot be. */
   readonly ready: Promise<void>;
+  readonly fleet: Fleet;
   readonly #closing: AbortController = new AbortController();
   readonly #places: PQueue;
   readonly #waitMs: number;
-  readonly #fleet: Fleet;
   readonly #reserved: Set<SandboxReservation["vacate"]> = new Set();
   readonly #waiting: Set<Waiter> = new Set();
   /** Counted when a spare is taken, and not when one dies, so that one which cannot start is not tried for ever. */
@@ -49,11 +49,11 @@ export class Pool {
   ) {
     this.#places = new PQueue({ concurrency: sandboxes });
     this.#waitMs = waitSeconds * 1000;
-    this.#fleet = new Fleet(budgetBytes, () => this.#serve());
+    this.fleet = new Fleet(budgetBytes, () => this.#serve());
     this.launcher = prepare(this.closing);
     this.ready = this.launcher.then((launcher) => {
       this.#refill(launcher);
-      return this.#fleet.spares[0]?.ready;
+      return this.fleet.spares[0]?.ready;
     });
     // The failure is reported to whoever waits for this, or makes a call.
     this.ready.catch(() => undefined);
@@ -107,18 +107,9 @@ export class Pool {
     }
   }
 
-  /** Until it is woken, it may be ended to make room for others. */
-  rest(sandbox: Sandbox): void {
-    this.#fleet.rest(sandbox);
-  }
-
-  wake(sandbox: Sandbox): void {
-    this.#fleet.wake(sandbox);
-  }
-
   /** Restarts the spares, for when new ones would be better, as after a package is installed. */
   async replaceSpares(): Promise<void> {
-    await Promise.all(this.#fleet.spares.map((spare) => spare.close()));
+    await Promise.all(this.fleet.spares.map((spare) => spare.close()));
     this.#refill(await this.launcher);
   }
 
@@ -127,11 +118,11 @@ export class Pool {
     this.#closing.abort(new Error("The tool is closed."));
     for (const vacate of this.#reserved) vacate();
     for (const { reject } of this.#waiting) reject(this.closing.reason);
-    await Promise.allSettled([this.launcher, this.#fleet.close()]);
+    await Promise.allSettled([this.launcher, this.fleet.close()]);
   }
 
   #refill(launcher: Launcher): void {
-    this.#sparesToStart = Array(Math.max(launcher.warm - this.#fleet.spares.length, 0)).fill(launcher);
+    this.#sparesToStart = Array(Math.max(launcher.warm - this.fleet.spares.length, 0)).fill(launcher);
     this.#serve();
   }
 
@@ -140,7 +131,7 @@ export class Pool {
     if (this.closing.aborted) return;
     for (const waiter of this.#waiting) {
       try {
-        const sandbox = this.#fleet.take(waiter.launcher);
+        const sandbox = this.fleet.take(waiter.launcher);
         if (sandbox === undefined) return;
         waiter.resolve(sandbox);
       } catch (error) {
@@ -150,7 +141,7 @@ export class Pool {
     }
     try {
       const [launcher] = this.#sparesToStart;
-      if (launcher !== undefined && this.#fleet.startSpare(launcher)) this.#sparesToStart.pop();
+      if (launcher !== undefined && this.fleet.startSpare(launcher)) this.#sparesToStart.pop();
     } catch {
       // The call that finds no spare tries again, and reports what stops it.
       this.#sparesToStart = [];

@@ -1,22 +1,15 @@
 /** Reads a jail's processes from /proc. One that exits while it is being read counts as zero. */
 import { readdirSync, readFileSync, statfsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { orUndefined } from "../or-undefined.ts";
 
 const MS_PER_TICK: number = 10;
 /** About what the kernel spends on a file, even an empty one. */
 const BYTES_PER_INODE: number = 1024;
 
-function unlessGone<T>(act: () => T): T | undefined {
-  try {
-    return act();
-  } catch {
-    return undefined;
-  }
-}
-
-const read = (path: string): string => unlessGone(() => readFileSync(path, "latin1")) ?? "";
+const read = (path: string): string => orUndefined(() => readFileSync(path, "latin1")) ?? "";
 const listThreads = (pid: number): string[] =>
-  (unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? []).map((id) => `/proc/${pid}/task/${id}`);
+  (orUndefined(() => readdirSync(`/proc/${pid}/task`)) ?? []).map((id) => `/proc/${pid}/task/${id}`);
 const parseBytes = (text: string, field: string): number | undefined => {
   const kilobytes = text.match(new RegExp(`^${field}:\\s*(\\d+)`, "m"))?.[1];
   return kilobytes === undefined ? undefined : 1024 * Number(kilobytes);
@@ -30,7 +23,7 @@ export function descendants(pid: number): number[] {
 }
 
 export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void {
-  for (const pid of pids) unlessGone(() => process.kill(pid, signal));
+  for (const pid of pids) orUndefined(() => process.kill(pid, signal));
 }
 
 /** Includes the CPU time of the children that it has waited for. */
@@ -60,7 +53,7 @@ export async function readPssBytes(pid: number): Promise<number> {
 
 /** The memory of a tmpfs. Its size limits what its files hold, and not how many there are. */
 export function measureFolder(pid: number, folder: string): { inodeBytes: number; contentBytes: number } {
-  const stats = unlessGone(() => statfsSync(`/proc/${pid}/root${folder}`));
+  const stats = orUndefined(() => statfsSync(`/proc/${pid}/root${folder}`));
   if (stats === undefined) return { inodeBytes: 0, contentBytes: 0 };
   return {
     inodeBytes: BYTES_PER_INODE * (stats.files - stats.ffree),

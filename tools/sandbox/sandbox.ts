@@ -22,20 +22,20 @@ export class Sandbox {
   readonly ready: Promise<void>;
   /** Resolves when its process has gone. */
   readonly gone: Promise<unknown>;
+  heldBytes: number;
   readonly #launcher: Launcher;
   readonly #guest: Guest;
   readonly #inbox: Inbox;
   #stderr: string = "";
-  #heldBytes: number;
   #outputSoFar: string = "";
   #whyClosed: string | undefined;
 
   /** `onMeasured` is called when `heldBytes` is new. */
   constructor(launcher: Launcher, onMeasured?: () => void) {
     this.#launcher = launcher;
-    this.#heldBytes = launcher.startBytes;
+    this.heldBytes = launcher.startBytes;
     this.#guest = launcher.start((bytes) => {
-      this.#heldBytes = bytes;
+      this.heldBytes = bytes;
       onMeasured?.();
     });
     const { child } = this.#guest;
@@ -55,10 +55,6 @@ export class Sandbox {
     this.ready = this.#awaitStart();
     // The failure is reported to whoever runs code here, if anyone does.
     this.ready.catch(() => undefined);
-  }
-
-  get heldBytes(): number {
-    return this.#heldBytes;
   }
 
   get isAlive(): boolean {

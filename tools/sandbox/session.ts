@@ -58,7 +58,7 @@ export class SandboxSession {
 
   rest(): void {
     if (this.#isCalling || this.#reservation === undefined) return;
-    if (this.#sandbox !== undefined) this.#pool.rest(this.#sandbox);
+    if (this.#sandbox !== undefined) this.#pool.fleet.rest(this.#sandbox);
     this.#vacate();
   }
 
@@ -83,7 +83,7 @@ export class SandboxSession {
       if (sandbox === undefined) return { ...NOT_RUN, output: joinLines(restartNote, NOT_RUN.output) };
       // The session may have been closed just as the sandbox was handed over.
       if (this.#closing.signal.aborted) await sandbox.close();
-      this.#pool.wake(sandbox);
+      this.#pool.fleet.wake(sandbox);
       const result = await sandbox.run(code, sandbox === earlier ? files : this.#given.values());
       const output = result.output || `[WARN] The code ran and printed nothing. Use ${printer} to see a value.`;
       return { ...result, output: joinLines(restartNote, output) };

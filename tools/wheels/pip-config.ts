@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { parse } from "ini";
+import { orUndefined } from "../or-undefined.ts";
 
 export interface PipConfig {
   /** It may hold a user name and a password. Undefined where `no-index` forbids downloads. */
@@ -34,12 +35,8 @@ function standardFiles(env: NodeJS.ProcessEnv): string[] {
 }
 
 function readSections(path: string): Record<string, Record<string, unknown> | undefined> {
-  try {
-    return parse(readFileSync(path, "utf8"));
-  } catch {
-    // Most of these files do not exist.
-    return {};
-  }
+  // Most of these files do not exist.
+  return orUndefined(() => parse(readFileSync(path, "utf8"))) ?? {};
 }
 
 /** Variables override files, a command's section overrides the global one, and later files override earlier ones. */

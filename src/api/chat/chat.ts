@@ -1,10 +1,10 @@
 import { type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
 import { validateBody } from "../run/decode/fields.ts";
-import type { Exchange } from "../run/exchange.ts";
+import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
-import { chooseModel, type KeyScope } from "../run/scope.ts";
+import { chooseModel } from "../run/scope.ts";
 import { decodeChat } from "./decode.ts";
-import { ChatEncoder, type ChoiceDelta, type Delta, type ToolCallDelta } from "./encoder.ts";
+import { type ChoiceDelta, chatEncoder, type Delta, type ToolCallDelta } from "./encoder.ts";
 import { CHAT_REQUEST } from "./request.ts";
 
 interface Choice {
@@ -18,23 +18,18 @@ interface Choice {
   finish_reason: ChoiceDelta["finish_reason"];
 }
 
-export async function startChat(
-  scope: KeyScope,
-  body: unknown,
-  hangUp: AbortSignal,
-): Promise<Exchange<ChoiceChunk<ChoiceDelta>>> {
+export const startChat: StartExchange<ChoiceChunk<ChoiceDelta>> = async (scope, body, hangUp) => {
   const request = await validateBody(CHAT_REQUEST, body);
   const model = chooseModel(scope.services, request.model);
   const { run, omittedTools } = await decodeChat(scope, model, request);
-  const encoder = new ChatEncoder(scope.services.settings.reasoning !== "hidden");
   const format: ChoiceFormat<ChoiceDelta, Choice> = {
     objects: { chunk: "chat.completion.chunk", whole: "chat.completion" },
-    encode: (event) => encoder.encode(event),
+    newEncoder: (index) => chatEncoder(index, scope.services.settings.reasoning !== "hidden"),
     fold,
   };
   const order = { id: newId("chatcmpl"), api: "chat", model, request: run, signals: [hangUp] } as const;
   return { ...(await streamChoices(scope, order, request, format)), omittedTools };
-}
+};
 
 function fold(choices: Choice[], { index, delta, logprobs, finish_reason }: ChoiceDelta): void {
   choices[index] ??= {

@@ -4,12 +4,10 @@ import { type Conversation, PYTHON } from "../../model/conversation.ts";
 import { Attachments, type MessagePart } from "../files/attachments.ts";
 import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
-import { History } from "../run/decode/history.ts";
-import type { ChosenTool, ToolChoice } from "../run/decode/tool-choice.ts";
-import { ToolSet } from "../run/decode/tool-set.ts";
-import { parseVisit } from "../run/decode/visits.ts";
+import { History, parseVisit } from "../run/decode/history.ts";
+import { type ChosenTool, type ToolChoice, ToolSet } from "../run/decode/tool-set.ts";
 import type { KeyScope, ServedModel } from "../run/scope.ts";
-import type { ChatRequest, EarlierCall, NamedTool } from "./request.ts";
+import type { ChatRequest, EarlierCall, NamedTool, UserContent } from "./request.ts";
 
 export async function decodeChat(
   scope: KeyScope,
@@ -17,11 +15,10 @@ export async function decodeChat(
   request: ChatRequest,
 ): Promise<{ run: RunRequest; omittedTools: readonly string[] }> {
   const choices = request.n ?? 1;
-  if (choices > 1 && (request.builtin_tools?.length || request.web_search_options))
-    throw invalid(
-      request.web_search_options ? "web_search_options" : "builtin_tools",
-      "they cannot be used with n above 1",
-    );
+  if (choices > 1 && (request.builtin_tools?.length || request.web_search_options)) {
+    const param = request.web_search_options ? "web_search_options" : "builtin_tools";
+    throw invalid(param, "they cannot be used with n above 1");
+  }
 
   const tools = new ToolSet(scope.services);
   if (request.web_search_options) tools.addBuiltin("browser", "web_search_options");
@@ -94,10 +91,7 @@ async function decodeHistory({ messages }: ChatRequest, attachments: Attachments
   return history;
 }
 
-function decodeParts(
-  content: Extract<ChatRequest["messages"][number], { role: "user" }>["content"],
-  param: string,
-): MessagePart[] {
+function decodeParts(content: UserContent, param: string): MessagePart[] {
   if (typeof content === "string") return [content];
   return content.map((part, at) => ("file" in part ? { file: part.file, param: `${param}[${at}].file` } : part.text));
 }

@@ -48,117 +48,84 @@ export interface ChoiceDelta {
 
 type Field = "content" | "reasoning";
 
-/** The state of the choice that is being streamed. */
-interface Draft {
-  readonly index: number;
-  /** Where text deltas currently go. */
-  target?: Field | Callee;
+/** Encodes the run events of one choice as Chat Completions deltas. */
+export function chatEncoder(index: number, showsReasoning: boolean): (event: EventWithFiles) => ChoiceDelta[] {
   /** A choice has one `content` and one `reasoning` string, so later messages are joined on with a blank line. */
-  readonly separators: Record<Field, string>;
-  readonly builtinCalls: BuiltinCall[];
-  readonly annotations: Annotation[];
-  content: string;
-  builtinInput: string;
-  isAnnounced: boolean;
-}
+  const separators: Record<Field, string> = { content: "", reasoning: "" };
+  const builtinCalls: BuiltinCall[] = [];
+  const annotations: Annotation[] = [];
+  /** Where text deltas currently go. */
+  let target: Field | Callee | undefined;
+  let content = "";
+  let builtinInput = "";
+  let isAnnounced = false;
 
-const newDraft = (index: number): Draft => ({
-  index,
-  separators: { content: "", reasoning: "" },
-  builtinCalls: [],
-  annotations: [],
-  content: "",
-  builtinInput: "",
-  isAnnounced: false,
-});
+  const chunk = (delta: Delta): ChoiceDelta => ({ index, delta, logprobs: null, finish_reason: null });
 
-/** Encodes run events as Chat Completions deltas. */
-export class ChatEncoder {
-  readonly #showsReasoning: boolean;
-  #draft: Draft = newDraft(0);
-
-  constructor(showsReasoning: boolean) {
-    this.#showsReasoning = showsReasoning;
+  function encodeText(text: ScoredText): ChoiceDelta[] {
+    const { delta } = text;
+    if (typeof target === "string") {
+      const said = chunk({ [target]: separators[target] + delta });
+      if (target === "content") content += separators.content + delta;
+      separators[target] = "";
+      if (target === "reasoning") return showsReasoning ? [said] : [];
+      return [text.logprobs ? { ...said, logprobs: { content: toWireLogprobs(text), refusal: null } } : said];
+    }
+    if (target?.kind === "function") return [chunk({ tool_calls: [{ index: 0, function: { arguments: delta } }] })];
+    if (target?.kind === "custom") return [chunk({ tool_calls: [{ index: 0, custom: { input: delta } }] })];
+    builtinInput += delta;
+    return [];
   }
 
-  encode(event: EventWithFiles): ChoiceDelta[] {
-    const draft = this.#draft;
+  return (event) => {
     switch (event.type) {
       case "promptAdmitted":
-        if (draft.isAnnounced) return [];
-        draft.isAnnounced = true;
-        return [this.#chunk({ role: "assistant", content: "" })];
+        if (isAnnounced) return [];
+        isAnnounced = true;
+        return [chunk({ role: "assistant", content: "" })];
       case "messageStart":
-        draft.target = event.channel === "analysis" ? "reasoning" : "content";
+        target = event.channel === "analysis" ? "reasoning" : "content";
         return [];
       case "messageEnd":
-        if (typeof draft.target === "string") draft.separators[draft.target] = "\n\n";
+        if (typeof target === "string") separators[target] = "\n\n";
         return [];
       case "callStart": {
         const { kind, name } = event.callee;
-        draft.target = event.callee;
-        draft.builtinInput = "";
+        target = event.callee;
+        builtinInput = "";
         if (kind === "builtin") return [];
         const body = kind === "custom" ? { custom: { name, input: "" } } : { function: { name, arguments: "" } };
         // A call to the client ends the choice, so there is only ever one.
-        return [this.#chunk({ tool_calls: [{ index: 0, id: newId("call"), type: kind, ...body }] })];
+        return [chunk({ tool_calls: [{ index: 0, id: newId("call"), type: kind, ...body }] })];
       }
       case "text":
-        return this.#text(event);
+        return encodeText(event);
       case "citation": {
-        const { text: delta, citation } = renderCitation(event.source, draft.content + draft.separators.content);
-        draft.annotations.push({ type: "url_citation", url_citation: citation });
-        return this.#text({ type: "text", delta, logprobs: event.logprobs });
+        const { text: delta, citation } = renderCitation(event.source, content + separators.content);
+        annotations.push({ type: "url_citation", url_citation: citation });
+        return encodeText({ type: "text", delta, logprobs: event.logprobs });
       }
       case "toolResult": {
         const { output, failed, visit, sources } = event.result;
-        const [name, url] = [toRecipient(draft.target as Callee), visit && "url" in visit ? visit.url : undefined];
-        draft.builtinCalls.push({
+        const [name, url] = [toRecipient(target as Callee), visit && "url" in visit ? visit.url : undefined];
+        builtinCalls.push({
           name,
-          input: draft.builtinInput,
+          input: builtinInput,
           output,
           failed: failed || undefined,
           url,
           urls: visit?.type === "search" ? sources?.map((source) => source.url) : undefined,
           files: event.made,
         });
-        return [this.#chunk({ builtin_calls: [...draft.builtinCalls] })];
+        return [chunk({ builtin_calls: [...builtinCalls] })];
       }
       case "choiceEnd": {
         // A choice that its key's limits refused has sent no role yet.
-        const last = {
-          ...this.#chunk(draft.isAnnounced ? {} : { role: "assistant" }),
-          finish_reason: toFinishReason(event.end),
-        };
-        this.#draft = newDraft(draft.index + 1);
-        const { index, annotations } = draft;
-        return annotations.length === 0
-          ? [last]
-          : [{ index, delta: { annotations }, logprobs: null, finish_reason: null }, last];
+        const last = { ...chunk(isAnnounced ? {} : { role: "assistant" }), finish_reason: toFinishReason(event.end) };
+        return annotations.length === 0 ? [last] : [chunk({ annotations }), last];
       }
       default:
         return [];
     }
-  }
-
-  #text(text: ScoredText): ChoiceDelta[] {
-    const { target, separators } = this.#draft;
-    const { delta } = text;
-    if (typeof target === "string") {
-      const chunk = this.#chunk({ [target]: separators[target] + delta });
-      if (target === "content") this.#draft.content += separators.content + delta;
-      separators[target] = "";
-      if (target === "reasoning") return this.#showsReasoning ? [chunk] : [];
-      return [text.logprobs ? { ...chunk, logprobs: { content: toWireLogprobs(text), refusal: null } } : chunk];
-    }
-    if (target?.kind === "function")
-      return [this.#chunk({ tool_calls: [{ index: 0, function: { arguments: delta } }] })];
-    if (target?.kind === "custom") return [this.#chunk({ tool_calls: [{ index: 0, custom: { input: delta } }] })];
-    this.#draft.builtinInput += delta;
-    return [];
-  }
-
-  #chunk(delta: Delta): ChoiceDelta {
-    return { index: this.#draft.index, delta, logprobs: null, finish_reason: null };
-  }
+  };
 }

@@ -2,18 +2,8 @@
 import { z } from "zod";
 import { FILE_REFERENCE } from "../files/attachments.ts";
 import { CHOICE_REQUEST } from "../run/choice-stream.ts";
-import {
-  calledName,
-  effort,
-  FUNCTION,
-  GRAMMAR,
-  name,
-  ONLY_TEXT,
-  orOtherTool,
-  SCHEMA_FORMAT,
-  thinkingTokenBudget,
-  unsupported,
-} from "../run/decode/fields.ts";
+import { effort, FUNCTION, GRAMMAR, SCHEMA_FORMAT, thinkingTokenBudget } from "../run/decode/common-fields.ts";
+import { calledName, name, ONLY_TEXT, orOtherTool, unsupported } from "../run/decode/fields.ts";
 
 const textParts = [
   z.object({ type: z.literal("text"), text: z.string() }),
@@ -110,5 +100,6 @@ export const CHAT_REQUEST = CHOICE_REQUEST.extend({
 });
 
 export type ChatRequest = z.output<typeof CHAT_REQUEST>;
+export type UserContent = z.output<typeof userContent>;
 export type EarlierCall = z.output<typeof builtinCall>;
 export type NamedTool = z.output<typeof namedTool>;

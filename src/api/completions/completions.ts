@@ -1,41 +1,55 @@
+import { z } from "zod";
 import type { RunRequest } from "../../agent/request.ts";
 import type { LoadedModel } from "../../model/round-source.ts";
-import { spellToken } from "../../model/tokenizer/tokenizer.ts";
-import { type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
+import { decodeIds } from "../../model/tokenizer/tokenizer.ts";
+import { CHOICE_REQUEST, type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
 import { checkTokenId, decodeSampling } from "../run/decode/common-fields.ts";
-import { invalid, validateBody } from "../run/decode/fields.ts";
-import type { Exchange } from "../run/exchange.ts";
+import { invalid, unsupported, validateBody } from "../run/decode/fields.ts";
+import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
-import { chooseModel, type KeyScope } from "../run/scope.ts";
-import { CompletionEncoder, foldText, type TextChoice } from "./encoder.ts";
-import { COMPLETION_REQUEST, type CompletionRequest } from "./request.ts";
+import { chooseModel } from "../run/scope.ts";
+import { completionEncoder, foldText, type TextChoice } from "./encoder.ts";
+
+// The request body of `POST /v1/completions`.
+const ids = z.array(z.int());
+
+const COMPLETION_REQUEST = CHOICE_REQUEST.extend({
+  prompt: z
+    .union([z.string(), ids.min(1), z.array(z.union([z.string(), ids])).min(1)])
+    .transform(
+      (prompt) =>
+        (typeof prompt === "string" || typeof prompt[0] === "number" ? [prompt] : prompt) as (string | number[])[],
+    ),
+  echo: z.boolean().nullish(),
+  logprobs: z.int().min(0).max(20).nullish(),
+  best_of: z.int().min(1).nullish(),
+  skip_special_tokens: z.boolean().nullish(),
+  thinking_token_budget: unsupported("a bare prompt has no answer to open, so use Chat Completions", -1),
+  suffix: unsupported("the model cannot fill in a middle", ""),
+});
+
+type CompletionRequest = z.output<typeof COMPLETION_REQUEST>;
 
 /** The API's own default. */
 const DEFAULT_MAX_TOKENS: number = 16;
 const MAX_ANSWERS: number = 2048;
 
-export async function startCompletion(
-  scope: KeyScope,
-  body: unknown,
-  hangUp: AbortSignal,
-): Promise<Exchange<ChoiceChunk<TextChoice>>> {
+export const startCompletion: StartExchange<ChoiceChunk<TextChoice>> = async (scope, body, hangUp) => {
   const request = await validateBody(COMPLETION_REQUEST, body);
   const model = chooseModel(scope.services, request.model);
   const run = decodeCompletion(model, request);
-  const encoder = new CompletionEncoder((choice) => {
+  const echo = (choice: number): string => {
     const prompt = request.echo ? (request.prompt[Math.floor(choice / (request.n ?? 1))] ?? "") : "";
-    return typeof prompt === "string"
-      ? prompt
-      : Buffer.concat(prompt.map((id) => spellToken(model.tokenizer, id))).toString();
-  });
+    return typeof prompt === "string" ? prompt : decodeIds(model.tokenizer, prompt);
+  };
   const format: ChoiceFormat<TextChoice, TextChoice> = {
     objects: { chunk: "text_completion", whole: "text_completion" },
-    encode: (event) => encoder.encode(event),
+    newEncoder: (index) => completionEncoder(index, echo(index)),
     fold: foldText,
   };
   const order = { id: newId("cmpl"), api: "completions", model, request: run, signals: [hangUp] } as const;
   return streamChoices(scope, order, request, format);
-}
+};
 
 function decodeCompletion(model: LoadedModel, request: CompletionRequest): RunRequest {
   const { prompt: prompts, logprobs } = request;

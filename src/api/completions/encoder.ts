@@ -17,50 +17,29 @@ export interface TextChoice {
   finish_reason: FinishReason | null;
 }
 
-/** Encodes run events as Completions chunks. */
-export class CompletionEncoder {
-  readonly #echoPrompt: (choice: number) => string;
-  #index: number = 0;
-  /** The characters of this choice's text so far. */
-  #offset: number = 0;
-
-  constructor(echoOf: (choice: number) => string) {
-    this.#echoPrompt = echoOf;
-  }
-
-  encode(event: RunEvent): TextChoice[] {
-    const empty: TextChoice = { index: this.#index, text: "", logprobs: null, finish_reason: null };
-    switch (event.type) {
-      case "promptAdmitted": {
-        const text = this.#echoPrompt(this.#index);
-        return text === "" ? [] : [{ ...empty, text }];
-      }
-      case "text": {
-        const logprobs = event.logprobs ? this.#toWireLogprobs(event.logprobs) : null;
-        this.#offset += [...event.delta].length;
-        return [{ ...empty, text: event.delta, logprobs }];
-      }
-      case "choiceEnd":
-        this.#index += 1;
-        this.#offset = 0;
-        return [{ ...empty, finish_reason: toFinishReason(event.end) }];
-      default:
-        return [];
-    }
-  }
-
-  /** Several tokens come together only when they share a character, so they share an offset too. */
-  #toWireLogprobs(logprobs: readonly Logprob[]): Logprobs {
-    return {
-      tokens: logprobs.map(({ token }) => token),
-      token_logprobs: logprobs.map(({ logprob }) => logprob),
-      top_logprobs: logprobs.map((chosen) =>
-        Object.fromEntries([...chosen.top, chosen].map(({ token, logprob }) => [token, logprob])),
-      ),
-      text_offset: logprobs.map(() => this.#offset),
-    };
-  }
+/** Encodes the run events of one choice as Completions chunks. `echo` is the prompt, if it is to be repeated. */
+export function completionEncoder(index: number, echo: string): (event: RunEvent) => TextChoice[] {
+  const empty: TextChoice = { index, text: "", logprobs: null, finish_reason: null };
+  let offset = 0;
+  return (event) => {
+    if (event.type === "promptAdmitted") return echo === "" ? [] : [{ ...empty, text: echo }];
+    if (event.type === "choiceEnd") return [{ ...empty, finish_reason: toFinishReason(event.end) }];
+    if (event.type !== "text") return [];
+    const logprobs = event.logprobs ? toTextLogprobs(event.logprobs, offset) : null;
+    offset += [...event.delta].length;
+    return [{ ...empty, text: event.delta, logprobs }];
+  };
 }
+
+/** Several tokens come together only when they share a character, so they share an offset too. */
+const toTextLogprobs = (logprobs: readonly Logprob[], offset: number): Logprobs => ({
+  tokens: logprobs.map(({ token }) => token),
+  token_logprobs: logprobs.map(({ logprob }) => logprob),
+  top_logprobs: logprobs.map((chosen) =>
+    Object.fromEntries([...chosen.top, chosen].map(({ token, logprob }) => [token, logprob])),
+  ),
+  text_offset: logprobs.map(() => offset),
+});
 
 export function foldText(choices: TextChoice[], chunk: TextChoice): void {
   choices[chunk.index] ??= { ...chunk, text: "", logprobs: null };

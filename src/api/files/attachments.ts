@@ -5,7 +5,7 @@ import type { InputFile } from "../../../tools/tool.ts";
 import { RuntimeError } from "../../errors.ts";
 import type { Files } from "../../store/files.ts";
 import { invalid, unsupported } from "../run/decode/fields.ts";
-import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
+import { joinParts, type TextPart } from "../run/decode/history.ts";
 import { notFound } from "../run/wire-errors.ts";
 
 const DATA_URL: RegExp = /^data:[^,]*;base64,/;

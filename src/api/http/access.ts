@@ -45,11 +45,8 @@ export async function authenticate(request: IncomingMessage, keys: Keys, boundHo
 
 function invalidKeyError(found: readonly (Key | undefined)[]): RuntimeError {
   const code = "invalid_api_key";
-  if (found.length > 0)
-    return new RuntimeError({
-      code,
-      problem: `That API key ${found.some(Boolean) ? "has been revoked" : "is not known here"}.`,
-    });
+  const problem = `That API key ${found.some(Boolean) ? "has been revoked" : "is not known here"}.`;
+  if (found.length > 0) return new RuntimeError({ code, problem });
   const remedy = "Send it as `Authorization: Bearer KEY` or `x-api-key: KEY`.";
   return new RuntimeError({ code, problem: "This server needs an API key.", remedy });
 }

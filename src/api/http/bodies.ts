@@ -1,7 +1,9 @@
 import { finished, PassThrough, type Transform } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Context, Middleware } from "koa";
-import { RuntimeError } from "../../errors.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
+import { MAX_JSON_DEPTH, measureJson } from "../../parse-json.ts";
 
 const MB: number = 2 ** 20;
 
@@ -20,52 +22,47 @@ export interface BodyLimits {
 }
 
 /** How one kind of body is read. */
-export interface BodyFormat {
+interface BodyFormat {
   /** The name of the setting that limits its size. */
   readonly setting: string;
   limitMb(context: Context): number;
   parse(chunks: AsyncIterable<Buffer>, context: Context): Promise<unknown>;
 }
 
+/** Makes a middleware that stores the parsed body in `context.state.body`. */
+export type BodyReader = (format: BodyFormat) => Middleware;
+
 export const requestBody = (context: Context): unknown => context.state.body;
 
-export const bodyTooLarge = (problem: string, setting: string): RuntimeError =>
+const bodyTooLarge = (problem: string, setting: string): RuntimeError =>
   new RuntimeError({ code: "body_too_large", problem, remedy: `Send less, or raise ${setting}.` });
 
 /**
  * Bounds the memory of request bodies. Decompressed bytes count from their arrival until the reply ends, since a run
  * holds the parsed body. Content-Length is ignored, or a few idle connections could reserve the whole limit.
  */
-export class BodyReader {
-  readonly #limits: BodyLimits | undefined;
-  #heldBytes: number = 0;
-
-  constructor(limits: BodyLimits | undefined) {
-    this.#limits = limits;
-  }
-
-  /** The middleware stores the parsed body in `context.state.body`. */
-  reader({ setting, limitMb, parse }: BodyFormat): Middleware {
-    return async (context, next) => {
-      const [mostMb, sumMb] = [limitMb(context), this.#limits?.bodiesMb ?? Infinity];
+export function createBodyReader(limits: BodyLimits | undefined): BodyReader {
+  let heldBytes = 0;
+  return ({ setting, limitMb, parse }) =>
+    async (context, next) => {
+      const [mostMb, sumMb] = [limitMb(context), limits?.bodiesMb ?? Infinity];
       let ownBytes = 0;
       const count = (bytes: number): void => {
         ownBytes += bytes;
-        this.#heldBytes += bytes;
+        heldBytes += bytes;
         if (ownBytes > mostMb * MB) throw bodyTooLarge(`The body is larger than ${mostMb} MB.`, setting);
         // A body that is alone may exceed the shared limit, since a retry could never succeed.
-        if (this.#heldBytes <= sumMb * MB || this.#heldBytes === ownBytes) return;
+        if (heldBytes <= sumMb * MB || heldBytes === ownBytes) return;
         const problem = `The requests in progress have ${sumMb} MB of bodies, which is limits.bodiesMb.`;
         throw new RuntimeError({ code: "unavailable", problem, remedy: "Try again shortly.", retryAfterSeconds: 1 });
       };
       try {
-        context.state.body = await parse(readChunks(context, count, this.#limits?.receiveSeconds), context);
+        context.state.body = await parse(readChunks(context, count, limits?.receiveSeconds), context);
         await next();
       } finally {
-        this.#heldBytes -= ownBytes;
+        heldBytes -= ownBytes;
       }
     };
-  }
 }
 
 /** Reads through a separate stream, which can be destroyed while the connection stays open for the error reply. */
@@ -97,4 +94,46 @@ async function* readChunks(
     // Discard the rest of the body, or the connection's next request would never be read.
     request.unpipe(stream).resume();
   }
+}
+
+const SETTING: string = "limits.bodyMb";
+/** One part for every eight bytes. An empty object takes 3 bytes to send, and about 60 in memory. */
+const PARTS_PER_MB: number = 2 ** 17;
+
+export const jsonBody = (limitMb: number): BodyFormat => ({
+  setting: SETTING,
+  limitMb: () => limitMb,
+  async parse(chunks, context): Promise<unknown> {
+    // A web page can post other content types to a local server without a CORS preflight.
+    if (!context.is("application/json") || context.request.length === 0) {
+      const remedy = "Send a JSON body with the header Content-Type: application/json.";
+      throw new RuntimeError({ code: "invalid_json", problem: "The request has no body marked as JSON.", remedy });
+    }
+    try {
+      // Decode chunk by chunk, so that a large body does not block other streams.
+      const decoder = new StringDecoder();
+      let text = "";
+      for await (const chunk of chunks) text += decoder.write(chunk);
+      // Windows tools begin a file with a byte order mark.
+      return parseWithinLimits((text + decoder.end()).replace(/^\uFEFF/, ""), Math.ceil(limitMb * PARTS_PER_MB));
+    } catch (error) {
+      if (error instanceof RuntimeError) throw error;
+      throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });
+    }
+  },
+});
+
+/** Checks depth and size before parsing, since parsing allocates the whole value. */
+function parseWithinLimits(text: string, maxParts: number): unknown {
+  const { depth, parts } = measureJson(text);
+  if (depth > MAX_JSON_DEPTH) {
+    const problem = `The body is nested ${depth} levels deep, and the limit is ${MAX_JSON_DEPTH}.`;
+    throw new RuntimeError({ code: "invalid_json", problem, remedy: "Flatten it." });
+  }
+  if (parts > maxParts)
+    throw bodyTooLarge(
+      `The body has ${parts} objects, lists, keys and strings, and the limit is ${maxParts}.`,
+      SETTING,
+    );
+  return JSON.parse(text);
 }

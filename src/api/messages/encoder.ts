@@ -5,10 +5,9 @@ import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { endingFields, findFailure } from "../run/endings.ts";
 import { newId } from "../run/ids.ts";
 import type { Seal } from "../run/seal.ts";
-import { toRoundDetail } from "../run/usage.ts";
+import { toRoundDetail, toWireUsage } from "../run/usage.ts";
 import { anthropicError } from "../run/wire-errors.ts";
 import { findBlockForm, type SkipReason } from "./server-tools.ts";
-import { toMessageCounts, toMessageUsage } from "./usage.ts";
 import type { Block, BlockDelta, MessageEvent, ServerUse, StopFields } from "./wire.ts";
 
 /** With `omitted`, a thinking block carries its text only in encrypted form, as its signature. */
@@ -37,19 +36,19 @@ function toStopFields(end: RunEnd): StopFields {
 /** The longest `cited_text` in Anthropic's citations. */
 const CITED_CHARACTERS: number = 150;
 
-export interface Envelope {
+interface MessageOptions {
   readonly id: string;
   readonly model: string;
   /** Sent to the client at the end, if the run used the container. */
   readonly container: { readonly id: string; readonly idleSeconds: number };
+  readonly display: ThinkingDisplay;
+  readonly seal: Seal;
+  readonly now: () => Date;
 }
 
 /** Encodes run events as Messages events. */
 export class MessageEncoder {
-  readonly #envelope: Envelope;
-  readonly #now: () => Date;
-  readonly #display: ThinkingDisplay;
-  readonly #seal: Seal;
+  readonly #options: MessageOptions;
   #hasStarted: boolean = false;
   #index: number = -1;
   #open: Block["type"] | undefined;
@@ -60,11 +59,8 @@ export class MessageEncoder {
   #pendingCall: { readonly callee: ServerCallee; readonly use: ServerUse; input: string } | undefined;
   #hasUsedContainer: boolean = false;
 
-  constructor(envelope: Envelope, display: ThinkingDisplay, seal: Seal, now: () => Date) {
-    this.#envelope = envelope;
-    this.#display = display;
-    this.#seal = seal;
-    this.#now = now;
+  constructor(options: MessageOptions) {
+    this.#options = options;
   }
 
   encode(event: EventWithFiles): MessageEvent[] {
@@ -73,18 +69,13 @@ export class MessageEncoder {
         if (this.#hasStarted) return [];
         this.#hasStarted = true;
         const usage = toMessageCounts(event.inputTokens, event.cachedTokens ?? 0, 0);
-        const message = {
-          id: this.#envelope.id,
-          model: this.#envelope.model,
-          type: "message",
-          role: "assistant",
-          ...NOT_STOPPED,
-        } as const;
+        const { id, model } = this.#options;
+        const message = { id, model, type: "message", role: "assistant", ...NOT_STOPPED } as const;
         return [{ type: "message_start", message: { ...message, content: [], usage } }];
       }
       case "messageStart":
         if (event.channel !== "analysis") return [this.#start({ type: "text", text: "" })];
-        return this.#display === "none" ? [] : [this.#start({ type: "thinking", thinking: "", signature: "" })];
+        return this.#options.display === "none" ? [] : [this.#start({ type: "thinking", thinking: "", signature: "" })];
       case "callStart":
         return this.#call(event.callee);
       case "citation": {
@@ -137,7 +128,7 @@ export class MessageEncoder {
         ];
       case "thinking":
         this.#thought.push(text);
-        return this.#display === "shown" ? [this.#delta({ type: "thinking_delta", thinking: text })] : [];
+        return this.#options.display === "shown" ? [this.#delta({ type: "thinking_delta", thinking: text })] : [];
       case "tool_use":
       case "mcp_tool_use":
         return [this.#json(text)];
@@ -156,7 +147,7 @@ export class MessageEncoder {
     const stop: MessageEvent = { type: "content_block_stop", index: this.#index };
     if (open === "server_tool_use") return [this.#json('"}'), stop];
     if (open !== "thinking") return [stop];
-    const signature = this.#seal.encrypt(this.#thought.splice(0).join(""));
+    const signature = this.#options.seal.encrypt(this.#thought.splice(0).join(""));
     return [this.#delta({ type: "signature_delta", signature }), stop];
   }
 
@@ -172,7 +163,7 @@ export class MessageEncoder {
 
   #result(outcome: ToolResult | SkipReason, made?: readonly OutputFile[]): MessageEvent[] {
     if (this.#pendingCall === undefined) return [];
-    const call = { ...this.#pendingCall, outcome, made, seal: this.#seal, now: this.#now() };
+    const call = { ...this.#pendingCall, outcome, made, seal: this.#options.seal, now: this.#options.now() };
     this.#pendingCall = undefined;
     const { inputAtEnd, result } = findBlockForm(call.callee);
     return [...(inputAtEnd ? this.#wholeBlock(call.use, inputAtEnd(call)) : []), ...this.#wholeBlock(result(call))];
@@ -185,8 +176,8 @@ export class MessageEncoder {
   }
 
   #container(): { id: string; expires_at: string } {
-    const { id, idleSeconds } = this.#envelope.container;
-    return { id, expires_at: new Date(this.#now().getTime() + idleSeconds * 1000).toISOString() };
+    const { id, idleSeconds } = this.#options.container;
+    return { id, expires_at: new Date(this.#options.now().getTime() + idleSeconds * 1000).toISOString() };
   }
 
   #end(result: RunResult): MessageEvent[] {
@@ -198,7 +189,7 @@ export class MessageEncoder {
       {
         type: "message_delta",
         delta: { ...toStopFields(result.end), ...(this.#hasUsedContainer && { container: this.#container() }) },
-        usage: toMessageUsage(result, this.#envelope.model),
+        usage: toMessageUsage(result, this.#options.model),
         round_details: result.rounds.map(toRoundDetail),
         cache_rule: result.cacheRule,
         ...endingFields(result.end),
@@ -206,4 +197,37 @@ export class MessageEncoder {
       last,
     ];
   }
+}
+
+/** Anthropic's input leaves out what is billed as cached, so the two add up to the other APIs' input. */
+const toMessageCounts = (inputTokens: number, cachedTokens: number, outputTokens: number): object => ({
+  input_tokens: inputTokens - cachedTokens,
+  cache_read_input_tokens: cachedTokens,
+  cache_creation_input_tokens: 0,
+  cache_creation: null,
+  output_tokens: outputTokens,
+});
+
+function toMessageUsage(result: RunResult, model: string): object {
+  const { inputTokens, cachedTokens, outputTokens, reasoningTokens, contextTokens } = result.usage;
+  const { cost_pico_usd, rounds } = toWireUsage(result);
+  const calls = (pattern: RegExp): number =>
+    result.rounds.filter(({ tool, toolCalls }) => toolCalls > 0 && pattern.test(tool ?? "")).length;
+  const browsing = {
+    web_search_requests: calls(/^browser\.search$/),
+    web_fetch_requests: calls(/^browser\.(?:open|find)$/),
+  };
+  return {
+    ...(calls(/^browser\./) > 0 && { server_tool_use: browsing }),
+    ...toMessageCounts(inputTokens, cachedTokens, outputTokens),
+    output_tokens_details: { thinking_tokens: reasoningTokens },
+    context_tokens: contextTokens,
+    cost_pico_usd,
+    iterations: rounds.map(({ input_tokens, billed_cached_tokens, output_tokens, ...rest }) => ({
+      type: "message",
+      model,
+      ...toMessageCounts(input_tokens ?? 0, billed_cached_tokens ?? 0, output_tokens ?? 0),
+      ...rest,
+    })),
+  };
 }

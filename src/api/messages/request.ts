@@ -1,21 +1,9 @@
 /** The request bodies of `POST /v1/messages` and `/v1/messages/count_tokens`. */
 import { z } from "zod";
 import { ATTRIBUTION } from "../run/attribution.ts";
-import {
-  calledName,
-  domains,
-  effort,
-  jsonObject,
-  NO_CREDENTIALS,
-  name,
-  ONLY_TEXT,
-  only,
-  orOtherTool,
-  SAMPLING,
-  stopSequences,
-  unsupported,
-} from "../run/decode/fields.ts";
-import { joinParts, type TextPart } from "../run/decode/text-parts.ts";
+import { domains, effort, NO_CREDENTIALS, SAMPLING, stopSequences } from "../run/decode/common-fields.ts";
+import { calledName, jsonObject, name, ONLY_TEXT, only, orOtherTool, unsupported } from "../run/decode/fields.ts";
+import { joinParts, type TextPart } from "../run/decode/history.ts";
 
 const text = z.object({ type: z.literal("text"), text: z.string() });
 const texts = z.array(z.discriminatedUnion("type", [text], ONLY_TEXT));

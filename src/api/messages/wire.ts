@@ -6,7 +6,7 @@ export type ServerUse =
   | { type: "server_tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }
   | { type: "mcp_tool_use"; id: string; name: string; server_name: string; input: Json };
 
-export interface WebCitation {
+interface WebCitation {
   type: "web_search_result_location";
   url: string;
   title: string;
@@ -36,7 +36,7 @@ export interface StopFields {
   container: { id: string; expires_at: string } | null;
 }
 
-export interface WireMessage extends StopFields {
+interface WireMessage extends StopFields {
   id: string;
   type: "message";
   role: "assistant";

@@ -4,8 +4,7 @@ import { type Conversation, toRecipient } from "../../model/conversation.ts";
 import { Attachments } from "../files/attachments.ts";
 import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
-import type { ChosenTool, ToolChoice } from "../run/decode/tool-choice.ts";
-import { ToolSet } from "../run/decode/tool-set.ts";
+import { type ChosenTool, type ToolChoice, ToolSet } from "../run/decode/tool-set.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel, type KeyScope, type ServedModel } from "../run/scope.ts";
 import type { CallContext } from "./encoder.ts";
@@ -106,7 +105,7 @@ async function addTool(tools: ToolSet, tool: ServedTool, param: string, namespac
     case "custom":
       return tools.addCustom(tool, tool.format?.type === "grammar" ? tool.format : undefined, param, namespace);
     case "namespace":
-      tools.describeNamespace(tool.name, tool.description ?? "");
+      tools.namespaces.set(tool.name, tool.description ?? "");
       for (const [index, member] of tool.tools.entries())
         await addTool(tools, member, `${param}.tools[${index}]`, tool.name);
       return;

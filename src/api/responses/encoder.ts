@@ -2,7 +2,9 @@ import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
 import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { renderCitation } from "../run/citation-text.ts";
+import { unixSeconds } from "../run/decode/common-fields.ts";
 import { endingFields } from "../run/endings.ts";
+import { SSE_DONE, SSE_KEEP_ALIVE, type StreamSyntax, toSseEvent } from "../run/exchange.ts";
 import { toWireLogprobs } from "../run/logprobs.ts";
 import { toRoundDetail, toWireUsage } from "../run/usage.ts";
 import type { StoredItem } from "./input.ts";
@@ -22,6 +24,12 @@ import { type ReasoningView, toWireReasoning } from "./reasoning-view.ts";
 import { findCallForm, isServerCall, type McpCallItem, SERVER_TOOLS } from "./server-tools.ts";
 import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent, ServerCall } from "./wire.ts";
 
+export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = {
+  textOf: toSseEvent,
+  keepAlive: SSE_KEEP_ALIVE,
+  endMarker: SSE_DONE,
+};
+
 export interface CallContext {
   readonly containerId: string;
   /** The tools of each MCP server that no earlier item has listed. */
@@ -38,7 +46,7 @@ export class ResponseEncoder {
   readonly storedItems: StoredItem[] = [];
   readonly #initial: ModelResponse;
   readonly #view: ReasoningView;
-  readonly #nowSeconds: () => number;
+  readonly #now: () => Date;
   readonly #calls: CallContext;
   /** Output files by name. A later file replaces an earlier one. */
   readonly #outputFiles: Map<string, OutputFile> = new Map();
@@ -47,12 +55,12 @@ export class ResponseEncoder {
   #draft: DraftItem | undefined;
   #sequence: number = 0;
 
-  constructor(initial: ModelResponse, view: ReasoningView, calls: CallContext, nowSeconds: () => number) {
+  constructor(initial: ModelResponse, view: ReasoningView, calls: CallContext, now: () => Date) {
     this.#initial = initial;
     this.#view = view;
     this.#calls = calls;
     this.#approvedId = calls.approvedId;
-    this.#nowSeconds = nowSeconds;
+    this.#now = now;
   }
 
   encode(event: EventWithFiles): ResponseEvent[] {
@@ -89,12 +97,13 @@ export class ResponseEncoder {
   }
 
   #open(item: OutputItem): EventBody[] {
-    this.#draft = { item, index: this.#output.length, mode: this.#view.mode, texts: [], logprobs: [], annotations: [] };
+    const at = { item_id: item.id, output_index: this.#output.length };
+    this.#draft = { item, at, mode: this.#view.mode, texts: [], logprobs: [], annotations: [] };
     return openingEvents(this.#draft);
   }
 
   #addTo(draft: DraftItem, event: EventWithFiles): EventBody[] {
-    const { item, index } = draft;
+    const { item, at } = draft;
     switch (event.type) {
       case "text": {
         const logprobs = item.type === "message" ? toWireLogprobs(event) : [];
@@ -112,7 +121,7 @@ export class ResponseEncoder {
         return this.#endText(event.complete);
       case "toolStart": {
         const type = isServerCall(item) ? SERVER_TOOLS[item.type].runningEvent : undefined;
-        return type === undefined ? [] : [{ type, item_id: item.id, output_index: index } as EventBody];
+        return type === undefined ? [] : [{ type, ...at } as EventBody];
       }
       case "toolResult": {
         if (!isServerCall(item)) return [];
@@ -134,7 +143,10 @@ export class ResponseEncoder {
 
   #finishCall(draft: DraftItem, item: ServerCall): EventBody[] {
     this.#draft = { ...draft, item };
-    return [...(item.status === "incomplete" ? [] : [resultEvent(item, draft.index)]), ...this.#close(item.status)];
+    const { type, status } = item;
+    const ending = type === "mcp_call" && status === "failed" ? "mcp_call.failed" : (`${type}.completed` as const);
+    const event: EventBody = { type: `response.${ending}`, ...draft.at };
+    return [...(status === "incomplete" ? [] : [event]), ...this.#close(status)];
   }
 
   #endText(isComplete: boolean): EventBody[] {
@@ -181,17 +193,10 @@ export class ResponseEncoder {
         const incomplete_details = { reason: "cancelled" };
         return { type: "response.incomplete", response: { ...response, status: "cancelled", incomplete_details } };
       }
-      default:
-        return {
-          type: "response.completed",
-          response: { ...response, status: "completed", completed_at: this.#nowSeconds() },
-        };
+      default: {
+        const completed_at = unixSeconds(this.#now());
+        return { type: "response.completed", response: { ...response, status: "completed", completed_at } };
+      }
     }
   }
 }
-
-const resultEvent = ({ type, id: item_id, status }: ServerCall, output_index: number): EventBody => ({
-  type: type === "mcp_call" && status === "failed" ? "response.mcp_call.failed" : `response.${type}.completed`,
-  item_id,
-  output_index,
-});

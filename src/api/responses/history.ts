@@ -71,10 +71,8 @@ class Approvals {
   add(history: History, item: ItemByType<"mcp_approval_request" | "mcp_approval_response">, param: string): void {
     if (item.type === "mcp_approval_response") {
       if (this.#asked.has(item.approval_request_id)) return;
-      throw invalid(
-        `${param}.approval_request_id`,
-        `no mcp_approval_request has the id ${JSON.stringify(item.approval_request_id)}`,
-      );
+      const id = JSON.stringify(item.approval_request_id);
+      throw invalid(`${param}.approval_request_id`, `no mcp_approval_request has the id ${id}`);
     }
     if (this.#made.has(item.id) || this.pending?.id === item.id) return;
     const answer = this.#answers.get(item.id);

@@ -14,7 +14,7 @@ import type { Annotation, EventBody, OutputItem, OutputText, ReasoningText, Summ
 /** An item that is being written. */
 export interface DraftItem {
   readonly item: OutputItem;
-  readonly index: number;
+  readonly at: { readonly item_id: string; readonly output_index: number };
   readonly mode: ReasoningView["mode"];
   readonly texts: string[];
   readonly logprobs: WireLogprob[];
@@ -77,9 +77,8 @@ export function finishedItem({ item, texts, logprobs, annotations }: DraftItem):
   }
 }
 
-export function openingEvents({ item, index: output_index, mode }: DraftItem): EventBody[] {
-  const at = { item_id: item.id, output_index };
-  const added: EventBody = { type: "response.output_item.added", output_index, item };
+export function openingEvents({ item, at, mode }: DraftItem): EventBody[] {
+  const added: EventBody = { type: "response.output_item.added", output_index: at.output_index, item };
   if (isServerCall(item) || item.type === "mcp_list_tools")
     return [added, { type: `response.${item.type}.in_progress`, ...at }];
   if (item.type === "message")
@@ -90,12 +89,8 @@ export function openingEvents({ item, index: output_index, mode }: DraftItem): E
     : [added, { type: "response.reasoning_summary_part.added", ...at, summary_index: 0, part: summaryText("") }];
 }
 
-export function deltaEvents(
-  { item, index: output_index, mode }: DraftItem,
-  delta: string,
-  logprobs: WireLogprob[],
-): EventBody[] {
-  const item_id = item.id;
+export function deltaEvents({ item, at, mode }: DraftItem, delta: string, logprobs: WireLogprob[]): EventBody[] {
+  const { item_id, output_index } = at;
   switch (item.type) {
     case "reasoning":
       if (mode === "hidden") return [];
@@ -115,16 +110,8 @@ export function deltaEvents(
   }
 }
 
-export function textDoneEvents({
-  item,
-  index: output_index,
-  mode,
-  texts,
-  logprobs,
-  annotations,
-}: DraftItem): EventBody[] {
+export function textDoneEvents({ item, at, mode, texts, logprobs, annotations }: DraftItem): EventBody[] {
   const text = texts.join("");
-  const at = { item_id: item.id, output_index };
   const inPart = { ...at, content_index: 0 };
   const inSummary = { ...at, summary_index: 0 };
   switch (item.type) {
@@ -157,10 +144,9 @@ export function textDoneEvents({
   }
 }
 
-export function annotate({ item, index: output_index, annotations }: DraftItem, annotation: Annotation): EventBody {
-  const at = { item_id: item.id, output_index, content_index: 0 };
+export function annotate({ at, annotations }: DraftItem, annotation: Annotation): EventBody {
   const annotation_index = annotations.push(annotation) - 1;
-  return { type: "response.output_text.annotation.added", ...at, annotation_index, annotation };
+  return { type: "response.output_text.annotation.added", ...at, content_index: 0, annotation_index, annotation };
 }
 
 /** One citation for each file whose path appears in the text, at its first occurrence. */
@@ -172,13 +158,7 @@ export function fileCitations(text: string, made: ReadonlyMap<string, OutputFile
     if (path === undefined) return [];
     const before = text.slice(0, text.indexOf(path));
     const start_index = countCodePoints(before.replace(/sandbox:$/, ""));
-    return {
-      type: "container_file_citation",
-      container_id,
-      file_id,
-      filename,
-      start_index,
-      end_index: countCodePoints(before + path),
-    };
+    const end_index = countCodePoints(before + path);
+    return { type: "container_file_citation", container_id, file_id, filename, start_index, end_index };
   });
 }

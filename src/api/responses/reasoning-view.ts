@@ -11,12 +11,9 @@ export interface ReasoningView {
 
 export const ENCRYPTED_CONTENT: string = "reasoning.encrypted_content";
 
-export function chooseView(
-  { services: { settings }, seal }: KeyScope,
-  wantsSummary: boolean,
-  wantsSealed: boolean,
-): ReasoningView {
-  const mode = settings.reasoning !== "auto" ? settings.reasoning : wantsSummary ? "summary" : "raw";
+export function chooseView({ services, seal }: KeyScope, wantsSummary: boolean, wantsSealed: boolean): ReasoningView {
+  const { reasoning } = services.settings;
+  const mode = reasoning !== "auto" ? reasoning : wantsSummary ? "summary" : "raw";
   return { mode, seal: wantsSealed || mode === "hidden" ? seal : undefined };
 }
 

@@ -1,15 +1,7 @@
 /** The tools of a request to `POST /v1/responses`. */
 import { z } from "zod";
-import {
-  domains,
-  FUNCTION,
-  GRAMMAR,
-  NO_CREDENTIALS,
-  name,
-  only,
-  orOtherTool,
-  unsupported,
-} from "../run/decode/fields.ts";
+import { domains, FUNCTION, GRAMMAR, NO_CREDENTIALS } from "../run/decode/common-fields.ts";
+import { name, only, orOtherTool, unsupported } from "../run/decode/fields.ts";
 import { identifier } from "./input.ts";
 
 const functionTool = FUNCTION.extend({ type: z.literal("function") });

@@ -1,7 +1,8 @@
 /** The request body of `POST /v1/responses`. */
 import { z } from "zod";
 import { ATTRIBUTION } from "../run/attribution.ts";
-import { effort, SAMPLING, SCHEMA_FORMAT, thinkingTokenBudget, unsupported } from "../run/decode/fields.ts";
+import { effort, SAMPLING, SCHEMA_FORMAT, thinkingTokenBudget } from "../run/decode/common-fields.ts";
+import { unsupported } from "../run/decode/fields.ts";
 import { ITEM, identifier } from "./input.ts";
 import { TOOL } from "./request-tools.ts";
 

@@ -3,38 +3,22 @@ import type { Problem } from "../../errors.ts";
 import { countPrompt } from "../../model/prompt.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { invalid, validateBody } from "../run/decode/fields.ts";
-import {
-  type Exchange,
-  SSE_DONE,
-  SSE_KEEP_ALIVE,
-  type StreamSyntax,
-  toSseEvent,
-  type UnstreamedReply,
-} from "../run/exchange.ts";
+import type { StartExchange, UnstreamedReply } from "../run/exchange.ts";
+import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { type StartedRun, startRun } from "../run/start-run.ts";
 import { openAiError } from "../run/wire-errors.ts";
 import { runApprovedOnce } from "./call-once.ts";
 import { type DecodedRequest, decodeRequest } from "./decode.ts";
-import { initialResponse } from "./echo.ts";
-import { ResponseEncoder } from "./encoder.ts";
+import { RESPONSES_SYNTAX, ResponseEncoder } from "./encoder.ts";
 import type { LiveResponse } from "./live-response.ts";
-import { chooseView, ENCRYPTED_CONTENT } from "./reasoning-view.ts";
+import { chooseView, ENCRYPTED_CONTENT, type ReasoningView } from "./reasoning-view.ts";
 import { ResponseRecorder } from "./recorder.ts";
 import { RESPONSE_REQUEST, type ValidRequest } from "./request.ts";
+import type { ServedTool } from "./request-tools.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
-export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = {
-  textOf: toSseEvent,
-  keepAlive: SSE_KEEP_ALIVE,
-  endMarker: SSE_DONE,
-};
-
-export async function startResponse(
-  scope: KeyScope,
-  body: unknown,
-  hangUp: AbortSignal,
-): Promise<Exchange<ResponseEvent>> {
+export const startResponse: StartExchange<ResponseEvent> = async (scope, body, hangUp) => {
   const request = await validateBody(RESPONSE_REQUEST, body);
   const signal = request.background ? undefined : hangUp;
   const { initial, live, frames, failure, omittedTools } = await launch(scope, request, signal);
@@ -47,7 +31,7 @@ export async function startResponse(
   // A run advances only while its frames are read, and a background response's clients read `live` instead.
   finalResponse(flatten(frames)).catch((error: unknown) => scope.log.error({ err: error }, "background run failed"));
   return { ...exchange, frames: live.follow(0, hangUp), fold: async () => ({ body: initial }) };
-}
+};
 
 interface Launched extends StartedRun<ResponseEvent> {
   readonly initial: ModelResponse;
@@ -71,7 +55,7 @@ async function launch(
   async function start(decoded: DecodedRequest): Promise<Launched> {
     const { model, run, context, omittedTools, calls } = decoded;
     const initial = initialResponse(scope, request, decoded, view);
-    const encoder = new ResponseEncoder(initial, view, calls, () => unixSeconds(scope.services.now()));
+    const encoder = new ResponseEncoder(initial, view, calls, scope.services.now);
     const recorder = new ResponseRecorder(scope, initial, context, encoder.storedItems);
     const { live } = recorder;
     const order = { id: initial.id, api: "responses", model, request: run, isStored: initial.store } as const;
@@ -117,4 +101,63 @@ function toReply(response: ModelResponse, failure: Problem | undefined): Unstrea
 
 async function* flatten<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
   for await (const batch of batches) yield* batch;
+}
+
+const echoTool = (tool: ServedTool): ServedTool =>
+  tool.type === "function"
+    ? {
+        ...tool,
+        description: tool.description ?? null,
+        parameters: tool.parameters ?? null,
+        strict: tool.strict ?? false,
+      }
+    : tool;
+
+/** A response before it has any output: the request's settings, as they are applied. */
+function initialResponse(
+  { services: { cacheRule, now } }: KeyScope,
+  request: ValidRequest,
+  { model, run, context, omittedTools }: DecodedRequest,
+  view: ReasoningView,
+): ModelResponse {
+  const mark = context.lineage.conversation;
+  return {
+    id: newId("resp"),
+    object: "response",
+    created_at: unixSeconds(now()),
+    completed_at: null,
+    status: "in_progress",
+    incomplete_details: null,
+    answer_forced: null,
+    error: null,
+    model: model.name,
+    output: [],
+    usage: null,
+    round_details: [],
+    cache_rule: cacheRule,
+    instructions: request.instructions ?? null,
+    tools: (request.tools ?? []).flatMap((tool) =>
+      tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoTool(tool)],
+    ),
+    text: { format: request.text?.format ?? { type: "text" } },
+    tool_choice: request.tool_choice ?? "auto",
+    parallel_tool_calls: false,
+    reasoning: { effort: run.source.conversation.effort, summary: view.mode === "summary" ? "detailed" : null },
+    temperature: run.sampling.temperature,
+    top_p: run.sampling.topP,
+    top_logprobs: run.topLogprobs ?? 0,
+    presence_penalty: run.sampling.presencePenalty,
+    frequency_penalty: run.sampling.frequencyPenalty,
+    max_output_tokens: request.max_output_tokens ?? null,
+    max_tool_calls: request.max_tool_calls ?? null,
+    truncation: request.truncation ?? "disabled",
+    previous_response_id: request.previous_response_id ?? null,
+    conversation: mark === undefined ? null : { id: mark.id },
+    store: request.store ?? true,
+    background: request.background ?? false,
+    service_tier: "default",
+    metadata: request.metadata ?? {},
+    safety_identifier: request.safety_identifier ?? null,
+    prompt_cache_key: request.prompt_cache_key ?? null,
+  };
 }

@@ -37,37 +37,31 @@ export interface SummaryText {
   text: string;
 }
 
-export interface ReasoningItem {
-  type: "reasoning";
-  id: string;
-  status: ItemStatus;
+type Item<Type> = { type: Type; id: string; status: ItemStatus };
+
+export interface ReasoningItem extends Item<"reasoning"> {
   summary: SummaryText[];
   content: ReasoningText[];
   encrypted_content?: string;
 }
 
-type ClientCall = { id: string; status: ItemStatus; call_id: string; name: string; namespace?: string };
-
-type McpCall = { id: string; status: ItemStatus; server_label: string; name: string; arguments: string };
+type ClientCall<Type> = Item<Type> & { call_id: string; name: string; namespace?: string };
+type McpCall<Type> = Item<Type> & { server_label: string; name: string; arguments: string };
 type ListedTool = { name: string; description: string; input_schema: object; annotations: { read_only: boolean } };
 
 export type WebAction = Visit & { queries?: string[]; sources?: { type: "url"; url: string }[] };
 
 /** A call that the runtime makes. Its item stays open until it has the result. */
 export type ServerCall =
-  | {
-      type: "code_interpreter_call";
-      id: string;
-      status: ItemStatus;
+  | (Item<"code_interpreter_call"> & {
       container_id: string;
       code: string;
       outputs: ({ type: "logs"; logs: string } | { type: "image"; url: string })[] | null;
       files?: OutputFile[];
-    }
+    })
   /** `arguments` and `output` are what the model wrote and read. */
-  | { type: "web_search_call"; id: string; status: ItemStatus; action: WebAction; arguments: string; output?: string }
-  | (McpCall & {
-      type: "mcp_call";
+  | (Item<"web_search_call"> & { action: WebAction; arguments: string; output?: string })
+  | (McpCall<"mcp_call"> & {
       container_id?: string;
       approval_request_id: string | null;
       output: string | null;
@@ -76,19 +70,12 @@ export type ServerCall =
 
 export type OutputItem =
   | ReasoningItem
-  | {
-      type: "message";
-      id: string;
-      status: ItemStatus;
-      role: "assistant";
-      phase: "commentary" | "final_answer";
-      content: OutputText[];
-    }
-  | (ClientCall & { type: "function_call"; arguments: string })
-  | (ClientCall & { type: "custom_tool_call"; input: string })
+  | (Item<"message"> & { role: "assistant"; phase: "commentary" | "final_answer"; content: OutputText[] })
+  | (ClientCall<"function_call"> & { arguments: string })
+  | (ClientCall<"custom_tool_call"> & { input: string })
   | ServerCall
-  | (McpCall & { type: "mcp_approval_request" })
-  | { type: "mcp_list_tools"; id: string; status: ItemStatus; server_label: string; tools: ListedTool[] };
+  | McpCall<"mcp_approval_request">
+  | (Item<"mcp_list_tools"> & { server_label: string; tools: ListedTool[] });
 
 export interface ModelResponse<Unknown = null> {
   id: string;

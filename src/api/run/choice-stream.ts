@@ -4,8 +4,7 @@ import type { RunEnd, RunResult } from "../../agent/events.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import type { EventWithFiles } from "../files/output-files.ts";
 import { ATTRIBUTION } from "./attribution.ts";
-import { unixSeconds } from "./decode/common-fields.ts";
-import { SAMPLING, stopSequences } from "./decode/fields.ts";
+import { SAMPLING, stopSequences, unixSeconds } from "./decode/common-fields.ts";
 import { endingFields, findFailure } from "./endings.ts";
 import { type Exchange, SSE_DONE, SSE_KEEP_ALIVE, type UnstreamedReply } from "./exchange.ts";
 import type { KeyScope } from "./scope.ts";
@@ -35,7 +34,8 @@ export function toFinishReason(end: RunEnd): FinishReason {
 /** How one of the two APIs writes a choice. */
 export interface ChoiceFormat<Delta, Whole> {
   readonly objects: { readonly chunk: string; readonly whole: string };
-  encode(event: EventWithFiles): Delta[];
+  /** Each choice has an encoder of its own. */
+  newEncoder(index: number): (event: EventWithFiles) => Delta[];
   /** Merges one delta into the choices of the unstreamed reply. */
   fold(choices: Whole[], delta: Delta): void;
 }
@@ -66,6 +66,8 @@ export async function streamChoices<Delta extends object, Whole>(
   const isStreamed = stream === true;
   const isRunning = isStreamed && options?.continuous_usage_stats === true;
   const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
+  let index = 0;
+  let encodeChoice = format.newEncoder(index);
   const encode = (event: EventWithFiles, run: { readonly usageSoFar: RunUsage }): ChoiceChunk<Delta>[] => {
     if (event.type === "runEnd") {
       // Clients stop reading at an error, so the usage comes before it.
@@ -73,8 +75,10 @@ export async function streamChoices<Delta extends object, Whole>(
       return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(problem ? [openAiError(problem)] : [])];
     }
     const usage = isRunning ? toChatUsage(run.usageSoFar) : endsInUsage ? null : undefined;
-    if (event.type !== "choiceEnd") return format.encode(event).map((delta) => ({ choices: [delta], usage }));
-    return format.encode(event).map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
+    if (event.type !== "choiceEnd") return encodeChoice(event).map((delta) => ({ choices: [delta], usage }));
+    const last = encodeChoice(event);
+    encodeChoice = format.newEncoder(++index);
+    return last.map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
   };
   const { frames, failure } = await startRun(scope, { ...order, fields, encoder: { encode } });
   const envelope = {

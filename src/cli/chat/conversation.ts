@@ -58,7 +58,7 @@ export class Chat {
     this.awaited = undefined;
     let response: ModelResponse | undefined;
     for await (const event of this.#stream(input, this.options.tools, signal)) {
-      view.show(event);
+      view.show?.(event);
       if ("response" in event && event.response.status !== "in_progress") response = event.response;
     }
     view.finish(response);

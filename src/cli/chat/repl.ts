@@ -3,8 +3,7 @@ import { createInterface, type Key } from "node:readline";
 import { RuntimeError } from "../../errors.ts";
 import { styled } from "../output.ts";
 import { type Chat, EFFORTS } from "./conversation.ts";
-import { Entries } from "./entries.ts";
-import { appendHistory, HISTORY_LINES, readHistory } from "./history.ts";
+import { appendHistory, Entries, HISTORY_LINES, readHistory } from "./entries.ts";
 import { totalsTable } from "./tables.ts";
 
 const HELP: string = `/usage                    what each answer has used

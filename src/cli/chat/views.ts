@@ -3,7 +3,7 @@ import { showControls, styled } from "../output.ts";
 import { roundsTable } from "./tables.ts";
 
 export interface ChatView {
-  show(event: ResponseEvent): void;
+  show?(event: ResponseEvent): void;
   /** There is no response when the connection to a server was dropped to cancel it. */
   finish(response: ModelResponse | undefined): void;
 }
@@ -94,7 +94,6 @@ export const terminalView: ChatView = {
 
 /** For a pipe: the answer alone. */
 export const answerView: ChatView = {
-  show(): void {},
   finish(response: ModelResponse | undefined): void {
     const messages = response?.output.filter((item) => item.type === "message") ?? [];
     const finals = messages.filter((message) => message.phase === "final_answer");
@@ -106,7 +105,6 @@ export const answerView: ChatView = {
 };
 
 export const jsonView: ChatView = {
-  show(): void {},
   finish(response: ModelResponse | undefined): void {
     if (response !== undefined) write(`${JSON.stringify(response)}\n`);
     reportProblems(response);

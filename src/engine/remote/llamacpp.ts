@@ -1,17 +1,14 @@
 /** llama.cpp's `/completion`. */
 import { z } from "zod";
-import { fetchOptional, TOKENIZED } from "./describe.ts";
-import { isLeftRecursive } from "./left-recursion.ts";
+import { findReachable, type Need } from "../../reachable.ts";
 import {
-  COUNT,
-  IDS,
   type Protocol,
-  parseReply,
   type RemoteRequest,
   type RemoteVocabulary,
   type StreamUpdate,
   samplingFields,
 } from "./protocol.ts";
+import { COUNT, fetchOptional, IDS, parseReply, TOKENIZED } from "./replies.ts";
 import { WithheldTokens } from "./withheld.ts";
 
 /** Seeds have 32 bits, and this value asks for a random one. */
@@ -85,4 +82,19 @@ export function llamacpp(vocabulary: RemoteVocabulary): Protocol {
     }),
     reader: (order) => reader(order, withheld),
   };
+}
+
+/** Whether a rule of this GBNF, as `Guide.portable` writes it, can begin with itself. */
+export function isLeftRecursive(gbnf: string): boolean {
+  const rules = gbnf.split("\n").map((line): [string, string[][]] => {
+    // Literals and classes become ".", since only their position matters. None holds an unescaped bar or bracket.
+    const [name = "", body = ""] = line.replace(/"[^"]*"|\[[^\]]*\]/g, (it) => (it === '""' ? "" : ".")).split(" ::= ");
+    return [name, body.split("|").map((choice) => choice.match(/\S+/g) ?? [])];
+  });
+  const choices = rules.flatMap(([name, sequences]) => sequences.map((needs): Need => ({ name, needs })));
+  const mayBeEmpty = findReachable(choices);
+  const leadingRules = (sequence: string[]): string[] =>
+    sequence.slice(0, sequence.findIndex((it) => !mayBeEmpty.has(it)) + 1 || undefined).filter((it) => it !== ".");
+  const starts = rules.map(([name, sequences]): Need => ({ name, needs: sequences.flatMap(leadingRules) }));
+  return findReachable(starts).size < rules.length;
 }

@@ -1,13 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { Engine } from "../engine.ts";
+import type { Measurement } from "../onnx/measure.ts";
 import type { RemoteVocabulary } from "./protocol.ts";
 
-export interface RemoteMeasurement {
-  context_tokens: number;
-  first_token_ms: number;
-  prefill_tokens_per_second: number;
-  decode_tokens_per_second: number;
-}
+type RemoteMeasurement = Omit<Measurement, `${string}_bytes_per_step`>;
 
 /** Times a prompt that no cache can hold, and then `steps` tokens, as they arrive here. */
 export async function measureRemote(

@@ -1,10 +1,4 @@
-import type { EventSourceMessage } from "eventsource-parser";
-import { z } from "zod";
-import { RuntimeError } from "../../errors.ts";
-import { parseJson } from "../../parse-json.ts";
-import { firstIssue } from "../../validate.ts";
 import type { Generation, Sampling, TokenScore } from "../engine.ts";
-import { httpFailure } from "./failures.ts";
 import type { HttpCall, Replica } from "./replica.ts";
 
 /** A generation as a server needs it: with a grammar in place of the guide, and a salt in place of the owner. */
@@ -55,31 +49,6 @@ export interface RemoteVocabulary {
   readonly markers: ReadonlyMap<string, number>;
   bytesOf(id: number): Uint8Array | undefined;
   encode(pieces: readonly (string | number)[]): Promise<number[]>;
-}
-
-export const COUNT = z.int().min(0);
-export const IDS = z.array(COUNT);
-const FAILURE = z.object({ error: z.object({ code: z.int() }) });
-
-export const malformedReply = (what: string): RuntimeError =>
-  new RuntimeError({
-    code: "engine_failed",
-    problem: `The engine's reply cannot be counted: ${what}.`,
-    remedy: "Check that --engine names its kind, and that docs/engines.md lists its version.",
-  });
-
-export function parseReply<T>(schema: z.ZodType<T>, data: unknown): T {
-  const result = schema.safeParse(data);
-  if (result.success) return result.data;
-  const { path, message } = firstIssue(result.error.issues);
-  throw malformedReply(`${path || "an event"}: ${message}`);
-}
-
-/** An event's JSON. All three servers report a failure in mid-stream as an `error` whose code is an HTTP status. */
-export function parseEventData({ data }: EventSourceMessage, replica: Replica): unknown {
-  const json = parseJson(data);
-  if (typeof json !== "object" || json === null || !("error" in json)) return json;
-  throw httpFailure(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
 }
 
 /** The fields that all three servers share. A `top_p` of 0 means greedy, and two of them refuse that value. */

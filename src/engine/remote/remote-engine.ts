@@ -4,9 +4,10 @@ import { RuntimeError, toProblem } from "../../errors.ts";
 import type { Engine, EngineEvent, Generation } from "../engine.ts";
 import { EngineFailure, retryableError } from "./failures.ts";
 import { OwnPrefixes } from "./own-prefixes.ts";
-import { type Protocol, parseEventData, type RemoteRequest } from "./protocol.ts";
+import type { Protocol, RemoteRequest } from "./protocol.ts";
 import type { Replica } from "./replica.ts";
 import type { Replicas } from "./replicas.ts";
+import { parseEventData } from "./replies.ts";
 import { constraintError, RoundAttempt, verifyGuide } from "./round.ts";
 
 /** How many leading tokens choose the replica, for a prompt that has no assistant turn. */

@@ -1,6 +1,7 @@
 import { RuntimeError } from "../../errors.ts";
 import type { EngineEvent, Generation, Guide } from "../engine.ts";
-import { malformedReply, type StreamUpdate } from "./protocol.ts";
+import type { StreamUpdate } from "./protocol.ts";
+import { malformedReply } from "./replies.ts";
 
 export type AttemptEvent = EngineEvent & Pick<StreamUpdate, "isGuess">;
 
@@ -39,15 +40,8 @@ export class RoundAttempt {
   }
 
   /** Returns no events before the first token, so that the round can still fail over to another replica. */
-  take({
-    ids,
-    scores,
-    promptTokens,
-    cachedTokens,
-    outputTokens,
-    isGuess,
-    isLast = false,
-  }: StreamUpdate): AttemptEvent[] {
+  take(update: StreamUpdate): AttemptEvent[] {
+    const { ids, scores, promptTokens, cachedTokens, outputTokens, isGuess, isLast = false } = update;
     const sentTokens = this.#generation.prompt.length;
     if (promptTokens !== undefined && promptTokens !== sentTokens)
       throw malformedReply(`it read a prompt of ${promptTokens} tokens, and was sent ${sentTokens}`);

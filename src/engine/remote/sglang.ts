@@ -1,17 +1,9 @@
 /** SGLang's `/generate`. */
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
-import { describeFromModels, fetchOptional } from "./describe.ts";
 import { httpFailure } from "./failures.ts";
-import {
-  COUNT,
-  IDS,
-  malformedReply,
-  type Protocol,
-  parseReply,
-  type StreamUpdate,
-  samplingFields,
-} from "./protocol.ts";
+import { type Protocol, type StreamUpdate, samplingFields } from "./protocol.ts";
+import { COUNT, describeFromModels, fetchOptional, IDS, malformedReply, parseReply } from "./replies.ts";
 
 /** SGLang refuses a prompt within this many tokens of the end of its context. */
 const MARGIN_TOKENS: number = 6;

@@ -1,18 +1,9 @@
 /** vLLM's `/v1/completions`, with ids for a prompt. */
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
-import { describeFromModels } from "./describe.ts";
 import { retryableError } from "./failures.ts";
-import {
-  COUNT,
-  IDS,
-  malformedReply,
-  type Protocol,
-  parseReply,
-  type RemoteRequest,
-  type StreamUpdate,
-  samplingFields,
-} from "./protocol.ts";
+import { type Protocol, type RemoteRequest, type StreamUpdate, samplingFields } from "./protocol.ts";
+import { COUNT, describeFromModels, IDS, malformedReply, parseReply } from "./replies.ts";
 
 const LOGPROBS = z.object({
   token_logprobs: z.array(z.number()),

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { malformedReply, type RemoteVocabulary } from "./protocol.ts";
+import type { RemoteVocabulary } from "./protocol.ts";
+import { malformedReply } from "./replies.ts";
 
 /** The start of a character of four bytes. Any beginning of it reads as one U+FFFD. */
 const UNFINISHED: readonly string[] = ["\xf0", "\x9f", "\x98"];

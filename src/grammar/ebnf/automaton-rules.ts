@@ -2,8 +2,7 @@ import { type Automaton, anyText, intersect, type State } from "../regex/automat
 import { ALL_CHARACTERS, type CharSet, difference, intersection, setSize, union } from "../regex/char-set.ts";
 import { LAST_CONTROL_BYTE } from "./alphabet.ts";
 import { byLetterClass } from "./kinds.ts";
-import { shared } from "./repeat.ts";
-import type { Rules, Sequence, Term } from "./rules.ts";
+import { type Rules, type Sequence, shared, type Term } from "./rules.ts";
 import { inJson, inUtf8, type Spelling } from "./spelling.ts";
 
 /** Compiling a state that accepts most letters walks the vocabulary. With more such states, stand-ins are used. */

@@ -1,5 +1,16 @@
+import { findReachable, type Need } from "../../reachable.ts";
 import { Budget, TooLarge } from "../refusal.ts";
-import { isLiteral, isName, type Sequence, type Term } from "./alphabet.ts";
+import { difference, type Range, toCharSet } from "../regex/char-set.ts";
+import {
+  ANY_CHARACTER_BYTE,
+  byteClass,
+  isLiteral,
+  isName,
+  LAST_CONTROL_BYTE,
+  literal,
+  type Sequence,
+  type Term,
+} from "./alphabet.ts";
 import { type Definitions, leftFactor } from "./factor.ts";
 import { makePortable, splitCharacters } from "./portable.ts";
 
@@ -108,25 +119,16 @@ export class Rules {
   }
 
   #markFinishable(start: Term): void {
-    const waitingFor = new Map<Term, { readonly name: Term; missing: number }[]>();
-    const ready = new Set<Term>();
+    const choices: Need[] = [];
     const reached = new Set(this.#canFinish(start) ? [] : [start]);
     for (const name of reached) {
       for (const sequence of this.#lookUp(name)) {
-        const unknown = sequence.filter((term) => !this.#canFinish(term));
-        const waiter = { name, missing: unknown.length };
-        if (unknown.length === 0) ready.add(name);
-        for (const term of unknown) {
-          if (!waitingFor.has(term)) waitingFor.set(term, []);
-          waitingFor.get(term)?.push(waiter);
-          reached.add(term);
-        }
+        const needs = sequence.filter((term) => !this.#canFinish(term));
+        choices.push({ name, needs });
+        for (const term of needs) reached.add(term);
       }
     }
-    for (const name of ready) {
-      this.#finishable.add(name);
-      for (const waiter of waitingFor.get(name) ?? []) if (--waiter.missing === 0) ready.add(waiter.name);
-    }
+    for (const name of findReachable(choices)) this.#finishable.add(name);
   }
 }
 
@@ -134,4 +136,61 @@ function renderEbnf(start: Term, definitions: Definitions): string {
   if (definitions.size > MAX_RULES) throw new TooLarge();
   const spelt = (choices: readonly Sequence[]): string => choices.map((it) => it.join(" ") || '""').join(" | ");
   return [`root ::= ${start}`, ...Array.from(definitions, ([name, it]) => `${name} ::= ${spelt(it)}`)].join("\n");
+}
+
+/** Counts above this are written in blocks, so that the number of rules grows with a count's digits. */
+const BLOCK: number = 64;
+
+/** `item` from `min` to `max` times. xgrammar's own `{m,n}` copies the item's masks for each of 128 positions. */
+export function repeat(rules: Rules, item: Term, min: number, max: number): Term {
+  const rest =
+    max > Number.MAX_SAFE_INTEGER
+      ? rules.recursive(`any number of ${item}`, (self) => [[], [item, self]])
+      : atMost(rules, item, max - min);
+  return min === 0 ? rest : rules.sequence(exactly(rules, item, min), rest);
+}
+
+function exactly(rules: Rules, item: Term, count: number): Term {
+  if (count <= BLOCK) return rules.choice([Array.from({ length: count }, () => item)]);
+  const blocks = exactly(rules, exactly(rules, item, BLOCK), Math.floor(count / BLOCK));
+  return rules.sequence(blocks, exactly(rules, item, count % BLOCK));
+}
+
+function atMost(rules: Rules, item: Term, count: number): Term {
+  if (count === 0) return rules.sequence();
+  if (count <= BLOCK) return rules.optional(item, atMost(rules, item, count - 1));
+  const block = exactly(rules, item, BLOCK);
+  const blocks = Math.floor(count / BLOCK);
+  return rules.choice([
+    [atMost(rules, block, blocks - 1), atMost(rules, item, BLOCK - 1)],
+    [exactly(rules, block, blocks), atMost(rules, item, count % BLOCK)],
+  ]);
+}
+
+/**
+ * A choice that xgrammar does not inline. It inlines any rule without references, and compiles masks for each copy. The
+ * price is that tokens which run past a shared rule's end are checked at each step.
+ */
+export const shared = (rules: Rules, choices: readonly Sequence[]): Term => rules.sequence(rules.choice(choices));
+
+const TEXT_BYTES: readonly Range[] = [
+  [0, 0],
+  [LAST_CONTROL_BYTE + 1, ANY_CHARACTER_BYTE - 1],
+];
+
+export const freeText = (rules: Rules): Term => rules.sequence(`${byteClass(...TEXT_BYTES)}*`);
+
+/** Free text in which none of `tags` is spelt. Each tag has one `<`, at its start. */
+export function textWithout(rules: Rules, tags: readonly string[]): Term {
+  const after = (begun: string): Term =>
+    rules.recursive(`text without ${tags} after ${begun}`, () => {
+      const onward = new Set(tags.filter((tag) => tag.startsWith(begun)).map((tag) => tag.charAt(begun.length)));
+      const other = byteClass(...difference(TEXT_BYTES, toCharSet(["<", ...onward].join(""))));
+      // Text seldom stops deep inside a tag, so masks for there are not worth their compile time.
+      const choices: Sequence[] = [[], [begun.length > 1 ? shared(rules, [[other]]) : other, after("")]];
+      if (begun !== "") choices.push([literal("<"), after("<")]);
+      for (const next of onward) if (!tags.includes(begun + next)) choices.push([literal(next), after(begun + next)]);
+      return choices;
+    });
+  return after("");
 }

@@ -1,8 +1,19 @@
 import { unescape as unescapeUrl } from "node:querystring";
 import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import { type Budget, inContext, RuleError, SIMPLIFY, TooLarge } from "../refusal.ts";
-import { checkExclusive } from "./exclusive.ts";
-import { type Branch, checkKeywords, locate, type Schema, schemaAt } from "./schema.ts";
+import {
+  type Branch,
+  checkKeywords,
+  jsonType,
+  listedValues,
+  locate,
+  propSchemas,
+  readTypes,
+  requiredKeys,
+  type Schema,
+  schemaAt,
+  toValueKey,
+} from "./schema.ts";
 
 const MAX_BRANCHES: number = 1_000;
 const MAX_NESTING: number = 64;
@@ -47,8 +58,7 @@ export function expandBranches(schemas: readonly Schema[], budget: Budget, readi
     if (typeof $ref === "string") factors.push(inner(inContext(locate("$ref", schema), () => resolve($ref, schema))));
     if (anyOf !== undefined) factors.push(listed("anyOf").flat());
     if (oneOf !== undefined) factors.push(listed("oneOf").flat());
-    if (oneOf !== undefined && reading === "exact")
-      checkExclusive(schema, own, { budget, expandCases: (some) => expandBranches(some, budget, "loose") });
+    if (oneOf !== undefined && reading === "exact") checkExclusive(schema, own, budget);
     return multiply(factors, schema);
   }
 
@@ -69,4 +79,62 @@ function requireTag(schema: Schema): Schema[] {
   const { discriminator, oneOf } = schema.keywords;
   if (oneOf === undefined || !isJsonObject(discriminator) || typeof discriminator.propertyName !== "string") return [];
   return [{ ...schema, keywords: { required: [discriminator.propertyName] }, path: `${schema.path}/discriminator` }];
+}
+
+// A grammar can only express "at least one". That equals the "exactly one" of `oneOf` if the cases are disjoint.
+/** How many properties deep to look for what tells two branches apart. */
+const MAX_PROOF_DEPTH: number = 3;
+
+type Case = readonly Branch[];
+
+/** Branches that allow at least all that `schemas` do. */
+const expandCases = (schemas: readonly Schema[], budget: Budget): Case => expandBranches(schemas, budget, "loose");
+
+function checkExclusive(schema: Schema, context: Branch, budget: Budget): void {
+  const cases = (schema.keywords.oneOf as readonly Json[]).map((_, at) =>
+    expandCases([schemaAt(schema, "oneOf", at)], budget).map((branch) => [...context, ...branch]),
+  );
+  // Fast path for long lists with a value or a tag for each case. Comparing all pairs would use up the budget.
+  if (listDistinctValues(cases, budget) || haveDistinctTags(cases, budget)) return;
+  for (const [second, branches] of cases.entries()) {
+    const first = cases.slice(0, second).findIndex((earlier) => !areDisjoint(earlier, branches, budget, 0));
+    if (first < 0) continue;
+    throw new RuleError(
+      `${locate("oneOf", schema)} has cases ${first} and ${second}, which one value might both satisfy`,
+      'Use "anyOf", or give each case a required property with a "const" of its own.',
+    );
+  }
+}
+
+function listDistinctValues(cases: Iterable<Case>, budget: Budget): boolean {
+  const seen = new Set<string>();
+  const isNew = (value: Json): boolean => seen.size < seen.add(toValueKey(value, budget)).size;
+  for (const branches of cases) if (!branches.every((it) => listedValues(it, budget)?.every(isNew))) return false;
+  return true;
+}
+
+function haveDistinctTags(cases: readonly Case[], budget: Budget): boolean {
+  const branches = cases.flat();
+  if (!branches.every((branch) => readTypes(branch).every((type) => type === "object"))) return false;
+  const required = branches.map(requiredKeys);
+  function* tags(name: string): Generator<Case> {
+    for (const branch of branches) yield expandCases(propSchemas(branch, name), budget);
+  }
+  return [...(required[0] ?? [])].some(
+    (name) => required.every((names) => names.has(name)) && listDistinctValues(tags(name), budget),
+  );
+}
+
+function areDisjoint(some: Case, others: Case, budget: Budget, depth: number): boolean {
+  function differ(a: Branch, b: Branch): boolean {
+    const joint = [...a, ...b];
+    budget.spend(10 * joint.length);
+    const values = listedValues(joint, budget);
+    const types = readTypes(joint).filter((type) => values?.some((value) => jsonType(value) === type) ?? true);
+    if (types.length === 0) return true;
+    if (types.some((type) => type !== "object") || depth === MAX_PROOF_DEPTH) return false;
+    const casesAt = (branch: Branch, name: string): Case => expandCases(propSchemas(branch, name), budget);
+    return [...requiredKeys(joint)].some((name) => areDisjoint(casesAt(a, name), casesAt(b, name), budget, depth + 1));
+  }
+  return some.every((a) => others.every((b) => differ(a, b)));
 }

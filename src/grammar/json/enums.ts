@@ -4,9 +4,8 @@ import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
 import { type Budget, RuleError } from "../refusal.ts";
 import { acceptsText } from "../regex/automaton.ts";
 import { LISTED_FORMATS } from "./formats.ts";
-import { jsonType } from "./listed.ts";
 import { allowsNumber } from "./numbers.ts";
-import { type Branch, locateAll, readLimits, readTypes, unsatisfiable } from "./schema.ts";
+import { type Branch, jsonType, locateAll, readLimits, readTypes, unsatisfiable } from "./schema.ts";
 import { shapeAutomaton } from "./strings.ts";
 import { colon, comma, gap } from "./syntax.ts";
 

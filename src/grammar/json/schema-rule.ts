@@ -7,13 +7,11 @@ import type { JsonObject } from "../../../harmony/message.ts";
 import { literal } from "../ebnf/alphabet.ts";
 import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
 import { RuleError } from "../refusal.ts";
-import { arrayRule } from "./arrays.ts";
 import { expandBranches } from "./branches.ts";
+import { arrayRule, objectRule } from "./containers.ts";
 import { enumRule } from "./enums.ts";
-import { listedValues } from "./listed.ts";
 import { numberRule } from "./numbers.ts";
-import { objectRule } from "./objects.ts";
-import { type Branch, having, type JsonType, readTypes, type Schema, unsatisfiable } from "./schema.ts";
+import { type Branch, having, type JsonType, listedValues, readTypes, type Schema, unsatisfiable } from "./schema.ts";
 import { stringRule } from "./strings.ts";
 
 const MAX_DEPTH: number = 128;

@@ -1,7 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "../../../harmony/message.ts";
-import { RuleError } from "../refusal.ts";
+import { type Budget, RuleError } from "../refusal.ts";
 
-export const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"] as const;
+const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"] as const;
 export type JsonType = (typeof TYPES)[number];
 
 /** A schema, and its place in the document as a JSON Pointer. */
@@ -117,3 +117,32 @@ export const propSchemas = (branch: Branch, name?: string): Schema[] =>
       return schemaAt(schema, "properties", name);
     return additionalProperties === undefined ? [] : schemaAt(schema, "additionalProperties");
   });
+
+export function jsonType(value: Json): JsonType {
+  if (value === null) return "null";
+  if (Array.isArray(value)) return "array";
+  return Number.isInteger(value) ? "integer" : (typeof value as JsonType);
+}
+
+/** A canonical string: equal values give the same one, whatever the order of their keys. */
+export function toValueKey(value: Json, budget: Budget): string {
+  const key = JSON.stringify(value, (_, it: Json) =>
+    isJsonObject(it) ? Object.fromEntries(Object.entries(it).sort(([a], [b]) => (a < b ? -1 : 1))) : it,
+  );
+  budget.spendOn(key);
+  return key;
+}
+
+/** The values that every `enum` and `const` of `branch` allows; undefined if it has neither. */
+export function listedValues(branch: Branch, budget: Budget): readonly Json[] | undefined {
+  const lists = branch.flatMap(({ keywords }) => [
+    ...(keywords.enum === undefined ? [] : [keywords.enum as readonly Json[]]),
+    ...(keywords.const === undefined ? [] : [[keywords.const]]),
+  ]);
+  if (lists.length === 0) return undefined;
+  budget.spend(lists.reduce((sum, list) => sum + 10 * list.length, 0));
+  return lists.reduce((kept, list) => {
+    const keys = new Set(list.map((value) => toValueKey(value, budget)));
+    return kept.filter((value) => keys.has(toValueKey(value, budget)));
+  });
+}

@@ -18,9 +18,7 @@ interface Shape {
   readonly extent: "whole" | "anywhere";
 }
 
-type Formats = ReadonlyMap<string, string>;
-
-function readShapes(branch: Branch, known: Formats = FORMATS): Shape[] {
+function readShapes(branch: Branch, known: typeof FORMATS = FORMATS): Shape[] {
   const formats = having(branch, "format").flatMap((schema): Shape[] => {
     const [place, name] = [locate("format", schema), String(schema.keywords.format)];
     if (UNSUPPORTED_FORMATS.has(name)) throw new RuleError(`${place} is ${name}, which is not supported`);
@@ -34,7 +32,7 @@ function readShapes(branch: Branch, known: Formats = FORMATS): Shape[] {
 }
 
 /** The texts that have the patterns and formats of `branch`, at any length. */
-export const shapeAutomaton = (branch: Branch, budget: Budget, known: Formats = FORMATS): Automaton =>
+export const shapeAutomaton = (branch: Branch, budget: Budget, known: typeof FORMATS = FORMATS): Automaton =>
   readShapes(branch, known).reduce(
     (sofar, { place, source, extent }) =>
       inContext(place, () => intersect(sofar, regexAutomaton(source, extent, budget), budget)),

@@ -1,7 +1,6 @@
 /** The parts of JSON that no schema changes. */
 import { ANY_CHARACTER_BYTE, literal, oneByte } from "../ebnf/alphabet.ts";
-import { repeat, shared } from "../ebnf/repeat.ts";
-import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
+import { type Rules, repeat, type Sequence, shared, type Term } from "../ebnf/rules.ts";
 import { inFragments, inUtf8, NEEDS_ESCAPE } from "../ebnf/spelling.ts";
 import { ALL_CHARACTERS, BEYOND_ASCII, difference } from "../regex/char-set.ts";
 

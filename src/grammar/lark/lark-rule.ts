@@ -1,7 +1,6 @@
 import { literal } from "../ebnf/alphabet.ts";
 import { type Escaping, textRule } from "../ebnf/automaton-rules.ts";
-import { repeat } from "../ebnf/repeat.ts";
-import type { Rules, Sequence, Term } from "../ebnf/rules.ts";
+import { type Rules, repeat, type Sequence, type Term } from "../ebnf/rules.ts";
 import { inContext, RuleError, TooLarge } from "../refusal.ts";
 import { buildDfa, exactText, type Pattern } from "../regex/pattern.ts";
 import { parseRegex } from "../regex/regex.ts";

@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import type { Tokenizer } from "../../model/tokenizer/tokenizer.ts";
 import { startThread, type Thread } from "../../thread.ts";
+import type { MatcherReply, MatcherRequest } from "./matchers.ts";
 import type { PackedVocabulary } from "./token-table.ts";
-import type { MatcherReply, MatcherRequest } from "./worker.ts";
 
 export type TokenBytes = Pick<Tokenizer, "size" | "bytesOf">;
 

@@ -1,5 +1,4 @@
-import type { Channel } from "../../../harmony/message.ts";
-import type { OutputEvent, OutputSplit } from "../../../harmony/output.ts";
+import type { Channel, OutputEvent, OutputSplit } from "../../../harmony/message.ts";
 import type { Piece } from "../../../harmony/tokens.ts";
 import type { RoundGrammar, RoundPlan } from "../../grammar/plan.ts";
 import type { Conversation, FollowUp } from "../conversation.ts";

@@ -1,51 +1,37 @@
 import { TextDecoder } from "node:util";
-import type { Channel } from "../../../harmony/message.ts";
-import type { OutputEvent, OutputSplit } from "../../../harmony/output.ts";
+import type { OutputEvent } from "../../../harmony/message.ts";
 import { spellToken, type Tokenizer } from "../tokenizer/tokenizer.ts";
 import type { OutputReader } from "./format.ts";
 
 /** Gives all that is generated as one answer. The format's own reader still sorts the tokens into channels. */
-export class RawReader implements OutputReader {
-  isDone: boolean = false;
-  readonly openChannel: Channel = "final";
-  readonly #tokenizer: Tokenizer;
-  readonly #stopIds: readonly number[];
-  readonly #counter: OutputReader;
-  readonly #spellsControls: boolean;
-  readonly #decoder: TextDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
-  #events: OutputEvent[] = [{ type: "messageStart", header: { author: "assistant", channel: "final" } }];
-
-  constructor(tokenizer: Tokenizer, stopIds: readonly number[], counter: OutputReader, spellsControls: boolean) {
-    this.#tokenizer = tokenizer;
-    this.#stopIds = stopIds;
-    this.#counter = counter;
-    this.#spellsControls = spellsControls;
-  }
-
-  get split(): OutputSplit {
-    return this.#counter.split;
-  }
-
-  push(id: number): OutputEvent[] {
-    this.#counter.push(id);
-    this.isDone = this.#stopIds.includes(id);
-    if (this.isDone) return this.#finish();
-    const bytes = this.#spellsControls ? spellToken(this.#tokenizer, id) : this.#tokenizer.bytesOf(id);
-    if (bytes !== undefined) this.#write(this.#decoder.decode(bytes, { stream: true }));
-    return this.#events.splice(0);
-  }
-
-  cut(): OutputEvent[] {
-    this.#counter.cut();
-    return this.#finish();
-  }
-
-  #finish(): OutputEvent[] {
-    this.#write(this.#decoder.decode());
-    return [...this.#events.splice(0), { type: "messageEnd", complete: this.isDone }];
-  }
-
-  #write(delta: string): void {
-    if (delta !== "") this.#events.push({ type: "text", delta });
-  }
+export function rawReader(
+  tokenizer: Tokenizer,
+  stopIds: readonly number[],
+  counter: OutputReader,
+  spellsControls: boolean,
+): OutputReader {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  const opening: OutputEvent[] = [{ type: "messageStart", header: { author: "assistant", channel: "final" } }];
+  const write = (delta: string): OutputEvent[] => [
+    ...opening.splice(0),
+    ...(delta === "" ? [] : [{ type: "text", delta } as const]),
+  ];
+  const finish = (complete: boolean): OutputEvent[] => [...write(decoder.decode()), { type: "messageEnd", complete }];
+  const reader = {
+    isDone: false,
+    openChannel: "final" as const,
+    split: counter.split,
+    push(id: number): OutputEvent[] {
+      counter.push(id);
+      reader.isDone = stopIds.includes(id);
+      if (reader.isDone) return finish(true);
+      const bytes = spellsControls ? spellToken(tokenizer, id) : tokenizer.bytesOf(id);
+      return write(bytes === undefined ? "" : decoder.decode(bytes, { stream: true }));
+    },
+    cut(): OutputEvent[] {
+      counter.cut();
+      return finish(reader.isDone);
+    },
+  };
+  return reader;
 }

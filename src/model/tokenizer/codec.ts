@@ -1,11 +1,10 @@
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
-import type { Json } from "../../../harmony/message.ts";
+import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import { CONTROLS, controlMarker, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import { readModelJson } from "../../weights/model-files.ts";
 import { byteLevelBytes } from "./byte-level.ts";
-import { withUnicode } from "./pre-tokenizer.ts";
 
 /** A vocabulary, and an encoder that never produces control tokens. */
 export interface Codec {
@@ -68,4 +67,19 @@ async function o200kCodec(): Promise<Codec> {
     seam: O200K_BOUNDARY,
     encode: (text) => encode(text, { disallowedSpecial: new Set() }),
   };
+}
+
+// The library's `Digits` and `ByteLevel` steps use JavaScript's `\d` and `\s`, where the tokenizer that a model was
+// trained with uses Unicode's. Its `Split` step reads a pattern as that tokenizer does, so both are rewritten as splits.
+const WORDS: string = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
+
+const splitStep = (Regex: string): Json => ({ type: "Split", pattern: { Regex }, behavior: "Removed", invert: true });
+
+function withUnicode(step: Json): Json {
+  if (!isJsonObject(step)) return step;
+  if (Array.isArray(step.pretokenizers)) return { ...step, pretokenizers: step.pretokenizers.map(withUnicode) };
+  if (step.type === "Digits") return splitStep(String.raw`\P{N}+|\p{N}${step.individual_digits ? "" : "+"}`);
+  // After a split, a prefix space would be put before every word.
+  if (step.type !== "ByteLevel" || step.use_regex === false || step.add_prefix_space) return step;
+  return { type: "Sequence", pretokenizers: [splitStep(WORDS), { ...step, use_regex: false }] };
 }

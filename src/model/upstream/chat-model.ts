@@ -3,8 +3,7 @@ import { type Conversation, NO_CONVERSATION } from "../conversation.ts";
 import type { PromptFormat } from "../formats/format.ts";
 import type { Model, Prompter } from "../model.ts";
 import { emptyPrompt, fitContext, type PromptSource } from "../prompt.ts";
-import { encodeWithin } from "../tokenizer/bounded.ts";
-import { decodeIds } from "../tokenizer/tokenizer.ts";
+import { decodeIds, encodeWithin } from "../tokenizer/tokenizer.ts";
 import { ChatMapping } from "./offer.ts";
 import type { ChatUpstream } from "./upstream.ts";
 

@@ -4,7 +4,7 @@ import { startTokenizer } from "../../../src/model/tokenizer/tokenizer.ts";
 
 /** It lasts as long as the worker. */
 export const tokenizer = await startTokenizer();
-export const encoding = harmonyEncoding(tokenizer);
+export const encoding = { ...harmonyEncoding(tokenizer), encode: tokenizer.encode };
 
 export const MARKERS = {
   "<|endoftext|>": 199999,

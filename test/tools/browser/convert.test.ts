@@ -1,7 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { layOut } from "../../../tools/browser/pages/layout.ts";
-import { wrap } from "../../../tools/browser/pages/wrap.ts";
+import { layOut, wrap } from "../../../tools/browser/pages/layout.ts";
 import { convert } from "../../../tools/browser/reader/convert.ts";
 import { pdfOf, pdfText } from "./support.ts";
 

@@ -1,6 +1,7 @@
 /** The only module that touches the folder's files. It runs in a reader process, and so may block. */
 import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { extname, isAbsolute, join, relative, sep } from "node:path";
+import { orUndefined } from "../../or-undefined.ts";
 import { BYTES_PER_MB, pageTooLarge } from "../failures.ts";
 import type { Document } from "../pages/page.ts";
 import { linkText, oneLine } from "../pages/text.ts";
@@ -80,13 +81,8 @@ export async function readDocument({ root, pageMb }: FolderInfo, url: URL): Prom
   }
 }
 
-function leadsInside(root: string, names: readonly string[]): boolean {
-  try {
-    return Boolean(confine(root, names));
-  } catch {
-    return false;
-  }
-}
+const leadsInside = (root: string, names: readonly string[]): boolean =>
+  orUndefined(() => confine(root, names)) !== undefined;
 
 /** Yields every file, and also entries that cannot be listed or followed, so that their errors get recorded. */
 export function* walk(root: string, names: readonly string[] = []): Generator<FileStamp> {

@@ -1,12 +1,72 @@
 import { hash } from "node:crypto";
+import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
 import { describeError } from "../failures.ts";
 import { MAX_LINES } from "../pages/layout.ts";
 import type { Document } from "../pages/page.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
 import { type FileStamp, type FolderInfo, walk } from "./files.ts";
-import { IndexFile } from "./index-file.ts";
 import { buildFtsQuery, separateChars, splitPassages } from "./terms.ts";
 import { parseFolderUrl } from "./urls.ts";
+
+const LOCK_WAIT_MS: number = 10_000;
+
+async function openIndexFile(path: string): Promise<IndexFile> {
+  // It holds the documents' text, so it is for its owner alone.
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  closeSync(openSync(path, "a", 0o600));
+  const database = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
+  const deadlineMs = Date.now() + LOCK_WAIT_MS;
+  for (;;) {
+    try {
+      database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+      return new IndexFile(database, path);
+    } catch (error) {
+      // This is the one lock that SQLite does not wait for.
+      if (describeError(error).includes("locked") && Date.now() < deadlineMs) await setTimeout(10);
+      else {
+        database.close();
+        throw error;
+      }
+    }
+  }
+}
+
+/** The SQLite file. Other processes write to it too, and its owner may delete it at any time. */
+class IndexFile {
+  readonly database: DatabaseSyncInstance;
+  readonly #path: string;
+  readonly #inode: number;
+
+  constructor(database: DatabaseSyncInstance, path: string) {
+    this.database = database;
+    this.#path = path;
+    this.#inode = statSync(path).ino;
+  }
+
+  /** A reader that kept a deleted file open would disagree with those that have made a new one. */
+  closeIfDeleted(): boolean {
+    if (statSync(this.#path, { throwIfNoEntry: false })?.ino === this.#inode) return false;
+    this.database.close();
+    return true;
+  }
+
+  all<Row>(sql: string, parameters: Readonly<Record<string, string | number>> = {}): Row[] {
+    return this.database.prepare(sql).all(parameters) as Row[];
+  }
+
+  write(work: () => unknown): void {
+    this.database.exec("BEGIN IMMEDIATE");
+    try {
+      work();
+      this.database.exec("COMMIT");
+    } finally {
+      if (this.database.isTransaction) this.database.exec("ROLLBACK");
+    }
+  }
+}
 
 export interface Summary {
   readonly documents: number;
@@ -31,7 +91,7 @@ export class FolderIndex {
 
   static async open(place: FolderInfo): Promise<FolderIndex> {
     try {
-      return new FolderIndex(await IndexFile.open(place.indexPath), place.root);
+      return new FolderIndex(await openIndexFile(place.indexPath), place.root);
     } catch (error) {
       const remedy = "See that the data folder can be written to, and delete the index if it is damaged";
       throw new Error(`The index cannot be opened: ${describeError(error).replace(/\.$/, "")}. ${remedy}.`);

@@ -3,7 +3,7 @@ import { describeError, TooSlow, withDeadline } from "../failures.ts";
 import type { Document } from "../pages/page.ts";
 import type { Results } from "../pages/results.ts";
 import { readableUrl } from "../pages/text.ts";
-import type { ReaderPool } from "../reader/readers.ts";
+import type { ReaderPool } from "../reader/reader.ts";
 import type { BrowserSettings } from "../settings.ts";
 import type { FolderInfo } from "./files.ts";
 import { FOLDER_ROOT } from "./urls.ts";

@@ -1,4 +1,66 @@
-import { wrap } from "./wrap.ts";
+// Breaks a line where the reference browser does, which uses Python's textwrap and keeps every space.
+const WIDTH: number = 80;
+const TAB_WIDTH: number = 8;
+
+const LETTER: string = String.raw`[\p{L}\p{Nl}\p{No}_]`;
+const WORD: string = String.raw`[\p{L}\p{N}_]`;
+const BEFORE_DASH: string = String.raw`[\p{L}\p{N}_!"'&.,?]`;
+const BREAK: RegExp = new RegExp(
+  [
+    "(?<= )(?=[^ ])|(?<=[^ ])(?= )",
+    `(?<=${LETTER}-?${LETTER}-)(?=${LETTER}-?${LETTER})`,
+    `(?<=${BEFORE_DASH})(?=--+${WORD})`,
+    `(?=${WORD})(?<=${BEFORE_DASH}--+)`,
+  ].join("|"),
+  "uy",
+);
+
+const isPairAt = (text: string, at: number): boolean => (text.codePointAt(at) ?? 0) > 0xffff;
+
+function mayBreakAt(text: string, at: number): boolean {
+  BREAK.lastIndex = at;
+  return at === text.length || (!isPairAt(text, at - 1) && BREAK.test(text));
+}
+
+/** Where a full line from `start` would end. Width is counted in code points. */
+function marginFrom(text: string, start: number): number {
+  let at = start;
+  for (let column = 0; column < WIDTH && at < text.length; column += 1) at += isPairAt(text, at) ? 2 : 1;
+  return at;
+}
+
+function endOfLine(text: string, start: number): number {
+  const margin = marginFrom(text, start);
+  let word = margin;
+  while (word > start && !mayBreakAt(text, word)) word -= 1;
+  if (word === margin) return margin;
+  const nextMargin = marginFrom(text, word);
+  for (let at = margin + 1; at <= nextMargin; at += 1) if (mayBreakAt(text, at)) return word;
+  // The word at the margin fits on no line, so it is cut: after its last hyphen, if it has one.
+  const head = text.slice(word, margin);
+  const hyphen = head.lastIndexOf("-");
+  return hyphen > 0 && /[^-]/.test(head.slice(0, hyphen)) ? word + hyphen + 1 : margin;
+}
+
+const expandTabs = (line: string): string =>
+  line
+    .split("\t")
+    .map((cell, at, cells) =>
+      at === cells.length - 1 ? cell : cell + " ".repeat(TAB_WIDTH - ([...cell].length % TAB_WIDTH)),
+    )
+    .join("");
+
+export function wrap(line: string): string[] {
+  const text = line.includes("\t") ? expandTabs(line) : line;
+  if (text.length <= WIDTH) return [text];
+  const lines: string[] = [];
+  for (let start = 0; start < text.length; ) {
+    const end = endOfLine(text, start);
+    lines.push(text.slice(start, end));
+    start = end;
+  }
+  return lines;
+}
 
 export interface TextLayout {
   readonly lines: readonly string[];

@@ -1,4 +1,5 @@
 /** Sanitizes untrusted text. Only the browser itself writes `【` and `】`, so no page can forge a link marker. */
+import { orUndefined } from "../../or-undefined.ts";
 
 const LOOKALIKES: Readonly<Record<string, string>> = { "【": "〖", "】": "〗", "◼": "◾" };
 /** Terminal colours, control characters, and those that carry text which a person reading the page would not see. */
@@ -25,10 +26,4 @@ export const oneLine = (text: string, characters: number = 1024): string =>
 
 export const linkText = (text: string): string => text.replaceAll("†", "‡");
 
-export function readableUrl(url: string): string {
-  try {
-    return oneLine(decodeURIComponent(url));
-  } catch {
-    return oneLine(url);
-  }
-}
+export const readableUrl = (url: string): string => oneLine(orUndefined(() => decodeURIComponent(url)) ?? url);

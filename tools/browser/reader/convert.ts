@@ -1,6 +1,7 @@
 import { MIMEType } from "node:util";
 import { TextDecoder } from "@exodus/bytes/encoding.js";
 import sniffEncoding from "html-encoding-sniffer";
+import { orUndefined } from "../../or-undefined.ts";
 import { isInFolder } from "../folder/urls.ts";
 import { layOut } from "../pages/layout.ts";
 import { type Document, defaultTitle } from "../pages/page.ts";
@@ -18,14 +19,6 @@ export interface RawDocument {
 type Format = "html" | "markdown" | "pdf" | "text";
 
 const UNREADABLE: string = "Only HTML, PDF and text can be read";
-
-function parseMime(contentType: string | undefined): MIMEType | undefined {
-  try {
-    return new MIMEType(contentType ?? "");
-  } catch {
-    return undefined;
-  }
-}
 
 function detectFormat(type: string, bytes: Uint8Array): Format {
   const start = Buffer.from(bytes.subarray(0, 512)).toString();
@@ -56,7 +49,7 @@ async function fromMarkdown(markdown: string, url: string): Promise<Converted> {
 }
 
 async function extract(content: RawDocument): Promise<Converted> {
-  const mime = parseMime(content.contentType);
+  const mime = orUndefined(() => new MIMEType(content.contentType ?? ""));
   const format = detectFormat(mime?.essence ?? "", content.bytes);
   if (format === "pdf") return (await import("./pdf.ts")).fromPdf(content.bytes);
   const text = decode(content, format, mime?.params.get("charset") ?? undefined);

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
+import { orUndefined } from "../../or-undefined.ts";
 import { describeError, withDeadline } from "../failures.ts";
 import { type Hit, MAX_HITS } from "../pages/results.ts";
 import type { BrowserSettings } from "../settings.ts";
@@ -32,11 +33,7 @@ async function exchange(request: HttpRequest, signal: AbortSignal): Promise<Answ
   });
   const bytes = await readLimited(response, ANSWER_MB);
   if (bytes === undefined) throw new Error(`The answer is larger than ${ANSWER_MB} MB. ${CHECK_URL}`);
-  try {
-    return { response, body: JSON.parse(bytes.toString()) };
-  } catch {
-    return { response, body: undefined };
-  }
+  return { response, body: orUndefined(() => JSON.parse(bytes.toString())) };
 }
 
 function readRetrySeconds(service: Service, { headers }: IncomingMessage): number | undefined {

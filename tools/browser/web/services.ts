@@ -3,14 +3,13 @@ import type { IncomingHttpHeaders } from "node:http";
 import { z } from "zod";
 import { type Hit, MAX_HITS, SNIPPET_CHARACTERS } from "../pages/results.ts";
 import type { Domains } from "./domains.ts";
+import type { HttpRequest } from "./http.ts";
 
 export type ServiceName = "searxng" | "brave" | "exa" | "tavily";
 
-interface ServiceRequest {
+interface ServiceRequest extends Partial<Pick<HttpRequest, "headers" | "json">> {
   readonly path: string;
   readonly parameters?: Readonly<Record<string, string>>;
-  readonly headers?: Readonly<Record<string, string>>;
-  readonly json?: unknown;
 }
 
 export interface Service {

@@ -2,18 +2,13 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { valid } from "@renovatebot/pep440";
+import { orUndefined } from "../../or-undefined.ts";
 import { normalizeName } from "../../wheels/requirement.ts";
 
 /** Debian builds some packages without their version. */
 const NO_VERSION: string = "0.0.0";
 
-export function listNames(folder: string): string[] {
-  try {
-    return readdirSync(folder).sort();
-  } catch {
-    return [];
-  }
-}
+export const listNames = (folder: string): string[] => orUndefined(() => readdirSync(folder).sort()) ?? [];
 
 /** The public names that can be imported from it. */
 export function listModules(folder: string): string[] {

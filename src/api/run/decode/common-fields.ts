@@ -1,10 +1,62 @@
-/** Request fields that mean the same in every API. */
-import type { z } from "zod";
-import type { JsonObject, ReasoningEffort } from "../../../../harmony/message.ts";
+/** Request fields that mean the same in every API: their schemas, and what they decode to. */
+import { z } from "zod";
+import type { ReasoningEffort } from "../../../../harmony/message.ts";
 import type { Sampling } from "../../../engine/engine.ts";
 import type { Conversation } from "../../../model/conversation.ts";
 import type { LoadedModel } from "../../../model/round-source.ts";
-import { type effort, invalid, type SAMPLING } from "./fields.ts";
+import { invalid, jsonObject, name } from "./fields.ts";
+
+export const NO_CREDENTIALS: string = "a server's credentials come from this server's configuration";
+
+export const domains = z
+  .array(z.string().regex(/^[^\s/:*]+$/, "expected a domain such as example.com, with no scheme or path"))
+  .max(1000)
+  .nullish();
+
+export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]).nullish();
+
+/** vLLM's field. Its clients say "no budget" with -1. */
+export const thinkingTokenBudget = z
+  .int()
+  .min(-1)
+  .nullish()
+  .transform((tokens) => (tokens === null || tokens === -1 ? undefined : tokens));
+
+export const stopSequences = z
+  .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(z.string().max(256)).max(64))
+  .transform((stops) => stops.filter((stop) => stop !== ""))
+  .nullish();
+
+const penalty = z.number().min(-2).max(2).nullish();
+
+export const SAMPLING = z.object({
+  model: z.string().nullish(),
+  stream: z.boolean().nullish(),
+  temperature: z.number().min(0).max(2).nullish(),
+  top_p: z.number().min(0).max(1).nullish(),
+  // Clients of other servers say "all" with -1.
+  top_k: z.int().min(-1).nullish(),
+  seed: z.number().refine(Number.isInteger, "expected an integer").nullish(),
+  presence_penalty: penalty,
+  frequency_penalty: penalty,
+  logit_bias: z.record(z.string(), z.number().min(-100).max(100)).nullish(),
+});
+
+export const FUNCTION = z.object({
+  name,
+  description: z.string().nullish(),
+  parameters: jsonObject.nullish(),
+  strict: z.boolean().nullish(),
+});
+
+export const GRAMMAR = z.object({ syntax: z.enum(["lark", "regex"]), definition: z.string() });
+
+export const SCHEMA_FORMAT = z.object({
+  name: name.default("response"),
+  description: z.string().nullish(),
+  schema: jsonObject,
+  strict: z.boolean().nullish(),
+});
 
 const EFFORTS: Readonly<Record<NonNullable<z.output<typeof effort>>, ReasoningEffort>> = {
   none: "low",
@@ -44,22 +96,12 @@ export function decodeSampling(request: z.output<typeof SAMPLING>, model: Loaded
   };
 }
 
-interface SchemaFormat {
-  readonly name: string;
-  readonly description?: string | null;
-  readonly schema: JsonObject;
-  readonly strict?: boolean | null;
-}
+type SchemaFormat = z.output<typeof SCHEMA_FORMAT>;
 
 export const JSON_OBJECT: SchemaFormat = { name: "json_object", schema: { type: "object" } };
 
-export const decodeFormat = (
-  { name, description, schema, strict }: SchemaFormat,
-  param: string,
-): Conversation["responseFormat"] => ({
-  name,
-  description: description ?? "",
-  schema,
-  isStrict: strict ?? undefined,
-  rule: { kind: "json", schema, param },
-});
+export function decodeFormat(format: SchemaFormat, param: string): Conversation["responseFormat"] {
+  const { name, description, schema, strict } = format;
+  const rule = { kind: "json", schema, param } as const;
+  return { name, description: description ?? "", schema, isStrict: strict ?? undefined, rule };
+}

@@ -1,4 +1,4 @@
-/** Schemas that the APIs share. Unknown fields are ignored, and unsupported ones are rejected by name. */
+/** Validation of a request. Unknown fields are ignored, and unsupported ones are rejected by name. */
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../../../harmony/message.ts";
@@ -104,55 +104,3 @@ export const orOtherTool = <Schema extends z.ZodType>(
     for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
     return result.success ? result.data : z.NEVER;
   }) as z.ZodType<z.output<Schema> | OtherTool, z.input<Schema>>;
-
-export const NO_CREDENTIALS: string = "a server's credentials come from this server's configuration";
-
-export const domains = z
-  .array(z.string().regex(/^[^\s/:*]+$/, "expected a domain such as example.com, with no scheme or path"))
-  .max(1000)
-  .nullish();
-
-export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]).nullish();
-
-/** vLLM's field. Its clients say "no budget" with -1. */
-export const thinkingTokenBudget = z
-  .int()
-  .min(-1)
-  .nullish()
-  .transform((tokens) => (tokens === null || tokens === -1 ? undefined : tokens));
-
-export const stopSequences = z
-  .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(z.string().max(256)).max(64))
-  .transform((stops) => stops.filter((stop) => stop !== ""))
-  .nullish();
-
-const penalty = z.number().min(-2).max(2).nullish();
-
-export const SAMPLING = z.object({
-  model: z.string().nullish(),
-  stream: z.boolean().nullish(),
-  temperature: z.number().min(0).max(2).nullish(),
-  top_p: z.number().min(0).max(1).nullish(),
-  // Clients of other servers say "all" with -1.
-  top_k: z.int().min(-1).nullish(),
-  seed: z.number().refine(Number.isInteger, "expected an integer").nullish(),
-  presence_penalty: penalty,
-  frequency_penalty: penalty,
-  logit_bias: z.record(z.string(), z.number().min(-100).max(100)).nullish(),
-});
-
-export const FUNCTION = z.object({
-  name,
-  description: z.string().nullish(),
-  parameters: jsonObject.nullish(),
-  strict: z.boolean().nullish(),
-});
-
-export const GRAMMAR = z.object({ syntax: z.enum(["lark", "regex"]), definition: z.string() });
-
-export const SCHEMA_FORMAT = z.object({
-  name: name.default("response"),
-  description: z.string().nullish(),
-  schema: jsonObject,
-  strict: z.boolean().nullish(),
-});

@@ -1,8 +1,21 @@
-import type { Channel } from "../../../../harmony/message.ts";
+import { type Channel, isJsonObject, type Json, type JsonObject } from "../../../../harmony/message.ts";
 import type { EarlierVisit, Visit } from "../../../../tools/tool.ts";
 import type { Callee, Conversation, Turn } from "../../../model/conversation.ts";
+import { parseJson } from "../../../parse-json.ts";
 import { invalid } from "./fields.ts";
-import { BROWSER_FUNCTIONS, parseCallInput, resolveVisit } from "./visits.ts";
+
+export interface TextPart {
+  readonly text: string;
+  /** True for a document or an attachment note, which gets its own paragraph. */
+  readonly isApart?: boolean;
+}
+
+/** Joins the parts of one message, in the same way for every API. */
+export const joinParts = (parts: readonly TextPart[]): string =>
+  parts
+    .filter(({ text }) => text !== "")
+    .map(({ text, isApart }, at, all) => (at > 0 && (isApart || all[at - 1]?.isApart) ? `\n\n${text}` : text))
+    .join("");
 
 /** A past browser call. Which fields are present depends on the API. */
 interface BrowserCall {
@@ -90,4 +103,42 @@ export class History {
   get gathered(): Pick<Conversation, "instructions" | "turns"> {
     return { instructions: this.#instructions.join("\n\n") || undefined, turns: this.#groups.flat() };
   }
+}
+
+// Reconstructs what a past browser call showed, from the fields that an API sends back.
+/** How far back to look for the search whose results were scrolled. */
+const MAX_CURSORS_BACK: number = 1000;
+
+export const BROWSER_FUNCTIONS = { search: "search", open_page: "open", find_in_page: "find" } as const;
+
+/** Stringifies a client's argument. `String` throws on an object with a `toString` key. */
+export const argumentText = (value: Json | undefined): string =>
+  typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
+
+export function parseCallInput(input: string): JsonObject {
+  const given = parseJson(input);
+  return isJsonObject(given) ? given : {};
+}
+
+/** `name` is the browser function that was called, and `url` the address that it reached, if it ran. */
+export function parseVisit(name: string | undefined, input: string, url?: string | null): Visit {
+  const given = parseCallInput(input);
+  const argument = (key: string): string => argumentText(given[key]);
+  if (name === "search") return { type: "search", query: argument("query") };
+  if (name === "find") return { type: "find_in_page", url: url ?? "", pattern: argument("pattern") };
+  return { type: "open_page", url: url ?? (URL.canParse(argument("id")) ? argument("id") : "") };
+}
+
+/** `open` also scrolls the results of `search` and `find`, so the URL alone does not say what was shown. */
+function resolveVisit(visit: Visit, { id, url, cursor }: JsonObject, earlier: readonly EarlierVisit[]): EarlierVisit {
+  if (visit.type !== "open_page") return visit;
+  const index = Math.floor(Number(argumentText(cursor ?? -1)));
+  const last = Math.min(index >= 0 ? index : Infinity, earlier.length - 1);
+  const from = earlier[last];
+  const scrolls = Number(argumentText(id ?? url ?? -1)) === -1;
+  if (scrolls && from?.type === "find_in_page" && from.url === visit.url) return from;
+  if (visit.url !== "") return visit;
+  for (let at = last; at >= 0 && at > last - MAX_CURSORS_BACK; at -= 1)
+    if (earlier[at]?.type === "search") return earlier[at] as EarlierVisit;
+  return visit;
 }

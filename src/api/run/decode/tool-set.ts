@@ -1,24 +1,38 @@
 import type { z } from "zod";
-import type { BuiltinTool } from "../../../../harmony/message.ts";
+import type { BuiltinTool, JsonObject } from "../../../../harmony/message.ts";
+import { RESERVED_LABELS } from "../../../../tools/mcp/server.ts";
 import type { SessionOptions, Tool, ToolFunction } from "../../../../tools/tool.ts";
 import type { ToolRequest } from "../../../agent/run-tools.ts";
-import type { RuntimeError } from "../../../errors.ts";
+import { errorMessage, RuntimeError } from "../../../errors.ts";
 import type { BodyRule } from "../../../grammar/plan.ts";
 import {
+  type Callee,
   type ClientTool,
   type HostedTool,
+  isPython,
   listCallees,
+  serverToolName,
   type Toolbox,
   toRecipient,
 } from "../../../model/conversation.ts";
 import type { Attachments } from "../../files/attachments.ts";
 import type { Services } from "../scope.ts";
-import { type FUNCTION, type GRAMMAR, invalid, MAX_TOOLS, tooMany } from "./fields.ts";
+import type { FUNCTION, GRAMMAR } from "./common-fields.ts";
+import { invalid, MAX_TOOLS, tooMany } from "./fields.ts";
 import type { History } from "./history.ts";
-import { findMcpServer, type HostingOptions, listHosted } from "./hosted-tools.ts";
-import { pickCallees, type ToolChoice } from "./tool-choice.ts";
 
 const NO_PARAMETERS = { type: "object", properties: {}, additionalProperties: false } as const;
+
+/** For a tool that the runtime runs and the model was not trained on: an MCP server, javascript, or local functions. */
+export interface HostingOptions {
+  /** The namespace that the model calls it by. */
+  readonly label: string;
+  /** Its name in the configuration, if it is a configured tool. */
+  readonly server?: string;
+  readonly description?: string | null;
+  readonly isAllowed?: (tool: ToolFunction) => boolean;
+  readonly needsApproval?: (called: ToolFunction, tool: Tool) => boolean;
+}
 
 /** Collects a request's tools. Each `param` is the tool's path in the request, for error messages. */
 export class ToolSet {
@@ -26,11 +40,12 @@ export class ToolSet {
   readonly omitted: string[] = [];
   /** What each hosted tool offers this request. */
   readonly listings: Map<string, readonly ToolFunction[]> = new Map();
+  /** The description of each namespace that has one. */
+  readonly namespaces: Map<string, string> = new Map();
   readonly #services: Services;
   readonly #served: Map<string, Tool> = new Map();
   readonly #builtins: Set<BuiltinTool> = new Set();
   readonly #declared: Map<string, ClientTool | HostedTool> = new Map();
-  readonly #namespaces: Map<string, string> = new Map();
   #browsing: SessionOptions = {};
   /** The error to throw if every tool of the request is omitted. */
   #omissionError: RuntimeError | undefined;
@@ -66,19 +81,39 @@ export class ToolSet {
     };
   }
 
+  /** A request can only select a configured server, by name or URL. The runtime never calls any other address. */
   addServer(hosting: HostingOptions, url: string | null | undefined, param: string): Promise<void> {
-    const { server, tool } = findMcpServer(this.#services, hosting.label, url, param);
+    const { tools, mcpLabels } = this.#services;
+    const { label } = hosting;
+    const server = url ? (mcpLabels.get(URL.parse(url)?.href ?? url) ?? "") : label;
+    const tool = tools.get(server);
+    if (tool?.list === undefined) {
+      const names = [...tools].filter(([, each]) => each.list !== undefined).map(([name]) => name);
+      const offered = names.length === 0 ? "it has none" : `name one of ${names.join(", ")}, with no URL`;
+      const asked = JSON.stringify(url ?? label);
+      throw invalid(param, `${asked} is not among the MCP servers of this server's configuration; ${offered}`);
+    }
+    if (RESERVED_LABELS.includes(label)) throw invalid(param, `a server cannot be called "${label}"`);
     return this.addHosted(tool, { ...hosting, server }, param);
   }
 
   async addHosted(tool: Tool, hosting: HostingOptions, param: string): Promise<void> {
-    const { label } = hosting;
+    const { label, server, isAllowed, needsApproval } = hosting;
     if (this.#served.has(label)) throw invalid(param, `"${label}" is given twice`);
-    const { description, functions, hosted } = await listHosted(tool, hosting, param);
+    const listing = await tool.list?.().catch((error: unknown) => {
+      const problem = `The tools of "${label}" cannot be listed: ${errorMessage(error)}`;
+      throw new RuntimeError({ code: "tool_unavailable", param, problem });
+    });
+    const functions = listing?.functions.filter((each) => isAllowed?.(each) ?? true) ?? [];
+    const description = hosting.description ?? listing?.description;
     this.#served.set(label, tool);
     this.listings.set(label, functions);
-    if (description) this.#namespaces.set(label, description);
-    for (const each of hosted) this.#add(each, param);
+    if (description) this.namespaces.set(label, description);
+    const common = { kind: "builtin", namespace: label, server, usesContainer: tool.usesContainer } as const;
+    for (const each of functions) {
+      const own = { name: each.name, description: each.description ?? "", parameters: each.parameters as JsonObject };
+      this.#add({ ...common, ...own, needsApproval: needsApproval?.(each, tool) }, param);
+    }
   }
 
   addFunction(tool: z.output<typeof FUNCTION>, param: string, schemaKey: string, namespace?: string): void {
@@ -104,10 +139,6 @@ export class ToolSet {
     this.#add({ kind: "custom", name, namespace, description: told.filter(Boolean).join("\n"), rule }, param);
   }
 
-  describeNamespace(name: string, description: string): void {
-    this.#namespaces.set(name, description);
-  }
-
   omit(type: string, param: string, needs?: BuiltinTool): void {
     this.omitted.push(type);
     const lack = needs === undefined ? "is not supported" : `needs a server started with --tools ${needs}`;
@@ -120,7 +151,7 @@ export class ToolSet {
       builtins: [...this.#builtins],
       hosted: [...this.#declared.values()].filter((tool) => tool.kind === "builtin"),
       functions: [...this.#declared.values()].filter((tool) => tool.kind !== "builtin"),
-      namespaces: this.#namespaces,
+      namespaces: this.namespaces,
     };
     const callees = listCallees(all);
     // An unsupported tool can be omitted only if the request has others.
@@ -146,4 +177,41 @@ export class ToolSet {
     if (this.#declared.size === MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
     this.#declared.set(toRecipient(tool), tool);
   }
+}
+
+/** A tool named by `tool_choice`: a client's tool, or a server-side tool or one of its functions. */
+export type ChosenTool =
+  { readonly name: string; readonly namespace?: string | null } | { readonly tool: string; readonly name?: string };
+
+export interface ToolChoice {
+  readonly mode: "auto" | "none" | "required";
+  /** The tools that the model may choose from. */
+  readonly among?: readonly ChosenTool[];
+  /** `among` applies to the whole run, and not only to the first, required call. */
+  readonly lasts?: boolean;
+}
+
+/** Throws if a name matches none of the callees. */
+function pickCallees(among: readonly ChosenTool[], callees: readonly Callee[]): Callee[] {
+  const namesakes = new Map<string, Callee[]>();
+  for (const callee of callees) {
+    if (!namesakes.has(callee.name)) namesakes.set(callee.name, []);
+    namesakes.get(callee.name)?.push(callee);
+  }
+  const served = callees.filter((callee) => callee.kind === "builtin");
+  return among.flatMap((named) => {
+    const found =
+      "tool" in named
+        ? served.filter((it) => serverToolName(it) === named.tool && it.name === (named.name ?? it.name))
+        : findByName(named.name, named.namespace, namesakes.get(named.name) ?? []);
+    if (found.length > 0) return found;
+    const name = "tool" in named ? (named.name ?? named.tool) : named.name;
+    throw invalid("tool_choice", `${JSON.stringify(name)} is not one of the request's tools that can be served`);
+  });
+}
+
+function findByName(name: string, namespace: string | null | undefined, namesakes: readonly Callee[]): Callee[] {
+  const named = namesakes.filter((callee) => !isPython(callee));
+  const exact = named.filter((callee) => toRecipient(callee) === `${namespace ?? "functions"}.${name}`);
+  return exact.length === 0 && !namespace && named.length === 1 ? named : exact;
 }

@@ -25,11 +25,7 @@ import { HarmonyReader } from "./harmony-reader.ts";
 export function harmonyEncoding(tokenizer: Tokenizer): Encoding | undefined {
   const entries = CONTROLS.map((control) => [control, tokenizer.markers.get(controlMarker(control))]);
   if (entries.some(([, id]) => id === undefined)) return undefined;
-  return {
-    controlIds: Object.fromEntries(entries) as ControlIds,
-    encode: tokenizer.encode,
-    bytesOf: tokenizer.bytesOf,
-  };
+  return { controlIds: Object.fromEntries(entries) as ControlIds, bytesOf: tokenizer.bytesOf };
 }
 
 export class HarmonyFormat implements PromptFormat {
@@ -47,11 +43,10 @@ export class HarmonyFormat implements PromptFormat {
     const { instructions, responseFormat, effort, date, builtins, turns, answerStart } = conversation;
     const hasTools = conversation.functions.length > 0 || Boolean(conversation.hosted?.length);
     const hasDeveloper = instructions !== undefined || hasTools || responseFormat !== undefined;
+    const developer: Message = { kind: "developer", instructions, responseFormat, ...declareTools(conversation) };
     const messages: Message[] = [
       { kind: "system", effort, date, builtins },
-      ...(hasDeveloper
-        ? [{ kind: "developer", instructions, responseFormat, ...declareTools(conversation) } as const]
-        : []),
+      ...(hasDeveloper ? [developer] : []),
       ...dropFinishedAnalysis(turns.map(toMessage)),
     ];
     if (answerStart === undefined) return this.#openTurn(conversation, messages);
@@ -126,11 +121,8 @@ function followUpMessages(followUp: FollowUp): Message[] {
   return note === undefined || next !== "anything" ? [] : [{ kind: "developer", instructions: note }];
 }
 
-function declareTools({
-  functions,
-  hosted = [],
-  namespaces,
-}: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
+function declareTools(toolbox: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
+  const { functions, hosted = [], namespaces } = toolbox;
   const allowance = newInlineBudget();
   const toolsIn = new Map<string, FunctionTool[]>([["functions", []]]);
   for (const { kind, name, namespace = "functions", description, parameters: given } of [...functions, ...hosted]) {

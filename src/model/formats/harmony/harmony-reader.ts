@@ -1,10 +1,10 @@
-import type { Channel } from "../../../../harmony/message.ts";
-import type { Header, OutputEvent, OutputSplit } from "../../../../harmony/output.ts";
+import type { Channel, Header, OutputEvent, OutputSplit } from "../../../../harmony/message.ts";
 import type { HarmonyParser } from "../../../../harmony/parser.ts";
 import type { OutputReader } from "../format.ts";
 
 /** Ends a round at a stop token, at the end of any call, or when the model starts a message in another role. */
 export class HarmonyReader implements OutputReader {
+  readonly split: OutputSplit;
   isDone: boolean = false;
   readonly #parser: HarmonyParser;
   readonly #stopIds: readonly number[];
@@ -14,13 +14,10 @@ export class HarmonyReader implements OutputReader {
 
   /** With `endsWithAnswer`, the round ends after its first non-empty answer. */
   constructor(parser: HarmonyParser, stopIds: readonly number[], endsWithAnswer: boolean = false) {
+    this.split = parser.split;
     this.#parser = parser;
     this.#stopIds = stopIds;
     this.#endsWithAnswer = endsWithAnswer;
-  }
-
-  get split(): OutputSplit {
-    return this.#parser.split;
   }
 
   get openChannel(): Channel | undefined {

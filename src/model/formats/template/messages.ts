@@ -3,9 +3,9 @@ import type { JsonObject } from "../../../../harmony/message.ts";
 import { parseJson } from "../../../parse-json.ts";
 import { mergeTurns, schemaInstruction, textProperty, toFunctionTool } from "../../as-functions.ts";
 import { type Conversation, flatName, isPython, listCallees, type Turn } from "../../conversation.ts";
-import type { CallDialect } from "./dialects/dialect.ts";
+import type { CallDialect } from "./dialects.ts";
 
-export interface TemplateInput {
+interface TemplateInput {
   readonly messages: readonly JsonObject[];
   readonly tools?: readonly JsonObject[];
 }

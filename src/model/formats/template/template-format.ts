@@ -6,7 +6,7 @@ import { errorMessage, RuntimeError } from "../../../errors.ts";
 import type { RoundPlan } from "../../../grammar/plan.ts";
 import { templateGrammar } from "../../../grammar/template-grammar.ts";
 import { unsupportedModel } from "../../../weights/errors.ts";
-import type { Stated } from "../../../weights/model-files.ts";
+import type { ModelVocabulary } from "../../../weights/vocabulary.ts";
 import {
   ANSWER_NOW,
   type Conversation,
@@ -19,17 +19,11 @@ import {
 } from "../../conversation.ts";
 import { decodeIds, type Tokenizer } from "../../tokenizer/tokenizer.ts";
 import type { OutputEnd, OutputReader, PromptFormat, PromptSegment } from "../format.ts";
-import { chooseDialect } from "./dialects/choose.ts";
-import type { CallDialect } from "./dialects/dialect.ts";
+import { type CallDialect, chooseDialect } from "./dialects.ts";
 import { templateInput } from "./messages.ts";
 import { TemplateReader } from "./template-reader.ts";
 
-export interface TemplateSource {
-  readonly chatTemplate: string;
-  readonly templateTokens: Readonly<Record<string, string>>;
-  readonly endIds: readonly number[];
-  readonly stated?: Stated;
-}
+type TemplateSource = ModelVocabulary & { readonly chatTemplate: string };
 
 const PROBE: Conversation = { ...NO_CONVERSATION, turns: [{ kind: "user", text: "?" }] };
 
@@ -43,6 +37,8 @@ const PLAIN_ANSWER: RoundPlan = {
 /** A model's own Jinja chat template, with `<think>` and `<tool_call>` mapped onto Harmony's channels. */
 export class TemplateFormat implements PromptFormat {
   readonly stopIds: readonly number[];
+  readonly knowsTools: boolean;
+  readonly #knowsThinking: boolean;
   readonly #dialect: CallDialect;
   readonly #template: Template;
   readonly #source: TemplateSource;
@@ -68,10 +64,8 @@ export class TemplateFormat implements PromptFormat {
         "Mend or replace the template.",
       );
     }
-  }
-
-  get knowsTools(): boolean {
-    return this.#dialect.isTrained;
+    this.knowsTools = this.#dialect.isTrained;
+    this.#knowsThinking = tokenizer.markers.has("<think>") || source.chatTemplate.includes("think>");
   }
 
   declaredName(recipient: string): string {
@@ -130,10 +124,6 @@ export class TemplateFormat implements PromptFormat {
     const endOfTurn = after.findIndex((piece) => typeof piece === "number" && this.stopIds.includes(piece));
     if (endOfTurn < 0) throw unsupportedModel("its chat template does not end a turn with a stop token");
     return after.slice(this.stopIds.includes(lastId) ? endOfTurn + 1 : endOfTurn);
-  }
-
-  get #knowsThinking(): boolean {
-    return this.#tokenizer.markers.has("<think>") || this.#source.chatTemplate.includes("think>");
   }
 
   #endsInThought(pieces: readonly Piece[]): boolean {

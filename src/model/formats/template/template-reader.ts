@@ -1,6 +1,5 @@
 import { TextDecoder } from "node:util";
-import type { Channel } from "../../../../harmony/message.ts";
-import { emptySplit, type OutputEvent, type OutputSplit } from "../../../../harmony/output.ts";
+import { type Channel, emptySplit, type OutputEvent, type OutputSplit } from "../../../../harmony/message.ts";
 import { type Conversation, listCallees } from "../../conversation.ts";
 import type { Tokenizer } from "../../tokenizer/tokenizer.ts";
 import type { OutputReader } from "../format.ts";

@@ -1,9 +1,37 @@
-/** Asks a server for its model, context size and tokenization. */
+/** Reads what a server sends: the events of a stream, and its model, context size and tokenization. */
+import type { EventSourceMessage } from "eventsource-parser";
 import { z } from "zod";
 import { RuntimeError } from "../../errors.ts";
-import { type HttpFailure, isRetryable } from "./failures.ts";
-import { COUNT, IDS, type ServerInfo } from "./protocol.ts";
+import { parseJson } from "../../parse-json.ts";
+import { firstIssue } from "../../validate.ts";
+import { type HttpFailure, httpFailure, isRetryable } from "./failures.ts";
+import type { ServerInfo } from "./protocol.ts";
 import type { HttpCall, Replica } from "./replica.ts";
+
+export const COUNT = z.int().min(0);
+export const IDS = z.array(COUNT);
+const FAILURE = z.object({ error: z.object({ code: z.int() }) });
+
+export const malformedReply = (what: string): RuntimeError =>
+  new RuntimeError({
+    code: "engine_failed",
+    problem: `The engine's reply cannot be counted: ${what}.`,
+    remedy: "Check that --engine names its kind, and that docs/engines.md lists its version.",
+  });
+
+export function parseReply<T>(schema: z.ZodType<T>, data: unknown): T {
+  const result = schema.safeParse(data);
+  if (result.success) return result.data;
+  const { path, message } = firstIssue(result.error.issues);
+  throw malformedReply(`${path || "an event"}: ${message}`);
+}
+
+/** An event's JSON. All three servers report a failure in mid-stream as an `error` whose code is an HTTP status. */
+export function parseEventData({ data }: EventSourceMessage, replica: Replica): unknown {
+  const json = parseJson(data);
+  if (typeof json !== "object" || json === null || !("error" in json)) return json;
+  throw httpFailure(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
+}
 
 const MODELS = z.object({
   data: z.array(z.object({ id: z.string(), max_model_len: COUNT.nullish(), parent: z.string().nullish() })),
