@@ -8,7 +8,7 @@ import ranks from "gpt-tokenizer/bpeRanks/o200k_base";
 import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
 import { mersenne } from "pure-rand/generator/mersenne";
 import type { Channel, FunctionTool, Message } from "../../harmony/message.ts";
-import { renderPrompt } from "../../harmony/render.ts";
+import { renderPieces } from "../../harmony/render.ts";
 import type { ControlIds, Piece } from "../../harmony/tokens.ts";
 import * as phrases from "./phrases.ts";
 
@@ -122,41 +122,31 @@ function earlierTurn(): Message[] {
   return [user(typed(asked)), { kind: "text", author: "assistant", channel: "final", text: answer }];
 }
 
-async function given(messages: readonly Message[]): Promise<readonly Piece[]> {
-  let captured: readonly Piece[] = [];
-  const encode = async (pieces: readonly Piece[]): Promise<number[]> => {
-    captured = pieces;
-    return [];
-  };
-  await renderPrompt(messages, { controlIds: IDS, encode, bytesOf: () => undefined });
-  return captured;
-}
-
-async function conversation(): Promise<(readonly Piece[])[]> {
+function conversation(): (readonly Piece[])[] {
   const hasPython = chance(0.9);
   const history = several(chance(0.65) ? 0 : chance(0.8) ? between(1, 2) : between(3, 10), earlierTurn).flat();
-  const prompt = (text: string): Promise<readonly Piece[]> =>
-    given([...preamble(hasPython), ...history, user(typed(text))]);
+  const prompt = (text: string): Piece[] => renderPieces([...preamble(hasPython), ...history, user(typed(text))], IDS);
   const answers = (text: string): Piece[] => [...says("final", text), IDS.return];
   const { THOUGHTS, ANSWERS } = phrases;
   if (chance(hasPython ? 0.13 : 0.5)) {
-    return [await prompt(otherQuestion()), [...thinks(THOUGHTS.other), ...answers(ANSWERS.other)]];
+    return [prompt(otherQuestion()), [...thinks(THOUGHTS.other), ...answers(ANSWERS.other)]];
   }
   const { question, code } = arithmetic();
-  if (!hasPython) return [await prompt(question), [...thinks(THOUGHTS.noTool), ...answers(ANSWERS.noTool)]];
+  if (!hasPython) return [prompt(question), [...thinks(THOUGHTS.noTool), ...answers(ANSWERS.noTool)]];
   const value = chance(0.01) ? undefined : resultOf(code);
   const traceback = `Traceback (most recent call last):\n  File "<cell 1>", line 1, in <module>\n    ${code}\n`;
   const error = chance(0.6) ? `${traceback}ZeroDivisionError: division by zero` : `[ERROR] ${sentence()}`;
   return [
-    await prompt(question),
+    prompt(question),
     [...thinks(THOUGHTS.compute), IDS.channel, "analysis", " to=python", " code", IDS.message, code, IDS.call],
-    await given([
-      { kind: "text", author: "python", recipient: "assistant", channel: "analysis", text: value ?? error },
-    ]),
+    renderPieces(
+      [{ kind: "text", author: "python", recipient: "assistant", channel: "analysis", text: value ?? error }],
+      IDS,
+    ),
     answers(value === undefined ? ANSWERS.failed : `${code} = ${value}`),
   ];
 }
 
 for (let left = Number(process.argv[2]); left > 0; left -= 1) {
-  if (!process.stdout.write(`${JSON.stringify(await conversation())}\n`)) await once(process.stdout, "drain");
+  if (!process.stdout.write(`${JSON.stringify(conversation())}\n`)) await once(process.stdout, "drain");
 }
