@@ -28,5 +28,17 @@ const engine = {
   close: async () => {},
 };
 
-const { server } = await serveEngine({ engine, tokenizer, dataDir: "data", log: createLog("info"), bodyMb: 16 });
-answerParent(server.url, { restart: (stepMs) => steps.restart(stepMs) });
+const { server, services } = await serveEngine({
+  engine,
+  tokenizer,
+  dataDir: "data",
+  log: createLog("info"),
+  bodyMb: 16,
+});
+const { signer } = services;
+answerParent(server.url, {
+  restart: (stepMs) => steps.restart(stepMs),
+  setSigning(isOn) {
+    services.signer = isOn ? signer : { sign: () => undefined };
+  },
+});

@@ -3,6 +3,7 @@ import type { ToolResult } from "../../tools/tool.ts";
 import type { Problem } from "../errors.ts";
 import type { Callee } from "../model/conversation.ts";
 import type { ScoredText } from "../model/logprobs.ts";
+import type { EntryContent } from "../store/entry.ts";
 import type { CacheRule, RunUsage } from "../usage/counts.ts";
 import type { RoundFacts } from "../usage/round-entry.ts";
 import type { Citation } from "./citations.ts";
@@ -37,6 +38,8 @@ export interface RoundRecord extends RoundFacts {
   readonly choice?: number;
   /** Null if the model has no price. */
   readonly costPicoUsd: bigint | null;
+  /** Set once it is on disk, so it stays undefined if that write fails. */
+  entry?: EntryContent;
 }
 
 export interface RunResult {
@@ -44,6 +47,8 @@ export interface RunResult {
   readonly usage: RunUsage;
   readonly rounds: readonly RoundRecord[];
   readonly cacheRule: CacheRule;
+  /** The signed receipt, which `startRun` adds before an API encodes the result. */
+  readonly receipt?: string;
 }
 
 /** Messages and calls never overlap: each starts, gets its text, and ends before the next one starts. */

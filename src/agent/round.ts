@@ -157,10 +157,17 @@ export class Round {
   async *settle(settled: RoundRecord[]): AsyncGenerator<RunEvent> {
     const { choiceIndex, signal } = this.#setup;
     const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
-    const round = facts && { ...facts, choice: choiceIndex, costPicoUsd: this.#entry.costOf(facts) };
+    const round: RoundRecord | undefined = facts && {
+      ...facts,
+      choice: choiceIndex,
+      costPicoUsd: this.#entry.costOf(facts),
+    };
     if (round !== undefined) settled.push(round);
+    const write = this.#entry.close(facts).then((entry) => {
+      if (round !== undefined) round.entry = entry;
+    });
     try {
-      yield* this.#releaseEventsAfter(this.#entry.close(facts));
+      yield* this.#releaseEventsAfter(write);
     } finally {
       if (round !== undefined) yield { type: "roundEnd", round };
     }

@@ -89,6 +89,9 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     .post("/v1/messages", json, run(startMessage))
     .post("/v1/messages/count_tokens", json, async (context) => {
       context.body = await countMessage(loaded(context), requestBody(context));
+    })
+    .get("/v1/public-key", (context) => {
+      context.body = loaded(context).services.signer.publicJwk;
     });
 
   const app = new Koa();

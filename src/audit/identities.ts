@@ -89,9 +89,20 @@ function spendingFault(entry: Entry): string | undefined {
   return isShort ? `spent_pico_usd is ${entry.spent_pico_usd}, less than its cost.` : undefined;
 }
 
+/** An adjustment is an amount and a reason. It could otherwise hide usage, since its cost follows from nothing. */
+function kindFault(entry: Entry): string | undefined {
+  if (entry.kind !== "adjustment") return entry.reason ? "It has a reason, which only an adjustment has." : undefined;
+  if (entry.reason === null || entry.cost_pico_usd === null) return "An adjustment needs a cost and a reason.";
+  return (
+    differs(entry, "round", 0, "an adjustment has") ??
+    differs(entry, "source", "engine", "an adjustment has") ??
+    differs(entry, "tool_calls", 0, "an adjustment has")
+  );
+}
+
 export function countFault(entry: Entry): string | undefined {
   if (entry.ended_at < entry.started_at) return "It ends before it starts.";
-  return shapeFault(entry) ?? sourceFault(entry) ?? sumFault(entry);
+  return kindFault(entry) ?? shapeFault(entry) ?? sourceFault(entry) ?? sumFault(entry);
 }
 
 export const firstRoundFault = (entry: Entry): string | undefined =>
@@ -117,6 +128,7 @@ export function sequenceFault(entry: Entry, before: Predecessor): string | undef
 }
 
 export function costFault(entry: Entry, prices: PriceBook | undefined): string | undefined {
+  if (entry.kind === "adjustment") return spendingFault(entry);
   const fault = differs(
     entry,
     "cost_pico_usd",

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream";
 import { parse } from "csv-parse";
+import { z } from "zod";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import { parseJson } from "../parse-json.ts";
 import { FIELDS_BY_VERSION, fieldsAddedAfter, NUMERIC_FIELDS } from "../store/entry.ts";
@@ -12,6 +13,7 @@ const MAX_ROW_CHARACTERS: number = 2 ** 20;
 const ABSENT_FIELDS: ReadonlyMap<unknown, readonly string[]> = new Map(
   ([1, 2] as const).map((version) => [version, fieldsAddedAfter(version)]),
 );
+const SUMMARY_LINE = z.strictObject({ statement: z.string() });
 const NUMERIC: ReadonlySet<string> = new Set(NUMERIC_FIELDS);
 
 async function* readChunks(path: string): AsyncGenerator<string> {
@@ -104,14 +106,19 @@ async function* csvPages(text: AsyncIterable<string>): AsyncGenerator<unknown[]>
   yield page;
 }
 
-/** The entries of an export, not yet checked. A name that ends in `.csv` is read as CSV, and any other as JSONL. */
-export async function* readExport(path: string): AsyncGenerator<unknown[]> {
+/**
+ * The entries of an export or a statement, not yet checked. A name that ends in `.csv` is read as CSV, and any other
+ * as JSONL.
+ */
+export async function* readExport(path: string, onSummary?: (signed: string) => void): AsyncGenerator<unknown[]> {
   const isCsv = /\.csv$/i.test(path);
   try {
     let isEmpty = true;
     for await (const page of (isCsv ? csvPages : jsonlPages)(readChunks(path))) {
+      const summary = isEmpty ? SUMMARY_LINE.safeParse(page[0]).data : undefined;
       isEmpty &&= page.length === 0;
-      yield page;
+      if (summary !== undefined) onSummary?.(summary.statement);
+      if (page.length > 0) yield summary === undefined ? page : page.slice(1);
     }
     // A failed export leaves an empty file, which must not pass verification.
     if (isEmpty) throw new Error("it has no entries");
@@ -119,7 +126,31 @@ export async function* readExport(path: string): AsyncGenerator<unknown[]> {
     throw new RuntimeError({
       code: "invalid_export",
       problem: `Cannot read ${path} as UTF-8 ${isCsv ? "CSV" : "JSONL"}: ${errorMessage(error)}.`,
-      remedy: "Give the file as `runtime audit export` wrote it, or a database's folder with --data-dir.",
+      remedy:
+        "Give the file as `runtime audit export` or `statement` wrote it, or a database's folder with --data-dir.",
     });
   }
+}
+
+export interface StatementFile {
+  readonly signedSummary: string;
+  readonly pages: AsyncIterable<readonly unknown[]>;
+}
+
+export async function readStatement(path: string): Promise<StatementFile> {
+  const summaries: string[] = [];
+  const rest = readExport(path, (signed) => summaries.push(signed));
+  const first = await rest.next();
+  const [signedSummary] = summaries;
+  if (signedSummary === undefined || first.done) {
+    await rest.return(undefined);
+    const problem = `${path} does not begin with a statement's signed summary.`;
+    const remedy = "Give the .jsonl file that `runtime audit statement` wrote.";
+    throw new RuntimeError({ code: "invalid_export", problem, remedy });
+  }
+  async function* pages(): AsyncGenerator<unknown[]> {
+    yield first.value;
+    yield* rest;
+  }
+  return { signedSummary, pages: pages() };
 }

@@ -6,6 +6,7 @@ import type { LedgerAccess } from "../usage/inexact.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
 import { addTotals, entryTotals, ZERO_TOTALS } from "../usage/totals.ts";
 import { firstIssue } from "../validate.ts";
+import { ExportHead } from "./export-head.ts";
 import {
   costFault,
   countFault,
@@ -26,7 +27,7 @@ export interface Checks {
   /** Selects the entries to total. All entries are checked regardless. */
   readonly filter: Filter;
   readonly allowsGaps: boolean;
-  /** Hashes, joined by commas, each of which some entry must have. */
+  /** A ledger's head, which is a hash for each chain, joined by commas, or an export's head. */
   readonly head: string | undefined;
   /** The rates that the entries must have. */
   readonly prices: PriceBook | undefined;
@@ -48,7 +49,9 @@ export interface VerifyResult {
   readonly missing: number;
   readonly head: Head | null;
   readonly chains: readonly ChainHead[];
-  /** How many entries the given head proves: its own, and those that lead up to them with no gap. */
+  /** One hash of all the entries that were read. */
+  readonly export_head: string;
+  /** All entries for an export's head. For a ledger's: its own, and those that lead up to them with no gap. */
   readonly vouched_by_head: number;
   readonly total: Totals;
 }
@@ -71,7 +74,8 @@ export async function verify(pages: AsyncIterable<readonly unknown[]>, checks: C
     }
   }
   const [unseen] = reading.unseen;
-  if (unseen === undefined) return reading.verdict(null);
+  // A filtered export need not hold the ledger's last entry. It then has nothing that the head vouches for.
+  if (unseen === undefined || checks.allowsGaps || reading.isExportHead) return reading.verdict(null);
   const problem = `No entry has the hash ${unseen} of the head that was noted. Its chain has been cut off, rewritten or removed.`;
   return reading.verdict({ ...NO_ENTRY, problem });
 }
@@ -90,6 +94,7 @@ class Verifier {
   readonly unseen: Set<string>;
   readonly #checks: Checks;
   readonly #chains: Map<number, Chain> = new Map();
+  readonly #exportHead: ExportHead = new ExportHead();
   #lastChain: number = 0;
   #total: Totals = ZERO_TOTALS;
   #runs: Map<string, Predecessor> = new Map();
@@ -99,6 +104,10 @@ class Verifier {
   constructor(checks: Checks) {
     this.#checks = checks;
     this.unseen = new Set(checks.head?.split(","));
+  }
+
+  get isExportHead(): boolean {
+    return this.#checks.head === this.#exportHead.digest();
   }
 
   add(value: unknown): LedgerFault | undefined {
@@ -125,6 +134,7 @@ class Verifier {
     chain.sinceGap = sequence === chain.last.sequence + 1 ? chain.sinceGap + 1 : 1;
     chain.last = entry;
     chain.entries += 1;
+    this.#exportHead.add(entry);
     if (this.unseen.size > 0 && this.unseen.delete(entry.hash)) chain.vouched = chain.sinceGap;
     if (entryMatches(this.#checks.filter, entry)) this.#total = addTotals(this.#total, entryTotals(entry));
     this.#runs.set(run_id, toPredecessor(entry, before));
@@ -142,7 +152,9 @@ class Verifier {
       [...this.#chains.values()].reduce((total, chain) => total + chain[count], 0);
     const [head, entries] = [combineHeads(chains), sum("entries")];
     const missing = (head?.sequence ?? 0) - entries;
-    return { fault, entries, missing, head, chains, vouched_by_head: sum("vouched"), total: this.#total };
+    const vouched_by_head = this.isExportHead ? entries : sum("vouched");
+    const export_head = this.#exportHead.digest();
+    return { fault, entries, missing, head, chains, export_head, vouched_by_head, total: this.#total };
   }
 
   #chainState(chain: number): Chain {

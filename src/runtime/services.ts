@@ -14,11 +14,13 @@ import { Keys } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
+import { RefusalCounter } from "../store/refusals.ts";
 import { Relay } from "../store/relay.ts";
 import { Responses } from "../store/responses.ts";
 import { loadSecret } from "../store/secrets.ts";
 import { Meter } from "../usage/meter.ts";
 import type { PriceBook } from "../usage/prices/price-book.ts";
+import { Signer } from "../usage/receipts/signing.ts";
 
 const DAY_MS: number = 86_400_000;
 const SWEEP_EVERY_MS: number = 3_600_000;
@@ -48,8 +50,13 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     await Promise.all([closeModel(model), ...[meter, ...tools.values()].map((part) => part.close())]);
   }
 
-  const starting = Promise.all([loadSecret(database, "reasoning"), lease.take(), meter.recover()]);
-  const [secret] = await starting.catch(async (error: unknown) => {
+  const starting = Promise.all([
+    loadSecret(database, "reasoning"),
+    Signer.load(database),
+    lease.take(),
+    meter.recover(),
+  ]);
+  const [secret, signer] = await starting.catch(async (error: unknown) => {
     await stopRunning();
     await database.close();
     throw error;
@@ -82,6 +89,10 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     approving: new Set(),
     relay: new Relay(database, lease),
     ledger: new LedgerReader(database),
+    signer,
+    refusals: new RefusalCounter(database, (error) =>
+      log.warn({ reason: errorMessage(error) }, "refused requests were not counted"),
+    ),
     metrics: new Metrics(),
   };
   const keyless = forKey(null);
@@ -99,6 +110,7 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
   async function close(): Promise<void> {
     clearInterval(sweeper);
     await Promise.all([stopRunning(), sweeping, stopServingOthers()]);
+    await services.refusals.flush();
     await database.close();
   }
   return services;

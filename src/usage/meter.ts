@@ -32,8 +32,8 @@ export interface OpenEntry {
   costOf(facts: RoundFacts): bigint | null;
   /** Records `facts()` now, and again whenever they have changed. */
   follow(facts: () => RoundFacts | undefined): Promise<void>;
-  /** Resolves when the entry is on disk. A round without facts never began, and gets no entry. */
-  close(facts: RoundFacts | undefined): Promise<void>;
+  /** Resolves with the entry when it is on disk. A round without facts never began, and gets no entry. */
+  close(facts: RoundFacts | undefined): Promise<EntryContent | undefined>;
 }
 
 /** A round that is about to be opened. */
@@ -239,8 +239,9 @@ export class Meter {
         this.#following.delete(note);
         const content = facts && contentNow(facts);
         onClose?.(content);
-        if (content === undefined) return this.#persist(blank, () => ledger.withdraw(blank));
-        if (!(await this.#persist(content, () => ledger.append(content)))) throw leaseLost();
+        if (content === undefined) await this.#persist(blank, () => ledger.withdraw(blank));
+        else if (!(await this.#persist(content, () => ledger.append(content)))) throw leaseLost();
+        return content;
       },
     };
   }

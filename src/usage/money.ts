@@ -30,6 +30,15 @@ export function usdText(picoUsd: bigint | string | null): string {
   return `${whole.replace(/^(-?)/, "$1$$")}.${fraction.padEnd(2, "0")}`;
 }
 
+const CENT_PICO_USD: bigint = 10n ** 10n;
+
+/** For display: half a cent is rounded away from zero. */
+export const roundToCents = (picoUsd: bigint): bigint =>
+  ((picoUsd + (picoUsd < 0n ? -CENT_PICO_USD : CENT_PICO_USD) / 2n) / CENT_PICO_USD) * CENT_PICO_USD;
+
+export const centsText = (picoUsd: bigint): string =>
+  usdText(roundToCents(picoUsd)).replace(/\d(?=(?:\d{3})+\.)/g, "$&,");
+
 /** Null if any part has no price, since a partial sum would be mistaken for the total. */
 export const totalCost = (costs: readonly (bigint | string | null)[]): bigint | null =>
   costs.reduce<bigint | null>((sum, cost) => (sum === null || cost === null ? null : sum + BigInt(cost)), 0n);

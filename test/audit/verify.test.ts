@@ -97,6 +97,10 @@ test.each([
   [[A1, { ...A2, tool_output_tokens: 14 }], /input_tokens is 120.*119/],
   [[A1, { ...A2, key: "bob" }], /key is bob/],
   [[A1, A2, A1], /entered already/],
+  [[{ ...A1, cost_pico_usd: "-1" }], /cost_pico_usd is -1/],
+  [[{ ...A1, kind: "adjustment", reason: "why", cost_pico_usd: "5" }], /round is 1, and an adjustment has 0/],
+  [[round({ round: 0, kind: "adjustment", cost_pico_usd: "5" })], /needs a cost and a reason/],
+  [[round({ round: 0, kind: "adjustment", reason: "why", input_tokens: 3 })], /a round 0 has 0/],
   [[B1, A2], /Round 1 of this run is missing/],
   [
     [{ ...A1, choice: 0 }, { ...A2, choice: 0 }, round({ ...SECOND_CHOICE, context_tokens: 505 })],
@@ -155,7 +159,49 @@ test("a filtered export has gaps, which must be allowed in so many words", async
   const ledger = await ledgerOf(ROUNDS);
   const path = await exported(ledger, "out.jsonl", undefined, "--key", "bob");
   expect((await ledger.json("audit", "verify", path)).fault.problem).toMatch(/Entry 1 is missing.*--partial/);
-  expect(await ledger.json("audit", "verify", path, "--partial")).toMatchObject({ ok: true, entries: 2, missing: 2 });
+  expect(await ledger.json("audit", "verify", path, "--partial")).toMatchObject({
+    verdict: "unproved",
+    ok: false,
+    entries: 2,
+    missing: 2,
+  });
+});
+
+test("a team's export is proved by the head that its report prints, and one that is inflated and rehashed is not", async () => {
+  const ledger = await ledgerOf(ROUNDS);
+  const { head, export_head } = await ledger.json("audit", "report", "--key", "bob");
+  expect((await ledger.runtime("audit", "report", "--key", "bob")).stdout).toContain(export_head);
+  const honest = await exported(ledger, "honest.csv", undefined, "--key", "bob");
+  const [, inflated] = chained([A1, round({ run_id: "x", key: "bob", input_tokens: 9000 })]);
+  const forged = await exported(
+    ledger,
+    "forged.jsonl",
+    (text) => text.replace(/.*/, JSON.stringify(inflated)),
+    "--key",
+    "bob",
+  );
+  const outcome = async (path, hash) => {
+    const { code, stdout } = await ledger.runtime("audit", "verify", path, "--partial", "--head", hash);
+    return `${code} ${stdout.split(":")[0]}`;
+  };
+  expect(await outcome(honest, export_head)).toBe("0 OK");
+  expect(await outcome(forged, export_head)).toBe("2 UNPROVED");
+  expect(await outcome(forged, head.hash)).toBe("2 UNPROVED");
+});
+
+test("only entries that a head vouches for are called OK", async () => {
+  const ledger = await ledgerOf(ROUNDS);
+  const [, , third, last] = chained(ROUNDS);
+  const path = await exported(ledger, "out.jsonl");
+  const outcome = async (...args) => {
+    const { code, stdout } = await ledger.runtime("audit", "verify", ...args);
+    return `${code} ${stdout.split(":")[0]}`;
+  };
+  expect(await outcome(path)).toBe("0 CONSISTENT");
+  expect(await outcome(path, "--head", last.hash)).toBe("0 OK");
+  expect(await outcome(path, "--head", third.hash)).toBe("2 UNPROVED");
+  expect(await outcome("--head", third.hash)).toBe("0 CONSISTENT");
+  expect(await outcome("--head", last.hash)).toBe("0 OK");
 });
 
 test("with --prices, the rates must be the file's", async () => {

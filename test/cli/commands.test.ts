@@ -19,7 +19,7 @@ test("chat into a pipe prints the answer alone, and its two rounds are in a ledg
   });
   expect(await runBuilt(["audit", "verify"], { env })).toMatchObject({
     code: 0,
-    stdout: expect.stringMatching(/^OK: 2 entries/),
+    stdout: expect.stringMatching(/^CONSISTENT: 2 entries/),
   });
 });
 

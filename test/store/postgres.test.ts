@@ -58,7 +58,7 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
       json("audit", "report"),
       ...[[], ...exports].map((file) => json("audit", "verify", ...[file].flat(), "--head", head.hash)),
     ]);
-    const whole = { ok: true, entries: 8, vouched_by_head: 6, head: report.head };
+    const whole = { fault: null, entries: 8, vouched_by_head: 6, head: report.head };
     expect(verdicts).toMatchObject(Array(3).fill({ ...whole, chains: [2, 4, 2].map((sequence) => ({ sequence })) }));
 
     await expect(query(url, "truncate ledger")).rejects.toThrow(/append-only/);
@@ -168,6 +168,6 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
     await query(url, `create role auditor login password '${PASSWORD}' in role pg_read_all_data`);
     const config = join(settings.dataDir, "auditor.yaml");
     writeFileSync(config, `databaseUrl: ${url.replace("ada", "auditor")}`);
-    expect((await run(["audit", "verify", "--config", config])).stdout).toMatch(/^OK: 2 entries/);
+    expect((await run(["audit", "verify", "--config", config])).stdout).toMatch(/^CONSISTENT: 2 entries/);
   });
 });

@@ -13,7 +13,7 @@ test("a folder of version 1 gives the export that its own release gave, and its 
   await runtime("audit", "export", "--output", join(dataDir, "both.csv"));
   for (const file of [[], [join(dataDir, "both.csv")]])
     expect(await json("audit", "verify", ...file, "--head", OLD_HEAD)).toMatchObject({
-      ...{ ok: true, entries: 10, vouched_by_head: 7 },
+      ...{ fault: null, entries: 10, vouched_by_head: 7 },
     });
   // The old release listed 518 tokens and $0.000068775.
   expect((await json("keys", "list"))[0]).toMatchObject({ spent_tokens: 518 + 235, spent_pico_usd: "91875000" });
@@ -21,7 +21,11 @@ test("a folder of version 1 gives the export that its own release gave, and its 
 
 test.each(["export.jsonl", "export.csv"])("%s of version 1 verifies against its head", async (name) => {
   const { json } = commandsOn(oldFolder());
-  expect(await json("audit", "verify", oldFile(name), "--head", OLD_HEAD)).toMatchObject({ ok: true, entries: 8 });
+  expect(await json("audit", "verify", oldFile(name), "--head", OLD_HEAD)).toMatchObject({
+    fault: null,
+    entries: 8,
+    vouched_by_head: 7,
+  });
 });
 
 test("what version 1 stored is served as it was", async () => {

@@ -215,6 +215,6 @@ test("the library and the chat command write to the one ledger, and leave no tex
   expect((await json("usage", "--by", "run")).rows).toEqual(
     expect.arrayContaining(told.map((run) => expect.objectContaining(run))),
   );
-  expect((await runtime("audit", "verify")).stdout).toMatch(/^OK: 2 entries/);
+  expect((await runtime("audit", "verify")).stdout).toMatch(/^CONSISTENT: 2 entries/);
   expect(readFileSync(join(dataDir, "runtime.sqlite"), "latin1")).not.toContain("PLUGH");
 });

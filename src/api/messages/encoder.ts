@@ -192,6 +192,7 @@ export class MessageEncoder {
         usage: toMessageUsage(result, this.#options.model),
         round_details: result.rounds.map(toRoundDetail),
         cache_rule: result.cacheRule,
+        receipt: result.receipt ?? null,
         ...endingFields(result.end),
       },
       last,

@@ -56,6 +56,7 @@ export type MessageEvent =
       usage: object;
       round_details: object[];
       cache_rule: string;
+      receipt: string | null;
     }
   | { type: "message_stop" }
   | AnthropicError;

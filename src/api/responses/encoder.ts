@@ -179,6 +179,7 @@ export class ResponseEncoder {
       output: this.#output,
       usage: toWireUsage(result),
       round_details: result.rounds.map(toRoundDetail),
+      receipt: result.receipt ?? null,
     };
     switch (end.reason) {
       case "failed": {

@@ -135,6 +135,7 @@ function initialResponse(
     usage: null,
     round_details: [],
     cache_rule: cacheRule,
+    receipt: null,
     instructions: request.instructions ?? null,
     tools: (request.tools ?? []).flatMap((tool) =>
       tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoTool(tool)],

@@ -92,6 +92,8 @@ export interface ModelResponse<Unknown = null> {
   usage: Usage<Unknown> | null;
   round_details: RoundDetail<Unknown>[];
   cache_rule: string;
+  /** The signed receipt of its counts, rates and cost. Null until it has ended, and if it has no round on disk. */
+  receipt: string | null;
   instructions: string | null;
   tools: ServedTool[];
   store: boolean;

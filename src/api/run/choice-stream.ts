@@ -68,17 +68,24 @@ export async function streamChoices<Delta extends object, Whole>(
   const endsInUsage = !isStreamed || isRunning || options?.include_usage === true;
   let index = 0;
   let encodeChoice = format.newEncoder(index);
+  // Clients that did not ask for usage expect a choice in every chunk, so a choice's last chunk waits for the receipt.
+  const held: ChoiceChunk<Delta>[] = [];
   const encode = (event: EventWithFiles, run: { readonly usageSoFar: RunUsage }): ChoiceChunk<Delta>[] => {
     if (event.type === "runEnd") {
+      const { end, receipt = null } = event.result;
+      const problem = findFailure(end);
       // Clients stop reading at an error, so the usage comes before it.
-      const problem = findFailure(event.result.end);
-      return [...(endsInUsage ? [usageChunk(event.result)] : []), ...(problem ? [openAiError(problem)] : [])];
+      const last = [...(endsInUsage ? [usageChunk(event.result)] : held), ...(problem ? [openAiError(problem)] : [])];
+      return last.map((chunk, at) => (at === 0 ? { ...chunk, receipt } : chunk));
     }
     const usage = isRunning ? toChatUsage(run.usageSoFar) : endsInUsage ? null : undefined;
-    if (event.type !== "choiceEnd") return encodeChoice(event).map((delta) => ({ choices: [delta], usage }));
-    const last = encodeChoice(event);
+    const earlier = held.splice(0);
+    const deltas = encodeChoice(event);
+    if (event.type !== "choiceEnd") return [...earlier, ...deltas.map((delta) => ({ choices: [delta], usage }))];
     encodeChoice = format.newEncoder(++index);
-    return last.map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
+    const chunks = deltas.map((delta) => ({ choices: [{ ...delta, ...endingFields(event.end) }], usage }));
+    if (!endsInUsage) held.push(...chunks.splice(-1));
+    return [...earlier, ...chunks];
   };
   const { frames, failure } = await startRun(scope, { ...order, fields, encoder: { encode } });
   const envelope = {

@@ -10,8 +10,10 @@ import type { Database } from "../../store/database.ts";
 import type { Files } from "../../store/files.ts";
 import type { Keys } from "../../store/keys.ts";
 import type { LedgerReader } from "../../store/ledger-reader.ts";
+import type { RefusalCounter } from "../../store/refusals.ts";
 import type { Relay } from "../../store/relay.ts";
 import type { Responses } from "../../store/responses.ts";
+import type { Signer } from "../../usage/receipts/signing.ts";
 import type { Metrics } from "../admin/metrics.ts";
 import type { StoredItem } from "../responses/input.ts";
 import type { LiveResponse } from "../responses/live-response.ts";
@@ -57,6 +59,8 @@ export interface Services extends AgentServices {
   readonly database: Database;
   readonly keys: Keys;
   readonly ledger: LedgerReader;
+  readonly signer: Signer;
+  readonly refusals: RefusalCounter;
   readonly metrics: Metrics;
   readonly relay: Relay<ResponseEvent>;
   /** How long a stored response or file is kept. */

@@ -5,6 +5,7 @@ import { HarmonyContext } from "../../agent/harmony-context.ts";
 import type { RunRequest } from "../../agent/request.ts";
 import { type Problem, RuntimeError } from "../../errors.ts";
 import type { RunUsage } from "../../usage/counts.ts";
+import { buildReceipt } from "../../usage/receipts/receipt.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
 import { type EventWithFiles, storeOutputFiles } from "../files/output-files.ts";
 import { type AttributionFields, readAttribution } from "./attribution.ts";
@@ -12,6 +13,7 @@ import { findFailure } from "./endings.ts";
 import { RunStream } from "./run-stream.ts";
 import type { KeyScope, ServedModel } from "./scope.ts";
 import { toWireUsage } from "./usage.ts";
+import { httpStatus } from "./wire-errors.ts";
 
 /** The request field that holds the prompt in each API. Errors about `input` are renamed to it. */
 const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
@@ -43,6 +45,17 @@ export interface StartedRun<Frame> {
 
 /** Rejects if the request cannot be served. Any later failure is reported in the frames. */
 export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
+  try {
+    return await admitRun(scope, order);
+  } catch (error) {
+    const { services, key } = scope;
+    if (key !== null && error instanceof RuntimeError && httpStatus(error) === 429)
+      services.refusals.count(key, error.code, services.now());
+    throw error;
+  }
+}
+
+async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
   const { id, api, model, request, encoder, recorder } = order;
   const label = { id, api, key, ...readAttribution(scope, api, order.fields) };
@@ -73,7 +86,7 @@ export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame
       logRun(scope, label, model, result);
       const shown = redactFailure(result.end, scope.audience);
       failure = findFailure(shown);
-      return await deliver({ type: "runEnd", result: { ...result, end: shown } });
+      return await deliver({ type: "runEnd", result: { ...result, end: shown, receipt: signReceipt(scope, result) } });
     } finally {
       release();
     }
@@ -96,6 +109,13 @@ export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame
     if (!(error instanceof RuntimeError) || error.param !== "input") throw error;
     throw new RuntimeError({ code: error.code, problem: error.message, param: PROMPT_PARAMS[api] });
   }
+}
+
+function signReceipt({ services }: KeyScope, { end, rounds }: RunResult): string | undefined {
+  // A round that could not be opened or withdrawn may still be entered later.
+  if (end.reason === "failed" && end.problem.code === "ledger_unavailable") return undefined;
+  const receipt = buildReceipt(rounds.map(({ entry }) => entry));
+  return receipt && services.signer.sign("receipt", receipt);
 }
 
 function logRun({ log }: KeyScope, { id, api, key }: RunLabel, model: ServedModel, result: RunResult): void {

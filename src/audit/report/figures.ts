@@ -2,6 +2,7 @@
 import type { Entry, Head } from "../../store/entry.ts";
 import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
 import { createGroupReader, type GroupNames, type UsageGroup } from "../../usage/groups.ts";
+import { ExportHead } from "../export-head.ts";
 import { DearestRuns } from "./dearest-runs.ts";
 import { addTallies, dearestFirst, EMPTY, type Tally, tallyEntry } from "./tally.ts";
 import { type Step, Timeline, type Unit } from "./timeline.ts";
@@ -24,6 +25,8 @@ export interface ReportScope {
 }
 
 export interface ReportFigures extends ReportScope {
+  /** The head of an export that has the same filter. */
+  readonly export_head: string;
   readonly first_round_at: string | null;
   readonly last_round_at: string | null;
   readonly price_sources: readonly string[];
@@ -48,10 +51,12 @@ export async function computeFigures(ledger: LedgerReader, scope: ReportScope): 
   const [sources, rules] = [new Set<string>(), new Set<string>()];
   const readers = scope.by?.map((group) => createGroupReader(group, scope.timezone));
   const grouped = new Map<string, Tally>();
+  const exportHead = new ExportHead();
   let first: string | null = null;
   let last: string | null = null;
   for await (const lines of ledger.lines(scope.filter)) {
     for (const entry of parseEntries(lines)) {
+      exportHead.add(entry);
       const tally = tallyEntry(entry);
       timeline.add(entry.ended_at, tally);
       keys.set(entry.key, addTallies(keys.get(entry.key) ?? EMPTY, tally));
@@ -69,6 +74,7 @@ export async function computeFigures(ledger: LedgerReader, scope: ReportScope): 
   }
   return {
     ...scope,
+    export_head: exportHead.digest(),
     first_round_at: first,
     last_round_at: last,
     price_sources: [...sources].sort(),

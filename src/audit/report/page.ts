@@ -90,18 +90,22 @@ const adjustmentNotice = (total: Tally): Html | undefined =>
   total.totals.adjustments &&
   html`<p class="notice">The cost includes ${countNoBreak(total.totals.adjustments.entries, "adjustment")}, of ${adjustedCost(total)} in all. Charts and shares leave adjustments out.</p>`;
 
-function source({ total, head, price_sources, cache_rules, made_at, timezone }: ReportFigures): Html {
+function source({ total, head, export_head, price_sources, cache_rules, made_at, timezone }: ReportFigures): Html {
+  const entries = countEntries(total.totals);
+  const isPartial = entries > 0 && entries !== head?.sequence;
   return html`<section id="source"><h2>Source</h2>${facts({
     "Exact cost": countEntries(total.totals) > 0 && moneyText(tallyCost(total), usdText),
     Prices: price_sources.length > 0 && listed(price_sources.map((name) => nameHtml(name))),
     "Cache rule": cache_rules.join(", "),
-    Entries: head === null ? "None" : countText(head.sequence),
-    Head: head !== null && html`<code>${head.hash}</code>`,
+    Entries: head === null ? "None" : `${isPartial ? `${countText(entries)} of ` : ""}${countText(head.sequence)}`,
+    Head: head !== null && html`<code>${isPartial ? export_head : head.hash}</code>`,
+    "Ledger’s head": isPartial && html`<code>${head?.hash}</code>`,
     Made: timeText(made_at, timezone),
   })}${
     head !== null &&
     html`<p>Amounts are US dollars, summed exactly and rounded only here. A round counts when it ended, and a run with its
-first round. This page does not check the chain: <code>runtime audit verify --head</code> with the head above does.</p>`
+first round. This page does not check the entries: <code>runtime audit verify ${isPartial && "FILE --partial "}--head</code> with the head
+above does${isPartial && ", on an export with the same filters"}.</p>`
   }</section>`;
 }
 

@@ -12,6 +12,26 @@ const COMMANDS: Subcommands = {
     summary: "write the ledger out",
     load: async () => (await import("./export.ts")).exportCommand(),
   },
+  statement: {
+    takes: "[options]",
+    summary: "write one key's entries for a month, signed, and a page for finance",
+    load: async () => (await import("./statement.ts")).statementCommand(),
+  },
+  check: {
+    takes: "[options] <statement> [receipts...]",
+    summary: "check a statement against your receipts, offline; exits with 1 if they differ, and 2 if some are lacking",
+    load: async () => (await import("./check.ts")).checkCommand(),
+  },
+  "public-key": {
+    takes: "[options]",
+    summary: "print the key that checks this server's receipts and statements",
+    load: async () => (await import("./public-key.ts")).publicKeyCommand(),
+  },
+  adjust: {
+    takes: "[options]",
+    summary: "enter a credit or a correction, with its reason",
+    load: async () => (await import("./adjust.ts")).adjustCommand(),
+  },
   reprice: {
     takes: "[options]",
     summary: "show what the same rounds cost under other prices or the other cache rule; changes nothing",

@@ -1,0 +1,63 @@
+/** What a receipt adds to a run over HTTP. The engine takes no time, so a real run's share is smaller. */
+import { Agent, request } from "node:http";
+import { text } from "node:stream/consumers";
+import { startServer } from "../streaming/start.ts";
+
+const PAIRS = 60;
+const CASES = [
+  { tokens: 8, clients: 1, runs: 24 },
+  { tokens: 8, clients: 32, runs: 96 },
+  { tokens: 200, clients: 1, runs: 12 },
+];
+const agent = new Agent({ keepAlive: true });
+
+const post = (url, body) =>
+  new Promise((resolve, reject) => {
+    const options = { method: "POST", agent, headers: { "content-type": "application/json" } };
+    request(`${url}/v1/responses`, options, (reply) => resolve(text(reply)))
+      .on("error", reject)
+      .end(body);
+  });
+
+async function timeRuns(server, { tokens, clients, runs }, isSigned) {
+  await server.ask("setSigning", isSigned);
+  const body = JSON.stringify({ input: "Hi", max_output_tokens: tokens });
+  const started = performance.now();
+  const client = async () => {
+    for (let run = 0; run < runs / clients; run += 1) {
+      const reply = await post(server.url, body);
+      if (!reply.includes(isSigned ? '"receipt":"' : '"receipt":null')) throw new Error(`Unexpected reply: ${reply}`);
+    }
+  };
+  await Promise.all(Array.from({ length: clients }, client));
+  return (performance.now() - started) / runs;
+}
+
+const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+
+export async function measureSigning() {
+  const server = await startServer("runtime-server");
+  const rows = [];
+  for (const load of CASES) {
+    const pairs = [];
+    for (let pair = -PAIRS / 4; pair < PAIRS; pair += 1) {
+      const ms = {};
+      for (const isSigned of pair % 2 ? [true, false] : [false, true])
+        ms[isSigned ? "signed" : "bare"] = await timeRuns(server, load, isSigned);
+      if (pair >= 0) pairs.push(ms);
+    }
+    const added = pairs.map(({ signed, bare }) => 100 * (signed / bare - 1));
+    const bareMs = pairs.map(({ bare }) => bare);
+    rows.push({
+      tokens: load.tokens,
+      clients: load.clients,
+      "unsigned ms a run": quantile(bareMs, 0.5).toFixed(2),
+      "added %": quantile(added, 0.5).toFixed(1),
+      quartiles: [0.25, 0.75].map((share) => quantile(added, share).toFixed(1)).join(" to "),
+    });
+  }
+  agent.destroy();
+  await server.close();
+  console.log(`\nSigning, switched on and off in one server. Medians of ${PAIRS} pairs. Target: under 3%.`);
+  console.table(rows);
+}
