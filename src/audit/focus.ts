@@ -18,56 +18,78 @@ export interface FocusOptions {
 
 interface Charge extends LineItem, Readonly<Record<"start" | "end" | "monthStart" | "monthEnd", string>> {
   readonly provider: string;
-  readonly ratePicoUsd: bigint;
   readonly costPicoUsd: bigint;
 }
+
+type Column = (charge: Charge) => string | null;
+
+const PICO_USD_IN_USD: bigint = 10n ** 12n;
 
 /** Always has a decimal point, so that a tool that infers types reads the column as decimal. */
 const decimal = (text: string): string => (text.includes(".") ? text : `${text}.0`);
 const cost = (charge: Charge): string => decimal(toDollars(charge.costPicoUsd));
-const rate = (charge: Charge): string => decimal(toDollars(charge.ratePicoUsd));
 const quantity = (charge: Charge): string => decimal(String(charge.quantity));
 const unit = (charge: Charge): string => (charge.bucket === "tool" ? "Requests" : "Tokens");
 const meter = (charge: Charge): string => charge.name.slice(`${charge.model}, `.length);
 const sku = (charge: Charge): string => `${charge.model}/${meter(charge)}`;
 
-const COLUMNS: Readonly<Record<string, (charge: Charge) => string | null>> = {
+// FOCUS needs a unit price that gives the cost exactly. A provider's charge has none, so it is counted in dollars.
+const ratePicoUsd = (charge: Charge): bigint => charge.ratePicoUsd ?? PICO_USD_IN_USD;
+const rate = (charge: Charge): string => decimal(toDollars(ratePicoUsd(charge)));
+const pricingQuantity = (charge: Charge): string => (charge.bucket === "provider" ? cost : quantity)(charge);
+const pricingUnit = (charge: Charge): string => (charge.bucket === "provider" ? "Dollars" : unit(charge));
+
+const isUsage = (charge: Charge): boolean => charge.bucket !== "adjustment";
+const ofUsage =
+  (column: Column): Column =>
+  (charge) =>
+    isUsage(charge) ? column(charge) : null;
+
+function category(charge: Charge): string {
+  if (isUsage(charge)) return "Usage";
+  return charge.costPicoUsd < 0n ? "Credit" : "Adjustment";
+}
+
+const COLUMNS: Readonly<Record<string, Column>> = {
   BilledCost: cost,
   BillingAccountId: (charge) => charge.provider,
   BillingAccountName: (charge) => charge.provider,
   BillingCurrency: () => "USD",
   BillingPeriodEnd: (charge) => charge.monthEnd,
   BillingPeriodStart: (charge) => charge.monthStart,
-  ChargeCategory: () => "Usage",
+  ChargeCategory: category,
   ChargeClass: () => null,
   ChargeDescription: (charge) => charge.name,
-  ChargeFrequency: () => "Usage-Based",
+  ChargeFrequency: (charge) => (isUsage(charge) ? "Usage-Based" : "One-Time"),
   ChargePeriodEnd: (charge) => charge.end,
   ChargePeriodStart: (charge) => charge.start,
-  ConsumedQuantity: quantity,
-  ConsumedUnit: unit,
+  ConsumedQuantity: ofUsage(quantity),
+  ConsumedUnit: ofUsage(unit),
   ContractedCost: cost,
-  ContractedUnitPrice: rate,
+  ContractedUnitPrice: ofUsage(rate),
   EffectiveCost: cost,
   InvoiceId: () => null,
   InvoiceIssuerName: (charge) => charge.provider,
   ListCost: cost,
-  ListUnitPrice: rate,
-  PricingCategory: () => "Standard",
-  PricingQuantity: quantity,
-  PricingUnit: unit,
+  ListUnitPrice: ofUsage(rate),
+  PricingCategory: ofUsage(() => "Standard"),
+  PricingQuantity: ofUsage(pricingQuantity),
+  PricingUnit: ofUsage(pricingUnit),
   ProviderName: (charge) => charge.provider,
   PublisherName: (charge) => charge.provider,
   ServiceCategory: () => "AI and Machine Learning",
   ServiceName: () => "harmony-runtime",
   ServiceSubcategory: () => "Generative AI",
-  SkuId: sku,
-  SkuMeter: meter,
-  SkuPriceDetails: (charge) => JSON.stringify({ x_ModelId: charge.model }),
-  SkuPriceId: (charge) => `${sku(charge)}/${charge.ratePicoUsd}`,
+  SkuId: ofUsage(sku),
+  SkuMeter: ofUsage(meter),
+  SkuPriceDetails: ofUsage((charge) => JSON.stringify({ x_ModelId: charge.model })),
+  SkuPriceId: ofUsage((charge) => `${sku(charge)}/${ratePicoUsd(charge)}`),
   SubAccountId: (charge) => charge.key,
   SubAccountName: (charge) => charge.key,
 };
+
+/** A credit begins with a minus sign, and must stay a number. */
+const toCell = (text: string): string => (/^-\d+\.\d+$/.test(text) ? text : escapeCell(text));
 
 const isoSeconds = (time: DateTime): string =>
   time.toUTC().startOf("second").toISO({ suppressMilliseconds: true }) ?? "";
@@ -79,8 +101,8 @@ export async function asFocus(
   terms: FocusOptions,
 ): Promise<AsyncIterable<string>> {
   const unpriced = new Map<string, number>();
-  for (const { name, quantity, ratePicoUsd } of await lineItems(ledger, filter))
-    if (ratePicoUsd === null) unpriced.set(name, quantity + (unpriced.get(name) ?? 0));
+  for (const { name, quantity, costPicoUsd } of await lineItems(ledger, filter))
+    if (costPicoUsd === null) unpriced.set(name, quantity + (unpriced.get(name) ?? 0));
   if (unpriced.size > 0) {
     const usage = [...unpriced].map(([name, count]) => `${JSON.stringify(name)} (${count})`).join(", ");
     if (terms.onUnpriced === undefined)
@@ -111,7 +133,7 @@ async function* focusRows(
     };
     const charges = (await lineItems(ledger, day.filter))
       .map((item) => ({ ...item, ...times, provider }))
-      .filter((charge): charge is Charge => charge.ratePicoUsd !== null);
-    yield stringify(charges.map((charge) => Object.values(COLUMNS).map((cell) => escapeCell(cell(charge) ?? ""))));
+      .filter((charge): charge is Charge => charge.costPicoUsd !== null);
+    yield stringify(charges.map((charge) => Object.values(COLUMNS).map((cell) => toCell(cell(charge) ?? ""))));
   }
 }

@@ -135,12 +135,22 @@ export function costFault(entry: Entry, prices: PriceBook | undefined): string |
     computeCost(entry, entry)?.toString() ?? null,
     "its counts and rates make",
   );
-  if (fault !== undefined || prices === undefined) return fault ?? spendingFault(entry);
-  const { price_source: _source, ...charge } = computeCharge(entry, prices(entry.model, entry.started_at));
-  return (
-    Object.entries(charge)
-      .filter(([field]) => field in entry)
-      .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
-      .find(Boolean) ?? spendingFault(entry)
-  );
+  return fault ?? (prices && priceFault(entry, prices)) ?? spendingFault(entry);
+}
+
+function priceFault(entry: Entry, prices: PriceBook): string | undefined {
+  const price = prices(entry.model, entry.started_at);
+  const { price_source: _source, ...charge } = computeCharge(entry, price, prices.callRates);
+  // A round that its provider priced has no rates to compare.
+  if (entry.input_rate_pico_usd === null && entry.upstream_cost_pico_usd)
+    return differs(
+      entry,
+      "cost_pico_usd",
+      charge.cost_pico_usd,
+      "it came from the provider, while the price file makes",
+    );
+  return Object.entries(charge)
+    .filter(([field]) => field in entry)
+    .map(([field, value]) => differs(entry, field as keyof Entry, value, "the price file has"))
+    .find(Boolean);
 }

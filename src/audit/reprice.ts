@@ -9,6 +9,8 @@ import { addTotals, entryTotals, ZERO_TOTALS } from "../usage/totals.ts";
 export interface RepriceOptions {
   readonly rule: CacheRule | undefined;
   readonly prices: PriceBook | undefined;
+  /** The built-in book says nothing of what a provider charges, so a provider's rounds then keep their rates. */
+  readonly isBuiltIn?: boolean;
 }
 
 export interface Repriced {
@@ -16,16 +18,18 @@ export interface Repriced {
   readonly repriced: Totals;
 }
 
-function repriceEntry(entry: Entry, { rule = entry.cache_rule, prices }: RepriceOptions): Entry {
+function repriceEntry(entry: Entry, { rule = entry.cache_rule, prices, isBuiltIn }: RepriceOptions): Entry {
+  if (entry.kind === "adjustment") return entry;
+  const keepsRates = prices === undefined || (isBuiltIn && entry.source !== "engine");
   const round = {
     ...entry,
     billed_cached_tokens: billedCachedTokens(entry.cached_tokens, entry.round === 1, rule),
   };
   return Object.assign(
     round,
-    prices === undefined
+    keepsRates
       ? { cost_pico_usd: computeCost(round, round)?.toString() ?? null }
-      : computeCharge(round, prices(entry.model, entry.started_at)),
+      : computeCharge(round, prices(entry.model, entry.started_at), prices.callRates),
   );
 }
 

@@ -58,7 +58,7 @@ async function findTurnBoundary({ format, tokenizer }: Omit<Model, "engine">): P
 /** Loads a model that is rendered and parsed here, and run by a remote engine. */
 export async function loadRemoteModel(
   files: ModelVocabulary,
-  options: Pick<ConnectOptions, "kind" | "pool" | "servedAs" | "maxContextTokens" | "secret">,
+  options: Pick<ConnectOptions, "kind" | "pool" | "servedAs" | "running" | "maxContextTokens" | "secret">,
 ): Promise<Model & { readonly engine: RemoteEngine }> {
   const tokenizer = await startTokenizer(files.tokenizerPath);
   try {
@@ -67,7 +67,7 @@ export async function loadRemoteModel(
       ...{ ...options, name: files.name, statedContextTokens: files.stated.maxPositions },
       ...{ vocabulary: tokenizer, stopIds: parts.format.stopIds, handOver: await findTurnBoundary(parts) },
     });
-    return { ...parts, engine };
+    return { ...parts, engine, name: options.running?.name ?? parts.name };
   } catch (error) {
     await tokenizer.close();
     throw error;

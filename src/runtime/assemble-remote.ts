@@ -3,12 +3,14 @@ import { randomBytes } from "node:crypto";
 import type { Logger } from "pino";
 import type { Placement } from "../engine/onnx/placement.ts";
 import type { ReplicaOptions } from "../engine/remote/replicas.ts";
+import { RunningModel } from "../engine/remote/running-model.ts";
 import { RuntimeError } from "../errors.ts";
 import { loadRemoteModel } from "../model/load-model.ts";
 import type { Model } from "../model/model.ts";
 import type { LoadedModel } from "../model/round-source.ts";
 import { connectChat } from "../model/upstream/connect.ts";
 import type { LoadedSettings } from "../settings/load.ts";
+import { resolveSource } from "../weights/locate.ts";
 import { findVocabulary } from "./find-export.ts";
 
 export interface PlacedModel {
@@ -23,6 +25,12 @@ function replicaOptions(settings: LoadedSettings, log: Logger): Omit<ReplicaOpti
     throw new RuntimeError({ code: "invalid_setting", problem, remedy: "Give it with --engine-url." });
   }
   return { ...settings.remote, urls: settings.engineUrl, key: settings.engineKey ?? undefined, log };
+}
+
+async function expectModel({ model, isModelGiven }: LoadedSettings, log: Logger): Promise<RunningModel> {
+  const source = await resolveSource(model);
+  const repository = "repository" in source ? source.repository : undefined;
+  return new RunningModel({ name: source.name, repository, isGiven: isModelGiven }, log);
 }
 
 /** Any client can read the placement, so it leaves out the engine's address. */
@@ -55,14 +63,20 @@ export async function connectTokenEngine(
   const pool = replicaOptions(settings, log);
   const servedAs = settings.engineModel ?? undefined;
   const maxContextTokens = settings.context ?? undefined;
-  return loadRemoteModel(await findVocabulary(settings), { kind, pool, secret, servedAs, maxContextTokens });
+  const running = await expectModel(settings, log);
+  return loadRemoteModel(await findVocabulary(settings), { kind, pool, secret, servedAs, running, maxContextTokens });
 }
 
 /** Connects to a remote token engine or a chat upstream. */
 export async function connectModel(settings: LoadedSettings, log: Logger, secret?: Uint8Array): Promise<PlacedModel> {
   const model =
     settings.engine === "chat"
-      ? await connectChat(await findVocabulary(settings), replicaOptions(settings, log), settings)
+      ? await connectChat(
+          await findVocabulary(settings),
+          replicaOptions(settings, log),
+          settings,
+          await expectModel(settings, log),
+        )
       : await connectTokenEngine(settings, log, secret);
   return { model, placement: remotePlacement(settings, model.engine.contextTokens) };
 }

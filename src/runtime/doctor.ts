@@ -79,25 +79,28 @@ async function* checkRemoteEngine(settings: LoadedSettings): AsyncGenerator<Find
     const { model, engine } = settings;
     return { off: `${model}'s tokenizer is not downloaded. Run \`runtime pull ${model} --engine ${engine}\`.` };
   });
+  let name = files?.name ?? settings.model;
   // With no address, the check still runs once, to report that.
   for (const engineUrl of settings.engineUrl.length === 0 ? [[]] : settings.engineUrl.map((url) => [url])) {
-    yield runCheck("engine", async () =>
-      files === undefined
-        ? { off: "It cannot be tried without the tokenizer." }
-        : checkEngine({ ...settings, engineUrl }),
-    );
+    yield runCheck("engine", async () => {
+      if (files === undefined) return { off: "It cannot be tried without the tokenizer." };
+      const checked = await checkEngine({ ...settings, engineUrl });
+      name = checked.name;
+      return checked.detail;
+    });
   }
-  return files?.name ?? settings.model;
+  return name;
 }
 
 /** A token engine generates one token. A chat server is not asked to, since it may charge for that. */
-async function checkEngine(settings: LoadedSettings): Promise<string> {
+async function checkEngine(settings: LoadedSettings): Promise<{ name: string; detail: string }> {
   const log = createLog("silent");
   const tokens = settings.engine === "chat" ? undefined : await connectTokenEngine(settings, log);
-  const { engine, tokenizer } = tokens ?? (await connectModel(settings, log)).model;
+  const { name, engine, tokenizer } = tokens ?? (await connectModel(settings, log)).model;
   try {
     if (tokens !== undefined) await measureRemote(tokens.engine, tokenizer, 2, 0);
-    return `${settings.engine} at ${settings.engineUrl}, with a context of ${engine.contextTokens} tokens.`;
+    const detail = `${settings.engine} at ${settings.engineUrl}, with a context of ${engine.contextTokens} tokens.`;
+    return { name, detail };
   } finally {
     await Promise.all([engine.close(), tokenizer.close()]);
   }

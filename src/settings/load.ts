@@ -11,6 +11,7 @@ import { SETTINGS, type Settings, type SettingsInput } from "./schema.ts";
 export type LoadedSettings = Settings & {
   readonly dataDir: string;
   readonly isDataDirGiven: boolean;
+  readonly isModelGiven: boolean;
   readonly modelsDir: string;
   readonly python: { readonly packagesDir: string };
   readonly configPath: string | undefined;
@@ -100,6 +101,7 @@ export async function loadSettings(
 ): Promise<LoadedSettings> {
   const file = config ?? (env.RUNTIME_CONFIG || undefined);
   let settings = SETTINGS.parse(await readSettingsFile(packagePath("config/defaults.yaml")));
+  let isModelGiven = false;
   const apply = (layer: Tree, where: (path: string) => string): void => {
     const result = SETTINGS.safeParse(overlay(settings, layer));
     if (!result.success) {
@@ -107,6 +109,7 @@ export async function loadSettings(
       throw invalid(`${where(path.replace(/\[\d+\]$/, ""))}: ${message}.`);
     }
     settings = result.data;
+    isModelGiven ||= typeof layer.model === "string";
   };
   if (file !== undefined) apply(await readSettingsFile(file), (path) => (path === "" ? file : `${path} in ${file}`));
   apply(readVariables(settings, env), toVariableName);
@@ -120,6 +123,7 @@ export async function loadSettings(
     ...settings,
     dataDir: settings.dataDir ?? folders.data,
     isDataDirGiven: settings.dataDir !== null,
+    isModelGiven,
     modelsDir: settings.modelsDir ?? join(folders.cache, "models"),
     python: { ...settings.python, packagesDir: settings.python.packagesDir ?? join(folders.cache, "python") },
     configPath: file && resolve(file),

@@ -75,7 +75,8 @@ export interface Totals {
 export type TagGrouping = `tag:${string}`;
 type RateField = Extract<keyof Entry, `${string}_rate_pico_usd`>;
 type LabelField = "key" | "end_user" | "project" | "run_id";
-export type Grouping = LabelField | TagGrouping | RateField | "model" | "tool" | "kind" | "service_tier";
+export type Grouping =
+  LabelField | TagGrouping | RateField | "model" | "tool" | "kind" | "service_tier" | "price_source" | "reason";
 
 /** A row's value for each of its groupings. */
 export type GroupValues<By extends Grouping | "source"> = {

@@ -2,10 +2,13 @@
 import type { Problem } from "../errors.ts";
 import type { Key } from "../store/keys.ts";
 import type { KeyUsage, KeyUsageQuery, Spending } from "../store/rounds.ts";
-import { findCallRate, type Price } from "./cost.ts";
+import { findCallRate, type Price, type PriceTier, type TokenRates } from "./cost.ts";
 import { usdText } from "./money.ts";
+import type { PriceBook } from "./prices/price-book.ts";
 
 const MINUTE_MS: number = 60_000;
+/** A provider's count of a prompt may pass a tier's threshold where ours falls just short of it. */
+const PROVIDER_COUNT_MARGIN: number = 1.1;
 
 /** What a round that is about to start may use. */
 export interface RoundDemand {
@@ -17,6 +20,8 @@ export interface RoundDemand {
   readonly tools: readonly string[];
   /** Its output arrives all at once, so it cannot be stopped midway, and is reserved whole. */
   readonly isUnstreamed?: boolean;
+  /** A provider counts the prompt itself, and may write it to a cache or serve it in any service tier. */
+  readonly isAtProvider?: boolean;
 }
 
 /** How much output a key's budgets leave a round, whatever its own limit. Infinity for a key without any. */
@@ -37,17 +42,42 @@ export type LimitDecision =
 
 const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
+function listPossibleRates(price: Price, { inputTokens, isAtProvider }: RoundDemand): TokenRates[] {
+  // A later choice is billed no input, and its prompt may have any length.
+  const longestPrompt = (inputTokens || Infinity) * (isAtProvider ? PROVIDER_COUNT_MARGIN : 1);
+  const mayApply = ({ minPromptTokens, serviceTier }: PriceTier): boolean =>
+    minPromptTokens <= longestPrompt && (serviceTier === undefined || isAtProvider === true);
+  return [price, ...(price.tiers?.filter(mayApply) ?? [])];
+}
+
 /** The most that the round can spend with this much output, whatever is cached, reasoned or called. */
-export function maxSpending(
-  { inputTokens, tools }: RoundDemand,
-  outputTokens: number,
-  price: Price | undefined,
-): Spending {
+export function maxSpending(demand: RoundDemand, outputTokens: number, price: Price | undefined): Spending {
+  const { inputTokens, tools, isAtProvider } = demand;
   const tokens = inputTokens + outputTokens;
   if (price === undefined) return { tokens, picoUsd: 0n };
   const call = tools.map((tool) => findCallRate(price, tool) ?? 0n).reduce(larger, 0n);
-  const input = BigInt(inputTokens) * larger(price.input, price.cached);
-  return { tokens, picoUsd: input + BigInt(outputTokens) * larger(price.output, price.reasoning) + call };
+  const possible = listPossibleRates(price, demand);
+  const inputRate = possible
+    .flatMap((it) => [it.input, it.cached, (isAtProvider && it.cacheWrite) || 0n])
+    .reduce(larger);
+  const outputRate = possible.flatMap((it) => [it.output, it.reasoning]).reduce(larger);
+  return { tokens, picoUsd: BigInt(inputTokens) * inputRate + BigInt(outputTokens) * outputRate + call };
+}
+
+/** A budget in dollars could not hold calls that a service charges for, and that have no rate. */
+export function findUnpricedService(
+  key: Key,
+  { tools }: RoundDemand,
+  price: Price | undefined,
+  { paidCalls, callRates = new Map() }: PriceBook,
+): Problem | undefined {
+  if (key.budget_pico_usd === null) return undefined;
+  const call = tools.find(
+    (tool) => paidCalls?.has(tool) && findCallRate(price ?? { tools: callRates }, tool) === undefined,
+  );
+  if (call === undefined) return undefined;
+  const problem = `The key "${key.name}" has a budget in dollars, and searches with ${paidCalls?.get(call)} have no price. Set browser.usdPerSearch on the server, or leave the tool out.`;
+  return { code: "budget_exceeded", problem };
 }
 
 /** The first day of the key's current budget period, as YYYY-MM-DD. Empty for an all-time budget. */

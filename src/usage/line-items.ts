@@ -1,15 +1,17 @@
-import type { Filter, LedgerReader } from "../store/ledger-reader.ts";
+import type { Filter, GroupValues, LedgerReader, Totals } from "../store/ledger-reader.ts";
 import { BUCKETS, type Bucket, bucketRate, countByBucket } from "./cost.ts";
 
-/** One key's use of one model and bucket, at one rate. */
+/** One key's use of one model and bucket at one rate, what a provider charged it, or its adjustments for one reason. */
 export interface LineItem {
   readonly key: string | null;
   readonly model: string;
-  readonly bucket: Bucket;
+  readonly bucket: Bucket | "provider" | "adjustment";
   /** Such as `gpt-oss-20b, input_tokens` or `gpt-oss-20b, python_calls`. */
   readonly name: string;
+  /** Tokens, calls or adjustments. */
   readonly quantity: number;
   readonly ratePicoUsd: bigint | null;
+  /** Null if it has no price. */
   readonly costPicoUsd: bigint | null;
 }
 
@@ -21,21 +23,44 @@ const NAMES: Readonly<Record<Exclude<Bucket, "tool">, string>> = {
   reasoning: "reasoning_tokens",
 };
 
-/** The items' costs add up to the rounds' costs exactly, since a cost is never rounded. */
+const GROUPINGS = [
+  ...(["key", "model", "tool", "price_source", "reason"] as const),
+  ...BUCKETS.map((bucket) => `${bucket}_rate_pico_usd` as const),
+];
+
+function itemize(group: Totals & GroupValues<(typeof GROUPINGS)[number]>): LineItem[] {
+  const { key, model, adjustments } = group;
+  if (adjustments !== undefined) {
+    const { entries: quantity, pico_usd: costPicoUsd } = adjustments;
+    const name = `adjustment, ${group.reason}`;
+    return [{ key, model, bucket: "adjustment", name, quantity, ratePicoUsd: null, costPicoUsd }];
+  }
+  const quantities = countByBucket({ ...group, billed_cached_tokens: group.cached_tokens });
+  const isProvidersCost = group.price_source !== null && group.input_rate_pico_usd === null;
+  const buckets = BUCKETS.filter((bucket) => quantities[bucket] > 0 && (bucket === "tool" || !isProvidersCost));
+  const items = buckets.map((bucket): LineItem => {
+    const name = `${model}, ${bucket === "tool" ? `${group.tool}_calls` : NAMES[bucket]}`;
+    const [quantity, ratePicoUsd] = [quantities[bucket], bucketRate(group, bucket)];
+    const costPicoUsd = ratePicoUsd === null ? null : ratePicoUsd * BigInt(quantity);
+    return { key, model, bucket, name, quantity, ratePicoUsd, costPicoUsd };
+  });
+  if (!isProvidersCost) return items;
+  // A provider gives one cost for all of a round's tokens.
+  const quantity = group.input_tokens + group.output_tokens;
+  const costPicoUsd = group.cost_pico_usd - (items[0]?.costPicoUsd ?? 0n);
+  const name = `${model}, provider_charges`;
+  return [{ key, model, bucket: "provider", name, quantity, ratePicoUsd: null, costPicoUsd }, ...items];
+}
+
+/** The items' costs add up to the entries' costs exactly, since a cost is never rounded. */
 export async function lineItems(ledger: LedgerReader, filter: Filter): Promise<LineItem[]> {
-  const rates = BUCKETS.map((bucket) => `${bucket}_rate_pico_usd` as const);
   const items = new Map<string, LineItem>();
-  for (const group of await ledger.totals(filter, ["key", "model", "tool", ...rates])) {
-    const { key, model } = group;
-    const quantities = countByBucket({ ...group, billed_cached_tokens: group.cached_tokens });
-    for (const bucket of BUCKETS.filter((each) => quantities[each] > 0)) {
-      const name = `${model}, ${bucket === "tool" ? `${group.tool}_calls` : NAMES[bucket]}`;
-      const ratePicoUsd = bucketRate(group, bucket);
-      const id = JSON.stringify([key, name, ratePicoUsd?.toString()]);
-      const quantity = quantities[bucket] + (items.get(id)?.quantity ?? 0);
-      const costPicoUsd = ratePicoUsd === null ? null : ratePicoUsd * BigInt(quantity);
-      items.set(id, { key, model, bucket, name, quantity, ratePicoUsd, costPicoUsd });
-    }
+  for (const item of (await ledger.totals(filter, GROUPINGS)).flatMap(itemize)) {
+    const id = JSON.stringify([item.key, item.name, item.ratePicoUsd?.toString()]);
+    const earlier = items.get(id);
+    const quantity = item.quantity + (earlier?.quantity ?? 0);
+    const costPicoUsd = item.costPicoUsd === null ? null : item.costPicoUsd + (earlier?.costPicoUsd ?? 0n);
+    items.set(id, { ...item, quantity, costPicoUsd });
   }
   return [...items.values()];
 }

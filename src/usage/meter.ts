@@ -4,7 +4,16 @@ import type { EntryContent } from "../store/entry.ts";
 import type { Key, Keys } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { BudgetHold, LONGEST_WAIT_MS, nextReservation, waitForOtherRounds } from "./budget-hold.ts";
-import { ALL_ROOM, checkLimits, keyUsageQuery, type LimitDecision, maxSpending, type RoundDemand } from "./limits.ts";
+import {
+  ALL_ROOM,
+  checkLimits,
+  findUnpricedService,
+  keyUsageQuery,
+  type LimitDecision,
+  maxSpending,
+  type RoundDemand,
+} from "./limits.ts";
+import { AsServed } from "./prices/as-served.ts";
 import type { PriceBook } from "./prices/price-book.ts";
 import { ProviderRates, TRIAL_PRICE } from "./provider-rates.ts";
 import { buildEntry, type RoundFacts, type RoundHeading, type RoundPrices } from "./round-entry.ts";
@@ -78,11 +87,13 @@ export class Meter {
   readonly #unwritten: Map<EntryContent, () => Promise<unknown>> = new Map();
   readonly #providerRates: Map<string, ProviderRates> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
+  readonly #asServed: AsServed;
   #ticking: Promise<void> | undefined;
   #lastFailure: string = "";
 
   constructor(parts: MeterParts) {
     this.#parts = parts;
+    this.#asServed = new AsServed(parts.prices, parts.log);
     this.#ticksPerSave = Math.ceil(parts.ledger.progressMs / TICK_MS);
   }
 
@@ -132,8 +143,11 @@ export class Meter {
     const billed = prices(model, started.toISOString());
     const key = run.key === null ? undefined : await keys.named(run.key);
     if (key?.revoked_at) throw new RuntimeError({ code: "invalid_api_key", problem: "That API key has been revoked." });
-    const round = { ...applicant, key, started, prices: { billed, expected: billed } };
+    const unpriced = key && findUnpricedService(key, applicant.demand, billed, prices);
+    if (unpriced) throw new RuntimeError(unpriced);
     const isAtProvider = countsIfLost !== undefined;
+    const demand = { ...applicant.demand, isAtProvider };
+    const round = { ...applicant, demand, key, started, prices: { billed, expected: billed } };
     return billed === undefined && isAtProvider ? this.#reserveAtProvidersCost(round) : this.#reserve(round);
   }
 
@@ -153,7 +167,9 @@ export class Meter {
     };
     let entry: OpenEntry | undefined;
     try {
-      const prices = { billed: undefined, expected: isTrial ? TRIAL_PRICE : estimate };
+      const { callRates = new Map() } = this.#parts.prices;
+      const expected = isTrial ? TRIAL_PRICE : estimate;
+      const prices = { billed: undefined, expected: expected && { ...expected, tools: callRates } };
       entry = await this.#reserve({ ...round, prices, onClose });
       return entry;
     } finally {
@@ -208,7 +224,10 @@ export class Meter {
     const contentNow = (facts: RoundFacts | undefined): EntryContent => {
       // The clock may have been set back.
       const ended_at = [started_at, now().toISOString()].sort()[1] as string;
-      return buildEntry(heading, facts, prices, { started_at, ended_at });
+      const asked = { model: heading.model, price: prices.billed };
+      const { model, price } = this.#asServed.findBilledModel(asked, facts?.origin, started_at);
+      const served = { billed: price, expected: price ?? prices.expected, callRates: this.#parts.prices.callRates };
+      return buildEntry({ ...heading, model }, facts, served, { started_at, ended_at });
     };
     let latest: () => RoundFacts | undefined = () => undefined;
     let notedTokens: number | undefined;
@@ -227,7 +246,7 @@ export class Meter {
         (await hold?.grow(usedTokens, contentNow(latest())).catch((error) => Promise.reject(asUnavailable(error)))) ??
         true,
       costOf(facts: RoundFacts): bigint | null {
-        const cost = buildEntry(heading, facts, prices, blank).cost_pico_usd;
+        const cost = contentNow(facts).cost_pico_usd;
         return cost === null ? null : BigInt(cost);
       },
       follow: (facts) => {

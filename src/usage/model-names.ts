@@ -17,14 +17,22 @@ export function identifyGptOss(name: string): string | undefined {
 export const toBilledName = (name: string): string =>
   identifyGptOss(name) ?? (/^[/.~]|\.gguf$/i.test(name) ? name.replace(/^.*[/\\](?=.)|\.gguf$|\/$/gi, "") : name);
 
+const listTraits = (name: string, trait: RegExp): string[] =>
+  (modelKey(toBilledName(name)).match(trait) ?? []).map((each) => each.replace("-", ""));
+
+export const isTellingName = (name: string): boolean =>
+  [FAMILY, SIZE].some((trait) => listTraits(name, trait).length > 0);
+
 /** True only if the names show it, by their families or sizes. An arbitrary name may stand for any model. */
 export function areOtherModels(first: string, second: string): boolean {
   const [firstGptOss, secondGptOss] = [identifyGptOss(first), identifyGptOss(second)];
   if (firstGptOss !== undefined && secondGptOss !== undefined) return firstGptOss !== secondGptOss;
   return [FAMILY, SIZE].some((trait) => {
-    const list = (name: string): string[] =>
-      (modelKey(toBilledName(name)).match(trait) ?? []).map((each) => each.replace("-", ""));
-    const [ofFirst, ofSecond] = [list(first), list(second)];
+    const [ofFirst, ofSecond] = [listTraits(first, trait), listTraits(second, trait)];
     return ofFirst.length > 0 && ofSecond.length > 0 && !ofFirst.some((each) => ofSecond.includes(each));
   });
 }
+
+/** The same for a model and its dated snapshot, whoever's prefix or routing suffix they have. */
+export const toUndatedKey = (name: string): string =>
+  modelKey(toBilledName(name).replace(/:[a-z]+$/, "")).replace(/[-@](?:\d{4}-?\d\d-?\d\d|latest)$/, "");

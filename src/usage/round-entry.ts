@@ -1,6 +1,6 @@
 import { emptySplit } from "../../harmony/message.ts";
 import type { EntryContent } from "../store/entry.ts";
-import { computeCharge, type Price } from "./cost.ts";
+import { type CallRates, computeCharge, type Price } from "./cost.ts";
 import { type CacheRule, countedFromIds, countOrNull, type RoundCounts, type RoundUsage } from "./counts.ts";
 import { computeSpending } from "./spending.ts";
 
@@ -19,6 +19,7 @@ export interface RoundPrices {
   readonly billed: Price | undefined;
   /** For budgets: the billed price, or else what the provider's costs so far suggest. */
   readonly expected: Price | undefined;
+  readonly callRates?: CallRates;
 }
 
 /** The fields of a round that are known when it is opened. */
@@ -106,6 +107,6 @@ export function buildEntry(
     upstream_cost_pico_usd: facts.upstreamCostPicoUsd?.toString() ?? null,
     cache_write_tokens: facts.cacheWriteTokens ?? null,
   };
-  const charged = Object.assign(counted, computeCharge(counted, prices.billed));
+  const charged = Object.assign(counted, computeCharge(counted, prices.billed, prices.callRates));
   return Object.assign(charged, computeSpending(charged, prices.expected));
 }

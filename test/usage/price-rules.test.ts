@@ -180,7 +180,7 @@ test.each([
 });
 
 test("listings that differ only in a tier are not guessed between, and another model's fee stops nothing", async () => {
-  const other = (fields) => ({ "other/m": liteLlm(fields)["acme/m"] });
+  const other = (fields) => ({ "other/m": liteLlm({ litellm_provider: "other", ...fields })["acme/m"] });
   const book = await load({ ...liteLlm(), ...other({ input_cost_per_token_flex: 0.5e-6 }) });
   expect(() => book("m", NOW)).toThrow(/2 different prices/);
   const picked = await load({ ...liteLlm(), ...other({ input_cost_per_request: 1 }) }, "acme");

@@ -36,7 +36,7 @@ export function costsPage({ ledger, now }: Services, given: Query): Promise<obje
         api_key_id: isByKey ? key : null,
         line_item: isByItem ? name : null,
         quantity: isByItem ? items.reduce((sum, { quantity }) => sum + quantity, 0) : null,
-        quantity_unit: isByItem && bucket !== "tool" ? "tokens" : null,
+        quantity_unit: isByItem && bucket !== "tool" && bucket !== "adjustment" ? "tokens" : null,
         ...constantFields(CONSTANT_GROUPS, query.group_by),
       };
     });

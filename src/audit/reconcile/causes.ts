@@ -13,6 +13,7 @@ export const CAUSES = {
   other_cache_rule: "the other cache rule",
   reasoning_left_out: "reasoning left out",
   reasoning_added_twice: "reasoning added twice",
+  tool_fees: "our own tool fees",
   listed_twice: "listed more than once",
   not_reported: "not reported at the time",
   other_prices: "other prices",
@@ -95,6 +96,7 @@ const MISCOUNTS: readonly (readonly Miscount[])[] = [
     },
     { cause: "reasoning_added_twice", tokens: reasoning, moves: { output: 1 }, rate: (rates) => rates.reasoning },
   ],
+  [{ cause: "tool_fees", tokens: (round) => round.paidCalls, moves: {}, rate: (rates) => -rates.tool }],
 ];
 
 /** The figures that a file would show for some rounds if it made these mistakes. */

@@ -3,7 +3,8 @@ import { RuntimeError } from "../../errors.ts";
 
 /** Where a file has several of a field's names, the first is taken. */
 const NAMES = {
-  id: "run_id request_id response_id generation_id completion_id message_id id",
+  id: "run_id request_id response_id generation_id completion_id message_id upstream_id id",
+  kind: "kind",
   round: "round",
   time: `start_time start_time_iso starting_at started_at charge_period_start period_start start_date start timestamp
     created_at created date_time usage_date date day hour month time`,

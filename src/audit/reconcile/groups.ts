@@ -47,6 +47,30 @@ const isWanted = (filter: Filter, row: Row): boolean =>
 
 const idPrefix = (id: string): string => /^[a-z]*[_-]?/i.exec(id)?.[0] ?? "";
 
+/** Whole days, so that what is missing before the first row or after the last is still found. */
+function coverDays(rows: readonly Row[], runByRow: ReadonlyMap<Row, LedgerRun>, zone: string): Interval {
+  const times = rows.flatMap((row): Interval[] => {
+    const run = runByRow.get(row);
+    if (Number.isFinite(row.startMs)) return [row];
+    return run === undefined ? [] : [{ startMs: lastRound(run).endMs, endMs: lastRound(run).endMs + 1 }];
+  });
+  const [file, daySpan] = [cover(times), spanReader("day")];
+  return times.length === 0 ? ALWAYS : cover([daySpan(file.startMs, zone), daySpan(file.endMs - 1, zone)]);
+}
+
+/** Some servers give every reply the same id. An id that several rounds have identifies none of them. */
+function indexByUpstreamId(runs: readonly LedgerRun[]): Map<string, LedgerRound> {
+  const rounds = new Map<string, LedgerRound>();
+  const repeated = new Set<string>();
+  for (const round of runs.flatMap((run) => run.rounds)) {
+    if (round.upstreamId === null) continue;
+    if (rounds.has(round.upstreamId)) repeated.add(round.upstreamId);
+    rounds.set(round.upstreamId, round);
+  }
+  for (const id of repeated) rounds.delete(id);
+  return rounds;
+}
+
 /** A group for each run, and for each row that has none. */
 export async function byRequest(
   statement: UsageFile,
@@ -59,38 +83,46 @@ export async function byRequest(
     const run = runs.byId.get(row.id ?? "");
     if (run !== undefined) runByRow.set(row, run);
   }
-  // Whole days, so that what is missing before the first row or after the last is still found.
-  const times = statement.rows.flatMap((row): Interval[] => {
-    const run = runByRow.get(row);
-    if (Number.isFinite(row.startMs)) return [row];
-    return run === undefined ? [] : [{ startMs: lastRound(run).endMs, endMs: lastRound(run).endMs + 1 }];
-  });
-  const [file, daySpan] = [cover(times), spanReader("day")];
-  const period = bounded(
-    filter,
-    times.length === 0 ? ALWAYS : cover([daySpan(file.startMs, zone), daySpan(file.endMs - 1, zone)]),
-  );
-  const near = await runs.during({ startMs: period.startMs - windowMs, endMs: period.endMs + windowMs });
-
-  // An unknown id with the same prefix as our ids is a run that the ledger lacks, so it is not paired by counts.
-  const ourPrefixes = new Set([...runByRow.values()].map(({ id }) => idPrefix(id)));
   const named = new Set(runByRow.values());
+  // An unknown id with the same prefix as our ids is a run that the ledger lacks, so it is not paired by counts.
+  const ourPrefixes = new Set([...named].map(({ id }) => idPrefix(id)));
+  const findPeriod = (): Interval => bounded(filter, coverDays(statement.rows, runByRow, zone));
+  const widen = ({ startMs, endMs }: Interval): Interval => ({ startMs: startMs - windowMs, endMs: endMs + windowMs });
+
+  const foreign = statement.rows.filter((row) => row.id !== undefined && !runByRow.has(row));
+  const candidates = foreign.length === 0 ? [] : await runs.during(widen(findPeriod()), "all");
+  const byUpstreamId = indexByUpstreamId(candidates.filter((run) => !named.has(run)));
+  const identified = new Set<LedgerRound>();
+  for (const row of foreign) {
+    const round = byUpstreamId.get(row.id as string);
+    if (round === undefined) continue;
+    runByRow.set(row, round.run);
+    identified.add(round);
+  }
+
+  const period = findPeriod();
+  const near = await runs.during(widen(period));
   const unmatched = statement.rows.filter(
     (row) =>
       !runByRow.has(row) && isWanted(filter, row) && (row.id === undefined || !ourPrefixes.has(idPrefix(row.id))),
   );
+  // In a file of the provider's ids, a round whose id is not there is missing, whatever row has its counts.
+  const isAllIdentified = identified.size > 0 && unmatched.every(({ id }) => id !== undefined);
   const paired = pair(
     unmatched,
     near.filter((run) => !named.has(run)),
     statement.measures,
     windowMs,
+    isAllIdentified ? byUpstreamId.values() : identified,
   );
 
   const groups = new Map<LedgerRun | Row, RowGroup & { rows: Row[] }>();
   // A file with a row for each round may begin or end in the middle of a run.
-  const isByRound = statement.columns.has("round");
+  const isByRound = statement.columns.has("round") || identified.size > 0;
   const enter = (run: LedgerRun, row?: Row): void => {
-    const rounds = isByRound ? run.rounds.filter((round) => endsIn(period, round)) : run.rounds;
+    const rounds = isByRound
+      ? run.rounds.filter((round) => endsIn(period, round) || identified.has(round))
+      : run.rounds;
     const group = groups.get(run) ?? {
       id: run.id,
       model: run.model,
@@ -160,12 +192,12 @@ export async function byPeriod(statement: UsageFile, runs: Runs, { filter, zone 
   for (const round of rounds.sort((a, b) => a.endMs - b.endMs)) {
     while ((spans[next]?.endMs ?? ALWAYS.endMs) <= round.endMs) next += 1;
     const span = spans[next];
-    if (span !== undefined && endsIn(span, round)) findGroup(span, round.run.model).rounds.push(round);
+    if (span !== undefined && endsIn(span, round)) findGroup(span, round.model).rounds.push(round);
     else {
       const gap = gapSpan(round.endMs, zone);
       const startMs = Math.max(gap.startMs, spans[next - 1]?.endMs ?? period.startMs);
       const endMs = Math.min(gap.endMs, span?.startMs ?? period.endMs);
-      findGroup({ startMs, endMs }, round.run.model).rounds.push(round);
+      findGroup({ startMs, endMs }, round.model).rounds.push(round);
     }
   }
   return { groups: [...groups.values()], period, rowsPairedByCounts: 0 };

@@ -48,9 +48,10 @@ export function pair(
   runs: readonly LedgerRun[],
   measures: readonly Measure[],
   windowMs: number,
+  roundsTaken: Iterable<LedgerRound>,
 ): Map<Row, LedgerRun> {
   const pairs = new Map<Row, LedgerRun>();
-  const taken = new Set<LedgerRun | LedgerRound>();
+  const taken = new Set<LedgerRun | LedgerRound>(roundsTaken);
   const isFree = ({ subject, run }: Candidate): boolean =>
     !taken.has(run) && (subject === run ? !run.rounds.some((round) => taken.has(round)) : !taken.has(subject));
   let waiting = rows.toSorted((a, b) => a.startMs - b.startMs || 0);

@@ -1,8 +1,7 @@
-import type { LedgerReader } from "../../store/ledger-reader.ts";
 import { type Cause, findCauses, sumRounds } from "./causes.ts";
 import { agrees, type Figures, type FileFigures, hasUsage, type Measure, NONE, sumRows } from "./figures.ts";
 import { byPeriod, byRequest, type ReconcileScope, type RowGroup } from "./groups.ts";
-import { isGeneration, Runs } from "./runs.ts";
+import { isGeneration, type Runs } from "./runs.ts";
 import type { UsageFile } from "./statement.ts";
 import type { Interval } from "./times.ts";
 
@@ -28,6 +27,7 @@ export interface Reconciliation {
   readonly rowsLeftOut: number;
   /** The selected rounds that are outside the file's period. */
   readonly roundsLeftOut: number;
+  readonly adjustmentsLeftOut: number;
 }
 
 function compareGroup(group: RowGroup, measures: readonly Measure[]): Difference | undefined {
@@ -50,27 +50,24 @@ function compareGroup(group: RowGroup, measures: readonly Measure[]): Difference
   return { kind, id, model, startMs, endMs, places, file, ledger, differing, causes: causes() };
 }
 
-/** Only a cancellation or a failure can explain why runs have no row at all. */
+/** Only a cancellation or a failure can explain why runs that generated have no row at all. */
 const explainAbsence = ({ rounds }: RowGroup): Cause[] =>
-  findCauses(NONE, rounds, ["requests", "input", "output"]).filter((cause) => cause.endsWith("_missing"));
+  rounds.some(isGeneration)
+    ? findCauses(NONE, rounds, ["requests", "input", "output"]).filter((cause) => cause.endsWith("_missing"))
+    : ["tool_fees"];
 
 /** A file needs no row for an approved tool call (round 0), unless that call has a cost to compare. */
 const isOnlyApproved = ({ rows, rounds }: RowGroup, measures: readonly Measure[]): boolean =>
   rows.length === 0 && rounds.every((round) => !isGeneration(round) && !(round.cost && measures.includes("cost")));
 
-export async function reconcile(
-  statement: UsageFile,
-  reader: LedgerReader,
-  scope: ReconcileScope,
-): Promise<Reconciliation> {
-  const runs = new Runs(reader, scope.filter);
+export async function reconcile(statement: UsageFile, runs: Runs, scope: ReconcileScope): Promise<Reconciliation> {
   const groupRows = statement.per === "request" ? byRequest : byPeriod;
   const { groups, period, rowsPairedByCounts } = await groupRows(statement, runs, scope);
   const measures = statement.measures;
   const compared = groups.filter((group) => !isOnlyApproved(group, measures));
   const differences = compared.flatMap((group) => compareGroup(group, measures) ?? []);
   const [rows, rounds] = [groups.flatMap((group) => group.rows), groups.flatMap((group) => group.rounds)];
-  const [selected] = await reader.totals(scope.filter, []);
+  const selected = await runs.countSelected();
   const used = statement.per === "request" ? statement.rows : statement.rows.filter(hasUsage);
   return {
     period,
@@ -80,6 +77,7 @@ export async function reconcile(
     ledger: sumRounds(rounds),
     rowsPairedByCounts,
     rowsLeftOut: used.length - rows.length,
-    roundsLeftOut: Math.max(0, (selected?.rounds ?? 0) - rounds.length),
+    roundsLeftOut: Math.max(0, selected.rounds - rounds.length),
+    adjustmentsLeftOut: selected.adjustments,
   };
 }

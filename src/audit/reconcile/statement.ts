@@ -113,8 +113,16 @@ function endsInTotal({ rows }: RawFile, figures: readonly FileFigures[]): boolea
   );
 }
 
+/** Our own exports have credits and corrections, which are no usage. */
+function skipAdjustments(file: RawFile): RawFile {
+  const isAdjustment = ({ cells }: RawRow): boolean => cells.kind === "adjustment";
+  file.columns.delete("kind");
+  const skipped = [...file.skipped, ...file.rows.filter(isAdjustment).map(({ place }) => place)];
+  return { ...file, skipped, rows: file.rows.filter((row) => !isAdjustment(row)) };
+}
+
 export async function readUsageFile(path: string, reading: ParseOptions): Promise<UsageFile> {
-  const source = await readSource(path, reading.columns ?? {});
+  const source = skipAdjustments(await readSource(path, reading.columns ?? {}));
   const figures = parseFigures(source, reading.decimal);
   if (endsInTotal(source, figures)) source.skipped.push((source.rows.pop() as RawRow).place);
   const { per, intervals } = parseRowTimes(source, reading);

@@ -49,6 +49,7 @@ export function reconciliationJson(statement: UsageFile, result: Reconciliation)
     rows_paired_by_counts: result.rowsPairedByCounts,
     rows_left_out: result.rowsLeftOut,
     rounds_left_out: result.roundsLeftOut,
+    adjustments_left_out: result.adjustmentsLeftOut,
     skipped: statement.skipped,
     has_more: statement.isCutShort,
   };
@@ -115,11 +116,13 @@ function summaryText(statement: UsageFile, result: Reconciliation, zone: string)
       "The file's input leaves out cached tokens, so they were added to it.",
     file.slackPicoUsd > 0n && `The file's rounding allows for up to ${usdText(file.slackPicoUsd)} in all.`,
     rowsPairedByCounts > 0 &&
-      `Paired by counts and time, for want of our ids: ${pluralize(rowsPairedByCounts, "row")}.`,
+      `Paired by counts and time, for want of known ids: ${pluralize(rowsPairedByCounts, "row")}.`,
     skipped.length > 0 && `Skipped as totals or remarks: ${placesText(skipped)}.`,
     rowsLeftOut > 0 && `Left out by the flags: ${pluralize(rowsLeftOut, "row")}.`,
     roundsLeftOut > 0 &&
       `Outside the period: ${pluralize(roundsLeftOut, "round")} of the ledger. --since and --until can widen it.`,
+    result.adjustmentsLeftOut > 0 &&
+      `Not compared, as they are no usage: ${pluralize(result.adjustmentsLeftOut, "adjustment")} of the ledger.`,
     statement.isCutShort && "The file's last page says that there are more pages.",
   ];
   const agree = `${pluralize(agreeing, per === "request" ? "run" : "total")} ${agreeing === 1 ? "agrees" : "agree"}`;

@@ -28,8 +28,11 @@ async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlag
   // Whatever no flag changes stays as recorded. With no flags at all, the configured prices are used.
   const rule = flags.cachedTokens;
   const keepsRates = rule !== undefined && flags.prices === undefined && flags.priceFrom === undefined;
-  const prices = keepsRates ? undefined : await loadPrices(settings);
-  const models = [...(await reprice(ledger.entries(filter), { rule, prices }))].sort(([a], [b]) => a.localeCompare(b));
+  const prices = keepsRates ? undefined : await loadPrices({ ...settings, engine: undefined });
+  const isBuiltIn = settings.prices === null;
+  const models = [...(await reprice(ledger.entries(filter), { rule, prices, isBuiltIn }))].sort(([a], [b]) =>
+    a.localeCompare(b),
+  );
   const sumSide = (side: keyof Repriced): Repriced["recorded"] =>
     models.map(([, row]) => row[side]).reduce(addTotals, ZERO_TOTALS);
   const total = { recorded: sumSide("recorded"), repriced: sumSide("repriced") };
@@ -50,7 +53,8 @@ async function show({ ledger, filter, settings }: OpenLedger, flags: RepriceFlag
       total: asJson(total),
     });
   if (models.length === 0) return console.log("The ledger has no such rounds.");
-  console.log(`Prices: ${terms.prices}. Cache rule: ${terms.cache_rule}.\n`);
+  console.log(`Prices: ${terms.prices}. Cache rule: ${terms.cache_rule}.`);
+  console.log(isBuiltIn && !keepsRates ? "Any chat upstream's rounds keep their rates. --prices reprices them.\n" : "");
   console.log(
     table(
       ["model", "rounds", "cached", "cached now", "cost", "cost now", "difference"],

@@ -4,6 +4,7 @@ import type { Protocol, RemoteVocabulary } from "./protocol.ts";
 import { RemoteEngine, type RemoteParts } from "./remote-engine.ts";
 import type { Replica } from "./replica.ts";
 import { type ReplicaOptions, Replicas } from "./replicas.ts";
+import type { RunningModel } from "./running-model.ts";
 import { sglang } from "./sglang.ts";
 import { vllm } from "./vllm.ts";
 
@@ -21,6 +22,7 @@ export interface ConnectOptions extends Pick<RemoteParts, "handOver" | "secret">
   /** The model's name here, and its name on the server if the operator gave one. */
   readonly name: string;
   readonly servedAs: string | undefined;
+  readonly running?: RunningModel;
   /** The upper limit on the context size, and the size to assume if no server reports one. */
   readonly maxContextTokens: number | undefined;
   readonly statedContextTokens: number | undefined;
@@ -42,7 +44,7 @@ export async function connectEngine(options: ConnectOptions): Promise<RemoteEngi
 
   async function vet(replica: Replica): Promise<void> {
     const { url } = replica;
-    const { model, contextTokens, ids } = await protocol.describe(replica, options.servedAs, probe);
+    const { model, names, contextTokens, ids } = await protocol.describe(replica, options.servedAs, probe);
     if (ids === undefined)
       pool.log.warn({ url }, `the engine does not say how it tokenizes, so it is taken to run ${name}`);
     else if (ids.join() !== expected.join())
@@ -50,6 +52,7 @@ export async function connectEngine(options: ConnectOptions): Promise<RemoteEngi
         `The engine at ${url} runs a model whose tokenizer is not ${name}'s.`,
         "Name its model with --model, and its kind with --engine.",
       );
+    options.running?.check(names, replica);
     if (engine !== undefined && (contextTokens ?? Infinity) < engine.contextTokens) {
       const problem = `The engine at ${url} has a context of ${contextTokens} tokens, and ${engine.contextTokens} are in use.`;
       throw mismatch(problem, "Give it as many, or lower --context.");

@@ -26,7 +26,11 @@ const CHUNK = z.object({
   timings: z.object({ cache_n: z.int().optional() }).optional(),
   completion_probabilities: z.array(SCORED.extend({ top_logprobs: z.array(SCORED) })).optional(),
 });
-const PROPS = z.object({ default_generation_settings: z.object({ n_ctx: z.int().positive() }) });
+const PROPS = z.object({
+  default_generation_settings: z.object({ n_ctx: z.int().positive() }),
+  model_alias: z.string().nullish(),
+  model_path: z.string().nullish(),
+});
 
 function reader({ topLogprobs }: RemoteRequest, withheld: WithheldTokens): (data: unknown) => Promise<StreamUpdate[]> {
   let seen = 0;
@@ -58,9 +62,11 @@ export function llamacpp(vocabulary: RemoteVocabulary): Protocol {
     takesSalt: false,
     async describe(replica, model, content) {
       const path = model === undefined ? "/props" : `/props?${new URLSearchParams({ model })}`;
-      const contextTokens = (await fetchOptional(replica, { path }, PROPS))?.default_generation_settings.n_ctx;
+      const props = await fetchOptional(replica, { path }, PROPS);
+      const contextTokens = props?.default_generation_settings.n_ctx;
+      const names = [model, props?.model_alias, props?.model_path];
       const body = { model, content, add_special: false, parse_special: true };
-      return { model, contextTokens, ids: await fetchOptional(replica, { path: "/tokenize", body }, TOKENIZED) };
+      return { model, names, contextTokens, ids: await fetchOptional(replica, { path: "/tokenize", body }, TOKENIZED) };
     },
     // Given such a grammar, llama.cpp would log an error and generate without it.
     obstacleTo: (grammar) =>

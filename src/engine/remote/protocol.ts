@@ -27,6 +27,8 @@ export interface StreamUpdate {
 export interface ServerInfo {
   /** What a request must call the model. */
   readonly model: string | undefined;
+  /** What tells which model runs: its name there, then its base model's, then that of its weights. */
+  readonly names: readonly (string | null | undefined)[];
   readonly contextTokens: number | undefined;
   /** The server's tokenization of the probe text. */
   readonly ids: readonly number[] | undefined;

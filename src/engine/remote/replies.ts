@@ -33,8 +33,9 @@ export function parseEventData({ data }: EventSourceMessage, replica: Replica): 
   throw httpFailure(replica.url, FAILURE.safeParse(json).data?.error.code ?? 500, replica.redacted(data));
 }
 
+const NAME = z.string().nullish();
 const MODELS = z.object({
-  data: z.array(z.object({ id: z.string(), max_model_len: COUNT.nullish(), parent: z.string().nullish() })),
+  data: z.array(z.object({ id: z.string(), max_model_len: COUNT.nullish(), parent: NAME, root: NAME })),
 });
 export const TOKENIZED: z.ZodType<number[]> = z.object({ tokens: IDS }).transform(({ tokens }) => tokens);
 
@@ -65,5 +66,7 @@ export async function describeFromModels(
   }
   const body = { model, prompt: text, add_special_tokens: false };
   const ids = await fetchOptional(replica, { path: "/tokenize", body }, TOKENIZED);
-  return { model, isAdapter: Boolean(card?.parent), contextTokens: cards[0]?.max_model_len ?? undefined, ids };
+  const base = cards.find(({ id }) => id === (card?.parent ?? model));
+  const names = [model, base?.id, base?.root];
+  return { model, names, isAdapter: Boolean(card?.parent), contextTokens: cards[0]?.max_model_len ?? undefined, ids };
 }

@@ -1,8 +1,10 @@
 import { z } from "zod";
 import type { Replica } from "../../engine/remote/replica.ts";
 import { type ReplicaOptions, Replicas } from "../../engine/remote/replicas.ts";
+import { RunningModel } from "../../engine/remote/running-model.ts";
 import { RuntimeError } from "../../errors.ts";
 import { modelKey } from "../../usage/model-key.ts";
+import { toBilledName } from "../../usage/model-names.ts";
 import type { ModelVocabulary } from "../../weights/vocabulary.ts";
 import { createModelParts } from "../load-model.ts";
 import { startTokenizer } from "../tokenizer/tokenizer.ts";
@@ -15,6 +17,7 @@ const NAMES_SHOWN: number = 10;
 const tokens = z.int().min(1).optional().catch(undefined);
 const LISTED = z.object({
   id: z.string(),
+  root: z.string().optional().catch(undefined),
   max_model_len: tokens,
   context_length: tokens,
   context_window: tokens,
@@ -44,8 +47,8 @@ export async function connectChat(
   files: ModelVocabulary,
   pool: Omit<ReplicaOptions, "healthPath" | "vet">,
   { engineModel, context, chat }: ChatSettings,
+  running: RunningModel = new RunningModel({ name: files.name, isGiven: true }, pool.log),
 ): Promise<ChatModel> {
-  const { name } = files;
   const basePath = chat.basePath.replace(/\/$/, "");
   const healthPath = `${basePath}/models`;
   const listings = new Map<Replica, Listed>();
@@ -54,12 +57,18 @@ export async function connectChat(
     if (listings.has(replica)) return;
     // The health check has just asked the same, so a failure here says only that there is no such route.
     const reply = await replica.json({ path: healthPath, timeoutSeconds: pool.connectSeconds }).catch(() => undefined);
-    const listed = chooseModel(LIST.safeParse(reply).data ?? [], name, engineModel, replica);
-    if (engineModel === null && modelKey(listed.id) !== modelKey(name))
+    const listed = chooseModel(LIST.safeParse(reply).data ?? [], running.name, engineModel, replica);
+    running.check([listed.id, listed.root], replica);
+    const { name } = running;
+    if (
+      engineModel === null &&
+      ![listed.id, listed.root ?? ""].some((id) => modelKey(toBilledName(id)) === modelKey(name))
+    )
       pool.log.warn(`The engine's only model, ${listed.id}, is taken for ${name}, and is counted and priced as that`);
     listings.set(replica, listed);
   }
   const replicas = await Replicas.start({ ...pool, healthPath, vet });
+  const { name } = running;
   const offered = [...listings.values()].flatMap(
     (it) => it.max_model_len ?? it.context_length ?? it.context_window ?? it.meta?.n_ctx ?? [],
   );

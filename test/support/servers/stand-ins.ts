@@ -21,10 +21,10 @@ const refusalOf = ({ temperature = 1, top_p = 1 }) =>
 
 const vllm = {
   path: "/v1/completions",
-  describe: ({ contextTokens }) => ({
+  describe: ({ contextTokens, weights }) => ({
     "/v1/models": {
       data: [
-        { id: "served", max_model_len: contextTokens, parent: null },
+        { id: "served", root: weights, max_model_len: contextTokens, parent: null },
         { id: "tuned", max_model_len: null, parent: "served" },
       ],
     },
@@ -102,7 +102,9 @@ const sglang = {
 
 const llamacpp = {
   path: "/completion",
-  describe: ({ contextTokens }) => ({ "/props": { default_generation_settings: { n_ctx: contextTokens } } }),
+  describe: ({ contextTokens, weights }) => ({
+    "/props": { model_path: weights, default_generation_settings: { n_ctx: contextTokens } },
+  }),
   read: (body) => ({ prompt: body.prompt, maxTokens: body.n_predict, stopIds: [], ignoresEos: body.ignore_eos }),
   *events({ body, ids, output, finish, cached, state }, { bytesOf }) {
     const base = { index: 0, content: "", tokens: [], stop: false, tokens_evaluated: body.prompt.length };
@@ -128,7 +130,13 @@ const llamacpp = {
  */
 export async function startStandIn(kind, given) {
   const dialect = { vllm, sglang, llamacpp }[kind];
-  const options = { contextTokens: 4096, endIds: [200002, 200012, 199999], health: 200, ...given };
+  const options = {
+    contextTokens: 4096,
+    endIds: [200002, 200012, 199999],
+    health: 200,
+    weights: "/models/gpt-oss-20b",
+    ...given,
+  };
   const [rounds, caches] = [[], new Map()];
 
   async function generate(body, response) {
