@@ -1,6 +1,6 @@
 /** gpt-oss's attention, with and without batching. The CPU has no PagedAttention, and uses GroupQueryAttention for both. */
 import { ELEMENT } from "../../../../weights/onnx-proto.ts";
-import { type Case, type CaseGraph, type Step, TOTAL_TOKENS } from "./case-graph.ts";
+import { type Case, type CaseGraph, type CaseStep, TOTAL_TOKENS } from "./case-graph.ts";
 
 /** As in gpt-oss, eight heads share each cached one. */
 const HEADS: number = 16;
@@ -45,7 +45,7 @@ function addOperands(graph: CaseGraph, windowTokens: number, isRotary: boolean):
   };
 }
 
-const int32s = (graph: CaseGraph, name: string, valuesAt: (step: Step) => number[]): string =>
+const int32s = (graph: CaseGraph, name: string, valuesAt: (step: CaseStep) => number[]): string =>
   graph.input(name, ELEMENT.int32, (step) => {
     const data = Int32Array.from(valuesAt(step));
     return { shape: [data.length], data };

@@ -6,13 +6,13 @@ import { narrowFloats, widenHalves } from "../../../../weights/float16.ts";
 import { ELEMENT } from "../../../../weights/onnx-proto.ts";
 import type { HostTensor } from "../../session.ts";
 
-export interface Step {
+export interface CaseStep {
   readonly tokens: number;
   readonly pastTokens: number;
 }
 
 /** Providers have other kernels for a prefill, for one token, and for a few. The prefill is longer than gpt-oss's window. */
-export const STEPS: readonly Step[] = [
+export const STEPS: readonly CaseStep[] = [
   { tokens: 136, pastTokens: 0 },
   { tokens: 1, pastTokens: 136 },
   { tokens: 3, pastTokens: 137 },
@@ -46,7 +46,7 @@ export class CaseGraph extends GraphBuilder {
   readonly device: DeviceKind;
   readonly float: number;
   readonly caches: CaseCache[] = [];
-  readonly #inputs: ((step: Step) => HostTensor)[] = [];
+  readonly #inputs: ((step: CaseStep) => HostTensor)[] = [];
 
   constructor(device: DeviceKind, float: number) {
     super();
@@ -59,7 +59,7 @@ export class CaseGraph extends GraphBuilder {
     return this.device === "cpu" ? 1 : 4;
   }
 
-  inputsAt(step: Step): HostTensor[] {
+  inputsAt(step: CaseStep): HostTensor[] {
     return this.#inputs.map((input) => input(step));
   }
 
@@ -69,7 +69,7 @@ export class CaseGraph extends GraphBuilder {
     return this.float === ELEMENT.float16 ? halves : widenHalves(halves);
   }
 
-  input(name: string, element: number, valuesAt: (step: Step) => Values): string {
+  input(name: string, element: number, valuesAt: (step: CaseStep) => Values): string {
     const [first = [], ...later] = STEPS.map((step) => valuesAt(step).shape);
     const dims = first.map((size, axis) => (later.every((shape) => shape[axis] === size) ? size : "tokens"));
     this.graph.inputs.push(tensorValue(name, element, dims));
