@@ -32,6 +32,8 @@ export interface Reservation {
   readonly isFirst: boolean;
   readonly promptTokens: number;
   readonly most: Spending;
+  /** If the round is open already: the part of `most` that it has used. */
+  readonly used?: Spending;
 }
 
 export interface RoundStore {

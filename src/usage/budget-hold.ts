@@ -2,7 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import type { EntryContent } from "../store/entry.ts";
 import type { Key } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
-import type { KeyUsageQuery } from "../store/rounds.ts";
+import type { KeyUsageQuery, Spending } from "../store/rounds.ts";
 import type { Price } from "./cost.ts";
 import { findRoom, maxSpending, type OutputRoom, type RoundDemand } from "./limits.ts";
 
@@ -48,13 +48,14 @@ export class BudgetHold {
 
   /** Reserves more than `usedTokens`, and saves `content` as the round's progress. False if the budget is spent. */
   async grow(usedTokens: number, content: EntryContent): Promise<boolean> {
-    const { ledger, key, query, demand, price, signal } = this.#terms;
+    const { ledger, key, query, demand, price } = this.#terms;
+    const used = maxSpending(demand, usedTokens, price);
     const deadlineMs = performance.now() + LONGEST_WAIT_MS;
     while (usedTokens < this.#room.unspentTokens) {
       const wantedTokens = nextReservation(usedTokens, this.#room, demand);
       const most = maxSpending(demand, wantedTokens, price);
       const promptTokens = demand.inputTokens + usedTokens;
-      const others = await ledger.open({ content, isFirst: demand.isFirst, promptTokens, most }, query);
+      const others = await ledger.open({ content, isFirst: demand.isFirst, promptTokens, most, used }, query);
       if (others === undefined) throw new Error("The ledger gave no usage for a key that has a budget.");
       this.#room = findRoom(key, others, demand, price);
       if (usedTokens < this.#room.freeTokens) {
@@ -62,9 +63,21 @@ export class BudgetHold {
         return true;
       }
       // A round that waits counts as spent, or rounds that have all used their share would wait for each other.
-      await ledger.pause(content, maxSpending(demand, usedTokens, price));
-      if (signal.aborted || performance.now() > deadlineMs) break;
-      if (usedTokens < this.#room.unspentTokens) await waitForOtherRounds();
+      await ledger.pause(content, used);
+      if (!(await this.#waitForRoom(usedTokens, used, deadlineMs))) break;
+    }
+    return false;
+  }
+
+  /** It only reads. If waiting rounds asked by reserving, each would keep finding another's reservation to wait for. */
+  async #waitForRoom(usedTokens: number, used: Spending, deadlineMs: number): Promise<boolean> {
+    const { ledger, key, query, demand, price, signal } = this.#terms;
+    while (usedTokens < this.#room.unspentTokens && !signal.aborted && performance.now() < deadlineMs) {
+      await waitForOtherRounds();
+      const all = await ledger.standing(query);
+      const spent = { tokens: all.spent.tokens - used.tokens, picoUsd: all.spent.picoUsd - used.picoUsd };
+      this.#room = findRoom(key, { ...all, spent }, demand, price);
+      if (usedTokens < this.#room.freeTokens) return true;
     }
     return false;
   }

@@ -115,7 +115,10 @@ export class PostgresRounds implements RoundStore {
     return answers;
   }
 
-  /** Each round's result includes the reservations of its key's earlier rounds in the batch. */
+  /**
+   * The database leaves the whole batch out of its sums. So each round's result gets the reservations of its key's
+   * earlier rounds in the batch, and what the later ones have used already.
+   */
   async #reserveAll(jobs: readonly ReserveJob[]): Promise<KeyUsage[]> {
     const standings = await this.#readKeyUsage(
       jobs.map(({ query }) => query),
@@ -123,9 +126,11 @@ export class PostgresRounds implements RoundStore {
       ...[this.#lease.id, this.#lease.chain, `[${jobs.map(openChange)}]`],
     );
     const earlier = new Map<string, Reservation[]>();
+    const begun = jobs.flatMap((job, index) => (job.used ? [{ ...job, most: job.used, index }] : []));
     return jobs.map((job, index) => {
       const ofKey = earlier.get(job.query.key) ?? [];
-      const standing = ofKey.reduce(addReservation, standings[index] as KeyUsage);
+      const later = begun.filter((other) => other.index > index && other.query.key === job.query.key);
+      const standing = [...ofKey, ...later].reduce(addReservation, standings[index] as KeyUsage);
       ofKey.push(job);
       earlier.set(job.query.key, ofKey);
       return standing;
