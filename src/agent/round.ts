@@ -60,7 +60,10 @@ export class Round {
 
   /** Undefined until the engine has admitted the prompt or, in round 0, until `enterCall`. */
   get usage(): RoundUsage | undefined {
-    return this.#setup.choice.usage ?? (this.#call.tool === null ? undefined : EMPTY_ROUND);
+    const { usage, transcript } = this.#setup.choice;
+    if (usage !== undefined || this.#call.tool === null) return usage;
+    // Round 0 sends a provider nothing. Without that zero, it would leave a run that the provider prices unpriced.
+    return transcript.countsIfLost === undefined ? EMPTY_ROUND : { ...EMPTY_ROUND, upstreamCostPicoUsd: 0n };
   }
 
   /** Generates the model's output, and returns the run's next state. */
@@ -96,21 +99,20 @@ export class Round {
     // With the same seed, every round would draw the same random numbers.
     const seed = request.sampling.seed === undefined ? undefined : request.sampling.seed + earlierRounds;
     const maxTokens = this.#entry.outputTokens;
-    const wasBudgetCapped = maxTokens < choice.demand.maxOutputTokens;
     const stop = yield* this.#readOutput(output, {
       sampling: { ...request.sampling, seed },
       stopSequences: request.stopSequences,
       topLogprobs: request.topLogprobs,
       cacheOwner: label.key,
       maxTokens,
-      isBudgetCapped: wasBudgetCapped,
+      isBudgetCapped: maxTokens < choice.demand.maxOutputTokens,
       budget: this.#entry,
       shouldInterrupt,
     });
     if (stop.by === "lostAttempt") return { ...state, isRetry: true };
 
     const ending = {
-      ...{ stop, output, mustCall, interruption, wasBudgetCapped },
+      ...{ stop, output, mustCall, interruption },
       correction: output.call && findCorrection(output.call, transcript),
       wasAnswerForced: task === "answer",
       cannotForceAnswer: transcript.opensAnswer,

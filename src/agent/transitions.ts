@@ -52,8 +52,6 @@ export interface RoundEnding {
   readonly wasAnswerForced: boolean;
   /** Forcing an answer would not help, for example because the prompt already began one. */
   readonly cannotForceAnswer: boolean;
-  /** The key's budget lowered this round's output limit. */
-  readonly wasBudgetCapped: boolean;
 }
 
 const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
@@ -121,14 +119,8 @@ const forceAnswer = (cause: ForcingCause, reply?: CallReply): Generating => ({
 });
 
 /** Undefined if the run needs another round. */
-function findEnd({
-  stop,
-  output,
-  wasAnswerForced,
-  cannotForceAnswer,
-  wasBudgetCapped,
-}: RoundEnding): RunEnd | undefined {
-  if (stop.by === "cut") return { reason: "limit", limit: wasBudgetCapped ? "budget" : "outputTokens" };
+function findEnd({ stop, output, wasAnswerForced, cannotForceAnswer }: RoundEnding): RunEnd | undefined {
+  if (stop.by === "cut") return { reason: "limit", limit: "outputTokens" };
   if (stop.by === "budget") return { reason: "limit", limit: "budget" };
   if (stop.by === "filter") return { reason: "limit", limit: "filter" };
   if (stop.by === "sequence") return { reason: "answered", stopSequence: stop.sequence };

@@ -24,8 +24,8 @@ export interface Decoding {
 }
 
 /**
- * What ended a round: the model, a provider's filter, the runtime, its token limit or a cancellation (`cut`), a budget
- * that other runs have spent, a stop sequence, or a failure before any output, after which it is to be sent again.
+ * What ended a round: the model, a provider's filter, the runtime, its token limit or a cancellation (`cut`), its key's
+ * budget, a stop sequence, or a failure before any output, after which it is to be sent again.
  */
 export type Stop =
   | { readonly by: "model" | "filter" | "interruption" | "cut" | "budget" | "lostAttempt" }
@@ -157,7 +157,8 @@ export class Transcript {
           return { by: "model" };
         }
       }
-      return { by: reader.isDone ? "model" : "cut" };
+      if (reader.isDone) return { by: "model" };
+      return { by: order.isBudgetCapped ? "budget" : "cut" };
     } catch (error) {
       if (reader.isDone) return { by: "model" };
       throw error;

@@ -158,7 +158,7 @@ export class Meter {
     this.#providerRates.set(model, rates);
     const needsPrice = typeof round.key?.budget_pico_usd === "string";
     const estimate = await rates.estimate(needsPrice);
-    const isTrial = needsPrice && estimate === undefined && rates.mayTry;
+    const isTrial = needsPrice && estimate === undefined && rates.mayTry(round.started);
     if (isTrial && rates.isTrialRunning) return undefined;
     rates.isTrialRunning ||= isTrial;
     const onClose = (content: EntryContent | undefined): void => {

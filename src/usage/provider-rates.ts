@@ -6,6 +6,8 @@ import type { Price } from "./cost.ts";
 const KEPT_SAMPLES: number = 200;
 /** How many rounds may end without a cost before dollar budgets are refused for lack of a price. */
 const MAX_TRIALS: number = 3;
+/** After those, one more may start this often. Otherwise a short outage would shut these keys out until a restart. */
+const NEXT_TRIAL_MS: number = 60_000;
 /** Below this the samples are too alike to tell one rate from another. */
 const LEAST_INDEPENDENCE: number = 1e-9;
 
@@ -77,14 +79,15 @@ export class ProviderRates {
   #price: Price | undefined;
   #hasReadLedger: boolean = false;
   #trialsLeft: number = MAX_TRIALS;
+  #nextTrialAtMs: number = Infinity;
 
   constructor(ledger: Ledger, model: string) {
     this.#ledger = ledger;
     this.#model = model;
   }
 
-  get mayTry(): boolean {
-    return this.#trialsLeft > 0;
+  mayTry(now: Date): boolean {
+    return this.#trialsLeft > 0 || now.getTime() >= this.#nextTrialAtMs;
   }
 
   /** With `isNeeded`, it looks again for costs that another process has recorded. */
@@ -104,7 +107,12 @@ export class ProviderRates {
       [this.#samples, this.#price] = [[...added, ...this.#samples].slice(0, KEPT_SAMPLES), undefined];
     // A provider that gives its counts without a cost will never give one.
     else if (entry.source === "upstream" && !entry.upstream_cost_pico_usd && entry.outcome === "completed")
-      this.#trialsLeft = 0;
-    else if (wasTrial) this.#trialsLeft -= 1;
+      [this.#trialsLeft, this.#nextTrialAtMs] = [0, Infinity];
+    else if (wasTrial) {
+      this.#trialsLeft -= 1;
+      // One that answers without any counts would otherwise give a free round every minute.
+      const wasAnswered = entry.outcome === "completed" && entry.round > 0;
+      this.#nextTrialAtMs = wasAnswered ? Infinity : Date.parse(entry.ended_at) + NEXT_TRIAL_MS;
+    }
   }
 }

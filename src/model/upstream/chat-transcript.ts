@@ -145,7 +145,10 @@ export class ChatTranscript {
       yield* scan(reply.end(stop?.by === "model"));
     }
     if (round.mustCall && stop?.by === "model" && reply.arguments.length === 0) throw notForced();
-    return stops?.match === undefined ? (stop ?? { by: "cut" }) : { by: "sequence", sequence: stops.match };
+    if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
+    // A provider that was sent no limit has stopped at its own.
+    if (stop?.by === "cut" && isBudgetCapped && maxTokens !== undefined) return { by: "budget" };
+    return stop ?? { by: "cut" };
   }
 
   retry(): void {

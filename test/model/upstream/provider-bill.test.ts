@@ -1,12 +1,29 @@
 /** Behind a provider, with no price file. It charges $0.10 a million for input and $0.50 for output. */
-import { expect, test } from "vitest";
-import { DONE, delta, figures, finishes, says, serveUpstream, stalls } from "../../support/servers/chat-upstream.ts";
+import { afterAll, expect, test } from "vitest";
+import { McpTool } from "../../../tools/mcp/mcp-tool.ts";
+import {
+  callsFunction,
+  DONE,
+  delta,
+  figures,
+  finishes,
+  says,
+  serveUpstream,
+  stalls,
+} from "../../support/servers/chat-upstream.ts";
 import { sendJson } from "../../support/servers/loopback.ts";
+import { startHttpServer } from "../../support/servers/mcp-server.mjs";
 import { as, keyFor } from "../../support/store/keys.ts";
 import { verdictOf } from "../../support/store/ledger.ts";
 
 const options = { prices: () => undefined, cacheRule: "all-rounds" };
 const [served, silent] = [await serveUpstream(options), await serveUpstream(options)];
+const mcp = await startHttpServer({});
+afterAll(() => mcp.stop());
+const book = new McpTool("book", { url: mcp.url }, { timeoutSeconds: 30 });
+const roomy = await serveUpstream({ ...options, context: 100_000, tools: { book } });
+let nowMs = 2e12;
+const flaky = await serveUpstream({ ...options, now: () => new Date(nowMs) });
 const { upstream, ask, chat, services, entries } = served;
 served.client.apiKey = await keyFor(services, "anyone");
 const OVER_BUDGET = { status: 429, code: "budget_exceeded" };
@@ -150,4 +167,35 @@ test("behind a provider that gives no cost, a budget in dollars gets one round, 
   expect(silent.upstream.requests).toHaveLength(1);
   const refusal = { ...OVER_BUDGET, message: expect.stringContaining("--prices") };
   expect(outcomes.flatMap(({ reason }) => reason ?? [])).toMatchObject([refusal, refusal]);
+});
+
+test("an outage before the first cost does not shut out budgets in dollars for good", async () => {
+  const key = as(await keyFor(flaky.services, "ada", { budget_pico_usd: "1000000000" }));
+  flaky.upstream.plays([drops], [drops], [drops], answering(100, 20));
+  for (const _ of [1, 2]) await flaky.ask({}, key).catch(() => undefined);
+  await expect(flaky.ask({}, key)).rejects.toMatchObject(OVER_BUDGET);
+  expect(flaky.upstream.requests).toHaveLength(3);
+  nowMs += 60_000;
+  for (const _ of [1, 2]) expect((await flaky.ask({}, key)).status).toBe("completed");
+});
+
+test.each([
+  [1000, "budget_exceeded"],
+  [20_000, "max_output_tokens"],
+])("with a budget of %i tokens, a provider that stops at a limit gives %s", async (budget_tokens, reason) => {
+  const key = as(await keyFor(roomy.services, `limit-${budget_tokens}`, { budget_tokens }));
+  roomy.upstream.plays([says("Ye"), finishes("length"), charges(100, 900), DONE]);
+  expect((await roomy.ask({}, key)).incomplete_details).toEqual({ reason });
+});
+
+test("a run that begins with an approved call costs what the provider charged", async () => {
+  const key = as(await keyFor(roomy.services, "approver"));
+  const tools = [{ type: "mcp", server_label: "book", require_approval: "always" }];
+  const calling = [callsFunction("book_add", '{"a":2,"b":3}'), finishes("tool_calls"), charges(100, 20), DONE];
+  roomy.upstream.plays(calling, answering(100, 20));
+  const { id, output } = await roomy.ask({ tools }, key);
+  const input = [{ type: "mcp_approval_response", approval_request_id: output.at(-1).id, approve: true }];
+  const { usage } = await roomy.ask({ tools, previous_response_id: id, input }, key);
+  expect([usage.rounds.length, usage.cost_pico_usd]).toEqual([2, "20000000"]);
+  expect((await verdictOf(roomy.services.ledger)).fault).toBeNull();
 });

@@ -45,7 +45,7 @@ export async function chatUpstream(models = [{ id: "openai/scripted", max_model_
   return Object.assign(state, server, { plays });
 }
 
-export async function serveUpstream({ chat, ...options } = {}) {
+export async function serveUpstream({ chat, context = null, ...options } = {}) {
   const upstream = await chatUpstream();
   const logged = [];
   const log = pino({}, { write: (line) => logged.push(line) });
@@ -54,7 +54,7 @@ export async function serveUpstream({ chat, ...options } = {}) {
     { urls: [upstream.url], key: KEY, log, connectSeconds: 10, silenceSeconds: 30, healthSeconds: 3600, retries: 1 },
     {
       engineModel: null,
-      context: null,
+      context,
       chat: { basePath: "/v1", stream: true, maxTokensField: "max_tokens", ...chat },
     },
   );
