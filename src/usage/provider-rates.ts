@@ -31,8 +31,8 @@ const estimatedPrice = (input: number, output: number): Price => {
   };
 };
 
-/** What a trial round reserves by. Any budget that is not yet spent covers it. */
-export const TRIAL_PRICE: Price = estimatedPrice(1, 1);
+/** What a budget goes by until the provider has given a cost: $0.15 a million for input, and $0.75 for output. */
+export const TRIAL_PRICE: Price = estimatedPrice(150_000, 750_000);
 
 function toSample({ input_tokens, cached_tokens, output_tokens, upstream_cost_pico_usd }: ChargedRound): Sample[] {
   const cached = cached_tokens ?? 0;
@@ -64,10 +64,12 @@ function estimatePrice(all: readonly Sample[]): Price | undefined {
   const samples = all.filter(({ picoUsd }) => picoUsd > 0);
   if (samples.length === 0) return all.length === 0 ? undefined : estimatedPrice(0, 0);
   const fitted = fitRates(samples);
-  // No rate is above what it would be if its tokens had made a round's whole cost.
-  const rate = (kind: 0 | 1): number =>
-    Math.min(fitted?.[kind] ?? Infinity, ...samples.map(({ tokens, picoUsd }) => picoUsd / tokens[kind]));
-  return estimatedPrice(rate(0), rate(1));
+  // Output costs between one and ten times what input does, so each round's cost puts a ceiling on both rates.
+  const ceiling = (weigh: (input: number, output: number) => number): number =>
+    Math.min(...samples.map(({ tokens: [input, output], picoUsd }) => picoUsd / weigh(input, output)));
+  const input = ceiling((input, output) => input + output);
+  const output = ceiling((input, output) => input / 10 + output);
+  return estimatedPrice(Math.min(fitted?.[0] ?? input, input), Math.min(fitted?.[1] ?? output, output));
 }
 
 /** Of one model. Until a round has had a cost, keys with a dollar budget send one trial round at a time. */

@@ -24,6 +24,7 @@ const book = new McpTool("book", { url: mcp.url }, { timeoutSeconds: 30 });
 const roomy = await serveUpstream({ ...options, context: 100_000, tools: { book } });
 let nowMs = 2e12;
 const flaky = await serveUpstream({ ...options, now: () => new Date(nowMs) });
+const fresh = await serveUpstream(options);
 const { upstream, ask, chat, services, entries } = served;
 served.client.apiKey = await keyFor(services, "anyone");
 const OVER_BUDGET = { status: 429, code: "budget_exceeded" };
@@ -198,4 +199,13 @@ test("a run that begins with an approved call costs what the provider charged", 
   const { usage } = await roomy.ask({ tools, previous_response_id: id, input }, key);
   expect([usage.rounds.length, usage.cost_pico_usd]).toEqual([2, "20000000"]);
   expect((await verdictOf(roomy.services.ledger)).fault).toBeNull();
+});
+
+test("before the provider has given a cost, an attempt still spends a budget in dollars", async () => {
+  const key = as(await keyFor(fresh.services, "ada", { budget_pico_usd: "600000000" }));
+  fresh.upstream.plays([drops]);
+  // About 3,070 tokens at $0.15 a million leave too little for the retry.
+  await expect(fresh.ask({ input: " word".repeat(3000) }, key)).rejects.toMatchObject(OVER_BUDGET);
+  const [entry, ...others] = await fresh.entries();
+  expect([entry.spent_pico_usd, others]).toEqual([String(entry.own_input_tokens * 150_000), []]);
 });
