@@ -65,25 +65,20 @@ export class HarmonyContext {
         this.#round = await this.#openRound(choice);
         yield { type: "runStart" };
       }
-      end = yield* this.#runChoice(choice);
+      let state: Next = request.approved ? { phase: "callingApproved", ...request.approved } : { phase: "generating" };
+      try {
+        while (state.phase !== "finished") state = yield* this.#runRound(choice, state);
+      } catch (error) {
+        const hasBegun = this.#settledRounds.some(({ outcome }) => outcome !== "failed");
+        state = afterError(error, this.#signal.aborted, hasBegun);
+      }
+      end = { ...state.end, answerForced: choice.answerForced };
       if (end.reason === "cancelled" || end.reason === "failed") break;
       yield { type: "choiceEnd", end };
     }
     await this.#tools.close();
     const result = { end, rounds: this.#settledRounds, usage: this.usageSoFar, cacheRule: services.cacheRule };
     yield { type: "runEnd", result };
-  }
-
-  async *#runChoice(choice: Choice): AsyncGenerator<RunEvent, RunEnd> {
-    const { approved } = this.#setup.request;
-    let state: Next = approved === undefined ? { phase: "generating" } : { phase: "callingApproved", ...approved };
-    try {
-      while (state.phase !== "finished") state = yield* this.#runRound(choice, state);
-    } catch (error) {
-      const hasBegun = this.#settledRounds.some(({ outcome }) => outcome !== "failed");
-      state = afterError(error, this.#signal.aborted, hasBegun);
-    }
-    return { ...state.end, answerForced: choice.answerForced };
   }
 
   async *#runRound(choice: Choice, state: Generating | CallingApproved): AsyncGenerator<RunEvent, Next> {
@@ -100,7 +95,8 @@ export class HarmonyContext {
       yield { type: "roundStart", number: round.number };
       this.#signal.throwIfAborted();
       if (state.phase === "callingApproved") return yield* this.#callApproved(round, choice, state);
-      const next = yield* round.generate(state, this.#toolCallsLeft);
+      const stop = yield* round.generate(state);
+      const next = round.conclude(state, stop, this.#toolCallsLeft);
       return next.phase === "callingTool" ? yield* this.#callTool(round, choice, next) : next;
     } finally {
       this.#round = undefined;

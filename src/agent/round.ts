@@ -37,6 +37,7 @@ export class Round {
   /** Events that tell a client that the round is over. They are held until the ledger write succeeds. */
   readonly #heldEvents: RunEvent[] = [];
   #output: RoundOutput | undefined;
+  #interruption: ForcingCause | undefined;
   /** Undefined until the generation has ended. */
   #outcome: RoundFacts["outcome"] | undefined;
   #call: Pick<RoundFacts, "tool" | "toolCalls" | "toolMs"> = { tool: null, toolCalls: 0, toolMs: null };
@@ -66,15 +67,11 @@ export class Round {
     return transcript.countsIfLost === undefined ? EMPTY_ROUND : { ...EMPTY_ROUND, upstreamCostPicoUsd: 0n };
   }
 
-  /** Generates the model's output, and returns the run's next state. */
-  async *generate(
-    state: Generating,
-    toolCallsLeft: number,
-  ): AsyncGenerator<RunEvent, Generating | CallingTool | Finished> {
+  /** Generates the model's output. `conclude` must follow, unless it throws. */
+  generate(state: Generating): AsyncGenerator<RunEvent, Stop> {
     const { request, tools, choice, label, earlierRounds } = this.#setup;
     const { followUp, cause } = state;
-    const { transcript } = choice;
-    const { conversation } = transcript;
+    const { conversation } = choice.transcript;
     const task = followUp?.next ?? "anything";
     if (cause !== undefined) this.#repairs.push(task === "anything" ? "repetition_warning" : cause);
     if (task === "answer") choice.answerForced = cause;
@@ -85,21 +82,20 @@ export class Round {
     const output = new RoundOutput(toolbox, request.needsObjectArguments ?? false, findSource);
     this.#output = output;
 
-    const mustCall = conversation.forced !== undefined && followUp === undefined;
+    const mustCall = this.#mustCall(state);
     // Interrupting helps only if another round can follow.
     const mayInterrupt = task === "anything" && choice.allowance.rounds > 0;
-    let interruption: ForcingCause | undefined;
     const shouldInterrupt = (channel: Channel): boolean => {
       // A required call or a client's call is not interrupted: the client may already have part of it.
       const isFinalCall = output.call !== undefined && (mustCall || output.isCallForClient);
-      if (mayInterrupt && !isFinalCall) interruption = choice.findInterruption(channel, output);
-      return interruption !== undefined;
+      if (mayInterrupt && !isFinalCall) this.#interruption = choice.findInterruption(channel, output);
+      return this.#interruption !== undefined;
     };
 
     // With the same seed, every round would draw the same random numbers.
     const seed = request.sampling.seed === undefined ? undefined : request.sampling.seed + earlierRounds;
     const maxTokens = this.#entry.outputTokens;
-    const stop = yield* this.#readOutput(output, {
+    return this.#readOutput(output, {
       sampling: { ...request.sampling, seed },
       stopSequences: request.stopSequences,
       topLogprobs: request.topLogprobs,
@@ -109,13 +105,18 @@ export class Round {
       budget: this.#entry,
       shouldInterrupt,
     });
-    if (stop.by === "lostAttempt") return { ...state, isRetry: true };
+  }
 
+  /** Decides what the run does after this round's generation. */
+  conclude(state: Generating, stop: Stop, toolCallsLeft: number): Generating | CallingTool | Finished {
+    if (stop.by === "lostAttempt") return { ...state, isRetry: true };
+    const { choice } = this.#setup;
+    const output = this.#output as RoundOutput;
     const ending = {
-      ...{ stop, output, mustCall, interruption },
-      correction: output.call && findCorrection(output.call, transcript),
-      wasAnswerForced: task === "answer",
-      cannotForceAnswer: transcript.opensAnswer,
+      ...{ stop, output, mustCall: this.#mustCall(state), interruption: this.#interruption },
+      correction: output.call && findCorrection(output.call, choice.transcript),
+      wasAnswerForced: state.followUp?.next === "answer",
+      cannotForceAnswer: choice.transcript.opensAnswer,
     };
     const next = afterRound(ending, { ...choice.allowance, toolCalls: toolCallsLeft }, choice.repetition);
     this.#outcome = "completed";
@@ -207,6 +208,10 @@ export class Round {
       throw error;
     }
     yield* events;
+  }
+
+  #mustCall({ followUp }: Generating): boolean {
+    return this.#setup.choice.transcript.conversation.forced !== undefined && followUp === undefined;
   }
 
   #recordTool(callee: Callee): void {

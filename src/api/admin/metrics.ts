@@ -75,7 +75,7 @@ export class Metrics {
       gen_ai_provider_name: "harmony-runtime",
       gen_ai_request_model: model.id,
     };
-    let startedMs = 0;
+    let startedMs = performance.now();
     let queuedMs: number | undefined;
     return (event) => {
       if (event.type === "runStart") startedMs = performance.now();
