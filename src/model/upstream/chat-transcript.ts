@@ -19,8 +19,8 @@ const STOPS: ReadonlyMap<string, Stop> = new Map([
 
 /** Providers refuse a limit above their own cap on output, so what a budget has left is sent only if it is this little. */
 const MAX_BUDGET_LIMIT_TOKENS: number = 8192;
-/** How much is read and dropped after a stop sequence, to get the provider's counts, before hanging up after all. */
-const MAX_TOKENS_AFTER_STOP: number = 4096;
+/** After a stop sequence, the reply is read on to the provider's counts, for this much and this long at most. */
+const AFTER_STOP = { tokens: 4096, ms: 10_000 } as const;
 
 /** Some servers, such as llama.cpp, ignore tools if the model's template does not support them. */
 const notForced = (): RuntimeError =>
@@ -108,10 +108,12 @@ export class ChatTranscript {
     const round = { ...decoding, sent: offer.sent, responseFormat, mustCall: forced !== undefined, maxTokens };
 
     let stop: Stop | undefined;
-    let tokensAtStop: number | undefined;
+    let afterStop: { readonly usedTokens: number; readonly timer: NodeJS.Timeout } | undefined;
+    const giveUp = new AbortController();
+    const hangUp = stops ? AbortSignal.any([signal, giveUp.signal]) : signal;
     this.#timesMs = { sent: this.#nowMs() };
     try {
-      for await (const chunk of this.#model.engine.complete(round, this.#attempts, signal)) {
+      for await (const chunk of this.#model.engine.complete(round, this.#attempts, hangUp)) {
         const [events, atMs, isFirst] = [scan(reply.push(chunk, !isRaw)), this.#nowMs(), this.#round === undefined];
         this.#round ??= { reply, count };
         count.note(chunk, atMs);
@@ -125,8 +127,8 @@ export class ChatTranscript {
         // Once the upstream has finished, only its usage is still to come.
         if (stop !== undefined) continue;
         const usedTokens = count.tokensSoFar;
-        if (this.isOver) tokensAtStop ??= usedTokens;
-        if (usedTokens - (tokensAtStop ?? usedTokens) > MAX_TOKENS_AFTER_STOP) break;
+        if (this.isOver) afterStop ??= { usedTokens, timer: setTimeout(() => giveUp.abort(), AFTER_STOP.ms) };
+        if (afterStop && usedTokens - afterStop.usedTokens > AFTER_STOP.tokens) break;
         const channel = reply.openChannel;
         const mayInterrupt = !this.isOver && !isRaw && channel !== undefined && channel !== "final";
         if (mayInterrupt && shouldInterrupt(channel)) stop = { by: "interruption" };
@@ -140,6 +142,7 @@ export class ChatTranscript {
       // The answer was whole at its stop sequence.
       if (stops?.match === undefined) throw error;
     } finally {
+      clearTimeout(afterStop?.timer);
       this.isOver = true;
       await count.settle();
       yield* scan(reply.end(stop?.by === "model"));

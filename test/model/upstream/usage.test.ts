@@ -18,6 +18,7 @@ import {
   serveUpstream,
   stalls,
 } from "../../support/servers/chat-upstream.ts";
+import { slowTest } from "../../support/slow.ts";
 import { commandsOn } from "../../support/store/ledger.ts";
 
 const served = await serveUpstream();
@@ -204,7 +205,7 @@ describe("a hang-up closes the upstream's request", () => {
     expect(entry).toMatchObject({ outcome: "cancelled", source: "unknown", input_tokens: null });
   });
 
-  test("as a stop sequence does, which is not looked for in reasoning", async () => {
+  slowTest("as a stop sequence does, if no counts follow it. It is not looked for in reasoning", async () => {
     upstream.plays([reasons("STOP?"), says("One ST"), says("OP two"), stalls]);
     const reply = await message({ stop_sequences: ["STOP"] });
     expect(reply).toMatchObject({ content: [{ text: "One " }], stop_sequence: "STOP" });
