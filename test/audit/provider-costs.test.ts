@@ -119,3 +119,11 @@ test.each(["jsonl", "csv"])("a %s export stands in for the database", async (for
     oneLine(/Entry 2 of .*hash/),
   );
 });
+
+test("a key's statement stands in for the database", async () => {
+  const exported = await (await ledgerOf(ENTRIES)).runtime("audit", "export", "--key", "bob");
+  const statement = saved("statement.jsonl", `{"statement":"a.b.c"}\n${exported.stdout}`);
+  const usage = saved("usage.csv", "id,cost\ngen-3,0.00044\n");
+  const { json } = commandsOn(temporaryFolder());
+  expect(await json("audit", "reconcile", usage, "--export", statement)).toMatchObject({ ok: true, agreeing: 1 });
+});
