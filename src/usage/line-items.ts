@@ -52,15 +52,25 @@ function itemize(group: Totals & GroupValues<(typeof GROUPINGS)[number]>): LineI
   return [{ key, model, bucket: "provider", name, quantity, ratePicoUsd: null, costPicoUsd }, ...items];
 }
 
-/** The items' costs add up to the entries' costs exactly, since a cost is never rounded. */
-export async function lineItems(ledger: LedgerReader, filter: Filter): Promise<LineItem[]> {
-  const items = new Map<string, LineItem>();
-  for (const item of (await ledger.totals(filter, GROUPINGS)).flatMap(itemize)) {
-    const id = JSON.stringify([item.key, item.name, item.ratePicoUsd?.toString()]);
-    const earlier = items.get(id);
-    const quantity = item.quantity + (earlier?.quantity ?? 0);
-    const costPicoUsd = item.costPicoUsd === null ? null : item.costPicoUsd + (earlier?.costPicoUsd ?? 0n);
-    items.set(id, { ...item, quantity, costPicoUsd });
+type Label = "project" | "end_user";
+export type LabelledItem = LineItem & Partial<GroupValues<Label>>;
+
+/** The items' costs add up to the entries' costs exactly, since a cost is never rounded. `labels` divide them further. */
+export async function lineItems(
+  ledger: LedgerReader,
+  filter: Filter,
+  labels: readonly Label[] = [],
+): Promise<LabelledItem[]> {
+  const items = new Map<string, LabelledItem>();
+  for (const group of await ledger.totals(filter, [...GROUPINGS, ...labels])) {
+    const named = Object.fromEntries(labels.map((label) => [label, group[label]]));
+    for (const item of itemize(group)) {
+      const id = JSON.stringify([item.key, item.name, item.ratePicoUsd?.toString(), named]);
+      const earlier = items.get(id);
+      const quantity = item.quantity + (earlier?.quantity ?? 0);
+      const costPicoUsd = item.costPicoUsd === null ? null : item.costPicoUsd + (earlier?.costPicoUsd ?? 0n);
+      items.set(id, { ...item, ...named, quantity, costPicoUsd });
+    }
   }
   return [...items.values()];
 }

@@ -178,6 +178,14 @@ onBoth((kind) => {
       { user_id: "Zoë", project_id: "web", num_model_requests: 1 },
     ]);
     expect(await results("completions", { user_ids: ["Zoë"] })).toMatchObject([{ user_id: null, num_rounds: 2 }]);
+    const costs = await results("costs", { group_by: ["project_id"], project_ids: ["web", "none"] });
+    expect(costs.map(({ project_id, cost_pico_usd }) => [project_id, Number(cost_pico_usd)])).toEqual([
+      ["web", RUN],
+      ["web", RUN],
+      [null, RUN],
+      [null, RUN],
+      ["web", -3_000_000_000],
+    ]);
   });
 
   test("a key reads its own usage and budget, and no other's", async () => {

@@ -26,10 +26,10 @@ export interface BucketWidth {
   readonly maxLimit: number;
 }
 
+export const LABEL_GROUPS = { project_id: "project", user_id: "end_user" } as const;
+
 /** The `group_by` fields that do not apply here, each with its constant value. */
 export const CONSTANT_GROUPS = {
-  project_id: null,
-  user_id: null,
   api_source: "unlabeled",
   completion_window: "unlabeled",
 } as const;

@@ -6,7 +6,14 @@ import { addTotals, ZERO_TOTALS } from "../../usage/totals.ts";
 import { type Query, queryList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
 import type { Services } from "../run/scope.ts";
-import { BUCKET_QUERY, type BucketWidth, CONSTANT_GROUPS, constantFields, pageOfBuckets } from "./buckets.ts";
+import {
+  BUCKET_QUERY,
+  type BucketWidth,
+  CONSTANT_GROUPS,
+  constantFields,
+  LABEL_GROUPS,
+  pageOfBuckets,
+} from "./buckets.ts";
 
 const WIDTHS = {
   "1m": { seconds: 60, usualLimit: 60, maxLimit: 1440 },
@@ -18,8 +25,7 @@ const CONSTANTS = { ...CONSTANT_GROUPS, batch: false } as const;
 const GROUPINGS = {
   api_key_id: "key",
   model: "model",
-  project_id: "project",
-  user_id: "end_user",
+  ...LABEL_GROUPS,
   service_tier: "service_tier",
 } as const;
 
