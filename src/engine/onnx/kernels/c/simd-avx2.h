@@ -38,31 +38,24 @@ INLINE int32_t nibble_correction(const Block *block, int centre) {
 }
 
 /* The sums stay in 16 bits. They may wrap on the way, but end within 16 x 12 x 127, which fits. */
-INLINE Ints dot_nibbles(const Ints weights[BLOCK_WORDS], const Block *block) {
-  __m256i sums = _mm256_set1_epi32(block->correction);
-  for (int word = 0; word < BLOCK_WORDS; word++) {
-    __m256i levels = _mm256_set1_epi32(level_word(block, word));
-    sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16((__m256i)weights[word], levels));
-  }
-  return (Ints)_mm256_madd_epi16(sums, _mm256_set1_epi16(1));
+INLINE Ints add_nibbles(Ints sums, Ints weights, const Block *block, int word) {
+  __m256i pairs = _mm256_maddubs_epi16((__m256i)weights, (__m256i)level_word(block, word));
+  return (Ints)_mm256_add_epi16((__m256i)sums, pairs);
 }
+
+INLINE Ints finish_nibbles(Ints sums) { return (Ints)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1)); }
 
 INLINE int32_t byte_correction(const Block *block) {
   (void)block;
   return 0;
 }
 
-/* Two unsigned weights times their levels could saturate 16 bits. So they are centred, and the levels take their signs.
- */
-INLINE Ints dot_bytes(const Ints weights[BLOCK_WORDS], const Block *block) {
-  __m256i sums = _mm256_setzero_si256();
-  for (int word = 0; word < BLOCK_WORDS; word++) {
-    __m256i centred = _mm256_xor_si256((__m256i)weights[word], _mm256_set1_epi8(-128));
-    __m256i levels = _mm256_sign_epi8(_mm256_set1_epi32(level_word(block, word)), centred);
-    __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(centred), levels);
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-  }
-  return (Ints)sums;
+/* Two unsigned weights times their levels could saturate 16 bits. So they are centred, and the levels get the signs. */
+INLINE Ints add_bytes(Ints sums, Ints weights, const Block *block, int word) {
+  __m256i centred = _mm256_xor_si256((__m256i)weights, _mm256_set1_epi8(-128));
+  __m256i levels = _mm256_sign_epi8((__m256i)level_word(block, word), centred);
+  __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(centred), levels);
+  return sums + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }

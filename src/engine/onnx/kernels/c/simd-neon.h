@@ -22,29 +22,24 @@ INLINE Ints look_up(const uint8_t table[16], Ints indices) {
 
 INLINE int32_t nibble_correction(const Block *block, int centre) { return -centre * level_sum(block); }
 
-/* The instruction takes the weights as signed, which makes no difference below 128. */
-INLINE Ints dot_nibbles(const Ints weights[BLOCK_WORDS], const Block *block) {
-  int32x4_t sums = vdupq_n_s32(block->correction);
-  for (int word = 0; word < BLOCK_WORDS; word += 4) {
-    int8x16_t levels = vld1q_s8(block->levels + 4 * word);
-    sums = vdotq_laneq_s32(sums, (int8x16_t)weights[word], levels, 0);
-    sums = vdotq_laneq_s32(sums, (int8x16_t)weights[word + 1], levels, 1);
-    sums = vdotq_laneq_s32(sums, (int8x16_t)weights[word + 2], levels, 2);
-    sums = vdotq_laneq_s32(sums, (int8x16_t)weights[word + 3], levels, 3);
-  }
-  return (Ints)sums;
+/* The instruction takes the weights as signed, which makes no difference below 128. Its lane must be a literal. */
+INLINE Ints add_nibbles(Ints sums, Ints weights, const Block *block, int word) {
+  int8x16_t levels = vld1q_s8(block->levels + 16 * (word / 4));
+  if (word % 4 == 0) return (Ints)vdotq_laneq_s32((int32x4_t)sums, (int8x16_t)weights, levels, 0);
+  if (word % 4 == 1) return (Ints)vdotq_laneq_s32((int32x4_t)sums, (int8x16_t)weights, levels, 1);
+  if (word % 4 == 2) return (Ints)vdotq_laneq_s32((int32x4_t)sums, (int8x16_t)weights, levels, 2);
+  return (Ints)vdotq_laneq_s32((int32x4_t)sums, (int8x16_t)weights, levels, 3);
 }
+
+INLINE Ints finish_nibbles(Ints sums) { return sums; }
 
 INLINE int32_t byte_correction(const Block *block) {
   (void)block;
   return 0;
 }
 
-INLINE Ints dot_bytes(const Ints weights[BLOCK_WORDS], const Block *block) {
-  Ints centred[BLOCK_WORDS];
-  for (int word = 0; word < BLOCK_WORDS; word++)
-    centred[word] = (Ints)veorq_u8((uint8x16_t)weights[word], vdupq_n_u8(128));
-  return dot_nibbles(centred, block);
+INLINE Ints add_bytes(Ints sums, Ints weights, const Block *block, int word) {
+  return add_nibbles(sums, (Ints)veorq_u8((uint8x16_t)weights, vdupq_n_u8(128)), block, word);
 }
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) {

@@ -5,10 +5,11 @@
  * Each set's header gives:
  *   load_rows          16 bytes of each of LANES rows, as four vectors: the first has each row's first four bytes.
  *   look_up            Replaces each byte, which is below 16, by that entry of a table.
- *   nibble_correction  What dot_nibbles starts from, so that it comes out as if `centre` were taken off each weight.
- *   dot_nibbles        Each row's 32 weights, which are from 0 to 24, times a block's 32 levels.
- *   byte_correction    The same two for weights from 0 to 255, with a centre of 128.
- *   dot_bytes
+ *   nibble_correction  What a sum starts from, so that it comes out as if `centre` were taken off each weight.
+ *   add_nibbles        Adds to a sum each row's four weights, which are from 0 to 24, times four levels.
+ *   finish_nibbles     The sum of a block, as one integer for each row.
+ *   byte_correction    The same for weights from 0 to 255, with a centre of 128. Their sums need no finishing.
+ *   add_bytes
  *   multiply_add       a * b + c, rounded once.
  *   load_halves        LANES float16 values, as floats.
  *   store_halves       The reverse, rounding to the nearest.
@@ -45,11 +46,11 @@ typedef struct {
   int32_t correction;
 } Block;
 
-/* Four neighbouring levels. */
-INLINE int32_t level_word(const Block *block, int word) {
+/* Four neighbouring levels, in every lane. */
+INLINE Ints level_word(const Block *block, int word) {
   int32_t levels;
   memcpy(&levels, block->levels + 4 * word, sizeof levels);
-  return levels;
+  return levels + (Ints){0};
 }
 
 INLINE int32_t level_sum(const Block *block) {
