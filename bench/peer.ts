@@ -1,26 +1,15 @@
 /** Our engine beside llama.cpp: the same weights in the same types, the same threads and tokens, in turns. */
 import { availableParallelism, cpus } from "node:os";
-import { InvalidArgumentError, Option, program } from "commander";
+import { Option, program } from "commander";
 import { onDevice } from "../src/engine/onnx/devices/choose.ts";
 import { buildKernels } from "../src/engine/onnx/kernels/build.ts";
+import { supportedInstructionSets } from "../src/engine/onnx/kernels/instruction-sets.ts";
+import { count, json } from "./peer/arguments.ts";
 import { HEADER, whole } from "./peer/figures.ts";
 import { MODELS, prepareModel } from "./peer/models.ts";
 import { ROWS } from "./peer/rows.ts";
 
 process.env.ORT_DISABLE_TELEMETRY = "1";
-
-function count(text) {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
-  return Number(text);
-}
-
-function json(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new InvalidArgumentError("Give a JSON object.");
-  }
-}
 
 const someOf = (flags, description, table) =>
   new Option(flags, description).choices(Object.keys(table)).default(Object.keys(table), "all");
@@ -35,12 +24,19 @@ const options = program
   .option("--threads <count>", "for each side", count, availableParallelism())
   .option("--layers <count>", "of gpt-oss-20b's 24", count, 2)
   .option("--no-kernels", "leave all to onnxruntime's operators; gpt-oss then needs a --recipe without readsInPlace")
+  .addOption(
+    new Option("--instruction-set <name>", "of our kernels; the quickest by default").choices(
+      supportedInstructionSets(),
+    ),
+  )
   .option("--recipe <json>", 'changes to our recipe, such as {"blockSize":64}', json, {})
   .option("--peer <json...>", "changes to the peer's settings, to try as well", (text, all) => [...all, json(text)], [])
   .parse()
   .opts();
 
-const kernels = options.kernels ? await buildKernels() : { whyNot: "They are turned off." };
+const kernels = options.kernels
+  ? await buildKernels({ instructionSet: options.instructionSet })
+  : { whyNot: "They are turned off." };
 const device = await onDevice("cpu", async (found) => ({ ...found, kernels }));
 console.log(`${cpus().length} x ${cpus()[0].model}, ${options.threads} threads, Node ${process.version}.`);
 console.log(`Our kernels: ${kernels.instructionSet ?? kernels.whyNot}`);

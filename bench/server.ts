@@ -15,6 +15,7 @@ const TASK = "Write a very long story about an otter.";
 export async function wholeRuntime(model, contextTokens) {
   const flags = ["--model", model, "--device", "cpu", "--port", "0", "--context", String(contextTokens), "--json"];
   const dataDir = mkdtempSync(join(tmpdir(), "runtime-bench-")); // These rounds do not belong in the user's ledger.
+  const startedMs = performance.now();
   const child = spawn(process.execPath, [packagePath("dist/src/cli/main.js"), "serve", ...flags], {
     env: {
       ...process.env,
@@ -24,6 +25,7 @@ export async function wholeRuntime(model, contextTokens) {
   });
   process.on("exit", () => child.kill());
   const { url } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
+  const readySeconds = (performance.now() - startedMs) / 1000;
   const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0 });
   const request = (padding, tokens) => ({
     input: `Notes: ${FILLER.repeat(padding).split(" ").slice(0, padding).join(" ")}.\n\n${TASK}`,
@@ -33,6 +35,7 @@ export async function wholeRuntime(model, contextTokens) {
   const unpaddedTokens = (await client.responses.create(request(1, 1))).usage.input_tokens - 1;
 
   return {
+    readySeconds,
     async run(promptTokens, steps) {
       let [started, ended, response] = [0, 0, null];
       for await (const event of await client.responses.create({

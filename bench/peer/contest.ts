@@ -31,7 +31,7 @@ async function playInTurns(players, loadOf) {
 
 /**
  * `contestants` maps names to `{ side, settings }`, and `loadOf(repeat, contestant)` gives what each plays. Repeat -1
- * warms up and is not counted. Gives, by name, its settings, its facts, each repeat's result and the process's peak memory.
+ * warms up and is not counted. Gives, by name, its settings, its facts, how long it took to open, each repeat's result and the process's peak memory.
  */
 export async function contest(contestants, loadOf, repeats) {
   const players = [];
@@ -39,7 +39,9 @@ export async function contest(contestants, loadOf, repeats) {
     for (const [name, contestant] of Object.entries(contestants)) {
       const player = { name, contestant, child: await startServer(`../peer/${contestant.side}`), runs: [] };
       players.push(player);
+      const openedMs = performance.now();
       player.facts = await player.child.ask("open", contestant.settings);
+      player.openSeconds = (performance.now() - openedMs) / 1000;
     }
     const [startedMs, othersBeforeMs] = [performance.now(), await othersMs(players)];
     for (let repeat = -1; repeat < repeats; repeat += 1) {
@@ -51,8 +53,8 @@ export async function contest(contestants, loadOf, repeats) {
     if (disturbance > 0.05)
       console.warn(`Do not trust the next row: other processes took ${disturbance.toFixed(2)} of a core while it ran.`);
     const outcomes = {};
-    for (const { name, contestant, facts, runs, child } of players)
-      outcomes[name] = { ...contestant, facts, runs, ...(await child.ask("used")) };
+    for (const { name, contestant, facts, openSeconds, runs, child } of players)
+      outcomes[name] = { ...contestant, facts, openSeconds, runs, ...(await child.ask("used")) };
     return outcomes;
   } finally {
     for (const { child } of players) await child.close();

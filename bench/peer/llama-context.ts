@@ -5,7 +5,11 @@ import { loadLlama } from "./llama-api.ts";
 /** A model and its cache in llama.cpp, with a pool of threads that lasts, as its own programs have. */
 export async function openLlama({ modelPath, threads, slots, contextTokens, batchSize, ...settings }) {
   const { api, facts } = await loadLlama();
-  const modelParams = { ...api.llama_model_default_params(), load_mode: Number(settings.mmap) };
+  const modelParams = {
+    ...api.llama_model_default_params(),
+    load_mode: Number(settings.mmap),
+    use_extra_bufts: settings.repack,
+  };
   const model = api.llama_model_load_from_file(modelPath, modelParams);
   const context =
     model &&

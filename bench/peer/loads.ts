@@ -22,3 +22,8 @@ export const decodeLoad = (streams, contextTokens, repeat) => ({
     { input: randomIds(contextTokens, stream), output: randomIds(DECODE_STEPS + 1, 100 * (repeat + 2) + stream) },
   ]),
 });
+
+/** A prefill and then its decoding steps, for a model too large to spend a prompt on each. */
+export const replyLoad = (repeat, steps) => ({
+  conversations: [[{ ...prefillLoad(repeat).conversations[0][0], output: randomIds(steps + 1, repeat + 2) }]],
+});

@@ -46,6 +46,7 @@ export async function prepareModel(name, { layers, recipe, checkpoint: given }) 
   const config = await readJson(checkpoint, "config.json");
   return {
     name,
+    checkpoint,
     types,
     config: { head_dim: config.hidden_size / config.num_attention_heads, ...config },
     graphPath: join(graph, precision, GRAPH_FILE),

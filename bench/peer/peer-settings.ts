@@ -7,8 +7,11 @@ export const USUAL = {
   fullWindows: false,
   // Mapping is no quicker, and the weights that it repacks would be resident twice.
   mmap: false,
+  repack: true,
 };
 
+/** It starts at once, and is then about a seventh slower. */
+const MAPPED = { mmap: true, repack: false };
 const UNFUSED = { flashAttention: false };
 /**
  * A batch of uneven slices is then computed whole, but attention passes over every sequence's cells. A cache the size
@@ -21,5 +24,12 @@ const LOOKUP = { lookup: { patternLength: { min: 4, max: 16 }, predictionLength:
 /** By model and row, the changes to the usual that won or came close, likeliest first. All run, and the quickest counts. */
 export const CANDIDATES = {
   small: { prefill: [{}], decode: [UNFUSED, {}], streams: [{}, UNFUSED], agent: [{}, LOOKUP] },
-  "gpt-oss": { prefill: [{}, UNFUSED], decode: [UNFUSED, {}], streams: [{}], agent: [{}, { ...UNIFIED, ...LOOKUP }] },
+  "gpt-oss": {
+    full: [{}, UNFUSED],
+    start: [{}, MAPPED],
+    prefill: [{}, UNFUSED],
+    decode: [UNFUSED, {}],
+    streams: [{}],
+    agent: [{}, { ...UNIFIED, ...LOOKUP }],
+  },
 };

@@ -16,7 +16,7 @@ const TARGETS = {
 const roomFor = (tokens) => 256 * Math.ceil(tokens / 256);
 
 /** Our engine with drafting off, and llama.cpp once for each of the settings that may be its best. */
-function contestants(row, { model, device, threads, peer }, slots, tokens) {
+export function contestants(row, { model, device, threads, peer }, slots, tokens) {
   const common = { threads, slots, contextTokens: roomFor(tokens) };
   const stated = { headSize: model.config.head_dim };
   const peers = [...CANDIDATES[model.name][row], ...peer].map((changes) => [
