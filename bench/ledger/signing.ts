@@ -3,11 +3,11 @@ import { Agent, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { startServer } from "../streaming/start.ts";
 
-const PAIRS = 60;
+const WARM_UP = { tokens: 8, clients: 32, runs: 1920 };
 const CASES = [
-  { tokens: 8, clients: 1, runs: 24 },
-  { tokens: 8, clients: 32, runs: 96 },
-  { tokens: 200, clients: 1, runs: 12 },
+  { tokens: 8, clients: 1, runs: 1, pairs: 450 },
+  { tokens: 8, clients: 32, runs: 64, pairs: 80 },
+  { tokens: 200, clients: 1, runs: 1, pairs: 450 },
 ];
 const agent = new Agent({ keepAlive: true });
 
@@ -37,14 +37,15 @@ const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(
 
 export async function measureSigning() {
   const server = await startServer("runtime-server");
+  await timeRuns(server, WARM_UP, true);
   const rows = [];
   for (const load of CASES) {
     const pairs = [];
-    for (let pair = -PAIRS / 4; pair < PAIRS; pair += 1) {
+    for (let pair = 0; pair < load.pairs; pair += 1) {
       const ms = {};
       for (const isSigned of pair % 2 ? [true, false] : [false, true])
         ms[isSigned ? "signed" : "bare"] = await timeRuns(server, load, isSigned);
-      if (pair >= 0) pairs.push(ms);
+      pairs.push(ms);
     }
     const added = pairs.map(({ signed, bare }) => 100 * (signed / bare - 1));
     const bareMs = pairs.map(({ bare }) => bare);
@@ -58,6 +59,6 @@ export async function measureSigning() {
   }
   agent.destroy();
   await server.close();
-  console.log(`\nSigning, switched on and off in one server. Medians of ${PAIRS} pairs. Target: under 3%.`);
+  console.log("\nSigning, switched on and off in one server. Medians of the pairs. Target: under 3%.");
   console.table(rows);
 }
