@@ -4,7 +4,7 @@
  */
 import { KvCache } from "../src/engine/onnx/plain/kv-cache.ts";
 import { Session } from "../src/engine/onnx/session.ts";
-import { signatureOf } from "../src/engine/onnx/signature.ts";
+import { readSignature } from "../src/engine/onnx/signature.ts";
 import { InputBuffer, logitsBuffer } from "../src/engine/onnx/step-buffers.ts";
 import { readGraph } from "../src/weights/read-graph.ts";
 
@@ -13,7 +13,7 @@ const CHUNK_TOKENS = 128;
 const WARM_UP_STEPS = 4;
 
 export async function openBareLoop({ graphPath, stated, device, contextTokens, threads }) {
-  const signature = signatureOf(await readGraph(graphPath), stated);
+  const signature = readSignature(await readGraph(graphPath), stated);
   const open = (capture) => {
     const session = new Session({ graph: graphPath, device: device.kind, threads, capture });
     try {

@@ -2,7 +2,7 @@
 import { statSync } from "node:fs";
 import { cpus } from "node:os";
 import { setTimeout } from "node:timers/promises";
-import { signatureOf } from "../src/engine/onnx/signature.ts";
+import { readSignature } from "../src/engine/onnx/signature.ts";
 import { withExport } from "../src/runtime/find-export.ts";
 import { loadSettings } from "../src/settings/load.ts";
 import { readGraph } from "../src/weights/read-graph.ts";
@@ -48,7 +48,7 @@ for (const context of CONTEXTS) {
   };
 }
 
-const { cache } = signatureOf(await readGraph(files.graphPath), files.stated);
+const { cache } = readSignature(await readGraph(files.graphPath), files.stated);
 const megabytes = (bytes) => Math.round(bytes / 1e6);
 const resident = megabytes(runners.runtime.residentBytes());
 const weights = megabytes(statSync(`${files.graphPath}.data`).size);

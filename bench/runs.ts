@@ -1,6 +1,6 @@
 /** Each way of decoding that the benchmark compares. A run returns the seconds that `steps` greedy steps took. */
 import { argmax } from "../src/engine/onnx/sampling/logits.ts";
-import { signatureOf } from "../src/engine/onnx/signature.ts";
+import { readSignature } from "../src/engine/onnx/signature.ts";
 import { readGraph } from "../src/weights/read-graph.ts";
 import { openBareLoop } from "./bare-loop.ts";
 
@@ -24,7 +24,7 @@ export async function bareLoop(files, device, contextTokens) {
 export async function javascriptBinding(files) {
   const { InferenceSession, Tensor } = await import("onnxruntime-node");
   const session = await InferenceSession.create(files.graphPath, { enableMemPattern: false });
-  const { cache } = signatureOf(await readGraph(files.graphPath), files.stated);
+  const { cache } = readSignature(await readGraph(files.graphPath), files.stated);
   const int64 = (values) => new Tensor("int64", BigInt64Array.from(values, BigInt), [1, values.length]);
   async function step(state, ids) {
     const tokens = state.tokens + ids.length;

@@ -1,6 +1,6 @@
 import { onTestFinished } from "vitest";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
-import { floatsOf, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
+import { copyAsFloats, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 import { prefill } from "../../test/support/models/decoder.ts";
 import { openBareLoop } from "../bare-loop.ts";
 import { promptOf } from "./compare.ts";
@@ -15,7 +15,7 @@ export async function bareBesideEngine(options) {
     const prompt = promptOf(tokens, facts.vocabulary);
     prefill(decoder, 0, prompt);
     const step = bare.stepperAfter(prompt);
-    return [20, 30].map((id) => relativeGap(floatsOf(decoder.step(0, [id], tokens)), floatsOf(step(id))));
+    return [20, 30].map((id) => relativeGap(copyAsFloats(decoder.step(0, [id], tokens)), copyAsFloats(step(id))));
   });
   return { gap: Math.max(...gaps), isCaptured: bare.isCaptured };
 }

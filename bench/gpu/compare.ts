@@ -1,5 +1,5 @@
 /** Whether a GPU's logits are right. Each scenario has its own verdict, so that sound rows cannot outvote a fault. */
-import { floatsOf, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
+import { copyAsFloats, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 
 /** Of the logits' range, for a scenario's median row. A near tie between two experts can move a single row by 0.2. */
 const CPU_TOLERANCE = 0.02;
@@ -25,7 +25,7 @@ function batchedRows(decoder, ids) {
       pastTokens: at * tokens,
       rows: tokens,
     });
-    return floatsOf(decoder.stepAll([slice(0, 1), slice(1, 3)])[1][0]);
+    return copyAsFloats(decoder.stepAll([slice(0, 1), slice(1, 3)])[1][0]);
   });
 }
 
@@ -36,7 +36,7 @@ export function rowsOf(decoder, shape) {
   const extend = (tokens, slot = 0) => {
     const logits = decoder.step(slot, ids.slice(filled, filled + tokens), filled);
     filled += tokens;
-    return floatsOf(logits);
+    return copyAsFloats(logits);
   };
   const rows = (tokens, slot) => Array.from({ length: ROWS }, () => extend(tokens, slot));
 

@@ -5,7 +5,7 @@ import { readCorrectedGraph } from "../engine/onnx/corrections/correct-export.ts
 import { onDevice } from "../engine/onnx/devices/choose.ts";
 import type { Device } from "../engine/onnx/devices/device.ts";
 import { describeMissingKernels } from "../engine/onnx/placement.ts";
-import { signatureOf } from "../engine/onnx/signature.ts";
+import { readSignature } from "../engine/onnx/signature.ts";
 import { measureRemote } from "../engine/remote/measure.ts";
 import { errorMessage } from "../errors.ts";
 import type { LoadedSettings } from "../settings/load.ts";
@@ -64,7 +64,7 @@ async function* checkLocalEngine(settings: LoadedSettings): AsyncGenerator<Findi
     if (files === undefined)
       return { off: `${name} is not downloaded. Run \`runtime pull ${name}\`, or try --model demo.` };
     const graph = await readCorrectedGraph(files.graphPath, files.stated, kind);
-    signatureOf(graph, files.stated);
+    readSignature(graph, files.stated);
     name = files.name;
     return [`${name}: ${files.graphPath}`, ...graph.warnings].join("\n");
   });

@@ -31,7 +31,7 @@ export function chooseGraph(paths: readonly string[], device: DeviceKind): strin
 }
 
 /** The files that describe a graph: those beside it or in a folder above it, the nearest first. */
-export function metadataOf(graph: string, paths: readonly string[]): string[] {
+export function findMetadataFiles(graph: string, paths: readonly string[]): string[] {
   const isAbove = (folder: string): boolean => folder === "." || graph.startsWith(`${folder}/`);
   return paths
     .filter((path) => METADATA.test(posix.basename(path)) && isAbove(posix.dirname(path)))

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { readFile, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { glob } from "tinyglobby";
-import { metadataOf } from "./choose-export.ts";
+import { findMetadataFiles } from "./choose-export.ts";
 import { checkConvertible, chooseVariant, conversionName, readConversion } from "./conversions.ts";
 import { checkpointFiles } from "./convert/checkpoint.ts";
 import { GRAPH_FILE } from "./convert/graph-writer.ts";
@@ -30,7 +30,7 @@ export async function openFolder(folder: string, context: PullContext): Promise<
   }
 
   const stampPath = join(home, conversionName(precision), STAMP);
-  const stamp = await computeStamp(folder, [...metadataOf(GRAPH_FILE, paths), ...checkpointFiles(paths)].sort());
+  const stamp = await computeStamp(folder, [...findMetadataFiles(GRAPH_FILE, paths), ...checkpointFiles(paths)].sort());
   const isCurrent = async (): Promise<boolean> =>
     existsSync(join(home, graph)) && (await readFile(stampPath, "utf8").catch(() => "")) === stamp;
   return {

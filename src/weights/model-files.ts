@@ -2,7 +2,7 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { errorMessage } from "../errors.ts";
 import { readText } from "../text-file.ts";
-import { metadataOf } from "./choose-export.ts";
+import { findMetadataFiles } from "./choose-export.ts";
 import { damagedModel } from "./errors.ts";
 import { findStatedRope, type StatedRope } from "./stated-rope.ts";
 
@@ -13,7 +13,7 @@ export interface SamplingDefaults {
 }
 
 /** Facts from the configuration files, for where the graph does not state them. */
-export interface Stated {
+export interface ModelConfig {
   readonly headSize?: number;
   readonly hiddenSize?: number;
   readonly vocabulary?: number;
@@ -26,7 +26,7 @@ export interface Stated {
 export interface ModelFiles {
   readonly graphPath: string;
   readonly tokenizerPath: string;
-  readonly stated: Stated;
+  readonly stated: ModelConfig;
   readonly chatTemplate: string | undefined;
   /** The variables, such as `bos_token`, that a chat template may print. */
   readonly templateTokens: Readonly<Record<string, string>>;
@@ -85,7 +85,7 @@ export async function readModelJson<T>(path: string, schema: z.ZodType<T>): Prom
 
 /** `graph` and `paths` are relative to `folder`. */
 export async function readModelFiles(folder: string, graph: string, paths: readonly string[]): Promise<ModelFiles> {
-  const metadata = metadataOf(graph, paths).map((path) => join(folder, path));
+  const metadata = findMetadataFiles(graph, paths).map((path) => join(folder, path));
   const find = (name: string): string | undefined => metadata.find((path) => basename(path) === name);
   const read = async <T>(name: string, schema: z.ZodType<T>): Promise<T | undefined> => {
     const path = find(name);

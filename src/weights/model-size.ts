@@ -1,4 +1,4 @@
-import type { Stated } from "./model-files.ts";
+import type { ModelConfig } from "./model-files.ts";
 import type { OnnxGraph } from "./onnx-proto.ts";
 
 /** What is known of a model before its weights are downloaded or converted. */
@@ -7,5 +7,5 @@ export interface ModelSize {
   readonly bytes: number;
   /** Only its shapes are read. With it, the memory that the model needs is planned as it will be at load. */
   readonly graph?: OnnxGraph;
-  readonly stated?: Stated;
+  readonly stated?: ModelConfig;
 }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { chooseGraph, findGraphFiles, metadataOf } from "./choose-export.ts";
+import { chooseGraph, findGraphFiles, findMetadataFiles } from "./choose-export.ts";
 import {
   checkConvertible,
   chooseVariant,
@@ -65,7 +65,7 @@ async function planFor(
   const choice = await chooseVariant(place, { ...context, precision: context.precision ?? convert });
   const among = (wanted: readonly string[]): HubFile[] => listing.filter((file) => wanted.includes(file.path));
   const weights = among(choice.precision === undefined ? findGraphFiles(choice.graph, paths) : checkpointFiles(paths));
-  return { ...choice, folder, listing, metadata: among(metadataOf(choice.graph, paths)), weights };
+  return { ...choice, folder, listing, metadata: among(findMetadataFiles(choice.graph, paths)), weights };
 }
 
 /** Plans from the file listing that the last pull saved. */

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
 import { glob } from "tinyglobby";
-import { metadataOf } from "./choose-export.ts";
+import { findMetadataFiles } from "./choose-export.ts";
 import { unsupportedModel } from "./errors.ts";
 import { fetchMissing } from "./fetch-files.ts";
 import { listHubOrCache } from "./hub-cache.ts";
@@ -68,7 +68,7 @@ export async function locateVocabulary(
   const areEnough = (cached: readonly string[]): boolean => !existsSync(folder) && cached.includes("tokenizer.json");
   const listing = await listHubOrCache(context.hub, repository, areEnough);
   const paths = listing.map(({ path }) => path);
-  const wanted = metadataOf(placeholderGraphPath(paths, `the repository ${repository}`), paths);
+  const wanted = findMetadataFiles(placeholderGraphPath(paths, `the repository ${repository}`), paths);
   await mkdir(dirname(folder), { recursive: true });
   // The folder appears whole or not at all, so servers that start together need no lock.
   const draft = await mkdtemp(`${folder}.part-`);

@@ -15,7 +15,7 @@ test.each(["is read", "has been cancelled"])(
     const script = [{ output: "<|channel|>final<|message|>One two", after: "stall" }];
     const { services } = await serveScript(script, { limits: { runs: 1 } });
     const start = (id, encode, signal) => {
-      const order = { id, api: "chat", model: services.models[0], request: REQUEST, signals: [signal] };
+      const order = { id, api: "chat", fields: {}, model: services.models[0], request: REQUEST, signals: [signal] };
       return startRun(services.forKey(null), { ...order, encoder: { encode } });
     };
     const hangUp = new AbortController();

@@ -9,11 +9,11 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
 import { loadDecoder } from "../../src/engine/onnx/load.ts";
 import { BlockTable } from "../../src/engine/onnx/packed/block-table.ts";
-import { floatsOf, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
+import { copyAsFloats, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 import { Session } from "../../src/engine/onnx/session.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
-import { bytesOf } from "../../src/weights/convert/graph-builder.ts";
+import { asBytes } from "../../src/weights/convert/graph-builder.ts";
 import { ATTRIBUTE, ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { readGraph } from "../../src/weights/read-graph.ts";
 import { DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
@@ -57,7 +57,7 @@ function gapsOver(steps, packed, plain) {
     return slices.flatMap(({ slot, rows }, at) =>
       results[at].map((row, index) => {
         const cold = plain.step(0, held[slot].slice(0, held[slot].length - rows + 1 + index), 0);
-        return relativeGap(floatsOf(cold), floatsOf(row));
+        return relativeGap(copyAsFloats(cold), copyAsFloats(row));
       }),
     );
   });
@@ -139,7 +139,7 @@ function adding(makeNodes) {
   return (graph) => {
     const [first] = attention(graph);
     const nodes = makeNodes(first.inputs[0]).map((node) => ({ attributes: [], ...node }));
-    graph.initializers.push({ name: "one", type: ELEMENT.int64, dims: [], raw: bytesOf(BigInt64Array.of(1n)) });
+    graph.initializers.push({ name: "one", type: ELEMENT.int64, dims: [], raw: asBytes(BigInt64Array.of(1n)) });
     graph.nodes.splice(graph.nodes.indexOf(first), 0, ...nodes, {
       op: "Add",
       inputs: [first.inputs[0], "extra"],

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { findWebGpu } from "../../src/engine/onnx/devices/webgpu.ts";
-import { floatsOf, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
+import { copyAsFloats, relativeGap } from "../../src/engine/onnx/sampling/logits.ts";
 import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 import { convertCheckpoint } from "../../src/weights/convert/convert.ts";
 import { temporaryFolder } from "../support/files.ts";
@@ -38,7 +38,7 @@ async function startEngine(device, slots) {
   const plain = await decoderOf(folder, { ...alone, slots: 1, contextTokens: CONTEXT });
   const jobs = [];
   function pick(logits, { job }) {
-    job.rows.push(floatsOf(logits));
+    job.rows.push(copyAsFloats(logits));
     job.output.push((7 * job.output.length + job.id) % VOCABULARY);
     return job.output.at(-1);
   }

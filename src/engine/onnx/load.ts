@@ -13,10 +13,10 @@ import { openPacked } from "./packed/open-packed.ts";
 import { provePacking } from "./packed/prove-packing.ts";
 import { openPlain } from "./plain/plain-decoder.ts";
 import { proveReplay } from "./prove-replay.ts";
-import { argmax, floatsOf } from "./sampling/logits.ts";
+import { argmax, copyAsFloats } from "./sampling/logits.ts";
 import { Sampler } from "./sampling/sampler.ts";
 import { type StepCosts, selectStepCosts } from "./schedule/step-costs.ts";
-import { checkExpertLayout, type Signature, signatureOf } from "./signature.ts";
+import { checkExpertLayout, readSignature, type Signature } from "./signature.ts";
 import type { Decoder, OpenedDecoder } from "./stepper.ts";
 
 const OUT_OF_MEMORY: RegExp = /out.?of.?(?:device.?)?memory|failed to allocate|allocation failed|bad_alloc/i;
@@ -51,7 +51,7 @@ export async function loadDecoder(options: LoadOptions): Promise<LoadedDecoder> 
 
 function loadGraph(graph: GraphFile, options: LoadOptions): LoadedDecoder {
   const { stated, device } = options;
-  const signature = signatureOf(graph, stated);
+  const signature = readSignature(graph, stated);
   checkExpertLayout(graph, stated, device.kind);
   checkKernelNodes(options.graphPath, graph, device);
   let whyUnbatched = "the batching setting is off";
@@ -142,7 +142,7 @@ function selfTest({ session, decoder, close }: OpenedDecoder, trial: Trial): Loa
     // larger step has outgrown. On the CPU there is no such error to catch.
     if (kind !== "cpu") decoder.stepAll(largestStep(decoder, plan.contextTokens));
     emptySlots();
-    argmax(floatsOf(decoder.step(0, [0, 1], 0)));
+    argmax(copyAsFloats(decoder.step(0, [0, 1], 0)));
     if (plan.slots > 1) decoder.copyPrefix(0, plan.slots - 1, 2);
     if (whyUnbatched === undefined) provePacking(decoder, vocabulary);
     if (capture) proveReplay(decoder, signature, plan);

@@ -1,5 +1,5 @@
 import type { MemoryPlan } from "./memory/memory-plan.ts";
-import { floatsOf, relativeGap } from "./sampling/logits.ts";
+import { copyAsFloats, relativeGap } from "./sampling/logits.ts";
 import type { Signature } from "./signature.ts";
 import type { Decoder } from "./stepper.ts";
 
@@ -20,7 +20,7 @@ export function proveReplay(decoder: Decoder, signature: Signature, { slots, con
   const stepsFrom = (slot: number, filledTokens: number, start: number): Float32Array[] => {
     for (let at = filledTokens; at < start; at += decoder.chunkTokens)
       decoder.step(slot, ids(at, Math.min(at + decoder.chunkTokens, start)), at);
-    return ids(start, start + STEPS).map((id, at) => floatsOf(decoder.step(slot, [id], start + at)));
+    return ids(start, start + STEPS).map((id, at) => copyAsFloats(decoder.step(slot, [id], start + at)));
   };
   const nearEnd = FIRST_POSITION + STEPS;
   const farStart = Math.min(2 * signature.windowTokens, contextTokens - STEPS);
@@ -32,7 +32,7 @@ export function proveReplay(decoder: Decoder, signature: Signature, { slots, con
   const inPairs = (): Float32Array[] =>
     ids(0, STEPS).flatMap((id, pastTokens) => {
       const slices = [0, 1].map((slot) => ({ slot, ids: [id + slot], pastTokens, rows: 1 }));
-      return decoder.stepAll(slices).flat().map(floatsOf);
+      return decoder.stepAll(slices).flat().map(copyAsFloats);
     });
   // A graph that takes one slice has a recording for each slot. One that takes more has one for each number of them.
   const isBatched = decoder.limits.slices > 1;

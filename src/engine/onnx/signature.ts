@@ -1,7 +1,7 @@
 import type { DeviceKind } from "../../weights/choose-export.ts";
 import { EXPERTS_OP } from "../../weights/convert/in-place.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
-import type { Stated } from "../../weights/model-files.ts";
+import type { ModelConfig } from "../../weights/model-files.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxValue } from "../../weights/onnx-proto.ts";
 import { ATTENTION } from "./plain/attention-inputs.ts";
 
@@ -49,7 +49,7 @@ const dimensions = (value: OnnxValue): (number | undefined)[] =>
 const intAttribute = (node: OnnxNode, name: string): number | undefined =>
   node.attributes.find((attribute) => attribute.name === name)?.i;
 
-export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
+export function readSignature(graph: OnnxGraph, stated: ModelConfig): Signature {
   const constants = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
   const given = graph.inputs.filter((value) => !constants.has(value.name));
   const isCache = (value: OnnxValue): boolean => /^past.*(key|value)/.test(value.name);
@@ -101,7 +101,7 @@ export function signatureOf(graph: OnnxGraph, stated: Stated): Signature {
  * By default, CUDA expects quantised experts in its own prepacked layout, and the other providers expect plain order.
  * The wrong layout loads and runs, but gives nonsense.
  */
-export function checkExpertLayout(graph: OnnxGraph, { isForCuda = false }: Stated, device: DeviceKind): void {
+export function checkExpertLayout(graph: OnnxGraph, { isForCuda = false }: ModelConfig, device: DeviceKind): void {
   const experts = graph.nodes.find((node) => node.op === "QMoE");
   if (experts === undefined) return;
   const declared = intAttribute(experts, "weights_prepacked") ?? -1;

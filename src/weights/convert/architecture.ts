@@ -107,7 +107,7 @@ export async function readArchitecture(configPath: string): Promise<Architecture
     maxPositions: config.max_position_embeddings,
     rope: checked(ROPE, gatherRopeFields(fields)),
     epsilon: config.rms_norm_eps,
-    windows: windowsOf(family, config),
+    windows: readWindows(family, config),
     biases: {
       qkv: attention_bias || family === "qwen2",
       output: attention_bias && family !== "qwen2",
@@ -116,11 +116,11 @@ export async function readArchitecture(configPath: string): Promise<Architecture
     hasSinks: family === "gpt_oss",
     normalisesHeads: family === "qwen3",
     isTied: config.tie_word_embeddings,
-    experts: family === "gpt_oss" ? expertsOf(stated) : undefined,
+    experts: family === "gpt_oss" ? readExperts(stated) : undefined,
   };
 }
 
-function windowsOf(family: z.infer<typeof FAMILY>, config: Config): (number | undefined)[] {
+function readWindows(family: z.infer<typeof FAMILY>, config: Config): (number | undefined)[] {
   const { layer_types: types, num_hidden_layers: layers } = config;
   if (types && types.length !== layers) throw misfit("layer_types", types, `expected one for each of ${layers} layers`);
   const slides = (layer: number): boolean => {
@@ -132,7 +132,7 @@ function windowsOf(family: z.infer<typeof FAMILY>, config: Config): (number | un
   return Array.from({ length: layers }, (_, layer) => (slides(layer) && config.sliding_window) || undefined);
 }
 
-function expertsOf(stated: Record<string, unknown>): Experts {
+function readExperts(stated: Record<string, unknown>): Experts {
   const config = checked(EXPERTS, { num_experts_per_tok: stated.experts_per_token, ...stated });
   const { num_local_experts: count, num_experts_per_tok: active } = config;
   if (active > count) throw misfit("num_experts_per_tok", active, `expected at most ${count}`);

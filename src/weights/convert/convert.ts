@@ -1,7 +1,7 @@
 /** Turns a transformers checkpoint into a graph for the engine. */
 import { readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { metadataOf } from "../choose-export.ts";
+import { findMetadataFiles } from "../choose-export.ts";
 import { checkFreeDisk } from "../free-disk.ts";
 import type { ModelSize } from "../model-size.ts";
 import { type Architecture, readArchitecture } from "./architecture.ts";
@@ -36,7 +36,7 @@ export async function convertCheckpoint(
   const checkpoint = await Checkpoint.open(source);
   const writer = planDecoder(model, checkpoint, { ...RECIPES[precision], ...tuning });
   checkpoint.checkAllUsed();
-  const metadata = metadataOf(GRAPH_FILE, await readdir(source));
+  const metadata = findMetadataFiles(GRAPH_FILE, await readdir(source));
   await staged(output, async (staging) => {
     await checkFreeDisk(`The ${precision} model`, writer.dataBytes, output);
     // Not copyFile, which would pass on the source's permissions.
@@ -46,7 +46,7 @@ export async function convertCheckpoint(
     await writer.write(staging, onBytes);
   });
   // A template that the checkpoint has since dropped would go on overriding its tokenizer's.
-  for (const name of metadataOf(GRAPH_FILE, await readdir(output)))
+  for (const name of findMetadataFiles(GRAPH_FILE, await readdir(output)))
     if (!metadata.includes(name)) await rm(join(output, name));
 }
 

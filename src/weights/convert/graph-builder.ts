@@ -10,7 +10,7 @@ export const tensorValue = (name: string, element: number, dims: readonly (numbe
   },
 });
 
-export const bytesOf = (view: ArrayBufferView): Uint8Array =>
+export const asBytes = (view: ArrayBufferView): Uint8Array =>
   new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
 /** Builds a graph in memory. */
@@ -20,7 +20,7 @@ export class GraphBuilder {
   /** Kept inside the graph, where shape inference can read it. */
   constant(type: number, dims: readonly number[], values: ArrayBufferView): string {
     const name = `constant.${this.graph.initializers.length}`;
-    this.graph.initializers.push({ name, type, dims: [...dims], raw: bytesOf(values), external: [] });
+    this.graph.initializers.push({ name, type, dims: [...dims], raw: asBytes(values), external: [] });
     return name;
   }
 
@@ -39,7 +39,7 @@ export class GraphBuilder {
       domain,
       inputs: [...inputs],
       outputs: [...(outputs ?? [name])],
-      attributes: Object.entries(attributes).map(attributeOf),
+      attributes: Object.entries(attributes).map(toAttribute),
     });
     return outputs?.[0] ?? name;
   }
@@ -53,7 +53,7 @@ export class GraphBuilder {
   }
 }
 
-function attributeOf([name, value]: [string, Attribute]): OnnxAttribute {
+function toAttribute([name, value]: [string, Attribute]): OnnxAttribute {
   if (typeof value === "number") return { name, type: ATTRIBUTE.int, i: value };
   if (typeof value === "string") return { name, type: ATTRIBUTE.text, s: Buffer.from(value) };
   return { name, type: ATTRIBUTE.float, f: value.float };

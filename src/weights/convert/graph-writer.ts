@@ -2,7 +2,7 @@ import { writeSync } from "node:fs";
 import { open, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { EXTERNAL_LOCATION, type OnnxTensor } from "../onnx-proto.ts";
-import { bytesOf, GraphBuilder } from "./graph-builder.ts";
+import { asBytes, GraphBuilder } from "./graph-builder.ts";
 import { FINGERPRINT_KEY, readFingerprint } from "./in-place.ts";
 import type { Band, Matrix } from "./matrix.ts";
 import { readExponents } from "./mxfp4.ts";
@@ -68,7 +68,7 @@ export class GraphWriter extends GraphBuilder {
     let doneBytes = 0;
     // Synchronous, because a transposed band is thousands of short writes.
     const put: Put = ({ offset }, at, values) => {
-      const bytes = bytesOf(values);
+      const bytes = asBytes(values);
       for (let written = 0; written < bytes.length; )
         written += writeSync(data.fd, bytes, written, bytes.length - written, offset + at + written);
       doneBytes += bytes.length;

@@ -1,6 +1,6 @@
 /** MXFP4 keeps 32 four-bit floats, low nibble first, for each power-of-two scale. */
 import type { Band } from "./matrix.ts";
-import { largestOf, type Quantised, quantise } from "./quantise.ts";
+import { findLargest, type Quantised, quantise } from "./quantise.ts";
 import { notFinite, readBytes, type StoredTensor } from "./safetensors.ts";
 
 export const MXFP4_BLOCK: number = 32;
@@ -18,21 +18,21 @@ const UNITS: Float64Array = Float64Array.from({ length: 256 }, (_, exponent) => 
  */
 const LEVEL_SIZES: readonly number[] = [0.93, -0.93, 1.46, -1.46, 1.34, -1.85];
 const ROUNDINGS: number = LEVEL_SIZES.length;
-const levelOf = (rounding: number, code: number): number =>
+const roundedLevel = (rounding: number, code: number): number =>
   Math.min(Math.max(Math.round((DOUBLED[code] as number) / (LEVEL_SIZES[rounding] as number)), -8), 7);
 
 /** For each rounding and byte, the byte that takes its place. */
 const RECODED: Uint8Array = Uint8Array.from(
   { length: ROUNDINGS * 256 },
-  (_, at) => (levelOf(at >> 8, at & 15) + 8) | ((levelOf(at >> 8, (at >> 4) & 15) + 8) << 4),
+  (_, at) => (roundedLevel(at >> 8, at & 15) + 8) | ((roundedLevel(at >> 8, (at >> 4) & 15) + 8) << 4),
 );
 
 /** For each byte and rounding, Σ value × level above Σ level², so that one addition keeps both sums. */
 const SUMS: Int32Array = Int32Array.from({ length: 256 * ROUNDINGS }, (_, at) => {
   const [byte, rounding] = [Math.floor(at / ROUNDINGS), at % ROUNDINGS];
-  const sumsOf = (code: number): number =>
-    levelOf(rounding, code) * ((DOUBLED[code] as number) * 0x10000 + levelOf(rounding, code));
-  return sumsOf(byte & 15) + sumsOf(byte >> 4);
+  const sumsForCode = (code: number): number =>
+    roundedLevel(rounding, code) * ((DOUBLED[code] as number) * 0x10000 + roundedLevel(rounding, code));
+  return sumsForCode(byte & 15) + sumsForCode(byte >> 4);
 });
 
 /** 2^15 ÷ Σ level², which makes a gain an integer of up to 28 bits. */
@@ -77,7 +77,7 @@ function toInt8(floats: Float32Array, blockSize: number): Quantised {
   for (let block = 0; block < scales.length; block += 1) {
     const start = block * blockSize;
     const end = start + blockSize;
-    const largest = Math.abs(largestOf(floats, start, end));
+    const largest = Math.abs(findLargest(floats, start, end));
     const scale = largest === 0 ? 0 : 2 ** Math.ceil(Math.log2(largest / 127));
     const perLevel = largest === 0 ? 0 : 1 / scale;
     scales[block] = scale;

@@ -22,7 +22,7 @@ export function quantise(weights: Float32Array, { bits, blockSize, searchesScale
   for (let block = 0; block < scales.length; block += 1) {
     const start = block * blockSize;
     const end = start + blockSize;
-    const largest = largestOf(weights, start, end);
+    const largest = findLargest(weights, start, end);
     fit.perLevel = largest === 0 ? 0 : -centre / largest;
     fit.scale = largest / -centre;
     if (bits === 4 && searchesScales && largest !== 0) search(weights, start, end, largest, fit);
@@ -33,8 +33,8 @@ export function quantise(weights: Float32Array, { bits, blockSize, searchesScale
         levels[at] = Math.min(((weights[at] as number) * perLevel + 128.5) | 0, 255);
     } else {
       for (let at = start; at < end; at += 2) {
-        const low = nibbleOf((weights[at] as number) * perLevel);
-        levels[at >> 1] = low | (nibbleOf((weights[at + 1] as number) * perLevel) << 4);
+        const low = toNibble((weights[at] as number) * perLevel);
+        levels[at >> 1] = low | (toNibble((weights[at + 1] as number) * perLevel) << 4);
       }
     }
   }
@@ -48,9 +48,9 @@ interface Fit {
 
 /** Clamps by table, since a branch on random weights is mispredicted too often. */
 const NIBBLES: Uint8Array = Uint8Array.from({ length: 32 }, (_, at) => Math.min(Math.max(at - 8, 0), 15));
-const nibbleOf = (level: number): number => NIBBLES[(level + 16.5) & 31] as number;
+const toNibble = (level: number): number => NIBBLES[(level + 16.5) & 31] as number;
 
-export function largestOf(weights: Float32Array, start: number, end: number): number {
+export function findLargest(weights: Float32Array, start: number, end: number): number {
   let largest = 0;
   let size = 0;
   for (let at = start; at < end; at += 1) {
@@ -71,7 +71,7 @@ function search(weights: Float32Array, start: number, end: number, largest: numb
     let squares = 0;
     for (let at = start; at < end; at += 1) {
       const weight = weights[at] as number;
-      const level = nibbleOf(weight * perLevel) - 8;
+      const level = toNibble(weight * perLevel) - 8;
       products += weight * level;
       squares += level * level;
     }

@@ -72,7 +72,7 @@ function slowing(
 }
 
 /** YaRN sharpens attention by lengthening the queries and keys. */
-function magnitudeOf(rope: Rope): number {
+function yarnMagnitude(rope: Rope): number {
   if (rope.rope_type !== "yarn") return 1;
   const gain = (weight: number): number => 1 + 0.1 * weight * Math.log(Math.max(rope.factor, 1));
   return (
@@ -86,7 +86,7 @@ export type Wave = "cos" | "sin";
 /** Returns a function that computes rows of a table. Angles are rounded to float32, as they were in training. */
 export function rotaryRows(wave: Wave, rope: Rope, headSize: number): (first: number, rows: number) => Float32Array {
   const pairs = headSize / 2;
-  const magnitude = magnitudeOf(rope);
+  const magnitude = yarnMagnitude(rope);
   const frequencies = Float32Array.from({ length: pairs }, (_, pair) => {
     const frequency = rope.rope_theta ** (-pair / pairs);
     if (rope.rope_type === "default") return frequency;

@@ -122,18 +122,18 @@ export class WeightedOps {
 
   #mixInPlace(name: string, input: string, experts: Experts, { router, up, down }: ExpertParts): string {
     const writer = this.#writer;
-    const biasOf = (part: string, { bias }: Linear): string => this.floats(`${name}.${part}.bias`, bias as Matrix);
+    const storeBias = (part: string, { bias }: Linear): string => this.floats(`${name}.${part}.bias`, bias as Matrix);
     const weights = Object.entries({ up, down }).flatMap(([part, linear]) => {
       const { stored } = linear.matrix;
       if (stored?.scales === undefined) throw notMxfp4();
       return [
         writer.weightInPlace(stored.values, ELEMENT.uint8),
         writer.weightInPlace(stored.scales, ELEMENT.uint8, { isScales: true }),
-        biasOf(part, linear),
+        storeBias(part, linear),
       ];
     });
     const routing = this.floats(`${name}.router.weight`, router.matrix, [experts.count, router.matrix.columns]);
-    return writer.node(`${IN_PLACE_DOMAIN}:${EXPERTS_OP}`, [input, routing, biasOf("router", router), ...weights], {
+    return writer.node(`${IN_PLACE_DOMAIN}:${EXPERTS_OP}`, [input, routing, storeBias("router", router), ...weights], {
       k: experts.active,
       alpha: { float: experts.alpha },
       limit: { float: experts.limit },

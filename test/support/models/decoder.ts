@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { loadDecoder } from "../../../src/engine/onnx/load.ts";
-import { floatsOf } from "../../../src/engine/onnx/sampling/logits.ts";
+import { copyAsFloats } from "../../../src/engine/onnx/sampling/logits.ts";
 
 export const CPU = { kind: "cpu", name: "the CPU", isSoftware: false, memoryBytes: 8e9 };
 
@@ -25,7 +25,7 @@ export function prefill(decoder, slot, ids, from = 0, chunkTokens = decoder.chun
   let logits = null;
   for (let at = from; at < ids.length; at += chunkTokens)
     logits = decoder.step(slot, ids.slice(at, at + chunkTokens), at);
-  return [...floatsOf(logits)];
+  return [...copyAsFloats(logits)];
 }
 
 export const largestGap = (expected, actual, stride = 1) =>

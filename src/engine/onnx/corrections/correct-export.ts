@@ -1,6 +1,6 @@
 /** Fixes an export builder's known mistakes, in memory. The export's files are never written. */
 import type { DeviceKind } from "../../../weights/choose-export.ts";
-import type { Stated } from "../../../weights/model-files.ts";
+import type { ModelConfig } from "../../../weights/model-files.ts";
 import {
   ATTRIBUTE,
   decodeMessage,
@@ -20,7 +20,11 @@ export interface CorrectedGraph extends GraphFile {
   readonly warnings: readonly string[];
 }
 
-export async function readCorrectedGraph(path: string, stated: Stated, device: DeviceKind): Promise<CorrectedGraph> {
+export async function readCorrectedGraph(
+  path: string,
+  stated: ModelConfig,
+  device: DeviceKind,
+): Promise<CorrectedGraph> {
   const graph = await readGraph(path);
   const { replacements, warning } = await checkRotaryTables(path, graph, stated.rotary);
   const warnings = warning === undefined ? [] : [warning];

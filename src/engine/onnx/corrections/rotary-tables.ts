@@ -1,5 +1,5 @@
 /** Wrong rotary tables give fluent output that is silently worse, so they are compared with the configuration. */
-import { bytesOf } from "../../../weights/convert/graph-builder.ts";
+import { asBytes } from "../../../weights/convert/graph-builder.ts";
 import { type Rope, rotaryRows, type Wave } from "../../../weights/convert/rotary.ts";
 import { narrowFloats, widenHalves } from "../../../weights/float16.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode, type OnnxTensor } from "../../../weights/onnx-proto.ts";
@@ -96,5 +96,5 @@ function hasBuilderFault(table: Table, rope: Rope): boolean {
 function recompute({ wave, tensor, rows, pairs }: Table, rope: Rope): OnnxTensor {
   const floats = rotaryRows(wave, rope, 2 * pairs)(0, rows);
   const values = tensor.type === ELEMENT.float16 ? (narrowFloats(floats) as Uint16Array) : floats;
-  return { name: tensor.name, type: tensor.type, dims: tensor.dims, raw: bytesOf(values), external: [] };
+  return { name: tensor.name, type: tensor.type, dims: tensor.dims, raw: asBytes(values), external: [] };
 }

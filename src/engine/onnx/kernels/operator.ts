@@ -4,7 +4,7 @@ import { ANY_ELEMENT, CustomOperator } from "../custom-operator.ts";
 import type { Device } from "../devices/device.ts";
 import { loadLibrary, type NativeLibrary } from "../native-library.ts";
 import { integer } from "../packed/graph-editor.ts";
-import { API_POSITIONS, encodeStruct, MAX_INPUTS, NODE, SETTINGS } from "./structs.ts";
+import { API_POSITIONS, encodeStruct, MAX_INPUTS, NODE, SETTINGS_STRUCT } from "./structs.ts";
 import { WeightFiles } from "./weight-files.ts";
 
 export const OPERATOR_DOMAIN: string = "harmony-runtime.kernels";
@@ -12,7 +12,7 @@ const OPERATOR_NAME: string = "Kernel";
 
 /** What one node of a graph is to compute. */
 export interface KernelCall {
-  readonly kernel: keyof typeof SETTINGS;
+  readonly kernel: keyof typeof SETTINGS_STRUCT;
   readonly settings: object;
   /** The values that it reads at each step. Weights are in the settings. */
   readonly inputs: readonly string[];
@@ -55,7 +55,7 @@ export class KernelOperator {
 
   /** Returns the node for the graph. Nothing but its number is read from there, so a file cannot name an address. */
   makeNode({ kernel, inputs, inputWidth, outputWidth, ...call }: KernelCall, output: string): SealedNode {
-    const settings = encodeStruct(SETTINGS[kernel], call.settings);
+    const settings = encodeStruct(SETTINGS_STRUCT[kernel], call.settings);
     const node = encodeStruct(NODE, {
       api: Object.values(API_POSITIONS).map((position) => this.#ort.functionAt(position)),
       kernel: this.#library.symbol(kernel),

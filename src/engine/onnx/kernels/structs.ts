@@ -18,7 +18,7 @@ const MATRIX: Struct = koffi.struct({
 });
 
 /** The settings of each kernel, by its name in the library. */
-export const SETTINGS = {
+export const SETTINGS_STRUCT = {
   run_linear: MATRIX,
   run_experts: koffi.struct({
     ...fields("size_t", "count", "active"),

@@ -1,12 +1,12 @@
 /** Divides a device's memory before anything is allocated, or refuses the model. */
 import prettyBytes from "pretty-bytes";
 import { RuntimeError } from "../../../errors.ts";
-import type { Stated } from "../../../weights/model-files.ts";
+import type { ModelConfig } from "../../../weights/model-files.ts";
 import type { ModelSize } from "../../../weights/model-size.ts";
 import type { OnnxGraph } from "../../../weights/onnx-proto.ts";
 import type { Device } from "../devices/device.ts";
 import type { CacheSize } from "../packed/pool-shape.ts";
-import { signatureOf } from "../signature.ts";
+import { readSignature } from "../signature.ts";
 import { baseFootprint, type Footprint, type Host, measureModel, totalBytes, usesHostMemory } from "./footprint.ts";
 
 /** What is taken when the settings leave it open, and memory allows. */
@@ -19,7 +19,7 @@ const STEP_TOKENS: number = 256;
 /** Of the machine's memory, for the kernel, its page tables and the rest of the system. */
 const SYSTEM_SHARE: number = 0.03;
 
-export interface Wanted {
+export interface RequestedSizes {
   readonly contextTokens?: number;
   readonly slots?: number;
   readonly poolTokens?: number;
@@ -53,7 +53,7 @@ const SMALLER_MODEL: string = "Use a smaller model or another device.";
 /** Throws `out_of_memory` for a model that would be refused at load. It needs no weights, so ask before fetching them. */
 export function checkModelFits(
   { bytes, graph, stated = {} }: ModelSize,
-  options: Wanted & Host & { readonly batching?: boolean },
+  options: RequestedSizes & Host & { readonly batching?: boolean },
 ): void {
   const { device } = options;
   if (graph === undefined) {
@@ -64,8 +64,13 @@ export function checkModelFits(
   planGraph(graph, stated, options.batching !== false, options);
 }
 
-export function planGraph(graph: OnnxGraph, stated: Stated, isPacked: boolean, options: Wanted & Host): MemoryPlan {
-  const signature = signatureOf(graph, stated);
+export function planGraph(
+  graph: OnnxGraph,
+  stated: ModelConfig,
+  isPacked: boolean,
+  options: RequestedSizes & Host,
+): MemoryPlan {
+  const signature = readSignature(graph, stated);
   const needs = {
     maxPositions: Math.min(signature.maxPositions, stated.maxPositions ?? Infinity),
     hasPool: isPacked,
@@ -93,7 +98,7 @@ function mostThatFit(least: number, most: number, fits: (tokens: number) => bool
 export function planMemory(
   device: Device,
   { maxPositions, hasPool, footprint }: ModelNeeds,
-  wanted: Wanted,
+  wanted: RequestedSizes,
 ): MemoryPlan {
   const fits = (size: CacheSize): boolean => totalBytes(footprint(size)) <= usableBytes(device);
   const smallestPool = (slots: number, contextTokens: number): CacheSize => ({

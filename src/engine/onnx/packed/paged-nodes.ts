@@ -1,5 +1,5 @@
 /** A layer's attention as onnxruntime's PagedAttention, and the inputs that it adds to the graph. */
-import { bytesOf, tensorValue } from "../../../weights/convert/graph-builder.ts";
+import { asBytes, tensorValue } from "../../../weights/convert/graph-builder.ts";
 import { ELEMENT } from "../../../weights/onnx-proto.ts";
 import { type GraphEditor, integer, Unpackable } from "./graph-editor.ts";
 import type { Attend, AttentionInputs, AttentionLayer } from "./pack-graph.ts";
@@ -21,7 +21,7 @@ const isRotary = ({ attributes }: AttentionLayer): boolean =>
 export const needsSeparateRope = (layer: AttentionLayer): boolean => layer.windowTokens > 0 && isRotary(layer);
 
 const int64s = (editor: GraphEditor, ...values: number[]): string =>
-  editor.constant({ type: ELEMENT.int64, dims: [values.length], raw: bytesOf(BigInt64Array.from(values, BigInt)) });
+  editor.constant({ type: ELEMENT.int64, dims: [values.length], raw: asBytes(BigInt64Array.from(values, BigInt)) });
 
 export const attendPaged: Attend = (editor, inputs, layer) => {
   const { heads, cacheHeads, headSize, windowTokens, attributes, cache } = layer;

@@ -1,4 +1,4 @@
-import { floatsOf, type Logits, relativeGap } from "../sampling/logits.ts";
+import { copyAsFloats, type Logits, relativeGap } from "../sampling/logits.ts";
 import type { Decoder, Slice } from "../stepper.ts";
 import { Unpackable } from "./graph-editor.ts";
 
@@ -17,9 +17,9 @@ export function provePacking(decoder: Decoder, vocabulary: number): void {
     return { slot, ids, pastTokens: 0, rows: TOKENS };
   }) as [Slice, Slice];
   const others = decoder.limits.slices > 1 ? [other] : [];
-  const ahead = (decoder.stepAll([tried, ...others])[0] as Logits[]).map(floatsOf);
+  const ahead = (decoder.stepAll([tried, ...others])[0] as Logits[]).map(copyAsFloats);
   if (others.length === 0) return;
-  const behind = (decoder.stepAll([other, tried])[1] as Logits[]).map(floatsOf);
+  const behind = (decoder.stepAll([other, tried])[1] as Logits[]).map(copyAsFloats);
   const gaps = behind.map((row, at) => relativeGap(ahead[at] as Float32Array, row));
   if (!(Math.min(...gaps) < TOLERANCE)) throw new Unpackable("its logits change when it is packed");
 }

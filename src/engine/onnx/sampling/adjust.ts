@@ -1,5 +1,5 @@
 import type { Sampling } from "../../engine.ts";
-import { floatsOf, type Logits } from "./logits.ts";
+import { copyAsFloats, type Logits } from "./logits.ts";
 
 /**
  * The logits to sample from: biased, penalised by how often each id was `generated`, and with all but the `allowed`
@@ -13,7 +13,7 @@ export function adjust(
 ): Logits {
   const isPenalised = presencePenalty !== 0 || frequencyPenalty !== 0;
   if (!logitBias?.size && !isPenalised && allowed === undefined) return logits;
-  const row = floatsOf(logits);
+  const row = copyAsFloats(logits);
   for (const [id, bias] of logitBias ?? []) row[id] = (row[id] as number) + bias;
   for (const [id, count] of isPenalised ? generated : [])
     row[id] = (row[id] as number) - presencePenalty - count * frequencyPenalty;

@@ -10,7 +10,7 @@ export const logitReader = (logits: Logits): ((id: number) => number) => {
 };
 
 /** A copy, which outlives the next step. */
-export const floatsOf = (logits: Logits): Float32Array =>
+export const copyAsFloats = (logits: Logits): Float32Array =>
   logits instanceof Float32Array ? logits.slice() : widenHalves(logits);
 
 /** Throws unless the largest value is finite and all are numbers. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { FunctionTool, Json, JsonObject } from "../../../../harmony/message.ts";
-import type { Stated } from "../../../weights/model-files.ts";
+import type { ModelConfig } from "../../../weights/model-files.ts";
 import { type Conversation, NO_CONVERSATION, type Turn, toRecipient } from "../../conversation.ts";
 import { readCalls } from "./read-calls.ts";
 
@@ -99,7 +99,7 @@ type Render = (conversation: Conversation, dialect: CallDialect) => string;
 const SMOLLM2_HIDDEN_SIZE: number = 2048;
 
 /** Uses the model's files and not its name, so that copies and fine-tunes match too. Throws if `render` does. */
-export function chooseDialect(chatTemplate: string, stated: Stated | undefined, render: Render): CallDialect {
+export function chooseDialect(chatTemplate: string, stated: ModelConfig | undefined, render: Render): CallDialect {
   if (declaresTools(render) && writesJsonCalls(render)) return NATIVE;
   if (chatTemplate.includes("named SmolLM") && stated?.hiddenSize === SMOLLM2_HIDDEN_SIZE) return SMOLLM2;
   return DESCRIBED;

@@ -3,7 +3,7 @@ import { errorMessage } from "../../../../errors.ts";
 import type { DeviceKind } from "../../../../weights/choose-export.ts";
 import { tensorValue } from "../../../../weights/convert/graph-builder.ts";
 import { ELEMENT } from "../../../../weights/onnx-proto.ts";
-import { floatsOf, relativeGap } from "../../sampling/logits.ts";
+import { copyAsFloats, relativeGap } from "../../sampling/logits.ts";
 import { Session } from "../../session.ts";
 import { ATTENTION_CASES } from "./attention-cases.ts";
 import { type Case, CaseGraph, STEPS } from "./case-graph.ts";
@@ -34,7 +34,7 @@ function runCase({ width, build }: Case, device: DeviceKind, float: number): Flo
       for (const input of graph.inputsAt(step)) session.bindHost(binding, "Input", input);
       session.bindHost(binding, "Output", { name: output, element: float, shape: [1, step.tokens, width], data });
       session.run(binding);
-      return floatsOf(data);
+      return copyAsFloats(data);
     });
   } finally {
     session.close();
