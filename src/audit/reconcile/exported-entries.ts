@@ -15,8 +15,6 @@ export async function* readExportedEntries(path: string): AsyncGenerator<Entry> 
     });
   for await (const page of readExport(path)) {
     for (const given of page) {
-      // A statement is an export with a signed first line.
-      if (count === 0 && typeof given === "object" && given !== null && "statement" in given) continue;
       count += 1;
       const parsed = ENTRY.safeParse(given);
       if (!parsed.success) {

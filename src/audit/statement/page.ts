@@ -118,7 +118,8 @@ function budgetSection({ budget }: StatementSummary): Html {
 <p>The limit is the one that was set when this statement was made.</p>`;
 }
 
-function refusalsSection({ refusals }: StatementSummary): Html {
+function refusalsSection({ key, refusals }: StatementSummary): Html {
+  if (key === null) return html`<p>They are counted only for keys.</p>`;
   const rows = Object.entries(refusals).map(([code, count]) => row([REFUSED_FOR.get(code) ?? code, countText(count)]));
   return rows.length === 0 ? html`<p>None.</p>` : html`${table(["Cause", "Requests"], rows)}<p>They cost nothing.</p>`;
 }

@@ -56,7 +56,7 @@ function vouchingText({ entries, vouched_by_head }: VerifyResult, { head, partia
       ? "Nothing vouches for them: whoever can write them can also rewrite their hashes."
       : `The head vouches for ${vouched_by_head} of these ${entries} entries, and nothing for the rest.`;
   if (!partial) return head === undefined ? `${doubt} Pass a head that you noted earlier with --head.` : doubt;
-  return `${doubt}\nA filtered export is proved only by its own head, which a report with the same filter prints, or as a statement, by \`runtime audit check\`.`;
+  return `${doubt}\nA filtered export is proved only by the head of a report with the same filter, or as a statement, by \`runtime audit check\`. The head below comes from these entries, and proves nothing about them.`;
 }
 
 /** Rates are checked only if a price flag is given: old rounds may predate the configured prices. */

@@ -58,6 +58,12 @@ test("a month without entries has a statement of nothing", async () => {
   expect(await check(file)).toMatchObject({ code: 0, stdout: expect.stringMatching(/^OK.*2025-06: \$0\.00/s) });
 });
 
+test("a statement without a key does not claim that no request was refused", async () => {
+  const { json, dataDir } = await ledgerOf([round({ run_id: "a", key: null, ended_at })]);
+  const { page } = await json("audit", "statement", "--key", "none", "--month", "2025-07", "-o", dataDir);
+  expect(readFileSync(page, "utf8")).toContain("<h2>Refused requests</h2>\n<p>They are counted only for keys.</p>");
+});
+
 test("wrong files, months and amounts are refused with the cause", async () => {
   const { file, page, key, check, runtime, dataDir } = await issue();
   const exported = join(dataDir, "export.jsonl");
