@@ -16,7 +16,14 @@ const LAYERS = [
   ["src/engine", "src/usage"],
   ["src/weights", "src/store"],
   ["src/thread.ts"],
-  ["src/errors.ts", "src/parse-json.ts", "src/package-path.ts", "src/text-file.ts", "src/validate.ts"],
+  [
+    "src/errors.ts",
+    "src/model-names.ts",
+    "src/parse-json.ts",
+    "src/package-path.ts",
+    "src/text-file.ts",
+    "src/validate.ts",
+  ],
   ["harmony", "tools", "src/reachable.ts"],
 ];
 const OWNERS = [

@@ -26,8 +26,7 @@ describe.skipIf(!hasPostgres)("runtime move", () => {
 
     const { server, ask, lastPrompt } = await serveScript([answers("Hi.")], settings);
     const get = (path) => fetch(server.url + path, as(OLD.secret));
-    for (const [path, reply] of Object.entries(OLD.replies))
-      expect(await (await get(path)).json()).toEqual(JSON.parse(reply));
+    for (const [path, reply] of Object.entries(OLD.replies)) expect(await (await get(path)).text()).toBe(reply);
     expect([...new Uint8Array(await (await get(`/v1/files/${OLD.file}/content`)).arrayBuffer())]).toEqual([
       0, 255, 1, 92,
     ]);

@@ -49,7 +49,11 @@ async function checkCarriedOver(kind, { runtime, json, settings }) {
   await runtime("audit", "export", "--output", both);
   for (const file of [[], [both]])
     expect(await json("audit", "verify", ...file, "--head", settled.head)).toMatchObject({
-      ...{ ok: true, entries: settled.entries + 1, vouched_by_head: settled.entries },
+      ...{
+        verdict: file.length > 0 ? "unproved" : "consistent",
+        entries: settled.entries + 1,
+        vouched_by_head: settled.entries,
+      },
     });
 
   await runtime("keys", "limit", "ada", "--budget-tokens", String(spent.spent_tokens + usage.total_tokens));

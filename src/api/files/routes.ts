@@ -19,11 +19,15 @@ const mimeType = ({ name }: StoredFile): string => lookup(name) || "application/
 function toWireFile(file: StoredFile, { params, headers }: RouterContext): { id: string; [field: string]: unknown } {
   const { id, name: filename, size_bytes: bytes, purpose, container_id } = file;
   const [created, expires] = [new Date(file.created_ms), new Date(file.expires_ms)];
-  const common = { id, bytes, created_at: unixSeconds(created) };
-  if (params.container !== undefined)
-    return { ...common, object: "container.file", container_id, path: `/mnt/data/${filename}`, source: "assistant" };
-  if (headers["anthropic-version"] === undefined)
-    return { ...common, object: "file", filename, purpose, status: "processed", expires_at: unixSeconds(expires) };
+  const created_at = unixSeconds(created);
+  if (params.container !== undefined) {
+    const path = `/mnt/data/${filename}`;
+    return { id, object: "container.file", container_id, path, bytes, source: "assistant", created_at };
+  }
+  if (headers["anthropic-version"] === undefined) {
+    const expires_at = unixSeconds(expires);
+    return { id, object: "file", filename, bytes, purpose, status: "processed", created_at, expires_at };
+  }
   const times = { created_at: created.toISOString(), expires_at: expires.toISOString() };
   return { id, type: "file", filename, size_bytes: bytes, mime_type: mimeType(file), downloadable: true, ...times };
 }

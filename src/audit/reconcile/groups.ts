@@ -1,6 +1,7 @@
 /** Groups a file's rows with the rounds that they describe. */
+
+import { modelKey } from "../../model-names.ts";
 import type { Filter } from "../../store/ledger-reader.ts";
-import { modelKey } from "../../usage/model-key.ts";
 import { badFile } from "./columns.ts";
 import { hasUsage } from "./figures.ts";
 import { pair } from "./pair.ts";

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import { RuntimeError } from "../../errors.ts";
-import { areOtherModels, identifyGptOss, isTellingName, toBilledName } from "../../usage/model-names.ts";
+import { areOtherModels, identifyGptOss, isTellingName, toBilledName } from "../../model-names.ts";
 import type { Replica } from "./replica.ts";
 
 export interface ConfiguredModel {

@@ -1,9 +1,9 @@
 /** A provider says only in its reply which model and service tier it used. */
 import type { Logger } from "pino";
 import { errorMessage } from "../../errors.ts";
+import { areOtherModels, toBilledName, toUndatedKey } from "../../model-names.ts";
 import type { Price } from "../cost.ts";
 import type { UpstreamOrigin } from "../counts.ts";
-import { areOtherModels, toBilledName, toUndatedKey } from "../model-names.ts";
 import type { PriceBook } from "./price-book.ts";
 
 const STANDARD_SERVICES: readonly string[] = ["default", "standard", "auto", "on_demand"];

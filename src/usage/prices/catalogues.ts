@@ -1,6 +1,6 @@
 /** Finds a model in a file that lists many providers' models. */
 import { errorMessage } from "../../errors.ts";
-import { areOtherModels } from "../model-names.ts";
+import { areOtherModels } from "../../model-names.ts";
 import { listGenaiPrices } from "./formats/genai-prices.ts";
 import { asFields, type PriceListing } from "./formats/listing.ts";
 import { listLiteLlm } from "./formats/litellm.ts";

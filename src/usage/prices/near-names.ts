@@ -1,5 +1,4 @@
-import { modelKey } from "../model-key.ts";
-import { areOtherModels } from "../model-names.ts";
+import { areOtherModels, modelKey } from "../../model-names.ts";
 
 const MOST_SUGGESTED: number = 5;
 const LEAST_SIMILARITY: number = 0.6;

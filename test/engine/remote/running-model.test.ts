@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { createRuntime } from "../../../src/index.ts";
-import { areOtherModels, toBilledName } from "../../../src/usage/model-names.ts";
+import { areOtherModels, toBilledName } from "../../../src/model-names.ts";
 import { chatUpstream } from "../../support/servers/chat-upstream.ts";
 import { answers, KINDS, standIn } from "./support.ts";
 

@@ -1,5 +1,4 @@
 /** What a model's name says of which model it is. Servers and providers each spell a name their own way. */
-import { modelKey } from "./model-key.ts";
 
 const GPT_OSS: RegExp = /gpt[-_ ]?oss[-_: ](safeguard[-_: ])?(1?20b)(?![a-z\d])/gi;
 const FAMILY: RegExp =
@@ -36,3 +35,10 @@ export function areOtherModels(first: string, second: string): boolean {
 /** The same for a model and its dated snapshot, whoever's prefix or routing suffix they have. */
 export const toUndatedKey = (name: string): string =>
   modelKey(toBilledName(name).replace(/:[a-z]+$/, "")).replace(/[-@](?:\d{4}-?\d\d-?\d\d|latest)$/, "");
+
+/** Gateways put the provider before a model's name, as in `groq/openai/gpt-oss-20b`. */
+export const modelKey = (model: string): string =>
+  model
+    .toLowerCase()
+    .replace(/^.*\//, "")
+    .replace(/[\s:_]/g, "-");
