@@ -4,7 +4,6 @@ import { join } from "node:path";
 import OpenAI from "openai";
 import { beforeAll, describe, expect, test } from "vitest";
 import { serve } from "../../src/index.ts";
-import { run } from "../support/cli.ts";
 import { kept } from "../support/kept.ts";
 import { arithmeticQuestions } from "../support/models/questions.ts";
 import { stdioServer } from "../support/servers/mcp-server.mjs";
@@ -18,13 +17,15 @@ const DOCUMENTS = {
 describe.runIf(process.env.TEST_DOWNLOADS)("medium (needs TEST_DOWNLOADS)", { timeout: LONG_MS }, () => {
   let client: OpenAI;
   beforeAll(async () => {
-    expect((await run(["pull", "medium", "--yes"])).code).toBe(0);
     const folder = join(process.env.RUNTIME_DATA_DIR, "documents");
     mkdirSync(folder);
     for (const [name, text] of Object.entries(DOCUMENTS)) writeFileSync(join(folder, name), text);
     const tools = { tools: ["python", "browser"], browser: { folder, web: false } };
     const mcpServers = { notebook: stdioServer() };
-    const server = kept(await serve({ model: "medium", port: 0, logLevel: "error", mcpServers, ...tools }));
+    const confirmDownload = async () => true;
+    const server = kept(
+      await serve({ model: "medium", confirmDownload, port: 0, logLevel: "error", mcpServers, ...tools }),
+    );
     client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "unused", timeout: LONG_MS });
   }, LONG_MS);
 
