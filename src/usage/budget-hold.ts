@@ -16,9 +16,6 @@ export const LONGEST_WAIT_MS: number = 600_000;
 /** Polls, since the other rounds may be in another process. The jitter keeps two rounds from colliding repeatedly. */
 export const waitForOtherRounds = (): Promise<void> => setTimeout(POLL_MS * (0.5 + Math.random()));
 
-/** With this much free, a round's first step is the same whatever the exact figure. */
-export const isAmple = ({ freeTokens }: OutputRoom): boolean => freeTokens >= FIRST_STEP_TOKENS * STEPS_IN_FREE;
-
 /** How much output to have reserved next. Steps double, so that a long round needs few writes. */
 export function nextReservation(usedTokens: number, room: OutputRoom, demand: RoundDemand): number {
   const mostTokens = Math.min(demand.maxOutputTokens, room.unspentTokens);

@@ -3,7 +3,7 @@ import { errorMessage, RuntimeError } from "../errors.ts";
 import type { EntryContent } from "../store/entry.ts";
 import type { Key, Keys } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
-import { BudgetHold, isAmple, LONGEST_WAIT_MS, nextReservation, waitForOtherRounds } from "./budget-hold.ts";
+import { BudgetHold, LONGEST_WAIT_MS, nextReservation, waitForOtherRounds } from "./budget-hold.ts";
 import {
   ALL_ROOM,
   checkLimits,
@@ -11,7 +11,6 @@ import {
   keyUsageQuery,
   type LimitDecision,
   maxSpending,
-  type OutputRoom,
   type RoundDemand,
 } from "./limits.ts";
 import { AsServed } from "./prices/as-served.ts";
@@ -87,8 +86,6 @@ export class Meter {
   /** Final writes of rounds that failed. They are retried until they succeed. */
   readonly #unwritten: Map<EntryContent, () => Promise<unknown>> = new Map();
   readonly #providerRates: Map<string, ProviderRates> = new Map();
-  /** The room that each key had at its last round, if that was ample. */
-  readonly #ampleRooms: Map<string, OutputRoom> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
   readonly #asServed: AsServed;
   #ticking: Promise<void> | undefined;
@@ -185,10 +182,8 @@ export class Meter {
     const { heading, demand, signal, key, started, prices } = round;
     const price = prices.expected;
     const query = key && keyUsageQuery(key, started);
-    // The check that counts comes with the reservation. This one spares a write, so a key far from its limits skips it.
-    const lastRoom = key && !demand.isUnstreamed ? this.#ampleRooms.get(key.name) : undefined;
-    let decision: LimitDecision = { kind: "go", room: (query && lastRoom) ?? ALL_ROOM };
-    if (key && query && !lastRoom) decision = checkLimits(key, await ledger.standing(query), demand, price, started);
+    let decision: LimitDecision = { kind: "go", room: ALL_ROOM };
+    if (key && query) decision = checkLimits(key, await ledger.standing(query), demand, price, started);
     if (decision.kind === "go") {
       const reservedTokens = nextReservation(0, decision.room, demand);
       const started_at = started.toISOString();
@@ -202,7 +197,6 @@ export class Meter {
       });
       // Another round may have opened since the first read, so the limits are checked again as of the reservation.
       if (key && standing) decision = checkLimits(key, standing, demand, price, started);
-      if (key && standing) this.#rememberRoom(key, decision);
       if (decision.kind === "go") {
         const { room } = decision;
         const isCovered = Math.min(reservedTokens, room.freeTokens) >= demand.maxOutputTokens;
@@ -217,11 +211,6 @@ export class Meter {
     }
     if (decision.kind === "refuse") throw new RuntimeError(decision.problem);
     return undefined;
-  }
-
-  #rememberRoom({ name }: Key, decision: LimitDecision): void {
-    if (decision.kind === "go" && isAmple(decision.room)) this.#ampleRooms.set(name, decision.room);
-    else this.#ampleRooms.delete(name);
   }
 
   #openEntry(

@@ -141,11 +141,3 @@ test.each([1_000_000, 5000])(
     expect((await replies).map(({ status }) => status)).toEqual(Array(30).fill("completed"));
   },
 );
-
-test("a budget that is lowered holds at once, for a key that had ample room", async () => {
-  const { ask, services } = await limitedTo({ budget_tokens: 1_000_000 });
-  expect(endOf(await ask())).toEqual(["completed", undefined, 235]);
-  await services.keys.setLimits("ada", { budget_tokens: 240 });
-  await expect(ask()).rejects.toMatchObject(OVER_BUDGET);
-  expect([await services.ledger.openRounds(), (await entriesOf(services)).length]).toEqual([0, 2]);
-});
