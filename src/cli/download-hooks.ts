@@ -4,31 +4,39 @@ import prettyBytes from "pretty-bytes";
 import type { DownloadHooks } from "../runtime/find-export.ts";
 import type { PullProgress } from "../weights/fetch-files.ts";
 
-let bar: SingleBar | undefined;
-let barStage: PullProgress["stage"] | undefined;
+/** The bar of the stage in progress. */
+let shown: { readonly bar: SingleBar; readonly stage: PullProgress["stage"] } | undefined;
 
-function onProgress({ stage, doneBytes, totalBytes }: PullProgress): void {
-  if (stage !== barStage) {
+function startBar({ stage, doneBytes, totalBytes }: PullProgress): SingleBar {
+  const format = `${stage} {bar} {percentage}%  {done} of ${prettyBytes(totalBytes)}  {eta_formatted} left`;
+  const bar = new SingleBar({
+    format,
+    stream: process.stderr,
+    noTTYOutput: true,
+    notTTYSchedule: 5000,
+    linewrap: true,
+    etaBuffer: 500,
+  });
+  bar.start(totalBytes, doneBytes, { done: prettyBytes(doneBytes) });
+  return bar;
+}
+
+function onProgress(progress: PullProgress): void {
+  const { stage, doneBytes, totalBytes } = progress;
+  const isComplete = doneBytes >= totalBytes;
+  // A stage may report its end more than once.
+  if (shown === undefined && isComplete) return;
+  if (stage !== shown?.stage) {
     stopProgress();
-    const format = `${stage} {bar} {percentage}%  {done} of ${prettyBytes(totalBytes)}  {eta_formatted} left`;
-    bar = new SingleBar({
-      format,
-      stream: process.stderr,
-      noTTYOutput: true,
-      notTTYSchedule: 5000,
-      linewrap: true,
-      etaBuffer: 500,
-    });
-    bar.start(totalBytes, doneBytes, { done: prettyBytes(doneBytes) });
-    barStage = stage;
+    shown = { bar: startBar(progress), stage };
   }
-  bar?.update(doneBytes, { done: prettyBytes(doneBytes) });
-  if (doneBytes >= totalBytes) stopProgress();
+  shown.bar.update(doneBytes, { done: prettyBytes(doneBytes) });
+  if (isComplete) stopProgress();
 }
 
 export function stopProgress(): void {
-  bar?.stop();
-  bar = undefined;
+  shown?.bar.stop();
+  shown = undefined;
 }
 
 function ask(question: string): Promise<boolean> {

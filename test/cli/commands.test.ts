@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { oneLine, run, runBuilt, start } from "../support/cli.ts";
 import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
+import { runInProcess } from "../support/in-process.ts";
 import { filesIn, startHub } from "../support/servers/hub.ts";
 
 const QUICK = ["--model", "demo", "--tools", "none"];
@@ -65,6 +66,14 @@ test("pull fetches a repository that chat can then use, and a large one needs --
   expect((await run(["chat", "--model", "someone/tiny", "--tools", "none", "Hi"], { env })).stdout).toMatch(
     /^I am demo/,
   );
+});
+
+test("each download in a process has a progress bar of its own", async () => {
+  for (const name of ["someone/first", "someone/second"]) {
+    const hub = await startHub(name, filesIn(DEMO, "onnx/"));
+    const env = { HF_ENDPOINT: hub.url, RUNTIME_MODELS_DIR: temporaryFolder(), RUNTIME_TOOLS: "none" };
+    expect((await runInProcess(["pull", name], { env })).stderr).toMatch(/download .* 100%/);
+  }
 });
 
 test.each([
