@@ -55,6 +55,8 @@ limits:
   toolOutputTokens: 4096
   bodyMb: 16
   bodiesMb: 512
+  conversationMb: 16
+  storageMb: 1024
   connections: 65536
   receiveSeconds: 300
 containers:

@@ -131,6 +131,8 @@ export const SETTINGS = z.strictObject({
     toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),
     bodyMb: numeric(z.number().positive().max(256)),
     bodiesMb: numeric(z.number().positive()),
+    conversationMb: numeric(z.number().positive().max(256)),
+    storageMb: numeric(z.number().positive()),
     connections: numeric(z.int().min(1)),
     receiveSeconds: seconds,
   }),
