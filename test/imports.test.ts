@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 
 /** A part may import only from rows below its own. */
 const LAYERS = [
+  ["src/console"],
   ["src/cli"],
   ["src/index.ts"],
   ["src/runtime"],
@@ -50,7 +51,7 @@ function faultOf(file, name) {
 
 /** Type imports too. */
 const IMPORTS = new Map(
-  globSync("{src,harmony,tools}/**/*.ts").map((file) => [
+  globSync("{src,harmony,tools}/**/*.{ts,tsx}").map((file) => [
     file,
     [...readFileSync(file, "utf8").matchAll(/(?:from |import\(?\s*)"([^"]+)"/g)].map(([, name]) => name),
   ]),
