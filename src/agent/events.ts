@@ -3,6 +3,7 @@ import type { ToolResult } from "../../tools/tool.ts";
 import type { Problem } from "../errors.ts";
 import type { Callee } from "../model/conversation.ts";
 import type { ScoredText } from "../model/logprobs.ts";
+import type { RoundText } from "../model/round-text.ts";
 import type { EntryContent } from "../store/entry.ts";
 import type { CacheRule, RunUsage } from "../usage/counts.ts";
 import type { RoundFacts } from "../usage/round-entry.ts";
@@ -66,7 +67,12 @@ export type RunEvent =
   | { readonly type: "toolStart" }
   | { readonly type: "toolResult"; readonly result: ToolResult }
   /** The round is in the ledger. A round that the engine never admitted cost nothing, and has no such event. */
-  | { readonly type: "roundEnd"; readonly round: RoundRecord }
+  | {
+      readonly type: "roundEnd";
+      readonly round: RoundRecord;
+      /** Must have resolved before the next event is read. */
+      readText(): Promise<RoundText>;
+    }
   /** One choice has finished. Not emitted for a choice that is cancelled or fails, which ends the run. */
   | { readonly type: "choiceEnd"; readonly end: RunEnd }
   | { readonly type: "runEnd"; readonly result: RunResult };

@@ -159,6 +159,7 @@ export class Round {
   /** Appends the round to `settled` and writes its ledger entry, unless the engine never admitted its prompt. */
   async *settle(settled: RoundRecord[]): AsyncGenerator<RunEvent> {
     const { choiceIndex, signal } = this.#setup;
+    const { transcript } = this.#setup.choice;
     const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
     const round: RoundRecord | undefined = facts && {
       ...facts,
@@ -172,7 +173,7 @@ export class Round {
     try {
       yield* this.#releaseEventsAfter(write);
     } finally {
-      if (round !== undefined) yield { type: "roundEnd", round };
+      if (round !== undefined) yield { type: "roundEnd", round, readText: () => transcript.readText() };
     }
   }
 

@@ -3,6 +3,7 @@ import type { RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
 import { type ConversationSource, countPrompt, type PromptSource, renderPrompts } from "./prompt.ts";
+import type { RoundText } from "./round-text.ts";
 import { type ModelEvent, type RoundRequest, type Stop, Transcript } from "./transcript.ts";
 import { type ChatModel, prepareChatPrompts } from "./upstream/chat-model.ts";
 import { ChatTranscript } from "./upstream/chat-transcript.ts";
@@ -34,6 +35,10 @@ export interface RoundSource {
   generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop>;
   /** Prepares the next round. */
   append(followUp: FollowUp): Promise<void>;
+  /** What the rounds so far have added to `conversation`, if the current one were followed by `followUp`. */
+  listNewTurns(followUp: FollowUp): Turn[];
+  /** The current round as text. */
+  readText(): Promise<RoundText>;
   /** Prepares to send the same prompt again, after a round that ended in `lostAttempt`. */
   retry?(): void;
 }

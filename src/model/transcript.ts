@@ -2,14 +2,16 @@ import type { Channel, OutputEvent } from "../../harmony/message.ts";
 import type { Sampling } from "../engine/engine.ts";
 import type { RoundGrammar } from "../grammar/plan.ts";
 import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
-import type { Conversation, FollowUp } from "./conversation.ts";
+import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { OutputReader } from "./formats/format.ts";
 import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
 import { encodeHints, type Model } from "./model.ts";
 import type { Prompt } from "./prompt.ts";
 import { planAfter } from "./round-plan.ts";
+import { type RoundText, toOutputSpans, toSpans } from "./round-text.ts";
+import { type PastRound, readTurns } from "./round-turns.ts";
 import { StopScanner } from "./stop-scanner.ts";
-import { encodeWithin } from "./tokenizer/tokenizer.ts";
+import { decodeIds, encodeWithin } from "./tokenizer/tokenizer.ts";
 
 export type Admission = Pick<RoundCounts, "inputTokens" | "cachedTokens">;
 
@@ -59,6 +61,10 @@ export class Transcript {
   readonly #model: Model;
   readonly #nowMs: () => number;
   #ids: number[];
+  readonly #pastRounds: PastRound[] = [];
+  /** The length of the current round's prompt. */
+  #promptTokens: number;
+  #newReader: () => OutputReader;
   #reader: OutputReader;
   #grammar: RoundGrammar | undefined;
   #hints: number[][] | undefined;
@@ -74,6 +80,8 @@ export class Transcript {
     this.#nowMs = nowMs;
     this.#model = model;
     this.#ids = prompt.ids.slice();
+    this.#promptTokens = prompt.ids.length;
+    this.#newReader = prompt.newReader;
     this.#reader = prompt.newReader();
     this.#grammar = prompt.grammar;
   }
@@ -180,9 +188,33 @@ export class Transcript {
     this.opensAnswer = followUp.next === "answer";
     this.#interruptedIn = undefined;
     this.#grammar = plan && opening.buildGrammar(plan);
+    this.#pastRounds.push(this.#endRound(followUp));
+    this.#newReader = opening.newReader;
     this.#reader = opening.newReader();
     this.#ids = this.#ids.concat(ids);
+    this.#promptTokens = this.#ids.length;
     this.#appendedTokens = ids.length;
+  }
+
+  listNewTurns(followUp: FollowUp): Turn[] {
+    return [...this.#pastRounds, this.#endRound(followUp)].flatMap((round) => readTurns(round, this.conversation));
+  }
+
+  async readText(): Promise<RoundText> {
+    const { tokenizer } = this.#model;
+    const isAppended = this.#pastRounds.length > 0;
+    const start = isAppended ? this.#promptTokens - this.#appendedTokens : 0;
+    return {
+      isAppended,
+      isExact: true,
+      prompt: toSpans(tokenizer, this.#ids.slice(start, this.#promptTokens)),
+      cachedCharacters: decodeIds(tokenizer, this.#ids.slice(start, this.#admitted?.cachedTokens ?? 0)).length,
+      output: toOutputSpans(tokenizer, this.#ids.slice(this.#promptTokens), this.#newReader()),
+    };
+  }
+
+  #endRound(followUp: FollowUp): PastRound {
+    return { outputIds: this.#ids.slice(this.#promptTokens), newReader: this.#newReader, followUp };
   }
 
   /** Never interrupts inside a header, which could not be closed, and may be that of the answer. */

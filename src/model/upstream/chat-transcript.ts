@@ -3,6 +3,7 @@ import { RuntimeError } from "../../errors.ts";
 import type { RoundCounts } from "../../usage/counts.ts";
 import { ANSWER_NOW, type Conversation, type FollowUp, followUpText, type Turn } from "../conversation.ts";
 import type { ScoredEvent } from "../logprobs.ts";
+import { type OutputSpan, type RoundText, toSpans } from "../round-text.ts";
 import { StopScanner } from "../stop-scanner.ts";
 import type { ModelEvent, RoundRequest, Stop } from "../transcript.ts";
 import { type ChatModel, type ChatPrompt, countLocally } from "./chat-model.ts";
@@ -30,6 +31,9 @@ const notForced = (): RuntimeError =>
     problem: "tool_choice was not enforced by the engine, which made no call.",
     remedy: "Use a server and a model that take tools.",
   });
+
+const askedText = (followUp: FollowUp): string =>
+  followUpText(followUp) || (followUp.reply === undefined ? ANSWER_NOW : "");
 
 /** The rounds of one answer from a chat upstream. The upstream renders prompts, so each round sends all the turns. */
 export class ChatTranscript {
@@ -159,12 +163,30 @@ export class ChatTranscript {
     this.isOver = false;
   }
 
+  listNewTurns(followUp: FollowUp): Turn[] {
+    const text = askedText(followUp);
+    const earlier = this.#prompt.conversation.turns.slice(this.conversation.turns.length);
+    const asked: Turn[] = followUp.reply === undefined ? [{ kind: "user", text }] : [];
+    return [...earlier, ...(this.#round?.reply.turnsWith(followUp.reply && text) ?? []), ...asked];
+  }
+
+  async readText(): Promise<RoundText> {
+    const { tokenizer, format } = this.#model;
+    const output: OutputSpan[] = [];
+    for (const turn of this.#round?.reply.turnsWith("") ?? []) {
+      if (turn.kind === "result") continue;
+      const part = turn.kind === "assistant" ? turn.channel : "commentary";
+      output.push({ part, text: turn.text, tokens: (await tokenizer.encode([turn.text])).length });
+    }
+    const prompt = toSpans(tokenizer, await tokenizer.encode(format.begin(this.#prompt.conversation).pieces));
+    return { isAppended: false, isExact: false, prompt, cachedCharacters: 0, output };
+  }
+
   async append(followUp: FollowUp): Promise<void> {
-    const { reply, next } = followUp;
-    const text = followUpText(followUp) || (reply === undefined ? ANSWER_NOW : "");
-    const asked: Turn[] = reply === undefined ? [{ kind: "user", text }] : [];
+    const { next } = followUp;
+    const text = askedText(followUp);
     const before = this.#prompt.conversation;
-    const turns = [...before.turns, ...(this.#round?.reply.turnsWith(reply && text) ?? []), ...asked];
+    const turns = [...this.conversation.turns, ...this.listNewTurns(followUp)];
     // An upstream's answer cannot be prefilled, so an answer is forced by offering no tools.
     const allowed = next === "answer" ? [] : before.allowed;
     const conversation = { ...before, turns, allowed, forced: next === "call" ? before.forced : undefined };
