@@ -4,6 +4,8 @@ import type { Callee, Conversation, Turn } from "../../../model/conversation.ts"
 import { parseJson } from "../../../parse-json.ts";
 import { invalid } from "./fields.ts";
 
+const MAX_TYPE_LENGTH: number = 64;
+
 export interface TextPart {
   readonly text: string;
   /** True for a document or an attachment note, which gets its own paragraph. */
@@ -16,6 +18,19 @@ export const joinParts = (parts: readonly TextPart[]): string =>
     .filter(({ text }) => text !== "")
     .map(({ text, isApart }, at, all) => (at > 0 && (isApart || all[at - 1]?.isApart) ? `\n\n${text}` : text))
     .join("");
+
+/**
+ * The note that stands for what the model cannot read, such as "An image". Clients send their whole history with every
+ * request, so refusing one part of it would end the session for good.
+ */
+export const leftOut = (what: string): TextPart => ({
+  text: `[${what} was left out here, because you cannot read it.]`,
+  isApart: true,
+});
+
+/** For a part or an item of a type that this server does not know. */
+export const leftOutType = (type: string): TextPart =>
+  leftOut(`Content of type ${JSON.stringify(type.slice(0, MAX_TYPE_LENGTH))}`);
 
 /** A past browser call. Which fields are present depends on the API. */
 interface BrowserCall {
