@@ -26,6 +26,14 @@ export interface Source {
   readonly excerpt: string;
 }
 
+/** How one of the shell's commands ended. The runtime's own warnings are part of `stderr`. */
+export interface CommandResult {
+  readonly stdout: string;
+  readonly stderr: string;
+  /** Null after a timeout. */
+  readonly exitCode: number | null;
+}
+
 export interface ToolResult {
   /** What the model reads. An exception, a timeout or bad arguments are described here like any other result. */
   readonly output: string;
@@ -34,6 +42,10 @@ export interface ToolResult {
   readonly isOverLimit?: boolean;
   /** The files that this call made or changed, plots included. */
   readonly files?: readonly ToolFile[];
+  /** Set by the shell's `exec`, also when the command could not be started. */
+  readonly command?: CommandResult;
+  /** The variables of the container's earlier calls are gone. `output` tells the model, and this tells the client. */
+  readonly stateLost?: boolean;
   /** Set by the browser. A failed call has it too, as far as its arguments could be parsed, but takes no cursor. */
   readonly visit?: Visit;
   /** A search's results, or the page that was opened or searched. */
