@@ -35,6 +35,8 @@ export interface SystemContent {
   readonly date?: string;
   readonly effort?: ReasoningEffort;
   readonly builtins?: readonly BuiltinTool[];
+  /** Further tools that the model was trained on, besides `builtins`. */
+  readonly namespaces?: readonly Namespace[];
   readonly channels?: readonly Channel[];
 }
 

@@ -1,3 +1,4 @@
+import { isCodingTool } from "./coding-strings.ts";
 import {
   CHANNELS,
   type Channel,
@@ -27,11 +28,16 @@ export function renderPieces(messages: readonly Message[], ids: ControlIds, chan
   return [...renderMessages(messages, ids), ids.start, "assistant", ...forced];
 }
 
-/** Leaves out the reasoning of finished turns. The turn in progress keeps its own, or later tool calls degrade. */
+/**
+ * Leaves out the reasoning of finished turns. The turn in progress keeps its own, or later tool calls degrade.
+ * Calls to the coding tools stay with their results, like those to functions: they are the record of what was changed.
+ */
 export function dropFinishedAnalysis(messages: readonly Message[]): Message[] {
   const isOn = (message: Message, channel: Channel): boolean => message.kind === "text" && message.channel === channel;
+  const isCoding = (message: Message): boolean =>
+    message.kind === "text" && (isCodingTool(message.recipient) || isCodingTool(message.author));
   const lastFinal = messages.findLastIndex((message) => isOn(message, "final"));
-  return messages.filter((message, index) => index > lastFinal || !isOn(message, "analysis"));
+  return messages.filter((message, index) => index > lastFinal || !isOn(message, "analysis") || isCoding(message));
 }
 
 function renderMessages(messages: readonly Message[], ids: ControlIds): Piece[] {
@@ -60,11 +66,12 @@ function renderMessage(message: TextMessage, ids: ControlIds): Piece[] {
 function renderSystemBody(system: SystemContent, declaresFunctions: boolean): string {
   const facts = [system.identity ?? IDENTITY, SYSTEM_LABELS.cutoff + (system.knowledgeCutoff ?? KNOWLEDGE_CUTOFF)];
   if (system.date !== undefined) facts.push(SYSTEM_LABELS.date + system.date);
-  const builtins = [...new Set(system.builtins)].sort().map((name) => BUILTIN_NAMESPACES[name]);
+  const builtins = [...new Set(system.builtins)].map((name) => BUILTIN_NAMESPACES[name]);
+  const namespaces = [...builtins, ...(system.namespaces ?? [])].sort((a, b) => (a.name < b.name ? -1 : 1));
   return [
     facts.join("\n"),
     SYSTEM_LABELS.effort + (system.effort ?? "medium"),
-    ...toolSections(builtins),
+    ...toolSections(namespaces),
     validChannels(system.channels ?? CHANNELS) + (declaresFunctions ? `\n${FUNCTIONS_CHANNEL}` : ""),
   ].join("\n\n");
 }

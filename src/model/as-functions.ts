@@ -1,6 +1,8 @@
 /** A conversation where every tool is a function that takes JSON, as chat templates and chat upstreams both want it. */
+import { PATCH_FUNCTION } from "../../harmony/coding-strings.ts";
 import { type FunctionTool, isJsonObject, type JsonObject, type ResponseFormat } from "../../harmony/message.ts";
 import { parseJson } from "../parse-json.ts";
+import { PATCH_GUIDE } from "./coding/patches.ts";
 import { type Callee, flatName, isPython, type Turn, takesJson } from "./conversation.ts";
 
 const PYTHON: FunctionTool = {
@@ -9,6 +11,7 @@ const PYTHON: FunctionTool = {
   parameters: { type: "object", properties: { code: { type: "string" } }, required: ["code"] },
 };
 
+const PATCH_INPUT: JsonObject = { type: "object", properties: { patch: { type: "string" } }, required: ["patch"] };
 const TEXT_INPUT: JsonObject = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
 
 /** The JSON property that carries the input of a tool that takes text. Undefined for a tool that takes JSON. */
@@ -26,6 +29,9 @@ export function unwrapInput(callee: Callee | undefined, json: string): string {
 
 export function toFunctionTool(callee: Callee & Omit<FunctionTool, "name">): FunctionTool {
   if (isPython(callee)) return PYTHON;
+  // The trained declaration says nothing of the patch format, which only gpt-oss knows.
+  if (callee.parameters === PATCH_FUNCTION.parameters)
+    return { name: flatName(callee), description: PATCH_GUIDE, parameters: PATCH_INPUT };
   const parameters = callee.kind === "custom" ? TEXT_INPUT : callee.parameters;
   return { name: flatName(callee), description: callee.description, parameters };
 }

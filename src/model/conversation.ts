@@ -3,11 +3,18 @@ import type { BuiltinTool, Channel, FunctionTool, ReasoningEffort, ResponseForma
 import { BUILTIN_NAMESPACES } from "../../harmony/strings.ts";
 import type { BodyRule } from "../grammar/plan.ts";
 
+/** What is wrong with a call, in words for the model. */
+export interface CallMistake {
+  readonly mistake: string;
+}
+
 /** A tool that the client runs. A function takes JSON, and a custom tool text. */
 export interface ClientCallee {
   readonly kind: "function" | "custom";
   readonly name: string;
   readonly namespace?: string;
+  /** Checks what the model wrote, and gives it in the form that the client takes. Such a call is not streamed. */
+  convertInput?(input: string): string | CallMistake;
 }
 
 /** A tool that the runtime runs. Python has no namespace, and takes text. The others take JSON. */
@@ -23,14 +30,19 @@ export interface ServerCallee {
 
 export type Callee = ServerCallee | ClientCallee;
 
-/** A server tool that the model was not trained on. It is declared in the prompt like a client's tool. */
-export interface HostedTool extends ServerCallee, FunctionTool {
+interface DeclaredTool extends FunctionTool {
+  /** One of the coding tools that gpt-oss was trained on. Harmony declares it in the system message. */
+  readonly isTrained?: boolean;
+}
+
+/** A server tool other than python and the browser. It is declared in the prompt like a client's tool. */
+export interface HostedTool extends ServerCallee, DeclaredTool {
   readonly namespace: string;
   /** The run ends at a call to it, and the client says whether it may be made. */
   readonly needsApproval?: boolean;
 }
 
-export interface ClientTool extends ClientCallee, FunctionTool {
+export interface ClientTool extends ClientCallee, DeclaredTool {
   /** The schema or grammar that constrains its input. */
   readonly rule?: BodyRule;
 }

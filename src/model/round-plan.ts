@@ -1,5 +1,6 @@
 import type { FunctionTool } from "../../harmony/message.ts";
 import type { BodyRule, CallPlan, RoundPlan } from "../grammar/plan.ts";
+import { listStandIns } from "./coding/stand-ins.ts";
 import {
   type Callee,
   type Conversation,
@@ -33,9 +34,18 @@ export function planRound(conversation: Conversation, round: "first" | "later"):
   );
   return {
     answer: forced === undefined ? (responseFormat?.rule ?? TEXT) : undefined,
-    calls: calls.filter(({ recipient }) => callable?.has(recipient) ?? true),
+    calls: [
+      ...calls.filter(({ recipient }) => callable?.has(recipient) ?? true),
+      ...(forced === undefined ? planStandIns(conversation) : []),
+    ],
   };
 }
+
+/** A converted input could break its tool's rule, so the model is held to the declared name of a tool that has one. */
+const planStandIns = (conversation: Conversation): CallPlan[] =>
+  [...listStandIns(conversation)]
+    .filter(([, tool]) => tool.rule === undefined)
+    .map(([recipient]) => ({ kind: "function", recipient, name: recipient, body: ANY_OBJECT }));
 
 /** How a round after the first may end. */
 export function planAfter(conversation: Conversation, { next }: FollowUp): RoundPlan | undefined {

@@ -5,6 +5,7 @@ import type { SessionOptions, Tool, ToolFunction } from "../../../../tools/tool.
 import type { ToolRequest } from "../../../agent/run-tools.ts";
 import { errorMessage, RuntimeError } from "../../../errors.ts";
 import type { BodyRule } from "../../../grammar/plan.ts";
+import { HOSTED_CODING_TOOLS, HOSTED_SHELL } from "../../../model/coding/trained-tools.ts";
 import {
   type Callee,
   type ClientTool,
@@ -59,6 +60,28 @@ export class ToolSet {
     if (tool === undefined) throw invalid(param, `this tool needs a server started with --tools ${name}`);
     this.#builtins.add(name);
     this.#served.set(name, tool);
+  }
+
+  /** The runtime's own shell, with the tools that read and patch its files. Call it after the client's are added. */
+  addShell(param: string): void {
+    const tool = this.#services.tools.get(HOSTED_SHELL);
+    if (tool === undefined) throw invalid(param, `a hosted shell needs a server started with --tools ${HOSTED_SHELL}`);
+    for (const each of HOSTED_CODING_TOOLS) {
+      // A client that applies patches itself still gets them.
+      if (each.name === "apply_patch" && this.#declared.get(toRecipient(each))?.isTrained) continue;
+      this.#add(each, param);
+      this.#served.set(each.namespace, tool);
+    }
+  }
+
+  /** A client's tool whose declaration the runtime supplies. */
+  addPredefined(tool: ClientTool, param: string): void {
+    this.#add(tool, param);
+  }
+
+  /** Whether the request has a tool of this name already. */
+  has(name: string, namespace: string = "functions"): boolean {
+    return this.#declared.has(`${namespace}.${name}`);
   }
 
   /** Some clients add web search by default, so without a browser it is omitted instead of rejected. */
@@ -158,6 +181,11 @@ export class ToolSet {
     if (callees.length === 0 && this.#omissionError !== undefined) throw this.#omissionError;
     if (this.#builtins.has("browser") && all.functions.some(({ namespace }) => namespace === "browser"))
       throw invalid("tools", 'a namespace cannot be called "browser" beside the web search');
+    const declared = [...this.#declared.values()];
+    const trained = new Set(declared.flatMap(({ isTrained, namespace }) => (isTrained ? [namespace] : [])));
+    const clash = declared.find(({ isTrained, namespace }) => !isTrained && trained.has(namespace));
+    if (clash !== undefined)
+      throw invalid("tools", `a namespace cannot be called "${clash.namespace}" beside a shell or apply_patch tool`);
 
     const chosen = (among === undefined ? callees : pickCallees(among, callees)).map(toRecipient);
     if (mode === "required" && chosen.length === 0)
@@ -166,7 +194,8 @@ export class ToolSet {
   }
 
   request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
-    const files = attachments.filesFor(this.#builtins.has("python"));
+    const hasShell = [...this.#declared.values()].some((tool) => tool.kind === "builtin" && tool.isTrained);
+    const files = attachments.filesFor(this.#builtins.has("python") || hasShell);
     return { tools: this.#served, containerId, files, options: { ...this.#browsing, earlierVisits: visits } };
   }
 

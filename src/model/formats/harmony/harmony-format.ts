@@ -1,14 +1,17 @@
-import type { DeveloperContent, FunctionTool, Message } from "../../../../harmony/message.ts";
+import { CODING_NAMESPACES, isCodingTool } from "../../../../harmony/coding-strings.ts";
+import type { DeveloperContent, FunctionTool, Message, Namespace } from "../../../../harmony/message.ts";
 import { HarmonyParser } from "../../../../harmony/parser.ts";
 import { dropFinishedAnalysis, renderPieces } from "../../../../harmony/render.ts";
 import { newInlineBudget, simplifySchema } from "../../../../harmony/schema-simplify.ts";
 import { CONTROLS, type ControlIds, controlMarker, type Encoding, type Piece } from "../../../../harmony/tokens.ts";
 import { answerGrammar, harmonyGrammar } from "../../../grammar/harmony-grammar.ts";
 import {
+  type ClientTool,
   type Conversation,
   type FollowUp,
   findCallee,
   followUpText,
+  type HostedTool,
   isBrowser,
   isPython,
   listCallees,
@@ -41,11 +44,11 @@ export class HarmonyFormat implements PromptFormat {
 
   begin(conversation: Conversation): PromptSegment {
     const { instructions, responseFormat, effort, date, builtins, turns, answerStart } = conversation;
-    const hasTools = conversation.functions.length > 0 || Boolean(conversation.hosted?.length);
+    const hasTools = listDeclared(conversation).some(({ isTrained }) => !isTrained);
     const hasDeveloper = instructions !== undefined || hasTools || responseFormat !== undefined;
     const developer: Message = { kind: "developer", instructions, responseFormat, ...declareTools(conversation) };
     const messages: Message[] = [
-      { kind: "system", effort, date, builtins },
+      { kind: "system", effort, date, builtins, namespaces: declareTrained(conversation) },
       ...(hasDeveloper ? [developer] : []),
       ...dropFinishedAnalysis(turns.map(toMessage)),
     ];
@@ -121,11 +124,23 @@ function followUpMessages(followUp: FollowUp): Message[] {
   return note === undefined || next !== "anything" ? [] : [{ kind: "developer", instructions: note }];
 }
 
+const listDeclared = ({ functions, hosted = [] }: Toolbox): (ClientTool | HostedTool)[] => [...functions, ...hosted];
+
+function declareTrained(toolbox: Toolbox): Namespace[] {
+  const trained = listDeclared(toolbox).filter(({ isTrained }) => isTrained);
+  const offered = new Set(trained.map(toRecipient));
+  return CODING_NAMESPACES.map((namespace) => ({
+    ...namespace,
+    tools: namespace.tools.filter(({ name }) => offered.has(`${namespace.name}.${name}`)),
+  })).filter(({ tools }) => tools.length > 0);
+}
+
 function declareTools(toolbox: Toolbox): Pick<DeveloperContent, "functions" | "namespaces"> {
-  const { functions, hosted = [], namespaces } = toolbox;
+  const { namespaces } = toolbox;
+  const untrained = listDeclared(toolbox).filter(({ isTrained }) => !isTrained);
   const allowance = newInlineBudget();
   const toolsIn = new Map<string, FunctionTool[]>([["functions", []]]);
-  for (const { kind, name, namespace = "functions", description, parameters: given } of [...functions, ...hosted]) {
+  for (const { kind, name, namespace = "functions", description, parameters: given } of untrained) {
     const parameters = kind === "custom" ? { type: "string" } : given && simplifySchema(given, allowance);
     if (!toolsIn.has(namespace)) toolsIn.set(namespace, []);
     toolsIn.get(namespace)?.push({ name, description, parameters });
@@ -148,10 +163,11 @@ function toMessage(turn: Turn): Message {
     default: {
       const { callee } = turn;
       const tool = toRecipient(callee);
-      const channel = isPython(callee) || isBrowser(callee) ? "analysis" : "commentary";
+      const takesCode = isPython(callee) || isCodingTool(tool);
+      const channel = takesCode || isBrowser(callee) ? "analysis" : "commentary";
       if (turn.kind === "result") return { kind: "text", author: tool, recipient: "assistant", channel, text };
-      const code = tool === "python" ? { name: "code", constrained: false } : undefined;
-      const contentType = takesJson(callee) ? { name: "json", constrained: true } : code;
+      const json = takesJson(callee) ? { name: "json", constrained: true } : undefined;
+      const contentType = takesCode ? { name: "code", constrained: false } : json;
       // A call sent back as history hits the cache only if its header is written as the model wrote it.
       return { kind: "text", author: "assistant", recipient: tool, isChannelFirst: true, channel, contentType, text };
     }
