@@ -3,6 +3,8 @@ import { billedName, type FollowUp, listCallees } from "../model/conversation.ts
 import type { FirstPrompt, RoundSource } from "../model/round-source.ts";
 import { type RoundPlace, type RoundUsage, roundUsage } from "../usage/counts.ts";
 import type { RoundDemand } from "../usage/limits.ts";
+import type { RoundPurpose } from "../usage/round-entry.ts";
+import { ContextWindow } from "./context-window.ts";
 import { answerReserve, type ForcingCause } from "./forced-answer.ts";
 import { RepetitionDetector } from "./repetition.ts";
 import type { RunSetup } from "./request.ts";
@@ -17,6 +19,10 @@ export class Choice {
   transcript: RoundSource;
   /** Set once the runtime has forced the final answer. */
   answerForced: ForcingCause | undefined;
+  /** Why the current round's prompt was rendered anew, if it was. */
+  promptChange: RoundPurpose["promptChange"];
+  /** Undefined unless the run may truncate or compact. */
+  readonly window: ContextWindow | undefined;
   readonly #setup: RunSetup;
   /** Context reserved for the final answer. */
   readonly #answerTokens: number;
@@ -30,7 +36,8 @@ export class Choice {
     this.prompt = prompt;
     this.transcript = prompt.begin(services.nowMs);
     this.#setup = setup;
-    this.#answerTokens = answerReserve(this.transcript.roomTokens);
+    this.window = ContextWindow.open(setup);
+    this.#answerTokens = this.window?.answerTokens ?? answerReserve(this.transcript.roomTokens);
     this.#place = previous === undefined ? "first" : previous.#nextPlace(prompt);
     this.#leftAtStart = {
       rounds: services.limits.rounds,
@@ -62,6 +69,11 @@ export class Choice {
     return this.transcript.roomTokens - this.#answerTokens;
   }
 
+  /** A round that filled the context just after room was made for it would only fill it again. */
+  get canMakeRoom(): boolean {
+    return this.window?.canMakeRoom === true && (this.promptChange === undefined || this.spareTokens > 0);
+  }
+
   /** What would be left if the current round ended now. */
   get allowance(): Omit<Allowance, "toolCalls"> {
     const { outputTokens, reasoningTokens, roomTokens } = this.transcript;
@@ -70,7 +82,7 @@ export class Choice {
       outputTokens: this.#leftAtStart.outputTokens - outputTokens,
       reasoningTokens: this.#leftAtStart.reasoningTokens - reasoningTokens,
       context: roomTokens,
-      spareTokens: this.spareTokens,
+      spareTokens: this.canMakeRoom ? Infinity : this.spareTokens,
     };
   }
 
@@ -84,9 +96,22 @@ export class Choice {
 
   /** Moves on to the next round, whose prompt ends in `followUp`. */
   async advance(followUp: FollowUp): Promise<void> {
+    this.endRound();
+    await this.transcript.append(followUp);
+  }
+
+  /** Takes the current round from the allowance. */
+  endRound(): void {
     this.#leftAtStart = this.allowance;
     this.#place = "later";
-    await this.transcript.append(followUp);
+    this.promptChange = undefined;
+  }
+
+  /** Goes on from a prompt that was rendered anew, after a round of the run. */
+  restart(prompt: FirstPrompt, change: NonNullable<RoundPurpose["promptChange"]>): void {
+    this.#place = "later";
+    this.promptChange = change;
+    this.transcript = prompt.begin(this.#setup.services.nowMs);
   }
 
   /** Moves on to another attempt at the same prompt. It takes nothing from the run's limits. */

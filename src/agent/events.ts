@@ -1,12 +1,13 @@
 import type { Channel, Damage } from "../../harmony/message.ts";
 import type { ToolResult } from "../../tools/tool.ts";
 import type { Problem } from "../errors.ts";
-import type { Callee } from "../model/conversation.ts";
+import type { KeptTurn } from "../model/context/steps.ts";
+import type { Callee, Cuts } from "../model/conversation.ts";
 import type { ScoredText } from "../model/logprobs.ts";
 import type { RoundText } from "../model/round-text.ts";
 import type { EntryContent } from "../store/entry.ts";
 import type { CacheRule, RunUsage } from "../usage/counts.ts";
-import type { RoundFacts } from "../usage/round-entry.ts";
+import type { RoundFacts, RoundPurpose } from "../usage/round-entry.ts";
 import type { Citation } from "./citations.ts";
 import type { ForcingCause } from "./forced-answer.ts";
 
@@ -25,7 +26,7 @@ export type Limit = RunLimit | "budget" | "rate" | "filter";
 
 export type RunEnd = (
   | { readonly reason: "answered"; readonly stopSequence?: string }
-  | { readonly reason: "clientTool" | "cancelled" }
+  | { readonly reason: "clientTool" | "compacted" | "cancelled" }
   | { readonly reason: "limit"; readonly limit: Limit }
   | { readonly reason: "failed"; readonly problem: Problem }
 ) & {
@@ -34,7 +35,7 @@ export type RunEnd = (
 };
 
 /** A round that has been settled. */
-export interface RoundRecord extends RoundFacts {
+export interface RoundRecord extends RoundFacts, RoundPurpose {
   /** Which answer it belongs to, in a run that gives several. */
   readonly choice?: number;
   /** Null if the model has no price. */
@@ -48,6 +49,8 @@ export interface RunResult {
   readonly usage: RunUsage;
   readonly rounds: readonly RoundRecord[];
   readonly cacheRule: CacheRule;
+  /** What the latest truncated prompt left out. */
+  readonly cuts?: Cuts;
   /** The signed receipt, which `startRun` adds before an API encodes the result. */
   readonly receipt?: string;
 }
@@ -73,6 +76,8 @@ export type RunEvent =
       /** Must have resolved before the next event is read. */
       readText(): Promise<RoundText>;
     }
+  /** From here on, `turns` stand for all that came before. They include the summary. Its rounds emit no messages. */
+  | { readonly type: "compacted"; readonly summary: string; readonly turns: readonly KeptTurn[] }
   /** One choice has finished. Not emitted for a choice that is cancelled or fails, which ends the run. */
   | { readonly type: "choiceEnd"; readonly end: RunEnd }
   | { readonly type: "runEnd"; readonly result: RunResult };

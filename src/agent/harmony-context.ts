@@ -1,33 +1,34 @@
 import type { ServerCallee } from "../model/conversation.ts";
 import { beginAfterResult, renderFirstPrompts } from "../model/round-source.ts";
-import { type RunUsage, runUsage } from "../usage/counts.ts";
+import type { RunUsage } from "../usage/counts.ts";
 import { Choice } from "./choice.ts";
 import { replyTo } from "./corrections.ts";
-import type { RoundRecord, RunEnd, RunEvent } from "./events.ts";
+import type { RunEnd, RunEvent } from "./events.ts";
+import { advance, compact } from "./make-room.ts";
 import { truncateOutput } from "./output-budget.ts";
 import type { ConversationRequest, RunSetup } from "./request.ts";
-import { Round } from "./round.ts";
+import type { Round } from "./round.ts";
+import { RunRounds } from "./run-rounds.ts";
 import { RunTools } from "./run-tools.ts";
 import {
   afterError,
   type CallingApproved,
   type CallingTool,
+  type Compacting,
   type Finished,
   type Generating,
   planNextRound,
   stopAtLimit,
 } from "./transitions.ts";
 
-type Next = Generating | CallingApproved | Finished;
+type Next = Generating | CallingApproved | Compacting | Finished;
 
 /** One run: generates, runs the tool, adds up the usage, and repeats until every choice is finished. */
 export class HarmonyContext {
   readonly #setup: RunSetup;
   readonly #signal: AbortSignal;
   readonly #tools: RunTools;
-  readonly #settledRounds: RoundRecord[] = [];
-  /** The round that is open in the ledger, if one is. */
-  #round: Round | undefined;
+  readonly #rounds: RunRounds;
   #toolCallsLeft: number;
   #choiceCount: number = 1;
 
@@ -37,13 +38,13 @@ export class HarmonyContext {
     this.#setup = setup;
     this.#signal = signal;
     this.#tools = new RunTools(request.tools, services.containers, label.key);
+    this.#rounds = new RunRounds(setup, this.#tools, signal);
     this.#toolCallsLeft = Math.min(services.limits.toolCalls, request.maxToolCalls ?? Infinity);
   }
 
   /** Counts up to the token that produced the latest event. */
   get usageSoFar(): RunUsage {
-    const current = this.#round?.usage;
-    return runUsage(current === undefined ? this.#settledRounds : [...this.#settledRounds, current]);
+    return this.#rounds.usage;
   }
 
   /**
@@ -60,16 +61,13 @@ export class HarmonyContext {
     let end: RunEnd = { reason: "cancelled" };
     for (const prompt of prompts) {
       choice = new Choice(this.#setup, prompt, choice);
-      if (choice.index === 0) {
-        // The round opens before `runStart`, so that a key's limits can still refuse the request with an error.
-        this.#round = await this.#openRound(choice);
-        yield { type: "runStart" };
-      }
       let state: Next = request.approved ? { phase: "callingApproved", ...request.approved } : { phase: "generating" };
       try {
-        while (state.phase !== "finished") state = yield* this.#runRound(choice, state);
+        if (await choice.window?.isDueAtStart()) state = { phase: "compacting" };
+        while (state.phase !== "finished") state = yield* this.#step(choice, state);
       } catch (error) {
-        const hasBegun = this.#settledRounds.some(({ outcome }) => outcome !== "failed");
+        if (!this.#rounds.hasStarted) throw error;
+        const hasBegun = this.#rounds.settled.some(({ outcome }) => outcome !== "failed");
         state = afterError(error, this.#signal.aborted, hasBegun);
       }
       end = { ...state.end, answerForced: choice.answerForced };
@@ -77,37 +75,38 @@ export class HarmonyContext {
       yield { type: "choiceEnd", end };
     }
     await this.#tools.close();
-    const result = { end, rounds: this.#settledRounds, usage: this.usageSoFar, cacheRule: services.cacheRule };
-    yield { type: "runEnd", result };
+    const { settled: rounds, usage, cuts } = this.#rounds;
+    yield { type: "runEnd", result: { end, rounds, usage, cuts, cacheRule: services.cacheRule } };
   }
 
-  async *#runRound(choice: Choice, state: Generating | CallingApproved): AsyncGenerator<RunEvent, Next> {
+  async *#step(choice: Choice, state: Exclude<Next, Finished>): AsyncGenerator<RunEvent, Next> {
+    if (state.phase === "compacting") return yield* compact(this.#setup, this.#rounds, choice);
     if (state.phase === "generating" && state.isRetry) choice.retry();
     else if (state.phase === "generating" && state.followUp !== undefined) {
       this.#signal.throwIfAborted();
-      await choice.advance(state.followUp);
+      const compacting = await advance(this.#setup, choice, state.followUp);
+      if (compacting !== undefined) return compacting;
       if (choice.transcript.roomTokens <= 0) return stopAtLimit("context");
     }
-    this.#round ??= await this.#openRound(choice);
-    const round = this.#round;
-    if (round === undefined) throw this.#signal.reason;
-    try {
-      yield { type: "roundStart", number: round.number };
-      this.#signal.throwIfAborted();
-      if (state.phase === "callingApproved") return yield* this.#callApproved(round, choice, state);
-      const stop = yield* round.generate(state);
-      const next = round.conclude(state, stop, this.#toolCallsLeft);
-      return next.phase === "callingTool" ? yield* this.#callTool(round, choice, next) : next;
-    } finally {
-      this.#round = undefined;
-      yield* round.settle(this.#settledRounds);
-    }
+    const choiceIndex = this.#choiceCount > 1 ? choice.index : undefined;
+    const order = { request: this.#setup.request, choice, choiceIndex, isCompaction: false };
+    return yield* this.#rounds.run(order, (round) =>
+      state.phase === "callingApproved"
+        ? this.#callApproved(round, choice, state)
+        : this.#generate(round, choice, state),
+    );
+  }
+
+  async *#generate(round: Round, choice: Choice, state: Generating): AsyncGenerator<RunEvent, Next> {
+    const stop = yield* round.generate(state);
+    const next = round.conclude(state, stop, this.#toolCallsLeft);
+    return next.phase === "callingTool" ? yield* this.#callTool(round, choice, next) : next;
   }
 
   async *#callTool(round: Round, choice: Choice, state: CallingTool): AsyncGenerator<RunEvent, Generating> {
     const { callee, call, reasoning, lastRoundCause } = state;
     yield* round.enterCall(callee);
-    const { text, fillsContext } = yield* this.#executeToolCall(round, callee, call.input, choice.spareTokens);
+    const { text, fillsContext } = yield* this.#executeToolCall(round, callee, call.input, choice);
     const verdict = choice.repetition.noteStep({ reasoning, callee, input: call.input, result: text });
     return planNextRound(replyTo(call, text), fillsContext ? "context_full" : lastRoundCause, verdict);
   }
@@ -125,38 +124,27 @@ export class HarmonyContext {
     yield { type: "callEnd", complete: true };
     const { services, model } = this.#setup;
     const request = this.#setup.request as ConversationRequest;
-    // With truncation, old turns are dropped to fit the result.
-    const spareTokens = request.source.truncates ? Infinity : choice.spareTokens;
-    const { text } = yield* this.#executeToolCall(round, callee, input, spareTokens);
+    const { text } = yield* this.#executeToolCall(round, callee, input, choice);
     const result = { kind: "result", callee, text } as const;
     choice.transcript = await beginAfterResult(model, request, choice.prompt, result, services.nowMs);
+    if (choice.window !== undefined) choice.window.history = [...choice.window.history, result];
     return { phase: "generating" };
   }
 
-  /** Truncates the result to `toolOutputTokens` or `spareTokens`, whichever is less. */
+  /** Truncates the result to `toolOutputTokens`, or to less if the context needs it. */
   async *#executeToolCall(
     round: Round,
     callee: ServerCallee,
     input: string,
-    spareTokens: number,
+    choice: Choice,
   ): AsyncGenerator<RunEvent, { text: string; fillsContext: boolean }> {
     const { model, services } = this.#setup;
-    const { toolOutputTokens } = services.limits;
+    const toolOutputTokens = Math.min(services.limits.toolOutputTokens, choice.window?.resultTokens ?? Infinity);
+    const { spareTokens } = choice.allowance;
     this.#toolCallsLeft -= 1;
     const result = yield* round.callTool(callee, input);
     const text = await truncateOutput(model.tokenizer, result.output, Math.min(toolOutputTokens, spareTokens));
     round.showResult({ ...result, output: text });
     return { text, fillsContext: text !== result.output && spareTokens <= toolOutputTokens };
-  }
-
-  #openRound(choice: Choice): Promise<Round | undefined> {
-    return Round.open({
-      ...this.#setup,
-      tools: this.#tools,
-      choice,
-      choiceIndex: this.#choiceCount > 1 ? choice.index : undefined,
-      earlierRounds: this.#settledRounds.length,
-      signal: this.#signal,
-    });
   }
 }

@@ -13,6 +13,16 @@ export interface ApprovedCall {
   readonly input: string;
 }
 
+/** When the model replaces its history by a summary. The request's source must allow truncation, which it falls back on. */
+export interface CompactionPolicy {
+  /** The size of a prompt that is compacted first. It is at most three quarters of the context, and 0 compacts at once. */
+  readonly atTokens?: number;
+  /** Replace the runtime's own request for a summary. */
+  readonly instructions?: string;
+  /** The run ends after a compaction. */
+  readonly pauses?: boolean;
+}
+
 export interface RunRequest extends Decoding {
   readonly source: PromptSource;
   /** How many answers to give to each prompt. */
@@ -27,6 +37,7 @@ export interface RunRequest extends Decoding {
   readonly tools?: ToolRequest;
   /** An approved call at the end of the conversation. It is executed before the first generation. */
   readonly approved?: ApprovedCall;
+  readonly compaction?: CompactionPolicy;
 }
 
 export type ConversationRequest = RunRequest & { readonly source: ConversationSource };

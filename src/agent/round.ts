@@ -4,7 +4,7 @@ import { billedName, type Callee, NO_CONVERSATION, type ServerCallee } from "../
 import type { RoundRequest, Stop } from "../model/transcript.ts";
 import type { RoundUsage } from "../usage/counts.ts";
 import type { OpenEntry } from "../usage/meter.ts";
-import { EMPTY_ROUND, type RoundFacts } from "../usage/round-entry.ts";
+import { EMPTY_ROUND, type RoundFacts, type RoundHeading } from "../usage/round-entry.ts";
 import type { Choice } from "./choice.ts";
 import { findCorrection } from "./corrections.ts";
 import type { Repair, RoundRecord, RunEvent } from "./events.ts";
@@ -19,6 +19,8 @@ export interface RoundSetup extends RunSetup {
   readonly choice: Choice;
   /** Undefined in a run that gives one answer. */
   readonly choiceIndex: number | undefined;
+  readonly number: number;
+  readonly isCompaction: boolean;
   /** How many of the run's rounds have been settled. */
   readonly earlierRounds: number;
   readonly signal: AbortSignal;
@@ -44,17 +46,23 @@ export class Round {
 
   /** Throws if the key's limits refuse the round. Undefined if the run was cancelled while it waited for its budget. */
   static async open(setup: RoundSetup): Promise<Round | undefined> {
-    const { services, model, request, label, choice, choiceIndex, earlierRounds, signal } = setup;
-    const number = earlierRounds + (request.approved === undefined ? 1 : 0);
-    const { countsIfLost } = choice.transcript;
-    const { cacheRule } = services;
-    const heading = { run: label, round: number, choice: choiceIndex, model: model.name, cacheRule, countsIfLost };
+    const { services, model, label, choice, choiceIndex, number, isCompaction, earlierRounds, signal } = setup;
+    const heading: RoundHeading = {
+      run: label,
+      round: number,
+      choice: choiceIndex,
+      model: model.name,
+      cacheRule: services.cacheRule,
+      countsIfLost: choice.transcript.countsIfLost,
+      isCompaction,
+      promptChange: choice.promptChange,
+    };
     const entry = await services.meter.open(heading, { ...choice.demand, isFirst: earlierRounds === 0 }, signal);
-    return entry && new Round(setup, entry, number);
+    return entry && new Round(setup, entry);
   }
 
-  private constructor(setup: RoundSetup, entry: OpenEntry, number: number) {
-    this.number = number;
+  private constructor(setup: RoundSetup, entry: OpenEntry) {
+    this.number = setup.number;
     this.#setup = setup;
     this.#entry = entry;
   }
@@ -105,6 +113,27 @@ export class Round {
       budget: this.#entry,
       shouldInterrupt,
     });
+  }
+
+  /** Generates a summary. The client is told of the round, but not of its messages. */
+  async *summarise(): AsyncGenerator<RunEvent, { stop: Stop; summary: string }> {
+    const events = this.generate({ phase: "generating" });
+    let summary = "";
+    let isSummaryText = false;
+    try {
+      let step = await events.next();
+      for (; !step.done; step = await events.next()) {
+        const event = step.value;
+        if (event.type === "messageStart" || event.type === "callStart")
+          isSummaryText = event.type === "messageStart" && event.channel !== "analysis";
+        else if (event.type === "text" && isSummaryText) summary += event.delta;
+        else if (event.type === "promptAdmitted") yield event;
+      }
+      if (step.value.by !== "lostAttempt") this.#outcome = "completed";
+      return { stop: step.value, summary: summary.trim() };
+    } finally {
+      this.#heldEvents.length = 0;
+    }
   }
 
   /** Decides what the run does after this round's generation. */
@@ -158,12 +187,14 @@ export class Round {
 
   /** Appends the round to `settled` and writes its ledger entry, unless the engine never admitted its prompt. */
   async *settle(settled: RoundRecord[]): AsyncGenerator<RunEvent> {
-    const { choiceIndex, signal } = this.#setup;
-    const { transcript } = this.#setup.choice;
+    const { choiceIndex, isCompaction, signal } = this.#setup;
+    const { transcript, promptChange } = this.#setup.choice;
     const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
     const round: RoundRecord | undefined = facts && {
       ...facts,
       choice: choiceIndex,
+      isCompaction,
+      promptChange,
       costPicoUsd: this.#entry.costOf(facts),
     };
     if (round !== undefined) settled.push(round);

@@ -31,12 +31,17 @@ export interface CallingApproved extends ApprovedCall {
   readonly phase: "callingApproved";
 }
 
+/** The model is to summarise its history. */
+export interface Compacting {
+  readonly phase: "compacting";
+}
+
 export interface Finished {
   readonly phase: "finished";
   readonly end: RunEnd;
 }
 
-/** What a run may still spend. `spareTokens` is the context, less what is kept for the answer. */
+/** What a run may still spend. `spareTokens` is the context, less what is kept for the answer: infinite if room can be made. */
 export type Allowance = Readonly<Record<RunLimit | "spareTokens" | "reasoningTokens", number>>;
 
 export interface RoundEnding {
@@ -59,6 +64,8 @@ const LIMITS_BY_CODE: ReadonlyMap<string, Limit> = new Map([
   ["budget_exceeded", "budget"],
   ["rate_limit_exceeded", "rate"],
 ]);
+
+const GO_ON: string = "The history has been shortened, to make room. Go on with the task.";
 
 const finished = (end: RunEnd): Finished => ({ phase: "finished", end });
 export const stopAtLimit = (limit: Limit): Finished => finished({ reason: "limit", limit });
@@ -91,6 +98,8 @@ export function afterRound(
     return { phase: "generating", followUp: { note: callNote(interruption), next: "call" }, cause: interruption };
   if (interruption === "repeated_reasoning")
     return planNextRound(undefined, lastRoundCause, repetition.noteReasoningLoop());
+  if (interruption === "context_full" && left.spareTokens > 0)
+    return planNextRound(undefined, lastRoundCause, undefined, GO_ON);
   if (interruption !== undefined) return forceAnswer(interruption);
   if (call === undefined) return { phase: "generating", followUp: { next: "answer" } };
   if (correction !== undefined) return planNextRound(correction, lastRoundCause, repetition.noteMistake());
@@ -105,10 +114,11 @@ export function planNextRound(
   reply: CallReply | undefined,
   lastRoundCause: ForcingCause | undefined,
   verdict: RepeatVerdict | undefined,
+  plainNote?: string,
 ): Generating {
   if (verdict?.action === "end") return forceAnswer(verdict.circle, reply);
   if (lastRoundCause !== undefined) return forceAnswer(lastRoundCause, reply);
-  const note = verdict && warningNote(verdict.circle);
+  const note = verdict ? warningNote(verdict.circle) : plainNote;
   return { phase: "generating", followUp: { reply, note, next: "anything" }, cause: verdict?.circle };
 }
 

@@ -6,16 +6,17 @@ import type { PriceBook } from "../usage/prices/price-book.ts";
 import { countSpentTokens } from "../usage/spending.ts";
 
 /** The fields of a run's previous round that the next is checked against. */
-export interface Predecessor extends Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key"> {
+export interface Predecessor
+  extends Pick<Entry, "round" | "choice" | "context_tokens" | "cache_rule" | "key" | "kind"> {
   /** The length of the prompt that its choice began with. Undefined if that first round was not read. */
   readonly promptTokens: number | undefined;
 }
 
 export function toPredecessor(entry: Entry, before: Predecessor | undefined): Predecessor {
-  const { round, choice, context_tokens, cache_rule, key } = entry;
+  const { round, choice, context_tokens, cache_rule, key, kind } = entry;
   const inherited = before?.choice === choice ? before.promptTokens : undefined;
   const promptTokens = entry.tool_output_tokens === 0 ? (context_tokens ?? 0) - (entry.output_tokens ?? 0) : inherited;
-  return { round, choice, context_tokens, cache_rule, key, promptTokens };
+  return { round, choice, context_tokens, cache_rule, key, kind, promptTokens };
 }
 
 const differs = (entry: Entry, field: keyof Entry, expected: unknown, why: string): string | undefined =>
@@ -91,6 +92,7 @@ function spendingFault(entry: Entry): string | undefined {
 
 /** An adjustment is an amount and a reason. It could otherwise hide usage, since its cost follows from nothing. */
 function kindFault(entry: Entry): string | undefined {
+  if (entry.kind === "compaction" && entry.tool_calls !== 0) return "A compaction calls no tool.";
   if (entry.kind !== "adjustment") return entry.reason ? "It has a reason, which only an adjustment has." : undefined;
   if (entry.reason === null || entry.cost_pico_usd === null) return "An adjustment needs a cost and a reason.";
   return (
@@ -108,6 +110,14 @@ export function countFault(entry: Entry): string | undefined {
 export const firstRoundFault = (entry: Entry): string | undefined =>
   differs(entry, "tool_output_tokens", 0, "a round with none before it has");
 
+/** A prompt that was rendered anew escapes the check against the round before, so its reason must hold. */
+function rewriteFault(entry: Entry, before: Predecessor): string | undefined {
+  if (!entry.prompt_change) return "It follows a compaction, and has no prompt_change.";
+  if (entry.prompt_change === "compacted" && entry.kind !== "compaction" && before.kind !== "compaction")
+    return "Its prompt_change is compacted, and neither it nor the round before is a compaction.";
+  return differs(entry, "tool_output_tokens", 0, "a prompt that was rendered anew has");
+}
+
 export function sequenceFault(entry: Entry, before: Predecessor): string | undefined {
   if (entry.round <= before.round) return `Round ${entry.round} of this run has been entered already.`;
   const fault =
@@ -116,8 +126,9 @@ export function sequenceFault(entry: Entry, before: Predecessor): string | undef
   // A process may die before the engine has admitted a round. That round has no counts.
   const neverBegan = entry.outcome === "interrupted" && entry.context_tokens === 0;
   if (fault !== undefined || neverBegan || entry.round === 1 || entry.round > before.round + 1) return fault;
+  if (entry.prompt_change || before.kind === "compaction") return rewriteFault(entry, before);
   // A chat upstream renders each prompt anew, so its rounds need not follow from each other.
-  if (entry.source !== "engine" || entry.prompt_change) return undefined;
+  if (entry.source !== "engine") return undefined;
   if (entry.choice !== before.choice) {
     if ((entry.input_tokens ?? 0) > 0 || before.promptTokens === undefined) return undefined;
     const repeated = before.promptTokens + (entry.output_tokens ?? 0);

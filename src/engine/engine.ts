@@ -22,7 +22,7 @@ export interface Guide {
   /** The tokens of the text that the grammar forces next. They are only a draft for speculative decoding. */
   forced?(): Promise<readonly number[]>;
   /** For an engine that applies its own mask: the same grammar in GBNF, and the request field that it comes from. */
-  portable?(): string;
+  portable?(): string | Promise<string>;
   readonly param?: string;
 }
 

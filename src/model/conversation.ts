@@ -77,6 +77,15 @@ export interface Conversation extends Toolbox {
   };
   /** The first words of the answer, for the model to go on from. */
   readonly answerStart?: string;
+  /** Set once it has been truncated. */
+  readonly cuts?: Cuts;
+}
+
+/** How many turns of each kind truncation has left out, in whole or in part. A call counts as a message. */
+export interface Cuts {
+  readonly toolResults: number;
+  readonly reasoning: number;
+  readonly messages: number;
 }
 
 /** For a prompt that is no conversation, and as the base of the ones that probe a chat template. */

@@ -83,9 +83,9 @@ export async function beginAfterResult(
   const conversation = { ...source.conversation, turns: [...source.conversation.turns, result] };
   const [answered] = (await renderFirstPrompts(model, { ...source, conversation }, maxOutputTokens)) as [FirstPrompt];
   const turns = answered.conversation.turns.slice(0, -1);
-  // If truncation dropped turns to make room for the result, the tokens before it must be counted again.
+  // If truncation has made room for the result, the tokens before it must be counted again.
   const earlierTokens =
-    turns.length === start.conversation.turns.length
+    answered.conversation.cuts === undefined
       ? start.tokens
       : await countPrompt(model, { kind: "conversation", conversation: { ...conversation, turns } });
   return answered.begin(nowMs, answered.tokens - earlierTokens);

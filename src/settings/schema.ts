@@ -22,7 +22,7 @@ const seconds = numeric(z.number().positive().max(86_400));
 /** YAML reads an unquoted port or flag as a number or a boolean. */
 const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 
-export const TOOL_NAMES = ["python", "browser", "javascript"] as const;
+export const TOOL_NAMES = ["python", "browser", "javascript", "shell"] as const;
 export type ToolName = (typeof TOOL_NAMES)[number];
 
 /** Addresses are logged, so a secret has no place in one. */

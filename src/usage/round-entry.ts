@@ -22,8 +22,15 @@ export interface RoundPrices {
   readonly callRates?: CallRates;
 }
 
+export interface RoundPurpose {
+  /** The round writes a summary of the history. */
+  readonly isCompaction?: boolean;
+  /** Why its prompt was rendered anew, and not appended to the round before. */
+  readonly promptChange?: "truncated" | "compacted";
+}
+
 /** The fields of a round that are known when it is opened. */
-export interface RoundHeading {
+export interface RoundHeading extends RoundPurpose {
   readonly run: RunLabel;
   /** Counts from 1, across all of a run's choices. */
   readonly round: number;
@@ -56,7 +63,7 @@ export const EMPTY_ROUND: RoundFacts = {
 
 /** Builds a round's ledger entry. `given` is undefined until the engine has admitted the round. */
 export function buildEntry(
-  { run, round, choice, model, cacheRule, countsIfLost }: RoundHeading,
+  { run, round, choice, model, cacheRule, countsIfLost, isCompaction, promptChange }: RoundHeading,
   given: RoundFacts | undefined,
   prices: RoundPrices,
   times: Pick<EntryContent, "started_at" | "ended_at">,
@@ -65,8 +72,8 @@ export function buildEntry(
   const { toolMs, split } = facts;
   const counted = {
     version: 3 as const,
-    kind: "generation" as const,
-    prompt_change: null,
+    kind: isCompaction ? ("compaction" as const) : ("generation" as const),
+    prompt_change: promptChange ?? null,
     reason: null,
     run_id: run.id,
     round,

@@ -5,6 +5,8 @@ import { Attachments } from "../files/attachments.ts";
 import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { type ChosenTool, type ToolChoice, ToolSet } from "../run/decode/tool-set.ts";
+import { sealHistory } from "../run/compacted-history.ts";
+import { decodeCompaction, listCarried } from "./compaction.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel, type KeyScope, type ServedModel } from "../run/scope.ts";
 import type { CallContext } from "./encoder.ts";
@@ -35,10 +37,13 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   const context = await resolveInput(scope, request);
   const items = [...context.earlier, ...context.input];
   const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
-  const { history, approved } = await replayItems(scope, request, context, attachments);
+  const { history, approved, compaction } = await replayItems(scope, request, context, attachments);
   const { id, notes } = await decodeContainer(request, attachments);
-  const containerId =
-    id ?? items.flatMap((item) => ("container_id" in item && item.container_id) || []).at(-1) ?? newId("cntr");
+  const usedContainers = items.flatMap((item) => ("container_id" in item && item.container_id) || []);
+  const containerId = id ?? usedContainers.at(-1) ?? compaction?.history.containerId ?? newId("cntr");
+  const policy = decodeCompaction(request);
+  const sealTurns: CallContext["sealTurns"] = (turns) =>
+    sealHistory(scope.seal, { ...listCarried(items, compaction), containerId, turns });
 
   const format = request.text?.format;
   const schemaFormat =
@@ -54,7 +59,8 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   };
   const wantsLogprobs = request.include?.includes("message.output_text.logprobs") || request.top_logprobs;
   const run: ConversationRequest = {
-    source: { kind: "conversation", conversation, truncates: request.truncation === "auto" },
+    source: { kind: "conversation", conversation, truncates: request.truncation === "auto" || policy !== undefined },
+    compaction: policy,
     sampling: decodeSampling(request, model),
     topLogprobs: wantsLogprobs ? (request.top_logprobs ?? 0) : undefined,
     maxOutputTokens: request.max_output_tokens ?? undefined,
@@ -71,7 +77,7 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
     run,
     context,
     omittedTools: tools.omitted,
-    calls: { containerId, listings, approvedId: approved?.requestId },
+    calls: { containerId, sealTurns, listings, approvedId: approved?.requestId },
   };
 }
 

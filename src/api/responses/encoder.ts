@@ -6,8 +6,10 @@ import { unixSeconds } from "../run/decode/common-fields.ts";
 import { endingFields } from "../run/endings.ts";
 import { SSE_DONE, SSE_KEEP_ALIVE, type StreamSyntax, toSseEvent } from "../run/exchange.ts";
 import { toWireLogprobs } from "../run/logprobs.ts";
-import { toRoundDetail, toWireUsage } from "../run/usage.ts";
-import type { StoredItem } from "./input.ts";
+import { toRoundDetail, toWireCuts, toWireUsage } from "../run/usage.ts";
+import type { CompactedHistory } from "../run/compacted-history.ts";
+import { newId } from "../run/ids.ts";
+import { ID_PREFIXES, type StoredItem } from "./input.ts";
 import {
   annotate,
   callItem,
@@ -38,6 +40,8 @@ export interface CallContext {
   readonly approvedId: string | undefined;
   /** The approved call, if an earlier request already ran it. */
   readonly repeated?: McpCallItem;
+  /** Makes the content of a `compaction` item. */
+  sealTurns(turns: CompactedHistory["turns"]): string;
 }
 
 /** Encodes run events as Responses events. */
@@ -82,6 +86,12 @@ export class ResponseEncoder {
         return [...this.#close("incomplete"), this.#terminal(event.result)];
       case "roundStart":
         return this.#close("incomplete");
+      case "compacted": {
+        const id = newId(ID_PREFIXES.compaction);
+        const encrypted_content = this.#calls.sealTurns([...event.turns]);
+        const opening = this.#open({ type: "compaction", id, status: "in_progress", encrypted_content });
+        return [...opening, ...this.#close("completed")];
+      }
       case "messageStart":
         return this.#open(messageItem(event.channel));
       case "callStart": {
@@ -179,6 +189,7 @@ export class ResponseEncoder {
       output: this.#output,
       usage: toWireUsage(result),
       round_details: result.rounds.map(toRoundDetail),
+      truncated: toWireCuts(result),
       receipt: result.receipt ?? null,
     };
     switch (end.reason) {

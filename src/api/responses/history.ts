@@ -4,6 +4,7 @@ import type { Attachments, MessagePart } from "../files/attachments.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { History } from "../run/decode/history.ts";
 import type { KeyScope } from "../run/scope.ts";
+import { findLatestCompaction, type LatestCompaction } from "./compaction.ts";
 import { contentText, type ItemByType, type ItemContent, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 import { findLostReasoning, type ResolvedInput } from "./resolve.ts";
@@ -11,6 +12,7 @@ import { isServerCall, mcpCallee, SERVER_TOOLS } from "./server-tools.ts";
 
 export interface Replayed {
   readonly history: History;
+  readonly compaction: LatestCompaction | undefined;
   /** The call that this request approves. It is the history's last turn. */
   readonly approved?: ApprovedCall & { readonly requestId: string };
 }
@@ -24,9 +26,15 @@ export async function replayItems(
   const history = new History();
   history.instruct(request.instructions);
   const items = [...earlier, ...input];
+  const compaction = findLatestCompaction(scope.seal, items);
+  if (compaction !== undefined) {
+    history.addCompacted(compaction.history);
+    for (const file of compaction.history.files ?? []) await attachments.add(file, "input", true);
+  }
   const lost = await findLostReasoning(scope, items);
   const approvals = new Approvals(items, input);
   for (const [index, item] of items.entries()) {
+    if (index < (compaction?.end ?? 0)) continue;
     const isEarlier = index < earlier.length;
     const param = isEarlier ? "conversation" : `input[${index - earlier.length}]`;
     const fieldPath = (field: string): string => (isEarlier ? param : `${param}.${field}`);
@@ -38,9 +46,9 @@ export async function replayItems(
     else addItem(history, item, item.type === "message" ? nextAction(items, index) : undefined, fieldPath);
   }
   const { pending } = approvals;
-  if (pending === undefined) return { history };
+  if (pending === undefined) return { history, compaction };
   history.call(pending.id, mcpCallee(pending), pending.arguments);
-  return { history, approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id } };
+  return { history, compaction, approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id } };
 }
 
 const hasFiles = (content: ItemContent): content is Exclude<ItemContent, string> =>

@@ -91,6 +91,8 @@ const typedItem = z.discriminatedUnion(
       approve: z.boolean(),
       reason: someText,
     }),
+    z.object({ type: z.literal("compaction"), id, encrypted_content: z.string() }),
+    z.object({ type: z.literal("compaction_trigger"), id }),
     z.object({ type: z.literal("item_reference"), id: identifier }),
   ],
   only(
@@ -127,6 +129,8 @@ export type ItemByType<Type> = Extract<StoredItem, { type: Type }>;
 export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
   message: "msg",
   reasoning: "rs",
+  compaction: "cmp",
+  compaction_trigger: "cmpt",
   function_call: "fc",
   function_call_output: "fco",
   custom_tool_call: "ctc",

@@ -66,6 +66,7 @@ export function finishedItem({ item, texts, logprobs, annotations }: DraftItem):
     case "message":
       return { ...item, content: [outputText(text, logprobs, annotations)] };
     case "mcp_list_tools":
+    case "compaction":
       return item;
     case "function_call":
     case "mcp_approval_request":

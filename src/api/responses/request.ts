@@ -38,6 +38,10 @@ export const RESPONSE_REQUEST = SAMPLING.extend({
   tool_choice: toolChoice.nullish(),
   text: z.object({ format: format.nullish() }).nullish(),
   truncation: z.enum(["auto", "disabled"]).nullish(),
+  context_management: z
+    .array(z.object({ type: z.literal("compaction"), compact_threshold: z.int().min(1).nullish() }))
+    .max(1)
+    .nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
   max_output_tokens: z.int().min(1).nullish(),
   max_tool_calls: z.int().min(0).nullish(),

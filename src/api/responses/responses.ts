@@ -15,6 +15,7 @@ import type { LiveResponse } from "./live-response.ts";
 import { chooseView, ENCRYPTED_CONTENT, type ReasoningView } from "./reasoning-view.ts";
 import { ResponseRecorder } from "./recorder.ts";
 import { RESPONSE_REQUEST, type ValidRequest } from "./request.ts";
+import type { ResolvedInput } from "./resolve.ts";
 import type { ServedTool } from "./request-tools.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
@@ -33,14 +34,15 @@ export const startResponse: StartExchange<ResponseEvent> = async (scope, body, h
   return { ...exchange, frames: live.follow(0, hangUp), fold: async () => ({ body: initial }) };
 };
 
-interface Launched extends StartedRun<ResponseEvent> {
+export interface Launched extends StartedRun<ResponseEvent> {
+  readonly context: ResolvedInput;
   readonly initial: ModelResponse;
   readonly live: LiveResponse;
   readonly omittedTools: readonly string[];
 }
 
 /** Rejects if the request cannot be served. Any later failure is reported in the terminal event. */
-async function launch(
+export async function launch(
   scope: KeyScope,
   request: ValidRequest,
   signal: AbortSignal | undefined,
@@ -61,7 +63,7 @@ async function launch(
     const order = { id: initial.id, api: "responses", model, request: run, isStored: initial.store } as const;
     const signals = [live.signal, signal];
     const started = await startRun(scope, { ...order, fields: request, signals, encoder, recorder });
-    return { ...started, initial, live, omittedTools };
+    return { ...started, context, initial, live, omittedTools };
   }
   return runApprovedOnce(scope, request, await decodeRequest(scope, request, functions), start);
 }
@@ -93,13 +95,13 @@ export async function countResponse(scope: KeyScope, body: unknown): Promise<obj
 }
 
 /** The response's own error comes first, since storing it can fail after a successful run. */
-function toReply(response: ModelResponse, failure: Problem | undefined): UnstreamedReply {
+export function toReply(response: ModelResponse, failure: Problem | undefined): UnstreamedReply {
   const { error } = response;
   const problem = error ? { ...failure, code: error.code, problem: error.message } : failure;
   return { body: problem ? { ...response, ...openAiError(problem) } : response, problem };
 }
 
-async function* flatten<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
+export async function* flatten<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
   for await (const batch of batches) yield* batch;
 }
 
@@ -129,6 +131,7 @@ function initialResponse(
     status: "in_progress",
     incomplete_details: null,
     answer_forced: null,
+    truncated: null,
     error: null,
     model: model.name,
     output: [],

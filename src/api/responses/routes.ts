@@ -12,6 +12,7 @@ import { invalid, validate, validateBody } from "../run/decode/fields.ts";
 import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { notFound } from "../run/wire-errors.ts";
+import { startCompaction } from "./compact.ts";
 import { cancelInOtherProcess, storedEvents } from "./cross-process.ts";
 import { RESPONSES_SYNTAX } from "./encoder.ts";
 import { contentText, ITEM, type StoredItem } from "./input.ts";
@@ -42,6 +43,7 @@ const INTERRUPTED: ModelResponse["error"] = {
 export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
     .post("/", json, (context) => serveRun(context, ready(context), startResponse))
+    .post("/compact", json, (context) => serveRun(context, ready(context), startCompaction))
     .post("/input_tokens", json, async (context) => {
       context.body = await countResponse(loaded(context), requestBody(context));
     })

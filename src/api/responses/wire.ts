@@ -4,7 +4,7 @@ import type { ForcingCause } from "../../agent/forced-answer.ts";
 import type { OutputFile } from "../files/output-files.ts";
 import type { UrlCitation } from "../run/citation-text.ts";
 import type { WireLogprob } from "../run/logprobs.ts";
-import type { RoundDetail, Usage } from "../run/usage.ts";
+import type { RoundDetail, Usage, WireCuts } from "../run/usage.ts";
 import type { ServedTool } from "./request-tools.ts";
 
 export type ItemStatus = "in_progress" | "completed" | "incomplete" | "failed";
@@ -70,6 +70,7 @@ export type ServerCall =
 
 export type OutputItem =
   | ReasoningItem
+  | (Item<"compaction"> & { encrypted_content: string })
   | (Item<"message"> & { role: "assistant"; phase: "commentary" | "final_answer"; content: OutputText[] })
   | (ClientCall<"function_call"> & { arguments: string })
   | (ClientCall<"custom_tool_call"> & { input: string })
@@ -86,6 +87,8 @@ export interface ModelResponse<Unknown = null> {
   incomplete_details: { reason: string } | null;
   /** Why the runtime disabled the tools and forced the final answer, if it did. */
   answer_forced: ForcingCause | null;
+  /** How many turns of each kind were left out of the prompt, if it was truncated. */
+  truncated: WireCuts | null;
   error: { code: string; message: string } | null;
   model: string;
   output: OutputItem[];

@@ -20,6 +20,10 @@ export interface UsageRound<Unknown = null> {
   cost_pico_usd: string | null;
   /** Which answer it belongs to, in a run that gives several. */
   choice?: number;
+  /** Only on a round that wrote a summary. */
+  kind?: "compaction";
+  /** Only on a round whose prompt was rendered anew. */
+  prompt_change?: "truncated" | "compacted";
 }
 
 /** The two details objects hold numbers only, since clients validate them so. */
@@ -74,6 +78,8 @@ export const toWireUsage = ({ usage, rounds }: RunResult): Usage => ({
     ...(round.own && { own_input_tokens: round.own.inputTokens, own_output_tokens: round.own.outputTokens }),
     cost_pico_usd: toWireCost([round]),
     ...(round.choice !== undefined && { choice: round.choice }),
+    ...(round.isCompaction && { kind: "compaction" as const }),
+    ...(round.promptChange !== undefined && { prompt_change: round.promptChange }),
   })),
 });
 
@@ -85,3 +91,12 @@ export const toRoundDetail = (round: RoundRecord): RoundDetail => ({
   decode_ms: Number(round.decodeMs.toFixed(2)),
   tool_ms: round.toolMs === null ? null : Number(round.toolMs.toFixed(2)),
 });
+
+export interface WireCuts {
+  tool_results: number;
+  reasoning: number;
+  messages: number;
+}
+
+export const toWireCuts = ({ cuts }: RunResult): WireCuts | null =>
+  cuts === undefined ? null : { tool_results: cuts.toolResults, reasoning: cuts.reasoning, messages: cuts.messages };

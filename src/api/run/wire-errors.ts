@@ -12,6 +12,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   invalid_api_key: 401,
   forbidden: 403,
   not_found: 404,
+  thread_not_found: 404,
   request_timeout: 408,
   conflict: 409,
   body_too_large: 413,
@@ -50,7 +51,7 @@ export interface OpenAiError {
 
 export interface AnthropicError {
   readonly type: "error";
-  readonly error: { type: string; message: string; param: string | null; code: string };
+  readonly error: { type: string; message: string; param: string | null; code: string; details?: object };
 }
 
 export const openAiError = ({ code, problem, param }: Problem): OpenAiError => ({
@@ -70,5 +71,7 @@ export const anthropicError = ({ code, problem, param }: Problem): AnthropicErro
     message: code === "context_length_exceeded" ? `prompt is too long. ${problem}` : problem,
     param: param ?? null,
     code,
+    // Anthropic's SDKs send a lost thread again by themselves, if they read this.
+    ...(code === "thread_not_found" && { details: { error_code: code } }),
   },
 });

@@ -84,7 +84,7 @@ export class RemoteEngine implements Engine {
     const salt = createHmac("sha256", secret)
       .update(owner ?? "")
       .digest("base64url");
-    const order = { ...generation, salt, grammar: guide?.portable?.() };
+    const order = { ...generation, salt, grammar: await guide?.portable?.() };
     const obstacle = order.grammar && protocol.obstacleTo?.(order.grammar);
     if (guide && obstacle) throw constraintError(guide, "invalid_value", `cannot be enforced: ${obstacle}.`);
     const isShared = owner !== null && !protocol.takesSalt;

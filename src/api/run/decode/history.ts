@@ -59,6 +59,12 @@ export class History {
     else this.#groups.push([{ kind: "developer", text }]);
   }
 
+  /** Begins the history with one that was compacted. */
+  addCompacted({ instructions = [], turns }: { instructions?: readonly string[]; turns: readonly Turn[] }): void {
+    for (const text of instructions) this.instruct(text);
+    for (const turn of turns) this.#groups.push([turn]);
+  }
+
   user(text: string): void {
     this.#groups.push([{ kind: "user", text }]);
   }
