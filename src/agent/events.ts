@@ -1,9 +1,10 @@
 import type { Channel, Damage } from "../../harmony/message.ts";
 import type { ToolResult } from "../../tools/tool.ts";
+import type { PromptProgress } from "../engine/engine.ts";
 import type { Problem } from "../errors.ts";
 import type { KeptTurn } from "../model/context/steps.ts";
 import type { Callee, Cuts } from "../model/conversation.ts";
-import type { ScoredText } from "../model/logprobs.ts";
+import type { ScoredText, TokenScores } from "../model/logprobs.ts";
 import type { RoundText } from "../model/round-text.ts";
 import type { EntryContent } from "../store/entry.ts";
 import type { CacheRule, RunUsage } from "../usage/counts.ts";
@@ -61,6 +62,8 @@ export type RunEvent =
   /** If the previous call has had no result by now, it gets none. */
   | { readonly type: "roundStart"; readonly number: number }
   | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number | null }
+  | PromptProgress
+  | TokenScores
   | { readonly type: "messageStart"; readonly channel: Channel }
   | { readonly type: "callStart"; readonly callee: Callee }
   | ScoredText

@@ -107,6 +107,7 @@ export class Round {
       sampling: { ...request.sampling, seed },
       stopSequences: request.stopSequences,
       topLogprobs: request.topLogprobs,
+      scoresPrompt: request.scoresPrompt,
       cacheOwner: label.key,
       maxTokens,
       isBudgetCapped: maxTokens < choice.demand.maxOutputTokens,
@@ -127,7 +128,7 @@ export class Round {
         if (event.type === "messageStart" || event.type === "callStart")
           isSummaryText = event.type === "messageStart" && event.channel !== "analysis";
         else if (event.type === "text" && isSummaryText) summary += event.delta;
-        else if (event.type === "promptAdmitted") yield event;
+        else if (event.type === "promptAdmitted" || event.type === "promptProgress") yield event;
       }
       if (step.value.by !== "lostAttempt") this.#outcome = "completed";
       return { stop: step.value, summary: summary.trim() };
@@ -216,6 +217,10 @@ export class Round {
       if (step.value.type === "promptAdmitted") {
         // A failed progress write does not stop the round. The final entry is retried until it is written.
         await this.#entry.follow(() => this.#facts("interrupted")).catch(() => undefined);
+        yield step.value;
+        continue;
+      }
+      if (step.value.type === "promptProgress" || step.value.type === "tokenScores") {
         yield step.value;
         continue;
       }

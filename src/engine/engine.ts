@@ -35,7 +35,7 @@ export interface TokenScore {
 
 export interface Generation {
   readonly prompt: readonly number[];
-  /** At least 1, and no more than the context has left. */
+  /** No more than the context has left. At least 1, unless the prompt is scored. */
   readonly maxTokens: number;
   readonly stopIds: readonly number[];
   readonly sampling: Sampling;
@@ -44,8 +44,17 @@ export interface Generation {
   readonly hints?: readonly (readonly number[])[];
   /** Asks for each token's score, with this many alternatives. */
   readonly topLogprobs?: number;
+  /** Asks for the scores of the prompt's tokens too. It comes with `topLogprobs`, and only if `canScorePrompts`. */
+  readonly scoresPrompt?: boolean;
   /** Only the same owner's cache is reused, since a count of cached tokens reveals earlier prompts. */
   readonly cacheOwner?: string | null;
+}
+
+/** Sent while a prompt that takes several steps is being computed. `doneTokens` includes the cached ones, and only grows. */
+export interface PromptProgress {
+  readonly type: "promptProgress";
+  readonly doneTokens: number;
+  readonly totalTokens: number;
 }
 
 export type EngineEvent =
@@ -54,6 +63,9 @@ export type EngineEvent =
     | { readonly type: "admitted"; readonly cachedTokens: number | null }
     /** The cached count, if `admitted` had none. It may come at any later time, even after the stop id. */
     | { readonly type: "cached"; readonly cachedTokens: number }
+    | PromptProgress
+    /** The next scores of the prompt, from its second token on. All come after `admitted`, and before any `tokens`. */
+    | { readonly type: "promptScores"; readonly scores: readonly TokenScore[] }
     | { readonly type: "tokens"; readonly ids: readonly number[]; readonly scores?: readonly TokenScore[] }
   ) & {
     /** The engine's timestamp, on all events or none. A consumer may read an event long after it happened. */
@@ -65,6 +77,8 @@ export interface Engine {
   readonly contextTokens: number;
   /** Whether the engine uses `hints`. */
   readonly isDrafting?: boolean;
+  /** Whether the engine takes `scoresPrompt`. */
+  readonly canScorePrompts?: boolean;
   /** Set once the engine can no longer generate, to the reason. */
   readonly fault?: string;
   /**

@@ -21,6 +21,20 @@ export interface ScoredText {
 
 export type ScoredEvent = Exclude<OutputEvent, { type: "text" }> | ScoredText;
 
+/** The next tokens of a round whose prompt is scored: first the prompt's, and then every sampled one, text or not. */
+export interface TokenScores {
+  readonly type: "tokenScores";
+  readonly isPrompt: boolean;
+  /** The prompt's first token has no score, since nothing predicts it. */
+  readonly tokens: readonly { readonly id: number; readonly score: TokenScore | undefined }[];
+}
+
+export const pairScores = (
+  ids: readonly number[],
+  scores: readonly (TokenScore | undefined)[],
+  isPrompt: boolean,
+): TokenScores => ({ type: "tokenScores", isPrompt, tokens: ids.map((id, at) => ({ id, score: scores[at] })) });
+
 /** JSON has no infinity. OpenAI uses this logprob for a token whose probability is near zero. */
 export const MIN_LOGPROB: number = -9999;
 

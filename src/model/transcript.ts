@@ -1,10 +1,10 @@
 import type { Channel, OutputEvent } from "../../harmony/message.ts";
-import type { Sampling } from "../engine/engine.ts";
+import type { PromptProgress, Sampling } from "../engine/engine.ts";
 import type { RoundGrammar } from "../grammar/plan.ts";
 import { countedFromIds, type RoundCounts } from "../usage/counts.ts";
 import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { OutputReader } from "./formats/format.ts";
-import { LogprobTagger, type ScoredEvent } from "./logprobs.ts";
+import { LogprobTagger, pairScores, type ScoredEvent, type TokenScores } from "./logprobs.ts";
 import { encodeHints, type Model } from "./model.ts";
 import type { Prompt } from "./prompt.ts";
 import { planAfter } from "./round-plan.ts";
@@ -15,13 +15,15 @@ import { decodeIds, encodeWithin } from "./tokenizer/tokenizer.ts";
 
 export type Admission = Pick<RoundCounts, "inputTokens" | "cachedTokens">;
 
-export type ModelEvent = ({ readonly type: "promptAdmitted" } & Admission) | ScoredEvent;
+export type ModelEvent = ({ readonly type: "promptAdmitted" } & Admission) | PromptProgress | TokenScores | ScoredEvent;
 
 export interface Decoding {
   readonly sampling: Sampling;
   readonly stopSequences?: readonly string[];
   /** Asks for the score of each token of text, with this many alternatives. */
   readonly topLogprobs?: number;
+  /** With `topLogprobs`, asks for `tokenScores` events. */
+  readonly scoresPrompt?: boolean;
   readonly cacheOwner?: string | null;
 }
 
@@ -121,9 +123,9 @@ export class Transcript {
 
   async *generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { engine, format, tokenizer, grammars } = this.#model;
-    const { maxTokens, sampling, topLogprobs, cacheOwner, budget, stopSequences = [] } = order;
+    const { maxTokens, sampling, topLogprobs, scoresPrompt, cacheOwner, budget, stopSequences = [] } = order;
     const reader = this.#reader;
-    const tagger = topLogprobs === undefined ? undefined : new LogprobTagger(tokenizer);
+    const tagger = topLogprobs === undefined || scoresPrompt ? undefined : new LogprobTagger(tokenizer);
     const stops = stopSequences.length === 0 ? undefined : new StopScanner(stopSequences);
     const refine = (events: OutputEvent[]): ScoredEvent[] => {
       const scored = tagger === undefined ? events : events.map((event) => tagger.tag(event));
@@ -135,18 +137,26 @@ export class Transcript {
     if (engine.isDrafting) this.#hints ??= await encodeHints(this.#model, this.conversation);
     const hints = this.#hints;
     const generation = { prompt, maxTokens, sampling, stopIds: format.stopIds, guide, hints, topLogprobs, cacheOwner };
+    let scoredTokens = 1;
     try {
-      for await (const event of engine.generate(generation, signal)) {
+      for await (const event of engine.generate({ ...generation, scoresPrompt }, signal)) {
         const atMs = event.atMs ?? this.#nowMs();
         if (event.type === "admitted") {
           this.#admitted = { inputTokens: prompt.length, cachedTokens: event.cachedTokens };
           this.#timesMs = { admitted: atMs };
           yield { type: "promptAdmitted", ...this.#admitted };
-          continue;
+          if (scoresPrompt) yield pairScores(prompt.slice(0, 1), [], true);
+        }
+        if (event.type === "promptProgress")
+          yield { type: "promptProgress", doneTokens: event.doneTokens, totalTokens: event.totalTokens };
+        if (event.type === "promptScores") {
+          if (maxTokens === 0) this.#timesMs.first = atMs;
+          yield pairScores(prompt.slice(scoredTokens, scoredTokens + event.scores.length), event.scores, true);
+          scoredTokens += event.scores.length;
         }
         if (event.type === "cached")
           this.#admitted = { inputTokens: prompt.length, cachedTokens: Math.min(event.cachedTokens, prompt.length) };
-        if (event.type === "cached" || reader.isDone) continue;
+        if (event.type !== "tokens" || reader.isDone) continue;
         this.#timesMs.last = atMs;
         this.#timesMs.first ??= atMs;
         for (const [index, id] of event.ids.entries()) {
@@ -156,6 +166,7 @@ export class Transcript {
           if (event.scores?.[index] !== undefined) tagger?.note(id, event.scores[index]);
           const events = refine(reader.push(id));
           this.isOver = reader.isDone || stops?.match !== undefined;
+          if (scoresPrompt) yield pairScores([id], [event.scores?.[index]], false);
           for (const refined of events) yield refined;
           if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
           if (!reader.isDone && this.#isInterrupted(order)) return { by: "interruption" };

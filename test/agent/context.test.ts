@@ -23,7 +23,8 @@ function summarising(next) {
 
 async function longRun(calls, body) {
   let made = 0;
-  const next = () => (made < calls ? thinks(`Step ${++made} is next.`) + runsPython(`count(${made})`) : answers("Done."));
+  const next = () =>
+    made < calls ? thinks(`Step ${++made} is next.`) + runsPython(`count(${made})`) : answers("Done.");
   const limits = { rounds: calls + 10, toolCalls: calls };
   const served = await serveScript(summarising(next), { contextTokens: 4000, limits, result: words("Seen", 80) });
   const response = await served.ask({ input: TASK, tools: [PYTHON], ...body });
@@ -82,7 +83,10 @@ test("truncation keeps a task that was followed by many a 'go on', and the start
 });
 
 test("a history larger than the context is compacted in parts, each of which reads the summary before", async () => {
-  const { client, engine, ask, lastPrompt } = await serveScript(summarising(() => answers("ok")), { contextTokens: 1000 });
+  const { client, engine, ask, lastPrompt } = await serveScript(
+    summarising(() => answers("ok")),
+    { contextTokens: 1000 },
+  );
   const huge = { role: "assistant", content: Array.from({ length: 30 }, (_, n) => words(`H${n}`, 50)).join("") };
   const input = [{ role: "developer", content: "Rule." }, ...exchanges(10), huge];
   const compacted = await client.responses.compact({ model: "scripted", input });
@@ -112,12 +116,17 @@ test("a threshold compacts before the first round, and the new question is not s
 });
 
 test("a compaction is private to its key, cannot be changed, and is held to the key's budget", async () => {
-  const { client, services, ask } = await serveScript(summarising(() => answers("ok")), { contextTokens: 1000 });
+  const { client, services, ask } = await serveScript(
+    summarising(() => answers("ok")),
+    { contextTokens: 1000 },
+  );
   const [ada, bob] = [as(await keyFor(services, "ada")), as(await keyFor(services, "bob", { budget_tokens: 1200 }))];
   const item = (await client.responses.compact({ model: "scripted", input: "Hi" }, ada)).output.at(-1);
   const refused = { status: 400, code: "invalid_encrypted_content" };
   await expect(ask({ input: [item] }, bob)).rejects.toMatchObject(refused);
-  await expect(ask({ input: [{ ...item, encrypted_content: item.encrypted_content.slice(4) }] }, ada)).rejects.toMatchObject(refused);
+  await expect(
+    ask({ input: [{ ...item, encrypted_content: item.encrypted_content.slice(4) }] }, ada),
+  ).rejects.toMatchObject(refused);
   await expect(client.responses.compact({ model: "scripted", input: exchanges(12) }, bob)).rejects.toMatchObject({
     status: 429,
     code: "budget_exceeded",
@@ -129,7 +138,9 @@ test("a model that writes no summary is truncated instead, and its run still end
   const { ask, client, dataDir } = await serveScript(script, { contextTokens: 1000 });
   const input = [...exchanges(6), { role: "user", content: "Next" }];
   expect(await ask({ input, ...COMPACTS })).toMatchObject({ output_text: "ok", truncated: { tool_results: 0 } });
-  await expect(client.responses.compact({ model: "scripted", input })).rejects.toMatchObject({ code: "compaction_failed" });
+  await expect(client.responses.compact({ model: "scripted", input })).rejects.toMatchObject({
+    code: "compaction_failed",
+  });
   expect(await commandsOn(dataDir).json("audit", "verify")).toMatchObject({ ok: true });
 });
 
@@ -143,7 +154,10 @@ test("reasoning that fills the context gets room once, and then its answer is op
 });
 
 test("the Agents SDK's compaction session compacts, and goes on", async () => {
-  const { client, lastPrompt } = await serveScript(summarising(() => answers("ok")), { name: "gpt-oss-20b" });
+  const { client, lastPrompt } = await serveScript(
+    summarising(() => answers("ok")),
+    { name: "gpt-oss-20b" },
+  );
   const session = new OpenAIResponsesCompactionSession({
     ...{ client, model: "gpt-oss-20b", underlyingSession: new MemorySession() },
     shouldTriggerCompaction: () => true,

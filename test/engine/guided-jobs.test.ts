@@ -31,8 +31,8 @@ function harness(slots, drafting, poolTokens = 1000) {
   const jobs = [];
   const report = (id, event) => {
     if (event.type === "admitted") jobs[id].cached = event.cachedTokens;
-    else if (event.type !== "tokens") jobs[id].ends.push(event.type);
-    else jobs[id].output.push(...event.ids);
+    if (event.type === "done" || event.type === "failed") jobs[id].ends.push(event.type);
+    if (event.type === "tokens") jobs[id].output.push(...event.ids);
     jobs[id].scores ??= event.scores;
   };
   const scheduler = new Scheduler({ stepper, sampler, slots, drafting, report });

@@ -16,8 +16,8 @@ async function start() {
       controller.signal,
     )) {
       if (event.type === "admitted") result.cached = event.cachedTokens;
-      else result.ids.push(...event.ids);
-      onEvent(controller);
+      if (event.type === "tokens") result.ids.push(...event.ids);
+      if (event.type !== "promptProgress") onEvent(controller);
     }
     return result;
   };

@@ -44,7 +44,7 @@ async function startEngine(device, slots) {
   }
   const report = (id, { type, cachedTokens, reason }) => {
     if (type === "admitted") jobs[id].cached.push(cachedTokens);
-    else if (type !== "tokens") jobs[id].ends.push(reason ?? type);
+    if (type === "done" || type === "failed") jobs[id].ends.push(reason ?? type);
   };
   const scheduler = new Scheduler({ stepper, sampler: { pick }, slots, report });
   function submit(prompt, maxTokens, follows) {

@@ -52,6 +52,7 @@ function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = next
     jobs[id].drafts = event.drafts;
     if (event.type === "admitted") jobs[id].cached = event.cachedTokens;
     else if (event.type === "tokens") jobs[id].output.push(...event.ids);
+    else if (event.type === "promptProgress") jobs[id].progress.push([event.doneTokens, event.totalTokens]);
     else jobs[id].ends.push(event.isFatal ? `fatal: ${event.reason}` : (event.reason ?? event.type));
   };
   const scheduler = new Scheduler({
@@ -63,7 +64,7 @@ function harness(slots, { drafting, slices = slots, chunkTokens = 4, next = next
   });
   const submit = (prompt, maxTokens = 2, stopIds = [], more = {}) => {
     scheduler.submit(jobs.length, { prompt, maxTokens, stopIds, sampling: GREEDY, ...more });
-    return jobs[jobs.push({ id: jobs.length, prompt, output: [], ends: [] }) - 1];
+    return jobs[jobs.push({ id: jobs.length, prompt, output: [], progress: [], ends: [] }) - 1];
   };
   const drain = () => {
     for (let ticks = 0; scheduler.hasWork; ticks += 1) {
@@ -85,6 +86,15 @@ test("a next round computes only the last sampled token and what was appended", 
   expect(stepper.steps.splice(0).map((ids) => ids.length)).toEqual([4, 2, 1, 1]);
   expect(run([...first.prompt, ...first.output, 3, 3], 1).cached).toBe(8);
   expect(stepper.steps).toEqual([[first.output[2], 3, 3]]);
+});
+
+test("a prompt of several steps reports its progress, the cached tokens included, and a short one reports none", () => {
+  const { run } = harness(1);
+  expect(run([1, 1, 1], 1).progress).toEqual([]);
+  expect(run(Array(13).fill(1)).progress).toEqual([
+    [7, 13],
+    [11, 13],
+  ]);
 });
 
 test("a repeated prompt is cached but for its last token", () => {

@@ -14,7 +14,11 @@ export const startCompaction: StartExchange<ResponseEvent> = async (scope, body,
   if (given.conversation) throw invalid("conversation", "it is compacted by context_management, in a response");
   const items = typeof given.input === "string" ? [{ role: "user" as const, content: given.input }] : given.input;
   const input: ValidRequest["input"] = [...(items ?? []), { type: "compaction_trigger" }];
-  const { frames, failure, context } = await launch(scope, { ...given, input, store: false, background: false }, hangUp);
+  const { frames, failure, context } = await launch(
+    scope,
+    { ...given, input, store: false, background: false },
+    hangUp,
+  );
 
   async function fold(): Promise<UnstreamedReply> {
     const response = await finalResponse(flatten(frames));

@@ -2,13 +2,13 @@ import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
 import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { renderCitation } from "../run/citation-text.ts";
+import type { CompactedHistory } from "../run/compacted-history.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { endingFields } from "../run/endings.ts";
 import { SSE_DONE, SSE_KEEP_ALIVE, type StreamSyntax, toSseEvent } from "../run/exchange.ts";
+import { newId } from "../run/ids.ts";
 import { toWireLogprobs } from "../run/logprobs.ts";
 import { toRoundDetail, toWireCuts, toWireUsage } from "../run/usage.ts";
-import type { CompactedHistory } from "../run/compacted-history.ts";
-import { newId } from "../run/ids.ts";
 import { ID_PREFIXES, type StoredItem } from "./input.ts";
 import {
   annotate,

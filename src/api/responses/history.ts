@@ -48,7 +48,11 @@ export async function replayItems(
   const { pending } = approvals;
   if (pending === undefined) return { history, compaction };
   history.call(pending.id, mcpCallee(pending), pending.arguments);
-  return { history, compaction, approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id } };
+  return {
+    history,
+    compaction,
+    approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id },
+  };
 }
 
 const hasFiles = (content: ItemContent): content is Exclude<ItemContent, string> =>

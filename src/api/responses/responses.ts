@@ -15,8 +15,8 @@ import type { LiveResponse } from "./live-response.ts";
 import { chooseView, ENCRYPTED_CONTENT, type ReasoningView } from "./reasoning-view.ts";
 import { ResponseRecorder } from "./recorder.ts";
 import { RESPONSE_REQUEST, type ValidRequest } from "./request.ts";
-import type { ResolvedInput } from "./resolve.ts";
 import type { ServedTool } from "./request-tools.ts";
+import type { ResolvedInput } from "./resolve.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
 export const startResponse: StartExchange<ResponseEvent> = async (scope, body, hangUp) => {

@@ -22,7 +22,7 @@ export async function measure(engine: OnnxEngine, contextTokens: number, steps: 
     const timesMs = [performance.now()];
     for await (const event of engine.generate(generation, new AbortController().signal)) {
       if (event.type === "tokens") timesMs.push(performance.now());
-      else if ((event.cachedTokens ?? 0) > 0)
+      else if (event.type === "admitted" && (event.cachedTokens ?? 0) > 0)
         throw new Error("A prompt that was to be timed cold was found in the cache.");
     }
     return timesMs;

@@ -16,7 +16,7 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
   let reportedMs = 0;
   const report = (job: number, event: JobEvent): void => {
     reportedMs = performance.now();
-    const timed = event.type === "admitted" || event.type === "tokens" ? { ...event, atMs: reportedMs } : event;
+    const timed = event.type === "done" || event.type === "failed" ? event : { ...event, atMs: reportedMs };
     const traffic = event.type === "done" ? decoder.lastTraffic : undefined;
     port.postMessage({ job, event: timed, traffic } satisfies WorkerReport);
   };

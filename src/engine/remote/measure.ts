@@ -21,7 +21,7 @@ export async function measureRemote(
   let computedTokens = contextTokens;
   for await (const event of engine.generate(generation, new AbortController().signal)) {
     if (event.type === "tokens") timesMs.push(...event.ids.map(() => event.atMs ?? performance.now()));
-    else computedTokens -= event.cachedTokens ?? 0;
+    else if ("cachedTokens" in event) computedTokens -= event.cachedTokens ?? 0;
   }
   const [firstMs = startMs, lastMs = firstMs] = [timesMs[0], timesMs.at(-1)];
   const rate = (tokens: number, ms: number): number => (ms > 0 ? Math.round((tokens * 10_000) / ms) / 10 : 0);

@@ -2,7 +2,15 @@
 import { RuntimeError } from "../../errors.ts";
 import type { Conversation, Turn } from "../conversation.ts";
 import type { LoadedModel } from "../round-source.ts";
-import { countWithin, dropFinishedReasoning, groupSteps, isInstruction, type KeptTurn, measureBytes, SUMMARY_LEAD } from "./steps.ts";
+import {
+  countWithin,
+  dropFinishedReasoning,
+  groupSteps,
+  isInstruction,
+  type KeptTurn,
+  measureBytes,
+  SUMMARY_LEAD,
+} from "./steps.ts";
 import { countBelow, keptFreeTokens } from "./truncation.ts";
 
 const ASK_FOR_SUMMARY: string =

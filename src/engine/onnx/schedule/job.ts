@@ -1,4 +1,4 @@
-import type { Generation, TokenScore } from "../../engine.ts";
+import type { Generation, PromptProgress, TokenScore } from "../../engine.ts";
 import { adjust } from "../sampling/adjust.ts";
 import type { Logits } from "../sampling/logits.ts";
 import { type Sampler, seededRandom } from "../sampling/sampler.ts";
@@ -47,6 +47,7 @@ export class Job {
   /** Computed and not yet sampled from. Each row but the first presumes one more token of the draft. */
   #rows: Logits[] = [];
   #draft: number[] = [];
+  #reportedTokens: number = 0;
 
   constructor(id: number, submission: Submission, slot: Slot, isDrafting: boolean) {
     this.id = id;
@@ -110,6 +111,15 @@ export class Job {
     this.drafts.proposed += this.#draft.length;
     // The next step overwrites the rows, and may come before the guide's answer.
     this.#rows = this.submission.isGuided ? rows.map((row) => row.slice()) : rows;
+  }
+
+  /** How far an unfinished prompt has got, if that is further than before. A pause may have set it back. */
+  takeProgress(): PromptProgress | undefined {
+    const doneTokens = this.slot.tokens.length;
+    const totalTokens = this.submission.prompt.length;
+    if (this.isDecoding || doneTokens >= totalTokens || doneTokens <= this.#reportedTokens) return undefined;
+    this.#reportedTokens = doneTokens;
+    return { type: "promptProgress", doneTokens, totalTokens };
   }
 
   /** Called when its slot is truncated. The rows are computed again after the evicted tokens. */

@@ -130,7 +130,11 @@ export class Scheduler {
       else this.#fail((plan[0] as Planned).job, error);
       return;
     }
-    for (const { job } of plan) this.#sample(job);
+    for (const { job } of plan) {
+      const progress = job.takeProgress();
+      if (progress !== undefined) this.#parts.report(job.id, progress);
+      this.#sample(job);
+    }
   }
 
   #sample(job: Job): void {
