@@ -42,8 +42,10 @@ export function listCarried(
   items: readonly StoredItem[],
   latest: LatestCompaction | undefined,
 ): Pick<CompactedHistory, "instructions" | "files"> {
-  const parts = items.slice(latest?.end).flatMap((item) => (item.type === "message" ? item.content : []));
-  const files = parts.filter((part) => typeof part !== "string" && part.type === "input_file");
+  const parts = items
+    .slice(latest?.end)
+    .flatMap((item) => (item.type === "message" && typeof item.content !== "string" ? item.content : []));
+  const files = parts.filter((part) => part.type === "input_file");
   return {
     instructions: latest === undefined ? listLeadingInstructions(items) : latest.history.instructions,
     files: [...(latest?.history.files ?? []), ...files],

@@ -19,6 +19,7 @@ interface Step {
 }
 
 const firstTurn = ({ turns }: Step): Turn => turns[0] as Turn;
+const sumBytes = (steps: readonly Step[]): number => steps.reduce((sum, { bytes }) => sum + bytes, 0);
 const isReasoning = (turn: Turn): boolean => turn.kind === "assistant" && turn.channel === "analysis";
 
 /** A history that gives up what matters least: old results and reasoning, then old messages, but never its task. */
@@ -53,23 +54,26 @@ export class ShortenedHistory {
     this.#replace(step, turns);
   }
 
-  /** The latest step loses its middle only if the history would otherwise pass `limitBytes`. */
-  shrink(targetBytes: number, limitBytes: number): void {
-    const isOver = (): boolean => this.bytes > targetBytes;
+  /** Frees half of the room that `limitBytes` leaves beside what must be kept. The most recent quarter stays whole. */
+  shrink(limitBytes: number): void {
     const pinned = this.#findPinned();
-    const old = this.#steps.slice(0, this.#findRecent(targetBytes / 2)).filter((step) => !pinned.has(step));
+    const others = this.#steps.filter((step) => !pinned.has(step));
+    const pinnedBytes = this.bytes - sumBytes(others);
+    const roomBytes = Math.max(limitBytes - pinnedBytes, 0);
+    const isOver = (): boolean => this.bytes > pinnedBytes + roomBytes / 2;
+    const recentCount = countWithin(others.map(({ bytes }) => bytes).reverse(), roomBytes / 4);
+    const old = others.slice(0, others.length - recentCount);
 
     for (const step of old) if (isOver()) this.#clear(step);
-    // What the user wrote may keep half of the room, since any of it may be the task.
+    // What the user wrote may keep the other quarter, since any of it may be the task.
     const instructions = this.#orderInstructions(old);
-    let instructionBytes = instructions.reduce((sum, { bytes }) => sum + bytes, 0);
+    let instructionBytes = sumBytes(instructions);
     for (const step of instructions) {
-      if (!isOver() || instructionBytes <= targetBytes / 2) break;
+      if (!isOver() || instructionBytes <= roomBytes / 4) break;
       instructionBytes -= step.bytes;
       this.#drop(step);
     }
     for (const step of old) if (isOver() && !isInstruction(firstTurn(step))) this.#drop(step);
-    for (const step of this.#steps) if (isOver() && !pinned.has(step)) this.#drop(step);
     this.#removeDropped();
     if (this.bytes > limitBytes) this.#clipLatest(limitBytes);
   }
@@ -79,12 +83,6 @@ export class ShortenedHistory {
     const asked = this.#steps.filter((step) => firstTurn(step).kind === "user" && !isSummary(firstTurn(step)));
     const summary = this.#steps.findLast((step) => isSummary(firstTurn(step)));
     return new Set([this.#keepsFirstMessage ? asked[0] : undefined, asked.at(-1), summary, this.#steps.at(-1)]);
-  }
-
-  /** The index of the earliest step from which the rest takes no more than `bytes`. */
-  #findRecent(bytes: number): number {
-    const sizes = this.#steps.map((step) => step.bytes);
-    return sizes.length - countWithin(sizes.reverse(), bytes);
   }
 
   /** Those that are said again later go first, such as "go on". Then the oldest go. */

@@ -39,7 +39,7 @@ async function replay(steps: readonly Turn[][], budgetBytes: number, keepsFirst:
   const history = new ShortenedHistory(keepsFirst);
   for (const [index, step] of steps.entries()) {
     history.push(step);
-    if (history.bytes > budgetBytes) history.shrink(budgetBytes / 2, budgetBytes);
+    if (history.bytes > budgetBytes) history.shrink(budgetBytes);
     if (index % STEPS_PER_YIELD === 0) await yieldToEventLoop(steps.length);
   }
   return history;

@@ -61,7 +61,7 @@ test("a tool that cannot be served is left out beside others, and the client and
 const words = (label) => `${label} ${"word ".repeat(200)}`;
 const labelsIn = (prompt) => prompt.match(/\b[QAR]\d+\b/g);
 
-test("truncation drops the oldest exchanges, keeps the instructions, and leaves room to answer", async () => {
+test("truncation keeps the instructions and the first and last questions, and leaves room to answer", async () => {
   const { ask, client, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 1000 });
   const input = [1, 2, 3].flatMap((n) => [
     { role: "user", content: words(`Q${n}`) },
@@ -69,24 +69,34 @@ test("truncation drops the oldest exchanges, keeps the instructions, and leaves 
   ]);
   const body = { instructions: "Rule.", input: [...input, { role: "user", content: "Q4" }], truncation: "auto" };
   await expect(ask({ ...body, truncation: "disabled" })).rejects.toMatchObject({ code: "context_length_exceeded" });
-  const { usage } = await ask(body);
-  expect([labelsIn(lastPrompt()), lastPrompt().includes("Rule.")]).toEqual([["Q3", "A3", "Q4"], true]);
+  const { usage, truncated } = await ask(body);
+  const labels = labelsIn(lastPrompt());
+  expect([labels[0], labels.at(-1), lastPrompt().includes("Rule.")]).toEqual(["Q1", "Q4", true]);
+  expect(truncated).toEqual({ tool_results: 0, reasoning: 0, messages: 7 - labels.length });
+  expect(usage.input_tokens).toBeLessThanOrEqual(750);
   expect((await client.responses.inputTokens.count(body)).input_tokens).toBe(usage.input_tokens);
-  await ask({ ...body, max_output_tokens: 10 });
-  expect(labelsIn(lastPrompt())).toEqual(["Q2", "A2", "Q3", "A3", "Q4"]);
   await expect(ask({ input: words("Q1").repeat(6), truncation: "auto" })).rejects.toMatchObject({
     code: "context_length_exceeded",
   });
 });
 
-test("in one long turn, truncation keeps the question and drops its oldest calls with their results", async () => {
+test("in one long turn, truncation replaces old results by notes before it drops a call", async () => {
   const { ask, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 1000 });
   const steps = [1, 2, 3, 4, 5].flatMap((n) => [
     { type: "function_call", call_id: `${n}`, name: "add", arguments: `A${n}` },
     { type: "function_call_output", call_id: `${n}`, output: words(`R${n}`) },
   ]);
-  await ask({ input: [{ role: "user", content: "Q1" }, ...steps], truncation: "auto" });
-  expect(labelsIn(lastPrompt())).toEqual(["Q1", "A4", "R4", "A5", "R5"]);
+  const { truncated } = await ask({ input: [{ role: "user", content: "Q1" }, ...steps], truncation: "auto" });
+  expect(labelsIn(lastPrompt())).toEqual(["Q1", "A1", "A2", "A3", "A4", "R4", "A5", "R5"]);
+  expect([lastPrompt().match(/This result is left out/g).length, truncated.tool_results]).toEqual([3, 3]);
+});
+
+test("a result that is larger than the context keeps its start and its end", async () => {
+  const { ask, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 1000 });
+  const call = { type: "function_call", call_id: "1", name: "add", arguments: "A1" };
+  const result = { type: "function_call_output", call_id: "1", output: `${words("R1").repeat(9)} R2` };
+  await ask({ input: [{ role: "user", content: "Q1" }, call, result], truncation: "auto" });
+  expect(lastPrompt()).toMatch(/Q1.*A1.*R1.*The middle is left out.*R2/s);
 });
 
 test("a follow-up tells python that was never run from python that printed nothing", async () => {

@@ -35,11 +35,11 @@ test("max_tool_calls counts it", async () => {
 });
 
 test("its result is counted whole where truncation has to make room for it", async () => {
-  const result = "Noted. ".repeat(200);
+  const result = "Noted. ".repeat(70);
   const { approve, lastPrompt } = await withBook(result, { contextTokens: 1000 });
   const earlier = [
-    { role: "user", content: "otters ".repeat(350) },
-    { role: "assistant", content: "Yes." },
+    { role: "user", content: "Go." },
+    { role: "assistant", content: "otters ".repeat(320) },
   ];
   const { usage } = await approve({ input: [...earlier, ...APPROVED], truncation: "auto" });
   expect(lastPrompt()).not.toContain("otters");
