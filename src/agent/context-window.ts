@@ -66,7 +66,10 @@ export class ContextWindow {
 
   /** Whether room must be made before the round that `followUp` would begin. */
   async isFull(transcript: RoundSource, followUp: FollowUp): Promise<boolean> {
-    const added = await this.#setup.model.tokenizer.encode([followUpText(followUp)]);
+    const added = await this.#setup.model.tokenizer.encode([
+      ...(followUp.earlierReplies ?? []),
+      followUpText(followUp),
+    ]);
     return this.#contextTokens - transcript.roomTokens + added.length + FRAMING_TOKENS > this.#fullTokens;
   }
 

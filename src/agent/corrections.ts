@@ -16,8 +16,7 @@ export function replyTo(
 
 /** Undefined if there is nothing wrong with the call. */
 export function findCorrection(call: ModelCall, transcript: RoundSource): CallReply | undefined {
-  if (call.isMalformed)
-    return replyTo(call, "Error: the arguments are not a valid JSON object. Call the tool again, with valid JSON.");
+  if (call.fault !== undefined) return replyTo(call, `Error: ${call.fault}`);
   if (call.callee !== undefined) return undefined;
   const names = listCallees(transcript.conversation).map((callee) => transcript.declaredName(toRecipient(callee)));
   const advice = names.length === 0 ? "No tools are available" : `Call one of: ${names.join(", ")}`;

@@ -18,6 +18,7 @@ export type Repair =
   | "misnamed_tool"
   | "unknown_tool"
   | "invalid_arguments"
+  | "rejected_output"
   | "missing_answer"
   | "repetition_warning"
   | ForcingCause;

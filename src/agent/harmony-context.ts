@@ -8,6 +8,7 @@ import { advance, compact } from "./make-room.ts";
 import { truncateOutput } from "./output-budget.ts";
 import type { ConversationRequest, RunSetup } from "./request.ts";
 import type { Round } from "./round.ts";
+import { toCallEvents } from "./round-output.ts";
 import { RunRounds } from "./run-rounds.ts";
 import { RunTools } from "./run-tools.ts";
 import {
@@ -17,11 +18,11 @@ import {
   type Compacting,
   type Finished,
   type Generating,
-  planNextRound,
   stopAtLimit,
+  takeNextCall,
 } from "./transitions.ts";
 
-type Next = Generating | CallingApproved | Compacting | Finished;
+type Next = Generating | CallingTool | CallingApproved | Compacting | Finished;
 
 /** One run: generates, runs the tool, adds up the usage, and repeats until every choice is finished. */
 export class HarmonyContext {
@@ -89,26 +90,38 @@ export class HarmonyContext {
       if (choice.transcript.roomTokens <= 0) return stopAtLimit("context");
     }
     const choiceIndex = this.#choiceCount > 1 ? choice.index : undefined;
-    const order = { request: this.#setup.request, choice, choiceIndex, isCompaction: false };
-    return yield* this.#rounds.run(order, (round) =>
-      state.phase === "callingApproved"
-        ? this.#callApproved(round, choice, state)
-        : this.#generate(round, choice, state),
-    );
+    const queuedCallee = state.phase === "callingTool" ? state.callee : undefined;
+    const order = { request: this.#setup.request, choice, choiceIndex, queuedCallee, isCompaction: false };
+    return yield* this.#rounds.run(order, (round) => this.#runRound(round, choice, state));
   }
 
-  async *#generate(round: Round, choice: Choice, state: Generating): AsyncGenerator<RunEvent, Next> {
+  async *#runRound(
+    round: Round,
+    choice: Choice,
+    state: Generating | CallingTool | CallingApproved,
+  ): AsyncGenerator<RunEvent, Next> {
+    if (state.phase === "callingApproved") return yield* this.#callApproved(round, choice, state);
+    if (state.phase === "callingTool") return yield* this.#callTool(round, choice, state);
     const stop = yield* round.generate(state);
     const next = round.conclude(state, stop, this.#toolCallsLeft);
     return next.phase === "callingTool" ? yield* this.#callTool(round, choice, next) : next;
   }
 
-  async *#callTool(round: Round, choice: Choice, state: CallingTool): AsyncGenerator<RunEvent, Generating> {
-    const { callee, call, reasoning, lastRoundCause } = state;
+  /** Returns `callingTool` if the generation has a further call, which then gets a round of its own. */
+  async *#callTool(round: Round, choice: Choice, { callee, call, queue }: CallingTool): AsyncGenerator<RunEvent, Next> {
     yield* round.enterCall(callee);
-    const { text, fillsContext } = yield* this.#executeToolCall(round, callee, call.input, choice);
-    const verdict = choice.repetition.noteStep({ reasoning, callee, input: call.input, result: text });
-    return planNextRound(replyTo(call, text), fillsContext ? "context_full" : lastRoundCause, verdict);
+    if (!call.isShown) yield* toCallEvents(callee, call.input);
+    const { text, fillsContext } = yield* this.#executeToolCall(round, callee, call.input, choice, queue.replyTokens);
+    const resultTokens = queue.waiting.length > 0 ? (await this.#setup.model.tokenizer.encode([text])).length : 0;
+    const rest = {
+      ...queue,
+      replies: [...queue.replies, replyTo(call, text)],
+      replyTokens: queue.replyTokens + resultTokens,
+      reasoning: "",
+      lastRoundCause: fillsContext ? "context_full" : queue.lastRoundCause,
+      verdict: choice.repetition.noteStep({ reasoning: queue.reasoning, callee, input: call.input, result: text }),
+    };
+    return takeNextCall(rest, { toolCalls: this.#toolCallsLeft, spareTokens: choice.allowance.spareTokens });
   }
 
   /** Round 0: the prompt ends in a call that the client has approved. */
@@ -119,9 +132,7 @@ export class HarmonyContext {
   ): AsyncGenerator<RunEvent, Next> {
     if (this.#toolCallsLeft <= 0) return stopAtLimit("toolCalls");
     yield* round.enterCall(callee);
-    yield { type: "callStart", callee };
-    yield { type: "text", delta: input };
-    yield { type: "callEnd", complete: true };
+    yield* toCallEvents(callee, input);
     const { services, model } = this.#setup;
     const request = this.#setup.request as ConversationRequest;
     const { text } = yield* this.#executeToolCall(round, callee, input, choice);
@@ -137,10 +148,11 @@ export class HarmonyContext {
     callee: ServerCallee,
     input: string,
     choice: Choice,
+    takenTokens: number = 0,
   ): AsyncGenerator<RunEvent, { text: string; fillsContext: boolean }> {
     const { model, services } = this.#setup;
     const toolOutputTokens = Math.min(services.limits.toolOutputTokens, choice.window?.resultTokens ?? Infinity);
-    const { spareTokens } = choice.allowance;
+    const spareTokens = choice.allowance.spareTokens - takenTokens;
     this.#toolCallsLeft -= 1;
     const result = yield* round.callTool(callee, input);
     const text = await truncateOutput(model.tokenizer, result.output, Math.min(toolOutputTokens, spareTokens));

@@ -34,6 +34,8 @@ export interface RunRequest extends Decoding {
   readonly maxReasoningTokens?: number;
   /** The API can only return arguments that are a JSON object, so the model is asked to correct any others. */
   readonly needsObjectArguments?: boolean;
+  /** The client cannot take several calls at once (`parallel_tool_calls: false`), so it gets only the first. */
+  readonly takesOneCall?: boolean;
   readonly tools?: ToolRequest;
   /** An approved call at the end of the conversation. It is executed before the first generation. */
   readonly approved?: ApprovedCall;

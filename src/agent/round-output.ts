@@ -1,10 +1,12 @@
 import { type Channel, type Header, isJsonObject } from "../../harmony/message.ts";
 import { type Callee, findCallee, needsApproval, type Toolbox, takesJson, toRecipient } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
+import type { RejectedCall } from "../model/round-source.ts";
 import { parseJson } from "../parse-json.ts";
 import { CitationScanner, type FindSource } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";
 import { ReasoningLoopDetector } from "./repetition.ts";
+import type { RunRequest } from "./request.ts";
 
 export interface ModelCall {
   readonly recipient: string;
@@ -12,37 +14,54 @@ export interface ModelCall {
   readonly callee: Callee | undefined;
   readonly channel: Channel;
   input: string;
-  /** The arguments must be a JSON object, and are not. */
-  isMalformed?: boolean;
+  /** What is wrong with the call, other than its recipient. */
+  fault?: string;
+  /** Its events have been given out. A server call that waits for an earlier one has none yet. */
+  isShown?: boolean;
 }
 
-/** Turns one round's parser events into run events, and records whether the round ended in a call or an answer. */
+type CallRules = Pick<RunRequest, "needsObjectArguments" | "takesOneCall">;
+
+const NOT_AN_OBJECT: string = "the arguments are not a valid JSON object. Call the tool again, with valid JSON.";
+
+/** The client must execute or approve the call. */
+export const isForClient = ({ callee }: ModelCall): boolean =>
+  callee !== undefined && (callee.kind !== "builtin" || needsApproval(callee));
+
+export const toCallEvents = (callee: Callee, input: string): RunEvent[] => [
+  { type: "callStart", callee },
+  { type: "text", delta: input },
+  { type: "callEnd", complete: true },
+];
+
+/**
+ * Turns one round's parser events into run events, and records whether the round ended in calls or an answer. A server
+ * call's result must follow its events, so of several calls the client's come first, and one server call is shown.
+ */
 export class RoundOutput {
   readonly repairs: Repair[] = [];
-  call: ModelCall | undefined;
+  readonly calls: ModelCall[] = [];
   /** The model has written a final answer, or its last message was addressed to the user. */
   hasAnswered: boolean = false;
   /** The text of the round's analysis messages, without the code of a call. */
   reasoning: string = "";
   readonly #loops: ReasoningLoopDetector = new ReasoningLoopDetector();
   readonly #toolbox: Toolbox;
-  readonly #needsObjectArguments: boolean;
+  readonly #rules: CallRules;
   readonly #citations: CitationScanner | undefined;
   #hasFinal: boolean = false;
   /** `messageStart` waits for the first text, so that an empty message emits no events. */
   #message: { readonly channel: Channel; isAnnounced: boolean } | undefined;
 
   /** `toolbox` has the tools that this round may call. Without a source lookup, citation markers stay as text. */
-  constructor(toolbox: Toolbox, needsObjectArguments: boolean, findSource: FindSource | undefined) {
+  constructor(toolbox: Toolbox, rules: CallRules, findSource: FindSource | undefined) {
     this.#citations = findSource && new CitationScanner(findSource);
     this.#toolbox = toolbox;
-    this.#needsObjectArguments = needsObjectArguments;
+    this.#rules = rules;
   }
 
-  /** The client must execute or approve the round's call. */
-  get isCallForClient(): boolean {
-    const callee = this.call?.callee;
-    return callee !== undefined && (callee.kind !== "builtin" || needsApproval(callee));
+  get hasHandedOver(): boolean {
+    return this.calls.some((call) => call.isShown && isForClient(call));
   }
 
   get isLooping(): boolean {
@@ -68,25 +87,35 @@ export class RoundOutput {
     }
   }
 
-  /** A call is streamed unless its tool is unknown or its arguments must be validated first. */
-  get #isCallStreamed(): boolean {
-    const callee = this.call?.callee;
-    return callee !== undefined && !(takesJson(callee) && (this.#needsObjectArguments || callee.kind === "builtin"));
+  /** Adds a call that had no events, since it was found invalid below the parser. */
+  addRejected({ recipient, fault, repair }: RejectedCall): void {
+    this.calls.push({ recipient, callee: undefined, channel: "commentary", input: "", fault });
+    this.repairs.push(repair);
+  }
+
+  /** Such a call is not streamed, since its arguments must be validated first. */
+  #needsObject(callee: Callee): boolean {
+    return takesJson(callee) && (this.#rules.needsObjectArguments === true || callee.kind === "builtin");
+  }
+
+  /** Decides whether a valid call gets its events now. */
+  #show(call: ModelCall): boolean {
+    const shown = this.calls.filter(({ isShown }) => isShown);
+    // A request can approve only one call.
+    const isSecondApproval = call.callee?.kind === "builtin" && shown.some(({ callee }) => callee?.kind === "builtin");
+    const isExtra = isForClient(call) && shown.length > 0 && (this.#rules.takesOneCall === true || isSecondApproval);
+    if (isExtra) this.repairs.push("extra_call");
+    call.isShown = !isExtra && shown.every(isForClient);
+    return call.isShown;
   }
 
   #endCall(complete: boolean): RunEvent[] {
-    const { call } = this;
-    if (this.#isCallStreamed) return [{ type: "callEnd", complete }];
-    if (call?.callee === undefined || !complete) return [];
-    const delta = call.input.trim() || "{}";
-    call.input = delta;
-    if (isJsonObject(parseJson(delta)))
-      return [
-        { type: "callStart", callee: call.callee },
-        { type: "text", delta },
-        { type: "callEnd", complete },
-      ];
-    call.isMalformed = true;
+    const call = this.calls.at(-1);
+    if (call?.isShown) return [{ type: "callEnd", complete }];
+    if (call?.callee === undefined || !complete || !this.#needsObject(call.callee)) return [];
+    call.input = call.input.trim() || "{}";
+    if (isJsonObject(parseJson(call.input))) return this.#show(call) ? toCallEvents(call.callee, call.input) : [];
+    call.fault = NOT_AN_OBJECT;
     this.repairs.push("invalid_arguments");
     return [];
   }
@@ -99,16 +128,19 @@ export class RoundOutput {
       this.#message = { channel, isAnnounced: false };
       return [];
     }
-    this.call = { recipient, callee, channel, input: "" };
+    const call: ModelCall = { recipient, callee, channel, input: "" };
+    this.calls.push(call);
     if (callee === undefined) this.repairs.push("unknown_tool");
     else if (recipient !== toRecipient(callee)) this.repairs.push("misnamed_tool");
-    return callee !== undefined && this.#isCallStreamed ? [{ type: "callStart", callee }] : [];
+    return callee !== undefined && !this.#needsObject(callee) && this.#show(call)
+      ? [{ type: "callStart", callee }]
+      : [];
   }
 
   /** A message that ends in `<|call|>` was meant for a tool, so it counts as an invalid call and not as an answer. */
   #noteUnaddressedCall(): void {
     if (this.#message === undefined || this.#message.channel === "final" || this.#hasFinal) return;
-    this.call = { recipient: "", callee: undefined, channel: this.#message.channel, input: "" };
+    this.calls.push({ recipient: "", callee: undefined, channel: this.#message.channel, input: "" });
     this.repairs.push("unknown_tool");
   }
 
@@ -116,8 +148,9 @@ export class RoundOutput {
     const { delta } = text;
     const message = this.#message;
     if (message === undefined) {
-      if (this.call !== undefined) this.call.input += delta;
-      return this.#isCallStreamed ? [text] : [];
+      const call = this.calls.at(-1);
+      if (call !== undefined) call.input += delta;
+      return call?.isShown ? [text] : [];
     }
     if (message.channel === "analysis") {
       this.reasoning += delta;

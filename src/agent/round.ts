@@ -1,6 +1,7 @@
 import type { Channel } from "../../harmony/message.ts";
 import type { ToolResult } from "../../tools/tool.ts";
 import { billedName, type Callee, NO_CONVERSATION, type ServerCallee } from "../model/conversation.ts";
+import { NO_TEXT, type RoundText } from "../model/round-text.ts";
 import type { RoundRequest, Stop } from "../model/transcript.ts";
 import type { RoundUsage } from "../usage/counts.ts";
 import type { OpenEntry } from "../usage/meter.ts";
@@ -10,7 +11,7 @@ import { findCorrection } from "./corrections.ts";
 import type { Repair, RoundRecord, RunEvent } from "./events.ts";
 import type { ForcingCause } from "./forced-answer.ts";
 import type { RunSetup } from "./request.ts";
-import { RoundOutput } from "./round-output.ts";
+import { isForClient, RoundOutput } from "./round-output.ts";
 import type { RunTools } from "./run-tools.ts";
 import { afterRound, type CallingTool, type Finished, type Generating } from "./transitions.ts";
 
@@ -24,7 +25,12 @@ export interface RoundSetup extends RunSetup {
   /** How many of the run's rounds have been settled. */
   readonly earlierRounds: number;
   readonly signal: AbortSignal;
+  /** Set for a round that generates nothing, and makes a further call of the generation before it. */
+  readonly queuedCallee?: ServerCallee;
 }
+
+/** A round that only makes a call sends a provider nothing. Without the zero, it would leave its run unpriced. */
+const FREE_AT_PROVIDER: RoundFacts = { ...EMPTY_ROUND, upstreamCostPicoUsd: 0n };
 
 /**
  * One round, from its reservation to its ledger entry: a generation, and the call that it ends in. It stays open in the
@@ -46,18 +52,22 @@ export class Round {
 
   /** Throws if the key's limits refuse the round. Undefined if the run was cancelled while it waited for its budget. */
   static async open(setup: RoundSetup): Promise<Round | undefined> {
-    const { services, model, label, choice, choiceIndex, number, isCompaction, earlierRounds, signal } = setup;
+    const { services, model, label, choice, choiceIndex, number, isCompaction, earlierRounds, queuedCallee, signal } =
+      setup;
     const heading: RoundHeading = {
       run: label,
       round: number,
       choice: choiceIndex,
       model: model.name,
       cacheRule: services.cacheRule,
-      countsIfLost: choice.transcript.countsIfLost,
+      countsIfLost: queuedCallee ? FREE_AT_PROVIDER : choice.transcript.countsIfLost,
       isCompaction,
-      promptChange: choice.promptChange,
+      promptChange: queuedCallee ? undefined : choice.promptChange,
     };
-    const entry = await services.meter.open(heading, { ...choice.demand, isFirst: earlierRounds === 0 }, signal);
+    const demand = queuedCallee
+      ? { inputTokens: 0, maxOutputTokens: 0, tools: [billedName(queuedCallee)] }
+      : choice.demand;
+    const entry = await services.meter.open(heading, { ...demand, isFirst: earlierRounds === 0 }, signal);
     return entry && new Round(setup, entry);
   }
 
@@ -67,12 +77,12 @@ export class Round {
     this.#entry = entry;
   }
 
-  /** Undefined until the engine has admitted the prompt or, in round 0, until `enterCall`. */
+  /** Undefined until the engine has admitted the prompt or, in a round that only makes a call, until `enterCall`. */
   get usage(): RoundUsage | undefined {
-    const { usage, transcript } = this.#setup.choice;
+    const { choice, queuedCallee } = this.#setup;
+    const usage = queuedCallee ? undefined : choice.usage;
     if (usage !== undefined || this.#call.tool === null) return usage;
-    // Round 0 sends a provider nothing. Without that zero, it would leave a run that the provider prices unpriced.
-    return transcript.countsIfLost === undefined ? EMPTY_ROUND : { ...EMPTY_ROUND, upstreamCostPicoUsd: 0n };
+    return choice.transcript.countsIfLost === undefined ? EMPTY_ROUND : FREE_AT_PROVIDER;
   }
 
   /** Generates the model's output. `conclude` must follow, unless it throws. */
@@ -87,7 +97,7 @@ export class Round {
     // Replacing citation markers could break an answer that must match a schema.
     const findSource = conversation.responseFormat ? undefined : tools.findCitationSource(conversation);
     const toolbox = task === "answer" ? NO_CONVERSATION : conversation;
-    const output = new RoundOutput(toolbox, request.needsObjectArguments ?? false, findSource);
+    const output = new RoundOutput(toolbox, request, findSource);
     this.#output = output;
 
     const mustCall = this.#mustCall(state);
@@ -95,7 +105,7 @@ export class Round {
     const mayInterrupt = task === "anything" && choice.allowance.rounds > 0;
     const shouldInterrupt = (channel: Channel): boolean => {
       // A required call or a client's call is not interrupted: the client may already have part of it.
-      const isFinalCall = output.call !== undefined && (mustCall || output.isCallForClient);
+      const isFinalCall = output.calls.some((call) => mustCall || isForClient(call));
       if (mayInterrupt && !isFinalCall) this.#interruption = choice.findInterruption(channel, output);
       return this.#interruption !== undefined;
     };
@@ -142,15 +152,19 @@ export class Round {
     if (stop.by === "lostAttempt") return { ...state, isRetry: true };
     const { choice } = this.#setup;
     const output = this.#output as RoundOutput;
+    for (const rejected of choice.transcript.rejectedCalls ?? []) output.addRejected(rejected);
     const ending = {
       ...{ stop, output, mustCall: this.#mustCall(state), interruption: this.#interruption },
-      correction: output.call && findCorrection(output.call, choice.transcript),
+      waiting: output.calls
+        .map((call) => ({ call, correction: findCorrection(call, choice.transcript) }))
+        .filter(({ call, correction }) => correction !== undefined || !isForClient(call)),
       wasAnswerForced: state.followUp?.next === "answer",
       cannotForceAnswer: choice.transcript.opensAnswer,
     };
     const next = afterRound(ending, { ...choice.allowance, toolCalls: toolCallsLeft }, choice.repetition);
     this.#outcome = "completed";
-    if (next.phase === "finished" && next.end.reason === "clientTool") this.#recordTool(output.call?.callee as Callee);
+    if (next.phase === "finished" && next.end.reason === "clientTool")
+      this.#recordTool(output.calls.find(({ isShown }) => isShown)?.callee as Callee);
     if (next.phase === "generating" && next.followUp?.next === "answer" && next.cause === undefined)
       output.repairs.push("missing_answer");
     return next;
@@ -188,8 +202,10 @@ export class Round {
 
   /** Appends the round to `settled` and writes its ledger entry, unless the engine never admitted its prompt. */
   async *settle(settled: RoundRecord[]): AsyncGenerator<RunEvent> {
-    const { choiceIndex, isCompaction, signal } = this.#setup;
-    const { transcript, promptChange } = this.#setup.choice;
+    const { choice, choiceIndex, isCompaction, queuedCallee, signal } = this.#setup;
+    const { transcript } = choice;
+    const promptChange = queuedCallee ? undefined : choice.promptChange;
+    const readText = async (): Promise<RoundText> => (queuedCallee ? NO_TEXT : transcript.readText());
     const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
     const round: RoundRecord | undefined = facts && {
       ...facts,
@@ -205,7 +221,7 @@ export class Round {
     try {
       yield* this.#releaseEventsAfter(write);
     } finally {
-      if (round !== undefined) yield { type: "roundEnd", round, readText: () => transcript.readText() };
+      if (round !== undefined) yield { type: "roundEnd", round, readText };
     }
   }
 
@@ -248,7 +264,8 @@ export class Round {
   }
 
   #mustCall({ followUp }: Generating): boolean {
-    return this.#setup.choice.transcript.conversation.forced !== undefined && followUp === undefined;
+    const isStillDue = followUp === undefined || followUp.next === "call";
+    return this.#setup.choice.transcript.conversation.forced !== undefined && isStillDue;
   }
 
   #recordTool(callee: Callee): void {
@@ -258,6 +275,8 @@ export class Round {
   #facts(outcome: RoundFacts["outcome"]): RoundFacts | undefined {
     const { usage } = this;
     const repairs = [...this.#repairs, ...(this.#output?.repairs ?? [])];
-    return usage && { ...usage, ...this.#setup.choice.transcript.timing, ...this.#call, outcome, repairs };
+    const { timing } = this.#setup.choice.transcript;
+    const ownTiming = this.#setup.queuedCallee ? { prefillMs: 0, decodeMs: 0 } : timing;
+    return usage && { ...usage, ...ownTiming, ...this.#call, outcome, repairs };
   }
 }

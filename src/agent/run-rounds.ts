@@ -6,7 +6,7 @@ import type { RunSetup } from "./request.ts";
 import { Round, type RoundSetup } from "./round.ts";
 import type { RunTools } from "./run-tools.ts";
 
-type RoundOrder = Pick<RoundSetup, "request" | "choice" | "choiceIndex" | "isCompaction">;
+type RoundOrder = Pick<RoundSetup, "request" | "choice" | "choiceIndex" | "isCompaction" | "queuedCallee">;
 
 /** The rounds of one run. It opens each in the ledger, settles it however it ends, and adds them up. */
 export class RunRounds {

@@ -17,14 +17,33 @@ export interface Generating {
   readonly isRetry?: boolean;
 }
 
+/** A call that the runtime has to answer. `correction` is the error to show the model, if the call is invalid. */
+export interface WaitingCall {
+  readonly call: ModelCall;
+  readonly correction: CallReply | undefined;
+}
+
+/** A generation's calls, while they are answered in turn. Only a chat upstream makes more than one. */
+export interface CallQueue {
+  readonly waiting: readonly WaitingCall[];
+  readonly replies: readonly CallReply[];
+  /** The length of the results in `replies`, which are not in the transcript yet. */
+  readonly replyTokens: number;
+  /** The client has calls of this generation to make, so the run ends after the others. */
+  readonly hasHandedOver: boolean;
+  /** What the model thought before the next call. */
+  readonly reasoning: string;
+  /** Why the next round must be the final answer, if it must. */
+  readonly lastRoundCause: ForcingCause | undefined;
+  readonly verdict: RepeatVerdict | undefined;
+}
+
 export interface CallingTool {
   readonly phase: "callingTool";
   readonly callee: ServerCallee;
   readonly call: ModelCall;
-  /** What the model thought before the call. */
-  readonly reasoning: string;
-  /** Why the next round must be the final answer, if it must. */
-  readonly lastRoundCause: ForcingCause | undefined;
+  /** The round's other calls. */
+  readonly queue: CallQueue;
 }
 
 export interface CallingApproved extends ApprovedCall {
@@ -46,9 +65,8 @@ export type Allowance = Readonly<Record<RunLimit | "spareTokens" | "reasoningTok
 
 export interface RoundEnding {
   readonly stop: Stop;
-  readonly output: Pick<RoundOutput, "call" | "isCallForClient" | "hasAnswered" | "reasoning">;
-  /** The error to show the model, if its call is invalid. */
-  readonly correction: CallReply | undefined;
+  readonly output: Pick<RoundOutput, "hasHandedOver" | "hasAnswered" | "reasoning">;
+  readonly waiting: readonly WaitingCall[];
   /** Why the runtime interrupted the round, if it did. */
   readonly interruption: ForcingCause | undefined;
   /** `tool_choice` requires this round to make a call. */
@@ -88,56 +106,85 @@ export function afterRound(
   if (end !== undefined) return finished(end);
 
   // Everything below needs another round. A tool is not run if the model could never read its result.
+  const { interruption, waiting, mustCall } = ending;
+  const { hasHandedOver, reasoning } = ending.output;
   const spent = (["outputTokens", "context", "rounds"] as const).find((limit) => left[limit] <= 0);
-  if (spent !== undefined) return stopAtLimit(spent);
+  if (spent !== undefined && !hasHandedOver) return stopAtLimit(spent);
 
-  const { interruption, correction } = ending;
-  const { call, reasoning } = ending.output;
   const lastRoundCause = findLastRoundCause(left);
-  if (interruption !== undefined && ending.mustCall)
+  if (interruption !== undefined && mustCall)
     return { phase: "generating", followUp: { note: callNote(interruption), next: "call" }, cause: interruption };
-  if (interruption === "repeated_reasoning")
-    return planNextRound(undefined, lastRoundCause, repetition.noteReasoningLoop());
+  if (interruption === "repeated_reasoning") return planNextRound([], lastRoundCause, repetition.noteReasoningLoop());
   if (interruption === "context_full" && left.spareTokens > 0)
-    return planNextRound(undefined, lastRoundCause, undefined, GO_ON);
+    return lastRoundCause
+      ? forceAnswer(lastRoundCause)
+      : { phase: "generating", followUp: { note: GO_ON, next: "anything" } };
   if (interruption !== undefined) return forceAnswer(interruption);
-  if (call === undefined) return { phase: "generating", followUp: { next: "answer" } };
-  if (correction !== undefined) return planNextRound(correction, lastRoundCause, repetition.noteMistake());
+  if (waiting.length === 0) return { phase: "generating", followUp: { next: "answer" } };
 
-  const refusal = left.toolCalls <= 0 ? "max_tool_calls" : left.spareTokens <= 0 ? "context_full" : undefined;
-  if (refusal !== undefined) return forceAnswer(refusal, replyTo(call, "The call was not made."));
-  return { phase: "callingTool", callee: call.callee as ServerCallee, call, reasoning, lastRoundCause };
+  const corrections = waiting.flatMap(({ correction }) => correction ?? []);
+  if (corrections.length === waiting.length && !hasHandedOver)
+    return planNextRound(corrections, lastRoundCause, repetition.noteMistake(), mustCall ? "call" : "anything");
+  const queue = { waiting, replies: [], replyTokens: 0, hasHandedOver, reasoning, lastRoundCause, verdict: undefined };
+  return takeNextCall(queue, left);
+}
+
+/** Answers the calls that cannot be made, up to the first that can. After the last, the run goes on or ends. */
+export function takeNextCall(
+  queue: CallQueue,
+  left: Pick<Allowance, "toolCalls" | "spareTokens">,
+): Generating | CallingTool | Finished {
+  const replies = [...queue.replies];
+  const isFull = left.spareTokens <= queue.replyTokens;
+  const refusal = left.toolCalls <= 0 ? "max_tool_calls" : isFull ? "context_full" : undefined;
+  let { lastRoundCause } = queue;
+  for (const [index, { call, correction }] of queue.waiting.entries()) {
+    if (correction === undefined && refusal === undefined) {
+      const rest = { ...queue, replies, waiting: queue.waiting.slice(index + 1) };
+      return { phase: "callingTool", callee: call.callee as ServerCallee, call, queue: rest };
+    }
+    if (correction === undefined) lastRoundCause = refusal;
+    replies.push(correction ?? replyTo(call, "The call was not made."));
+  }
+  if (queue.hasHandedOver) return finished({ reason: "clientTool" });
+  return planNextRound(replies, lastRoundCause, queue.verdict);
 }
 
 /** The next round is a forced answer if `lastRoundCause` is set, or if the model repeats itself despite warnings. */
-export function planNextRound(
-  reply: CallReply | undefined,
+function planNextRound(
+  replies: readonly CallReply[],
   lastRoundCause: ForcingCause | undefined,
   verdict: RepeatVerdict | undefined,
-  plainNote?: string,
+  next: "anything" | "call" = "anything",
 ): Generating {
-  if (verdict?.action === "end") return forceAnswer(verdict.circle, reply);
-  if (lastRoundCause !== undefined) return forceAnswer(lastRoundCause, reply);
-  const note = verdict ? warningNote(verdict.circle) : plainNote;
-  return { phase: "generating", followUp: { reply, note, next: "anything" }, cause: verdict?.circle };
+  if (verdict?.action === "end") return forceAnswer(verdict.circle, replies);
+  if (lastRoundCause !== undefined) return forceAnswer(lastRoundCause, replies);
+  const note = verdict && warningNote(verdict.circle);
+  return { phase: "generating", followUp: { ...toReplyFields(replies), note, next }, cause: verdict?.circle };
 }
 
-const forceAnswer = (cause: ForcingCause, reply?: CallReply): Generating => ({
+const toReplyFields = (replies: readonly CallReply[]): Pick<FollowUp, "reply" | "earlierReplies"> => ({
+  reply: replies.at(-1),
+  earlierReplies: replies.slice(0, -1).map(({ text }) => text),
+});
+
+const forceAnswer = (cause: ForcingCause, replies: readonly CallReply[] = []): Generating => ({
   phase: "generating",
-  followUp: { reply, note: answerNote(cause), next: "answer" },
+  followUp: { ...toReplyFields(replies), note: answerNote(cause), next: "answer" },
   cause,
 });
 
-/** Undefined if the run needs another round. */
-function findEnd({ stop, output, wasAnswerForced, cannotForceAnswer }: RoundEnding): RunEnd | undefined {
+/** Undefined if the run needs another round, or has calls to make. */
+function findEnd({ stop, output, waiting, wasAnswerForced, cannotForceAnswer }: RoundEnding): RunEnd | undefined {
   if (stop.by === "cut") return { reason: "limit", limit: "outputTokens" };
   if (stop.by === "budget") return { reason: "limit", limit: "budget" };
   if (stop.by === "filter") return { reason: "limit", limit: "filter" };
   if (stop.by === "sequence") return { reason: "answered", stopSequence: stop.sequence };
   if (stop.by === "interruption") return undefined;
   if (wasAnswerForced) return { reason: "answered" };
-  if (output.call === undefined) return output.hasAnswered || cannotForceAnswer ? { reason: "answered" } : undefined;
-  return output.isCallForClient && !output.call.isMalformed ? { reason: "clientTool" } : undefined;
+  if (waiting.length > 0) return undefined;
+  if (output.hasHandedOver) return { reason: "clientTool" };
+  return output.hasAnswered || cannotForceAnswer ? { reason: "answered" } : undefined;
 }
 
 /** Why the next round has to be the answer, if it does. */

@@ -129,6 +129,8 @@ export function sequenceFault(entry: Entry, before: Predecessor): string | undef
   if (entry.prompt_change || before.kind === "compaction") return rewriteFault(entry, before);
   // A chat upstream renders each prompt anew, so its rounds need not follow from each other.
   if (entry.source !== "engine") return undefined;
+  // A provider may make several calls at once. Each after the first is a round without tokens.
+  if (entry.upstream_cost_pico_usd === "0" && entry.context_tokens === 0) return undefined;
   if (entry.choice !== before.choice) {
     if ((entry.input_tokens ?? 0) > 0 || before.promptTokens === undefined) return undefined;
     const repeated = before.promptTokens + (entry.output_tokens ?? 0);

@@ -101,6 +101,8 @@ export const NO_CONVERSATION: Conversation = {
 export interface FollowUp {
   /** The reply to the call that the round ended in: the tool's result, or what was wrong with the call. */
   readonly reply?: { readonly author: string; readonly channel: Channel; readonly text: string };
+  /** If the round made several calls: the replies to all but the last, in order. */
+  readonly earlierReplies?: readonly string[];
   /** What the runtime itself has to tell the model. */
   readonly note?: string;
   /** The model may go on as it likes, or must now answer, or must now make the call that the request demands. */

@@ -10,6 +10,14 @@ import { ChatTranscript } from "./upstream/chat-transcript.ts";
 
 export type LoadedModel = Model | ChatModel;
 
+/** Output of the model that its provider has refused, or that breaks a grammar which no engine could enforce. */
+export interface RejectedCall {
+  readonly recipient: string;
+  /** What the model is told. */
+  readonly fault: string;
+  readonly repair: "rejected_output" | "invalid_arguments";
+}
+
 /** The rounds of one answer. */
 export interface RoundSource {
   /** The conversation before the first round. */
@@ -26,6 +34,8 @@ export interface RoundSource {
   readonly countsIfLost?: RoundCounts;
   /** A round's output arrives all at once. */
   readonly isUnstreamed?: boolean;
+  /** The current round's calls that get no events. They count as coming after its other calls. */
+  readonly rejectedCalls?: readonly RejectedCall[];
   readonly outputTokens: number;
   readonly reasoningTokens: number;
   readonly timing: { readonly prefillMs: number; readonly decodeMs: number };

@@ -25,6 +25,9 @@ export interface RoundText {
   readonly output: readonly OutputSpan[];
 }
 
+/** Of a round that only makes a call. */
+export const NO_TEXT: RoundText = { isAppended: true, isExact: true, prompt: [], cachedCharacters: 0, output: [] };
+
 /** Each control token is a span, and so is the text between two. */
 export function toSpans(tokenizer: Tokenizer, ids: readonly number[]): Span[] {
   const names = new Map([...tokenizer.markers].map(([name, id]) => [id, name]));

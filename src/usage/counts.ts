@@ -61,7 +61,7 @@ export interface RunUsage {
   readonly cachedTokens: number;
   readonly outputTokens: number;
   readonly reasoningTokens: number;
-  /** How much of the context the last round filled. */
+  /** How much of the context the last generation filled. */
   readonly contextTokens: number;
 }
 
@@ -87,6 +87,7 @@ export function runUsage(rounds: readonly RoundUsage[]): RunUsage {
     cachedTokens: sum((round) => round.billedCachedTokens),
     outputTokens: sum((round) => round.outputTokens),
     reasoningTokens: sum((round) => round.reasoningTokens ?? 0),
-    contextTokens: rounds.at(-1)?.contextTokens ?? 0,
+    contextTokens:
+      rounds.findLast(({ source, contextTokens }) => source !== "engine" || contextTokens > 0)?.contextTokens ?? 0,
   };
 }
