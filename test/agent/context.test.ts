@@ -166,7 +166,7 @@ test("the Agents SDK's compaction session compacts, and goes on", async () => {
   const runner = new Runner({ tracingDisabled: true });
   for (const question of [TASK, "And the seals?"]) await runner.run(agent, question, { session });
   expect(lastPrompt()).toMatch(/Kelp Coast.*Summary 1.*And the seals/s);
-  await session.runCompaction({ force: true });
+  await session.runCompaction({ force: true, compactionMode: "input" });
   expect((await session.getItems()).at(-1).type).toBe("compaction");
   await runner.run(agent, "And the gulls?", { session });
   expect(lastPrompt()).toMatch(/Kelp Coast.*And the seals.*Summary 2.*And the gulls/s);

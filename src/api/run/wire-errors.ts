@@ -56,7 +56,9 @@ export interface AnthropicError {
 
 export const openAiError = ({ code, problem, param }: Problem): OpenAiError => ({
   error: {
-    message: problem,
+    // LiteLLM falls back to a larger model when it reads these words.
+    message:
+      code === "context_length_exceeded" ? `The prompt is longer than the model's context length. ${problem}` : problem,
     type: OPENAI_TYPES[code] ?? (httpStatus({ code }) < 500 ? "invalid_request_error" : "server_error"),
     param: param ?? null,
     code,
