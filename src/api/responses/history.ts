@@ -5,9 +5,10 @@ import { invalid } from "../run/decode/fields.ts";
 import { History } from "../run/decode/history.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { findLatestCompaction, type LatestCompaction } from "./compaction.ts";
+import { findLostReasoning } from "./input/resolve-items.ts";
 import { contentText, type ItemByType, type ItemContent, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
-import { findLostReasoning, type ResolvedInput } from "./resolve.ts";
+import type { ResolvedInput } from "./resolve.ts";
 import { isServerCall, mcpCallee, SERVER_TOOLS } from "./server-tools.ts";
 
 export interface Replayed {
