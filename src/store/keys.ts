@@ -13,6 +13,10 @@ export interface KeyLimits {
   readonly budget_period: (typeof PERIODS)[number];
   readonly requests_per_minute: number | null;
   readonly tokens_per_minute: number | null;
+  /** The names of the models that it may use. Null is all of them. */
+  readonly models: readonly string[] | null;
+  /** Null is the server's `limits.storageMb`. */
+  readonly storage_mb: number | null;
 }
 
 export interface Key extends KeyLimits {
@@ -35,6 +39,8 @@ const NO_LIMITS: KeyLimits = {
   budget_period: "total",
   requests_per_minute: null,
   tokens_per_minute: null,
+  models: null,
+  storage_mb: null,
 };
 
 /** A secret has 256 random bits, so a plain hash is as safe as a slow one. */
@@ -47,6 +53,7 @@ function newSecret(): { secret: string; stored: Pick<Tables["keys"], "secret_has
 
 const toKey = ({ name, hint, admin, created_at, revoked_at, limits }: Tables["keys"]): Key => ({
   ...{ name, hint, admin: admin === 1, created_at, revoked_at },
+  ...NO_LIMITS,
   ...JSON.parse(limits),
 });
 

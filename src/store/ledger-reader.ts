@@ -155,7 +155,7 @@ export class LedgerReader {
 
   /** A snapshot: a reader whose head, lines and entries ignore everything added later. */
   async asOfNow(): Promise<LedgerReader> {
-    return new LedgerReader(this.#database, await this.#heads());
+    return new LedgerReader(this.#database, await this.chainHeads());
   }
 
   /** Each entry as one line of JSON, chain by chain, a page at a time. Entries added meanwhile are left out. */
@@ -222,9 +222,23 @@ export class LedgerReader {
     }
   }
 
+  async chainHeads(): Promise<readonly ChainHead[]> {
+    return this.#ends ?? this.#database.read(statement(this.#sql.heads) as Compilable<ChainHead>);
+  }
+
+  /** One page of a chain, in order. */
+  async entriesAfter(chain: number, sequence: number, limit: number): Promise<Entry[]> {
+    const query = this.#database.sql
+      .selectFrom("ledger")
+      .select(raw<string>`${raw.raw(this.#sql.line)}`.as("line"))
+      .$if(this.#hasChains, (all) => all.where("chain", "=", chain))
+      .where("sequence", ">", sequence);
+    return (await this.#read(query.orderBy("sequence").limit(limit))).map(({ line }) => JSON.parse(line));
+  }
+
   /** The combined head of all chains. Null for an empty ledger. */
   async head(): Promise<Head | null> {
-    return combineHeads(await this.#heads());
+    return combineHeads(await this.chainHeads());
   }
 
   async openRounds(): Promise<number> {
@@ -241,13 +255,9 @@ export class LedgerReader {
     return this.#database.read(query, "long");
   }
 
-  async #heads(): Promise<readonly ChainHead[]> {
-    return this.#ends ?? this.#database.read(statement(this.#sql.heads) as Compilable<ChainHead>);
-  }
-
   /** Where the matching entries lie in each chain. */
   async #spans(filter: Filter): Promise<{ chain: number; first: number; last: number }[]> {
-    const heads = await this.#heads();
+    const heads = await this.chainHeads();
     const spans = await this.#read(
       this.#matching(filter)
         .select(({ fn }) => [fn.min("sequence").as("first"), fn.max("sequence").as("last")])

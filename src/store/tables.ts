@@ -72,9 +72,84 @@ export interface Tables {
     size_bytes: number;
     created_ms: number;
     expires_ms: number;
+    /** The expiry that the client asked for. Nothing extends it. */
+    deadline_ms?: number | null;
     content: Uint8Array | null;
   };
-  conversations: { id: string; owner: Owner; created_ms: number; metadata: string };
+  containers: {
+    owner: Owner;
+    id: string;
+    name: string;
+    created_ms: number;
+    active_ms: number;
+    expires_ms: number;
+    idle_ms: number | null;
+    revision: string | null;
+    /** JSON. */
+    tools: string;
+  };
+  container_files: {
+    owner: Owner;
+    container_id: string;
+    name: string;
+    version: string;
+    file_id: string | null;
+    source: "user" | "assistant";
+    is_removed: 0 | 1;
+    input_identity: string | null;
+  };
+  /** A file or container that a link, or an item of a conversation, names. The row goes with that link or item. */
+  holds: {
+    owner: Owner;
+    held_id: string;
+    link_hash: string | null;
+    conversation_id: string | null;
+    position: number | null;
+  };
+  /** JSON, once for each owner. `size_bytes` is what it counts as in memory. */
+  stored_values: { hash: string; owner: Owner; size_bytes: number; is_compaction: 0 | 1; body: string };
+  /** One value of a list. Its hash covers its parent's, so lists that begin alike share their links. */
+  links: {
+    hash: string;
+    owner: Owner;
+    parent: string | null;
+    value_hash: string;
+    item_id: string | null;
+    /** The response whose output it is. That may since have been removed. */
+    made_by: string | null;
+  };
+  /** A list either expires, or goes with its response. `head` is its last link, and `note` is JSON. */
+  lists: {
+    owner: Owner;
+    name: string;
+    head: string | null;
+    expires_ms: number | null;
+    response_id: string | null;
+    note: string | null;
+  };
+  conversation_items: { conversation_id: string; position: number; owner: Owner; item_id: string; value_hash: string };
+  /** Links and values that a deleted row used. Each is removed if nothing else does. */
+  released: { id: Generated<number>; owner: Owner; hash: string };
+  /** An owner's stored bytes are the sum of its rows, which triggers keep. */
+  storage: { owner: Owner; slot: number; bytes: number };
+  /** An approval that has been used. `lease_id` is null once its run has ended, and the call's item is known. */
+  approvals: {
+    hash: string;
+    call_hash: string;
+    claim_id: string;
+    lease_id: string | null;
+    item_id: string | null;
+    status: string | null;
+  };
+  conversations: {
+    id: string;
+    owner: Owner;
+    created_ms: number;
+    metadata: string;
+    last_position: Generated<number>;
+    /** Its items are being removed. */
+    is_deleted: Generated<0 | 1>;
+  };
   /** An item belongs to one response or to one conversation. */
   items: {
     position: Generated<number>;

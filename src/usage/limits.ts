@@ -97,6 +97,25 @@ export function keyUsageQuery(key: Key, now: Date): KeyUsageQuery | undefined {
   return { key: key.name, budgetSince: budgetSince(key, now), recentSince };
 }
 
+/** What refuses a key's request whatever its prompt is. `prices` has one entry for each model that it may ask for. */
+export function findSpentLimit(
+  key: Key,
+  standing: KeyUsage,
+  prices: readonly (Price | undefined)[],
+  now: Date,
+): Problem | undefined {
+  const { spent } = standing;
+  // Without a price, only what has been spent shows that the model is not free.
+  const costsMoney = (price: Price | undefined): boolean => (price ? price.output > 0n : spent.picoUsd > 0n);
+  const hasNoMoney = key.budget_pico_usd !== null && spent.picoUsd >= BigInt(key.budget_pico_usd);
+  const hasNoTokens = spent.tokens >= (key.budget_tokens ?? Infinity);
+  if (hasNoTokens || (hasNoMoney && prices.every(costsMoney))) return overBudget(key, spent, undefined);
+  const { requests_per_minute: runs, tokens_per_minute: tokens } = key;
+  if (standing.recentRuns >= (runs ?? Infinity)) return rateRefusal(key, standing, `${runs} requests a minute`, now);
+  if (standing.recentTokens < (tokens ?? Infinity)) return undefined;
+  return rateRefusal(key, standing, `${tokens} tokens a minute; it has used ${standing.recentTokens}`, now);
+}
+
 export function checkLimits(
   key: Key,
   standing: KeyUsage,
@@ -110,7 +129,7 @@ export function checkLimits(
   }
   const room = findRoom(key, standing, demand, price);
   const problem =
-    room.unspentTokens < 1 ? overBudget(key, standing.spent, demand) : overRate(key, standing, demand, now);
+    room.unspentTokens < 1 ? overBudget(key, standing.spent, demand.inputTokens) : overRate(key, standing, demand, now);
   if (problem !== undefined) return { kind: "refuse", problem };
   const neededTokens = demand.isUnstreamed ? Math.min(demand.maxOutputTokens, room.unspentTokens) : 1;
   return room.freeTokens >= neededTokens ? { kind: "go", room } : { kind: "wait" };
@@ -142,25 +161,26 @@ function outputWithin(key: Key, taken: Spending, demand: RoundDemand, price: Pri
   return Math.min(byTokens, byMoney);
 }
 
-function overBudget(key: Key, spent: Spending, { inputTokens }: RoundDemand): Problem {
+function overBudget(key: Key, spent: Spending, inputTokens: number | undefined): Problem {
   const used =
-    key.budget_tokens !== null && spent.tokens + inputTokens >= key.budget_tokens
+    key.budget_tokens !== null && spent.tokens + (inputTokens ?? 0) >= key.budget_tokens
       ? `${spent.tokens} of its ${key.budget_tokens} tokens`
       : `${usdText(spent.picoUsd)} of its ${usdText(key.budget_pico_usd)}`;
   const period = key.budget_period === "total" ? "" : ` for this ${key.budget_period} (UTC)`;
-  const problem = `The key "${key.name}" has spent ${used}${period}; the rest of that budget does not cover a prompt of ${inputTokens} tokens.`;
-  return { code: "budget_exceeded", problem };
+  const rest =
+    inputTokens === undefined ? "" : `; the rest of that budget does not cover a prompt of ${inputTokens} tokens`;
+  return { code: "budget_exceeded", problem: `The key "${key.name}" has spent ${used}${period}${rest}.` };
 }
+
+const rateRefusal = (key: Key, { oldestAt }: KeyUsage, limit: string, now: Date): Problem => ({
+  code: "rate_limit_exceeded",
+  problem: `The key "${key.name}" is limited to ${limit}.`,
+  retryAfterSeconds: Math.ceil((Date.parse(oldestAt ?? now.toISOString()) + MINUTE_MS - now.getTime()) / 1000),
+});
 
 function overRate(key: Key, standing: KeyUsage, { isFirst, inputTokens }: RoundDemand, now: Date): Problem | undefined {
   const { requests_per_minute: runs, tokens_per_minute: tokens } = key;
-  const refusal = (limit: string): Problem => ({
-    code: "rate_limit_exceeded",
-    problem: `The key "${key.name}" is limited to ${limit}.`,
-    retryAfterSeconds: Math.ceil(
-      (Date.parse(standing.oldestAt ?? now.toISOString()) + MINUTE_MS - now.getTime()) / 1000,
-    ),
-  });
+  const refusal = (limit: string): Problem => rateRefusal(key, standing, limit, now);
   if (tokens !== null && inputTokens > tokens)
     return {
       ...refusal(`${tokens} tokens a minute, and this prompt alone has ${inputTokens}`),

@@ -7,6 +7,7 @@ import { BudgetHold, LONGEST_WAIT_MS, nextReservation, waitForOtherRounds } from
 import {
   ALL_ROOM,
   checkLimits,
+  findSpentLimit,
   findUnpricedService,
   keyUsageQuery,
   type LimitDecision,
@@ -100,6 +101,17 @@ export class Meter {
   /** Set while failed ledger writes keep new rounds from starting. */
   get fault(): RuntimeError | undefined {
     return this.#unwritten.size > 0 ? unavailable(this.#lastFailure) : undefined;
+  }
+
+  /** Throws if the key's limits would refuse any request to these models. It spares reading and rendering one. */
+  async checkKey(key: Key, models: readonly string[]): Promise<void> {
+    const { ledger, prices, now } = this.#parts;
+    const time = now();
+    const query = keyUsageQuery(key, time);
+    if (query === undefined) return;
+    const modelPrices = models.map((model) => prices(model, time.toISOString()));
+    const problem = findSpentLimit(key, await ledger.standing(query), modelPrices, time);
+    if (problem !== undefined) throw new RuntimeError(problem);
   }
 
   /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */

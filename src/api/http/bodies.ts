@@ -4,6 +4,7 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Context, Middleware } from "koa";
 import { errorMessage, RuntimeError } from "../../errors.ts";
 import { MAX_JSON_DEPTH, measureJson } from "../../parse-json.ts";
+import type { MemoryHold } from "../run/body-memory.ts";
 
 const MB: number = 2 ** 20;
 
@@ -15,8 +16,8 @@ const DECOMPRESSORS: ReadonlyMap<string, () => Transform> = new Map<string, () =
 ]);
 
 export interface BodyLimits {
-  /** The total size of the bodies of all requests in progress. */
-  readonly bodiesMb: number;
+  /** The total size of the bodies of all requests in progress. Null goes by the size of the heap. */
+  readonly bodiesMb: number | null;
   /** How long one body may take to arrive. */
   readonly receiveSeconds: number;
 }
@@ -33,6 +34,9 @@ interface BodyFormat {
 export type BodyReader = (format: BodyFormat) => Middleware;
 
 export const requestBody = (context: Context): unknown => context.state.body;
+
+/** Undefined on the routes that need no key. */
+export const requestMemory = (context: Context): MemoryHold | undefined => context.state.memory;
 
 const bodyTooLarge = (problem: string, setting: string): RuntimeError =>
   new RuntimeError({ code: "body_too_large", problem, remedy: `Send less, or raise ${setting}.` });
