@@ -1,5 +1,6 @@
 import { type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
 import { validateBody } from "../run/decode/fields.ts";
+import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel } from "../run/scope.ts";
@@ -12,7 +13,7 @@ interface Choice {
   readonly message: Pick<Delta, "role" | "reasoning" | "builtin_calls" | "annotations"> & {
     content: string | null;
     refusal: null;
-    tool_calls?: [Omit<ToolCallDelta, "index">];
+    tool_calls?: Omit<ToolCallDelta, "index">[];
   };
   logprobs: ChoiceDelta["logprobs"];
   finish_reason: ChoiceDelta["finish_reason"];
@@ -22,9 +23,10 @@ export const startChat: StartExchange<ChoiceChunk<ChoiceDelta>> = async (scope, 
   const request = await validateBody(CHAT_REQUEST, body);
   const model = chooseModel(scope.services, request.model);
   const { run, omittedTools } = await decodeChat(scope, model, request);
+  const showsReasoning = scope.services.settings.reasoning !== "hidden" && !readReasoningSettings(request).isHidden;
   const format: ChoiceFormat<ChoiceDelta, Choice> = {
     objects: { chunk: "chat.completion.chunk", whole: "chat.completion" },
-    newEncoder: (index) => chatEncoder(index, scope.services.settings.reasoning !== "hidden"),
+    newEncoder: (index) => chatEncoder(index, showsReasoning),
     fold,
   };
   const order = { id: newId("chatcmpl"), api: "chat", model, request: run, signals: [hangUp] } as const;
@@ -50,9 +52,10 @@ function fold(choices: Choice[], { index, delta, logprobs, finish_reason }: Choi
     for (const token of logprobs.content) choice.logprobs.content.push(token);
   }
   if (delta.tool_calls === undefined) return;
-  const [{ index: _, ...added }] = delta.tool_calls;
-  const [call] = message.tool_calls ?? [];
-  if (call === undefined) message.tool_calls = [added];
+  const [{ index: callIndex, ...added }] = delta.tool_calls;
+  message.tool_calls ??= [];
+  const call = message.tool_calls[callIndex];
+  if (call === undefined) message.tool_calls.push(added);
   else if (call.function) call.function.arguments += added.function?.arguments;
   else if (call.custom) call.custom.input += added.custom?.input;
 }

@@ -1,63 +1,108 @@
+import type { BuiltinTool, ReasoningEffort } from "../../../harmony/message.ts";
 import { isBuiltinTool } from "../../../harmony/strings.ts";
 import type { RunRequest } from "../../agent/request.ts";
-import { type Conversation, PYTHON } from "../../model/conversation.ts";
-import { Attachments, type MessagePart } from "../files/attachments.ts";
-import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
+import type { Conversation } from "../../model/conversation.ts";
+import { Attachments } from "../files/attachments.ts";
+import { decodeSampling, isoDate } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
-import { History, parseVisit } from "../run/decode/history.ts";
+import { locationHint, verbosityHint } from "../run/decode/hints.ts";
+import { History } from "../run/decode/history.ts";
+import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import { type ChosenTool, type ToolChoice, ToolSet } from "../run/decode/tool-set.ts";
 import type { KeyScope, ServedModel } from "../run/scope.ts";
-import type { ChatRequest, EarlierCall, NamedTool, UserContent } from "./request.ts";
+import { decodeAnswerFormat } from "./answer-format.ts";
+import { addChatMessages, readAnswerText } from "./history.ts";
+import type { ChatRequest, NamedTool } from "./request.ts";
+import type { ChatMessage } from "./request-messages.ts";
+
+/** The tool types with which Groq offers gpt-oss its built-in tools. */
+const GROQ_TOOLS: ReadonlyMap<string, BuiltinTool> = new Map([
+  ["browser_search", "browser"],
+  ["code_interpreter", "python"],
+]);
+
+/** gpt-oss's model card tells users to set the effort with this line in the system prompt. */
+const EFFORT_LINE: RegExp = /^Reasoning: (low|medium|high)$/m;
 
 export async function decodeChat(
   scope: KeyScope,
   model: ServedModel,
   request: ChatRequest,
 ): Promise<{ run: RunRequest; omittedTools: readonly string[] }> {
-  const choices = request.n ?? 1;
-  if (choices > 1 && (request.builtin_tools?.length || request.web_search_options)) {
-    const param = request.web_search_options ? "web_search_options" : "builtin_tools";
-    throw invalid(param, "they cannot be used with n above 1");
-  }
-
-  const tools = new ToolSet(scope.services);
-  if (request.web_search_options) tools.addBuiltin("browser", "web_search_options");
-  for (const [index, name] of (request.builtin_tools ?? []).entries()) {
-    if (isBuiltinTool(name)) tools.addBuiltin(name, `builtin_tools[${index}]`);
-    else await tools.addServer({ label: name }, undefined, `builtin_tools[${index}]`);
-  }
-  for (const [index, tool] of (request.tools ?? []).entries()) {
-    if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
-    else if (tool.type === "function") tools.addFunction(tool.function, `tools[${index}].function`, "parameters");
-    else {
-      const { format } = tool.custom;
-      tools.addCustom(tool.custom, format?.type === "grammar" ? format.grammar : undefined, `tools[${index}].custom`);
-    }
-  }
-
-  const format = request.response_format;
-  const schemaFormat =
-    format?.type === "json_schema" ? format.json_schema : format?.type === "json_object" ? JSON_OBJECT : undefined;
+  const tools = await decodeChatTools(scope, request);
   const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
-  const history = await decodeHistory(request, attachments);
+  const { messages, answerStart } = splitAnswerStart(request);
+  const history = new History();
+  history.instruct(verbosityHint(request.verbosity));
+  history.instruct(locationHint(request.web_search_options?.user_location?.approximate));
+  await addChatMessages(history, messages, attachments);
+
+  const { instructions, turns } = history.gathered;
+  const reasoning = readReasoningSettings(request);
+  const statedEffort = instructions?.match(EFFORT_LINE)?.[1] as ReasoningEffort | undefined;
   const conversation: Conversation = {
-    ...history.gathered,
+    instructions,
+    turns,
+    answerStart,
     ...tools.toolbox(decodeToolChoice(request)),
     date: isoDate(scope.services.now()),
-    effort: decodeEffort(request.reasoning_effort),
-    responseFormat: schemaFormat && decodeFormat(schemaFormat, "response_format.json_schema.schema"),
+    effort: reasoning.effort ?? statedEffort ?? "medium",
+    responseFormat: decodeAnswerFormat(request),
   };
+  const { max_completion_tokens, max_tokens, max_output_tokens, max_new_tokens, n_predict } = request;
   const run: RunRequest = {
     source: { kind: "conversation", conversation },
-    choices,
+    choices: request.n ?? 1,
     sampling: decodeSampling(request, model),
     stopSequences: request.stop ?? [],
     topLogprobs: request.logprobs || request.top_logprobs ? (request.top_logprobs ?? 0) : undefined,
-    maxOutputTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
-    maxReasoningTokens: request.thinking_token_budget,
+    maxOutputTokens:
+      max_completion_tokens ?? max_tokens ?? max_output_tokens ?? max_new_tokens ?? n_predict ?? undefined,
+    maxReasoningTokens: reasoning.budgetTokens,
+    takesOneCall: request.parallel_tool_calls === false,
     tools: tools.request(history, attachments),
   };
   return { run, omittedTools: tools.omitted };
+}
+
+/** Takes the text off a last message that the model is to go on from. */
+function splitAnswerStart(request: ChatRequest): { messages: readonly ChatMessage[]; answerStart?: string } {
+  const { messages, continue_final_message: continues } = request;
+  const last = messages.at(-1);
+  if (last?.role === "assistant" && (continues || last.prefix)) {
+    const rest = { ...last, content: last.content?.filter(({ type }) => type !== "text"), refusal: null };
+    return { messages: [...messages.slice(0, -1), rest], answerStart: readAnswerText(last) || undefined };
+  }
+  if (continues) throw invalid("continue_final_message", "the last message must be the assistant's");
+  if (request.add_generation_prompt === false)
+    throw invalid("add_generation_prompt", "it can be false only with continue_final_message");
+  return { messages };
+}
+
+async function decodeChatTools({ services }: KeyScope, request: ChatRequest): Promise<ToolSet> {
+  const tools = new ToolSet(services);
+  async function addServerTool(name: string, param: string): Promise<void> {
+    if ((request.n ?? 1) > 1) throw invalid(param.replace(/\[.*/, ""), "they cannot be used with n above 1");
+    if (isBuiltinTool(name)) tools.addBuiltin(name, param);
+    else await tools.addServer({ label: name }, undefined, param);
+  }
+
+  if (request.web_search_options) await addServerTool("browser", "web_search_options");
+  for (const [index, name] of (request.builtin_tools ?? []).entries())
+    await addServerTool(name, `builtin_tools[${index}]`);
+  for (const [index, tool] of (request.tools ?? []).entries()) {
+    const param = `tools[${index}]`;
+    if (tool.type === "function") tools.addFunction(tool.function, `${param}.function`, "parameters");
+    else if (tool.type === "custom") {
+      const { format } = tool.custom;
+      tools.addCustom(tool.custom, format?.type === "grammar" ? format.grammar : undefined, `${param}.custom`);
+    } else {
+      const builtin = GROQ_TOOLS.get(tool.given);
+      if (builtin !== undefined && services.tools.has(builtin)) await addServerTool(builtin, param);
+      else tools.omit(tool.given, param, builtin);
+    }
+  }
+  return tools;
 }
 
 function decodeToolChoice({ tool_choice: choice }: ChatRequest): ToolChoice {
@@ -67,38 +112,4 @@ function decodeToolChoice({ tool_choice: choice }: ChatRequest): ToolChoice {
   return allowed
     ? { mode: allowed.mode, among: allowed.tools.map(named), lasts: true }
     : { mode: "required", among: [named(choice)] };
-}
-
-async function decodeHistory({ messages }: ChatRequest, attachments: Attachments): Promise<History> {
-  const history = new History();
-  for (const [index, message] of messages.entries()) {
-    if (message.role === "tool")
-      history.result(message.tool_call_id, message.content, `messages[${index}].tool_call_id`);
-    else if (message.role === "user")
-      history.user(await attachments.textOf(decodeParts(message.content, `messages[${index}].content`)));
-    else if (message.role !== "assistant") history.instruct(message.content);
-    else {
-      history.assistant("analysis", message.reasoning || message.reasoning_content);
-      for (const call of message.builtin_calls ?? []) addBuiltinCall(history, call);
-      history.assistant(message.tool_calls?.length ? "commentary" : "final", message.content || message.refusal);
-      for (const call of message.tool_calls ?? []) {
-        if (call.type === "custom")
-          history.call(call.id, { kind: "custom", name: call.custom.name }, call.custom.input);
-        else history.call(call.id, { kind: "function", name: call.function.name }, call.function.arguments);
-      }
-    }
-  }
-  return history;
-}
-
-function decodeParts(content: UserContent, param: string): MessagePart[] {
-  if (typeof content === "string") return [content];
-  return content.map((part, at) => ("file" in part ? { file: part.file, param: `${param}[${at}].file` } : part.text));
-}
-
-function addBuiltinCall(history: History, { name, input, output, failed, url, urls }: EarlierCall): void {
-  const [namespace = "", member] = name.split(".");
-  if (namespace === "browser")
-    history.browserCall({ visit: parseVisit(member, input, url), wasShown: !failed, input, output, urls });
-  else history.builtinCall(member === undefined ? PYTHON : { kind: "builtin", namespace, name: member }, input, output);
 }

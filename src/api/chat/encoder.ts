@@ -58,6 +58,8 @@ export function chatEncoder(index: number, showsReasoning: boolean): (event: Eve
   let target: Field | Callee | undefined;
   let content = "";
   let builtinInput = "";
+  /** The place of the latest call to the client in `tool_calls`. */
+  let callIndex = -1;
   let isAnnounced = false;
 
   const chunk = (delta: Delta): ChoiceDelta => ({ index, delta, logprobs: null, finish_reason: null });
@@ -71,8 +73,9 @@ export function chatEncoder(index: number, showsReasoning: boolean): (event: Eve
       if (target === "reasoning") return showsReasoning ? [said] : [];
       return [text.logprobs ? { ...said, logprobs: { content: toWireLogprobs(text), refusal: null } } : said];
     }
-    if (target?.kind === "function") return [chunk({ tool_calls: [{ index: 0, function: { arguments: delta } }] })];
-    if (target?.kind === "custom") return [chunk({ tool_calls: [{ index: 0, custom: { input: delta } }] })];
+    if (target?.kind === "function")
+      return [chunk({ tool_calls: [{ index: callIndex, function: { arguments: delta } }] })];
+    if (target?.kind === "custom") return [chunk({ tool_calls: [{ index: callIndex, custom: { input: delta } }] })];
     builtinInput += delta;
     return [];
   }
@@ -95,8 +98,8 @@ export function chatEncoder(index: number, showsReasoning: boolean): (event: Eve
         builtinInput = "";
         if (kind === "builtin") return [];
         const body = kind === "custom" ? { custom: { name, input: "" } } : { function: { name, arguments: "" } };
-        // A call to the client ends the choice, so there is only ever one.
-        return [chunk({ tool_calls: [{ index: 0, id: newId("call"), type: kind, ...body }] })];
+        callIndex += 1;
+        return [chunk({ tool_calls: [{ index: callIndex, id: newId("call"), type: kind, ...body }] })];
       }
       case "text":
         return encodeText(event);

@@ -1,54 +1,12 @@
 /** The request body of `POST /v1/chat/completions`. */
 import { z } from "zod";
-import { FILE_REFERENCE } from "../files/attachments.ts";
 import { CHOICE_REQUEST } from "../run/choice-stream.ts";
-import { effort, FUNCTION, GRAMMAR, SCHEMA_FORMAT, thinkingTokenBudget } from "../run/decode/common-fields.ts";
-import { calledName, name, ONLY_TEXT, orOtherTool, unsupported } from "../run/decode/fields.ts";
-
-const textParts = [
-  z.object({ type: z.literal("text"), text: z.string() }),
-  z.object({ type: z.literal("refusal"), refusal: z.string() }).transform(({ refusal }) => ({ text: refusal })),
-] as const;
-const content = z
-  .union([z.string(), z.array(z.discriminatedUnion("type", textParts, ONLY_TEXT))])
-  .transform((value) => (typeof value === "string" ? value : value.map(({ text }) => text).join("")));
-const filePart = z.object({ type: z.literal("file"), file: FILE_REFERENCE });
-const userContent = z.union([z.string(), z.array(z.discriminatedUnion("type", [...textParts, filePart], ONLY_TEXT))]);
-
-const builtinCall = z.object({
-  name: calledName.default("python"),
-  input: z.string(),
-  output: z.string(),
-  failed: z.boolean().nullish(),
-  url: z.string().nullish(),
-  urls: z.array(z.string()).nullish().catch(undefined),
-});
-
-const call = z.discriminatedUnion("type", [
-  z.object({
-    type: z.literal("function").optional(),
-    id: z.string(),
-    function: z.object({ name: calledName, arguments: z.string() }),
-  }),
-  z.object({ type: z.literal("custom"), id: z.string(), custom: z.object({ name: calledName, input: z.string() }) }),
-]);
-
-const message = z.discriminatedUnion("role", [
-  z.object({ role: z.enum(["system", "developer"]), content }),
-  z.object({ role: z.literal("user"), content: userContent }),
-  z.object({
-    role: z.literal("assistant"),
-    content: content.nullish(),
-    refusal: z.string().nullish(),
-    reasoning: z.string().nullish(),
-    reasoning_content: z.string().nullish(),
-    builtin_calls: z.array(builtinCall).nullish(),
-    tool_calls: z.array(call).nullish(),
-    function_call: unsupported("use tool_calls"),
-    audio: unsupported("the model reads only text"),
-  }),
-  z.object({ role: z.literal("tool"), tool_call_id: z.string(), content }),
-]);
+import { FUNCTION, GRAMMAR } from "../run/decode/common-fields.ts";
+import { name, orOtherTool, unsupported } from "../run/decode/fields.ts";
+import { USER_LOCATION, VERBOSITY } from "../run/decode/hints.ts";
+import { REASONING_SPELLINGS, UNSUPPORTED_SAMPLING } from "../run/decode/other-servers.ts";
+import { FORMAT_SPELLINGS } from "./answer-format.ts";
+import { CHAT_MESSAGE } from "./request-messages.ts";
 
 const customFormat = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text") }),
@@ -75,31 +33,48 @@ const toolChoice = z.union([
   }),
 ]);
 
+/** Clients of llama.cpp and LM Studio say "no limit" with -1. */
+const tokenLimit = z.preprocess((given) => (given === -1 ? null : given), z.int().min(1).nullish()).optional();
+
+const NO_IDS: string = "replies hold no token ids";
+
 export const CHAT_REQUEST = CHOICE_REQUEST.extend({
-  messages: z.array(message).min(1),
-  max_completion_tokens: z.int().min(1).nullish(),
-  reasoning_effort: effort,
-  thinking_token_budget: thinkingTokenBudget,
+  ...UNSUPPORTED_SAMPLING.shape,
+  ...REASONING_SPELLINGS.shape,
+  ...FORMAT_SPELLINGS.shape,
+  messages: z.array(CHAT_MESSAGE).min(1),
+  max_completion_tokens: tokenLimit,
+  max_tokens: tokenLimit,
+  max_output_tokens: tokenLimit,
+  max_new_tokens: tokenLimit,
+  n_predict: tokenLimit,
   tools: z.array(tool).nullish(),
   builtin_tools: z.array(name).nullish(),
   tool_choice: toolChoice.nullish(),
-  response_format: z
-    .discriminatedUnion("type", [
-      z.object({ type: z.enum(["text", "json_object"]) }),
-      z.object({ type: z.literal("json_schema"), json_schema: SCHEMA_FORMAT }),
-    ])
-    .nullish(),
+  parallel_tool_calls: z.boolean().nullish(),
+  web_search_options: z.object({ user_location: z.object({ approximate: USER_LOCATION }).nullish() }).nullish(),
   logprobs: z.boolean().nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
+  verbosity: VERBOSITY,
+  store: z.boolean().nullish(),
+  continue_final_message: z.boolean().nullish(),
+  add_generation_prompt: z.boolean().nullish(),
+
   functions: unsupported("use tools", []),
   function_call: unsupported("use tool_choice", "none", "auto"),
   modalities: unsupported("the model writes only text", ["text"]),
   audio: unsupported("the model writes only text"),
   moderation: unsupported("the server moderates nothing"),
-  web_search_options: z.object({}).nullish(),
+  plugins: unsupported("use builtin_tools", []),
+  documents: unsupported("put their text in a message", []),
+  chat_template: unsupported("the prompt has the model's own format; send any other to /v1/completions"),
+  echo: unsupported("use /v1/completions", false),
+  prompt_logprobs: unsupported("use echo and logprobs in /v1/completions"),
+  logprob_token_ids: unsupported("use top_logprobs"),
+  return_token_ids: unsupported(NO_IDS, false),
+  return_tokens_as_token_ids: unsupported(NO_IDS, false),
+  return_prompt_text: unsupported("replies do not hold the prompt", false),
 });
 
 export type ChatRequest = z.output<typeof CHAT_REQUEST>;
-export type UserContent = z.output<typeof userContent>;
-export type EarlierCall = z.output<typeof builtinCall>;
 export type NamedTool = z.output<typeof namedTool>;

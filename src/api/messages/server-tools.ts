@@ -4,15 +4,15 @@ import type { ToolResult } from "../../../tools/tool.ts";
 import { PYTHON, type ServerCallee, serverToolName } from "../../model/conversation.ts";
 import type { OutputFile } from "../files/output-files.ts";
 import { invalid } from "../run/decode/fields.ts";
-import { argumentText, type History, parseCallInput, parseVisit } from "../run/decode/history.ts";
+import { argumentText, type History, joinParts, parseCallInput, parseVisit } from "../run/decode/history.ts";
 import type { ToolSet } from "../run/decode/tool-set.ts";
 import { newId } from "../run/ids.ts";
 import type { Seal } from "../run/seal.ts";
-import type { InputBlock, MessagesRequest } from "./request.ts";
+import type { OfferedTools } from "./offered-tools.ts";
+import type { MessagesRequest } from "./request.ts";
+import type { BlockByType, InputBlock } from "./request-blocks.ts";
+import type { DeclaredTool } from "./request-tools.ts";
 import type { Block, ServerUse } from "./wire.ts";
-
-type DeclaredTool = NonNullable<MessagesRequest["tools"]>[number];
-export type BlockByType<Type> = Extract<InputBlock, { type: Type }>;
 
 /** Why a call never ran. It still gets an error result, so that the client can send the message back unchanged. */
 export type SkipReason = "unavailable" | "too_many_requests";
@@ -25,6 +25,13 @@ export interface EndedCall {
   readonly made?: readonly OutputFile[];
   readonly seal: Seal;
   readonly now: Date;
+}
+
+interface Declaration {
+  readonly tools: ToolSet;
+  readonly param: string;
+  readonly request: MessagesRequest;
+  readonly offered: OfferedTools;
 }
 
 interface Replay {
@@ -42,7 +49,7 @@ interface WireForm<Declared extends DeclaredTool = DeclaredTool, Sent extends In
   readonly textProperty?: string;
   /** If defined, the call is sent only after it has ended, with this input. */
   inputAtEnd?(call: EndedCall): JsonObject;
-  declare(tools: ToolSet, declared: Declared, param: string, request: MessagesRequest): void | Promise<void>;
+  declare(declared: Declared, declaration: Declaration): void | Promise<void>;
   use(callee: ServerCallee): ServerUse;
   result(call: EndedCall): Block;
   /** Adds a block that a client sent back to the history. */
@@ -60,7 +67,7 @@ const serverUse = (name: string): ServerUse => ({
 const python: WireForm<DeclaredTool, BlockByType<"server_tool_use" | "code_execution_tool_result">> = {
   serves: { tool: "python" },
   textProperty: "code",
-  declare: (tools, _declared, param) => tools.addBuiltin("python", param),
+  declare: (_declared, { tools, param }) => tools.addBuiltin("python", param),
   use: () => serverUse("code_execution"),
   result({ use, outcome, made = [] }) {
     const block = { type: "code_execution_tool_result", tool_use_id: use.id } as const;
@@ -93,7 +100,7 @@ function browser(wireName: "web_search" | "web_fetch"): BrowserForm {
   return {
     serves: { tool: "browser", name: isSearch ? "search" : "open" },
     inputAtEnd: (call) => ({ ...parseCallInput(call.input), ...(!isSearch && { url: visitedUrl(call) }) }),
-    declare: (tools, { type, allowed_domains, blocked_domains, max_uses }, param) =>
+    declare: ({ type, allowed_domains, blocked_domains, max_uses }, { tools, param }) =>
       tools.offerBrowser(type, param, {
         allowedDomains: allowed_domains ?? undefined,
         blockedDomains: blocked_domains ?? undefined,
@@ -146,16 +153,20 @@ function replayBrowsing(block: Parameters<BrowserForm["replay"]>[0], { history, 
     const output = seal.decrypt(content[0]?.encrypted_content ?? "");
     history.browserCall({ ...call, wasShown: true, output, urls: content.map((result) => result.url ?? "") });
   } else {
-    const { type, data } = content.content.source;
-    history.browserCall({ ...call, wasShown: true, output: type === "text" ? data : undefined });
+    const { source } = content.content;
+    history.browserCall({ ...call, wasShown: true, output: source.type === "text" ? source.data : undefined });
   }
 }
 
 const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockByType<"mcp_tool_use" | "mcp_tool_result">> = {
-  declare(tools, { mcp_server_name: label, configs, default_config }, param, { mcp_servers }) {
-    const isAllowed = ({ name }: { name: string }): boolean =>
-      configs?.[name]?.enabled ?? default_config?.enabled ?? true;
-    return tools.addServer({ label, isAllowed }, mcp_servers?.find(({ name }) => name === label)?.url, param);
+  declare({ mcp_server_name: label, configs, default_config, tools: pinned }, { tools, param, request, offered }) {
+    function isAllowed({ name }: { name: string }): boolean {
+      const isEnabled = configs?.[name]?.enabled ?? default_config?.enabled ?? true;
+      const isDeferred = configs?.[name]?.defer_loading ?? default_config?.defer_loading;
+      const isPinned = pinned?.some((tool) => tool.name === name) ?? true;
+      return isEnabled && isPinned && offered.offers({ server: label, name }, isDeferred);
+    }
+    return tools.addServer({ label, isAllowed }, request.mcp_servers?.find(({ name }) => name === label)?.url, param);
   },
   use: (callee) => ({
     type: "mcp_tool_use",
@@ -172,7 +183,7 @@ const mcp: WireForm<Extract<DeclaredTool, { type: "mcp_toolset" }>, BlockByType<
   },
   replay(block, { history, param }) {
     if (block.type === "mcp_tool_result")
-      return history.result(block.tool_use_id, block.content ?? "", `${param}.tool_use_id`);
+      return history.result(block.tool_use_id, joinParts(block.content ?? []), `${param}.tool_use_id`);
     const callee = { kind: "builtin", namespace: block.server_name, name: block.name } as const;
     history.call(block.id, callee, JSON.stringify(block.input));
   },
@@ -188,6 +199,24 @@ export const BLOCK_FORMS: ReadonlyMap<string, WireForm> = new Map<string, WireFo
 
 export const findFormByType = (type: string): WireForm | undefined =>
   [...BLOCK_FORMS].find(([name]) => type.startsWith(name))?.[1];
+
+/** A call to a tool that only Anthropic runs, from a conversation that began there. */
+function replayForeign(block: InputBlock, { history, param }: Replay): void {
+  if (block.type === "server_tool_use")
+    history.call(block.id, { kind: "function", name: block.name }, JSON.stringify(block.input));
+  else if ("tool_use_id" in block) {
+    const text = JSON.stringify(block.content, (key, value) => (key.startsWith("encrypted_") ? "[left out]" : value));
+    history.result(block.tool_use_id, text, `${param}.tool_use_id`);
+  }
+}
+
+/** Undefined for a block that is no part of a server-side call. */
+export function findReplay(block: InputBlock): WireForm["replay"] | undefined {
+  if (!/._tool_(?:use|result)$/.test(block.type)) return undefined;
+  const tool = block.type === "server_tool_use" ? block.name : block.type.replace(/_tool_\w+$/, "");
+  const isMisnamed = block.type === "server_tool_use" && tool === "mcp";
+  return (isMisnamed ? undefined : BLOCK_FORMS.get(tool)?.replay) ?? replayForeign;
+}
 
 /** A function without its own form, such as the browser's `find`, uses its tool's last form. */
 export function findBlockForm(callee: ServerCallee): WireForm {

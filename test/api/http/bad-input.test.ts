@@ -97,7 +97,6 @@ test.each([
 test.each([
   ["ask", { moderation: { model: "omni-moderation-latest" } }, "moderation"],
   ["chat", { moderation: { model: "omni-moderation-latest" } }, "moderation"],
-  ["chat", { messages: [{ role: "assistant", audio: { id: "audio_1" } }] }, "messages[0].audio"],
   ["message", { container: { skills: [{ skill_id: "xlsx" }] } }, "container.skills"],
 ])("%s refuses %j, which it cannot honour", async (api, body, param) => {
   await expect(served[api](body)).rejects.toThrow(`Invalid ${param}: not supported`);
