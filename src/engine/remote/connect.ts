@@ -61,7 +61,7 @@ export async function connectEngine(options: ConnectOptions): Promise<RemoteEngi
     models.set(replica, model);
   }
 
-  const replicas = await Replicas.start({ ...pool, healthPath: "/health", vet });
+  const replicas = await Replicas.start({ ...pool, healthPath: "/health", quickPath: "/v1/models", vet });
   const offered = contexts.length > 0 ? contexts : [options.statedContextTokens ?? Infinity];
   const contextTokens = Math.min(...offered, options.maxContextTokens ?? Infinity);
   if (contextTokens === Infinity) {

@@ -41,7 +41,12 @@ export function parseRetryAfter(header: string | undefined, nowMs: number): numb
 }
 
 /** `status` is undefined if the server never responded. */
-export type HttpFailure = RuntimeError & { readonly status?: number; readonly wasNeverSent?: boolean };
+export type HttpFailure = RuntimeError & {
+  readonly status?: number;
+  readonly wasNeverSent?: boolean;
+  /** The server took the call, and did not respond in time. */
+  readonly wasSilent?: boolean;
+};
 
 /** Maps an engine's HTTP status to the error for our client. Also used for a mid-stream error that has a status. */
 export const httpFailure = (url: string, status: number, body: string, retryAfterSeconds?: number): HttpFailure =>

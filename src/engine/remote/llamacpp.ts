@@ -60,6 +60,7 @@ export function llamacpp(vocabulary: RemoteVocabulary): Protocol {
   const withheld = new WithheldTokens(vocabulary);
   return {
     takesSalt: false,
+    canScorePrompts: false,
     async describe(replica, model, content) {
       const path = model === undefined ? "/props" : `/props?${new URLSearchParams({ model })}`;
       const props = await fetchOptional(replica, { path }, PROPS);

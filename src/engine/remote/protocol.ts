@@ -13,6 +13,8 @@ export interface StreamUpdate {
   /** Only the ids that are new in this event. */
   readonly ids: readonly number[];
   readonly scores?: readonly TokenScore[];
+  /** For the whole prompt but its first token. */
+  readonly promptScores?: readonly TokenScore[];
   readonly promptTokens?: number;
   readonly cachedTokens?: number;
   /** The server's own count of its output so far, `ids` included. */
@@ -38,7 +40,10 @@ export interface ServerInfo {
 export interface Protocol {
   /** Whether the server keeps separate caches for requests with different salts. */
   readonly takesSalt: boolean;
+  readonly canScorePrompts: boolean;
   describe(replica: Replica, model: string | undefined, text: string): Promise<ServerInfo>;
+  /** Throws if the sampling is past a limit that the server does not check safely. */
+  checkLimits?(sampling: Sampling): void;
   /** Why the server cannot enforce this grammar, in cases where it would not report that itself. */
   obstacleTo?(grammar: string): string | undefined;
   call(order: RemoteRequest): HttpCall;
@@ -53,10 +58,10 @@ export interface RemoteVocabulary {
   encode(pieces: readonly (string | number)[]): Promise<number[]>;
 }
 
-/** The fields that all three servers share. A `top_p` of 0 means greedy, and two of them refuse that value. */
+/** The fields that all three servers share. */
 export const samplingFields = (sampling: Sampling): object => ({
-  temperature: sampling.topP === 0 ? 0 : sampling.temperature,
-  top_p: sampling.topP || 1,
+  temperature: sampling.temperature,
+  top_p: sampling.topP,
   top_k: sampling.topK || -1,
   min_p: 0,
   presence_penalty: sampling.presencePenalty ?? 0,

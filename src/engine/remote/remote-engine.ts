@@ -9,6 +9,7 @@ import type { Replica } from "./replica.ts";
 import type { Replicas } from "./replicas.ts";
 import { parseEventData } from "./replies.ts";
 import { constraintError, RoundAttempt, verifyGuide } from "./round.ts";
+import { normalizeSampling } from "./sampling-limits.ts";
 
 /** How many leading tokens choose the replica, for a prompt that has no assistant turn. */
 const RAW_AFFINITY_TOKENS: number = 1024;
@@ -28,6 +29,7 @@ export interface RemoteParts {
 /** A model that vLLM, SGLang or llama.cpp runs. */
 export class RemoteEngine implements Engine {
   readonly contextTokens: number;
+  readonly canScorePrompts: boolean;
   readonly replicas: Replicas;
   readonly #parts: RemoteParts;
   readonly #ownPrefixes: OwnPrefixes = new OwnPrefixes();
@@ -35,6 +37,7 @@ export class RemoteEngine implements Engine {
   constructor(parts: RemoteParts) {
     this.#parts = parts;
     this.contextTokens = parts.contextTokens;
+    this.canScorePrompts = parts.protocol.canScorePrompts;
     this.replicas = parts.replicas;
   }
 
@@ -84,13 +87,17 @@ export class RemoteEngine implements Engine {
     const salt = createHmac("sha256", secret)
       .update(owner ?? "")
       .digest("base64url");
-    const order = { ...generation, salt, grammar: await guide?.portable?.() };
+    const sampling = normalizeSampling(generation.sampling);
+    protocol.checkLimits?.(sampling);
+    const order = { ...generation, sampling, salt, grammar: await guide?.portable?.() };
     const obstacle = order.grammar && protocol.obstacleTo?.(order.grammar);
     if (guide && obstacle) throw constraintError(guide, "invalid_value", `cannot be enforced: ${obstacle}.`);
     const isShared = owner !== null && !protocol.takesSalt;
     const maxCachedTokens = isShared ? this.#ownPrefixes.longest(owner, prompt) : prompt.length;
     let round: RoundAttempt | undefined;
-    const attempts = replicas.attempts({ affinity: salt + this.#affinityPrefix(prompt), signal }, (replica) => {
+    const describe = (): string => JSON.stringify(protocol.call({ ...order, model: undefined }).body);
+    const route = { affinity: salt + this.#affinityPrefix(prompt), signal, describe };
+    const attempts = replicas.attempts(route, (replica) => {
       round = new RoundAttempt(generation, maxCachedTokens);
       return this.#attempt(replica, { ...order, model: models.get(replica) }, round, signal);
     });
@@ -130,7 +137,15 @@ export class RemoteEngine implements Engine {
       if (!round.isFinished) throw retryableError(`The engine at ${replica.url} ended its reply early.`);
     } catch (error) {
       // Once every id has arrived, a lost connection can cost only the count of cached tokens.
-      if (!(round.isFull && error instanceof RuntimeError && error.code === "unavailable")) throw error;
+      if (
+        !(
+          round.isFull &&
+          (round.isFinished || round.output.length > 0) &&
+          error instanceof RuntimeError &&
+          error.code === "unavailable"
+        )
+      )
+        throw error;
     }
   }
 

@@ -129,6 +129,7 @@ export class Replica {
       const forClients = "The engine did not answer. The server's log has the cause.";
       throw Object.assign(new EngineFailure({ code: "unavailable", problem }, forClients), {
         wasNeverSent: !isConnected,
+        wasSilent: wasSilent && isConnected,
       });
     } finally {
       clearTimeout(silence);

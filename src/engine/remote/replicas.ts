@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { errorMessage, RuntimeError } from "../../errors.ts";
-import { EngineFailure, isRetryable } from "./failures.ts";
+import { EngineFailure, type HttpFailure, isRetryable } from "./failures.ts";
+import { diedOnCall, FatalCalls, mayHaveKilled } from "./fatal-calls.ts";
 import { Health, type HealthOptions } from "./health.ts";
 import { type HttpCall, Replica, type Timeouts } from "./replica.ts";
 
@@ -38,6 +39,8 @@ interface Route extends Pick<HttpCall, "signal"> {
   readonly attempts?: Attempts;
   /** False after a failure that the caller has to record before it tries again. */
   mayRetry?(): boolean;
+  /** All that the call asks for, as text, by which it is known if it comes again. */
+  describe?(): string;
 }
 
 const sha256 = (text: string): Buffer => createHash("sha256").update(text).digest();
@@ -52,6 +55,7 @@ export class Replicas {
     maxSize: MAX_MOVED_CONVERSATIONS,
     sizeCalculation: () => 1,
   });
+  readonly #fatalCalls: FatalCalls = new FatalCalls();
   #turn: number = 0;
 
   private constructor(options: ReplicaOptions) {
@@ -95,10 +99,11 @@ export class Replicas {
 
   /**
    * Retries `attempt` after a retryable failure, but only until it has yielded something, so it should yield nothing
-   * before the first token. When the signal fires, the stream ends without an error.
+   * before the first token. A call that a replica has died on is not retried. When the signal fires, the stream ends without an error.
    */
   async *attempts<T>(route: Route, attempt: (replica: Replica) => AsyncIterable<T>): AsyncGenerator<T> {
-    const { affinity, signal, attempts = new Attempts(), mayRetry = () => true } = route;
+    const { affinity, signal, attempts = new Attempts(), mayRetry = () => true, describe } = route;
+    if (describe && this.#fatalCalls.isRefused(describe)) throw diedOnCall();
     const key = this.#all.length > 1 && affinity !== undefined ? sha256(affinity).toString("base64") : undefined;
     const ranked = this.#rank(key);
     const { failures } = attempts;
@@ -120,12 +125,14 @@ export class Replicas {
       if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => undefined);
       if (signal?.aborted) return;
       if (health.replica.isClosed) break;
+      const wasUp = health.fault === undefined;
       let hasBegun = false;
       health.running += 1;
       try {
         for await (const value of attempt(health.replica)) {
           if (!hasBegun && key !== undefined && health !== ranked[0]) this.#moved.set(key, health);
           hasBegun = true;
+          health.hasAnswered = true;
           yield value;
         }
         return;
@@ -133,6 +140,10 @@ export class Replicas {
         if (signal?.aborted) return;
         failure = this.#recordFailure(health, error);
         if (hasBegun || !isRetryable(failure)) throw failure;
+        if (wasUp && (await this.#hasDiedOn(health, error as HttpFailure))) {
+          if (describe) this.#fatalCalls.add(describe(), health.lostCalls === 1);
+          throw diedOnCall();
+        }
         failures.set(health, (failures.get(health) ?? 0) + 1);
         attempts.count += 1;
         attempts.lastFailure = failure;
@@ -184,6 +195,14 @@ export class Replicas {
     const penalty = ({ isSuspect, running }: Health): number =>
       isSuspect ? 2 : Number(running >= Math.max(fewest + OVERLOAD_CALLS, fewest * 1.5));
     return waits.sort((a, b) => a.waitMs - b.waitMs || penalty(a.health) - penalty(b.health))[0];
+  }
+
+  /** A single replica has no other to protect, and may be restarting, so its calls are retried as usual. */
+  async #hasDiedOn(health: Health, error: HttpFailure): Promise<boolean> {
+    if (this.#all.length === 1 || !mayHaveKilled(error)) return false;
+    health.lostCalls += 1;
+    await health.checkAgain();
+    return health.fault !== undefined;
   }
 
   #recordFailure(health: Health, error: unknown): EngineFailure {

@@ -27,6 +27,7 @@ export class RoundAttempt {
   #cachedTokens: number | null = null;
   #hasResponded: boolean = false;
   #isAdmitted: boolean = false;
+  #isPromptScored: boolean = false;
 
   constructor(generation: Generation, maxCachedTokens: number) {
     this.#generation = generation;
@@ -41,7 +42,7 @@ export class RoundAttempt {
 
   /** Returns no events before the first token, so that the round can still fail over to another replica. */
   take(update: StreamUpdate): AttemptEvent[] {
-    const { ids, scores, promptTokens, cachedTokens, outputTokens, isGuess, isLast = false } = update;
+    const { ids, scores, promptScores, promptTokens, cachedTokens, outputTokens, isGuess, isLast = false } = update;
     const sentTokens = this.#generation.prompt.length;
     if (promptTokens !== undefined && promptTokens !== sentTokens)
       throw malformedReply(`it read a prompt of ${promptTokens} tokens, and was sent ${sentTokens}`);
@@ -56,12 +57,22 @@ export class RoundAttempt {
     }
     this.#hasResponded = true;
     this.isFinished ||= isLast;
-    if (ids.length > 0 || isLast) events.push(...this.admission());
+    if (ids.length > 0 || isLast) events.push(...this.admission(), ...this.#takePromptScores(promptScores, atMs));
     for (const id of ids) if (!this.isFull) this.output.push(id);
     const kept = this.output.slice(before);
     this.hasOverrun = kept.length < ids.length;
     if (kept.length > 0) events.push({ type: "tokens", ids: kept, scores, atMs, isGuess });
     return events;
+  }
+
+  /** The servers send them with the first token. */
+  #takePromptScores(scores: StreamUpdate["promptScores"] = [], atMs: number): EngineEvent[] {
+    const { scoresPrompt, prompt } = this.#generation;
+    if (!scoresPrompt || this.#isPromptScored) return [];
+    if (scores.length !== prompt.length - 1)
+      throw malformedReply(`it scored ${scores.length} tokens after the first, of a prompt of ${prompt.length}`);
+    this.#isPromptScored = true;
+    return [{ type: "promptScores", scores, atMs }];
   }
 
   /** The `admitted` event, once, if the server has begun on the prompt. It carries the time of the request. */

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { TokenScore } from "../engine.ts";
 import { httpFailure } from "./failures.ts";
-import { type Protocol, type StreamUpdate, samplingFields } from "./protocol.ts";
+import { type Protocol, type RemoteRequest, type StreamUpdate, samplingFields } from "./protocol.ts";
 import { COUNT, describeFromModels, fetchOptional, IDS, malformedReply, parseReply } from "./replies.ts";
 
 /** SGLang refuses a prompt within this many tokens of the end of its context. */
@@ -18,6 +18,8 @@ const CHUNK = z.object({
     cached_tokens: COUNT.nullish(),
     output_token_logprobs: LIST.nullish(),
     output_top_logprobs: LIST.nullish(),
+    input_token_logprobs: LIST.nullish(),
+    input_top_logprobs: LIST.nullish(),
   }),
 });
 const FINISH = z.object({
@@ -33,7 +35,13 @@ const SCORED = z
   .transform(([logprob, id]) => ({ id, logprob: logprob ?? -Infinity }));
 const SERVER_INFO = z.object({ max_req_input_len: COUNT });
 
-function reader(url: string): (data: unknown) => StreamUpdate[] {
+const readScores = (chosen: readonly unknown[], tops: readonly unknown[]): TokenScore[] =>
+  chosen.map((it, at) => ({
+    logprob: parseReply(SCORED, it).logprob,
+    top: parseReply(z.array(SCORED), tops[at] ?? []),
+  }));
+
+function reader({ scoresPrompt }: RemoteRequest, url: string): (data: unknown) => StreamUpdate[] {
   let seen = 0;
   return (data) => {
     const finish = parseReply(FINISH, data).meta_info.finish_reason;
@@ -45,22 +53,23 @@ function reader(url: string): (data: unknown) => StreamUpdate[] {
     const count = meta.completion_tokens - seen;
     if (count < 0 || count > output_ids.length)
       throw malformedReply("its output_ids do not match its completion_tokens");
+    // Every event may repeat the prompt's scores. Its first token has none.
+    const afterFirst = (list: unknown[] | null | undefined): unknown[] => list?.slice(1) ?? [];
+    const promptScores =
+      scoresPrompt && seen === 0
+        ? readScores(afterFirst(meta.input_token_logprobs), afterFirst(meta.input_top_logprobs))
+        : undefined;
     seen += count;
     const fresh = (list: unknown[] | null | undefined): unknown[] => (count === 0 ? [] : (list ?? []).slice(-count));
-    const tops = fresh(meta.output_top_logprobs);
-    const scores = fresh(meta.output_token_logprobs).map(
-      (it, at): TokenScore => ({
-        logprob: parseReply(SCORED, it).logprob,
-        top: parseReply(z.array(SCORED), tops[at] ?? []),
-      }),
-    );
+    const scores = readScores(fresh(meta.output_token_logprobs), fresh(meta.output_top_logprobs));
     const counts = { promptTokens: meta.prompt_tokens, cachedTokens: meta.cached_tokens ?? undefined };
-    return [{ ids: parseReply(IDS, fresh(output_ids)), scores, ...counts, isLast: Boolean(finish) }];
+    return [{ ids: parseReply(IDS, fresh(output_ids)), scores, promptScores, ...counts, isLast: Boolean(finish) }];
   };
 }
 
 export const sglang = (): Protocol => ({
   takesSalt: true,
+  canScorePrompts: true,
   async describe(replica, model, text) {
     const { isAdapter, ...served } = await describeFromModels(replica, model, text);
     // Its cache may hold less than the model's context.
@@ -72,7 +81,7 @@ export const sglang = (): Protocol => ({
       contextTokens: info?.max_req_input_len ?? (served.contextTokens && served.contextTokens - MARGIN_TOKENS),
     };
   },
-  call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, grammar, salt }) => ({
+  call: ({ model, prompt, maxTokens, stopIds, sampling, topLogprobs, scoresPrompt, grammar, salt }) => ({
     path: "/generate",
     body: {
       ...{ input_ids: prompt, stream: true, lora_path: model },
@@ -83,9 +92,10 @@ export const sglang = (): Protocol => ({
         ebnf: grammar,
       },
       ...(topLogprobs !== undefined && { return_logprob: true, top_logprobs_num: topLogprobs }),
+      logprob_start_len: scoresPrompt ? 0 : undefined,
       // Older releases know only `extra_key`, and silently ignore `cache_salt`.
       ...{ cache_salt: salt, extra_key: salt },
     },
   }),
-  reader: (_, url) => reader(url),
+  reader,
 });

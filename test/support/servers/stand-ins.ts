@@ -16,6 +16,8 @@ const RIVALS = [
   { id: 2, logprob: -50 },
 ];
 const topOf = (id, n, count) => [...RIVALS, { id, logprob: -n }].sort((a, b) => b.logprob - a.logprob).slice(0, count);
+/** A prompt's token at index i has the log probability -i / 100. */
+const promptPositions = (prompt) => prompt.map((id, at) => ({ id, n: at / 100 })).slice(1);
 const refusalOf = ({ temperature = 1, top_p = 1 }) =>
   temperature < 0 || top_p <= 0 || top_p > 1 ? `top_p must be in (0, 1], got ${top_p}.` : undefined;
 
@@ -45,6 +47,13 @@ const vllm = {
     const alternatives = ({ id, n }) =>
       Object.fromEntries([{ id, logprob: -n }, ...topOf(id, n, body.logprobs)].map((it) => [name(it.id), it.logprob]));
     const logprobs = { token_logprobs: positions.map(({ n }) => -n), top_logprobs: positions.map(alternatives) };
+    const isEcho = body.echo && !body.return_token_ids && output.length === ids.length;
+    logprobs.tokens = [...(isEcho ? body.prompt : []), ...ids].map(name);
+    if (isEcho) {
+      const scored = promptPositions(body.prompt);
+      logprobs.token_logprobs.unshift(null, ...scored.map(({ n }) => -n));
+      logprobs.top_logprobs.unshift(null, ...scored.map(alternatives));
+    }
     const choice = {
       ...{ index: 0, text: "", finish_reason: finish, logprobs: body.logprobs === undefined ? null : logprobs },
       token_ids: body.return_token_ids ? ids : null,
@@ -89,6 +98,16 @@ const sglang = {
     const scored = ({ id, logprob }) => [logprob, id, null];
     const scores = body.return_logprob && {
       output_token_logprobs: output.map((id, at) => scored({ id, logprob: -at - 1 })).slice(from),
+      ...(body.logprob_start_len === 0 && {
+        input_token_logprobs: [
+          [null, body.input_ids[0], null],
+          ...promptPositions(body.input_ids).map(({ id, n }) => scored({ id, logprob: -n })),
+        ],
+        input_top_logprobs: [
+          null,
+          ...promptPositions(body.input_ids).map(({ id, n }) => topOf(id, n, body.top_logprobs_num).map(scored)),
+        ],
+      }),
       ...(body.top_logprobs_num > 0 && {
         output_top_logprobs: output.map((id, at) => topOf(id, at + 1, body.top_logprobs_num).map(scored)).slice(from),
       }),
