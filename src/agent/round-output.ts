@@ -1,4 +1,5 @@
 import { type Channel, type Header, isJsonObject } from "../../harmony/message.ts";
+import { findStandIn } from "../model/coding/stand-ins.ts";
 import { type Callee, findCallee, needsApproval, type Toolbox, takesJson, toRecipient } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
 import type { RejectedCall } from "../model/round-source.ts";
@@ -22,7 +23,10 @@ export interface ModelCall {
 
 type CallRules = Pick<RunRequest, "needsObjectArguments" | "takesOneCall">;
 
-const NOT_AN_OBJECT: string = "the arguments are not a valid JSON object. Call the tool again, with valid JSON.";
+function readObjectArguments(written: string): string | { readonly mistake: string } {
+  const text = written.trim() || "{}";
+  return isJsonObject(parseJson(text)) ? text : { mistake: "the arguments are not a valid JSON object" };
+}
 
 /** The client must execute or approve the call. */
 export const isForClient = ({ callee }: ModelCall): boolean =>
@@ -93,8 +97,9 @@ export class RoundOutput {
     this.repairs.push(repair);
   }
 
-  /** Such a call is not streamed, since its arguments must be validated first. */
-  #needsObject(callee: Callee): boolean {
+  /** Such a call is not streamed, since its arguments must be validated or converted first. */
+  #isReadWhole(callee: Callee): boolean {
+    if ("convertInput" in callee) return true;
     return takesJson(callee) && (this.#rules.needsObjectArguments === true || callee.kind === "builtin");
   }
 
@@ -112,16 +117,23 @@ export class RoundOutput {
   #endCall(complete: boolean): RunEvent[] {
     const call = this.calls.at(-1);
     if (call?.isShown) return [{ type: "callEnd", complete }];
-    if (call?.callee === undefined || !complete || !this.#needsObject(call.callee)) return [];
-    call.input = call.input.trim() || "{}";
-    if (isJsonObject(parseJson(call.input))) return this.#show(call) ? toCallEvents(call.callee, call.input) : [];
-    call.fault = NOT_AN_OBJECT;
+    if (call?.callee === undefined || !complete || !this.#isReadWhole(call.callee)) return [];
+    const convertInput = call.callee.kind === "builtin" ? undefined : call.callee.convertInput;
+    const input = convertInput ? convertInput(call.input) : readObjectArguments(call.input);
+    if (typeof input === "string") {
+      call.input = input;
+      return this.#show(call) ? toCallEvents(call.callee, input) : [];
+    }
+    call.fault = `${input.mistake}. Call the tool again${convertInput ? "" : ", with valid JSON"}.`;
     this.repairs.push("invalid_arguments");
     return [];
   }
 
   #start({ recipient, channel }: Header): RunEvent[] {
-    const callee = recipient === undefined ? undefined : findCallee(recipient, this.#toolbox);
+    const callee =
+      recipient === undefined
+        ? undefined
+        : (findCallee(recipient, this.#toolbox) ?? findStandIn(recipient, this.#toolbox));
     // Final text is for the user, whatever stray name its header carries.
     if (recipient === undefined || (callee === undefined && channel === "final")) {
       if (recipient !== undefined) this.repairs.push("garbled_recipient");
@@ -132,7 +144,7 @@ export class RoundOutput {
     this.calls.push(call);
     if (callee === undefined) this.repairs.push("unknown_tool");
     else if (recipient !== toRecipient(callee)) this.repairs.push("misnamed_tool");
-    return callee !== undefined && !this.#needsObject(callee) && this.#show(call)
+    return callee !== undefined && !this.#isReadWhole(callee) && this.#show(call)
       ? [{ type: "callStart", callee }]
       : [];
   }
