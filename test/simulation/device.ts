@@ -74,6 +74,9 @@ export function newDevice(world, { slots, contextTokens, poolShare, failureRate 
     caches,
     /** The prefix that the latest admission was given. */
     lastCopy: undefined,
+    /** The slices of the latest step, and whether any step has failed since this was reset. */
+    lastSlices: undefined,
+    hasFailed: false,
 
     stepAll(slices) {
       const rows = slices.reduce((sum, slice) => sum + slice.rows, 0);
@@ -91,6 +94,8 @@ export function newDevice(world, { slots, contextTokens, poolShare, failureRate 
           return digests.slice(-slice.rows).map((digest) => Float32Array.of(digest));
         });
       });
+      device.lastSlices = slices;
+      device.hasFailed ||= fails;
       if (fails) throw new Error("The simulated device failed.");
       return results;
     },

@@ -3,6 +3,7 @@ import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 import { compose } from "./author.ts";
 import { digestOf, newDevice } from "./device.ts";
+import { watchFairness } from "./fairness.ts";
 
 const DRAFTING = { step: 8, slice: { short: 1, long: 4 } };
 
@@ -18,6 +19,7 @@ export function startEngine(world, settings, tokenizer, clientOf) {
   const worker = new EventEmitter();
   /** Those whose run has not yet said that it is over. */
   const jobs = new Map();
+  const fairness = watchFairness(world, device);
   const roundOf = new WeakMap();
   let [hasExited, nextStep] = [false, undefined];
 
@@ -31,12 +33,17 @@ export function startEngine(world, settings, tokenizer, clientOf) {
     return id;
   }
 
-  function admit(job, { prompt, sampling }) {
-    const client = clientOf(prompt);
+  function takeSlot(job, { prompt }) {
+    const { key } = clientOf(prompt);
     const { tokens: cached, from, to } = device.lastCopy;
-    expect(cached === 0 || from.owner === client.key, "A key was given the cache of another.");
+    expect(cached === 0 || from.owner === key, "A key was given the cache of another.");
+    Object.assign(to, { owner: key, job });
+  }
+
+  function admit({ prompt, sampling }) {
+    const client = clientOf(prompt);
+    const cached = device.lastCopy.tokens;
     expect(cached < prompt.length, "More is cached than can be.");
-    Object.assign(to, { owner: client.key, job });
     const script = compose(world, tokenizer, client, damageRate, prompt);
     const round = { prompt, cached, script, output: [], sampledAtMs: [], digest: digestOf(prompt) };
     roundOf.set(sampling, round);
@@ -45,8 +52,10 @@ export function startEngine(world, settings, tokenizer, clientOf) {
 
   function report(job, event) {
     if (job < 0) return void jobs.get(job)(event);
-    if (event.type === "admitted") admit(job, jobs.get(job));
-    if (event.type === "done" || event.type === "failed")
+    if (event.type === "admitted" || event.type === "resumed") takeSlot(job, jobs.get(job));
+    if (event.type === "admitted") admit(jobs.get(job));
+    fairness.note(job, event);
+    if (["done", "failed", "displaced"].includes(event.type))
       for (const cache of device.caches) if (cache.job === job) cache.job = undefined;
     if (event.drafts?.accepted > 0) count("accepted draft");
     if (event.drafts?.accepted < event.drafts?.proposed) count("rejected draft");
@@ -62,7 +71,7 @@ export function startEngine(world, settings, tokenizer, clientOf) {
     if (nextStep !== undefined || !scheduler.hasWork) return;
     nextStep = clock.after(chance.between(1, stepMs), () => {
       nextStep = undefined;
-      scheduler.tick();
+      fairness.step(() => scheduler.tick());
       work();
     });
   }
@@ -79,6 +88,7 @@ export function startEngine(world, settings, tokenizer, clientOf) {
       if (hasExited || type === "close") return exit();
       trace(`job ${job} ${type}`);
       if (type === "submit") jobs.set(job, submission);
+      if (type === "submit") fairness.submit(job, clientOf(submission.prompt).key, submission.prompt.length);
       scheduler[type](job, submission);
       if (type === "release") jobs.delete(job);
       work();

@@ -4,6 +4,8 @@ import { MessageEncoder } from "../../src/api/messages/encoder.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { KeptWindows } from "../../src/engine/onnx/packed/kept-windows.ts";
 import { Job } from "../../src/engine/onnx/schedule/job.ts";
+import { PoolShares } from "../../src/engine/onnx/schedule/pool.ts";
+import { SlotTable } from "../../src/engine/onnx/schedule/slot-table.ts";
 import { Ledger } from "../../src/store/ledger.ts";
 
 /** `broken` gets the sound method, its arguments and its object. */
@@ -71,6 +73,33 @@ export const BUGS = [
     name: "a prompt goes on from a window that is no longer cached",
     symptom: /window that is not in the cache/,
     plant: () => wrap(KeptWindows, "resumableTokens", (_, [_slot, tokens]) => tokens),
+  },
+  {
+    name: "one key's runs keep every slot until they end",
+    symptom: /waits for a slot/,
+    plant: () =>
+      wrap(SlotTable, "findEntry", (findEntry, given) => {
+        const entrant = findEntry(...given);
+        return entrant?.displaces === undefined ? entrant : undefined;
+      }),
+  },
+  {
+    name: "the pool goes to the runs that came first, whatever their keys",
+    symptom: /waits for room/,
+    plant: () =>
+      wrap(PoolShares, "findPaused", (findPaused, [claims]) => {
+        const paused = findPaused(claims.map((claim) => ({ claim, neededTokens: claim.neededTokens })));
+        return paused.map(({ claim }) => claim);
+      }),
+  },
+  {
+    name: "a displaced run goes on as if its new slot had its cache",
+    symptom: /logits of another context|not in the cache/,
+    plant: () =>
+      wrap(SlotTable, "occupy", (occupy, [choice, waiting]) => {
+        occupy(choice, waiting);
+        if (waiting.displaced) choice.slot.tokens = waiting.displaced.slotRequest.sequence.slice(0, -1);
+      }),
   },
   {
     name: "a run does not close the sandbox that it used",

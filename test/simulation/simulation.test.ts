@@ -32,7 +32,7 @@ slowTest("more seeds force an answer for each cause, and meet the rarer paths", 
   expect(more.flatMap(({ failure }) => failure ?? [])).toEqual([]);
   const endings = FORCING_CAUSES.map((cause) => `answer forced: ${cause}`);
   expect(Object.keys(seenIn([...results, ...more]))).toEqual(
-    expect.arrayContaining([...endings, "paused run that lost cache"]),
+    expect.arrayContaining([...endings, "paused run that lost cache", "displaced run"]),
   );
 });
 

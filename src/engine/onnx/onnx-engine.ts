@@ -25,6 +25,7 @@ const isNarrow = (allowed: Uint32Array): boolean => {
 export class OnnxEngine implements Engine {
   readonly contextTokens: number;
   readonly isDrafting: boolean;
+  readonly canScorePrompts: boolean = true;
   readonly facts: EngineFacts;
   /** Totals over all finished jobs. */
   readonly drafts: Drafts = { proposed: 0, accepted: 0 };
@@ -90,7 +91,7 @@ export class OnnxEngine implements Engine {
       for await (const [event] of events) {
         if (event.type === "done") return;
         if (event.type === "failed") throw engineFailed(event.reason);
-        yield event;
+        if (event.type !== "displaced" && event.type !== "resumed") yield event;
       }
     } finally {
       this.#jobs.removeAllListeners(String(job));

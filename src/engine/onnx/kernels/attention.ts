@@ -1,9 +1,9 @@
 /** Packed attention by our own kernel. A step's slices are written to tables beforehand, so it never calls back. */
 import { product } from "../../../weights/convert/safetensors.ts";
 import { ELEMENT, type OnnxGraph, type OnnxNode } from "../../../weights/onnx-proto.ts";
-import { addressOf, Ort, type Pointer } from "../c-api.ts";
+import { addressOf, Ort } from "../c-api.ts";
 import type { PackedAttention } from "../packed/attention.ts";
-import { HostSlot } from "../packed/host/host-slot.ts";
+import { HostSlots } from "../packed/host/host-slots.ts";
 import type { Attend, AttentionLayer } from "../packed/pack-graph.ts";
 import type { PoolShape } from "../packed/pool-shape.ts";
 import { ATTENTION } from "../plain/attention-inputs.ts";
@@ -50,7 +50,7 @@ export function attendsInKernel({ nodes, initializers }: OnnxGraph, signature: S
   return signature.isQuantised && nodes.filter(({ op }) => op === "GroupQueryAttention").every(fits);
 }
 
-export class KernelAttention implements PackedAttention {
+export class KernelAttention extends HostSlots implements PackedAttention {
   /** Of its inputs and its result. Only the cache is in float16. */
   static readonly ELEMENT: number = ELEMENT.float32;
   readonly #operator: KernelOperator;
@@ -58,9 +58,9 @@ export class KernelAttention implements PackedAttention {
   readonly #maxPositions: number;
   /** Each layer's `table` is its `Attention.slices`. */
   readonly #layers: { readonly layer: AttentionLayer; readonly table: BigUint64Array }[] = [];
-  #slots: readonly HostSlot[] = [];
 
   constructor(operator: KernelOperator, shape: PoolShape, { maxPositions }: Signature) {
+    super();
     this.#operator = operator;
     this.#shape = shape;
     this.#maxPositions = maxPositions;
@@ -85,13 +85,8 @@ export class KernelAttention implements PackedAttention {
 
   /** Once the session has loaded. */
   allocate(session: Session): void {
-    const ort = new Ort();
     const layers = this.#layers.map(({ layer }) => layer);
-    this.#slots = Array.from({ length: this.#shape.slots }, () => new HostSlot(ort, session, layers, this.#shape));
-  }
-
-  newBinding(session: Session): Pointer {
-    return session.newBinding();
+    this.createSlots(new Ort(), session, layers, this.#shape);
   }
 
   begin(slices: readonly Slice[]): Feed[] {
@@ -99,7 +94,7 @@ export class KernelAttention implements PackedAttention {
       // The kernel would read past the end of the rotary tables.
       if (slice.pastTokens + slice.ids.length > this.#maxPositions)
         throw new Error(`A step goes past the model's ${this.#maxPositions} positions.`);
-      const slot = this.#slotAt(slice.slot);
+      const slot = this.slotAt(slice.slot);
       slot.extend(slice);
       for (const { layer, table } of this.#layers) {
         const { cache, droppedTokens } = slot.cacheFor(layer);
@@ -110,21 +105,8 @@ export class KernelAttention implements PackedAttention {
     return [];
   }
 
-  copyPrefix(from: number, to: number, tokens: number): number {
-    this.#slotAt(to).copyPrefix(this.#slotAt(from), tokens);
-    return tokens;
-  }
-
-  keepWindowed(slot: number, blocks: readonly number[]): void {
-    this.#slotAt(slot).keepWindowed(blocks);
-  }
-
   /** Gives the cache's memory back. */
   close(): void {
-    for (const slot of this.#slots) slot.copyPrefix(slot, 0);
-  }
-
-  #slotAt(index: number): HostSlot {
-    return this.#slots[index] as HostSlot;
+    this.emptySlots();
   }
 }

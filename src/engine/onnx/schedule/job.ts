@@ -4,7 +4,7 @@ import type { Logits } from "../sampling/logits.ts";
 import { type Sampler, seededRandom } from "../sampling/sampler.ts";
 import type { Slice } from "../stepper.ts";
 import { Drafter } from "./drafter.ts";
-import type { Slot } from "./slots.ts";
+import type { Owner, Slot, SlotRequest } from "./slots.ts";
 
 export interface Submission extends Omit<Generation, "guide"> {
   /** A guide stays on its own thread. A guided job is told what is allowed, before each token. */
@@ -25,16 +25,28 @@ export interface TokenConstraint {
   readonly forced?: readonly number[];
 }
 
+/** The last token is always computed, because its logits are not kept. For that reason a scored prompt reuses nothing. */
+export const requestSlot = ({ cacheOwner, prompt, scoresPrompt, follows }: Submission): SlotRequest => ({
+  owner: cacheOwner,
+  sequence: prompt,
+  reusableTokens: scoresPrompt ? 0 : prompt.length - 1,
+  follows,
+});
+
 /**
- * A round that has a slot. A draft is verified by sampling as usual at each position, and is accepted as long as the
+ * A round that has been admitted. A draft is verified by sampling as usual at each position, and is accepted as long as the
  * samples equal it. So drafts change how many tokens a step yields, but never which token is drawn.
  */
 export class Job {
   readonly id: number;
-  readonly slot: Slot;
+  readonly owner: Owner;
+  /** Another job's, while this one is displaced. */
+  slot: Slot;
   readonly submission: Submission;
   /** How much of the prompt its slot had when it was admitted. */
   readonly cachedTokens: number;
+  /** Its first slot's, which any later one takes over. */
+  readonly rewindPoints: readonly number[];
   readonly drafts: Drafts = { proposed: 0, accepted: 0 };
   permit: TokenConstraint | undefined;
   isFinished: boolean = false;
@@ -48,12 +60,17 @@ export class Job {
   #rows: Logits[] = [];
   #draft: number[] = [];
   #reportedTokens: number = 0;
+  /** How many positions of the prompt have scored the token after them, and the computed rows of the next ones. */
+  #scoredTokens: number = 0;
+  #promptRows: Logits[] = [];
 
   constructor(id: number, submission: Submission, slot: Slot, isDrafting: boolean) {
     this.id = id;
+    this.owner = submission.cacheOwner;
     this.slot = slot;
     this.submission = submission;
     this.cachedTokens = slot.tokens.length;
+    this.rewindPoints = slot.rewindPoints;
     this.#sequence = [...submission.prompt];
     this.#random = seededRandom(submission.sampling.seed);
     this.#drafter = isDrafting ? new Drafter(submission.hints) : undefined;
@@ -77,10 +94,31 @@ export class Job {
     return this.isDecoding && this.pendingTokens === 1;
   }
 
+  /** Some of its prompt's tokens are still to be scored. */
+  get isScoring(): boolean {
+    return this.submission.scoresPrompt === true && this.#scoredTokens < this.submission.prompt.length - 1;
+  }
+
+  /** For a new slot, after it was displaced. */
+  get slotRequest(): SlotRequest {
+    const reusableTokens = this.isScoring ? this.#scoredTokens : this.#sequence.length - 1;
+    return { owner: this.owner, sequence: this.#sequence, reusableTokens };
+  }
+
   /** Without drafting, a step runs while the guide works. With it, the step waits for the guide's forced tokens. */
   get awaitsGuide(): boolean {
     const needsPermit = this.#rows.length > 0 || (this.isDecoding && this.#drafter !== undefined);
     return this.#lacksPermit && needsPermit;
+  }
+
+  /** How many rows of logits its next `tokens` need, drafts aside. */
+  rowsFor(tokens: number): number {
+    return this.isScoring ? Math.max(this.slot.tokens.length + tokens - this.#scoredTokens, 1) : 1;
+  }
+
+  /** How many tokens a scoring job can compute with `rows`. Those that it computes again after a pause need none. */
+  tokensWithin(rows: number): number {
+    return Math.min(this.#scoredTokens - this.slot.tokens.length + rows, this.pendingTokens);
   }
 
   /** Drafts up to `maxTokens` tokens to follow the pending ones. */
@@ -99,18 +137,35 @@ export class Job {
   slice(tokens: number, draft: readonly number[]): Slice {
     const pastTokens = this.slot.tokens.length;
     const ids = [...this.#sequence.slice(pastTokens, pastTokens + tokens), ...draft];
-    return { slot: this.slot.index, ids, pastTokens, rows: draft.length + 1, rewindPoints: this.slot.rewindPoints };
+    const rows = this.rowsFor(tokens) + draft.length;
+    return { slot: this.slot.index, ids, pastTokens, rows, rewindPoints: this.rewindPoints };
   }
 
   /** Takes the result of its slice. */
   computed({ ids }: Slice, rows: Logits[]): void {
-    const tokens = ids.length - (rows.length - 1);
+    const tokens = Math.min(ids.length, this.pendingTokens);
     this.slot.tokens.push(...ids.slice(0, tokens));
+    if (this.isScoring) {
+      const scorableTokens = Math.min(this.slot.tokens.length, this.submission.prompt.length - 1);
+      this.#promptRows = rows.slice(0, Math.max(scorableTokens - this.#scoredTokens, 0));
+    }
     if (this.pendingTokens > 0) return;
+    this.isFinished = this.submission.maxTokens === 0;
+    if (this.isFinished) return;
     this.#draft = ids.slice(tokens);
     this.drafts.proposed += this.#draft.length;
+    const last = rows.slice(-1 - this.#draft.length);
     // The next step overwrites the rows, and may come before the guide's answer.
-    this.#rows = this.submission.isGuided ? rows.map((row) => row.slice()) : rows;
+    this.#rows = this.submission.isGuided ? last.map((row) => row.slice()) : last;
+  }
+
+  /** The scores of the prompt's tokens that the latest step has predicted. Call it before the next step. */
+  scorePrompt(sampler: Pick<Sampler, "score">): TokenScore[] {
+    const { prompt, topLogprobs = 0 } = this.submission;
+    return this.#promptRows.splice(0).map((row) => {
+      this.#scoredTokens += 1;
+      return sampler.score(row, prompt[this.#scoredTokens] as number, topLogprobs);
+    });
   }
 
   /** How far an unfinished prompt has got, if that is further than before. A pause may have set it back. */
@@ -122,7 +177,7 @@ export class Job {
     return { type: "promptProgress", doneTokens, totalTokens };
   }
 
-  /** Called when its slot is truncated. The rows are computed again after the evicted tokens. */
+  /** Called when its slot is truncated or taken. The rows are computed again after the evicted tokens. */
   dropRows(): void {
     this.#rows = [];
   }

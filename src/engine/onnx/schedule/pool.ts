@@ -1,38 +1,71 @@
-/**
- * Preemption when the cache pool is too small for all jobs. The earliest admitted job has priority, and the pool can
- * hold any one sequence, so that job always proceeds and there is no deadlock.
- */
-import type { Job } from "./job.ts";
-import { inEvictionOrder, type Slot } from "./slots.ts";
+/** Which jobs go on when the cache pool is too small for all. The pool can hold any one sequence, so one always does. */
+import { groupByOwner, type Owner } from "./slots.ts";
 
-/** A slot, and how many of its tokens it may keep. */
-export interface Cut {
-  readonly slot: Slot;
-  readonly tokens: number;
+/** A job waits this many steps for other owners' jobs, and then goes before them. */
+export const OVERDUE_STEPS: number = 1024;
+
+/** What a job, running or waiting, asks of the pool. */
+export interface Claim {
+  readonly id: number;
+  readonly owner: Owner;
+  readonly neededTokens: number;
 }
 
-export const neededTokens = (jobs: readonly Job[]): number => jobs.reduce((sum, job) => sum + job.neededTokens, 0);
-
-/** The jobs that must pause, since they do not fit beside those admitted before them. Both lists are in that order. */
-export function pausedJobs(jobs: readonly Job[], poolTokens: number): Job[] {
-  let tokens = 0;
-  return jobs.filter((job) => {
-    tokens += job.neededTokens;
-    return tokens > poolTokens;
-  });
-}
+export const neededTokens = (claims: readonly Claim[]): number =>
+  claims.reduce((sum, claim) => sum + claim.neededTokens, 0);
 
 /**
- * Plans how to truncate the caches that no step is about to use, to at most `spareTokens` in all. Idle slots go before
- * those of paused jobs. Each loses its end first, since a prefix is still reusable.
+ * Each owner with a job has an equal share of the pool. Jobs within their owner's share go first, and they all fit.
+ * The others use what is left, in order of admission.
  */
-export function planCuts(slots: readonly Slot[], paused: readonly Job[], spareTokens: number): Cut[] {
-  const victims = [...inEvictionOrder(slots), ...paused.map(({ slot }) => slot).reverse()];
-  let excessTokens = victims.reduce((sum, { tokens }) => sum + tokens.length, 0) - spareTokens;
-  return victims.flatMap((slot) => {
-    const cutTokens = Math.min(excessTokens, slot.tokens.length);
-    if (cutTokens <= 0) return [];
-    excessTokens -= cutTokens;
-    return [{ slot, tokens: slot.tokens.length - cutTokens }];
-  });
+export class PoolShares {
+  readonly #poolTokens: number;
+  /** By job: its steps without room, less its steps with room, since it spends those on computing what it lost. */
+  readonly #waitedSteps: Map<number, number> = new Map();
+
+  constructor(poolTokens: number) {
+    this.#poolTokens = poolTokens;
+  }
+
+  /** The claims that must wait for room. Both lists are in order of admission, and no claim passes one of its owner. */
+  findPaused<Each extends Claim>(claims: readonly Each[]): Each[] {
+    if (neededTokens(claims) <= this.#poolTokens) return [];
+    const pausedOwners = new Set<Owner>();
+    const served = new Set<Each>();
+    let spareTokens = this.#poolTokens;
+    for (const claim of this.#byPriority(claims)) {
+      if (claim.neededTokens > spareTokens) pausedOwners.add(claim.owner);
+      if (pausedOwners.has(claim.owner)) continue;
+      spareTokens -= claim.neededTokens;
+      served.add(claim);
+    }
+    return claims.filter((claim) => !served.has(claim));
+  }
+
+  /** Called at each step for each owner's first job, so that a stream of small jobs cannot starve a large one. */
+  countStep({ id }: Claim, hasRoom: boolean): void {
+    const steps = this.#waitedSteps.get(id) ?? 0;
+    if (steps < OVERDUE_STEPS) this.#waitedSteps.set(id, Math.max(steps + (hasRoom ? -1 : 1), 0));
+  }
+
+  forget(id: number): void {
+    this.#waitedSteps.delete(id);
+  }
+
+  #byPriority<Each extends Claim>(claims: readonly Each[]): Each[] {
+    const byOwner = groupByOwner(claims);
+    const shareTokens = this.#poolTokens / byOwner.size;
+    const overdue = new Set<Each>();
+    const withinShare = new Set<Each>();
+    for (const own of byOwner.values()) {
+      let tokens = 0;
+      for (const claim of own) {
+        if (tokens === 0 && this.#waitedSteps.get(claim.id) === OVERDUE_STEPS) overdue.add(claim);
+        tokens += claim.neededTokens;
+        if (tokens <= shareTokens) withinShare.add(claim);
+      }
+    }
+    const rank = (claim: Each): number => (overdue.has(claim) ? 0 : withinShare.has(claim) ? 1 : 2);
+    return claims.toSorted((a, b) => rank(a) - rank(b));
+  }
 }

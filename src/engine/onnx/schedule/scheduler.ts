@@ -3,14 +3,18 @@ import type { EngineEvent } from "../../engine.ts";
 import type { Sampler } from "../sampling/sampler.ts";
 import type { Stepper } from "../stepper.ts";
 import { type Drafts, Job, type Submission, type TokenConstraint } from "./job.ts";
-import { type Planned, planStep } from "./plan-step.ts";
-import { type Cut, neededTokens, pausedJobs, planCuts } from "./pool.ts";
-import { chooseSlot, type Slot } from "./slots.ts";
+import { type Planned, planStep, takeTurns } from "./plan-step.ts";
+import { neededTokens, PoolShares } from "./pool.ts";
+import { type Entrant, SlotTable } from "./slot-table.ts";
+import { groupByOwner, type Slot } from "./slots.ts";
 import type { StepCosts } from "./step-costs.ts";
 import { type Waiting, WaitingLine } from "./waiting-line.ts";
 
 export type JobEvent =
   | EngineEvent
+  /** It has given up its slot to another owner's job, or has one again. */
+  | { readonly type: "displaced" }
+  | { readonly type: "resumed" }
   | { readonly type: "done"; readonly drafts?: Drafts }
   /** `isFatal`: no later job can succeed either. */
   | { readonly type: "failed"; readonly reason: string; readonly isFatal: boolean };
@@ -22,35 +26,31 @@ export interface SchedulerParts {
   /** Without it, nothing is drafted. */
   readonly drafting?: StepCosts;
   report(job: number, event: JobEvent): void;
+  nowMs?(): number;
 }
 
 /** Jobs join and leave between steps, and each step serves all that have a slot and fit in the pool. */
 export class Scheduler {
   readonly #parts: SchedulerParts;
-  readonly #slots: readonly Slot[];
+  readonly #slots: SlotTable;
   readonly #waiting: WaitingLine = new WaitingLine();
-  /** The one that has gone longest without a step comes first. */
+  readonly #pool: PoolShares;
+  /** In the order of their turns. */
   #running: Job[] = [];
   /** The same jobs, in the order of their admission. */
   #admitted: Job[] = [];
   /** Guided jobs that have sampled since the last step. */
   readonly #justAsked: Set<Job> = new Set();
-  #clock: number = 0;
   #fatalFailure: JobEvent | undefined;
 
   constructor(parts: SchedulerParts) {
     this.#parts = parts;
-    this.#slots = Array.from({ length: parts.slots }, (_, index) => ({
-      index,
-      tokens: [],
-      rewindPoints: [],
-      state: "free",
-      lastUsed: 0,
-    }));
+    this.#pool = new PoolShares(parts.stepper.poolTokens);
+    this.#slots = new SlotTable(parts.slots, parts.stepper, parts.nowMs ?? (() => performance.now()));
   }
 
   get hasWork(): boolean {
-    return this.#ready.length > 0 || this.#admissible !== undefined;
+    return this.#ready.length > 0 || this.#findEntrant() !== undefined;
   }
 
   /** A step taken now would leave behind a job whose guide is about to answer. */
@@ -64,7 +64,7 @@ export class Scheduler {
 
   /** Gives a guided job the ids that its next token may have. */
   allow(id: number, permit: TokenConstraint): void {
-    const job = this.#running.find((running) => running.id === id);
+    const job = this.#running.find((running) => running.id === id) ?? this.#waiting.find(id)?.displaced;
     if (job === undefined) return;
     job.permit = permit;
     this.#sample(job);
@@ -74,28 +74,32 @@ export class Scheduler {
   stop(id: number): void {
     const job = this.#running.find((running) => running.id === id);
     if (job !== undefined) this.#end(job, { type: "done", drafts: job.drafts });
-    else if (this.#waiting.remove(id)) this.#parts.report(id, { type: "done" });
+    const waiting = this.#waiting.find(id);
+    if (waiting === undefined) return;
+    this.#waiting.remove(waiting);
+    this.#reportEnd(id, { type: "done", drafts: waiting.displaced?.drafts });
   }
 
   /** Ends a job, and says that no further round will follow it. */
   release(id: number): void {
     this.stop(id);
-    for (const slot of this.#slots) if (slot.lastJob === id) slot.state = "free";
+    this.#slots.release(id);
   }
 
   /** Admits what it can, and takes one step. */
   tick(): void {
-    for (let next = this.#admissible; next !== undefined; next = this.#admissible) this.#admit(next);
-    this.#makeRoom();
+    for (let next = this.#findEntrant(); next !== undefined; next = this.#findEntrant()) this.#admit(next);
+    this.#countWaits();
+    const paused = this.#paused;
+    this.#slots.makeRoom(paused, this.#spareTokens(paused));
     const plan = planStep(this.#ready, this.#parts.stepper, this.#parts.drafting);
-    const stepped = plan.map(({ job }) => job);
-    this.#running = [...this.#running.filter((job) => !stepped.includes(job)), ...stepped];
+    this.#running = takeTurns(this.#running, plan);
     this.#justAsked.clear();
     if (plan.length > 0) this.#step(plan);
   }
 
   get #paused(): Job[] {
-    return pausedJobs(this.#admitted, this.#parts.stepper.poolTokens);
+    return this.#pool.findPaused(this.#admitted);
   }
 
   get #ready(): Job[] {
@@ -103,21 +107,22 @@ export class Scheduler {
     return this.#running.filter((job) => !job.awaitsGuide && !paused.includes(job));
   }
 
-  /** What the pool has beyond the needs of all running jobs. It is negative while any is paused. */
-  get #spareTokens(): number {
-    return this.#parts.stepper.poolTokens - neededTokens(this.#running);
+  /** What the pool has beyond the needs of the jobs that go on. */
+  #spareTokens(paused: readonly Job[]): number {
+    return this.#parts.stepper.poolTokens - neededTokens(this.#admitted) + neededTokens(paused);
   }
 
-  #makeRoom(): void {
+  #hasRoom(waiting: Waiting, without?: Job): boolean {
+    const claims = [...this.#admitted.filter((job) => job !== without), waiting];
+    return !this.#pool.findPaused(claims).includes(waiting);
+  }
+
+  #countWaits(): void {
     const paused = this.#paused;
-    for (const cut of planCuts(this.#slots, paused, this.#spareTokens + neededTokens(paused))) {
-      this.#cut(cut);
-      paused.find(({ slot }) => slot === cut.slot)?.dropRows();
-    }
-  }
-
-  #cut({ slot, tokens }: Cut): void {
-    slot.tokens.length = this.#parts.stepper.copyPrefix(slot.index, slot.index, tokens);
+    const byOwner = groupByOwner(this.#admitted);
+    for (const [first] of byOwner.values()) this.#pool.countStep(first as Job, !paused.includes(first as Job));
+    for (const waiting of this.#waiting.listNext(this.#running))
+      if (!byOwner.has(waiting.owner)) this.#pool.countStep(waiting, this.#hasRoom(waiting));
   }
 
   #step(plan: readonly Planned[]): void {
@@ -139,10 +144,12 @@ export class Scheduler {
 
   #sample(job: Job): void {
     try {
+      const scores = job.scorePrompt(this.#parts.sampler);
+      if (scores.length > 0) this.#parts.report(job.id, { type: "promptScores", scores });
       const tokens = job.sample(this.#parts.sampler);
       if (tokens.ids.length > 0) this.#parts.report(job.id, { type: "tokens", ...tokens });
     } catch (error) {
-      this.#cut({ slot: job.slot, tokens: 0 });
+      this.#slots.cut(job.slot, 0);
       this.#end(job, { type: "failed", reason: errorMessage(error), isFatal: false });
       return;
     }
@@ -158,7 +165,7 @@ export class Scheduler {
   #failure(error: unknown, slot: Slot): JobEvent {
     const failure = { type: "failed", reason: errorMessage(error), isFatal: false } as const;
     // What a failed step left in the cache is unknown.
-    this.#cut({ slot, tokens: 0 });
+    this.#slots.cut(slot, 0);
     try {
       this.#parts.stepper.stepAll([{ slot: slot.index, ids: [0], pastTokens: 0, rows: 1 }]);
     } catch {
@@ -167,46 +174,62 @@ export class Scheduler {
     return this.#fatalFailure ?? failure;
   }
 
-  /** A shorter prompt does not overtake one that is waiting for room, which could otherwise starve. */
-  get #admissible(): Waiting | undefined {
-    const next = this.#running.length < this.#slots.length ? this.#waiting.next(this.#running) : undefined;
-    return next !== undefined && next.submission.prompt.length <= this.#spareTokens ? next : undefined;
+  /** A shorter prompt does not overtake one of its owner that is waiting for room, which could otherwise starve. */
+  #findEntrant(): Entrant | undefined {
+    for (const waiting of this.#waiting.listNext(this.#running)) {
+      const entrant = this.#slots.findEntry(waiting, this.#admitted);
+      if (entrant !== undefined && this.#hasRoom(waiting, entrant.displaces)) return entrant;
+    }
+    return undefined;
   }
 
-  #admit({ id, submission }: Waiting): void {
-    const { stepper, report, drafting } = this.#parts;
-    this.#waiting.remove(id);
+  #admit({ waiting, displaces }: Entrant): void {
+    const { id, submission, displaced } = waiting;
+    this.#waiting.remove(waiting);
     if (this.#fatalFailure !== undefined) {
-      report(id, this.#fatalFailure);
+      this.#reportEnd(id, this.#fatalFailure);
       return;
     }
-    const { prompt, cacheOwner, follows } = submission;
-    const spareTokens = this.#spareTokens - prompt.length;
-    const { slot, source, cachedTokens, rewindPoints } = chooseSlot(this.#slots, submission, stepper, spareTokens);
-    for (const other of this.#slots) if (other.state === "held" && other.lastJob === follows) other.state = "free";
-    // A copy takes its room at once, and its source must stay whole until then.
-    const others = this.#slots.filter((other) => other !== slot && other !== source);
-    const sourceTokens = source === slot || source.state === "busy" ? 0 : source.tokens.length;
-    for (const cut of planCuts(others, [], spareTokens - sourceTokens)) this.#cut(cut);
+    if (displaces !== undefined) this.#displace(displaces);
+    const pausing = this.#pool.findPaused([...this.#admitted, waiting]);
+    const paused = this.#admitted.filter((job) => pausing.includes(job));
+    const choice = this.#slots.reserve(waiting, paused, this.#spareTokens(paused) - waiting.neededTokens);
+    const { slot } = choice;
     try {
-      slot.tokens = prompt.slice(0, stepper.copyPrefix(source.index, slot.index, cachedTokens));
+      this.#slots.occupy(choice, waiting);
     } catch (error) {
-      report(id, this.#failure(error, slot));
+      this.#reportEnd(id, this.#failure(error, slot));
       return;
     }
-    Object.assign(slot, { state: "busy", owner: cacheOwner, lastJob: id, rewindPoints } satisfies Partial<Slot>);
-    const job = new Job(id, submission, slot, drafting !== undefined);
+    const job = displaced ?? new Job(id, submission, slot, this.#parts.drafting !== undefined);
+    job.slot = slot;
     this.#running.push(job);
     this.#admitted.push(job);
-    report(id, { type: "admitted", cachedTokens: slot.tokens.length });
+    this.#parts.report(id, displaced ? { type: "resumed" } : { type: "admitted", cachedTokens: slot.tokens.length });
+  }
+
+  /** The job keeps its output and its random numbers, and later computes again what it does not find cached. */
+  #displace(job: Job): void {
+    this.#remove(job);
+    this.#slots.release(job.id);
+    job.dropRows();
+    this.#waiting.putBack(job);
+    this.#parts.report(job.id, { type: "displaced" });
   }
 
   #end(job: Job, event: JobEvent): void {
+    this.#remove(job);
+    this.#slots.hold(job.slot);
+    this.#reportEnd(job.id, event);
+  }
+
+  #remove(job: Job): void {
     this.#running = this.#running.filter((other) => other !== job);
     this.#admitted = this.#admitted.filter((other) => other !== job);
-    this.#clock += 1;
-    job.slot.state = "held";
-    job.slot.lastUsed = this.#clock;
-    this.#parts.report(job.id, event);
+  }
+
+  #reportEnd(id: number, event: JobEvent): void {
+    this.#pool.forget(id);
+    this.#parts.report(id, event);
   }
 }

@@ -1,6 +1,16 @@
 import type { Generation } from "../../engine.ts";
 import { MAX_REWIND_POINTS, type Stepper } from "../stepper.ts";
 
+/** The key whose run it is. The slots, the pool and each step are shared fairly among owners. */
+export type Owner = Generation["cacheOwner"];
+
+/** Both the owners and each one's items keep their order. */
+export function groupByOwner<Item extends { readonly owner?: Owner }>(items: readonly Item[]): Map<Owner, Item[]> {
+  const groups = new Map<Owner, Item[]>();
+  for (const item of items) groups.set(item.owner, [...(groups.get(item.owner) ?? []), item]);
+  return groups;
+}
+
 /** A slot holds the cache of one sequence. */
 export interface Slot {
   readonly index: number;
@@ -10,9 +20,9 @@ export interface Slot {
   rewindPoints: readonly number[];
   /** `held`: its run is between two rounds, and will want it back. */
   state: "free" | "held" | "busy";
-  lastUsed: number;
+  lastUsedMs: number;
   lastJob?: number;
-  owner?: string | null;
+  owner?: Owner;
 }
 
 export interface SlotChoice {
@@ -29,36 +39,40 @@ export function sharedLength(a: readonly number[], b: readonly number[]): number
   return length;
 }
 
-/** The idle slots: free ones before held ones, and the least recently used first. */
-export const inEvictionOrder = (slots: readonly Slot[]): Slot[] =>
-  slots
-    .filter(({ state }) => state !== "busy")
-    .sort((a, b) => Number(a.state === "held") - Number(b.state === "held") || a.lastUsed - b.lastUsed);
+/** What a job needs of a slot. */
+export interface SlotRequest {
+  readonly owner: Owner;
+  /** The prompt, and the output so far of a job that has lost its slot. */
+  readonly sequence: readonly number[];
+  /** How much of that may come from a cache. */
+  readonly reusableTokens: number;
+  /** The job of the same run's last round or choice. */
+  readonly follows?: number;
+}
 
 /**
  * Reuses the longest prefix that any slot of the same owner can resume from. A prompt that extends a slot stays in it.
- * Any other takes its run's slot, so that a run never has two, or else the first in eviction order, so that two
+ * Any other takes its run's slot, so that a run never has two, or else the first of `idle`, so that two
  * conversations with one system prompt do not overwrite each other. `spareTokens` is what the pool has left for idle
  * slots: a source that is longer would be evicted anyway, so the prompt takes that slot.
  */
 export function chooseSlot(
   slots: readonly Slot[],
-  { prompt, cacheOwner, follows }: Pick<Generation, "prompt" | "cacheOwner"> & { readonly follows?: number },
+  idle: readonly Slot[],
+  { owner, sequence, reusableTokens, follows }: SlotRequest,
   stepper: Pick<Stepper, "resumableTokens">,
   spareTokens: number,
 ): SlotChoice {
-  const shared = slots.map((slot) => (slot.owner === cacheOwner ? sharedLength(slot.tokens, prompt) : 0));
-  // The last token is always computed, because its logits are not kept.
-  const reusable = shared.map((tokens, index) => stepper.resumableTokens(index, Math.min(tokens, prompt.length - 1)));
+  const shared = slots.map((slot) => (slot.owner === owner ? sharedLength(slot.tokens, sequence) : 0));
+  const reusable = shared.map((tokens, index) => stepper.resumableTokens(index, Math.min(tokens, reusableTokens)));
   const cachedTokens = Math.max(...reusable);
   const sources = slots.filter(({ index }) => cachedTokens > 0 && reusable[index] === cachedTokens);
-  const idle = inEvictionOrder(slots);
   const slot =
     idle.find((it) => sources.includes(it) && shared[it.index] === it.tokens.length) ??
     idle.find((it) => sources.includes(it) && it.tokens.length > spareTokens) ??
     idle.find(({ lastJob }) => follows !== undefined && lastJob === follows) ??
     idle[0];
-  if (slot === undefined) throw new Error("No slot is idle, though not all are running.");
+  if (slot === undefined) throw new Error("A job was admitted, though no slot is idle.");
   const source = sources.includes(slot) ? slot : (sources[0] ?? slot);
 
   // The next turn of a conversation drops this run's reasoning, and so goes back to the end of its first prompt.
@@ -69,7 +83,7 @@ export function chooseSlot(
   const points = new Set([
     ...source.rewindPoints.filter((position) => position <= (shared[source.index] as number)),
     ...(branches ? [longest] : []),
-    ...(follows === undefined ? [prompt.length] : []),
+    ...(follows === undefined ? [sequence.length] : []),
   ]);
   return { slot, source, cachedTokens, rewindPoints: [...points].slice(-MAX_REWIND_POINTS) };
 }

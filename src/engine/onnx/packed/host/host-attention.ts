@@ -17,7 +17,7 @@ import type { PoolShape } from "../pool-shape.ts";
 import { type CallParts, HostCall, type LayerTensors } from "./host-call.ts";
 import { createKernels } from "./host-kernels.ts";
 import { splitSlice } from "./host-pieces.ts";
-import { HostSlot } from "./host-slot.ts";
+import { HostSlots } from "./host-slots.ts";
 
 const DOMAIN: string = "harmony-runtime";
 const NAME: string = "PackedAttention";
@@ -31,7 +31,7 @@ export const attendOnHost: Attend = (editor, { packed, cosines, sines, sinks }, 
 
 const shapeKey = ({ cache, ...shape }: AttentionLayer): string => JSON.stringify(shape);
 
-export class HostAttention implements PackedAttention {
+export class HostAttention extends HostSlots implements PackedAttention {
   readonly operator: CustomOperator;
   readonly #ort: Ort = new Ort();
   readonly #layers: readonly AttentionLayer[];
@@ -42,11 +42,11 @@ export class HostAttention implements PackedAttention {
   readonly #views: Map<Pointer, Uint32Array> = new Map();
   /** The current step's calls, by layer shape. */
   readonly #calls: Map<string, HostCall[]> = new Map();
-  #slots: readonly HostSlot[] = [];
   #parts: CallParts | undefined;
   #slices: readonly Slice[] = [];
 
   constructor(layers: readonly AttentionLayer[], element: number, shape: PoolShape) {
+    super();
     this.#layers = layers;
     this.#shape = shape;
     const computes: ((context: Pointer) => void)[] = [];
@@ -64,9 +64,9 @@ export class HostAttention implements PackedAttention {
 
   /** Call once the session has loaded with `operator` registered. */
   allocate(session: Session): void {
-    const { slots, contextTokens } = this.#shape;
+    const { contextTokens } = this.#shape;
     for (const kernel of this.#kernels.splice(0)) session.own("Op", kernel);
-    this.#slots = Array.from({ length: slots }, () => new HostSlot(this.#ort, session, this.#layers, this.#shape));
+    this.createSlots(this.#ort, session, this.#layers, this.#shape);
     const scratch = (name: string, bytes: number): ArrayBuffer => {
       const known = this.#scratch.get(name);
       if (known !== undefined && known.byteLength >= bytes) return known;
@@ -76,36 +76,19 @@ export class HostAttention implements PackedAttention {
     this.#parts = { ort: this.#ort, session, contextTokens, scratch };
   }
 
-  newBinding(session: Session): Pointer {
-    return session.newBinding();
-  }
-
   begin(slices: readonly Slice[]): Feed[] {
     this.#endCalls();
     this.#slices = slices;
-    for (const slice of slices) this.#slotAt(slice.slot).extend(slice);
+    for (const slice of slices) this.slotAt(slice.slot).extend(slice);
     return [];
-  }
-
-  copyPrefix(from: number, to: number, tokens: number): number {
-    this.#slotAt(to).copyPrefix(this.#slotAt(from), tokens);
-    return tokens;
-  }
-
-  keepWindowed(slot: number, blocks: readonly number[]): void {
-    this.#slotAt(slot).keepWindowed(blocks);
   }
 
   /** Call only after the session has closed. */
   close(): void {
     this.#endCalls();
     for (const kernel of this.#kernels.splice(0)) this.#ort.release("Op", kernel);
-    for (const slot of this.#slots) slot.copyPrefix(slot, 0);
+    this.emptySlots();
     this.operator.close();
-  }
-
-  #slotAt(index: number): HostSlot {
-    return this.#slots[index] as HostSlot;
   }
 
   #endCalls(): void {
@@ -126,7 +109,7 @@ export class HostAttention implements PackedAttention {
       if (!this.#calls.has(shape)) {
         const tables = [1, 2].map((at) => this.#input(context, at));
         const pieces = this.#slices.flatMap((slice) =>
-          splitSlice(slice, layer, this.#slotAt(slice.slot).cacheFor(layer)),
+          splitSlice(slice, layer, this.slotAt(slice.slot).cacheFor(layer)),
         );
         this.#calls.set(
           shape,
