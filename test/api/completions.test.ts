@@ -78,7 +78,7 @@ test.each([
   [{ prompt: ["short", Array(5000).fill(1)] }, "prompt", /5000 tokens/],
   [{ suffix: "end" }, "suffix", /not supported/],
   [{ best_of: 3 }, "best_of", /not supported/],
-  [{ echo: true, logprobs: 0 }, "echo", /not computed/],
+  [{ echo: true, logprobs: 0 }, "echo", /cannot score a prompt/],
 ])("bad request %# is refused by name, before any prompt has run", async (body, param, message) => {
   const { complete, engine } = await serveScript([]);
   await expect(complete(body)).rejects.toMatchObject({ status: 400, param, message: expect.stringMatching(message) });

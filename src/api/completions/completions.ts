@@ -9,6 +9,7 @@ import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { chooseModel } from "../run/scope.ts";
 import { completionEncoder, foldText, type TextChoice } from "./encoder.ts";
+import { checkScorable, createScoreEncoder } from "./scored-echo.ts";
 
 // The request body of `POST /v1/completions`.
 const ids = z.array(z.int());
@@ -20,6 +21,7 @@ const COMPLETION_REQUEST = CHOICE_REQUEST.extend({
       (prompt) =>
         (typeof prompt === "string" || typeof prompt[0] === "number" ? [prompt] : prompt) as (string | number[])[],
     ),
+  max_tokens: z.int().min(0).nullish(),
   echo: z.boolean().nullish(),
   logprobs: z.int().min(0).max(20).nullish(),
   best_of: z.int().min(1).nullish(),
@@ -44,7 +46,8 @@ export const startCompletion: StartExchange<ChoiceChunk<TextChoice>> = async (sc
   };
   const format: ChoiceFormat<TextChoice, TextChoice> = {
     objects: { chunk: "text_completion", whole: "text_completion" },
-    newEncoder: (index) => completionEncoder(index, echo(index)),
+    newEncoder: (index) =>
+      completionEncoder(index, echo(index), createScoreEncoder(model.tokenizer, request.skip_special_tokens === false)),
     fold: foldText,
   };
   const order = { id: newId("cmpl"), api: "completions", model, request: run, signals: [hangUp] } as const;
@@ -55,8 +58,9 @@ function decodeCompletion(model: LoadedModel, request: CompletionRequest): RunRe
   const { prompt: prompts, logprobs } = request;
   const choices = request.n ?? 1;
   if ((request.best_of ?? 1) > choices) throw invalid("best_of", "it is not supported above n");
-  if (request.echo && typeof logprobs === "number")
-    throw invalid("echo", "a prompt's own logprobs are not computed; leave out echo or logprobs");
+  const scoresPrompt = request.echo === true && typeof logprobs === "number";
+  if (scoresPrompt) checkScorable(model, prompts, { alternatives: logprobs, choices });
+  else if (request.max_tokens === 0) throw invalid("max_tokens", "it may be 0 only with echo and logprobs");
   if (prompts.length * choices > MAX_ANSWERS) throw invalid("prompt", `prompts times n must not exceed ${MAX_ANSWERS}`);
   for (const prompt of prompts)
     if (typeof prompt !== "string") for (const id of prompt) checkTokenId(id, "prompt", model);
@@ -66,6 +70,7 @@ function decodeCompletion(model: LoadedModel, request: CompletionRequest): RunRe
     sampling: decodeSampling(request, model),
     stopSequences: request.stop ?? [],
     topLogprobs: logprobs ?? undefined,
+    scoresPrompt,
     maxOutputTokens: request.max_tokens ?? DEFAULT_MAX_TOKENS,
   };
 }
