@@ -1,13 +1,17 @@
 import type { ToolResult } from "../../../tools/tool.ts";
 import type { Limit, RunEnd, RunResult } from "../../agent/events.ts";
+import type { KeptTurn } from "../../model/context/steps.ts";
 import type { Callee, ServerCallee } from "../../model/conversation.ts";
 import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { endingFields, findFailure } from "../run/endings.ts";
 import { newId } from "../run/ids.ts";
 import type { Seal } from "../run/seal.ts";
-import { toRoundDetail, toWireUsage } from "../run/usage.ts";
+import { toRoundDetail, toWireCuts } from "../run/usage.ts";
 import { anthropicError } from "../run/wire-errors.ts";
+import { type CarriedState, toCompactionBlock } from "./compaction.ts";
+import type { AppliedEdit } from "./context-edits.ts";
 import { findBlockForm, type SkipReason } from "./server-tools.ts";
+import { toMessageCounts, toMessageUsage } from "./usage.ts";
 import type { Block, BlockDelta, MessageEvent, ServerUse, StopFields } from "./wire.ts";
 
 /** With `omitted`, a thinking block carries its text only in encrypted form, as its signature. */
@@ -28,6 +32,7 @@ const NOT_STOPPED: StopFields = { stop_reason: null, stop_sequence: null, stop_d
 function toStopFields(end: RunEnd): StopFields {
   if (end.reason === "limit") return { ...NOT_STOPPED, stop_reason: LIMIT_REASONS[end.limit] };
   if (end.reason === "clientTool") return { ...NOT_STOPPED, stop_reason: "tool_use" };
+  if (end.reason === "compacted") return { ...NOT_STOPPED, stop_reason: "compaction" };
   if (end.reason !== "answered") return NOT_STOPPED;
   const stop_sequence = end.stopSequence ?? null;
   return { ...NOT_STOPPED, stop_reason: stop_sequence ? "stop_sequence" : "end_turn", stop_sequence };
@@ -42,6 +47,9 @@ interface MessageOptions {
   /** Sent to the client at the end, if the run used the container. */
   readonly container: { readonly id: string; readonly idleSeconds: number };
   readonly display: ThinkingDisplay;
+  /** Undefined unless the request has `context_management`. */
+  readonly appliedEdits: readonly AppliedEdit[] | undefined;
+  readonly carried: CarriedState;
   readonly seal: Seal;
   readonly now: () => Date;
 }
@@ -97,6 +105,8 @@ export class MessageEncoder {
         return this.#result(event.result, event.made);
       case "roundStart":
         return this.#result("too_many_requests");
+      case "compacted":
+        return this.#compaction(event.turns);
       case "runEnd":
         return this.#end(event.result);
       default:
@@ -175,6 +185,16 @@ export class MessageEncoder {
     return [...events, { type: "content_block_stop", index: this.#index }];
   }
 
+  #compaction(turns: readonly KeptTurn[]): MessageEvent[] {
+    const block = toCompactionBlock(this.#options.seal, turns, this.#options.carried);
+    const { content, encrypted_content } = block;
+    return [
+      this.#start({ ...block, content: null, encrypted_content: null }),
+      this.#delta({ type: "compaction_delta", content, encrypted_content }),
+      ...this.#stop(),
+    ];
+  }
+
   #container(): { id: string; expires_at: string } {
     const { id, idleSeconds } = this.#options.container;
     return { id, expires_at: new Date(this.#options.now().getTime() + idleSeconds * 1000).toISOString() };
@@ -184,12 +204,15 @@ export class MessageEncoder {
     const failure = findFailure(result.end);
     const last: MessageEvent = failure === undefined ? { type: "message_stop" } : anthropicError(failure);
     if (!this.#hasStarted) return [last];
+    const { model, appliedEdits } = this.#options;
     return [
       ...this.#result(failure ? "unavailable" : "too_many_requests"),
       {
         type: "message_delta",
         delta: { ...toStopFields(result.end), ...(this.#hasUsedContainer && { container: this.#container() }) },
-        usage: toMessageUsage(result, this.#options.model),
+        usage: toMessageUsage(result, model),
+        context_management: appliedEdits ? { applied_edits: appliedEdits } : null,
+        truncated: toWireCuts(result),
         round_details: result.rounds.map(toRoundDetail),
         cache_rule: result.cacheRule,
         receipt: result.receipt ?? null,
@@ -198,37 +221,4 @@ export class MessageEncoder {
       last,
     ];
   }
-}
-
-/** Anthropic's input leaves out what is billed as cached, so the two add up to the other APIs' input. */
-const toMessageCounts = (inputTokens: number, cachedTokens: number, outputTokens: number): object => ({
-  input_tokens: inputTokens - cachedTokens,
-  cache_read_input_tokens: cachedTokens,
-  cache_creation_input_tokens: 0,
-  cache_creation: null,
-  output_tokens: outputTokens,
-});
-
-function toMessageUsage(result: RunResult, model: string): object {
-  const { inputTokens, cachedTokens, outputTokens, reasoningTokens, contextTokens } = result.usage;
-  const { cost_pico_usd, rounds } = toWireUsage(result);
-  const calls = (pattern: RegExp): number =>
-    result.rounds.filter(({ tool, toolCalls }) => toolCalls > 0 && pattern.test(tool ?? "")).length;
-  const browsing = {
-    web_search_requests: calls(/^browser\.search$/),
-    web_fetch_requests: calls(/^browser\.(?:open|find)$/),
-  };
-  return {
-    ...(calls(/^browser\./) > 0 && { server_tool_use: browsing }),
-    ...toMessageCounts(inputTokens, cachedTokens, outputTokens),
-    output_tokens_details: { thinking_tokens: reasoningTokens },
-    context_tokens: contextTokens,
-    cost_pico_usd,
-    iterations: rounds.map(({ input_tokens, billed_cached_tokens, output_tokens, ...rest }) => ({
-      type: "message",
-      model,
-      ...toMessageCounts(input_tokens ?? 0, billed_cached_tokens ?? 0, output_tokens ?? 0),
-      ...rest,
-    })),
-  };
 }

@@ -4,7 +4,7 @@ import { invalid } from "../run/decode/fields.ts";
 import { type History, joinParts, type TextPart } from "../run/decode/history.ts";
 import { refuseUnreadable } from "../run/decode/left-out.ts";
 import type { Seal } from "../run/seal.ts";
-import type { LocatedBlock, LocatedMessage } from "./locate.ts";
+import { isPassing, type LocatedBlock, type LocatedMessage } from "./locate.ts";
 import { describeToolChange } from "./offered-tools.ts";
 import type { BlockByType } from "./request-blocks.ts";
 import { findReplay } from "./server-tools.ts";
@@ -22,7 +22,7 @@ export async function addMessages(messages: readonly LocatedMessage[], reading: 
   let answer: LocatedBlock[] = [];
   for (const [index, message] of messages.entries()) {
     if (message.role !== "assistant") {
-      const isCleared = message.role === "system" && message.clear_at === "next_user_message" && index < lastUser;
+      const isCleared = isPassing(message) && index < lastUser;
       const isNew = index === lastUser && !holdsResult(message) && !holdsResult(messages[index - 1]);
       if (!isCleared) await addInput(message, isNew, reading);
       continue;

@@ -17,3 +17,7 @@ export const locateBlocks = (messages: readonly InputMessage[], field: string): 
       .map((block, at) => ({ block, param: `${field}[${index}].content[${at}]` }))
       .filter(({ block }) => block.type !== "dropped"),
   }));
+
+/** A system message that the model reads only until the user's next. */
+export const isPassing = (message: InputMessage): boolean =>
+  message.role === "system" && message.clear_at === "next_user_message";

@@ -17,6 +17,13 @@ interface LocatedTool {
   readonly param: string;
 }
 
+interface LastChange {
+  readonly tool: ToolName;
+  readonly isOffered: boolean;
+  /** A higher one came later. */
+  readonly order: number;
+}
+
 const toKey = ({ name, server }: ToolName): string => JSON.stringify([server, name]);
 
 function nameTool(tool: DeclaredTool): ToolName {
@@ -27,6 +34,11 @@ function nameTool(tool: DeclaredTool): ToolName {
 function nameChangedTool({ tool }: ToolChange): ToolName {
   if (tool.type === "tool_definition") return nameTool(tool.definition);
   return { name: "name" in tool ? tool.name : undefined, server: "server_name" in tool ? tool.server_name : undefined };
+}
+
+function toReference({ name, server }: ToolName): object {
+  if (server === undefined) return { type: "tool_reference", name };
+  return { type: name ? "mcp_tool_reference" : "mcp_toolset_reference", server_name: server, name };
 }
 
 /** The tools are declared at the top of the prompt, so the model is also told of a change where it happened. */
@@ -41,8 +53,12 @@ export class OfferedTools {
   readonly definitions: LocatedTool[];
   /** Where each tool is in `definitions`. */
   readonly #places: Map<string, number>;
-  /** The last change to each tool. A higher `order` came later. */
-  readonly #changes: Map<string, { readonly order: number; readonly isOffered: boolean }> = new Map();
+  /** The last change to each tool. */
+  readonly #changes: Map<string, LastChange> = new Map();
+  /** The tools that messages have defined. */
+  readonly #defined: Map<string, DeclaredTool> = new Map();
+  /** The tool that `tool_choice` names is offered even if it is deferred. */
+  readonly #chosen: string | undefined;
   #changeCount: number = 0;
   /** The request counts on a server-side tool search. There is none, so the model is shown what it could have found. */
   readonly #showsDeferred: boolean;
@@ -50,7 +66,7 @@ export class OfferedTools {
   constructor({ tools, tool_choice: choice }: MessagesRequest, messages: readonly LocatedMessage[]) {
     this.definitions = (tools ?? []).map((tool, index) => ({ tool, param: `tools[${index}]` }));
     this.#places = new Map(this.definitions.map(({ tool }, index) => [toKey(nameTool(tool)), index]));
-    if (choice?.type === "tool") this.#change({ name: choice.name }, true);
+    this.#chosen = choice?.type === "tool" ? choice.name : undefined;
     for (const { blocks } of messages) for (const { block, param } of blocks) this.#read(block, param);
     this.#showsDeferred = this.definitions.some(({ tool }) => tool.type === "other" && /^tool_search/.test(tool.given));
   }
@@ -59,7 +75,19 @@ export class OfferedTools {
     const own = this.#changes.get(toKey(tool));
     const ofServer = tool.server === undefined ? undefined : this.#changes.get(toKey({ server: tool.server }));
     const last = (own?.order ?? 0) > (ofServer?.order ?? 0) ? own : ofServer;
-    return last?.isOffered ?? (!isDeferred || this.#showsDeferred);
+    return last?.isOffered ?? (!isDeferred || this.#showsDeferred || tool.name === this.#chosen);
+  }
+
+  /** The blocks that lead from the request's `tools` to these, for a compaction block to carry. */
+  listChanges(): object[] {
+    const definitions = [...this.#defined.values()].map((tool) => ({
+      type: "tool_addition",
+      tool: { type: "tool_definition", definition: tool.type === "other" ? { type: tool.given } : tool },
+    }));
+    const changes = [...this.#changes.values()]
+      .sort((one, other) => one.order - other.order)
+      .map(({ tool, isOffered }) => ({ type: isOffered ? "tool_addition" : "tool_removal", tool: toReference(tool) }));
+    return [...definitions, ...changes];
   }
 
   #read(block: InputBlock, param: string): void {
@@ -67,6 +95,9 @@ export class OfferedTools {
       if (block.tool.type === "tool_definition") this.#define(block.tool.definition, `${param}.tool.definition`);
       this.#change(nameChangedTool(block), block.type === "tool_addition");
     }
+    if (block.type === "compaction")
+      for (const [at, change] of (block.tool_changes ?? []).entries())
+        this.#read(change, `${param}.tool_changes[${at}]`);
     for (const name of listLoadedNames(block)) this.#change({ name }, true);
   }
 
@@ -75,12 +106,13 @@ export class OfferedTools {
     const key = toKey(nameTool(tool));
     const place = this.#places.get(key) ?? this.definitions.length;
     this.#places.set(key, place);
+    this.#defined.set(key, tool);
     this.definitions[place] = { tool, param };
   }
 
   #change(tool: ToolName, isOffered: boolean): void {
     this.#changeCount += 1;
-    this.#changes.set(toKey(tool), { order: this.#changeCount, isOffered });
+    this.#changes.set(toKey(tool), { tool, isOffered, order: this.#changeCount });
   }
 }
 

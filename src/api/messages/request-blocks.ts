@@ -109,7 +109,20 @@ const toolChanges = [
   z.object({ type: z.literal("tool_removal"), tool: z.discriminatedUnion("type", toolReference) }),
 ] as const;
 
+const DROPPED = { type: "dropped" } as const;
+
+/** One without content says that a compaction failed. */
+const compaction = z
+  .object({
+    type: z.literal("compaction"),
+    content: z.string().nullish(),
+    encrypted_content: z.string().nullish(),
+    tool_changes: z.array(z.discriminatedUnion("type", toolChanges)).nullish(),
+  })
+  .transform((given) => (given.content ? given : DROPPED));
+
 const block = partsUnion([
+  compaction,
   ...readable,
   ...toolChanges,
   z.object({ type: z.literal("thinking"), thinking: z.string(), signature: z.string().nullish() }),
@@ -145,9 +158,7 @@ const block = partsUnion([
     .object({ type: z.literal("connector_text"), connector_text: z.string().default("") })
     .transform((it) => quoted(it.connector_text)),
   // These tell Anthropic's servers about their own state.
-  z
-    .object({ type: z.enum(["fallback", "mcp_tool_listing", "cache_edits"]) })
-    .transform(() => ({ type: "dropped" }) as const),
+  z.object({ type: z.enum(["fallback", "mcp_tool_listing", "cache_edits"]) }).transform(() => DROPPED),
 ]);
 
 export const BLOCKS = blockList(block);

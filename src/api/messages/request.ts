@@ -5,6 +5,7 @@ import { effort, NO_CREDENTIALS, SAMPLING, stopSequences } from "../run/decode/c
 import { jsonObject, name, unsupported } from "../run/decode/fields.ts";
 import { REASONING_SPELLINGS, UNSUPPORTED_SAMPLING } from "../run/decode/other-servers.ts";
 import { BLOCKS, TEXT_BLOCKS } from "./request-blocks.ts";
+import { CONTEXT_FIELDS } from "./request-context.ts";
 import { MESSAGES_TOOL } from "./request-tools.ts";
 
 const message = z.discriminatedUnion("role", [
@@ -32,6 +33,7 @@ export const COUNT_REQUEST = SAMPLING.extend({
   ...UNSUPPORTED_SAMPLING.shape,
   ...REASONING_SPELLINGS.pick({ reasoning_effort: true, chat_template_kwargs: true }).shape,
   ...THREAD_FIELDS.shape,
+  ...CONTEXT_FIELDS.shape,
   thread: z
     .discriminatedUnion("type", [
       z.object({ type: z.literal("create") }),

@@ -14,7 +14,15 @@ interface WebCitation {
   encrypted_index: string;
 }
 
+export interface CompactionBlock {
+  type: "compaction";
+  content: string | null;
+  encrypted_content: string | null;
+  tool_changes?: readonly object[];
+}
+
 export type Block =
+  | CompactionBlock
   | { type: "text"; text: string; citations?: WebCitation[] }
   | { type: "thinking"; thinking: string; signature: string }
   | { type: "tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }
@@ -23,6 +31,7 @@ export type Block =
   | { type: "mcp_tool_result"; tool_use_id: string; is_error: boolean; content: object };
 
 export type BlockDelta =
+  | { type: "compaction_delta"; content: string | null; encrypted_content: string | null }
   | { type: "text_delta"; text: string }
   | { type: "citations_delta"; citation: WebCitation }
   | { type: "thinking_delta"; thinking: string }
@@ -54,6 +63,8 @@ export type MessageEvent =
       type: "message_delta";
       delta: StopFields;
       usage: object;
+      context_management: { applied_edits: readonly object[] } | null;
+      truncated: object | null;
       round_details: object[];
       cache_rule: string;
       receipt: string | null;
