@@ -5,12 +5,30 @@ export interface ToolFile {
   readonly bytes: Uint8Array;
 }
 
-/** A file that a request brings. It is read only by a tool that needs it. */
+/** A file that a request brings, or that its container holds. It is read only by a sandbox that lacks it. */
 export interface InputFile extends Pick<ToolFile, "name"> {
   /** The same for the same file in a later request. */
   readonly identity: string;
   /** Undefined if it has been deleted since the request came. */
   read(): Promise<Uint8Array | undefined>;
+}
+
+/** What is stored of a container's `/mnt/data`, besides its files. */
+export interface SavedContainer {
+  /** Files that the user has deleted. Each deletion has an identity of its own. */
+  readonly deleted: readonly Omit<InputFile, "read">[];
+  /** The sandbox's own archive of all that is not among the files. */
+  readonly archive?: Pick<InputFile, "read">;
+}
+
+/** What a call did to a saved container, besides the files that it hands back. */
+export interface ContainerChanges {
+  /** The identity under which those files are to come back in later calls. */
+  readonly identity: string;
+  /** The files that are no longer to come back. */
+  readonly removed: readonly string[];
+  /** Replaces the archive. */
+  readonly archive?: Uint8Array;
 }
 
 /** What a browser call showed. Each has one cursor. */
@@ -42,6 +60,8 @@ export interface ToolResult {
   readonly isOverLimit?: boolean;
   /** The files that this call made or changed, plots included. */
   readonly files?: readonly ToolFile[];
+  /** Set when the call had a `container`. */
+  readonly changes?: ContainerChanges;
   /** Set by the shell's `exec`, also when the command could not be started. */
   readonly command?: CommandResult;
   /** The variables of the container's earlier calls are gone. `output` tells the model, and this tells the client. */
@@ -57,8 +77,11 @@ export interface Call {
   readonly name?: string;
   /** As the model wrote it: code for python, and otherwise what should be a JSON object. */
   readonly input: string;
-  /** All of the request's files. A tool that cannot use files ignores them. */
+  /** All of the files of the request and its container. A tool that cannot use files ignores them. */
   readonly files?: readonly InputFile[];
+  readonly container?: SavedContainer;
+  /** Earlier requests called this tool, so a new session has to report the loss. It says what became of their files. */
+  readonly resumes?: "saved" | "unsaved";
 }
 
 /** A tool's state for one run, or for several that follow each other. Calls come one at a time. */
@@ -82,8 +105,10 @@ export interface ShownResults {
 
 export type EarlierVisit = Visit & { readonly shown?: ShownResults };
 
-/** What a request says about the browser. */
+/** What a request says about its tools. All but `key` are for the browser. */
 export interface SessionOptions {
+  /** The name of the request's API key. Sandboxes are shared fairly between keys. */
+  readonly key?: string | null;
   /** These narrow the operator's lists, and never widen them. A domain stands for its subdomains too. */
   readonly allowedDomains?: readonly string[];
   readonly blockedDomains?: readonly string[];
@@ -116,7 +141,9 @@ export interface Tool {
   list?(): Promise<Listing>;
   /** Runs a self-test. Resolves to a few words on what works, or rejects with the cause and how to fix it. */
   check(): Promise<string>;
-  /** Costs nothing until the first call. */
-  open(options?: SessionOptions): ToolSession;
+  /** The tool in whose sandbox this one works, and that tool's configured name. The two share one session. */
+  readonly host?: { readonly name: string; readonly tool: Tool };
+  /** Costs nothing until the first call. Given its host's session, it has no state of its own, and needs no closing. */
+  open(options?: SessionOptions, hostSession?: ToolSession): ToolSession;
   close(): Promise<void>;
 }

@@ -1,13 +1,24 @@
-import { LRUCache } from "lru-cache";
+import { filterHeaviestKey, type KeyName } from "../../tools/sandbox/shares.ts";
 import type { ToolSession } from "../../tools/tool.ts";
 
-/** Tool sessions that outlive a run, by the tool's configured name. */
-export type Container = Map<string, ToolSession>;
+export interface Container {
+  /** Tool sessions that outlive a run, by the tool's configured name. */
+  readonly sessions: Map<string, ToolSession>;
+  /** Names the run that used these sessions last. If the store has another, a run has gone on without them. */
+  readonly revision?: string;
+}
 
 export interface ContainerSettings {
-  /** How many idle containers are kept. The least recently used is closed first. */
+  /** How many idle containers are kept. The key that has the most loses its least recently used one. */
   readonly kept: number;
   readonly idleSeconds: number;
+}
+
+interface IdleContainer {
+  readonly key: KeyName;
+  readonly id: string;
+  readonly container: Container;
+  readonly expiry: NodeJS.Timeout;
 }
 
 export const closeSessions = (sessions: Iterable<ToolSession>): Promise<unknown> =>
@@ -16,42 +27,43 @@ export const closeSessions = (sessions: Iterable<ToolSession>): Promise<unknown>
 /** Keeps containers between two runs. Each belongs to one key, and serves one run at a time. */
 export class Containers {
   readonly settings: ContainerSettings;
-  readonly #idle: LRUCache<string, Container>;
+  /** The least recently used is first. */
+  readonly #idle: Map<string, IdleContainer> = new Map();
   readonly #closing: Set<Promise<unknown>> = new Set();
 
   constructor(settings: ContainerSettings) {
     this.settings = settings;
-    this.#idle = new LRUCache({
-      max: Math.max(settings.kept, 1),
-      ttl: Math.ceil(settings.idleSeconds * 1000),
-      ttlAutopurge: true,
-      // Only `take` deletes an entry, and the run then owns the container.
-      dispose: (container, _name, reason) => reason === "delete" || this.#discard(container),
-    });
   }
 
   /** Returns an empty container if that one has expired or is in use. */
-  take(key: string | null, id: string): Container {
+  take(key: KeyName, id: string): Container {
     const name = JSON.stringify([key, id]);
-    const container = this.#idle.get(name);
+    const idle = this.#idle.get(name);
     this.#idle.delete(name);
-    return container ?? new Map();
+    clearTimeout(idle?.expiry);
+    return idle?.container ?? { sessions: new Map() };
   }
 
-  keep(key: string | null, id: string, container: Container): void {
-    if (container.size === 0) return;
-    for (const session of container.values()) session.rest?.();
-    if (this.settings.kept === 0) this.#discard(container);
-    else this.#idle.set(JSON.stringify([key, id]), container);
+  keep(key: KeyName, id: string, container: Container): void {
+    if (container.sessions.size === 0) return;
+    for (const session of container.sessions.values()) session.rest?.();
+    this.end(key, id);
+    const expiry = setTimeout(() => this.end(key, id), this.settings.idleSeconds * 1000).unref();
+    this.#idle.set(JSON.stringify([key, id]), { key, id, container, expiry });
+    if (this.#idle.size <= this.settings.kept) return;
+    const [oldest] = filterHeaviestKey([...this.#idle.values()], () => 1);
+    if (oldest !== undefined) this.end(oldest.key, oldest.id);
+  }
+
+  /** Closes the container's sessions, if it is idle. */
+  end(key: KeyName, id: string): void {
+    const sessions = this.take(key, id).sessions.values();
+    const closing: Promise<unknown> = closeSessions(sessions).then(() => this.#closing.delete(closing));
+    this.#closing.add(closing);
   }
 
   async close(): Promise<void> {
-    while (this.#idle.pop() !== undefined);
+    for (const { key, id } of this.#idle.values()) this.end(key, id);
     await Promise.all(this.#closing);
-  }
-
-  #discard(container: Container): void {
-    const closing: Promise<unknown> = closeSessions(container.values()).then(() => this.#closing.delete(closing));
-    this.#closing.add(closing);
   }
 }

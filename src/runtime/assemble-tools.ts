@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { CountTokens } from "../../tools/browser/pages/page.ts";
+import type { PythonTool } from "../../tools/python/python-tool.ts";
 import type { Tool } from "../../tools/tool.ts";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import { expandVariables, type LoadedSettings } from "../settings/load.ts";
@@ -8,16 +9,21 @@ import type { ToolName } from "../settings/schema.ts";
 /** A sandboxed tool starts in the background. `ready` settles when its sandbox is up or has failed. */
 export type StartedTool = Tool & { readonly ready?: Promise<void> };
 
-/** Tools are imported on demand, so that disabled ones cost no memory. */
+/** Tools are imported on demand, so that disabled ones cost no memory. The shell uses `python`, or starts its own. */
 export async function startTool(
   name: ToolName,
   settings: LoadedSettings,
   countTokens: CountTokens,
   warn?: (warning: string) => void,
+  python?: StartedTool,
 ): Promise<StartedTool> {
   const hidden = [settings.dataDir, settings.configPath ?? []].flat();
   if (name === "python")
     return new (await import("../../tools/python/python-tool.ts")).PythonTool({ ...settings.python, hidden }, warn);
+  if (name === "shell") {
+    const { ShellTool } = await import("../../tools/shell/shell-tool.ts");
+    return new ShellTool((python ?? (await startTool("python", settings, countTokens, warn))) as PythonTool);
+  }
   if (name === "javascript")
     return new (await import("../../tools/javascript/javascript-tool.ts")).JavaScriptTool({
       ...settings.javascript,
@@ -62,7 +68,9 @@ export async function startTools(
 ): Promise<Map<string, StartedTool>> {
   const tools = new Map<string, StartedTool>(await createMcpTools(settings));
   try {
-    for (const name of new Set(settings.tools)) tools.set(name, await startTool(name, settings, countTokens, warn));
+    // The shell comes last, since it works in python's sandboxes.
+    const names = [...new Set(settings.tools)].sort((a, b) => Number(a === "shell") - Number(b === "shell"));
+    for (const name of names) tools.set(name, await startTool(name, settings, countTokens, warn, tools.get("python")));
     return tools;
   } catch (error) {
     await closeTools(tools);

@@ -66,7 +66,7 @@ export function startPython(world, { places, waitSeconds, warm, toolFaultRate })
   const launcher = { language: "Python", printer: "print()", limits: LIMITS, diskMb: 1, warm, startBytes: 1, start };
   const pool = new Pool({ sandboxes: places, waitSeconds }, Number.POSITIVE_INFINITY, async () => launcher);
   return {
-    tool: { open: () => new SandboxSession(pool), close: () => pool.close() },
+    tool: { open: (options) => new SandboxSession(pool, options?.key), close: () => pool.close() },
     living,
 
     /** With no run in progress and no container kept, only spares live, and every place can be had. */

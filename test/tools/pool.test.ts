@@ -35,7 +35,7 @@ function startPool({ isSlow = false, waitSeconds = 600, ...traits } = {}) {
   }
   const launcher = { language: "Python", limits: LIMITS, diskMb: 1, warm: 0, startBytes: 100 * MB, start, ...traits };
   const pool = closedAfterTest(new Pool({ sandboxes: 30, waitSeconds }, 900 * MB, async () => launcher));
-  const open = () => notebook({ open: () => new SandboxSession(pool) });
+  const open = (key) => notebook({ open: () => new SandboxSession(pool, key) });
   return { pool, guests, open, alive: () => guests.map(({ child }) => !child.killed) };
 }
 
@@ -97,6 +97,38 @@ test("past the budget the largest in use is ended, and not the one that grew las
   expect(await small.output("301")).toBe("ran");
   expect(alive()).toEqual([false, true]);
   expect(await small.output("901")).toMatch(/^\[ERROR\] Out of memory \(900 MB for all sandboxes together\)/);
+});
+
+test("a key whose sandboxes together pass the budget loses one, though another key has the largest", async () => {
+  const { open, alive } = startPool();
+  const [quiet, ...busy] = [open("quiet"), open("busy"), open("busy"), open("busy")];
+  for (const { run } of [quiet, ...busy]) await run("100");
+  await quiet.run("300");
+  await busy[0].run("250");
+  await busy[1].run("240");
+  await busy[2].run("200");
+  expect(alive()).toEqual([true, false, true, true]);
+});
+
+test("a key's memory, running or at rest, does not end the small sandbox that another key has at rest", async () => {
+  const { open, alive } = startPool();
+  const [quiet, resting, running] = [open("quiet"), open("busy"), open("busy")];
+  await quiet.run("100");
+  quiet.session.rest();
+  await resting.run("400");
+  resting.session.rest();
+  expect(await running.run("850")).toMatchObject({ output: expect.stringContaining("Out of memory"), stateLost: true });
+  expect(alive()).toEqual([true, false, false]);
+});
+
+test("a key gets its share of the memory at once, while the key that fills it waits", async () => {
+  const { open, guests } = startPool();
+  await open("busy").run("700");
+  open("busy")
+    .run("100")
+    .catch(() => undefined);
+  expect(await open("quiet").output("100")).toBe("ran");
+  expect(guests).toHaveLength(2);
 });
 
 test("a spare gives way to running code before a sandbox at rest does", async () => {

@@ -121,6 +121,7 @@ export function testBehaviour(sandbox, tool) {
     expect(await run("import os; print('so far'); os._exit(1)")).toEqual({
       output: expect.stringMatching(/^so far\n.*crashed.*restarted/s),
       failed: true,
+      stateLost: true,
     });
     expect(await output("import os; 'x' in globals(), os.listdir(), open('given').read()")).toBe(
       "(False, ['given'], 'text')",

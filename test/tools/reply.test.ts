@@ -19,6 +19,7 @@ test("a reply reads the same however it is cut into chunks", async () => {
         message: { type: "result", output: "é", failed: false },
         files: [file("a/é", "x\ny\n"), file("b", "")],
         misnamed: [],
+        removed: [],
       });
     }),
   );
@@ -35,6 +36,8 @@ test.each([
   ["too many files", [header("a", 0).repeat(21), RESULT], "over a limit"],
   ["too many bytes", [header("a", 1), "x", header("b", 32 * 2 ** 20)], "over a limit"],
   ["a flood of progress", [line({ type: "progress", output: "" }).repeat(10_000), RESULT], "over a limit"],
+  ["too many removals", [line({ type: "removed", name: "a" }).repeat(10_001), RESULT], "over a limit"],
+  ["too large an archive", [line({ type: "archive", size: 64 * 2 ** 20 + 1 })], "over a limit"],
   ["a negative size", [header("a", -1), RESULT], "size"],
   ["too much output", [line({ type: "result", output: "a".repeat(1000), failed: false })], "over a limit"],
   ["a line with no end", ["a".repeat(100_000), "a"], "longer than"],

@@ -5,6 +5,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
+import { isSubpath } from "../../tools/sandbox/reply.ts";
 import { temporaryFolder } from "../support/files.ts";
 
 const succeeds = (command, ...args) => spawnSync(command, args).status === 0;
@@ -41,8 +42,13 @@ const asNewInput = ({ name, bytes }) => ({ name, identity: randomUUID(), read: a
 
 export function notebook(tool, callOf = (input) => ({ input })) {
   const session = closedAfterTest(tool.open());
-  const run = (code, { files, signal = new AbortController().signal } = {}) =>
-    session.call({ ...callOf(code), files: files?.map(asNewInput) }, signal);
+  // As in a conversation, each call comes with the files of the earlier ones too.
+  const given = new Map();
+  const run = (code, { files = [], signal = new AbortController().signal } = {}) => {
+    const all = new Map([...given, ...files.map((it) => [it.name, asNewInput(it)])]);
+    for (const [name, input] of all) if (isSubpath(name)) given.set(name, input);
+    return session.call({ ...callOf(code), files: [...all.values()] }, signal);
+  };
   return { session, run, output: async (code, options) => (await run(code, options)).output };
 }
 

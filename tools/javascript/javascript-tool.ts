@@ -11,7 +11,7 @@ import type { Secrets } from "../sandbox/mounts.ts";
 import { Pool, type PoolLimits } from "../sandbox/pool.ts";
 import { runOnce } from "../sandbox/sandbox.ts";
 import { SandboxSession } from "../sandbox/session.ts";
-import type { Call, Listing, Tool, ToolResult, ToolSession } from "../tool.ts";
+import type { Call, Listing, SessionOptions, Tool, ToolResult, ToolSession } from "../tool.ts";
 
 const PACKAGES: readonly string[] = ["vm2", "acorn", "acorn-walk", "object-inspect"];
 /** What Node takes besides its heap, with the stacks of its threads. */
@@ -122,13 +122,13 @@ export class JavaScriptTool implements Tool {
     return `vm2 on Node ${process.versions.node}, in bubblewrap.`;
   }
 
-  open(): ToolSession {
-    const session = new SandboxSession(this.#pool);
+  open(options?: SessionOptions): ToolSession {
+    const session = new SandboxSession(this.#pool, options?.key);
     return {
       async call(call: Call, signal: AbortSignal): Promise<ToolResult> {
         signal.throwIfAborted();
         const code = parseCode(call);
-        return typeof code === "string" ? session.call({ input: code }, signal) : code;
+        return typeof code === "string" ? session.call({ input: code, resumes: call.resumes }, signal) : code;
       },
       rest: () => session.rest(),
       releaseSandbox: () => session.rest(),

@@ -3,8 +3,9 @@ import { dirname } from "node:path";
 import { findBubblewrap, type Jail, SYSTEM_PATH, withRemedy } from "../sandbox/bubblewrap.ts";
 import type { Launcher } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
-import { FILE_LIMITS } from "../sandbox/protocol.ts";
+import { FILE_LIMIT_ARGUMENTS } from "../sandbox/protocol.ts";
 import { runOnce } from "../sandbox/sandbox.ts";
+import { listProgramLinks, PROGRAMS_FOLDER, SHELL_MOUNTS } from "../shell/programs.ts";
 import { compileBytecode } from "./bytecode.ts";
 import { MOUNT } from "./guest/options.ts";
 import { findInstallation, type Installation } from "./installation.ts";
@@ -22,12 +23,12 @@ function jailFor(
   settings: PythonSettings,
 ): Jail {
   const wheelsFolder = packages.prepareMount();
-  const limits = [settings.outputCharacters, FILE_LIMITS.count, FILE_LIMITS.bytes];
+  const limits = [settings.outputCharacters, ...FILE_LIMIT_ARGUMENTS];
   return {
     command: [executable, "-B", "-c", START, ...limits.map(String)],
     folder: "/mnt/data",
     environment: {
-      PATH: `${dirname(executable)}:${SYSTEM_PATH}`,
+      PATH: `${dirname(executable)}:${SYSTEM_PATH}:${PROGRAMS_FOLDER}`,
       // Caches must not come out as the model's files.
       HOME: "/tmp",
       USER: "sandbox",
@@ -42,9 +43,10 @@ function jailFor(
     readable: {
       ...readable,
       "/sandbox/_notebook": KERNEL_FOLDER,
+      ...SHELL_MOUNTS,
       ...(wheelsFolder !== undefined && { [MOUNT]: wheelsFolder }),
     },
-    links,
+    links: { ...links, ...listProgramLinks(executable) },
     hidden: settings.hidden,
     writable: { folders: ["/mnt/data", "/tmp", "/dev/shm"], megabytes: settings.diskMb },
     memoryMb: settings.memoryMb,

@@ -1,12 +1,11 @@
 import type { Launcher } from "../sandbox/guest.ts";
 import { memoryBudgetBytes } from "../sandbox/memory.ts";
 import { Pool } from "../sandbox/pool.ts";
-import { joinLines, runOnce } from "../sandbox/sandbox.ts";
-import { type Cell, SandboxSession } from "../sandbox/session.ts";
-import type { Tool, ToolResult, ToolSession } from "../tool.ts";
+import { type Cell, joinLines, runOnce } from "../sandbox/sandbox.ts";
+import { SandboxSession } from "../sandbox/session.ts";
+import type { SessionOptions, Tool, ToolResult, ToolSession } from "../tool.ts";
 import { runAbortable } from "../until.ts";
 import { type ChosenSandbox, chooseSandbox } from "./choose.ts";
-import { withInputFiles } from "./input-files.ts";
 import { LazyInstaller } from "./packages/first-need.ts";
 import { describeToModel, describeToOperator, lacksPackage } from "./packages/notes.ts";
 import type { PythonSettings } from "./settings.ts";
@@ -59,13 +58,19 @@ export class PythonTool implements Tool {
     );
   }
 
-  open(): ToolSession {
-    const session = new SandboxSession(this.#pool);
-    return withInputFiles({
+  /** Why the sandboxes are embedded ones, which run no commands. Undefined if they are native. */
+  async findWhyEmbedded(): Promise<string | undefined> {
+    return (await this.#setup).chosen.whyEmbedded;
+  }
+
+  open(options?: SessionOptions): ToolSession {
+    const session = new SandboxSession(this.#pool, options?.key);
+    return {
       call: (call, signal) => this.#callWithPackages(session, call, signal),
       rest: () => session.rest(),
+      releaseSandbox: () => session.rest(),
       close: () => session.close(),
-    });
+    };
   }
 
   async close(): Promise<void> {
@@ -100,7 +105,7 @@ export class PythonTool implements Tool {
     const fetchMissing = (): Promise<void> => runAbortable([signal], () => firstNeed.fetch());
     if (firstNeed.isNeededBy(call.input)) await fetchMissing();
     const result = await session.call(call, signal);
-    if (!lacksPackage(call.input, result.output)) return result;
+    if (!lacksPackage(call.input, result.command?.stderr ?? result.output)) return result;
     // The model is about to choose from the list, so it should be the whole one.
     await fetchMissing();
     return { ...result, output: joinLines(result.output, describeToModel(chosen.packages)) };

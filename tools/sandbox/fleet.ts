@@ -1,16 +1,22 @@
 import type { Launcher } from "./guest.ts";
 import { sum } from "./process-tree.ts";
 import { Sandbox } from "./sandbox.ts";
+import { filterHeaviestKey, type KeyName } from "./shares.ts";
 
-/** The share of the budget that paused sandboxes may hold. The most recently used one is always kept. */
+/** The share of the budget that paused sandboxes may hold. One alone may hold more. */
 const RESTING_SHARE: number = 1 / 3;
 /** The share of the budget that active sandboxes may hold before a new one waits. The rest is room for them to grow. */
 const ADMITTED_SHARE: number = 2 / 3;
 
 const countBytes = (sandboxes: Iterable<Sandbox>): number => sum([...sandboxes].map(({ heldBytes }) => heldBytes));
 const filterAlive = (sandboxes: Iterable<Sandbox>): Sandbox[] => [...sandboxes].filter(({ isAlive }) => isAlive);
+const filterHeaviest = (sandboxes: Iterable<Sandbox>): Sandbox[] =>
+  filterHeaviestKey(filterAlive(sandboxes), ({ heldBytes }) => heldBytes);
 
-/** All of a tool's sandboxes, whether spare, in use or paused ("resting"), and their shared memory budget. */
+/**
+ * All of a tool's sandboxes, whether spare, in use or paused ("resting"), and their shared memory budget.
+ * When memory is short, the key that holds the most loses a sandbox.
+ */
 export class Fleet {
   readonly #budgetBytes: number;
   readonly #onChange: () => void;
@@ -31,19 +37,23 @@ export class Fleet {
     return filterAlive(this.#spares);
   }
 
+  /** The bytes of this key's sandboxes that are in use. */
+  countInUse(key: KeyName): number {
+    return countBytes(this.#listInUse().filter((sandbox) => sandbox.key === key));
+  }
+
   /** Gives a spare, or starts a sandbox. Undefined while there is no memory or no core to start one with. */
-  take(launcher: Launcher): Sandbox | undefined {
-    const { startBytes, startsAtOnce = Number.POSITIVE_INFINITY } = launcher;
+  take(launcher: Launcher, key: KeyName): Sandbox | undefined {
     const inUse = this.#listInUse();
-    if (inUse.length > 0 && countBytes(inUse) + startBytes > ADMITTED_SHARE * this.#budgetBytes) return undefined;
-    const [spare] = this.spares;
-    if (spare !== undefined) {
-      this.#spares.delete(spare);
-      return spare;
-    }
-    if (this.#starting.size >= startsAtOnce) return undefined;
-    this.#endIdle(this.#budgetBytes - startBytes);
-    return this.#hasRoom(startBytes) ? this.#start(launcher) : undefined;
+    const admittedBytes = ADMITTED_SHARE * this.#budgetBytes;
+    const isFull = inUse.length > 0 && countBytes(inUse) + launcher.startBytes > admittedBytes;
+    const keys = new Set([key, ...inUse.map((sandbox) => sandbox.key)]);
+    if (isFull && this.countInUse(key) + launcher.startBytes > admittedBytes / keys.size) return undefined;
+    const sandbox = this.spares[0] ?? this.#startForCall(launcher, isFull);
+    if (sandbox === undefined) return undefined;
+    this.#spares.delete(sandbox);
+    sandbox.key = key;
+    return sandbox;
   }
 
   /** Returns whether it started one. A spare never evicts a sandbox, nor starts while another is starting. */
@@ -77,6 +87,15 @@ export class Fleet {
     return this.#all.size === 0 || countBytes(this.#all) + bytes <= this.#budgetBytes;
   }
 
+  /** A key that `isOwed` its share does not wait for room: the budget is enforced on the keys that hold more. */
+  #startForCall(launcher: Launcher, isOwed: boolean): Sandbox | undefined {
+    const { startBytes, startsAtOnce = Number.POSITIVE_INFINITY } = launcher;
+    if (this.#starting.size >= startsAtOnce) return undefined;
+    if (isOwed) return this.#start(launcher);
+    while (countBytes(filterAlive(this.#all)) + startBytes > this.#budgetBytes && this.#endOneResting());
+    return this.#hasRoom(startBytes) ? this.#start(launcher) : undefined;
+  }
+
   #start(launcher: Launcher): Sandbox {
     const sandbox = new Sandbox(launcher, () => this.#enforceBudget());
     this.#all.add(sandbox);
@@ -91,22 +110,32 @@ export class Fleet {
     return sandbox;
   }
 
-  /** Closes spares, and then paused sandboxes, until the live ones hold at most `limitBytes`. */
-  #endIdle(limitBytes: number): void {
-    for (const sandbox of [...this.spares, ...filterAlive(this.#resting)])
-      if (countBytes(filterAlive(this.#all)) > limitBytes) void sandbox.close();
+  /** Ends the oldest resting sandbox of the key whose resting ones hold the most. Returns whether there was one. */
+  #endOneResting(): boolean {
+    const [oldest] = filterHeaviest(this.#resting);
+    void oldest?.close();
+    return oldest !== undefined;
+  }
+
+  /** A spare, or else a sandbox of the key that holds the most: a resting one, if ending those would be enough. */
+  #chooseToEnd(): Sandbox | undefined {
+    const [spare] = this.spares;
+    if (spare !== undefined) return spare;
+    const own = filterHeaviest([...this.#resting, ...this.#listInUse()]);
+    const inUse = own.filter((sandbox) => !this.#resting.has(sandbox));
+    const [largest] = inUse.sort((a, b) => b.heldBytes - a.heldBytes);
+    const oldestResting = own.find((sandbox) => this.#resting.has(sandbox));
+    return countBytes(this.#listInUse()) > this.#budgetBytes ? (largest ?? oldestResting) : (oldestResting ?? largest);
   }
 
   #enforceBudget(): void {
-    for (const sandbox of filterAlive(this.#resting).slice(0, -1))
-      if (countBytes(filterAlive(this.#resting)) > RESTING_SHARE * this.#budgetBytes) void sandbox.close();
-    // Where those in use are too large by themselves, ending the largest may spare the idle ones.
-    const largestFirst = this.#listInUse().sort((a, b) => b.heldBytes - a.heldBytes);
-    const budgetMb = Math.round(this.#budgetBytes / 2 ** 20);
-    for (const sandbox of largestFirst)
-      if (countBytes(filterAlive(largestFirst)) > this.#budgetBytes)
-        void sandbox.close(`[ERROR] Out of memory (${budgetMb} MB for all sandboxes together).`);
-    this.#endIdle(this.#budgetBytes);
+    const isRestingTooLarge = (): boolean => {
+      const resting = filterAlive(this.#resting);
+      return resting.length > 1 && countBytes(resting) > RESTING_SHARE * this.#budgetBytes;
+    };
+    while (isRestingTooLarge()) this.#endOneResting();
+    const cause = `[ERROR] Out of memory (${Math.round(this.#budgetBytes / 2 ** 20)} MB for all sandboxes together).`;
+    while (countBytes(filterAlive(this.#all)) > this.#budgetBytes) void this.#chooseToEnd()?.close(cause);
     this.#onChange();
   }
 }

@@ -35,6 +35,7 @@ export function memoryBudgetBytes(
 
 /** The bytes that the sandboxes of all permitted tools may take, spare and resting ones included. */
 export function sandboxMemoryBytes(settings: SandboxedTools, machineBytes: number = machineMemoryBytes()): number {
-  const permitted = (["python", "javascript"] as const).filter((tool) => settings.tools.includes(tool));
+  const hosts = settings.tools.map((tool) => (tool === "shell" ? "python" : tool));
+  const permitted = (["python", "javascript"] as const).filter((tool) => hosts.includes(tool));
   return permitted.reduce((bytes, tool) => bytes + memoryBudgetBytes(tool, settings[tool], machineBytes), 0);
 }

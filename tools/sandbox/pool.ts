@@ -1,8 +1,8 @@
-import { once } from "node:events";
-import PQueue from "p-queue";
 import { Fleet } from "./fleet.ts";
 import type { Launcher } from "./guest.ts";
+import { type Claim, Places } from "./places.ts";
 import type { Sandbox } from "./sandbox.ts";
+import type { KeyName } from "./shares.ts";
 
 /** Starting a process takes CPU that the call which took a spare needs first. */
 const REFILL_DELAY_MS: number = 50;
@@ -22,6 +22,7 @@ export interface SandboxReservation {
 }
 
 interface Waiter {
+  readonly key: KeyName;
   readonly launcher: Launcher;
   resolve(sandbox: Sandbox | undefined): void;
   reject(error: unknown): void;
@@ -33,8 +34,8 @@ export class Pool {
   /** Settles when the first spare is up, or cannot be. */
   readonly ready: Promise<void>;
   readonly fleet: Fleet;
+  readonly places: Places;
   readonly #closing: AbortController = new AbortController();
-  readonly #places: PQueue;
   readonly #waitMs: number;
   readonly #reserved: Set<SandboxReservation["vacate"]> = new Set();
   readonly #waiting: Set<Waiter> = new Set();
@@ -47,7 +48,7 @@ export class Pool {
     budgetBytes: number,
     prepare: (closing: AbortSignal) => Promise<Launcher>,
   ) {
-    this.#places = new PQueue({ concurrency: sandboxes });
+    this.places = new Places(sandboxes);
     this.#waitMs = waitSeconds * 1000;
     this.fleet = new Fleet(budgetBytes, () => this.#serve());
     this.launcher = prepare(this.closing);
@@ -63,28 +64,29 @@ export class Pool {
     return this.#closing.signal;
   }
 
-  reserve(): SandboxReservation {
-    const vacated = new AbortController();
-    const vacate = (): void => {
-      this.#reserved.delete(vacate);
-      vacated.abort();
-    };
-    this.#reserved.add(vacate);
+  /** `pause` is called when another key needs the place. */
+  reserve(key: KeyName = null, pause: Claim["pause"] = () => undefined): SandboxReservation {
+    let vacate = (): void => undefined;
     const granted = new Promise<Launcher | undefined>((resolve, reject) => {
       const timeout = setTimeout(resolve, this.#waitMs, undefined);
-      vacated.signal.addEventListener("abort", () => clearTimeout(timeout));
-      const hold = (): Promise<unknown> => {
+      const grant = (): void => {
         clearTimeout(timeout);
         this.launcher.then(resolve, reject);
-        return once(vacated.signal, "abort");
       };
-      this.#places.add(hold, { signal: vacated.signal }).catch(reject);
+      const claim = { key, grant, pause };
+      vacate = (): void => {
+        clearTimeout(timeout);
+        reject(new Error("The place was given up."));
+        if (this.#reserved.delete(vacate)) this.places.release(claim);
+      };
+      this.#reserved.add(vacate);
+      this.places.request(claim);
     });
     return { granted, vacate };
   }
 
   /** Undefined if there has been no room for one in time, or `signal` fires first. Rejects if none can be started. */
-  async take(launcher: Launcher, signal: AbortSignal): Promise<Sandbox | undefined> {
+  async take(launcher: Launcher, key: KeyName, signal: AbortSignal): Promise<Sandbox | undefined> {
     let waiter: Waiter;
     let timeout: NodeJS.Timeout | undefined;
     const giveUp = (): void => {
@@ -95,7 +97,7 @@ export class Pool {
     try {
       return await new Promise((resolve, reject) => {
         this.closing.throwIfAborted();
-        waiter = { launcher, resolve, reject };
+        waiter = { key, launcher, resolve, reject };
         timeout = setTimeout(giveUp, this.#waitMs);
         this.#waiting.add(waiter);
         this.#serve();
@@ -126,19 +128,11 @@ export class Pool {
     this.#serve();
   }
 
-  /** Starts what there is room for: first for the calls that wait, in their order, and then spares. */
+  /** Starts what there is room for: first for the calls that wait, and then spares. */
   #serve(): void {
     if (this.closing.aborted) return;
-    for (const waiter of this.#waiting) {
-      try {
-        const sandbox = this.fleet.take(waiter.launcher);
-        if (sandbox === undefined) return;
-        waiter.resolve(sandbox);
-      } catch (error) {
-        waiter.reject(error);
-      }
-      this.#waiting.delete(waiter);
-    }
+    while (this.#serveOne());
+    if (this.#waiting.size > 0) return;
     try {
       const [launcher] = this.#sparesToStart;
       if (launcher !== undefined && this.fleet.startSpare(launcher)) this.#sparesToStart.pop();
@@ -146,5 +140,19 @@ export class Pool {
       // The call that finds no spare tries again, and reports what stops it.
       this.#sparesToStart = [];
     }
+  }
+
+  /** The key that uses the least memory goes first. If there is no room for it, there is none for the others. */
+  #serveOne(): boolean {
+    const [waiter] = [...this.#waiting].sort((a, b) => this.fleet.countInUse(a.key) - this.fleet.countInUse(b.key));
+    if (waiter === undefined) return false;
+    try {
+      const sandbox = this.fleet.take(waiter.launcher, waiter.key);
+      if (sandbox === undefined) return false;
+      waiter.resolve(sandbox);
+    } catch (error) {
+      waiter.reject(error);
+    }
+    return this.#waiting.delete(waiter);
   }
 }

@@ -3,13 +3,43 @@
  * bytes of a file follow its line. Guests import this module too.
  */
 
-interface FileHeader {
-  readonly type: "file";
+/** A change to `/mnt/data` before a call. An archive has no name, and a removal no bytes. */
+export interface Transfer {
+  readonly type: "file" | "archive" | "remove";
   readonly name: string;
-  readonly size: number;
+  readonly bytes: Uint8Array;
 }
 
-export type ToGuest = FileHeader | { readonly type: "run"; readonly code: string };
+/** A program to run in the place of code. Only Python's native sandbox can. */
+export interface Command {
+  readonly argv: readonly string[];
+  readonly stdin?: string;
+  /** Its working folder, relative to `/mnt/data`. */
+  readonly folder?: string;
+  /** It can only shorten the sandbox's own limit. */
+  readonly timeoutSeconds?: number;
+}
+
+export interface Run {
+  readonly type: "run";
+  readonly code: string;
+  readonly command?: Command;
+  /** The runtime saves the container's files, so it wants to hear of removals, and wants the archive. */
+  readonly isSaved: boolean;
+}
+
+export type ToGuest = (Omit<Transfer, "bytes"> & { readonly size: number }) | Run;
+
+export interface GuestResult {
+  readonly type: "result";
+  /** Of a command, its stdout. */
+  readonly output: string;
+  readonly failed: boolean;
+  readonly command?: { readonly stderr: string; readonly exitCode: number | null };
+  readonly notes?: string;
+  /** The pieces of an archive that came before this are a whole one. */
+  readonly hasArchive?: boolean;
+}
 
 /** The state of a running call. If the guest is then killed, this is all that is left of its output. */
 export interface Progress {
@@ -18,16 +48,20 @@ export interface Progress {
   readonly residentBytes?: number;
 }
 
-/** `ready` comes once. Each `run` is answered by any progress and files and then a `result`, or by a `crash`. */
+/** `ready` comes once. Each `run` is answered by any progress and changes to files and then a `result`, or by a `crash`. */
 export type FromGuest =
   | { readonly type: "ready" }
   | Progress
-  | FileHeader
-  | { readonly type: "result"; readonly output: string; readonly failed: boolean; readonly notes?: string }
+  | { readonly type: "file"; readonly name: string; readonly size: number }
+  | { readonly type: "archive"; readonly size: number }
+  | { readonly type: "removed"; readonly name: string }
+  | GuestResult
   | { readonly type: "crash"; readonly output: string };
 
 /** How much one call may hand back. */
-export const FILE_LIMITS: { readonly count: number; readonly bytes: number } = { count: 20, bytes: 32 * 2 ** 20 };
+export const FILE_LIMITS = { count: 20, bytes: 32 * 2 ** 20, removals: 10_000, archiveBytes: 64 * 2 ** 20 } as const;
+/** In the order that a guest takes them. */
+export const FILE_LIMIT_ARGUMENTS: readonly number[] = Object.values(FILE_LIMITS);
 
 /** A guest may send this many reports of progress at once, and one more for each interval that passes. */
 export const PROGRESS_LIMITS: { readonly burst: number; readonly intervalMs: number } = { burst: 32, intervalMs: 50 };

@@ -1,8 +1,10 @@
-import type { ToolFile, ToolResult } from "../tool.ts";
+import type { Call, ToolResult } from "../tool.ts";
 import type { Guest, Launcher } from "./guest.ts";
 import { Inbox } from "./inbox.ts";
-import { type Progress, type ToGuest, toJsonLine } from "./protocol.ts";
+import { type Command, type GuestResult, type Progress, type ToGuest, toJsonLine } from "./protocol.ts";
 import { type GuestReply, readReply } from "./reply.ts";
+import { SandboxFiles } from "./sandbox-files.ts";
+import type { KeyName } from "./shares.ts";
 
 /** How long an interrupted cell has to stop before its sandbox is killed. */
 const GRACE_MS: number = 2000;
@@ -10,11 +12,32 @@ export const START_TIMEOUT_MS: number = 60_000;
 /** A guest writes to its own stderr only to say why it dies, so one that writes more than this is killed. */
 const MAX_STDERR_BYTES: number = 2 ** 20;
 
-export const stateLost = (language: string): string =>
-  `${language} was restarted, and what earlier calls defined or wrote is gone.`;
+export interface Cell extends Omit<Call, "name"> {
+  /** Runs in the place of `input`. The result's `output` then has only the runtime's warnings. */
+  readonly command?: Command;
+}
+
+/** `isSaved` means that the container's files are stored, so that the next sandbox gets them. */
+export const describeRestart = (language: string, isSaved: boolean): string =>
+  isSaved
+    ? "The container was restarted: its variables, its processes and /tmp are gone. " +
+      "The files in /mnt/data are put back as the last call that finished left them."
+    : `${language} was restarted, and what earlier calls defined or wrote is gone.`;
 
 export const joinLines = (...parts: readonly (string | false | undefined)[]): string =>
   parts.flatMap((part) => (part ? part.trimEnd() || [] : [])).join("\n");
+
+function toResult(message: GuestResult, reply: GuestReply, warnings: string, timedOut: string | false): ToolResult {
+  const { files, misnamed } = reply;
+  const renameNote =
+    misnamed.length > 0 && `[WARN] Not handed to the user until given plainer names: ${JSON.stringify(misnamed)}`;
+  return {
+    output: joinLines(!message.command && message.output, warnings, message.notes, renameNote, timedOut),
+    failed: message.failed || timedOut !== false,
+    ...(message.command && { command: { stdout: message.output, ...message.command } }),
+    ...(files.length > 0 && { files }),
+  };
+}
 
 /** One guest, from its start to its end. */
 export class Sandbox {
@@ -23,12 +46,16 @@ export class Sandbox {
   /** Resolves when its process has gone. */
   readonly gone: Promise<unknown>;
   heldBytes: number;
+  /** The key that it serves, once it is no longer a spare. */
+  key: KeyName = null;
   readonly #launcher: Launcher;
   readonly #guest: Guest;
   readonly #inbox: Inbox;
+  readonly #files: SandboxFiles = new SandboxFiles();
   #stderr: string = "";
   #outputSoFar: string = "";
   #whyClosed: string | undefined;
+  #isClosed: boolean = false;
 
   /** `onMeasured` is called when `heldBytes` is new. */
   constructor(launcher: Launcher, onMeasured?: () => void) {
@@ -59,38 +86,49 @@ export class Sandbox {
 
   get isAlive(): boolean {
     const { killed, exitCode, signalCode } = this.#guest.child;
-    return !killed && exitCode === null && signalCode === null;
+    return !this.#isClosed && !killed && exitCode === null && signalCode === null;
   }
 
-  async run(code: string, files: Iterable<ToolFile> = []): Promise<ToolResult> {
+  async run(cell: Cell): Promise<ToolResult> {
     await this.ready;
     const { language, limits } = this.#launcher;
-    let late: string | undefined;
-    let timer = setTimeout(() => {
-      late = `[ERROR] Timed out after ${limits.timeoutSeconds} seconds.`;
-      this.#guest.interrupt();
-      timer = setTimeout(() => this.close(), GRACE_MS);
-    }, limits.timeoutSeconds * 1000);
-    this.#outputSoFar = "";
     this.#guest.wake();
-    const roomNote = this.#sendFiles(files);
-    this.#send({ type: "run", code });
+    const warnings = await this.#files.update(cell, this.#launcher.diskMb, ({ bytes, ...header }) => {
+      this.#send({ ...header, size: bytes.length });
+      this.#guest.child.stdin.write(bytes);
+    });
+    const timeoutSeconds = Math.min(cell.command?.timeoutSeconds ?? Infinity, limits.timeoutSeconds);
+    const timedOut = `[ERROR] Timed out after ${timeoutSeconds} seconds.`;
+    let isLate = false;
+    // The guest ends a command by itself, so the interrupt is only for one that fails to.
+    let timer = setTimeout(
+      () => {
+        isLate = true;
+        this.#guest.interrupt();
+        timer = setTimeout(() => this.close(), GRACE_MS);
+      },
+      limits.timeoutSeconds * 1000 + (cell.command ? GRACE_MS : 0),
+    );
+    this.#outputSoFar = "";
+    const isSaved = cell.container !== undefined;
+    const command = cell.command && { ...cell.command, timeoutSeconds };
+    this.#send({ type: "run", code: command ? "" : cell.input, command, isSaved });
     const reply = await this.#receive();
     clearTimeout(timer);
 
     if (reply?.message.type === "result") {
-      const { message, files, misnamed } = reply;
-      const renameNote =
-        misnamed.length > 0 && `[WARN] Not handed to the user until given plainer names: ${JSON.stringify(misnamed)}`;
-      const output = joinLines(message.output, roomNote, message.notes, renameNote, late);
-      return { output, failed: message.failed || late !== undefined, ...(files.length > 0 && { files }) };
+      const { message, removed, archive } = reply;
+      isLate ||= message.command?.exitCode === null;
+      const result = toResult(message, reply, warnings, isLate && timedOut);
+      return isSaved ? { ...result, changes: { identity: this.#files.nameChange(), removed, archive } } : result;
     }
     await this.close();
     const ranOut = this.#guest.ranOutOfMemory(this.#stderr);
     const death = ranOut ? `[ERROR] Out of memory (${limits.memoryMb} MB).` : `[ERROR] ${language} crashed.`;
-    const cause = late ?? this.#whyClosed ?? death;
+    const cause = isLate ? timedOut : (this.#whyClosed ?? death);
     const lastOutput = reply?.message.type === "crash" ? reply.message.output : this.#outputSoFar;
-    return { output: joinLines(lastOutput, `${cause} ${stateLost(language)}`), failed: true };
+    const output = joinLines(lastOutput, `${cause} ${describeRestart(language, isSaved)}`);
+    return { output, failed: true, stateLost: true };
   }
 
   rest(): void {
@@ -101,6 +139,7 @@ export class Sandbox {
   async close(cause?: string): Promise<void> {
     this.#whyClosed ??= cause;
     if (this.isAlive) this.#guest.kill();
+    this.#isClosed = true;
     // Unread output would keep the process from being reported as closed.
     this.#guest.child.stdout.destroy();
     this.#guest.child.stdin.destroy();
@@ -115,25 +154,6 @@ export class Sandbox {
     await this.close();
     const cause = this.#stderr.trim().slice(-500) || "it gave no reason";
     throw new Error(`The ${this.#launcher.language} sandbox did not start (${cause}).`);
-  }
-
-  /** Returns a warning about files too large for the disk. Sending them would kill the guest after every restart. */
-  #sendFiles(files: Iterable<ToolFile>): string | false {
-    const { diskMb } = this.#launcher;
-    let spareBytes = diskMb * 2 ** 20;
-    const tooLarge: string[] = [];
-    for (const { name, bytes } of files) {
-      if (bytes.length > spareBytes) {
-        tooLarge.push(name);
-        continue;
-      }
-      spareBytes -= bytes.length;
-      this.#send({ type: "file", name, size: bytes.length });
-      this.#guest.child.stdin.write(bytes);
-    }
-    return (
-      tooLarge.length > 0 && `[WARN] /mnt/data holds ${diskMb} MB, too little for the user's ${tooLarge.join(", ")}.`
-    );
   }
 
   #send(message: ToGuest): void {
@@ -156,7 +176,7 @@ export async function runOnce(launcher: Launcher, code: string, signal: AbortSig
   const close = (): Promise<void> => sandbox.close();
   signal.addEventListener("abort", close);
   try {
-    const { output, failed } = await sandbox.run(code);
+    const { output, failed } = await sandbox.run({ input: code });
     if (failed) throw new Error(`The ${launcher.language} sandbox failed its first call (${output}).`);
     return output;
   } finally {

@@ -1,15 +1,22 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Files } from "../../../src/store/files.ts";
-import { withInputFiles } from "../../../tools/python/input-files.ts";
+import { SandboxFiles } from "../../../tools/sandbox/sandbox-files.ts";
 import { answers, deferred, PYTHON, runsPython, serveScript } from "../../support/scripted.ts";
 
 async function withFile(first) {
   const given = [];
-  const call = async ({ files }) => {
-    given.push(files.map(({ name, bytes }) => `${name}=${Buffer.from(bytes)}`));
-    return { output: "", failed: false };
-  };
-  const python = { open: () => withInputFiles({ call, rest() {}, close: async () => {} }), close: async () => {} };
+  function open() {
+    const files = new SandboxFiles();
+    async function call(cell) {
+      given.push([]);
+      const output = await files.update(cell, 1, ({ name, bytes }) =>
+        given.at(-1).push(`${name}=${Buffer.from(bytes)}`),
+      );
+      return { output, failed: false };
+    }
+    return { call, rest() {}, close: async () => {} };
+  }
+  const python = { open, close: async () => {} };
   const served = await serveScript([first, answers("ok")], { tools: { python } });
   const { id } = await served.client.files.create({ file: new File(["otter"], "a"), purpose: "user_data" });
   const content = [
@@ -37,6 +44,6 @@ test("one that is deleted before the first call is missing, and not empty", asyn
   await engine.stalled;
   await client.files.delete(id);
   gate.resolve();
-  await reply;
+  expect((await reply).output[0].outputs[0].logs).toMatch(/not put in \/mnt\/data: a\.$/);
   expect(given).toEqual([["b=seal"]]);
 });

@@ -2,16 +2,18 @@
 
 import asyncio
 import inspect
+import json
 import os
 import random
 import time
 import types
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from pyodide.ffi import to_js
 
 from . import kernel, preload
-from .files import CHUNK_BYTES, FOLDER, Files
+from .files import Files
+from .folder import CHUNK_BYTES, FOLDER
 
 HEARTBEAT_SECONDS = 0.01
 files: Files
@@ -30,10 +32,10 @@ def system(_command: str) -> int:
     raise OSError("There is no shell in this sandbox.")
 
 
-def prepare(max_files: int, max_file_bytes: int) -> None:
+def prepare(*file_limits: int) -> None:
     """Runs in each sandbox, for what a memory snapshot lacks or must not share."""
     global files
-    files = Files(max_files, max_file_bytes)
+    files = Files(*file_limits)
     os.makedirs(FOLDER, exist_ok=True)
     os.chdir(FOLDER)
     random.seed()
@@ -64,10 +66,16 @@ def interrupt(number: int, frame: types.FrameType) -> None:
         waiting.cancel()
 
 
-async def call(source: str, given: list) -> object:
-    for file in given:
-        starts = range(0, file.bytes.length, CHUNK_BYTES)
-        files.store(file.name, (file.bytes.subarray(start, start + CHUNK_BYTES).to_bytes() for start in starts))
+async def call(source: str, transfers: list, is_saved: bool, post: Callable) -> str:
+    """Passes each message about files to `post`, and gives the fields of the result. Both are JSON."""
+    for transfer in transfers:
+        starts = range(0, transfer.bytes.length, CHUNK_BYTES)
+        chunks = (transfer.bytes.subarray(start, start + CHUNK_BYTES).to_bytes() for start in starts)
+        files.receive(transfer.type, transfer.name, chunks)
     files.settle()
     succeeded = await kernel.run_cell(source, wait, interrupt)
-    return to_js([succeeded, *files.collect()])
+
+    def send(content: bytes = b"", **message: object) -> None:
+        post(json.dumps(message), to_js(content))
+
+    return json.dumps({"failed": not succeeded, **files.hand_back(send, is_saved)})

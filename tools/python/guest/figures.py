@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 
-from .files import FOLDER
+from .folder import FOLDER
 
 numbers = itertools.count(1)
 

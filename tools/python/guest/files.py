@@ -1,62 +1,67 @@
-"""Puts files into /mnt/data, and finds those that a cell made or changed."""
+"""Moves files into /mnt/data, and finds those that a call made, changed or removed."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-FOLDER = "/mnt/data"
+from .archive import Archive
+from .folder import FOLDER, is_program, list_entries, listed, stamp_of
+
 # File times move in steps of up to this, so two writes within one can look like a single write.
 CLOCK_STEP_SECONDS = 0.011
-NAMES_IN_A_NOTE = 5
-CHUNK_BYTES = 2**20
+# The runtime may refuse to hand such a file to the user, so it has to be in the archive.
+ODD_NAME = re.compile(r"^[a-zA-Z]:|\\|^.{500}")
 
-
-def stamp_of(status: os.stat_result) -> tuple:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def regular_files() -> Iterator[tuple[str, os.stat_result]]:
-    """Links are neither followed nor listed."""
-    folders = [FOLDER]
-    while folders:
-        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                with contextlib.suppress(OSError):
-                    status = entry.stat(follow_symlinks=False)
-                    if stat.S_ISREG(status.st_mode):
-                        yield entry.path[len(FOLDER) + 1 :], status
-                    elif stat.S_ISDIR(status.st_mode) and entry.name != "__pycache__":
-                        folders.append(entry.path)
-
-
-def listed(items: list[str]) -> str:
-    more = len(items) - NAMES_IN_A_NOTE
-    return ", ".join(item[:200] for item in items[:NAMES_IN_A_NOTE]) + (f" and {more} more" if more > 0 else "")
+# Takes a message's content and its fields.
+Send = Callable[..., None]
 
 
 class Files:
-    def __init__(self, max_count: int, max_bytes: int) -> None:
+    def __init__(self, max_count: int, max_bytes: int, max_removals: int, max_archive_bytes: int) -> None:
         self.max_count = max_count
         self.max_bytes = max_bytes
+        self.max_removals = max_removals
+        self.archive = Archive(max_archive_bytes)
         self.stamps: dict[str, tuple] = {}
+        # The files of which the runtime has a copy, since they came from it or were handed to it.
+        self.stored: set[str] = set()
         self.unstored: list[str] = []
+        self.notes: list[str] = []
         self.settled_at = 0.0
 
-    def store(self, name: str, chunks: Iterator[bytes]) -> None:
+    def receive(self, kind: str, name: str, chunks: Iterator[bytes]) -> None:
         """Takes every chunk, even if there is no room for them."""
+        if kind == "archive":
+            if lost := self.archive.unpack(chunks):
+                self.notes.append(f"[WARN] Not put back in {FOLDER}: {lost}.")
+            self.stamps = {name: stamp_of(status) for name, status in self.archive.entries.items()}
+        elif kind == "remove":
+            with contextlib.suppress(OSError, UnicodeError):
+                os.unlink(f"{FOLDER}/{name}")
+            self.stored.add(name)  # So that this call confirms the removal.
+        else:
+            self.store(name, chunks)
+        self.settled_at = time.monotonic() + CLOCK_STEP_SECONDS
+
+    def store(self, name: str, chunks: Iterator[bytes]) -> None:
         path = f"{FOLDER}/{name}"
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
+            replaced = None
             with contextlib.suppress(FileNotFoundError):
+                replaced = os.lstat(path)
                 os.unlink(path)
             with open(path, "xb") as file:
                 file.writelines(chunks)
+            if is_program(replaced):
+                os.chmod(path, replaced.st_mode)
             self.stamps[name] = stamp_of(os.lstat(path))
-            self.settled_at = time.monotonic() + CLOCK_STEP_SECONDS
+            self.stored.add(name)
         except (OSError, UnicodeError) as error:
             self.unstored.append(f"{name} ({getattr(error, 'strerror', error)})")
             with contextlib.suppress(OSError, UnicodeError):  # Half a file would pass for the whole.
@@ -69,29 +74,48 @@ class Files:
         if (seconds := self.settled_at - time.monotonic()) > 0:
             time.sleep(seconds)
 
-    def collect(self) -> tuple[list[tuple[str, bytes]], str]:
-        """Returns the files that changed since the last call, and warnings for the model."""
-        before, self.stamps = self.stamps, {name: stamp_of(status) for name, status in regular_files()}
-        changed = sorted(name for name, stamp in self.stamps.items() if before.get(name) != stamp)
-        taken, left_out, spare_bytes = [], [], self.max_bytes
-        for name in changed:
+    def hand_back(self, send: Send, is_saved: bool) -> dict:
+        """Sends the files that changed since the last call, and gives the fields of the result that concern files."""
+        entries = list_entries()
+        before, self.stamps = self.stamps, {name: stamp_of(status) for name, status in entries.items()}
+        regular = {name for name, status in entries.items() if stat.S_ISREG(status.st_mode)}
+        # A repository's own records are of no use to the user, and would crowd out the files that are.
+        internal = {name for name in regular if "/.git/" in f"/{name}"}
+        changed = {name for name in regular if before.get(name) != self.stamps[name]}
+        taken = self.send_files(sorted(changed - internal), send)
+        if before != self.stamps:
+            self.settled_at = time.monotonic() + CLOCK_STEP_SECONDS
+
+        has_archive = False
+        if is_saved:
+            outdated = sorted((self.stored - regular) | (self.stored & changed - taken))[: self.max_removals]
+            for name in outdated:
+                send(type="removed", name=name)
+            self.stored = self.stored - set(outdated) | taken
+            plain = {name for name in self.stored if name.isprintable() and not ODD_NAME.search(name)}
+            send_chunk = lambda chunk: send(chunk, type="archive", size=len(chunk))  # noqa: E731
+            has_archive = self.archive.update(entries, plain, send_chunk)
+
+        if self.unstored:
+            self.notes.insert(0, f"[WARN] The user's files could not all be put in {FOLDER}: {listed(self.unstored)}.")
+        notes, self.notes, self.unstored = self.notes, [], []
+        return {"notes": "\n".join(notes), "hasArchive": has_archive}
+
+    def send_files(self, names: list[str], send: Send) -> set[str]:
+        """Returns those that were within the limits."""
+        taken, left_out, spare_bytes = set(), [], self.max_bytes
+        for name in names:
             content = self.read(name, spare_bytes) if len(taken) < self.max_count else None
             if content is None:
                 left_out.append(name)
             else:
-                taken.append((name, content))
+                send(content, type="file", name=name, size=len(content))
+                taken.add(name)
                 spare_bytes -= len(content)
-        if changed:
-            self.settled_at = time.monotonic() + CLOCK_STEP_SECONDS
-
-        notes = []
-        if self.unstored:
-            notes.append(f"[WARN] The user's files could not all be put in {FOLDER}: {listed(self.unstored)}.")
-            self.unstored = []
         if left_out:
             limit = f"{self.max_count} readable files and {self.max_bytes >> 20} MB"
-            notes.append(f"[WARN] A call hands the user at most {limit}. Left out: {listed(left_out)}.")
-        return taken, "\n".join(notes)
+            self.notes.append(f"[WARN] A call hands the user at most {limit}. Left out: {listed(left_out)}.")
+        return taken
 
     @staticmethod
     def read(name: str, max_bytes: int) -> bytes | None:

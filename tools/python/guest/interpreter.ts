@@ -1,8 +1,7 @@
 /** Runs in a Deno worker: Python, restored from the snapshot. Deno's permissions are the boundary, not this file. */
 import process from "node:process";
 import { ClippedText } from "../../sandbox/clipped-text.ts";
-import { FILE_LIMITS, type FromGuest } from "../../sandbox/protocol.ts";
-import type { ToolFile } from "../../tool.ts";
+import { FILE_LIMIT_ARGUMENTS, type FromGuest, type Run, type Transfer } from "../../sandbox/protocol.ts";
 import { type FileSystem, limitDisk } from "./disk-quota.ts";
 import { loadPython } from "./load-python.ts";
 import type { GuestOptions } from "./options.ts";
@@ -17,12 +16,12 @@ interface Start {
   readonly printed: SharedArrayBuffer;
 }
 
-export type ToPython = { readonly type: "run"; readonly code: string; readonly files: ToolFile[] } | { type: "rest" };
-type Outcome = [succeeded: boolean, files: [name: string, bytes: Uint8Array][], notes: string];
+export type ToPython = (Run & { readonly transfers: Transfer[] }) | { type: "rest" };
 
 const NOBODY: number = 65534;
 
 const send = (message: FromGuest, bytes?: Uint8Array): void => self.postMessage({ message, bytes });
+const post = (json: string, bytes: Uint8Array): void => send(JSON.parse(json), bytes);
 
 self.onmessage = async ({ data }: { data: Start }): Promise<void> => {
   const { options, snapshot, interrupt, resting, printed } = data;
@@ -43,19 +42,20 @@ self.onmessage = async ({ data }: { data: Start }): Promise<void> => {
   python.setInterruptBuffer(interrupt);
   limitDisk(python.FS as unknown as FileSystem, options.diskBytes);
   const kernel = python.pyimport("_notebook.embedded");
-  kernel.prepare(FILE_LIMITS.count, FILE_LIMITS.bytes);
+  kernel.prepare(...FILE_LIMIT_ARGUMENTS);
   // The first call pays for compiling what every call uses, and a spare has the time.
-  await kernel.call("", []);
+  await kernel.call("", [], false, post);
   python.pyimport("_notebook.kernel").cells = 0;
 
   self.onmessage = async ({ data: order }: { data: ToPython }): Promise<void> => {
     // Blocking the thread also holds the timers and tasks that cells left behind.
     if (order.type === "rest") return void Atomics.wait(resting, 0, 1);
-    const [succeeded, files, notes]: Outcome = await kernel.call(order.code, order.files);
-    for (const [name, bytes] of files) send({ type: "file", name, size: bytes.length }, bytes);
+    const outcome: { failed: boolean } = JSON.parse(
+      await kernel.call(order.code, order.transfers, order.isSaved, post),
+    );
     const text = output.toString();
     output.clear();
-    send({ type: "result", output: text, failed: !succeeded, notes });
+    send({ type: "result", output: text, ...outcome });
   };
   // After an error that Python could not catch, such as the stack running out, its memory cannot be trusted.
   (python as unknown as { _api: { on_fatal(error: unknown): void } })._api.on_fatal = (error: unknown): void => {

@@ -3,7 +3,6 @@ Runs in bubblewrap, and speaks the protocol. Cells run in a second process, so t
 and its children print, and still report that when it crashes.
 """
 
-import codecs
 import json
 import os
 import select
@@ -12,37 +11,12 @@ import sys
 import time
 
 from . import worker
-from .files import CHUNK_BYTES, Files
+from .files import Files
+from .folder import CHUNK_BYTES
+from .output import POLL_SECONDS, ClippedText
 
-# The worker's children hold its pipes open, so its death does not show there.
-POLL_SECONDS = 0.05
 # Longer than the least that the runtime allows between two reports.
 PROGRESS_SECONDS = 0.06
-
-
-class ClippedText:
-    """Keeps the start and the end of a text of any length. A traceback's cause is at its end."""
-
-    def __init__(self, max_characters: int) -> None:
-        self.half = (max_characters + 1) // 2
-        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self.head = self.tail = ""
-        self.length = 0
-
-    def append(self, chunk: bytes, final: bool = False) -> None:
-        text = self.decoder.decode(chunk, final)
-        room = self.half - len(self.head)
-        self.head += text[:room]
-        self.tail = (self.tail + text[room:])[-self.half :]
-        self.length += len(text)
-
-    def finish(self) -> str:
-        self.append(b"", final=True)
-        return str(self)
-
-    def __str__(self) -> str:
-        dropped = self.length - len(self.head) - len(self.tail)
-        return self.head + (f"\n[... {dropped} characters left out ...]\n" if dropped else "") + self.tail
 
 
 def send(content: bytes = b"", **message: object) -> None:
@@ -50,9 +24,22 @@ def send(content: bytes = b"", **message: object) -> None:
     sys.stdout.buffer.flush()
 
 
+class Progress:
+    """Reports a call's output as it grows."""
+
+    def __init__(self, output: ClippedText) -> None:
+        self.output = output
+        self.reported_at, self.reported_length = time.monotonic(), 0
+
+    def report(self) -> None:
+        if self.output.length > self.reported_length and time.monotonic() - self.reported_at >= PROGRESS_SECONDS:
+            send(type="progress", output=str(self.output))
+            self.reported_at, self.reported_length = time.monotonic(), self.output.length
+
+
 def await_verdict(pid: int, printed: int, verdicts: int, output: ClippedText) -> bytes:
     """Empty if the worker died."""
-    reported_at, reported_length = time.monotonic(), 0
+    progress = Progress(output)
     while True:
         ready = select.select([printed, verdicts], [], [], POLL_SECONDS)[0]
         has_died = os.waitpid(pid, os.WNOHANG)[0] != 0
@@ -62,33 +49,38 @@ def await_verdict(pid: int, printed: int, verdicts: int, output: ClippedText) ->
             output.append(os.read(printed, CHUNK_BYTES))
         if verdict is not None or has_died:
             return verdict or b""
-        if output.length > reported_length and time.monotonic() - reported_at >= PROGRESS_SECONDS:
-            send(type="progress", output=str(output))
-            reported_at, reported_length = time.monotonic(), output.length
+        progress.report()
+
+
+def run_command(message: dict, stdout: ClippedText, stderr: ClippedText) -> dict:
+    from . import command  # Importing subprocess would slow every start.
+
+    code = command.run(message["command"], stdout, stderr, Progress(stdout).report)
+    return {"failed": code != 0, "command": {"stderr": stderr.finish(), "exitCode": code}}
 
 
 def main() -> None:
-    output_characters, max_files, max_file_bytes = map(int, sys.argv[1:])
+    output_characters, *file_limits = map(int, sys.argv[1:])
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     pid, cells, printed, verdicts = worker.start()
-    files = Files(max_files, max_file_bytes)
+    files = Files(*file_limits)
     send(type="ready")
     for line in sys.stdin.buffer:
         message = json.loads(line)
-        if message["type"] == "file":
+        if message["type"] != "run":
             sizes = (min(CHUNK_BYTES, left) for left in range(message["size"], 0, -CHUNK_BYTES))
-            files.store(message["name"], map(sys.stdin.buffer.read, sizes))
+            files.receive(message["type"], message["name"], map(sys.stdin.buffer.read, sizes))
             continue
         files.settle()
         output = ClippedText(output_characters)
-        cells.write(line)
-        cells.flush()
-        verdict = await_verdict(pid, printed, verdicts, output)
-        if not verdict:
-            send(type="crash", output=output.finish())
-            continue  # The runtime ends it. If it left by itself, bubblewrap would exit without reaping its child.
-        changed, notes = files.collect()
-        while changed:
-            name, content = changed.pop(0)
-            send(content, type="file", name=name, size=len(content))
-        send(type="result", output=output.finish(), failed=verdict != worker.SUCCEEDED, notes=notes)
+        if "command" in message:
+            outcome = run_command(message, output, ClippedText(output_characters))
+        else:
+            cells.write(line)
+            cells.flush()
+            verdict = await_verdict(pid, printed, verdicts, output)
+            if not verdict:
+                send(type="crash", output=output.finish())
+                continue  # The runtime ends it. If it left by itself, bubblewrap would exit without reaping its child.
+            outcome = {"failed": verdict != worker.SUCCEEDED}
+        send(type="result", output=output.finish(), **outcome, **files.hand_back(send, message["isSaved"]))

@@ -12,7 +12,7 @@ const python = await loadPython(options);
 // This script's stdout is for the snapshot alone, whatever a package prints.
 python.setStdout({ batched: () => undefined });
 python.FS.mkdirTree("/sandbox/_notebook");
-for (const name of ["embedded.py", "figures.py", "files.py", "kernel.py", "preload.py"])
+for (const name of ["archive.py", "embedded.py", "figures.py", "files.py", "folder.py", "kernel.py", "preload.py"])
   python.FS.writeFile(`/sandbox/_notebook/${name}`, readFileSync(join(options.kernelFolder, name), "utf8"));
 python.runPython(`
 import sys

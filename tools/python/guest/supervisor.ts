@@ -10,9 +10,9 @@ import {
   PROGRESS_LIMITS,
   RESTING_CPU_MS,
   RESTING_WATCH_INTERVAL_MS,
+  type Transfer,
   toJsonLine,
 } from "../../sandbox/protocol.ts";
-import type { ToolFile } from "../../tool.ts";
 import type { ToPython } from "./interpreter.ts";
 import { type GuestOptions, OUT_OF_MEMORY_EXIT, type ToSupervisor } from "./options.ts";
 
@@ -47,7 +47,7 @@ async function reportProgress(): Promise<void> {
 }
 
 interpreter.onmessage = ({ data }: { data: { message: FromGuest; bytes?: Uint8Array } }): void => {
-  if (data.message.type !== "file") {
+  if (data.bytes === undefined) {
     clearInterval(reporting);
     reporting = undefined;
     void reportProgress();
@@ -82,22 +82,22 @@ function watch(intervalMs: number, cpuLimitMs?: number): void {
 const snapshot: Uint8Array<ArrayBuffer> = await inbox.bytes(options.snapshotBytes).catch(exitNow);
 interpreter.postMessage({ options, snapshot, interrupt, resting, printed: output.buffer }, [snapshot.buffer]);
 
-const files: ToolFile[] = [];
+const transfers: Transfer[] = [];
 const sendCommand = (next: ToPython, moved?: ArrayBuffer[]): void => interpreter.postMessage(next, moved);
 for (;;) {
   const message = (await inbox.message().catch(exitNow)) as ToSupervisor;
   Atomics.store(interrupt, 0, message.type === "interrupt" ? SIGINT : 0);
   Atomics.store(resting, 0, message.type === "rest" ? 1 : 0);
   Atomics.notify(resting, 0);
-  if (message.type === "file") {
-    files.push({ name: message.name, bytes: await inbox.bytes(message.size).catch(exitNow) });
+  if ("size" in message) {
+    transfers.push({ type: message.type, name: message.name, bytes: await inbox.bytes(message.size).catch(exitNow) });
   } else if (message.type === "run") {
     watch(WATCH_INTERVAL_MS);
     reported.length = 0;
     reporting = setInterval(reportProgress, PROGRESS_INTERVAL_MS);
-    const given = files.splice(0);
+    const given = transfers.splice(0);
     sendCommand(
-      { ...message, files: given },
+      { ...message, transfers: given },
       given.map(({ bytes }) => bytes.buffer as ArrayBuffer),
     );
   } else if (message.type === "rest") {
