@@ -46,6 +46,7 @@ test("doctor tries each part, with paths that start from the settings file", asy
       python: /^works (native|embedded).*Python 3/,
       browser: /^works .*searches 4 documents/,
       javascript: /^off .*--tools/,
+      shell: /^off .*--tools/,
       "mcp book": /^works 2 tools/,
     }),
   });
@@ -56,7 +57,7 @@ test("doctor says how to mend each part that fails, and goes on to the next", as
   writeFileSync(join(dataDir, "runtime.sqlite"), "not a database, but long enough to be taken for one ".repeat(20));
   const settings = {
     model: "gpt-oss-20b",
-    tools: ["python", "browser", "javascript"],
+    tools: ["python", "browser", "javascript", "shell"],
     python: { sandbox: "native" },
     browser: { search: "brave" },
     mcpServers: { gone: { command: "./absent" }, secret: { command: "x", env: { KEY: `\${TEST_UNSET}` } } },
@@ -69,6 +70,7 @@ test("doctor says how to mend each part that fails, and goes on to the next", as
       python: /^fails .*bubblewrap.*auto or embedded/,
       browser: /^fails browser\.searchKey is not set/,
       javascript: /^fails .*only in bubblewrap/,
+      shell: /^fails .*native sandbox.*bubblewrap/,
       "mcp gone": /^fails .*absent was not found/,
       "mcp secret": /^fails .*TEST_UNSET, which is not set/,
     }),
