@@ -1,5 +1,7 @@
 # Every setting, with its default. docs/configuration.md describes them.
 model: gpt-oss-20b
+models: {}
+names: []
 precision: null
 engine: onnx
 engineUrl: []
@@ -25,6 +27,7 @@ kernels: true
 threads: 0
 host: 127.0.0.1
 port: 8000
+cors: []
 logLevel: null
 dataDir: null
 databaseUrl: null
@@ -54,7 +57,7 @@ limits:
   reasoningTokens: null
   toolOutputTokens: 4096
   bodyMb: 16
-  bodiesMb: 512
+  bodiesMb: null
   conversationMb: 16
   storageMb: 1024
   connections: 65536
@@ -85,6 +88,7 @@ javascript:
 browser:
   search: null
   folder: null
+  keys: []
   searchUrl: null
   searchKey: null
   usdPerSearch: null

@@ -42,3 +42,10 @@ export const modelKey = (model: string): string =>
     .toLowerCase()
     .replace(/^.*\//, "")
     .replace(/[\s:_]/g, "-");
+
+/** A name without the prefix and the tag that Bedrock, Ollama, OpenRouter and gateways give it. */
+const toBareKey = (name: string): string =>
+  modelKey(name.replace(/^openai\.|(?:-\d:\d|:latest|:free|-maas)$/gi, "")).replace(/^gpt-oss$/, "gpt-oss-20b");
+
+/** True for `openai/gpt-oss-20b` and `gpt-oss:20b`, but not for a fine-tune whose name only contains the model's. */
+export const spellsModel = (name: string, served: string): boolean => toBareKey(name) === toBareKey(served);

@@ -16,7 +16,7 @@ const LAYERS = [
   ["src/model/tokenizer"],
   ["src/engine", "src/usage"],
   ["src/weights", "src/store"],
-  ["src/thread.ts"],
+  ["src/thread.ts", "src/thread-pool.ts"],
   [
     "src/errors.ts",
     "src/model-names.ts",

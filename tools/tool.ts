@@ -114,6 +114,8 @@ export interface SessionOptions {
   readonly blockedDomains?: readonly string[];
   /** What earlier requests of this turn showed. They hold the first cursors, and are loaded again only if used. */
   readonly earlierVisits?: readonly EarlierVisit[];
+  /** The caller may not read the operator's folder of documents. */
+  readonly hidesFolder?: boolean;
   readonly maxSearches?: number;
   /** How many calls may open a page, or look in one. */
   readonly maxFetches?: number;
@@ -137,6 +139,8 @@ export interface Tool {
   readonly usesContainer?: boolean;
   /** The model may cite what it shows. Its sessions then have `sourceOf`. */
   readonly canBeCited?: boolean;
+  /** It searches the operator's folder, or can open nothing else, so it is no use to a caller who may not read that. */
+  readonly needsFolder?: boolean;
   /** The functions to declare, for a tool that the model was not trained on. Rejects if it cannot be reached. */
   list?(): Promise<Listing>;
   /** Runs a self-test. Resolves to a few words on what works, or rejects with the cause and how to fix it. */

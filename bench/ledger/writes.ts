@@ -53,7 +53,13 @@ export async function metered(database, workers, given, time = warmedUp) {
   const [lease, keys] = [new Lease(database), new Keys(database)];
   await lease.take();
   const key = given ? (await keys.create({ name, admin: false }, limits, new Date())).key.name : null;
-  const parts = { ledger: new Ledger(database, lease), keys, prices: () => PRICE, log: console, now: () => new Date() };
+  const parts = {
+    ledger: new Ledger(database, lease),
+    keys,
+    pricesFor: () => () => PRICE,
+    log: console,
+    now: () => new Date(),
+  };
   const meter = new Meter(parts);
   const { signal } = new AbortController();
   const split = { analysis: 15, commentary: 0, final: 0, framing: 10 };

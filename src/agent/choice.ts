@@ -49,7 +49,7 @@ export class Choice {
   /** The current round's usage. Undefined until the engine has admitted its prompt. */
   get usage(): RoundUsage | undefined {
     const { counts } = this.transcript;
-    return counts && roundUsage(counts, this.#place, this.#setup.services.cacheRule);
+    return counts && roundUsage(counts, this.#place, this.#setup.model.cacheRule);
   }
 
   /** What the round that is about to start must reserve against its key's limits. */

@@ -53,7 +53,7 @@ export class HarmonyContext {
    * throws, and always ends with `runEnd`. It must be read to that end.
    */
   async *run(): AsyncGenerator<RunEvent> {
-    const { services, model, request } = this.#setup;
+    const { model, request } = this.#setup;
     const rendered = await renderFirstPrompts(model, request.source, request.maxOutputTokens);
     const prompts = rendered.flatMap((prompt) => Array.from({ length: request.choices ?? 1 }, () => prompt));
     this.#choiceCount = prompts.length;
@@ -77,7 +77,7 @@ export class HarmonyContext {
     }
     await this.#tools.close();
     const { settled: rounds, usage, cuts } = this.#rounds;
-    yield { type: "runEnd", result: { end, rounds, usage, cuts, cacheRule: services.cacheRule } };
+    yield { type: "runEnd", result: { end, rounds, usage, cuts, cacheRule: model.cacheRule } };
   }
 
   async *#step(choice: Choice, state: Exclude<Next, Finished>): AsyncGenerator<RunEvent, Next> {

@@ -54,14 +54,15 @@ export interface RunLimits {
 export interface AgentServices {
   readonly containers: Containers;
   readonly limits: RunLimits;
-  readonly cacheRule: CacheRule;
   readonly meter: Meter;
   nowMs(): number;
 }
 
+export type RunModel = LoadedModel & { readonly cacheRule: CacheRule };
+
 export interface RunSetup {
   readonly services: AgentServices;
-  readonly model: LoadedModel;
+  readonly model: RunModel;
   readonly request: RunRequest;
   readonly label: RunLabel;
 }

@@ -2,7 +2,7 @@ import { type Channel, type Header, isJsonObject } from "../../harmony/message.t
 import { findStandIn } from "../model/coding/stand-ins.ts";
 import { type Callee, findCallee, needsApproval, type Toolbox, takesJson, toRecipient } from "../model/conversation.ts";
 import type { ScoredEvent, ScoredText } from "../model/logprobs.ts";
-import type { RejectedCall } from "../model/round-source.ts";
+import type { RejectedCall } from "../model/transcript.ts";
 import { parseJson } from "../parse-json.ts";
 import { CitationScanner, type FindSource } from "./citations.ts";
 import type { Repair, RunEvent } from "./events.ts";

@@ -59,7 +59,7 @@ export class Round {
       round: number,
       choice: choiceIndex,
       model: model.name,
-      cacheRule: services.cacheRule,
+      cacheRule: model.cacheRule,
       countsIfLost: queuedCallee ? FREE_AT_PROVIDER : choice.transcript.countsIfLost,
       isCompaction,
       promptChange: queuedCallee ? undefined : choice.promptChange,

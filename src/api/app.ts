@@ -1,39 +1,43 @@
 import Router, { type RouterMiddleware } from "@koa/router";
-import Koa, { type Context } from "koa";
+import Koa, { type Context, type Middleware } from "koa";
 import type { Logger } from "pino";
 import { RuntimeError } from "../errors.ts";
 import { adminRoutes } from "./admin/routes.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
+import { tokenizerRoutes } from "./completions/tokenizer-routes.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { authenticate } from "./http/access.ts";
-import { createBodyReader, jsonBody, requestBody } from "./http/bodies.ts";
+import { createBodyReader, jsonBody, requestBody, requestMemory } from "./http/bodies.ts";
+import { allowOrigins } from "./http/cors.ts";
 import { type Drain, shuttingDown } from "./http/drain.ts";
 import { replyWithErrors } from "./http/error-replies.ts";
 import { type ConnectionLimits, limitConnections } from "./http/intake.ts";
 import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
+import { holdMemory } from "./http/request-memory.ts";
 import { hangUpSignal, serveRun } from "./http/send.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
 import { ownUsageRoutes } from "./own-usage.ts";
 import { conversationRoutes, responseRoutes } from "./responses/routes.ts";
 import { readProject } from "./run/attribution.ts";
+import { BodyMemory } from "./run/body-memory.ts";
+import { checkEngine, listAllowedModels, needsRestart } from "./run/choose-model.ts";
 import type { StartExchange } from "./run/exchange.ts";
-import type { KeyScope, ServedModel, Services } from "./run/scope.ts";
+import { checkKeyLimits } from "./run/key-limits.ts";
+import type { KeyScope, Services } from "./run/scope.ts";
 import { notFound } from "./run/wire-errors.ts";
 
 export interface AppOptions {
   readonly log: Logger;
   readonly bodyMb: number;
+  /** The origins whose pages may call the API, with a key. */
+  readonly cors?: readonly string[];
   /** Without these limits, only Node's own timeouts apply. */
   readonly intake?: ConnectionLimits;
   /** Undefined while the model loads. */
   services(): Services | undefined;
 }
-
-/** A remote engine can recover by itself. An in-process engine cannot. */
-const needsRestart = ({ engine, card }: ServedModel): boolean =>
-  engine.fault !== undefined && card.placement.device !== "remote";
 
 export function createApp(options: AppOptions, host: string, drain: Drain): Koa {
   const loaded = (context: Context): KeyScope => {
@@ -41,6 +45,8 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     if (services === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
     return {
       ...services.forKey(callerKey(context)?.name ?? null),
+      allowedModels: callerKey(context)?.models,
+      memory: requestMemory(context),
       project: readProject(context.get("openai-project")),
       log: requestLog(context),
       audience: "client",
@@ -51,16 +57,23 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
     const scope = loaded(context);
     const { models, meter } = scope.services;
     if (meter.fault !== undefined) throw meter.fault;
-    const [model] = models;
-    if (model.engine.fault === undefined) return scope;
-    throw new RuntimeError({
-      code: "unavailable",
-      problem: `The engine is down: ${model.engine.fault}`,
-      remedy: needsRestart(model) ? "Restart the server." : undefined,
-    });
+    // While any model works, the server does. A run checks its own.
+    if (models.every(({ engine }) => engine.fault !== undefined)) checkEngine(models[0]);
+    return scope;
   };
   const readBody = createBodyReader(options.intake);
   const json = readBody(jsonBody(options.bodyMb));
+  const memory = new BodyMemory(options.intake?.bodiesMb ?? null);
+  async function checkLimits(context: Context): Promise<void> {
+    const scope = loaded(context);
+    const models = listAllowedModels(scope).map(({ name }) => name);
+    await checkKeyLimits(scope.services, callerKey(context), models);
+  }
+  /** A key that is over its limits is refused before its body is read. */
+  const runJson: Middleware = async (context, next) => {
+    await checkLimits(context);
+    await json(context, next);
+  };
   const run =
     <Frame>(start: StartExchange<Frame>): RouterMiddleware =>
     (context) =>
@@ -84,9 +97,9 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       context.body = { status: "ok", model: models[0].name };
     });
   const router = new Router()
-    .post("/v1/chat/completions", json, run(startChat))
-    .post("/v1/completions", json, run(startCompletion))
-    .post("/v1/messages", json, run(startMessage))
+    .post("/v1/chat/completions", runJson, run(startChat))
+    .post("/v1/completions", runJson, run(startCompletion))
+    .post("/v1/messages", runJson, run(startMessage))
     .post("/v1/messages/count_tokens", json, async (context) => {
       context.body = await countMessage(loaded(context), requestBody(context));
     })
@@ -107,6 +120,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       return next();
     })
     .use((context, next) => replyWithErrors(requestLog(context))(context, next))
+    .use(allowOrigins(options.cors ?? []))
     .use(health.routes());
   // This comes after the health routes, so that a full server still answers probes.
   if (options.intake) app.use(limitConnections(options.intake));
@@ -115,13 +129,15 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
       context.state.key = await authenticate(context.req, loaded(context).services.keys, host);
       await next();
     })
+    .use(holdMemory(memory))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
     .use(ownUsageRoutes(loaded).routes())
     .use(fileRoutes(loaded, readBody).routes())
+    .use(tokenizerRoutes({ json, loaded }).routes())
     .use(modelRoutes(ready).routes())
-    .use(responseRoutes({ json, loaded, ready }).routes())
-    .use(conversationRoutes({ json, loaded, ready }).routes())
+    .use(responseRoutes({ json, runJson, loaded, ready }).routes())
+    .use(conversationRoutes({ json, runJson, loaded, ready }).routes())
     .use(({ method, path }) => {
       throw notFound(
         `There is no ${method} ${path}. The APIs are POST /v1/responses, /v1/chat/completions, /v1/completions and /v1/messages.`,

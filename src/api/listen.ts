@@ -19,7 +19,7 @@ export async function listen(
   host: string,
   port: number,
   options: AppOptions & { readonly drain: DrainSettings },
-): Promise<Server> {
+): Promise<Omit<Server, "reloadPrices">> {
   const drain = new Drain();
   const server = createServer(
     { keepAliveTimeout: IDLE_MS, connectionsCheckingInterval: CHECK_MS },

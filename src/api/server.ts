@@ -4,6 +4,8 @@ export interface Server {
   readonly url: string;
   /** Fails readiness checks, refuses new runs, and waits for running ones, per the `drain` settings. Then `close`. */
   drain(): Promise<void>;
+  /** Reads the price files again, for the rounds that open from now on. If it rejects, the earlier prices stay. */
+  reloadPrices(): Promise<void>;
   /** Cancels the runs in progress, tells their clients what they used, and frees everything. */
   close(): Promise<void>;
 }

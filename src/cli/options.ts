@@ -42,7 +42,11 @@ export const withModelFlags = (command: Command): Command =>
   withCommonFlags(
     command
       .option("--model <model>", "gpt-oss-20b (the default), gpt-oss-120b, small, demo, a hub repository or a folder")
-      .option("--tools <names>", "the built-in tools to permit: python (the default), browser, javascript, or none")
+      .option("--names <names>", "other names that requests may call it by, such as 'claude-*'")
+      .option(
+        "--tools <names>",
+        "the built-in tools to permit: python (the default), browser, javascript, shell, or none",
+      )
       .option("--context <tokens>", "the most tokens that a prompt and its answer may have")
       .option("--engine <engine>", "onnx (the default, in this process), or a server: vllm, sglang, llamacpp or chat")
       .option("--engine-url <url>", "that server's root; repeat it for replicas", appendValue)

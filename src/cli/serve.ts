@@ -11,7 +11,10 @@ export const serveCommand = (): Command =>
     .option("--port <port>", "the port to listen on (8000 by default; 0 takes a free one)")
     .action(async (flags: CommonFlags) => {
       limitHeapGrowth();
-      const server = await serve({ ...toSettings(flags), ...downloadHooks(flags.yes) });
+      const starting = serve({ ...toSettings(flags), ...downloadHooks(flags.yes) });
+      // Handled from the start, since the default would end the process. A failure is in the server's log.
+      process.on("SIGHUP", () => void starting.then((it) => it.reloadPrices()).catch(() => undefined));
+      const server = await starting;
       const stopped = new Promise<NodeJS.Signals>(onStopSignal);
       console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
       if ((await stopped) === "SIGTERM") await server.drain();

@@ -27,18 +27,28 @@ export function createModelParts(files: ModelVocabulary, tokenizer: Tokenizer): 
   return { name: files.name, tokenizer, format, grammars, sampling: { temperature, topP, topK } };
 }
 
+type EngineOptions = Omit<LoadOptions, "graphPath" | "stated">;
+
+export async function startEngine(
+  files: LocatedModel,
+  tokenizer: Tokenizer,
+  options: EngineOptions,
+): Promise<OnnxEngine> {
+  const engine = await OnnxEngine.start({ ...options, graphPath: files.graphPath, stated: files.stated });
+  if (tokenizer.size <= engine.facts.vocabulary) return engine;
+  await engine.close();
+  const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.facts.vocabulary}`;
+  throw unsupportedModel(reason, "Use the tokenizer.json that belongs to this export.");
+}
+
 export async function loadModel(
   files: LocatedModel,
-  options: Omit<LoadOptions, "graphPath" | "stated">,
+  options: EngineOptions,
 ): Promise<Model & { readonly engine: OnnxEngine }> {
   const tokenizer = await startTokenizer(files.tokenizerPath);
   let engine: OnnxEngine | undefined;
   try {
-    engine = await OnnxEngine.start({ ...options, graphPath: files.graphPath, stated: files.stated });
-    if (tokenizer.size > engine.facts.vocabulary) {
-      const reason = `its tokenizer has ${tokenizer.size} tokens, and its graph ${engine.facts.vocabulary}`;
-      throw unsupportedModel(reason, "Use the tokenizer.json that belongs to this export.");
-    }
+    engine = await startEngine(files, tokenizer, options);
     return { ...createModelParts(files, tokenizer), engine };
   } catch (error) {
     await Promise.all([tokenizer.close(), engine?.close()]);

@@ -4,19 +4,11 @@ import type { Conversation, FollowUp, Turn } from "./conversation.ts";
 import type { Model } from "./model.ts";
 import { type ConversationSource, countPrompt, type PromptSource, renderPrompts } from "./prompt.ts";
 import type { RoundText } from "./round-text.ts";
-import { type ModelEvent, type RoundRequest, type Stop, Transcript } from "./transcript.ts";
+import { type ModelEvent, type RejectedCall, type RoundRequest, type Stop, Transcript } from "./transcript.ts";
 import { type ChatModel, prepareChatPrompts } from "./upstream/chat-model.ts";
 import { ChatTranscript } from "./upstream/chat-transcript.ts";
 
 export type LoadedModel = Model | ChatModel;
-
-/** Output of the model that its provider has refused, or that breaks a grammar which no engine could enforce. */
-export interface RejectedCall {
-  readonly recipient: string;
-  /** What the model is told. */
-  readonly fault: string;
-  readonly repair: "rejected_output" | "invalid_arguments";
-}
 
 /** The rounds of one answer. */
 export interface RoundSource {
@@ -102,5 +94,5 @@ export async function beginAfterResult(
 }
 
 export async function closeModel(model: LoadedModel): Promise<void> {
-  await Promise.all([model.engine.close(), model.tokenizer.close(), "isChat" in model || model.grammars.close()]);
+  await Promise.all([model.engine.close(), model.tokenizer.close(), "grammars" in model && model.grammars.close()]);
 }

@@ -35,6 +35,14 @@ export type Stop =
   | { readonly by: "model" | "filter" | "interruption" | "cut" | "budget" | "lostAttempt" }
   | { readonly by: "sequence"; readonly sequence: string };
 
+/** Output of the model that its provider has refused, or that breaks a grammar which no engine could enforce. */
+export interface RejectedCall {
+  readonly recipient: string;
+  /** What the model is told. */
+  readonly fault: string;
+  readonly repair: "rejected_output" | "invalid_arguments";
+}
+
 /** How much output a key's budget has set aside for the round so far. */
 export interface OutputBudget {
   readonly reservedTokens: number;

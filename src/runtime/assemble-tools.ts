@@ -57,6 +57,12 @@ export const mcpLabels = ({ mcpServers }: LoadedSettings): Map<string, string> =
     ),
   );
 
+/** The keys that may use each MCP server, and the browser's folder. */
+export function listToolKeys({ mcpServers, browser }: LoadedSettings): Map<string, readonly string[]> {
+  const servers = Object.entries(mcpServers).map(([label, { keys = [] }]) => [label, keys] as const);
+  return new Map(browser.folder === null ? servers : [...servers, ["browser", browser.keys]]);
+}
+
 export const closeTools = (tools: ReadonlyMap<string, Tool> | undefined): Promise<unknown> =>
   Promise.all([...(tools?.values() ?? [])].map((tool) => tool.close()));
 

@@ -1,17 +1,19 @@
 import { type Logger, pino } from "pino";
 import { Containers } from "../agent/containers.ts";
 import type { Services } from "../api/run/scope.ts";
-import { describePlacement, toPlacement } from "../engine/onnx/placement.ts";
-import { loadModel } from "../model/load-model.ts";
+import { RuntimeError } from "../errors.ts";
 import { closeModel } from "../model/round-source.ts";
 import type { LoadedSettings } from "../settings/load.ts";
+import { listModels } from "../settings/models.ts";
 import { openStore } from "../store/open.ts";
 import { loadSecret } from "../store/secrets.ts";
-import { findPriceWarning, loadPrices } from "../usage/prices/price-book.ts";
+import { findPriceWarning, loadPrices, type PriceBook } from "../usage/prices/price-book.ts";
+import { loadLocalModel, logPlacement, OnDemandModels } from "./assemble-local.ts";
 import { connectModel, type PlacedModel } from "./assemble-remote.ts";
-import { closeTools, mcpLabels, type StartedTool, startTools, waitForTools } from "./assemble-tools.ts";
-import { type DownloadHooks, engineOptions, withExport } from "./find-export.ts";
-import { startServices } from "./services.ts";
+import { closeTools, listToolKeys, mcpLabels, type StartedTool, startTools, waitForTools } from "./assemble-tools.ts";
+import type { DownloadHooks } from "./find-export.ts";
+import { loadServedPrices } from "./served-prices.ts";
+import { type ModelParts, startServices } from "./services.ts";
 
 const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
 
@@ -28,52 +30,76 @@ export interface Assembly {
   readonly services: Services;
   /** Runs can start before this resolves: a tool call waits for its own sandbox. */
   toolsReady(): Promise<void>;
+  /** Reads the price files again. If one is refused, this rejects, and the earlier prices all stay. */
+  reloadPrices(): Promise<void>;
 }
 
-/** Chooses a device and finds the model's export for it, then loads that while the sandboxes start. */
+/** Finds, and loads or connects to, each model, while the sandboxes start. */
 export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, log: Logger): Promise<Assembly> {
-  const prices = await loadPrices(settings);
+  const wanted = listModels(settings, process.env);
+  // A price file that cannot be read is refused before any download.
+  for (const each of wanted) await loadPrices(each);
   const database = await openStore(settings);
+  const models: ModelParts[] = [];
+  const settingsByName = new Map<string, LoadedSettings>();
   let tools: Map<string, StartedTool> | undefined;
-  const countTokens = async (text: string): Promise<number> => (await model.tokenizer.encode([text])).length;
-  async function prepare(name: string): Promise<void> {
+
+  const countTokens = async (text: string): Promise<number> =>
+    (await (models[0] as ModelParts).model.tokenizer.encode([text])).length;
+  async function beforeLoad(own: LoadedSettings, name: string): Promise<void> {
     // An ambiguous price file throws here, before the slow model load.
-    const warning = findPriceWarning(prices, name, settings.prices);
-    if (warning !== undefined) log.warn(warning);
+    findPriceWarning(await loadPrices(own), name, own.prices);
     tools ??= await startTools(settings, countTokens, (warning) => log.warn(warning));
   }
-  const load = (): Promise<PlacedModel> =>
-    withExport(settings, hooks, async (files, device, reason) => {
-      await prepare(files.name);
-      const loaded = await loadModel(files, engineOptions(settings, device));
-      return { model: loaded, placement: toPlacement(device, reason, loaded.engine.facts) };
-    });
-  async function connect(): Promise<PlacedModel> {
-    const placed = await connectModel(settings, log, await loadSecret(database, "cache"));
-    await prepare(placed.model.name).catch(async (error: unknown) => {
-      await closeModel(placed.model);
-      throw error;
-    });
+  const isOnDemand = Object.keys(settings.models).length > 0;
+  const onDemand = new OnDemandModels(hooks, log, wanted.filter(({ engine }) => engine === "onnx").length);
+  async function place(own: LoadedSettings): Promise<PlacedModel> {
+    if (own.engine === "onnx" && isOnDemand) return onDemand.prepare(own);
+    const placed =
+      own.engine === "onnx"
+        ? await loadLocalModel(own, hooks, (name) => beforeLoad(own, name))
+        : await connectModel(own, log, await loadSecret(database, "cache"));
+    logPlacement(isOnDemand ? log.child({ model: placed.model.name }) : log, placed.placement);
     return placed;
   }
-  const { model, placement } = await (settings.engine === "onnx" ? load() : connect()).catch(async (error: unknown) => {
-    await Promise.all([closeTools(tools), database.close()]);
+  async function prepareAll(): Promise<(model: string) => PriceBook> {
+    for (const own of wanted) {
+      const placed = await place(own);
+      // A provider discounts the cached tokens of every request.
+      const cacheRule = own.usage.cachedTokens ?? (own.engine === "chat" ? "all-rounds" : "first-round");
+      models.push({ ...placed, cacheRule, names: own.names });
+      if (settingsByName.has(placed.model.name)) throw servedTwice(placed.model.name);
+      settingsByName.set(placed.model.name, own);
+    }
+    tools ??= await startTools(settings, countTokens, (warning) => log.warn(warning));
+    return loadServedPrices(settingsByName, log);
+  }
+  const pricesFor = await prepareAll().catch(async (error: unknown) => {
+    await Promise.all([closeTools(tools), database.close(), ...models.map(({ model }) => closeModel(model))]);
     throw error;
   });
-  log.info({ placement }, describePlacement(placement));
-  for (const warning of placement.warnings ?? []) log.warn(warning);
 
   const services = await startServices({
-    ...{ model, database, prices, log, placement },
+    ...{ models, database, pricesFor, log },
     tools: tools ?? new Map(),
     mcpLabels: mcpLabels(settings),
+    toolKeys: listToolKeys(settings),
     containers: new Containers(settings.containers),
     limits: settings.limits,
-    // A provider discounts the cached tokens of every request.
-    cacheRule: settings.usage.cachedTokens ?? (settings.engine === "chat" ? "all-rounds" : "first-round"),
     settings: settings.api,
     now: () => new Date(),
     nowMs: () => performance.now(),
   });
-  return { services, toolsReady: () => waitForTools(tools?.values() ?? []) };
+  return {
+    services,
+    toolsReady: () => waitForTools(tools?.values() ?? []),
+    reloadPrices: async () => services.meter.setPrices(await loadServedPrices(settingsByName, log)),
+  };
 }
+
+const servedTwice = (name: string): RuntimeError =>
+  new RuntimeError({
+    code: "invalid_setting",
+    problem: `Two entries of the models setting are both served as ${name}.`,
+    remedy: "Keep one, and give it further names with `names`.",
+  });

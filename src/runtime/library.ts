@@ -1,12 +1,14 @@
 /** The runtime in a program's own process, with or without its server. */
 import { FunctionsTool, type LocalFunction } from "../../tools/functions.ts";
 import { checkBind } from "../api/http/access.ts";
+import { withOutputText } from "../api/responses/output-text.ts";
 import type { ResponseRequest } from "../api/responses/request.ts";
 import { finalResponse, streamResponse } from "../api/responses/responses.ts";
 import type { ModelResponse, ResponseEvent } from "../api/responses/wire.ts";
 import type { ModelCard, Services } from "../api/run/scope.ts";
 import { notFound } from "../api/run/wire-errors.ts";
 import type { Server } from "../api/server.ts";
+import { errorMessage } from "../errors.ts";
 import { loadSettings } from "../settings/load.ts";
 import type { SettingsInput } from "../settings/schema.ts";
 import { assemble, createLog } from "./assemble.ts";
@@ -25,8 +27,10 @@ export interface CallOptions {
 
 /** The Responses API in this process. A request that cannot be served rejects with a RuntimeError. */
 export interface Runtime<Unknown extends null = never> {
+  /** The model that serves a request which names none. */
   readonly model: ModelCard;
-  respond(request: ResponseRequest, options?: CallOptions): Promise<ModelResponse<Unknown>>;
+  readonly models: readonly ModelCard[];
+  respond(request: ResponseRequest, options?: CallOptions): Promise<ModelResponse<Unknown> & { output_text: string }>;
   stream(request: ResponseRequest, options?: CallOptions): AsyncIterable<ResponseEvent<Unknown>>;
   /** The content of a file that python made. */
   readFile(fileId: string): Promise<Uint8Array>;
@@ -52,8 +56,9 @@ export async function createRuntime(options: RuntimeOptions = {}): Promise<Runti
     );
   return {
     model: services.models[0].card,
+    models: services.models.map(({ card }) => card),
     stream,
-    respond: (request, callOptions) => finalResponse(stream(request, callOptions)),
+    respond: async (request, callOptions) => withOutputText(await finalResponse(stream(request, callOptions))),
     async readFile(fileId: string): Promise<Uint8Array> {
       const file = await scope.files.find(fileId);
       if (file === undefined) throw notFound(`There is no file ${JSON.stringify(fileId)}: it is deleted or expired.`);
@@ -73,6 +78,7 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
   let services: Services | undefined;
   const server = await listen(settings.host, settings.port, {
     log,
+    cors: settings.cors,
     bodyMb: settings.limits.bodyMb,
     intake: settings.limits,
     drain: settings.drain,
@@ -83,7 +89,16 @@ export async function serve(options: RuntimeOptions = {}): Promise<Server> {
     await assembly.toolsReady().finally(() => {
       services = assembly.services; // After a failure too, so that closing the server frees it.
     });
-    return server;
+    async function reloadPrices(): Promise<void> {
+      try {
+        await assembly.reloadPrices();
+        log.info("prices reloaded");
+      } catch (error) {
+        log.error({ reason: errorMessage(error) }, "prices were not reloaded, and the earlier ones stay");
+        throw error;
+      }
+    }
+    return { ...server, reloadPrices };
   } catch (error) {
     await server.close();
     throw error;

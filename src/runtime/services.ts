@@ -3,13 +3,16 @@ import { Metrics } from "../api/admin/metrics.ts";
 import { serveRemoteRequests } from "../api/responses/cross-process.ts";
 import { unixSeconds } from "../api/run/decode/common-fields.ts";
 import { RunQueue } from "../api/run/run-queue.ts";
-import type { KeyScope, ModelCard, Services } from "../api/run/scope.ts";
+import type { KeyScope, ModelCard, ServedModel, Services } from "../api/run/scope.ts";
 import { Seal } from "../api/run/seal.ts";
 import type { Placement } from "../engine/onnx/placement.ts";
 import { errorMessage } from "../errors.ts";
 import { closeModel, type LoadedModel } from "../model/round-source.ts";
+import { Approvals } from "../store/approvals.ts";
 import { Conversations } from "../store/conversations.ts";
 import { Files } from "../store/files.ts";
+import { Lists } from "../store/history/lists.ts";
+import { KeyStorage } from "../store/history/storage.ts";
 import { Keys } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
@@ -25,29 +28,35 @@ import { Signer } from "../usage/receipts/signing.ts";
 const DAY_MS: number = 86_400_000;
 const SWEEP_EVERY_MS: number = 3_600_000;
 
-type Given = "tools" | "mcpLabels" | "containers" | "settings" | "cacheRule" | "database" | "now" | "nowMs";
+type Given = "tools" | "mcpLabels" | "containers" | "settings" | "toolKeys" | "database" | "now" | "nowMs";
 
-export interface ServiceParts extends Pick<Services, Given> {
+export interface ModelParts extends Pick<ServedModel, "cacheRule" | "names"> {
   readonly model: LoadedModel;
   readonly placement: Placement;
+}
+
+export interface ServiceParts extends Pick<Services, Given> {
+  /** At least one. */
+  readonly models: readonly ModelParts[];
   readonly limits: Services["limits"] & { readonly runs: number };
-  readonly prices: PriceBook;
+  pricesFor(model: string): PriceBook;
   readonly log: Logger;
 }
 
 /** Takes ownership of `parts`, and closes them if starting fails. */
 export async function startServices(parts: ServiceParts): Promise<Services> {
-  const { model, placement, prices, log, ...given } = parts;
+  const { models, pricesFor, log, ...given } = parts;
   const { tools, containers, database, limits, settings, now } = given;
   const lease = new Lease(database);
   const keys = new Keys(database);
-  const meter = new Meter({ ledger: new Ledger(database, lease), keys, prices, log, now });
+  const meter = new Meter({ ledger: new Ledger(database, lease), keys, pricesFor, log, now });
   const queue = new RunQueue(limits.runs, given.nowMs);
 
   async function stopRunning(): Promise<void> {
     await queue.close();
     await containers.close();
-    await Promise.all([closeModel(model), ...[meter, ...tools.values()].map((part) => part.close())]);
+    const closing = [meter, ...tools.values()].map((part) => part.close());
+    await Promise.all([...closing, ...models.map(({ model }) => closeModel(model))]);
   }
 
   const starting = Promise.all([
@@ -61,16 +70,6 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     await database.close();
     throw error;
   });
-  const card: ModelCard = {
-    id: model.name,
-    object: "model",
-    created: unixSeconds(now()),
-    owned_by: "harmony-runtime",
-    context_window: model.engine.contextTokens,
-    builtin_tools: [...tools.keys()],
-    native_tools: model.format.knowsTools,
-    placement,
-  };
   const nowMs = (): number => now().getTime();
   const retentionMs = settings.retentionDays * DAY_MS;
   const store = { database, lease, nowMs, retentionMs, running: new Set<string>(), lost: new Set<string>() };
@@ -81,11 +80,14 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     responses: new Responses(store, key ?? ""),
     conversations: new Conversations(database, key ?? ""),
     files: new Files(database, key ?? "", nowMs),
+    lists: new Lists(database, key ?? "", nowMs),
+    storage: new KeyStorage(database, key, limits.storageMb),
   });
   const services: Services = {
     ...{ ...given, meter, queue, keys, retentionMs, forKey, close },
-    models: [{ ...model, card }],
+    models: models.map((each) => toServedModel(each, given)) as [ServedModel, ...ServedModel[]],
     live: new Map(),
+    approvals: new Approvals(database, lease),
     approving: new Set(),
     relay: new Relay(database, lease),
     ledger: new LedgerReader(database),
@@ -114,4 +116,18 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     await database.close();
   }
   return services;
+}
+
+function toServedModel({ model, placement, ...own }: ModelParts, { tools, now }: Pick<Services, Given>): ServedModel {
+  const card: ModelCard = {
+    id: model.name,
+    object: "model",
+    created: unixSeconds(now()),
+    owned_by: "harmony-runtime",
+    context_window: model.engine.contextTokens,
+    builtin_tools: [...tools.keys()],
+    native_tools: model.format.knowsTools,
+    placement,
+  };
+  return { ...model, ...own, card };
 }

@@ -28,7 +28,7 @@ const invalid = (problem: string): RuntimeError =>
 const toVariableName = (path: string): string => `RUNTIME_${path.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`;
 
 /** A key that is null or undefined in `layer` keeps its value from `base`. */
-function overlay(base: Tree, layer: Tree): Tree {
+export function overlay(base: Tree, layer: Tree): Tree {
   const given = Object.entries(layer).filter(([, value]) => value !== undefined && value !== null);
   const merged = given.map(([key, value]) => [
     key,
@@ -61,6 +61,16 @@ async function readSettingsFile(path: string): Promise<Tree> {
   };
   for (const key of ["dataDir", "modelsDir", "prices"]) locate(tree, key);
   locate(tree, "model", true);
+  if (isTree(tree.models)) {
+    const entries = Object.entries(tree.models).map(([model, own]) => {
+      // A name with nothing after it is an entry with the usual settings.
+      const entry = { model, own: own ?? {} };
+      locate(entry, "model", true);
+      locate(entry.own, "prices");
+      return [entry.model, entry.own];
+    });
+    tree.models = Object.fromEntries(entries);
+  }
   locate(tree.browser, "folder");
   locate(tree.python, "packagesDir");
   locate(tree.python, "executable", true);
@@ -73,17 +83,19 @@ async function readSettingsFile(path: string): Promise<Tree> {
   return tree;
 }
 
-/** Expands `${NAME}` in each server's `env` and `headers`, so that secrets need not be in the file. */
+/** Expands `${NAME}`, so that secrets need not be in the file. */
+export const expandVariable = (text: string, setting: string, env: NodeJS.ProcessEnv): string =>
+  text.replace(/\$\{(\w+)\}/g, (_, name: string) => {
+    if (env[name] !== undefined) return env[name];
+    throw invalid(`${setting} uses the variable ${name}, which is not set.`);
+  });
+
+/** In each server's `env` and `headers`. */
 export function expandVariables(servers: Settings["mcpServers"], env: NodeJS.ProcessEnv): Settings["mcpServers"] {
-  const expanded = (label: string, values: Record<string, string> = {}): Record<string, string> => {
-    const variable = (_: string, name: string): string => {
-      if (env[name] !== undefined) return env[name];
-      throw invalid(`mcpServers.${label} uses the variable ${name}, which is not set.`);
-    };
-    return Object.fromEntries(
-      Object.entries(values).map(([key, value]) => [key, value.replace(/\$\{(\w+)\}/g, variable)]),
+  const expanded = (label: string, values: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(
+      Object.entries(values).map(([key, value]) => [key, expandVariable(value, `mcpServers.${label}`, env)]),
     );
-  };
   return Object.fromEntries(
     Object.entries(servers).map(([label, server]) => [
       label,

@@ -22,6 +22,9 @@ const seconds = numeric(z.number().positive().max(86_400));
 /** YAML reads an unquoted port or flag as a number or a boolean. */
 const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 
+/** The API keys that may use something, by name, or `all`. */
+const keyNames: z.ZodType<string[]> = z.preprocess(splitList, z.array(word));
+
 export const TOOL_NAMES = ["python", "browser", "javascript", "shell"] as const;
 export type ToolName = (typeof TOOL_NAMES)[number];
 
@@ -44,11 +47,13 @@ const MCP_TRANSPORT = z.union([
     args: z.array(word).optional(),
     env: z.record(z.string(), word).optional(),
     cwd: z.string().optional(),
+    keys: keyNames.optional(),
   }),
   z.strictObject({
     type: z.enum(["http", "streamable-http"]).optional(),
     url: z.url({ protocol: /^https?$/ }),
     headers: z.record(z.string(), word).optional(),
+    keys: keyNames.optional(),
   }),
 ]);
 const MCP_SERVER = z
@@ -66,8 +71,9 @@ const DATABASE_URL = z
 
 const TAG = z.string().regex(TAG_NAME, 'expected up to 64 letters, digits and "_.:/-", a letter or digit first');
 
-export const SETTINGS = z.strictObject({
-  model: z.string().min(1),
+/** What each entry of `models` may have of its own. */
+const MODEL_SETTINGS = z.strictObject({
+  names: list,
   precision: z.enum(PRECISIONS).nullable(),
   engine: z.enum(["onnx", "vllm", "sglang", "llamacpp", "chat"]),
   engineUrl: z.preprocess(splitList, z.array(ENGINE_URL)),
@@ -89,7 +95,6 @@ export const SETTINGS = z.strictObject({
     maxTokensField: z.enum(["max_tokens", "max_completion_tokens"]),
   }),
   device: z.enum(["auto", ...DEVICE_KINDS]),
-  tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   context: numeric(z.int().min(16)).nullable(),
   slots: numeric(z.int().min(1).max(256)).nullable(),
   cacheTokens: numeric(z.int().min(16)).nullable(),
@@ -97,6 +102,32 @@ export const SETTINGS = z.strictObject({
   drafting: flag,
   kernels: flag,
   threads: numeric(z.int().min(0).max(1024)),
+  prices: text,
+  priceFrom: text,
+  usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES).nullable() }),
+});
+
+const { remote, chat, usage } = MODEL_SETTINGS.shape;
+const MODEL_ENTRY = MODEL_SETTINGS.extend({ remote: remote.partial(), chat: chat.partial(), usage: usage.partial() })
+  .partial()
+  .refine(
+    ({ engine = "onnx", engineUrl = [] }) => (engine === "onnx") === (engineUrl.length === 0),
+    "expected both an engineUrl and an engine of vllm, sglang, llamacpp or chat, or neither",
+  );
+
+/** A web page's origin, as browsers send it. */
+const ORIGIN = z
+  .string()
+  .refine(
+    (origin) => URL.parse(origin)?.origin === origin,
+    "expected an origin such as https://example.com, with no path",
+  );
+
+export const SETTINGS = MODEL_SETTINGS.extend({
+  model: z.string().min(1),
+  models: z.record(z.string().min(1), MODEL_ENTRY),
+  cors: z.preprocess(splitList, z.array(ORIGIN)),
+  tools: z.preprocess(splitList, z.array(z.enum(TOOL_NAMES))),
   host: z.string().min(1),
   port: numeric(z.int().min(0).max(65535)),
   logLevel: z.enum(["silent", "error", "warn", "info"]).nullable(),
@@ -113,9 +144,6 @@ export const SETTINGS = z.strictObject({
     seconds: numeric(z.number().min(0).max(86_400)),
   }),
   modelsDir: text,
-  prices: text,
-  priceFrom: text,
-  usage: z.strictObject({ cachedTokens: z.enum(CACHE_RULES).nullable() }),
   api: z.strictObject({
     reasoning: z.enum(["auto", "raw", "summary", "hidden"]),
     retentionDays: numeric(z.number().positive().max(36_500)),
@@ -130,7 +158,7 @@ export const SETTINGS = z.strictObject({
     reasoningTokens: numeric(z.int().min(0)).nullable(),
     toolOutputTokens: numeric(z.int().min(128).max(1_000_000)),
     bodyMb: numeric(z.number().positive().max(256)),
-    bodiesMb: numeric(z.number().positive()),
+    bodiesMb: numeric(z.number().positive()).nullable(),
     conversationMb: numeric(z.number().positive().max(256)),
     storageMb: numeric(z.number().positive()),
     connections: numeric(z.int().min(1)),
@@ -162,6 +190,7 @@ export const SETTINGS = z.strictObject({
   browser: z.strictObject({
     search: z.enum(["folder", "searxng", "brave", "exa", "tavily"]).nullable(),
     folder: text,
+    keys: keyNames,
     searchUrl: text,
     searchKey: text,
     usdPerSearch: numeric(z.number().min(0).max(1000)).nullable(),

@@ -26,7 +26,8 @@ const FIRST_ROUND_WAIT_MS: number = 30_000;
 export interface MeterParts {
   readonly ledger: Ledger;
   readonly keys: Keys;
-  readonly prices: PriceBook;
+  /** Each served model has a book of its own, since one place's rates say nothing of another's. */
+  pricesFor(model: string): PriceBook;
   readonly log: Pick<Logger, "warn" | "error">;
   now(): Date;
 }
@@ -56,6 +57,7 @@ interface Applicant {
 interface PricedRound extends Applicant {
   readonly key: Key | undefined;
   readonly started: Date;
+  readonly book: PriceBook;
   readonly prices: RoundPrices;
   /** Told of its entry, or of none if it never began. */
   onClose?(content: EntryContent | undefined): void;
@@ -88,13 +90,14 @@ export class Meter {
   readonly #unwritten: Map<EntryContent, () => Promise<unknown>> = new Map();
   readonly #providerRates: Map<string, ProviderRates> = new Map();
   readonly #timer: NodeJS.Timeout = setInterval(() => this.#tick(), TICK_MS).unref();
-  readonly #asServed: AsServed;
+  readonly #asServed: WeakMap<PriceBook, AsServed> = new WeakMap();
+  #pricesFor: MeterParts["pricesFor"];
   #ticking: Promise<void> | undefined;
   #lastFailure: string = "";
 
   constructor(parts: MeterParts) {
     this.#parts = parts;
-    this.#asServed = new AsServed(parts.prices, parts.log);
+    this.#pricesFor = parts.pricesFor;
     this.#ticksPerSave = Math.ceil(parts.ledger.progressMs / TICK_MS);
   }
 
@@ -105,13 +108,18 @@ export class Meter {
 
   /** Throws if the key's limits would refuse any request to these models. It spares reading and rendering one. */
   async checkKey(key: Key, models: readonly string[]): Promise<void> {
-    const { ledger, prices, now } = this.#parts;
+    const { ledger, now } = this.#parts;
     const time = now();
     const query = keyUsageQuery(key, time);
     if (query === undefined) return;
-    const modelPrices = models.map((model) => prices(model, time.toISOString()));
+    const modelPrices = models.map((model) => this.#pricesFor(model)(model, time.toISOString()));
     const problem = findSpentLimit(key, await ledger.standing(query), modelPrices, time);
     if (problem !== undefined) throw new RuntimeError(problem);
+  }
+
+  /** Rounds that are open keep the prices that they began with. */
+  setPrices(pricesFor: MeterParts["pricesFor"]): void {
+    this.#pricesFor = pricesFor;
   }
 
   /** Throws if the round may not start. Undefined if it was cancelled while it waited for its budget. */
@@ -149,17 +157,18 @@ export class Meter {
 
   /** Undefined if the round has to wait. */
   async #tryOpening(applicant: Applicant): Promise<OpenEntry | undefined> {
-    const { keys, prices, now } = this.#parts;
+    const { keys, now } = this.#parts;
     const { run, model, countsIfLost } = applicant.heading;
     const started = now();
-    const billed = prices(model, started.toISOString());
+    const book = this.#pricesFor(model);
+    const billed = book(model, started.toISOString());
     const key = run.key === null ? undefined : await keys.named(run.key);
     if (key?.revoked_at) throw new RuntimeError({ code: "invalid_api_key", problem: "That API key has been revoked." });
-    const unpriced = key && findUnpricedService(key, applicant.demand, billed, prices);
+    const unpriced = key && findUnpricedService(key, applicant.demand, billed, book);
     if (unpriced) throw new RuntimeError(unpriced);
     const isAtProvider = countsIfLost !== undefined;
     const demand = { ...applicant.demand, isAtProvider };
-    const round = { ...applicant, demand, key, started, prices: { billed, expected: billed } };
+    const round = { ...applicant, demand, key, started, book, prices: { billed, expected: billed } };
     return billed === undefined && isAtProvider ? this.#reserveAtProvidersCost(round) : this.#reserve(round);
   }
 
@@ -179,7 +188,7 @@ export class Meter {
     };
     let entry: OpenEntry | undefined;
     try {
-      const { callRates = new Map() } = this.#parts.prices;
+      const { callRates = new Map() } = round.book;
       const expected = isTrial ? TRIAL_PRICE : estimate;
       const prices = { billed: undefined, expected: expected && { ...expected, tools: callRates } };
       entry = await this.#reserve({ ...round, prices, onClose });
@@ -226,19 +235,21 @@ export class Meter {
   }
 
   #openEntry(
-    { heading, prices, onClose }: PricedRound,
+    { heading, book, prices, onClose }: PricedRound,
     blank: EntryContent,
     outputTokens: number,
     hold: BudgetHold | undefined,
   ): OpenEntry {
-    const { ledger, now } = this.#parts;
+    const { ledger, now, log } = this.#parts;
+    const asServed = this.#asServed.get(book) ?? new AsServed(book, log);
+    this.#asServed.set(book, asServed);
     const { started_at } = blank;
     const contentNow = (facts: RoundFacts | undefined): EntryContent => {
       // The clock may have been set back.
       const ended_at = [started_at, now().toISOString()].sort()[1] as string;
       const asked = { model: heading.model, price: prices.billed };
-      const { model, price } = this.#asServed.findBilledModel(asked, facts?.origin, started_at);
-      const served = { billed: price, expected: price ?? prices.expected, callRates: this.#parts.prices.callRates };
+      const { model, price } = asServed.findBilledModel(asked, facts?.origin, started_at);
+      const served = { billed: price, expected: price ?? prices.expected, callRates: book.callRates };
       return buildEntry({ ...heading, model }, facts, served, { started_at, ended_at });
     };
     let latest: () => RoundFacts | undefined = () => undefined;

@@ -40,16 +40,23 @@ async function start(world, disk, settings, clients) {
   const engine = startEngine(world, settings, tokenizer, (prompt) => named.get(prompt.find((id) => named.has(id))));
   const python = startPython(world, settings);
   const services = await startServices({
-    model: {
-      ...{ name: "scripted", engine: engine.engine, tokenizer, grammars: { close: async () => {} } },
-      format: new HarmonyFormat(harmonyEncoding(tokenizer), undefined),
-      sampling: { temperature: 1, topP: 1, topK: 0 },
-    },
+    models: [
+      {
+        names: [],
+        cacheRule: settings.cacheRule,
+        placement: { device: "cpu" },
+        model: {
+          ...{ name: "scripted", engine: engine.engine, tokenizer, grammars: { close: async () => {} } },
+          format: new HarmonyFormat(harmonyEncoding(tokenizer), undefined),
+          sampling: { temperature: 1, topP: 1, topK: 0 },
+        },
+      },
+    ],
     tools: new Map([["python", python.tool]]),
     containers: new Containers({ kept: settings.kept, idleSeconds: CONTAINER_IDLE_MS / 1000 }),
     settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 1, attachmentsMb: 1, tags: [] },
-    ...{ limits: settings.limits, cacheRule: settings.cacheRule, database: disk.connect(settings.diskMs) },
-    ...{ mcpLabels: new Map(), prices: () => PRICE, placement: { device: "cpu" }, log },
+    ...{ limits: settings.limits, database: disk.connect(settings.diskMs) },
+    ...{ mcpLabels: new Map(), toolKeys: new Map(), pricesFor: () => () => PRICE, log },
     ...{ now: () => new Date(Date.now()), nowMs: () => world.clock.nowMs },
   });
   return { services, engine, python };

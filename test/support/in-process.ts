@@ -9,7 +9,7 @@ import { setVariables } from "./environment.ts";
 
 /** A command has the process's streams, variables and exit code to itself. */
 const turns = new PQueue({ concurrency: 1 });
-const SIGNALS = ["SIGINT", "SIGTERM"];
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 const EXITED = Symbol("exited");
 
 function exit(code) {

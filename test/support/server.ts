@@ -32,13 +32,27 @@ function modelOf(engine, tokenizer, options) {
 
 /** The real server on a loopback port, around an engine and a python tool of the caller's. It needs no test runner. */
 export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...options }) {
+  const prices = options.prices ?? (() => undefined);
   const services = await startServices({
-    model: options.model ?? modelOf(engine, tokenizer, options),
+    models: [{ ...options, engine }, ...(options.otherModels ?? [])].map((own) => ({
+      model: own.model ?? modelOf(own.engine, tokenizer, { grammars: options.grammars, ...own }),
+      placement: PLACEMENT,
+      cacheRule: own.cacheRule ?? "first-round",
+      names: own.names ?? [],
+    })),
     tools: new Map(Object.entries({ ...(python && { python }), ...options.tools })),
     mcpLabels: options.mcpLabels ?? new Map(),
     containers: new Containers({ kept: 8, idleSeconds: 600, ...options.containers }),
-    limits: { runs: 1024, rounds: 8, toolCalls: 8, toolOutputTokens: 4096, ...options.limits },
-    cacheRule: options.cacheRule ?? "first-round",
+    limits: {
+      runs: 1024,
+      rounds: 8,
+      toolCalls: 8,
+      toolOutputTokens: 4096,
+      conversationMb: 16,
+      storageMb: 1024,
+      ...options.limits,
+    },
+    toolKeys: new Map(Object.entries(options.toolKeys ?? {})),
     settings: {
       reasoning: "auto",
       retentionDays: 30,
@@ -52,14 +66,14 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
       databaseUrl: options.databaseUrl ?? null,
       postgres: { ...POSTGRES, ...options.postgres },
     }),
-    prices: options.prices ?? (() => undefined),
-    placement: PLACEMENT,
+    pricesFor: () => prices,
     log,
     now: options.now ?? (() => new Date()),
     nowMs: options.nowMs ?? (() => 0),
   });
   const server = await listen("127.0.0.1", 0, {
     log,
+    cors: options.cors,
     bodyMb: options.bodyMb ?? 1,
     intake: { connections: 65_536, bodiesMb: 512, receiveSeconds: 300, ...options.intake },
     drain: { noticeSeconds: 0, seconds: 25, ...options.drain },

@@ -10,7 +10,7 @@ test.each([
   onTestFinished(() => vi.useRealTimers());
   const noted = [];
   const ledger = { progressMs, open: async () => {}, note: async () => noted.push(Date.now()), recover: async () => 0 };
-  const meter = new Meter({ ledger, prices: () => undefined, now: () => new Date() });
+  const meter = new Meter({ ledger, pricesFor: () => () => undefined, now: () => new Date() });
   const heading = { run: { id: "a", api: "responses", key: null }, round: 1, model: "m", cacheRule: "first-round" };
   const entry = await meter.open(
     heading,

@@ -23,6 +23,7 @@ function parseUrl(written: string): URL {
 
 export class BrowserTool implements Tool {
   readonly canBeCited: boolean = true;
+  readonly needsFolder: boolean;
   readonly #settings: BrowserSettings;
   readonly #countTokens: CountTokens;
   readonly #readers: ReaderPool;
@@ -32,6 +33,7 @@ export class BrowserTool implements Tool {
   constructor(settings: BrowserSettings, countTokens: (text: string) => Promise<number>) {
     checkSettings(settings);
     setMaxListeners(0, this.#closed.signal);
+    this.needsFolder = settings.search === "folder" || !settings.web;
     this.#settings = settings;
     this.#countTokens = countTokens;
     this.#readers = new ReaderPool(settings.timeoutSeconds);
@@ -50,9 +52,11 @@ export class BrowserTool implements Tool {
   open(options: SessionOptions = {}): ToolSession {
     const domains = new Domains(this.#settings, options);
     const closed = this.#closed.signal;
+    const folder = options.hidesFolder ? undefined : this.#folder;
     const library: PageSource = {
-      search: (query, signal) => runAbortable([signal, closed], (stop) => this.#search(query, domains, stop)),
-      load: (url, signal) => runAbortable([signal, closed], async (stop) => this.#load(parseUrl(url), domains, stop)),
+      search: (query, signal) => runAbortable([signal, closed], (stop) => this.#search(query, domains, folder, stop)),
+      load: (url, signal) =>
+        runAbortable([signal, closed], async (stop) => this.#load(parseUrl(url), domains, folder, stop)),
     };
     return new BrowserSession(library, this.#countTokens, options);
   }
@@ -67,23 +71,27 @@ export class BrowserTool implements Tool {
     if (search === null) return "has no search, which browser.search sets up";
     if (search === "folder") return (this.#folder as Folder).check();
     try {
-      await this.#search("wikipedia", new Domains(this.#settings, {}), signal);
+      await this.#search("wikipedia", new Domains(this.#settings, {}), this.#folder, signal);
       return `searches with ${search}`;
     } catch (error) {
       throw new Error(`A search with ${search} failed. ${describeError(error)}`);
     }
   }
 
-  async #search(query: string, domains: Domains, signal: AbortSignal): Promise<Results> {
+  async #search(query: string, domains: Domains, folder: Folder | undefined, signal: AbortSignal): Promise<Results> {
     const { search } = this.#settings;
-    if (search === "folder") return (this.#folder as Folder).search(query, signal);
-    if (search !== null) return { hits: await searchService(search, query, domains, this.#settings, signal) };
-    const hint = this.#folder ? `, and ${FOLDER_ROOT} lists the documents` : "";
+    if (search === "folder" && folder !== undefined) return folder.search(query, signal);
+    if (search !== null && search !== "folder")
+      return { hits: await searchService(search, query, domains, this.#settings, signal) };
+    const hint = folder ? `, and ${FOLDER_ROOT} lists the documents` : "";
     throw new Error(`Search is not set up (browser.search). \`open\` still takes a URL${hint}.`);
   }
 
-  async #load(url: URL, domains: Domains, signal: AbortSignal): Promise<Document> {
-    if (this.#folder && isInFolder(url)) return this.#folder.load(url, signal);
+  async #load(url: URL, domains: Domains, folder: Folder | undefined, signal: AbortSignal): Promise<Document> {
+    if (this.#folder && isInFolder(url)) {
+      if (folder === undefined) throw new Error("This API key may not read the documents (browser.keys).");
+      return folder.load(url, signal);
+    }
     if (!this.#settings.web)
       throw new Error(`The web is turned off (browser.web). Only the documents under ${FOLDER_ROOT} can be opened.`);
     return this.#readers.run("convert", await fetchPage(url, domains, this.#settings, signal), signal);

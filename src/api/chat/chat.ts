@@ -1,9 +1,9 @@
 import { type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
+import { chooseModel } from "../run/choose-model.ts";
 import { validateBody } from "../run/decode/fields.ts";
 import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
-import { chooseModel } from "../run/scope.ts";
 import { decodeChat } from "./decode.ts";
 import { type ChoiceDelta, chatEncoder, type Delta, type ToolCallDelta } from "./encoder.ts";
 import { CHAT_REQUEST } from "./request.ts";
@@ -21,7 +21,7 @@ interface Choice {
 
 export const startChat: StartExchange<ChoiceChunk<ChoiceDelta>> = async (scope, body, hangUp) => {
   const request = await validateBody(CHAT_REQUEST, body);
-  const model = chooseModel(scope.services, request.model);
+  const model = chooseModel(scope, request.model);
   const { run, omittedTools } = await decodeChat(scope, model, request);
   const showsReasoning = scope.services.settings.reasoning !== "hidden" && !readReasoningSettings(request).isHidden;
   const format: ChoiceFormat<ChoiceDelta, Choice> = {

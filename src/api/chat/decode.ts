@@ -79,8 +79,8 @@ function splitAnswerStart(request: ChatRequest): { messages: readonly ChatMessag
   return { messages };
 }
 
-async function decodeChatTools({ services }: KeyScope, request: ChatRequest): Promise<ToolSet> {
-  const tools = new ToolSet(services);
+async function decodeChatTools(scope: KeyScope, request: ChatRequest): Promise<ToolSet> {
+  const tools = new ToolSet(scope);
   async function addServerTool(name: string, param: string): Promise<void> {
     if ((request.n ?? 1) > 1) throw invalid(param.replace(/\[.*/, ""), "they cannot be used with n above 1");
     if (isBuiltinTool(name)) tools.addBuiltin(name, param);
@@ -98,7 +98,7 @@ async function decodeChatTools({ services }: KeyScope, request: ChatRequest): Pr
       tools.addCustom(tool.custom, format?.type === "grammar" ? format.grammar : undefined, `${param}.custom`);
     } else {
       const builtin = GROQ_TOOLS.get(tool.given);
-      if (builtin !== undefined && services.tools.has(builtin)) await addServerTool(builtin, param);
+      if (builtin !== undefined && scope.services.tools.has(builtin)) await addServerTool(builtin, param);
       else tools.omit(tool.given, param, builtin);
     }
   }

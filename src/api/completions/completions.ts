@@ -3,11 +3,11 @@ import type { RunRequest } from "../../agent/request.ts";
 import type { LoadedModel } from "../../model/round-source.ts";
 import { decodeIds } from "../../model/tokenizer/tokenizer.ts";
 import { CHOICE_REQUEST, type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
+import { chooseModel } from "../run/choose-model.ts";
 import { checkTokenId, decodeSampling } from "../run/decode/common-fields.ts";
 import { invalid, unsupported, validateBody } from "../run/decode/fields.ts";
 import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
-import { chooseModel } from "../run/scope.ts";
 import { completionEncoder, foldText, type TextChoice } from "./encoder.ts";
 import { checkScorable, createScoreEncoder } from "./scored-echo.ts";
 
@@ -38,7 +38,7 @@ const MAX_ANSWERS: number = 2048;
 
 export const startCompletion: StartExchange<ChoiceChunk<TextChoice>> = async (scope, body, hangUp) => {
   const request = await validateBody(COMPLETION_REQUEST, body);
-  const model = chooseModel(scope.services, request.model);
+  const model = chooseModel(scope, request.model);
   const run = decodeCompletion(model, request);
   const echo = (choice: number): string => {
     const prompt = request.echo ? (request.prompt[Math.floor(choice / (request.n ?? 1))] ?? "") : "";

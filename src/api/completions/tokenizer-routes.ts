@@ -6,9 +6,10 @@ import type { Piece } from "../../../harmony/tokens.ts";
 import type { Model } from "../../model/model.ts";
 import { decodeIds, type Tokenizer } from "../../model/tokenizer/tokenizer.ts";
 import { requestBody } from "../http/bodies.ts";
+import { chooseModel } from "../run/choose-model.ts";
 import { checkTokenId } from "../run/decode/common-fields.ts";
 import { invalid, unsupported, validate, validateBody } from "../run/decode/fields.ts";
-import { chooseModel, type KeyScope } from "../run/scope.ts";
+import type { KeyScope } from "../run/scope.ts";
 
 /** Both are well over a context, since a harness tokenizes a whole document before it cuts that into windows. */
 const MAX_CHARACTERS: number = 1_000_000;
@@ -32,8 +33,8 @@ interface RouteParts {
   loaded(context: Context): KeyScope;
 }
 
-function chooseTokenModel({ services }: KeyScope, name: string | null | undefined): Model {
-  const model = chooseModel(services, name);
+function chooseTokenModel(scope: KeyScope, name: string | null | undefined): Model {
+  const model = chooseModel(scope, name);
   if ("isChat" in model) throw invalid("model", "it runs at a chat provider, whose tokenizer is not known here");
   return model;
 }

@@ -1,6 +1,6 @@
 /** List queries and pagination, as OpenAI's clients use them. */
 import { z } from "zod";
-import type { Identified } from "../../store/items.ts";
+import type { Identified } from "../../store/history/items.ts";
 import { validate } from "../run/decode/fields.ts";
 import { notFound } from "../run/wire-errors.ts";
 

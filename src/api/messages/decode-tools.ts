@@ -22,7 +22,7 @@ export async function declareOffered(
   request: MessagesRequest,
   offered: OfferedTools,
 ): Promise<ToolSet> {
-  const tools = new ToolSet(scope.services);
+  const tools = new ToolSet(scope);
   for (const { tool, param } of offered.definitions) {
     if (tool.type === "other") tools.omit(tool.given, param);
     else if (tool.type !== "mcp_toolset" && !offered.offers({ name: tool.name ?? tool.type }, tool.defer_loading))

@@ -1,8 +1,9 @@
 import { countPrompt } from "../../model/prompt.ts";
+import { chooseModel } from "../run/choose-model.ts";
 import { validateBody } from "../run/decode/fields.ts";
 import { type StartExchange, toSseEvent } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
-import { chooseModel, type KeyScope } from "../run/scope.ts";
+import type { KeyScope } from "../run/scope.ts";
 import { startRun } from "../run/start-run.ts";
 import { decodeMessages } from "./decode.ts";
 import { MessageEncoder, type ThinkingDisplay } from "./encoder.ts";
@@ -13,7 +14,7 @@ import type { MessageEvent } from "./wire.ts";
 export const startMessage: StartExchange<MessageEvent> = async (scope, body, hangUp) => {
   const request = await validateBody(MESSAGES_REQUEST, body);
   const { services, seal } = scope;
-  const model = chooseModel(services, request.model);
+  const model = chooseModel(scope, request.model);
   const decoded = await decodeMessages(scope, model, request, []);
   const { run, omittedTools, containerId, carried } = decoded;
   const id = newId("msg");
@@ -45,7 +46,7 @@ export const startMessage: StartExchange<MessageEvent> = async (scope, body, han
 
 export async function countMessage(scope: KeyScope, body: unknown): Promise<object> {
   const request = await validateBody(COUNT_REQUEST, body);
-  const model = chooseModel(scope.services, request.model);
+  const model = chooseModel(scope, request.model);
   const { run, appliedEdits } = await decodeMessages(scope, model, { ...request, compaction: null }, []);
   // A count runs nothing, so it is of the prompt before any compaction or truncation.
   const input_tokens = await countPrompt(model, { ...run.source, truncates: false });

@@ -2,12 +2,13 @@ import type { Tool } from "../../../tools/tool.ts";
 import type { ApprovedCall, ConversationRequest } from "../../agent/request.ts";
 import { type Conversation, toRecipient } from "../../model/conversation.ts";
 import { Attachments } from "../files/attachments.ts";
+import { chooseModel } from "../run/choose-model.ts";
 import { sealHistory } from "../run/compacted-history.ts";
 import { decodeEffort, decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { type ChosenTool, type ToolChoice, ToolSet } from "../run/decode/tool-set.ts";
 import { newId } from "../run/ids.ts";
-import { chooseModel, type KeyScope, type ServedModel } from "../run/scope.ts";
+import type { KeyScope, ServedModel } from "../run/scope.ts";
 import { decodeCompaction, listCarried } from "./compaction.ts";
 import type { CallContext } from "./encoder.ts";
 import { replayItems } from "./history.ts";
@@ -26,8 +27,8 @@ export interface DecodedRequest {
 
 /** `functions` are a library caller's local functions. */
 export async function decodeRequest(scope: KeyScope, request: ValidRequest, functions?: Tool): Promise<DecodedRequest> {
-  const model = chooseModel(scope.services, request.model);
-  const tools = new ToolSet(scope.services);
+  const model = chooseModel(scope, request.model);
+  const tools = new ToolSet(scope);
   for (const [index, tool] of (request.tools ?? []).entries()) {
     if (tool.type === "other") tools.omit(tool.given, `tools[${index}]`);
     else await addTool(tools, tool, `tools[${index}]`);

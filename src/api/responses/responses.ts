@@ -117,7 +117,7 @@ const echoTool = (tool: ServedTool): ServedTool =>
 
 /** A response before it has any output: the request's settings, as they are applied. */
 function initialResponse(
-  { services: { cacheRule, now } }: KeyScope,
+  { services: { now } }: KeyScope,
   request: ValidRequest,
   { model, run, context, omittedTools }: DecodedRequest,
   view: ReasoningView,
@@ -137,7 +137,7 @@ function initialResponse(
     output: [],
     usage: null,
     round_details: [],
-    cache_rule: cacheRule,
+    cache_rule: model.cacheRule,
     receipt: null,
     instructions: request.instructions ?? null,
     tools: (request.tools ?? []).flatMap((tool) =>

@@ -25,6 +25,8 @@ import type { ItemStatus, ModelResponse } from "./wire.ts";
 
 interface RouteParts {
   readonly json: Middleware;
+  /** For the body of a run. */
+  readonly runJson: Middleware;
   /** Both throw while the model loads. `loaded` still works when the engine is down, for reading stored data. */
   loaded(context: Context): KeyScope;
   ready(context: Context): KeyScope;
@@ -40,10 +42,10 @@ const INTERRUPTED: ModelResponse["error"] = {
   message: "The server stopped before this response was finished and stored.",
 };
 
-export const responseRoutes = ({ json, loaded, ready }: RouteParts): Router =>
+export const responseRoutes = ({ json, runJson, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
-    .post("/", json, (context) => serveRun(context, ready(context), startResponse))
-    .post("/compact", json, (context) => serveRun(context, ready(context), startCompaction))
+    .post("/", runJson, (context) => serveRun(context, ready(context), startResponse))
+    .post("/compact", runJson, (context) => serveRun(context, ready(context), startCompaction))
     .post("/input_tokens", json, async (context) => {
       context.body = await countResponse(loaded(context), requestBody(context));
     })

@@ -1,13 +1,14 @@
 /** What the APIs are served from: the services that everything shares, each served model, and one API key's scope. */
 import type { Logger } from "pino";
 import type { Tool } from "../../../tools/tool.ts";
-import type { AgentServices } from "../../agent/request.ts";
+import type { AgentServices, RunModel } from "../../agent/request.ts";
 import type { Placement } from "../../engine/onnx/placement.ts";
-import { RuntimeError } from "../../errors.ts";
-import type { LoadedModel } from "../../model/round-source.ts";
+import type { Approvals } from "../../store/approvals.ts";
 import type { Conversations } from "../../store/conversations.ts";
 import type { Database } from "../../store/database.ts";
 import type { Files } from "../../store/files.ts";
+import type { Lists } from "../../store/history/lists.ts";
+import type { KeyStorage } from "../../store/history/storage.ts";
 import type { Keys } from "../../store/keys.ts";
 import type { LedgerReader } from "../../store/ledger-reader.ts";
 import type { RefusalCounter } from "../../store/refusals.ts";
@@ -18,6 +19,7 @@ import type { Metrics } from "../admin/metrics.ts";
 import type { StoredItem } from "../responses/input.ts";
 import type { LiveResponse } from "../responses/live-response.ts";
 import type { ModelResponse, ResponseEvent } from "../responses/wire.ts";
+import type { MemoryHold } from "./body-memory.ts";
 import type { RunQueue } from "./run-queue.ts";
 import type { Seal } from "./seal.ts";
 
@@ -35,7 +37,11 @@ export interface ModelCard {
   placement: Placement;
 }
 
-export type ServedModel = LoadedModel & { readonly card: ModelCard };
+export type ServedModel = RunModel & {
+  readonly card: ModelCard;
+  /** Other names that requests may call it by. A `*` stands for any text. */
+  readonly names: readonly string[];
+};
 
 export interface ApiSettings {
   /** How reasoning is shown. `auto` leaves it to each request. */
@@ -54,7 +60,11 @@ export interface Services extends AgentServices {
   readonly tools: ReadonlyMap<string, Tool>;
   /** Maps an MCP server's URL to its name in `tools`. */
   readonly mcpLabels: ReadonlyMap<string, string>;
+  /** The keys that may use each MCP server, and under `browser`, its folder. Other tools are open to all. */
+  readonly toolKeys: ReadonlyMap<string, readonly string[]>;
   readonly settings: ApiSettings;
+  readonly limits: AgentServices["limits"] & { readonly conversationMb: number; readonly storageMb: number };
+  readonly approvals: Approvals;
   readonly queue: RunQueue;
   readonly database: Database;
   readonly keys: Keys;
@@ -81,6 +91,8 @@ export interface KeyScope {
   readonly services: Services;
   /** Null on a server that has no keys. */
   readonly key: string | null;
+  /** The names of the models that the key is held to, if it is. */
+  readonly allowedModels?: readonly string[] | null;
   /** The project that the request names. It labels usage, and gives no access. */
   readonly project?: string;
   /** A library caller is the operator, whose error messages may include the engine's address. */
@@ -90,11 +102,8 @@ export interface KeyScope {
   readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
   readonly conversations: Conversations<StoredItem>;
   readonly files: Files;
-}
-
-export function chooseModel({ models }: Services, name: string | null | undefined): ServedModel {
-  const model = name ? models.find((each) => each.name === name) : models[0];
-  if (model !== undefined) return model;
-  const problem = `The model ${JSON.stringify(name)} is not served here.`;
-  throw new RuntimeError({ code: "model_not_found", param: "model", problem, remedy: `Use "${models[0].name}".` });
+  readonly lists: Lists;
+  readonly storage: KeyStorage;
+  /** What the request holds in memory. A library caller is not limited. */
+  readonly memory?: MemoryHold;
 }

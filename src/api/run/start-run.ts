@@ -9,11 +9,12 @@ import { buildReceipt } from "../../usage/receipts/receipt.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
 import { type EventWithFiles, storeOutputFiles } from "../files/output-files.ts";
 import { type AttributionFields, readAttribution } from "./attribution.ts";
+import { checkEngine } from "./choose-model.ts";
 import { findFailure } from "./endings.ts";
+import { countRefusal } from "./key-limits.ts";
 import { RunStream } from "./run-stream.ts";
 import type { KeyScope, ServedModel } from "./scope.ts";
 import { toWireUsage } from "./usage.ts";
-import { httpStatus } from "./wire-errors.ts";
 
 /** The request field that holds the prompt in each API. Errors about `input` are renamed to it. */
 const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
@@ -48,9 +49,7 @@ export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame
   try {
     return await admitRun(scope, order);
   } catch (error) {
-    const { services, key } = scope;
-    if (key !== null && error instanceof RuntimeError && httpStatus(error) === 429)
-      services.refusals.count(key, error.code, services.now());
+    countRefusal(scope.services, scope.key, error);
     throw error;
   }
 }
@@ -58,6 +57,7 @@ export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame
 async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
   const { id, api, model, request, encoder, recorder } = order;
+  checkEngine(model);
   const label = { id, api, key, ...readAttribution(scope, api, order.fields) };
   const controller = new AbortController();
   setMaxListeners(0, controller.signal); // The engine listens once for each round.

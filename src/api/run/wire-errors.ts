@@ -9,6 +9,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   model_not_found: 400,
   previous_response_not_found: 400,
   context_length_exceeded: 400,
+  conversation_too_large: 400,
   invalid_api_key: 401,
   forbidden: 403,
   not_found: 404,
@@ -18,6 +19,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   body_too_large: 413,
   tool_unavailable: 424,
   budget_exceeded: 429,
+  storage_quota_exceeded: 429,
   rate_limit_exceeded: 429,
   queue_full: 429,
   unavailable: 503,
@@ -36,6 +38,7 @@ const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
 
 const OPENAI_TYPES: Readonly<Record<string, string>> = {
   budget_exceeded: "insufficient_quota",
+  storage_quota_exceeded: "insufficient_quota",
   rate_limit_exceeded: "rate_limit_error",
   queue_full: "rate_limit_error",
 };

@@ -9,12 +9,8 @@ import type { ChatRuntime } from "./conversation.ts";
 const ERROR_BODY = z.object({
   error: z.object({ code: z.string(), message: z.string(), param: z.string().nullish() }),
 });
-const MODEL_LIST = z.object({
-  data: z.tuple(
-    [z.custom<ModelCard>((card) => z.object({ builtin_tools: z.array(z.string()) }).safeParse(card).success)],
-    z.unknown(),
-  ),
-});
+const CARD = z.custom<ModelCard>((card) => z.object({ builtin_tools: z.array(z.string()) }).safeParse(card).success);
+const MODEL_LIST = z.object({ data: z.tuple([CARD], CARD) });
 
 /** A running server, used as if it were in this process. With `model`, the server must be serving that one. */
 export async function connectToServer(
@@ -59,9 +55,10 @@ export async function connectToServer(
     }
   }
 
-  const card = MODEL_LIST.safeParse(await (await send("/v1/models")).json().catch(() => undefined)).data?.data[0];
-  if (card === undefined) throw unreachable("it is some other kind of server");
+  const models = MODEL_LIST.safeParse(await (await send("/v1/models")).json().catch(() => undefined)).data?.data;
+  if (models === undefined) throw unreachable("it is some other kind of server");
+  const card = models.find(({ id }) => id === model) ?? models[0];
   const readFile = async (id: string): Promise<Uint8Array> =>
     new Uint8Array(await (await send(`/v1/files/${encodeURIComponent(id)}/content`)).arrayBuffer());
-  return { model: { ...card, id: model ?? card.id }, stream, readFile, close: async () => undefined };
+  return { model: { ...card, id: model ?? card.id }, models, stream, readFile, close: async () => undefined };
 }

@@ -18,6 +18,7 @@ import {
 } from "../../../model/conversation.ts";
 import type { Attachments } from "../../files/attachments.ts";
 import type { Services } from "../scope.ts";
+import { mayUse, notAllowed, type ToolCaller } from "../tool-access.ts";
 import type { FUNCTION, GRAMMAR } from "./common-fields.ts";
 import { invalid, MAX_TOOLS, tooMany } from "./fields.ts";
 import type { History } from "./history.ts";
@@ -43,6 +44,7 @@ export class ToolSet {
   readonly listings: Map<string, readonly ToolFunction[]> = new Map();
   /** The description of each namespace that has one. */
   readonly namespaces: Map<string, string> = new Map();
+  readonly #caller: ToolCaller;
   readonly #services: Services;
   readonly #served: Map<string, Tool> = new Map();
   readonly #builtins: Set<BuiltinTool> = new Set();
@@ -51,13 +53,15 @@ export class ToolSet {
   /** The error to throw if every tool of the request is omitted. */
   #omissionError: RuntimeError | undefined;
 
-  constructor(services: Services) {
-    this.#services = services;
+  constructor(caller: ToolCaller) {
+    this.#caller = caller;
+    this.#services = caller.services;
   }
 
   addBuiltin(name: BuiltinTool, param: string): void {
     const tool = this.#services.tools.get(name);
     if (tool === undefined) throw invalid(param, `this tool needs a server started with --tools ${name}`);
+    if (tool.needsFolder && !mayUse(this.#caller, name)) throw notAllowed(this.#caller, name, param);
     this.#builtins.add(name);
     this.#served.set(name, tool);
   }
@@ -111,11 +115,14 @@ export class ToolSet {
     const server = url ? (mcpLabels.get(URL.parse(url)?.href ?? url) ?? "") : label;
     const tool = tools.get(server);
     if (tool?.list === undefined) {
-      const names = [...tools].filter(([, each]) => each.list !== undefined).map(([name]) => name);
+      const names = [...tools]
+        .filter(([name, each]) => each.list !== undefined && mayUse(this.#caller, name))
+        .map(([name]) => name);
       const offered = names.length === 0 ? "it has none" : `name one of ${names.join(", ")}, with no URL`;
       const asked = JSON.stringify(url ?? label);
       throw invalid(param, `${asked} is not among the MCP servers of this server's configuration; ${offered}`);
     }
+    if (!mayUse(this.#caller, server)) throw notAllowed(this.#caller, server, param);
     if (RESERVED_LABELS.includes(label)) throw invalid(param, `a server cannot be called "${label}"`);
     return this.addHosted(tool, { ...hosting, server }, param);
   }
@@ -196,7 +203,12 @@ export class ToolSet {
   request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
     const hasShell = [...this.#declared.values()].some((tool) => tool.kind === "builtin" && tool.isTrained);
     const files = attachments.filesFor(this.#builtins.has("python") || hasShell);
-    return { tools: this.#served, containerId, files, options: { ...this.#browsing, earlierVisits: visits } };
+    return {
+      tools: this.#served,
+      containerId,
+      files,
+      options: { ...this.#browsing, earlierVisits: visits, hidesFolder: !mayUse(this.#caller, "browser") },
+    };
   }
 
   #add(given: ClientTool | HostedTool, param: string): void {

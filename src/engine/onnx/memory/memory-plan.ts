@@ -34,7 +34,8 @@ export interface ModelNeeds {
 
 export interface MemoryPlan extends CacheSize, Footprint {}
 
-const usableBytes = (device: Device): number => device.memoryBytes * (usesHostMemory(device) ? 1 - SYSTEM_SHARE : 1);
+export const usableBytes = (device: Device): number =>
+  device.memoryBytes * (usesHostMemory(device) ? 1 - SYSTEM_SHARE : 1);
 
 function outOfMemory(device: Device, subject: string, footprint: Footprint, remedy: string): RuntimeError {
   const { sandboxBytes } = footprint;
