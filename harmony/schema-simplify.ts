@@ -1,77 +1,148 @@
-import { unescape as unescapeUrl } from "node:querystring";
-import { isJsonObject, type Json, type JsonObject } from "./message.ts";
-
-/** `$ref`s can expand without end. Past these limits a reference is not inlined, and renders as `any`. */
-const MAX_INLINED_CHARACTERS: number = 500_000;
-const MAX_REFERENCE_DEPTH: number = 16;
-const MAX_INLINED_LEVEL: number = 32;
-
-/** The inlining budget that all schemas of one prompt share. It is several times the size of a context. */
-export const newInlineBudget = (): { characters: number } => ({ characters: 8 * MAX_INLINED_CHARACTERS });
-
 /**
- * Harmony shows `$ref`, `anyOf`, `allOf` and `const` as `any`, and zod and pydantic emit them all the time.
- * This restates them in the keywords that Harmony does show. The result is for the prompt, not for validation.
+ * The format shows only some keywords of a schema, and some only in certain places. This restates a schema in those.
+ * Whatever is left is added to the nearest description, as JSON. The result is for the prompt, not for validation.
  */
-export function simplifySchema(root: JsonObject, allowance: { characters: number } = newInlineBudget()): JsonObject {
-  let inlinedCharacters = 0;
+import { isJsonObject, type Json, type JsonObject } from "./message.ts";
+import { mergeParts } from "./schema-merge.ts";
+import { type InlineBudget, inlineReferences, newInlineBudget } from "./schema-references.ts";
+import { renderType } from "./schema-types.ts";
 
-  function simplify(node: Json, references: readonly string[], level: number): Json {
-    if (!isJsonObject(node)) return node;
-    const { $ref, allOf, ...own } = node;
+export { newInlineBudget };
 
-    if (typeof $ref === "string") {
-      const target = resolvePointer(root, $ref);
-      const hasRoom = inlinedCharacters < MAX_INLINED_CHARACTERS && allowance.characters > 0;
-      const isBounded = hasRoom && references.length < MAX_REFERENCE_DEPTH && level < MAX_INLINED_LEVEL;
-      if (isJsonObject(target) && isBounded && !references.includes($ref)) {
-        const { length } = JSON.stringify(target);
-        inlinedCharacters += length;
-        allowance.characters -= length;
-        return simplify({ ...target, ...own }, [...references, $ref], level);
-      }
-    }
-    if (Array.isArray(allOf) && allOf.length === 1 && isJsonObject(allOf[0])) {
-      return simplify({ ...allOf[0], ...own }, references, level);
-    }
+type Keywords = Record<string, Json>;
 
-    const result: Record<string, Json> = { ...own };
-    const variants = own.oneOf ?? own.anyOf;
-    if (Array.isArray(variants) && own.properties === undefined) {
-      const nonNull = variants.filter((variant) => !(isJsonObject(variant) && variant.type === "null"));
-      if (nonNull.length === 1 && variants.length > 1 && isJsonObject(nonNull[0])) {
-        const { anyOf: _anyOf, oneOf: _oneOf, ...rest } = own;
-        return simplify({ ...nonNull[0], ...rest, nullable: true }, references, level);
-      }
-      result.oneOf = variants.map((variant) => simplify(variant, references, level + 1));
-    }
-    if (own.const !== undefined) result.enum = [own.const];
-    if (own.type === "null") result.type = ["null"];
-    if (own.type === undefined && Array.isArray(result.enum) && result.enum.every((item) => typeof item === "string")) {
-      result.type = "string";
-    }
-    if (own.items !== undefined) result.items = simplify(own.items, references, level + 1);
-    if (isJsonObject(own.properties)) {
-      const entries = Object.entries(own.properties).map(([key, value]) => [
-        key,
-        simplify(value, references, level + 1),
-      ]);
-      result.properties = Object.fromEntries(entries);
-    }
-    return result;
-  }
-
-  const simplified = simplify(root, [], 0);
-  return isJsonObject(simplified) ? simplified : root;
+/** A schema as the keywords that the format shows wherever it stands, and the rest. */
+interface Split {
+  readonly shown: Keywords;
+  readonly rest: Keywords;
 }
 
-function resolvePointer(root: JsonObject, reference: string): Json | undefined {
-  if (!reference.startsWith("#/")) return undefined;
-  let node: Json | undefined = root;
-  for (const part of reference.slice(2).split("/")) {
-    const key = unescapeUrl(part).replaceAll("~1", "/").replaceAll("~0", "~");
-    // A pointer may index into an array, as in `#/properties/a/anyOf/0`.
-    node = Object.hasOwn(Object(node), key) ? (node as JsonObject)[key] : undefined;
-  }
-  return node;
+const PLAIN_TYPES: readonly Json[] = ["string", "number", "integer", "boolean", "object", "array"];
+const NULL: JsonObject = { type: ["null"] };
+
+const isText = (value: Json | undefined): value is string => typeof value === "string";
+const isEmpty = (object: JsonObject): boolean => Object.keys(object).length === 0;
+
+export function simplifySchema(root: JsonObject, budget: InlineBudget = newInlineBudget()): JsonObject {
+  const split = splitSchema(inlineReferences(root, budget));
+  if (isEmpty(split.rest)) return split.shown;
+  // Only an object, or a case of a choice, has a place for a description here.
+  return split.shown.type === "object" ? withDescription(split) : { oneOf: [toVariant(split)] };
+}
+
+/** Removes a keyword from `rest` and returns its value, if that passes the test. */
+function take<T extends Json>(rest: Keywords, key: string, test: (value: Json) => value is T): T | undefined {
+  const value = rest[key];
+  if (value === undefined || !test(value)) return undefined;
+  delete rest[key];
+  return value;
+}
+
+const isAny = (_: Json): _ is Json => true;
+const isList = (value: Json): value is readonly Json[] => Array.isArray(value) && value.length > 0;
+const isTextList = (value: Json): value is readonly string[] => isList(value) && value.every(isText);
+
+function splitSchema(schema: Json): Split {
+  if (!isJsonObject(schema)) return { shown: schema === false ? { type: ["never"] } : {}, rest: {} };
+  const rest = { ...mergeParts(schema) };
+  // Nearly every object has one of these, and neither changes which fields the model should write.
+  if (typeof rest.additionalProperties === "boolean") delete rest.additionalProperties;
+  return { shown: showValues(rest) ?? showChoice(rest) ?? showTypes(rest), rest };
+}
+
+/** The format shows an `enum` only of plain strings, and the names in a list of types as they are written. */
+function showValues(rest: Keywords): Keywords | undefined {
+  const values = "const" in rest ? [take(rest, "const", isAny) ?? null] : take(rest, "enum", isList);
+  if (values === undefined) return undefined;
+  delete rest.type;
+  const literals = values.map((value) => JSON.stringify(value));
+  const arePlain = values.every((value, at) => isText(value) && literals[at] === `"${value}"`);
+  return arePlain ? { type: "string", enum: values } : { type: literals };
+}
+
+/** The format shows a choice instead of properties or items, so beside those it is left to the description. */
+function showChoice(rest: Keywords): Keywords | undefined {
+  if ("properties" in rest || "items" in rest) return undefined;
+  const variants = take(rest, "oneOf", isList) ?? take(rest, "anyOf", isList);
+  if (variants === undefined) return undefined;
+  const type = take(rest, "type", isText);
+  const addType = (variant: Json): Json => (type === undefined ? variant : { allOf: [variant, { type }] });
+  return { oneOf: variants.map((variant) => toVariant(splitSchema(addType(variant)))) };
+}
+
+function showTypes(rest: Keywords): Keywords {
+  const detailed = [
+    ...(isJsonObject(rest.properties) ? ["object"] : []),
+    ...(isJsonObject(rest.items) ? ["array"] : []),
+  ];
+  const single = take(rest, "type", isText);
+  const names = single === undefined ? (take(rest, "type", isTextList) ?? detailed) : [single];
+  if (names.length === 0) return {};
+  if (single === undefined && !names.some((name) => detailed.includes(name))) return { type: names };
+  const others = names.filter((name) => name !== "null");
+  if (others.length === 0) return NULL;
+  if (others.length < names.length) rest.nullable = true;
+  const variants = others.map((name) => showType(name, rest));
+  return variants.length === 1 ? (variants[0] as Keywords) : { oneOf: variants };
+}
+
+function showType(name: string, rest: Keywords): Keywords {
+  if (name === "object") return showObject(rest);
+  const items = name === "array" ? take(rest, "items", isJsonObject) : undefined;
+  if (items === undefined) return { type: PLAIN_TYPES.includes(name) ? name : [name] };
+  const split = splitSchema(items);
+  if (split.shown.type === "object") return { type: "array", items: withDescription(split) };
+  if (!isEmpty(split.rest)) rest.items = split.rest;
+  return { type: "array", items: split.shown };
+}
+
+function showObject(rest: Keywords): Keywords {
+  const declared = take(rest, "properties", isJsonObject) ?? {};
+  const required = take(rest, "required", Array.isArray) ?? [];
+  const undeclared = required.filter((name) => !isText(name) || !Object.hasOwn(declared, name));
+  if (undeclared.length > 0) rest.required = undeclared;
+  const properties = Object.entries(declared).map(([name, schema]) => [name, toProperty(splitSchema(schema))]);
+  return { type: "object", properties: Object.fromEntries(properties), required };
+}
+
+/** Comes last, since it takes all that is left. */
+function withDescription({ shown, rest }: Split): Keywords {
+  const parts = [take(rest, "description", isText), isEmpty(rest) ? undefined : JSON.stringify(rest)];
+  const present = parts.filter(isText);
+  return present.length === 0 ? shown : { ...shown, description: present.join(" ") };
+}
+
+const isTrue = (value: Json): value is true => value === true;
+
+function withNull({ shown, rest }: Split): Keywords {
+  if (rest.nullable === false) delete rest.nullable;
+  if (take(rest, "nullable", isTrue) === undefined) return shown;
+  if (Array.isArray(shown.oneOf)) return { oneOf: [...shown.oneOf, NULL] };
+  if (Array.isArray(shown.type)) return { type: [...new Set([...shown.type, "null"])] };
+  // The format leaves out `| null` after any text that has "null" in it, such as an object with a nullable field.
+  const text = renderType(shown, "") + (shown.type === "object" ? JSON.stringify(rest) : "");
+  return text.includes("null") ? { oneOf: [shown, NULL] } : { ...shown, nullable: true };
+}
+
+/** Moves keywords that the format shows in this place from `rest` to the result. */
+function takeShown(rest: Keywords, tests: Record<string, (value: Json) => value is Json>): Keywords {
+  const taken = Object.entries(tests).map(([key, test]) => [key, take(rest, key, test)]);
+  return Object.fromEntries(taken.filter(([, value]) => value !== undefined));
+}
+
+function toVariant(split: Split): Keywords {
+  const own = takeShown(split.rest, { default: isAny });
+  return withDescription({ shown: { ...own, ...withNull(split) }, rest: split.rest });
+}
+
+function toProperty(split: Split): Keywords {
+  const own = takeShown(split.rest, { default: isAny, title: isText, examples: isTextList });
+  const property = withDescription({ shown: { ...own, ...withNull(split) }, rest: split.rest });
+  // The format leaves out the description of a choice's first case if the property has one. An object repeats its own.
+  const [first] = Array.isArray(property.oneOf) ? (property.oneOf as JsonObject[]) : [];
+  const { description } = property;
+  if (!isText(description) || !isText(first?.description) || first.description === description) return property;
+  return first.type === "object"
+    ? property
+    : { ...property, description: `${description} First case: ${first.description}` };
 }

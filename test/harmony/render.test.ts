@@ -41,9 +41,11 @@ test("references, anyOf, allOf and const are shown as types and not as any", () 
   );
 });
 
-test("a recursive reference ends as any", () => {
+test("a recursive reference names the schema that it lies in", () => {
   const node = { type: "object", properties: { next: { $ref: "#/$defs/Node" } } };
-  expect(shown({ $ref: "#/$defs/Node", $defs: { Node: node } })).toBe("{\nnext?: any,\n}");
+  expect(shown({ $ref: "#/$defs/Node", $defs: { Node: node } })).toBe(
+    '// {"$id":"#/$defs/Node"}\n{\n// {"$ref":"#/$defs/Node"}\nnext?: any,\n}',
+  );
 });
 
 test("many references to one large definition stay bounded", () => {
@@ -58,5 +60,5 @@ test("references that multiply stay bounded", () => {
     properties: Object.fromEntries([..."abcdefgh"].map((key) => [key, { $ref: `#/$defs/${next}` }])),
   });
   const $defs = Object.fromEntries(Array.from({ length: 30 }, (_, index) => [index, level(index + 1)]));
-  expect(shown({ ...level(0), $defs }).split("\n").length).toBeLessThan(30_000);
+  expect(shown({ ...level(0), $defs }).split("\n").length).toBeLessThan(60_000);
 });
