@@ -1,7 +1,8 @@
 /** On gpt-oss's vocabulary: the time to compile a round's grammar, and to get the mask for each token of a reply. */
 import { z } from "zod";
-import { Grammars } from "../src/grammar/grammars.ts";
 import { harmonyGrammar } from "../src/grammar/harmony-grammar.ts";
+import { Guides } from "../src/grammar/matcher/guides.ts";
+import { translateGrammar } from "../src/grammar/translator/translate.ts";
 import { harmonyEncoding } from "../src/model/formats/harmony/harmony-format.ts";
 import { startTokenizer } from "../src/model/tokenizer/tokenizer.ts";
 import { EDIT, PATCH } from "../test/grammar/patch.ts";
@@ -9,7 +10,7 @@ import { EDIT, PATCH } from "../test/grammar/patch.ts";
 const tokenizer = await startTokenizer();
 const { controlIds } = harmonyEncoding(tokenizer);
 const { channel, message, constrain, end, start } = controlIds;
-const grammars = new Grammars(tokenizer);
+const grammars = new Guides(tokenizer);
 
 const PROSE = "The harbour froze early that year, so the ferries stayed in and the post went round by the coast road. ";
 const THOUGHT = [channel, "analysis", message, PROSE, end, start, "assistant"];
@@ -59,7 +60,9 @@ async function timed(work) {
 const [startMs] = await timed(() => grammars.compile({ ebnf: 'root ::= "a"', controls: new Map() }));
 const table = {};
 for (const [name, [plan, body]] of Object.entries(CASES)) {
-  const [translateMs, grammar] = await timed(() => harmonyGrammar(plan, controlIds));
+  const round = harmonyGrammar(plan, controlIds);
+  const [translateMs, { text: ebnf }] = await timed(() => translateGrammar(round));
+  const grammar = { ebnf, controls: round.controls };
   const [compileMs] = await timed(() => grammars.compile(grammar));
   const guide = grammars.guide(grammar);
   await guide.allowedAfter(undefined);

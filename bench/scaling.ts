@@ -10,6 +10,7 @@ import { GCProfiler, getHeapStatistics } from "node:v8";
 import { pino } from "pino";
 import { readUsageFile } from "../src/audit/reconcile/statement.ts";
 import { harmonyGrammar } from "../src/grammar/harmony-grammar.ts";
+import { translateGrammar } from "../src/grammar/translator/translate.ts";
 import { NO_CONVERSATION } from "../src/model/conversation.ts";
 import { harmonyEncoding } from "../src/model/formats/harmony/harmony-format.ts";
 import { TemplateFormat } from "../src/model/formats/template/template-format.ts";
@@ -51,7 +52,8 @@ const nested = (depth, wrap, leaf) => times(depth, () => 0).reduce(wrap, leaf);
 /** Written as text, since the client's `JSON.stringify` looks through all outer lists for a cycle at each inner one. */
 const lists = (count, depth) =>
   post("responses", `{"input":"Hi","more":[${times(count, () => `${"[".repeat(depth)}1${"]".repeat(depth)}`)}]}`);
-const translate = (schema) => harmonyGrammar({ answer: { kind: "json", schema, param: "" }, calls: [] }, controlIds);
+const translate = (schema) =>
+  translateGrammar(harmonyGrammar({ answer: { kind: "json", schema, param: "" }, calls: [] }, controlIds));
 
 async function together(count) {
   const all = deferred();

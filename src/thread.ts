@@ -10,6 +10,7 @@ const LIMITS: ResourceLimits = { maxYoungGenerationSizeMb: 6 };
 
 export interface Thread<Greeting> {
   readonly greeting: Greeting;
+  readonly isAlive: boolean;
   ask<T>(message: unknown): Promise<T>;
   close(): Promise<void>;
 }
@@ -23,6 +24,7 @@ export async function startThread<Greeting>(
   const worker = new Worker(packagePath(script), { workerData, execArgv: [], resourceLimits: LIMITS });
   const waiting: ((reply: ThreadReply<unknown>) => void)[] = [];
   let gone: ThreadReply<never> | undefined;
+  let isClosing = false;
   const fail = (error: unknown): void => {
     gone ??= { failure: toProblem(error, failureCode) };
     for (const answer of waiting.splice(0)) answer(gone);
@@ -41,11 +43,15 @@ export async function startThread<Greeting>(
 
   return {
     greeting: await next<Greeting>(),
+    get isAlive(): boolean {
+      return gone === undefined && !isClosing;
+    },
     ask<T>(message: unknown): Promise<T> {
       worker.postMessage(message);
       return next();
     },
     async close(): Promise<void> {
+      isClosing = true;
       await worker.terminate();
     },
   };

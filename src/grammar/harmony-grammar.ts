@@ -1,5 +1,5 @@
 import { CONTROLS, type Control, type ControlIds, controlMarker } from "../../harmony/tokens.ts";
-import { bodyRule, roundGrammar } from "./body.ts";
+import { bodyRule } from "./body.ts";
 import { literal } from "./ebnf/alphabet.ts";
 import { freeText, type Rules, repeat, type Sequence, type Term } from "./ebnf/rules.ts";
 import type { BodyRule, CallPlan, RoundGrammar, RoundPlan } from "./plan.ts";
@@ -8,30 +8,41 @@ import { RuleError } from "./refusal.ts";
 /** What the header parser reads back unchanged as a tool's name. */
 const RECIPIENT: RegExp = /^(?!(?:all|user)$)[\w-]+(?:[./][\w-]+)*$/;
 
-const SPELLINGS: readonly string[] = CONTROLS.map((it) => (it === "call" || it === "return" ? "" : controlMarker(it)));
+/** How a remote engine spells each control byte, in order. */
+export const HARMONY_SPELLINGS: readonly string[] = CONTROLS.map((it) =>
+  it === "call" || it === "return" ? "" : controlMarker(it),
+);
 
 const controlChar = (control: Control): string => String.fromCharCode(CONTROLS.indexOf(control) + 1);
 const marker = (control: Control): Term => literal(controlChar(control));
 const channel = (name: string): Term => literal(controlChar("channel") + name);
 
 /** The well-formed Harmony that may follow `<|start|>assistant` and that ends as `plan` says. */
-export function harmonyGrammar(plan: RoundPlan, controlIds: ControlIds): RoundGrammar {
-  const { answer, calls } = plan;
-  return roundGrammar(plan, listControls(controlIds), SPELLINGS, (rules) => {
-    const endings = calls.map((call) => callRule(rules, call));
-    if (answer !== undefined) {
-      const type = rules.optional(rules.optional(literal(" ")), marker("constrain"), literal("json"));
-      endings.push([channel("final"), type, marker("message"), bodyRule(rules, answer), marker("return")]);
-    }
-    return rules.sequence(leadIn(rules, plan), rules.choice(endings));
-  });
-}
+export const harmonyGrammar = (plan: RoundPlan, controlIds: ControlIds): RoundGrammar => ({
+  plan,
+  layout: { kind: "harmony" },
+  controls: listControls(controlIds),
+});
 
 /** For a round that begins inside its answer. It can only finish the answer, and cannot make a call. */
-export function answerGrammar(answer: BodyRule, controlIds: ControlIds): RoundGrammar {
-  const build = (rules: Rules): Term => rules.sequence(bodyRule(rules, answer), marker("return"));
-  return roundGrammar({ answer, calls: [] }, listControls(controlIds), SPELLINGS, build);
+export const answerGrammar = (answer: BodyRule, controlIds: ControlIds): RoundGrammar => ({
+  plan: { answer, calls: [] },
+  layout: { kind: "answer" },
+  controls: listControls(controlIds),
+});
+
+export function harmonyRule(rules: Rules, plan: RoundPlan): Term {
+  const { answer, calls } = plan;
+  const endings = calls.map((call) => callRule(rules, call));
+  if (answer !== undefined) {
+    const type = rules.optional(rules.optional(literal(" ")), marker("constrain"), literal("json"));
+    endings.push([channel("final"), type, marker("message"), bodyRule(rules, answer), marker("return")]);
+  }
+  return rules.sequence(leadIn(rules, plan), rules.choice(endings));
 }
+
+export const answerRule = (rules: Rules, answer: BodyRule): Term =>
+  rules.sequence(bodyRule(rules, answer), marker("return"));
 
 const listControls = (controlIds: ControlIds): RoundGrammar["controls"] =>
   new Map(CONTROLS.map((control) => [controlIds[control], controlChar(control)]));

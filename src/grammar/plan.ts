@@ -3,7 +3,8 @@ import type { JsonObject } from "../../harmony/message.ts";
 /** What the body of one message may be. `param` is the request field to name if the rule cannot be enforced. */
 export type BodyRule =
   | { readonly kind: "text" }
-  | { readonly kind: "json"; readonly schema: JsonObject; readonly param: string }
+  /** `isLenient`, for an answer: keywords that cannot be enforced are left out and reported, and not refused. */
+  | { readonly kind: "json"; readonly schema: JsonObject; readonly param: string; readonly isLenient?: boolean }
   | { readonly kind: "regex" | "lark"; readonly source: string; readonly param: string };
 
 export interface CallPlan {
@@ -25,14 +26,35 @@ export interface RoundPlan {
   readonly isImmediate?: boolean;
 }
 
-/** A grammar over a round's whole output. */
+/** The prompt has opened `<think>`, or the model may open it, or nothing shows that the model knows the tag. */
+export type Thinking = "open" | "known" | "unknown";
+
+export interface TemplateLayout {
+  readonly kind: "template";
+  readonly thinking: Thinking;
+  /** The tags that the vocabulary has a token for. */
+  readonly tagTokens: readonly string[];
+  /** What the model's dialect puts around a call's JSON object. */
+  readonly brackets: readonly [open: string, close: string];
+}
+
+/** The control tokens that a grammar allows, by id, each with the one character that stands for it there. */
+export type GrammarControls = ReadonlyMap<number, string>;
+
+/** What a round's whole output must obey. It is plain data, since translating it is slow and has a thread of its own. */
 export interface RoundGrammar {
+  readonly plan: RoundPlan;
+  /** `answer`: a Harmony round that begins inside its answer. */
+  readonly layout: { readonly kind: "harmony" } | { readonly kind: "answer" } | TemplateLayout;
+  readonly controls: GrammarControls;
+}
+
+export interface EbnfGrammar {
   /** In xgrammar's EBNF, starting at `root`. */
   readonly ebnf: string;
-  /** The control tokens that it allows, by id, each with the one character that stands for it there. */
-  readonly controls: ReadonlyMap<number, string>;
-  /** The request field to name if it is not enforced. */
-  readonly param?: string;
-  /** The same grammar as a remote engine reads it, without the stop token. */
-  portable?(): string;
+  readonly controls: GrammarControls;
 }
+
+/** The request field to name in an error that belongs to no single body rule. */
+export const nameField = ({ answer, calls }: RoundPlan): string =>
+  calls.length === 0 && answer !== undefined && answer.kind !== "text" ? answer.param : "tools";

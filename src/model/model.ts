@@ -16,7 +16,7 @@ export interface Model {
   readonly engine: Engine;
   readonly tokenizer: Tokenizer;
   readonly format: PromptFormat;
-  readonly grammars: Grammars;
+  readonly grammars: Pick<Grammars, keyof Grammars>;
   /** Used for whatever a request leaves out. */
   readonly sampling: Sampling;
 }

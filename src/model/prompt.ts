@@ -1,14 +1,14 @@
 /** The first prompt of a run. One that cannot be served is refused here, before anything is spent. */
 import { RuntimeError } from "../errors.ts";
-import type { RoundGrammar, RoundPlan } from "../grammar/plan.ts";
+import type { RoundGrammar } from "../grammar/plan.ts";
 import { truncateIfFull } from "./context/truncation.ts";
 import { type Conversation, NO_CONVERSATION } from "./conversation.ts";
 import { yieldToEventLoop } from "./event-loop.ts";
-import type { OutputReader, PromptSegment } from "./formats/format.ts";
+import { prepareFirstGrammar } from "./first-grammar.ts";
+import type { OutputReader } from "./formats/format.ts";
 import { rawReader } from "./formats/raw-reader.ts";
 import type { Model, Prompter } from "./model.ts";
-import { planRound, withForcedSchema } from "./round-plan.ts";
-import { contextOverflow, encodeWithin } from "./tokenizer/tokenizer.ts";
+import { contextOverflow, countTokens, encodeWithin } from "./tokenizer/tokenizer.ts";
 
 export interface Prompt {
   readonly conversation: Conversation;
@@ -16,6 +16,8 @@ export interface Prompt {
   /** The prompt ends inside the answer, so all of the output is answer text. */
   readonly opensAnswer: boolean;
   readonly grammar?: RoundGrammar;
+  /** The keywords of a response format that is not strict, which `grammar` does not enforce. */
+  readonly unenforced?: readonly string[];
   newReader(): OutputReader;
 }
 
@@ -41,8 +43,9 @@ export async function countPrompt(
   source: ConversationSource,
   maxOutputTokens?: number,
 ): Promise<number> {
-  const { pieces } = model.format.begin(await fitContext(model, source, maxOutputTokens));
-  return (await model.tokenizer.encode(pieces)).length;
+  const conversation = await fitContext(model, source, maxOutputTokens);
+  await yieldToEventLoop(conversation.turns.length + conversation.functions.length);
+  return countTokens(model.tokenizer, model.format.begin(conversation).pieces);
 }
 
 export async function renderPrompts(model: Model, source: PromptSource, maxOutputTokens?: number): Promise<Prompt[]> {
@@ -54,32 +57,11 @@ export async function renderPrompts(model: Model, source: PromptSource, maxOutpu
 }
 
 async function renderPrompt(model: Model, conversation: Conversation): Promise<Prompt> {
-  await yieldToEventLoop(conversation.turns.length);
+  await yieldToEventLoop(conversation.turns.length + conversation.functions.length);
   const { pieces, newReader, buildGrammar } = model.format.begin(conversation);
   const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
-  const plan = planRound(conversation, "first");
-  const grammar = plan && (ifEnforceable(withForcedSchema(conversation, plan), buildGrammar) ?? buildGrammar(plan));
-  if (plan !== undefined && grammar === undefined) {
-    const problem = "An answer that is already begun cannot be held to a schema, a strict tool or a forced call.";
-    throw new RuntimeError({ code: "invalid_value", param: "input", problem, remedy: "End with a user message." });
-  }
-  // A forced call's grammar has no answer. The later grammar is built now so that a bad schema fails early.
-  const laterPlan = conversation.forced && planRound(conversation, "later");
-  if (laterPlan !== undefined) buildGrammar(laterPlan);
-  if (grammar !== undefined) await model.grammars.compile(grammar);
-  return { conversation, ids, grammar, newReader, opensAnswer: conversation.answerStart !== undefined };
-}
-
-function ifEnforceable(
-  plan: RoundPlan | undefined,
-  buildGrammar: PromptSegment["buildGrammar"],
-): RoundGrammar | undefined {
-  try {
-    return plan && buildGrammar(plan);
-  } catch (error) {
-    if (error instanceof RuntimeError) return undefined;
-    throw error;
-  }
+  const { grammar, unenforced } = await prepareFirstGrammar(model.grammars, conversation, buildGrammar);
+  return { conversation, ids, grammar, unenforced, newReader, opensAnswer: conversation.answerStart !== undefined };
 }
 
 export const emptyPrompt = (): RuntimeError =>

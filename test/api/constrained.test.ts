@@ -118,7 +118,7 @@ test("a schema that cannot be enforced is refused with its keyword, before anyth
   const { ask, chat, engine } = await serveScript([answers("ok")]);
   const schema = { type: "object", properties: { list: { type: "array", uniqueItems: true } } };
   const refusal = (param) => ({ status: 400, param, message: expect.stringContaining("uniqueItems") });
-  const text = { format: { type: "json_schema", name: "n", schema } };
+  const text = { format: { type: "json_schema", name: "n", schema, strict: true } };
   await expect(ask({ text })).rejects.toMatchObject(refusal("text.format.schema"));
   await expect(ask({ text, tools: [PYTHON], tool_choice: "required" })).rejects.toMatchObject(
     refusal("text.format.schema"),

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { isJsonObject } from "../../harmony/message.ts";
 import { O200K_CONTROL_IDS } from "../../harmony/tokens.ts";
 import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
+import { translateGrammar } from "../../src/grammar/translator/translate.ts";
 import { NO_CONVERSATION } from "../../src/model/conversation.ts";
 import { HarmonyFormat } from "../../src/model/formats/harmony/harmony-format.ts";
 import { PATCH } from "../grammar/patch.ts";
@@ -37,10 +38,12 @@ function promptOf(...schemas) {
   return format.begin({ ...NO_CONVERSATION, functions }).pieces.join("");
 }
 
-const translate = (body) => harmonyGrammar({ answer: { ...body, param: "format" }, calls: [] }, O200K_CONTROL_IDS);
+const translate = (body, dialect) =>
+  translateGrammar(harmonyGrammar({ answer: { ...body, param: "format" }, calls: [] }, O200K_CONTROL_IDS), dialect)
+    .text;
 
 async function expectWholeOrRefused(body) {
-  const texts = await unlessRefused(() => [translate(body)].flatMap(({ ebnf, portable }) => [ebnf, portable()]));
+  const texts = await unlessRefused(() => ["xgrammar", "portable"].map((dialect) => translate(body, dialect)));
   for (const text of texts ?? []) {
     const defined = new Set(text.match(/^\S+(?= ::= .)/gm));
     const used = text.replace(/"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]/g, "").match(/[a-z][\w-]*/gi);

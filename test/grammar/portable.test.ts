@@ -5,7 +5,7 @@ import { isLeftRecursive } from "../../src/engine/remote/llamacpp.ts";
 import { answerGrammar, harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
 import { templateGrammar } from "../../src/grammar/template-grammar.ts";
 import { SCHEMAS } from "./schemas.ts";
-import { controlIds, json, randomFrom, SEED, WALKS } from "./support.ts";
+import { controlIds, json, randomFrom, SEED, toPortable, WALKS } from "./support.ts";
 
 const ajv = addFormats(new Ajv({ strict: false, logger: false }));
 
@@ -56,7 +56,7 @@ function derived(rules, random) {
 
 describe.each(SCHEMAS)("%s", (_, schema, values) => {
   test("valid values can be written, and whatever can be written is valid", () => {
-    const gbnf = answerGrammar(json(schema), controlIds).portable();
+    const gbnf = toPortable(answerGrammar(json(schema), controlIds));
     expect(isLeftRecursive(gbnf)).toBe(false);
     const rules = parsed(gbnf);
     expect(values.filter((value) => !matches(rules, JSON.stringify(value, null, 2)))).toEqual([]);
@@ -84,12 +84,12 @@ test.each([
     false,
   ],
 ])("Harmony's %s: %s", (text, isAllowed) => {
-  expect(matches(parsed(harmonyGrammar({ answer, calls: [call] }, controlIds).portable()), text)).toBe(isAllowed);
+  expect(matches(parsed(toPortable(harmonyGrammar({ answer, calls: [call] }, controlIds))), text)).toBe(isAllowed);
 });
 
 test("a template's tags are spelt out, and its thoughts may hold any character", () => {
   const vocabulary = { markers: new Map([["</think>", 1]]), stopIds: [2] };
-  const rules = parsed(templateGrammar({ answer, calls: [] }, vocabulary, "open").portable());
+  const rules = parsed(toPortable(templateGrammar({ answer, calls: [] }, vocabulary, "open")));
   expect(["é😀 <b></think>\n7", "a</think>b</think>7"].map((text) => matches(rules, text))).toEqual([true, false]);
 });
 
@@ -100,7 +100,7 @@ test.each([
   ['start: ("a"? "b"?)*', true],
   ['start: ("[" | "\\"" | "é")* "]"', false],
 ])("whether %s is left-recursive: %s", (source, expected) => {
-  expect(isLeftRecursive(answerGrammar({ kind: "lark", source, param: "tools" }, controlIds).portable())).toBe(
+  expect(isLeftRecursive(toPortable(answerGrammar({ kind: "lark", source, param: "tools" }, controlIds)))).toBe(
     expected,
   );
 });

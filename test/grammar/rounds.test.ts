@@ -15,6 +15,7 @@ import {
   refusalOf,
   SEED,
   tiny,
+  toEbnf,
   WALKS,
   walk,
 } from "./support.ts";
@@ -53,7 +54,10 @@ describe("Harmony", () => {
   test.each(Object.keys(PLANS))("random %s rounds need no repair and end as planned", async (name) => {
     const random = randomFrom(SEED);
     for (let count = 0; count < 2 * WALKS; count += 1) {
-      const ids = await walk(harmonyGrammar(PLANS[name], controlIds), random, [controlIds.return, controlIds.call]);
+      const ids = await walk(toEbnf(harmonyGrammar(PLANS[name], controlIds)), random, [
+        controlIds.return,
+        controlIds.call,
+      ]);
       const parser = new HarmonyParser({ ...tiny, controlIds });
       expectAsPlanned(
         PLANS[name],
@@ -85,12 +89,14 @@ describe("Harmony", () => {
     ["forced", THINK + THINK, false],
     ["forced", SAY + SAY, false],
   ])("in a %s round, %j is allowed: %s", async (name, text, expected) => {
-    expect(await allows(harmonyGrammar(PLANS[name], controlIds), encode(text))).toBe(expected);
+    expect(await allows(toEbnf(harmonyGrammar(PLANS[name], controlIds)), encode(text))).toBe(expected);
   });
 
   test("a recipient that a header cannot hold is refused", () => {
     const calls = [{ ...ADD, recipient: "functions.a b" }];
-    expect(refusalOf(() => harmonyGrammar({ answer: TEXT, calls }, controlIds))).toMatchObject({ param: "tools" });
+    expect(refusalOf(() => toEbnf(harmonyGrammar({ answer: TEXT, calls }, controlIds)))).toMatchObject({
+      param: "tools",
+    });
   });
 });
 
@@ -99,7 +105,7 @@ describe.each(["marker tokens", "plain text"])("a chat template whose tags are %
   const markers = new Map(TAGS.map((name) => [`<${name}>`, idOf(name)]));
   const stopIds = [idOf("stop"), idOf("eos")];
   const buildGrammar = (plan, isThinking = false) =>
-    templateGrammar(plan, { markers, stopIds }, isThinking ? "open" : "known");
+    toEbnf(templateGrammar(plan, { markers, stopIds }, isThinking ? "open" : "known"));
   const tagged = (text) => encode(style === "plain text" ? text.replace(/‹(\/?t\w+)›/g, "<$1>") : text);
 
   test.each(Object.keys(PLANS))("random %s rounds need no repair and end as planned", async (name) => {

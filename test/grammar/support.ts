@@ -1,7 +1,8 @@
 import { uniformInt } from "pure-rand/distribution/uniformInt";
 import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
-import { Grammars } from "../../src/grammar/grammars.ts";
 import { harmonyGrammar } from "../../src/grammar/harmony-grammar.ts";
+import { Guides } from "../../src/grammar/matcher/guides.ts";
+import { translateGrammar } from "../../src/grammar/translator/translate.ts";
 import { RUNS } from "../support/slow.ts";
 
 export const SEED = Number(process.env.TEST_SEED ?? 1);
@@ -41,7 +42,10 @@ export const idOf = (name) => TOKENS.length + SPELLINGS.indexOf(`‹${name}›`)
 export const controlIds = Object.fromEntries(NAMES.slice(0, 7).map((name) => [name, idOf(name)]));
 export const tiny = { size: TOKENS.length + SPELLINGS.length, bytesOf: (id) => TOKENS[id] };
 
-export const grammars = new Grammars(tiny);
+export const grammars = new Guides(tiny);
+
+export const toEbnf = (grammar) => ({ ebnf: translateGrammar(grammar).text, controls: grammar.controls });
+export const toPortable = (grammar) => translateGrammar(grammar, "portable").text;
 
 const LONGEST_FIRST = [...TOKENS.keys()].sort((a, b) => TOKENS[b].length - TOKENS[a].length);
 
@@ -99,7 +103,7 @@ export async function walk(grammar, random, stops, prefix = []) {
 }
 
 export const json = (schema) => ({ kind: "json", schema, param: "text.format.schema" });
-export const answering = (answer) => harmonyGrammar({ answer, calls: [] }, controlIds);
+export const answering = (answer) => toEbnf(harmonyGrammar({ answer, calls: [] }, controlIds));
 const FINAL = encode("‹channel›final‹message›");
 
 export const allowsBody = (grammar, text) => allows(grammar, [...FINAL, ...encode(text), controlIds.return]);

@@ -1,12 +1,13 @@
 import { unescape as unescapeUrl } from "node:querystring";
 import { isJsonObject, type Json } from "../../../harmony/message.ts";
-import { type Budget, inContext, RuleError, SIMPLIFY, TooLarge } from "../refusal.ts";
+import { type Budget, RuleError, SIMPLIFY, TooLarge } from "../refusal.ts";
 import {
   type Branch,
   checkKeywords,
+  inKeywords,
   jsonType,
+  keywordError,
   listedValues,
-  locate,
   propSchemas,
   readTypes,
   requiredKeys,
@@ -55,7 +56,7 @@ export function expandBranches(schemas: readonly Schema[], budget: Budget, readi
 
     const own = [schema, ...(reading === "exact" ? requireTag(schema) : [])];
     const factors = [[own], ...listed("allOf")];
-    if (typeof $ref === "string") factors.push(inner(inContext(locate("$ref", schema), () => resolve($ref, schema))));
+    if (typeof $ref === "string") factors.push(inner(inKeywords([schema], ["$ref"], () => resolve($ref, schema))));
     if (anyOf !== undefined) factors.push(listed("anyOf").flat());
     if (oneOf !== undefined) factors.push(listed("oneOf").flat());
     if (oneOf !== undefined && reading === "exact") checkExclusive(schema, own, budget);
@@ -99,8 +100,10 @@ function checkExclusive(schema: Schema, context: Branch, budget: Budget): void {
   for (const [second, branches] of cases.entries()) {
     const first = cases.slice(0, second).findIndex((earlier) => !areDisjoint(earlier, branches, budget, 0));
     if (first < 0) continue;
-    throw new RuleError(
-      `${locate("oneOf", schema)} has cases ${first} and ${second}, which one value might both satisfy`,
+    throw keywordError(
+      [schema],
+      ["oneOf"],
+      `has cases ${first} and ${second}, which one value might both satisfy`,
       'Use "anyOf", or give each case a required property with a "const" of its own.',
     );
   }

@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../../harmony/message.ts";
 import { literal } from "../ebnf/alphabet.ts";
 import { type Rules, repeat, type Term } from "../ebnf/rules.ts";
-import { inContext, RuleError } from "../refusal.ts";
+import { inContext } from "../refusal.ts";
 import { subtract } from "../regex/automaton.ts";
 import { buildDfa, exactText } from "../regex/pattern.ts";
 import { expandBranches } from "./branches.ts";
@@ -9,6 +9,7 @@ import { filterValid } from "./enums.ts";
 import {
   type Branch,
   having,
+  keywordError,
   listedValues,
   locateAll,
   propSchemas,
@@ -34,8 +35,8 @@ export function objectRule(rules: Rules, branch: Branch, valueRule: (schemas: re
   );
   const { min, max } = readLimits(branch, "Properties");
   // Two undeclared keys may be equal, so at most one of them counts towards `minProperties`.
-  if (min > Math.max(required.size, 1)) throw new RuleError(`${locateAll(branch, ["minProperties"])} is above 1`);
-  if (max < names.length) throw new RuleError(`${locateAll(branch, ["maxProperties"])} is below the number declared`);
+  if (min > Math.max(required.size, 1)) throw keywordError(branch, ["minProperties"], "is above 1");
+  if (max < names.length) throw keywordError(branch, ["maxProperties"], "is below the number declared");
   if (min > max) return rules.never(unsatisfiable(branch, ["minProperties", "maxProperties"]));
 
   const isAllowed = (name: string): boolean =>

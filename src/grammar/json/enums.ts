@@ -5,7 +5,7 @@ import { type Budget, RuleError } from "../refusal.ts";
 import { acceptsText } from "../regex/automaton.ts";
 import { LISTED_FORMATS } from "./formats.ts";
 import { allowsNumber } from "./numbers.ts";
-import { type Branch, jsonType, locateAll, readLimits, readTypes, unsatisfiable } from "./schema.ts";
+import { type Branch, jsonType, listPlaces, locateAll, readLimits, readTypes, unsatisfiable } from "./schema.ts";
 import { shapeAutomaton } from "./strings.ts";
 import { colon, comma, gap } from "./syntax.ts";
 
@@ -26,10 +26,13 @@ export function filterValid(values: readonly Json[], branch: Branch, budget: Bud
     if (typeof value === "string")
       return [...value].length >= min && [...value].length <= max && acceptsText(shape, value);
     if (value === null || typeof value === "boolean") return true;
-    const others = locateAll(branch, Array.isArray(value) ? ARRAY_KEYWORDS : OBJECT_KEYWORDS);
+    const keywords = Array.isArray(value) ? ARRAY_KEYWORDS : OBJECT_KEYWORDS;
+    const others = locateAll(branch, keywords);
     if (others === "") return true;
     throw new RuleError(
       `${locateAll(branch, LISTS)} lists an ${jsonType(value)}, which is not supported with ${others}`,
+      undefined,
+      listPlaces(branch, keywords),
     );
   });
 }

@@ -1,11 +1,11 @@
 import { automatonRule } from "../ebnf/automaton-rules.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
 import { inUtf8 } from "../ebnf/spelling.ts";
-import { type Budget, inContext, RuleError, TooLarge } from "../refusal.ts";
+import { type Budget, inContext, TooLarge } from "../refusal.ts";
 import { type Automaton, explore, intersect, MAX_STATES, minimize } from "../regex/automaton.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { decimalsBetween, placesIn } from "./decimals.ts";
-import { type Branch, having, locate, locateAll, unsatisfiable } from "./schema.ts";
+import { type Branch, having, keywordError, listPlaces, locateAll, unsatisfiable } from "./schema.ts";
 
 const KEYWORDS: readonly string[] = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"];
 /** Digits are limited so that the value is finite, and so that a model cannot write them for ever. */
@@ -48,7 +48,7 @@ function readNumberLimits(branch: Branch): Limits {
   const divisors = having(branch, "multipleOf").map((schema) => {
     // Validators divide doubles, and so disagree on whether 0.07 is a multiple of 0.01.
     if (Number.isInteger(schema.keywords.multipleOf)) return Number(schema.keywords.multipleOf);
-    throw new RuleError(`${locate("multipleOf", schema)} is supported only for whole numbers`);
+    throw keywordError([schema], ["multipleOf"], "is supported only for whole numbers");
   });
   const isWhole = branch.some(({ keywords: { format } }) => WHOLE_FORMATS.has(format));
   return {
@@ -111,14 +111,18 @@ export function numberRule(rules: Rules, branch: Branch, type: "number" | "integ
   const impossible = (): Term => rules.never(unsatisfiable(branch, KEYWORDS));
   if (source === undefined) return impossible();
   return rules.once(`number ${source} ${divisors}`, () =>
-    inContext(locateAll(branch, ["type", ...KEYWORDS]), () => {
-      const range = regexAutomaton(source, "whole", budget);
-      // Intersection multiplies the numbers of states, so the range is minimized first.
-      const automaton = divisors.reduce(
-        (sofar, it) => intersect(sofar, multiplesDfa(it, budget), budget),
-        divisors.length === 0 ? range : minimize(range, budget),
-      );
-      return automaton.length === 0 ? impossible() : automatonRule(rules, automaton, inUtf8);
-    }),
+    inContext(
+      locateAll(branch, ["type", ...KEYWORDS]),
+      () => {
+        const range = regexAutomaton(source, "whole", budget);
+        // Intersection multiplies the numbers of states, so the range is minimized first.
+        const automaton = divisors.reduce(
+          (sofar, it) => intersect(sofar, multiplesDfa(it, budget), budget),
+          divisors.length === 0 ? range : minimize(range, budget),
+        );
+        return automaton.length === 0 ? impossible() : automatonRule(rules, automaton, inUtf8);
+      },
+      listPlaces(branch, divisors.some((it) => it > 1) ? ["multipleOf"] : KEYWORDS),
+    ),
   );
 }

@@ -1,5 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from "../../../harmony/message.ts";
-import { type Budget, RuleError } from "../refusal.ts";
+import { type Budget, inContext, type KeywordPlace, RuleError } from "../refusal.ts";
 
 const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"] as const;
 export type JsonType = (typeof TYPES)[number];
@@ -41,14 +41,14 @@ const UNSUPPORTED: ReadonlySet<string> = new Set([
   ...["formatMinimum", "formatMaximum", "formatExclusiveMinimum", "formatExclusiveMaximum"],
 ]);
 
-export const locate = (keyword: string, { path }: Schema): string => `"${keyword}" at ${path}`;
+const locate = (keyword: string, { path }: Schema): string => `"${keyword}" at ${path}`;
 
 export function checkKeywords(schema: Schema): void {
   for (const [keyword, value] of Object.entries(schema.keywords)) {
     if (value === undefined || (keyword === "uniqueItems" && value === false)) continue;
-    if (UNSUPPORTED.has(keyword)) throw new RuleError(`${locate(keyword, schema)} is not supported`);
+    if (UNSUPPORTED.has(keyword)) throw keywordError([schema], [keyword], "is not supported");
     if (WELL_FORMED.get(keyword)?.(value) === false)
-      throw new RuleError(`${locate(keyword, schema)} has a value that JSON Schema does not allow`, "Correct it.");
+      throw keywordError([schema], [keyword], "has a value that JSON Schema does not allow", "Correct it.");
   }
 }
 
@@ -93,6 +93,17 @@ export const readLimits = (branch: Branch, what: "Length" | "Items" | "Propertie
 /** Those of `keywords` that `branch` uses, each with its place. */
 export const locateAll = (branch: Branch, keywords: readonly string[]): string =>
   keywords.flatMap((keyword) => having(branch, keyword).map((schema) => locate(keyword, schema))).join(" with ");
+
+export const listPlaces = (branch: Branch, keywords: readonly string[]): KeywordPlace[] =>
+  keywords.flatMap((keyword) => having(branch, keyword).map(({ path }) => ({ keyword, path })));
+
+/** An error that names those of `keywords` that `branch` uses, and blames them. */
+export const keywordError = (branch: Branch, keywords: readonly string[], why: string, remedy?: string): RuleError =>
+  new RuleError(`${locateAll(branch, keywords)} ${why}`, remedy, listPlaces(branch, keywords));
+
+/** Runs `work`, and blames its errors on those of `keywords` that `branch` uses. */
+export const inKeywords = <T>(branch: Branch, keywords: readonly string[], work: () => T): T =>
+  inContext(locateAll(branch, keywords), work, listPlaces(branch, keywords));
 
 export const unsatisfiable = (branch: Branch, keywords: readonly string[]): string =>
   `no value that can be generated satisfies ${locateAll(branch, keywords)}`;

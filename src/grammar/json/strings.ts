@@ -1,11 +1,11 @@
 import { automatonRule } from "../ebnf/automaton-rules.ts";
 import type { Rules, Term } from "../ebnf/rules.ts";
 import { inJson } from "../ebnf/spelling.ts";
-import { type Budget, inContext, RuleError, TooLarge } from "../refusal.ts";
+import { type Budget, TooLarge } from "../refusal.ts";
 import { type Automaton, anyText, intersect, MAX_STATES, withLength } from "../regex/automaton.ts";
 import { regexAutomaton } from "../regex/regex.ts";
 import { FORMATS, UNSUPPORTED_FORMATS } from "./formats.ts";
-import { type Branch, having, locate, locateAll, readLimits, unsatisfiable } from "./schema.ts";
+import { type Branch, having, inKeywords, keywordError, readLimits, type Schema, unsatisfiable } from "./schema.ts";
 import { anyString, countedString, QUOTE } from "./syntax.ts";
 
 const KEYWORDS: readonly string[] = ["pattern", "format", "minLength", "maxLength"];
@@ -13,20 +13,21 @@ const KEYWORDS: readonly string[] = ["pattern", "format", "minLength", "maxLengt
 const MIN_LOWERED_LENGTH: number = 64;
 
 interface Shape {
-  readonly place: string;
+  readonly schema: Schema;
+  readonly keyword: "format" | "pattern";
   readonly source: string;
   readonly extent: "whole" | "anywhere";
 }
 
 function readShapes(branch: Branch, known: typeof FORMATS = FORMATS): Shape[] {
   const formats = having(branch, "format").flatMap((schema): Shape[] => {
-    const [place, name] = [locate("format", schema), String(schema.keywords.format)];
-    if (UNSUPPORTED_FORMATS.has(name)) throw new RuleError(`${place} is ${name}, which is not supported`);
+    const name = String(schema.keywords.format);
+    if (UNSUPPORTED_FORMATS.has(name)) throw keywordError([schema], ["format"], `is ${name}, which is not supported`);
     const source = known.get(name);
-    return source === undefined ? [] : [{ place, source, extent: "whole" }];
+    return source === undefined ? [] : [{ schema, keyword: "format", source, extent: "whole" }];
   });
   const patterns = having(branch, "pattern").map(
-    (it): Shape => ({ place: locate("pattern", it), source: String(it.keywords.pattern), extent: "anywhere" }),
+    (it): Shape => ({ schema: it, keyword: "pattern", source: String(it.keywords.pattern), extent: "anywhere" }),
   );
   return [...formats, ...patterns];
 }
@@ -34,8 +35,8 @@ function readShapes(branch: Branch, known: typeof FORMATS = FORMATS): Shape[] {
 /** The texts that have the patterns and formats of `branch`, at any length. */
 export const shapeAutomaton = (branch: Branch, budget: Budget, known: typeof FORMATS = FORMATS): Automaton =>
   readShapes(branch, known).reduce(
-    (sofar, { place, source, extent }) =>
-      inContext(place, () => intersect(sofar, regexAutomaton(source, extent, budget), budget)),
+    (sofar, { schema, keyword, source, extent }) =>
+      inKeywords([schema], [keyword], () => intersect(sofar, regexAutomaton(source, extent, budget), budget)),
     anyText(),
   );
 
@@ -43,7 +44,7 @@ export const shapeAutomaton = (branch: Branch, budget: Budget, known: typeof FOR
 export function stringAutomaton(branch: Branch, budget: Budget): Automaton {
   const shape = shapeAutomaton(branch, budget);
   const { min, max } = readLimits(branch, "Length");
-  return inContext(locateAll(branch, KEYWORDS), () => {
+  return inKeywords(branch, KEYWORDS, () => {
     for (let limit = max; ; ) {
       try {
         return withLength(shape, min, limit, budget);
@@ -66,6 +67,6 @@ export function stringRule(rules: Rules, branch: Branch): Term {
     if (shapes.length === 0) return min === 0 && max === Infinity ? anyString(rules) : countedString(rules, min, max);
     const automaton = stringAutomaton(branch, rules.budget);
     if (automaton.length === 0) return rules.never(unsatisfiable(branch, KEYWORDS));
-    return inContext(locateAll(branch, KEYWORDS), () => quoted(rules, automaton));
+    return inKeywords(branch, KEYWORDS, () => quoted(rules, automaton));
   });
 }

@@ -5,7 +5,7 @@ import type * as Library from "@mlc-ai/web-xgrammar";
 import type { CompiledGrammar, GrammarMatcher, TokenizerInfo } from "@mlc-ai/web-xgrammar";
 import { LRUCache } from "lru-cache";
 import { byteLevelSpelling } from "../../model/tokenizer/byte-level.ts";
-import type { RoundGrammar } from "../plan.ts";
+import type { EbnfGrammar } from "../plan.ts";
 import { type PackedVocabulary, TokenTable } from "./token-table.ts";
 
 /** For workers only: the package is UMD marked as ESM, so it needs CommonJS's variables, and exports to a global. */
@@ -23,7 +23,7 @@ const MAX_CACHED_EBNF_LENGTH: number = 8_000_000;
 /** One at a time, and each gets one reply. A first reply, to no request, says that the worker is ready. */
 export type MatcherRequest =
   | { readonly type: "compile"; readonly ebnf: string }
-  | { readonly type: "open"; readonly guide: number; readonly grammar: RoundGrammar }
+  | { readonly type: "open"; readonly guide: number; readonly grammar: EbnfGrammar }
   | { readonly type: "advance"; readonly guide: number; readonly ids: readonly number[] }
   | { readonly type: "forced" | "close"; readonly guide: number };
 
@@ -42,7 +42,7 @@ export async function loadMatchers(
   const stopId = spelt.length - 1;
   const info = await xgrammar.TokenizerInfo.createTokenizerInfo(spelt, "byte_level", false, spelt.length, stopId);
   const compiler = await xgrammar.GrammarCompiler.createGrammarCompiler(info, false);
-  const guides = new Map<number, { readers: ForkingMatcher; controls: RoundGrammar["controls"] }>();
+  const guides = new Map<number, { readers: ForkingMatcher; controls: EbnfGrammar["controls"] }>();
   /** A matcher holds a reference of its own, so eviction does not disturb it. */
   const compiled = new LRUCache<string, CompiledGrammar>({
     max: MAX_GRAMMARS,
@@ -63,7 +63,7 @@ export async function loadMatchers(
     return grammar;
   }
 
-  async function open(guide: number, { ebnf, controls }: RoundGrammar): Promise<void> {
+  async function open(guide: number, { ebnf, controls }: EbnfGrammar): Promise<void> {
     const newMatcher = async (): Promise<GrammarMatcher> =>
       xgrammar.GrammarMatcher.createGrammarMatcher(await compile(ebnf));
     guides.set(guide, { readers: new ForkingMatcher(await newMatcher(), newMatcher), controls });

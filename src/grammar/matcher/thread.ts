@@ -53,6 +53,10 @@ export class MatcherThread {
     return reply;
   }
 
+  close(): Promise<void> {
+    return this.stop(new Error("The grammars are closed."));
+  }
+
   async stop(fault: unknown): Promise<void> {
     this.#fault ??= fault;
     await this.#thread.close();

@@ -1,7 +1,7 @@
 import type { TokenizerData } from "../../model/tokenizer/worker.ts";
 import { ANY_CHARACTER_BYTE, FRAGMENT_BYTE, isReservedByte, LAST_CONTROL_BYTE } from "../ebnf/alphabet.ts";
 import { LETTER_CLASSES } from "../ebnf/kinds.ts";
-import type { RoundGrammar } from "../plan.ts";
+import type { GrammarControls } from "../plan.ts";
 
 const ANY_CHARACTER: string = String.fromCharCode(ANY_CHARACTER_BYTE);
 const FRAGMENT: string = String.fromCharCode(FRAGMENT_BYTE);
@@ -90,14 +90,14 @@ export class TokenTable {
   }
 
   /** The ids under which xgrammar may know the model's token. */
-  listReadings(id: number, controls: RoundGrammar["controls"]): number[] {
+  listReadings(id: number, controls: GrammarControls): number[] {
     const [control, text] = [controls.get(id), this.#readLatin1(id)];
     if (control !== undefined) return [this.#addedId(control)];
     return text === "" ? [] : [...listStandIns(text).map((standIn) => this.#addedId(standIn)), id];
   }
 
   /** Turns xgrammar's mask into one over the model's ids. */
-  toModelMask(inner: Uint32Array, controls: RoundGrammar["controls"]): Uint32Array<ArrayBuffer> {
+  toModelMask(inner: Uint32Array, controls: GrammarControls): Uint32Array<ArrayBuffer> {
     const mask = new Uint32Array(Math.max(this.#words, ...Array.from(controls.keys(), (id) => (id >> 5) + 1)));
     mask.set(inner.subarray(0, this.#words));
     for (const { id, standsFor } of this.#added.values()) {

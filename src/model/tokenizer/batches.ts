@@ -1,7 +1,9 @@
 import type { Piece } from "../../../harmony/tokens.ts";
 
-/** A few milliseconds of encoding. */
-const BATCH_CHARACTERS: number = 16_384;
+/** A few milliseconds of encoding with o200k. */
+export const BATCH_CHARACTERS: number = 16_384;
+/** Text that cannot be cut is encoded in one go, at about a second and 100 MB for each million characters. */
+export const MAX_UNBROKEN_CHARACTERS: number = 2 ** 20;
 
 /** The pieces in batches of about `size` characters, whose ids together are those of the whole. */
 export function* batchPieces(
@@ -24,15 +26,18 @@ export function* batchPieces(
   yield batch;
 }
 
-/** Each part ends at the first safe boundary past `size`. Text without one stays whole. */
+/** Each part ends at the first safe boundary past `size`. Text without one in reach stays whole. */
 function* splitAtBoundaries(text: string, seam: RegExp, size: number): Generator<string> {
   let start = 0;
   while (text.length - start > size) {
     const search = new RegExp(seam, `${seam.flags}g`);
-    search.lastIndex = start + size;
-    if (!search.test(text)) break;
-    yield text.slice(start, search.lastIndex);
-    start = search.lastIndex;
+    search.lastIndex = size;
+    if (!search.test(text.slice(start, start + MAX_UNBROKEN_CHARACTERS))) break;
+    yield text.slice(start, start + search.lastIndex);
+    start += search.lastIndex;
   }
   yield text.slice(start);
 }
+
+export const countCharacters = (pieces: readonly Piece[]): number =>
+  pieces.reduce<number>((sum, piece) => sum + (typeof piece === "string" ? piece.length : 1), 0);

@@ -1,9 +1,11 @@
+import { isDeepStrictEqual } from "node:util";
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
 import { isJsonObject, type Json } from "../../../harmony/message.ts";
 import { CONTROLS, controlMarker, O200K_CONTROL_IDS } from "../../../harmony/tokens.ts";
 import { unsupportedModel } from "../../weights/errors.ts";
 import { readModelJson } from "../../weights/model-files.ts";
+import { BATCH_CHARACTERS } from "./batches.ts";
 import { byteLevelBytes } from "./byte-level.ts";
 
 /** A vocabulary, and an encoder that never produces control tokens. */
@@ -14,6 +16,8 @@ export interface Codec {
   readonly tokens: readonly (string | ArrayLike<number> | undefined)[];
   /** Matches just before a place where a text can be cut without changing its ids. Undefined if none is known. */
   readonly seam?: RegExp;
+  /** How many characters take a few milliseconds to encode. */
+  readonly batchCharacters: number;
   encode(text: string): number[];
 }
 
@@ -48,24 +52,52 @@ export async function loadCodec(path: string | undefined): Promise<Codec> {
   // Some vocabularies lack a few control bytes. Their reference tokenizer skips those, and so do we.
   const encode = (text: string): number[] =>
     tokenizer.encode(text, { add_special_tokens: false }).ids.filter(Number.isInteger);
-  return { markers, tokens: tokenBytes, encode };
+  const isPlain = words.every(({ content, lstrip, rstrip }) => !lstrip && !rstrip && !BEFORE_SPACE.test(content));
+  const seam = isPlain && splitsBeforeSpaces(tokenizer) ? BEFORE_SPACE : undefined;
+  return { markers, tokens: tokenBytes, seam, batchCharacters: BATCH_CHARACTERS / 8, encode };
+}
+
+const BEFORE_SPACE: RegExp = /\P{White_Space}(?= )/u;
+/** One of each class that pre-tokenizers tell apart. */
+const VISIBLE_SAMPLES: readonly string[] = ["a", "A", "1", "123", ".", "'", "'s", "é", "\u0301", "漢", "あ", "😀"];
+
+/** Whether a space after a visible character always begins a new word, with no effect on the words around it. */
+function splitsBeforeSpaces({ normalizer, pre_tokenizer: split }: Tokenizer): boolean {
+  const listWords = (text: string): string[] => split?.pre_tokenize(normalizer?.normalize(text) ?? text) ?? [text];
+  const endings = [...VISIBLE_SAMPLES, "", " ", " a", "\n", "\t"].map((it) => ` ${it}`);
+  return VISIBLE_SAMPLES.every((start) =>
+    endings.every((end) => isDeepStrictEqual(listWords(start + end), [...listWords(start), ...listWords(end)])),
+  );
 }
 
 /**
- * o200k first splits a text into words, which it encodes one by one. No word has a space after a visible character, or
- * a letter or digit after a line break, and the words on either side of such a place do not depend on the other.
+ * o200k first splits a text into words, which it encodes one by one. No word has a space after a visible character,
+ * a letter or digit after a line break, or a comma or quote after a letter or digit. The words on either side of such a
+ * place do not depend on the other.
  */
-const O200K_BOUNDARY: RegExp = /\P{White_Space}(?= )|\n(?=[\p{L}\p{N}])/u;
+const O200K_BOUNDARY: RegExp = /\P{White_Space}(?= )|\n(?=[\p{L}\p{N}])|[a-zA-Z0-9\u4e00-\u9fa5](?=[,"，。])/u;
+
+/** The library caches 100,000 words of any length, and each keeps alive the whole text that it was cut from. */
+const CACHED_CHARACTERS: number = 2 ** 22;
 
 async function o200kCodec(): Promise<Codec> {
-  const { encode } = await import("gpt-tokenizer/encoding/o200k_base");
+  const { encode, clearMergeCache } = await import("gpt-tokenizer/encoding/o200k_base");
   const { default: ranks } = await import("gpt-tokenizer/bpeRanks/o200k_base");
   const markers = new Map(CONTROLS.map((control) => [controlMarker(control), O200K_CONTROL_IDS[control]]));
+  let cachedCharacters = 0;
   return {
     markers: markers.set("<|endoftext|>", 199999),
     tokens: ranks,
     seam: O200K_BOUNDARY,
-    encode: (text) => encode(text, { disallowedSpecial: new Set() }),
+    batchCharacters: BATCH_CHARACTERS,
+    encode(text: string): number[] {
+      cachedCharacters += text.length;
+      if (cachedCharacters > CACHED_CHARACTERS) {
+        clearMergeCache();
+        cachedCharacters = text.length;
+      }
+      return encode(text, { disallowedSpecial: new Set() });
+    },
   };
 }
 

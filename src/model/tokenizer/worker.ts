@@ -10,6 +10,7 @@ export interface TokenizerData {
   readonly bytes: Uint8Array;
   readonly offsets: Uint32Array;
   readonly seam: Codec["seam"];
+  readonly batchCharacters: number;
 }
 
 const port: MessagePort = parentPort as MessagePort;
@@ -40,7 +41,7 @@ function packTokens(tokens: Codec["tokens"]): Pick<TokenizerData, "bytes" | "off
 }
 
 await reply(async (): Promise<TokenizerData> => {
-  const { markers, tokens, seam, encode } = await loadCodec(workerData);
+  const { markers, tokens, seam, batchCharacters, encode } = await loadCodec(workerData);
   // A typed array crosses to the event loop as one copy, where a list would be read number by number.
   const encodePieces = (pieces: readonly Piece[]): Uint32Array => {
     const ids: number[] = [];
@@ -48,5 +49,5 @@ await reply(async (): Promise<TokenizerData> => {
     return new Uint32Array(ids);
   };
   port.on("message", (pieces: Piece[]) => void reply(() => encodePieces(pieces)));
-  return { markers, seam, ...packTokens(tokens) };
+  return { markers, seam, batchCharacters, ...packTokens(tokens) };
 });

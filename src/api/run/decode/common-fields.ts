@@ -102,6 +102,6 @@ export const JSON_OBJECT: SchemaFormat = { name: "json_object", schema: { type: 
 
 export function decodeFormat(format: SchemaFormat, param: string): Conversation["responseFormat"] {
   const { name, description, schema, strict } = format;
-  const rule = { kind: "json", schema, param } as const;
+  const rule = { kind: "json", schema, param, isLenient: strict !== true } as const;
   return { name, description: description ?? "", schema, isStrict: strict ?? undefined, rule };
 }

@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Grammars } from "../../src/grammar/grammars.ts";
+import { Guides } from "../../src/grammar/matcher/guides.ts";
 import { encode, grammars, isAllowed, tiny } from "./support.ts";
 
 const plain = (ebnf) => ({ ebnf, controls: new Map() });
 const [A, B, C] = encode("a b c").filter((_, at) => at % 2 === 0);
 
 function started(...settings) {
-  const fresh = new Grammars(...settings);
+  const fresh = new Guides(...settings);
   onTestFinished(() => fresh.close());
   return fresh;
 }
