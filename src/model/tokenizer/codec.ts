@@ -86,7 +86,7 @@ async function o200kCodec(): Promise<Codec> {
   const markers = new Map(CONTROLS.map((control) => [controlMarker(control), O200K_CONTROL_IDS[control]]));
   let cachedCharacters = 0;
   return {
-    markers: markers.set("<|endoftext|>", 199999),
+    markers: markers.set("<|startoftext|>", 199998).set("<|endoftext|>", 199999),
     tokens: ranks,
     seam: O200K_BOUNDARY,
     batchCharacters: BATCH_CHARACTERS,

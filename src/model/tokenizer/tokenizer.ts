@@ -27,9 +27,17 @@ export interface Tokenizer {
   close(): Promise<void>;
 }
 
+const markerNames: WeakMap<Tokenizer["markers"], ReadonlyMap<number, Uint8Array>> = new WeakMap();
+
+function spellMarker({ markers }: Tokenizer, id: number): Uint8Array | undefined {
+  const names = markerNames.get(markers) ?? new Map(Array.from(markers, ([name, id]) => [id, Buffer.from(name)]));
+  markerNames.set(markers, names);
+  return names.get(id);
+}
+
 /** A token's bytes, or the name of a control token. Empty for an unused id. */
 export const spellToken = (tokenizer: Tokenizer, id: number): Uint8Array =>
-  tokenizer.bytesOf(id) ?? Buffer.from([...tokenizer.markers].find(([, marker]) => marker === id)?.[0] ?? "");
+  tokenizer.bytesOf(id) ?? spellMarker(tokenizer, id) ?? Buffer.alloc(0);
 
 export const decodeIds = (tokenizer: Tokenizer, ids: readonly number[]): string =>
   Buffer.concat(ids.map((id) => spellToken(tokenizer, id))).toString();
