@@ -1,6 +1,9 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { loadSettings } from "../settings/load.ts";
-import { type Key, type KeyLimits, Keys, PERIODS } from "../store/keys.ts";
+import { purgeDeleted } from "../store/history/purge.ts";
+import { eraseStoredData } from "../store/history/removal.ts";
+import { formatMb, KeyStorage, type StorageUse } from "../store/history/storage.ts";
+import { type Key, type KeyLimits, Keys, NO_KEY, PERIODS } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
@@ -25,10 +28,12 @@ interface LimitFlags extends DataFlags {
   readonly per?: KeyLimits["budget_period"];
   readonly rpm?: OrNone<number>;
   readonly tpm?: OrNone<number>;
+  readonly models?: OrNone<string[]>;
+  readonly storageMb?: OrNone<number>;
 }
 
 /** `entered` holds the ledger's totals, which show what `spent` leaves out as unpriced or uncounted. */
-type Listed = Key & { readonly spent: Spending; readonly entered: FlaggedTotals };
+type Listed = Key & { readonly spent: Spending; readonly entered: FlaggedTotals; readonly stored: StorageUse };
 
 /** What a key spends is summed in 64 bits, which hold about $9.2 million. */
 const MAX_BUDGET_PICO_USD: bigint = 10n ** 18n;
@@ -37,6 +42,13 @@ function dollars(text: string): bigint {
   const picoUsd = parseUsd(text.replace(/^\$/, ""));
   if (picoUsd !== undefined && picoUsd <= MAX_BUDGET_PICO_USD) return picoUsd;
   throw new InvalidArgumentError("Write dollars as a plain number up to 1000000, such as 12.50.");
+}
+
+function modelNames(text: string): OrNone<string[]> {
+  if (text === "all") return "none";
+  const names = text.split(",").map((name) => name.trim());
+  if (!names.includes("")) return [...new Set(names)];
+  throw new InvalidArgumentError('Write the names of served models with commas between them, or "all".');
 }
 
 const orNone =
@@ -50,15 +62,23 @@ const withLimitFlags = (command: Command): Command =>
     .option("--budget-tokens <tokens>", "the most input and output tokens that it may use", orNone(wholeNumber))
     .addOption(new Option("--per <period>", "what the budgets are for, in UTC (total by default)").choices(PERIODS))
     .option("--rpm <requests>", "the most runs in a minute", orNone(wholeNumber))
-    .option("--tpm <tokens>", "the most tokens in a minute", orNone(wholeNumber));
+    .option("--tpm <tokens>", "the most tokens in a minute", orNone(wholeNumber))
+    .option("--models <names>", 'the models that it may use, such as a,b ("all" by default)', modelNames)
+    .option(
+      "--storage-mb <megabytes>",
+      "the most that it may store (limits.storageMb by default)",
+      orNone(wholeNumber),
+    );
 
-function parseLimits({ budgetUsd, budgetTokens, per, rpm, tpm }: LimitFlags): Partial<KeyLimits> {
+function parseLimits({ budgetUsd, budgetTokens, per, rpm, tpm, models, storageMb }: LimitFlags): Partial<KeyLimits> {
   const given = Object.entries({
     budget_pico_usd: budgetUsd?.toString(),
     budget_tokens: budgetTokens,
     budget_period: per,
     requests_per_minute: rpm,
     tokens_per_minute: tpm,
+    models,
+    storage_mb: storageMb,
   }).filter(([, value]) => value !== undefined);
   return Object.fromEntries(given.map(([name, value]) => [name, value === "none" ? null : value]));
 }
@@ -73,7 +93,7 @@ export function keysCommand(): Command {
   withDataFlags(keys.command("list"))
     .description("list the keys, with their limits and what they have spent")
     .action((flags: DataFlags) => show(flags, (all) => all.list()));
-  withDataFlags(withLimitFlags(keys.command("limit")))
+  withDataFlags(withLimitFlags(keys.command("limit").alias("update")))
     .description('change limits of a key; "none" lifts one')
     .argument("<name>")
     .action((name: string, flags: LimitFlags) =>
@@ -87,6 +107,10 @@ export function keysCommand(): Command {
     .description("refuse a key from now on; its usage stays in the ledger")
     .argument("<name>")
     .action((name: string, flags: DataFlags) => show(flags, async (all) => [await all.revoke(name, new Date())]));
+  withDataFlags(keys.command("erase"))
+    .description("delete all the text and files that a key has stored, for good; its usage stays in the ledger")
+    .argument("<name>", `a key, revoked or not, or "${NO_KEY}" for what was stored without one`)
+    .action(erase);
   return keys;
 }
 
@@ -104,6 +128,19 @@ async function rotate(name: string, { json, ...given }: DataFlags): Promise<void
   showSecret(await withDatabase(settings, (database) => new Keys(database).rotate(name)), { json });
 }
 
+async function erase(name: string, { json, ...given }: DataFlags): Promise<void> {
+  const settings = await loadSettings(given, process.env);
+  const erasedBytes = await withDatabase(settings, async (database) => {
+    const key = name === NO_KEY ? null : (await new Keys(database).named(name)).name;
+    const { usedBytes } = await new KeyStorage(database, key, settings.limits.storageMb).read();
+    await eraseStoredData(database, key ?? "");
+    await purgeDeleted(database);
+    return usedBytes;
+  });
+  if (json) printJson({ name, erased_bytes: erasedBytes });
+  else console.log(`Erased ${formatMb(erasedBytes)} of "${name}". Its ledger entries stay. Backups are not changed.`);
+}
+
 function showSecret({ key, secret }: { key: Key; secret: string }, { json }: DataFlags): void {
   if (!json) console.error(`This is the secret of the key "${key.name}". It cannot be shown again.`);
   console.log(json ? JSON.stringify({ ...key, secret }) : secret);
@@ -113,28 +150,28 @@ async function show(
   { config, dataDir, databaseUrl, json }: DataFlags,
   pick: (keys: Keys) => Promise<Key[]>,
 ): Promise<void> {
-  const listed = await withDatabase(
-    await loadSettings({ config, dataDir, databaseUrl }, process.env),
-    async (database) => {
-      const ledger = new Ledger(database, new Lease(database));
-      const withSpending = async (key: Key): Promise<Listed> => {
-        const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
-        const [entered = ZERO_TOTALS] = await flaggedTotals(
-          { ledger: new LedgerReader(database), database },
-          { keys: [key.name], since: query.budgetSince },
-          [],
-        );
-        return { ...key, spent: (await ledger.standing(query)).spent, entered };
-      };
-      return Promise.all((await pick(new Keys(database))).map(withSpending));
-    },
-  );
+  const settings = await loadSettings({ config, dataDir, databaseUrl }, process.env);
+  const listed = await withDatabase(settings, async (database) => {
+    const ledger = new Ledger(database, new Lease(database));
+    const withSpending = async (key: Key): Promise<Listed> => {
+      const query = { key: key.name, budgetSince: budgetSince(key, new Date()), recentSince: undefined };
+      const [entered = ZERO_TOTALS] = await flaggedTotals(
+        { ledger: new LedgerReader(database), database },
+        { keys: [key.name], since: query.budgetSince },
+        [],
+      );
+      const stored = await new KeyStorage(database, key.name, settings.limits.storageMb).read();
+      return { ...key, spent: (await ledger.standing(query)).spent, entered, stored };
+    };
+    return Promise.all((await pick(new Keys(database))).map(withSpending));
+  });
   if (json)
     printJson(
-      listed.map(({ spent, entered: { unpriced_rounds, unpriced_tool_calls, inexact }, ...key }) => ({
+      listed.map(({ spent, stored, entered: { unpriced_rounds, unpriced_tool_calls, inexact }, ...key }) => ({
         ...key,
         spent_tokens: spent.tokens,
         spent_pico_usd: spent.picoUsd,
+        stored_bytes: stored.usedBytes,
         unpriced_rounds,
         unpriced_tool_calls,
         inexact,
@@ -143,7 +180,10 @@ async function show(
   else if (listed.length === 0) console.log("There are no keys. Make one with `runtime keys create`.");
   else
     console.log(
-      table(["name", "secret", "role", "created", "period", "spent", "tokens", "rpm", "tpm"], listed.map(toCells)),
+      table(
+        ["name", "secret", "role", "created", "period", "spent", "tokens", "rpm", "tpm", "stored", "models"],
+        listed.map(toCells),
+      ),
     );
 }
 
@@ -158,4 +198,6 @@ const toCells = (key: Listed): TableCell[] => [
   `${key.spent.tokens}${key.budget_tokens === null ? "" : ` of ${key.budget_tokens}`}`,
   key.requests_per_minute ?? "-",
   key.tokens_per_minute ?? "-",
+  `${formatMb(key.stored.usedBytes)} of ${formatMb(key.stored.limitBytes ?? 0)}`,
+  key.models?.join() ?? "all",
 ];

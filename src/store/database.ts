@@ -1,4 +1,5 @@
 import { type Compilable, CompiledQuery, type Dialect, DummyDriver, Kysely } from "kysely";
+import type { RuntimeError } from "../errors.ts";
 import type { Tables } from "./tables.ts";
 
 export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
@@ -24,6 +25,8 @@ export interface Database {
   readonly progressMs: number;
   /** Why the database is unreachable, if it is. */
   readonly fault: string | undefined;
+  /** Set once its file has been deleted or replaced. Every query then fails with this, until a restart. */
+  readonly lost?: RuntimeError | undefined;
   /** Retried if the connection is lost. A `long` query has no time limit. */
   read<Row>(query: Compilable<Row>, length?: "long"): Promise<Row[]>;
   /**

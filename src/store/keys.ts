@@ -94,7 +94,9 @@ export class Keys {
   }
 
   async list(): Promise<Key[]> {
-    const rows = await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().orderBy("created_at"));
+    const rows = await this.#database.read(
+      this.#database.sql.selectFrom("keys").selectAll().orderBy("created_at").orderBy("name"),
+    );
     return rows.map(toKey);
   }
 

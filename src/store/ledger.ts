@@ -33,6 +33,11 @@ export class Ledger {
     this.#lease = lease;
   }
 
+  /** Why nothing can be written any more, if so. */
+  get lost(): Database["lost"] {
+    return this.#database.lost;
+  }
+
   standing(query: KeyUsageQuery): Promise<KeyUsage> {
     return this.#rounds.standing(query);
   }

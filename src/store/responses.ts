@@ -1,23 +1,41 @@
-import { type Compilable, sql as raw } from "kysely";
+import { type Compilable, sql as raw, type SelectQueryBuilder } from "kysely";
 import type { ConversationMark } from "./conversations.ts";
 import type { Database } from "./database.ts";
-import { type Identified, insertItems, parseItems } from "./items.ts";
+import { splitIntoBatches } from "./history/batches.ts";
+import { collectUnused } from "./history/collect.ts";
+import { encodeItems, findItems, findLastInputs, findOutputs, type Identified, itemListName } from "./history/items.ts";
+import { type ListContent, type ListPlace, type StagedList, stageList } from "./history/list-writer.ts";
+import { deleteRows, sweepHistory } from "./history/removal.ts";
+import { PAGE_BYTES, type Page, type PageQuery, readCurrent, scanLinks } from "./history/scan.ts";
+import { encodeValue, mapInSlices, type ReadBudget, sumSizes } from "./history/values.ts";
 import { type Lease, NO_LEASE } from "./lease.ts";
+import { LEDGER_SQL } from "./ledger-sql.ts";
+import type { Tables } from "./tables.ts";
 
-/** The earlier response or the conversation that a response continues. */
-export interface Lineage {
-  readonly previousId?: string;
+/** What a response continues: the items of a conversation, and then those of earlier responses. */
+export interface ResponseHistory {
   readonly conversation?: ConversationMark;
+  /** The head of the list of those responses' items. */
+  readonly head: string | null;
+}
+
+/** `interrupted`: the process that was making it has died. */
+export type ResponseState = "running" | "ended" | "interrupted";
+
+/** A response without its body. */
+export interface ResponseHeading {
+  readonly id: string;
+  readonly state: ResponseState;
+  /** With its own input and output. */
+  readonly history: ResponseHistory;
+  readonly size_bytes: number;
+  readonly eventsBytes: number;
 }
 
 export interface FoundResponse<Body> {
   readonly body: Body;
-  /** `interrupted`: the process that was making it has died. */
-  readonly state: "running" | "ended" | "interrupted";
+  readonly state: ResponseState;
 }
-
-const IDS_PER_QUERY: number = 1000;
-const SWEEP_ROWS: number = 500;
 
 export interface ResponseStore {
   readonly database: Database;
@@ -30,245 +48,220 @@ export interface ResponseStore {
   readonly lost: Set<string>;
 }
 
+const recordListName = (id: string): string => `record/${id}`;
+const UNCOUNTED: ReadBudget = () => undefined;
+
 /**
- * One owner's responses. Each holds only its own items, and points to what came before. Expired ones read as deleted.
- * A response's id must be one that `begin` was given or `find` has found.
+ * One owner's responses. Each has a list of its whole history, which shares all but its own items with the one before.
+ * Expired ones read as deleted. A response's id must be one that `begin` was given or `find` has found.
  */
 export class Responses<Body extends Identified, Item extends Identified, Event> {
+  readonly #place: ListPlace;
+  readonly #store: ResponseStore;
   readonly #database: Database;
-  readonly #lease: Lease;
-  readonly #retentionMs: number;
-  readonly #nowMs: () => number;
-  readonly #running: Set<string>;
-  readonly #lost: Set<string>;
-  readonly #owner: string;
+  /** The head of each list that `begin` wrote, and that `end` has yet to extend. */
+  readonly #heads: Map<string, string | null> = new Map();
 
-  constructor({ database, lease, retentionMs, nowMs, running, lost }: ResponseStore, owner: string) {
-    this.#running = running;
-    this.#lost = lost;
-    this.#owner = owner;
-    this.#database = database;
-    this.#lease = lease;
-    this.#retentionMs = retentionMs;
-    this.#nowMs = nowMs;
+  constructor(store: ResponseStore, owner: string) {
+    this.#place = { database: store.database, owner, nowMs: store.nowMs };
+    this.#store = store;
+    this.#database = store.database;
   }
 
   /** Once this has resolved, `end` must follow. */
-  async begin(body: Body, input: readonly Item[], { previousId, conversation }: Lineage): Promise<void> {
+  async begin(body: Body, input: readonly Item[], { head, conversation }: ResponseHistory): Promise<void> {
+    const { owner, nowMs } = this.#place;
     const row = {
       id: body.id,
-      owner: this.#owner,
-      expires_ms: Math.round(this.#nowMs() + this.#retentionMs),
-      previous_id: previousId ?? null,
+      owner,
+      expires_ms: Math.round(nowMs() + this.#store.retentionMs),
       conversation_id: conversation?.id ?? null,
       conversation_end: conversation?.end ?? null,
-      lease_id: this.#lease.id,
+      lease_id: this.#store.lease.id,
       body: JSON.stringify(body),
     };
-    this.#running.add(body.id);
-    await this.#write(body.id, [
-      this.#database.sql.insertInto("responses").values(row),
-      ...insertItems({ response_id: body.id, owner: this.#owner }, input, 0),
-    ]);
+    const items = await this.#stage(body.id, itemListName, { base: head, values: await encodeItems(owner, input) });
+    this.#store.running.add(body.id);
+    await this.#write(body.id, async () => [this.#database.sql.insertInto("responses").values(row), ...items.queries]);
+    this.#heads.set(body.id, items.head);
   }
 
-  /** `also` is written in the same transaction. */
+  /** What `also` gives is written in the same transaction. `record` is the run's text, for `readRecord`. */
   async end(
     body: Body,
     output: readonly Item[],
     events: readonly Event[] | undefined,
-    also: Compilable[],
+    also: () => Promise<Compilable[]>,
+    record?: readonly object[],
   ): Promise<void> {
-    const row = { lease_id: null, body: JSON.stringify(body), events: events ? JSON.stringify(events) : null };
-    await this.#write(body.id, [
-      this.#database.sql.updateTable("responses").set(row).where("id", "=", body.id).where("body", "is not", null),
-      ...insertItems({ response_id: body.id, owner: this.#owner }, output, 1),
-      ...also,
-    ]);
-    this.#running.delete(body.id);
+    const { id } = body;
+    const { owner } = this.#place;
+    const base = this.#heads.get(id) ?? null;
+    this.#heads.delete(id);
+    await this.#write(id, async () => {
+      const eventTexts = events && (await mapInSlices(events, (event) => JSON.stringify(event)));
+      const row = { lease_id: null, body: JSON.stringify(body), events: eventTexts ? `[${eventTexts}]` : null };
+      const items = await this.#stage(id, itemListName, { base, values: await encodeItems(owner, output), madeBy: id });
+      const values = record && (await mapInSlices(record, (value) => encodeValue(owner, value, null)));
+      const recorded = values ? (await this.#stage(id, recordListName, { base: null, values })).queries : [];
+      const update = this.#database.sql.updateTable("responses").set(row).where("id", "=", id);
+      return [update, ...items.queries, ...recorded, ...(await also())];
+    });
+    this.#store.running.delete(id);
   }
 
   isRunningHere(id: string): boolean {
-    return this.#running.has(id);
+    return this.#store.running.has(id);
   }
 
   /** Marks the `lost` responses of all owners, so that other processes see them as interrupted. */
   async disown(): Promise<void> {
+    const { lease, lost } = this.#store;
     const own = this.#database.sql
       .updateTable("responses")
       .set({ lease_id: NO_LEASE })
-      .where("lease_id", "=", this.#lease.id);
+      .where("lease_id", "=", lease.id);
     await Promise.all(
-      [...this.#lost].map((id) => this.#database.write([own.where("id", "=", id)]).then(() => this.#lost.delete(id))),
+      [...lost].map((id) => this.#database.write([own.where("id", "=", id)]).then(() => lost.delete(id))),
     );
   }
 
-  async find(id: string): Promise<FoundResponse<Body> | undefined> {
-    const found = await this.#find(id);
-    // Reads again: its process may have finished it and exited between the read of the row and the check of the lease.
-    return found?.state === "interrupted" ? this.#find(id) : found;
+  async findHeading(id: string): Promise<ResponseHeading | undefined> {
+    return (await this.#readHeadings(this.#living.where("id", "=", id)))[0];
   }
 
-  async events(id: string): Promise<Event[]> {
-    const [row] = await this.#database.read(
-      this.#database.sql.selectFrom("responses").select("events").where("id", "=", id),
-    );
+  async find(id: string, budget: ReadBudget = UNCOUNTED): Promise<FoundResponse<Body> | undefined> {
+    return (await this.#readBodies(await this.#readHeadings(this.#living.where("id", "=", id)), budget))[0];
+  }
+
+  /** Ids begin with the time, so this is the order of creation. */
+  async list({ limit, order, after }: PageQuery, budget: ReadBudget = UNCOUNTED): Promise<Page<FoundResponse<Body>>> {
+    const rest = after === undefined ? this.#living : this.#living.where("id", order === "asc" ? ">" : "<", after);
+    const headings = await this.#readHeadings(rest.orderBy("id", order).limit(limit + 1));
+    const [page = []] = splitIntoBatches(headings, limit, PAGE_BYTES);
+    return { data: await this.#readBodies(page, budget), hasMore: page.length < headings.length };
+  }
+
+  /** Has an entry for each of these responses that is stored: the item that it answered, unless that is long. */
+  async lastInputs(ids: readonly string[]): Promise<Map<string, Item | undefined>> {
+    const among = LEDGER_SQL[this.#database.kind].listOf(ids);
+    const stored = (await this.#database.read(this.#living.select("id").where("id", "in", among))).map(({ id }) => id);
+    const inputs = await findLastInputs<Item>(this.#place, stored);
+    return new Map(stored.map((id) => [id, inputs.get(id)]));
+  }
+
+  /** The items among `ids` that a response or a conversation holds. */
+  findItems(ids: readonly string[], budget: ReadBudget = UNCOUNTED): Promise<Map<string, Item>> {
+    return findItems(this.#place, ids, budget);
+  }
+
+  /** By each item's id, the output of the response that made it. */
+  findOutputs(itemIds: readonly string[], budget: ReadBudget): Promise<Map<string, Item[]>> {
+    return findOutputs(this.#place, itemIds, budget);
+  }
+
+  async outputAround(itemId: string): Promise<Item[]> {
+    return (await this.findOutputs([itemId], UNCOUNTED)).get(itemId) ?? [];
+  }
+
+  async events(id: string, budget: ReadBudget): Promise<Event[]> {
+    budget((await this.findHeading(id))?.eventsBytes ?? 0);
+    const [row] = await this.#database.read(this.#living.select("events").where("id", "=", id));
     return JSON.parse(row?.events ?? "[]");
   }
 
-  /** The items of a response and of all those before it, oldest first, and the conversation that the first followed. */
-  async chain(id: string): Promise<{ input: Item[]; output: Item[]; conversation?: ConversationMark }> {
-    const chain = this.#database.sql.withRecursive("chain", (query) => {
-      const columns = [
-        "responses.id",
-        "responses.previous_id",
-        "responses.conversation_id",
-        "responses.conversation_end",
-      ] as const;
-      const earlier = query.selectFrom("chain").innerJoin("responses", "responses.id", "chain.previous_id");
-      return query.selectFrom("responses").select(columns).where("id", "=", id).unionAll(earlier.select(columns));
-    });
-    const [[first], rows] = await Promise.all([
-      this.#database.read(chain.selectFrom("chain").selectAll().where("previous_id", "is", null)),
-      this.#database.read(
-        chain
-          .selectFrom("items")
-          .select(["response_id", "is_output", "body"])
-          .where("response_id", "in", (query) => query.selectFrom("chain").select("chain.id"))
-          .orderBy("position"),
-      ),
-    ]);
-    const isOwnOutput = (row: (typeof rows)[number]): boolean => row.response_id === id && row.is_output === 1;
-    return {
-      input: parseItems(rows.filter((row) => !isOwnOutput(row))),
-      output: parseItems(rows.filter(isOwnOutput)),
-      conversation: first?.conversation_id
-        ? { id: first.conversation_id, end: first.conversation_end ?? 0 }
-        : undefined,
-    };
+  /** What `end` was given as `record`. Undefined if there was none, or the response is not stored. */
+  async readRecord<Value = unknown>(id: string, budget: ReadBudget = UNCOUNTED): Promise<Value[] | undefined> {
+    const record = this.#living.innerJoin("lists", "response_id", "id").where("name", "=", recordListName(id));
+    const [row] = await this.#database.read(record.select("head").where("id", "=", id));
+    return row && readCurrent(this.#database, scanLinks(this.#database, row.head), budget);
   }
 
-  /** The items among `ids` that a response or a conversation holds. For a resent item, the first version wins. */
-  async findItems(ids: readonly string[]): Promise<Map<string, Item>> {
-    const found = new Map<string, Item>();
-    for (let start = 0; start < ids.length; start += IDS_PER_QUERY) {
-      const rows = await this.#database.read(
-        this.#database.sql
-          .selectFrom("items")
-          .leftJoin("responses", "responses.id", "response_id")
-          .select("items.body")
-          .where("items.id", "in", ids.slice(start, start + IDS_PER_QUERY))
-          .where("items.owner", "=", this.#owner)
-          .where((is) => is.or([is("response_id", "is", null), is("expires_ms", ">", this.#nowMs())]))
-          .orderBy("position", "desc"),
-      );
-      for (const item of parseItems<Item>(rows)) found.set(item.id, item);
-    }
-    return found;
-  }
-
-  /** The output of the response that made this item. */
-  async outputAround(itemId: string): Promise<Item[]> {
-    const { sql } = this.#database;
-    const maker = sql
-      .selectFrom("items")
-      .innerJoin("responses", "responses.id", "response_id")
-      .select("response_id")
-      .where("items.id", "=", itemId)
-      .where("items.owner", "=", this.#owner)
-      .where("is_output", "=", 1)
-      .where("expires_ms", ">", this.#nowMs());
-    const query = sql.selectFrom("items").select("body").where("response_id", "in", maker).where("is_output", "=", 1);
-    return parseItems(await this.#database.read(query.orderBy("position")));
-  }
-
-  /** The states of the responses that hold this item, and had not ended when this was called. */
-  async findUnendedStates(itemId: string): Promise<(FoundResponse<Body>["state"] | undefined)[]> {
-    const rows = await this.#database.read(
-      this.#database.sql
-        .selectFrom("items")
-        .innerJoin("responses", "responses.id", "response_id")
-        .select("responses.id")
-        .where("items.id", "=", itemId)
-        .where("items.owner", "=", this.#owner)
-        .where("lease_id", "is not", null),
-    );
-    return Promise.all(rows.map(async ({ id }) => (await this.find(id))?.state));
-  }
-
+  /** Its items stay for as long as another list has them. */
   async delete(id: string): Promise<void> {
-    const erased = { body: null, events: null, expires_ms: 0, lease_id: null };
-    const { sql } = this.#database;
-    await this.#database.write([
-      sql.updateTable("responses").set(erased).where("id", "=", id),
-      sql.deleteFrom("relayed_events").where("response_id", "=", id),
-    ]);
-    await this.#removeExpired(0);
+    await this.#database.write([this.#database.sql.deleteFrom("responses").where("id", "=", id)]);
+    await collectUnused(this.#database, this.#place.owner);
   }
 
-  /** Removes all owners' expired responses, except for items that a later response still builds on. */
+  /** Removes all owners' expired responses and lists. */
   async sweep(): Promise<void> {
     const { sql } = this.#database;
-    const nowMs = this.#nowMs();
+    const nowMs = this.#place.nowMs();
     const unended = sql.selectFrom("responses").where("expires_ms", "<=", nowMs).where("lease_id", "is not", null);
-    for (const { id, lease_id } of await this.#database.read(unended.select(["id", "lease_id"]))) {
-      const isAlive = lease_id === this.#lease.id ? this.#running.has(id) : await this.#lease.isHeld(lease_id ?? "");
-      if (!isAlive)
+    for (const { id, lease_id } of await this.#database.read(unended.select(["id", "lease_id"])))
+      if ((await this.#findState(lease_id, this.isRunningHere(id))) !== "running")
         await this.#database.write([sql.updateTable("responses").set({ lease_id: null }).where("id", "=", id)]);
-    }
-    await this.#removeExpired(nowMs);
-    await this.#database.write([
-      sql
-        .updateTable("responses")
-        .set({ body: null, events: null })
-        .where("expires_ms", "<=", nowMs)
-        .where("body", "is not", null),
-      ...(["wishes", "relayed_events"] as const).map((table) =>
+    await deleteRows(this.#database, "responses", raw`expires_ms <= ${nowMs} and lease_id is null`);
+    await this.#database.write(
+      (["wishes", "relayed_events"] as const).map((table) =>
         sql.deleteFrom(table).where(raw<boolean>`(select lease_id from responses where id = response_id) is null`),
       ),
-    ]);
+    );
+    await sweepHistory(this.#database, nowMs);
   }
 
-  async #write(id: string, queries: readonly Compilable[]): Promise<void> {
+  get #living(): SelectQueryBuilder<Tables, "responses", object> {
+    const { owner, nowMs } = this.#place;
+    const own = this.#database.sql.selectFrom("responses").where("responses.owner", "=", owner);
+    return own.where("responses.expires_ms", ">", nowMs());
+  }
+
+  #stage(id: string, name: (id: string) => string, content: ListContent): Promise<StagedList> {
+    return stageList(this.#place, { name: name(id), expiresMs: null, responseId: id, note: null }, content);
+  }
+
+  async #write(id: string, prepare: () => Promise<readonly Compilable[]>): Promise<void> {
     try {
-      await this.#database.write(queries);
+      await this.#database.write(await prepare());
     } catch (error) {
-      this.#running.delete(id);
-      this.#lost.add(id);
+      this.#store.running.delete(id);
+      this.#store.lost.add(id);
       throw error;
     }
   }
 
-  async #find(id: string): Promise<FoundResponse<Body> | undefined> {
-    const wasRunning = this.#running.has(id);
-    const [row] = await this.#database.read(
-      this.#database.sql
-        .selectFrom("responses")
-        .select(["body", "lease_id"])
-        .where("id", "=", id)
-        .where("owner", "=", this.#owner)
-        .where("expires_ms", ">", this.#nowMs()),
-    );
-    if (!row?.body) return undefined;
-    const body = JSON.parse(row.body);
-    if (row.lease_id === null) return { body, state: "ended" };
-    const isAlive = row.lease_id === this.#lease.id ? wasRunning : await this.#lease.isHeld(row.lease_id);
-    return { body, state: isAlive ? "running" : "interrupted" };
+  async #findState(leaseId: string | null, isRunningHere: boolean): Promise<ResponseState> {
+    const { lease } = this.#store;
+    if (leaseId === null) return "ended";
+    return (leaseId === lease.id ? isRunningHere : await lease.isHeld(leaseId)) ? "running" : "interrupted";
   }
 
-  /** A few at a time, so that other writes get their turn. Removing a response may free the one before it. */
-  async #removeExpired(byMs: number): Promise<void> {
-    const { sql } = this.#database;
-    const removable = sql
-      .selectFrom("responses")
-      .select("id")
-      .where("expires_ms", "<=", byMs)
-      .where(raw<boolean>`not exists (select 1 from responses later where later.previous_id = responses.id)`)
-      .where("lease_id", "is", null)
-      .limit(SWEEP_ROWS)
-      // Another server may be removing it too, or building on it.
-      .$if(this.#database.kind === "postgres", (query) => query.forUpdate().skipLocked());
-    const removal = sql.deleteFrom("responses").where("id", "in", removable).returning("id");
-    while ((await this.#database.write([removal]))[0]?.length);
+  async #readHeadings(responses: SelectQueryBuilder<Tables, "responses", object>): Promise<ResponseHeading[]> {
+    const query = responses.select([
+      ...(["id", "lease_id", "conversation_id", "conversation_end"] as const),
+      raw<
+        string | null
+      >`(select head from lists where owner = responses.owner and name = ${itemListName("")} || id)`.as("head"),
+      raw<number>`coalesce(octet_length(body), 0)`.as("size_bytes"),
+      raw<number>`coalesce(octet_length(events), 0)`.as("events_bytes"),
+    ]);
+    const read = async (): Promise<ResponseHeading[]> => {
+      const headings = (await this.#database.read(query)).map(async (row) => ({
+        id: row.id,
+        state: await this.#findState(row.lease_id, this.isRunningHere(row.id)),
+        history: {
+          head: row.head,
+          conversation: row.conversation_id ? { id: row.conversation_id, end: row.conversation_end ?? 0 } : undefined,
+        },
+        size_bytes: row.size_bytes,
+        eventsBytes: row.events_bytes,
+      }));
+      return Promise.all(headings);
+    };
+    const headings = await read();
+    // Reads again: its process may have finished it between the read of the row and the check of the lease.
+    return headings.some(({ state }) => state === "interrupted") ? read() : headings;
+  }
+
+  async #readBodies(headings: readonly ResponseHeading[], budget: ReadBudget): Promise<FoundResponse<Body>[]> {
+    if (headings.length === 0) return [];
+    budget(sumSizes(headings));
+    const ids = LEDGER_SQL[this.#database.kind].listOf(headings.map(({ id }) => id));
+    const rows = await this.#database.read(this.#living.select(["id", "body", "lease_id"]).where("id", "in", ids));
+    return headings.flatMap(({ id, state }) => {
+      const row = rows.find((each) => each.id === id);
+      // It may have ended since its heading was read.
+      return row?.body ? { body: JSON.parse(row.body), state: row.lease_id === null ? "ended" : state } : [];
+    });
   }
 }

@@ -47,13 +47,12 @@ export interface Tables {
     id: string;
     owner: Owner;
     expires_ms: number;
-    previous_id: string | null;
-    /** The response continued this conversation, from its items up to `conversation_end`. */
+    /** Its history begins with this conversation: with its items up to `conversation_end`. */
     conversation_id: string | null;
     conversation_end: number | null;
     /** Null once the response has ended. */
     lease_id: string | null;
-    /** JSON. Null once it is deleted; its items then stay for as long as a later response builds on them. */
+    /** JSON. Null in a response that an earlier release has deleted. */
     body: string | null;
     /** JSON. Only a background response has events. */
     events: string | null;
@@ -76,6 +75,8 @@ export interface Tables {
     deadline_ms?: number | null;
     content: Uint8Array | null;
   };
+  /** `start` is where the part lies in the file. */
+  file_parts: { file_id: string; start: number; content: Uint8Array };
   containers: {
     owner: Owner;
     id: string;
@@ -149,16 +150,5 @@ export interface Tables {
     last_position: Generated<number>;
     /** Its items are being removed. */
     is_deleted: Generated<0 | 1>;
-  };
-  /** An item belongs to one response or to one conversation. */
-  items: {
-    position: Generated<number>;
-    id: string;
-    owner: Owner;
-    response_id: string | null;
-    conversation_id: string | null;
-    is_output: 0 | 1;
-    /** JSON. */
-    body: string;
   };
 }

@@ -94,6 +94,7 @@ export class Meter {
   #pricesFor: MeterParts["pricesFor"];
   #ticking: Promise<void> | undefined;
   #lastFailure: string = "";
+  #hasLoggedLoss: boolean = false;
 
   constructor(parts: MeterParts) {
     this.#parts = parts;
@@ -103,7 +104,7 @@ export class Meter {
 
   /** Set while failed ledger writes keep new rounds from starting. */
   get fault(): RuntimeError | undefined {
-    return this.#unwritten.size > 0 ? unavailable(this.#lastFailure) : undefined;
+    return this.#parts.ledger.lost ?? (this.#unwritten.size > 0 ? unavailable(this.#lastFailure) : undefined);
   }
 
   /** Throws if the key's limits would refuse any request to these models. It spares reading and rendering one. */
@@ -314,6 +315,9 @@ export class Meter {
 
   /** A write that fails here is retried on the next tick, or when its round ends. */
   #tick(): void {
+    const { ledger, log } = this.#parts;
+    if (ledger.lost !== undefined && !this.#hasLoggedLoss) log.error(ledger.lost.message);
+    this.#hasLoggedLoss = ledger.lost !== undefined;
     this.#ticking ??= Promise.allSettled([...this.#saveDueProgress(), this.#retryWrites(), this.recover()]).then(() => {
       this.#ticking = undefined;
     });

@@ -4,6 +4,7 @@ import { verifyDatabase } from "../../src/audit/verify.ts";
 import { Conversations } from "../../src/store/conversations.ts";
 import { statement } from "../../src/store/database.ts";
 import { Files } from "../../src/store/files.ts";
+import { readCurrent, scanLinks } from "../../src/store/history/scan.ts";
 import { Keys } from "../../src/store/keys.ts";
 import { inexactRounds, LedgerReader } from "../../src/store/ledger-reader.ts";
 import { Responses } from "../../src/store/responses.ts";
@@ -14,6 +15,8 @@ import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from 
 
 const HOSTILE = `'; drop table items; -- ?1 $1 \\u0000 \\ "é😀`;
 const QUERY = { key: "ada", budgetSince: "2030-05-06", recentSince: "2030-05-06T07:08:00.000Z" };
+const FREE = () => {};
+const NOTHING = async () => [];
 const at = (time) => ({ ended_at: `2030-05-${time}.000Z` });
 
 async function responsesIn(database, owner, nowMs = () => 0) {
@@ -77,55 +80,57 @@ onBoth((kind) => {
     expect(await files.list()).toEqual([]);
   });
 
-  test("items keep any text and any id, and what two processes add at once is not interleaved", async () => {
+  test("items keep any text, and what two processes add at once is not interleaved", async () => {
     const place = await newPlace(kind);
-    const [one, two] = [new Conversations(await place.open(), ""), new Conversations(await place.open(), "")];
-    const longId = Array.from({ length: 300 }, () => crypto.randomUUID()).join();
-    const odd = [HOSTILE, "a\0b", "\ud800", longId].map((id) => ({ id, text: id }));
+    const database = await place.open();
+    const [one, two] = [new Conversations(database, ""), new Conversations(await place.open(), "")];
+    const odd = [HOSTILE, "a\0b", "\ud800"].map((text, index) => ({ id: `'?1${index}`.padEnd(512, "\\"), text }));
     await one.create({ id: "c", createdMs: 2e12, metadata: { a: "\0" } }, odd);
-    expect(await two.find("c")).toEqual({ id: "c", createdMs: 2e12, metadata: { a: "\0" } });
+    expect(await two.find("c")).toEqual({ id: "c", createdMs: 2e12, metadata: { a: "\0" }, end: 3 });
     const found = await (await responsesIn(await place.open(), "")).findItems(odd.map(({ id }) => id));
     expect(odd.map(({ id }) => found.get(id))).toEqual(odd);
 
-    await Promise.all([one, two].map((each, id) => each.append("c", Array(3000).fill({ id: `${id}` }))));
-    const { items } = await one.items("c");
+    await Promise.all([one, two].map((each, id) => each.append("c", Array(1200).fill({ id: `${id}` }))));
+    const items = await readCurrent(database, one.scan(await one.find("c")), FREE);
     expect(
       items
-        .slice(4)
+        .slice(3)
         .map(({ id }) => id)
         .join(""),
-    ).toMatch(/^(0{3000}1{3000}|1{3000}0{3000})$/);
+    ).toMatch(/^(0{1200}1{1200}|1{1200}0{1200})$/);
   });
 
   test("a response's items last as long as a later one builds on them", async () => {
     const database = await opened();
     let nowMs = 0;
     const responses = await responsesIn(database, "ada", () => nowMs);
-    for (const [id, previousId] of [["a"], ["alone"], ["b", "a"]]) {
-      await responses.begin({ id }, [{ id: `${id} in` }], { previousId });
-      await responses.end({ id }, [{ id: `${id} out` }], undefined, []);
+    for (const [id, previousId = ""] of [["a"], ["alone"], ["b", "a"]]) {
+      const history = (await responses.findHeading(previousId))?.history ?? { head: null };
+      await responses.begin({ id }, [{ id: `${id} in` }], history);
+      await responses.end({ id }, [{ id: `${id} out` }], undefined, NOTHING);
       nowMs += 1;
     }
-    const itemsLeft = async () => (await database.read(database.sql.selectFrom("items").select("id"))).length;
-    expect(await responses.outputAround("a out")).toEqual([{ id: "a out" }]);
+    const itemsLeft = async () => (await database.read(database.sql.selectFrom("links").select("item_id"))).length;
+    expect(await responses.findOutputs(["a out", "a in"], FREE)).toEqual(new Map([["a out", [{ id: "a out" }]]]));
     nowMs = 11;
     await responses.sweep();
     expect([await responses.find("a"), await itemsLeft()]).toEqual([undefined, 4]);
-    expect(await responses.chain("b")).toEqual({
-      input: [{ id: "a in" }, { id: "a out" }, { id: "b in" }],
-      output: [{ id: "b out" }],
-    });
+    const { head } = (await responses.findHeading("b")).history;
+    expect(await readCurrent(database, scanLinks(database, head), FREE)).toEqual(
+      ["a in", "a out", "b in", "b out"].map((id) => ({ id })),
+    );
+    expect(await responses.lastInputs(["a", "b"])).toEqual(new Map([["b", { id: "b in" }]]));
     await responses.delete("b");
-    await responses.sweep();
     expect(await itemsLeft()).toBe(0);
   });
 
   test("a response whose end could not be written is not taken for running by another process", async () => {
     const place = await newPlace(kind);
     const [maker, other] = [await responsesIn(await place.open(), ""), await responsesIn(await place.open(), "")];
-    await maker.begin({ id: "a" }, [], {});
+    await maker.begin({ id: "a" }, [], { head: null });
     expect((await other.find("a")).state).toBe("running");
-    await expect(maker.end({ id: "a" }, [], undefined, [statement("select nothing")])).rejects.toThrow(/nothing/);
+    const failing = async () => [statement("select nothing")];
+    await expect(maker.end({ id: "a" }, [], undefined, failing)).rejects.toThrow(/nothing/);
     await maker.disown();
     expect((await other.find("a")).state).toBe("interrupted");
   });

@@ -116,8 +116,8 @@ describe.skipIf(!hasPostgres)("PostgreSQL", () => {
 
     const conversations = new Conversations(database, "");
     await conversations.create({ id: "c", createdMs: 0, metadata: {} }, []);
-    await unheard("into items", () => conversations.append("c", [{ id: "once" }]));
-    expect((await conversations.items("c")).items).toEqual([{ id: "once" }]);
+    await unheard("into conversation_items", () => conversations.append("c", [{ id: "once" }]));
+    expect(await query(url, "select item_id from conversation_items")).toEqual([{ item_id: "once" }]);
     const keys = new Keys(database);
     const { secret, key } = await unheard('into "keys"', () => keys.create({ admin: false }, {}, new Date()));
     expect(await keys.withSecret(secret)).toEqual(key);

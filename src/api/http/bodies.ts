@@ -4,6 +4,7 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Context, Middleware } from "koa";
 import { errorMessage, RuntimeError } from "../../errors.ts";
 import { MAX_JSON_DEPTH, measureJson } from "../../parse-json.ts";
+import { PART_BYTES } from "../../store/history/values.ts";
 import type { MemoryHold } from "../run/body-memory.ts";
 
 const MB: number = 2 ** 20;
@@ -42,30 +43,21 @@ const bodyTooLarge = (problem: string, setting: string): RuntimeError =>
   new RuntimeError({ code: "body_too_large", problem, remedy: `Send less, or raise ${setting}.` });
 
 /**
- * Bounds the memory of request bodies. Decompressed bytes count from their arrival until the reply ends, since a run
- * holds the parsed body. Content-Length is ignored, or a few idle connections could reserve the whole limit.
+ * Decompressed bytes count towards the request's memory as they arrive. Content-Length is ignored, or a few idle
+ * connections could reserve the whole limit.
  */
 export function createBodyReader(limits: BodyLimits | undefined): BodyReader {
-  let heldBytes = 0;
   return ({ setting, limitMb, parse }) =>
     async (context, next) => {
-      const [mostMb, sumMb] = [limitMb(context), limits?.bodiesMb ?? Infinity];
+      const mostMb = limitMb(context);
       let ownBytes = 0;
       const count = (bytes: number): void => {
         ownBytes += bytes;
-        heldBytes += bytes;
         if (ownBytes > mostMb * MB) throw bodyTooLarge(`The body is larger than ${mostMb} MB.`, setting);
-        // A body that is alone may exceed the shared limit, since a retry could never succeed.
-        if (heldBytes <= sumMb * MB || heldBytes === ownBytes) return;
-        const problem = `The requests in progress have ${sumMb} MB of bodies, which is limits.bodiesMb.`;
-        throw new RuntimeError({ code: "unavailable", problem, remedy: "Try again shortly.", retryAfterSeconds: 1 });
+        requestMemory(context)?.add(bytes);
       };
-      try {
-        context.state.body = await parse(readChunks(context, count, limits?.receiveSeconds), context);
-        await next();
-      } finally {
-        heldBytes -= ownBytes;
-      }
+      context.state.body = await parse(readChunks(context, count, limits?.receiveSeconds), context);
+      await next();
     };
 }
 
@@ -101,8 +93,7 @@ async function* readChunks(
 }
 
 const SETTING: string = "limits.bodyMb";
-/** One part for every eight bytes. An empty object takes 3 bytes to send, and about 60 in memory. */
-const PARTS_PER_MB: number = 2 ** 17;
+const PARTS_PER_MB: number = MB / PART_BYTES;
 
 export const jsonBody = (limitMb: number): BodyFormat => ({
   setting: SETTING,
@@ -119,7 +110,11 @@ export const jsonBody = (limitMb: number): BodyFormat => ({
       let text = "";
       for await (const chunk of chunks) text += decoder.write(chunk);
       // Windows tools begin a file with a byte order mark.
-      return parseWithinLimits((text + decoder.end()).replace(/^\uFEFF/, ""), Math.ceil(limitMb * PARTS_PER_MB));
+      return parseWithinLimits(
+        (text + decoder.end()).replace(/^\uFEFF/, ""),
+        Math.ceil(limitMb * PARTS_PER_MB),
+        requestMemory(context),
+      );
     } catch (error) {
       if (error instanceof RuntimeError) throw error;
       throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });
@@ -128,7 +123,7 @@ export const jsonBody = (limitMb: number): BodyFormat => ({
 });
 
 /** Checks depth and size before parsing, since parsing allocates the whole value. */
-function parseWithinLimits(text: string, maxParts: number): unknown {
+function parseWithinLimits(text: string, maxParts: number, memory: MemoryHold | undefined): unknown {
   const { depth, parts } = measureJson(text);
   if (depth > MAX_JSON_DEPTH) {
     const problem = `The body is nested ${depth} levels deep, and the limit is ${MAX_JSON_DEPTH}.`;
@@ -139,5 +134,7 @@ function parseWithinLimits(text: string, maxParts: number): unknown {
       `The body has ${parts} objects, lists, keys and strings, and the limit is ${maxParts}.`,
       SETTING,
     );
+  // Its bytes are counted already.
+  memory?.add(Math.max(parts * PART_BYTES - text.length, 0));
   return JSON.parse(text);
 }

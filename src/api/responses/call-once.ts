@@ -1,12 +1,17 @@
 /** Runs an approved MCP call at most once, even if the client retries the request after a timeout or a 500. */
 import type { ApprovedCall } from "../../agent/request.ts";
 import { RuntimeError } from "../../errors.ts";
+import type { CallRecord } from "../../store/approvals.ts";
 import { invalid } from "../run/decode/fields.ts";
+import { memoryBudget } from "../run/history-budget.ts";
+import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
 import type { DecodedRequest } from "./decode.ts";
-import { relatedId, type StoredItem } from "./input.ts";
+import { relatedId } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 import { type McpCallItem, mcpResultText } from "./server-tools.ts";
+
+type CallFields = Pick<McpCallItem, "server_label" | "name" | "arguments" | "approval_request_id">;
 
 const inProgress = (): RuntimeError =>
   new RuntimeError({
@@ -16,72 +21,77 @@ const inProgress = (): RuntimeError =>
     retryAfterSeconds: 1,
   });
 
-const isApprovalFor = (item: StoredItem, approvedId: string): boolean =>
-  item.type === "mcp_approval_response" && item.approval_request_id === approvedId;
+const usedForAnother = (approvedId: string): RuntimeError =>
+  invalid("input", `the approval of ${JSON.stringify(approvedId)} has been used for another call`);
 
-/** `begin` stores the request's input. After that, other requests find the approval in the store. */
+const describeCall = (call: CallFields): string => JSON.stringify([call.server_label, call.name, call.arguments]);
+
+/** If `begin` rejects, the call has not been made. Otherwise the run's recorder settles the claim. */
 export async function runApprovedOnce<Begun>(
   scope: KeyScope,
-  request: ValidRequest,
+  _request: ValidRequest,
   decoded: DecodedRequest,
   begin: (decoded: DecodedRequest) => Promise<Begun>,
 ): Promise<Begun> {
-  const { run, calls } = decoded;
-  const { approvedId = "" } = calls;
-  const id = relatedId(approvedId, "mcp_call");
-  if (run.approved === undefined || id === undefined) return begin(decoded);
-  const claim = JSON.stringify([scope.key, id]);
-  if (scope.services.approving.has(claim)) throw inProgress();
-  scope.services.approving.add(claim);
-  try {
-    const { input } = decoded.context;
-    const approval = input.findLast((item) => isApprovalFor(item, approvedId)) as StoredItem;
-    const isNamed = Array.isArray(request.input) && request.input.some((item) => item.id === approval.id);
-    const sharedId = relatedId(approvedId, "mcp_approval_response") as string;
-    const approvalIds = isNamed ? [sharedId, approval.id] : [sharedId];
-    const made = await findEarlierCall(scope, id, approvedId, approvalIds, run.approved);
-    if (made !== undefined) return await begin(withStoredResult(decoded, run.approved, made));
-    // Other requests look the approval up by `sharedId`. A client-chosen id is kept, since a retry repeats it.
-    const marked = input.map((item) => (item === approval && !isNamed ? { ...item, id: sharedId } : item));
-    return await begin({ ...decoded, context: { ...decoded.context, input: marked } });
-  } finally {
-    scope.services.approving.delete(claim);
+  const { approved } = decoded.run;
+  const { approvedId } = decoded.calls;
+  if (approved === undefined || approvedId === undefined) return begin(decoded);
+  const { callee, input } = approved;
+  const call = {
+    server_label: callee.namespace ?? "",
+    name: callee.name,
+    arguments: input,
+    approval_request_id: approvedId,
+  };
+  const repeat = (made: McpCallItem): Promise<Begun> => begin(withStoredResult(decoded, approved, made));
+
+  // Earlier releases recorded a call only by its item.
+  const ownId = relatedId(approvedId, "mcp_call");
+  const stored = await findStoredCall(scope, ownId, call);
+  if (stored !== undefined) return repeat(stored);
+
+  // A client that makes up its own ids may give one to several calls.
+  const approvalId = ownId === undefined ? `${approvedId} ${describeCall(call)}` : approvedId;
+  const outcome = await scope.services.approvals.claim(scope.key ?? "", approvalId, describeCall(call));
+  switch (outcome.kind) {
+    case "running":
+      throw inProgress();
+    case "usedForAnother":
+      throw usedForAnother(approvedId);
+    case "used": {
+      const made = outcome.made ?? { id: ownId ?? newId("mcp"), status: "incomplete" };
+      return repeat((await findStoredCall(scope, made.id, call)) ?? withoutResult(call, made));
+    }
+    case "claimed":
+      return begin({ ...decoded, context: { ...decoded.context, claim: outcome.claim } }).catch(
+        async (error: unknown) => {
+          await Promise.allSettled([outcome.claim.settle(undefined)]);
+          throw error;
+        },
+      );
   }
 }
 
-async function findEarlierCall(
-  { responses }: KeyScope,
-  id: string,
-  approvedId: string,
-  approvalIds: readonly string[],
-  { callee, input }: ApprovedCall,
+async function findStoredCall(
+  scope: KeyScope,
+  id: string | undefined,
+  call: CallFields,
 ): Promise<McpCallItem | undefined> {
-  // A client may have given the same id to another item.
-  const approvals = [...(await responses.findItems(approvalIds)).values()].filter((item) =>
-    isApprovalFor(item, approvedId),
-  );
-  // Read the states before the item, since a response ends and stores its output in one write.
-  const states = (await Promise.all(approvals.map((item) => responses.findUnendedStates(item.id)))).flat();
-  const stored = (await responses.findItems([id])).get(id);
-  const call = { server_label: callee.namespace ?? "", name: callee.name, arguments: input };
-  if (stored?.type === "mcp_call") {
-    if (stored.server_label === call.server_label && stored.name === call.name && stored.arguments === input)
-      return stored as McpCallItem;
-    throw invalid("input", `the approval of ${JSON.stringify(approvedId)} has been used for another call`);
-  }
-  if (states.includes("running")) throw inProgress();
-  if (!states.includes("interrupted")) return undefined;
-  // The response's process died, and the call may or may not have run.
-  return {
-    type: "mcp_call",
-    id,
-    status: "incomplete",
-    ...call,
-    approval_request_id: approvedId,
-    output: null,
-    error: null,
-  };
+  if (id === undefined) return undefined;
+  const stored = (await scope.responses.findItems([id], memoryBudget(scope))).get(id);
+  if (stored?.type !== "mcp_call") return undefined;
+  if (describeCall(stored as McpCallItem) !== describeCall(call)) throw usedForAnother(call.approval_request_id ?? "");
+  return stored as McpCallItem;
 }
+
+const withoutResult = (call: CallFields, { id, status }: CallRecord): McpCallItem => ({
+  type: "mcp_call",
+  id,
+  status: status as McpCallItem["status"],
+  ...call,
+  output: null,
+  error: null,
+});
 
 /** Skips the call: the run starts from the stored result, and its reply repeats that call's item. */
 function withStoredResult(decoded: DecodedRequest, { callee }: ApprovedCall, made: McpCallItem): DecodedRequest {

@@ -2,6 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../../errors.ts";
 import type { FoundResponse } from "../../store/responses.ts";
+import { memoryBudget } from "../run/history-budget.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { batchEvents } from "./live-response.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
@@ -50,7 +51,7 @@ export async function cancelInOtherProcess({ responses, services: { relay } }: K
   await relay.request(id, "cancel");
   for (const deadlineMs = performance.now() + CANCEL_WAIT_MS; performance.now() < deadlineMs; ) {
     await setTimeout(POLL_MS / 2);
-    if ((await responses.find(id))?.state !== "running") return;
+    if ((await responses.findHeading(id))?.state !== "running") return;
   }
   const problem = "The process that is making that response has been asked to stop it, and has not answered.";
   throw new RuntimeError({ code: "conflict", problem, remedy: "Try again." });
@@ -58,11 +59,13 @@ export async function cancelInOtherProcess({ responses, services: { relay } }: K
 
 /** Streams a background response that is not running in this process, from sequence number `first`. */
 export async function* storedEvents(
-  { responses, services: { relay } }: KeyScope,
+  scope: KeyScope,
   find: () => Promise<FoundResponse<ModelResponse>>,
   first: number,
   hangUp: AbortSignal,
 ): AsyncGenerator<ResponseEvent[]> {
+  const { responses, services } = scope;
+  const { relay } = services;
   let { body, state } = await find();
   let next = first;
   if (state === "running") await relay.request(body.id, "follow");
@@ -73,7 +76,7 @@ export async function* storedEvents(
     await setTimeout(POLL_MS);
     if (hangUp.aborted) return;
   }
-  if (state === "ended") return yield* batchEvents(await responses.events(body.id), next);
+  if (state === "ended") return yield* batchEvents(await responses.events(body.id, memoryBudget(scope)), next);
   // An interrupted response's events were lost with its process, but the client still needs a terminal event.
   yield [
     ...(next === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),

@@ -1,6 +1,8 @@
+import type { Compilable } from "kysely";
 import type { RunEvent } from "../../agent/events.ts";
 import { errorMessage } from "../../errors.ts";
 import type { KeyScope } from "../run/scope.ts";
+import { RunRecorder } from "../runs/recorder.ts";
 import type { StoredItem } from "./input.ts";
 import { LiveResponse } from "./live-response.ts";
 import type { ResolvedInput } from "./resolve.ts";
@@ -13,7 +15,10 @@ export class ResponseRecorder {
   readonly #initial: ModelResponse;
   readonly #context: ResolvedInput;
   readonly #output: readonly StoredItem[];
+  /** The text of its rounds, if it is stored. */
+  readonly #text: RunRecorder | undefined;
   #hasBegun: boolean = false;
+  #releaseMemory: (() => void) | undefined;
 
   /** `output` grows as the run goes. */
   constructor(scope: KeyScope, initial: ModelResponse, context: ResolvedInput, output: readonly StoredItem[]) {
@@ -21,9 +26,13 @@ export class ResponseRecorder {
     this.#initial = initial;
     this.#context = context;
     this.#output = output;
+    this.#text = initial.store ? new RunRecorder(scope.log) : undefined;
   }
 
-  record({ type }: RunEvent, events: ResponseEvent[]): ResponseEvent[] | Promise<ResponseEvent[]> {
+  record(event: RunEvent, events: ResponseEvent[]): ResponseEvent[] | Promise<ResponseEvent[]> {
+    const { type } = event;
+    const reading = this.#text?.add(event);
+    if (reading !== undefined) return reading.then(() => this.#publish(events));
     if (type === "runStart") return this.#begin(events);
     return type === "runEnd" && this.#hasBegun ? this.#end(events) : this.#publish(events);
   }
@@ -31,9 +40,11 @@ export class ResponseRecorder {
   async #begin(events: ResponseEvent[]): Promise<ResponseEvent[]> {
     const { responses, services } = this.#scope;
     if (this.#initial.store) {
-      await responses.begin(this.#initial, this.#context.input, this.#context.lineage);
+      await responses.begin(this.#initial, this.#context.input, this.#context.lineage.history);
       services.live.set(this.#initial.id, this.live);
     }
+    // A background response outlives its request, and still holds that request's body and history.
+    this.#releaseMemory = this.#scope.memory?.keep();
     this.#hasBegun = true;
     return this.#publish(events);
   }
@@ -49,6 +60,8 @@ export class ResponseRecorder {
       this.#scope.log.error({ response: this.#initial.id }, error.message);
       terminal = { ...terminal, type: "response.failed", response: { ...terminal.response, status: "failed", error } };
     }
+    await this.#settleApproval();
+    this.#releaseMemory?.();
     this.#publish([terminal]);
     this.#scope.services.live.delete(this.#initial.id);
     this.live.end();
@@ -65,8 +78,20 @@ export class ResponseRecorder {
     const joins = hasEndedWell && conversationId !== undefined && (await conversations.find(conversationId));
     if (response.store) {
       const events = response.background ? [...this.live.events, terminal] : undefined;
-      await responses.end(response, this.#output, events, joins ? conversations.appending(conversationId, items) : []);
+      const also = async (): Promise<Compilable[]> => (joins ? conversations.stage(conversationId, items) : []);
+      await responses.end(response, this.#output, events, also, this.#text?.list());
     } else if (joins) await conversations.append(conversationId, items);
+  }
+
+  /** If this cannot be written, the approval stays used. */
+  async #settleApproval(): Promise<void> {
+    const made = this.#output.find((item) => item.type === "mcp_call" && item.approval_request_id);
+    await this.#context.claim?.settle(made).catch((error: unknown) => {
+      this.#scope.log.warn(
+        { response: this.#initial.id, reason: errorMessage(error) },
+        "an approval's outcome was not stored",
+      );
+    });
   }
 
   #publish(events: ResponseEvent[]): ResponseEvent[] {

@@ -1,6 +1,6 @@
 import { RuntimeError } from "../../errors.ts";
 import type { Key } from "../../store/keys.ts";
-import type { Services } from "./scope.ts";
+import type { KeyScope, Services } from "./scope.ts";
 import { httpStatus } from "./wire-errors.ts";
 
 /** Call before a run's body is read. Each round checks the limits again, against its own prompt. */
@@ -12,6 +12,14 @@ export async function checkKeyLimits(
   if (key === undefined) return;
   await services.meter.checkKey(key, models).catch((error: unknown) => {
     countRefusal(services, key.name, error);
+    throw error;
+  });
+}
+
+/** Call before anything is spent on a request that will store something. */
+export async function checkStorageRoom({ services, key, storage }: KeyScope, neededBytes?: number): Promise<void> {
+  await storage.checkRoom(neededBytes).catch((error: unknown) => {
+    countRefusal(services, key, error);
     throw error;
   });
 }

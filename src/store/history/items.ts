@@ -4,7 +4,18 @@ import { LEDGER_SQL } from "../ledger-sql.ts";
 import { BATCH_ROWS } from "./batches.ts";
 import type { ListPlace } from "./list-writer.ts";
 import type { LinkReference } from "./scan.ts";
-import { type EncodedValue, encodeValue, mapInSlices, type ValueReference } from "./values.ts";
+import {
+  type EncodedValue,
+  encodeValue,
+  loadValues,
+  mapInSlices,
+  type ReadBudget,
+  sumSizes,
+  type ValueReference,
+} from "./values.ts";
+
+const TAILS_PER_QUERY: number = 50;
+const SHORT_ITEM_BYTES: number = 2 ** 16;
 
 /** The store keeps an item as it is given, and knows only its id, and whether it is a compaction. */
 export interface Identified {
@@ -17,17 +28,14 @@ export const encodeItems = (owner: string, items: readonly Identified[]): Promis
 /** The name of the list that has a response's whole history: earlier turns, its input, and then its output. */
 export const itemListName = (responseId: string): string => `items/${responseId}`;
 
-export interface FoundItem extends ValueReference {
+interface FoundItem extends ValueReference {
   readonly item_id: string;
   /** The response that made it, if that is still stored. */
   readonly made_by: string | null;
 }
 
 /** A client may have sent an item back with less in it, so the response that made it is asked first. */
-export async function findItemReferences(
-  { database, owner, nowMs }: ListPlace,
-  ids: readonly string[],
-): Promise<FoundItem[]> {
+async function findItemReferences({ database, owner, nowMs }: ListPlace, ids: readonly string[]): Promise<FoundItem[]> {
   const distinct = [...new Set(ids)];
   const isAsked = raw`held.owner = ${owner} and held.item_id = asked.id`;
   const fromOutput = raw`from links held where ${isAsked} and held.made_by is not null
@@ -48,12 +56,12 @@ export async function findItemReferences(
   return found;
 }
 
-export interface TailLink extends LinkReference {
+interface TailLink extends LinkReference {
   readonly response_id: string;
 }
 
 /** The end of each response's history, oldest first: the item before its output, and then its output. */
-export function findTails({ database, owner }: ListPlace, responseIds: readonly string[]): Promise<TailLink[]> {
+function findTails({ database, owner }: ListPlace, responseIds: readonly string[]): Promise<TailLink[]> {
   const link = raw`links.parent, links.value_hash, links.item_id, links.made_by`;
   const query = raw<TailLink>`
     with recursive tail as (
@@ -63,4 +71,50 @@ export function findTails({ database, owner }: ListPlace, responseIds: readonly 
       where tail.made_by = response_id
     ) select tail.*, size_bytes, is_compaction from tail join stored_values on hash = value_hash order by depth desc`;
   return database.read({ compile: () => query.compile(database.sql) });
+}
+
+/** An id that is given twice is counted twice, since the request then has the item twice. */
+export async function findItems<Item extends Identified>(
+  place: ListPlace,
+  ids: readonly string[],
+  budget: ReadBudget,
+): Promise<Map<string, Item>> {
+  const references = await findItemReferences(place, ids);
+  const sizes = new Map(references.map(({ item_id, size_bytes }) => [item_id, size_bytes]));
+  budget(ids.reduce((sum, id) => sum + (sizes.get(id) ?? 0), 0));
+  return new Map((await loadValues<Item>(place.database, references)).map((item) => [item.id, item]));
+}
+
+/** For each of these items that a stored response made, that response's whole output. */
+export async function findOutputs<Item>(
+  place: ListPlace,
+  itemIds: readonly string[],
+  budget: ReadBudget,
+): Promise<Map<string, Item[]>> {
+  const made = (await findItemReferences(place, itemIds)).flatMap(({ item_id, made_by }) =>
+    made_by ? [{ item_id, made_by }] : [],
+  );
+  const outputs = new Map<string, Item[]>(made.map(({ made_by }) => [made_by, []]));
+  const responseIds = [...outputs.keys()];
+  for (let start = 0; start < responseIds.length; start += TAILS_PER_QUERY) {
+    const tails = await findTails(place, responseIds.slice(start, start + TAILS_PER_QUERY));
+    const own = tails.filter(({ made_by, response_id }) => made_by === response_id);
+    budget(sumSizes(own));
+    const items = await loadValues<Item>(place.database, own);
+    for (const [index, { response_id }] of own.entries()) outputs.get(response_id)?.push(items[index] as Item);
+  }
+  return new Map(made.map(({ item_id, made_by }) => [item_id, outputs.get(made_by) ?? []]));
+}
+
+/** The item that each response answered, unless it is long. */
+export async function findLastInputs<Item>(
+  place: ListPlace,
+  responseIds: readonly string[],
+): Promise<Map<string, Item>> {
+  const tails = await findTails(place, responseIds);
+  const inputs = tails.filter(
+    ({ made_by, response_id, size_bytes }) => made_by !== response_id && size_bytes <= SHORT_ITEM_BYTES,
+  );
+  const items = await loadValues<Item>(place.database, inputs);
+  return new Map(inputs.map(({ response_id }, index) => [response_id, items[index] as Item]));
 }

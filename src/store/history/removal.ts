@@ -1,13 +1,13 @@
 /** Removing stored data: what has expired, a conversation, or all that a key has. */
 import { type Expression, sql as raw, type SqlBool } from "kysely";
 import { type Database, statement } from "../database.ts";
+import { removeFiles } from "../file-content.ts";
 import { BATCH_ROWS, deleteInBatches } from "./batches.ts";
 import { collectAllUnused, collectUnused } from "./collect.ts";
 import { STORED_BYTES } from "./schema.ts";
 
 const KEY_COLUMNS = {
   responses: ["id"],
-  files: ["id"],
   lists: ["owner", "name"],
   containers: ["owner", "id"],
   conversation_items: ["conversation_id", "position"],
@@ -60,8 +60,13 @@ export async function sweepHistory(database: Database, nowMs: number): Promise<v
 
 /** Deletes all of an owner's text and files. Its ledger stays, and so do the hashes of the approvals that it has used. */
 export async function eraseStoredData(database: Database, owner: string): Promise<void> {
-  for (const table of ["responses", "lists", "containers", "files"] as const)
+  for (const table of ["responses", "lists", "containers"] as const)
     await deleteRows(database, table, raw`owner = ${owner}`);
+  const files = await database.read(database.sql.selectFrom("files").select("id").where("owner", "=", owner));
+  await removeFiles(
+    database,
+    files.map(({ id }) => id),
+  );
   const conversations = database.sql
     .selectFrom("conversations")
     .select("id")

@@ -4,6 +4,7 @@
 export interface SchemaDialect {
   readonly text: string;
   readonly integer: string;
+  readonly bytes: string;
   /** A primary key that counts up. */
   readonly serial: string;
   /** Follows a table's columns. */
@@ -44,7 +45,7 @@ const USAGE_SUMS: string = `runs rounds input_tokens cached_tokens output_tokens
   reread_pico_usd reasoning_pico_usd other_output_pico_usd tool_calls_pico_usd provider_pico_usd saved_pico_usd
   billed_as_input_pico_usd adjustments_pico_usd`;
 
-const createTables = ({ text, integer, serial, options }: SchemaDialect): string[] => [
+const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect): string[] => [
   `create table stored_values (
     hash ${text} primary key, owner ${text} not null, size_bytes ${integer} not null, is_compaction integer not null,
     body text not null
@@ -96,6 +97,10 @@ const createTables = ({ text, integer, serial, options }: SchemaDialect): string
   ) ${options}`,
 
   `alter table files add column deadline_ms ${integer}`,
+  `create table file_parts (
+    file_id ${text} not null references files (id) on delete cascade, start ${integer} not null, content ${bytes} not null,
+    primary key (file_id, start)
+  ) ${options}`,
   `create table containers (
     owner ${text} not null, id ${text} not null, name ${text} not null, created_ms ${integer} not null,
     active_ms ${integer} not null, expires_ms ${integer} not null, idle_ms ${integer}, revision text, tools text not null,
@@ -119,6 +124,8 @@ const createTables = ({ text, integer, serial, options }: SchemaDialect): string
 
 /** An item of an earlier release is named by its position, which no hash can equal. */
 const oldHash = (position: string): string => `'#' || ${position}`;
+/** SQLite reads a whole file to cut out each part, so these are larger than new ones. */
+const OLD_PART_BYTES: number = 4 * 2 ** 20;
 const LAST_OWN_ITEM: string = "(select max(position) from items where response_id = responses.id)";
 
 /** Earlier releases kept a row for each item, and each response pointed to the one before it. */
@@ -154,6 +161,10 @@ const convertItems = ({ integer, heldIds }: SchemaDialect): string[] => [
     from files where container_id is not null group by owner, container_id`,
   `insert into container_files select owner, container_id, name, max(id), max(id), 'assistant', 0, null
     from files where container_id is not null group by owner, container_id, name`,
+  `insert into file_parts
+    with recursive starts (start) as (
+      select 0 union all select start + ${OLD_PART_BYTES} from starts where start < (select max(size_bytes) from files)
+    ) select id, start, substr(content, start + 1, ${OLD_PART_BYTES}) from files join starts on start < size_bytes`,
   "drop table chains",
   "drop table items",
   "drop index responses_by_previous",

@@ -54,6 +54,9 @@ export async function mapInSlices<From, To>(
   return converted;
 }
 
+export const measureValue = (json: string): number =>
+  Math.max(Buffer.byteLength(json), PART_BYTES * measureJson(json).parts);
+
 export const isCompaction = (value: object): boolean => "type" in value && value.type === "compaction";
 
 export function encodeValue(owner: string, value: object, itemId: string | null): EncodedValue {
@@ -62,7 +65,7 @@ export function encodeValue(owner: string, value: object, itemId: string | null)
   return {
     value_hash: hashParts(owner, body),
     item_id: itemId,
-    size_bytes: Math.max(Buffer.byteLength(body), PART_BYTES * measureJson(body).parts),
+    size_bytes: measureValue(body),
     is_compaction: isCompaction(value) ? 1 : 0,
     body,
     heldIds: listHeldIds(value),

@@ -4,21 +4,30 @@ import { basename } from "node:path";
 import type { Compilable } from "kysely";
 import { RuntimeError } from "../../errors.ts";
 import { type Database, statement } from "../database.ts";
+import { collectAllUnused } from "../history/collect.ts";
 import { Lease } from "../lease.ts";
 import { Ledger } from "../ledger.ts";
 import { LedgerReader } from "../ledger-reader.ts";
 import { storageError } from "./connections.ts";
 import type { Postgres } from "./database.ts";
 
-/** Rows per page for each table. A table comes after the tables that it references. */
+/** Rows per page for each table. A table comes after the tables that it references. Triggers recompute `storage`. */
 const PAGE_ROWS = {
   secrets: 100,
   keys: 1000,
   refusals: 1000,
   conversations: 1000,
   responses: 50,
-  items: 50,
+  stored_values: 50,
+  links: 1000,
+  lists: 1000,
+  conversation_items: 1000,
+  holds: 1000,
+  approvals: 1000,
   files: 1,
+  file_parts: 8,
+  containers: 1000,
+  container_files: 1000,
 } as const;
 type Table = keyof typeof PAGE_ROWS;
 
@@ -36,6 +45,8 @@ const refusal = (problem: string, remedy: string): RuntimeError =>
 export async function move(source: Database, target: Postgres): Promise<Moved> {
   await checkNotInUse(source);
   await new Ledger(source, new Lease(source)).recover();
+  // What is left in `released` is not copied, and would never be removed.
+  await collectAllUnused(source);
   const ledger = new LedgerReader(source);
   const head = await ledger.head();
   const moved = { ledger: 0 } as Moved;
@@ -48,9 +59,6 @@ export async function move(source: Database, target: Postgres): Promise<Moved> {
       await run(statement(ENTRIES, `[${lines}]`));
       moved.ledger += lines.length;
     }
-    // A response may point to a position in a conversation whose item has since been deleted.
-    const [last] = await source.read(statement("select seq from sqlite_sequence where name = 'items'"));
-    if (last) await run(statement("select setval('items_position_seq', ?1)", (last as { seq: number }).seq));
     await checkNotInUse(source);
     if ((await ledger.head())?.hash !== head?.hash)
       throw refusal(`${source.location} was written to meanwhile, so nothing was moved.`, "Run this again.");
@@ -72,7 +80,17 @@ async function checkNotInUse(source: Database): Promise<void> {
 
 /** The table locks keep a server from starting on the target until the copy is complete. */
 async function checkEmpty({ location }: Postgres, run: Run): Promise<void> {
-  const tables = ["ledger", "open_rounds", "keys", "responses", "conversations", "files"];
+  const tables = [
+    "ledger",
+    "open_rounds",
+    "keys",
+    "responses",
+    "conversations",
+    "files",
+    "lists",
+    "containers",
+    "approvals",
+  ];
   await run(statement(`lock table leases, secrets, ${tables} in exclusive mode`));
   if ((await run(statement("select from leases where renewed_at + term > now()"))).length > 0)
     throw refusal(`A server is using ${location}.`, "Stop it first.");

@@ -4,6 +4,8 @@ import { startThread } from "../../thread.ts";
 import { createBuilder, type Database } from "../database.ts";
 import type { Batch, SqliteJob } from "./worker.ts";
 
+const WATCH_MS: number = 500;
+
 const sql: Database["sql"] = createBuilder({
   createAdapter: () => new SqliteAdapter(),
   createIntrospector: (database) => new SqliteIntrospector(database),
@@ -17,17 +19,42 @@ export async function openSqlite(path: string): Promise<Database> {
       throw new RuntimeError({ code: "storage_failed", problem, remedy: "Choose another folder with --data-dir." });
     },
   );
-  const run = (queries: readonly Compilable[], kind: Batch["kind"]): Promise<unknown[][]> => {
+  let lost: RuntimeError | undefined;
+  let watching: NodeJS.Timeout | undefined;
+
+  async function checkFile(): Promise<void> {
+    const change = await thread.ask<string | undefined>({ kind: "findChange" } satisfies SqliteJob);
+    if (change === undefined) return;
+    clearInterval(watching);
+    lost ??= new RuntimeError({
+      code: "ledger_unavailable",
+      problem: `The database's file has been ${change}, and nothing is served unbilled.`,
+      remedy: "Stop the server, put its data folder in order, and start it again.",
+    });
+  }
+
+  async function run(queries: readonly Compilable[], kind: Batch["kind"]): Promise<unknown[][]> {
+    if (lost !== undefined) throw lost;
     const statements = queries.map((query) => query.compile()).map(({ sql, parameters }) => ({ sql, parameters }));
     return thread.ask({ kind, statements } satisfies Batch);
-  };
+  }
+
   return {
     ...{ kind: "sqlite", location: path, sql, progressMs: 500, fault: undefined },
+    get lost(): RuntimeError | undefined {
+      return lost;
+    },
     read: async <Row>(query: Compilable<Row>) => (await run([query], "read"))[0] as Row[],
     write: (queries) => run(queries, "write"),
-    lock: (name) => thread.ask({ kind: "lock", name } satisfies SqliteJob).then(() => 0),
+    async lock(name): Promise<number> {
+      await thread.ask({ kind: "lock", name } satisfies SqliteJob);
+      // A check that fails is made again.
+      watching ??= setInterval(() => Promise.allSettled([checkFile()]), WATCH_MS).unref();
+      return 0;
+    },
     isLocked: (name) => thread.ask({ kind: "isLocked", name } satisfies SqliteJob),
     async close(): Promise<void> {
+      clearInterval(watching);
       await Promise.allSettled([thread.ask({ kind: "close" } satisfies SqliteJob)]);
       await thread.close();
     },

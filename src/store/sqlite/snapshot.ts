@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
 import { errorMessage, RuntimeError } from "../../errors.ts";
 import type { Head } from "../entry.ts";
+import { writeStamp } from "./file-watch.ts";
 
 const LOCK_WAIT_MS: number = 10_000;
 
@@ -41,6 +42,10 @@ export function writeSnapshot(source: string, target: string): SnapshotContents 
   closeSync(openSync(target, "wx", 0o600));
   try {
     withReadOnly(source, (database) => database.prepare("VACUUM INTO ?").run(target));
+    // A server then notices if the copy is written over its own file.
+    const copy = new DatabaseSync(target);
+    writeStamp(copy);
+    copy.close();
     return withReadOnly(target, inspect);
   } catch (error) {
     throw new RuntimeError({ code: "storage_failed", problem: `Cannot copy ${source}: ${errorMessage(error)}.` });

@@ -1,4 +1,11 @@
-/** Format version 3: entries of version 3, which say what they take of a budget, and the refusals of each key. */
+/** Format version 3: entries of version 3, which say what they take of a budget, each key's refusals, and shared history. */
+import {
+  buildHistorySchema,
+  RELEASED_COLUMNS,
+  STORED_BYTES,
+  UPDATED_TABLES,
+  UPGRADE_QUOTAS,
+} from "../history/schema.ts";
 
 const TEXT_COLUMNS: string = "kind prompt_change reason end_user project tags upstream_id upstream_model service_tier";
 const INTEGER_COLUMNS: string =
@@ -23,6 +30,36 @@ const addToPace = (time: string, runs: string, tokens: string, condition: string
 const SUMMED: string = `model, round, input_tokens, billed_cached_tokens, output_tokens, reasoning_tokens, tool_calls,
   tool_rate_pico_usd, cost_pico_usd, kind, cache_write_tokens`;
 
+const HISTORY: readonly string[] = buildHistorySchema({
+  ...{
+    text: "text",
+    integer: "integer",
+    bytes: "blob",
+    serial: "integer primary key autoincrement",
+    options: "strict",
+  },
+  heldIds: `select position, node.atom as held_id from items, json_tree(items.body) node
+    where instr(body, '_id":') and node.key in ('file_id', 'container_id') and node.type = 'text'`,
+});
+
+const addBytes = (row: string, bytes: string): string =>
+  `insert into storage values (${row}.owner, 0, ${bytes}) on conflict do update set bytes = bytes + excluded.bytes;`;
+
+const release = (column: string): string =>
+  `insert into released (owner, hash) select old.owner, old.${column} where old.${column} is not null;`;
+
+const TRIGGERS: readonly string[] = Object.entries(STORED_BYTES).flatMap(([table, bytes]) => {
+  const trigger = (change: string, ...steps: string[]): string =>
+    `create trigger ${table}_${change} after ${change} on ${table} begin ${steps.join(" ")} end`;
+  return [
+    trigger("insert", addBytes("new", bytes("new"))),
+    trigger("delete", addBytes("old", `-(${bytes("old")})`), ...(RELEASED_COLUMNS[table] ?? []).map(release)),
+    ...(UPDATED_TABLES.includes(table)
+      ? [trigger("update", addBytes("new", `${bytes("new")} - (${bytes("old")})`))]
+      : []),
+  ];
+});
+
 export const VERSION_3: readonly string[] = [
   ...TEXT_COLUMNS.split(" ").map((name) => `alter table ledger add column ${name} text`),
   ...INTEGER_COLUMNS.split(" ").map((name) => `alter table ledger add column ${name} integer`),
@@ -40,4 +77,7 @@ export const VERSION_3: readonly string[] = [
   `create table refusals (
     key text not null, day text not null, code text not null, requests integer not null, primary key (key, day, code)
   ) strict`,
+  ...HISTORY,
+  ...TRIGGERS,
+  `update keys set limits = json_set(limits, '$.storage_mb', storage_mb) from ${UPGRADE_QUOTAS} where owner = name`,
 ];

@@ -8,6 +8,7 @@ import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } f
 import { LRUCache } from "lru-cache";
 import { errorMessage } from "../../errors.ts";
 import type { ThreadReply } from "../../thread.ts";
+import { FileWatch } from "./file-watch.ts";
 import { Locks } from "./locks.ts";
 
 export interface Batch {
@@ -16,7 +17,7 @@ export interface Batch {
 }
 
 export type SqliteJob =
-  Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" };
+  Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" | "findChange" };
 
 const LOCK_WAIT_MS: number = 10_000;
 const MAX_GROUP: number = 1024;
@@ -53,6 +54,9 @@ const prepared: LRUCache<string, StatementSyncInstance> = new LRUCache({
   memoMethod: (sql: string) => database.prepare(sql),
 });
 
+/** Only a process that has taken a lock serves for long enough to need it. */
+let watch: FileWatch | undefined;
+
 const failure = (error: unknown): ThreadReply<never> => ({
   failure: { code: "storage_failed", problem: `The database failed: ${errorMessage(error)}.` },
 });
@@ -73,7 +77,10 @@ function runAlone(job: SqliteJob): ThreadReply<unknown> {
   try {
     if (isBatch(job)) return { value: runBatch(job) };
     if (job.kind === "close") return { value: close() };
-    return { value: job.kind === "lock" ? locks.take(job.name) : locks.isHeld(job.name) };
+    if (!("name" in job)) return { value: watch?.findChange() };
+    if (job.kind === "isLocked") return { value: locks.isHeld(job.name) };
+    watch ??= new FileWatch(workerData, database);
+    return { value: locks.take(job.name) };
   } catch (error) {
     return failure(error);
   }

@@ -1,6 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { answers, calls, collect, serveScript } from "../../support/scripted.ts";
 import { scriptedTool } from "../../support/scripted-engine.ts";
+import { newPlace, onBoth } from "../../support/store/databases.ts";
 import { as, keyFor } from "../../support/store/keys.ts";
 import { entriesOf } from "../../support/store/ledger.ts";
 
@@ -58,7 +59,7 @@ test("a call whose response was lost is not tried again", async () => {
     .mockImplementation((queries) => (queries.some(isEnd) ? Promise.reject(new Error("disk full")) : write(queries)));
   await expect(approve()).rejects.toMatchObject({ code: "storage_failed" });
   full.mockRestore();
-  expect([callIn(await approve()).status, book.calls.length]).toEqual(["incomplete", 1]);
+  expect([callIn(await approve()), book.calls.length]).toMatchObject([{ status: "completed", output: null }, 1]);
 });
 
 test("an approval is used up only by its own key's call, and then serves no other", async () => {
@@ -89,4 +90,26 @@ test("an approval that is sent again is a new item of its conversation", async (
   for (const _ of ["first", "again"]) await ask({ tools, conversation: id, input: [answer] });
   const { data } = await client.conversations.items.list(id);
   expect(new Set(data.filter(({ type }) => type === answer.type).map((item) => item.id)).size).toBe(2);
+});
+
+onBoth((kind) => {
+  test.each([
+    ["nothing is stored", `mcpr_${"0".repeat(32)}`, false, null],
+    ["the client made up its id", "mine", true, "Noted"],
+  ])("an approval that two servers get makes its call once, when %s", async (_, id, store, repeatedOutput) => {
+    const { settings } = await newPlace(kind);
+    const book = Object.assign(scriptedTool("Noted"), { list: async () => ({ functions: [{ name: "note" }] }) });
+    const serve = () => serveScript([answers("Done.")], { ...settings, tools: { book } });
+    const servers = [await serve(), await serve()];
+    const input = [
+      { role: "user", content: "Hi" },
+      { type: "mcp_approval_request", id, server_label: "book", name: "note", arguments: '{"n":1}' },
+      { type: "mcp_approval_response", approval_request_id: id, approve: true },
+    ];
+    const approve = ({ ask }) => ask({ tools, input, store });
+    await Promise.allSettled([...servers, ...servers].map(approve));
+    for (const server of servers)
+      expect(callIn(await approve(server))).toMatchObject({ status: "completed", output: repeatedOutput });
+    expect(book.calls).toEqual(['{"n":1}']);
+  });
 });

@@ -1,0 +1,133 @@
+/** The store of lists, whichever database it is in. */
+import { expect, test } from "vitest";
+import { Conversations } from "../../src/store/conversations.ts";
+import { readContent, writeContent } from "../../src/store/file-content.ts";
+import { Files } from "../../src/store/files.ts";
+import { Lists } from "../../src/store/history/lists.ts";
+import { sweepHistory } from "../../src/store/history/removal.ts";
+import { readPage } from "../../src/store/history/scan.ts";
+import { KeyStorage } from "../../src/store/history/storage.ts";
+import { newPlace, onBoth } from "../support/store/databases.ts";
+import { countRows, FREE, leftOver } from "../support/store/history.ts";
+
+const FOR_A_WHILE = { lifetimeMs: 100 };
+const numbers = (first, end) => Array.from({ length: end - first }, (_, index) => ({ n: first + index }));
+const usedBy = async (database, key) => (await new KeyStorage(database, key, 1).read()).usedBytes;
+const read = async (lists, name) => lists.read(await lists.find(name), FREE);
+
+onBoth((kind) => {
+  const opened = async () => (await newPlace(kind)).open();
+
+  test("lists share their values and prefixes within a key, and each row is counted once", async () => {
+    const database = await opened();
+    const [ada, bob] = ["ada", "bob"].map((owner) => new Lists(database, owner, () => 0));
+    const [a, b] = [{ text: "aaaaaaaaaaaaaaaaaaaaaaaaaaaaa" }, { text: "bbbbbbbbbbbbbbbbbbbbbbbbbbbbb" }];
+    await ada.put("one", [a, b], { ...FOR_A_WHILE, note: 12 });
+    await ada.put("two", [a, b, a], FOR_A_WHILE);
+    await ada.put("three", [b], { ...FOR_A_WHILE, after: await ada.find("one") });
+    await bob.put("one", [a], FOR_A_WHILE);
+    // Two values of 40 bytes, four links, and three lists, of which one has a note of 2 bytes.
+    expect([await usedBy(database, "ada"), await usedBy(database, "bob")]).toEqual([9 * 256 + 82, 3 * 256 + 40]);
+    expect([(await ada.find("one")).note, await bob.find("two")]).toEqual([12, undefined]);
+    expect(await ada.readSingles(["two", "three", "four"], FREE)).toEqual(
+      new Map(Object.entries({ two: a, three: b })),
+    );
+
+    await ada.delete("one");
+    await ada.delete("two");
+    expect([await read(ada, "three"), await read(bob, "one")]).toEqual([[a, b, b], [a]]);
+    await sweepHistory(database, 100);
+    expect([await leftOver(database), await usedBy(database, "ada")]).toEqual([{}, 0]);
+  });
+
+  test("a long list adds only what is new, and its tail goes with it", async () => {
+    const database = await opened();
+    const lists = new Lists(database, "", () => 0);
+    await lists.put("first", numbers(0, 1100), FOR_A_WHILE);
+    await lists.put("fork", [...numbers(0, 300), ...numbers(2000, 2010)], FOR_A_WHILE);
+    expect([await read(lists, "first"), await countRows(database, "links")]).toEqual([numbers(0, 1100), 1110]);
+    await lists.delete("first");
+    expect(await leftOver(database)).toEqual({ stored_values: 310, links: 310, lists: 1 });
+  });
+
+  test("a list is read from its latest compaction, and its size is told before any of it is loaded", async () => {
+    const lists = new Lists(await opened(), "", () => 0);
+    const compaction = (n) => ({ type: "compaction", n });
+    await lists.put("a", [compaction(1), { n: 1 }, compaction(2), { n: 2 }], FOR_A_WHILE);
+    const told = [];
+    expect(await lists.read(await lists.find("a"), (bytes) => told.push(bytes))).toEqual([compaction(2), { n: 2 }]);
+    // Four parts and two, at 8 bytes each.
+    expect(told).toEqual([48]);
+  });
+
+  test("two processes that write and delete overlapping lists lose nothing, and leave nothing", async () => {
+    const place = await newPlace(kind);
+    const databases = [await place.open(), await place.open()];
+    const work = async (_, client) => {
+      const lists = new Lists(databases[client % 2], "ada", () => 0);
+      for (let turn = 0; turn < 8; turn += 1) {
+        const values = [...numbers(0, (7 * turn + 5 * client) % 30), { client: client % 3 }];
+        await lists.put(`${client}`, values, FOR_A_WHILE);
+        expect(await read(lists, `${client}`)).toEqual(values);
+        if (turn % 2 === 1) await lists.delete(`${client}`);
+      }
+    };
+    await Promise.all(Array.from({ length: 6 }, work));
+    expect([await leftOver(databases[0]), await usedBy(databases[0], "ada")]).toEqual([{}, 0]);
+  });
+
+  test("a conversation is paged in both orders across scans, and a page of large items ends early", async () => {
+    const database = await opened();
+    const conversations = new Conversations(database, "");
+    const items = numbers(0, 300).map(({ n }) => ({ id: `i${n}`, text: n < 298 ? "" : `${n}`.repeat(2 ** 20) }));
+    await conversations.create({ id: "c", createdMs: 0, metadata: {} }, items);
+    const mark = await conversations.find("c");
+    const page = async (order, after) => {
+      const found = await readPage(database, conversations.scan(mark), { order, after, limit: 3 }, FREE);
+      return found && `${found.data.map(({ id }) => id)}${found.hasMore ? "…" : ""}`;
+    };
+    const asked = [
+      ["asc"],
+      ["asc", "i170"],
+      ["asc", "i296"],
+      ["asc", "i298"],
+      ["desc"],
+      ["desc", "i173"],
+      ["desc", "i3"],
+      ["desc", "x"],
+      ["asc", "x"],
+    ];
+    expect(await Promise.all(asked.map((query) => page(...query)))).toEqual([
+      ...["i0,i1,i2…", "i171,i172,i173…", "i297,i298…", "i299"],
+      ...["i299…", "i172,i171,i170…", "i2,i1,i0", undefined, undefined],
+    ]);
+    await conversations.delete("c");
+    expect([await leftOver(database), await usedBy(database, "")]).toEqual([{}, 0]);
+  });
+
+  test("a file is held for as long as a list or a conversation names it", async () => {
+    const database = await opened();
+    const [lists, conversations] = [new Lists(database, "", () => 0), new Conversations(database, "")];
+    const item = { id: "m", content: [{ file_id: "f" }] };
+    await lists.put("a", [item], FOR_A_WHILE);
+    await lists.put("b", [item, {}], FOR_A_WHILE);
+    await conversations.create({ id: "c", createdMs: 0, metadata: {} }, [item]);
+    const holds = [await countRows(database, "holds")];
+    for (const release of [() => lists.delete("a"), () => conversations.deleteItem("c", "m"), () => lists.delete("b")])
+      holds.push(await release().then(() => countRows(database, "holds")));
+    expect(holds).toEqual([2, 2, 1, 0]);
+  });
+
+  test("a file's parts come back whole, or not at all", async () => {
+    const database = await opened();
+    await new Files(database, "", () => 0).add(
+      { id: "f", name: "f", purpose: "", container_id: null },
+      new Uint8Array(),
+      9,
+    );
+    const bytes = Buffer.alloc(2 ** 21 + 5, "abcdefg");
+    await writeContent(database, "f", bytes);
+    expect(bytes.equals(await readContent(database, "f", bytes.length))).toBe(true);
+    expect(await readContent(database, "f", bytes.length + 1)).toBeUndefined();
+  });
+});
