@@ -15,7 +15,9 @@ import { replyWithErrors } from "./http/error-replies.ts";
 import { type ConnectionLimits, limitConnections } from "./http/intake.ts";
 import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
 import { holdMemory } from "./http/request-memory.ts";
+import { ResponsesSocket } from "./http/responses-socket.ts";
 import { hangUpSignal, serveRun } from "./http/send.ts";
+import type { ApiRequest, Upgrades } from "./http/upgrades.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
 import { ownUsageRoutes } from "./own-usage.ts";
@@ -39,7 +41,7 @@ export interface AppOptions {
   services(): Services | undefined;
 }
 
-export function createApp(options: AppOptions, host: string, drain: Drain): Koa {
+export function createApp(options: AppOptions, host: string, drain: Drain, upgrades: Upgrades): Koa {
   const loaded = (context: Context): KeyScope => {
     const services = options.services();
     if (services === undefined) throw new RuntimeError({ code: "unavailable", problem: "The model is still loading." });
@@ -96,7 +98,25 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
         throw new RuntimeError({ code: "unavailable", problem: "The database is out of reach." });
       context.body = { status: "ok", model: models[0].name };
     });
+  async function checkKey(context: Context): Promise<void> {
+    context.state.key = await authenticate(context.req, loaded(context).services.keys, host);
+  }
+  const openSocket: Middleware = (context, next) => {
+    if (!(context.req as ApiRequest).upgrade) return next();
+    const { services, key, log } = ready(context);
+    async function admit(): Promise<KeyScope> {
+      await checkKey(context);
+      await checkLimits(context);
+      return ready(context);
+    }
+    const { keepAliveSeconds } = services.settings;
+    const parts = { bodyMb: options.bodyMb, keepAliveSeconds, drain, log, admit, openMemory: () => memory.open(key) };
+    context.respond = false;
+    context.status = 101;
+    return upgrades.accept(context.req, (socket) => new ResponsesSocket(socket, context.socket, parts));
+  };
   const router = new Router()
+    .get("/v1/responses", openSocket)
     .post("/v1/chat/completions", runJson, run(startChat))
     .post("/v1/completions", runJson, run(startCompletion))
     .post("/v1/messages", runJson, run(startMessage))
@@ -126,7 +146,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain): Koa 
   if (options.intake) app.use(limitConnections(options.intake));
   app
     .use(async (context, next) => {
-      context.state.key = await authenticate(context.req, loaded(context).services.keys, host);
+      await checkKey(context);
       await next();
     })
     .use(holdMemory(memory))

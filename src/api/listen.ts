@@ -5,6 +5,7 @@ import { errorMessage, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
 import { Drain, type DrainSettings } from "./http/drain.ts";
 import { limitSockets } from "./http/intake.ts";
+import { ApiRequest, Upgrades } from "./http/upgrades.ts";
 import type { Server } from "./server.ts";
 
 /** How long clients get to read their last events at shutdown. */
@@ -21,10 +22,13 @@ export async function listen(
   options: AppOptions & { readonly drain: DrainSettings },
 ): Promise<Omit<Server, "reloadPrices">> {
   const drain = new Drain();
+  const upgrades = new Upgrades(Math.ceil(options.bodyMb * 2 ** 20));
+  const handle = createApp(options, host, drain, upgrades).callback();
   const server = createServer(
-    { keepAliveTimeout: IDLE_MS, connectionsCheckingInterval: CHECK_MS },
-    createApp(options, host, drain).callback(),
+    { IncomingMessage: ApiRequest, keepAliveTimeout: IDLE_MS, connectionsCheckingInterval: CHECK_MS },
+    handle,
   );
+  upgrades.route(server, handle);
   if (options.intake) limitSockets(server, options.intake);
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw new RuntimeError(
@@ -50,8 +54,14 @@ export async function listen(
       const closed = new Promise((resolve) => server.close(resolve));
       await options.services()?.close();
       // A keep-alive connection becomes idle only after its last reply is sent.
-      const sweep = setInterval(() => server.closeIdleConnections(), SWEEP_MS);
-      const deadline = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
+      const sweep = setInterval(() => {
+        server.closeIdleConnections();
+        upgrades.close();
+      }, SWEEP_MS);
+      const deadline = setTimeout(() => {
+        server.closeAllConnections();
+        upgrades.terminate();
+      }, CLOSE_GRACE_MS);
       await closed;
       clearTimeout(deadline);
       clearInterval(sweep);

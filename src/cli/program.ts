@@ -19,6 +19,16 @@ const COMMANDS: Subcommands = {
     summary: "download and convert a model, or check and mend one that is already here",
     load: async () => (await import("./pull.ts")).pullCommand(),
   },
+  list: {
+    takes: "[options]",
+    summary: "show the models that are on disk",
+    load: async () => (await import("./models-on-disk.ts")).listCommand(),
+  },
+  rm: {
+    takes: "[options] <model...>",
+    summary: "remove downloaded models and their conversions",
+    load: async () => (await import("./models-on-disk.ts")).rmCommand(),
+  },
   "install-cuda": {
     takes: "[options]",
     summary: "download what an NVIDIA GPU needs, and try the GPU",

@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { errorMessage } from "../errors.ts";
 import { findVocabulary, pullExport } from "../runtime/find-export.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
+import { listModels } from "../settings/models.ts";
 import { readGraph } from "../weights/read-graph.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { type CommonFlags, toSettings, withCommonFlags } from "./options.ts";
@@ -13,7 +14,10 @@ export const pullCommand = (): Command =>
     .argument("<model>", "an alias, a hub repository or a folder")
     .option("--engine <engine>", "for any but onnx, only the tokenizer and template are fetched")
     .action(async (name: string, flags: CommonFlags) => {
-      const settings = await loadSettings({ ...toSettings(flags), model: name }, process.env);
+      const [settings] = listModels(
+        await loadSettings({ ...toSettings(flags), model: name }, process.env),
+        process.env,
+      );
       if (settings.engine === "onnx") await pullModel(settings, flags);
       else await pullVocabulary(settings, flags.json === true);
       if (!settings.tools.includes("python")) return;

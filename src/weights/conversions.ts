@@ -15,7 +15,8 @@ import { unconvertible, unsupportedModel } from "./errors.ts";
 import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts";
 import type { ModelSize } from "./model-size.ts";
 
-export const conversionName = (precision: RecipeName): string => `converted-${precision}`;
+export const CONVERSION_PREFIX: string = "converted-";
+export const conversionName = (precision: RecipeName): string => CONVERSION_PREFIX + precision;
 const onnxPath = (precision: RecipeName): string => `${conversionName(precision)}/${GRAPH_FILE}`;
 
 export interface GraphChoice {

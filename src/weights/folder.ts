@@ -15,11 +15,15 @@ import { convertWithProgress, type Pullable, type PullContext } from "./pull.ts"
 /** The sizes and times of the files that a conversion was made from. */
 const STAMP: string = ".source.json";
 
+export function conversionHome(folder: string, modelsDir: string): string {
+  const hash = createHash("sha256").update(folder).digest("hex").slice(0, 8);
+  return join(modelsDir, "local", `${basename(folder)}-${hash}`);
+}
+
 /** A checkpoint is converted into the models folder, and again whenever it has changed. */
 export async function openFolder(folder: string, context: PullContext): Promise<Pullable> {
   const paths = await glob("**", { cwd: folder, deep: 3, ignore: ["**/node_modules"] });
-  const hash = createHash("sha256").update(folder).digest("hex").slice(0, 8);
-  const home = join(context.modelsDir, "local", `${basename(folder)}-${hash}`);
+  const home = conversionHome(folder, context.modelsDir);
   const { graph, precision } = await chooseVariant(
     { what: `the folder ${folder}`, paths, source: folder, home },
     context,

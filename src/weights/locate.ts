@@ -30,10 +30,15 @@ export interface LocatedModel extends ModelFiles {
   readonly name: string;
 }
 
-export async function resolveSource(name: string): Promise<ModelSource> {
+export async function listAliases(): Promise<ModelSource[]> {
   const aliases = z.record(z.string(), ALIAS).parse(parse(await readText(packagePath("config/models.yaml"))));
-  const alias = Object.hasOwn(aliases, name) ? aliases[name] : undefined;
-  if (alias !== undefined) return { ...alias, name };
+  return Object.entries(aliases).map(([name, alias]) => ({ ...alias, name }));
+}
+
+export async function resolveSource(name: string): Promise<ModelSource> {
+  const aliases = await listAliases();
+  const alias = aliases.find((each) => each.name === name);
+  if (alias !== undefined) return alias;
   if ((await stat(name).catch(() => undefined))?.isDirectory()) {
     return { folder: resolve(name), name: basename(resolve(name)) };
   }
@@ -41,7 +46,7 @@ export async function resolveSource(name: string): Promise<ModelSource> {
   throw new RuntimeError({
     code: "model_not_found",
     problem: `There is no model or folder ${JSON.stringify(name)}.`,
-    remedy: `Use ${Object.keys(aliases).join(", ")}, a hub repository as OWNER/NAME, or a folder with a checkpoint or an ONNX export.`,
+    remedy: `Use ${aliases.map((each) => each.name).join(", ")}, a hub repository as OWNER/NAME, or a folder with a checkpoint or an ONNX export.`,
   });
 }
 

@@ -23,7 +23,7 @@ import { type ModelFiles, readModelFiles, readModelJson } from "./model-files.ts
 import type { ModelSize } from "./model-size.ts";
 import { readGraphAlone } from "./read-graph.ts";
 
-const LISTING: string = ".listing.json";
+export const LISTING: string = ".listing.json";
 /** The most that is fetched unasked to learn what an export needs. A larger graph has the weights in it. */
 const MAX_PREVIEW_BYTES: number = 100e6;
 

@@ -104,23 +104,27 @@ export const jsonBody = (limitMb: number): BodyFormat => ({
       const remedy = "Send a JSON body with the header Content-Type: application/json.";
       throw new RuntimeError({ code: "invalid_json", problem: "The request has no body marked as JSON.", remedy });
     }
-    try {
-      // Decode chunk by chunk, so that a large body does not block other streams.
-      const decoder = new StringDecoder();
-      let text = "";
-      for await (const chunk of chunks) text += decoder.write(chunk);
-      // Windows tools begin a file with a byte order mark.
-      return parseWithinLimits(
-        (text + decoder.end()).replace(/^\uFEFF/, ""),
-        Math.ceil(limitMb * PARTS_PER_MB),
-        requestMemory(context),
-      );
-    } catch (error) {
-      if (error instanceof RuntimeError) throw error;
-      throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });
-    }
+    return parseJsonChunks(chunks, limitMb, requestMemory(context));
   },
 });
+
+export async function parseJsonChunks(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  limitMb: number,
+  memory: MemoryHold | undefined,
+): Promise<unknown> {
+  try {
+    // Decode chunk by chunk, so that a large body does not block other streams.
+    const decoder = new StringDecoder();
+    let text = "";
+    for await (const chunk of chunks) text += decoder.write(chunk);
+    // Windows tools begin a file with a byte order mark.
+    return parseWithinLimits((text + decoder.end()).replace(/^\uFEFF/, ""), Math.ceil(limitMb * PARTS_PER_MB), memory);
+  } catch (error) {
+    if (error instanceof RuntimeError) throw error;
+    throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });
+  }
+}
 
 /** Checks depth and size before parsing, since parsing allocates the whole value. */
 function parseWithinLimits(text: string, maxParts: number, memory: MemoryHold | undefined): unknown {

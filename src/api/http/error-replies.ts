@@ -10,16 +10,21 @@ export function setStatus(context: Context, problem: Problem): void {
   if (problem.retryAfterSeconds !== undefined) context.set("retry-after", String(problem.retryAfterSeconds));
 }
 
+/** Logs a failure of the server's own. A bug's message is not shown, since it may hold anything. */
+export function toClientProblem(error: unknown, log: Logger): Problem {
+  const isKnown = error instanceof RuntimeError;
+  const problem = toProblem(isKnown ? error : "The server failed; its log has the cause.", "server_error");
+  if (httpStatus(problem) === 500 || problem.code === "ledger_unavailable") log.error({ err: error }, "request failed");
+  return problem;
+}
+
 export const replyWithErrors =
   (log: Logger): Middleware =>
   async (context, next) => {
     try {
       await next();
     } catch (error) {
-      const isKnown = error instanceof RuntimeError;
-      const problem = toProblem(isKnown ? error : "The server failed; its log has the cause.", "server_error");
-      if (httpStatus(problem) === 500 || problem.code === "ledger_unavailable")
-        log.error({ err: error }, "request failed");
+      const problem = toClientProblem(error, log);
       const isAnthropic = context.path.startsWith("/v1/messages") || context.get("anthropic-version") !== "";
       setStatus(context, problem);
       // The official clients would otherwise retry twice.

@@ -11,6 +11,7 @@ import { openAiError } from "../run/wire-errors.ts";
 import { runApprovedOnce } from "./call-once.ts";
 import { type DecodedRequest, decodeRequest } from "./decode.ts";
 import { RESPONSES_SYNTAX, ResponseEncoder } from "./encoder.ts";
+import type { StoredItem } from "./input.ts";
 import type { LiveResponse } from "./live-response.ts";
 import { chooseView, ENCRYPTED_CONTENT, type ReasoningView } from "./reasoning-view.ts";
 import { ResponseRecorder } from "./recorder.ts";
@@ -36,6 +37,8 @@ export const startResponse: StartExchange<ResponseEvent> = async (scope, body, h
 
 export interface Launched extends StartedRun<ResponseEvent> {
   readonly context: ResolvedInput;
+  /** As the model reads them in a follow-up. The list grows as the run goes. */
+  readonly outputItems: readonly StoredItem[];
   readonly initial: ModelResponse;
   readonly live: LiveResponse;
   readonly omittedTools: readonly string[];
@@ -63,9 +66,19 @@ export async function launch(
     const order = { id: initial.id, api: "responses", model, request: run, isStored: initial.store } as const;
     const signals = [live.signal, signal];
     const started = await startRun(scope, { ...order, fields: request, signals, encoder, recorder });
-    return { ...started, context, initial, live, omittedTools };
+    return { ...started, context, outputItems: encoder.storedItems, initial, live, omittedTools };
   }
   return runApprovedOnce(scope, request, await decodeRequest(scope, request, functions), start);
+}
+
+/** Checks a request and resolves its input, and generates nothing. */
+export async function prepareResponse(
+  scope: KeyScope,
+  request: ValidRequest,
+): Promise<Pick<Launched, "initial" | "context">> {
+  const decoded = await decodeRequest(scope, request);
+  const initial = initialResponse(scope, { ...request, store: false }, decoded, chooseView(scope, false, false));
+  return { initial, context: decoded.context };
 }
 
 /** The library's entry point. It does not support background responses. */

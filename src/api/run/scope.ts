@@ -106,4 +106,6 @@ export interface KeyScope {
   readonly storage: KeyStorage;
   /** What the request holds in memory. A library caller is not limited. */
   readonly memory?: MemoryHold;
+  /** The response that a WebSocket connection holds in memory, with all of its history. */
+  readonly unstored?: { readonly id: string; readonly items: readonly StoredItem[] };
 }

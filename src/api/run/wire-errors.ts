@@ -10,6 +10,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   previous_response_not_found: 400,
   context_length_exceeded: 400,
   conversation_too_large: 400,
+  websocket_connection_limit_reached: 400,
   invalid_api_key: 401,
   forbidden: 403,
   not_found: 404,
