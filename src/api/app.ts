@@ -20,6 +20,7 @@ import { hangUpSignal, serveRun } from "./http/send.ts";
 import type { ApiRequest, Upgrades } from "./http/upgrades.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
+import { ownStorageRoutes } from "./own-storage.ts";
 import { ownUsageRoutes } from "./own-usage.ts";
 import { conversationRoutes, responseRoutes } from "./responses/routes.ts";
 import { readProject } from "./run/attribution.ts";
@@ -86,6 +87,8 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
       context.body = { status: "ok", model: ready(context).services.models[0].name };
     })
     .get("/live", (context) => {
+      const lost = options.services()?.database.lost;
+      if (lost !== undefined) throw lost;
       if (drain.state === "serving" && options.services()?.models.some(needsRestart))
         throw new RuntimeError({ code: "unavailable", problem: "The engine is down.", remedy: "Restart the server." });
       context.body = { status: "ok" };
@@ -152,6 +155,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     .use(holdMemory(memory))
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
+    .use(ownStorageRoutes(loaded).routes())
     .use(ownUsageRoutes(loaded).routes())
     .use(fileRoutes(loaded, readBody).routes())
     .use(tokenizerRoutes({ json, loaded }).routes())

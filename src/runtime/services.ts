@@ -88,7 +88,6 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     models: models.map((each) => toServedModel(each, given)) as [ServedModel, ...ServedModel[]],
     live: new Map(),
     approvals: new Approvals(database, lease),
-    approving: new Set(),
     relay: new Relay(database, lease),
     ledger: new LedgerReader(database),
     signer,

@@ -27,7 +27,13 @@ const listRepositories = (source: ModelSource): string[] =>
 async function listNames(modelsDir: string): Promise<string[]> {
   // Only what a pull or a conversion leaves counts, since the folder that is named may hold a user's own files too.
   const signs = [`*/*/${LISTING}`, `*/*/${CONVERSION_PREFIX}*/*`, "*/*/**/*.????????????.part"];
-  const paths = await glob(signs, { cwd: modelsDir, dot: true, deep: 6, ignore: [".*/**"], followSymbolicLinks: false });
+  const paths = await glob(signs, {
+    cwd: modelsDir,
+    dot: true,
+    deep: 6,
+    ignore: [".*/**"],
+    followSymbolicLinks: false,
+  });
   return [...new Set(paths.map((path) => path.split("/").slice(0, 2).join("/")))].sort();
 }
 

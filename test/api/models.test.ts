@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ids } from "../support/models/o200k.ts";
-import { scriptedEngine } from "../support/scripted-engine.ts";
 import { answers, serveScript } from "../support/scripted.ts";
+import { scriptedEngine } from "../support/scripted-engine.ts";
 import { as, keyFor } from "../support/store/keys.ts";
 
 async function serveTwo() {
@@ -14,11 +14,21 @@ async function serveTwo() {
 test("each name leads to its model, in every API, and the reply has the name that is billed", async () => {
   const { ask, chat, message, client } = await serveTwo();
   const small = { model: "gpt-oss-20b", output_text: "small", cache_rule: "first-round" };
-  for (const model of [undefined, "gpt-oss-20b", "openai/gpt-oss-20b", "gpt-oss:20b", "gpt-oss", "openai.gpt-oss-20b-1:0"])
+  for (const model of [
+    undefined,
+    "gpt-oss-20b",
+    "openai/gpt-oss-20b",
+    "gpt-oss:20b",
+    "gpt-oss",
+    "openai.gpt-oss-20b-1:0",
+  ])
     expect(await ask({ model })).toMatchObject(small);
   expect(await ask({ model: "gpt-oss:120b" })).toMatchObject({ output_text: "large", cache_rule: "all-rounds" });
   expect(await chat({ model: "groq/openai/gpt-oss-120b" })).toMatchObject({ model: "gpt-oss-120b" });
-  expect(await message({ model: "claude-opus-4-5" })).toMatchObject({ model: "gpt-oss-120b", content: [{ text: "large" }] });
+  expect(await message({ model: "claude-opus-4-5" })).toMatchObject({
+    model: "gpt-oss-120b",
+    content: [{ text: "large" }],
+  });
   for (const model of ["someone/gpt-oss-20b-tuned", "gpt-oss-safeguard-20b", "claude-haiku", "xclaude-opus-4"])
     await expect(ask({ model })).rejects.toMatchObject({ status: 400, code: "model_not_found" });
   expect((await client.models.list()).data.map(({ id }) => id)).toEqual(["gpt-oss-20b", "gpt-oss-120b"]);
@@ -37,5 +47,8 @@ test("a model that is down takes no other with it", async () => {
   const { ask, large, server } = await serveTwo();
   large.fault = "it fell over.";
   await expect(ask({ model: "gpt-oss-120b" })).rejects.toMatchObject({ status: 503 });
-  expect([(await ask({ model: "gpt-oss-20b" })).status, (await fetch(`${server.url}/health`)).status]).toEqual(["completed", 200]);
+  expect([(await ask({ model: "gpt-oss-20b" })).status, (await fetch(`${server.url}/health`)).status]).toEqual([
+    "completed",
+    200,
+  ]);
 });

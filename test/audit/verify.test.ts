@@ -263,3 +263,15 @@ test("a cost that is marked as text, which a spreadsheet would not add up, does 
   const path = await exported(ledger, "out.csv", (text) => text.replace(",12000000,", ",'12000000,"));
   expect((await ledger.runtime("audit", "verify", path)).stdout).toMatch(/^FAILED at entry 3: cost_pico_usd/);
 });
+
+test.each([
+  [[A1, { ...A2, prompt_change: "compacted" }], /neither it nor the round before is a compaction/],
+  [[A1, { ...A2, prompt_change: "truncated" }], /tool_output_tokens is \d+, and a prompt that was rendered anew has 0/],
+  [[{ ...A1, kind: "compaction" }], /A compaction calls no tool/],
+  [
+    [{ ...round({ run_id: "a", key: "ada" }), kind: "compaction" }, A2],
+    /follows a compaction, and has no prompt_change/,
+  ],
+])("a rewritten prompt must have its reason (%#)", async (rounds, message) => {
+  expect(JSON.stringify(await faultIn(chained(rounds)))).toMatch(message);
+});

@@ -13,14 +13,13 @@ function without(packages) {
 
 test("--help lists every command, and loads none", async () => {
   const { stdout, code } = await runBuilt(["--help"], without(/^(zod|kysely|yaml)$/));
-  const names = "chat serve pull install-cuda packages usage audit keys backup restore move bench doctor help".split(
-    " ",
-  );
+  const names =
+    "chat serve pull list rm install-cuda packages usage audit keys backup restore move bench doctor help".split(" ");
   expect([code, stdout.match(/(?<=^ {2})\w[\w-]*/gm)]).toEqual([0, names]);
 });
 
 test.each([
-  [[], 13],
+  [[], 15],
   [["audit"], 10],
 ])("the help of %j lists what each command takes, as that command's own does", async (parent, count) => {
   const listed = (await run([...parent, "--help"])).stdout.match(/(?<=^ {2})(?!help)\w[\w-]*( \S+)*/gm);

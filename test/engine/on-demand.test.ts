@@ -44,7 +44,10 @@ async function runOnce(engine) {
 }
 
 test("a model loads once, at its first use, and the one that has been idle longest gives way", async () => {
-  const { log, models: [a, b, c] } = modelsIn(8, ["a", "b", "c"]);
+  const {
+    log,
+    models: [a, b, c],
+  } = modelsIn(8, ["a", "b", "c"]);
   expect(log).toEqual([]);
   expect(await Promise.all([runOnce(a), runOnce(a)])).toEqual([["a"], ["a"]]);
   for (const engine of [b, a, c, a, b]) await runOnce(engine);
@@ -52,7 +55,10 @@ test("a model loads once, at its first use, and the one that has been idle longe
 });
 
 test("a run keeps its model between rounds, while new runs wait behind the other model", async () => {
-  const { log, models: [a, b] } = modelsIn(4, ["a", "b"]);
+  const {
+    log,
+    models: [a, b],
+  } = modelsIn(4, ["a", "b"]);
   const first = startRun(a);
   await first.round();
   const other = runOnce(b);
@@ -68,7 +74,10 @@ test("a run keeps its model between rounds, while new runs wait behind the other
 test("a run that outlasts its turn gives way between two rounds, and then goes on", async ({ onTestFinished }) => {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => vi.useRealTimers());
-  const { log, models: [a, b] } = modelsIn(4, ["a", "b"]);
+  const {
+    log,
+    models: [a, b],
+  } = modelsIn(4, ["a", "b"]);
   const long = startRun(a);
   await long.round();
   const other = runOnce(b);
@@ -78,7 +87,10 @@ test("a run that outlasts its turn gives way between two rounds, and then goes o
 });
 
 test("nothing is unloaded for a run that has stopped waiting", async () => {
-  const { log, models: [a, b] } = modelsIn(4, ["a", "b"]);
+  const {
+    log,
+    models: [a, b],
+  } = modelsIn(4, ["a", "b"]);
   const [first, leaving] = [startRun(a), startRun(b)];
   await first.round();
   const waiting = leaving.round();
@@ -92,8 +104,15 @@ test("nothing is unloaded for a run that has stopped waiting", async () => {
 
 test("a load that fails is an error for its runs alone, and an engine that has died is loaded again", async () => {
   const start = vi.fn().mockRejectedValueOnce(new Error("/secret/model.onnx is missing"));
-  const { log, started, models: [a] } = modelsIn(4, ["a"], start);
-  await expect(runOnce(a)).rejects.toMatchObject({ code: "unavailable", forClients: expect.not.stringContaining("secret") });
+  const {
+    log,
+    started,
+    models: [a],
+  } = modelsIn(4, ["a"], start);
+  await expect(runOnce(a)).rejects.toMatchObject({
+    code: "unavailable",
+    forClients: expect.not.stringContaining("secret"),
+  });
   await runOnce(a);
   started[0].fault = "lost";
   expect([await runOnce(a), log]).toEqual([["a"], ["+a", "-a", "+a"]]);

@@ -52,6 +52,18 @@ describe.runIf(process.env.TEST_DOWNLOADS)("medium (needs TEST_DOWNLOADS)", { ti
     expect(response.output_text.replaceAll(",", "")).toContain("124811");
   });
 
+  test("it still knows, after a compaction, a fact that only its summary can have kept", async () => {
+    const input = [
+      { role: "user", content: "Book me a cabin on the Skarvo ferry." },
+      { role: "assistant", content: "Done. Your cabin is booked, and its number is 4172." },
+    ];
+    const { output } = await client.post("/responses/compact", { body: { input, seed: 1 } });
+    expect(JSON.stringify(output)).not.toContain("number is 4172");
+    const question = { role: "user", content: "What is my cabin's number?" };
+    const response = await client.responses.create({ input: [...output, question], seed: 1, max_output_tokens: 60 });
+    expect(response.output_text).toContain("4172");
+  });
+
   test("it answers from a folder of documents", async () => {
     const response = await ask("Search for when the last ferry to Skarvo leaves.", { type: "web_search" });
     expect(response.output_text).toContain("21:40");

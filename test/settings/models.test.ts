@@ -41,7 +41,11 @@ test("each entry has its own engine and prices, and the shared settings for the 
 test("--model picks the first among them, or adds one whose engine and key no entry inherits", async () => {
   expect((await listed({ model: "gpt-oss-120b" })).map(({ model }) => model)).toEqual(["gpt-oss-120b", "gpt-oss-20b"]);
   const own = { model: "small", engine: "vllm", engineUrl: ["http://127.0.0.1:9"], engineKey: "other" };
-  expect(await listed(own)).toMatchObject([own, { engine: "onnx", engineKey: null, engineUrl: [] }, { engineKey: "secret" }]);
+  expect(await listed(own)).toMatchObject([
+    own,
+    { engine: "onnx", engineKey: null, engineUrl: [] },
+    { engineKey: "secret" },
+  ]);
 });
 
 test.each([
@@ -55,7 +59,7 @@ test.each([
 test.each(["\r", "\r\n", "\n"])("settings and prices after a comment are read with %j as the line end", async (end) => {
   const config = fileWith(["# Ours", "port: 1234", "limits:", "  rounds: 7"].join(end));
   expect(await loadSettings({ config }, {})).toMatchObject({ port: 1234, limits: { rounds: 7 } });
-  const lines = ["# Ours", "prices:", "  - model: m", "    effective: 2025-01-01", "    usdPerMillionTokens: { input: 1, output: 2 }"];
+  const lines = ["# Ours", "prices:", "  - model: m", "    effective: 2025-01-01", "    source: ours", "    usdPerMillionTokens: { input: 1, output: 2 }"];
   const book = await loadPrices({ prices: fileWith(lines.join(end), "prices.yaml"), priceFrom: null });
   expect(book("m", "2030-01-01")).toMatchObject({ input: 1_000_000n, output: 2_000_000n });
 });

@@ -1,8 +1,6 @@
 /** List queries and pagination, as OpenAI's clients use them. */
 import { z } from "zod";
 import type { Identified } from "../../store/history/items.ts";
-import { validate } from "../run/decode/fields.ts";
-import { notFound } from "../run/wire-errors.ts";
 
 export type Query = Readonly<Record<string, string | string[] | undefined>>;
 
@@ -14,7 +12,7 @@ export const withoutBrackets = (query: Query): Query =>
 export const queryList = <Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[] | undefined> =>
   z.preprocess((value) => [value].flat(), z.array(item)).optional();
 
-const PAGE = z.object({
+export const PAGE = z.object({
   limit: z.coerce.number().int().min(1).max(100).default(20),
   order: z.enum(["asc", "desc"]).default("desc"),
   after: z.string().optional(),
@@ -31,17 +29,3 @@ export const toWireList = <Item extends Identified>(
   last_id: items.at(-1)?.id ?? null,
   has_more,
 });
-
-export function paginate<Item extends Identified>(
-  oldestFirst: readonly Item[],
-  query: Query,
-  show: (item: Item) => object,
-): object {
-  const { limit, order, after } = validate(PAGE, query);
-  const items = order === "asc" ? oldestFirst : oldestFirst.toReversed();
-  // Clients choose ids and may repeat one. Continuing from its last occurrence keeps pagination from looping.
-  const start = after === undefined ? 0 : items.findLastIndex(({ id }) => id === after) + 1;
-  if (after !== undefined && start === 0)
-    throw notFound(`There is no item ${JSON.stringify(after)} in this list.`, "after");
-  return toWireList(items.slice(start, start + limit), show, start + limit < items.length);
-}

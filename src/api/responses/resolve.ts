@@ -43,7 +43,9 @@ export async function resolveInput(scope: KeyScope, request: ValidRequest): Prom
     const earlier = scope.unstored.items;
     const lineage = { history: { head: null } };
     // A stored response cannot refer to one that is not, so it takes those items as its own input.
-    return request.store === false ? { input, earlier, lineage } : { input: [...earlier, ...input], earlier: [], lineage };
+    return request.store === false
+      ? { input, earlier, lineage }
+      : { input: [...earlier, ...input], earlier: [], lineage };
   }
   const lineage = await findLineage(scope, request);
   const param = previousId ? "previous_response_id" : "conversation";

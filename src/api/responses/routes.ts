@@ -8,7 +8,7 @@ import { readPage, type Scan } from "../../store/history/scan.ts";
 import type { ReadBudget } from "../../store/history/values.ts";
 import type { FoundResponse, ResponseHeading } from "../../store/responses.ts";
 import { requestBody } from "../http/bodies.ts";
-import { type Query, toWireList, withoutBrackets } from "../http/pages.ts";
+import { PAGE, type Query, toWireList, withoutBrackets } from "../http/pages.ts";
 import { hangUpSignal, sendStream, serveRun } from "../http/send.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { invalid, validate, validateBody } from "../run/decode/fields.ts";
@@ -43,11 +43,6 @@ const RETRIEVAL = z.object({
   starting_after: z.coerce.number().int().min(-1).default(-1),
 });
 
-const PAGE = z.object({
-  limit: z.coerce.number().int().min(1).max(100).default(20),
-  order: z.enum(["asc", "desc"]).default("desc"),
-  after: z.string().optional(),
-});
 
 const INTERRUPTED: ModelResponse["error"] = {
   code: "server_error",

@@ -77,8 +77,6 @@ export interface Services extends AgentServices {
   readonly retentionMs: number;
   /** The stored responses in progress in this process, by id, for all keys. */
   readonly live: Map<string, LiveResponse>;
-  /** Approvals that a request in this process has claimed, and that are not yet in the store. */
-  readonly approving: Set<string>;
   now(): Date;
   /** The scope of a caller in this process. */
   forKey(key: string | null): KeyScope;

@@ -12,7 +12,11 @@ async function serveFor(cors) {
     services,
     preflight: (origin) => fetch(url, { method: "OPTIONS", headers: { origin, ...asked } }),
     post: (headers) =>
-      fetch(url, { method: "POST", body: '{"input":"Hi"}', headers: { origin: PAGE, "content-type": "application/json", ...headers } }),
+      fetch(url, {
+        method: "POST",
+        body: '{"input":"Hi"}',
+        headers: { origin: PAGE, "content-type": "application/json", ...headers },
+      }),
   };
 }
 const seen = ({ status, headers }) => [status, headers.get("access-control-allow-origin")];
@@ -24,7 +28,10 @@ test("a listed origin passes its preflight without a key, and needs one for the 
   const allowed = await preflight(PAGE);
   expect([...seen(allowed), allowed.headers.get("access-control-allow-headers")]).toEqual([204, PAGE, "authorization"]);
   expect(seen(await preflight("https://other.example"))).toEqual([401, null]);
-  expect([seen(await post()), seen(await post({ authorization }))]).toEqual([[401, PAGE], [200, PAGE]]);
+  expect([seen(await post()), seen(await post({ authorization }))]).toEqual([
+    [401, PAGE],
+    [200, PAGE],
+  ]);
 });
 
 test("by default no origin is let in", async () => {

@@ -14,10 +14,16 @@ const opensFolder = `<|channel|>analysis to=browser.open<|message|>{"id":"${FOLD
 /** The access that these settings give, with the real browser and a scripted MCP server. */
 async function serveWith({ browser, keys }, script = [answers("ok")]) {
   const mcpServers = { pay: { url: "http://127.0.0.1:9/mcp", keys } };
-  const settings = await loadSettings({ dataDir: newDataDir(), tools: ["browser"], browser: { folder, ...browser }, mcpServers }, {});
+  const settings = await loadSettings(
+    { dataDir: newDataDir(), tools: ["browser"], browser: { folder, ...browser }, mcpServers },
+    {},
+  );
   const started = await startTools(settings, async (text) => text.length);
   const listed = [];
-  const pay = { list: async () => listed.push(1) && { functions: [{ name: "send", parameters: {} }] }, close: async () => {} };
+  const pay = {
+    list: async () => listed.push(1) && { functions: [{ name: "send", parameters: {} }] },
+    close: async () => {},
+  };
   const tools = { browser: started.get("browser"), pay };
   const toolKeys = Object.fromEntries(listToolKeys(settings));
   const served = await serveScript(script, { tools, toolKeys, mcpLabels: mcpLabels(settings) });
@@ -33,7 +39,8 @@ test("once there are keys, a server and the folder are refused to those not name
   const [ada, bob] = [await key("ada"), await key("bob")];
   const refused = (setting) => ({ status: 403, message: expect.stringContaining(setting) });
   const byUrl = { ...PAY, server_label: "other", server_url: "http://127.0.0.1:9/mcp" };
-  for (const tool of [PAY, byUrl]) await expect(ask({ tools: [tool] }, bob)).rejects.toMatchObject(refused("mcpServers.pay.keys"));
+  for (const tool of [PAY, byUrl])
+    await expect(ask({ tools: [tool] }, bob)).rejects.toMatchObject(refused("mcpServers.pay.keys"));
   await expect(chat({ web_search_options: {} }, ada)).rejects.toMatchObject(refused("browser.keys"));
   expect([listed, (await client.models.list(bob)).data[0].builtin_tools]).toEqual([[], ["python"]]);
   expect(await ask({ tools: [PAY] }, ada)).toMatchObject({ status: "completed" });
