@@ -59,7 +59,8 @@ export interface RunResult {
 
 /** Messages and calls never overlap: each starts, gets its text, and ends before the next one starts. */
 export type RunEvent =
-  | { readonly type: "runStart" }
+  /** `unenforced`: the keywords of a response format that is not strict, which cannot be enforced. */
+  | { readonly type: "runStart"; readonly unenforced?: readonly string[] }
   /** If the previous call has had no result by now, it gets none. */
   | { readonly type: "roundStart"; readonly number: number }
   | { readonly type: "promptAdmitted"; readonly inputTokens: number; readonly cachedTokens: number | null }

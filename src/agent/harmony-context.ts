@@ -57,6 +57,7 @@ export class HarmonyContext {
     const rendered = await renderFirstPrompts(model, request.source, request.maxOutputTokens);
     const prompts = rendered.flatMap((prompt) => Array.from({ length: request.choices ?? 1 }, () => prompt));
     this.#choiceCount = prompts.length;
+    this.#rounds.unenforced = rendered[0]?.unenforced;
 
     let choice: Choice | undefined;
     let end: RunEnd = { reason: "cancelled" };

@@ -15,6 +15,8 @@ export class RunRounds {
   hasStarted: boolean = false;
   /** What the latest truncated prompt left out. */
   cuts: Cuts | undefined;
+  /** For `runStart`. */
+  unenforced: readonly string[] | undefined;
   readonly #setup: RunSetup;
   readonly #tools: RunTools;
   readonly #signal: AbortSignal;
@@ -42,7 +44,7 @@ export class RunRounds {
     this.#open = round;
     if (!this.hasStarted) {
       this.hasStarted = true;
-      yield { type: "runStart" };
+      yield { type: "runStart", unenforced: this.unenforced };
     }
     if (round === undefined) throw signal.reason;
     try {

@@ -124,7 +124,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     .post("/v1/completions", runJson, run(startCompletion))
     .post("/v1/messages", runJson, run(startMessage))
     .post("/v1/messages/count_tokens", json, async (context) => {
-      context.body = await countMessage(loaded(context), requestBody(context));
+      context.body = await countMessage(loaded(context), requestBody(context), hangUpSignal(context));
     })
     .get("/v1/public-key", (context) => {
       context.body = loaded(context).services.signer.publicJwk;

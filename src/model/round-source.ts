@@ -51,6 +51,8 @@ export interface FirstPrompt {
   readonly tokens: number;
   /** With several choices, the prompt is billed once. False for providers, which charge for it with each choice. */
   readonly isBilledOnce: boolean;
+  /** The keywords of a response format that is not strict, which cannot be enforced. */
+  readonly unenforced?: readonly string[];
   /** `appendedTokens`: the length of a tool result that the runtime added to the prompt before the first round. */
   begin(nowMs: () => number, appendedTokens?: number): RoundSource;
 }
@@ -70,6 +72,7 @@ export async function renderFirstPrompts(
     conversation: prompt.conversation,
     tokens: prompt.ids.length,
     isBilledOnce: true,
+    unenforced: prompt.unenforced,
     begin: (...rest) => new Transcript(model, prompt, ...rest),
   }));
 }

@@ -9,7 +9,8 @@ import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/servers/hub.ts";
 import { slowTest } from "../support/slow.ts";
 
-const bookWith = (model, usd) => `prices: [{ model: ${model}, effective: 2025-01-01, source: ours, usdPerMillionTokens: { input: ${usd}, cached: ${usd}, output: ${usd} } }]`;
+const bookWith = (model, usd) =>
+  `prices: [{ model: ${model}, effective: 2025-01-01, source: ours, usdPerMillionTokens: { input: ${usd}, cached: ${usd}, output: ${usd} } }]`;
 
 slowTest(
   "two models load on first use, are billed at their own prices in one ledger, and SIGHUP reloads those",

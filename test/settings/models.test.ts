@@ -59,7 +59,14 @@ test.each([
 test.each(["\r", "\r\n", "\n"])("settings and prices after a comment are read with %j as the line end", async (end) => {
   const config = fileWith(["# Ours", "port: 1234", "limits:", "  rounds: 7"].join(end));
   expect(await loadSettings({ config }, {})).toMatchObject({ port: 1234, limits: { rounds: 7 } });
-  const lines = ["# Ours", "prices:", "  - model: m", "    effective: 2025-01-01", "    source: ours", "    usdPerMillionTokens: { input: 1, output: 2 }"];
+  const lines = [
+    "# Ours",
+    "prices:",
+    "  - model: m",
+    "    effective: 2025-01-01",
+    "    source: ours",
+    "    usdPerMillionTokens: { input: 1, output: 2 }",
+  ];
   const book = await loadPrices({ prices: fileWith(lines.join(end), "prices.yaml"), priceFrom: null });
   expect(book("m", "2030-01-01")).toMatchObject({ input: 1_000_000n, output: 2_000_000n });
 });

@@ -6,6 +6,7 @@ import type { Piece } from "../../../harmony/tokens.ts";
 import type { Model } from "../../model/model.ts";
 import { decodeIds, type Tokenizer } from "../../model/tokenizer/tokenizer.ts";
 import { requestBody } from "../http/bodies.ts";
+import { hangUpSignal } from "../http/send.ts";
 import { chooseModel } from "../run/choose-model.ts";
 import { checkTokenId } from "../run/decode/common-fields.ts";
 import { invalid, unsupported, validate, validateBody } from "../run/decode/fields.ts";
@@ -51,8 +52,10 @@ export const tokenizerRoutes = ({ json, loaded }: RouteParts): Router =>
   new Router()
     .post("/tokenize", json, async (context) => {
       const request = await validateBody(TOKENIZE_REQUEST, requestBody(context));
-      const { tokenizer, engine } = chooseTokenModel(loaded(context), request.model);
-      const tokens = await tokenizer.encode(splitMarkers(request.prompt, tokenizer));
+      const scope = loaded(context);
+      const { tokenizer, engine } = chooseTokenModel(scope, request.model);
+      const options = { caller: { key: scope.key }, signal: hangUpSignal(context) };
+      const tokens = await tokenizer.encode(splitMarkers(request.prompt, tokenizer), options);
       const token_strs = request.return_token_strs ? tokens.map((id) => decodeIds(tokenizer, [id])) : null;
       context.body = { count: tokens.length, max_model_len: engine.contextTokens, tokens, token_strs };
     })

@@ -1,6 +1,7 @@
 /** Sends a run to an HTTP client, whatever the protocol. */
 import { once } from "node:events";
 import type { Context } from "koa";
+import { formatUnenforced } from "../../grammar/json/relax.ts";
 import type { StartExchange, StreamSyntax } from "../run/exchange.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { requestBody } from "./bodies.ts";
@@ -29,6 +30,11 @@ export async function serveRun<Frame>(context: Context, scope: KeyScope, start: 
       .map((type) => type.replace(/[^\w.-]/g, "_").slice(0, 64));
     context.set("x-omitted-tools", tools.join(", "));
     scope.log.warn({ tools }, "tools that are not supported were left out");
+  }
+  if (exchange.unenforced?.length) {
+    const keywords = formatUnenforced(exchange.unenforced);
+    context.set("x-unenforced-keywords", keywords);
+    scope.log.warn({ keywords }, "keywords of a response format that is not strict are not enforced");
   }
   if (exchange.isStreamed) return sendStream(context, scope, exchange.frames, exchange, hangUp);
   const { body, problem } = await exchange.fold();

@@ -1,3 +1,4 @@
+import { modelForCaller } from "../../model/for-caller.ts";
 import { countPrompt } from "../../model/prompt.ts";
 import { chooseModel } from "../run/choose-model.ts";
 import { validateBody } from "../run/decode/fields.ts";
@@ -44,12 +45,15 @@ export const startMessage: StartExchange<MessageEvent> = async (scope, body, han
   };
 };
 
-export async function countMessage(scope: KeyScope, body: unknown): Promise<object> {
+export async function countMessage(scope: KeyScope, body: unknown, signal?: AbortSignal): Promise<object> {
   const request = await validateBody(COUNT_REQUEST, body);
   const model = chooseModel(scope, request.model);
   const { run, appliedEdits } = await decodeMessages(scope, model, { ...request, compaction: null }, []);
   // A count runs nothing, so it is of the prompt before any compaction or truncation.
-  const input_tokens = await countPrompt(model, { ...run.source, truncates: false });
+  const input_tokens = await countPrompt(modelForCaller(model, { key: scope.key, signal }), {
+    ...run.source,
+    truncates: false,
+  });
   if (!request.context_management) return { input_tokens };
   const original_input_tokens = appliedEdits.reduce((sum, edit) => sum + edit.cleared_input_tokens, input_tokens);
   return { input_tokens, context_management: { original_input_tokens } };

@@ -74,6 +74,7 @@ export class ResponseEncoder {
   #encodeBodies(event: EventWithFiles): EventBody[] {
     switch (event.type) {
       case "runStart":
+        if (event.unenforced?.length) this.#initial.unenforced_keywords = event.unenforced;
         return [
           ...(["response.created", "response.in_progress"] as const).map((type) => ({ type, response: this.#initial })),
           ...this.#calls.listings.flatMap((listing) => [

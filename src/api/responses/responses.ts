@@ -1,5 +1,6 @@
 import type { Tool } from "../../../tools/tool.ts";
 import type { Problem } from "../../errors.ts";
+import { modelForCaller } from "../../model/for-caller.ts";
 import { countPrompt } from "../../model/prompt.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { invalid, validateBody } from "../run/decode/fields.ts";
@@ -23,8 +24,8 @@ import type { ModelResponse, ResponseEvent } from "./wire.ts";
 export const startResponse: StartExchange<ResponseEvent> = async (scope, body, hangUp) => {
   const request = await validateBody(RESPONSE_REQUEST, body);
   const signal = request.background ? undefined : hangUp;
-  const { initial, live, frames, failure, omittedTools } = await launch(scope, request, signal);
-  const exchange = { ...RESPONSES_SYNTAX, isStreamed: request.stream === true, omittedTools };
+  const { initial, live, frames, failure, omittedTools, unenforced } = await launch(scope, request, signal);
+  const exchange = { ...RESPONSES_SYNTAX, isStreamed: request.stream === true, omittedTools, unenforced };
   // A response that its client has cancelled is no error.
   const fold = async (): Promise<UnstreamedReply> =>
     toReply(await finalResponse(flatten(frames)), live.signal.aborted ? undefined : failure());
@@ -101,9 +102,13 @@ export async function finalResponse(events: AsyncIterable<ResponseEvent>): Promi
   return last.response;
 }
 
-export async function countResponse(scope: KeyScope, body: unknown): Promise<object> {
+export async function countResponse(scope: KeyScope, body: unknown, signal?: AbortSignal): Promise<object> {
   const { model, run } = await decodeRequest(scope, await validateBody(RESPONSE_REQUEST, body));
-  const input_tokens = await countPrompt(model, run.source, run.maxOutputTokens);
+  const input_tokens = await countPrompt(
+    modelForCaller(model, { key: scope.key, signal }),
+    run.source,
+    run.maxOutputTokens,
+  );
   return { object: "response.input_tokens", input_tokens };
 }
 

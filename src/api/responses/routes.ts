@@ -43,7 +43,6 @@ const RETRIEVAL = z.object({
   starting_after: z.coerce.number().int().min(-1).default(-1),
 });
 
-
 const INTERRUPTED: ModelResponse["error"] = {
   code: "server_error",
   message: "The server stopped before this response was finished and stored.",
@@ -54,7 +53,7 @@ export const responseRoutes = ({ json, runJson, loaded, ready }: RouteParts): Ro
     .post("/", runJson, (context) => serveRun(context, ready(context), startResponse))
     .post("/compact", runJson, (context) => serveRun(context, ready(context), startCompaction))
     .post("/input_tokens", json, async (context) => {
-      context.body = await countResponse(loaded(context), requestBody(context));
+      context.body = await countResponse(loaded(context), requestBody(context), hangUpSignal(context));
     })
     .get("/:id", async (context) => {
       const { stream, starting_after } = validate(RETRIEVAL, context.query);

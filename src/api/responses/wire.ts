@@ -89,6 +89,8 @@ export interface ModelResponse<Unknown = null> {
   answer_forced: ForcingCause | null;
   /** How many turns of each kind were left out of the prompt, if it was truncated. */
   truncated: WireCuts | null;
+  /** Only if the format is not strict, and has keywords that cannot be enforced. */
+  unenforced_keywords?: readonly string[];
   error: { code: string; message: string } | null;
   model: string;
   output: OutputItem[];

@@ -87,7 +87,7 @@ export async function streamChoices<Delta extends object, Whole>(
     if (!endsInUsage) held.push(...chunks.splice(-1));
     return [...earlier, ...chunks];
   };
-  const { frames, failure } = await startRun(scope, { ...order, fields, encoder: { encode } });
+  const { frames, failure, unenforced } = await startRun(scope, { ...order, fields, encoder: { encode } });
   const envelope = {
     id: order.id,
     object: format.objects.chunk,
@@ -115,6 +115,7 @@ export async function streamChoices<Delta extends object, Whole>(
   }
   return {
     isStreamed,
+    unenforced,
     frames,
     fold,
     textOf: (chunk) =>

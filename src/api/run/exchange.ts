@@ -20,6 +20,8 @@ export interface StreamSyntax<Frame> {
 export interface Exchange<Frame> extends StreamSyntax<Frame> {
   readonly isStreamed: boolean;
   readonly omittedTools?: readonly string[];
+  /** The keywords of a response format that is not strict, which cannot be enforced. */
+  readonly unenforced?: readonly string[];
   readonly frames: AsyncIterable<readonly Frame[]>;
   /** Builds the unstreamed reply from `frames`, so that it cannot differ from the streamed one. */
   fold(): Promise<UnstreamedReply>;

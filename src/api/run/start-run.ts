@@ -4,6 +4,7 @@ import type { RunEnd, RunEvent, RunResult } from "../../agent/events.ts";
 import { HarmonyContext } from "../../agent/harmony-context.ts";
 import type { RunRequest } from "../../agent/request.ts";
 import { type Problem, RuntimeError } from "../../errors.ts";
+import { modelForCaller } from "../../model/for-caller.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import { buildReceipt } from "../../usage/receipts/receipt.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
@@ -42,6 +43,8 @@ export interface StartedRun<Frame> {
   readonly frames: AsyncGenerator<Frame[]>;
   /** Why the run failed, once its frames have been read. */
   failure(): Problem | undefined;
+  /** As in `runStart`. */
+  readonly unenforced?: readonly string[];
 }
 
 /** Rejects if the request cannot be served. Any later failure is reported in the frames. */
@@ -56,15 +59,17 @@ export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame
 
 async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
-  const { id, api, model, request, encoder, recorder } = order;
-  checkEngine(model);
+  const { id, api, request, encoder, recorder } = order;
+  checkEngine(order.model);
   const label = { id, api, key, ...readAttribution(scope, api, order.fields) };
   const controller = new AbortController();
   setMaxListeners(0, controller.signal); // The engine listens once for each round.
+  const model = modelForCaller(order.model, { key, signal: controller.signal });
   const context = new HarmonyContext({ services, model, request, label }, controller.signal);
   const stream = new RunStream(context.run(), read, controller);
   const measure = services.metrics.observer(api, model.card);
   let failure: Problem | undefined;
+  let unenforced: readonly string[] | undefined;
 
   function deliver(event: EventWithFiles): Frame[] | Promise<Frame[]> {
     const frames = encoder.encode(event, context);
@@ -73,6 +78,7 @@ async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Pro
 
   function read(event: RunEvent): Frame[] | Promise<Frame[]> {
     if (event.type === "runStart") services.queue.checkOpen();
+    if (event.type === "runStart") unenforced = event.unenforced;
     measure(event);
     if (event.type === "runEnd") return end(event.result);
     if (event.type !== "toolResult") return deliver(event);
@@ -103,7 +109,7 @@ async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Pro
   for (const signal of order.signals) signal?.addEventListener("abort", cancel);
   if (order.signals.some((signal) => signal?.aborted)) void cancel();
   try {
-    return { frames: await starting, failure: () => failure };
+    return { frames: await starting, failure: () => failure, unenforced };
   } catch (error) {
     release();
     if (!(error instanceof RuntimeError) || error.param !== "input") throw error;

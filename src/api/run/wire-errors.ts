@@ -23,6 +23,7 @@ const STATUSES: Readonly<Record<string, number>> = {
   storage_quota_exceeded: 429,
   rate_limit_exceeded: 429,
   queue_full: 429,
+  cancelled: 499,
   unavailable: 503,
   ledger_unavailable: 503,
 };
