@@ -52,6 +52,10 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
       memory: requestMemory(context),
       project: readProject(context.get("openai-project")),
       log: requestLog(context),
+      traceParent: services.tracer && {
+        traceparent: context.get("traceparent"),
+        tracestate: context.get("tracestate"),
+      },
       audience: "client",
     };
   };

@@ -14,6 +14,7 @@ import { closeTools, listToolKeys, mcpLabels, type StartedTool, startTools, wait
 import type { DownloadHooks } from "./find-export.ts";
 import { loadServedPrices } from "./served-prices.ts";
 import { type ModelParts, startServices } from "./services.ts";
+import { startTracing } from "./start-tracing.ts";
 
 const MAX_UNWRITTEN_LOG_BYTES: number = 16 * 2 ** 20;
 
@@ -83,6 +84,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     ...{ models, database, pricesFor, log },
     tools: tools ?? new Map(),
     mcpLabels: mcpLabels(settings),
+    tracer: await startTracing(log),
     toolKeys: listToolKeys(settings),
     containers: new Containers(settings.containers),
     limits: settings.limits,

@@ -28,7 +28,7 @@ import { Signer } from "../usage/receipts/signing.ts";
 const DAY_MS: number = 86_400_000;
 const SWEEP_EVERY_MS: number = 3_600_000;
 
-type Given = "tools" | "mcpLabels" | "containers" | "settings" | "toolKeys" | "database" | "now" | "nowMs";
+type Given = "tools" | "mcpLabels" | "containers" | "settings" | "toolKeys" | "tracer" | "database" | "now" | "nowMs";
 
 export interface ModelParts extends Pick<ServedModel, "cacheRule" | "names"> {
   readonly model: LoadedModel;
@@ -111,7 +111,7 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
   async function close(): Promise<void> {
     clearInterval(sweeper);
     await Promise.all([stopRunning(), sweeping, stopServingOthers()]);
-    await services.refusals.flush();
+    await Promise.all([services.refusals.flush(), given.tracer?.close()]);
     await database.close();
   }
   return services;

@@ -52,6 +52,7 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
       storageMb: 1024,
       ...options.limits,
     },
+    tracer: options.tracer,
     toolKeys: new Map(Object.entries(options.toolKeys ?? {})),
     settings: {
       reasoning: "auto",

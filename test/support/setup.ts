@@ -15,7 +15,9 @@ const dataDir = mkdtempSync(join(tmpdir(), "runtime-data-"));
 const packagesDir = mkdtempSync(join(tmpdir(), "runtime-packages-"));
 // The settings and the data of whoever runs the tests must not meet them.
 // Only tests that download need their Hugging Face settings and their proxy.
-const OWN = process.env.TEST_DOWNLOADS ? /^RUNTIME_/ : /^(?:RUNTIME_|HF_|HUGGING|TRANSFORMERS_)|_proxy$/i;
+const OWN = process.env.TEST_DOWNLOADS
+  ? /^(?:RUNTIME_|OTEL_)/
+  : /^(?:RUNTIME_|OTEL_|HF_|HUGGING|TRANSFORMERS_)|_proxy$/i;
 const foreign = Object.entries(process.env).filter(([name]) => !OWN.test(name));
 const restoreVariables = setVariables({
   ...Object.fromEntries(foreign),

@@ -10,6 +10,7 @@ import {
   SdkErrorCode,
   SdkHttpError,
 } from "@modelcontextprotocol/client";
+import { currentTraceHeaders } from "../trace-context.ts";
 import { buildCatalog, type Catalog } from "./catalog.ts";
 import { errorText, LOST_ANSWER_CODE, noAnswer, OutcomeUnknown, SessionEnded, waitAtMost } from "./failures.ts";
 import { HttpTransport } from "./http-transport.ts";
@@ -84,7 +85,10 @@ export class Connection {
     // Given a definition, the SDK never resends a call. Without an output schema, it never rejects a result.
     const options = { signal, timeout: this.#timeoutMs, toolDefinition: { ...definition, outputSchema: undefined } };
     try {
-      return await this.#client.callTool({ name: definition.name, arguments: input }, options);
+      return await this.#client.callTool(
+        { name: definition.name, arguments: input, _meta: currentTraceHeaders() },
+        options,
+      );
     } catch (error) {
       signal.throwIfAborted();
       if (isServerError(error)) return { isError: true, content: [{ type: "text", text: `[ERROR] ${error.message}` }] };

@@ -5,7 +5,7 @@ import type { RunEvent } from "../../agent/events.ts";
  * the remaining events are drained at once, so that billing, logging and storage never depend on the client.
  */
 export class RunStream<Frame> {
-  readonly #events: AsyncGenerator<RunEvent>;
+  readonly #events: AsyncIterator<RunEvent>;
   readonly #read: (event: RunEvent) => Frame[] | Promise<Frame[]>;
   readonly #controller: AbortController;
   readonly #errors: unknown[] = [];
@@ -14,7 +14,7 @@ export class RunStream<Frame> {
 
   /** `controller` cancels the run that produces the events. */
   constructor(
-    events: AsyncGenerator<RunEvent>,
+    events: AsyncIterator<RunEvent>,
     read: (event: RunEvent) => Frame[] | Promise<Frame[]>,
     controller: AbortController,
   ) {

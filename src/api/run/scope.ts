@@ -22,6 +22,7 @@ import type { ModelResponse, ResponseEvent } from "../responses/wire.ts";
 import type { MemoryHold } from "./body-memory.ts";
 import type { RunQueue } from "./run-queue.ts";
 import type { Seal } from "./seal.ts";
+import type { RunTracer, TraceParent } from "./tracer.ts";
 
 /** An entry of `GET /v1/models`. */
 export interface ModelCard {
@@ -72,6 +73,8 @@ export interface Services extends AgentServices {
   readonly signer: Signer;
   readonly refusals: RefusalCounter;
   readonly metrics: Metrics;
+  /** Undefined unless traces are sent somewhere. */
+  readonly tracer?: RunTracer;
   readonly relay: Relay<ResponseEvent>;
   /** How long a stored response or file is kept. */
   readonly retentionMs: number;
@@ -96,6 +99,7 @@ export interface KeyScope {
   /** A library caller is the operator, whose error messages may include the engine's address. */
   readonly audience: "operator" | "client";
   readonly log: Logger;
+  readonly traceParent?: TraceParent;
   readonly seal: Seal;
   readonly responses: Responses<ModelResponse, StoredItem, ResponseEvent>;
   readonly conversations: Conversations<StoredItem>;

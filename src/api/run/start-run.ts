@@ -1,4 +1,4 @@
-/** Starts a run, and passes each of its events outward: to the log and metrics, to an encoder, and to a store. */
+/** Starts a run, and passes each of its events outward: to the log, metrics and traces, to an encoder, and to a store. */
 import { setMaxListeners } from "node:events";
 import type { RunEnd, RunEvent, RunResult } from "../../agent/events.ts";
 import { HarmonyContext } from "../../agent/harmony-context.ts";
@@ -66,7 +66,9 @@ async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Pro
   setMaxListeners(0, controller.signal); // The engine listens once for each round.
   const model = modelForCaller(order.model, { key, signal: controller.signal });
   const context = new HarmonyContext({ services, model, request, label }, controller.signal);
-  const stream = new RunStream(context.run(), read, controller);
+  const trace = services.tracer?.trace({ label, model: model.name, request, parent: scope.traceParent });
+  const events = context.run();
+  const stream = new RunStream(trace ? { next: () => trace.within(() => events.next()) } : events, read, controller);
   const measure = services.metrics.observer(api, model.card);
   let failure: Problem | undefined;
   let unenforced: readonly string[] | undefined;
@@ -80,6 +82,7 @@ async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Pro
     if (event.type === "runStart") services.queue.checkOpen();
     if (event.type === "runStart") unenforced = event.unenforced;
     measure(event);
+    trace?.read(event);
     if (event.type === "runEnd") return end(event.result);
     if (event.type !== "toolResult") return deliver(event);
     const lifetimeMs = order.isStored ? services.retentionMs : UNSTORED_FILES_MS;

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { type ClientRequest, Agent as HttpAgent, type IncomingMessage, request } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { currentTraceHeaders } from "../../../tools/trace-context.ts";
 import { errorMessage, RuntimeError, toProblem } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import { EngineFailure, httpFailure, parseRetryAfter, retryableError } from "./failures.ts";
@@ -143,6 +144,7 @@ export class Replica {
     const { connectSeconds } = this.timeouts;
     const url = new URL(this.url + path);
     const headers = {
+      ...(body && currentTraceHeaders()),
       accept,
       ...(body && { "content-type": "application/json" }),
       ...(this.#key !== undefined && { authorization: `Bearer ${this.#key}` }),
