@@ -6,6 +6,7 @@ import { adminRoutes } from "./admin/routes.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { tokenizerRoutes } from "./completions/tokenizer-routes.ts";
+import { containerRoutes } from "./containers/routes.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { authenticate } from "./http/access.ts";
 import { createBodyReader, jsonBody, requestBody, requestMemory } from "./http/bodies.ts";
@@ -163,6 +164,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     .use(ownUsageRoutes(loaded).routes())
     .use(fileRoutes(loaded, readBody).routes())
     .use(tokenizerRoutes({ json, loaded }).routes())
+    .use(containerRoutes({ json, loaded }, readBody).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, runJson, loaded, ready }).routes())
     .use(conversationRoutes({ json, runJson, loaded, ready }).routes())

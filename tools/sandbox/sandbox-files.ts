@@ -46,8 +46,11 @@ export class SandboxFiles {
       if (!this.#lacks(name, identity)) continue;
       const bytes = await read();
       this.#identityByName.set(name, identity);
-      if (bytes === undefined) missing.push(name);
-      else if (bytes.length > spareBytes) tooLarge.push(name);
+      if (bytes === undefined) {
+        missing.push(name);
+        // The archive may have an older version, which would pass for this one.
+        if (container?.archive !== undefined) send({ type: "remove", name, bytes: NO_BYTES });
+      } else if (bytes.length > spareBytes) tooLarge.push(name);
       else {
         spareBytes -= bytes.length;
         send({ type: "file", name, bytes });

@@ -2,11 +2,11 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import type { InputFile } from "../../../tools/tool.ts";
-import { RuntimeError } from "../../errors.ts";
 import type { Files } from "../../store/files.ts";
 import { invalid, unsupported } from "../run/decode/fields.ts";
 import { joinParts, type TextPart } from "../run/decode/history.ts";
 import { notFound } from "../run/wire-errors.ts";
+import { readStoredFile } from "./read-stored.ts";
 
 const DATA_URL: RegExp = /^data:[^,]*;base64,/;
 const MAX_NAME_BYTES: number = 255;
@@ -22,7 +22,14 @@ type FileReference = z.output<typeof FILE_REFERENCE>;
 
 export type MessagePart = string | { readonly file: FileReference; readonly param: string };
 
-type Attachment = InputFile & { readonly sizeBytes: number };
+export interface Attachment extends InputFile {
+  readonly sizeBytes: number;
+  /** Undefined for a file that was sent inline. */
+  readonly fileId?: string;
+}
+
+export const describeAttachment = (name: string, sizeBytes: number): string =>
+  `[Attached: ${JSON.stringify(`/mnt/data/${name}`)}, ${sizeBytes} bytes]`;
 
 /** Strips any directory. The name goes into a prompt and an HTTP header, so control characters are rejected. */
 export function parseFileName(given: string | null | undefined, param: string): string {
@@ -56,7 +63,7 @@ export class Attachments {
       throw invalid(param, `the files together are larger than ${this.#limitMb} MB, which is api.attachmentsMb`);
     this.#files.set(file.name, file);
     if (!isEarlier) this.#firstParam ??= param;
-    return `[Attached: ${JSON.stringify(`/mnt/data/${file.name}`)}, ${file.sizeBytes} bytes]`;
+    return describeAttachment(file.name, file.sizeBytes);
   }
 
   /** Adds a message's files, and returns its text with a note in place of each. */
@@ -79,12 +86,8 @@ export class Attachments {
   async #findStored(id: string): Promise<Attachment | undefined> {
     const file = await this.#store.find(id);
     if (file === undefined) return undefined;
-    const read = (): Promise<Uint8Array | undefined> =>
-      this.#store.contentOf(file).catch((error: unknown) => {
-        if (error instanceof RuntimeError && error.code === "not_found") return undefined;
-        throw error;
-      });
-    return { name: file.name, sizeBytes: file.size_bytes, identity: id, read };
+    const read = (): Promise<Uint8Array | undefined> => readStoredFile(this.#store, id);
+    return { name: file.name, sizeBytes: file.size_bytes, identity: id, fileId: id, read };
   }
 }
 

@@ -4,7 +4,9 @@ import { Busboy } from "@fastify/busboy";
 import type { Context } from "koa";
 import { z } from "zod";
 import { errorMessage, RuntimeError } from "../../errors.ts";
+import type { BodyReader } from "../http/bodies.ts";
 import { invalid, validate } from "../run/decode/fields.ts";
+import type { KeyScope } from "../run/scope.ts";
 import { parseFileName } from "./attachments.ts";
 
 /** Far more than either SDK sends. The rest are skipped. */
@@ -30,7 +32,13 @@ export interface Upload {
   readonly lifetimeMs: number;
 }
 
-export async function parseUpload(chunks: AsyncIterable<Buffer>, context: Context): Promise<Upload> {
+export const uploadBody = (loaded: (context: Context) => KeyScope): Parameters<BodyReader>[0] => ({
+  setting: "api.attachmentsMb",
+  limitMb: (context) => loaded(context).services.settings.attachmentsMb,
+  parse: parseUpload,
+});
+
+async function parseUpload(chunks: AsyncIterable<Buffer>, context: Context): Promise<Upload> {
   const fields = new Map<string, string>();
   const files: { name: string | undefined; isBase64: boolean; pieces: Buffer[] }[] = [];
   try {

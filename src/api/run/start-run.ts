@@ -8,7 +8,8 @@ import { modelForCaller } from "../../model/for-caller.ts";
 import type { RunUsage } from "../../usage/counts.ts";
 import { buildReceipt } from "../../usage/receipts/receipt.ts";
 import type { RunLabel } from "../../usage/round-entry.ts";
-import { type EventWithFiles, storeOutputFiles } from "../files/output-files.ts";
+import { withRunStore } from "../containers/run-store.ts";
+import { type EventWithFiles, listMadeFiles } from "../files/output-files.ts";
 import { type AttributionFields, readAttribution } from "./attribution.ts";
 import { checkEngine } from "./choose-model.ts";
 import { findFailure } from "./endings.ts";
@@ -19,9 +20,6 @@ import { toWireUsage } from "./usage.ts";
 
 /** The request field that holds the prompt in each API. Errors about `input` are renamed to it. */
 const PROMPT_PARAMS = { responses: "input", chat: "messages", completions: "prompt", messages: "messages" } as const;
-
-/** How long a tool's output files are kept when the run itself is not stored. */
-const UNSTORED_FILES_MS: number = 3_600_000;
 
 export interface StartOptions<Frame> {
   /** The response id that the client sees. */
@@ -59,8 +57,9 @@ export async function startRun<Frame>(scope: KeyScope, order: StartOptions<Frame
 
 async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Promise<StartedRun<Frame>> {
   const { services, key } = scope;
-  const { id, api, request, encoder, recorder } = order;
+  const { id, api, encoder, recorder } = order;
   checkEngine(order.model);
+  const request = withRunStore(scope, order.request, order.isStored);
   const label = { id, api, key, ...readAttribution(scope, api, order.fields) };
   const controller = new AbortController();
   setMaxListeners(0, controller.signal); // The engine listens once for each round.
@@ -84,9 +83,7 @@ async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Pro
     measure(event);
     trace?.read(event);
     if (event.type === "runEnd") return end(event.result);
-    if (event.type !== "toolResult") return deliver(event);
-    const lifetimeMs = order.isStored ? services.retentionMs : UNSTORED_FILES_MS;
-    return storeOutputFiles(scope, event, request.tools?.containerId, lifetimeMs).then(deliver);
+    return deliver(listMadeFiles(event));
   }
 
   async function end(result: RunResult): Promise<Frame[]> {

@@ -95,7 +95,9 @@ test("files go in, inline or uploaded, and what python makes can be fetched by i
   expect([...Buffer.from(await fetched.arrayBuffer())]).toEqual([97, 44, 98, 13, 10, 0, 255, 10]);
   expect(fetched.headers.get("content-disposition")).toMatch(/^attachment/);
   expect((await client.containers.files.list(container_id)).data).toMatchObject([
-    { id: file_id, path: "/mnt/data/out.csv" },
+    { id: file_id, path: "/mnt/data/out.csv", source: "assistant" },
+    { path: "/mnt/data/in.csv", source: "user" },
+    { id: upload.id, source: "user" },
   ]);
   await expect(client.files.content(file_id, bob)).rejects.toMatchObject({ status: 404 });
   await expect(run("1", { tools }, bob)).rejects.toMatchObject({ status: 404 });

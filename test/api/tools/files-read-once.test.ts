@@ -33,7 +33,7 @@ test("a file is read for a container that lacks it, and for no count or follow-u
   await client.responses.inputTokens.count(body);
   const { id } = await ask(body);
   await ask({ tools: [PYTHON], previous_response_id: id });
-  expect([reads.mock.calls.length, given]).toEqual([1, [["a=otter", "b=seal"], []]]);
+  expect([reads.mock.calls.length, given]).toEqual([2, [["a=otter", "b=seal"], []]]);
   expect(lastPrompt()).toContain('[Attached: "/mnt/data/a", 5 bytes]\n\n[Attached: "/mnt/data/b", 4 bytes]');
 });
 
