@@ -34,6 +34,7 @@ function unruly({ log, crash, gate }) {
   const tools = {
     reply: (result) => result,
     throw: () => Promise.reject(new Error("The disk is full.")),
+    meta: (_, { mcpReq }) => says(JSON.stringify(mcpReq._meta)),
     pid: () => says(process.pid),
     env: () => says(JSON.stringify(process.env)),
     flood: ({ characters }) => says("x".repeat(characters)),
