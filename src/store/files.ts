@@ -44,7 +44,7 @@ export class Files {
     const expires_ms = Math.round(created_ms + Math.min(lifetimeMs, askedMs));
     const deadline_ms = Number.isSafeInteger(created_ms + askedMs) ? created_ms + askedMs : null;
     const file = { ...facts, size_bytes: content.length, created_ms, expires_ms };
-    const row = { ...file, deadline_ms, owner: this.#owner, content: null };
+    const row = { ...file, deadline_ms, owner: this.#owner };
     await this.#database.write([this.#database.sql.insertInto("files").values(row)]);
     await writeContent(this.#database, file.id, content).catch(async (error: unknown) => {
       // If the database is down, the part that was written stays until it expires, and cannot be read.
