@@ -1,7 +1,6 @@
-/** `npm run check-clients`: the real Codex and Claude Code against the server, where neither can reach anything else. */
+/** `npm run check-clients [NAME...]`: real clients against the server, where none can reach anything else. */
 import { fileURLToPath } from "node:url";
-import { CLIENTS } from "./command-lines.ts";
-import { installed } from "./install.ts";
+import { chooseClients } from "./clients.ts";
 import { namespaceFault, runIsolated } from "./namespace.ts";
 
 const fault = namespaceFault();
@@ -11,6 +10,7 @@ if (fault !== undefined) {
   process.exit(2);
 }
 
-const folder = installed(CLIENTS.map((client) => client.npmPackage));
+const names = process.argv.slice(2);
+for (const client of chooseClients(names)) client.install();
 const inside = fileURLToPath(new URL("inside.ts", import.meta.url));
-process.exitCode = runIsolated([process.execPath, "--import", import.meta.resolve("tsx"), inside, folder]);
+process.exitCode = runIsolated([process.execPath, "--import", import.meta.resolve("tsx"), inside, ...names]);

@@ -1,9 +1,11 @@
 /** How each command-line client is set up, and how to read what it prints. docs/clients.md shows the same set-up. */
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { installNpm } from "./install.ts";
+import { CONTEXT_TOKENS, MODEL } from "./model.ts";
+import { patchNote, readNote, readPicture } from "./tasks.ts";
 
-export const MODEL = "gpt-oss-20b";
-export const CONTEXT_TOKENS = 131_072;
+const runScript = (installed, script, ...args) => [process.execPath, join(installed, "node_modules", script), ...args];
 
 const codexConfig = (url) => `
 model = "${MODEL}"
@@ -23,14 +25,14 @@ stream_idle_timeout_ms = 1800000
 `;
 
 const codex = {
-  name: "Codex",
-  npmPackage: "@openai/codex@0.177.3",
-  script: "@openai/codex/bin/codex.js",
-  callThatReads: (file) => ({ tool: "exec_command", input: { cmd: `cat ${file}` } }),
-  prepare({ url, home, question }) {
+  name: "codex",
+  tasks: [readNote("exec_command", (file) => ({ cmd: `cat ${file}` })), patchNote()],
+  install: () => installNpm("@openai/codex@0.177.3"),
+  prepare({ installed, url, home, question }) {
     mkdirSync(join(home, ".codex"));
     writeFileSync(join(home, ".codex", "config.toml"), codexConfig(url));
-    return { args: ["exec", "--json", "--skip-git-repo-check", question], env: { HARMONY_API_KEY: "unused" } };
+    const args = ["exec", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write", question];
+    return { command: runScript(installed, "@openai/codex/bin/codex.js", ...args), env: { HARMONY_API_KEY: "unused" } };
   },
   read(stdout) {
     const events = stdout
@@ -51,13 +53,15 @@ const codex = {
 };
 
 const claudeCode = {
-  name: "Claude Code",
-  npmPackage: "@anthropic-ai/claude-code@2.1.358",
-  // The package's own launcher for an install that ran no scripts.
-  script: "@anthropic-ai/claude-code/cli-wrapper.cjs",
-  callThatReads: (file) => ({ tool: "Bash", input: { command: `cat ${file}` } }),
-  prepare: ({ url, question }) => ({
-    args: ["--print", question, "--output-format", "json", "--allowedTools", "Bash(cat:*)"],
+  name: "claude-code",
+  tasks: [readNote("Bash", (file) => ({ command: `cat ${file}` })), readPicture()],
+  install: () => installNpm("@anthropic-ai/claude-code@2.1.358"),
+  prepare: ({ installed, url, question }) => ({
+    command: [
+      // The package's own launcher for an install that ran no scripts.
+      ...runScript(installed, "@anthropic-ai/claude-code/cli-wrapper.cjs"),
+      ...["--print", question, "--output-format", "json", "--allowedTools", "Bash(cat:*)"],
+    ],
     env: {
       ANTHROPIC_BASE_URL: url,
       ANTHROPIC_API_KEY: "unused",
@@ -86,4 +90,4 @@ const claudeCode = {
   },
 };
 
-export const CLIENTS = [codex, claudeCode];
+export const COMMAND_LINE_CLIENTS = [codex, claudeCode];

@@ -62,7 +62,7 @@ const PROVIDERS = [
     modelAt: (url) => openai(url)("scripted"),
     providerOptions: { openai: { store: false } },
   },
-  { name: "openai chat", modelAt: (url) => openai(url).chat("scripted"), losesReasoning: true },
+  { name: "openai chat", modelAt: (url) => openai(url).chat("scripted") },
   {
     name: "open-responses",
     modelAt: (url) => createOpenResponses({ name: "local", url: `${url}/v1/responses` })("scripted"),
@@ -78,30 +78,27 @@ test.each(
   PROVIDERS.flatMap((provider) =>
     [generateText, streamText].map((generate) => ({ ...provider, generate, how: generate.name })),
   ),
-)(
-  "ai runs a tool loop with $how and the $name provider",
-  async ({ modelAt, providerOptions, losesReasoning, generate }) => {
-    const { server, engine, lastPrompt } = await serveScript(({ prompt }) => ({
-      output: hasSum(prompt) ? ANSWERS : ADDS,
-      cached: 20,
-    }));
-    const result = await generate({
-      model: modelAt(server.url),
-      prompt: "1 + 2?",
-      tools: { add: tool({ inputSchema: NUMBERS, execute: ({ a, b }) => a + b }) },
-      stopWhen: stepCountIs(3),
-      maxRetries: 0,
-      providerOptions,
-    });
-    expect([await result.text, await result.finishReason]).toEqual(["It is 3.", "stop"]);
-    expect(await result.totalUsage).toMatchObject({
-      inputTokens: promptTokens(engine),
-      inputTokenDetails: { cacheReadTokens: 40 },
-      outputTokens: ids(ADDS + ANSWERS).length,
-    });
-    if (!losesReasoning) expect(lastPrompt().match(/Add them\./g)).toHaveLength(1);
-  },
-);
+)("ai runs a tool loop with $how and the $name provider", async ({ modelAt, providerOptions, generate }) => {
+  const { server, engine, lastPrompt } = await serveScript(({ prompt }) => ({
+    output: hasSum(prompt) ? ANSWERS : ADDS,
+    cached: 20,
+  }));
+  const result = await generate({
+    model: modelAt(server.url),
+    prompt: "1 + 2?",
+    tools: { add: tool({ inputSchema: NUMBERS, execute: ({ a, b }) => a + b }) },
+    stopWhen: stepCountIs(3),
+    maxRetries: 0,
+    providerOptions,
+  });
+  expect([await result.text, await result.finishReason]).toEqual(["It is 3.", "stop"]);
+  expect(await result.totalUsage).toMatchObject({
+    inputTokens: promptTokens(engine),
+    inputTokenDetails: { cacheReadTokens: 40 },
+    outputTokens: ids(ADDS + ANSWERS).length,
+  });
+  expect(lastPrompt().match(/Add them\./g)).toHaveLength(1);
+});
 
 test.each(PROVIDERS)(
   "ai's $name provider does not take an answer cut by a shutdown for a whole one",

@@ -1,4 +1,4 @@
-/** One run of a command-line client, from an empty home folder, against the real server around a scripted model. */
+/** One run of a client, from an empty home folder, against the real server around a scripted model. */
 import { execFile } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -8,7 +8,7 @@ import { pino } from "pino";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { scriptedEngine } from "../support/scripted-engine.ts";
 import { serveEngine } from "../support/server.ts";
-import { CONTEXT_TOKENS, MODEL } from "./command-lines.ts";
+import { CONTEXT_TOKENS, MODEL } from "./model.ts";
 
 const TIMEOUT_MS = 120_000;
 
@@ -20,7 +20,7 @@ function sharedLength(ids, others) {
 }
 
 /** `reply` turns a prompt's text into the model's. The engine caches its last sequence, as one slot would. */
-export async function runSession(client, modules, { question, files, reply }) {
+export async function runSession(client, { question, files, reply, listFaults }) {
   const root = mkdtempSync(join(tmpdir(), "runtime-client-"));
   const [home, work, temporary] = ["home", "work", "tmp"].map((name) => join(root, name));
   for (const folder of [home, work, temporary]) mkdirSync(folder);
@@ -30,7 +30,7 @@ export async function runSession(client, modules, { question, files, reply }) {
   let held = [];
   const script = ({ prompt }) => {
     prompts.push(decode(prompt));
-    const entry = { output: idsOf(reply(prompts.at(-1))), cached: sharedLength(prompt.slice(0, -1), held) };
+    const entry = { output: idsOf(reply(prompts.at(-1), work)), cached: sharedLength(prompt.slice(0, -1), held) };
     held = [...prompt, ...entry.output.slice(0, -1)];
     return entry;
   };
@@ -43,19 +43,19 @@ export async function runSession(client, modules, { question, files, reply }) {
     log: pino({}, { write: (line) => logged.push(JSON.parse(line)) }),
   });
   try {
-    const { args, env } = client.prepare({ url: server.url, home, question });
+    const { command, env, stdin } = client.prepare({ installed: client.install(), url: server.url, home, question });
     const options = {
       cwd: work,
       env: { PATH: process.env.PATH, HOME: home, TMPDIR: temporary, ...env },
       timeout: TIMEOUT_MS,
     };
     const ending = await new Promise((resolve) => {
-      const command = [join(modules, client.script), ...args];
-      execFile(process.execPath, command, options, (error, stdout, stderr) =>
+      execFile(command[0], command.slice(1), options, (error, stdout, stderr) =>
         resolve({ exit: error === null ? 0 : (error.code ?? error.signal), stdout, stderr }),
-      ).stdin.end();
+      ).stdin.end(stdin);
     });
-    return { ...ending, prompts, runs: logged.filter(({ msg }) => msg === "run settled") };
+    const runs = logged.filter(({ msg }) => msg === "run settled");
+    return { ...ending, prompts, runs, taskFaults: listFaults(prompts, work) };
   } finally {
     await server.close();
     await tokenizer.close();

@@ -7,6 +7,7 @@ import { newId } from "../run/ids.ts";
 import { decodeChat } from "./decode.ts";
 import { type ChoiceDelta, chatEncoder, type Delta, type ToolCallDelta } from "./encoder.ts";
 import { CHAT_REQUEST } from "./request.ts";
+import { ReasoningRecorder } from "./stored-reasoning.ts";
 
 interface Choice {
   readonly index: number;
@@ -29,7 +30,9 @@ export const startChat: StartExchange<ChoiceChunk<ChoiceDelta>> = async (scope, 
     newEncoder: (index) => chatEncoder(index, showsReasoning),
     fold,
   };
-  const order = { id: newId("chatcmpl"), api: "chat", model, request: run, signals: [hangUp] } as const;
+  // OpenAI's default is false, but there it means a copy for evaluations. The clients that need this never set it.
+  const recorder = request.store === false ? undefined : new ReasoningRecorder(scope);
+  const order = { id: newId("chatcmpl"), api: "chat", model, request: run, signals: [hangUp], recorder } as const;
   return { ...(await streamChoices(scope, order, request, format)), omittedTools };
 };
 

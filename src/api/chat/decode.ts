@@ -14,6 +14,7 @@ import { decodeAnswerFormat } from "./answer-format.ts";
 import { addChatMessages, readAnswerText } from "./history.ts";
 import type { ChatRequest, NamedTool } from "./request.ts";
 import type { ChatMessage } from "./request-messages.ts";
+import { restoreReasoning } from "./stored-reasoning.ts";
 
 /** The tool types with which Groq offers gpt-oss its built-in tools. */
 const GROQ_TOOLS: ReadonlyMap<string, BuiltinTool> = new Map([
@@ -35,7 +36,9 @@ export async function decodeChat(
   const history = new History();
   history.instruct(verbosityHint(request.verbosity));
   history.instruct(locationHint(request.web_search_options?.user_location?.approximate));
-  await addChatMessages(history, messages, attachments);
+  const toolbox = tools.toolbox(decodeToolChoice(request));
+  const hasServerTools = toolbox.builtins.length > 0 || tools.listings.size > 0;
+  await addChatMessages(history, await restoreReasoning(scope, messages, hasServerTools), attachments);
 
   const { instructions, turns } = history.gathered;
   const reasoning = readReasoningSettings(request);
@@ -44,7 +47,7 @@ export async function decodeChat(
     instructions,
     turns,
     answerStart,
-    ...tools.toolbox(decodeToolChoice(request)),
+    ...toolbox,
     date: isoDate(scope.services.now()),
     effort: reasoning.effort ?? statedEffort ?? "medium",
     responseFormat: decodeAnswerFormat(request),

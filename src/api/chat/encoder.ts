@@ -22,7 +22,7 @@ export interface BuiltinCall {
   /** The page that the browser opened or searched. */
   readonly url?: string;
   /** The URLs of a search's results. */
-  readonly urls?: readonly string[];
+  readonly urls?: string[];
   readonly files?: readonly OutputFile[];
 }
 

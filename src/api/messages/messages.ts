@@ -10,13 +10,15 @@ import { decodeMessages } from "./decode.ts";
 import { MessageEncoder, type ThinkingDisplay } from "./encoder.ts";
 import { foldMessage } from "./fold.ts";
 import { COUNT_REQUEST, MESSAGES_REQUEST, type MessagesRequest } from "./request.ts";
+import { openThread, ThreadRecorder } from "./threads.ts";
 import type { MessageEvent } from "./wire.ts";
 
 export const startMessage: StartExchange<MessageEvent> = async (scope, body, hangUp) => {
   const request = await validateBody(MESSAGES_REQUEST, body);
   const { services, seal } = scope;
   const model = chooseModel(scope, request.model);
-  const decoded = await decodeMessages(scope, model, request, []);
+  const thread = await openThread(scope, request, body);
+  const decoded = await decodeMessages(scope, model, thread?.request ?? request, thread?.earlier ?? []);
   const { run, omittedTools, containerId, carried } = decoded;
   const id = newId("msg");
   const container = { id: containerId, idleSeconds: services.containers.settings.idleSeconds };
@@ -33,7 +35,13 @@ export const startMessage: StartExchange<MessageEvent> = async (scope, body, han
     now: services.now,
   });
   const order = { id, api: "messages", model, request: run, signals: [hangUp], encoder } as const;
-  const { frames, failure } = await startRun(scope, { ...order, fields: request });
+  const recorder = thread && new ThreadRecorder(scope, id, thread);
+  const { frames, failure } = await startRun(scope, {
+    ...order,
+    fields: request,
+    recorder,
+    isStored: thread !== undefined,
+  });
   return {
     isStreamed: request.stream === true,
     omittedTools,
@@ -48,7 +56,9 @@ export const startMessage: StartExchange<MessageEvent> = async (scope, body, han
 export async function countMessage(scope: KeyScope, body: unknown, signal?: AbortSignal): Promise<object> {
   const request = await validateBody(COUNT_REQUEST, body);
   const model = chooseModel(scope, request.model);
-  const { run, appliedEdits } = await decodeMessages(scope, model, { ...request, compaction: null }, []);
+  const thread = await openThread(scope, request, body);
+  const counted = { ...(thread?.request ?? request), compaction: null };
+  const { run, appliedEdits } = await decodeMessages(scope, model, counted, thread?.earlier ?? []);
   // A count runs nothing, so it is of the prompt before any compaction or truncation.
   const input_tokens = await countPrompt(modelForCaller(model, { key: scope.key, signal }), {
     ...run.source,

@@ -37,7 +37,10 @@ export const COUNT_REQUEST = SAMPLING.extend({
   thread: z
     .discriminatedUnion("type", [
       z.object({ type: z.literal("create") }),
-      z.object({ type: z.literal("continue"), previous_message_id: z.string().max(512) }),
+      z.object({
+        type: z.literal("continue"),
+        previous_message_id: z.string().regex(/^[\w-]{1,512}$/, "expected the id of a message"),
+      }),
     ])
     .nullish(),
   stop_sequences: stopSequences,

@@ -58,7 +58,7 @@ function usageChunk(result: RunResult): { choices: []; usage: object; round_deta
 
 export async function streamChoices<Delta extends object, Whole>(
   scope: KeyScope,
-  order: Omit<StartOptions<never>, "encoder" | "fields">,
+  order: Omit<StartOptions<ChoiceChunk<Delta>>, "encoder" | "fields">,
   fields: z.output<typeof CHOICE_REQUEST>,
   format: ChoiceFormat<Delta, Whole>,
 ): Promise<Exchange<ChoiceChunk<Delta>>> {

@@ -1,0 +1,101 @@
+/** What a client is asked, what the scripted model then does, and what must be true afterwards. */
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { CONTEXT_TOKENS } from "./model.ts";
+
+const NOTE = "note.txt";
+const THOUGHT = "The tool has to be used first.";
+const NO_TOOL = "functions.no_such_tool";
+/** One red pixel. */
+const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
+
+const thinks = (text) => `<|channel|>analysis<|message|>${text}<|end|><|start|>assistant`;
+const calls = (recipient, input) => `<|channel|>commentary to=${recipient}<|message|>${JSON.stringify(input)}<|call|>`;
+const answers = (text) => `<|channel|>final<|message|>${text}<|return|>`;
+
+/** The body of the first result that a client's tool has given in a prompt. */
+const findResult = (prompt) =>
+  prompt.match(
+    /<\|start\|>(?!functions\.no_such_tool)[\w.]+ to=assistant<\|channel\|>\w+<\|message\|>(.*?)<\|end\|>/s,
+  )?.[1];
+
+/** The model makes one call, and answers once it has the result. `listFaults` judges what the tool did. */
+function callOnce({ name, question, files, makeCall, listFaults }) {
+  const answer = `It is done. ${randomUUID()} ✓`;
+  return {
+    ...{ name, question, files, answer },
+    /** The first call goes to no tool. That costs a round, so the client is given a sum of rounds to report. */
+    reply(prompt, folder) {
+      if (findResult(prompt) !== undefined) return thinks("That is all.") + answers(answer);
+      return prompt.includes(NO_TOOL) ? thinks(THOUGHT) + makeCall(folder) : calls(NO_TOOL, {});
+    },
+    listFaults(prompts, folder) {
+      const next = prompts.find((prompt) => findResult(prompt) !== undefined) ?? "";
+      const result = findResult(next) ?? "";
+      const faults = listFaults(result, folder).filter(Boolean);
+      return [
+        ...faults.map((fault) => `${fault} The tool's result: ${JSON.stringify(result)}`),
+        !next.includes(THOUGHT) && "The reasoning before the call did not come back.",
+      ];
+    },
+  };
+}
+
+export function readNote(tool, makeInput) {
+  // It is only in the file, so nothing but the client's real tool can put it into a prompt.
+  const secret = randomUUID();
+  return callOnce({
+    name: "reads a file",
+    question: `What does ${NOTE} say?`,
+    files: { [NOTE]: `${secret}\n` },
+    makeCall: () => calls(`functions.${tool}`, makeInput(NOTE)),
+    listFaults: (result) => [!result.includes(secret) && "The file's text did not come back."],
+  });
+}
+
+/** The model calls the tool by the name that it was trained on. */
+export function patchNote() {
+  const patch = ["*** Begin Patch", `*** Update File: ${NOTE}`, "@@", "-It's old.", "+It's $NEW.", "*** End Patch"];
+  return callOnce({
+    name: "applies a patch",
+    question: `Bring ${NOTE} up to date.`,
+    files: { [NOTE]: "First line.\nIt's old.\n" },
+    makeCall: () => calls("repo_browser.apply_patch", { patch: patch.join("\n") }),
+    listFaults: (_, folder) => [
+      readFileSync(join(folder, NOTE), "utf8") !== "First line.\nIt's $NEW.\n" && "The file was not patched.",
+    ],
+  });
+}
+
+export const readPicture = () =>
+  callOnce({
+    name: "reads a picture",
+    question: "What does the picture in this folder show?",
+    files: { "dot.png": Buffer.from(PNG, "base64") },
+    makeCall: (folder) => calls("functions.Read", { file_path: join(folder, "dot.png") }),
+    listFaults: (result) => [!result.includes("[An image was left out") && "No note stood for the picture."],
+  });
+
+/** The client has the task compacted after its call. The model then answers only if it is shown its summary. */
+export function compactAfter(task) {
+  const summary = `The tool was used. ${randomUUID()}`;
+  return {
+    ...task,
+    name: "compacts",
+    reply(prompt, folder) {
+      if (prompt.endsWith("<|channel|>final<|message|>")) return `${summary}<|return|>`;
+      if (prompt.includes(summary)) return answers(findResult(prompt) === undefined ? task.answer : "Nothing was cut.");
+      return findResult(prompt) === undefined ? task.reply(prompt, folder) : answers("No summary was asked for.");
+    },
+  };
+}
+
+export const overflowContext = () => ({
+  name: "falls back on a context overflow",
+  question: "word ".repeat(CONTEXT_TOKENS),
+  files: {},
+  answer: "The larger model answered.",
+  reply: () => answers("The prompt was served."),
+  listFaults: () => [],
+});
