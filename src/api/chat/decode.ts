@@ -1,6 +1,7 @@
 import type { BuiltinTool, ReasoningEffort } from "../../../harmony/message.ts";
 import { isBuiltinTool } from "../../../harmony/strings.ts";
 import type { RunRequest } from "../../agent/request.ts";
+import { HOSTED_SHELL } from "../../model/coding/trained-tools.ts";
 import type { Conversation } from "../../model/conversation.ts";
 import { Attachments } from "../files/attachments.ts";
 import { decodeSampling, isoDate } from "../run/decode/common-fields.ts";
@@ -87,6 +88,7 @@ async function decodeChatTools(scope: KeyScope, request: ChatRequest): Promise<T
   async function addServerTool(name: string, param: string): Promise<void> {
     if ((request.n ?? 1) > 1) throw invalid(param.replace(/\[.*/, ""), "they cannot be used with n above 1");
     if (isBuiltinTool(name)) tools.addBuiltin(name, param);
+    else if (name === HOSTED_SHELL) tools.addShell(param);
     else await tools.addServer({ label: name }, undefined, param);
   }
 

@@ -19,6 +19,7 @@ export interface BuiltinCall {
   readonly input: string;
   readonly output: string;
   readonly failed?: true;
+  readonly state_lost?: true;
   /** The page that the browser opened or searched. */
   readonly url?: string;
   /** The URLs of a search's results. */
@@ -109,13 +110,14 @@ export function chatEncoder(index: number, showsReasoning: boolean): (event: Eve
         return encodeText({ type: "text", delta, logprobs: event.logprobs });
       }
       case "toolResult": {
-        const { output, failed, visit, sources } = event.result;
+        const { output, failed, stateLost, visit, sources } = event.result;
         const [name, url] = [toRecipient(target as Callee), visit && "url" in visit ? visit.url : undefined];
         builtinCalls.push({
           name,
           input: builtinInput,
           output,
           failed: failed || undefined,
+          state_lost: stateLost || undefined,
           url,
           urls: visit?.type === "search" ? sources?.map((source) => source.url) : undefined,
           files: event.made,

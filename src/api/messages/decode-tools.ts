@@ -29,7 +29,14 @@ export async function declareOffered(
       continue;
     else if ("input_schema" in tool)
       tools.addFunction({ ...tool, description: describe(tool), parameters: tool.input_schema }, param, "input_schema");
-    else await findFormByType(tool.type)?.declare(tool, { tools, param, request, offered });
+    else
+      await findFormByType(tool.type)?.declare?.(tool, {
+        tools,
+        param,
+        request,
+        offered,
+        permitted: scope.services.tools,
+      });
   }
   // The older MCP request format lists servers without `mcp_toolset` entries.
   for (const [index, { name: label, url, tool_configuration: use }] of (request.mcp_servers ?? []).entries()) {

@@ -10,7 +10,8 @@ import { toRoundDetail, toWireCuts } from "../run/usage.ts";
 import { anthropicError } from "../run/wire-errors.ts";
 import { type CarriedState, toCompactionBlock } from "./compaction.ts";
 import type { AppliedEdit } from "./context-edits.ts";
-import { findBlockForm, type SkipReason } from "./server-tools.ts";
+import type { SkipReason } from "./forms/form.ts";
+import { findBlockForm } from "./server-tools.ts";
 import { toMessageCounts, toMessageUsage } from "./usage.ts";
 import type { Block, BlockDelta, MessageEvent, ServerUse, StopFields } from "./wire.ts";
 
@@ -176,7 +177,8 @@ export class MessageEncoder {
     const call = { ...this.#pendingCall, outcome, made, seal: this.#options.seal, now: this.#options.now() };
     this.#pendingCall = undefined;
     const { inputAtEnd, result } = findBlockForm(call.callee);
-    return [...(inputAtEnd ? this.#wholeBlock(call.use, inputAtEnd(call)) : []), ...this.#wholeBlock(result(call))];
+    const block = { ...result(call), ...(typeof outcome !== "string" && outcome.stateLost && { state_lost: true }) };
+    return [...(inputAtEnd ? this.#wholeBlock(call.use, inputAtEnd(call)) : []), ...this.#wholeBlock(block)];
   }
 
   #wholeBlock(block: Block, input?: object): MessageEvent[] {

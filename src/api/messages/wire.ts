@@ -27,7 +27,11 @@ export type Block =
   | { type: "thinking"; thinking: string; signature: string }
   | { type: "tool_use"; id: string; name: string; input: Json; caller: { type: "direct" } }
   | ServerUse
-  | { type: `${"code_execution" | "web_search" | "web_fetch"}_tool_result`; tool_use_id: string; content: object }
+  | {
+      type: `${"code_execution" | "bash_code_execution" | "web_search" | "web_fetch"}_tool_result`;
+      tool_use_id: string;
+      content: object;
+    }
   | { type: "mcp_tool_result"; tool_use_id: string; is_error: boolean; content: object };
 
 export type BlockDelta =
