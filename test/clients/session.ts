@@ -37,6 +37,7 @@ export async function runSession(client, { question, files, reply, listFaults })
   const tokenizer = await startTokenizer();
   const { server } = await serveEngine({
     name: MODEL,
+    names: ["claude-*"],
     engine: scriptedEngine(script, { contextTokens: CONTEXT_TOKENS, idsOf }),
     tokenizer,
     dataDir: join(root, "data"),

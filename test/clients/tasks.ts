@@ -6,6 +6,7 @@ import { CONTEXT_TOKENS } from "./model.ts";
 
 const NOTE = "note.txt";
 const THOUGHT = "The tool has to be used first.";
+const LOST_REASONING = "The reasoning before the call did not come back.";
 const NO_TOOL = "functions.no_such_tool";
 /** One red pixel. */
 const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
@@ -36,7 +37,7 @@ function callOnce({ name, question, files, makeCall, listFaults }) {
       const faults = listFaults(result, folder).filter(Boolean);
       return [
         ...faults.map((fault) => `${fault} The tool's result: ${JSON.stringify(result)}`),
-        !next.includes(THOUGHT) && "The reasoning before the call did not come back.",
+        !next.includes(THOUGHT) && LOST_REASONING,
       ];
     },
   };
@@ -83,6 +84,8 @@ export function compactAfter(task) {
   return {
     ...task,
     name: "compacts",
+    // The prompt for a summary ends the turn, so it has no reasoning.
+    listFaults: (prompts, folder) => task.listFaults(prompts, folder).filter((fault) => fault !== LOST_REASONING),
     reply(prompt, folder) {
       if (prompt.endsWith("<|channel|>final<|message|>")) return `${summary}<|return|>`;
       if (prompt.includes(summary)) return answers(findResult(prompt) === undefined ? task.answer : "Nothing was cut.");

@@ -5,6 +5,9 @@ import { as, keyFor } from "../../support/store/keys.ts";
 const HI = { role: "user", content: "Hi" };
 const ADDS = thinks("Add them.") + calls("functions.add", '{"a":1,"b":2}');
 
+/** Unlike a list, this script does not start again with each request. */
+const inOrder = (outputs) => () => outputs.shift();
+
 /** The next request of a client that knows only OpenAI's fields. */
 function goOn({ choices }, index = 0, more = {}) {
   const { content, tool_calls } = choices[index].message;
@@ -38,13 +41,13 @@ test("it is kept for one key and for one day, and not at all with store: false",
 });
 
 test("each choice has its own", async () => {
-  const { chat, lastPrompt } = await serveScript([ADDS, ADDS.replace("Add them", "Sum them"), answers("3")]);
+  const { chat, lastPrompt } = await serveScript(inOrder([ADDS, ADDS.replace("Add them", "Sum them"), answers("3")]));
   await chat(goOn(await chat({ tools: [CHAT_ADD], n: 2 }), 1));
   expect(lastPrompt().match(/\w+ them/g)).toEqual(["Sum them"]);
 });
 
 test("the server's own calls come back too", async () => {
-  const { chat, lastPrompt } = await serveScript([runsPython("6*7"), ADDS, answers("3")], { result: "42" });
+  const { chat, lastPrompt } = await serveScript(inOrder([runsPython("6*7"), ADDS, answers("3")]), { result: "42" });
   const reply = await chat({ tools: [CHAT_ADD], builtin_tools: ["python"] });
   await chat({ ...goOn(reply, 0, { reasoning: "Add them." }), builtin_tools: ["python"] });
   expect(lastPrompt()).toMatch(/6\*7‹call›‹start›python to=assistant‹channel›analysis‹message›42/);

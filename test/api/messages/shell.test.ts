@@ -25,7 +25,7 @@ test.each([
   async (exitCode, code) => {
     const shell = scriptedShell({ stdout: "3\n", stderr: "careful\n", exitCode });
     const script = [LISTS, calls("repo_browser.print_tree", '{"path":"."}'), answers("Three."), answers("Three.")];
-    const { message, lastPrompt } = await serveScript(script, { tools: { shell } });
+    const { message, lastPrompt } = await serveScript(() => script.shift(), { tools: { shell } });
     const { content, container } = await message({ tools: [WITH_SHELL] });
     const result = { type: "bash_code_execution_result", stdout: "3\n", stderr: "careful\n", return_code: code };
     expect([content, container]).toMatchObject([
@@ -61,7 +61,7 @@ test("only the later versions of code_execution offer the shell, and python besi
 
 test("Chat asks for the shell by name, and both APIs say when a container's state was lost", async () => {
   const shell = scriptedShell({ stdout: "3", stderr: "", exitCode: 0 }, { stateLost: true });
-  const { chat, message } = await serveScript([LISTS, answers("3"), LISTS, answers("3")], { tools: { shell } });
+  const { chat, message } = await serveScript([LISTS, answers("3")], { tools: { shell } });
   expect((await chat({ builtin_tools: ["shell"] })).choices[0].message.builtin_calls).toMatchObject([
     { name: "container.exec", output: "3\n[Exit code 0]", state_lost: true },
   ]);

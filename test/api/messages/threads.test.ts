@@ -15,12 +15,14 @@ import { as, keyFor } from "../../support/store/keys.ts";
 const user = (content) => ({ role: "user", content });
 const CREATE = { thread: { type: "create" } };
 const after = ({ id }, ...messages) => ({ thread: { type: "continue", previous_message_id: id }, messages });
+/** Unlike a list, this script does not start again with each request. */
+const inOrder = (outputs) => () => outputs.shift();
 const OPENING = { model: "scripted", max_tokens: 999 };
 const NOT_FOUND = { status: 404, error: { error: { details: { error_code: "thread_not_found" } } } };
 
 test("a thread gives the prompt that the whole conversation gives, with reasoning that was never shown", async () => {
   const turn = [thinks("Try it.") + runsPython("1+1"), thinks("Add them.") + calls("functions.add", '{"a":1}')];
-  const { message, lastPrompt } = await serveScript([...turn, answers("So."), ...turn, answers("So.")]);
+  const { message, lastPrompt } = await serveScript(inOrder([...turn, answers("So."), ...turn, answers("So.")]));
   const fields = { system: "Be brief.", tools: [MESSAGES_ADD, CODE_EXECUTION] };
   const resultFor = ({ content }) => user([{ type: "tool_result", tool_use_id: content.at(-1).id, content: "3" }]);
 
@@ -37,7 +39,7 @@ test("a thread gives the prompt that the whole conversation gives, with reasonin
 
 test("the SDK's thread keeps its turns, streamed or not, and is sent again once it has expired", async () => {
   let nowMs = Date.parse("2030-05-06");
-  const script = ["One.", "Two.", "Three.", "Four."].map(answers);
+  const script = inOrder(["One.", "Two.", "Three.", "Four."].map(answers));
   const { server, lastPrompt } = await serveScript(script, { now: () => new Date(nowMs) });
   const sent = [];
   const fetchAndNote = (url, options) => sent.push(JSON.parse(options.body).messages.length) && fetch(url, options);
@@ -74,7 +76,9 @@ test("a key whose storage is full still gets its answer, and is told to send eve
 });
 
 test("a paused thread goes on with no new message", async () => {
-  const { message, lastPrompt } = await serveScript([runsPython("1+1"), answers("2")], { limits: { rounds: 1 } });
+  const { message, lastPrompt } = await serveScript(inOrder([runsPython("1+1"), answers("2")]), {
+    limits: { rounds: 1 },
+  });
   const paused = await message({ ...CREATE, tools: [CODE_EXECUTION] });
   expect([paused.stop_reason, (await message(after(paused))).stop_reason]).toEqual(["pause_turn", "end_turn"]);
   expect(lastPrompt()).toContain("1+1‹call›");
