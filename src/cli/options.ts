@@ -18,6 +18,19 @@ export function wholeNumber(text: string): number {
 
 export const appendValue = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+/** Commander would keep the last of two values in silence. A flag that adds them up says "may repeat" in its help. */
+export function refuseRepeatedFlags(command: Command): void {
+  for (const option of command.options) {
+    if (!(option.required || option.optional) || option.description.includes("may repeat")) continue;
+    let isGiven = false;
+    command.on(`option:${option.name()}`, () => {
+      if (isGiven) command.error(`error: ${option.long} takes one value, and was given twice.`);
+      isGiven = true;
+    });
+  }
+  for (const subcommand of command.commands) refuseRepeatedFlags(subcommand);
+}
+
 export const withDataFlags = (command: Command): Command =>
   command
     .option("--config <file>", "a YAML file of settings")
@@ -49,7 +62,7 @@ export const withModelFlags = (command: Command): Command =>
       )
       .option("--context <tokens>", "the most tokens that a prompt and its answer may have")
       .option("--engine <engine>", "onnx (the default, in this process), or a server: vllm, sglang, llamacpp or chat")
-      .option("--engine-url <url>", "that server's root; repeat it for replicas", appendValue)
+      .option("--engine-url <url>", "that server's root; may repeat, for replicas", appendValue)
       .option("--engine-model <name>", "that server's own name for the model"),
   );
 

@@ -16,9 +16,11 @@ export async function writeOut(chunks: AsyncIterable<string> | Iterable<string>,
 }
 
 /** See no-color.org. */
-const hasColour = (): boolean => process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+export const hasColour = (): boolean => process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
 
-export const styled = (style: "dim" | "bold" | "cyan", text: string): string =>
+export type Style = Parameters<typeof styleText>[0];
+
+export const styled = (style: Style, text: string): string =>
   hasColour() ? styleText(style, text, { validateStream: false }) : text;
 
 /** Shows control characters as symbols, so that output from a model or its code cannot control the terminal. */

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { errorMessage, RuntimeError } from "../errors.ts";
+import { refuseRepeatedFlags } from "./options.ts";
 import { type Subcommands, withSubcommands } from "./subcommands.ts";
 
 const COMMANDS: Subcommands = {
@@ -91,6 +92,7 @@ export async function runProgram(args: readonly string[]): Promise<void> {
     COMMANDS,
     args,
   );
+  refuseRepeatedFlags(program);
   try {
     await program.parseAsync(args, { from: "user" });
   } catch (error) {

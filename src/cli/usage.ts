@@ -21,7 +21,7 @@ export const usageCommand = (): Command =>
   withLedgerFlags(new Command("usage"))
     .option(
       "--by <groups>",
-      `what each row is, with commas between several: ${GROUPS_HELP} (default: day)`,
+      `what each row is (may repeat, or have commas): ${GROUPS_HELP} (default: day)`,
       appendValue,
     )
     .option("--limit <runs>", "how many of the latest runs --by run lists", wholeNumber, 1000)

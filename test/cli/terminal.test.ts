@@ -7,9 +7,10 @@ import manifest from "../../package.json";
 import { packagePath } from "../../src/package-path.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { spell } from "../support/models/o200k.ts";
+import { ids, spell } from "../support/models/o200k.ts";
 import { browses, folderBrowser } from "../support/research.ts";
-import { answers, calls, serveScript, thinks } from "../support/scripted.ts";
+import { answers, calls, deferred, serveScript, thinks } from "../support/scripted.ts";
+import { scriptedEngine } from "../support/scripted-engine.ts";
 import { startHttpServer } from "../support/servers/mcp-server.mjs";
 import { slowTest } from "../support/slow.ts";
 
@@ -103,6 +104,46 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     chat.type("Once is enough");
     await chat.shows(/Fine\..*>$/s);
     expect([mcp.log, lastPrompt()]).toEqual([["kelp"], expect.stringContaining("approve this call. Once is enough")]);
+  });
+
+  slowTest("a yes that was typed before a call was shown does not approve it", async () => {
+    const mcp = await startHttpServer();
+    onTestFinished(() => mcp.stop());
+    const gate = deferred();
+    const script = [{ output: calls("book.note", '{"text":"kelp"}'), gate: gate.promise }];
+    const tools = { book: new McpTool("book", { url: mcp.url }, { timeoutSeconds: 30 }) };
+    const { server, engine } = await serveScript(() => script.shift() ?? answers("Fine."), { tools });
+    const chat = terminal(["--url", server.url]);
+    await chat.shows(/>$/);
+    chat.type("Kelp?");
+    await engine.stalled;
+    chat.type("y");
+    chat.press("y");
+    await chat.shows(/y\n.*y$/s);
+    gate.resolve();
+    await chat.shows(/not taken as its answer.\nAllow this call\? \(y\/n\)$/s);
+    chat.press("Enter");
+    chat.type("n");
+    await chat.shows(/Fine\..*>$/s);
+    expect(mcp.log).toEqual([]);
+  });
+
+  slowTest("/undo, /model and /compact change what the model reads, and an unknown command is not sent", async () => {
+    const other = scriptedEngine([answers("Short.")], { idsOf: ids });
+    const otherModels = [{ name: "large", engine: other }];
+    const { server, engine } = await serveScript([answers("Some **bold** words")], { otherModels });
+    const chat = terminal(["--url", server.url]);
+    await chat.shows(/>$/);
+    for (const line of ["Otters", "Seals", "/undo", "/set some thing", "/model large", "Gulls", "/compact", "Kelp"])
+      chat.type(line);
+    await expect.poll(() => other.generations.length, { timeout: 90_000 }).toBe(3);
+    await chat.shows(
+      /Forgot "Seals".*There is no \/set.*summarised.*Short\..*context: \d+ of 4,096 tokens \(\d%\)\n\n>$/s,
+    );
+    const [gulls, , kelp] = other.generations.map(({ prompt }) => spell(prompt));
+    expect([engine.generations.length, gulls.match(/Otters|Seals|thing|Gulls/g)]).toEqual([2, ["Otters", "Gulls"]]);
+    expect(kelp).toMatch(/^(?!.*bold).*summary.*Kelp/s);
+    expect(chat.screen("-e", "-S", "-50")).toContain("Some \u001b[1mbold");
   });
 
   slowTest("Ctrl-C cancels an answer, and a second one leaves", async () => {

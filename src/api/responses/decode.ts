@@ -78,7 +78,13 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
     run,
     context,
     omittedTools: tools.omitted,
-    calls: { containerId, sealTurns, listings, approvedId: approved?.requestId },
+    calls: {
+      reportsProgress: request.return_progress === true,
+      containerId,
+      sealTurns,
+      listings,
+      approvedId: approved?.requestId,
+    },
   };
 }
 

@@ -40,6 +40,8 @@ export interface CallContext {
   readonly approvedId: string | undefined;
   /** The approved call, if an earlier request already ran it. */
   readonly repeated?: McpCallItem;
+  /** Only on request, since OpenAI's SDK throws on an event that it does not know. */
+  readonly reportsProgress: boolean;
   /** Makes the content of a `compaction` item. */
   sealTurns(turns: CompactedHistory["turns"]): string;
 }
@@ -87,6 +89,9 @@ export class ResponseEncoder {
         return [...this.#close("incomplete"), this.#terminal(event.result)];
       case "roundStart":
         return this.#close("incomplete");
+      case "promptProgress":
+        if (!this.#calls.reportsProgress) return [];
+        return [{ type: "runtime.prompt_progress", done_tokens: event.doneTokens, total_tokens: event.totalTokens }];
       case "compacted": {
         const id = newId(ID_PREFIXES.compaction);
         const encrypted_content = this.#calls.sealTurns([...event.turns]);

@@ -42,6 +42,7 @@ export const RESPONSE_REQUEST = SAMPLING.extend({
     .array(z.object({ type: z.literal("compaction"), compact_threshold: z.int().min(1).nullish() }))
     .max(1)
     .nullish(),
+  return_progress: z.boolean().nullish(),
   top_logprobs: z.int().min(0).max(20).nullish(),
   max_output_tokens: z.int().min(1).nullish(),
   max_tool_calls: z.int().min(0).nullish(),

@@ -120,6 +120,7 @@ type Ending<Unknown = null> = {
 export type EventBody<Unknown = null> =
   | { type: "response.created" | "response.in_progress"; response: ModelResponse<Unknown> }
   | Ending<Unknown>
+  | { type: "runtime.prompt_progress"; done_tokens: number; total_tokens: number }
   | { type: "response.output_item.added" | "response.output_item.done"; output_index: number; item: OutputItem }
   | (InPart & { type: "response.content_part.added" | "response.content_part.done"; part: OutputText | ReasoningText })
   | (InPart & { type: "response.output_text.delta"; delta: string; logprobs: WireLogprob[] })

@@ -38,7 +38,7 @@ export const reconcileCommand = (): Command =>
     .option("--export <file>", "compare with this export of the ledger, in place of the database")
     .option(
       "--columns <field=name,...>",
-      'the file\'s own names: "input=Tokens in,cost=Fee"; "cost=" leaves one out',
+      'the file\'s own names: "input=Tokens in,cost=Fee"; "cost=" leaves one out; may repeat',
       columns,
     )
     .addOption(new Option("--per <unit>", "what a row covers, if that is not plain from the file").choices(GRAINS))

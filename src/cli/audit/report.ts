@@ -14,7 +14,7 @@ const DEFAULT_FILE: string = "usage-report.html";
 
 export const reportCommand = (): Command =>
   withLedgerFlags(new Command("report"))
-    .option("--by <groups>", `add a table by these, with commas between several: ${GROUPS_HELP}`, appendValue)
+    .option("--by <groups>", `add a table by these (may repeat, or have commas): ${GROUPS_HELP}`, appendValue)
     .addOption(
       new Option("-o, --output <file>", `by default ${DEFAULT_FILE}, or standard output if that is piped`).conflicts(
         "json",

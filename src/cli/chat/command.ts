@@ -1,26 +1,49 @@
 import { text } from "node:stream/consumers";
-import { Command, Option } from "commander";
-import type { ReasoningEffort } from "../../../harmony/message.ts";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { describePlacement } from "../../engine/onnx/placement.ts";
 import { RuntimeError } from "../../errors.ts";
-import type { Runtime } from "../../index.ts";
 import { type LoadedSettings, loadSettings } from "../../settings/load.ts";
-import { TOOL_NAMES } from "../../settings/schema.ts";
+import { SETTINGS } from "../../settings/schema.ts";
 import { downloadHooks } from "../download-hooks.ts";
-import { appendValue, type CommonFlags, toSettings, withModelFlags, withPriceFlags } from "../options.ts";
-import { styled } from "../output.ts";
+import { appendValue, type CommonFlags, toSettings, wholeNumber, withModelFlags, withPriceFlags } from "../options.ts";
+import { showControls, styled } from "../output.ts";
 import { onStopSignal } from "../signals.ts";
-import { Chat, type ChatRuntime, EFFORTS } from "./conversation.ts";
+import { ChatModels } from "./chat-models.ts";
+import { Chat } from "./conversation.ts";
 import { fileParts } from "./files.ts";
+import type { ChatRuntime } from "./remote.ts";
 import { runRepl } from "./repl.ts";
-import { answerView, jsonView, terminalView } from "./views.ts";
+import { EFFORTS, findChat, newChatId, type SavedChat } from "./saved.ts";
+import { chatsTable } from "./tables.ts";
+import { answerView, jsonView, openTerminalView } from "./views.ts";
 
-type ChatFlags = CommonFlags & {
-  readonly url?: string;
-  readonly effort: ReasoningEffort;
-  readonly file?: string[];
-  readonly approve?: boolean;
-};
+interface ConversationFlags {
+  readonly system?: string;
+  readonly effort?: SavedChat["effort"];
+  readonly temperature?: number;
+  readonly topP?: number;
+  readonly topK?: number;
+  readonly seed?: number;
+  readonly presencePenalty?: number;
+  readonly frequencyPenalty?: number;
+  readonly maxTokens?: number;
+}
+
+type ChatFlags = CommonFlags &
+  ConversationFlags & {
+    readonly url?: string;
+    readonly file?: string[];
+    readonly approve?: boolean;
+    readonly continue?: boolean;
+    readonly resume?: string | true;
+    readonly save: boolean;
+  };
+
+/** The runtime checks its range. */
+function decimal(given: string): number {
+  if (/^-?(?:\d+\.?\d*|\.\d+)$/.test(given)) return Number(given);
+  throw new InvalidArgumentError("Write a number, such as 0.7.");
+}
 
 const INTERRUPTED_EXIT: number = 130;
 
@@ -30,7 +53,18 @@ export const chatCommand = (): Command =>
     .option("--url <url>", "use a running server; RUNTIME_API_KEY holds the key, if it needs one")
     .option("--file <path>", "put a file in python's /mnt/data; may repeat", appendValue)
     .option("--approve", "let MCP tools that may change something run without asking")
-    .addOption(new Option("--effort <effort>", "how much the model reasons").choices(EFFORTS).default("medium"))
+    .option("-s, --system <text>", "the system prompt")
+    .addOption(new Option("--effort <effort>", "how much the model reasons; medium by default").choices(EFFORTS))
+    .option("--temperature <number>", "0 always takes the likeliest token", decimal)
+    .option("--top-p <number>", "sample from the likeliest tokens that make up this share", decimal)
+    .option("--top-k <count>", "sample from this many of the likeliest tokens", decimal)
+    .option("--seed <number>", "makes sampling repeatable", decimal)
+    .option("--presence-penalty <number>", "against tokens that the round has used", decimal)
+    .option("--frequency-penalty <number>", "the same, for each use", decimal)
+    .option("--max-tokens <count>", "the most that one answer may generate", wholeNumber)
+    .addOption(new Option("-c, --continue", "go on with the latest conversation").conflicts("resume"))
+    .option("--resume [id]", "go on with that conversation; without an id, list them")
+    .option("--no-save", "keep none of this conversation's text on disk")
     .configureOutput({
       outputError: (message, write) =>
         write(message.replace(/^(.*unknown option '-[^-].*)/, "$1. Put -- before a prompt that begins with a dash.")),
@@ -50,52 +84,93 @@ async function readPrompt(words: readonly string[]): Promise<string | undefined>
   });
 }
 
-/** Tools confuse a model that was not trained on them, so it gets them only if the user asks. */
-function toolsOffered(
-  model: Runtime["model"],
-  named: readonly string[] | undefined,
-  hasFiles: boolean,
-): readonly string[] {
-  const permitted = model.builtin_tools;
-  if (named === undefined) return model.native_tools || hasFiles ? permitted : [];
-  const isMcp = (name: string): boolean => !TOOL_NAMES.some((builtin) => builtin === name);
-  return permitted.filter((name) => named.includes(name) || (named.length > 0 && isMcp(name)));
-}
-
 /** Imports lazily, since a client of a remote server needs none of the runtime's modules. */
 async function openRuntime(
   url: string | undefined,
   flags: CommonFlags,
   { slots }: LoadedSettings,
+  mayAsk: boolean,
 ): Promise<ChatRuntime> {
   if (url !== undefined)
     return (await import("./remote.ts")).connectToServer(url, flags.model, process.env.RUNTIME_API_KEY);
   const { createRuntime } = await import("../../index.ts");
-  return createRuntime({ ...toSettings(flags), ...downloadHooks(flags.yes), slots: slots ?? 1 });
+  const hooks = downloadHooks(flags.yes);
+  // A conversation holds the terminal, so a question about a download could not be answered.
+  const confirmDownload = mayAsk ? hooks.confirmDownload : () => flags.yes === true;
+  return createRuntime({ ...toSettings(flags), ...hooks, confirmDownload, slots: slots ?? 1 });
 }
 
-async function chat(words: string[], { url, effort, file = [], approve, ...flags }: ChatFlags): Promise<void> {
+/** A flag overrides what a saved conversation had. */
+function applyFlags(saved: SavedChat | undefined, flags: ConversationFlags, model: string): SavedChat {
+  const given: SavedChat["sampling"] = {
+    temperature: flags.temperature,
+    top_p: flags.topP,
+    top_k: flags.topK,
+    seed: flags.seed,
+    presence_penalty: flags.presencePenalty,
+    frequency_penalty: flags.frequencyPenalty,
+    max_output_tokens: flags.maxTokens,
+  };
+  const sampling = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+  return {
+    version: 1,
+    id: saved?.id ?? newChatId(),
+    model,
+    system: (flags.system ?? saved?.system) || undefined,
+    effort: flags.effort ?? saved?.effort ?? "medium",
+    sampling: { ...saved?.sampling, ...sampling },
+    exchanges: saved?.exchanges ?? [],
+  };
+}
+
+/** Leaves the flags that are settings. */
+function toRuntimeFlags(flags: ChatFlags): CommonFlags {
+  const isSetting = (name: string): boolean => name in SETTINGS.shape || ["config", "yes"].includes(name);
+  return Object.fromEntries(Object.entries(flags).filter(([name]) => isSetting(name)));
+}
+
+function describeResumed({ id, exchanges }: SavedChat): string {
+  const last = exchanges.at(-1)?.said.replace(/\s+/g, " ").slice(0, 60) ?? "";
+  return `Going on with conversation ${id}. Its last question was: ${showControls(last)}`;
+}
+
+async function chat(words: string[], flags: ChatFlags): Promise<void> {
+  const { url, resume, approve, save } = flags;
+  const runtimeFlags = toRuntimeFlags(flags);
+  const settings = await loadSettings(toSettings(runtimeFlags), process.env);
+  const { dataDir } = settings;
+  if (resume === true) return console.log(await chatsTable(dataDir));
+  const saved = flags.continue || resume !== undefined ? await findChat(dataDir, resume) : undefined;
   const prompt = await readPrompt(words);
-  const files = await fileParts(file);
-  const settings = await loadSettings(toSettings(flags), process.env);
-  const runtime = await openRuntime(url, flags, settings);
+  const files = await fileParts(flags.file ?? []);
+  const setup = {
+    isLocal: url === undefined,
+    namedTools: flags.tools === undefined ? undefined : settings.tools,
+    hasFiles: files.length > 0,
+    open: (model: string | undefined, isFirst: boolean) =>
+      openRuntime(url, { ...runtimeFlags, model }, settings, isFirst),
+  };
+  const named = flags.model ?? saved?.model;
+  const models = await ChatModels.open(setup, named);
   try {
-    const view = flags.json ? jsonView : process.stdout.isTTY ? terminalView : answerView;
-    const tools = toolsOffered(runtime.model, flags.tools === undefined ? undefined : settings.tools, files.length > 0);
-    if (files.length > 0 && !tools.includes("python")) {
+    if (files.length > 0 && !models.tools.includes("python")) {
       const problem = "Only python can read a --file, and it is off.";
       throw new RuntimeError({ code: "invalid_value", problem, remedy: "Add it to --tools, or pipe the text in." });
     }
-    const { dataDir } = settings;
-    const conversation = new Chat(runtime, { view, tools, effort, files, dataDir, approvesAll: approve === true });
-    if (view === terminalView) console.error(styled("dim", describePlacement(runtime.model.placement)));
-    for (const warning of runtime.model.placement.warnings ?? []) console.error(warning);
+    const isTerminal = !flags.json && process.stdout.isTTY;
+    const view = isTerminal ? await openTerminalView() : flags.json ? jsonView : answerView;
+    const model = named ?? (setup.isLocal && settings.isModelGiven ? settings.model : models.card.id);
+    const state = applyFlags(saved, flags, model);
+    const conversation = new Chat(models, state, { view, files, dataDir, approvesAll: approve === true, saves: save });
+    if (isTerminal) console.error(styled("dim", describePlacement(models.card.placement)));
+    if (isTerminal && saved) console.error(styled("dim", describeResumed(saved)));
+    for (const warning of models.card.placement.warnings ?? []) console.error(warning);
     const stop = new AbortController();
     onStopSignal(() => stop.abort());
     // A reader such as `head` may close the pipe early.
     process.stdout.on("error", () => stop.abort());
 
-    if (prompt === undefined) return await runRepl(conversation, settings.dataDir, stop.signal);
+    if (prompt === undefined) return await runRepl(conversation, stop.signal);
     const status = await conversation.ask(prompt, stop.signal);
     if (status !== "completed") process.exitCode = status === "cancelled" ? INTERRUPTED_EXIT : 1;
     const { awaited } = conversation;
@@ -103,6 +178,6 @@ async function chat(words: string[], { url, effort, file = [], approve, ...flags
     const problem = `The model wants to call ${awaited.server_label}.${awaited.name}, which may change something.`;
     throw new RuntimeError({ code: "approval_needed", problem, remedy: "Pass --approve to allow such calls." });
   } finally {
-    await runtime.close();
+    await models.runtime.close();
   }
 }

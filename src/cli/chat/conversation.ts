@@ -1,26 +1,22 @@
-import type { ReasoningEffort } from "../../../harmony/message.ts";
-import { RuntimeError } from "../../errors.ts";
-import type { ModelResponse, ResponseEvent, ResponseRequest, Runtime } from "../../index.ts";
+import { errorMessage, RuntimeError } from "../../errors.ts";
+import type { ModelResponse, ResponseEvent, ResponseRequest } from "../../index.ts";
 import { showControls } from "../output.ts";
+import type { ChatModels } from "./chat-models.ts";
 import { type FilePart, saveFiles } from "./files.ts";
+import { type Items, newChatId, type SavedChat, saveChat } from "./saved.ts";
 import type { ChatView } from "./views.ts";
 
-export const EFFORTS: readonly ReasoningEffort[] = ["low", "medium", "high"];
-
-export type ChatRuntime = Omit<Runtime, "respond">;
-
-type Items = Extract<ResponseRequest["input"], unknown[]>;
 type ApprovalRequest = Extract<ModelResponse["output"][number], { type: "mcp_approval_request" }>;
 
 export interface ChatOptions {
   readonly view: ChatView;
-  readonly tools: readonly string[];
   /** MCP calls that may change something are made without asking. */
   readonly approvesAll: boolean;
-  readonly effort: ReasoningEffort;
-  /** Attached to the first question. */
+  /** Attached to the first question that is answered. */
   readonly files: readonly FilePart[];
   readonly dataDir: string;
+  /** Keeps the conversation in the data folder. */
+  readonly saves: boolean;
 }
 
 function toolFor(name: string, approvesAll: boolean): NonNullable<ResponseRequest["tools"]>[number] {
@@ -32,58 +28,113 @@ function toolFor(name: string, approvesAll: boolean): NonNullable<ResponseReques
 
 /** One person's conversation. It is an ordinary client of the Responses API, in this process or over HTTP. */
 export class Chat {
-  readonly runtime: ChatRuntime;
+  readonly models: ChatModels;
   readonly options: ChatOptions;
-  effort: ReasoningEffort;
+  state: SavedChat;
   /** Every answer since the start. Clearing the conversation does not undo what it used. */
   readonly responses: ModelResponse[] = [];
   /** The MCP call that is waiting for the user's approval. */
   awaited: ApprovalRequest | undefined;
-  #items: Items = [];
+  /** The index of the exchange that the files belong to. */
+  #filesAt: number;
 
-  constructor(runtime: ChatRuntime, options: ChatOptions) {
-    this.runtime = runtime;
+  constructor(models: ChatModels, state: SavedChat, options: ChatOptions) {
+    this.models = models;
+    this.state = state;
     this.options = options;
-    this.effort = options.effort;
+    this.#filesAt = state.exchanges.length;
   }
 
+  /** Begins another conversation with the same settings. The old one stays on disk. */
   clear(): void {
-    this.#items = [];
+    this.state = { ...this.state, id: newChatId(), exchanges: [] };
     this.awaited = undefined;
+    this.#filesAt = 0;
   }
 
-  async ask(said: string, signal: AbortSignal): Promise<ModelResponse["status"]> {
-    const { view, dataDir } = this.options;
-    const input = [...this.#items, this.#itemFor(said)];
+  /** Forgets the last exchange, and returns what the user said in it. */
+  async undo(): Promise<string | undefined> {
+    const last = this.state.exchanges.pop();
     this.awaited = undefined;
-    let response: ModelResponse | undefined;
-    for await (const event of this.#stream(input, this.options.tools, signal)) {
-      view.show?.(event);
-      if ("response" in event && event.response.status !== "in_progress") response = event.response;
+    this.#filesAt = Math.min(this.#filesAt, this.state.exchanges.length);
+    if (last !== undefined) await this.save();
+    return last?.said;
+  }
+
+  /** A conversation that cannot be saved still goes on. */
+  async save(): Promise<void> {
+    if (!this.options.saves) return;
+    await saveChat(this.options.dataDir, this.state).catch((error: unknown) =>
+      console.error(`The conversation was not saved: ${errorMessage(error)}`),
+    );
+  }
+
+  /** Any reply but yes denies a pending call. Text other than yes or no goes to the model as the reason. */
+  ask(said: string, signal: AbortSignal): Promise<ModelResponse["status"]> {
+    const { awaited } = this;
+    this.awaited = undefined;
+    if (awaited !== undefined) {
+      const [approve, reason] = [/^y(?:es)?$/i.test(said), /^(?:y|yes|n|no)$/i.test(said) ? undefined : said];
+      return this.#send({ type: "mcp_approval_response", approval_request_id: awaited.id, approve, reason }, signal);
     }
-    view.finish(response);
+    const files = this.state.exchanges.length === this.#filesAt ? this.options.files : [];
+    return this.#send({ role: "user", content: [...files, { type: "input_text", text: said }] }, signal, said);
+  }
+
+  compact(signal: AbortSignal): Promise<ModelResponse["status"]> {
+    this.awaited = undefined;
+    return this.#send({ type: "compaction_trigger" }, signal, "/compact");
+  }
+
+  /** Without `said`, the item belongs to the last exchange. */
+  async #send(item: Items[number], signal: AbortSignal, said?: string): Promise<ModelResponse["status"]> {
+    const { view, dataDir } = this.options;
+    const { exchanges } = this.state;
+    const all = exchanges.flatMap(({ items }) => items);
+    const latestCompaction = all.findLastIndex(({ type }) => type === "compaction");
+    const input = [...all.slice(Math.max(latestCompaction, 0)), item];
+    let response: ModelResponse | undefined;
+    try {
+      for await (const event of this.#stream(input, this.models.tools, signal)) {
+        view.show?.(event);
+        if ("response" in event && event.response.status !== "in_progress") response = event.response;
+      }
+    } finally {
+      view.flush?.();
+    }
+    view.finish(response, this.models.card.context_window);
     if (response === undefined) return "cancelled";
     this.responses.push(response);
     // A question that was cancelled or failed is forgotten, so that it can be asked again.
     if (response.status === "completed" || response.status === "incomplete") {
-      this.#items = [...input, ...response.output];
-      this.awaited = response.output.find((item) => item.type === "mcp_approval_request");
+      if (said !== undefined) exchanges.push({ said, items: [] });
+      exchanges.at(-1)?.items.push(item, ...response.output);
+      this.awaited = response.output.find((each) => each.type === "mcp_approval_request");
+      await this.save();
     }
-    for (const path of await saveFiles(this.runtime, response, dataDir)) console.error(`Saved ${showControls(path)}`);
+    for (const path of await saveFiles(this.models.runtime, response, dataDir))
+      console.error(`Saved ${showControls(path)}`);
     return response.status;
   }
 
   /** An MCP server that is down is left out of this answer, and tried again for the next. */
   async *#stream(input: Items, tools: readonly string[], signal: AbortSignal): AsyncGenerator<ResponseEvent> {
+    const { system, effort, sampling } = this.state;
     const request: ResponseRequest = {
-      model: this.runtime.model.id,
+      ...sampling,
+      model: this.models.card.id,
+      instructions: system,
       input,
-      store: false,
-      reasoning: { effort: this.effort },
+      // Stored runs are what `runtime runs show` reads. Somebody else's server is given nothing to keep.
+      store: this.options.saves && this.models.isLocal,
+      include: ["reasoning.encrypted_content"],
+      context_management: [{ type: "compaction" }],
+      return_progress: true,
+      reasoning: { effort },
       tools: tools.map((name) => toolFor(name, this.options.approvesAll)),
     };
     try {
-      yield* this.runtime.stream(request, { signal });
+      yield* this.models.runtime.stream(request, { signal });
     } catch (error) {
       if (!(error instanceof RuntimeError && error.code === "tool_unavailable")) throw error;
       const others = tools.filter((_, index) => error.param !== `tools[${index}]`);
@@ -91,15 +142,5 @@ export class Chat {
       console.error(`warning: ${showControls(error.message)} Going on without them.`);
       yield* this.#stream(input, others, signal);
     }
-  }
-
-  /** Any reply but yes denies a pending call. Text other than yes or no goes to the model as the reason. */
-  #itemFor(text: string): Items[number] {
-    if (this.awaited !== undefined) {
-      const [approve, reason] = [/^y(?:es)?$/i.test(text), /^(?:y|yes|n|no)$/i.test(text) ? undefined : text];
-      return { type: "mcp_approval_response", approval_request_id: this.awaited.id, approve, reason };
-    }
-    const files = this.#items.length === 0 ? this.options.files : [];
-    return { role: "user", content: [...files, { type: "input_text", text }] };
   }
 }

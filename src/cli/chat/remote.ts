@@ -2,9 +2,10 @@ import { EventSourceParserStream } from "eventsource-parser/stream";
 import { z } from "zod";
 import type { ModelCard } from "../../api/run/scope.ts";
 import { RuntimeError } from "../../errors.ts";
-import type { CallOptions, ResponseEvent, ResponseRequest } from "../../index.ts";
+import type { CallOptions, ResponseEvent, ResponseRequest, Runtime } from "../../index.ts";
 import { networkReason } from "../../weights/hub.ts";
-import type { ChatRuntime } from "./conversation.ts";
+
+export type ChatRuntime = Omit<Runtime, "respond">;
 
 const ERROR_BODY = z.object({
   error: z.object({ code: z.string(), message: z.string(), param: z.string().nullish() }),

@@ -1,39 +1,24 @@
-import { on } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { createInterface, type Key } from "node:readline";
 import { RuntimeError } from "../../errors.ts";
-import { styled } from "../output.ts";
-import { type Chat, EFFORTS } from "./conversation.ts";
+import { showControls, styled } from "../output.ts";
+import type { Chat } from "./conversation.ts";
 import { appendHistory, Entries, HISTORY_LINES, readHistory } from "./entries.ts";
-import { totalsTable } from "./tables.ts";
-
-const HELP: string = `/usage                    what each answer has used
-/effort low|medium|high   how much the model reasons
-/clear                    forget the conversation
-/exit                     leave, as Ctrl-D does
-Ctrl-C cancels an answer. For several lines, end each with \\, put them between """, or paste them.`;
+import { describeModel, parseCommand, runCommand } from "./slash-commands.ts";
 
 /** Asks the terminal to mark where a paste starts and ends. */
 const BRACKETED_PASTE = { on: "\u001b[?2004h", off: "\u001b[?2004l" } as const;
 
-function runCommand(chat: Chat, name: string, argument: string | undefined): string {
-  if (name === "usage") return totalsTable(chat.responses);
-  if (name === "clear") {
-    chat.clear();
-    return "The conversation is cleared.";
-  }
-  if (name !== "effort") return name === "help" ? HELP : `There is no /${name}.\n${HELP}`;
-  const effort = EFFORTS.find((known) => known === (argument ?? chat.effort));
-  if (effort === undefined) return `The effort is one of ${EFFORTS.join(", ")}.`;
-  chat.effort = effort;
-  return `The effort is ${effort}.`;
-}
-
 /** Talks until the person leaves, or `stop` fires. */
-export async function runRepl(chat: Chat, dataDir: string, stop: AbortSignal): Promise<void> {
+export async function runRepl(chat: Chat, stop: AbortSignal): Promise<void> {
+  const { dataDir, saves } = chat.options;
   const output = process.stdout.isTTY ? process.stdout : process.stderr;
   const history = await readHistory(dataDir);
   const terminal = createInterface({ input: process.stdin, output, history, historySize: HISTORY_LINES, signal: stop });
   const entries = new Entries();
+  /** Entries wait here while the model answers. */
+  const typedAhead: string[] = [];
+  const changes = new EventEmitter();
   let answering: AbortController | undefined;
   let isClosed = false;
 
@@ -42,44 +27,66 @@ export async function runRepl(chat: Chat, dataDir: string, stop: AbortSignal): P
     terminal.setPrompt(styled("bold", entries.isOpen ? ". " : chat.awaited ? "Allow this call? (y/n) " : "> "));
     terminal.prompt(true);
   };
+  const discardLine = (): void => {
+    entries.discard();
+    terminal.write(null, { ctrl: true, name: "e" });
+    terminal.write(null, { ctrl: true, name: "u" });
+  };
   process.stdin.on("keypress", (_text: string, key: Key) => {
     if (key.name === "paste-start" || key.name === "paste-end") entries.isPasting = key.name === "paste-start";
   });
   terminal.on("line", (line) => {
     const entry = entries.add(line);
     if (entry === undefined) prompt();
-    else terminal.emit("entry", entry);
+    else typedAhead.push(entry);
+    changes.emit("change");
   });
   terminal.on("SIGINT", () => {
     if (answering !== undefined) return answering.abort();
     if (terminal.line === "" && !entries.isOpen) return terminal.close();
-    entries.discard();
-    terminal.write(null, { ctrl: true, name: "e" });
-    terminal.write(null, { ctrl: true, name: "u" });
+    discardLine();
     prompt();
   });
   terminal.on("close", () => {
     isClosed = true;
     answering?.abort();
+    changes.emit("change");
   });
 
-  const { id } = chat.runtime.model;
-  output.write(`${id}, with ${chat.options.tools.join(", ") || "no tools"}. /help lists the commands.\n`);
+  /** Only what is typed after a question may answer it. */
+  function discardTypedAhead(): void {
+    const hasTyped = typedAhead.splice(0).length > 0 || entries.isOpen || terminal.line !== "";
+    if (!hasTyped || isClosed) return;
+    discardLine();
+    output.write("What you typed before this question is not taken as its answer.\n");
+  }
+
+  async function handle(entry: string, signal: AbortSignal): Promise<void> {
+    const command = parseCommand(entry);
+    if (saves && !chat.awaited) await appendHistory(dataDir, entry);
+    if (command === undefined) await chat.ask(entry.replace(/^\/\//, "/"), signal);
+    else if (command.name === "exit" || command.name === "quit") terminal.close();
+    else
+      output.write(showControls(await runCommand(chat, command.name, command.argument, signal)).replace(/.$/s, "$&\n"));
+  }
+
+  output.write(`${describeModel(chat.models)} /help lists the commands.\n`);
   if (output.isTTY) output.write(BRACKETED_PASTE.on);
   try {
     prompt();
-    for await (const [entry] of on(terminal, "entry", { close: ["close"] }) as AsyncIterable<[string]>) {
-      const [, command, argument] = /^\/([a-z]+)(?: +(\S+))?$/.exec(entry.toLowerCase()) ?? [];
-      if (isClosed || command === "exit" || command === "quit") break;
-      if (entry !== "" && !chat.awaited) await appendHistory(dataDir, entry);
-      if (command !== undefined) {
-        output.write(`${runCommand(chat, command, argument)}\n\n`);
-      } else if (entry !== "") {
-        answering = new AbortController();
-        await chat.ask(entry, answering.signal).catch(reportRefusal);
-        answering = undefined;
-        output.write("\n");
+    while (!isClosed) {
+      const entry = typedAhead.shift();
+      if (entry === undefined) {
+        await once(changes, "change");
+        continue;
       }
+      if (entry !== "") {
+        answering = new AbortController();
+        await handle(entry, answering.signal).catch(reportRefusal);
+        answering = undefined;
+        if (!isClosed) output.write("\n");
+      }
+      if (chat.awaited) discardTypedAhead();
       prompt();
     }
   } finally {
@@ -90,5 +97,5 @@ export async function runRepl(chat: Chat, dataDir: string, stop: AbortSignal): P
 
 function reportRefusal(error: unknown): void {
   if (!(error instanceof RuntimeError)) throw error;
-  console.error(`error: ${error.message}${error.code === "context_length_exceeded" ? " /clear starts afresh." : ""}`);
+  console.error(`error: ${showControls(error.message)}`);
 }

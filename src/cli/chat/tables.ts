@@ -2,6 +2,7 @@ import type { Usage, UsageRound } from "../../api/run/usage.ts";
 import type { ModelResponse } from "../../index.ts";
 import { totalCost, usdText } from "../../usage/money.ts";
 import { type TableCell, table } from "../table.ts";
+import { listChats, readChat } from "./saved.ts";
 
 const COUNTS: readonly string[] = ["input", "cached", "output", "reasoning", "tool output"];
 
@@ -29,7 +30,7 @@ export function roundsTable({ usage, round_details: details }: ModelResponse): s
     const decodeMs = details[index]?.decode_ms;
     // The first token comes out of the prefill.
     return [
-      first + index,
+      round.kind === "compaction" ? `${first + index} summary` : first + index,
       ...roundCounts(round),
       decodeMs && round.output_tokens ? (((round.output_tokens - 1) * 1000) / decodeMs).toFixed(1) : "-",
       round.source === "unknown" ? "?" : usdText(round.cost_pico_usd),
@@ -55,4 +56,19 @@ export function totalsTable(responses: readonly ModelResponse[]): string {
       ["billed", ...totals, usdText(totalCost(costs))],
     ],
   );
+}
+
+const LISTED_CHATS: number = 20;
+
+/** The latest saved conversations. */
+export async function chatsTable(dataDir: string): Promise<string> {
+  const files = (await listChats(dataDir)).slice(0, LISTED_CHATS);
+  if (files.length === 0) return "No conversation has been saved.";
+  const rows = files.map(async (file): Promise<TableCell[]> => {
+    const chat = await readChat(file).catch(() => undefined);
+    const start = chat?.exchanges[0]?.said.replace(/\s+/g, " ").slice(0, 50) ?? "";
+    const changed = file.changed.toLocaleString("sv-SE", { dateStyle: "short", timeStyle: "short" });
+    return [file.id, changed, chat?.model ?? "(unreadable)", start, chat?.exchanges.length ?? ""];
+  });
+  return table(["id", "changed", "model", "begins", "questions"], await Promise.all(rows), 4);
 }

@@ -1,11 +1,14 @@
 import type { ModelResponse, ResponseEvent } from "../../index.ts";
-import { showControls, styled } from "../output.ts";
+import { hasColour, showControls, styled } from "../output.ts";
+import type { MarkdownStream } from "./markdown.ts";
 import { roundsTable } from "./tables.ts";
 
 export interface ChatView {
   show?(event: ResponseEvent): void;
+  /** Called when the events have ended, also by an error. */
+  flush?(): void;
   /** There is no response when the connection to a server was dropped to cancel it. */
-  finish(response: ModelResponse | undefined): void;
+  finish(response: ModelResponse | undefined, contextTokens: number): void;
 }
 
 const write = (text: string): unknown => process.stdout.write(text);
@@ -39,6 +42,8 @@ function renderItemEnd(item: ModelResponse["output"][number]): string {
         (shown === undefined ? "" : labelled("result", shown))
       );
     }
+    case "compaction":
+      return styled("dim", "The conversation so far has been summarised, to free the context.\n");
     default:
       return item.type === "mcp_list_tools" ? "" : "\n";
   }
@@ -67,6 +72,7 @@ const FORCING_REASONS: Readonly<Record<NonNullable<ModelResponse["answer_forced"
 function reportProblems(response: ModelResponse | undefined): void {
   const cause = response?.answer_forced;
   if (cause) console.error(`The model was made to answer, since ${FORCING_REASONS[cause]} (${showControls(cause)}).`);
+  if (response?.truncated) console.error("Part of the conversation was left out, to fit the context.");
   if (response === undefined) console.error("\nCancelled. The server's log has the usage.");
   else if (response.status === "cancelled") console.error("Cancelled.");
   else if (response.error !== null) console.error(`error: ${response.error.message}`);
@@ -74,23 +80,56 @@ function reportProblems(response: ModelResponse | undefined): void {
     console.error(`The answer is incomplete: ${response.incomplete_details.reason}.`);
 }
 
+const CLEAR_LINE: string = "\r\u001b[K";
+
+const describeShare = (part: number, whole: number): string =>
+  `${part.toLocaleString("en-US")} of ${whole.toLocaleString("en-US")} tokens (${Math.floor((100 * part) / whole)}%)`;
+
+/** After a compaction alone, the last round's size says nothing of the next prompt's. */
+function describeContext({ usage }: ModelResponse, contextTokens: number): string {
+  if (!usage?.context_tokens || usage.rounds.at(-1)?.kind === "compaction") return "";
+  return `\ncontext: ${describeShare(usage.context_tokens, contextTokens)}`;
+}
+
 /** Everything as it happens: reasoning, calls, results, the answer, and the rounds. */
-export const terminalView: ChatView = {
-  show(event: ResponseEvent): void {
+export async function openTerminalView(): Promise<ChatView> {
+  // Without styles, Markdown's own marks are the best rendering of it.
+  const Renderer = hasColour() ? (await import("./markdown.ts")).MarkdownStream : undefined;
+  let markdown: MarkdownStream | undefined;
+  let showsProgress = false;
+
+  function flush(): void {
+    write((showsProgress ? CLEAR_LINE : "") + (markdown?.end() ?? ""));
+    showsProgress = false;
+    markdown = undefined;
+  }
+
+  function show(event: ResponseEvent): void {
+    if (showsProgress || event.type === "response.output_item.done") flush();
+    if (event.type === "runtime.prompt_progress" && process.env.TERM !== "dumb") {
+      write(styled("dim", `Reading the prompt: ${describeShare(event.done_tokens, event.total_tokens)}`));
+      showsProgress = true;
+    }
     if (event.type === "response.reasoning_text.delta" || event.type === "response.reasoning_summary_text.delta")
       write(styled("dim", showControls(event.delta)));
-    if (event.type === "response.output_text.delta") write(showControls(event.delta));
+    if (event.type === "response.output_text.delta") {
+      markdown ??= Renderer && new Renderer();
+      write(markdown?.push(showControls(event.delta)) ?? showControls(event.delta));
+    }
     if (event.type === "response.code_interpreter_call.in_progress") write(styled("cyan", "python  "));
     if (event.type === "response.code_interpreter_call_code.delta") write(indented(event.delta));
     if (event.type === "response.code_interpreter_call_code.done") write("\n");
-    if (event.type !== "response.output_item.done") return;
-    write(renderItemEnd(event.item));
-  },
-  finish(response: ModelResponse | undefined): void {
+    if (event.type === "response.output_item.done") write(renderItemEnd(event.item));
+  }
+
+  function finish(response: ModelResponse | undefined, contextTokens: number): void {
     reportProblems(response);
-    if (response !== undefined) write(`${renderSources(response)}\n${styled("dim", roundsTable(response))}\n`);
-  },
-};
+    if (response === undefined) return;
+    const figures = roundsTable(response) + describeContext(response, contextTokens);
+    write(`${renderSources(response)}\n${styled("dim", figures)}\n`);
+  }
+  return { show, flush, finish };
+}
 
 /** For a pipe: the answer alone. */
 export const answerView: ChatView = {

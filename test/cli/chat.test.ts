@@ -1,0 +1,70 @@
+import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { parseCommand } from "../../src/cli/chat/slash-commands.ts";
+import { oneLine, run } from "../support/cli.ts";
+import { temporaryFolder } from "../support/files.ts";
+import { answers, serveScript } from "../support/scripted.ts";
+
+async function chatting() {
+  const served = await serveScript([answers("Noted.")]);
+  const dataDir = temporaryFolder();
+  const chat = (...args) => run(["chat", "--url", served.server.url, "--data-dir", dataDir, ...args]);
+  return { ...served, chat, chats: join(dataDir, "chats") };
+}
+
+test("--continue and --resume go on with a conversation, its system prompt and its sampling", async () => {
+  const { chat, lastPrompt, engine, chats } = await chatting();
+  await chat("--system", "Be brief.", "--temperature", "0.3", "--top-k", "5", "--max-tokens", "50", "Otters");
+  const [file] = readdirSync(chats);
+  await chat("Seals");
+  await chat("--continue", "Gulls");
+  expect(lastPrompt()).toMatch(/^(?!.*(?:Otters|brief)).*Seals.*Noted.*Gulls/s);
+  await chat("--resume", file.slice(0, 8), "--top-k", "7", "Kelp");
+  expect(lastPrompt()).toMatch(/^(?!.*Seals).*Be brief.*Otters.*Noted.*Kelp/s);
+  expect(engine.generations.at(-1)).toMatchObject({ maxTokens: 50, sampling: { temperature: 0.3, topK: 7 } });
+  expect((await chat("--resume")).stdout).toMatch(/^id .*\n.* scripted +Otters +2\n.* scripted +Seals +2\n$/);
+  if (process.platform !== "win32") expect(statSync(join(chats, file)).mode & 0o77).toBe(0);
+});
+
+test("--no-save keeps nothing, and a conversation that is missing or damaged is named", async () => {
+  const { chat, chats } = await chatting();
+  await chat("--no-save", "Otters");
+  expect(existsSync(chats)).toBe(false);
+  expect(await chat("--continue", "Hi")).toEqual(oneLine(/no saved conversation/));
+  await chat("Otters");
+  writeFileSync(join(chats, "abc.json"), "{");
+  expect(await chat("--resume", "abc", "Hi")).toEqual(oneLine(/abc.json is no saved conversation/));
+});
+
+test.each([
+  [["chat", "--model", "demo", "--model", "small", "Hi"], /--model takes one value/],
+  [["chat", "-s", "a", "--system", "b", "Hi"], /--system takes one value/],
+  [["audit", "verify", "--data-dir", "a", "--data-dir", "b"], /--data-dir takes one value/],
+  [["chat", "--temperature", "0,7", "Hi"], /Write a number/],
+])("%j is refused", async (args, message) => {
+  expect(await run(args)).toEqual(oneLine(message));
+});
+
+test("whatever looks like a command is one, with any text after it, and a path is not", () => {
+  const entries = [
+    "/Undo",
+    "/set temperature 2",
+    "/top-p",
+    "/system a\nb",
+    "/",
+    "/etc/hosts is what?",
+    "//undo",
+    "a /b",
+  ];
+  expect(entries.map((entry) => parseCommand(entry)?.name)).toEqual([
+    "undo",
+    "set",
+    "top-p",
+    "system",
+    "",
+    undefined,
+    undefined,
+    undefined,
+  ]);
+});
