@@ -1,12 +1,11 @@
+import type { Caller } from "../thread-pool.ts";
 import type { Model } from "./model.ts";
 import type { LoadedModel } from "./round-source.ts";
-import type { Caller } from "../thread-pool.ts";
 import { tokenizerForCaller } from "./tokenizer/tokenizer.ts";
 
 /** One request's view of a model. Its work in shared threads takes its key's turns, and ends with its signal. */
 export function modelForCaller<M extends LoadedModel>(model: M, caller: Caller): M {
   const tokenizer = tokenizerForCaller(model.tokenizer, caller);
-  if (!("grammars" in model)) return { ...model, tokenizer };
   const shared = model.grammars;
   const grammars: Model["grammars"] = {
     compile: (grammar) => shared.compile(grammar, caller),

@@ -43,6 +43,8 @@ export function parseRetryAfter(header: string | undefined, nowMs: number): numb
 /** `status` is undefined if the server never responded. */
 export type HttpFailure = RuntimeError & {
   readonly status?: number;
+  /** The error as the server sent it, without the key. */
+  readonly body?: string;
   readonly wasNeverSent?: boolean;
   /** The server took the call, and did not respond in time. */
   readonly wasSilent?: boolean;
@@ -50,7 +52,7 @@ export type HttpFailure = RuntimeError & {
 
 /** Maps an engine's HTTP status to the error for our client. Also used for a mid-stream error that has a status. */
 export const httpFailure = (url: string, status: number, body: string, retryAfterSeconds?: number): HttpFailure =>
-  Object.assign(statusToError(url, status, body, retryAfterSeconds), { status });
+  Object.assign(statusToError(url, status, body, retryAfterSeconds), { status, body });
 
 function statusToError(url: string, status: number, body: string, retryAfterSeconds?: number): RuntimeError {
   // The body is left out: it may quote a part of the key, which redaction would miss.

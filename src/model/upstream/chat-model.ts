@@ -4,11 +4,12 @@ import type { PromptFormat } from "../formats/format.ts";
 import type { Model, Prompter } from "../model.ts";
 import { emptyPrompt, fitContext, type PromptSource } from "../prompt.ts";
 import { decodeIds, encodeWithin } from "../tokenizer/tokenizer.ts";
+import { compileInputGrammars } from "./input-grammars.ts";
 import { ChatMapping } from "./offer.ts";
 import type { ChatUpstream } from "./upstream.ts";
 
 /** A model behind Chat Completions. Its tokenizer and format serve only for our own count. */
-export interface ChatModel extends Prompter, Pick<Model, "name" | "sampling"> {
+export interface ChatModel extends Prompter, Pick<Model, "name" | "sampling" | "grammars"> {
   readonly isChat: true;
   readonly engine: ChatUpstream;
 }
@@ -33,15 +34,10 @@ export const countLocally = async (
   conversation: Conversation,
 ): Promise<number> => (await encodeWithin(tokenizer, format.begin(conversation).pieces, engine.contextTokens)).length;
 
-function checkServable({ answerStart, functions }: Conversation): void {
-  const refuse = (param: string, problem: string, remedy: string): never => {
-    throw new RuntimeError({ code: "invalid_value", param, problem, remedy });
-  };
-  if (answerStart !== undefined)
-    refuse("input", "A chat upstream cannot go on with an answer that is begun.", "End with a user message.");
-  for (const { rule } of functions)
-    if (rule?.kind === "regex" || rule?.kind === "lark")
-      refuse(rule.param, `${rule.param} cannot be enforced: a chat upstream takes no grammar.`, "Leave it out.");
+function checkServable({ answerStart }: Conversation): void {
+  if (answerStart === undefined) return;
+  const problem = "A chat upstream cannot go on with an answer that is begun.";
+  throw new RuntimeError({ code: "invalid_value", param: "input", problem, remedy: "End with a user message." });
 }
 
 /** Chat Completions cannot continue bare text, so that is sent as a user's message. */
@@ -63,6 +59,7 @@ export async function prepareChatPrompts(
   const prompts: ChatPrompt[] = [];
   for (const conversation of conversations) {
     checkServable(conversation);
+    await compileInputGrammars(model, conversation.functions);
     prompts.push({ conversation, isRaw, tokens: await countLocally(model, conversation) });
   }
   return prompts;

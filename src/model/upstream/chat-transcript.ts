@@ -5,10 +5,14 @@ import { ANSWER_NOW, type Conversation, type FollowUp, followUpText, type Turn }
 import type { ScoredEvent } from "../logprobs.ts";
 import { type OutputSpan, type RoundText, toSpans } from "../round-text.ts";
 import { StopScanner } from "../stop-scanner.ts";
-import type { ModelEvent, RoundRequest, Stop } from "../transcript.ts";
+import type { ModelEvent, RejectedCall, RoundRequest, Stop } from "../transcript.ts";
+import type { CallHistory } from "./call-memory.ts";
 import { type ChatModel, type ChatPrompt, countLocally } from "./chat-model.ts";
 import { hasOutput } from "./chunks.ts";
+import { checkPromptWasRead } from "./dropped-prompt.ts";
+import { findInputFault } from "./input-grammars.ts";
 import { ChatMapping, restrictTools } from "./offer.ts";
+import type { Rejection } from "./rejections.ts";
 import { UpstreamReply } from "./reply.ts";
 import { ReplyCount, unknownCounts } from "./reply-count.ts";
 
@@ -22,6 +26,10 @@ const STOPS: ReadonlyMap<string, Stop> = new Map([
 const MAX_BUDGET_LIMIT_TOKENS: number = 8192;
 /** After a stop sequence, the reply is read on to the provider's counts, for this much and this long at most. */
 const AFTER_STOP = { tokens: 4096, ms: 10_000 } as const;
+/** A forced answer is the run's last round, so one that the provider refuses is asked for again as it was. */
+const MAX_ANSWER_ATTEMPTS: number = 3;
+
+const NO_CALL: Rejection = { reason: "A tool call is required, and you made none.", output: "" };
 
 /** Some servers, such as llama.cpp, ignore tools if the model's template does not support them. */
 const notForced = (): RuntimeError =>
@@ -32,8 +40,10 @@ const notForced = (): RuntimeError =>
     remedy: "Use a server and a model that take tools.",
   });
 
-const askedText = (followUp: FollowUp): string =>
-  followUpText(followUp) || (followUp.reply === undefined ? ANSWER_NOW : "");
+const listReplies = (followUp: FollowUp): string[] => [
+  ...(followUp.earlierReplies ?? []),
+  followUpText(followUp) || (followUp.reply === undefined ? ANSWER_NOW : ""),
+];
 
 /** The rounds of one answer from a chat upstream. The upstream renders prompts, so each round sends all the turns. */
 export class ChatTranscript {
@@ -44,6 +54,8 @@ export class ChatTranscript {
   #prompt: ChatPrompt;
   #appendedTokens: number;
   #wasAskedToAnswer: boolean = false;
+  #refusedAnswers: number = 0;
+  #hasOmittedCall: boolean = false;
   #attempts: Attempts = new Attempts();
   /** The current round, from its first chunk on. */
   #round: { readonly reply: UpstreamReply; readonly count: ReplyCount } | undefined;
@@ -79,6 +91,10 @@ export class ChatTranscript {
     return !this.#model.engine.isStreamed;
   }
 
+  get rejectedCalls(): RejectedCall[] {
+    return this.#round?.reply.rejectedCalls ?? [];
+  }
+
   get outputTokens(): number {
     return this.counts?.outputTokens ?? 0;
   }
@@ -100,7 +116,9 @@ export class ChatTranscript {
     const { maxTokens: granted, isBudgetCapped, budget, shouldInterrupt, ...decoding } = order;
     const { conversation, tokens: inputTokens, isRaw } = this.#prompt;
     const offer = new ChatMapping(conversation);
-    const reply = new UpstreamReply(offer);
+    const { responseFormat, forced } = conversation;
+    const mustCall = forced !== undefined;
+    const reply = new UpstreamReply(offer, { showsReasoning: !isRaw, mustCall });
     const count = new ReplyCount(this.#model.tokenizer, reply, { inputTokens, toolOutputTokens: this.#appendedTokens });
     // Stop sequences are matched here: a server would search the reasoning too, and not say which one matched.
     const stops = decoding.stopSequences?.length ? new StopScanner(decoding.stopSequences) : undefined;
@@ -108,17 +126,19 @@ export class ChatTranscript {
     // Servers refuse a limit above what their own count leaves of the context.
     const isUseful = !isBudgetCapped || this.isUnstreamed || granted <= MAX_BUDGET_LIMIT_TOKENS;
     const maxTokens = isUseful && granted < this.roomTokens ? granted : undefined;
-    const { responseFormat, forced } = conversation;
-    const round = { ...decoding, sent: offer.sent, responseFormat, mustCall: forced !== undefined, maxTokens };
+    const history = { owner: order.cacheOwner, turns: conversation.turns, clientTurns: this.conversation.turns.length };
+    const remembered = this.#model.engine.calls.recall(history);
+    const round = { ...decoding, sent: offer.sent, remembered, responseFormat, mustCall, maxTokens };
 
     let stop: Stop | undefined;
+    let isComplete = false;
     let afterStop: { readonly usedTokens: number; readonly timer: NodeJS.Timeout } | undefined;
     const giveUp = new AbortController();
     const hangUp = stops ? AbortSignal.any([signal, giveUp.signal]) : signal;
     this.#timesMs = { sent: this.#nowMs() };
     try {
       for await (const chunk of this.#model.engine.complete(round, this.#attempts, hangUp)) {
-        const [events, atMs, isFirst] = [scan(reply.push(chunk, !isRaw)), this.#nowMs(), this.#round === undefined];
+        const [events, atMs, isFirst] = [scan(reply.push(chunk)), this.#nowMs(), this.#round === undefined];
         this.#round ??= { reply, count };
         count.note(chunk, atMs);
         if (chunk.afterLoss === "retry") return { by: "lostAttempt" };
@@ -142,16 +162,22 @@ export class ChatTranscript {
           stop = (await budget.reserveMore(usedTokens)) ? undefined : { by: "budget" };
         if (stop !== undefined) break;
       }
+      await checkPromptWasRead(this.#model, this.#prompt, count.counts);
+      if (stop?.by === "model") await this.#checkOutput(reply, history);
+      isComplete = stop?.by === "model";
     } catch (error) {
       // The answer was whole at its stop sequence.
-      if (stops?.match === undefined) throw error;
+      if (stops?.match === undefined || (error as RuntimeError).code === "context_length_exceeded") throw error;
     } finally {
       clearTimeout(afterStop?.timer);
       this.isOver = true;
       await count.settle();
-      yield* scan(reply.end(stop?.by === "model"));
+      yield* scan(reply.end(isComplete));
     }
-    if (round.mustCall && stop?.by === "model" && reply.arguments.length === 0) throw notForced();
+    if (this.#wasAskedToAnswer && reply.rejection !== undefined && reply.content === "") {
+      this.#refusedAnswers += 1;
+      if (this.#refusedAnswers < MAX_ANSWER_ATTEMPTS) return { by: "lostAttempt" };
+    }
     if (stops?.match !== undefined) return { by: "sequence", sequence: stops.match };
     // A provider that was sent no limit has stopped at its own.
     if (stop?.by === "cut" && isBudgetCapped && maxTokens !== undefined) return { by: "budget" };
@@ -164,16 +190,17 @@ export class ChatTranscript {
   }
 
   listNewTurns(followUp: FollowUp): Turn[] {
-    const text = askedText(followUp);
+    const replies = listReplies(followUp);
     const earlier = this.#prompt.conversation.turns.slice(this.conversation.turns.length);
-    const asked: Turn[] = followUp.reply === undefined ? [{ kind: "user", text }] : [];
-    return [...earlier, ...(this.#round?.reply.turnsWith(followUp.reply && text) ?? []), ...asked];
+    const reply = this.#round?.reply;
+    if (reply?.hasCall && followUp.reply !== undefined) return [...earlier, ...reply.listTurns(replies)];
+    return [...earlier, ...(reply?.listTurns([]) ?? []), { kind: "user", text: replies.join("\n\n") }];
   }
 
   async readText(): Promise<RoundText> {
     const { tokenizer, format } = this.#model;
     const output: OutputSpan[] = [];
-    for (const turn of this.#round?.reply.turnsWith("") ?? []) {
+    for (const turn of this.#round?.reply.listTurns([""]) ?? []) {
       if (turn.kind === "result") continue;
       const part = turn.kind === "assistant" ? turn.channel : "commentary";
       output.push({ part, text: turn.text, tokens: (await tokenizer.encode([turn.text])).length });
@@ -184,7 +211,6 @@ export class ChatTranscript {
 
   async append(followUp: FollowUp): Promise<void> {
     const { next } = followUp;
-    const text = askedText(followUp);
     const before = this.#prompt.conversation;
     const turns = [...this.conversation.turns, ...this.listNewTurns(followUp)];
     // An upstream's answer cannot be prefilled, so an answer is forced by offering no tools.
@@ -194,6 +220,18 @@ export class ChatTranscript {
     this.#attempts = new Attempts();
     this.#wasAskedToAnswer = next === "answer";
     this.#prompt = { ...this.#prompt, conversation, tokens: await countLocally(this.#model, conversation) };
-    this.#appendedTokens = (await this.#model.tokenizer.encode([text])).length;
+    this.#appendedTokens = (await this.#model.tokenizer.encode(listReplies(followUp))).length;
+  }
+
+  /** Finds the mistakes that a token engine's grammar would have prevented, and remembers the calls. */
+  async #checkOutput(reply: UpstreamReply, history: CallHistory): Promise<void> {
+    if (this.#prompt.conversation.forced !== undefined && !reply.hasCall && reply.rejection === undefined) {
+      if (this.#hasOmittedCall) throw notForced();
+      this.#hasOmittedCall = true;
+      reply.reject(NO_CALL);
+    }
+    await reply.checkCalls((callee, input) => findInputFault(this.#model, callee, input));
+    const turns = [...history.turns, ...reply.listTurns([""])];
+    this.#model.engine.calls.remember({ ...history, turns }, reply.originalCalls);
   }
 }

@@ -7,36 +7,66 @@ import { parseJson } from "../../parse-json.ts";
 import type { UpstreamOrigin } from "../../usage/counts.ts";
 import { firstIssue } from "../../validate.ts";
 import { type Logprob, MIN_LOGPROB } from "../logprobs.ts";
+import { findRejection, type Rejection } from "./rejections.ts";
 import { parseUsage, type UpstreamUsage } from "./report.ts";
 import type { ReasoningField } from "./request.ts";
+import { pickCallFields, pickMessageFields } from "./returned-fields.ts";
 
 const text = z.string().nullish();
 
-const CALL = z.object({
-  index: z.int().nullish(),
-  id: text,
-  function: z
-    .object({ name: text, arguments: z.union([text, z.looseObject({}).transform((it) => JSON.stringify(it))]) })
-    .nullish(),
+const FUNCTION = z.object({
+  name: text,
+  arguments: z.union([text, z.looseObject({}).transform((it) => JSON.stringify(it))]),
 });
-export type ToolCallChunk = z.infer<typeof CALL>;
+const CALL = z.looseObject({ index: z.int().nullish(), id: text, function: FUNCTION.nullish() });
 
-/** Databricks sends gpt-oss's content as a list of parts, with the reasoning among them. */
-const PARTS = z.array(z.object({ type: z.string(), text, summary: z.array(z.object({ text })).nullish() }));
+export interface ToolCallChunk {
+  readonly index?: number | null;
+  readonly id?: string | null;
+  readonly function?: z.infer<typeof FUNCTION> | null;
+  /** What the provider wants back with the call. */
+  readonly returnedFields?: Record<string, unknown>;
+}
 
-const joinParts = (parts: z.infer<typeof PARTS>, kind: string): string =>
-  parts
-    .flatMap((part) => (part.type === kind ? (part.summary ?? part) : []))
-    .map((part) => part.text ?? "")
-    .join("");
+const TEXTS = z.union([text, z.array(z.object({ text })).transform((parts) => parts.map((it) => it.text).join(""))]);
+/** Databricks and Mistral send content as a list of parts, with the reasoning among them. OpenRouter has a list for it. */
+const PARTS = z.array(z.object({ type: z.string(), text, summary: TEXTS, thinking: TEXTS }));
 
-const DELTA = z.object({
+const joinParts = (parts: z.infer<typeof PARTS>, kind: RegExp): string =>
+  parts.map((part) => (kind.test(part.type) ? (part.summary ?? part.thinking ?? part.text) : "")).join("");
+
+const DELTA = z.looseObject({
   content: z.union([text, PARTS]),
   refusal: text,
   reasoning: text,
   reasoning_content: text,
+  reasoning_text: text.catch(undefined),
+  thinking: text.catch(undefined),
+  reasoning_details: z.unknown().optional(),
+  /** Groq names the Harmony channel of a chunk's text. */
+  channel: z.unknown().optional(),
   tool_calls: z.array(CALL).nullish(),
+  function_call: FUNCTION.nullish(),
 });
+
+function readDelta(
+  delta: z.infer<typeof DELTA>,
+): Pick<UpstreamChunk, "reasoning" | "reasoningField" | "content" | "calls" | "returnedFields"> {
+  const { content, refusal, reasoning, reasoning_content, reasoning_details, tool_calls, function_call } = delta;
+  const ownPart = { type: delta.channel === "analysis" ? "reasoning" : "text", text: content as string | null };
+  const parts = Array.isArray(content) ? content : [ownPart];
+  const details = Array.isArray(reasoning_details) ? (PARTS.safeParse(reasoning_details).data ?? []) : [];
+  const calls = tool_calls?.map((call) => ({ ...call, returnedFields: pickCallFields(call) })) ?? [];
+  // A server that sends several of these fields puts the same text in each.
+  const thought = reasoning || reasoning_content || delta.reasoning_text || delta.thinking;
+  return {
+    reasoning: thought || joinParts([...parts, ...details], /^(?:reasoning|thinking)/),
+    reasoningField: reasoning ? "reasoning" : reasoning_content ? "reasoning_content" : undefined,
+    content: joinParts(parts, /^text$/) + (refusal ?? ""),
+    calls: calls.length === 0 && function_call ? [{ function: function_call }] : calls,
+    returnedFields: pickMessageFields(delta),
+  };
+}
 
 const SCORE = z.object({ token: z.string(), logprob: z.number().nullable(), bytes: z.array(z.int()).nullish() });
 const SCORES = z.object({ content: z.array(SCORE.extend({ top_logprobs: z.array(SCORE).nullish() })).nullish() });
@@ -45,6 +75,8 @@ const CHOICE = z.object({
   delta: DELTA.nullish(),
   message: DELTA.nullish(),
   finish_reason: text,
+  /** OpenRouter's, from the provider behind it. */
+  native_finish_reason: text.catch(undefined),
   logprobs: SCORES.nullish().catch(undefined),
   usage: z.unknown().optional(),
   error: z.unknown().optional(),
@@ -71,7 +103,7 @@ const CHUNK = z.object({
 });
 const WITH_USAGE = CHUNK.pick({ usage: true });
 
-const FAILED_FINISHES: readonly string[] = ["error", "abort", "aborted", "insufficient_system_resource"];
+const FAILED_FINISH: RegExp = /^(?:error|abort|aborted|insufficient_system_resource)$|malformed/i;
 
 const STATUS = z.coerce.number().int().min(400).max(599);
 const CODED = z.object({ code: STATUS });
@@ -80,8 +112,14 @@ export interface UpstreamChunk {
   readonly reasoning: string;
   readonly reasoningField?: ReasoningField;
   readonly content: string;
+  /** It came with content, which may have been a marker, or be held back in case it is one. */
+  readonly hadContent?: boolean;
   readonly logprobs?: readonly Logprob[];
   readonly calls: readonly ToolCallChunk[];
+  /** What the provider wants back with the message's calls. */
+  readonly returnedFields?: Record<string, unknown>;
+  /** The provider has refused the model's output. That ends the reply. */
+  readonly rejection?: Rejection;
   readonly finish?: string;
   readonly report?: UpstreamUsage;
   readonly origin?: UpstreamOrigin;
@@ -93,8 +131,8 @@ export interface UpstreamChunk {
 
 export const EMPTY_CHUNK: UpstreamChunk = { reasoning: "", content: "", calls: [] };
 
-export const hasOutput = ({ reasoning, content, calls }: UpstreamChunk): boolean =>
-  reasoning !== "" || content !== "" || calls.length > 0;
+export const hasOutput = ({ reasoning, content, calls, rejection, hadContent }: UpstreamChunk): boolean =>
+  reasoning !== "" || content !== "" || calls.length > 0 || rejection !== undefined || hadContent === true;
 
 const toLogprob = ({ token, logprob, bytes }: z.infer<typeof SCORE>): Omit<Logprob, "top"> => ({
   token,
@@ -103,12 +141,18 @@ const toLogprob = ({ token, logprob, bytes }: z.infer<typeof SCORE>): Omit<Logpr
 });
 
 /** An error that holds an HTTP status is treated like a response with that status. */
-export function toUpstreamError(error: unknown, replica: Replica, statusBeside?: unknown): RuntimeError {
+export function toUpstreamError(error: unknown, replica: Replica, statusBeside?: unknown): HttpFailure {
   const body = replica.redacted(JSON.stringify({ error }));
   const status = CODED.safeParse(error).data?.code ?? STATUS.safeParse(statusBeside).data;
   return status
     ? httpFailure(replica.url, status, body)
-    : retryableError(`The engine at ${replica.url} failed: ${readErrorMessage(body)}`);
+    : Object.assign(retryableError(`The engine at ${replica.url} failed: ${readErrorMessage(body)}`), { body });
+}
+
+/** The last chunk of a reply, if the error is only the provider's refusal of what the model wrote. */
+export function toRejectionChunk({ body = "" }: HttpFailure): UpstreamChunk | undefined {
+  const rejection = findRejection(body);
+  return rejection && { ...EMPTY_CHUNK, rejection, finish: "stop" };
 }
 
 /** The server has accepted the request, so the round may be billed. Its usage is kept if that can be parsed. */
@@ -125,21 +169,15 @@ export function parseChatChunk(value: unknown, replica: Replica): UpstreamChunk 
   if (!parsed.success) return malformedChunk(value, parsed.error, replica);
   const { id, model, service_tier, choices, usage, x_groq, object, status_code } = parsed.data;
   const choice = choices?.[0];
-  const { content, refusal, reasoning, reasoning_content, tool_calls } = choice?.delta ?? choice?.message ?? {};
-  const parts = Array.isArray(content) ? content : [{ type: "text", text: content }];
   const finish = choice?.finish_reason || undefined;
-  const gaveUp = FAILED_FINISHES.includes(finish ?? "") && `its finish_reason is "${finish}"`;
+  const gaveUp = FAILED_FINISH.test(finish ?? "") && `its finish_reason is "${choice?.native_finish_reason ?? finish}"`;
   const error = parsed.data.error || choice?.error || x_groq?.error || (object === "error" && value) || gaveUp;
   return {
-    // A server that sends both fields puts the same text in each.
-    reasoning: reasoning || reasoning_content || joinParts(parts, "reasoning"),
-    reasoningField: reasoning ? "reasoning" : reasoning_content ? "reasoning_content" : undefined,
-    content: joinParts(parts, "text") + (refusal ?? ""),
+    ...readDelta(choice?.delta ?? choice?.message ?? {}),
     logprobs: choice?.logprobs?.content?.map((it) => ({
       ...toLogprob(it),
       top: it.top_logprobs?.map(toLogprob) ?? [],
     })),
-    calls: tool_calls ?? [],
     finish: error ? undefined : finish,
     report: parseUsage(usage ?? x_groq?.usage ?? choice?.usage),
     origin: { id, model, serviceTier: service_tier },

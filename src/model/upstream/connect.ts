@@ -5,9 +5,12 @@ import { RunningModel } from "../../engine/remote/running-model.ts";
 import { RuntimeError } from "../../errors.ts";
 import { modelKey, toBilledName } from "../../model-names.ts";
 import type { ModelVocabulary } from "../../weights/vocabulary.ts";
+import { NO_CONVERSATION } from "../conversation.ts";
 import { createModelParts } from "../load-model.ts";
-import { startTokenizer } from "../tokenizer/tokenizer.ts";
+import type { Model } from "../model.ts";
+import { decodeIds, startTokenizer } from "../tokenizer/tokenizer.ts";
 import { type ChatModel, wrapForUpstream } from "./chat-model.ts";
+import { askOllamaForContext } from "./ollama.ts";
 import { ChatUpstream, type UpstreamOptions } from "./upstream.ts";
 
 const USUAL_CONTEXT_TOKENS: number = 32_768;
@@ -28,7 +31,7 @@ type Listed = z.infer<typeof LISTED>;
 export interface ChatSettings {
   readonly engineModel: string | null;
   readonly context: number | null;
-  readonly chat: Omit<UpstreamOptions, "modelOn" | "contextTokens">;
+  readonly chat: Omit<UpstreamOptions, "modelOn" | "contextTokens" | "opensThinking">;
 }
 
 /** A name that the user gave is trusted, since a server need not list all that it serves. */
@@ -42,6 +45,11 @@ function chooseModel(list: readonly Listed[], name: string, given: string | null
   throw new RuntimeError({ code: "invalid_setting", problem, remedy: "Name it with --engine-model." });
 }
 
+async function opensThinking({ format, tokenizer }: Pick<Model, "format" | "tokenizer">): Promise<boolean> {
+  const { pieces } = format.begin({ ...NO_CONVERSATION, turns: [{ kind: "user", text: "Hi" }] });
+  return /<think>\s*$/.test(decodeIds(tokenizer, await tokenizer.encode(pieces)));
+}
+
 export async function connectChat(
   files: ModelVocabulary,
   pool: Omit<ReplicaOptions, "healthPath" | "vet">,
@@ -51,6 +59,15 @@ export async function connectChat(
   const basePath = chat.basePath.replace(/\/$/, "");
   const healthPath = `${basePath}/models`;
   const listings = new Map<Replica, Listed>();
+  const offered: number[] = [];
+  let contextTokens: number | undefined;
+  async function findContext(replica: Replica, listed: Listed): Promise<number | undefined> {
+    const stated = listed.max_model_len ?? listed.context_length ?? listed.context_window ?? listed.meta?.n_ctx;
+    const loaded = stated === undefined ? await askOllamaForContext(replica, basePath, listed.id) : undefined;
+    if (loaded !== undefined && loaded < (context ?? files.stated.maxPositions ?? 0))
+      pool.log.warn(`Ollama gives ${listed.id} a context of only ${loaded} tokens. OLLAMA_CONTEXT_LENGTH raises it`);
+    return stated ?? loaded;
+  }
   /** Chooses once: a server that restarts with another model is still asked for this one, so billing stays right. */
   async function vet(replica: Replica): Promise<void> {
     if (listings.has(replica)) return;
@@ -64,30 +81,32 @@ export async function connectChat(
       ![listed.id, listed.root ?? ""].some((id) => modelKey(toBilledName(id)) === modelKey(name))
     )
       pool.log.warn(`The engine's only model, ${listed.id}, is taken for ${name}, and is counted and priced as that`);
+    const tokens = await findContext(replica, listed);
+    if (tokens !== undefined && tokens < (contextTokens ?? 0)) {
+      const problem = `The engine at ${replica.url} has a context of ${tokens} tokens, and ${contextTokens} are in use.`;
+      throw new RuntimeError({ code: "engine_mismatch", problem, remedy: "Give it as many, or lower --context." });
+    }
+    if (tokens !== undefined) offered.push(tokens);
     listings.set(replica, listed);
   }
   const replicas = await Replicas.start({ ...pool, healthPath, vet });
   const { name } = running;
-  const offered = [...listings.values()].flatMap(
-    (it) => it.max_model_len ?? it.context_length ?? it.context_window ?? it.meta?.n_ctx ?? [],
-  );
   const most = offered.length > 0 ? Math.min(...offered) : undefined;
-  const contextTokens = Math.min(
-    context ?? most ?? files.stated.maxPositions ?? USUAL_CONTEXT_TOKENS,
-    most ?? Infinity,
-  );
+  contextTokens = Math.min(context ?? most ?? files.stated.maxPositions ?? USUAL_CONTEXT_TOKENS, most ?? Infinity);
   const modelOn = (replica: Replica): string => listings.get(replica)?.id ?? name;
-  const engine = new ChatUpstream(replicas, { ...chat, basePath, contextTokens, modelOn });
 
   const tokenizer = await startTokenizer(files.tokenizerPath).catch((error: unknown) => {
     replicas.close();
     throw error;
   });
   try {
-    const { format, sampling } = createModelParts(files, tokenizer);
-    return { isChat: true, name, engine, tokenizer, format: wrapForUpstream(format), sampling };
+    const parts = createModelParts(files, tokenizer);
+    const options = { ...chat, basePath, contextTokens, modelOn, opensThinking: await opensThinking(parts) };
+    const engine = new ChatUpstream(replicas, options);
+    return { ...parts, isChat: true, name, engine, format: wrapForUpstream(parts.format) };
   } catch (error) {
-    await Promise.all([engine.close(), tokenizer.close()]);
+    replicas.close();
+    await tokenizer.close();
     throw error;
   }
 }

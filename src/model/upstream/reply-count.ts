@@ -83,7 +83,7 @@ export class ReplyCount {
   }
 
   get #texts(): string[] {
-    return [this.#reply.reasoning, this.#reply.content, ...this.#reply.arguments];
+    return [this.#reply.reasoning, this.#reply.content, ...this.#reply.otherTexts];
   }
 
   /** Keeps a running count in case the process dies in this round. The stream does not wait for it. */

@@ -1,112 +1,194 @@
 import type { Channel } from "../../../harmony/message.ts";
 import { unwrapInput } from "../as-functions.ts";
-import { type Callee, type Turn, toRecipient } from "../conversation.ts";
+import { type Callee, needsApproval, type Turn, toRecipient } from "../conversation.ts";
 import type { ScoredEvent, ScoredText } from "../logprobs.ts";
-import type { ToolCallChunk, UpstreamChunk } from "./chunks.ts";
+import type { RejectedCall } from "../transcript.ts";
+import { addCallPiece, CallDraft } from "./call-draft.ts";
+import type { OriginalCall } from "./call-memory.ts";
+import type { UpstreamChunk } from "./chunks.ts";
 import type { ChatMapping } from "./offer.ts";
-
-interface PartialCall extends Pick<ToolCallChunk, "index" | "id"> {
-  name: string;
-  arguments: string;
-}
+import { type Rejection, readRejectedCall } from "./rejections.ts";
+import { MessageFields } from "./returned-fields.ts";
 
 const opening = (channel: Channel, recipient?: string): ScoredEvent => ({
   type: "messageStart",
   header: { author: "assistant", channel, recipient },
 });
 
-/** Turns one round's chunks into the events that a token parser gives: messages that do not overlap, and one call. */
+export interface ReplyOptions {
+  readonly showsReasoning: boolean;
+  /** A call is required, so text is held until it is known to be no answer. */
+  readonly mustCall: boolean;
+}
+
+/** Turns one round's chunks into the events that a token parser gives: messages and calls that do not overlap. */
 export class UpstreamReply {
   reasoning: string = "";
   content: string = "";
-  readonly #calls: PartialCall[] = [];
+  /** Set if the provider has refused the output. */
+  rejection: Rejection | undefined;
   readonly #mapping: ChatMapping;
+  readonly #options: ReplyOptions;
+  readonly #fields: MessageFields = new MessageFields();
+  #drafts: CallDraft[] = [];
+  readonly #faults: Map<CallDraft, string> = new Map();
   #open: Channel | "call" | undefined;
-  /** Content that is not shown yet: white space that may be all there is, or what came in the middle of the call. */
+  /** Content that is not shown yet: white space that may be all there is, or what came in the middle of a call. */
   #held: ScoredText[] = [];
-  #shownArguments: number = 0;
 
-  constructor(offer: ChatMapping) {
-    this.#mapping = offer;
+  constructor(mapping: ChatMapping, options: ReplyOptions) {
+    this.#mapping = mapping;
+    this.#options = options;
   }
 
-  /** The arguments of every call, including those that are not passed on. */
-  get arguments(): string[] {
-    return this.#calls.map((call) => call.arguments || "{}");
+  /** The output that is neither reasoning nor content. */
+  get otherTexts(): string[] {
+    const quoted = this.#drafts.length > 0 || this.content !== "" ? [] : [this.rejection?.output ?? ""];
+    return [...quoted, ...this.#drafts.map((call) => call.arguments)];
+  }
+
+  get hasCall(): boolean {
+    return this.#drafts.length > 0;
   }
 
   /** Where the upstream's last text went. A call is on commentary, as in Harmony. */
   get openChannel(): Channel | undefined {
-    return this.#calls.length > 0 || this.#open === "call" ? "commentary" : this.#open;
+    return this.hasCall || this.#open === "call" ? "commentary" : this.#open;
   }
 
-  push({ reasoning, content, logprobs, calls }: UpstreamChunk, showsReasoning: boolean): ScoredEvent[] {
+  get rejectedCalls(): RejectedCall[] {
+    if (this.rejection === undefined)
+      return [...this.#faults].map(([call, fault]) => ({
+        recipient: this.#findRecipient(call),
+        fault,
+        repair: "invalid_arguments",
+      }));
+    const [call] = this.#drafts;
+    const fault = `your output was refused: ${this.rejection.reason} Try again.`;
+    return [{ recipient: call ? this.#findRecipient(call) : "", fault, repair: "rejected_output" }];
+  }
+
+  /** In the order of `listTurns`. */
+  get originalCalls(): OriginalCall[] {
+    const messageFields = this.#fields.gathered;
+    return this.#calls.map((call) => ({
+      id: call.id,
+      position: this.#drafts.indexOf(call),
+      callFields: call.returnedFields,
+      messageFields,
+    }));
+  }
+
+  push({ reasoning, content, logprobs, calls, returnedFields, rejection }: UpstreamChunk): ScoredEvent[] {
     this.reasoning += reasoning;
     this.content += content;
+    this.#fields.add(returnedFields);
     const events: ScoredEvent[] = [];
     if (content !== "") this.#held.push({ type: "text", delta: content, ...(logprobs && { logprobs }) });
+    for (const piece of calls) addCallPiece(this.#drafts, piece);
+    if (rejection !== undefined) this.reject(rejection);
     if (this.#open !== "call") {
-      if (reasoning !== "" && showsReasoning)
+      if (reasoning !== "" && this.#options.showsReasoning)
         events.push(...this.#enter("analysis"), { type: "text", delta: reasoning });
-      if (this.#open === "final" || content.trim() !== "") events.push(...this.#release());
+      const isVisible = this.#open === "final" || content.trim() !== "";
+      if (this.#options.mustCall ? this.hasCall : isVisible) events.push(...this.#release());
     }
-    for (const delta of calls) this.#add(delta);
     // Only the client's functions are shown as they come. Other input has to be taken out of its JSON first.
-    const [call] = this.#calls;
-    if (call?.name && call.arguments.length > this.#shownArguments) {
-      if (this.#open === "call" || this.#findCallee(call)?.kind === "function") {
-        events.push(...this.#enter("call"), { type: "text", delta: call.arguments.slice(this.#shownArguments) });
-        this.#shownArguments = call.arguments.length;
-      }
+    const [first] = this.#drafts;
+    if (!first?.name || this.rejection !== undefined) return events;
+    if (this.#open !== "call" && this.#findCallee(first)?.kind !== "function") return events;
+    const delta = first.takeUnshown();
+    if (delta !== "" && this.#open !== "call") events.push(...this.#openCall(first));
+    return delta === "" ? events : [...events, { type: "text", delta }];
+  }
+
+  /** A call that the client has begun to receive stays as it is. The client will say what is wrong with it. */
+  reject(rejection: Rejection): void {
+    if (this.#open === "call") return;
+    this.rejection = rejection;
+    this.#held = [];
+    const meant = readRejectedCall(rejection);
+    if (meant === undefined) {
+      this.#drafts = this.#drafts.slice(-1);
+      return;
     }
-    return events;
+    const call = new CallDraft(0);
+    call.add({ function: meant });
+    this.#drafts = [call];
+  }
+
+  /** `findFault` says what is wrong with a call's input. Such a call is not passed on. */
+  async checkCalls(
+    findFault: (callee: Callee | undefined, input: string) => Promise<string | undefined>,
+  ): Promise<void> {
+    for (const call of this.rejection === undefined ? this.#calls : []) {
+      const fault = await findFault(this.#findCallee(call), this.#readInput(call));
+      if (fault !== undefined) this.#faults.set(call, fault);
+    }
   }
 
   end(complete: boolean): ScoredEvent[] {
-    const [call, ...others] = this.#calls;
-    const events = this.#open === "call" ? this.#close(complete) : [];
-    if (call === undefined || this.#held.some(({ delta }) => delta.trim() !== "")) events.push(...this.#release());
-    if (complete && call !== undefined && this.#shownArguments === 0)
-      events.push(...this.#enter("call"), { type: "text", delta: this.#readInput(call) });
-    events.push(...this.#close(complete));
-    return others.length > 0 ? [{ type: "repair", damage: "extra_call" }, ...events] : events;
+    const [first] = this.#drafts;
+    const events: ScoredEvent[] = [];
+    if (this.#open === "call" && first !== undefined) {
+      const delta = complete ? first.arguments.slice(first.shown.length) : "";
+      events.push(...(delta === "" ? [] : [{ type: "text", delta } as const]), ...this.#close(complete));
+    }
+    events.push(...this.#release(!this.hasCall));
+    const passed = complete && this.rejection === undefined ? this.#calls : [];
+    for (const call of passed.filter((it) => it.shown === "" && !this.#faults.has(it)))
+      events.push(...this.#openCall(call), { type: "text", delta: this.#readInput(call) });
+    return [...events, ...this.#close(complete)];
   }
 
-  /** The round's turns for the next request, with `result` as the reply to its call. */
-  turnsWith(result: string | undefined): Turn[] {
+  /** The round's turns for the next request. `results` are the replies to its calls, and without any it has no calls. */
+  listTurns(results: readonly string[]): Turn[] {
     const said = (channel: Channel, text: string): Turn[] =>
       text.trim() ? [{ kind: "assistant", channel, text }] : [];
-    const [call] = this.#calls;
     // A user's message comes next, and servers drop the reasoning before one, so it is sent as visible text.
-    if (call === undefined || result === undefined)
-      return [...said("commentary", this.reasoning), ...said("commentary", this.content)];
-    const turns = [...said("analysis", this.reasoning), ...said("commentary", this.content)];
-    const callee = this.#findCallee(call) ?? { kind: "function", name: call.name };
-    return [...turns, { kind: "call", callee, text: this.#readInput(call) }, { kind: "result", callee, text: result }];
+    if (!this.hasCall || results.length === 0)
+      return [
+        ...said("commentary", this.reasoning),
+        ...said("commentary", this.content || this.rejection?.output || ""),
+      ];
+    const exchanges = this.#calls.flatMap((call, index): Turn[] => {
+      const callee = this.#findCallee(call) ?? { kind: "function", name: call.name };
+      return [
+        { kind: "call", callee, text: this.#readInput(call) },
+        { kind: "result", callee, text: results[index] ?? "" },
+      ];
+    });
+    return [...said("analysis", this.reasoning), ...said("commentary", this.content), ...exchanges];
   }
 
-  /** Some servers give no index, or the same one to every call. A new call then has a name and another id. */
-  #add({ index, id, function: given }: ToolCallChunk): void {
-    let call = this.#calls.findLast((each) => typeof index !== "number" || each.index === index);
-    if (call === undefined || (id && call.id && id !== call.id && given?.name)) {
-      call = { index, id, name: "", arguments: "" };
-      this.#calls.push(call);
-    }
-    // A server that parses Harmony badly leaves the rest of the header in the name.
-    call.name = given?.name?.replace(/<\|.*/s, "").trim() || call.name;
-    call.arguments += given?.arguments ?? "";
+  /** In the order that the agent needs: the client's calls, then the server's, then those that get no events. */
+  get #calls(): CallDraft[] {
+    const rank = (call: CallDraft): number => {
+      const callee = this.#findCallee(call);
+      return this.#faults.has(call) ? 2 : Number(callee?.kind === "builtin" && !needsApproval(callee));
+    };
+    const distinct = this.#drafts.filter((call, at, all) => !all.slice(0, at).some((other) => call.repeats(other)));
+    return distinct.sort((a, b) => rank(a) - rank(b));
   }
 
-  #findCallee({ name }: PartialCall): Callee | undefined {
+  #findCallee({ name }: CallDraft): Callee | undefined {
     return this.#mapping.calleeOf(name);
   }
 
-  #readInput(call: PartialCall): string {
-    return unwrapInput(this.#findCallee(call), call.arguments || "{}");
+  #findRecipient(call: CallDraft): string {
+    const callee = this.#findCallee(call);
+    return callee ? toRecipient(callee) : `functions.${call.name.replace(/^functions\./, "")}`;
   }
 
-  #release(): ScoredEvent[] {
-    return this.#held.length === 0 ? [] : [...this.#enter("final"), ...this.#held.splice(0)];
+  #readInput(call: CallDraft): string {
+    return unwrapInput(this.#findCallee(call), call.arguments);
+  }
+
+  /** White space alone does not open a message, unless it is the whole reply. */
+  #release(isWholeReply: boolean = false): ScoredEvent[] {
+    const isWorthShowing =
+      isWholeReply || this.#open === "final" || this.#held.some(({ delta }) => delta.trim() !== "");
+    return this.#held.length > 0 && isWorthShowing ? [...this.#enter("final"), ...this.#held.splice(0)] : [];
   }
 
   #close(complete: boolean): ScoredEvent[] {
@@ -115,13 +197,16 @@ export class UpstreamReply {
     return open === undefined ? [] : [{ type: "messageEnd", complete }];
   }
 
-  #enter(next: Channel | "call"): ScoredEvent[] {
-    if (this.#open === next) return [];
+  #enter(channel: Channel): ScoredEvent[] {
+    if (this.#open === channel) return [];
     const closing = this.#close(true);
-    this.#open = next;
-    if (next !== "call") return [...closing, opening(next)];
-    const call = this.#calls[0] as PartialCall;
-    const callee = this.#findCallee(call);
-    return [...closing, opening("commentary", callee ? toRecipient(callee) : `functions.${call.name}`)];
+    this.#open = channel;
+    return [...closing, opening(channel)];
+  }
+
+  #openCall(call: CallDraft): ScoredEvent[] {
+    const closing = this.#close(true);
+    this.#open = "call";
+    return [...closing, opening("commentary", this.#findRecipient(call))];
   }
 }

@@ -39,9 +39,22 @@ function readCost({ cost, is_byok, cost_details }: z.infer<typeof USAGE>): bigin
 const clampPart = (whole: number, part: number | null | undefined): number | null =>
   typeof part === "number" ? Math.min(part, whole) : null;
 
-/** Undefined unless it gives both the prompt and the completion. */
+/** Some gateways use the names of the Responses API, and some give only the prompt and the total. */
+function toChatNames(usage: Partial<Record<string, unknown>>): object {
+  const prompt = usage.prompt_tokens ?? usage.input_tokens;
+  return {
+    ...usage,
+    prompt_tokens: prompt,
+    completion_tokens:
+      usage.completion_tokens ?? usage.output_tokens ?? (Number(usage.total_tokens) - Number(prompt) || null),
+    prompt_tokens_details: usage.prompt_tokens_details ?? usage.input_tokens_details,
+    completion_tokens_details: usage.completion_tokens_details ?? usage.output_tokens_details,
+  };
+}
+
+/** Undefined unless both the prompt and the completion follow from it. */
 export function parseUsage(given: unknown): UpstreamUsage | undefined {
-  const usage = given ? USAGE.safeParse(given).data : undefined;
+  const usage = given ? USAGE.safeParse(toChatNames(given)).data : undefined;
   if (usage === undefined) return undefined;
   const { prompt_tokens: prompt, completion_tokens: completion, prompt_tokens_details: details } = usage;
   const cached =

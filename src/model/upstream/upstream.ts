@@ -1,23 +1,29 @@
 import { type HttpFailure, isRetryable, retryableError } from "../../engine/remote/failures.ts";
 import type { HttpCall, Replica } from "../../engine/remote/replica.ts";
 import type { Attempts, Replicas } from "../../engine/remote/replicas.ts";
+import { checkVllmLimits } from "../../engine/remote/sampling-limits.ts";
 import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import type { UpstreamOrigin } from "../../usage/counts.ts";
+import { CallMemory } from "./call-memory.ts";
 import {
   EMPTY_CHUNK,
   hasOutput,
   parseChatChunk,
   parseErrorEvent,
+  toRejectionChunk,
   toUpstreamError,
   type UpstreamChunk,
 } from "./chunks.ts";
+import { InlineReasoning } from "./inline-reasoning.ts";
 import { buildChatBody, type ChatDialect, type ChatRound, type ReasoningField } from "./request.ts";
 
 export interface UpstreamOptions extends Omit<ChatDialect, "model" | "reasoningField"> {
   /** What stands between a server's root and `/chat/completions`. */
   readonly basePath: string;
   readonly contextTokens: number;
+  /** The model's template ends a prompt with an open `<think>`. */
+  readonly opensThinking: boolean;
   /** What that server calls the model. */
   modelOn(replica: Replica): string;
 }
@@ -39,6 +45,7 @@ const mergeOrigin = (earlier: UpstreamOrigin, later: UpstreamOrigin = {}): Upstr
 /** The servers that answer Chat Completions for one model. */
 export class ChatUpstream {
   readonly contextTokens: number;
+  readonly calls: CallMemory = new CallMemory();
   readonly #replicas: Replicas;
   readonly #options: UpstreamOptions;
   /** Servers accept only their own field name, so reasoning is sent back under the name that it arrived in. */
@@ -65,10 +72,13 @@ export class ChatUpstream {
    */
   async *complete(round: ChatRound, attempts: Attempts, signal: AbortSignal): AsyncGenerator<UpstreamChunk> {
     const { basePath, modelOn, ...dialect } = this.#options;
+    checkVllmLimits(round.sampling);
     const { instructions, turns } = round.sent;
     const affinity = JSON.stringify([round.cacheOwner, instructions, turns[0]?.text]);
     let lost: UpstreamChunk | undefined;
-    const route = { affinity, signal, attempts, mayRetry: () => lost === undefined };
+    const describe = (): string =>
+      JSON.stringify([round.cacheOwner, buildChatBody(round, { ...dialect, model: "", reasoningField: "reasoning" })]);
+    const route = { affinity, signal, attempts, describe, mayRetry: () => lost === undefined };
     let failure: unknown;
     try {
       yield* this.#replicas.attempts(route, (replica) => {
@@ -103,17 +113,18 @@ export class ChatUpstream {
     let hasBegun = false;
     let isFinished = false;
     let origin: UpstreamOrigin = {};
-    /** Usage without output is held back, since an attempt that has generated nothing may still be retried. */
-    let held: UpstreamChunk[] = [];
+    /** What comes without output is held back, since an attempt that has generated nothing may still be retried. */
+    const held: UpstreamChunk[] = [];
+    const received = this.#options.stream ? readStream(replica, call) : readWhole(replica, call);
     try {
-      for await (const chunk of this.#options.stream ? readStream(replica, call) : readWhole(replica, call)) {
+      for await (const chunk of interpret(received, new InlineReasoning(this.#options.opensThinking))) {
         this.#reasoningField = chunk.reasoningField ?? this.#reasoningField;
         origin = mergeOrigin(origin, chunk.origin);
         isFinished ||= chunk.finish !== undefined;
         if (isFinished || hasOutput(chunk) || chunk.report?.outputTokens) {
           hasBegun = true;
           yield* [...held.splice(0), { ...chunk, origin }];
-        } else if (chunk.report !== undefined) held = [chunk];
+        } else if (chunk.report !== undefined || Object.keys(chunk.returnedFields ?? {}).length > 0) held.push(chunk);
         if (chunk.failure !== undefined) throw chunk.failure;
       }
       if (!isFinished) throw retryableError(`The engine at ${replica.url} ended its reply without a finish_reason.`);
@@ -121,10 +132,30 @@ export class ChatUpstream {
       const isCancelled = call.signal?.aborted === true;
       if (isCancelled || (error as HttpFailure).status === 200) yield { ...EMPTY_CHUNK, origin };
       else if (!hasBegun && mayBeCharged(error as HttpFailure))
-        onLoss({ ...EMPTY_CHUNK, origin, report: held.find(({ report }) => report?.inputTokens)?.report });
+        onLoss({ ...EMPTY_CHUNK, origin, report: held.findLast(({ report }) => report?.inputTokens)?.report });
       // A finished answer is kept even if the stream fails before its usage arrives.
       if (!isCancelled && !isFinished) throw error;
     }
+  }
+}
+
+/** Takes reasoning out of the content, and ends the reply normally at an error that is the model's mistake. */
+async function* interpret(
+  chunks: AsyncIterable<UpstreamChunk>,
+  inline: InlineReasoning,
+): AsyncGenerator<UpstreamChunk> {
+  try {
+    for await (const chunk of chunks) {
+      const { rejection } = (chunk.failure && toRejectionChunk(chunk.failure)) ?? {};
+      if (rejection) return yield { ...inline.split(chunk), rejection, finish: "stop", failure: undefined };
+      yield inline.split(chunk);
+    }
+    yield inline.flush();
+  } catch (error) {
+    yield inline.flush();
+    const last = toRejectionChunk(error as HttpFailure);
+    if (last === undefined) throw error;
+    yield last;
   }
 }
 

@@ -40,6 +40,21 @@ describe.runIf(hasLlamaServer)("llama.cpp's server (needs TEST_LLAMA_SERVER)", (
     return response;
   }
 
+  test("settings past what 32 bits hold mean what they mean in process, and the server lives", async () => {
+    const input = "Tell a story.";
+    const text = async (fields) => textOf(await respond({ input, max_output_tokens: 8, seed: 1, ...fields }));
+    const greedy = await text({});
+    expect([await text({ temperature: 1e-40 }), await text({ temperature: 1, top_p: 1e-50 })]).toEqual([
+      greedy,
+      greedy,
+    ]);
+    const free = await text({ temperature: 2, top_p: 1, top_k: 0 });
+    expect(free).not.toBe(greedy);
+    expect(await text({ temperature: 2, top_p: 1, top_k: 2 ** 32 + 1 })).toBe(free);
+    const logit_bias = Object.fromEntries(Array.from({ length: 49_152 }, (_, id) => [id, 0]));
+    expect(await text({ logit_bias, top_logprobs: 20 })).toBe(greedy);
+  });
+
   async function generated(generation) {
     const events = [];
     const defaults = { stopIds: [2], sampling: { temperature: 0, topP: 1, topK: 0 } };

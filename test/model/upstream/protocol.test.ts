@@ -81,10 +81,8 @@ describe("a request", () => {
 
   test("is refused by name for what Chat Completions cannot do", async () => {
     upstream.plays(ANSWER);
-    const format = { type: "grammar", syntax: "regex", definition: "a+" };
-    await expect(ask({ tools: [{ type: "custom", name: "a", format }] })).rejects.toMatchObject({
-      ...{ status: 400, param: "tools[0].format" },
-    });
+    const logit_bias = Object.fromEntries(Array.from({ length: 1025 }, (_, id) => [id, -1]));
+    await expect(chat({ logit_bias })).rejects.toMatchObject({ status: 400, param: "logit_bias" });
     const messages = ["user", "assistant"].map((role) => ({ role, content: "Hi" }));
     await expect(message({ messages })).rejects.toThrow("answer that is begun");
     await expect(ask({ input: "word ".repeat(5000) })).rejects.toMatchObject({ code: "context_length_exceeded" });
@@ -163,7 +161,7 @@ describe("tools", () => {
     ]);
   });
 
-  test("an upstream that answers when it had to call fails the run, which is still billed", async () => {
+  test("an upstream that answers twice when it had to call fails the run, which is still billed", async () => {
     upstream.plays(ANSWER);
     await expect(chat({ tools: [CHAT_ADD], tool_choice: "required" })).rejects.toThrow("tool_choice was not enforced");
     expect((await entries()).at(-1)).toMatchObject({ outcome: "failed", output_tokens: 5 });
@@ -184,10 +182,10 @@ describe("tools", () => {
         delta({ tool_calls: [{ id: text, function: { name: "add", arguments: text } }] }),
       ),
     ],
-  ])("of two calls at once, %s, the first is taken", async (_, steps) => {
+  ])("of two calls at once, %s, both are handed over", async (_, steps) => {
     upstream.plays(calling(...steps));
     const reply = await ask({ tools: [ADD] });
-    expect([reply.output, repairsOf(reply)]).toMatchObject([[{ arguments: '{"a":1}' }], ["extra_call"]]);
+    expect([reply.output, repairsOf(reply)]).toMatchObject([[{ arguments: '{"a":1}' }, { arguments: "{}" }], []]);
   });
 
   test("a name with the rest of its header, and no arguments, is still a call", async () => {
