@@ -6,6 +6,8 @@ import { adminRoutes } from "./admin/routes.ts";
 import { startChat } from "./chat/chat.ts";
 import { startCompletion } from "./completions/completions.ts";
 import { tokenizerRoutes } from "./completions/tokenizer-routes.ts";
+import { pageRoutes } from "./console/page-routes.ts";
+import { usageRoutes } from "./console/usage-routes.ts";
 import { containerRoutes } from "./containers/routes.ts";
 import { fileRoutes } from "./files/routes.ts";
 import { authenticate } from "./http/access.ts";
@@ -31,6 +33,7 @@ import type { StartExchange } from "./run/exchange.ts";
 import { checkKeyLimits } from "./run/key-limits.ts";
 import type { KeyScope, Services } from "./run/scope.ts";
 import { notFound } from "./run/wire-errors.ts";
+import { runRoutes } from "./runs/routes.ts";
 
 export interface AppOptions {
   readonly log: Logger;
@@ -153,6 +156,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
   // This comes after the health routes, so that a full server still answers probes.
   if (options.intake) app.use(limitConnections(options.intake));
   app
+    .use(pageRoutes().routes())
     .use(async (context, next) => {
       await checkKey(context);
       await next();
@@ -161,6 +165,8 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     .use(router.routes())
     .use(adminRoutes(loaded).routes())
     .use(ownStorageRoutes(loaded).routes())
+    .use(usageRoutes(loaded).routes())
+    .use(runRoutes(loaded).routes())
     .use(ownUsageRoutes(loaded).routes())
     .use(fileRoutes(loaded, readBody).routes())
     .use(tokenizerRoutes({ json, loaded }).routes())

@@ -73,14 +73,26 @@ async function readOwnUsage(services: Services, key: Key | undefined, given: Que
   };
 }
 
-async function readBudget({ database, now }: Services, key: Key): Promise<{ since: string | null }> {
+export interface OwnBudget extends Pick<Key, "requests_per_minute" | "tokens_per_minute"> {
+  readonly period: Key["budget_period"];
+  readonly since: string | null;
+  readonly resets_at: string | null;
+  readonly limit_pico_usd: string | null;
+  readonly spent_pico_usd: string;
+  readonly left_pico_usd: string | null;
+  readonly limit_tokens: number | null;
+  readonly spent_tokens: number;
+  readonly left_tokens: number | null;
+}
+
+export async function readBudget({ database, now }: Services, key: Key): Promise<OwnBudget> {
   const { budget_period: period, budget_pico_usd, budget_tokens } = key;
   const firstDay = budgetSince(key, now());
   const query = { key: key.name, budgetSince: firstDay, recentSince: undefined };
   const { spent } = await new Ledger(database, new Lease(database)).standing(query);
   const start = DateTime.fromISO(firstDay, { zone: "UTC" });
   const leftPicoUsd = BigInt(budget_pico_usd ?? 0) - spent.picoUsd;
-  const budget = {
+  return {
     period,
     since: period === "total" ? null : start.toISO(),
     resets_at: period === "total" ? null : start.plus({ [period]: 1 }).toISO(),
@@ -93,5 +105,4 @@ async function readBudget({ database, now }: Services, key: Key): Promise<{ sinc
     requests_per_minute: key.requests_per_minute,
     tokens_per_minute: key.tokens_per_minute,
   };
-  return budget;
 }

@@ -4,7 +4,9 @@ import { styleText } from "node:util";
 
 /** Money is text in JSON, since a number there would lose digits. */
 export function printJson(value: unknown): void {
-  console.log(JSON.stringify(value, (_, each) => (typeof each === "bigint" ? String(each) : each)));
+  const json = JSON.stringify(value, (_, each) => (typeof each === "bigint" ? String(each) : each));
+  // JSON leaves these control characters as they are, and a terminal obeys them.
+  console.log(json.replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`));
 }
 
 /** To a file, or else to standard output, whose reader may leave early, as `head` does. */

@@ -40,6 +40,11 @@ const COMMANDS: Subcommands = {
     summary: "list, download, add and remove the packages of the python tool",
     load: async () => (await import("./packages.ts")).packagesCommand(),
   },
+  runs: {
+    takes: "[command]",
+    summary: "list the runs, and show what one did, round by round",
+    load: async () => (await import("./runs/command.ts")).runsCommand(),
+  },
   usage: {
     takes: "[options]",
     summary: "show totals from the ledger; with --run, that run's rounds",

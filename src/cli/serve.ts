@@ -17,6 +17,7 @@ export const serveCommand = (): Command =>
       const server = await starting;
       const stopped = new Promise<NodeJS.Signals>(onStopSignal);
       console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
+      if (!flags.json) console.log(`The console is at ${server.url}/console`);
       if ((await stopped) === "SIGTERM") await server.drain();
       await server.close();
     });

@@ -97,5 +97,5 @@ export async function beginAfterResult(
 }
 
 export async function closeModel(model: LoadedModel): Promise<void> {
-  await Promise.all([model.engine.close(), model.tokenizer.close(), "grammars" in model && model.grammars.close()]);
+  await Promise.all([model.engine.close(), model.tokenizer.close(), model.grammars.close()]);
 }

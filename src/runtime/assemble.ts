@@ -87,6 +87,7 @@ export async function assemble(settings: LoadedSettings, hooks: DownloadHooks, l
     tracer: await startTracing(log),
     toolKeys: listToolKeys(settings),
     containers: new Containers(settings.containers),
+    storeSettings: settings,
     limits: settings.limits,
     settings: settings.api,
     now: () => new Date(),

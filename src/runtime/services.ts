@@ -5,6 +5,7 @@ import { unixSeconds } from "../api/run/decode/common-fields.ts";
 import { RunQueue } from "../api/run/run-queue.ts";
 import type { KeyScope, ModelCard, ServedModel, Services } from "../api/run/scope.ts";
 import { Seal } from "../api/run/seal.ts";
+import { Auditor } from "../audit/auditor.ts";
 import type { Placement } from "../engine/onnx/placement.ts";
 import { errorMessage } from "../errors.ts";
 import { closeModel, type LoadedModel } from "../model/round-source.ts";
@@ -17,6 +18,7 @@ import { Keys } from "../store/keys.ts";
 import { Lease } from "../store/lease.ts";
 import { Ledger } from "../store/ledger.ts";
 import { LedgerReader } from "../store/ledger-reader.ts";
+import type { StoreSettings } from "../store/open.ts";
 import { RefusalCounter } from "../store/refusals.ts";
 import { Relay } from "../store/relay.ts";
 import { Responses } from "../store/responses.ts";
@@ -40,12 +42,14 @@ export interface ServiceParts extends Pick<Services, Given> {
   readonly models: readonly ModelParts[];
   readonly limits: Services["limits"] & { readonly runs: number };
   pricesFor(model: string): PriceBook;
+  /** Where `database` is, for the readers that open it again. */
+  readonly storeSettings: StoreSettings;
   readonly log: Logger;
 }
 
 /** Takes ownership of `parts`, and closes them if starting fails. */
 export async function startServices(parts: ServiceParts): Promise<Services> {
-  const { models, pricesFor, log, ...given } = parts;
+  const { models, pricesFor, log, storeSettings, ...given } = parts;
   const { tools, containers, database, limits, settings, now } = given;
   const lease = new Lease(database);
   const keys = new Keys(database);
@@ -91,6 +95,9 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     relay: new Relay(database, lease),
     ledger: new LedgerReader(database),
     signer,
+    auditor: new Auditor(database, storeSettings, (error) =>
+      log.warn({ reason: errorMessage(error) }, "the ledger could not be read for the console"),
+    ),
     refusals: new RefusalCounter(database, (error) =>
       log.warn({ reason: errorMessage(error) }, "refused requests were not counted"),
     ),
@@ -111,6 +118,7 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
   async function close(): Promise<void> {
     clearInterval(sweeper);
     await Promise.all([stopRunning(), sweeping, stopServingOthers()]);
+    await services.auditor.close();
     await Promise.all([services.refusals.flush(), given.tracer?.close()]);
     await database.close();
   }

@@ -14,12 +14,14 @@ function without(packages) {
 test("--help lists every command, and loads none", async () => {
   const { stdout, code } = await runBuilt(["--help"], without(/^(zod|kysely|yaml)$/));
   const names =
-    "chat serve pull list rm install-cuda packages usage audit keys backup restore move bench doctor help".split(" ");
+    "chat serve pull list rm install-cuda packages runs usage audit keys backup restore move bench doctor help".split(
+      " ",
+    );
   expect([code, stdout.match(/(?<=^ {2})\w[\w-]*/gm)]).toEqual([0, names]);
 });
 
 test.each([
-  [[], 15],
+  [[], 16],
   [["audit"], 10],
 ])("the help of %j lists what each command takes, as that command's own does", async (parent, count) => {
   const listed = (await run([...parent, "--help"])).stdout.match(/(?<=^ {2})(?!help)\w[\w-]*( \S+)*/gm);

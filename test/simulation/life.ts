@@ -40,6 +40,7 @@ async function start(world, disk, settings, clients) {
   const engine = startEngine(world, settings, tokenizer, (prompt) => named.get(prompt.find((id) => named.has(id))));
   const python = startPython(world, settings);
   const services = await startServices({
+    storeSettings: {},
     models: [
       {
         names: [],

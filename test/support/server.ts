@@ -62,6 +62,7 @@ export async function serveEngine({ engine, tokenizer, python, dataDir, log, ...
       tags: [],
       ...options.api,
     },
+    storeSettings: { dataDir, databaseUrl: options.databaseUrl ?? null, postgres: POSTGRES },
     database: await openStore({
       dataDir,
       databaseUrl: options.databaseUrl ?? null,

@@ -2,6 +2,7 @@
 import type { Logger } from "pino";
 import type { Tool } from "../../../tools/tool.ts";
 import type { AgentServices, RunModel } from "../../agent/request.ts";
+import type { Auditor } from "../../audit/auditor.ts";
 import type { Placement } from "../../engine/onnx/placement.ts";
 import type { Approvals } from "../../store/approvals.ts";
 import type { Conversations } from "../../store/conversations.ts";
@@ -70,6 +71,7 @@ export interface Services extends AgentServices {
   readonly database: Database;
   readonly keys: Keys;
   readonly ledger: LedgerReader;
+  readonly auditor: Auditor;
   readonly signer: Signer;
   readonly refusals: RefusalCounter;
   readonly metrics: Metrics;

@@ -3,9 +3,7 @@ import type { RunEvent } from "../../agent/events.ts";
 import { type RecordElement, type RoundMessage, toRecordElements } from "../../audit/runs/record.ts";
 import { errorMessage } from "../../errors.ts";
 import { billedName } from "../../model/conversation.ts";
-import type { RoundText, Span } from "../../model/round-text.ts";
-
-const NO_TEXT: RoundText = { isAppended: false, isExact: true, prompt: [], cachedCharacters: 0, output: [] };
+import { NO_TEXT, type RoundText, type Span } from "../../model/round-text.ts";
 
 /** Collects the text of a run's rounds from its events. What a round repeats of the one before is not kept again. */
 export class RunRecorder {

@@ -52,10 +52,12 @@ function addAmounts(a: Amount, b: Amount): Amount {
   return { count: a.count + b.count, unpriced: a.unpriced + b.unpriced, unsplit, pico_usd };
 }
 
-/** Round numbers run across all choices. A choice's first round has no tool output, and re-reads nothing. */
-function rereadTokens({ round, choice, input_tokens, tool_output_tokens }: Entry): number {
+/** A choice's first round re-reads nothing, and nor does the one that starts again from a summary. */
+export function rereadTokens({ round, choice, kind, prompt_change, input_tokens, tool_output_tokens }: Entry): number {
+  // Round numbers run across all choices, and a choice's first round has no tool output.
   const opensChoice = round === 1 || (choice !== null && tool_output_tokens === 0);
-  return opensChoice ? 0 : Math.max((input_tokens ?? 0) - (tool_output_tokens ?? 0), 0);
+  const followsSummary = prompt_change === "compacted" && kind !== "compaction";
+  return opensChoice || followsSummary ? 0 : Math.max((input_tokens ?? 0) - (tool_output_tokens ?? 0), 0);
 }
 
 export function tallyEntry(entry: Entry): Tally {

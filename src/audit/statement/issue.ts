@@ -2,7 +2,9 @@
 import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../../errors.ts";
 import type { Database } from "../../store/database.ts";
+import type { ChainHead } from "../../store/entry.ts";
 import { Keys } from "../../store/keys.ts";
+import { type Filter, LedgerReader } from "../../store/ledger-reader.ts";
 import { readRefusals } from "../../store/refusals.ts";
 import type { FlaggedTotals, LedgerAccess } from "../../usage/inexact.ts";
 import { Signer } from "../../usage/receipts/signing.ts";
@@ -24,6 +26,10 @@ export interface StatementContent {
 
 export interface IssuedStatement extends StatementContent {
   readonly file: AsyncIterable<string>;
+  /** With these, another process can write the same file. */
+  readonly firstLine: string;
+  readonly filter: Filter;
+  readonly ends: readonly ChainHead[];
 }
 
 export async function issueStatement(
@@ -55,11 +61,17 @@ export async function issueStatement(
     refusals: key === null ? {} : await readRefusals(database, key, month),
   };
   const signer = await Signer.load(database);
-  async function* file(): AsyncGenerator<string> {
-    yield `${JSON.stringify({ statement: signer.sign("statement", summary) })}\n`;
-    yield* asJsonl(ledger, filter);
-  }
-  return { summary, charges, total, signedBy: signer.publicJwk.kid, file: file() };
+  const firstLine = `${JSON.stringify({ statement: signer.sign("statement", summary) })}\n`;
+  const source = { firstLine, filter, ends: await ledger.chainHeads() };
+  return { summary, charges, total, signedBy: signer.publicJwk.kid, ...source, file: statementFile(database, source) };
+}
+
+export async function* statementFile(
+  database: Database,
+  { firstLine, filter, ends }: Pick<IssuedStatement, "firstLine" | "filter" | "ends">,
+): AsyncGenerator<string> {
+  yield firstLine;
+  yield* asJsonl(new LedgerReader(database, ends), filter);
 }
 
 /** The key's budgets as they are now, and what was spent of them: in the month, on its highest day, or up to its end. */

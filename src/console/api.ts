@@ -1,0 +1,50 @@
+/** Calls the server that sent this page, as any other client would. */
+
+/** Kept for this tab only, and never put in a URL. */
+const KEY_ITEM: string = "harmony-runtime.key";
+
+export class ApiError extends Error {
+  /** Zero if the server did not answer. */
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const hasSecret = (): boolean => sessionStorage.getItem(KEY_ITEM) !== null;
+
+export function setSecret(secret: string | undefined): void {
+  if (secret === undefined) sessionStorage.removeItem(KEY_ITEM);
+  else sessionStorage.setItem(KEY_ITEM, secret);
+}
+
+/** `path` is relative to `/v1/`. Rejects with an ApiError, unless it was aborted. */
+export async function callApi(path: string, init: RequestInit = {}): Promise<Response> {
+  const headers = new Headers(init.headers);
+  if (hasSecret()) headers.set("authorization", `Bearer ${sessionStorage.getItem(KEY_ITEM)}`);
+  const reply = await fetch(`v1/${path}`, { ...init, headers, cache: "no-store" }).catch((error: unknown) => {
+    throw init.signal?.aborted ? error : new ApiError(0, "The server is not answering.");
+  });
+  if (reply.ok) return reply;
+  const body = await reply.json().catch(() => undefined);
+  throw new ApiError(reply.status, body?.error?.message ?? `The server answered with status ${reply.status}.`);
+}
+
+export const fetchJson = async <Body>(path: string, init?: RequestInit): Promise<Body> =>
+  (await callApi(path, init)).json();
+
+/** Leaves out the parameters that are empty. */
+export function withQuery(path: string, parameters: Readonly<Record<string, string | undefined>>): string {
+  const given = Object.entries(parameters).filter((pair): pair is [string, string] => Boolean(pair[1]));
+  return given.length === 0 ? path : `${path}?${new URLSearchParams(given)}`;
+}
+
+/** A link cannot send the key, so the file is fetched first. Its type is dropped, so it can never open as a page. */
+export async function downloadFile(path: string, name: string): Promise<void> {
+  const content = await (await callApi(path)).blob();
+  const url = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href: url, download: name }).click();
+  URL.revokeObjectURL(url);
+}

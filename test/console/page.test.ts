@@ -1,0 +1,222 @@
+import { readFileSync } from "node:fs";
+import type { Browser } from "playwright-core";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { answers, calls, deferred, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { scriptedTool } from "../support/scripted-engine.ts";
+import { isSlowTier } from "../support/slow.ts";
+import { as, keyFor } from "../support/store/keys.ts";
+import { PRICE } from "../support/store/rounds.ts";
+import { workedExample } from "../support/worked-example.ts";
+import { executablePath, launchChromium, openConsole } from "./chromium.ts";
+
+const canRun = isSlowTier && (executablePath || process.env.TEST_CHROMIUM);
+
+describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium on PATH)", () => {
+  let browser: Browser;
+  beforeAll(async () => {
+    expect(executablePath, "TEST_CHROMIUM is set, and there is no chromium on PATH").toBeDefined();
+    browser = await launchChromium();
+  });
+  afterAll(() => browser?.close());
+
+  async function open({ server }, fragment?) {
+    const { page, faults, texts } = await openConsole(browser, server.url, fragment);
+    onTestFinished(async () => {
+      await page.close();
+      expect(faults).toEqual([]);
+    });
+    return {
+      page,
+      shows: (selector) => expect.poll(() => texts(selector), { timeout: 20_000 }),
+      press: (name) => page.getByRole("button", { name, exact: true }).click(),
+      async say(text) {
+        await page.getByLabel("Message").fill(text);
+        await page.keyboard.press("Enter");
+      },
+    };
+  }
+
+  const widths = (page, selector) =>
+    page.locator(selector).evaluateAll((all) => all.map((each) => each.getBoundingClientRect().width));
+
+  test("a run's rounds are drawn to scale with their costs, and are reached by keyboard", async () => {
+    const served = await workedExample();
+    await served.ask();
+    const { page, shows } = await open(served, "#/runs");
+    await shows(".rows tbody td").toEqual(["", "2", "235", "$0.0000231"]);
+    await page.locator(".rows a").press("Enter");
+    await shows(".round-rows :is(.count, .price)").toEqual(["80 → 25", "$0.0000111", "120 → 10", "$0.0000120"]);
+    await shows(".parts tr").toEqual([
+      ...["Cached billed as input 104 $0.00000780", "Re-read 1 $0.00000008", "New 15 $0.00000113"],
+      ...["Answer 6 $0.00000180", "Framing 4 $0.00000120"],
+    ]);
+    await shows(".tokens .reread").toEqual(["<|call|>"]);
+    await shows(".axis span").toEqual(["0", "50", "100", "150"]);
+    const [whole] = await widths(page, ".round-rows .bar");
+    const tokens = [64, 16, 15, 10, 104, 1, 15, 6, 4];
+    expect(await widths(page, ".round-rows .fill")).toEqual(tokens.map((it) => expect.closeTo((whole * it) / 150, 0)));
+
+    for (const key of ["Tab", "Tab", "ArrowRight", "Tab", "ArrowUp"]) await page.keyboard.press(key);
+    await shows(".round h2").toEqual(["Round 1"]);
+    await shows(".round .speaker").toEqual(["Reasoning", "Call python", "Result"]);
+    await shows(".legend li").toEqual(expect.arrayContaining(["Cached $0.0000102", "Reasoning $0.00000450"]));
+  });
+
+  test("Try streams, adds up each round as it ends, sends a file, goes on from its answer, and stops", async () => {
+    const gate = deferred();
+    const script = [thinks("Add.") + runsPython("1 + 1"), { output: answers("It is **two**."), gate: gate.promise }];
+    const served = await serveScript(script, { prices: () => PRICE });
+    const { page, shows, say, press } = await open(served);
+    const file = { name: "otters.csv", mimeType: "text/csv", buffer: Buffer.from("a,b") };
+    await page.locator("input[type=file]").setInputFiles(file);
+    await say("One and one?");
+    await shows(".message").toEqual(["Reasoning Add.", "Call python 1 + 1", "Result 2", "Answer It is two."]);
+    await shows(".small-round .number").toEqual(["1"]);
+    gate.resolve();
+    await shows(".small-round .number").toEqual(["1", "2"]);
+    expect(served.lastPrompt()).toContain('[Attached: "/mnt/data/otters.csv", 3 bytes]');
+
+    script.splice(0, 2, { output: "<|channel|>final<|message|>And so on", after: "stall" });
+    await say("More?");
+    await shows(".message.final").toEqual(["Answer It is two.", "Answer And so on"]);
+    expect(served.lastPrompt()).toMatch(/One and one.*two.*More/s);
+    await press("Stop");
+    await shows(".turn .notice").toEqual([expect.stringMatching(/^Stopped/)]);
+    await shows(".small-round .number").toEqual(["1", "1", "2"]);
+    await page.locator(".small-run").first().click();
+    await shows(".facts .tag").toEqual(["cancelled"]);
+    await page.goBack();
+    await shows(".turn:visible").toHaveLength(2);
+  });
+
+  test("an MCP call is made only once it is approved", async () => {
+    const functions = [{ name: "note", parameters: { type: "object" } }];
+    const book = Object.assign(scriptedTool("Noted"), { list: async () => ({ functions }) });
+    const script = [calls("book.note", "{}")];
+    const { page, shows, say, press } = await open(await serveScript(script, { tools: { book } }));
+    await page.getByLabel("book").check();
+    for (const [choice, made] of [
+      ["Deny", []],
+      ["Approve", ["{}"]],
+    ]) {
+      script[0] = calls("book.note", "{}");
+      await say("Note it.");
+      await shows(".approval button").toEqual(["Approve", "Deny"]);
+      script[0] = answers(`After ${choice}.`);
+      await press(choice);
+      await shows(".message.final").toContain(`Answer After ${choice}.`);
+      await shows(".composer .primary").toEqual(["Send"]);
+      expect(book.calls).toEqual(made);
+    }
+  });
+
+  test("text stays text in every view, and the policy stops markup that is put into the page", async () => {
+    const text = `<img src=x onerror=alert(1)><script>alert(2)</script>`;
+    const markdown = `${text}\n\n[a](javascript:alert(3)) ![b](/picture.png) [c](https://example.invalid/)`;
+    const served = await serveScript([thinks(text) + runsPython(text), answers(markdown)], { result: text });
+    const { id } = await served.ask({ input: text, user: text, tools: [PYTHON] });
+    const { page, shows, say } = await open(served);
+    await say(text);
+    await shows(".message.final").toEqual([`Answer ${text} a b c`]);
+    await shows(".markdown a").toEqual(["c"]);
+    for (const [fragment, selector] of [
+      ["runs", ".rows a"],
+      [`runs/${id}`, ".run-title"],
+      ["usage?by=user", ".rows a"],
+    ]) {
+      await page.goto(`${served.server.url}/console#/${fragment}`);
+      await shows(selector).toContain(text);
+      expect(await page.locator("main :is(img, script)").count()).toBe(0);
+    }
+
+    const other = await openConsole(browser, served.server.url);
+    await expect(other.page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<b>"))).rejects.toThrow(
+      /Trusted/,
+    );
+    await other.page.close();
+  });
+
+  test("with keys it asks for one, and Usage has the sums, the budget, a statement and the verdict", async () => {
+    const served = await workedExample();
+    const ana = await keyFor(served.services, "ana", { budget_tokens: 1000, budget_period: "month" });
+    const admin = await keyFor(served.services, "root", { admin: true });
+    await served.ask({}, as(ana));
+    const { page, shows, press } = await open(served, "#/usage");
+    for (const secret of ["sk-wrong", admin]) {
+      await page.getByLabel("API key").fill(secret);
+      await press("Sign in");
+      await shows("[role=alert]").toEqual(secret === admin ? [] : ["That API key is not known here."]);
+    }
+    await shows(".tiles div:visible").toEqual([
+      "Cost $0.0000231 1 run, 2 rounds",
+      "Tokens 235 200 in, 35 out",
+      "Re-read context 34.1% of cost",
+      "Cache saving $0.00000240 on 32% of input",
+    ]);
+    await shows(".budget").toEqual(["ana 235 of 1,000 tokens this month"]);
+    await served.ask({}, as(ana));
+    await shows("[aria-label='Usage by key'] tbody tr").toEqual(["ana 2 470 $0.0000462"]);
+
+    await page.locator("input[name=key]").fill("ana");
+    await page.locator("input[name=month]").fill("2030-05");
+    const [download] = await Promise.all([page.waitForEvent("download"), press("Download the signed file")]);
+    expect(download.suggestedFilename()).toBe("statement-ana-2030-05.jsonl");
+    expect(readFileSync(await download.path(), "utf8")).toMatch(/^\{"statement":/);
+    await press("Verify");
+    await shows(".notice.good").toEqual([expect.stringContaining((await served.services.ledger.head()).hash)]);
+
+    await page.getByText("See the runs").click();
+    await page.locator("[aria-label=Runs] a").first().click();
+    await shows(".page .notice").toEqual([expect.stringContaining("none of its text")]);
+    await press("Sign out");
+    await shows("h1").toEqual(["Sign in"]);
+  });
+
+  test("it says when there is nothing, when a run is unknown, and when the server has gone", async () => {
+    const served = await serveScript([]);
+    const { page, shows } = await open(served, "#/runs");
+    const go = (fragment) => page.goto(`${served.server.url}/console#/${fragment}`);
+    await shows(".page .empty h2").toEqual(["No runs yet"]);
+    await page.getByLabel("User").fill("nobody");
+    await page.keyboard.press("Enter");
+    await shows(".page .empty h2").toEqual(["No run matches"]);
+    await go("usage");
+    await shows(".page .empty h2").toEqual(["No usage in this period"]);
+    await go("runs/resp_0");
+    await shows("[role=alert] span").toEqual(['There is no run "resp_0".']);
+    await served.server.close();
+    await go("runs");
+    await shows("[role=alert] span").toEqual(["The server is not answering."]);
+  });
+
+  test("every view fits a phone with long names and many rounds, and follows dark mode", async () => {
+    let made = 0;
+    const script = () => (++made < 30 ? runsPython(`${"x".repeat(300)}${made}`) : answers("y".repeat(300)));
+    const options = { name: "m".repeat(90), limits: { rounds: 40, toolCalls: 40 }, prices: () => PRICE };
+    const served = await serveScript(script, options);
+    const { id } = await served.ask({
+      model: options.name,
+      input: "q".repeat(300),
+      user: "u".repeat(200),
+      tools: [PYTHON],
+    });
+    const { page } = await open(served);
+    for (const [fragment, selector] of [
+      ["try", ".empty"],
+      ["runs", ".rows"],
+      [`runs/${id}`, ".overview"],
+      ["usage?by=user", ".chart"],
+    ]) {
+      await page.goto(`${served.server.url}/console#/${fragment}`);
+      await page.locator(selector).waitFor();
+      for (const width of [320, 760, 1280]) {
+        await page.setViewportSize({ width, height: 700 });
+        expect([fragment, await page.evaluate(() => document.documentElement.scrollWidth)]).toEqual([fragment, width]);
+      }
+    }
+    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    expect(await background()).toBe("rgb(246, 247, 249)");
+    await page.emulateMedia({ colorScheme: "dark" });
+    expect(await background()).toBe("rgb(15, 18, 22)");
+  });
+});
