@@ -4,6 +4,8 @@ import { isJsonObject, type Json, type JsonObject } from "./message.ts";
 
 /** `$ref`s can expand without end. Past these limits a reference stays as it is. */
 const MAX_INLINED_CHARACTERS: number = 500_000;
+/** An empty schema is short, and takes as long to show as any other. */
+const LEAST_CHARACTERS_PER_OBJECT: number = 100;
 const MAX_REFERENCE_DEPTH: number = 16;
 const MAX_INLINED_LEVEL: number = 32;
 
@@ -27,6 +29,9 @@ const HOLD_NAMED_SCHEMAS: ReadonlySet<string> = new Set([
   "dependencies",
 ]);
 
+const isLeftAlone = (key: string): boolean =>
+  !HOLD_SCHEMAS.has(key) && !HOLD_NAMED_SCHEMAS.has(key) && !key.startsWith("$") && key !== "definitions";
+
 const mapValues = (object: JsonObject, change: (value: Json, key: string) => Json): JsonObject =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
 
@@ -41,17 +46,18 @@ export function inlineReferences(root: JsonObject, budget: InlineBudget): JsonOb
 
   function visit(node: Json, outer: readonly string[], level: number): Json {
     if (Array.isArray(node)) return node.map((item) => visit(item, outer, level));
-    if (!isJsonObject(node)) return node;
+    if (!isJsonObject(node) || Object.keys(node).every(isLeftAlone)) return node;
     const { $defs: _defs, definitions: _definitions, $schema: _schema, $id: _id, ...keywords } = node;
     const visitPart = (part: Json): Json => visit(part, outer, level + 1);
     const visited = mapValues(keywords, (value, key) => {
       if (HOLD_NAMED_SCHEMAS.has(key) && isJsonObject(value)) return mapValues(value, visitPart);
       return HOLD_SCHEMAS.has(key) ? visitPart(value) : value;
     });
-    const { $ref, allOf = [], ...own } = visited;
-    if ("$dynamicRef" in own) needsDefinitions = true;
-    const target = typeof $ref === "string" ? follow($ref, outer, level) : undefined;
-    return target === undefined ? visited : { ...own, allOf: [target, allOf].flat() };
+    if ("$dynamicRef" in visited) needsDefinitions = true;
+    const target = typeof visited.$ref === "string" ? follow(visited.$ref, outer, level) : undefined;
+    if (target === undefined) return visited;
+    const { $ref: _ref, allOf = [], ...own } = visited;
+    return { ...own, allOf: [target, allOf].flat() };
   }
 
   function follow(reference: string, outer: readonly string[], level: number): Json | undefined {
@@ -66,7 +72,8 @@ export function inlineReferences(root: JsonObject, budget: InlineBudget): JsonOb
       needsDefinitions = true;
       return undefined;
     }
-    const { length } = JSON.stringify(target);
+    const json = JSON.stringify(target);
+    const length = Math.max(json.length, LEAST_CHARACTERS_PER_OBJECT * (json.split("{").length - 1));
     inlinedCharacters += length;
     budget.characters -= length;
     return inline(target, reference, outer, level);

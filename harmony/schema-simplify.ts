@@ -107,9 +107,9 @@ function showObject(rest: Keywords): Keywords {
 
 /** Comes last, since it takes all that is left. */
 function withDescription({ shown, rest }: Split): Keywords {
+  if (isEmpty(rest)) return shown;
   const parts = [take(rest, "description", isText), isEmpty(rest) ? undefined : JSON.stringify(rest)];
-  const present = parts.filter(isText);
-  return present.length === 0 ? shown : { ...shown, description: present.join(" ") };
+  return { ...shown, description: parts.filter(isText).join(" ") };
 }
 
 const isTrue = (value: Json): value is true => value === true;
@@ -124,20 +124,22 @@ function withNull({ shown, rest }: Split): Keywords {
   return text.includes("null") ? { oneOf: [shown, NULL] } : { ...shown, nullable: true };
 }
 
-/** Moves keywords that the format shows in this place from `rest` to the result. */
-function takeShown(rest: Keywords, tests: Record<string, (value: Json) => value is Json>): Keywords {
-  const taken = Object.entries(tests).map(([key, test]) => [key, take(rest, key, test)]);
-  return Object.fromEntries(taken.filter(([, value]) => value !== undefined));
+/** Moves a keyword that the format shows in this place from `rest` to `own`. */
+function move(rest: Keywords, own: Keywords, key: string, test: (value: Json) => value is Json): void {
+  const value = take(rest, key, test);
+  if (value !== undefined) own[key] = value;
 }
 
-function toVariant(split: Split): Keywords {
-  const own = takeShown(split.rest, { default: isAny });
-  return withDescription({ shown: { ...own, ...withNull(split) }, rest: split.rest });
+function toVariant({ shown, rest }: Split, own: Keywords = {}): Keywords {
+  move(rest, own, "default", isAny);
+  return withDescription({ shown: Object.assign(own, withNull({ shown, rest })), rest });
 }
 
 function toProperty(split: Split): Keywords {
-  const own = takeShown(split.rest, { default: isAny, title: isText, examples: isTextList });
-  const property = withDescription({ shown: { ...own, ...withNull(split) }, rest: split.rest });
+  const own: Keywords = {};
+  move(split.rest, own, "title", isText);
+  move(split.rest, own, "examples", isTextList);
+  const property = toVariant(split, own);
   // The format leaves out the description of a choice's first case if the property has one. An object repeats its own.
   const [first] = Array.isArray(property.oneOf) ? (property.oneOf as JsonObject[]) : [];
   const { description } = property;

@@ -1,7 +1,10 @@
-import type { Json } from "../harmony/message.ts";
+import type { Json, JsonObject } from "../harmony/message.ts";
 
 /** `JSON.parse` accepts any depth, but code that walks or serializes the result would overflow the stack. */
 export const MAX_JSON_DEPTH: number = 512;
+
+const QUOTE: number = 0x22;
+const BACKSLASH: number = 0x5c;
 
 /** Undefined for text that is not JSON, or is nested deeper than `MAX_JSON_DEPTH`. */
 export function parseJson(text: string): Json | undefined {
@@ -29,11 +32,32 @@ export function measureJson(text: string): { depth: number; parts: number } {
   return { depth, parts };
 }
 
-function findStringEnd(text: string, start: number): number {
-  for (let at = text.indexOf('"', start + 1); at >= 0; at = text.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (text[at - backslashes - 1] === "\\") backslashes += 1;
-    if (backslashes % 2 === 0) return at;
+/** The position of the quote that closes the string at `start`, or the length of the text. */
+export function findStringEnd(text: string, start: number): number {
+  const quoteAt = text.indexOf('"', start + 1);
+  if (quoteAt >= 0 && text[quoteAt - 1] !== "\\") return quoteAt;
+  for (let at = start + 1; at < text.length; at += 1) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) return at;
+    if (code === BACKSLASH) at += 1;
   }
   return text.length;
+}
+
+/** Counts a parsed value's values, the objects among them, and the characters of its keys and strings. It stops once past `maxValues`. */
+export function weighJson(root: unknown, maxValues: number): Record<"values" | "objects" | "characters", number> {
+  let [values, objects, characters] = [0, 0, 0];
+  function visit(value: unknown): boolean {
+    if (++values > maxValues) return false;
+    if (typeof value === "string") characters += value.length;
+    if (typeof value !== "object" || value === null) return true;
+    if (Array.isArray(value)) return value.every(visit);
+    objects += 1;
+    return Object.keys(value).every((key) => {
+      characters += key.length;
+      return visit((value as JsonObject)[key]);
+    });
+  }
+  visit(root);
+  return { values, objects, characters };
 }

@@ -36,3 +36,8 @@ async function resumeInTurn(): Promise<void> {
   }
   isResuming = false;
 }
+
+const MESSAGES_PER_STEP: number = 5000;
+
+/** For a loop over a history: whether to call `yieldToEventLoop` before the message at `index`. */
+export const endsStep = (index: number): boolean => index % MESSAGES_PER_STEP === MESSAGES_PER_STEP - 1;

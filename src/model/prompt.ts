@@ -8,6 +8,7 @@ import { prepareFirstGrammar } from "./first-grammar.ts";
 import type { OutputReader } from "./formats/format.ts";
 import { rawReader } from "./formats/raw-reader.ts";
 import type { Model, Prompter } from "./model.ts";
+import { checkMessageCount, checkToolSize } from "./prompt-size.ts";
 import { contextOverflow, countTokens, encodeWithin } from "./tokenizer/tokenizer.ts";
 
 export interface Prompt {
@@ -44,7 +45,6 @@ export async function countPrompt(
   maxOutputTokens?: number,
 ): Promise<number> {
   const conversation = await fitContext(model, source, maxOutputTokens);
-  await yieldToEventLoop(conversation.turns.length + conversation.functions.length);
   return countTokens(model.tokenizer, model.format.begin(conversation).pieces);
 }
 
@@ -57,7 +57,6 @@ export async function renderPrompts(model: Model, source: PromptSource, maxOutpu
 }
 
 async function renderPrompt(model: Model, conversation: Conversation): Promise<Prompt> {
-  await yieldToEventLoop(conversation.turns.length + conversation.functions.length);
   const { pieces, newReader, buildGrammar } = model.format.begin(conversation);
   const ids = await encodeWithin(model.tokenizer, pieces, model.engine.contextTokens);
   const { grammar, unenforced } = await prepareFirstGrammar(model.grammars, conversation, buildGrammar);
@@ -76,8 +75,15 @@ async function encodeRaw(model: Model, prompt: string | readonly number[], spell
   return { conversation: NO_CONVERSATION, ids, newReader, opensAnswer: true };
 }
 
-export const fitContext = async (
+/** The conversation to render, truncated if it may be. It is given when it is that rendering's turn on the event loop. */
+export async function fitContext(
   model: Prompter,
-  { conversation, truncates }: ConversationSource,
+  { conversation: whole, truncates }: ConversationSource,
   maxOutputTokens?: number,
-): Promise<Conversation> => (truncates ? truncateIfFull(model, conversation, maxOutputTokens) : conversation);
+): Promise<Conversation> {
+  const toolWork = checkToolSize(whole);
+  const conversation = truncates ? await truncateIfFull(model, whole, maxOutputTokens) : whole;
+  checkMessageCount(conversation, model.engine.contextTokens);
+  await yieldToEventLoop(conversation.turns.length + toolWork);
+  return conversation;
+}

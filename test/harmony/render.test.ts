@@ -60,5 +60,5 @@ test("references that multiply stay bounded", () => {
     properties: Object.fromEntries([..."abcdefgh"].map((key) => [key, { $ref: `#/$defs/${next}` }])),
   });
   const $defs = Object.fromEntries(Array.from({ length: 30 }, (_, index) => [index, level(index + 1)]));
-  expect(shown({ ...level(0), $defs }).split("\n").length).toBeLessThan(60_000);
+  expect(shown({ ...level(0), $defs }).split("\n").length).toBeLessThan(30_000);
 });

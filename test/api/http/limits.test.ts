@@ -68,9 +68,14 @@ test.each([
 ])("past the limit on %s, each API refuses in its own shape", refuses);
 
 slowTest.each([
-  ["depth", () => ({ items: "[".repeat(8e6) + "]".repeat(8e6) }), 400, /8000001 levels deep, and the limit is 512/],
-  ["parts", () => ({ items: list("{}", 5e6) }), 413, /objects, lists, keys and strings, and the limit is 2097152/],
-  ["faults", () => ({ items: `[{"role":"user","content":${list(1, 3e6)}}]` }), 400, /\[0\]\.content\[0\]/],
+  ["depth", () => ({ items: "[".repeat(8e6) + "]".repeat(8e6) }), 400, /nested .*512/],
+  ["parts", () => ({ items: list("{}", 5e6) }), 413, /(?=.*2097152).*objects, lists, keys and strings/],
+  [
+    "faults",
+    () => ({ items: `[{"role":"user","content":${list(1, 3e6)}}]` }),
+    400,
+    /\[0\]: it has more than 60000 JSON values/,
+  ],
 ])("far past the limit on %s, each API refuses in its own shape", refuses);
 
 slowTest("at the limits on items and tools, a request is still read, and the server goes on", async () => {
@@ -81,8 +86,8 @@ slowTest("at the limits on items and tools, a request is still read, and the ser
 });
 
 test("the tools of namespaces count towards the limit", async () => {
-  const tools = Array.from({ length: 20_001 }, (_, at) => ({ type: "function", name: `t${at}` }));
-  const body = JSON.stringify({ input: "Hi", tools: [{ type: "namespace", name: "all", tools }] });
+  const tools = Array.from({ length: 10_001 }, (_, at) => ({ type: "function", name: `t${at}` }));
+  const body = JSON.stringify({ input: "Hi", tools: ["a", "b"].map((name) => ({ type: "namespace", name, tools })) });
   expectShape("responses", await (await post(url, "responses", body)).json(), /more than 20000/);
 });
 

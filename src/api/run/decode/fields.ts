@@ -4,17 +4,27 @@ import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../../../harmony/message.ts";
 import { RuntimeError } from "../../../errors.ts";
 import { yieldToEventLoop } from "../../../model/event-loop.ts";
+import { weighJson } from "../../../parse-json.ts";
 import { firstIssue } from "../../../validate.ts";
 
 const MAX_SCHEMA_DEPTH: number = 64;
 export const MAX_TOOLS: number = 20_000;
-const MAX_ITEMS: number = 100_000;
-const LIST_LIMITS: Readonly<Record<string, number>> = {
-  input: MAX_ITEMS,
-  items: MAX_ITEMS,
-  messages: MAX_ITEMS,
-  tools: MAX_TOOLS,
-};
+export const MAX_ITEMS: number = 100_000;
+const LIST_LIMITS: ReadonlyMap<string, number> = new Map([
+  ["input", MAX_ITEMS],
+  ["items", MAX_ITEMS],
+  ["messages", MAX_ITEMS],
+  ["tools", MAX_TOOLS],
+]);
+/** What is validated in one go: one entry of those lists, or all the other fields. Token ids are quicker. */
+const MAX_VALUES: number = 60_000;
+const MAX_IDS: number = 300_000;
+const ID_FIELDS: readonly string[] = ["prompt", "tokens"];
+const SLICE_VALUES: number = 10_000;
+/** The tools are copied whole into each event that holds the response. */
+const MAX_TOOL_VALUES: number = 300_000;
+/** Validating this many values takes as long as one message. */
+const VALUES_PER_MESSAGE: number = 5;
 /** Only the first issue is reported. Without this, zod would describe every bad entry of a huge array. */
 const ABORT_EARLY: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
@@ -28,19 +38,70 @@ export const invalid = (param: string, message: string): RuntimeError =>
 export const tooMany = (param: string, most: number): RuntimeError =>
   invalid(param, `there are more than ${most}, which is the limit; send fewer`);
 
-/** Checks the lengths of a body's arrays first, and yields to the event loop around a large validation. */
+/** Refuses a value past the limit. Returns how many JSON values it has. */
+function countValues(value: unknown, param: string, most: number): number {
+  const { values } = weighJson(value, most);
+  if (values > most) throw invalid(param, `it has more than ${most} JSON values, which is the limit; send fewer`);
+  return values;
+}
+
+/** Checks a body's sizes first. Its long lists are validated in slices, between which other requests are served. */
 export async function validateBody<Schema extends z.ZodType>(schema: Schema, body: unknown): Promise<z.output<Schema>> {
-  let entries = 0;
-  for (const [field, most] of Object.entries(LIST_LIMITS)) {
-    const list = isJsonObject(body) ? body[field] : undefined;
-    if (!Array.isArray(list)) continue;
-    if (list.length > most) throw tooMany(field, most);
-    entries += list.length;
+  if (!isJsonObject(body)) return validate(schema, body);
+  const shape: z.ZodRawShape = schema instanceof z.ZodObject ? schema.shape : {};
+  const slicedLists = new Map<string, unknown[][]>();
+  let [values, otherValues] = [0, 0];
+  for (const [field, value] of Object.entries(body)) {
+    const most = LIST_LIMITS.get(field);
+    if (most !== undefined && Array.isArray(value)) {
+      if (value.length > most) throw tooMany(field, most);
+      if (field === "tools") countValues(value, field, MAX_TOOL_VALUES);
+      const slices = await sliceList(value, field);
+      if (slices.length > 1 && shape[field] !== undefined) slicedLists.set(field, slices);
+      values += Math.max(value.length * VALUES_PER_MESSAGE, (slices.length - 1) * SLICE_VALUES);
+    } else if (ID_FIELDS.includes(field)) values += countValues(value, field, MAX_IDS);
+    else otherValues += countValues(value, field, MAX_VALUES);
+    if (otherValues > MAX_VALUES)
+      throw invalid("", `its settings have more than ${MAX_VALUES} JSON values; send fewer`);
   }
-  await yieldToEventLoop(entries);
-  const valid = validate(schema, body);
-  await yieldToEventLoop(entries);
+
+  const messages = (values + otherValues) / VALUES_PER_MESSAGE;
+  await yieldToEventLoop(messages);
+  const firstSlices = Array.from(slicedLists, ([field, [first]]) => [field, first]);
+  const valid = validate(schema, { ...body, ...Object.fromEntries(firstSlices) });
+  for (const [field, [first = [], ...others]] of slicedLists) {
+    const list = (valid as Record<string, unknown[]>)[field] as unknown[];
+    let offset = first.length;
+    for (const slice of others) {
+      await yieldToEventLoop(messages);
+      list.push(...validateSlice(shape[field] as z.ZodType<unknown[]>, slice, field, offset));
+      offset += slice.length;
+    }
+  }
+  await yieldToEventLoop(messages);
   return valid;
+}
+
+async function sliceList(list: readonly unknown[], field: string): Promise<unknown[][]> {
+  const slices: unknown[][] = [[]];
+  let values = 0;
+  for (const [index, entry] of list.entries()) {
+    if (values >= SLICE_VALUES) {
+      slices.push([]);
+      values = 0;
+      await yieldToEventLoop(Math.max(list.length, SLICE_VALUES / VALUES_PER_MESSAGE));
+    }
+    values += countValues(entry, `${field}[${index}]`, MAX_VALUES);
+    slices.at(-1)?.push(entry);
+  }
+  return slices;
+}
+
+function validateSlice(schema: z.ZodType<unknown[]>, slice: unknown[], field: string, offset: number): unknown[] {
+  const result = schema.safeParse(slice, ABORT_EARLY);
+  if (result.success) return result.data;
+  const { path, message } = firstIssue(result.error.issues);
+  throw invalid(field + path.replace(/(?<=^\[)\d+/, (index) => String(Number(index) + offset)), message);
 }
 
 export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
