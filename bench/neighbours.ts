@@ -1,0 +1,104 @@
+/**
+ * A quiet key's time to its first token beside a key that loads the server, against the same beside an ordinary busy
+ * key. Usage: npx tsx bench/neighbours.ts [--seconds 10] [--each] [case...]
+ */
+import { setMaxListeners } from "node:events";
+import { setTimeout } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { createClient, prepare } from "./neighbours/client.ts";
+import { LOADS, ORDINARY, PYTHON, QUESTION } from "./neighbours/loads.ts";
+import { HEAP_MB, startDemo } from "./neighbours/server.ts";
+
+const MOST_RATIO = 3;
+const PAUSE_MS = 20;
+
+const { values: flags, positionals } = parseArgs({
+  options: { seconds: { type: "string", default: "10" }, each: { type: "boolean" } },
+  allowPositionals: true,
+});
+const names = positionals.length > 0 ? positionals : Object.keys(LOADS);
+const unknown = names.find((name) => !(name in LOADS));
+if (unknown) throw new Error(`There is no case "${unknown}". The cases are ${Object.keys(LOADS).join(", ")}.`);
+
+const ask = (rest) => prepare("/v1/responses", { input: QUESTION, stream: true, max_output_tokens: 8, ...rest });
+const schema = { type: "object", properties: { answer: { type: "integer" } } };
+const PLAIN = ask({});
+const WITH_SCHEMA = ask({ text: { format: { type: "json_schema", name: "n", schema } }, max_output_tokens: 16 });
+const WITH_PYTHON = ask({ tools: [PYTHON], max_output_tokens: 200 });
+
+/** A refusal with `Retry-After` is heeded only briefly. */
+async function sendInLoop(send, requests, first, signal) {
+  for (let at = first; !signal.aborted; at += 1) {
+    const reply = await send(requests[at % requests.length]).catch(() => undefined);
+    if (reply?.status !== 200) await setTimeout(PAUSE_MS);
+  }
+}
+
+async function measure(server, { connections, requests, usesPython, usesSchema }) {
+  const hangUp = new AbortController();
+  setMaxListeners(0, hangUp.signal);
+  const [loud, quiet] = [createClient(server, "loud", hangUp.signal), createClient(server, "quiet")];
+  const prepared = await requests(createClient(server, "loud").send);
+  await server.readProbe();
+  const loops = Array.from({ length: connections }, (_, at) => sendInLoop(loud.send, prepared, at, hangUp.signal));
+
+  const [timesMs, errors] = [[], []];
+  for (const endMs = performance.now() + 1000 * flags.seconds; performance.now() < endMs; ) {
+    const request = usesPython ? WITH_PYTHON : usesSchema ? WITH_SCHEMA : PLAIN;
+    const { status, text, firstTokenMs } = await quiet.send(request).catch((error) => ({ text: error.message }));
+    const isServed = status === 200 && firstTokenMs !== undefined && !text.includes("response.failed");
+    if (isServed && (!usesPython || text.includes("3543182"))) timesMs.push(firstTokenMs);
+    else errors.push(text.slice(-300));
+    await setTimeout(PAUSE_MS);
+  }
+  hangUp.abort();
+  await Promise.all(loops);
+  timesMs.sort((a, b) => a - b);
+  const percentile = (share) => timesMs[Math.ceil(share * timesMs.length) - 1];
+  const probe = await server.readProbe();
+  // What the loud key began must not count against the next case.
+  await setTimeout(2000);
+  return { ...probe, errors, count: timesMs.length, p50: percentile(0.5), p99: percentile(0.99), ...loud };
+}
+
+async function compare(server) {
+  for (const request of [PLAIN, WITH_SCHEMA, WITH_PYTHON]) await createClient(server, "quiet").send(request);
+  const table = {};
+  let usualMs = 0;
+  for (const [name, load] of [["an ordinary busy key", ORDINARY], ...names.map((it) => [it, LOADS[it]])]) {
+    const { p50, p99, count, errors, longestTurnMs, heapBytes, statuses } = await measure(server, load);
+    usualMs ||= p99;
+    table[name] = {
+      ...{ requests: count, "median ms": Math.round(p50), "p99 ms": Math.round(p99) },
+      ...{ ratio: Number((p99 / usualMs).toFixed(2)), errors: errors.length },
+      ...{ "longest turn ms": Math.round(longestTurnMs), "heap MB": Math.round(heapBytes / 2 ** 20) },
+      "loud key's replies": JSON.stringify(statuses).replace(/["{}]/g, ""),
+    };
+    if (errors.length > 0) console.error(`${name}: the quiet key got ${errors[0]}`);
+    if (errors.length > 0 || !(p99 <= MOST_RATIO * usualMs)) process.exitCode = 1;
+  }
+  console.table(table);
+  console.log(`The server survived with a heap of ${HEAP_MB} MB. A turn of its event loop is in CPU time.`);
+}
+
+/** Sends each request of each case once, alone, to find which one holds the event loop. */
+async function timeEach(server) {
+  const { send } = createClient(server, "loud");
+  await send(PLAIN);
+  for (const name of names) {
+    for (const [at, request] of (await LOADS[name].requests(send)).entries()) {
+      await server.readProbe();
+      const { status, text } = await send(request);
+      const { longestTurnMs } = await server.readProbe();
+      const said = status === 200 ? "" : JSON.parse(text).error.message.slice(0, 110);
+      console.log(`${name} ${at} ${request.path}: longest turn ${longestTurnMs.toFixed(0)} ms, ${status} ${said}`);
+    }
+  }
+}
+
+const server = await startDemo(["quiet", "loud"]);
+try {
+  await Promise.race([flags.each ? timeEach(server) : compare(server), server.died]);
+} finally {
+  await server.close();
+}
