@@ -265,6 +265,19 @@ describe("several calls at once", () => {
     expect(await commandsOn(served.dataDir).json("audit", "verify")).toMatchObject({ ok: true });
   });
 
+  test("of both kinds go back as they were made, once the client has answered", async () => {
+    upstream.plays(calling(runs("x", 0), adds(1, 1)), ANSWER);
+    const tools = [PYTHON, ADD];
+    const { id, output } = await ask({ input: "Do both", tools });
+    const input = [{ type: "function_call_output", call_id: output[0].call_id, output: "one" }];
+    await ask({ previous_response_id: id, input, tools });
+    expect(lastMessages().slice(1)).toMatchObject([
+      { tool_calls: [{ function: { name: "python" } }, { function: { name: "add" } }] },
+      { role: "tool", content: "2" },
+      { role: "tool", content: "one" },
+    ]);
+  });
+
   test("stop at the limit on calls", async () => {
     tool.calls.length = 0;
     upstream.plays(calling(runs("x", 0), runs("y", 1)), ANSWER);
