@@ -8,6 +8,7 @@ import { createLog } from "../runtime/assemble.ts";
 import { connectTokenEngine, remotePlacement } from "../runtime/assemble-remote.ts";
 import { engineOptions, withExport } from "../runtime/find-export.ts";
 import { type LoadedSettings, loadSettings } from "../settings/load.ts";
+import { listModels } from "../settings/models.ts";
 import { downloadHooks } from "./download-hooks.ts";
 import { type CommonFlags, toSettings, withModelFlags } from "./options.ts";
 import { printJson } from "./output.ts";
@@ -19,7 +20,7 @@ export const benchCommand = (): Command => withModelFlags(new Command("bench")).
 
 async function bench(flags: CommonFlags): Promise<void> {
   // The benchmark runs no tool, so no memory is set aside for sandboxes.
-  const settings = await loadSettings({ ...toSettings(flags), tools: [] }, process.env);
+  const [settings] = listModels(await loadSettings({ ...toSettings(flags), tools: [] }, process.env), process.env);
   if (settings.engine !== "onnx") return benchRemote(settings, flags.json === true);
   const { model, engine, placement } = await withExport(
     settings,

@@ -9,6 +9,7 @@ import { readSignature } from "../engine/onnx/signature.ts";
 import { measureRemote } from "../engine/remote/measure.ts";
 import { errorMessage } from "../errors.ts";
 import type { LoadedSettings } from "../settings/load.ts";
+import { listModels } from "../settings/models.ts";
 import { TOOL_NAMES } from "../settings/schema.ts";
 import { type Database, statement } from "../store/database.ts";
 import { Keys } from "../store/keys.ts";
@@ -106,7 +107,7 @@ async function checkEngine(settings: LoadedSettings): Promise<{ name: string; de
   }
 }
 
-export async function* runDoctor(settings: LoadedSettings): AsyncGenerator<Finding> {
+async function* checkModel(settings: LoadedSettings): AsyncGenerator<Finding> {
   const name = yield* (settings.engine === "onnx" ? checkLocalEngine : checkRemoteEngine)(settings);
   yield runCheck("prices", async () => {
     const book = await loadPrices(settings);
@@ -116,6 +117,10 @@ export async function* runDoctor(settings: LoadedSettings): AsyncGenerator<Findi
     const state = settings.engine === "chat" ? "costs what its provider reports, if it reports a cost" : "is unpriced";
     return { off: `${name} ${state}. ${warning ?? "Give a price with --prices."}` };
   });
+}
+
+export async function* runDoctor(settings: LoadedSettings): AsyncGenerator<Finding> {
+  for (const model of listModels(settings, process.env)) yield* checkModel(model);
   yield runCheck("database", () => checkDatabase(settings));
 
   for (const tool of TOOL_NAMES) {
