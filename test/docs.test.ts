@@ -4,7 +4,7 @@ import { marked } from "marked";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 
-const PAGES = globSync(["README.md", "docs/*.md"]);
+const PAGES = globSync(["README.md", "docs/**/*.md"]);
 const read = (page) => readFileSync(page, "utf8");
 
 function tokensOf(markdown, type) {
