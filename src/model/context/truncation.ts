@@ -3,6 +3,7 @@ import { RuntimeError } from "../../errors.ts";
 import type { Conversation, Turn } from "../conversation.ts";
 import { yieldToEventLoop } from "../event-loop.ts";
 import type { Prompter } from "../model.ts";
+import { checkToolSize, hasTooManyMessages } from "../prompt-size.ts";
 import { encodeWithin } from "../tokenizer/tokenizer.ts";
 import { ShortenedHistory } from "./shortened-history.ts";
 import { dropFinishedReasoning, groupSteps } from "./steps.ts";
@@ -22,7 +23,8 @@ export async function countBelow(
   conversation: Conversation,
   limitTokens: number,
 ): Promise<number | undefined> {
-  await yieldToEventLoop(conversation.turns.length);
+  if (hasTooManyMessages(conversation, limitTokens)) return undefined;
+  await yieldToEventLoop(conversation.turns.length + checkToolSize(conversation));
   try {
     return (await encodeWithin(tokenizer, format.begin(conversation).pieces, limitTokens)).length;
   } catch (error) {
