@@ -3,12 +3,12 @@ import { type Database, statement } from "./database.ts";
 import { lockHistory, splitIntoBatches } from "./history/batches.ts";
 import { collectUnused } from "./history/collect.ts";
 import { encodeItems, type Identified } from "./history/items.ts";
+import { type ListPlace, stageValues } from "./history/list-writer.ts";
+import { deletedMeanwhile } from "./history/long-text.ts";
 import { removeConversation } from "./history/removal.ts";
 import { SCAN_ROWS, type Scan } from "./history/scan.ts";
 import {
-  deletedMeanwhile,
   type EncodedValue,
-  insertValues,
   loadValues,
   type ReadBudget,
   sumSizes,
@@ -41,8 +41,10 @@ const RESERVE: string =
 export class Conversations<Item extends Identified> {
   readonly #database: Database;
   readonly #owner: string;
+  readonly #place: ListPlace;
 
-  constructor(database: Database, owner: string) {
+  constructor(database: Database, owner: string, nowMs: () => number = Date.now) {
+    this.#place = { database, owner, nowMs };
     this.#database = database;
     this.#owner = owner;
   }
@@ -103,14 +105,14 @@ export class Conversations<Item extends Identified> {
     if (last === undefined) return [];
     if (batches.length === 0) {
       const start = `(select last_position from conversations where id = ?1 and is_deleted = 0) - ${last.length}`;
-      return [...lock, statement(RESERVE, id, last.length), ...this.#insertItems(id, start, last)];
+      return [...lock, statement(RESERVE, id, last.length), ...(await this.#stageItems(id, start, last))];
     }
     let start = (await this.#reserve(id, items.length)) - items.length;
     for (const batch of batches) {
-      await this.#database.write([...lock, ...this.#insertItems(id, String(start), batch)]);
+      await this.#database.write([...lock, ...(await this.#stageItems(id, String(start), batch))]);
       start += batch.length;
     }
-    return [...lock, ...this.#insertItems(id, String(start), last)];
+    return [...lock, ...(await this.#stageItems(id, String(start), last))];
   }
 
   async append(id: string, items: readonly Item[]): Promise<void> {
@@ -140,7 +142,7 @@ export class Conversations<Item extends Identified> {
   }
 
   /** `start` is SQL for the position before the first. */
-  #insertItems(id: string, start: string, values: readonly EncodedValue[]): Compilable[] {
+  async #stageItems(id: string, start: string, values: readonly EncodedValue[]): Promise<Compilable[]> {
     const rows = values.map((_, index) => `(?1, ${start} + ${index + 1}, ?2, ?${3 + 2 * index}, ?${4 + 2 * index})`);
     const parameters = values.flatMap(({ item_id, value_hash }) => [item_id, value_hash]);
     const holds = values.flatMap(({ heldIds }, index) =>
@@ -149,7 +151,7 @@ export class Conversations<Item extends Identified> {
       ),
     );
     return [
-      ...insertValues(this.#owner, values),
+      ...(await stageValues(this.#place, values)),
       statement(`insert into conversation_items values ${rows}`, id, this.#owner, ...parameters),
       ...holds,
     ];

@@ -4,7 +4,8 @@ import type { Database } from "./database.ts";
 import { splitIntoBatches } from "./history/batches.ts";
 import { collectUnused } from "./history/collect.ts";
 import { encodeItems, findItems, findLastInputs, findOutputs, type Identified, itemListName } from "./history/items.ts";
-import { type ListContent, type ListPlace, type StagedList, stageList } from "./history/list-writer.ts";
+import { type ListContent, type ListPlace, type StagedList, type StagedText, stageList, stageText } from "./history/list-writer.ts";
+import { readText, textBytesSql } from "./history/long-text.ts";
 import { deleteRows, sweepHistory } from "./history/removal.ts";
 import { PAGE_BYTES, type Page, type PageQuery, readCurrent, scanLinks } from "./history/scan.ts";
 import { encodeValue, mapInSlices, type ReadBudget, sumSizes } from "./history/values.ts";
@@ -71,6 +72,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   /** Once this has resolved, `end` must follow. */
   async begin(body: Body, input: readonly Item[], { head, conversation }: ResponseHistory): Promise<void> {
     const { owner, nowMs } = this.#place;
+    const text = await this.#stageText(body.id, "begun", JSON.stringify(body));
     const row = {
       id: body.id,
       owner,
@@ -78,11 +80,11 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       conversation_id: conversation?.id ?? null,
       conversation_end: conversation?.end ?? null,
       lease_id: this.#store.lease.id,
-      body: JSON.stringify(body),
+      body: text.stored,
     };
     const items = await this.#stage(body.id, itemListName, { base: head, values: await encodeItems(owner, input) });
     this.#store.running.add(body.id);
-    await this.#write(body.id, async () => [this.#database.sql.insertInto("responses").values(row), ...items.queries]);
+    await this.#write(body.id, async () => [this.#database.sql.insertInto("responses").values(row), ...items.queries, ...text.queries]);
     this.#heads.set(body.id, items.head);
   }
 
@@ -100,12 +102,14 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     this.#heads.delete(id);
     await this.#write(id, async () => {
       const eventTexts = events && (await mapInSlices(events, (event) => JSON.stringify(event)));
-      const row = { lease_id: null, body: JSON.stringify(body), events: eventTexts ? `[${eventTexts}]` : null };
+      const stream = eventTexts && (await this.#stageText(id, "events", `[${eventTexts}]`));
+      const text = await this.#stageText(id, "ended", JSON.stringify(body));
+      const row = { lease_id: null, body: text.stored, events: stream?.stored ?? null };
       const items = await this.#stage(id, itemListName, { base, values: await encodeItems(owner, output), madeBy: id });
       const values = record && (await mapInSlices(record, (value) => encodeValue(owner, value, null)));
       const recorded = values ? (await this.#stage(id, recordListName, { base: null, values })).queries : [];
       const update = this.#database.sql.updateTable("responses").set(row).where("id", "=", id);
-      return [update, ...items.queries, ...recorded, ...(await also())];
+      return [update, ...items.queries, ...recorded, ...text.queries, ...(stream?.queries ?? []), ...(await also())];
     });
     this.#store.running.delete(id);
   }
@@ -167,7 +171,7 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   async events(id: string, budget: ReadBudget): Promise<Event[]> {
     budget((await this.findHeading(id))?.eventsBytes ?? 0);
     const [row] = await this.#database.read(this.#living.select("events").where("id", "=", id));
-    return JSON.parse(row?.events ?? "[]");
+    return JSON.parse(await readText(this.#database, row?.events ?? "[]"));
   }
 
   /** What `end` was given as `record`. Undefined if there was none, or the response is not stored. */
@@ -207,7 +211,11 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
   }
 
   #stage(id: string, name: (id: string) => string, content: ListContent): Promise<StagedList> {
-    return stageList(this.#place, { name: name(id), expiresMs: null, responseId: id, note: null }, content);
+    return stageList(this.#place, { name: name(id), responseId: id }, content);
+  }
+
+  #stageText(id: string, kind: string, text: string): Promise<StagedText> {
+    return stageText(this.#place, { name: `${kind}/${id}`, responseId: id }, text);
   }
 
   async #write(id: string, prepare: () => Promise<readonly Compilable[]>): Promise<void> {
@@ -232,8 +240,8 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
       raw<
         string | null
       >`(select head from lists where owner = responses.owner and name = ${itemListName("")} || id)`.as("head"),
-      raw<number>`coalesce(octet_length(body), 0)`.as("size_bytes"),
-      raw<number>`coalesce(octet_length(events), 0)`.as("events_bytes"),
+      raw.raw<number>(textBytesSql("body")).as("size_bytes"),
+      raw.raw<number>(textBytesSql("events")).as("events_bytes"),
     ]);
     const read = async (): Promise<ResponseHeading[]> => {
       const headings = (await this.#database.read(query)).map(async (row) => ({
@@ -258,10 +266,14 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     budget(sumSizes(headings));
     const ids = LEDGER_SQL[this.#database.kind].listOf(headings.map(({ id }) => id));
     const rows = await this.#database.read(this.#living.select(["id", "body", "lease_id"]).where("id", "in", ids));
-    return headings.flatMap(({ id, state }) => {
+    const found: FoundResponse<Body>[] = [];
+    for (const { id, state } of headings) {
       const row = rows.find((each) => each.id === id);
+      if (!row?.body) continue;
+      const body = JSON.parse(await readText(this.#database, row.body));
       // It may have ended since its heading was read.
-      return row?.body ? { body: JSON.parse(row.body), state: row.lease_id === null ? "ended" : state } : [];
-    });
+      found.push({ body, state: row.lease_id === null ? "ended" : state });
+    }
+    return found;
   }
 }

@@ -5,6 +5,7 @@ import type { Entry } from "./entry.ts";
 /** The name of the key that created the row, or "" for none. No other key can see the row. */
 type Owner = string;
 
+/** In `stored_values.body`, `responses.body` and `responses.events`, long JSON is a pointer: see history/long-text.ts. */
 export interface Tables {
   migrations: { version: number };
   secrets: { name: string; value: string };
@@ -107,7 +108,7 @@ export interface Tables {
     conversation_id: string | null;
     position: number | null;
   };
-  /** JSON, once for each owner. `size_bytes` is what it counts as in memory. */
+  /** JSON, or a piece of a long text, once for each owner. `size_bytes` is what it counts as in memory. */
   stored_values: { hash: string; owner: Owner; size_bytes: number; is_compaction: 0 | 1; body: string };
   /** One value of a list. Its hash covers its parent's, so lists that begin alike share their links. */
   links: {
@@ -119,7 +120,7 @@ export interface Tables {
     /** The response whose output it is. That may since have been removed. */
     made_by: string | null;
   };
-  /** A list either expires, or goes with its response. `head` is its last link, and `note` is JSON. */
+  /** A list either expires, or goes with a response or a value. `head` is its last link, and `note` is JSON. */
   lists: {
     owner: Owner;
     name: string;
@@ -127,6 +128,7 @@ export interface Tables {
     expires_ms: number | null;
     response_id: string | null;
     note: string | null;
+    value_hash: string | null;
   };
   conversation_items: { conversation_id: string; position: number; owner: Owner; item_id: string; value_hash: string };
   /** Links and values that a deleted row used. Each is removed if nothing else does. */

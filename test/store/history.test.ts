@@ -7,6 +7,8 @@ import { Lists } from "../../src/store/history/lists.ts";
 import { sweepHistory } from "../../src/store/history/removal.ts";
 import { readPage } from "../../src/store/history/scan.ts";
 import { KeyStorage } from "../../src/store/history/storage.ts";
+import { Lease } from "../../src/store/lease.ts";
+import { Responses } from "../../src/store/responses.ts";
 import { newPlace, onBoth } from "../support/store/databases.ts";
 import { countRows, FREE, leftOver } from "../support/store/history.ts";
 
@@ -102,6 +104,23 @@ onBoth((kind) => {
       ...["i299…", "i172,i171,i170…", "i2,i1,i0", undefined, undefined],
     ]);
     await conversations.delete("c");
+    expect([await leftOver(database), await usedBy(database, "")]).toEqual([{}, 0]);
+  });
+
+  test("a long value, body or stream comes back whole from its pieces, and they go with it", async () => {
+    const database = await opened();
+    const store = { database, lease: new Lease(database), nowMs: () => 0, retentionMs: 9, running: new Set(), lost: new Set() };
+    const responses = new Responses(store, "");
+    // In one of the two, a piece would end inside a character.
+    const [body, item] = ["a", "ab"].map((id) => ({ id, text: "😀".repeat(300_000) }));
+    await responses.begin(body, [item], { head: null });
+    await responses.end(body, [], [item], async () => []);
+    const told = [];
+    const budget = (bytes) => told.push(bytes);
+    const found = [(await responses.find("a", budget)).body, await responses.events("a", budget), (await responses.findItems(["ab"])).get("ab")];
+    expect(JSON.stringify(found) === JSON.stringify([body, [item], item])).toBe(true);
+    expect(told).toEqual([1_200_020, 1_200_023]);
+    await responses.delete("a");
     expect([await leftOver(database), await usedBy(database, "")]).toEqual([{}, 0]);
   });
 

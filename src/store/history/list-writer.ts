@@ -4,7 +4,8 @@ import type { Compilable } from "kysely";
 import { type Database, statement } from "../database.ts";
 import { insertRows, lockHistory, splitIntoBatches } from "./batches.ts";
 import { insertHolds } from "./holds.ts";
-import { type EncodedValue, hashParts, insertValues, mapInSlices } from "./values.ts";
+import { PIECE_CHARACTERS, splitText, toPointer } from "./long-text.ts";
+import { type EncodedValue, hashParts, mapInSlices, sumSizes } from "./values.ts";
 
 /** A list of up to this many values is written whole, which is cheaper than asking how much of it is stored. */
 const SHORT_LIST: number = 16;
@@ -17,12 +18,13 @@ export interface ListPlace {
   nowMs(): number;
 }
 
+/** A list lasts until a time, or as long as a response or a value does. */
 export interface ListRow {
   readonly name: string;
-  /** Null if it lasts as long as its response. */
-  readonly expiresMs: number | null;
-  readonly responseId: string | null;
-  readonly note: string | null;
+  readonly expiresMs?: number;
+  readonly responseId?: string;
+  readonly valueHash?: string;
+  readonly note?: string;
 }
 
 export interface ListContent {
@@ -45,7 +47,7 @@ interface Link extends EncodedValue {
 }
 
 const UPSERT: string =
-  "insert into lists values (?1, ?2, ?3, ?4, ?5, ?6) on conflict (owner, name) do update set head = excluded.head";
+  "insert into lists values (?1, ?2, ?3, ?4, ?5, ?6, ?7) on conflict (owner, name) do update set head = excluded.head";
 
 /** Writes all of a long list but its last batch, under a draft that keeps it from being collected meanwhile. */
 export async function stageList(place: ListPlace, row: ListRow, content: ListContent): Promise<StagedList> {
@@ -57,9 +59,9 @@ export async function stageList(place: ListPlace, row: ListRow, content: ListCon
     head = hashParts(parent ?? "", value.value_hash, madeBy ?? "", value.item_id ?? "");
     return { ...value, hash: head, parent };
   });
-  const write = (batch: readonly Link[], list: ListRow, newHead: string | null): Compilable[] => [
+  const stage = async (batch: readonly Link[], list: ListRow, newHead: string | null): Promise<Compilable[]> => [
     ...lockHistory(database, owner, "shared"),
-    ...insertValues(owner, batch),
+    ...(await stageValues(place, batch)),
     ...insertRows(
       "links",
       batch.map((link) => [link.hash, owner, link.parent, link.value_hash, link.item_id, madeBy]),
@@ -68,17 +70,47 @@ export async function stageList(place: ListPlace, row: ListRow, content: ListCon
       owner,
       batch.map((link) => [[link.hash, null, null], link.heldIds]),
     ),
-    statement(UPSERT, owner, list.name, newHead, list.expiresMs, list.responseId, list.note),
+    statement(UPSERT, owner, list.name, newHead, ...[list.expiresMs, list.responseId, list.note, list.valueHash].map((field) => field ?? null)),
   ];
   if (links.length <= SHORT_LIST && splitIntoBatches(links).length <= 1)
-    return { head, queries: write(links, row, head) };
+    return { head, queries: await stage(links, row, head) };
 
   const expiresMs = Math.round(place.nowMs() + DRAFT_LIFE_MS);
-  const draft = { name: `draft/${randomUUID()}`, expiresMs, responseId: null, note: null };
+  const draft = { name: `draft/${randomUUID()}`, expiresMs };
   const batches = splitIntoBatches(links.slice(await openDraft(place, draft, base, links)));
   const last = batches.pop() ?? [];
-  for (const batch of batches) await database.write(write(batch, draft, batch.at(-1)?.hash ?? null));
-  return { head, queries: [...write(last, row, head), deleteList(owner, draft.name)] };
+  for (const batch of batches) await database.write(await stage(batch, draft, batch.at(-1)?.hash ?? null));
+  return { head, queries: [...(await stage(last, row, head)), deleteList(owner, draft.name)] };
+}
+
+export interface StagedText {
+  /** What to write to the column. */
+  readonly stored: string;
+  /** To be written after the row that `list` goes with. */
+  readonly queries: Compilable[];
+}
+
+/** `list` is made only for a long text. */
+export async function stageText(place: ListPlace, list: ListRow, text: string): Promise<StagedText> {
+  if (text.length <= PIECE_CHARACTERS) return { stored: text, queries: [] };
+  const values = await mapInSlices(splitText(text), (body): EncodedValue => {
+    const value_hash = hashParts(`${place.owner} piece`, body);
+    return { value_hash, item_id: null, size_bytes: Buffer.byteLength(body), is_compaction: 0, body, heldIds: [] };
+  });
+  const { head, queries } = await stageList(place, list, { base: null, values });
+  return { stored: toPointer(head as string, sumSizes(values)), queries };
+}
+
+/** All servers insert in the order of the hashes, so that they cannot deadlock. */
+export async function stageValues(place: ListPlace, values: readonly EncodedValue[]): Promise<Compilable[]> {
+  const rows: unknown[][] = [];
+  const texts: Compilable[] = [];
+  for (const { value_hash, size_bytes, is_compaction, body } of values.toSorted((a, b) => (a.value_hash < b.value_hash ? -1 : 1))) {
+    const { stored, queries } = await stageText(place, { name: `text/${value_hash}`, valueHash: value_hash }, body);
+    rows.push([value_hash, place.owner, size_bytes, is_compaction, stored]);
+    texts.push(...queries);
+  }
+  return [...insertRows("stored_values", rows), ...texts];
 }
 
 /** Starts the draft at a stored prefix, and returns its length. It tries 0, 1, 3, 7 and so on links back from the end. */

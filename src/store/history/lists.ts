@@ -36,8 +36,7 @@ export class Lists {
     const row = {
       name,
       expiresMs: Math.round(nowMs() + lifetimeMs),
-      responseId: null,
-      note: JSON.stringify(note) ?? null,
+      note: JSON.stringify(note),
     };
     const encoded = await mapInSlices(values, (value) => encodeValue(owner, value, null));
     const { queries } = await stageList(this.#place, row, { base: after?.head ?? null, values: encoded });

@@ -60,8 +60,9 @@ export async function sweepHistory(database: Database, nowMs: number): Promise<v
 
 /** Deletes all of an owner's text and files. Its ledger stays, and so do the hashes of the approvals that it has used. */
 export async function eraseStoredData(database: Database, owner: string): Promise<void> {
-  for (const table of ["responses", "lists", "containers"] as const)
-    await deleteRows(database, table, raw`owner = ${owner}`);
+  for (const table of ["responses", "containers"] as const) await deleteRows(database, table, raw`owner = ${owner}`);
+  // The other lists go with their response or value. One that is being stored right now keeps its text.
+  await deleteRows(database, "lists", raw`owner = ${owner} and expires_ms is not null`);
   const files = await database.read(database.sql.selectFrom("files").select("id").where("owner", "=", owner));
   await removeFiles(
     database,

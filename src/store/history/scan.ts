@@ -2,7 +2,8 @@
 import type { Compilable } from "kysely";
 import { type Database, statement } from "../database.ts";
 import { splitIntoBatches } from "./batches.ts";
-import { deletedMeanwhile, loadValues, type ReadBudget, sumSizes, type ValueReference } from "./values.ts";
+import { deletedMeanwhile } from "./long-text.ts";
+import { loadValues, type ReadBudget, sumSizes, type ValueReference } from "./values.ts";
 
 export const SCAN_ROWS: number = 1000;
 /** A page of a listing ends early, at this size. */

@@ -59,11 +59,13 @@ const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect):
   "create index links_by_item on links (owner, item_id, made_by) where item_id is not null",
   `create table lists (
     owner ${text} not null, name ${text} not null, head ${text} references links (hash), expires_ms ${integer},
-    response_id ${text} references responses (id) on delete cascade, note text, primary key (owner, name)
+    response_id ${text} references responses (id) on delete cascade, note text,
+    value_hash ${text} references stored_values (hash) on delete cascade, primary key (owner, name)
   ) ${options}`,
   "create index lists_by_head on lists (head) where head is not null",
   "create index lists_by_expiry on lists (expires_ms) where expires_ms is not null",
   "create index lists_by_response on lists (response_id) where response_id is not null",
+  "create index lists_by_value on lists (value_hash) where value_hash is not null",
   "create index responses_by_owner on responses (owner, id)",
 
   `alter table conversations add column last_position ${integer} not null default 0`,
@@ -143,7 +145,7 @@ const convertItems = ({ integer, heldIds }: SchemaDialect): string[] => [
       ${oldHash("coalesce(lag(position) over (partition by response_id order by position), base)")},
       ${oldHash("position")}, items.id, case when is_output = 1 then response_id end
     from items join chains on chains.id = response_id order by position`,
-  `insert into lists select owner, 'items/' || id, ${oldHash("head")}, null, id, null from chains join responses using (id)`,
+  `insert into lists select owner, 'items/' || id, ${oldHash("head")}, null, id, null, null from chains join responses using (id)`,
   `update responses set conversation_id = chains.conversation_id, conversation_end = chains.conversation_end
     from chains where chains.id = responses.id and previous_id is not null and chains.conversation_id is not null`,
   `insert into conversation_items

@@ -1,13 +1,12 @@
 /** JSON values, each stored once for its owner under its hash. */
 import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import type { Compilable } from "kysely";
-import { RuntimeError } from "../../errors.ts";
 import { measureJson } from "../../parse-json.ts";
 import type { Database } from "../database.ts";
 import { LEDGER_SQL } from "../ledger-sql.ts";
-import { insertRows, splitIntoBatches } from "./batches.ts";
+import { splitIntoBatches } from "./batches.ts";
 import { listHeldIds } from "./holds.ts";
+import { deletedMeanwhile, readText } from "./long-text.ts";
 
 /** An empty object takes 3 bytes as text, and about 60 in memory. So each part of JSON counts as at least this. */
 export const PART_BYTES: number = 8;
@@ -72,16 +71,6 @@ export function encodeValue(owner: string, value: object, itemId: string | null)
   };
 }
 
-/** All servers insert in the order of the hashes, so that they cannot deadlock. */
-export function insertValues(owner: string, values: readonly EncodedValue[]): Compilable[] {
-  const sorted = values.toSorted((a, b) => (a.value_hash < b.value_hash ? -1 : 1));
-  const rows = sorted.map((value) => [value.value_hash, owner, value.size_bytes, value.is_compaction, value.body]);
-  return insertRows("stored_values", rows);
-}
-
-export const deletedMeanwhile = (): RuntimeError =>
-  new RuntimeError({ code: "conflict", problem: "The stored history was deleted, or expired, as it was read." });
-
 /** The caller has counted their size. */
 export async function loadValues<Value>(database: Database, references: readonly ValueReference[]): Promise<Value[]> {
   const { listOf } = LEDGER_SQL[database.kind];
@@ -93,7 +82,7 @@ export async function loadValues<Value>(database: Database, references: readonly
     for (const { value_hash, item_id } of batch) {
       const body = bodies.get(value_hash);
       if (body === undefined) throw deletedMeanwhile();
-      const value = JSON.parse(body);
+      const value = JSON.parse(await readText(database, body));
       if (item_id !== null) value.id = item_id;
       values.push(value);
     }
