@@ -7,13 +7,7 @@ import { type ListPlace, stageValues } from "./history/list-writer.ts";
 import { deletedMeanwhile } from "./history/long-text.ts";
 import { removeConversation } from "./history/removal.ts";
 import { SCAN_ROWS, type Scan } from "./history/scan.ts";
-import {
-  type EncodedValue,
-  loadValues,
-  type ReadBudget,
-  sumSizes,
-  type ValueReference,
-} from "./history/values.ts";
+import { type EncodedValue, loadValues, type ReadBudget, sumSizes, type ValueReference } from "./history/values.ts";
 import type { Tables } from "./tables.ts";
 
 export interface StoredConversation {

@@ -1,6 +1,8 @@
 import { hash, randomBytes } from "node:crypto";
 import { RuntimeError } from "../errors.ts";
 import type { Database } from "./database.ts";
+import { LEDGER_SQL } from "./ledger-sql.ts";
+import { batchCalls } from "./postgres/batches.ts";
 import type { Tables } from "./tables.ts";
 
 export const PERIODS = ["day", "month", "total"] as const;
@@ -60,8 +62,15 @@ const toKey = ({ name, hint, admin, created_at, revoked_at, limits }: Tables["ke
 const invalid = (problem: string, remedy: string): RuntimeError =>
   new RuntimeError({ code: "invalid_value", problem, remedy });
 
+type FindRow = (value: string) => Promise<Tables["keys"] | undefined>;
+
 export class Keys {
   readonly #database: Database;
+  /** Every request and every round looks its key up, so those that do at once share one query. */
+  readonly #findByName: FindRow = batchCalls((names) => this.#findAll("name", names));
+  readonly #findByHash: FindRow = batchCalls((hashes) => this.#findAll("secret_hash", hashes));
+  /** No key is ever removed. */
+  #exist: boolean = false;
 
   constructor(database: Database) {
     this.#database = database;
@@ -102,11 +111,14 @@ export class Keys {
 
   /** Revoked keys count, so that revoking the last key does not open the server to everyone. */
   async exist(): Promise<boolean> {
-    return (await this.#database.read(this.#database.sql.selectFrom("keys").select("name").limit(1))).length > 0;
+    if (this.#exist) return true;
+    const rows = await this.#database.read(this.#database.sql.selectFrom("keys").select("name").limit(1));
+    this.#exist ||= rows.length > 0;
+    return this.#exist;
   }
 
   async withSecret(secret: string): Promise<Key | undefined> {
-    const row = await this.#find("secret_hash", hashSecret(secret));
+    const row = await this.#findByHash(hashSecret(secret));
     return row && toKey(row);
   }
 
@@ -144,12 +156,17 @@ export class Keys {
   }
 
   async #rowNamed(name: string): Promise<Tables["keys"]> {
-    const row = await this.#find("name", name);
+    const row = await this.#findByName(name);
     if (row === undefined) throw invalid(`There is no key named ${JSON.stringify(name)}.`, "See `runtime keys list`.");
     return row;
   }
 
-  async #find(column: "name" | "secret_hash", value: string): Promise<Tables["keys"] | undefined> {
-    return (await this.#database.read(this.#database.sql.selectFrom("keys").selectAll().where(column, "=", value)))[0];
+  async #findAll(column: "name" | "secret_hash", values: readonly string[]): Promise<(Tables["keys"] | undefined)[]> {
+    const among = LEDGER_SQL[this.#database.kind].listOf([...new Set(values)]);
+    const rows = await this.#database.read(
+      this.#database.sql.selectFrom("keys").selectAll().where(column, "in", among),
+    );
+    const byValue = new Map(rows.map((row) => [row[column], row]));
+    return values.map((value) => byValue.get(value));
   }
 }

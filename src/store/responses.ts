@@ -4,7 +4,14 @@ import type { Database } from "./database.ts";
 import { splitIntoBatches } from "./history/batches.ts";
 import { collectUnused } from "./history/collect.ts";
 import { encodeItems, findItems, findLastInputs, findOutputs, type Identified, itemListName } from "./history/items.ts";
-import { type ListContent, type ListPlace, type StagedList, type StagedText, stageList, stageText } from "./history/list-writer.ts";
+import {
+  type ListContent,
+  type ListPlace,
+  type StagedList,
+  type StagedText,
+  stageList,
+  stageText,
+} from "./history/list-writer.ts";
 import { readText, textBytesSql } from "./history/long-text.ts";
 import { deleteRows, sweepHistory } from "./history/removal.ts";
 import { PAGE_BYTES, type Page, type PageQuery, readCurrent, scanLinks } from "./history/scan.ts";
@@ -84,7 +91,11 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     };
     const items = await this.#stage(body.id, itemListName, { base: head, values: await encodeItems(owner, input) });
     this.#store.running.add(body.id);
-    await this.#write(body.id, async () => [this.#database.sql.insertInto("responses").values(row), ...items.queries, ...text.queries]);
+    await this.#write(body.id, async () => [
+      this.#database.sql.insertInto("responses").values(row),
+      ...items.queries,
+      ...text.queries,
+    ]);
     this.#heads.set(body.id, items.head);
   }
 

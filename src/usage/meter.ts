@@ -16,7 +16,7 @@ import {
 } from "./limits.ts";
 import { AsServed } from "./prices/as-served.ts";
 import type { PriceBook } from "./prices/price-book.ts";
-import { ProviderRates, TRIAL_PRICE } from "./provider-rates.ts";
+import { ProviderRates } from "./provider-rates.ts";
 import { buildEntry, type RoundFacts, type RoundHeading, type RoundPrices } from "./round-entry.ts";
 
 const TICK_MS: number = 500;
@@ -178,24 +178,16 @@ export class Meter {
     const { model } = round.heading;
     const rates = this.#providerRates.get(model) ?? new ProviderRates(this.#parts.ledger, model);
     this.#providerRates.set(model, rates);
-    const needsPrice = typeof round.key?.budget_pico_usd === "string";
-    const estimate = await rates.estimate(needsPrice);
-    const isTrial = needsPrice && estimate === undefined && rates.mayTry(round.started);
-    if (isTrial && rates.isTrialRunning) return undefined;
-    rates.isTrialRunning ||= isTrial;
-    const onClose = (content: EntryContent | undefined): void => {
-      if (isTrial) rates.isTrialRunning = false;
-      if (content !== undefined) rates.observe(content, isTrial);
-    };
+    const quote = await rates.quote(typeof round.key?.budget_pico_usd === "string", round.started);
+    if (quote === undefined) return undefined;
     let entry: OpenEntry | undefined;
     try {
       const { callRates = new Map() } = round.book;
-      const expected = isTrial ? TRIAL_PRICE : estimate;
-      const prices = { billed: undefined, expected: expected && { ...expected, tools: callRates } };
-      entry = await this.#reserve({ ...round, prices, onClose });
+      const prices = { billed: undefined, expected: quote.price && { ...quote.price, tools: callRates } };
+      entry = await this.#reserve({ ...round, prices, onClose: quote.close });
       return entry;
     } finally {
-      if (entry === undefined) onClose(undefined);
+      if (entry === undefined) quote.close(undefined);
     }
   }
 

@@ -72,14 +72,21 @@ function estimatePrice(all: readonly Sample[]): Price | undefined {
   return estimatedPrice(Math.min(fitted?.[0] ?? input, input), Math.min(fitted?.[1] ?? output, output));
 }
 
+/** What one round's reservation goes by. */
+export interface RateQuote {
+  readonly price: Price | undefined;
+  /** Call once: with the round's entry, or with none if it never began. */
+  close(entry: EntryContent | undefined): void;
+}
+
 /** Of one model. Until a round has had a cost, keys with a dollar budget send one trial round at a time. */
 export class ProviderRates {
-  isTrialRunning: boolean = false;
   readonly #ledger: Ledger;
   readonly #model: string;
   #samples: Sample[] = [];
   #price: Price | undefined;
   #hasReadLedger: boolean = false;
+  #isTrialRunning: boolean = false;
   #trialsLeft: number = MAX_TRIALS;
   #nextTrialAtMs: number = Infinity;
 
@@ -88,12 +95,24 @@ export class ProviderRates {
     this.#model = model;
   }
 
-  mayTry(now: Date): boolean {
-    return this.#trialsLeft > 0 || now.getTime() >= this.#nextTrialAtMs;
+  /** `needsPrice` is for a key with a dollar budget. Undefined if the round has to wait for another's trial. */
+  async quote(needsPrice: boolean, now: Date): Promise<RateQuote | undefined> {
+    const estimate = await this.#estimate(needsPrice);
+    const mayTry = this.#trialsLeft > 0 || now.getTime() >= this.#nextTrialAtMs;
+    const isTrial = needsPrice && estimate === undefined && mayTry;
+    if (isTrial && this.#isTrialRunning) return undefined;
+    this.#isTrialRunning ||= isTrial;
+    return {
+      price: isTrial ? TRIAL_PRICE : estimate,
+      close: (entry) => {
+        if (isTrial) this.#isTrialRunning = false;
+        if (entry !== undefined) this.#observe(entry, isTrial);
+      },
+    };
   }
 
   /** With `isNeeded`, it looks again for costs that another process has recorded. */
-  async estimate(isNeeded: boolean): Promise<Price | undefined> {
+  async #estimate(isNeeded: boolean): Promise<Price | undefined> {
     if (!this.#hasReadLedger || (isNeeded && this.#samples.length === 0)) {
       const latest = (await this.#ledger.latestRounds(this.#model)).flatMap(toSample).slice(0, KEPT_SAMPLES);
       this.#hasReadLedger = true;
@@ -103,7 +122,7 @@ export class ProviderRates {
     return this.#price;
   }
 
-  observe(entry: EntryContent, wasTrial: boolean): void {
+  #observe(entry: EntryContent, wasTrial: boolean): void {
     const added = toSample(entry);
     if (added.length > 0)
       [this.#samples, this.#price] = [[...added, ...this.#samples].slice(0, KEPT_SAMPLES), undefined];

@@ -63,6 +63,7 @@ const sandbox = (await python.check()).match(/^\w+/)[0];
 const { server, services } = await serveEngine({
   ...{ engine, tokenizer, python, dataDir: process.argv[2], log: createLog("info"), prices: () => PRICE },
   ...{ containers: { idleSeconds: 0.5 }, nowMs: () => performance.now() },
+  ...{ bodyMb: 16, intake: { bodiesMb: null } },
 });
 
 const children = () =>
@@ -87,9 +88,15 @@ async function measure() {
     children: children(),
     openRounds: await openRounds(),
     produced,
+    peakResidentBytes: process.resourceUsage().maxRSS * 1024,
   };
 }
 
-process.on("message", async () => process.send(await measure()));
+function processorMs() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
+process.on("message", async (asked) => process.send(asked === "measure" ? await measure() : processorMs()));
 process.on("disconnect", () => server.close().then(() => process.exit()));
 process.send({ url: server.url, sandbox });

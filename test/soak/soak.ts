@@ -17,11 +17,14 @@ const MIB = 2 ** 20;
 /** How far the last stage may be above the one that ends the warm-up. At 100,000 runs the first is 60 bytes a run. */
 const ALLOWED_GROWTH = { heapBytes: 4 * MIB, residentBytes: 48 * MIB, descriptors: 0, handles: 0, children: 0 };
 
-async function startServer(folder) {
+export async function startServer(folder) {
   const [script, logPath] = [join(folder, "server.mjs"), join(folder, "log")];
   await bundle("test/soak/server.ts", script);
   const log = openSync(logPath, "w");
-  const child = fork(script, [folder], { execArgv: ["--expose-gc"], stdio: ["ignore", "inherit", log, "ipc"] });
+  const child = fork(script, [folder], {
+    execArgv: ["--expose-gc", "--max-old-space-size=1024"],
+    stdio: ["ignore", "inherit", log, "ipc"],
+  });
   closeSync(log);
   const exited = once(child, "exit");
   const died = exited.then(() => {
@@ -31,6 +34,7 @@ async function startServer(folder) {
   return {
     ...(await reply()),
     measure: () => child.send("measure") && reply(),
+    processorMs: () => child.send("processor") && reply(),
     async close() {
       if (child.connected) child.disconnect();
       await exited;

@@ -109,7 +109,14 @@ onBoth((kind) => {
 
   test("a long value, body or stream comes back whole from its pieces, and they go with it", async () => {
     const database = await opened();
-    const store = { database, lease: new Lease(database), nowMs: () => 0, retentionMs: 9, running: new Set(), lost: new Set() };
+    const store = {
+      database,
+      lease: new Lease(database),
+      nowMs: () => 0,
+      retentionMs: 9,
+      running: new Set(),
+      lost: new Set(),
+    };
     const responses = new Responses(store, "");
     // In one of the two, a piece would end inside a character.
     const [body, item] = ["a", "ab"].map((id) => ({ id, text: "😀".repeat(300_000) }));
@@ -117,7 +124,11 @@ onBoth((kind) => {
     await responses.end(body, [], [item], async () => []);
     const told = [];
     const budget = (bytes) => told.push(bytes);
-    const found = [(await responses.find("a", budget)).body, await responses.events("a", budget), (await responses.findItems(["ab"])).get("ab")];
+    const found = [
+      (await responses.find("a", budget)).body,
+      await responses.events("a", budget),
+      (await responses.findItems(["ab"])).get("ab"),
+    ];
     expect(JSON.stringify(found) === JSON.stringify([body, [item], item])).toBe(true);
     expect(told).toEqual([1_200_020, 1_200_023]);
     await responses.delete("a");

@@ -70,7 +70,13 @@ export async function stageList(place: ListPlace, row: ListRow, content: ListCon
       owner,
       batch.map((link) => [[link.hash, null, null], link.heldIds]),
     ),
-    statement(UPSERT, owner, list.name, newHead, ...[list.expiresMs, list.responseId, list.note, list.valueHash].map((field) => field ?? null)),
+    statement(
+      UPSERT,
+      owner,
+      list.name,
+      newHead,
+      ...[list.expiresMs, list.responseId, list.note, list.valueHash].map((field) => field ?? null),
+    ),
   ];
   if (links.length <= SHORT_LIST && splitIntoBatches(links).length <= 1)
     return { head, queries: await stage(links, row, head) };
@@ -105,7 +111,9 @@ export async function stageText(place: ListPlace, list: ListRow, text: string): 
 export async function stageValues(place: ListPlace, values: readonly EncodedValue[]): Promise<Compilable[]> {
   const rows: unknown[][] = [];
   const texts: Compilable[] = [];
-  for (const { value_hash, size_bytes, is_compaction, body } of values.toSorted((a, b) => (a.value_hash < b.value_hash ? -1 : 1))) {
+  for (const { value_hash, size_bytes, is_compaction, body } of values.toSorted((a, b) =>
+    a.value_hash < b.value_hash ? -1 : 1,
+  )) {
     const { stored, queries } = await stageText(place, { name: `text/${value_hash}`, valueHash: value_hash }, body);
     rows.push([value_hash, place.owner, size_bytes, is_compaction, stored]);
     texts.push(...queries);

@@ -61,8 +61,8 @@ export class Lists {
     const { database } = this.#place;
     const lastLinks = this.#living
       .innerJoin("links", "links.hash", "head")
-      .innerJoin("stored_values", "stored_values.hash", "value_hash")
-      .select(["name", "value_hash", "item_id", "size_bytes", "is_compaction"]);
+      .innerJoin("stored_values", "stored_values.hash", "links.value_hash")
+      .select(["name", "links.value_hash", "item_id", "size_bytes", "is_compaction"]);
     const found = new Map<string, Value>();
     for (let start = 0; start < names.length; start += BATCH_ROWS) {
       const batch = LEDGER_SQL[database.kind].listOf(names.slice(start, start + BATCH_ROWS));

@@ -40,11 +40,15 @@ export const deletedMeanwhile = (): RuntimeError =>
 /** `stored` is a column's content: the text, or a pointer to it. */
 export async function readText(database: Database, stored: string): Promise<string> {
   if (!stored.startsWith(POINTER)) return stored;
-  const pieces = await database.read(statement(PIECES, stored.slice(1, HEAD_END)) as Compilable<{ value_hash: string }>);
+  const pieces = await database.read(
+    statement(PIECES, stored.slice(1, HEAD_END)) as Compilable<{ value_hash: string }>,
+  );
   if (pieces.length === 0) throw deletedMeanwhile();
   let text = "";
   for (const { value_hash } of pieces) {
-    const [piece] = await database.read(database.sql.selectFrom("stored_values").select("body").where("hash", "=", value_hash));
+    const [piece] = await database.read(
+      database.sql.selectFrom("stored_values").select("body").where("hash", "=", value_hash),
+    );
     if (piece === undefined) throw deletedMeanwhile();
     text += piece.body;
   }

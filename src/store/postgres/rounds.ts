@@ -37,12 +37,23 @@ function openChange({ content, promptTokens, most }: Reservation): string {
   return change("open", content, fields, JSON.stringify(content));
 }
 
-const addReservation = ({ reserved, recentRuns, recentTokens, ...rest }: KeyUsage, opened: Reservation): KeyUsage => ({
-  ...rest,
-  reserved: { tokens: reserved.tokens + opened.most.tokens, picoUsd: reserved.picoUsd + opened.most.picoUsd },
-  recentRuns: recentRuns + (opened.isFirst ? 1 : 0),
-  recentTokens: recentTokens + opened.promptTokens,
+/** What rounds add to their key's usage as they open. */
+type Reserved = Pick<KeyUsage, "reserved" | "recentRuns" | "recentTokens">;
+
+const NOTHING_RESERVED: Reserved = { reserved: { tokens: 0, picoUsd: 0n }, recentRuns: 0, recentTokens: 0 };
+
+const addReserved = <Usage extends Reserved>(usage: Usage, more: Reserved): Usage => ({
+  ...usage,
+  reserved: {
+    tokens: usage.reserved.tokens + more.reserved.tokens,
+    picoUsd: usage.reserved.picoUsd + more.reserved.picoUsd,
+  },
+  recentRuns: usage.recentRuns + more.recentRuns,
+  recentTokens: usage.recentTokens + more.recentTokens,
 });
+
+const addReservation = (sum: Reserved, { most, isFirst, promptTokens }: Reservation): Reserved =>
+  addReserved(sum, { reserved: most, recentRuns: isFirst ? 1 : 0, recentTokens: promptTokens });
 
 const queryKey = ({ key, budgetSince, recentSince }: KeyUsageQuery): string => `${key} ${budgetSince} ${!recentSince}`;
 
@@ -125,15 +136,14 @@ export class PostgresRounds implements RoundStore {
       "reserve_rounds(?2, ?3, ?4, ?1)",
       ...[this.#lease.id, this.#lease.chain, `[${jobs.map(openChange)}]`],
     );
-    const earlier = new Map<string, Reservation[]>();
+    const earlier = new Map<string, Reserved>();
     const begun = jobs.flatMap((job, index) => (job.used ? [{ ...job, most: job.used, index }] : []));
     return jobs.map((job, index) => {
-      const ofKey = earlier.get(job.query.key) ?? [];
-      const later = begun.filter((other) => other.index > index && other.query.key === job.query.key);
-      const standing = [...ofKey, ...later].reduce(addReservation, standings[index] as KeyUsage);
-      ofKey.push(job);
-      earlier.set(job.query.key, ofKey);
-      return standing;
+      const { key } = job.query;
+      const ofKey = earlier.get(key) ?? NOTHING_RESERVED;
+      earlier.set(key, addReservation(ofKey, job));
+      const later = begun.filter((other) => other.index > index && other.query.key === key);
+      return addReserved(standings[index] as KeyUsage, later.reduce(addReservation, ofKey));
     });
   }
 
