@@ -73,8 +73,7 @@ export interface Tables {
     created_ms: number;
     expires_ms: number;
     /** The expiry that the client asked for. Nothing extends it. */
-    deadline_ms?: number | null;
-    content: Uint8Array | null;
+    deadline_ms: number | null;
   };
   /** `start` is where the part lies in the file. */
   file_parts: { file_id: string; start: number; content: Uint8Array };

@@ -24,7 +24,7 @@ const PAGE_ROWS = {
   conversation_items: 1000,
   holds: 1000,
   approvals: 1000,
-  files: 1,
+  files: 1000,
   file_parts: 8,
   containers: 1000,
   container_files: 1000,
