@@ -41,11 +41,8 @@ export function planRound(conversation: Conversation, round: "first" | "later"):
   };
 }
 
-/** A converted input could break its tool's rule, so the model is held to the declared name of a tool that has one. */
 const planStandIns = (conversation: Conversation): CallPlan[] =>
-  [...listStandIns(conversation)]
-    .filter(([, tool]) => tool.rule === undefined)
-    .map(([recipient]) => ({ kind: "function", recipient, name: recipient, body: ANY_OBJECT }));
+  [...listStandIns(conversation).keys()].map((name) => ({ kind: "function", recipient: name, name, body: ANY_OBJECT }));
 
 /** How a round after the first may end. */
 export function planAfter(conversation: Conversation, { next }: FollowUp): RoundPlan | undefined {

@@ -2,7 +2,8 @@
 import type { CompactionPolicy } from "../../agent/request.ts";
 import { type CompactedHistory, openHistory } from "../run/compacted-history.ts";
 import type { Seal } from "../run/seal.ts";
-import { contentText, type StoredItem } from "./input.ts";
+import { contentText } from "./input/content.ts";
+import type { StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 
 export function decodeCompaction({ input, context_management }: ValidRequest): CompactionPolicy | undefined {

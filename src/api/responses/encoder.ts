@@ -1,5 +1,6 @@
 import type { ToolFunction } from "../../../tools/tool.ts";
 import type { RunResult } from "../../agent/events.ts";
+import { toRecipient } from "../../model/conversation.ts";
 import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { renderCitation } from "../run/citation-text.ts";
 import type { CompactedHistory } from "../run/compacted-history.ts";
@@ -24,6 +25,7 @@ import {
 } from "./items.ts";
 import { type ReasoningView, toWireReasoning } from "./reasoning-view.ts";
 import { findCallForm, isServerCall, type McpCallItem, SERVER_TOOLS } from "./server-tools.ts";
+import type { CallWriter } from "./tools/client-calls.ts";
 import type { EventBody, ItemStatus, ModelResponse, OutputItem, ResponseEvent, ServerCall } from "./wire.ts";
 
 export const RESPONSES_SYNTAX: StreamSyntax<ResponseEvent> = {
@@ -36,6 +38,9 @@ export interface CallContext {
   readonly containerId: string;
   /** The tools of each MCP server that no earlier item has listed. */
   readonly listings: readonly (readonly [string, readonly ToolFunction[]])[];
+  readonly loadingItems: readonly OutputItem[];
+  /** For the client's tools whose calls have items of their own, by recipient. */
+  readonly writers: ReadonlyMap<string, CallWriter>;
   /** The id of the approval request whose call runs first. */
   readonly approvedId: string | undefined;
   /** The approved call, if an earlier request already ran it. */
@@ -44,6 +49,11 @@ export interface CallContext {
   readonly reportsProgress: boolean;
   /** Makes the content of a `compaction` item. */
   sealTurns(turns: CompactedHistory["turns"]): string;
+}
+
+interface HeldCall {
+  readonly write: CallWriter;
+  input: string;
 }
 
 /** Encodes run events as Responses events. */
@@ -59,6 +69,8 @@ export class ResponseEncoder {
   readonly #output: OutputItem[] = [];
   #approvedId: string | undefined;
   #draft: DraftItem | undefined;
+  /** A call whose items can be made only from its whole input. */
+  #held: HeldCall | undefined;
   #sequence: number = 0;
 
   constructor(initial: ModelResponse, view: ReasoningView, calls: CallContext, now: () => Date) {
@@ -83,6 +95,7 @@ export class ResponseEncoder {
             ...this.#open(listingItem(...listing)),
             ...this.#endText(true),
           ]),
+          ...this.#addWhole(this.#calls.loadingItems),
           ...(this.#calls.repeated ? this.#repeat(this.#calls.repeated) : []),
         ];
       case "runEnd":
@@ -95,21 +108,38 @@ export class ResponseEncoder {
       case "compacted": {
         const id = newId(ID_PREFIXES.compaction);
         const encrypted_content = this.#calls.sealTurns([...event.turns]);
-        const opening = this.#open({ type: "compaction", id, status: "in_progress", encrypted_content });
-        return [...opening, ...this.#close("completed")];
+        return this.#addWhole([{ type: "compaction", id, status: "in_progress", encrypted_content }]);
       }
       case "messageStart":
         return this.#open(messageItem(event.channel));
       case "callStart": {
         const { callee } = event;
+        const write = this.#calls.writers.get(toRecipient(callee));
+        this.#held = write && { write, input: "" };
+        if (write !== undefined) return [];
         if (callee.kind !== "builtin") return this.#open(callItem(callee));
         const item = findCallForm(callee).open(callee, this.#calls.containerId, this.#approvedId);
         this.#approvedId = undefined;
         return this.#open(item);
       }
       default:
+        if (this.#held !== undefined) return this.#addToHeld(this.#held, event);
         return this.#draft === undefined ? [] : this.#addTo(this.#draft, event);
     }
+  }
+
+  #addToHeld(held: HeldCall, event: EventWithFiles): EventBody[] {
+    if (event.type === "text") held.input += event.delta;
+    if (event.type !== "callEnd") return [];
+    this.#held = undefined;
+    return event.complete ? this.#addWhole(held.write(held.input)) : [];
+  }
+
+  #addWhole(items: readonly OutputItem[]): EventBody[] {
+    return items.flatMap((item): EventBody[] => [
+      { type: "response.output_item.added", output_index: this.#output.length, item },
+      this.#addToOutput({ ...item, status: "completed" }),
+    ]);
   }
 
   #open(item: OutputItem): EventBody[] {
@@ -141,9 +171,12 @@ export class ResponseEncoder {
       }
       case "toolResult": {
         if (!isServerCall(item)) return [];
-        const answered = SERVER_TOOLS[item.type].withResult(item, event.result, event.made);
-        for (const file of event.made ?? []) this.#outputFiles.set(file.filename, file);
-        return this.#finishCall(draft, answered);
+        const { result, made } = event;
+        const form = SERVER_TOOLS[item.type];
+        const effects = { ...(made && { files: [...made] }), ...(result.stateLost && { state_lost: true as const }) };
+        for (const file of made ?? []) this.#outputFiles.set(file.filename, file);
+        const ending = this.#finishCall(draft, { ...form.withResult(item, result), ...effects });
+        return [...ending, ...this.#addWhole(form.resultItem ? [form.resultItem(item, result)] : [])];
       }
       default:
         return [];
@@ -161,8 +194,11 @@ export class ResponseEncoder {
     this.#draft = { ...draft, item };
     const { type, status } = item;
     const ending = type === "mcp_call" && status === "failed" ? "mcp_call.failed" : (`${type}.completed` as const);
-    const event: EventBody = { type: `response.${ending}`, ...draft.at };
-    return [...(status === "incomplete" ? [] : [event]), ...this.#close(status)];
+    const event = { type: `response.${ending}`, ...draft.at } as EventBody;
+    return [
+      ...(status === "incomplete" || SERVER_TOOLS[type].hasNoStatusEvents ? [] : [event]),
+      ...this.#close(status),
+    ];
   }
 
   #endText(isComplete: boolean): EventBody[] {
@@ -181,10 +217,14 @@ export class ResponseEncoder {
   #close(status: ItemStatus): EventBody[] {
     if (this.#draft === undefined) return [];
     const whole: OutputItem = { ...finishedItem(this.#draft), status };
-    const item = whole.type === "reasoning" ? toWireReasoning(whole, this.#view) : whole;
     this.#draft = undefined;
+    return [this.#addToOutput(whole)];
+  }
+
+  #addToOutput(whole: OutputItem): EventBody {
+    const item = whole.type === "reasoning" ? toWireReasoning(whole, this.#view) : whole;
     this.storedItems.push(whole);
-    return [{ type: "response.output_item.done", output_index: this.#output.push(item) - 1, item }];
+    return { type: "response.output_item.done", output_index: this.#output.push(item) - 1, item };
   }
 
   #terminal(result: RunResult): EventBody {

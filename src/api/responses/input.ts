@@ -1,17 +1,11 @@
 /** The items that a request or a conversation may hold. */
 import { z } from "zod";
 import { isJsonObject } from "../../../harmony/message.ts";
-import { FILE_REFERENCE } from "../files/attachments.ts";
-import { calledName, name, ONLY_TEXT, only } from "../run/decode/fields.ts";
+import { effort } from "../run/decode/common-fields.ts";
+import { calledName, jsonObject, name, only } from "../run/decode/fields.ts";
+import { CONTENT, type ItemContent } from "./input/content.ts";
+import { TEXT_FORMAT } from "./input/text-format.ts";
 
-const textPart = z.object({ type: z.enum(["input_text", "output_text", "text"]), text: z.string() });
-const refusalPart = z.object({ type: z.literal("refusal"), refusal: z.string() });
-const filePart = FILE_REFERENCE.extend({ type: z.literal("input_file") });
-const output = z.union([z.string(), z.array(z.discriminatedUnion("type", [textPart, refusalPart], ONLY_TEXT))]);
-const content = z.union([
-  z.string(),
-  z.array(z.discriminatedUnion("type", [textPart, refusalPart, filePart], ONLY_TEXT)),
-]);
 const texts = z.array(z.object({ text: z.string() })).nullish();
 
 export const identifier = z.string().regex(/^[!-~]{1,512}$/, "expected an id");
@@ -24,6 +18,30 @@ const pythonOutput = z.discriminatedUnion(
 );
 const someText = z.string().nullish();
 const mcpCall = { id, server_label: name, name: calledName, arguments: z.string() };
+const toolSearch = { id, call_id: someText, execution: someText };
+
+const someNumber = z.number().nullish();
+const commandOutput = z.object({
+  stdout: z.string(),
+  stderr: z.string(),
+  outcome: z.discriminatedUnion("type", [
+    z.object({ type: z.literal("timeout") }),
+    z.object({ type: z.literal("exit"), exit_code: z.number() }),
+  ]),
+});
+const localCommand = z.object({
+  type: z.literal("exec").catch("exec"),
+  command: z.array(z.string()),
+  env: z.record(z.string(), z.string()).nullish(),
+  working_directory: someText,
+  timeout_ms: someNumber,
+});
+const patchOperation = z.object({
+  type: z.enum(["create_file", "update_file", "delete_file"]),
+  path: z.string(),
+  diff: someText,
+  move_to: someText,
+});
 
 const typedItem = z.discriminatedUnion(
   "type",
@@ -32,7 +50,7 @@ const typedItem = z.discriminatedUnion(
       type: z.literal("message").optional(),
       id,
       role: z.enum(["user", "assistant", "system", "developer"]),
-      content,
+      content: CONTENT,
       phase: z.string().nullish(),
     }),
     z.object({
@@ -47,9 +65,46 @@ const typedItem = z.discriminatedUnion(
     z.object({
       type: z.enum(["function_call_output", "custom_tool_call_output"]),
       id,
-      call_id: z.string(),
-      output,
+      call_id: someText,
+      name: calledName.nullish(),
+      namespace: name.nullish(),
+      output: CONTENT,
     }),
+    z.object({
+      type: z.literal("shell_call"),
+      id,
+      call_id: z.string(),
+      status: someText,
+      action: z.object({ commands: z.array(z.string()), timeout_ms: someNumber, max_output_length: someNumber }),
+      environment: z.object({ type: z.string(), container_id: someText }).nullish(),
+    }),
+    z.object({ type: z.literal("shell_call_output"), id, call_id: z.string(), output: z.array(commandOutput) }),
+    z.object({ type: z.literal("local_shell_call"), id, call_id: someText, action: localCommand }),
+    z.object({ type: z.literal("local_shell_call_output"), id, call_id: someText, output: z.string() }),
+    z.object({ type: z.literal("apply_patch_call"), id, call_id: z.string(), operation: patchOperation }),
+    z.object({
+      type: z.literal("apply_patch_call_output"),
+      id,
+      call_id: z.string(),
+      status: someText,
+      output: someText,
+    }),
+    z.object({ type: z.literal("tool_search_call"), ...toolSearch, arguments: jsonObject.nullish().catch(null) }),
+    z.object({ type: z.literal("tool_search_output"), ...toolSearch, tools: z.array(jsonObject) }),
+    z.object({
+      type: z.literal("additional_tools"),
+      id,
+      role: z.literal("developer").catch("developer"),
+      tools: z.array(jsonObject),
+    }),
+    z.object({
+      type: z.literal("configuration_update"),
+      id,
+      reasoning: z.object({ effort }).nullish(),
+      text: z.object({ format: TEXT_FORMAT.nullish() }).nullish(),
+    }),
+    z.object({ type: z.literal("agent_message"), id, author: z.string(), recipient: someText, content: CONTENT }),
+    z.object({ type: z.literal("foreign"), id: id.catch(undefined), given: jsonObject }),
     z.object({
       type: z.literal("code_interpreter_call"),
       id,
@@ -95,22 +150,21 @@ const typedItem = z.discriminatedUnion(
     z.object({ type: z.literal("compaction_trigger"), id }),
     z.object({ type: z.literal("item_reference"), id: identifier }),
   ],
-  only(
-    "a message, reasoning, an item_reference, or the items of a function, custom tool, code_interpreter, web_search or mcp",
-  ),
+  only("a type that is a string"),
 );
 
-/** A message and a reference may both leave their type out. */
-export const ITEM = z.preprocess(
-  (item: z.input<typeof typedItem>) =>
-    isJsonObject(item as unknown) && !item.type && !("role" in item) && "id" in (item as object)
-      ? { ...(item as object), type: "item_reference" }
-      : item,
-  typedItem,
-);
+/** A message and a reference may both leave their type out. An item of a type that is not served is kept whole. */
+function classify(item: unknown): unknown {
+  if (!isJsonObject(item)) return item;
+  const { type } = item;
+  if (!type) return !("role" in item) && "id" in item ? { ...item, type: "item_reference" } : item;
+  if (typeof type !== "string" || type === "item_reference") return item;
+  return type !== "foreign" && Object.hasOwn(ID_PREFIXES, type) ? item : { type: "foreign", id: item.id, given: item };
+}
+
+export const ITEM = z.preprocess((item: z.input<typeof typedItem>) => classify(item), typedItem);
 
 export type InputItem = z.output<typeof typedItem>;
-export type ItemContent = z.output<typeof content>;
 
 /** A resolved item: it has an id, is not a reference, and has its reasoning decrypted. */
 export type StoredItem = { id: string; status: string } & (
@@ -135,6 +189,18 @@ export const ID_PREFIXES: Readonly<Record<StoredItem["type"], string>> = {
   function_call_output: "fco",
   custom_tool_call: "ctc",
   custom_tool_call_output: "ctco",
+  shell_call: "sh",
+  shell_call_output: "sho",
+  local_shell_call: "lsh",
+  local_shell_call_output: "lsho",
+  apply_patch_call: "apc",
+  apply_patch_call_output: "apco",
+  tool_search_call: "tsc",
+  tool_search_output: "tso",
+  additional_tools: "at",
+  configuration_update: "cfg",
+  agent_message: "amsg",
+  foreign: "item",
   code_interpreter_call: "ci",
   web_search_call: "ws",
   mcp_call: "mcp",
@@ -148,8 +214,3 @@ export function relatedId(callOrRequestId: string, type: StoredItem["type"]): st
   const suffix = /^(?:call|mcpr)(_[0-9a-f]{32})$/.exec(callOrRequestId)?.[1];
   return suffix && ID_PREFIXES[type] + suffix;
 }
-
-export const contentText = (value: ItemContent): string =>
-  typeof value === "string"
-    ? value
-    : value.map((part) => ("text" in part ? part.text : "refusal" in part ? part.refusal : "")).join("");

@@ -9,6 +9,8 @@ import type { WireLogprob } from "../run/logprobs.ts";
 import { ID_PREFIXES } from "./input.ts";
 import type { ReasoningView } from "./reasoning-view.ts";
 import { isServerCall, openItem, SERVER_TOOLS } from "./server-tools.ts";
+import { newCall } from "./tools/client-calls.ts";
+import { toShellAction } from "./tools/shell.ts";
 import type { Annotation, EventBody, OutputItem, OutputText, ReasoningText, SummaryText } from "./wire.ts";
 
 /** An item that is being written. */
@@ -38,12 +40,10 @@ export function messageItem(channel: Channel): OutputItem {
 }
 
 export function callItem({ kind, name, namespace }: ClientCallee): OutputItem {
-  const status = "in_progress";
-  const suffix = newId("");
-  const call = { status, call_id: `call${suffix}`, name, ...(namespace !== undefined && { namespace }) } as const;
+  const callee = { name, ...(namespace !== undefined && { namespace }) };
   return kind === "function"
-    ? { type: "function_call", id: ID_PREFIXES.function_call + suffix, ...call, arguments: "" }
-    : { type: "custom_tool_call", id: ID_PREFIXES.custom_tool_call + suffix, ...call, input: "" };
+    ? { ...newCall("function_call"), ...callee, arguments: "" }
+    : { ...newCall("custom_tool_call"), ...callee, input: "" };
 }
 
 export const listingItem = (server_label: string, functions: readonly ToolFunction[]): OutputItem => ({
@@ -65,23 +65,20 @@ export function finishedItem({ item, texts, logprobs, annotations }: DraftItem):
       return { ...item, content: [reasoningText(text)] };
     case "message":
       return { ...item, content: [outputText(text, logprobs, annotations)] };
-    case "mcp_list_tools":
-    case "compaction":
-      return item;
     case "function_call":
     case "mcp_approval_request":
       return { ...item, arguments: text };
     case "custom_tool_call":
       return { ...item, input: text };
     default:
-      return SERVER_TOOLS[item.type].withInput(item, text);
+      return isServerCall(item) ? SERVER_TOOLS[item.type].withInput(item, text) : item;
   }
 }
 
 export function openingEvents({ item, at, mode }: DraftItem): EventBody[] {
   const added: EventBody = { type: "response.output_item.added", output_index: at.output_index, item };
-  if (isServerCall(item) || item.type === "mcp_list_tools")
-    return [added, { type: `response.${item.type}.in_progress`, ...at }];
+  if ((isServerCall(item) && !SERVER_TOOLS[item.type].hasNoStatusEvents) || item.type === "mcp_list_tools")
+    return [added, { type: `response.${item.type}.in_progress`, ...at } as EventBody];
   if (item.type === "message")
     return [added, { type: "response.content_part.added", ...at, content_index: 0, part: outputText("") }];
   if (item.type !== "reasoning" || mode === "hidden") return [added];
@@ -138,6 +135,11 @@ export function textDoneEvents({ item, at, mode, texts, logprobs, annotations }:
       return [{ type: "response.custom_tool_call_input.done", ...at, input: text }];
     case "mcp_list_tools":
       return [{ type: "response.mcp_list_tools.completed", ...at }];
+    case "shell_call":
+      return toShellAction(text).commands.flatMap((command, command_index): EventBody[] => [
+        { type: "response.shell_call_command.added", output_index: at.output_index, command_index, command: "" },
+        { type: "response.shell_call_command.done", output_index: at.output_index, command_index, command },
+      ]);
     default: {
       const input = isServerCall(item) ? SERVER_TOOLS[item.type].inputEvents : undefined;
       return input ? [{ type: `response.${input.name}.done`, ...at, [input.field]: text } as EventBody] : [];

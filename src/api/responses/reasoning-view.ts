@@ -17,6 +17,8 @@ export function chooseView({ services, seal }: KeyScope, wantsSummary: boolean, 
   return { mode, seal: wantsSealed || mode === "hidden" ? seal : undefined };
 }
 
+export const hiddenView = ({ seal }: KeyScope): ReasoningView => ({ mode: "hidden", seal });
+
 export function toWireReasoning(
   { id, status, content }: Pick<ReasoningItem, "id" | "status"> & { readonly content: readonly ReasoningText[] },
   { mode, seal }: ReasoningView,

@@ -2,22 +2,21 @@ import type { Tool } from "../../../tools/tool.ts";
 import type { Problem } from "../../errors.ts";
 import { modelForCaller } from "../../model/for-caller.ts";
 import { countPrompt } from "../../model/prompt.ts";
-import { unixSeconds } from "../run/decode/common-fields.ts";
 import { invalid, validateBody } from "../run/decode/fields.ts";
+import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import type { StartExchange, UnstreamedReply } from "../run/exchange.ts";
-import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { type StartedRun, startRun } from "../run/start-run.ts";
 import { openAiError } from "../run/wire-errors.ts";
 import { runApprovedOnce } from "./call-once.ts";
 import { type DecodedRequest, decodeRequest } from "./decode.ts";
+import { initialResponse } from "./echo.ts";
 import { RESPONSES_SYNTAX, ResponseEncoder } from "./encoder.ts";
 import type { StoredItem } from "./input.ts";
 import type { LiveResponse } from "./live-response.ts";
-import { chooseView, ENCRYPTED_CONTENT, type ReasoningView } from "./reasoning-view.ts";
+import { chooseView, ENCRYPTED_CONTENT, hiddenView } from "./reasoning-view.ts";
 import { ResponseRecorder } from "./recorder.ts";
 import { RESPONSE_REQUEST, type ValidRequest } from "./request.ts";
-import type { ServedTool } from "./request-tools.ts";
 import type { ResolvedInput } from "./resolve.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
@@ -53,10 +52,11 @@ export async function launch(
   functions?: Tool,
 ): Promise<Launched> {
   if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
-  const summary = request.reasoning?.summary;
+  const summary = request.reasoning?.summary ?? request.reasoning?.generate_summary;
   // With `store: false`, encrypted content is the only way for some clients to send reasoning back.
   const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;
-  const view = chooseView(scope, Boolean(summary) && summary !== "none", wantsSealed);
+  const shown = chooseView(scope, Boolean(summary) && summary !== "none", wantsSealed);
+  const view = readReasoningSettings(request).isHidden ? hiddenView(scope) : shown;
 
   async function start(decoded: DecodedRequest): Promise<Launched> {
     const { model, run, context, omittedTools, calls } = decoded;
@@ -121,65 +121,4 @@ export function toReply(response: ModelResponse, failure: Problem | undefined): 
 
 export async function* flatten<Frame>(batches: AsyncIterable<readonly Frame[]>): AsyncGenerator<Frame> {
   for await (const batch of batches) yield* batch;
-}
-
-const echoTool = (tool: ServedTool): ServedTool =>
-  tool.type === "function"
-    ? {
-        ...tool,
-        description: tool.description ?? null,
-        parameters: tool.parameters ?? null,
-        strict: tool.strict ?? false,
-      }
-    : tool;
-
-/** A response before it has any output: the request's settings, as they are applied. */
-function initialResponse(
-  { services: { now } }: KeyScope,
-  request: ValidRequest,
-  { model, run, context, omittedTools }: DecodedRequest,
-  view: ReasoningView,
-): ModelResponse {
-  const mark = context.lineage.conversation;
-  return {
-    id: newId("resp"),
-    object: "response",
-    created_at: unixSeconds(now()),
-    completed_at: null,
-    status: "in_progress",
-    incomplete_details: null,
-    answer_forced: null,
-    truncated: null,
-    error: null,
-    model: model.name,
-    output: [],
-    usage: null,
-    round_details: [],
-    cache_rule: model.cacheRule,
-    receipt: null,
-    instructions: request.instructions ?? null,
-    tools: (request.tools ?? []).flatMap((tool) =>
-      tool.type === "other" || omittedTools.includes(tool.type) ? [] : [echoTool(tool)],
-    ),
-    text: { format: request.text?.format ?? { type: "text" } },
-    tool_choice: request.tool_choice ?? "auto",
-    parallel_tool_calls: false,
-    reasoning: { effort: run.source.conversation.effort, summary: view.mode === "summary" ? "detailed" : null },
-    temperature: run.sampling.temperature,
-    top_p: run.sampling.topP,
-    top_logprobs: run.topLogprobs ?? 0,
-    presence_penalty: run.sampling.presencePenalty,
-    frequency_penalty: run.sampling.frequencyPenalty,
-    max_output_tokens: request.max_output_tokens ?? null,
-    max_tool_calls: request.max_tool_calls ?? null,
-    truncation: request.truncation ?? "disabled",
-    previous_response_id: request.previous_response_id ?? null,
-    conversation: mark === undefined ? null : { id: mark.id },
-    store: request.store ?? true,
-    background: request.background ?? false,
-    service_tier: "default",
-    metadata: request.metadata ?? {},
-    safety_identifier: request.safety_identifier ?? null,
-    prompt_cache_key: request.prompt_cache_key ?? null,
-  };
 }

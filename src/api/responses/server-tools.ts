@@ -1,13 +1,15 @@
 /** The wire form of each tool that the runtime runs: how a request asks for it, and the item of a call to it. */
 import { z } from "zod";
 import type { ToolFunction, ToolResult, Visit } from "../../../tools/tool.ts";
-import { needsApproval, PYTHON, type ServerCallee, serverToolName } from "../../model/conversation.ts";
-import type { OutputFile } from "../files/output-files.ts";
+import { CLIENT_EXEC, HOSTED_SHELL } from "../../model/coding/trained-tools.ts";
+import { billedName, needsApproval, PYTHON, type ServerCallee, serverToolName } from "../../model/conversation.ts";
 import { BROWSER_FUNCTIONS, type History, parseVisit } from "../run/decode/history.ts";
 import type { HostingOptions, ToolSet } from "../run/decode/tool-set.ts";
 import { newId } from "../run/ids.ts";
 import { ID_PREFIXES, type ItemByType, relatedId } from "./input.ts";
 import type { ServedTool, ToolFilter } from "./request-tools.ts";
+import { newCall } from "./tools/client-calls.ts";
+import { readShellCall, toCommandOutput, toShellAction } from "./tools/shell.ts";
 import type { OutputItem, ServerCall } from "./wire.ts";
 
 type CallType = ServerCall["type"];
@@ -15,18 +17,22 @@ type CallItem<Type> = Extract<ServerCall, { type: Type }>;
 export type McpCallItem = CallItem<"mcp_call">;
 
 interface WireForm<Type extends CallType, Declared extends ServedTool> {
-  /** The runtime's name for the tool. Undefined for the fallback, which handles all other tools. */
+  /** The runtime's name for the tool, or for one function of it. Undefined for the fallback, which handles all other tools. */
   readonly tool?: string;
   /** The prefix of its `type` in a request's `tools`. */
   readonly declaredAs: string;
   /** The event between the call and its result. */
   readonly runningEvent?: `response.${Type}.${string}`;
+  /** The API has no events for the call's start and end, and clients throw on one that they do not know. */
+  readonly hasNoStatusEvents?: boolean;
   /** Where the API streams the call's input, if it does. */
   readonly inputEvents?: { readonly name: string; readonly field: string };
   declare(tools: ToolSet, declared: Declared, param: string): void | Promise<void>;
   open(callee: ServerCallee, containerId: string, approvedId: string | undefined): OutputItem;
   withInput(item: CallItem<Type>, input: string): CallItem<Type>;
-  withResult(item: CallItem<Type>, result: ToolResult, made: readonly OutputFile[] | undefined): CallItem<Type>;
+  withResult(item: CallItem<Type>, result: ToolResult): CallItem<Type>;
+  /** The item that follows the call's, where the API keeps the result apart. */
+  resultItem?(item: CallItem<Type>, result: ToolResult): OutputItem;
   /** Adds an item that a client sent back to the history. */
   replay(history: History, item: ItemByType<Type>): void;
 }
@@ -52,14 +58,14 @@ const python: WireForm<"code_interpreter_call", ServedTool> = {
   open: (_callee, container_id) => ({ ...openItem("code_interpreter_call"), container_id, code: "", outputs: null }),
   withInput: (item, code) => ({ ...item, code }),
   // An exception in python is output like any other, and no failure of the call.
-  withResult(item, { output, files = [] }, made) {
+  withResult(item, { output, files = [] }) {
     const pictures = files.flatMap(({ name, bytes }) => {
       const kind = PICTURE.exec(name)?.[1]?.toLowerCase().replace("jpg", "jpeg");
       if (kind === undefined || bytes.length > MAX_INLINE_BYTES) return [];
       return { type: "image", url: `data:image/${kind};base64,${Buffer.from(bytes).toString("base64")}` } as const;
     });
     const outputs = [{ type: "logs", logs: output } as const, ...pictures];
-    return { ...item, status: "completed", outputs, ...(made && { files: [...made] }) };
+    return { ...item, status: "completed", outputs };
   },
   replay(history, { code, outputs }) {
     const logs = outputs?.flatMap((output) => (output.type === "logs" ? output.logs : []));
@@ -74,7 +80,11 @@ const browser: WireForm<"web_search_call", Extract<ServedTool, { type: `web_sear
   declare(tools, { type, external_web_access, filters }, param) {
     // `false` asks for cached pages only, and this runtime has no such cache.
     if (external_web_access === false) tools.omit(type, param);
-    else tools.offerBrowser(type, param, { allowedDomains: filters?.allowed_domains ?? undefined });
+    else
+      tools.offerBrowser(type, param, {
+        allowedDomains: filters?.allowed_domains ?? undefined,
+        blockedDomains: filters?.blocked_domains ?? undefined,
+      });
   },
   open: ({ name }) => ({ ...openItem("web_search_call"), action: parseVisit(name, "{}"), arguments: "" }),
   withInput(item, input) {
@@ -90,6 +100,32 @@ const browser: WireForm<"web_search_call", Extract<ServedTool, { type: `web_sear
   replay(history, { action, status, arguments: input, output }) {
     const urls = SOURCES.safeParse(action?.sources).data?.map(({ url }) => url ?? "");
     history.browserCall({ visit: actionToVisit(action), wasShown: status === "completed", input, output, urls });
+  },
+};
+
+/** `container.exec`. Calls to the shell's `repo_browser` are MCP calls, since a client would run an `apply_patch_call`. */
+const shell: WireForm<"shell_call", ServedTool> = {
+  tool: `${HOSTED_SHELL}.exec`,
+  declaredAs: "shell",
+  hasNoStatusEvents: true,
+  declare: (tools, _declared, param) => tools.addShell(param),
+  open: (_callee, container_id) => ({
+    ...newCall("shell_call"),
+    action: toShellAction(""),
+    environment: { type: "container_reference", container_id },
+  }),
+  withInput: (item, input) => ({ ...item, action: toShellAction(input) }),
+  withResult: (item) => ({ ...item, status: "completed" }),
+  resultItem: ({ call_id }, result) => ({
+    ...openItem("shell_call_output"),
+    call_id,
+    output: [toCommandOutput(result)],
+    max_output_length: null,
+  }),
+  replay(history, item) {
+    history.call(item.call_id, CLIENT_EXEC, readShellCall(item));
+    const wasStopped = item.status === "incomplete" && item.environment?.type === "container_reference";
+    if (wasStopped) history.result(item.call_id, NO_RESULT, "input");
   },
 };
 
@@ -140,6 +176,7 @@ const mcp: WireForm<"mcp_call", Extract<ServedTool, { type: "mcp" }>> = {
 export const SERVER_TOOLS: Readonly<Record<CallType, WireForm<CallType, ServedTool>>> = {
   code_interpreter_call: python,
   web_search_call: browser,
+  shell_call: shell,
   mcp_call: mcp,
 };
 
@@ -147,7 +184,7 @@ export const isServerCall = <Item extends { type: string }>(item: Item): item is
   Object.hasOwn(SERVER_TOOLS, item.type);
 
 export const findCallForm = (callee: ServerCallee): WireForm<CallType, ServedTool> =>
-  Object.values(SERVER_TOOLS).find(({ tool }) => tool === serverToolName(callee)) ?? mcp;
+  Object.values(SERVER_TOOLS).find(({ tool }) => tool === serverToolName(callee) || tool === billedName(callee)) ?? mcp;
 
 export const findDeclaredForm = (type: string): WireForm<CallType, ServedTool> | undefined =>
   Object.values(SERVER_TOOLS).find(({ declaredAs }) => type.startsWith(declaredAs));

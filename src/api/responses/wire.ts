@@ -1,4 +1,5 @@
 /** What `POST /v1/responses` sends, and what the library returns. */
+import type { JsonObject } from "../../../harmony/message.ts";
 import type { Visit } from "../../../tools/tool.ts";
 import type { ForcingCause } from "../../agent/forced-answer.ts";
 import type { OutputFile } from "../files/output-files.ts";
@@ -51,22 +52,52 @@ type ListedTool = { name: string; description: string; input_schema: object; ann
 
 export type WebAction = Visit & { queries?: string[]; sources?: { type: "url"; url: string }[] };
 
-/** A call that the runtime makes. Its item stays open until it has the result. */
-export type ServerCall =
-  | (Item<"code_interpreter_call"> & {
-      container_id: string;
-      code: string;
-      outputs: ({ type: "logs"; logs: string } | { type: "image"; url: string })[] | null;
-      files?: OutputFile[];
-    })
-  /** `arguments` and `output` are what the model wrote and read. */
-  | (Item<"web_search_call"> & { action: WebAction; arguments: string; output?: string })
-  | (McpCall<"mcp_call"> & {
-      container_id?: string;
-      approval_request_id: string | null;
-      output: string | null;
-      error: { type: "mcp_tool_execution_error"; content: unknown; message: string } | null;
-    });
+export interface ShellAction {
+  commands: string[];
+  timeout_ms: number | null;
+  max_output_length: null;
+}
+
+export interface CommandOutput {
+  stdout: string;
+  stderr: string;
+  outcome: { type: "exit"; exit_code: number } | { type: "timeout" };
+}
+
+export type PatchOperation =
+  { type: "create_file" | "update_file"; path: string; diff: string } | { type: "delete_file"; path: string };
+
+type ToolSearch<Type> = Item<Type> & { call_id: string | null; execution: "server" | "client" };
+
+/** What a call in a container did to it. */
+interface ContainerEffects {
+  files?: OutputFile[];
+  /** The container had expired or restarted, so the call did not find what earlier ones left. */
+  state_lost?: true;
+}
+
+/** A call that the runtime makes. Its item stays open until it has the result. A client's shell has the same item. */
+export type ServerCall = ContainerEffects &
+  (
+    | (Item<"shell_call"> & {
+        call_id: string;
+        action: ShellAction;
+        environment: { type: "local" } | { type: "container_reference"; container_id: string };
+      })
+    | (Item<"code_interpreter_call"> & {
+        container_id: string;
+        code: string;
+        outputs: ({ type: "logs"; logs: string } | { type: "image"; url: string })[] | null;
+      })
+    /** `arguments` and `output` are what the model wrote and read. */
+    | (Item<"web_search_call"> & { action: WebAction; arguments: string; output?: string })
+    | (McpCall<"mcp_call"> & {
+        container_id?: string;
+        approval_request_id: string | null;
+        output: string | null;
+        error: { type: "mcp_tool_execution_error"; content: unknown; message: string } | null;
+      })
+  );
 
 export type OutputItem =
   | ReasoningItem
@@ -75,6 +106,20 @@ export type OutputItem =
   | (ClientCall<"function_call"> & { arguments: string })
   | (ClientCall<"custom_tool_call"> & { input: string })
   | ServerCall
+  | (Item<"shell_call_output"> & { call_id: string; output: CommandOutput[]; max_output_length: null })
+  | (Item<"local_shell_call"> & {
+      call_id: string;
+      action: {
+        type: "exec";
+        command: string[];
+        env: Record<string, string>;
+        working_directory?: string;
+        timeout_ms?: number;
+      };
+    })
+  | (Item<"apply_patch_call"> & { call_id: string; operation: PatchOperation })
+  | (ToolSearch<"tool_search_call"> & { arguments: JsonObject })
+  | (ToolSearch<"tool_search_output"> & { tools: JsonObject[] })
   | McpCall<"mcp_approval_request">
   | (Item<"mcp_list_tools"> & { server_label: string; tools: ListedTool[] });
 
@@ -141,11 +186,17 @@ export type EventBody<Unknown = null> =
     })
   | (InItem & { type: "response.function_call_arguments.done"; name: string; arguments: string })
   | (InItem & { type: "response.code_interpreter_call_code.done"; code: string })
+  | {
+      type: `response.shell_call_command.${"added" | "done"}`;
+      output_index: number;
+      command_index: number;
+      command: string;
+    }
   | (InItem & { type: "response.mcp_call_arguments.done"; arguments: string })
   | (InPart & { type: "response.output_text.annotation.added"; annotation_index: number; annotation: Annotation })
   | (InItem & {
       type:
-        | `response.${ServerCall["type"] | "mcp_list_tools"}.${"in_progress" | "completed"}`
+        | `response.${Exclude<ServerCall["type"], "shell_call"> | "mcp_list_tools"}.${"in_progress" | "completed"}`
         | "response.code_interpreter_call.interpreting"
         | "response.web_search_call.searching"
         | "response.mcp_call.failed";

@@ -9,6 +9,7 @@ import { formatPatch, parsePatch } from "./patches.ts";
 
 const EXEC: string = "container.exec";
 const APPLY_PATCH: string = "repo_browser.apply_patch";
+const PATCH_KEYWORDS: readonly string[] = ["Begin Patch", "Add File", "Update File", "Delete File", "Move to"];
 
 interface ShellSignature {
   readonly commandKey: string;
@@ -37,7 +38,8 @@ interface Writer<Value> {
 export function listStandIns(toolbox: Toolbox): Map<string, ClientTool> {
   const { functions, allowed } = toolbox;
   const named = functions.filter(({ name }) => name === "apply_patch" || SHELL_SIGNATURES.has(name));
-  const usable = named.filter((tool) => tool.namespace === undefined && (allowed?.includes(toRecipient(tool)) ?? true));
+  const callable = named.filter((tool) => allowed?.includes(toRecipient(tool)) ?? true);
+  const usable = callable.filter((tool) => tool.namespace === undefined && takesConvertedInput(tool));
   const standIns = new Map<string, ClientTool>();
   const [shell] = usable.flatMap((tool) => findCommandWriter(tool) ?? []);
   if (shell !== undefined) standIns.set(EXEC, standInForExec(shell));
@@ -52,6 +54,10 @@ export function listStandIns(toolbox: Toolbox): Map<string, ClientTool> {
 /** Chat templates and upstreams report every unknown name under `functions`. */
 export const findStandIn = (recipient: string, toolbox: Toolbox): ClientTool | undefined =>
   listStandIns(toolbox).get(recipient.replace(/^functions\./, ""));
+
+/** A conversion could break a strict schema, or a grammar other than Codex's for the whole patch format. */
+const takesConvertedInput = ({ rule }: ClientTool): boolean =>
+  rule === undefined || (rule.kind === "lark" && PATCH_KEYWORDS.every((keyword) => rule.source.includes(keyword)));
 
 const standInForExec = ({ tool, write }: Writer<ShellCommand>): ClientTool => ({
   ...tool,

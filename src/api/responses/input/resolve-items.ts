@@ -13,6 +13,7 @@ const isPartial = (item: InputItem): boolean =>
 
 /** Some clients drop `phase`, so a message without one is surely an answer only if nothing follows it. */
 const endsTurn = (item: InputItem, index: number, items: readonly InputItem[]): boolean =>
+  item.type === "agent_message" ||
   ("role" in item && item.role === "user") ||
   ("role" in item && item.role === "assistant" && (item.phase === "final_answer" || index === items.length - 1));
 

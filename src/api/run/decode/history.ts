@@ -114,6 +114,10 @@ export class History {
     this.builtinCall({ kind: "builtin", namespace: "browser", name }, written, output ?? reminder);
   }
 
+  hasCall(id: string): boolean {
+    return this.#calls.has(id);
+  }
+
   result(id: string, text: string, param: string): void {
     const calls = this.#calls.get(id) ?? [];
     const call = calls.length > 1 ? calls.shift() : calls[0];

@@ -66,7 +66,7 @@ export class ToolSet {
     this.#served.set(name, tool);
   }
 
-  /** The runtime's own shell, with the tools that read and patch its files. Call it after the client's are added. */
+  /** The runtime's own shell, with the tools that read and patch its files. */
   addShell(param: string): void {
     const tool = this.#services.tools.get(HOSTED_SHELL);
     if (tool === undefined) throw invalid(param, `a hosted shell needs a server started with --tools ${HOSTED_SHELL}`);
@@ -80,12 +80,17 @@ export class ToolSet {
 
   /** A client's tool whose declaration the runtime supplies. */
   addPredefined(tool: ClientTool, param: string): void {
+    if (tool.name === "apply_patch" && this.hasShell) this.#declared.delete(toRecipient(tool));
     this.#add(tool, param);
   }
 
-  /** Whether the request has a tool of this name already. */
-  has(name: string, namespace: string = "functions"): boolean {
-    return this.#declared.has(`${namespace}.${name}`);
+  get hasShell(): boolean {
+    const exec = this.#declared.get("container.exec");
+    return exec?.kind === "builtin" && exec.isTrained === true;
+  }
+
+  get readsFiles(): boolean {
+    return this.#builtins.has("python") || this.hasShell;
   }
 
   /** Some clients add web search by default, so without a browser it is omitted instead of rejected. */
@@ -201,12 +206,10 @@ export class ToolSet {
   }
 
   request({ visits }: History, attachments: Attachments, containerId?: string): ToolRequest {
-    const hasShell = [...this.#declared.values()].some((tool) => tool.kind === "builtin" && tool.isTrained);
-    const files = attachments.filesFor(this.#builtins.has("python") || hasShell);
     return {
       tools: this.#served,
       containerId,
-      files,
+      files: attachments.filesFor(this.readsFiles),
       options: { ...this.#browsing, earlierVisits: visits, hidesFolder: !mayUse(this.#caller, "browser") },
     };
   }
