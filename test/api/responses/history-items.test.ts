@@ -29,6 +29,7 @@ test.each([
   [[{ type: "function_call_output", name: "date", output: "May" }], "functions.date to=assistant"],
   [[{ type: "agent_message", author: "/root", recipient: "/root/a", content: "Count." }], '"/root":\nCount.'],
   [[{ type: "current_time_reminder", id: "t", current_time: "noon" }], 'The time is now "noon".'],
+  [[{ type: "compaction", encrypted_content: "gAAAAABo" }], '"compaction" was left out'],
   ...ELSEWHERE.map((type) => [[{ type, id: "x_1", call_id: "c" }], `"${type}" was left out`]),
 ])("the model reads an earlier item, or a note of it: %#", async (items, shown) => {
   await ask({ input: [hi, ...items, said, hi] });

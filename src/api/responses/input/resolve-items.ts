@@ -5,6 +5,9 @@ import type { KeyScope } from "../../run/scope.ts";
 import { notFound } from "../../run/wire-errors.ts";
 import { ID_PREFIXES, type InputItem, relatedId, type StoredItem } from "../input.ts";
 
+/** How OpenAI's encrypted content begins. A session that moves here from there has no other copy of its history. */
+const OPENAI_CIPHERTEXT: string = "gAAAA";
+
 /** Whether the store may have a fuller copy of the item. The Agents SDK sends MCP calls back without their output. */
 const isPartial = (item: InputItem): boolean =>
   item.type === "item_reference" ||
@@ -30,6 +33,8 @@ export async function resolveItems(scope: KeyScope, items: readonly InputItem[],
     }
     const status = ("status" in item && item.status) || "completed";
     const own = { id: item.id || newId(ID_PREFIXES[item.type ?? "message"]), status };
+    if (item.type === "compaction" && item.encrypted_content.startsWith(OPENAI_CIPHERTEXT))
+      return { type: "foreign", ...own, given: { type: item.type, encrypted_content: item.encrypted_content } };
     if (item.type === "reasoning") {
       const texts = readReasoning(scope, item);
       // The model never reads the reasoning of a finished turn, so another provider's is no loss.

@@ -1,6 +1,6 @@
 /** Finds all of a request's tools: those in `tools`, and those that items of its history have added. */
 import type { JsonObject } from "../../../../harmony/message.ts";
-import type { OtherTool } from "../../run/decode/fields.ts";
+import { MAX_TOOLS, type OtherTool, tooMany } from "../../run/decode/fields.ts";
 import type { StoredItem } from "../input.ts";
 import type { ValidRequest } from "../request.ts";
 import { type ServedTool, TOOL } from "../request-tools.ts";
@@ -46,6 +46,7 @@ function readItemTools(items: readonly StoredItem[]): { entries: Map<string, Too
   const listed = items.flatMap((item): readonly JsonObject[] =>
     item.type === "additional_tools" || item.type === "tool_search_output" ? item.tools : [],
   );
+  if (listed.length > MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
   for (const given of listed) {
     const tool = TOOL.safeParse(given).data;
     if (tool === undefined || tool.type === "other") unserved.push(typeof given.type === "string" ? given.type : "");
