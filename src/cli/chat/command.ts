@@ -153,7 +153,7 @@ async function chat(words: string[], flags: ChatFlags): Promise<void> {
   const named = flags.model ?? saved?.model;
   const models = await ChatModels.open(setup, named);
   try {
-    if (files.length > 0 && !models.tools.includes("python")) {
+    if (files.length > 0 && !models.tools.some((name) => name === "python" || name === "shell")) {
       const problem = "Only python can read a --file, and it is off.";
       throw new RuntimeError({ code: "invalid_value", problem, remedy: "Add it to --tools, or pipe the text in." });
     }

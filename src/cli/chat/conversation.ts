@@ -21,6 +21,7 @@ export interface ChatOptions {
 
 function toolFor(name: string, approvesAll: boolean): NonNullable<ResponseRequest["tools"]>[number] {
   if (name === "python") return { type: "code_interpreter", container: { type: "auto" } };
+  if (name === "shell") return { type: "shell", environment: { type: "container_auto" } };
   if (name === "browser") return { type: "web_search" };
   const require_approval = approvesAll || name === "javascript" ? "never" : { never: { read_only: true } };
   return { type: "mcp", server_label: name, require_approval };

@@ -30,7 +30,7 @@ export async function saveFiles(
   { output }: ModelResponse,
   dataDir: string,
 ): Promise<string[]> {
-  const made = output.flatMap((item) => (item.type === "code_interpreter_call" && item.files) || []);
+  const made = output.flatMap((item) => ("files" in item && item.files) || []);
   const latest = new Map(made.map((file) => [file.filename, file]));
   return Promise.all(
     [...latest.values()].map(async ({ file_id, filename }) => {

@@ -1,3 +1,4 @@
+import { describeCommand } from "../../../tools/shell/describe-command.ts";
 import type { ModelResponse, ResponseEvent } from "../../index.ts";
 import { hasColour, showControls, styled } from "../output.ts";
 import type { MarkdownStream } from "./markdown.ts";
@@ -16,12 +17,24 @@ const indented = (text: string): string => showControls(text).replaceAll("\n", "
 
 const labelled = (label: string, text: string): string => `${styled("cyan", label.padEnd(8))}${indented(text)}\n`;
 
+const firstLines = (text: string): string => text.replace(/^((?:.*\n){10})[\s\S]+/, "$1…");
+
 /** The text to show once an item is done: a page's heading, or the start of any other result. */
 function renderItemEnd(item: ModelResponse["output"][number]): string {
   switch (item.type) {
     case "code_interpreter_call":
       return (item.outputs ?? [])
         .map((output) => (output.type === "logs" ? labelled("result", output.logs) : ""))
+        .join("");
+    case "shell_call":
+      return labelled("shell", item.action.commands.join("\n"));
+    case "shell_call_output":
+      return item.output
+        .map(({ outcome, ...streams }) => ({
+          ...streams,
+          exitCode: outcome.type === "exit" ? outcome.exit_code : null,
+        }))
+        .map((command) => labelled("result", firstLines(describeCommand(command))))
         .join("");
     case "web_search_call": {
       const { action, output = "" } = item;
@@ -36,10 +49,9 @@ function renderItemEnd(item: ModelResponse["output"][number]): string {
     case "mcp_approval_request":
     case "mcp_call": {
       const result = item.type === "mcp_call" ? (item.output ?? item.error?.message) : undefined;
-      const shown = result?.replace(/^((?:.*\n){10})[\s\S]+/, "$1…");
       return (
         labelled("call", `${item.server_label}.${item.name} ${item.arguments}`) +
-        (shown === undefined ? "" : labelled("result", shown))
+        (result === undefined ? "" : labelled("result", firstLines(result)))
       );
     }
     case "compaction":

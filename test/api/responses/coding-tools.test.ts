@@ -8,8 +8,8 @@ import { describeCommand } from "../../../tools/shell/describe-command.ts";
 import { PATCH } from "../../grammar/patch.ts";
 import { serveTemplate, WITH_TOOLS } from "../../model/serve-template.ts";
 import { spell, unspell } from "../../support/models/o200k.ts";
-import { callsFunction, DONE, finishes, serveUpstream } from "../../support/servers/chat-upstream.ts";
 import { ADD, answers, collect, serveScript, thinks } from "../../support/scripted.ts";
+import { callsFunction, DONE, finishes, serveUpstream } from "../../support/servers/chat-upstream.ts";
 
 const SHELL = { type: "shell" };
 const HOSTED = { type: "shell", environment: { type: "container_auto" } };

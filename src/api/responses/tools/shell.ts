@@ -37,15 +37,11 @@ export function readShellCall(item: ItemByType<"shell_call" | "local_shell_call"
   return formatCommand({ words: item.action.command, workdir: item.action.working_directory ?? undefined, timeoutMs });
 }
 
+const describeOutput = ({ stdout, stderr, outcome }: CommandOutput): string =>
+  describeCommand({ stdout, stderr, exitCode: outcome.type === "exit" ? outcome.exit_code : null });
+
 export const readShellOutput = ({ output }: ItemByType<"shell_call_output">): string =>
-  output
-    .map(({ stdout, stderr, outcome }) => ({
-      stdout,
-      stderr,
-      exitCode: outcome.type === "exit" ? outcome.exit_code : null,
-    }))
-    .map(describeCommand)
-    .join("\n");
+  output.map(describeOutput).join("\n");
 
 export function toCommandOutput(result: ToolResult): CommandOutput {
   const { stdout, stderr, exitCode } = asModelRead(result);
