@@ -100,8 +100,8 @@ test("what one key has stored does not exist for another", async () => {
       ask(
         {
           input: [
-            { type: "reasoning", encrypted_content: output[0].encrypted_content },
             { role: "user", content: "Go on" },
+            { type: "reasoning", encrypted_content: output[0].encrypted_content },
           ],
         },
         key,

@@ -5,6 +5,7 @@ import { countPrompt } from "../../model/prompt.ts";
 import { invalid, validateBody } from "../run/decode/fields.ts";
 import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import type { StartExchange, UnstreamedReply } from "../run/exchange.ts";
+import { checkStorageRoom } from "../run/key-limits.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { type StartedRun, startRun } from "../run/start-run.ts";
 import { openAiError } from "../run/wire-errors.ts";
@@ -52,6 +53,7 @@ export async function launch(
   functions?: Tool,
 ): Promise<Launched> {
   if (request.background && request.store === false) throw invalid("background", "it needs store to be true");
+  if (request.store !== false || request.conversation) await checkStorageRoom(scope);
   const summary = request.reasoning?.summary ?? request.reasoning?.generate_summary;
   // With `store: false`, encrypted content is the only way for some clients to send reasoning back.
   const wantsSealed = request.store === false || request.include?.includes(ENCRYPTED_CONTENT) === true;

@@ -1,5 +1,6 @@
 /** Resolves a request's references and encrypted reasoning into self-contained items. */
 import { RuntimeError } from "../../../errors.ts";
+import { historyBudget, memoryBudget } from "../../run/history-budget.ts";
 import { newId } from "../../run/ids.ts";
 import type { KeyScope } from "../../run/scope.ts";
 import { notFound } from "../../run/wire-errors.ts";
@@ -21,7 +22,8 @@ const endsTurn = (item: InputItem, index: number, items: readonly InputItem[]): 
   ("role" in item && item.role === "assistant" && (item.phase === "final_answer" || index === items.length - 1));
 
 export async function resolveItems(scope: KeyScope, items: readonly InputItem[], param: string): Promise<StoredItem[]> {
-  const stored = await scope.responses.findItems(items.filter(isPartial).flatMap(({ id }) => id || []));
+  const partialIds = items.filter(isPartial).flatMap(({ id }) => id || []);
+  const stored = await scope.responses.findItems(partialIds, historyBudget(scope, param));
   const lastTurnEnd = items.findLastIndex(endsTurn);
 
   return items.map((item, index): StoredItem => {
@@ -75,14 +77,15 @@ export async function findLostReasoning(
     const first = before?.type === "message" && before.role === "assistant" ? before : item;
     return id === undefined ? [] : [{ first, id }];
   });
-  const outputs = await Promise.all(calls.map(({ id }) => scope.responses.outputAround(id)));
+  const callIds = calls.map(({ id }) => id);
+  const outputs = await scope.responses.findOutputs(callIds, memoryBudget(scope));
   const lost = new Map<StoredItem, StoredItem[]>();
   // Several calls may come from one response, whose reasoning goes before the first of them.
   const placed = new Set<string>();
-  for (const [index, { first }] of calls.entries()) {
-    const reasoning = outputs[index]?.filter(({ type, id }) => type === "reasoning" && !placed.has(id)) ?? [];
+  for (const call of calls) {
+    const reasoning = outputs.get(call.id)?.filter(({ type, id }) => type === "reasoning" && !placed.has(id)) ?? [];
     for (const { id } of reasoning) placed.add(id);
-    lost.set(first, reasoning);
+    lost.set(call.first, reasoning);
   }
   return lost;
 }
