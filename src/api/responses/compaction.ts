@@ -29,9 +29,19 @@ export function findLatestCompaction(seal: Seal, items: readonly StoredItem[]): 
   return { end: at + 1, history: given.length > 0 ? { ...history, instructions: given } : history };
 }
 
+const isSetting = ({ type }: StoredItem): boolean =>
+  type === "additional_tools" || type === "tool_search_output" || type === "configuration_update";
+
+/** The items that add tools or change a setting, those that a compaction has replaced among them. */
+export const listSettings = (items: readonly StoredItem[], latest: LatestCompaction | undefined): StoredItem[] => [
+  ...((latest?.history.settings ?? []) as StoredItem[]),
+  ...items.filter(isSetting),
+];
+
 function listLeadingInstructions(items: readonly StoredItem[]): string[] {
   const texts: string[] = [];
   for (const item of items) {
+    if (isSetting(item)) continue;
     if (item.type !== "message" || item.role === "user" || item.role === "assistant") break;
     texts.push(contentText(item.content));
   }
@@ -42,7 +52,7 @@ function listLeadingInstructions(items: readonly StoredItem[]): string[] {
 export function listCarried(
   items: readonly StoredItem[],
   latest: LatestCompaction | undefined,
-): Pick<CompactedHistory, "instructions" | "files"> {
+): Pick<CompactedHistory, "instructions" | "files" | "settings"> {
   const parts = items
     .slice(latest?.end)
     .flatMap((item) => (item.type === "message" && typeof item.content !== "string" ? item.content : []));
@@ -50,5 +60,6 @@ export function listCarried(
   return {
     instructions: latest === undefined ? listLeadingInstructions(items) : latest.history.instructions,
     files: [...(latest?.history.files ?? []), ...files],
+    settings: listSettings(items.slice(latest?.end), latest),
   };
 }

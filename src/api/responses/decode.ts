@@ -10,7 +10,7 @@ import { verbosityHint } from "../run/decode/hints.ts";
 import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import { newId } from "../run/ids.ts";
 import type { KeyScope, ServedModel } from "../run/scope.ts";
-import { decodeCompaction, listCarried } from "./compaction.ts";
+import { decodeCompaction, findLatestCompaction, listCarried, listSettings } from "./compaction.ts";
 import type { CallContext } from "./encoder.ts";
 import { replayItems } from "./history.ts";
 import { readAnswerSettings } from "./input/settings.ts";
@@ -37,19 +37,22 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   const model = chooseModel(scope, request.model);
   const context = await resolveInput(scope, request);
   const items = [...context.earlier, ...context.input];
-  const declared = await DeclaredTools.read(scope, request, items);
+  const compaction = findLatestCompaction(scope.seal, items);
+  const settings = listSettings(items, compaction);
+  const declared = await DeclaredTools.read(scope, request, settings);
   const tools = declared.set;
   if (functions !== undefined) await tools.addHosted(functions, { label: "functions" }, "functions");
 
   const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
-  const { history, approved, compaction } = await replayItems(scope, request, context, attachments, tools.readsFiles);
-  const { id, notes } = await decodeContainer(declared.entries, attachments);
+  const { readsFiles } = tools;
+  const { history, approved } = await replayItems(scope, request, context, compaction, { attachments, readsFiles });
+  const { id, notes } = await decodeContainer(scope, declared.entries, attachments);
   const containerId = id ?? findLastContainer(items) ?? compaction?.history.containerId ?? newId("cntr");
   const policy = decodeCompaction(request);
   const sealTurns: CallContext["sealTurns"] = (turns) =>
     sealHistory(scope.seal, { ...listCarried(items, compaction), containerId, turns });
 
-  const { effort, format } = readAnswerSettings(request, items);
+  const { effort, format } = readAnswerSettings(request, settings);
   const schemaFormat = format.type === "json_object" ? JSON_OBJECT : format.type === "json_schema" ? format : undefined;
   const { instructions, turns } = history.gathered;
   const hints = [verbosityHint(request.text?.verbosity), ...declared.notes];

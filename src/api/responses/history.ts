@@ -3,7 +3,7 @@ import type { ApprovedCall } from "../../agent/request.ts";
 import type { Attachments } from "../files/attachments.ts";
 import { History } from "../run/decode/history.ts";
 import type { KeyScope } from "../run/scope.ts";
-import { findLatestCompaction, type LatestCompaction } from "./compaction.ts";
+import type { LatestCompaction } from "./compaction.ts";
 import { Approvals } from "./input/approvals.ts";
 import { ClientItems } from "./input/client-items.ts";
 import { contentText } from "./input/content.ts";
@@ -17,7 +17,6 @@ import { isServerCall, mcpCallee, SERVER_TOOLS } from "./server-tools.ts";
 
 export interface Replayed {
   readonly history: History;
-  readonly compaction: LatestCompaction | undefined;
   /** The call that this request approves. It is the history's last turn. */
   readonly approved?: ApprovedCall & { readonly requestId: string };
 }
@@ -26,13 +25,12 @@ export async function replayItems(
   scope: KeyScope,
   request: ValidRequest,
   { earlier, input }: ResolvedInput,
-  attachments: Attachments,
-  readsFiles: boolean,
+  compaction: LatestCompaction | undefined,
+  { attachments, readsFiles }: { readonly attachments: Attachments; readonly readsFiles: boolean },
 ): Promise<Replayed> {
   const history = new History();
   history.instruct(request.instructions);
   const items = [...earlier, ...input];
-  const compaction = findLatestCompaction(scope.seal, items);
   if (compaction !== undefined) {
     history.addCompacted(compaction.history);
     for (const file of compaction.history.files ?? []) await attachments.add(file, "input", true);
@@ -61,11 +59,10 @@ export async function replayItems(
     else clientItems.add(item, { isFinished: index < lastQuestion, fieldPath });
   }
   const { pending } = approvals;
-  if (pending === undefined) return { history, compaction };
+  if (pending === undefined) return { history };
   history.call(pending.id, mcpCallee(pending), pending.arguments);
   return {
     history,
-    compaction,
     approved: { callee: mcpCallee(pending), input: pending.arguments, requestId: pending.id },
   };
 }

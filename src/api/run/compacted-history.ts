@@ -13,6 +13,8 @@ const COMPACTED_HISTORY = z.object({
   instructions: z.array(z.string()).optional(),
   containerId: z.string().optional(),
   files: z.array(FILE_REFERENCE).optional(),
+  /** The Responses items that added tools or changed a setting. */
+  settings: z.array(z.looseObject({ type: z.string() })).optional(),
 });
 
 export type CompactedHistory = z.output<typeof COMPACTED_HISTORY>;

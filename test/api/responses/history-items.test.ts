@@ -113,3 +113,15 @@ test("the latest configuration_update of each setting holds", async () => {
   expect([response.reasoning.effort, response.text.format.type, response.output_text]).toEqual(["high", "text", "ok"]);
   expect(lastPrompt()).toContain("Reasoning: high");
 });
+
+test("tools and settings that items added outlast two compactions", async () => {
+  const settings = [
+    { type: "additional_tools", role: "developer", tools: [ADD] },
+    { type: "configuration_update", reasoning: { effort: "high" } },
+    { role: "developer", content: "Be exact." },
+  ];
+  const compact = async (input) => (await client.responses.compact({ model: "scripted", input })).output;
+  const input = await compact([...(await compact([...settings, hi, said])), hi, said]);
+  await ask({ input: [...input, hi] });
+  expect(lastPrompt()).toMatch(/Reasoning: high.*Be exact\..*type add/s);
+});

@@ -1,6 +1,8 @@
 /** The container that python, the hosted shell and javascript share. */
+import { describeContainer } from "../../containers/describe.ts";
 import type { Attachments } from "../../files/attachments.ts";
 import { invalid } from "../../run/decode/fields.ts";
+import type { KeyScope } from "../../run/scope.ts";
 import type { StoredItem } from "../input.ts";
 import type { ToolEntry } from "./gather.ts";
 
@@ -25,6 +27,7 @@ function readContainer({ tool, param }: ToolEntry): ContainerRequest[] {
 
 /** Returns the id that the request names, if it names one, and the prompt's notes on the container's files. */
 export async function decodeContainer(
+  scope: KeyScope,
   entries: readonly ToolEntry[],
   attachments: Attachments,
 ): Promise<{ id?: string; notes: string[] }> {
@@ -32,7 +35,7 @@ export async function decodeContainer(
   const named = requests.find(({ id }) => id !== undefined);
   const other = requests.find(({ id }) => id !== undefined && id !== named?.id);
   if (other !== undefined) throw invalid(other.param, "python and the shell share one container, so name the same");
-  const notes: string[] = [];
+  const notes = named?.id === undefined ? [] : await describeContainer(scope, named.id, named.param);
   for (const { fileIds = [], param } of requests)
     for (const file_id of fileIds) notes.push(await attachments.add({ file_id }, param));
   return { id: named?.id, notes };
