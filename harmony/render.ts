@@ -107,5 +107,5 @@ function declareFunction({ name, description, parameters }: FunctionTool): strin
 function toComment(text: string = ""): string {
   const lines = text.split(/\r?\n/);
   if (lines.at(-1) === "") lines.pop();
-  return lines.map((line) => `// ${line}\n`).join("");
+  return lines.length === 0 ? "" : `// ${lines.join("\n// ")}\n`;
 }

@@ -1,5 +1,6 @@
 /** Converts a request's items into the turns that the model reads. */
 import type { ApprovedCall } from "../../agent/request.ts";
+import { endsStep, yieldToEventLoop } from "../../model/event-loop.ts";
 import type { Attachments } from "../files/attachments.ts";
 import { History } from "../run/decode/history.ts";
 import type { KeyScope } from "../run/scope.ts";
@@ -36,11 +37,13 @@ export async function replayItems(
     for (const file of compaction.history.files ?? []) await attachments.add(file, "input", true);
   }
   const lost = await findLostReasoning(scope, items);
+  await yieldToEventLoop(items.length);
   const approvals = new Approvals(items, input);
   const clientItems = new ClientItems(history);
   const lastQuestion = items.findLastIndex(isUserMessage);
   const justAsked = findJustAsked(items, lastQuestion);
   for (const [index, item] of items.entries()) {
+    if (endsStep(index)) await yieldToEventLoop(items.length);
     if (index < (compaction?.end ?? 0)) continue;
     const isEarlier = index < earlier.length;
     const param = isEarlier ? "conversation" : `input[${index - earlier.length}]`;

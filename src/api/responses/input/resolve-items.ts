@@ -1,5 +1,6 @@
 /** Resolves a request's references and encrypted reasoning into self-contained items. */
 import { RuntimeError } from "../../../errors.ts";
+import { mapInSlices } from "../../../store/history/values.ts";
 import { historyBudget, memoryBudget } from "../../run/history-budget.ts";
 import { newId } from "../../run/ids.ts";
 import type { KeyScope } from "../../run/scope.ts";
@@ -26,7 +27,7 @@ export async function resolveItems(scope: KeyScope, items: readonly InputItem[],
   const stored = await scope.responses.findItems(partialIds, historyBudget(scope, param));
   const lastTurnEnd = items.findLastIndex(endsTurn);
 
-  return items.map((item, index): StoredItem => {
+  return mapInSlices(items, (item, index): StoredItem => {
     const found = isPartial(item) ? stored.get(item.id ?? "") : undefined;
     if (found !== undefined) return found;
     if (item.type === "item_reference") {
