@@ -84,7 +84,7 @@ export async function metered(database, workers, given, time = warmedUp) {
       signal,
     );
     await entry.follow(() => ({ ...facts, outcome: "interrupted" }));
-    await entry.close(facts);
+    await entry.close(facts).written;
     return 1;
   });
   await meter.close();

@@ -207,16 +207,18 @@ export class Round {
     const promptChange = queuedCallee ? undefined : choice.promptChange;
     const readText = async (): Promise<RoundText> => (queuedCallee ? NO_TEXT : transcript.readText());
     const facts = this.#facts(this.#outcome ?? (signal.aborted ? "cancelled" : "failed"));
+    const { content, written } = this.#entry.close(facts);
+    const cost = content?.cost_pico_usd ?? null;
     const round: RoundRecord | undefined = facts && {
       ...facts,
       choice: choiceIndex,
       isCompaction,
       promptChange,
-      costPicoUsd: this.#entry.costOf(facts),
+      costPicoUsd: cost === null ? null : BigInt(cost),
     };
     if (round !== undefined) settled.push(round);
-    const write = this.#entry.close(facts).then((entry) => {
-      if (round !== undefined) round.entry = entry;
+    const write = written.then(() => {
+      if (round !== undefined) round.entry = content;
     });
     try {
       yield* this.#releaseEventsAfter(write);

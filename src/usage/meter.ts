@@ -32,6 +32,11 @@ export interface MeterParts {
   now(): Date;
 }
 
+export interface ClosedEntry {
+  readonly content: EntryContent | undefined;
+  readonly written: Promise<void>;
+}
+
 /** A round that is open in the ledger. It must be closed. */
 export interface OpenEntry {
   /** The most that the key's budgets let it generate. */
@@ -40,11 +45,10 @@ export interface OpenEntry {
   readonly reservedTokens: number;
   /** False if the budget is spent. It waits while other rounds have reserved all that is left. */
   reserveMore(usedTokens: number): Promise<boolean>;
-  costOf(facts: RoundFacts): bigint | null;
   /** Records `facts()` now, and again whenever they have changed. */
   follow(facts: () => RoundFacts | undefined): Promise<void>;
-  /** Resolves with the entry when it is on disk. A round without facts never began, and gets no entry. */
-  close(facts: RoundFacts | undefined): Promise<EntryContent | undefined>;
+  /** A round without facts never began, and gets no entry. `written` resolves when that is on disk. */
+  close(facts: RoundFacts | undefined): ClosedEntry;
 }
 
 /** A round that is about to be opened. */
@@ -261,24 +265,24 @@ export class Meter {
       reserveMore: async (usedTokens) =>
         (await hold?.grow(usedTokens, contentNow(latest())).catch((error) => Promise.reject(asUnavailable(error)))) ??
         true,
-      costOf(facts: RoundFacts): bigint | null {
-        const cost = contentNow(facts).cost_pico_usd;
-        return cost === null ? null : BigInt(cost);
-      },
       follow: (facts) => {
         [latest, notedTokens] = [facts, undefined];
         this.#following.set(note, this.#ticksPerSave);
         return note().catch((error: unknown) => Promise.reject(asUnavailable(error)));
       },
-      close: async (facts) => {
+      close: (facts) => {
         this.#following.delete(note);
         const content = facts && contentNow(facts);
         onClose?.(content);
-        if (content === undefined) await this.#persist(blank, () => ledger.withdraw(blank));
-        else if (!(await this.#persist(content, () => ledger.append(content)))) throw leaseLost();
-        return content;
+        return { content, written: this.#writeFinal(blank, content) };
       },
     };
+  }
+
+  async #writeFinal(blank: EntryContent, content: EntryContent | undefined): Promise<void> {
+    const { ledger } = this.#parts;
+    if (content === undefined) await this.#persist(blank, () => ledger.withdraw(blank));
+    else if (!(await this.#persist(content, () => ledger.append(content)))) throw leaseLost();
   }
 
   #persist<T>(content: EntryContent, write: () => Promise<T>): Promise<T> {

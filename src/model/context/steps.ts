@@ -5,7 +5,7 @@ import type { Turn } from "../conversation.ts";
 export type KeptTurn = Extract<Turn, { kind: "user" | "developer" }>;
 
 /** Begins the turn that stands for a compacted history. */
-export const SUMMARY_LEAD: string = "The conversation so far has been replaced by this summary of it.\n\n";
+export const SUMMARY_LEAD: string = "Here is a summary of our conversation so far. Go on from it, and use its facts.\n\n";
 
 /** About what a message's header takes, at four bytes a token. */
 const HEADER_BYTES: number = 40;

@@ -15,7 +15,7 @@ import { countBelow, keptFreeTokens } from "./truncation.ts";
 
 const ASK_FOR_SUMMARY: string =
   "Summarise the conversation so far, for someone who must carry it on from your summary alone. " +
-  "Give the task, every fact, name and number that the user or a tool has given, what has been done, and what is left to do. " +
+  "Give the task, every fact, name and number that has come up, what has been done, and what is left to do. " +
   "Call no tools, and write only the summary.";
 
 /** Ordinary text has fewer bytes a token than this, so longer parts need not be counted. */
