@@ -8,7 +8,8 @@ const user = (content) => ({ role: "user", content });
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 /** One character beyond Latin-1 doubles a string's size in memory. */
 const prose = (bytes) => `€${"the river runs. ".repeat(bytes / 16)}`;
-const emptyObjects = () => ({ type: "mcp_list_tools", server_label: "a", tools: times(2_000_000, () => ({})) });
+const emptyObjects = () =>
+  times(34, () => ({ type: "mcp_list_tools", server_label: "a", tools: times(59_000, () => ({})) }));
 const encode = (body) => Buffer.from(JSON.stringify(body));
 
 const continuing = (items) => async (send) => {
@@ -21,8 +22,8 @@ const continuing = (items) => async (send) => {
 /** Each prepares what it needs with a key, and gives the requests to send. */
 const LOADS = {
   "a conversation of long texts": continuing(() => times(15, (index) => user(`${index}${prose(MB)}`))),
-  "a conversation of empty objects": continuing(() => [emptyObjects()]),
-  "bodies of empty objects": () => [["responses", encode({ input: [emptyObjects(), user("Hi")] })]],
+  "a conversation of empty objects": continuing(emptyObjects),
+  "bodies of empty objects": () => [["responses", encode({ input: [...emptyObjects(), user("Hi")] })]],
   "bodies of one text": () => [["conversations", encode({ items: [user(prose(15 * MB))] })]],
   "bodies of many items": () => [
     ["responses", encode({ input: times(100_000, () => user("Hi")), truncation: "auto" })],

@@ -3,9 +3,9 @@ import { StringDecoder } from "node:string_decoder";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Context, Middleware } from "koa";
 import { errorMessage, RuntimeError } from "../../errors.ts";
-import { MAX_JSON_DEPTH, measureJson } from "../../parse-json.ts";
 import { PART_BYTES } from "../../store/history/values.ts";
 import type { MemoryHold } from "../run/body-memory.ts";
+import { parseBody } from "./parse-body.ts";
 
 const MB: number = 2 ** 20;
 
@@ -119,26 +119,26 @@ export async function parseJsonChunks(
     let text = "";
     for await (const chunk of chunks) text += decoder.write(chunk);
     // Windows tools begin a file with a byte order mark.
-    return parseWithinLimits((text + decoder.end()).replace(/^\uFEFF/, ""), Math.ceil(limitMb * PARTS_PER_MB), memory);
+    return await parseWithinLimits(
+      (text + decoder.end()).replace(/^\uFEFF/, ""),
+      Math.ceil(limitMb * PARTS_PER_MB),
+      memory,
+    );
   } catch (error) {
     if (error instanceof RuntimeError) throw error;
     throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });
   }
 }
 
-/** Checks depth and size before parsing, since parsing allocates the whole value. */
-function parseWithinLimits(text: string, maxParts: number, memory: MemoryHold | undefined): unknown {
-  const { depth, parts } = measureJson(text);
-  if (depth > MAX_JSON_DEPTH) {
-    const problem = `The body is nested ${depth} levels deep, and the limit is ${MAX_JSON_DEPTH}.`;
-    throw new RuntimeError({ code: "invalid_json", problem, remedy: "Flatten it." });
-  }
-  if (parts > maxParts)
-    throw bodyTooLarge(
-      `The body has ${parts} objects, lists, keys and strings, and the limit is ${maxParts}.`,
-      SETTING,
-    );
-  // Its bytes are counted already.
-  memory?.add(Math.max(parts * PART_BYTES - text.length, 0));
-  return JSON.parse(text);
+/** Parts are counted before they are allocated. */
+function parseWithinLimits(text: string, maxParts: number, memory: MemoryHold | undefined): Promise<unknown> {
+  let [parts, countedBytes] = [0, text.length];
+  return parseBody(text, (more) => {
+    parts += more;
+    if (parts > maxParts)
+      throw bodyTooLarge(`The body has more than ${maxParts} objects, lists, keys and strings.`, SETTING);
+    const moreBytes = Math.max(parts * PART_BYTES - countedBytes, 0);
+    countedBytes += moreBytes;
+    memory?.add(moreBytes);
+  });
 }

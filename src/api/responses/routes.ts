@@ -17,6 +17,7 @@ import { newId } from "../run/ids.ts";
 import { checkStorageRoom } from "../run/key-limits.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { notFound } from "../run/wire-errors.ts";
+import { showInterruption } from "../runs/response-list.ts";
 import { startCompaction } from "./compact.ts";
 import { cancelInOtherProcess, storedEvents } from "./cross-process.ts";
 import { RESPONSES_SYNTAX } from "./encoder.ts";
@@ -42,11 +43,6 @@ const RETRIEVAL = z.object({
   stream: z.stringbool().default(false),
   starting_after: z.coerce.number().int().min(-1).default(-1),
 });
-
-const INTERRUPTED: ModelResponse["error"] = {
-  code: "server_error",
-  message: "The server stopped before this response was finished and stored.",
-};
 
 export const responseRoutes = ({ json, runJson, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
@@ -91,9 +87,7 @@ async function findHeading({ responses }: KeyScope, id: string): Promise<Respons
 async function find({ responses }: KeyScope, id: string, budget?: ReadBudget): Promise<FoundResponse<ModelResponse>> {
   const found = await responses.find(id, budget);
   if (found === undefined) throw noResponse(id);
-  return found.state === "interrupted"
-    ? { ...found, body: { ...found.body, status: "failed", error: INTERRUPTED } }
-    : found;
+  return { ...found, body: showInterruption(found) };
 }
 
 async function stop(scope: KeyScope, id: string): Promise<void> {
