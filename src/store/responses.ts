@@ -175,10 +175,6 @@ export class Responses<Body extends Identified, Item extends Identified, Event> 
     return findOutputs(this.#place, itemIds, budget);
   }
 
-  async outputAround(itemId: string): Promise<Item[]> {
-    return (await this.findOutputs([itemId], UNCOUNTED)).get(itemId) ?? [];
-  }
-
   async events(id: string, budget: ReadBudget): Promise<Event[]> {
     budget((await this.findHeading(id))?.eventsBytes ?? 0);
     const [row] = await this.#database.read(this.#living.select("events").where("id", "=", id));

@@ -66,15 +66,10 @@ async function runLoad(newKey, prepare, atOnce) {
   return { ...statuses, "quiet replies": quietReplies };
 }
 
-export const soakHeavyKeys = ({ atOnce }) =>
+export const soakHeavyKeys = ({ atOnce, onLoad }) =>
   withKeyedServer(async (server, newKey) => {
-    const rows = {};
     for (const [name, prepare] of Object.entries(LOADS)) {
       const counts = await runLoad(newKey, prepare, atOnce);
-      rows[name] = {
-        ...counts,
-        "peak resident MB so far": Math.round((await server.measure()).peakResidentBytes / MB),
-      };
+      onLoad(name, { ...counts, peakResidentMb: (await server.usage()).peakResidentMb });
     }
-    return rows;
   });

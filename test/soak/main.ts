@@ -23,6 +23,7 @@ const onStage = (done, { heapBytes, residentBytes, descriptors, handles, childre
     `descriptors ${descriptors}, handles ${handles}, children ${children}`,
   );
 if (isWanted("runs")) console.log(await soak({ runs, stages: 10, onStage }));
-if (isWanted("heavy")) console.table(await soakHeavyKeys({ atOnce: 6 }));
+if (isWanted("heavy"))
+  await soakHeavyKeys({ atOnce: 6, onLoad: (name, row) => console.log(name, JSON.stringify(row)) });
 if (isWanted("sessions")) console.table(await soakSessions({ turns }));
 console.log("The soak passed.");

@@ -88,15 +88,14 @@ async function measure() {
     children: children(),
     openRounds: await openRounds(),
     produced,
-    peakResidentBytes: process.resourceUsage().maxRSS * 1024,
   };
 }
 
-function processorMs() {
-  const { user, system } = process.cpuUsage();
-  return (user + system) / 1000;
+function readUsage() {
+  const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
+  return { processorMs: (userCPUTime + systemCPUTime) / 1000, peakResidentMb: Math.round(maxRSS / 1024) };
 }
 
-process.on("message", async (asked) => process.send(asked === "measure" ? await measure() : processorMs()));
+process.on("message", async (asked) => process.send(asked === "measure" ? await measure() : readUsage()));
 process.on("disconnect", () => server.close().then(() => process.exit()));
 process.send({ url: server.url, sandbox });

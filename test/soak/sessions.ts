@@ -25,14 +25,14 @@ async function play(server, send, carry, turns) {
     return JSON.parse(text);
   };
   const state = { conversation: (await call("conversations", {})).id, history: [] };
-  const tenths = [{ processorMs: await server.processorMs() }];
+  const tenths = [await server.usage()];
   for (let turn = 1; turn <= turns; turn += 1) {
     state.history.push(question(turn));
     const { id, output } = await call("responses", { input: [question(turn)], ...carry(state) });
     state.history.push({ role: "assistant", content: output.at(-1).content[0].text });
     state.previous = id;
     if (turn % (turns / 10) === 0)
-      tenths.push({ processorMs: await server.processorMs(), bytes: (await call("storage")).used_bytes });
+      tenths.push({ ...(await server.usage()), bytes: (await call("storage")).used_bytes });
   }
   const turnMs = (tenth) => (tenths[tenth].processorMs - tenths[tenth - 1].processorMs) / (turns / 10);
   const figures = {

@@ -34,7 +34,7 @@ export async function startServer(folder) {
   return {
     ...(await reply()),
     measure: () => child.send("measure") && reply(),
-    processorMs: () => child.send("processor") && reply(),
+    usage: () => child.send("usage") && reply(),
     async close() {
       if (child.connected) child.disconnect();
       await exited;
