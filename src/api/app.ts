@@ -16,6 +16,7 @@ import { allowOrigins } from "./http/cors.ts";
 import { type Drain, shuttingDown } from "./http/drain.ts";
 import { replyWithErrors } from "./http/error-replies.ts";
 import { type ConnectionLimits, limitConnections } from "./http/intake.ts";
+import { ownAccountRoutes } from "./http/own-account.ts";
 import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
 import { holdMemory } from "./http/request-memory.ts";
 import { ResponsesSocket } from "./http/responses-socket.ts";
@@ -163,6 +164,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     })
     .use(holdMemory(memory))
     .use(router.routes())
+    .use(ownAccountRoutes().routes())
     .use(adminRoutes(loaded).routes())
     .use(ownStorageRoutes(loaded).routes())
     .use(usageRoutes(loaded).routes())

@@ -272,7 +272,7 @@ describe("a stdio server", () => {
     const { HOME, LOGNAME, PATH, SHELL, TERM, USER, __CF_USER_TEXT_ENCODING, ...rest } = JSON.parse(
       (await call("env")).output,
     );
-    expect([PATH, rest]).toEqual([process.env.PATH, { KEY: "[hidden]", LEVEL: "[hidden]", DEBUG: "1" }]);
+    expect([PATH, rest]).toEqual([process.env.PATH, { KEY: "[hidden]", LEVEL: "info", DEBUG: "1" }]);
     expect(await call("note", { text: "information ?k=ot%22ter%2F12345" })).toEqual(
       ok("Noted: information ?k=[hidden]"),
     );

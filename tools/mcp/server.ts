@@ -52,9 +52,17 @@ function toPattern(secret: string): string {
   return secret.length < DISTINCT_CHARACTERS ? `${WORD_START}${literal}(?![A-Za-z0-9])` : literal;
 }
 
+const SECRET_NAME: RegExp = /key|token|secret|pass|pwd|auth|cred|cookie|pin\b/i;
+/** A path, a short word such as `production`, or a port. */
+const PLAIN_VALUE: RegExp = /^(?:(?:[~.]{0,2}|[A-Z]:)(?:[/\\][\w .-]{1,24})+[/\\]?|[a-z]{1,12}|\d{1,5})$/;
+
+/** Hiding a folder or a mode would spoil every result that names it. Whatever may be a secret is still hidden. */
+const isPlainSetting = (name: string, value: string): boolean => !SECRET_NAME.test(name) && PLAIN_VALUE.test(value);
+
 /** Servers quote their keys in errors and logs, and what they say goes on to the model and to API clients. */
 export function createRedactor(server: McpServer): Redact {
-  const values = Object.values(("url" in server ? server.headers : server.env) ?? {});
+  const variables = "url" in server ? [] : Object.entries(server.env ?? {}).filter((each) => !isPlainSetting(...each));
+  const values = "url" in server ? Object.values(server.headers ?? {}) : variables.map(([, value]) => value);
   const longestFirst = [...new Set(values.flatMap(listSpellings))].sort((a, b) => b.length - a.length);
   if (longestFirst.length === 0) return (text) => text;
   const pattern = new RegExp(longestFirst.map(toPattern).join("|"), "g");

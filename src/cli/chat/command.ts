@@ -94,6 +94,8 @@ async function openRuntime(
   if (url !== undefined)
     return (await import("./remote.ts")).connectToServer(url, flags.model, process.env.RUNTIME_API_KEY);
   const { createRuntime } = await import("../../index.ts");
+  // The exporter tries a collector that is down for ten seconds, and the command could not exit until then.
+  process.env.OTEL_EXPORTER_OTLP_TIMEOUT ??= "1000";
   const hooks = downloadHooks(flags.yes);
   // A conversation holds the terminal, so a question about a download could not be answered.
   const confirmDownload = mayAsk ? hooks.confirmDownload : () => flags.yes === true;
