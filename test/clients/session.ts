@@ -28,9 +28,10 @@ export async function runSession(client, { question, files, reply, listFaults })
 
   const [prompts, logged] = [[], []];
   let held = [];
-  const script = ({ prompt }) => {
+  const script = ({ prompt, guide }) => {
     prompts.push(decode(prompt));
-    const entry = { output: idsOf(reply(prompts.at(-1), work)), cached: sharedLength(prompt.slice(0, -1), held) };
+    const text = reply({ prompt: prompts.at(-1), folder: work, isConstrained: guide !== undefined });
+    const entry = { output: idsOf(text), cached: sharedLength(prompt.slice(0, -1), held) };
     held = [...prompt, ...entry.output.slice(0, -1)];
     return entry;
   };

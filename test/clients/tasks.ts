@@ -26,10 +26,10 @@ function callOnce({ name, question, files, makeCall, listFaults }) {
   const answer = `It is done. ${randomUUID()} ✓`;
   return {
     ...{ name, question, files, answer },
-    /** The first call goes to no tool. That costs a round, so the client is given a sum of rounds to report. */
-    reply(prompt, folder) {
+    /** Unless a strict tool forbids it, the first call goes to no tool, so that the client gets a sum of rounds. */
+    reply({ prompt, folder, isConstrained }) {
       if (findResult(prompt) !== undefined) return thinks("That is all.") + answers(answer);
-      return prompt.includes(NO_TOOL) ? thinks(THOUGHT) + makeCall(folder) : calls(NO_TOOL, {});
+      return isConstrained || prompt.includes(NO_TOOL) ? thinks(THOUGHT) + makeCall(folder) : calls(NO_TOOL, {});
     },
     listFaults(prompts, folder) {
       const next = prompts.find((prompt) => findResult(prompt) !== undefined) ?? "";
@@ -86,10 +86,11 @@ export function compactAfter(task) {
     name: "compacts",
     // The prompt for a summary ends the turn, so it has no reasoning.
     listFaults: (prompts, folder) => task.listFaults(prompts, folder).filter((fault) => fault !== LOST_REASONING),
-    reply(prompt, folder) {
+    reply(round) {
+      const { prompt } = round;
       if (prompt.endsWith("<|channel|>final<|message|>")) return `${summary}<|return|>`;
       if (prompt.includes(summary)) return answers(findResult(prompt) === undefined ? task.answer : "Nothing was cut.");
-      return findResult(prompt) === undefined ? task.reply(prompt, folder) : answers("No summary was asked for.");
+      return findResult(prompt) === undefined ? task.reply(round) : answers("No summary was asked for.");
     },
   };
 }
