@@ -3,8 +3,13 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { installNpm } from "./install.ts";
 import { CONTEXT_TOKENS, MODEL } from "./model.ts";
-import { patchNote, readNote, readPicture } from "./tasks.ts";
+import { pastePicture, patchNote, readNote, readPicture } from "./tasks.ts";
 
+const parseLines = (text) =>
+  text
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 const runScript = (installed, script, ...args) => [process.execPath, join(installed, "node_modules", script), ...args];
 
 const codexConfig = (url) => `
@@ -35,10 +40,7 @@ const codex = {
     return { command: runScript(installed, "@openai/codex/bin/codex.js", ...args), env: { HARMONY_API_KEY: "unused" } };
   },
   read(stdout) {
-    const events = stdout
-      .trim()
-      .split("\n")
-      .map((line) => JSON.parse(line));
+    const events = parseLines(stdout);
     const { usage } = events.find(({ type }) => type === "turn.completed");
     return {
       answer: events.findLast(({ item }) => item?.type === "agent_message")?.item.text,
@@ -54,14 +56,16 @@ const codex = {
 
 const claudeCode = {
   name: "claude-code",
-  tasks: [readNote("Bash", (file) => ({ command: `cat ${file}` })), readPicture()],
+  tasks: [readNote("Bash", (file) => ({ command: `cat ${file}` })), readPicture(), pastePicture()],
   install: () => installNpm("@anthropic-ai/claude-code@2.1.358"),
   prepare: ({ installed, url, question }) => ({
     command: [
       // The package's own launcher for an install that ran no scripts.
       ...runScript(installed, "@anthropic-ai/claude-code/cli-wrapper.cjs"),
-      ...["--print", question, "--output-format", "json", "--allowedTools", "Bash(cat:*)"],
+      ...["--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"],
+      ...["--allowedTools", "Bash(cat:*)"],
     ],
+    stdin: `${JSON.stringify({ type: "user", message: { role: "user", content: question } })}\n`,
     env: {
       ANTHROPIC_BASE_URL: url,
       ANTHROPIC_API_KEY: "unused",
@@ -73,7 +77,7 @@ const claudeCode = {
     },
   }),
   read(stdout) {
-    const { result, usage } = JSON.parse(stdout);
+    const { result, usage } = parseLines(stdout).findLast(({ type }) => type === "result");
     return {
       answer: result,
       usage: {

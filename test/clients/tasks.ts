@@ -78,6 +78,19 @@ export const readPicture = () =>
     listFaults: (result) => [!result.includes("[An image was left out") && "No note stood for the picture."],
   });
 
+/** The server refuses it. The client has to take it out and go on, or every later request would be refused too. */
+export const pastePicture = () => ({
+  name: "goes on after a pasted picture",
+  question: [
+    { type: "text", text: "What is this?" },
+    { type: "image", source: { type: "base64", media_type: "image/png", data: PNG } },
+  ],
+  files: {},
+  answer: "I cannot see it.",
+  reply: () => answers("I cannot see it."),
+  listFaults: (prompts) => [!prompts[0]?.includes("Image removed") && "The model was not told of the picture."],
+});
+
 /** The client has the task compacted after its call. The model then answers only if it is shown its summary. */
 export function compactAfter(task) {
   const summary = `The tool was used. ${randomUUID()}`;

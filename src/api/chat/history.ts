@@ -1,8 +1,10 @@
 /** Turns a request's messages into the history that all APIs share. */
 import { PYTHON } from "../../model/conversation.ts";
+import { endsStep, yieldToEventLoop } from "../../model/event-loop.ts";
 import type { Attachments } from "../files/attachments.ts";
+import { invalid } from "../run/decode/fields.ts";
 import { type History, joinParts, parseVisit, type TextPart } from "../run/decode/history.ts";
-import { leftOutNote, refuseUnreadable } from "../run/decode/left-out.ts";
+import { leftOutNote } from "../run/decode/left-out.ts";
 import type { ChatAnswer, ChatMessage, EarlierCall } from "./request-messages.ts";
 
 export async function addChatMessages(
@@ -12,6 +14,7 @@ export async function addChatMessages(
 ): Promise<void> {
   const newest = findNewestQuestion(messages);
   for (const [index, message] of messages.entries()) {
+    if (endsStep(index)) await yieldToEventLoop(messages.length);
     const param = `messages[${index}]`;
     switch (message.role) {
       case "user":
@@ -49,7 +52,7 @@ async function readQuestion(
   const parts: TextPart[] = [];
   for (const [at, part] of content.entries()) {
     const partParam = `${param}.content[${at}]`;
-    if (isNew && part.type === "left_out") refuseUnreadable(part, partParam);
+    if (isNew && part.type === "left_out") throw invalid(`${partParam}.type`, part.refusal.reason);
     if (part.type !== "file") parts.push(part);
     else parts.push({ text: await attachments.add(part.file, `${partParam}.file`, !isNew), isApart: true });
   }

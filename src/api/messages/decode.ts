@@ -1,6 +1,8 @@
 import type { ReasoningEffort } from "../../../harmony/message.ts";
 import type { ConversationRequest } from "../../agent/request.ts";
 import type { Conversation } from "../../model/conversation.ts";
+import { yieldToEventLoop } from "../../model/event-loop.ts";
+import { describeContainer } from "../containers/describe.ts";
 import { Attachments } from "../files/attachments.ts";
 import { decodeEffort, decodeFormat, decodeSampling, isoDate } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
@@ -39,19 +41,26 @@ export async function decodeMessages(
   request: MessagesRequest,
   earlier: readonly InputMessage[],
 ): Promise<DecodedMessages> {
-  const messages = [...locateBlocks(earlier, "thread.messages"), ...locateBlocks(request.messages, "messages")];
+  const messages = [
+    ...(await locateBlocks(earlier, "thread.messages")),
+    ...(await locateBlocks(request.messages, "messages")),
+  ];
   if (messages.length === 0) throw invalid("messages", "expected at least one");
+  await yieldToEventLoop(messages.length);
   const offered = new OfferedTools(request, messages);
   const tools = await declareOffered(scope, request, offered);
   const attachments = new Attachments(scope.files, scope.services.settings.attachmentsMb);
   const history = new History();
   for (const text of listInstructions(request, offered)) history.instruct(text);
+  const namedContainer = typeof request.container === "string" ? request.container : request.container?.id;
+  if (namedContainer) history.instruct((await describeContainer(scope, namedContainer, "container")).join("\n"));
+  await yieldToEventLoop(messages.length);
   const { compacted, rest } = splitAtCompaction(scope.seal, messages);
   if (compacted !== undefined) history.addCompacted(compacted);
   for (const file of compacted?.files ?? []) await attachments.add(file, "messages", true);
   const answerStart = await addMessages(rest, { history, seal: scope.seal, attachments });
-  const { container } = request;
-  const containerId = (typeof container === "string" ? container : container?.id) || newId("container");
+  await yieldToEventLoop(messages.length);
+  const containerId = namedContainer || newId("container");
 
   const format = request.output_config?.format ?? request.output_format ?? undefined;
   const unedited: Conversation = {

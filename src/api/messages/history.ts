@@ -1,13 +1,19 @@
 /** Turns a request's messages into the history that all APIs share. */
+import { endsStep, yieldToEventLoop } from "../../model/event-loop.ts";
 import type { Attachments } from "../files/attachments.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { type History, joinParts, type TextPart } from "../run/decode/history.ts";
-import { refuseUnreadable } from "../run/decode/left-out.ts";
+import type { PartRefusal } from "../run/decode/left-out.ts";
 import type { Seal } from "../run/seal.ts";
 import { isPassing, type LocatedBlock, type LocatedMessage } from "./locate.ts";
 import { describeToolChange } from "./offered-tools.ts";
 import type { BlockByType } from "./request-blocks.ts";
 import { findReplay } from "./server-tools.ts";
+
+const MEDIA_ENDINGS: ReadonlyMap<string, string> = new Map([
+  ["image", ". Could not process image"],
+  ["base64", ". Could not process PDF"],
+]);
 
 interface Reading {
   readonly history: History;
@@ -21,6 +27,7 @@ export async function addMessages(messages: readonly LocatedMessage[], reading: 
   let answerStart: string | undefined;
   let answer: LocatedBlock[] = [];
   for (const [index, message] of messages.entries()) {
+    if (endsStep(index)) await yieldToEventLoop(messages.length);
     if (message.role !== "assistant") {
       const isCleared = isPassing(message) && index < lastUser;
       const isNew = index === lastUser && !holdsResult(message) && !holdsResult(messages[index - 1]);
@@ -69,7 +76,7 @@ async function addInput({ role, blocks }: LocatedMessage, isNew: boolean, readin
     switch (block.type) {
       case "text":
       case "left_out":
-        if (isNew) refuseUnreadable(block, param);
+        if (isNew) refuseBlock(block, param);
         parts.push(block);
         break;
       case "container_upload":
@@ -88,6 +95,13 @@ async function addInput({ role, blocks }: LocatedMessage, isNew: boolean, readin
   }
   if (role === "system") history.instruct(joinParts(parts));
   else if (parts.length > 0) history.user(joinParts(parts));
+}
+
+/** Claude Code takes the media out of its history when it reads these words. It would otherwise send them for good. */
+function refuseBlock({ refusal }: TextPart & { readonly refusal?: PartRefusal }, param: string): void {
+  if (refusal === undefined) return;
+  const ending = MEDIA_ENDINGS.get(refusal.given ?? "") ?? "";
+  throw invalid(`${param}.${refusal.field}`, refusal.reason + ending);
 }
 
 function readResult({ content, is_error, status }: BlockByType<"tool_result">): string {

@@ -80,3 +80,13 @@ test.each([
 ])("field %# is refused by name", async (body, param) => {
   await expect(message(body)).rejects.toMatchObject({ status: 400, error: { error: { param } } });
 });
+
+test("the model is told of the files in a container that the request names", async () => {
+  const { client, message, lastPrompt } = await serveScript([answers("ok")]);
+  const { id } = await client.containers.create({ name: "work" });
+  await client.containers.files.create(id, { file: new File(["1,2"], "a.csv") });
+  await message({ tools: [CODE_EXECUTION], container: id });
+  expect(lastPrompt()).toContain('[Attached: "/mnt/data/a.csv", 3 bytes]');
+  await client.containers.delete(id);
+  await expect(message({ tools: [CODE_EXECUTION], container: id })).rejects.toMatchObject({ status: 404 });
+});

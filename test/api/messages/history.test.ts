@@ -108,3 +108,8 @@ test("a system message can last for one turn, or only set the effort", async () 
   expect(await promptAfter(HI, passing, OK, HI)).not.toContain("Just now.");
   expect(await promptAfter(HI, { role: "system", output_config: { effort: "high" } })).toContain("Reasoning: high");
 });
+
+test("a refusal has the words on which Claude Code takes the picture or PDF out", async () => {
+  await expect(promptAfter(user(IMAGE))).rejects.toThrow("Could not process image");
+  await expect(promptAfter(user(PDF))).rejects.toThrow("Could not process PDF");
+});

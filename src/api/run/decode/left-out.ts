@@ -4,13 +4,14 @@
  */
 import { z } from "zod";
 import { isJsonObject } from "../../../../harmony/message.ts";
-import { invalid } from "./fields.ts";
 import { leftOut, leftOutType, type TextPart } from "./history.ts";
 
 /** Why a part cannot be served. `field` is a path within the part. */
 export interface PartRefusal {
   readonly field: string;
   readonly reason: string;
+  /** The type that is not supported. */
+  readonly given?: string;
 }
 
 export interface LeftOutPart extends TextPart {
@@ -36,13 +37,10 @@ export const leaveOut = (type: string): LeftOutPart => ({
   ...leftOutNote(type),
   refusal: {
     field: "type",
+    given: type,
     reason: `${JSON.stringify(type)} is not supported; use text: the model reads nothing else`,
   },
 });
-
-export function refuseUnreadable(part: object & { readonly refusal?: PartRefusal }, param: string): void {
-  if (part.refusal !== undefined) throw invalid(`${param}.${part.refusal.field}`, part.refusal.reason);
-}
 
 const LEFT_OUT = z.object({ type: z.literal("left_out"), given: z.string() }).transform(({ given }) => leaveOut(given));
 
