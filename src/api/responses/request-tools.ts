@@ -66,7 +66,6 @@ const mcpTool = z.object({
   headers: unsupported(NO_CREDENTIALS, {}),
   authorization: unsupported(NO_CREDENTIALS),
   connector_id: unsupported("use a server of the configuration"),
-  tunnel_id: unsupported("use a server of the configuration"),
 });
 
 export const TOOL = orOtherTool(

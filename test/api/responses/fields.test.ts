@@ -13,7 +13,6 @@ test.each([
   [{ prompt_cache_options: { prewarm: true } }, "prompt_cache_options.prewarm"],
   [{ reasoning: { mode: "pro" } }, "reasoning.mode"],
   [{ tools: [{ ...ADD, allowed_callers: ["programmatic"] }] }, "tools[0].allowed_callers"],
-  [{ tools: [{ type: "mcp", server_label: "a", tunnel_id: "t" }] }, "tools[0].tunnel_id"],
 ])("%j is refused by name", async (body, param) => {
   await expect(ask(body)).rejects.toMatchObject({
     status: 400,
