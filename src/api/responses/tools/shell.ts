@@ -1,6 +1,7 @@
 /** The items of `shell` and `local_shell`. The model knows both as `container.exec`. */
 import { describeCommand } from "../../../../tools/shell/describe-command.ts";
-import type { CommandResult, ToolResult } from "../../../../tools/tool.ts";
+import type { ToolResult } from "../../../../tools/tool.ts";
+import { toCommandAsRead } from "../../../model/coding/command-results.ts";
 import {
   formatCommand,
   parseCommand,
@@ -44,15 +45,6 @@ export const readShellOutput = ({ output }: ItemByType<"shell_call_output">): st
   output.map(describeOutput).join("\n");
 
 export function toCommandOutput(result: ToolResult): CommandOutput {
-  const { stdout, stderr, exitCode } = asModelRead(result);
+  const { stdout, stderr, exitCode } = toCommandAsRead(result);
   return { stdout, stderr, outcome: exitCode === null ? { type: "timeout" } : { type: "exit", exit_code: exitCode } };
-}
-
-/** A result that was cut to fit the context is sent as it was cut, or it would come back whole in the next request. */
-function asModelRead({ output, command }: ToolResult): CommandResult {
-  if (command === undefined) return { stdout: "", stderr: output, exitCode: 1 };
-  if (describeCommand(command) === output) return command;
-  const empty = { stdout: "", stderr: "", exitCode: command.exitCode };
-  const ending = describeCommand(empty);
-  return { ...empty, stdout: output.endsWith(ending) ? output.slice(0, -ending.length) : output };
 }
