@@ -1,6 +1,6 @@
 /**
  * A quiet key's time to its first token beside a key that loads the server, against the same beside an ordinary busy
- * key. Usage: npx tsx bench/neighbours.ts [--seconds 10] [--each] [case...]
+ * key. Usage: npx tsx bench/neighbours.ts [--seconds 8] [--each] [case...]
  */
 import { setMaxListeners } from "node:events";
 import { setTimeout } from "node:timers/promises";
@@ -13,7 +13,7 @@ const MOST_RATIO = 3;
 const PAUSE_MS = 20;
 
 const { values: flags, positionals } = parseArgs({
-  options: { seconds: { type: "string", default: "10" }, each: { type: "boolean" } },
+  options: { seconds: { type: "string", default: "8" }, each: { type: "boolean" } },
   allowPositionals: true,
 });
 const names = positionals.length > 0 ? positionals : Object.keys(LOADS);
@@ -22,9 +22,11 @@ if (unknown) throw new Error(`There is no case "${unknown}". The cases are ${Obj
 
 const ask = (rest) => prepare("/v1/responses", { input: QUESTION, stream: true, max_output_tokens: 8, ...rest });
 const schema = { type: "object", properties: { answer: { type: "integer" } } };
-const PLAIN = ask({});
-const WITH_SCHEMA = ask({ text: { format: { type: "json_schema", name: "n", schema } }, max_output_tokens: 16 });
-const WITH_PYTHON = ask({ tools: [PYTHON], max_output_tokens: 200 });
+const QUIET = {
+  text: ask({}),
+  schema: ask({ text: { format: { type: "json_schema", name: "n", schema } }, max_output_tokens: 16 }),
+  python: ask({ tools: [PYTHON], max_output_tokens: 200 }),
+};
 
 /** A refusal with `Retry-After` is heeded only briefly. */
 async function sendInLoop(send, requests, first, signal) {
@@ -34,7 +36,7 @@ async function sendInLoop(send, requests, first, signal) {
   }
 }
 
-async function measure(server, { connections, requests, usesPython, usesSchema }) {
+async function measure(server, { connections, requests, quiet: kind = "text" }) {
   const hangUp = new AbortController();
   setMaxListeners(0, hangUp.signal);
   const [loud, quiet] = [createClient(server, "loud", hangUp.signal), createClient(server, "quiet")];
@@ -44,10 +46,9 @@ async function measure(server, { connections, requests, usesPython, usesSchema }
 
   const [timesMs, errors] = [[], []];
   for (const endMs = performance.now() + 1000 * flags.seconds; performance.now() < endMs; ) {
-    const request = usesPython ? WITH_PYTHON : usesSchema ? WITH_SCHEMA : PLAIN;
-    const { status, text, firstTokenMs } = await quiet.send(request).catch((error) => ({ text: error.message }));
+    const { status, text, firstTokenMs } = await quiet.send(QUIET[kind]).catch((error) => ({ text: error.message }));
     const isServed = status === 200 && firstTokenMs !== undefined && !text.includes("response.failed");
-    if (isServed && (!usesPython || text.includes("3543182"))) timesMs.push(firstTokenMs);
+    if (isServed && (kind !== "python" || text.includes("3543182"))) timesMs.push(firstTokenMs);
     else errors.push(text.slice(-300));
     await setTimeout(PAUSE_MS);
   }
@@ -57,17 +58,21 @@ async function measure(server, { connections, requests, usesPython, usesSchema }
   const percentile = (share) => timesMs[Math.ceil(share * timesMs.length) - 1];
   const probe = await server.readProbe();
   // What the loud key began must not count against the next case.
-  await setTimeout(2000);
+  await setTimeout(1000);
   return { ...probe, errors, count: timesMs.length, p50: percentile(0.5), p99: percentile(0.99), ...loud };
 }
 
 async function compare(server) {
-  for (const request of [PLAIN, WITH_SCHEMA, WITH_PYTHON]) await createClient(server, "quiet").send(request);
+  for (const request of Object.values(QUIET)) await createClient(server, "quiet").send(request);
   const table = {};
-  let usualMs = 0;
-  for (const [name, load] of [["an ordinary busy key", ORDINARY], ...names.map((it) => [it, LOADS[it]])]) {
+  const kinds = new Set(names.map((name) => LOADS[name].quiet ?? "text"));
+  const baselines = Array.from(kinds, (quiet) => [`ordinary, for ${quiet}`, { ...ORDINARY, quiet }]);
+  const usualByKind = {};
+  for (const [name, load] of [...baselines, ...names.map((it) => [it, LOADS[it]])]) {
     const { p50, p99, count, errors, longestTurnMs, heapBytes, statuses } = await measure(server, load);
-    usualMs ||= p99;
+    const kind = load.quiet ?? "text";
+    usualByKind[kind] ??= p99;
+    const usualMs = usualByKind[kind];
     table[name] = {
       ...{ requests: count, "median ms": Math.round(p50), "p99 ms": Math.round(p99) },
       ...{ ratio: Number((p99 / usualMs).toFixed(2)), errors: errors.length },
@@ -84,7 +89,7 @@ async function compare(server) {
 /** Sends each request of each case once, alone, to find which one holds the event loop. */
 async function timeEach(server) {
   const { send } = createClient(server, "loud");
-  await send(PLAIN);
+  await send(QUIET.text);
   for (const name of names) {
     for (const [at, request] of (await LOADS[name].requests(send)).entries()) {
       await server.readProbe();

@@ -30,12 +30,13 @@ export interface JobOptions {
   readonly signal?: AbortSignal;
   /** It goes before the same party's other jobs. */
   readonly isUrgent?: boolean;
+  /** It is likely to be slow, so it leaves the first thread to others, and itself waits for a spare to start. */
+  readonly isHeavy?: boolean;
 }
 
 type Party = string | Caller;
 
-interface Job<T> {
-  readonly isUrgent?: boolean;
+interface Job<T> extends Omit<JobOptions, "signal"> {
   run(thread: T): Promise<void>;
   fail(error: unknown): void;
 }
@@ -70,7 +71,7 @@ export class ThreadPool<T extends PooledThread> {
 
   /** Rejects as soon as the signal fires. */
   async run<R>(caller: Caller, work: (thread: T) => Promise<R>, options: JobOptions = {}): Promise<R> {
-    const { signal, isUrgent } = options;
+    const { signal, isUrgent, isHeavy } = options;
     if (signal?.aborted) throw cancelled();
     const party = caller.key ?? caller;
     let abandon = (): void => {};
@@ -80,7 +81,7 @@ export class ThreadPool<T extends PooledThread> {
         home = thread;
         return work(thread).then(resolve, reject);
       };
-      const job = { isUrgent, run, fail: reject };
+      const job = { isUrgent, isHeavy, run, fail: reject };
       abandon = (): void => {
         reject(cancelled());
         if (home === undefined) this.#remove(party, job);
@@ -118,13 +119,14 @@ export class ThreadPool<T extends PooledThread> {
     this.#workers = this.#workers.filter(({ thread }) => thread.isAlive);
     for (const [party, jobs] of this.#waiting) {
       if (this.#running.has(party)) continue;
-      const worker = this.#workers.find(({ state }) => state !== "slow");
+      const job = jobs[0] as Job<T>;
+      const worker = this.#workers.slice(job.isHeavy ? 1 : 0).find(({ state }) => state !== "slow");
       if (worker === undefined) this.#grow();
-      if (worker?.state !== "idle") return;
-      const job = jobs.shift() as Job<T>;
-      if (jobs.length === 0) this.#waiting.delete(party);
-      void this.#execute(worker, party, job);
-      return;
+      if (worker?.state === "idle") {
+        jobs.shift();
+        if (jobs.length === 0) this.#waiting.delete(party);
+        void this.#execute(worker, party, job);
+      } else if (!job.isHeavy) return;
     }
   }
 

@@ -58,6 +58,14 @@ test("a slow job sends other keys, and never its own, to a second thread, which 
   expect(threads.map(({ isAlive }) => isAlive)).toEqual([true, false]);
 });
 
+test("a heavy job waits for a spare, and leaves the first thread to others", async () => {
+  const { log, run, pass } = setUp({ maxThreads: 2 });
+  run("a", "heavy", { isHeavy: true });
+  run("b", "light");
+  await pass();
+  expect(log).toEqual(["light@0", "heavy@1"]);
+});
+
 test("without keys, each request is a party of its own", async () => {
   const { log, run, pass } = setUp({ maxThreads: 2 });
   run(null, "first");

@@ -1,6 +1,6 @@
 /**
  * What a loud key can do within the limits. Each case makes its requests, which `connections` clients then send in a
- * loop. `usesPython` makes the quiet key run code too.
+ * loop. `quiet` says what the quiet key asks for meanwhile.
  */
 import { MAX_ITEMS, MAX_TOOLS } from "../../src/api/run/decode/fields.ts";
 import { prepare } from "./client.ts";
@@ -31,7 +31,7 @@ const tool = (name, parameters) => ({ type: "function", name, parameters });
 
 export const ORDINARY = { connections: 4, requests: () => [respond({ max_output_tokens: 64, stream: true })] };
 
-export const LOADS = {
+const SINGLE_LOADS = {
   conversation: {
     connections: 12,
     /** It is filled until the server refuses more. */
@@ -114,7 +114,7 @@ export const LOADS = {
   },
   schema: {
     connections: 3,
-    usesSchema: true,
+    quiet: "schema",
     requests: () =>
       times(8, (seed) => format(objectWith(180, (at) => ({ type: "string", pattern: `^${seed}-${at}\\p{L}+$` })))),
   },
@@ -124,7 +124,7 @@ export const LOADS = {
   },
   sandboxes: {
     connections: 16,
-    usesPython: true,
+    quiet: "python",
     requests: () => [respond({ tools: [PYTHON], max_output_tokens: 200 })],
   },
   storage: {
@@ -141,5 +141,27 @@ export const LOADS = {
     requests: () => [
       respond({ max_output_tokens: 64, logit_bias: Object.fromEntries(times(1536, (id) => [id, 0.5])) }),
     ],
+  },
+};
+
+/** Each of these stays in memory for as long as it generates. */
+function prepareLingering() {
+  const endless = { max_output_tokens: 4000, logit_bias: NEVER_STOPS, truncation: "auto" };
+  const hollow = times(30, () => ({ role: "user", content: "a", own: Array(59_000).fill({}) }));
+  const longHistory = turns(1001, prose(MOST_TEXT / 1001));
+  return [hollow, longHistory].flatMap((input) =>
+    [{ stream: true }, { background: true }].map((mode) => respond({ ...endless, ...mode, input })),
+  );
+}
+
+export const LOADS = {
+  ...SINGLE_LOADS,
+  everything: {
+    connections: 64,
+    async requests(send) {
+      const all = prepareLingering();
+      for (const { requests } of Object.values(SINGLE_LOADS)) all.push(...(await requests(send)).slice(0, 4));
+      return all;
+    },
   },
 };

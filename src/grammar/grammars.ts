@@ -1,8 +1,9 @@
 import type { Piece } from "../../harmony/tokens.ts";
 import type { Guide } from "../engine/engine.ts";
-import { type Caller, THE_RUNTIME, ThreadPool } from "../thread-pool.ts";
 import type { Tokenizer } from "../model/tokenizer/tokenizer.ts";
+import { weighJson } from "../parse-json.ts";
 import { startThread, type Thread } from "../thread.ts";
+import { type Caller, THE_RUNTIME, ThreadPool } from "../thread-pool.ts";
 import { type EbnfGuide, Guides } from "./matcher/guides.ts";
 import type { TokenBytes } from "./matcher/thread.ts";
 import { nameField, type RoundGrammar } from "./plan.ts";
@@ -10,6 +11,8 @@ import type { Dialect, Translation } from "./translator/translate.ts";
 import type { TranslatorRequest } from "./translator/worker.ts";
 
 const TRANSLATOR: string = "dist/src/grammar/translator/worker.js";
+/** A plan with more JSON values may take seconds to translate. */
+const LIGHT_VALUES: number = 300;
 
 type GrammarTokenizer = TokenBytes & Pick<Tokenizer, "encode">;
 
@@ -88,6 +91,7 @@ export class Grammars {
 
   #translate(grammar: RoundGrammar, dialect: Dialect, caller: Caller, signal?: AbortSignal): Promise<Translation> {
     const request: TranslatorRequest = { grammar, dialect };
-    return this.#translators.run(caller, (thread) => thread.ask<Translation>(request), { signal });
+    const isHeavy = weighJson(grammar.plan, LIGHT_VALUES).values > LIGHT_VALUES;
+    return this.#translators.run(caller, (thread) => thread.ask<Translation>(request), { signal, isHeavy });
   }
 }

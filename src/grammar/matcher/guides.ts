@@ -7,8 +7,10 @@ import { MatcherThread, MatcherTimeout, type TokenBytes } from "./thread.ts";
 
 const MAX_EBNF_LENGTH: number = 2_000_000;
 const DEADLINE_MS: number = 20_000;
-/** A reply that is already streaming goes before its key's grammars that wait to be compiled. */
-const STREAMING = { isUrgent: true } as const;
+/** A longer grammar may take seconds to compile. */
+const LIGHT_EBNF_LENGTH: number = 200_000;
+
+const isHeavy = ({ ebnf }: EbnfGrammar): boolean => ebnf.length > LIGHT_EBNF_LENGTH;
 
 /** Follows one output through its grammar. */
 export interface EbnfGuide {
@@ -41,7 +43,10 @@ export class Guides {
   async compile(grammar: EbnfGrammar, caller: Caller = THE_RUNTIME): Promise<void> {
     checkLength(grammar);
     const request = { type: "compile", ebnf: grammar.ebnf } as const;
-    await this.#pool.run(caller, (thread) => this.#ask(thread, request), { signal: caller.signal });
+    await this.#pool.run(caller, (thread) => this.#ask(thread, request), {
+      signal: caller.signal,
+      isHeavy: isHeavy(grammar),
+    });
   }
 
   guide(grammar: EbnfGrammar, caller: Caller = THE_RUNTIME): EbnfGuide {
@@ -73,7 +78,8 @@ export class Guides {
     const enqueue = async <T>(work: (thread: MatcherThread) => Promise<T>): Promise<T> => {
       if (isClosed) throw new Error("The guide is closed.");
       checkLength(grammar);
-      const reply = this.#pool.run(caller, work, STREAMING);
+      // A reply that is already streaming goes before its key's grammars that wait to be compiled.
+      const reply = this.#pool.run(caller, work, { isUrgent: true, isHeavy: isHeavy(grammar) });
       latest = reply;
       return reply;
     };
