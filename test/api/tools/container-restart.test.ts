@@ -49,6 +49,7 @@ os.chmod('01', 0o755)`,
     ...Object.fromEntries(numbers.filter(([name]) => name !== "02" && name !== "23")),
     ...{ "01": "1!*", 24: "24!", "d/empty": "/", link: ">00", "odd\\name": "odd" },
   });
+  expect([first.item.state_lost, second.item.state_lost]).toEqual([undefined, true]);
 }
 
 slowTest("an embedded sandbox gets all of its files back too", () => putsEverythingBack("embedded"));

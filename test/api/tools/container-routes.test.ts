@@ -58,7 +58,7 @@ onBoth((kind) => {
   });
 
   test("another key finds nothing of it, and cannot put its own or the owner's files anywhere", async () => {
-    const { client, services } = await serve();
+    const { client, services, ask } = await serve([answers("ok")]);
     const bob = as(await keyFor(services, "bob"));
     client.apiKey = await keyFor(services, "ada");
     const { containers } = client;
@@ -73,6 +73,7 @@ onBoth((kind) => {
       () => containers.files.create(id, { file: new File(["b"], "a") }, bob),
       () => containers.files.content.retrieve(file.id, within, bob),
       () => containers.files.delete(file.id, within, bob),
+      () => ask({ tools: [{ ...PYTHON, container: id }] }, bob),
     ])
       await expect(attempt()).rejects.toMatchObject(NOT_FOUND);
     expect((await containers.list({}, bob)).data).toEqual([]);
@@ -140,12 +141,13 @@ test("what a container cannot have is refused by name", async () => {
 test.runIf(hasNative)("python sees what is put in and deleted, and each use renews the container", async () => {
   python = new PythonTool({ ...SETTINGS, sandbox: "native" });
   let nowMs = 0;
-  const { client, run } = await servePython(python, { now: () => new Date(nowMs) });
+  const { client, run, lastPrompt } = await servePython(python, { now: () => new Date(nowMs) });
   const expires_after = { anchor: "last_active_at", minutes: 1 };
   const { id: container } = await client.containers.create({ name: "", expires_after });
   const first = await client.containers.files.create(container, { file: new File(["one"], "a") });
   nowMs = 50_000;
   expect((await run("x = open('a').read(); open('out', 'w').write(x)", { container })).printed).toBe("3");
+  expect(lastPrompt()).toContain('[Attached: "/mnt/data/a", 3 bytes]');
   nowMs = 100_000;
   await client.containers.files.create(container, { file: new File(["two"], "b") });
   await client.containers.files.delete(first.id, { container_id: container });
@@ -155,4 +157,6 @@ test.runIf(hasNative)("python sees what is put in and deleted, and each use rene
     { path: "/mnt/data/b", source: "user" },
     { path: "/mnt/data/out", source: "assistant", bytes: 4 },
   ]);
+  nowMs = 160_000;
+  await expect(run("1", { container })).rejects.toMatchObject(NOT_FOUND);
 });
