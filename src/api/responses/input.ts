@@ -8,8 +8,6 @@ import { TEXT_FORMAT } from "./input/text-format.ts";
 
 const texts = z.array(z.object({ text: z.string() })).nullish();
 
-export { contentText } from "./input/content.ts";
-
 export const identifier = z.string().regex(/^[!-~]{1,512}$/, "expected an id");
 const id = z.union([identifier, z.literal("")]).nullish();
 const call = { id, call_id: z.string(), name: calledName, namespace: name.nullish() };

@@ -6,7 +6,8 @@ import { type RunEntries, readRunEntries, summariseRun } from "../../audit/runs/
 import type { Span } from "../../model/round-text.ts";
 import type { ReadBudget } from "../../store/history/values.ts";
 import type { LedgerAccess } from "../../usage/inexact.ts";
-import { contentText, type StoredItem } from "../responses/input.ts";
+import { contentText } from "../responses/input/content.ts";
+import type { StoredItem } from "../responses/input.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { toMessages } from "./item-messages.ts";
 import { showInterruption } from "./response-list.ts";

@@ -136,8 +136,6 @@ export const only = (supported: string): { error: (issue: { input?: unknown }) =
       : "expected an object",
 });
 
-export const ONLY_TEXT = only("text: the model reads nothing else");
-
 /** A field that is accepted only if it is null or one of the `harmless` values. */
 export const unsupported = (remedy: string, ...harmless: unknown[]): z.ZodOptional<z.ZodUnknown> =>
   z
