@@ -89,6 +89,31 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     await shows(".turn:visible").toHaveLength(2);
   });
 
+  test("python's picture is shown and can be downloaded, and a shell's command has its result", async () => {
+    const bytes = readFileSync("docs/console.png");
+    const answering = (result) => ({
+      usesContainer: true,
+      open: () => ({ call: async () => ({ output: "ok", failed: false, ...result }), close: async () => {} }),
+      close: async () => {},
+    });
+    const tools = {
+      python: answering({ files: [{ name: "plot.png", bytes }] }),
+      shell: answering({ output: "3\n[Exit code 0]", command: { stdout: "3\n", stderr: "", exitCode: 0 } }),
+    };
+    const script = [runsPython("plot()"), calls("container.exec", '{"cmd": ["bash", "-lc", "ls"]}'), answers("Done.")];
+    const { page, shows, say, press } = await open(await serveScript(script, { tools }));
+    await page.getByLabel("shell").check();
+    await say("Draw.");
+    await shows(".message").toEqual([
+      ...["Call python plot()", "Result ok"],
+      ...["Call shell ls", "Result 3 [Exit code 0]", "Answer Done."],
+    ]);
+    // A PNG has its width at this offset.
+    await expect.poll(() => page.locator(".turn img").evaluate((it) => it.naturalWidth)).toBe(bytes.readUInt32BE(16));
+    const [download] = await Promise.all([page.waitForEvent("download"), press("Download plot.png")]);
+    expect(readFileSync(await download.path()).equals(bytes)).toBe(true);
+  });
+
   test("an MCP call is made only once it is approved", async () => {
     const functions = [{ name: "note", parameters: { type: "object" } }];
     const book = Object.assign(scriptedTool("Noted"), { list: async () => ({ functions }) });

@@ -1,4 +1,5 @@
-/** A response's output items as plain messages. The console bundles this file, so it imports only types. */
+/** A response's output items as plain messages. The console bundles this file, so it imports nothing of Node's. */
+import { describeCommand } from "../../../tools/shell/describe-command.ts";
 import type { RoundMessage } from "../../audit/runs/record.ts";
 import type { OutputItem } from "../responses/wire.ts";
 
@@ -25,6 +26,14 @@ export function toMessages(item: OutputItem): RoundMessage[] {
     case "code_interpreter_call": {
       const logs = item.outputs?.flatMap((output) => (output.type === "logs" ? output.logs : []));
       return toCall("python", item.code, logs?.join("\n"), failed);
+    }
+    case "shell_call":
+      return toCall("shell", item.action.commands.join("\n"));
+    case "shell_call_output": {
+      const texts = item.output.map(({ outcome, ...streams }) =>
+        describeCommand({ ...streams, exitCode: outcome.type === "exit" ? outcome.exit_code : null }),
+      );
+      return [{ type: "result", text: texts.join("\n"), failed }];
     }
     case "web_search_call":
       return toCall("browser", item.arguments, item.output, failed);

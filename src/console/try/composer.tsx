@@ -3,7 +3,7 @@ import { useRef, useState } from "preact/hooks";
 
 interface ComposerProps {
   readonly state: "ready" | "running" | "awaitingApproval";
-  /** Only python can read a file. */
+  /** Only python and the shell can read a file. */
   readonly takesFiles: boolean;
   /** The choice of tools. */
   readonly children: ComponentChildren;

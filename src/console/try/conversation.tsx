@@ -5,6 +5,9 @@ import type { WireRun } from "../../api/runs/wire.ts";
 import { ApiError, callApi, fetchJson } from "../api.ts";
 import { applyEvent, streamEvents } from "./stream.ts";
 
+/** These items have a call's result, which is sent only once its round is in the ledger. */
+const RESULT_ITEMS: readonly string[] = ["code_interpreter_call", "web_search_call", "mcp_call", "shell_call_output"];
+
 export type UserInput =
   | { readonly text: string; readonly files: readonly File[] }
   | { readonly approvalId: string; readonly isApproved: boolean };
@@ -78,8 +81,7 @@ export function useConversation(): TryConversation {
         response = applyEvent(response, event);
         current.id = response?.id;
         change({ response });
-        // A call's result is sent only once its round is in the ledger.
-        if (event.type === "response.output_item.done" && event.item.type.endsWith("_call") && current.id)
+        if (event.type === "response.output_item.done" && RESULT_ITEMS.includes(event.item.type) && current.id)
           readRun(current.id);
       }
       if (response?.status === "in_progress") throw new Error("The stream ended early.");

@@ -18,6 +18,7 @@ const FOLLOW_WITHIN_PX: number = 80;
 /** As in `runtime chat`, an MCP call needs approval unless its server marks it as read-only. */
 function declareTool(name: string): object {
   if (name === "python") return { type: "code_interpreter", container: { type: "auto" } };
+  if (name === "shell") return { type: "shell", environment: { type: "container_auto" } };
   if (name === "browser") return { type: "web_search" };
   const require_approval = name === "javascript" ? "never" : { never: { read_only: true } };
   return { type: "mcp", server_label: name, require_approval };
@@ -91,7 +92,7 @@ function Chat({ models }: { models: readonly [ModelCard, ...ModelCard[]] }): JSX
         </div>
         <Composer
           state={isRunning ? "running" : approval ? "awaitingApproval" : "ready"}
-          takesFiles={tools.includes("python")}
+          takesFiles={tools.includes("python") || tools.includes("shell")}
           onSend={(text, files) => ask({ text, files })}
           onStop={stop}
         >

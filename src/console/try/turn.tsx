@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { OutputItem } from "../../api/responses/wire.ts";
+import type { OutputItem, ServerCall } from "../../api/responses/wire.ts";
 import { toMessages } from "../../api/runs/item-messages.ts";
 import { listEndings } from "../../api/runs/labels.ts";
 import { downloadFile } from "../api.ts";
@@ -43,7 +43,7 @@ function Item({ item }: { item: OutputItem }): JSX.Element {
       {toMessages(item).map((message) => (
         <Message key={message.type} message={message} />
       ))}
-      {item.type === "code_interpreter_call" && <MadeFiles item={item} />}
+      {"files" in item && <MadeFiles item={item} />}
       {sources.size > 0 && (
         <p class="attachments">
           {[...sources].map(([url, title]) => (
@@ -57,14 +57,15 @@ function Item({ item }: { item: OutputItem }): JSX.Element {
   );
 }
 
-function MadeFiles({ item }: { item: Extract<OutputItem, { type: "code_interpreter_call" }> }): JSX.Element | null {
+function MadeFiles({ item }: { item: ServerCall }): JSX.Element | null {
   const download = useAction();
   if (!item.files?.length) return null;
   return (
     <div class="attachments">
-      {item.outputs?.map(
-        (output, at) => output.type === "image" && <img key={at} src={output.url} alt="Made by python" />,
-      )}
+      {item.type === "code_interpreter_call" &&
+        item.outputs?.map(
+          (output, at) => output.type === "image" && <img key={at} src={output.url} alt="Made by python" />,
+        )}
       {item.files.map(({ file_id, filename }) => (
         <button
           key={file_id}
