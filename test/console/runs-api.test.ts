@@ -70,7 +70,7 @@ async function longRun(count, body, contextTokens) {
   return { ...served, id, run: await connectApi(served).get(`runs/${id}`) };
 }
 
-test.each([
+slowTest.each([
   ["appended", {}, 8000, null],
   ["truncated", { truncation: "auto" }, 1200, "truncated"],
   ["compacted", { context_management: [{ type: "compaction" }] }, 1200, "compacted"],
@@ -89,7 +89,7 @@ slowTest("a run's record grows with its rounds, and not with their square", asyn
   expect((await size(80)) / (await size(20))).toBeLessThan(4.1);
 });
 
-test("an approved call is a round without a prompt, and the next has the whole prompt", async () => {
+slowTest("an approved call is a round without a prompt, and the next has the whole prompt", async () => {
   const functions = [{ name: "note", parameters: { type: "object" } }];
   const book = Object.assign(scriptedTool("Noted"), { list: async () => ({ functions }) });
   const served = await serveScript([answers("Done.")], { tools: { book } });
@@ -128,7 +128,7 @@ test("a run that is not stored, or is deleted, has its entries alone", async () 
   }
 });
 
-test("a response that an earlier release stored has its output and its entries", async () => {
+slowTest("a response that an earlier release stored has its output and its entries", async () => {
   const served = await serveScript([], { dataDir: oldFolder(), now: () => new Date(0) });
   const { get } = connectApi(served);
   const { id, output, usage } = (await get("responses?order=asc", OLD.secret)).data[0];
