@@ -1,5 +1,6 @@
 /** What the simulated model writes. */
 import { lineTokenizer } from "../support/models/line-tokenizer.ts";
+import { summaryMark } from "./context.ts";
 
 export const STOP_SEQUENCE = "HALT";
 const FIRST_BYTE_ID = 100_000;
@@ -24,12 +25,15 @@ const REFRAIN = `${"And so I go over it once more".padEnd(49, ",")}\n`;
 const REFRAINS_IN_LOOP = 44;
 
 /** How many more tokens, and reasoning tokens, the runtime should let the client's next round have. */
-function allowanceOf({ rounds, life, budget }, prompt) {
+function allowanceOf({ rounds, life, budget, context }, prompt) {
   const firstTokens = (rounds[0]?.prompt ?? prompt).length;
   const prompts = [...rounds.map((round) => round.prompt), prompt];
-  const number = prompts.length - prompts.findLastIndex(({ length }) => length === firstTokens);
+  // Each choice begins again from the first prompt. A summary takes nothing from the run's limits.
+  const number = context
+    ? rounds.filter(({ isSummary }) => !isSummary).length + 1
+    : prompts.length - prompts.findLastIndex(({ length }) => length === firstTokens);
   if (number >= life.limits.rounds) return { tokens: Infinity, reasoning: Infinity };
-  const keptForAnswer = Math.floor((life.contextTokens - firstTokens) / 4);
+  const keptForAnswer = Math.floor(context ? life.contextTokens / 8 : (life.contextTokens - firstTokens) / 4);
   const spent = rounds
     .flatMap(({ script }) => script.isReasoning?.slice(0, script.billedAtMost))
     .filter(Boolean).length;
@@ -41,7 +45,7 @@ function allowanceOf({ rounds, life, budget }, prompt) {
  * though the engine goes on. Neither is known of output that `isDamaged`. A model with a `habit` keeps to it until its
  * answer is opened.
  */
-export function compose({ chance, injects, count }, { idsOf }, client, damageRate, prompt) {
+export function compose({ chance, injects, count }, { idsOf }, client, damageRate, { prompt, isSummary }) {
   const script = { ids: [], isReasoning: [], billedAtMost: Infinity, isDamaged: false };
   const isOpened = prompt.slice(-2).join() === idsOf("final<|message|>").join();
   const left = allowanceOf(client, prompt);
@@ -89,7 +93,11 @@ export function compose({ chance, injects, count }, { idsOf }, client, damageRat
   }
   const kinds = client.hasTools && !isOpened ? ["python", "python", "python", "add", "answer", "answer"] : ["answer"];
   const kind = habit ?? chance.pick(kinds);
-  if (kind === "python") {
+  if (isSummary) {
+    script.hasMark = !injects("empty summary", 0.05);
+    const summary = script.hasMark ? [...idsOf(summaryMark(client.rounds.length + 1)), ...prose()] : [];
+    message(["final"], summary, "<|return|>");
+  } else if (kind === "python") {
     const runsOn = chance.happens(0.1);
     message(["analysis", " to=python"], prose(), runsOn ? "<|end|>" : "<|call|>");
     if (runsOn) overrun("call that runs on");

@@ -3,9 +3,12 @@ import { startChat } from "../../src/api/chat/chat.ts";
 import { startCompletion } from "../../src/api/completions/completions.ts";
 import { serveRun } from "../../src/api/http/send.ts";
 import { startMessage } from "../../src/api/messages/messages.ts";
+import { startCompaction } from "../../src/api/responses/compact.ts";
 import { startResponse } from "../../src/api/responses/responses.ts";
 import { RuntimeError } from "../../src/errors.ts";
 import { STOP_SEQUENCE } from "./author.ts";
+import { watchSteps } from "./budget.ts";
+import { chooseContext, contextFields } from "./context.ts";
 import { APIS, bodyOf, take, takeEvents } from "./wire.ts";
 
 const STARTS = { responses: startResponse, chat: startChat, completions: startCompletion, messages: startMessage };
@@ -17,7 +20,9 @@ const REFUSALS = [
 /** Its `name` is a line of its prompt, by which the engine knows it. */
 export function newClient({ chance }, number) {
   const { pick, happens, between } = chance;
-  const [api, isStreamed, name] = [pick(APIS), happens(0.6), `client ${number}\n`];
+  const [api, name] = [pick(APIS), `client ${number}\n`];
+  const context = chooseContext(chance, api, name);
+  const isStreamed = context?.way !== "compact route" && happens(0.6);
   const hasChoices = api === "chat" || api === "completions";
   const choices = hasChoices && happens(0.15) ? between(2, 3) : undefined;
   const isStored = happens(0.5);
@@ -25,7 +30,7 @@ export function newClient({ chance }, number) {
   const isAgent = api !== "completions" && choices === undefined;
   const habits = ["mistake", "loop", "long thought", ...(hasTools ? ["python", "same call", "same call"] : [])];
   return {
-    ...{ name, api, isStreamed, choices, isStored, hasTools },
+    ...{ name, api, isStreamed, choices, isStored, hasTools, context },
     habit: isAgent && happens(0.25) ? pick(habits) : undefined,
     budget: isAgent && happens(0.1) ? between(0, 40) : undefined,
     key: pick([null, null, null, "ada", "ada", "ada", "grace", "budgeted", "paced"]),
@@ -68,9 +73,10 @@ function connect({ clock, chance, injects, trace }, client, { hangUpRate, slowRa
 /** One request, from its JSON to the last byte of its reply. */
 export async function visit(world, services, client, settings) {
   // A client that leaves early never learns the id of its run, which the checks need.
-  const open = (heading, ...rest) => {
+  const open = async (heading, ...rest) => {
     client.runId = heading.run.id;
-    return services.meter.open(heading, ...rest);
+    const entry = await services.meter.open(heading, ...rest);
+    return entry && watchSteps(world, client, entry);
   };
   const scope = { ...services.forKey(client.key), services: { ...services, meter: { open } } };
   const socket = connect(world, client, settings);
@@ -79,9 +85,10 @@ export async function visit(world, services, client, settings) {
     world.clock.after(world.chance.between(0, 500), () => cancel(services.live.get(client.runId)));
   }
   const closed = new Promise((resolve) => socket.once("close", resolve));
-  const context = { res: socket, socket, set() {}, state: { body: JSON.parse(JSON.stringify(bodyOf(client))) } };
+  const body = { ...bodyOf(client), ...(client.context && contextFields(client)) };
+  const context = { res: socket, socket, set() {}, state: { body: JSON.parse(JSON.stringify(body)) } };
   try {
-    await serveRun(context, scope, STARTS[client.api]);
+    await serveRun(context, scope, client.context?.way === "compact route" ? startCompaction : STARTS[client.api]);
     if (context.body !== undefined && !client.hasLeft) {
       const text = typeof context.body === "string" ? context.body : JSON.stringify(context.body);
       world.trace(text);

@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { Scheduler } from "../../src/engine/onnx/schedule/scheduler.ts";
 import { compose } from "./author.ts";
+import { asksForSummary } from "./context.ts";
 import { digestOf, newDevice } from "./device.ts";
 import { watchFairness } from "./fairness.ts";
 
@@ -44,8 +45,20 @@ export function startEngine(world, settings, tokenizer, clientOf) {
     const client = clientOf(prompt);
     const cached = device.lastCopy.tokens;
     expect(cached < prompt.length, "More is cached than can be.");
-    const script = compose(world, tokenizer, client, damageRate, prompt);
-    const round = { prompt, cached, script, output: [], sampledAtMs: [], digest: digestOf(prompt) };
+    const text = client.context && Buffer.concat(prompt.flatMap((id) => tokenizer.bytesOf(id) ?? [])).toString();
+    const isSummary = text !== undefined && asksForSummary(text);
+    const script = compose(world, tokenizer, client, damageRate, { prompt, isSummary });
+    const round = {
+      prompt,
+      text,
+      isSummary,
+      cached,
+      script,
+      output: [],
+      sampledAtMs: [],
+      steps: [],
+      digest: digestOf(prompt),
+    };
     roundOf.set(sampling, round);
     client.rounds.push(round);
   }

@@ -1,5 +1,7 @@
 /** The ledger and the replies, held against what the simulated engine saw. Nothing here uses the product's arithmetic. */
 import assert from "node:assert/strict";
+import { countGranted, findBudgetEnd } from "./budget.ts";
+import { checkContext } from "./context.ts";
 import { countsInLedger } from "./wire.ts";
 
 /** Two ticks of the meter, and the slowest disk. A crash loses no token that is older. */
@@ -7,9 +9,11 @@ const NOTED_WITHIN_MS = 1200;
 const TOO_OLD = "a crash loses tokens that were sampled long before the end";
 
 /** The least that a round must be billed if its process dies then. A run advances as it is read, so a slow reader's lags. */
-function dueInCrash({ isSlow, life }, { script, sampledAtMs }, crashMs) {
+function dueInCrash({ isSlow, life }, round, crashMs) {
+  const { script, sampledAtMs } = round;
   if (script.isDamaged || isSlow || life.diskFailing > 0) return 0;
-  return Math.min(sampledAtMs.filter((atMs) => atMs < crashMs - NOTED_WITHIN_MS).length, script.billedAtMost);
+  const dueMs = crashMs - NOTED_WITHIN_MS;
+  return Math.min(sampledAtMs.filter((atMs) => atMs < dueMs).length, script.billedAtMost, countGranted(round, dueMs));
 }
 
 /** Crashes are few, and rarely meet a long round. This asks what one would lose now. */
@@ -24,15 +28,15 @@ export function checkNotes({ clock, expect }, disk, clients) {
 function checkOutput(round, entry, client, isLost) {
   const { script, output } = round;
   const billed = entry.output_tokens;
-  const due = Math.min(output.length, script.billedAtMost ?? Infinity);
+  const due = Math.min(
+    output.length,
+    script.billedAtMost ?? Infinity,
+    findBudgetEnd(round, entry, client.hasSpentBudget),
+  );
   // Damage can end a round before the engine does, at a place that only the parser knows. Never so one that was cut off.
   const hasEnded = entry.outcome === "completed" || entry.tool !== null;
   const mayEndSooner = script.isDamaged && hasEnded && billed > 0;
-  // A round ends where its next step of the budget cannot be reserved, however far the engine has got.
-  const mayMeetBudget =
-    client.key === "budgeted" && entry.tool === null && (round === client.rounds.at(-1) || entry.choice !== null);
-  if (isLost || mayEndSooner || mayMeetBudget)
-    assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
+  if (isLost || mayEndSooner) assert.ok(billed <= due, `${billed} tokens are billed, and ${due} were produced`);
   else assert.equal(billed, due, `${billed} tokens are billed, and ${due} were produced`);
   if (isLost) assert.ok(billed >= dueInCrash(client, round, client.life.endedMs), TOO_OLD);
   // A raw prompt opens no message, so its output has no channels to go by.
@@ -54,7 +58,8 @@ function checkRound(client, entries, index, isLost) {
   const cost = (input - billedCached) * 75_000 + billedCached * 37_500 + entry.output_tokens * 300_000;
   assert.equal(entry.cost_pico_usd, String(cost), "wrong cost");
 
-  if (index === 0 || isRepeat) return;
+  checkContext(client, entries, index);
+  if (index === 0 || isRepeat || entry.prompt_change !== null) return;
   const before = client.rounds[index - 1];
   const kept = [...before.prompt, ...before.output.slice(0, entries[index - 1].output_tokens)];
   assert.deepEqual(round.prompt.slice(0, kept.length), kept, "a prompt does not go on from the round before");
@@ -67,12 +72,15 @@ export const FORCING_CAUSES = [
 ];
 
 /** For a client that was told how its one answer ended. */
-function checkEnding({ reply, rounds, habit }, entries) {
+function checkEnding({ reply, rounds, habit, context }, entries) {
   assert.ok(!["max_rounds", "max_tool_calls"].includes(reply.incompleteBecause), "a limit left a run with no answer");
+  const isOutOfContext = context !== undefined && reply.incompleteBecause === "context_length_exceeded";
+  assert.ok(!isOutOfContext, "a run that may make room ran out of context");
   const cause = entries.at(-1)?.repairs.find((repair) => FORCING_CAUSES.includes(repair));
   assert.equal(reply.answerForced, cause, "the reply and the ledger give different causes for a forced answer");
   const isCircling = ["mistake", "loop"].includes(habit) && !rounds.some(({ script }) => script.isDamaged);
-  assert.ok(!isCircling || rounds.length <= 8, `a model went in circles for ${rounds.length} rounds`);
+  const { length } = rounds.filter(({ isSummary }) => !isSummary);
+  assert.ok(!isCircling || length <= 8, `a model went in circles for ${length} rounds`);
 }
 
 /** Gives whether the end of the run was lost with its process. */

@@ -1,4 +1,6 @@
 /** Bugs that the simulation must catch. Each wraps one public method, in the simulated process alone. */
+import { Choice } from "../../src/agent/choice.ts";
+import { ContextWindow } from "../../src/agent/context-window.ts";
 import { RunTools } from "../../src/agent/run-tools.ts";
 import { MessageEncoder } from "../../src/api/messages/encoder.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
@@ -7,6 +9,7 @@ import { Job } from "../../src/engine/onnx/schedule/job.ts";
 import { PoolShares } from "../../src/engine/onnx/schedule/pool.ts";
 import { SlotTable } from "../../src/engine/onnx/schedule/slot-table.ts";
 import { Ledger } from "../../src/store/ledger.ts";
+import { BudgetHold } from "../../src/usage/budget-hold.ts";
 
 /** `broken` gets the sound method, its arguments and its object. */
 function wrap({ name, prototype }, method, broken) {
@@ -100,6 +103,34 @@ export const BUGS = [
         occupy(choice, waiting);
         if (waiting.displaced) choice.slot.tokens = waiting.displaced.slotRequest.sequence.slice(0, -1);
       }),
+  },
+  {
+    name: "truncation drops the oldest turn, which is the task",
+    symptom: /lost its task/,
+    plant: () =>
+      wrap(ContextWindow, "renderTruncated", (render, given, window) => {
+        window.history = window.history.slice(1);
+        return render(...given);
+      }),
+  },
+  {
+    name: "a compaction is paid for, and its summary is left out",
+    symptom: /summary is missing/,
+    plant: () =>
+      wrap(ContextWindow, "renderCompacted", (render, given, window) => {
+        window.history = window.history.filter(({ text }) => !text.includes("Summary"));
+        return render(...given);
+      }),
+  },
+  {
+    name: "a prompt is rendered anew, and its entry does not say so",
+    symptom: /is not marked|does not go on/,
+    plant: () => wrap(Choice, "restart", (restart, [prompt]) => restart(prompt, undefined)),
+  },
+  {
+    name: "a round is stopped for its budget while its key has some left",
+    symptom: /were produced/,
+    plant: () => wrap(BudgetHold, "grow", async (grow, given) => given[0] < 20 && grow(...given)),
   },
   {
     name: "a run does not close the sandbox that it used",

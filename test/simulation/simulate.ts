@@ -34,7 +34,9 @@ async function audit(world, disk, clients, limits) {
   for await (const page of reader.entries()) entries.push(...page);
   const ofRun = new Map(clients.map(({ runId }) => [runId, []]));
   for (const entry of entries) (ofRun.get(entry.run_id) ?? assert.fail("An entry is of nobody's run.")).push(entry);
+  const spentBy = (key) => disk.all("select total(tokens) as spent from spending where key = ?", [key])[0].spent;
   for (const client of clients) {
+    client.hasSpentBudget = spentBy(client.key) === limits[client.key]?.budget_tokens;
     try {
       if (checkRun(client, ofRun.get(client.runId))) world.count("round entered after a crash");
       if (client.reply.answerForced) world.count(`answer forced: ${client.reply.answerForced}`);
@@ -42,10 +44,11 @@ async function audit(world, disk, clients, limits) {
       assert.fail(`${client.name.trim()} (${client.runId}): ${error.message}`);
     }
   }
+  for (const { prompt_change: change } of entries) if (change !== null) world.count(`prompt ${change}`);
   assert.equal((await verify([entries], { filter: {} })).fault, null);
   for (const key in limits) {
     const { input, output } = countsInLedger(entries.filter((entry) => entry.key === key));
-    const [{ spent }] = disk.all("select total(tokens) as spent from spending where key = ?", [key]);
+    const spent = spentBy(key);
     assert.equal(spent, input + output, `What ${key} has spent is not the sum of its entries.`);
     assert.ok(spent <= (limits[key].budget_tokens ?? Infinity), `${key} has spent ${spent}, over its budget.`);
   }

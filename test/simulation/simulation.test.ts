@@ -21,6 +21,7 @@ test("those seeds met each common kind of fault", () => {
     "accepted draft",
     "rejected draft",
     "batched step",
+    "prompt compacted",
     "interrupted round",
     "round entered after a crash",
   ];
@@ -32,7 +33,13 @@ slowTest("more seeds force an answer for each cause, and meet the rarer paths", 
   expect(more.flatMap(({ failure }) => failure ?? [])).toEqual([]);
   const endings = FORCING_CAUSES.map((cause) => `answer forced: ${cause}`);
   expect(Object.keys(seenIn([...results, ...more]))).toEqual(
-    expect.arrayContaining([...endings, "paused run that lost cache", "displaced run"]),
+    expect.arrayContaining([
+      ...endings,
+      "paused run that lost cache",
+      "displaced run",
+      "prompt truncated",
+      "budget step refused",
+    ]),
   );
 });
 
