@@ -87,5 +87,7 @@ export interface Engine {
    * and evicts other caches before this one.
    */
   generate(generation: Generation, signal: AbortSignal): AsyncIterable<EngineEvent>;
+  /** Resolves when nothing is being generated. Events that are not yet read can still be, after `close` too. */
+  whenIdle?(): Promise<void>;
   close(): Promise<void>;
 }

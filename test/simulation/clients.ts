@@ -85,7 +85,7 @@ export async function visit(world, services, client, settings) {
     world.clock.after(world.chance.between(0, 500), () => cancel(services.live.get(client.runId)));
   }
   const closed = new Promise((resolve) => socket.once("close", resolve));
-  const body = { ...bodyOf(client), ...(client.context && contextFields(client)) };
+  const body = { ...bodyOf(client), model: client.model, ...(client.context && contextFields(client)) };
   const context = { res: socket, socket, set() {}, state: { body: JSON.parse(JSON.stringify(body)) } };
   try {
     await serveRun(context, scope, client.context?.way === "compact route" ? startCompaction : STARTS[client.api]);

@@ -59,6 +59,8 @@ export function startEngine(world, settings, tokenizer, clientOf) {
       steps: [],
       digest: digestOf(prompt),
     };
+    if (client.device !== undefined && client.device !== device) count("run that outlasted its model's turn");
+    client.device = device;
     roundOf.set(sampling, round);
     client.rounds.push(round);
   }
@@ -109,8 +111,10 @@ export function startEngine(world, settings, tokenizer, clientOf) {
 
   return {
     engine: new OnnxEngine(worker, { contextTokens, isDrafting }),
+    worker,
     loseDevice: () => Object.assign(device, { isLost: true }),
     killThread: exit,
+    isGenerating: () => !hasExited && (scheduler.hasWork || device.caches.some(({ job }) => job !== undefined)),
 
     /**
      * With no run in progress, every job has been released, and new ones get every slot and the whole pool.

@@ -50,9 +50,9 @@ function checkRound(client, entries, index, isLost) {
   const [input, cached] = isRepeat ? [0, 0] : [round.prompt.length, round.cached];
   const billedCached = index === 0 || client.life.cacheRule === "all-rounds" ? cached : 0;
   assert.deepEqual(
-    [entry.round, entry.key, entry.input_tokens, entry.cached_tokens, entry.billed_cached_tokens],
-    [index + 1, client.key, input, cached, billedCached],
-    "wrong number, key, input or cached tokens",
+    [entry.round, entry.model, entry.key, entry.input_tokens, entry.cached_tokens, entry.billed_cached_tokens],
+    [index + 1, client.model, client.key, input, cached, billedCached],
+    "wrong number, model, key, input or cached tokens",
   );
   checkOutput(round, entry, client, isLost);
   const cost = (input - billedCached) * 75_000 + billedCached * 37_500 + entry.output_tokens * 300_000;

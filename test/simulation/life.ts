@@ -1,14 +1,13 @@
 /** One server process, from its start to its crash or shutdown. */
 import { pino } from "pino";
 import { Containers } from "../../src/agent/containers.ts";
-import { HarmonyFormat, harmonyEncoding } from "../../src/model/formats/harmony/harmony-format.ts";
 import { startServices } from "../../src/runtime/services.ts";
 import { PRICE } from "../support/store/rounds.ts";
 import { newTokenizer } from "./author.ts";
 import { visit } from "./clients.ts";
-import { startEngine } from "./engine.ts";
 import { startPython } from "./guests.ts";
 import { checkNotes } from "./invariants.ts";
+import { startModels } from "./models.ts";
 
 const CONTAINER_IDLE_MS = 1000;
 const log = pino({ level: "silent" });
@@ -28,6 +27,7 @@ const settingsOf = ({ pick, between, happens }) => ({
     ...{ runs: pick([6, 16, 24]), toolOutputTokens: 30 },
     ...(happens(0.4) ? { rounds: 16, toolCalls: 12 } : { rounds: between(2, 6), toolCalls: between(1, 5) }),
   },
+  ...{ modelNames: happens(0.35) ? ["scripted", "other"] : ["scripted"], loadMs: pick([5, 200, 2000]) },
   cacheRule: pick(["first-round", "all-rounds"]),
   ...{ gapMs: pick([100, 300, 600]), diskMs: pick([0, 3, 20]), diskFailing: pick([0, 0, 0, 0.02, 0.3, 1]) },
   ...{ damageRate: pick([0, 0.1, 0.5]), failureRate: pick([0, 0.002, 0.03]), toolFaultRate: pick([0, 0.03, 0.15]) },
@@ -37,22 +37,11 @@ const settingsOf = ({ pick, between, happens }) => ({
 async function start(world, disk, settings, clients) {
   const tokenizer = newTokenizer(world);
   const named = new Map(clients.map((client) => [tokenizer.idsOf(client.name)[0], client]));
-  const engine = startEngine(world, settings, tokenizer, (prompt) => named.get(prompt.find((id) => named.has(id))));
+  const engines = startModels(world, settings, tokenizer, (prompt) => named.get(prompt.find((id) => named.has(id))));
   const python = startPython(world, settings);
   const services = await startServices({
     storeSettings: {},
-    models: [
-      {
-        names: [],
-        cacheRule: settings.cacheRule,
-        placement: { device: "cpu" },
-        model: {
-          ...{ name: "scripted", engine: engine.engine, tokenizer, grammars: { close: async () => {} } },
-          format: new HarmonyFormat(harmonyEncoding(tokenizer), undefined),
-          sampling: { temperature: 1, topP: 1, topK: 0 },
-        },
-      },
-    ],
+    models: engines.models,
     tools: new Map([["python", python.tool]]),
     containers: new Containers({ kept: settings.kept, idleSeconds: CONTAINER_IDLE_MS / 1000 }),
     settings: { reasoning: "auto", retentionDays: 30, keepAliveSeconds: 1, attachmentsMb: 1, tags: [] },
@@ -60,11 +49,11 @@ async function start(world, disk, settings, clients) {
     ...{ mcpLabels: new Map(), toolKeys: new Map(), pricesFor: () => () => PRICE, log },
     ...{ now: () => new Date(Date.now()), nowMs: () => world.clock.nowMs },
   });
-  return { services, engine, python };
+  return { services, engines, python };
 }
 
 /** Once the faults have stopped and the clients have gone, the server must be as good as new. */
-async function checkIdle({ clock, expect }, disk, { services, engine, python }, { limits }) {
+async function checkIdle({ clock, expect }, disk, { services, engines, python }, { limits }) {
   while (services.live.size > 0) await clock.sleep(100);
   await clock.sleep(CONTAINER_IDLE_MS + 500);
   expect(services.meter.fault === undefined, "The meter has not recovered with the disk.");
@@ -76,7 +65,7 @@ async function checkIdle({ clock, expect }, disk, { services, engine, python }, 
   } catch (error) {
     expect(false, `An idle server refused a run: ${error.message}`);
   }
-  engine.checkIdle();
+  for (const engine of engines.loaded) engine.checkIdle();
 }
 
 /** `ending` is "crash", "shutdown" in the midst of the load, or "idle". */
@@ -94,8 +83,8 @@ export async function live(world, disk, clients, ending) {
     faults.push(clock.after(chance.between(1, 2000), () => Object.assign(disk, { failing: 0 })));
   };
   const faults = [sometime(outage), sometime(outage)];
-  faults.push(sometime(() => injects("lost device", 0.05) && server.engine.loseDevice()));
-  faults.push(sometime(() => injects("engine thread dies", 0.05) && server.engine.killThread()));
+  faults.push(sometime(() => injects("lost device", 0.05) && [...server.engines.loaded][0]?.loseDevice()));
+  faults.push(sometime(() => injects("engine thread dies", 0.05) && [...server.engines.loaded][0]?.killThread()));
 
   clock.after(250, () => checkNotes(world, disk, clients), true);
 
@@ -103,6 +92,7 @@ export async function live(world, disk, clients, ending) {
   for (const client of clients) {
     await clock.sleep(chance.happens(0.5) ? 0 : chance.between(0, 4 * settings.gapMs));
     client.life = life;
+    client.model = chance.pick(settings.modelNames);
     const visiting = visit(world, server.services, client, settings);
     visits.push(visiting.catch((error) => expect(false, `A request threw: ${error.stack}`)));
   }
@@ -116,8 +106,10 @@ export async function live(world, disk, clients, ending) {
     await checkIdle(world, disk, server, settings);
   }
   if (ending !== "crash") {
+    server.engines.isClosing = true;
     await server.services.close();
     expect(server.python.living.size === 0, "A sandbox outlived the server.");
+    expect(settings.modelNames.length === 1 || server.engines.loaded.size === 0, "A model outlived the server.");
     await Promise.all(visits);
     expect(life.mayLose || disk.all("select 1 from open_rounds").length === 0, "A shutdown left a round open.");
   }

@@ -3,6 +3,7 @@ import { Choice } from "../../src/agent/choice.ts";
 import { ContextWindow } from "../../src/agent/context-window.ts";
 import { RunTools } from "../../src/agent/run-tools.ts";
 import { MessageEncoder } from "../../src/api/messages/encoder.ts";
+import { OnDemandEngine } from "../../src/engine/on-demand/on-demand-engine.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { KeptWindows } from "../../src/engine/onnx/packed/kept-windows.ts";
 import { Job } from "../../src/engine/onnx/schedule/job.ts";
@@ -131,6 +132,16 @@ export const BUGS = [
     name: "a round is stopped for its budget while its key has some left",
     symptom: /were produced/,
     plant: () => wrap(BudgetHold, "grow", async (grow, given) => given[0] < 20 && grow(...given)),
+  },
+  {
+    name: "a model is unloaded without waiting for its runs",
+    symptom: /unloaded while it generates/,
+    plant: () => wrap(OnDemandEngine, "unload", (_unload, _given, engine) => engine.close()),
+  },
+  {
+    name: "a model is loaded before the one that gives way has closed",
+    symptom: /do not fit together/,
+    plant: () => wrap(OnnxEngine, "close", async (close) => void close()),
   },
   {
     name: "a run does not close the sandbox that it used",

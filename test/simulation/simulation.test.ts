@@ -21,6 +21,7 @@ test("those seeds met each common kind of fault", () => {
     "accepted draft",
     "rejected draft",
     "batched step",
+    "unloaded model",
     "prompt compacted",
     "interrupted round",
     "round entered after a crash",

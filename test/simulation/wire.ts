@@ -54,8 +54,12 @@ export function bodyOf(plan) {
 function countsOf(usage) {
   const cost = BigInt(usage.cost_pico_usd ?? 0);
   if (usage.iterations !== undefined) {
-    const { input_tokens, cache_read_input_tokens: cached, output_tokens: output, output_tokens_details } = usage;
-    return { input: input_tokens + cached, cached, output, reasoning: output_tokens_details.thinking_tokens, cost };
+    // Anthropic's totals leave out compaction.
+    const parts = [usage, ...usage.iterations.filter(({ type }) => type === "compaction")];
+    const sum = (field) => parts.reduce((total, part) => total + (part[field] ?? 0), 0);
+    const [cached, output] = [sum("cache_read_input_tokens"), sum("output_tokens")];
+    const reasoning = usage.output_tokens_details.thinking_tokens + sum("reasoning_tokens");
+    return { input: sum("input_tokens") + cached, cached, output, reasoning, cost };
   }
   return {
     input: usage.input_tokens ?? usage.prompt_tokens,

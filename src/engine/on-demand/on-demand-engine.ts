@@ -19,6 +19,8 @@ export interface OnDemandOptions extends Pick<Engine, "contextTokens" | "isDraft
 export class OnDemandEngine implements Engine, Resident {
   readonly contextTokens: number;
   readonly isDrafting: boolean | undefined;
+  /** Only the in-process engine is loaded on demand. */
+  readonly canScorePrompts: boolean = true;
   readonly bytes: number;
   readonly #options: OnDemandOptions;
   /** Runs by their signals. These may generate, and those wait for a load. */
@@ -71,8 +73,10 @@ export class OnDemandEngine implements Engine, Resident {
       this.#admitted.clear();
       this.#changes.emit("change");
     }, TURN_MS);
-    while (this.#admitted.size > 0 || this.#generations > 0) await once(this.#changes, "change");
+    await this.#waitUntil(() => this.#admitted.size === 0);
     clearTimeout(turn);
+    // The engine knows when it has generated everything, so a client that has stopped reading holds nobody up.
+    await (this.#engine?.whenIdle?.() ?? this.#waitUntil(() => this.#generations === 0));
     if (isNeeded()) await this.#stop();
     this.#isLeaving = false;
   }
@@ -81,6 +85,10 @@ export class OnDemandEngine implements Engine, Resident {
   async close(): Promise<void> {
     await this.#loading?.catch(() => undefined);
     await this.#stop();
+  }
+
+  async #waitUntil(isTrue: () => boolean): Promise<void> {
+    while (!isTrue()) await once(this.#changes, "change");
   }
 
   /** The engine, if this run may generate now. One that has failed is replaced by the next load. */

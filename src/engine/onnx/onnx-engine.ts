@@ -38,6 +38,9 @@ export class OnnxEngine implements Engine {
   readonly #jobs: EventEmitter = new EventEmitter();
   /** A run has one signal for all its rounds. */
   readonly #lastJobBySignal: WeakMap<AbortSignal, number> = new WeakMap();
+  /** The jobs that the worker has not yet ended. */
+  readonly #unfinished: Set<number> = new Set();
+  readonly #onIdle: (() => void)[] = [];
   #lastJob: number = 0;
 
   static async start(options: LoadOptions): Promise<OnnxEngine> {
@@ -61,12 +64,14 @@ export class OnnxEngine implements Engine {
       }
       if (event.type === "failed" && event.isFatal) this.fault ??= event.reason;
       this.#jobs.emit(String(job), event);
+      if (event.type === "done" || event.type === "failed") this.#noteEnd(job);
     });
     worker.on("error", (error) => {
       this.fault = errorMessage(error);
     });
     this.#exited = new Promise<void>((resolve) => worker.on("exit", resolve)).then(() => {
       this.fault ??= "it has been closed.";
+      for (const job of this.#unfinished) this.#noteEnd(job);
       for (const job of this.#jobs.eventNames()) {
         if (job !== "error")
           this.#jobs.emit(job, { type: "failed", reason: this.fault, isFatal: true } satisfies JobEvent);
@@ -80,6 +85,7 @@ export class OnnxEngine implements Engine {
     if (this.fault !== undefined) throw engineFailed(this.fault);
     this.#lastJob += 1;
     const job = this.#lastJob;
+    this.#unfinished.add(job);
     const events = on(this.#jobs, String(job)) as AsyncIterable<[JobEvent]>;
     const { guide, ...submission } = generation;
     if (guide !== undefined) this.#jobs.on(String(job), this.#createGuideListener(job, guide, generation));
@@ -97,6 +103,15 @@ export class OnnxEngine implements Engine {
       this.#jobs.removeAllListeners(String(job));
       this.#send({ type: "stop", job });
     }
+  }
+
+  async whenIdle(): Promise<void> {
+    if (this.#unfinished.size > 0) await new Promise<void>((resolve) => this.#onIdle.push(resolve));
+  }
+
+  #noteEnd(job: number): void {
+    this.#unfinished.delete(job);
+    if (this.#unfinished.size === 0) for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 
   /** The guide advances on the engine's events, not as they are read, so that a slow reader does not hold a slot. */
