@@ -9,6 +9,7 @@ import { RuntimeError } from "../../src/errors.ts";
 import { STOP_SEQUENCE } from "./author.ts";
 import { watchSteps } from "./budget.ts";
 import { chooseContext, contextFields } from "./context.ts";
+import { takeTurn } from "./web-socket.ts";
 import { APIS, bodyOf, take, takeEvents } from "./wire.ts";
 
 const STARTS = { responses: startResponse, chat: startChat, completions: startCompletion, messages: startMessage };
@@ -27,17 +28,18 @@ export function newClient({ chance }, number) {
   const choices = hasChoices && happens(0.15) ? between(2, 3) : undefined;
   const isStored = happens(0.5);
   const hasTools = api !== "completions" && choices === undefined && happens(0.7);
+  const isOnSocket = api === "responses" && isStreamed && happens(0.5);
   const isAgent = api !== "completions" && choices === undefined;
   const habits = ["mistake", "loop", "long thought", ...(hasTools ? ["python", "same call", "same call"] : [])];
   return {
-    ...{ name, api, isStreamed, choices, isStored, hasTools, context },
+    ...{ name, api, isStreamed, choices, isStored, hasTools, context, isOnSocket },
     habit: isAgent && happens(0.25) ? pick(habits) : undefined,
     budget: isAgent && happens(0.1) ? between(0, 40) : undefined,
     key: pick([null, null, null, "ada", "ada", "ada", "grace", "budgeted", "paced"]),
     text: `${"A line that many prompts share.\n".repeat(pick([0, 0, 5, 40]))}${name}`,
     maxTokens: happens(0.2) ? between(16, 30) : 300,
     stop: api !== "responses" && happens(0.1) ? [STOP_SEQUENCE] : undefined,
-    isBackground: api === "responses" && isStreamed && isStored && happens(0.3),
+    isBackground: api === "responses" && isStreamed && !isOnSocket && isStored && happens(0.3),
     container: api === "messages" && happens(0.5) ? `container_${between(1, 2)}` : undefined,
     isRunning: hasChoices && isStreamed && happens(0.5),
     /** What the engine did for it. */
@@ -52,19 +54,23 @@ export function newClient({ chance }, number) {
 function connect({ clock, chance, injects, trace }, client, { hangUpRate, slowRate }) {
   client.isSlow = client.isStreamed && injects("slow reader", slowRate);
   const pauseMs = client.isSlow ? chance.pick([20, 200]) : 0;
+  // Longer than a model's turn in the memory.
+  let stallMs = client.isSlow && injects("stalled reader", 0.1) ? 40_000 : 0;
   const write = (bytes, _encoding, done) => {
     const text = bytes.toString();
     trace(text);
     takeEvents(client.reply, text);
     if (client.isRunning) client.progress.push({ atMs: clock.nowMs, output: client.reply.outputSoFar ?? 0 });
-    if (pauseMs > 0) clock.after(chance.between(0, pauseMs), done);
+    if (pauseMs > 0) clock.after(stallMs + chance.between(0, pauseMs), done);
     else done();
+    stallMs = 0;
   };
   const socket = Object.assign(new Writable({ write, highWaterMark: 1024 }), { writeHead() {}, flushHeaders() {} });
   if (!chance.happens(hangUpRate)) return socket;
   clock.after(chance.between(0, chance.pick([10, 100, 500, 3000])), () => {
     if (socket.destroyed) return;
     client.hasLeft = injects("hang-up", 1);
+    client.leftAtMs = clock.nowMs;
     socket.destroy();
   });
   return socket;
@@ -86,6 +92,12 @@ export async function visit(world, services, client, settings) {
   }
   const closed = new Promise((resolve) => socket.once("close", resolve));
   const body = { ...bodyOf(client), model: client.model, ...(client.context && contextFields(client)) };
+  if (client.isOnSocket) {
+    client.refusal = await takeTurn(world, scope, client, socket, body);
+    world.expect([undefined, ...REFUSALS].includes(client.refusal), `A turn was refused with ${client.refusal}.`);
+    client.isOver = true;
+    return;
+  }
   const context = { res: socket, socket, set() {}, state: { body: JSON.parse(JSON.stringify(body)) } };
   try {
     await serveRun(context, scope, client.context?.way === "compact route" ? startCompaction : STARTS[client.api]);

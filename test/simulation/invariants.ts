@@ -6,6 +6,8 @@ import { countsInLedger } from "./wire.ts";
 
 /** Two ticks of the meter, and the slowest disk. A crash loses no token that is older. */
 const NOTED_WITHIN_MS = 1200;
+/** The longest that a command takes to the engine's thread. */
+const STOPS_WITHIN_MS = 5;
 const TOO_OLD = "a crash loses tokens that were sampled long before the end";
 
 /** The least that a round must be billed if its process dies then. A run advances as it is read, so a slow reader's lags. */
@@ -99,6 +101,12 @@ export function checkRun(client, entries) {
     `the engine admitted ${rounds.length} rounds, and the ledger has ${counted.length}`,
   );
   for (const index of counted.keys()) checkRound(client, counted, index, isLost && index === entries.length - 1);
+
+  if (client.hasLeft && !client.isBackground) {
+    const lastMs = rounds.flatMap(({ sampledAtMs }) => sampledAtMs).at(-1) ?? 0;
+    assert.ok(lastMs <= client.leftAtMs + STOPS_WITHIN_MS, "the engine went on after its client had left");
+  }
+  if (life.ending === "idle") assert.ok(!client.memoryHolds, "a closed connection still holds memory");
 
   const billed = countsInLedger(entries);
   if (client.refusal) assert.equal(billed.input + billed.output, 0, "a refused request is billed");

@@ -12,13 +12,16 @@ const { runs, seed, trace, planted } = new Command("simulate")
   .option("--runs <count>", `how many requests, rounded up to whole seeds of ${RUNS_PER_SEED}`, from(1), 10_000)
   .option("--seed <number>", "the first seed", from(0), 1)
   .option("--trace", "print all that happens to stderr")
-  .option("--planted", "plant each bug of planted.ts in turn, and expect a failure")
+  .option(
+    "--planted [pattern]",
+    "plant each bug of planted.ts in turn, or those whose names match, and expect a failure",
+  )
   .parse()
   .opts();
 const seeds = Math.ceil(runs / RUNS_PER_SEED);
 
 async function catchPlanted() {
-  for (const bug of BUGS) {
+  for (const bug of BUGS.filter(({ name }) => planted === true || name.match(planted))) {
     const last = (await launch({ seed, seeds, bug })).at(-1);
     const isCaught = bug.symptom.test(last.failure ?? "");
     console.log(`${isCaught ? "Caught" : "MISSED"}: ${bug.name}\n  seed ${last.seed}: ${last.failure ?? "no failure"}`);

@@ -3,6 +3,7 @@ import { Choice } from "../../src/agent/choice.ts";
 import { ContextWindow } from "../../src/agent/context-window.ts";
 import { RunTools } from "../../src/agent/run-tools.ts";
 import { MessageEncoder } from "../../src/api/messages/encoder.ts";
+import { SocketSession } from "../../src/api/responses/socket-session.ts";
 import { OnDemandEngine } from "../../src/engine/on-demand/on-demand-engine.ts";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { KeptWindows } from "../../src/engine/onnx/packed/kept-windows.ts";
@@ -142,6 +143,17 @@ export const BUGS = [
     name: "a model is loaded before the one that gives way has closed",
     symptom: /do not fit together/,
     plant: () => wrap(OnnxEngine, "close", async (close) => void close()),
+  },
+  {
+    name: "a WebSocket's hang-up does not reach its run",
+    symptom: /after its client had left/,
+    plant: () =>
+      wrap(SocketSession, "takeTurn", (takeTurn, [scope, body]) => takeTurn(scope, body, new AbortController().signal)),
+  },
+  {
+    name: "a WebSocket keeps its latest response after it has closed",
+    symptom: /still holds memory/,
+    plant: () => wrap(SocketSession, "close", () => undefined),
   },
   {
     name: "a run does not close the sandbox that it used",

@@ -21,6 +21,7 @@ test("those seeds met each common kind of fault", () => {
     "accepted draft",
     "rejected draft",
     "batched step",
+    "WebSocket hang-up",
     "unloaded model",
     "prompt compacted",
     "interrupted round",

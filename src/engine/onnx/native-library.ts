@@ -13,3 +13,8 @@ export function loadLibrary(path: string): NativeLibrary {
   loaded.set(path, library);
   return library;
 }
+
+/** glibc keeps freed memory for later, which after a model has closed can be hundreds of megabytes. */
+export function trimHeap(): void {
+  if (process.platform === "linux") loadLibrary("libc.so.6").func("malloc_trim", "int", ["size_t"])(0);
+}

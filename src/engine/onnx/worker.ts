@@ -2,6 +2,7 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { toProblem } from "../../errors.ts";
 import { type LoadedDecoder, loadDecoder } from "./load.ts";
+import { trimHeap } from "./native-library.ts";
 import type { LoadResult, WorkerCommand, WorkerReport } from "./protocol.ts";
 import { type JobEvent, Scheduler } from "./schedule/scheduler.ts";
 
@@ -38,6 +39,7 @@ function serve(port: MessagePort, { decoder, sampler, facts, drafting, close }: 
         // Commands that are already queued would still arrive, and must not meet what has been freed.
         port.off("message", takeTurn);
         close();
+        trimHeap();
         port.close();
         return;
       }
