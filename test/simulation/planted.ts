@@ -99,7 +99,7 @@ export const BUGS = [
   },
   {
     name: "a displaced run goes on as if its new slot had its cache",
-    symptom: /logits of another context|not in the cache/,
+    symptom: /logits of another context|not in the cache|no longer cached/,
     plant: () =>
       wrap(SlotTable, "occupy", (occupy, [choice, waiting]) => {
         occupy(choice, waiting);
