@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
-import { setImmediate } from "node:timers/promises";
+import timers from "node:timers/promises";
+
+/** The real one. The product gets a simulated one. */
+const { setImmediate } = timers;
 
 /** Time that jumps from one timer to the next. Between two timers, all that promises can do is done. */
 export class Clock {

@@ -24,7 +24,7 @@ const settingsOf = ({ pick, between, happens }) => ({
   },
   ...{ places: between(1, 4), waitSeconds: pick([1, 600]), warm: between(0, 2), kept: pick([0, 2, 8]) },
   limits: {
-    ...{ runs: pick([6, 16, 24]), toolOutputTokens: 30 },
+    ...{ runs: pick([6, 16, 24]), toolOutputTokens: 30, conversationMb: 16, storageMb: 1024 },
     ...(happens(0.4) ? { rounds: 16, toolCalls: 12 } : { rounds: between(2, 6), toolCalls: between(1, 5) }),
   },
   ...{ modelNames: happens(0.35) ? ["scripted", "other"] : ["scripted"], loadMs: pick([5, 200, 2000]) },

@@ -18,6 +18,7 @@ function install(clock, chance) {
     clearInterval: (timer) => clock.cancel(timer),
   });
   timers.setTimeout = (delayMs) => clock.sleep(Math.ceil(delayMs));
+  timers.setImmediate = () => clock.sleep(0);
   Date.now = () => EPOCH_MS + clock.nowMs;
   performance.now = () => 1 + clock.nowMs;
   Math.random = chance.random;
