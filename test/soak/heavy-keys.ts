@@ -1,4 +1,4 @@
-/** Three keys send the largest legal requests at once, to a server with a 1 GB heap. A fourth must get no error. */
+/** Five keys send the largest legal requests at once, to a server with a 1 GB heap. A sixth must get no error. */
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
 import { withKeyedServer } from "./keyed-server.ts";
@@ -21,17 +21,18 @@ const continuing = (items) => async (send) => {
 
 /** Each prepares what it needs with a key, and gives the requests to send. */
 const LOADS = {
-  "a conversation of long texts": continuing(() => times(15, (index) => user(`${index}${prose(MB)}`))),
-  "a conversation of empty objects": continuing(emptyObjects),
-  "bodies of empty objects": () => [["responses", encode({ input: [...emptyObjects(), user("Hi")] })]],
-  "bodies of one text": () => [["conversations", encode({ items: [user(prose(15 * MB))] })]],
   "bodies of many items": () => [
     ["responses", encode({ input: times(100_000, () => user("Hi")), truncation: "auto" })],
   ],
+  "a conversation of many items": continuing(() => times(90_000, () => user("Hi"))),
   "references to one long item": async (send) => {
     await send("conversations", { items: [{ id: "long", ...user(prose(8 * MB)) }] });
     return [["responses", encode({ input: times(50_000, () => ({ id: "long" })), truncation: "auto" })]];
   },
+  "a conversation of long texts": continuing(() => times(15, (index) => user(`${index}${prose(MB)}`))),
+  "a conversation of empty objects": continuing(() => emptyObjects().slice(17)),
+  "bodies of empty objects": () => [["responses", encode({ input: [...emptyObjects(), user("Hi")] })]],
+  "bodies of one text": () => [["conversations", encode({ items: [user(prose(15 * MB))] })]],
 };
 
 async function askQuietly(send, signal) {
@@ -46,7 +47,7 @@ async function askQuietly(send, signal) {
 
 async function runLoad(newKey, prepare, atOnce) {
   const heavy = [];
-  for (const _ of times(3, Number)) {
+  for (const _ of times(5, Number)) {
     const send = await newKey();
     heavy.push({ send, requests: await prepare(send) });
   }

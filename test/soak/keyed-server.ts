@@ -21,6 +21,10 @@ export async function withKeyedServer(use) {
   }
   try {
     return await use(server, newKey);
+  } catch (error) {
+    // If the server has died, this throws with the end of its log.
+    await server.usage();
+    throw error;
   } finally {
     await Promise.all([server.close(), database.close()]);
     rmSync(folder, { recursive: true, force: true });

@@ -24,6 +24,6 @@ const onStage = (done, { heapBytes, residentBytes, descriptors, handles, childre
   );
 if (isWanted("runs")) console.log(await soak({ runs, stages: 10, onStage }));
 if (isWanted("heavy"))
-  await soakHeavyKeys({ atOnce: 6, onLoad: (name, row) => console.log(name, JSON.stringify(row)) });
+  await soakHeavyKeys({ atOnce: 4, onLoad: (name, row) => console.log(name, JSON.stringify(row)) });
 if (isWanted("sessions")) console.table(await soakSessions({ turns }));
 console.log("The soak passed.");

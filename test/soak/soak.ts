@@ -34,7 +34,7 @@ export async function startServer(folder) {
   return {
     ...(await reply()),
     measure: () => child.send("measure") && reply(),
-    usage: () => child.send("usage") && reply(),
+    usage: () => (child.connected ? child.send("usage", () => {}) && reply() : died),
     async close() {
       if (child.connected) child.disconnect();
       await exited;

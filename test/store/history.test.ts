@@ -58,8 +58,8 @@ onBoth((kind) => {
     await lists.put("a", [compaction(1), { n: 1 }, compaction(2), { n: 2 }], FOR_A_WHILE);
     const told = [];
     expect(await lists.read(await lists.find("a"), (bytes) => told.push(bytes))).toEqual([compaction(2), { n: 2 }]);
-    // Four parts and two, at 8 bytes each.
-    expect(told).toEqual([48]);
+    // Four parts and two, at 16 bytes each.
+    expect(told).toEqual([96]);
   });
 
   test("two processes that write and delete overlapping lists lose nothing, and leave nothing", async () => {

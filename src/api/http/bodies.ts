@@ -3,7 +3,6 @@ import { StringDecoder } from "node:string_decoder";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Context, Middleware } from "koa";
 import { errorMessage, RuntimeError } from "../../errors.ts";
-import { PART_BYTES } from "../../store/history/values.ts";
 import type { MemoryHold } from "../run/body-memory.ts";
 import { parseBody } from "./parse-body.ts";
 
@@ -93,7 +92,9 @@ async function* readChunks(
 }
 
 const SETTING: string = "limits.bodyMb";
-const PARTS_PER_MB: number = MB / PART_BYTES;
+const PARTS_PER_MB: number = 2 ** 17;
+/** What a part counts as in memory. A short message has five, and becomes many objects on its way to the model and the store. */
+const PART_BYTES: number = 24;
 
 export const jsonBody = (limitMb: number): BodyFormat => ({
   setting: SETTING,

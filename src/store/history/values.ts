@@ -9,7 +9,7 @@ import { listHeldIds } from "./holds.ts";
 import { deletedMeanwhile, readText } from "./long-text.ts";
 
 /** An empty object takes 3 bytes as text, and about 60 in memory. So each part of JSON counts as at least this. */
-export const PART_BYTES: number = 8;
+const PART_BYTES: number = 16;
 const READ_ROWS: number = 1000;
 const SLICE_MS: number = 10;
 
