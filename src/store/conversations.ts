@@ -7,6 +7,7 @@ import { type ListPlace, stageValues } from "./history/list-writer.ts";
 import { deletedMeanwhile } from "./history/long-text.ts";
 import { removeConversation } from "./history/removal.ts";
 import { SCAN_ROWS, type Scan } from "./history/scan.ts";
+import { readInTurn, writeInTurn } from "./history/turns.ts";
 import { type EncodedValue, loadValues, type ReadBudget, sumSizes, type ValueReference } from "./history/values.ts";
 import type { Tables } from "./tables.ts";
 
@@ -72,8 +73,9 @@ export class Conversations<Item extends Identified> {
 
   async *scan({ id, end }: ConversationMark): Scan {
     const newestFirst = this.#references(id).orderBy("position", "desc");
-    for (let [last, rows] = [end, FIRST_SCAN_ROWS]; ; rows = SCAN_ROWS) {
-      const page = await this.#database.read(newestFirst.where("position", "<=", last).limit(rows));
+    for (let [last, step] = [end, 0]; ; step += 1) {
+      const rows = step === 0 ? FIRST_SCAN_ROWS : SCAN_ROWS;
+      const page = await readInTurn(this.#database, newestFirst.where("position", "<=", last).limit(rows), step);
       yield page;
       if (page.length < rows) break;
       last = (page.at(-1)?.position ?? 0) - 1;
@@ -103,7 +105,7 @@ export class Conversations<Item extends Identified> {
     }
     let start = (await this.#reserve(id, items.length)) - items.length;
     for (const batch of batches) {
-      await this.#database.write([...lock, ...(await this.#stageItems(id, String(start), batch))]);
+      await writeInTurn(this.#database, [...lock, ...(await this.#stageItems(id, String(start), batch))]);
       start += batch.length;
     }
     return [...lock, ...(await this.#stageItems(id, String(start), last))];

@@ -1,6 +1,7 @@
 /** A file's bytes are kept in parts, so that other keys' queries get their turn while a large one is written or read. */
 import { sql as raw } from "kysely";
 import { type Database, statement } from "./database.ts";
+import { writeInTurn } from "./history/turns.ts";
 
 const PART_BYTES: number = 2 ** 20;
 
@@ -9,7 +10,7 @@ export async function writeContent(database: Database, fileId: string, bytes: Ui
   for (let start = 0; start < bytes.length; start += PART_BYTES) {
     // A copy, since posting a view to a thread would copy the whole buffer that it is part of.
     const part = new Uint8Array(bytes.subarray(start, start + PART_BYTES));
-    await database.write([statement("insert into file_parts values (?1, ?2, ?3)", fileId, start, part)]);
+    await writeInTurn(database, [statement("insert into file_parts values (?1, ?2, ?3)", fileId, start, part)]);
   }
 }
 

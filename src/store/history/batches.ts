@@ -1,6 +1,7 @@
 /** Work on a long history is done in batches, so that other keys' queries get their turn between them. */
 import type { Compilable } from "kysely";
 import { type Database, statement } from "../database.ts";
+import { writeInTurn } from "./turns.ts";
 
 export const BATCH_ROWS: number = 250;
 const BATCH_BYTES: number = 2 ** 20;
@@ -39,7 +40,7 @@ export async function deleteInBatches<Row extends { readonly size_bytes: number 
   remove: (rows: readonly Row[]) => Compilable,
 ): Promise<void> {
   for (let rows = await database.read(candidates); rows.length > 0; rows = await database.read(candidates))
-    for (const batch of splitIntoBatches(rows)) await database.write([remove(batch)]);
+    for (const batch of splitIntoBatches(rows)) await writeInTurn(database, [remove(batch)]);
 }
 
 /**

@@ -3,6 +3,7 @@ import { sql as raw } from "kysely";
 import type { Database } from "../database.ts";
 import { LEDGER_SQL } from "../ledger-sql.ts";
 import { BATCH_ROWS, lockHistory, splitIntoBatches } from "./batches.ts";
+import { writeInTurn } from "./turns.ts";
 
 const LINKS_PER_STEP: number = 500;
 
@@ -45,7 +46,7 @@ async function removeUnused(database: Database, owner: string, released: readonl
       and not exists (select 1 from conversation_items where value_hash = stored_values.hash)`,
   ];
   const queries = removals.map((removal) => ({ compile: () => removal.compile(database.sql) }));
-  await database.write([...lockHistory(database, owner, "exclusive"), ...queries]);
+  await writeInTurn(database, [...lockHistory(database, owner, "exclusive"), ...queries]);
 }
 
 export async function collectAllUnused(database: Database): Promise<void> {

@@ -5,6 +5,7 @@ import { type Database, statement } from "../database.ts";
 import { insertRows, lockHistory, splitIntoBatches } from "./batches.ts";
 import { insertHolds } from "./holds.ts";
 import { PIECE_CHARACTERS, splitText, toPointer } from "./long-text.ts";
+import { writeInTurn } from "./turns.ts";
 import { type EncodedValue, hashParts, mapInSlices, sumSizes } from "./values.ts";
 
 /** A list of up to this many values is written whole, which is cheaper than asking how much of it is stored. */
@@ -85,7 +86,7 @@ export async function stageList(place: ListPlace, row: ListRow, content: ListCon
   const draft = { name: `draft/${randomUUID()}`, expiresMs };
   const batches = splitIntoBatches(links.slice(await openDraft(place, draft, base, links)));
   const last = batches.pop() ?? [];
-  for (const batch of batches) await database.write(await stage(batch, draft, batch.at(-1)?.hash ?? null));
+  for (const batch of batches) await writeInTurn(database, await stage(batch, draft, batch.at(-1)?.hash ?? null));
   return { head, queries: [...(await stage(last, row, head)), deleteList(owner, draft.name)] };
 }
 

@@ -3,6 +3,7 @@ import type { Compilable } from "kysely";
 import { type Database, statement } from "../database.ts";
 import { splitIntoBatches } from "./batches.ts";
 import { deletedMeanwhile } from "./long-text.ts";
+import { readInTurn } from "./turns.ts";
 import { loadValues, type ReadBudget, sumSizes, type ValueReference } from "./values.ts";
 
 export const SCAN_ROWS: number = 1000;
@@ -30,8 +31,8 @@ const WALK: string = `
   ) select parent, value_hash, item_id, made_by, size_bytes, is_compaction from walk order by depth`;
 
 export async function* scanLinks(database: Database, head: string | null): Scan<LinkReference> {
-  for (let next = head; next !== null; ) {
-    const page = await database.read(statement(WALK, next) as Compilable<LinkReference>);
+  for (let [next, step] = [head, 0]; next !== null; step += 1) {
+    const page = await readInTurn(database, statement(WALK, next) as Compilable<LinkReference>, step);
     const oldest = page.at(-1);
     if (oldest === undefined) throw deletedMeanwhile();
     yield page;

@@ -1,17 +1,18 @@
 /** JSON values, each stored once for its owner under its hash. */
 import { createHash } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
 import { measureJson } from "../../parse-json.ts";
 import type { Database } from "../database.ts";
 import { LEDGER_SQL } from "../ledger-sql.ts";
 import { splitIntoBatches } from "./batches.ts";
 import { listHeldIds } from "./holds.ts";
 import { deletedMeanwhile, readText } from "./long-text.ts";
+import { readInTurn, Turns } from "./turns.ts";
 
 /** An empty object takes 3 bytes as text, and about 60 in memory. So each part of JSON counts as at least this. */
 const PART_BYTES: number = 16;
 const READ_ROWS: number = 1000;
-const SLICE_MS: number = 10;
+const SLICE_MS: number = 5;
+const EVENT_LOOP: Turns = new Turns();
 
 /** Told of bytes before they are loaded. It throws to refuse them. */
 export type ReadBudget = (bytes: number) => void;
@@ -43,13 +44,13 @@ export async function mapInSlices<From, To>(
   convert: (each: From, index: number) => To,
 ): Promise<To[]> {
   const converted: To[] = [];
-  let sliceEndMs = performance.now() + SLICE_MS;
-  for (const [index, each] of all.entries()) {
-    converted.push(convert(each, index));
-    if (performance.now() < sliceEndMs) continue;
-    await setImmediate();
-    sliceEndMs = performance.now() + SLICE_MS;
-  }
+  const convertSlice = (): void => {
+    const endMs = performance.now() + SLICE_MS;
+    do converted.push(convert(all[converted.length] as From, converted.length));
+    while (converted.length < all.length && performance.now() < endMs);
+  };
+  if (all.length > 0) convertSlice();
+  while (converted.length < all.length) await EVENT_LOOP.take(convertSlice);
   return converted;
 }
 
@@ -75,10 +76,10 @@ export function encodeValue(owner: string, value: object, itemId: string | null)
 export async function loadValues<Value>(database: Database, references: readonly ValueReference[]): Promise<Value[]> {
   const { listOf } = LEDGER_SQL[database.kind];
   const values: Value[] = [];
-  for (const batch of splitIntoBatches(references, READ_ROWS)) {
+  for (const [step, batch] of splitIntoBatches(references, READ_ROWS).entries()) {
     const hashes = listOf(batch.map(({ value_hash }) => value_hash));
     const query = database.sql.selectFrom("stored_values").select(["hash", "body"]).where("hash", "in", hashes);
-    const bodies = new Map((await database.read(query)).map(({ hash, body }) => [hash, body]));
+    const bodies = new Map((await readInTurn(database, query, step)).map(({ hash, body }) => [hash, body]));
     for (const { value_hash, item_id } of batch) {
       const body = bodies.get(value_hash);
       if (body === undefined) throw deletedMeanwhile();
