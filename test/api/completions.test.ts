@@ -77,6 +77,7 @@ test.each([
   [{ prompt: [[1], [999_999]] }, "prompt", /token ids from 0/],
   [{ prompt: ["short", Array(5000).fill(1)] }, "prompt", /5000 tokens/],
   [{ suffix: "end" }, "suffix", /not supported/],
+  [{ ignore_eos: true }, "ignore_eos", /not supported/],
   [{ best_of: 3 }, "best_of", /not supported/],
   [{ echo: true, logprobs: 0 }, "echo", /cannot score a prompt/],
 ])("bad request %# is refused by name, before any prompt has run", async (body, param, message) => {

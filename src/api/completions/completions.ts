@@ -6,6 +6,7 @@ import { CHOICE_REQUEST, type ChoiceChunk, type ChoiceFormat, streamChoices } fr
 import { chooseModel } from "../run/choose-model.ts";
 import { checkTokenId, decodeSampling } from "../run/decode/common-fields.ts";
 import { invalid, unsupported, validateBody } from "../run/decode/fields.ts";
+import { UNSUPPORTED_SAMPLING } from "../run/decode/other-servers.ts";
 import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { completionEncoder, foldText, type TextChoice } from "./encoder.ts";
@@ -15,6 +16,7 @@ import { checkScorable, createScoreEncoder } from "./scored-echo.ts";
 const ids = z.array(z.int());
 
 const COMPLETION_REQUEST = CHOICE_REQUEST.extend({
+  ...UNSUPPORTED_SAMPLING.shape,
   prompt: z
     .union([z.string(), ids.min(1), z.array(z.union([z.string(), ids])).min(1)])
     .transform(
