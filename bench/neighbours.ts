@@ -45,8 +45,15 @@ async function measure(server, { connections, requests, quiet: kind = "text" }) 
   const loops = Array.from({ length: connections }, (_, at) => sendInLoop(loud.send, prepared, at, hangUp.signal));
 
   const [timesMs, errors] = [[], []];
+  let slowestAdmissionMs = 0;
   for (const endMs = performance.now() + 1000 * flags.seconds; performance.now() < endMs; ) {
-    const { status, text, firstTokenMs } = await quiet.send(QUIET[kind]).catch((error) => ({ text: error.message }));
+    const {
+      status,
+      text,
+      admittedMs = 0,
+      firstTokenMs,
+    } = await quiet.send(QUIET[kind]).catch((error) => ({ text: error.message }));
+    slowestAdmissionMs = Math.max(slowestAdmissionMs, admittedMs);
     const isServed = status === 200 && firstTokenMs !== undefined && !text.includes("response.failed");
     if (isServed && (kind !== "python" || text.includes("3543182"))) timesMs.push(firstTokenMs);
     else errors.push(text.slice(-300));
@@ -59,7 +66,15 @@ async function measure(server, { connections, requests, quiet: kind = "text" }) 
   const probe = await server.readProbe();
   // What the loud key began must not count against the next case.
   await setTimeout(1000);
-  return { ...probe, errors, count: timesMs.length, p50: percentile(0.5), p99: percentile(0.99), ...loud };
+  return {
+    ...probe,
+    slowestAdmissionMs,
+    errors,
+    count: timesMs.length,
+    p50: percentile(0.5),
+    p99: percentile(0.99),
+    ...loud,
+  };
 }
 
 async function compare(server) {
@@ -69,12 +84,16 @@ async function compare(server) {
   const baselines = Array.from(kinds, (quiet) => [`ordinary, for ${quiet}`, { ...ORDINARY, quiet }]);
   const usualByKind = {};
   for (const [name, load] of [...baselines, ...names.map((it) => [it, LOADS[it]])]) {
-    const { p50, p99, count, errors, longestTurnMs, heapBytes, statuses } = await measure(server, load);
+    const { p50, p99, count, errors, slowestAdmissionMs, longestTurnMs, heapBytes, statuses } = await measure(
+      server,
+      load,
+    );
     const kind = load.quiet ?? "text";
     usualByKind[kind] ??= p99;
     const usualMs = usualByKind[kind];
     table[name] = {
       ...{ requests: count, "median ms": Math.round(p50), "p99 ms": Math.round(p99) },
+      "slowest admission ms": Math.round(slowestAdmissionMs),
       ...{ ratio: Number((p99 / usualMs).toFixed(2)), errors: errors.length },
       ...{ "longest turn ms": Math.round(longestTurnMs), "heap MB": Math.round(heapBytes / 2 ** 20) },
       "loud key's replies": JSON.stringify(statuses).replace(/["{}]/g, ""),

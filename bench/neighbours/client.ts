@@ -22,6 +22,7 @@ export function createClient({ url, secrets }, key, signal) {
     // A server that refuses a body may close the connection while it is still being sent.
     sent.on("error", () => {});
     const [reply] = await once(sent.end(bytes), "response");
+    const admittedMs = performance.now() - startMs;
     let [text, firstTokenMs] = [""];
     for await (const chunk of reply) {
       if (text.length < KEPT_CHARACTERS) text += chunk;
@@ -29,7 +30,7 @@ export function createClient({ url, secrets }, key, signal) {
         firstTokenMs = performance.now() - startMs;
     }
     statuses[reply.statusCode] = (statuses[reply.statusCode] ?? 0) + 1;
-    return { status: reply.statusCode, text, firstTokenMs };
+    return { status: reply.statusCode, text, admittedMs, firstTokenMs };
   }
 
   return { send, statuses };

@@ -4,7 +4,7 @@ import { setImmediate, setTimeout } from "node:timers/promises";
 /** Validating, decoding and rendering this many messages each take milliseconds. */
 const MANY_MESSAGES: number = 200;
 /** A shorter step needs no pause after it. */
-const LONG_STEP_MS: number = 10;
+const LONG_STEP_MS: number = 2;
 
 /** The smallest first, so that an ordinary long history does not wait behind huge ones. */
 const waiting: { readonly messages: number; resume(): void }[] = [];
