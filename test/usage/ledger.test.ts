@@ -205,7 +205,7 @@ test("the library and the chat command write to the one ledger, and leave no tex
   const library = await createRuntime({ model: "demo", tools: [], dataDir });
   const [events, chatted] = await Promise.all([
     collect(library.stream({ input: "Who are you, PLUGH?", store: false })),
-    json("chat", "--model", "demo", "--tools", "none", "Who are you, PLUGH?"),
+    json("chat", "--model", "demo", "--tools", "none", "--no-save", "Who are you, PLUGH?"),
   ]);
   await library.close();
   const told = [events.at(-1).response, chatted].map(({ id, usage }) => ({
