@@ -67,9 +67,9 @@ async function runLoad(newKey, prepare, atOnce) {
   return { ...statuses, "quiet replies": quietReplies };
 }
 
-export const soakHeavyKeys = ({ atOnce, onLoad }) =>
+export const soakHeavyKeys = ({ atOnce, only, onLoad }) =>
   withKeyedServer(async (server, newKey) => {
-    for (const [name, prepare] of Object.entries(LOADS)) {
+    for (const [name, prepare] of Object.entries(LOADS).filter(([name]) => new RegExp(only).test(name))) {
       const counts = await runLoad(newKey, prepare, atOnce);
       onLoad(name, { ...counts, peakResidentMb: (await server.usage()).peakResidentMb });
     }

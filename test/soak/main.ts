@@ -9,6 +9,7 @@ const command = new Command("soak")
   .addArgument(new Argument("[parts...]").choices(["runs", "heavy", "sessions"]))
   .option("--runs <count>", "how many requests to send", "100000")
   .option("--turns <count>", "how long each session is", "1000")
+  .option("--only <pattern>", "the heavy loads whose names match", "")
   .parse();
 const isWanted = (part) => command.args.length === 0 || command.args.includes(part);
 const turns = z.coerce.number().int().min(20).multipleOf(10).safeParse(command.opts().turns).data;
@@ -24,6 +25,10 @@ const onStage = (done, { heapBytes, residentBytes, descriptors, handles, childre
   );
 if (isWanted("runs")) console.log(await soak({ runs, stages: 10, onStage }));
 if (isWanted("heavy"))
-  await soakHeavyKeys({ atOnce: 4, onLoad: (name, row) => console.log(name, JSON.stringify(row)) });
+  await soakHeavyKeys({
+    atOnce: 4,
+    only: command.opts().only,
+    onLoad: (name, row) => console.log(name, JSON.stringify(row)),
+  });
 if (isWanted("sessions")) console.table(await soakSessions({ turns }));
 console.log("The soak passed.");

@@ -1,6 +1,10 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { Approvals } from "../../src/store/approvals.ts";
 import { statement } from "../../src/store/database.ts";
+import { Lists } from "../../src/store/history/lists.ts";
+import { KeyStorage } from "../../src/store/history/storage.ts";
+import { Lease } from "../../src/store/lease.ts";
 import { openDatabase } from "../../src/store/open.ts";
 import { oneLine } from "../support/cli.ts";
 import { answers, serveScript } from "../support/scripted.ts";
@@ -46,6 +50,23 @@ describe.skipIf(!hasPostgres)("runtime move", () => {
     expect(await json("audit", "verify", "--head", OLD_HEAD)).toMatchObject({ ok: true, chains: [{ sequence: 10 }] });
     await server.close();
     expect(await runtime("move", "--data-dir", oldFolder())).toEqual(oneLine(/already has rows.*empty database/));
+  });
+
+  test("lists, long text, used approvals and each key's storage are there too", async () => {
+    const [source, target] = [await newPlace("sqlite"), await newPlace("postgres")];
+    const values = [{ text: "long ".repeat(200_000) }, { container_id: "cntr_1" }];
+    const claim = (database) => new Approvals(database, new Lease(database)).claim("ada", "mcpr_1", "call");
+    const storage = (database) => new KeyStorage(database, "ada", 1).read();
+    const here = await source.open();
+    await new Lists(here, "ada", () => 0).put("a", values, { lifetimeMs: 9 });
+    await (await claim(here)).claim.settle({ id: "mcp_1", status: "completed" });
+    expect(await target.json("move", "--data-dir", source.settings.dataDir)).toMatchObject({ moved: { holds: 1 } });
+
+    const there = await target.open();
+    const lists = new Lists(there, "ada", () => 0);
+    expect(await lists.read(await lists.find("a"), () => {})).toEqual(values);
+    expect(await claim(there)).toEqual({ kind: "used", made: { id: "mcp_1", status: "completed" } });
+    expect(await storage(there)).toEqual(await storage(here));
   });
 
   test("a ledger of several pages gives the same export there", async () => {

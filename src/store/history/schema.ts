@@ -166,7 +166,7 @@ const convertItems = ({ integer, heldIds }: SchemaDialect): string[] => [
   `insert into file_parts
     with recursive starts (start) as (
       select 0 union all select start + ${OLD_PART_BYTES} from starts where start < (select max(size_bytes) from files)
-    ) select id, start, substr(content, start + 1, ${OLD_PART_BYTES}) from files join starts on start < size_bytes`,
+    ) select id, start, substr(content, start + 1, ${OLD_PART_BYTES}) from files join starts on start < octet_length(content)`,
   "alter table files drop column content",
   "drop table chains",
   "drop table items",
