@@ -1,5 +1,5 @@
-import { isInstruction, isSummary } from "../model/context/steps.ts";
-import { splitUnanswered } from "../model/context/summary.ts";
+import { hasOpenCall, isInstruction, isSummary } from "../model/context/steps.ts";
+import { callStillOpen, splitUnanswered } from "../model/context/summary.ts";
 import { countBelow, keptFreeTokens, truncate } from "../model/context/truncation.ts";
 import { type Conversation, type FollowUp, followUpText, type Turn } from "../model/conversation.ts";
 import type { ConversationSource } from "../model/prompt.ts";
@@ -56,12 +56,19 @@ export class ContextWindow {
     return Math.min(this.#contextTokens * FULL_SHARE, Math.max(atTokens, this.#compactedTokens + atTokens / 4));
   }
 
-  /** Whether the run begins with a compaction. */
+  /** Whether the history is compacted before the first generation. */
   async isDueAtStart(): Promise<boolean> {
-    if (this.compaction === undefined || this.#setup.request.approved !== undefined) return false;
-    if (this.compaction.atTokens === 0) return true;
+    if (this.compaction === undefined) return false;
+    const isAskedFor = this.compaction.atTokens === 0;
+    // The call's result could not be given after a summary had replaced the call.
+    if (hasOpenCall(this.history)) {
+      if (isAskedFor) throw callStillOpen();
+      return false;
+    }
+    if (isAskedFor) return true;
     const hasWork = splitUnanswered(this.history).past.some((turn) => !isSummary(turn) && !isInstruction(turn));
-    return hasWork && (await countBelow(this.#setup.model, this.#conversation, this.#fullTokens)) === undefined;
+    const conversation = this.withTurns(this.history, false);
+    return hasWork && (await countBelow(this.#setup.model, conversation, this.#fullTokens)) === undefined;
   }
 
   /** Whether room must be made before the round that `followUp` would begin. */

@@ -20,6 +20,7 @@ export type Repair =
   | "invalid_arguments"
   | "rejected_output"
   | "missing_answer"
+  | "summary_cut"
   | "repetition_warning"
   | ForcingCause;
 

@@ -4,7 +4,7 @@ import type { RunUsage } from "../usage/counts.ts";
 import { Choice } from "./choice.ts";
 import { replyTo } from "./corrections.ts";
 import type { RunEnd, RunEvent } from "./events.ts";
-import { advance, compact } from "./make-room.ts";
+import { advance, compact, findFirstSource } from "./make-room.ts";
 import { truncateOutput } from "./output-budget.ts";
 import type { ConversationRequest, RunSetup } from "./request.ts";
 import type { Round } from "./round.ts";
@@ -54,7 +54,7 @@ export class HarmonyContext {
    */
   async *run(): AsyncGenerator<RunEvent> {
     const { model, request } = this.#setup;
-    const rendered = await renderFirstPrompts(model, request.source, request.maxOutputTokens);
+    const rendered = await renderFirstPrompts(model, findFirstSource(request), request.maxOutputTokens);
     const prompts = rendered.flatMap((prompt) => Array.from({ length: request.choices ?? 1 }, () => prompt));
     this.#choiceCount = prompts.length;
     this.#rounds.unenforced = rendered[0]?.unenforced;
@@ -140,7 +140,7 @@ export class HarmonyContext {
     const result = { kind: "result", callee, text } as const;
     choice.transcript = await beginAfterResult(model, request, choice.prompt, result, services.nowMs);
     if (choice.window !== undefined) choice.window.history = [...choice.window.history, result];
-    return { phase: "generating" };
+    return { phase: (await choice.window?.isDueAtStart()) ? "compacting" : "generating" };
   }
 
   /** Truncates the result to `toolOutputTokens`, or to less if the context needs it. */

@@ -1,7 +1,9 @@
 /** Truncation and compaction between two rounds, and compaction before the first. */
 import { RuntimeError } from "../errors.ts";
+import { NO_HISTORY } from "../model/context/steps.ts";
 import { Summariser, splitUnanswered, toCompactedTurns } from "../model/context/summary.ts";
 import type { Conversation, FollowUp } from "../model/conversation.ts";
+import type { PromptSource } from "../model/prompt.ts";
 import { type FirstPrompt, renderFirstPrompts } from "../model/round-source.ts";
 import type { Stop } from "../model/transcript.ts";
 import { Choice } from "./choice.ts";
@@ -11,6 +13,13 @@ import { truncateOutput } from "./output-budget.ts";
 import type { RunRequest, RunSetup } from "./request.ts";
 import type { RunRounds } from "./run-rounds.ts";
 import { type Compacting, type Finished, type Generating, stopAtLimit } from "./transitions.ts";
+
+/** A run that only compacts sends no prompt with the whole history, so only its instructions and tools must fit. */
+export function findFirstSource({ source, compaction }: RunRequest): PromptSource {
+  const onlyCompacts = compaction?.atTokens === 0 && compaction.pauses;
+  if (source.kind !== "conversation" || !onlyCompacts) return source;
+  return { ...source, conversation: { ...source.conversation, turns: NO_HISTORY } };
+}
 
 /** Prepares the next round's prompt. Returns a state if the history has to be compacted first. */
 export async function advance(setup: RunSetup, choice: Choice, followUp: FollowUp): Promise<Compacting | undefined> {
@@ -35,6 +44,8 @@ async function clipReply({ model }: RunSetup, choice: Choice, followUp: FollowUp
   return { ...followUp, reply: { ...reply, text } };
 }
 
+const CUT_NOTE: string = "[The summary was cut off here, at its limit.]";
+
 const emptySummary = (): RuntimeError =>
   new RuntimeError({ code: "compaction_failed", problem: "The model wrote no summary.", remedy: "Try again." });
 
@@ -46,14 +57,14 @@ export async function* compact(
 ): AsyncGenerator<RunEvent, Generating | Finished> {
   const window = choice.window as ContextWindow;
   const { instructions, pauses } = window.compaction ?? {};
-  const hasGenerated = rounds.settled.length > 0;
+  const { hasGenerated } = rounds;
   // After a pause the client keeps only what the compaction gives it, so that must stand for every turn.
   const { past, unanswered } = pauses ? { past: window.history, unanswered: [] } : splitUnanswered(window.history);
   const summariser = new Summariser(setup.model, window.withTurns(past, hasGenerated), instructions);
   do {
     const { stop, summary } = yield* summarisePart(setup, rounds, await summariser.takePart(), summariser);
     if (stop.by === "budget" || stop.by === "filter") return stopAtLimit(stop.by);
-    summariser.summary = summary;
+    summariser.summary = stop.by === "cut" && summary !== "" ? `${summary}\n${CUT_NOTE}` : summary;
   } while (summariser.summary !== "" && !summariser.isDone);
 
   const { summary } = summariser;
@@ -83,7 +94,7 @@ async function* summarisePart(
   const request: RunRequest = { source, maxOutputTokens, sampling: { temperature, topP, topK, seed } };
   const [prompt] = (await renderFirstPrompts(setup.model, source)) as [FirstPrompt];
   const writer = new Choice({ ...setup, request }, prompt, undefined);
-  if (rounds.settled.length > 0) writer.restart(prompt, "compacted");
+  if (rounds.hasGenerated) writer.restart(prompt, "compacted");
   const order = { request, choice: writer, choiceIndex: undefined, isCompaction: true };
   for (;;) {
     const written = yield* rounds.run(order, (round) => round.summarise());

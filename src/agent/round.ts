@@ -141,6 +141,7 @@ export class Round {
         else if (event.type === "promptAdmitted" || event.type === "promptProgress") yield event;
       }
       if (step.value.by !== "lostAttempt") this.#outcome = "completed";
+      if (step.value.by === "cut") this.#repairs.push("summary_cut");
       return { stop: step.value, summary: summary.trim() };
     } finally {
       this.#heldEvents.length = 0;

@@ -28,6 +28,11 @@ export class RunRounds {
     this.#signal = signal;
   }
 
+  /** An approved call's round generates nothing. */
+  get hasGenerated(): boolean {
+    return this.settled.length > (this.#setup.request.approved === undefined ? 0 : 1);
+  }
+
   /** Counts up to the token that produced the latest event. */
   get usage(): RunUsage {
     const current = this.#open?.usage;

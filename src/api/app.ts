@@ -122,7 +122,15 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
       return ready(context);
     }
     const { keepAliveSeconds } = services.settings;
-    const parts = { bodyMb: options.bodyMb, keepAliveSeconds, drain, log, admit, openMemory: () => memory.open(key) };
+    const parts = {
+      bodyMb: options.bodyMb,
+      receiveSeconds: options.intake?.receiveSeconds,
+      keepAliveSeconds,
+      drain,
+      log,
+      admit,
+      openMemory: () => memory.open(key),
+    };
     context.respond = false;
     context.status = 101;
     return upgrades.accept(context.req, (socket) => new ResponsesSocket(socket, context.socket, parts));

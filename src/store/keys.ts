@@ -33,6 +33,8 @@ export interface Key extends KeyLimits {
 
 /** Stands for "no key" wherever a key's name is expected. */
 export const NO_KEY: string = "none";
+/** Stands for every key in the settings that list keys. */
+export const EVERY_KEY: string = "all";
 
 const NAME: RegExp = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@-]{0,63}$/u;
 const NO_LIMITS: KeyLimits = {
@@ -82,8 +84,8 @@ export class Keys {
     limits: Partial<KeyLimits>,
     now: Date,
   ): Promise<{ key: Key; secret: string }> {
-    if (!NAME.test(name) || name === NO_KEY) {
-      const remedy = `Use up to 64 letters, digits and "_.@-", a letter or digit first, other than "${NO_KEY}".`;
+    if (!NAME.test(name) || name === NO_KEY || name === EVERY_KEY) {
+      const remedy = `Use up to 64 letters, digits and "_.@-", a letter or digit first, other than "${NO_KEY}" and "${EVERY_KEY}".`;
       throw invalid(`${JSON.stringify(name)} cannot be a key's name.`, remedy);
     }
     const { secret, stored } = newSecret();

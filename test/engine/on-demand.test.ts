@@ -86,7 +86,7 @@ test("a run that outlasts its turn gives way between two rounds, and then goes o
   expect(log).toEqual(["+a", "-a", "+b", "-b", "+a"]);
 });
 
-test("nothing is unloaded for a run that has stopped waiting", async () => {
+test("nothing is unloaded or held up for a run that has stopped waiting", async () => {
   const {
     log,
     models: [a, b],
@@ -97,7 +97,6 @@ test("nothing is unloaded for a run that has stopped waiting", async () => {
   await first.round();
   leaving.end();
   expect(await waiting).toEqual([]);
-  first.end();
   await runOnce(a);
   expect(log).toEqual(["+a"]);
 });

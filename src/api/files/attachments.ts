@@ -91,7 +91,7 @@ export class Attachments {
   }
 }
 
-function decodeInlineFile({ filename, file_data: data }: FileReference, param: string): Attachment {
+export function decodeInlineFile({ filename, file_data: data }: FileReference, param: string): Attachment {
   if (typeof data !== "string") throw invalid(param, "expected file_id, or file_data and filename");
   const name = parseFileName(filename, `${param}.filename`);
   const base64 = data.replace(DATA_URL, "").replace(/\s+/g, "");

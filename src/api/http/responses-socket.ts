@@ -23,6 +23,10 @@ const TOO_OLD: Problem = {
   code: "websocket_connection_limit_reached",
   problem: "A connection lasts 60 minutes. Open a new one.",
 };
+const TOO_SLOW: Problem = {
+  code: "request_timeout",
+  problem: "A message did not arrive within limits.receiveSeconds.",
+};
 const TOO_MANY: Problem = {
   code: "queue_full",
   problem: `More than ${MAX_WAITING_MESSAGES} messages wait on this connection.`,
@@ -31,6 +35,7 @@ const TOO_MANY: Problem = {
 export interface SocketParts {
   readonly bodyMb: number;
   readonly keepAliveSeconds: number;
+  readonly receiveSeconds: number | undefined;
   readonly drain: Drain;
   readonly log: Logger;
   openMemory(): MemoryHold;
@@ -41,6 +46,7 @@ export interface SocketParts {
 interface HeldMessage {
   readonly memory: MemoryHold;
   release(): void;
+  bytes: number;
 }
 
 export class ResponsesSocket {
@@ -51,6 +57,7 @@ export class ResponsesSocket {
   readonly #hangUp: AbortController = new AbortController();
   /** The message that is arriving. Its bytes count as they come, as those of a body do. */
   #arriving: HeldMessage;
+  #receiving: NodeJS.Timeout | undefined;
   /** Lets a turn go on that waits for the client to read. */
   #resume: () => void = () => undefined;
 
@@ -72,6 +79,7 @@ export class ResponsesSocket {
     socket.on("close", () => {
       clearInterval(pings);
       clearTimeout(ageLimit);
+      clearTimeout(this.#receiving);
       this.#hangUp.abort();
       this.#resume();
       this.#arriving.release();
@@ -89,17 +97,26 @@ export class ResponsesSocket {
 
   #holdNext(): HeldMessage {
     const memory = this.#parts.openMemory();
-    return { memory, release: memory.keep() };
+    return { memory, release: memory.keep(), bytes: 0 };
   }
 
   #count(bytes: number): void {
+    const { receiveSeconds, log } = this.#parts;
+    this.#arriving.bytes += bytes;
+    // Fewer bytes than this may be nothing but an hour's pongs.
+    if (this.#arriving.bytes > BUFFERED_BYTES && receiveSeconds !== undefined)
+      this.#receiving ??= setTimeout(() => this.#drop(TOO_SLOW), receiveSeconds * 1000);
     try {
       this.#arriving.memory.add(bytes);
     } catch (error) {
-      this.#end(TRY_AGAIN_LATER, toClientProblem(error, this.#parts.log));
-      // A socket that is closing would go on gathering the message.
-      this.#socket.terminate();
+      this.#drop(toClientProblem(error, log));
     }
+  }
+
+  /** A socket that is only closing would go on gathering the message. */
+  #drop(problem: Problem): void {
+    this.#end(TRY_AGAIN_LATER, problem);
+    this.#socket.terminate();
   }
 
   #enqueue(message: Buffer): void {
@@ -109,6 +126,8 @@ export class ResponsesSocket {
       return;
     }
     const { memory, release } = this.#arriving;
+    clearTimeout(this.#receiving);
+    this.#receiving = undefined;
     this.#arriving = this.#holdNext();
     void this.#turns.add(() => this.#serve(message, memory).finally(release));
   }

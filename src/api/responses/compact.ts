@@ -38,5 +38,8 @@ export const startCompaction: StartExchange<ResponseEvent> = async (scope, body,
 function toUserMessage(item: StoredItem): object[] {
   if (item.type !== "message" || item.role !== "user") return [];
   const { content } = item;
-  return [{ ...item, content: typeof content === "string" ? [{ type: "input_text", text: content }] : content }];
+  if (typeof content === "string") return [{ ...item, content: [{ type: "input_text", text: content }] }];
+  // The compaction item has the bytes of inline files, and the two together could be too large to send back.
+  const parts = content.filter((part) => part.type !== "input_file" || !part.file_data);
+  return parts.length === 0 ? [] : [{ ...item, content: parts }];
 }

@@ -1,9 +1,10 @@
 /** Compaction in the Responses API: when a request asks for it, and what its `compaction` items stand for. */
 import type { CompactionPolicy } from "../../agent/request.ts";
+import { callStillOpen } from "../../model/context/summary.ts";
 import { type CompactedHistory, openHistory } from "../run/compacted-history.ts";
 import type { Seal } from "../run/seal.ts";
 import { contentText } from "./input/content.ts";
-import type { StoredItem } from "./input.ts";
+import type { ItemByType, StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
 
 export function decodeCompaction({ input, context_management }: ValidRequest): CompactionPolicy | undefined {
@@ -38,28 +39,38 @@ export const listSettings = (items: readonly StoredItem[], latest: LatestCompact
   ...items.filter(isSetting),
 ];
 
-function listLeadingInstructions(items: readonly StoredItem[]): string[] {
-  const texts: string[] = [];
+function listLeadingMessages(items: readonly StoredItem[]): ItemByType<"message">[] {
+  const messages: ItemByType<"message">[] = [];
   for (const item of items) {
     if (isSetting(item)) continue;
     if (item.type !== "message" || item.role === "user" || item.role === "assistant") break;
-    texts.push(contentText(item.content));
+    messages.push(item);
   }
-  return texts;
+  return messages;
 }
 
-/** What the next compaction of these items must carry on, beside its turns. */
-export function listCarried(
-  items: readonly StoredItem[],
-  latest: LatestCompaction | undefined,
-): Pick<CompactedHistory, "instructions" | "files" | "settings"> {
-  const parts = items
-    .slice(latest?.end)
-    .flatMap((item) => (item.type === "message" && typeof item.content !== "string" ? item.content : []));
-  const files = parts.filter((part) => part.type === "input_file");
-  return {
-    instructions: latest === undefined ? listLeadingInstructions(items) : latest.history.instructions,
-    files: [...(latest?.history.files ?? []), ...files],
-    settings: listSettings(items.slice(latest?.end), latest),
-  };
+export const listLeadingInstructions = (items: readonly StoredItem[]): string[] =>
+  listLeadingMessages(items).map(({ content }) => contentText(content));
+
+/**
+ * A stored history is read only from its latest compaction on. The instructions and settings that a client has sent
+ * before that item are therefore kept inside it, and `restorePreceding` puts them back.
+ */
+export function keepPreceding(input: readonly StoredItem[]): readonly StoredItem[] {
+  const at = input.findLastIndex(({ type }) => type === "compaction");
+  const item = input[at];
+  if (item?.type !== "compaction") return input;
+  const before = input.slice(0, at);
+  const preceding = [...listLeadingMessages(before), ...before.filter(isSetting)];
+  return preceding.length === 0 ? input : input.with(at, { ...item, preceding } as StoredItem);
+}
+
+export function restorePreceding(earlier: readonly StoredItem[]): readonly StoredItem[] {
+  const { preceding } = (earlier[0] ?? {}) as { preceding?: StoredItem[] };
+  return preceding === undefined ? earlier : [...preceding, ...earlier];
+}
+
+/** Refuses it before the model is told that the user has not approved the call. */
+export function checkNoOpenApproval(items: readonly StoredItem[], policy: CompactionPolicy | undefined): void {
+  if (policy?.atTokens === 0 && items.at(-2)?.type === "mcp_approval_request") throw callStillOpen();
 }

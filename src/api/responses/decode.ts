@@ -3,16 +3,16 @@ import type { ApprovedCall, ConversationRequest } from "../../agent/request.ts";
 import { type Conversation, toRecipient } from "../../model/conversation.ts";
 import { Attachments } from "../files/attachments.ts";
 import { chooseModel } from "../run/choose-model.ts";
-import { sealHistory } from "../run/compacted-history.ts";
 import { decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
 import { invalid } from "../run/decode/fields.ts";
 import { verbosityHint } from "../run/decode/hints.ts";
 import { readReasoningSettings } from "../run/decode/other-servers.ts";
 import { newId } from "../run/ids.ts";
 import type { KeyScope, ServedModel } from "../run/scope.ts";
-import { decodeCompaction, findLatestCompaction, listCarried, listSettings } from "./compaction.ts";
+import { checkNoOpenApproval, decodeCompaction, findLatestCompaction, listSettings } from "./compaction.ts";
 import type { CallContext } from "./encoder.ts";
 import { replayItems } from "./history.ts";
+import { CarriedState } from "./input/carried-state.ts";
 import { readAnswerSettings } from "./input/settings.ts";
 import type { TextFormat } from "./input/text-format.ts";
 import type { ValidRequest } from "./request.ts";
@@ -49,8 +49,13 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
   const { id, notes } = await decodeContainer(scope, declared.entries, attachments);
   const containerId = id ?? findLastContainer(items) ?? compaction?.history.containerId ?? newId("cntr");
   const policy = decodeCompaction(request);
-  const sealTurns: CallContext["sealTurns"] = (turns) =>
-    sealHistory(scope.seal, { ...listCarried(items, compaction), containerId, turns });
+  checkNoOpenApproval(items, policy);
+  const carried = new CarriedState(scope, {
+    items,
+    latest: compaction,
+    containerId,
+    isStored: request.store !== false,
+  });
 
   const { effort, format } = readAnswerSettings(request, settings);
   const schemaFormat = format.type === "json_object" ? JSON_OBJECT : format.type === "json_schema" ? format : undefined;
@@ -92,7 +97,7 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
     calls: {
       reportsProgress: request.return_progress === true,
       containerId,
-      sealTurns,
+      carried,
       listings,
       writers,
       loadingItems,

@@ -3,13 +3,13 @@ import type { RunResult } from "../../agent/events.ts";
 import { toRecipient } from "../../model/conversation.ts";
 import type { EventWithFiles, OutputFile } from "../files/output-files.ts";
 import { renderCitation } from "../run/citation-text.ts";
-import type { CompactedHistory } from "../run/compacted-history.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { endingFields } from "../run/endings.ts";
 import { SSE_DONE, SSE_KEEP_ALIVE, type StreamSyntax, toSseEvent } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import { toWireLogprobs } from "../run/logprobs.ts";
 import { toRoundDetail, toWireCuts, toWireUsage } from "../run/usage.ts";
+import type { CarriedState } from "./input/carried-state.ts";
 import { ID_PREFIXES, type StoredItem } from "./input.ts";
 import {
   annotate,
@@ -47,8 +47,7 @@ export interface CallContext {
   readonly repeated?: McpCallItem;
   /** Only on request, since OpenAI's SDK throws on an event that it does not know. */
   readonly reportsProgress: boolean;
-  /** Makes the content of a `compaction` item. */
-  sealTurns(turns: CompactedHistory["turns"]): string;
+  readonly carried: CarriedState;
 }
 
 interface HeldCall {
@@ -107,8 +106,8 @@ export class ResponseEncoder {
         return [{ type: "runtime.prompt_progress", done_tokens: event.doneTokens, total_tokens: event.totalTokens }];
       case "compacted": {
         const id = newId(ID_PREFIXES.compaction);
-        const encrypted_content = this.#calls.sealTurns([...event.turns]);
-        return this.#addWhole([{ type: "compaction", id, status: "in_progress", encrypted_content }]);
+        const fields = this.#calls.carried.toItemFields([...event.turns]);
+        return this.#addWhole([{ type: "compaction", id, status: "in_progress", ...fields }]);
       }
       case "messageStart":
         return this.#open(messageItem(event.channel));

@@ -3,6 +3,8 @@ import type { RunEvent } from "../../agent/events.ts";
 import { errorMessage } from "../../errors.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { RunRecorder } from "../runs/recorder.ts";
+import type { DecodedRequest } from "./decode.ts";
+import type { CarriedState } from "./input/carried-state.ts";
 import type { StoredItem } from "./input.ts";
 import { LiveResponse } from "./live-response.ts";
 import type { ResolvedInput } from "./resolve.ts";
@@ -14,6 +16,7 @@ export class ResponseRecorder {
   readonly #scope: KeyScope;
   readonly #initial: ModelResponse;
   readonly #context: ResolvedInput;
+  readonly #carried: CarriedState;
   readonly #output: readonly StoredItem[];
   /** The text of its rounds, if it is stored. */
   readonly #text: RunRecorder | undefined;
@@ -21,7 +24,13 @@ export class ResponseRecorder {
   #releaseMemory: (() => void) | undefined;
 
   /** `output` grows as the run goes. */
-  constructor(scope: KeyScope, initial: ModelResponse, context: ResolvedInput, output: readonly StoredItem[]) {
+  constructor(
+    scope: KeyScope,
+    initial: ModelResponse,
+    { context, calls }: DecodedRequest,
+    output: readonly StoredItem[],
+  ) {
+    this.#carried = calls.carried;
     this.#scope = scope;
     this.#initial = initial;
     this.#context = context;
@@ -33,6 +42,7 @@ export class ResponseRecorder {
     const { type } = event;
     const reading = this.#text?.add(event);
     if (reading !== undefined) return reading.then(() => this.#publish(events));
+    if (type === "compacted") return this.#carried.storeInlineFiles().then(() => this.#publish(events));
     if (type === "runStart") return this.#begin(events);
     return type === "runEnd" && this.#hasBegun ? this.#end(events) : this.#publish(events);
   }
@@ -40,7 +50,9 @@ export class ResponseRecorder {
   async #begin(events: ResponseEvent[]): Promise<ResponseEvent[]> {
     const { responses, services } = this.#scope;
     if (this.#initial.store) {
-      await responses.begin(this.#initial, this.#context.input, this.#context.lineage.history);
+      const { earlier, input, lineage, isEarlierUnstored } = this.#context;
+      // A stored response cannot refer to one that is not, so it takes those items as its own input.
+      await responses.begin(this.#initial, isEarlierUnstored ? [...earlier, ...input] : input, lineage.history);
       services.live.set(this.#initial.id, this.live);
     }
     // A background response outlives its request, and still holds that request's body and history.
@@ -71,11 +83,13 @@ export class ResponseRecorder {
   async #storeResponse(terminal: TerminalEvent): Promise<void> {
     const { responses, conversations } = this.#scope;
     const { response } = terminal;
-    const items = [...this.#context.input, ...this.#output];
     // An exchange that was cancelled or failed stays out of its conversation, so that it can be tried again.
     const hasEndedWell = response.status === "completed" || response.status === "incomplete";
     const conversationId = this.#context.lineage.conversation?.id;
     const joins = hasEndedWell && conversationId !== undefined && (await conversations.find(conversationId));
+    // A compaction would hide the items that the conversation has gained meanwhile, which it has not summarised.
+    const hasGrown = joins && joins.end !== this.#context.lineage.conversation?.end;
+    const items = [...this.#context.input, ...this.#output.filter(({ type }) => !hasGrown || type !== "compaction")];
     if (response.store) {
       const events = response.background ? [...this.live.events, terminal] : undefined;
       const also = async (): Promise<Compilable[]> => (joins ? conversations.stage(conversationId, items) : []);

@@ -10,6 +10,7 @@ import { invalid } from "../run/decode/fields.ts";
 import { historyBudget, sizeBudget } from "../run/history-budget.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { notFound } from "../run/wire-errors.ts";
+import { decodeCompaction, keepPreceding, restorePreceding } from "./compaction.ts";
 import { resolveItems } from "./input/resolve-items.ts";
 import { ID_PREFIXES, type InputItem, type StoredItem } from "./input.ts";
 import type { ValidRequest } from "./request.ts";
@@ -25,6 +26,8 @@ export interface ResolvedInput {
   readonly earlier: readonly StoredItem[];
   readonly input: readonly StoredItem[];
   readonly lineage: Lineage;
+  /** `earlier` is what a WebSocket connection holds in memory. */
+  readonly isEarlierUnstored?: boolean;
   /** Set when this request is the one that may make its approved call. */
   readonly claim?: ApprovalClaim;
 }
@@ -36,25 +39,21 @@ export async function resolveInput(scope: KeyScope, request: ValidRequest): Prom
   if (!previousId && !conversation) {
     if (items.length === 0 && !request.instructions) throw invalid("input", "expected text, or at least one item");
     const input = await resolveItems(scope, request.store === false ? items : await deriveIds(items), "input");
-    return { input, earlier: [], lineage: { history: { head: null } } };
+    return { input: keepPreceding(input), earlier: [], lineage: { history: { head: null } } };
   }
-  const input = await resolveItems(scope, items, "input");
+  const input = keepPreceding(await resolveItems(scope, items, "input"));
   if (previousId && previousId === scope.unstored?.id) {
-    const earlier = scope.unstored.items;
-    const lineage = { history: { head: null } };
-    // A stored response cannot refer to one that is not, so it takes those items as its own input.
-    return request.store === false
-      ? { input, earlier, lineage }
-      : { input: [...earlier, ...input], earlier: [], lineage };
+    const earlier = restorePreceding(scope.unstored.items);
+    return { input, earlier, lineage: { history: { head: null } }, isEarlierUnstored: true };
   }
   const lineage = await findLineage(scope, request);
   const param = previousId ? "previous_response_id" : "conversation";
-  const size = await countAdded(scope, input, param);
+  const size = await countAdded(input, sizeBudget(scope, param, decodeCompaction(request) !== undefined));
   const scan = scanHistory(scope, lineage.history);
   const earlier = size
     ? await readCurrent<StoredItem>(scope.services.database, scan, historyBudget(scope, param, size))
     : [];
-  return { input, earlier, lineage };
+  return { input, earlier: restorePreceding(earlier), lineage };
 }
 
 /** Throws if the items would take a conversation past its size. `end` is 0 for a new one. */
@@ -63,17 +62,12 @@ export async function checkConversationSize(
   mark: ConversationMark,
   added: readonly StoredItem[],
 ): Promise<void> {
-  const size = await countAdded(scope, added, "items");
+  const size = await countAdded(added, sizeBudget(scope, "items"));
   if (size && mark.end > 0) await findCurrent(scope.conversations.scan(mark), historyBudget(scope, "items", size));
 }
 
 /** Returns what is left of the size for the items before these. Undefined if a compaction among them replaces those. */
-async function countAdded(
-  scope: KeyScope,
-  added: readonly StoredItem[],
-  param: string,
-): Promise<ReadBudget | undefined> {
-  const size = sizeBudget(scope, param);
+async function countAdded(added: readonly StoredItem[], size: ReadBudget): Promise<ReadBudget | undefined> {
   const compaction = added.findLastIndex(isCompaction);
   await mapInSlices(added.slice(Math.max(compaction, 0)), (item) => size(measureValue(JSON.stringify(item))));
   return compaction < 0 ? size : undefined;

@@ -64,7 +64,7 @@ export async function launch(
     const { model, run, context, omittedTools, calls } = decoded;
     const initial = initialResponse(scope, request, decoded, view);
     const encoder = new ResponseEncoder(initial, view, calls, scope.services.now);
-    const recorder = new ResponseRecorder(scope, initial, context, encoder.storedItems);
+    const recorder = new ResponseRecorder(scope, initial, decoded, encoder.storedItems);
     const { live } = recorder;
     const order = { id: initial.id, api: "responses", model, request: run, isStored: initial.store } as const;
     const signals = [live.signal, signal];

@@ -1,7 +1,7 @@
 /** The turns of one WebSocket connection, apart from the socket itself. */
 import { z } from "zod";
 import { unixSeconds } from "../run/decode/common-fields.ts";
-import { unsupported, validate, validateBody } from "../run/decode/fields.ts";
+import { invalid, unsupported, validate, validateBody } from "../run/decode/fields.ts";
 import type { KeyScope } from "../run/scope.ts";
 import type { StoredItem } from "./input.ts";
 import { RESPONSE_REQUEST } from "./request.ts";
@@ -28,6 +28,7 @@ export class SocketSession {
     if (request.previous_response_id === this.#latest?.id) this.close();
 
     if (generate === false) {
+      if (request.conversation) throw invalid("conversation", "it cannot be used with generate: false");
       const { initial, context } = await prepareResponse(scope, request);
       this.#remember(scope, initial.id, [...context.earlier, ...context.input]);
       const response = { ...initial, status: "completed", completed_at: unixSeconds(scope.services.now()) } as const;

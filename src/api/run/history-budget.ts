@@ -9,17 +9,20 @@ export const memoryBudget =
     memory?.add(bytes);
 
 /** Refuses a history that passes `limits.conversationMb`. */
-export function sizeBudget({ services }: KeyScope, param?: string): ReadBudget {
+export function sizeBudget({ services }: KeyScope, param?: string, compacts: boolean = false): ReadBudget {
   const { conversationMb } = services.limits;
+  // Compaction is the way out for a history that has reached the limit.
+  const limitMb = compacts ? 2 * conversationMb : conversationMb;
   let totalBytes = 0;
   return (bytes) => {
     totalBytes += bytes;
-    if (totalBytes <= conversationMb * 2 ** 20) return;
+    if (totalBytes <= limitMb * 2 ** 20) return;
     throw new RuntimeError({
       code: "conversation_too_large",
       param,
       problem: `The stored history, since its last compaction and with what is added, is larger than ${conversationMb} MB, which is limits.conversationMb.`,
-      remedy: "Compact it sooner, delete some of its items, or start a new one. It can still be listed.",
+      remedy:
+        "Compact it while it is under twice that, delete some of its items, or start a new one. It can still be listed.",
     });
   };
 }

@@ -8,8 +8,10 @@ export interface Resident {
   readonly isWanted: boolean;
   /** When it was last used, by `DeviceMemory.tick`. Infinite while a run is using it. */
   readonly lastUse: number;
-  /** Waits for its runs, and then frees its memory, unless `isNeeded` has become false. */
-  unload(isNeeded: () => boolean): Promise<void>;
+  /** Resolves when no run waits for it. */
+  whenUnwanted(): Promise<void>;
+  /** Waits for its runs, and then frees its memory, unless nobody waits for `other` any more. */
+  giveWayTo(other: Resident): Promise<void>;
 }
 
 /** One device's memory, which several models take turns in. They are loaded in the order in which they were asked for. */
@@ -37,7 +39,7 @@ export class DeviceMemory {
         idlest && resident.isWanted;
         idlest = this.#findObstacle(resident)
       )
-        await idlest.unload(() => resident.isWanted);
+        await idlest.giveWayTo(resident);
       if (resident.isWanted) await load();
     });
   }

@@ -66,18 +66,20 @@ export class OnDemandEngine implements Engine, Resident {
     }
   }
 
+  whenUnwanted(): Promise<void> {
+    return this.#waitUntil(() => !this.isWanted);
+  }
+
   /** A generation is never cut short. A run that outlasts its turn waits between two rounds, and loses its cache. */
-  async unload(isNeeded: () => boolean): Promise<void> {
+  async giveWayTo(other: Resident): Promise<void> {
     this.#isLeaving = true;
     const turn = setTimeout(() => {
       this.#admitted.clear();
       this.#changes.emit("change");
     }, TURN_MS);
-    await this.#waitUntil(() => this.#admitted.size === 0);
+    const isIdle = await Promise.race([this.#whenIdle().then(() => true), other.whenUnwanted().then(() => false)]);
     clearTimeout(turn);
-    // The engine knows when it has generated everything, so a client that has stopped reading holds nobody up.
-    await (this.#engine?.whenIdle?.() ?? this.#waitUntil(() => this.#generations === 0));
-    if (isNeeded()) await this.#stop();
+    if (isIdle && other.isWanted) await this.#stop();
     this.#isLeaving = false;
   }
 
@@ -85,6 +87,12 @@ export class OnDemandEngine implements Engine, Resident {
   async close(): Promise<void> {
     await this.#loading?.catch(() => undefined);
     await this.#stop();
+  }
+
+  async #whenIdle(): Promise<void> {
+    await this.#waitUntil(() => this.#admitted.size === 0);
+    // The engine knows when it has generated everything, so a client that has stopped reading holds nobody up.
+    await (this.#engine?.whenIdle?.() ?? this.#waitUntil(() => this.#generations === 0));
   }
 
   async #waitUntil(isTrue: () => boolean): Promise<void> {
@@ -119,6 +127,7 @@ export class OnDemandEngine implements Engine, Resident {
       await Promise.race([this.#loading, once(signal, "abort")]);
     } finally {
       this.#waiting.delete(signal);
+      this.#changes.emit("change");
     }
   }
 

@@ -1,11 +1,10 @@
-import type { Cuts, Turn } from "../conversation.ts";
-import { countWithin, isInstruction, isSummary, measureBytes } from "./steps.ts";
+import { type Cuts, type Turn, takesJson } from "../conversation.ts";
+import { clipMiddle, countWithin, isInstruction, isSummary, measureBytes } from "./steps.ts";
 
 const RESULT_NOTE: string = "[This result is left out, to fit the context.]";
 const REASONING_NOTE: string = "[Reasoning is left out here.]";
-const MIDDLE_NOTE: string = "\n[... The middle is left out, to fit the context ...]\n";
 /** The least of the latest step that the model gets to read. */
-const MIN_CLIPPED_CHARACTERS: number = 200;
+const MIN_CLIPPED_CHARACTERS: number = 256;
 
 const gapNote = (messages: number): string => `[Messages left out here, to fit the context: ${messages}.]`;
 const GAP_BYTES: number = measureBytes([{ kind: "user", text: gapNote(100) }]);
@@ -103,11 +102,12 @@ export class ShortenedHistory {
     const step = this.#steps.at(-1);
     if (step === undefined) return;
     const share = (limitBytes - (this.bytes - step.bytes)) / step.bytes;
-    this.#rewrite(step, ({ kind, text }) => {
-      if (kind !== "result" && kind !== "assistant") return text;
-      const half = Math.floor(Math.max(text.length * share - MIDDLE_NOTE.length, MIN_CLIPPED_CHARACTERS) / 2);
-      // A cut may fall between the two halves of a character.
-      return Buffer.from(text.slice(0, half) + MIDDLE_NOTE + text.slice(-half)).toString();
+    const isAnswered = step.turns.length > 1;
+    this.#rewrite(step, (turn) => {
+      const clipped = clipMiddle(turn.text, Math.max(turn.text.length * share, MIN_CLIPPED_CHARACTERS));
+      if (turn.kind !== "call") return turn.kind === "result" || turn.kind === "assistant" ? clipped : turn.text;
+      // A call that is still to be made stays whole, and a provider takes only JSON as a function's arguments.
+      return !isAnswered ? turn.text : takesJson(turn.callee) ? JSON.stringify({ shortened: clipped }) : clipped;
     });
   }
 

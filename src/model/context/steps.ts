@@ -5,7 +5,8 @@ import type { Turn } from "../conversation.ts";
 export type KeptTurn = Extract<Turn, { kind: "user" | "developer" }>;
 
 /** Begins the turn that stands for a compacted history. */
-export const SUMMARY_LEAD: string = "Here is a summary of our conversation so far. Go on from it, and use its facts.\n\n";
+export const SUMMARY_LEAD: string =
+  "Here is a summary of our conversation so far. Go on from it, and use its facts.\n\n";
 
 /** About what a message's header takes, at four bytes a token. */
 const HEADER_BYTES: number = 40;
@@ -45,4 +46,23 @@ export function countWithin(sizes: readonly number[], limit: number): number {
     if (sum > limit) return index;
   }
   return sizes.length;
+}
+
+/** Whether a call since the user's last message has no result yet. */
+export function hasOpenCall(turns: readonly Turn[]): boolean {
+  const current = turns.slice(turns.findLastIndex(({ kind }) => kind === "user") + 1);
+  return current.some(({ kind }, index) => kind === "call" && current[index + 1]?.kind !== "result");
+}
+
+/** For a prompt of nothing but its instructions and tools. Chat templates need a message. */
+export const NO_HISTORY: readonly Turn[] = [{ kind: "user", text: "" }];
+
+const MIDDLE_NOTE: string = "\n[... The middle is left out, to fit the context ...]\n";
+
+/** A cut may fall between the two halves of a character, which the round trip through UTF-8 mends. */
+export function clipMiddle(text: string, characters: number): string {
+  const half = Math.max(Math.floor((characters - MIDDLE_NOTE.length) / 2), 1);
+  return text.length <= characters
+    ? text
+    : Buffer.from(text.slice(0, half) + MIDDLE_NOTE + text.slice(-half)).toString();
 }

@@ -3,6 +3,7 @@ import { RuntimeError } from "../../errors.ts";
 import type { Conversation, Turn } from "../conversation.ts";
 import type { LoadedModel } from "../round-source.ts";
 import {
+  clipMiddle,
   countWithin,
   dropFinishedReasoning,
   groupSteps,
@@ -18,10 +19,20 @@ const ASK_FOR_SUMMARY: string =
   "Give the task, every fact, name and number that has come up, what has been done, and what is left to do. " +
   "Call no tools, and write only the summary.";
 
+/** Generous, since a summary is full of names and numbers. */
+const TOKENS_PER_WORD: number = 2;
 /** Ordinary text has fewer bytes a token than this, so longer parts need not be counted. */
 const MOST_BYTES_PER_TOKEN: number = 8;
 /** The user's and developer's messages that are kept word for word take about an eighth of the context. */
 const KEPT_BYTES_PER_CONTEXT_TOKEN: number = 0.5;
+
+export const callStillOpen = (): RuntimeError =>
+  new RuntimeError({
+    code: "invalid_value",
+    param: "input",
+    problem: "A history cannot be compacted while a call in it waits for its result or its approval.",
+    remedy: "Finish that call first.",
+  });
 
 const toSummaryTurn = (summary: string): KeptTurn => ({ kind: "user", text: SUMMARY_LEAD + summary });
 
@@ -41,7 +52,12 @@ export class Summariser {
     this.maxOutputTokens = keptFreeTokens(model.engine.contextTokens);
     this.#model = model;
     this.#base = withoutConstraints(conversation, "isChat" in model);
-    this.#ask = { kind: "user", text: instructions ?? ASK_FOR_SUMMARY };
+    this.#ask = {
+      kind: "user",
+      text:
+        instructions ??
+        `${ASK_FOR_SUMMARY} Use fewer than ${Math.floor(this.maxOutputTokens / TOKENS_PER_WORD)} words.`,
+    };
     this.#steps = groupSteps(dropFinishedReasoning(turns));
   }
 
@@ -117,8 +133,8 @@ export function toCompactedTurns(past: readonly Turn[], summary: string, context
   const instructions = past.filter(isInstruction) as KeptTurn[];
   const asked = instructions.filter(({ kind }) => kind === "user");
   const budgetBytes = contextTokens * KEPT_BYTES_PER_CONTEXT_TOKEN;
-  // Either end may be the task, so each may be twice as large as all the others.
-  const ends = [...asked.slice(0, 1), ...asked.slice(-1)].filter((turn) => measureBytes([turn]) <= 2 * budgetBytes);
+  // Either end may be the task, so both are kept. Each may be twice as large as all the others, or loses its middle.
+  const ends = [...asked.slice(0, 1), ...asked.slice(-1)];
   const kept = new Set(ends);
   let bytes = measureBytes([...kept]);
   for (const turn of instructions.toReversed()) {
@@ -127,5 +143,9 @@ export function toCompactedTurns(past: readonly Turn[], summary: string, context
     if (bytes > budgetBytes) break;
     kept.add(turn);
   }
-  return [...instructions.filter((turn) => kept.has(turn)), toSummaryTurn(summary)];
+  const clip = (turn: KeptTurn): KeptTurn => {
+    const share = (2 * budgetBytes) / measureBytes([turn]);
+    return { ...turn, text: clipMiddle(turn.text, turn.text.length * share) };
+  };
+  return [...instructions.filter((turn) => kept.has(turn)).map(clip), toSummaryTurn(summary)];
 }

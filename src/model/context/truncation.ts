@@ -6,7 +6,7 @@ import type { Prompter } from "../model.ts";
 import { checkToolSize, hasTooManyMessages } from "../prompt-size.ts";
 import { encodeWithin } from "../tokenizer/tokenizer.ts";
 import { ShortenedHistory } from "./shortened-history.ts";
-import { dropFinishedReasoning, groupSteps } from "./steps.ts";
+import { dropFinishedReasoning, groupSteps, NO_HISTORY } from "./steps.ts";
 
 /** Budgets in bytes are tried from a generous one down, until the real count of tokens fits. */
 const BYTES_PER_TOKEN: readonly number[] = [5, 4, 3, 2.25, 1.5, 1, 0.5];
@@ -55,7 +55,7 @@ export async function truncate(model: Prompter, whole: Conversation, limitTokens
     const { turns, cuts } = await replay(steps, budgetBytes, keepsFirst);
     return { ...whole, turns, cuts: Object.values(cuts).some(Boolean) ? cuts : undefined };
   };
-  const fixedTokens = (await countBelow(model, { ...whole, turns: [] }, contextTokens)) ?? contextTokens;
+  const fixedTokens = (await countBelow(model, { ...whole, turns: NO_HISTORY }, contextTokens)) ?? contextTokens;
 
   // The user's first message goes only if it leaves no room at all.
   const withFirst = await cutTo(0, true);

@@ -7,6 +7,8 @@ interface ValueWithFiles {
   readonly environment?: { readonly container_id?: unknown } | null;
   readonly content?: unknown;
   readonly files?: unknown;
+  /** A thread keeps each message in this field. */
+  readonly message?: { readonly content?: unknown } | null;
 }
 
 /** The row that has the value: a link of a list, or an item of a conversation. */
@@ -16,8 +18,8 @@ export type Holder =
 /** A client may name a container itself. Text that could not be such a name is never written as an id. */
 export const isStorableId = (id: unknown): id is string => typeof id === "string" && /^[!-~]{1,512}$/.test(id);
 
-export function listHeldIds({ container_id, environment, content, files }: ValueWithFiles): string[] {
-  const parts: ({ file_id?: unknown } | null)[] = [content, files].filter(Array.isArray).flat();
+export function listHeldIds({ container_id, environment, content, files, message }: ValueWithFiles): string[] {
+  const parts: ({ file_id?: unknown } | null)[] = [content, files, message?.content].filter(Array.isArray).flat();
   const ids = [container_id, environment?.container_id, ...parts.map((part) => part?.file_id)];
   return [...new Set(ids.filter(isStorableId))];
 }

@@ -99,6 +99,8 @@ const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect):
   ) ${options}`,
 
   `alter table files add column deadline_ms ${integer}`,
+  // An upload that was to last less than the default 30 days may have had that deadline from its client.
+  "update files set deadline_ms = expires_ms where container_id is null and expires_ms - created_ms < 2592000000",
   `create table file_parts (
     file_id ${text} not null references files (id) on delete cascade, start ${integer} not null, content ${bytes} not null,
     primary key (file_id, start)

@@ -163,3 +163,29 @@ test("a POST that offers h2c, as Java's client does, is served as HTTP", async (
   const sent = request(`${server.url}/v1/responses`, { method: "POST", headers }).end('{"input":"Hi"}');
   expect(await json((await once(sent, "response"))[0])).toMatchObject({ status: "completed" });
 });
+
+test("a message that stays half sent ends its connection", async () => {
+  const { server } = await serveScript([answers("ok")], { intake: { receiveSeconds: 0.2 } });
+  const { raw, next } = connect(server);
+  await once(raw, "open");
+  raw.send("a".repeat(50_000), { fin: false });
+  expect(await next()).toMatchObject([{ status: 408 }]);
+});
+
+test("a stored turn after an unstored one stores both, and does not make a call that was approved then", async () => {
+  const made = vi.fn();
+  const list = async () => ({ functions: [{ name: "note", parameters: { type: "object" } }] });
+  const book = { list, open: () => ({ call: made, close: async () => {} }), close: async () => {} };
+  const script = [calls("book.note", "{}")];
+  const { server, ask, lastPrompt } = await serveScript(() => script.shift() ?? answers("ok"), { tools: { book } });
+  const { turn } = connect(server);
+  const tools = [{ type: "mcp", server_label: "book" }];
+  const after = ({ response }, body) => turn({ tools, previous_response_id: response.id, ...body });
+  const asking = await turn({ tools, input: "Otters", store: false });
+  const input = [
+    { type: "mcp_approval_response", approval_request_id: asking.response.output.at(-1).id, approve: true },
+  ];
+  const { response } = await after(await after(asking, { input, store: false, max_tool_calls: 0 }), { input: "Stop" });
+  await ask({ previous_response_id: response.id });
+  expect([made.mock.calls, lastPrompt()]).toEqual([[], expect.stringMatching(/Otters.*Stop/s)]);
+});
