@@ -4,7 +4,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { renderType } from "../../harmony/schema-types.ts";
-import { installed } from "../clients/install.ts";
+import { installNpm } from "../clients/install.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { ADD, answers, serveScript } from "../support/scripted.ts";
 import { findLosses, showSchema } from "./schema-losses.ts";
@@ -126,7 +126,7 @@ describe.runIf(process.env.TEST_DOWNLOADS)("real MCP servers (needs TEST_DOWNLOA
   };
 
   test.each(Object.keys(SERVERS))("each tool of %s reaches the prompt whole", async (name) => {
-    const command = join(installed(Object.values(SERVERS)), ".bin", name);
+    const command = join(installNpm(SERVERS[name]), "node_modules", ".bin", name);
     const cwd = temporaryFolder();
     const client = new Client({ name: "test", version: "1" });
     onTestFinished(() => client.close());
