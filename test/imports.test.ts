@@ -19,6 +19,7 @@ const LAYERS = [
   ["src/thread.ts", "src/thread-pool.ts"],
   [
     "src/errors.ts",
+    "src/markdown-marks.ts",
     "src/model-names.ts",
     "src/parse-json.ts",
     "src/package-path.ts",

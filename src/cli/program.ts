@@ -41,7 +41,7 @@ const COMMANDS: Subcommands = {
     load: async () => (await import("./packages.ts")).packagesCommand(),
   },
   runs: {
-    takes: "[command]",
+    takes: "[options] [command]",
     summary: "list the runs, and show what one did, round by round",
     load: async () => (await import("./runs/command.ts")).runsCommand(),
   },

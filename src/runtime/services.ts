@@ -82,7 +82,7 @@ export async function startServices(parts: ServiceParts): Promise<Services> {
     audience: "operator",
     seal: new Seal(secret, key ?? ""),
     responses: new Responses(store, key ?? ""),
-    conversations: new Conversations(database, key ?? ""),
+    conversations: new Conversations(database, key ?? "", nowMs),
     files: new Files(database, key ?? "", nowMs),
     lists: new Lists(database, key ?? "", nowMs),
     storage: new KeyStorage(database, key, limits.storageMb),

@@ -86,6 +86,12 @@ export class ContainerRecords {
     );
   }
 
+  /** Where a stored file is, in any of this owner's containers. */
+  listPlaces(fileId: string): Promise<{ container_id: string; name: string }[]> {
+    const rows = this.#database.sql.selectFrom("container_files").select(["container_id", "name"]);
+    return this.#database.read(rows.where("owner", "=", this.#owner).where("file_id", "=", fileId));
+  }
+
   /** `removed` are the paths that the code has removed. A path keeps its `input_identity` until it gets another. */
   async changeFiles(id: string, files: readonly ContainerFile[], removed: readonly string[] = []): Promise<void> {
     const { sql } = this.#database;

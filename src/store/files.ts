@@ -83,9 +83,12 @@ export class Files {
     await removeFiles(this.#database, [id]);
   }
 
-  /** Deletes the container, with the files that were made in it or uploaded into it. */
+  /** Deletes the container, with the files that were made in it or uploaded into it, unless another has them too. */
   async deleteContainer(id: string): Promise<void> {
-    await this.#removeAll(this.#ids.where("owner", "=", this.#owner).where("container_id", "=", id));
+    const isInAnother = raw<boolean>`exists (select 1 from container_files
+      where container_files.file_id = files.id and container_files.container_id <> ${id})`;
+    const own = this.#ids.where("owner", "=", this.#owner).where("container_id", "=", id);
+    await this.#removeAll(own.where(raw<boolean>`not ${isInAnother}`));
     await this.containers.delete(id);
   }
 

@@ -1,16 +1,16 @@
-import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { parseCommand } from "../../src/cli/chat/slash-commands.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
-import { answers, serveScript } from "../support/scripted.ts";
+import { answers, calls, deferred, serveScript } from "../support/scripted.ts";
 
-async function chatting() {
-  const served = await serveScript([answers("Noted.")]);
+async function chatting(script = [answers("Noted.")], options = {}) {
+  const served = await serveScript(script, options);
   const dataDir = temporaryFolder();
   const chat = (...args) => run(["chat", "--url", served.server.url, "--data-dir", dataDir, ...args]);
-  return { ...served, chat, chats: join(dataDir, "chats") };
+  return { ...served, chat, dataFlags: ["--data-dir", dataDir], chats: join(dataDir, "chats") };
 }
 
 test("--continue and --resume go on with a conversation, its system prompt and its sampling", async () => {
@@ -67,4 +67,37 @@ test("whatever looks like a command is one, with any text after it, and a path i
     undefined,
     undefined,
   ]);
+});
+
+test("a conversation keeps its tools and its open approval, and an approved call outlives a failed answer", async () => {
+  const call = vi.fn(async () => ({ output: "Written", failed: false }));
+  const list = async () => ({ functions: [{ name: "note", parameters: { type: "object" } }] });
+  const book = { list, open: () => ({ call, close: async () => {} }), close: async () => {} };
+  const script = [calls("book.note", "{}"), { after: "throw" }];
+  const { chat, lastPrompt, dataFlags } = await chatting(() => script.shift() ?? answers("Noted."), {
+    tools: { book },
+  });
+  expect((await chat("--tools", "browser", "Otters")).stderr).toMatch(/Pass --approve/);
+  expect((await chat("-c", "y")).code).toBe(1);
+  await chat("-c", "Go on");
+  expect([call.mock.calls.length, lastPrompt()]).toEqual([
+    1,
+    expect.stringMatching(/^(?!.*(?:python|not approve)).*Written.*Go on/s),
+  ]);
+  expect(await run(["chat", ...dataFlags, "-c", "Hi"])).toEqual(oneLine(/held with the server at/));
+});
+
+test("two processes that go on with one conversation lose nothing", async () => {
+  const gate = deferred();
+  const script = [answers("ok"), { output: answers("ok"), gate: gate.promise }];
+  const { chat, engine, chats } = await chatting(() => script.shift());
+  await chat("First");
+  const path = join(chats, readdirSync(chats)[0]);
+  const going = chat("-c", "Mine");
+  await engine.stalled;
+  writeFileSync(path, readFileSync(path, "utf8").replaceAll("First", "Theirs"));
+  gate.resolve();
+  expect((await going).stderr).toMatch(/Another process/);
+  const said = readdirSync(chats).map((name) => JSON.parse(readFileSync(join(chats, name))).exchanges.at(-1).said);
+  expect(said.sort()).toEqual(["Mine", "Theirs"]);
 });

@@ -24,13 +24,22 @@ function render(chunks) {
   return spelt(chunks.map((chunk) => stream.push(chunk)).join("") + stream.end());
 }
 
+const AS_WRITTEN = [
+  "rm *.tmp or src/**/*.ts and test/*.js in /var/*/log/*",
+  "__init__.py has x²*y²*z, α*β*γ and 1~2 to 3~4",
+  "\\[ x^*_i + y^*_j \\] is handlers[name](event)",
+  "    # comment\n    + y",
+];
+
 const CASES = [
+  ...AS_WRITTEN.map((text) => [text, text]),
+  ["1. ```\n# a\n```\n# b", "<dim>1. ```</>\n# a\n<dim>```</>\n<b>b</>"],
   [
     "## Two words\nSome **bold text**, *thin* and `a * b`.",
     "<b>Two words</>\nSome <b>bold text</>, <i>thin</> and <cyan>a * b</>.",
   ],
   ["7351 * 482 = 2*3*4 + 2**10 in my_own_name, \\(x\\)", "7351 * 482 = 2*3*4 + 2**10 in my_own_name, \\(x\\)"],
-  ["- one\n  * two\n> said\n-5 is less", "• one\n  • two\n<dim>│ </>said\n-5 is less"],
+  ["- one\n  * two\n> said\n-5 is less", "- one\n  * two\n<dim>│ </>said\n-5 is less"],
   ["See [the otters](https://example.com/a_b_c) [1]", "See <u>the otters</> (https://example.com/a_b_c) [1]"],
   [
     "```python\n# **no**\nif x: y = 'a'\n```\nDone",

@@ -74,3 +74,11 @@ test("a model that was not trained on patches is told their format", () => {
     parameters: { required: ["patch"] },
   });
 });
+
+test("a patch may come bare, and must have its end", () => {
+  const start = "*** Begin Patch\n*** Update File: a\n@@\n-x\n";
+  expect(parsePatch(`${start}*** End Patch`)).toMatchObject([{ path: "a", diff: "@@\n-x\n" }]);
+  expect(parsePatch(JSON.stringify({ patch: start }))).toEqual({
+    mistake: expect.stringContaining("does not end with"),
+  });
+});

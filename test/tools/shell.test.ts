@@ -124,16 +124,28 @@ describe.runIf(hasNative)("needs bubblewrap and Python", () => {
   });
 
   test("a patch with one part that does not fit changes nothing, and says which", async () => {
-    const { call } = openShell({ a: "one\n", "d/f": "" });
+    const { call } = openShell({ a: "one\n", "d/f": "", c: "class A:\n  x\nclass B:\n  x\nclass C:\n  x\n" });
     const good = ["*** Update File: a", "-one", "+two"];
     for (const [text, cause] of [
       [patch(...good, "@@", "-three"), "a does not have these lines:\nthree"],
       [patch(...good, "*** Delete File: b"), "No such file"],
       [patch(...good, "*** Add File: d", "+x"), "is a folder"],
       [patch(...good, "*** Add File: /usr/lib/x", "+x"), "Read-only"],
+      [
+        patch("*** Update File: c", "@@ class B:", "-  x", "+  y", "@@ class A:", "-  x", "+  z"),
+        "in the order of its lines",
+      ],
+      [patch("*** Update File: c", "@@ -2,0 +3,1 @@", "+  y"), "line numbers are not used"],
       [["*** Begin Patch", ...good].join("\n"), "*** End Patch"],
     ])
       expect(await call("apply_patch", text)).toEqual({ output: expect.stringContaining(cause), failed: true });
+  });
+
+  test("a file that is moved onto a link to itself is not lost", async () => {
+    const { call, bash } = openShell({ real: "one\n" });
+    await bash("ln -s real link");
+    await call("apply_patch", patch("*** Update File: real", "*** Move to: link", "-one", "+two"));
+    expect((await bash("cat link")).stdout).toBe("two\n");
   });
 
   test("its self-test names bash", async () => {

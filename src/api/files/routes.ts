@@ -3,6 +3,7 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context } from "koa";
 import { lookup } from "mime-types";
 import type { Files, StoredFile } from "../../store/files.ts";
+import { toUserPath } from "../containers/paths.ts";
 import { type BodyReader, requestBody } from "../http/bodies.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { memoryBudget } from "../run/history-budget.ts";
@@ -70,7 +71,10 @@ export function fileRoutes(loaded: (context: Context) => KeyScope, readBody: Bod
     .get("/:id/content", async (context) => sendFile(context, loaded(context), await fileIn(context)))
     .delete("/:id", async (context) => {
       const file = await fileIn(context);
-      await loaded(context).files.delete(file);
+      const { files } = loaded(context);
+      for (const { container_id, name } of await files.containers.listPlaces(file.id))
+        await files.containers.changeFiles(container_id, [{ ...toUserPath(name, null), is_removed: 1 }]);
+      await files.delete(file);
       context.body = { id: file.id, object: "file", type: "file_deleted", deleted: true };
     });
 }

@@ -3,10 +3,12 @@ import { StringDecoder } from "node:string_decoder";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Context, Middleware } from "koa";
 import { errorMessage, RuntimeError } from "../../errors.ts";
+import { yieldToEventLoop } from "../../model/event-loop.ts";
 import type { MemoryHold } from "../run/body-memory.ts";
 import { parseBody } from "./parse-body.ts";
 
 const MB: number = 2 ** 20;
+const BYTES_PER_MESSAGE: number = 1000;
 
 const DECOMPRESSORS: ReadonlyMap<string, () => Transform> = new Map<string, () => Transform>([
   ["identity", () => new PassThrough()],
@@ -78,9 +80,13 @@ async function* readChunks(
   };
   const timer = receiveSeconds === undefined ? undefined : setTimeout(giveUp, receiveSeconds * 1000);
   const stopWatching = finished(request, (error) => error && stream.destroy(error));
+  let readBytes = 0;
   try {
     for await (const chunk of request.pipe(stream)) {
       count(chunk.length);
+      // Node would read up to 2 MB from each socket in one turn of the event loop, and accepts one connection a turn.
+      readBytes += chunk.length;
+      await yieldToEventLoop(readBytes / BYTES_PER_MESSAGE);
       yield chunk;
     }
   } finally {

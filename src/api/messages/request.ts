@@ -31,7 +31,7 @@ const isSerial = z.boolean().nullish();
 
 export const COUNT_REQUEST = SAMPLING.extend({
   ...UNSUPPORTED_SAMPLING.shape,
-  ...REASONING_SPELLINGS.pick({ reasoning_effort: true, chat_template_kwargs: true }).shape,
+  ...REASONING_SPELLINGS.pick({ think: true, reasoning_effort: true, chat_template_kwargs: true }).shape,
   ...THREAD_FIELDS.shape,
   ...CONTEXT_FIELDS.shape,
   thread: z

@@ -8,7 +8,6 @@ import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
 import type { DecodedRequest } from "./decode.ts";
 import { relatedId } from "./input.ts";
-import type { ValidRequest } from "./request.ts";
 import { type McpCallItem, mcpResultText } from "./server-tools.ts";
 
 type CallFields = Pick<McpCallItem, "server_label" | "name" | "arguments" | "approval_request_id">;
@@ -29,7 +28,6 @@ const describeCall = (call: CallFields): string => JSON.stringify([call.server_l
 /** If `begin` rejects, the call has not been made. Otherwise the run's recorder settles the claim. */
 export async function runApprovedOnce<Begun>(
   scope: KeyScope,
-  _request: ValidRequest,
   decoded: DecodedRequest,
   begin: (decoded: DecodedRequest) => Promise<Begun>,
 ): Promise<Begun> {

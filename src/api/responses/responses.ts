@@ -71,7 +71,7 @@ export async function launch(
     const started = await startRun(scope, { ...order, fields: request, signals, encoder, recorder });
     return { ...started, context, outputItems: encoder.storedItems, initial, live, omittedTools };
   }
-  return runApprovedOnce(scope, request, await decodeRequest(scope, request, functions), start);
+  return runApprovedOnce(scope, await decodeRequest(scope, request, functions), start);
 }
 
 /** Checks a request and resolves its input, and generates nothing. */

@@ -143,14 +143,25 @@ async function chat(words: string[], flags: ChatFlags): Promise<void> {
   const { dataDir } = settings;
   if (resume === true) return console.log(await chatsTable(dataDir));
   const saved = flags.continue || resume !== undefined ? await findChat(dataDir, resume) : undefined;
+  // The address is not reused by itself, since RUNTIME_API_KEY may now be another server's.
+  if (saved?.url !== undefined && url === undefined && flags.model === undefined) {
+    const problem = `That conversation was held with the server at ${saved.url}.`;
+    throw new RuntimeError({
+      code: "invalid_value",
+      problem,
+      remedy: "Give that with --url, or a --model to run here.",
+    });
+  }
+  const namedTools = flags.tools === undefined ? saved?.tools : settings.tools;
+  const tools = namedTools as CommonFlags["tools"];
   const prompt = await readPrompt(words);
   const files = await fileParts(flags.file ?? []);
   const setup = {
     isLocal: url === undefined,
-    namedTools: flags.tools === undefined ? undefined : settings.tools,
+    namedTools,
     hasFiles: files.length > 0,
     open: (model: string | undefined, isFirst: boolean) =>
-      openRuntime(url, { ...runtimeFlags, model }, settings, isFirst),
+      openRuntime(url, { ...runtimeFlags, tools, model }, settings, isFirst),
   };
   const named = flags.model ?? saved?.model;
   const models = await ChatModels.open(setup, named);
@@ -162,10 +173,15 @@ async function chat(words: string[], flags: ChatFlags): Promise<void> {
     const isTerminal = !flags.json && process.stdout.isTTY;
     const view = isTerminal ? await openTerminalView() : flags.json ? jsonView : answerView;
     const model = named ?? (setup.isLocal && settings.isModelGiven ? settings.model : models.card.id);
-    const state = applyFlags(saved, flags, model);
+    const state = { ...applyFlags(saved, flags, model), url, tools: namedTools };
     const conversation = new Chat(models, state, { view, files, dataDir, approvesAll: approve === true, saves: save });
     if (isTerminal) console.error(styled("dim", describePlacement(models.card.placement)));
     if (isTerminal && saved) console.error(styled("dim", describeResumed(saved)));
+    const open = conversation.awaited;
+    if (open)
+      console.error(
+        showControls(`This call waits for a yes or a no: ${open.server_label}.${open.name} ${open.arguments}`),
+      );
     for (const warning of models.card.placement.warnings ?? []) console.error(warning);
     const stop = new AbortController();
     onStopSignal(() => stop.abort());

@@ -3,10 +3,15 @@ import type { ModelResponse, ResponseEvent, ResponseRequest } from "../../index.
 import { showControls } from "../output.ts";
 import type { ChatModels } from "./chat-models.ts";
 import { type FilePart, saveFiles } from "./files.ts";
-import { type Items, newChatId, type SavedChat, saveChat } from "./saved.ts";
+import { type Items, newChatId, readSavedExchanges, type SavedChat, saveChat } from "./saved.ts";
 import type { ChatView } from "./views.ts";
 
 type ApprovalRequest = Extract<ModelResponse["output"][number], { type: "mcp_approval_request" }>;
+
+type McpCall = Extract<ModelResponse["output"][number], { type: "mcp_call" }>;
+
+const hasEndedWell = (response: ModelResponse | undefined): boolean =>
+  response?.status === "completed" || response?.status === "incomplete";
 
 export interface ChatOptions {
   readonly view: ChatView;
@@ -38,12 +43,17 @@ export class Chat {
   awaited: ApprovalRequest | undefined;
   /** The index of the exchange that the files belong to. */
   #filesAt: number;
+  /** The exchanges as this process last read or wrote them, as JSON. */
+  #saved: string;
 
   constructor(models: ChatModels, state: SavedChat, options: ChatOptions) {
     this.models = models;
     this.state = state;
     this.options = options;
     this.#filesAt = state.exchanges.length;
+    this.#saved = JSON.stringify(state.exchanges);
+    const last = state.exchanges.at(-1)?.items.at(-1);
+    if (last?.type === "mcp_approval_request") this.awaited = last as ApprovalRequest;
   }
 
   /** Begins another conversation with the same settings. The old one stays on disk. */
@@ -65,6 +75,12 @@ export class Chat {
   /** A conversation that cannot be saved still goes on. */
   async save(): Promise<void> {
     if (!this.options.saves) return;
+    const onDisk = await readSavedExchanges(this.options.dataDir, this.state.id);
+    if (onDisk !== undefined && onDisk !== this.#saved) {
+      this.state.id = newChatId();
+      console.error(`Another process has gone on with this conversation, so this one is now ${this.state.id}.`);
+    }
+    this.#saved = JSON.stringify(this.state.exchanges);
     await saveChat(this.options.dataDir, this.state).catch((error: unknown) =>
       console.error(`The conversation was not saved: ${errorMessage(error)}`),
     );
@@ -95,19 +111,24 @@ export class Chat {
     const latestCompaction = all.findLastIndex(({ type }) => type === "compaction");
     const input = [...all.slice(Math.max(latestCompaction, 0)), item];
     let response: ModelResponse | undefined;
+    let approvedCall: McpCall | undefined;
     try {
       for await (const event of this.#stream(input, this.models.tools, signal)) {
         view.show?.(event);
         if ("response" in event && event.response.status !== "in_progress") response = event.response;
+        if ("item" in event && event.item.type === "mcp_call" && event.item.approval_request_id)
+          approvedCall = event.item;
       }
     } finally {
       view.flush?.();
+      // The call may have changed something, so the model must learn of it even if its answer is forgotten.
+      if (approvedCall !== undefined && !hasEndedWell(response)) await this.#keepCall(item, approvedCall);
     }
     view.finish(response, this.models.card.context_window);
     if (response === undefined) return "cancelled";
     this.responses.push(response);
     // A question that was cancelled or failed is forgotten, so that it can be asked again.
-    if (response.status === "completed" || response.status === "incomplete") {
+    if (hasEndedWell(response)) {
       if (said !== undefined) exchanges.push({ said, items: [] });
       exchanges.at(-1)?.items.push(item, ...response.output);
       this.awaited = response.output.find((each) => each.type === "mcp_approval_request");
@@ -116,6 +137,14 @@ export class Chat {
     for (const path of await saveFiles(this.models.runtime, response, dataDir))
       console.error(`Saved ${showControls(path)}`);
     return response.status;
+  }
+
+  async #keepCall(approval: Items[number], call: McpCall): Promise<void> {
+    const items = this.state.exchanges.at(-1)?.items ?? [];
+    const request = items.findLast((each) => each.type === "mcp_approval_request") as ApprovalRequest;
+    const status = call.status === "in_progress" ? "incomplete" : call.status;
+    items.push(approval, { ...call, status, arguments: request.arguments });
+    await this.save();
   }
 
   /** An MCP server that is down is left out of this answer, and tried again for the next. */

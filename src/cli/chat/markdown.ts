@@ -1,21 +1,23 @@
 /** Renders Markdown for a terminal while it streams. Nothing is redrawn, so text waits only while its meaning is open. */
 import { stripVTControlCharacters } from "node:util";
 import { Lexer, type MarkedToken, type Token } from "marked";
+import { isLiteral } from "../../markdown-marks.ts";
 import { styled } from "../output.ts";
 import { table } from "../table.ts";
 import { highlightLastLine } from "./highlight.ts";
 
-const FENCE: RegExp = /^\s*(`{3,}|~{3,})\s*([\w+#-]*)[^`]*$/;
+const FENCE: RegExp = /^\s*(?:(?:[-*+>]|\d+[.)])\s+)?(`{3,}|~{3,})\s*([\w+#-]*)[^`]*$/;
 const RULE: RegExp = /^\s*([-*_])(?:\s*\1){2,}\s*$/;
 const TABLE_RULE: RegExp = /^[\s|:-]+$/;
 /** A line that so far has only marks, or that is rendered as a whole. */
-const UNDECIDED_LINE: RegExp = /^\s*(?:[-*_+#>~`\s]*$|```|~~~|\|)/;
-/** What could begin emphasis, code or a link. A star before a space cannot, nor an underscore inside a word. */
-const OPENING_MARK: RegExp = /[`[]|[*~](?!\s)|(?<!\w)_(?!\s)/;
+const UNDECIDED_LINE: RegExp = /^[-*_+#>~`\s\d.)]*(?:$|```|~~~)|^\s*\|/;
+/** What could begin emphasis, code or a link. A star inside a word cannot, nor one before a space. */
+const OPENING_MARK: RegExp = /[`[]|(?<![^\s("'“])\*(?!\s)/;
 /** A mark that stays open for this long is taken for plain text. */
 const MAX_HELD_CHARACTERS: number = 300;
 
-const renderInline = (tokens: readonly Token[]): string => (tokens as MarkedToken[]).map(renderToken).join("");
+const renderInline = (tokens: readonly Token[]): string =>
+  tokens.map((token, index) => (isLiteral(tokens, index) ? token.raw : renderToken(token as MarkedToken))).join("");
 
 function renderToken(token: MarkedToken): string {
   switch (token.type) {
@@ -30,21 +32,16 @@ function renderToken(token: MarkedToken): string {
         ? `${styled("underline", renderInline(token.tokens))} (${token.href})`
         : token.raw;
     default:
-      // Backslashes stay, since models write LaTeX.
       return token.raw;
   }
 }
 
-/** Stars inside a word are arithmetic, as in 2*3*4 and 2**10, and must not vanish. They are lexed as this. */
-const PLAIN_STAR: string = "\ue000";
-const lex = (text: string): Token[] =>
-  Lexer.lexInline(text.replace(/(?<=[\w)])\*+(?=[\w(])/g, (stars) => PLAIN_STAR.repeat(stars.length)));
-const renderText = (text: string): string => renderInline(lex(text)).replaceAll(PLAIN_STAR, "*");
+const renderText = (text: string): string => renderInline(Lexer.lexInline(text));
 
 export class MarkdownStream {
   /** The part of the current line that has not been shown. */
   #held: string = "";
-  /** The character before it, if a mark after that is no mark, as in 2*3 and my_name. */
+  /** Stands for what has been shown of the current word, after which a star is no mark. */
   #before: string = "";
   #isLineBegun: boolean = false;
   #isHeading: boolean = false;
@@ -71,7 +68,9 @@ export class MarkdownStream {
     const start = this.#isLineBegun ? "" : this.#beginLine();
     // The last word may still gain a mark.
     const words = this.#held.slice(0, this.#held.search(/\S*$/));
-    const isOpen = lex(this.#before + words).some(({ type, raw }) => type === "text" && OPENING_MARK.test(raw));
+    const isOpen = Lexer.lexInline(this.#before + words).some(
+      ({ type, raw }) => type === "text" && OPENING_MARK.test(raw),
+    );
     const isOverdue = this.#held.length > MAX_HELD_CHARACTERS;
     const isPlain = !/[*_~`[\\]/.test(this.#held);
     return start + this.#show(isOverdue || isPlain ? this.#held : isOpen ? "" : words);
@@ -81,16 +80,16 @@ export class MarkdownStream {
     this.#held = this.#held.slice(text.length);
     if (text === "") return "";
     const shown = renderText(this.#before + text).slice(this.#before.length);
-    this.#before = /[a-z\d)]$/i.exec(text)?.[0] ?? "";
+    this.#before = /[^\s("'“]$/.test(text) ? "x" : "";
     return this.#isHeading ? styled("bold", shown) : shown;
   }
 
   #beginLine(): string {
-    const [mark = "", indent = "", kind = ""] = /^(\s*)(#{1,6}|[-*+]|>) +/.exec(this.#held) ?? [];
+    const [mark = "", indent = "", kind = ""] = /^( {0,3})(#{1,6}|>) +/.exec(this.#held) ?? [];
     this.#held = this.#held.slice(mark.length);
     this.#isLineBegun = true;
     this.#isHeading = kind.startsWith("#");
-    const shown = kind === "" || this.#isHeading ? "" : kind === ">" ? styled("dim", "│ ") : "• ";
+    const shown = kind === ">" ? styled("dim", "│ ") : "";
     return this.#endTable() + indent + shown;
   }
 

@@ -30,6 +30,10 @@ const SAVED_CHAT = z.object({
   id: z.string().regex(/^[0-9a-f]+$/),
   /** As `--model` takes it. */
   model: z.string(),
+  /** The server that it was held with, if any. */
+  url: z.string().optional(),
+  /** As `--tools` named them. */
+  tools: z.array(z.string()).optional(),
   system: z.string().optional(),
   effort: z.enum(EFFORTS),
   sampling: SAMPLING,
@@ -52,6 +56,12 @@ export async function saveChat(dataDir: string, chat: SavedChat): Promise<void> 
   await rename(draft, path);
 }
 
+/** As JSON. Undefined if the file is not there, or cannot be read. */
+export async function readSavedExchanges(dataDir: string, id: string): Promise<string | undefined> {
+  const chat = await readChat({ path: join(chatsFolder(dataDir), `${id}.json`) }).catch(() => undefined);
+  return chat && JSON.stringify(chat.exchanges);
+}
+
 export interface ChatFile {
   readonly id: string;
   readonly path: string;
@@ -65,7 +75,7 @@ export async function listChats(dataDir: string): Promise<ChatFile[]> {
   return (await Promise.all(files)).sort((one, other) => other.changed.getTime() - one.changed.getTime());
 }
 
-export async function readChat({ path }: ChatFile): Promise<SavedChat> {
+export async function readChat({ path }: Pick<ChatFile, "path">): Promise<SavedChat> {
   try {
     return SAVED_CHAT.parse(JSON.parse(await readText(path)));
   } catch (error) {

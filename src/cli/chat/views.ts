@@ -1,6 +1,6 @@
 import { describeCommand } from "../../../tools/shell/describe-command.ts";
 import type { ModelResponse, ResponseEvent } from "../../index.ts";
-import { hasColour, showControls, styled } from "../output.ts";
+import { hasColour, printJson, showControls, styled } from "../output.ts";
 import type { MarkdownStream } from "./markdown.ts";
 import { roundsTable } from "./tables.ts";
 
@@ -87,7 +87,7 @@ function reportProblems(response: ModelResponse | undefined): void {
   if (response?.truncated) console.error("Part of the conversation was left out, to fit the context.");
   if (response === undefined) console.error("\nCancelled. The server's log has the usage.");
   else if (response.status === "cancelled") console.error("Cancelled.");
-  else if (response.error !== null) console.error(`error: ${response.error.message}`);
+  else if (response.error !== null) console.error(`error: ${showControls(response.error.message)}`);
   else if (response.incomplete_details !== null)
     console.error(`The answer is incomplete: ${response.incomplete_details.reason}.`);
 }
@@ -157,7 +157,7 @@ export const answerView: ChatView = {
 
 export const jsonView: ChatView = {
   finish(response: ModelResponse | undefined): void {
-    if (response !== undefined) write(`${JSON.stringify(response)}\n`);
+    if (response !== undefined) printJson(response);
     reportProblems(response);
   },
 };

@@ -2,6 +2,7 @@
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import type { ComponentChildren, JSX } from "preact";
 import { useMemo } from "preact/hooks";
+import { isLiteral } from "../../markdown-marks.ts";
 
 /** Longer text is shown as it is, since parsing it would hold up the page. */
 const MAX_CHARACTERS: number = 100_000;
@@ -31,7 +32,7 @@ export const OutsideLink = ({ url, children }: { url: string; children: Componen
   );
 
 const renderTokens = (tokens: readonly Token[]): ComponentChildren =>
-  tokens.map((token) => renderToken(token as MarkedToken));
+  tokens.map((token, index) => (isLiteral(tokens, index) ? token.raw : renderToken(token as MarkedToken)));
 
 function renderToken(token: MarkedToken): ComponentChildren {
   switch (token.type) {
@@ -66,8 +67,6 @@ function renderToken(token: MarkedToken): ComponentChildren {
       return renderTable(token);
     case "text":
       return token.tokens ? renderTokens(token.tokens) : token.text;
-    case "escape":
-      return token.text;
     case "html":
       return token.block ? <p class="plain">{token.raw}</p> : token.raw;
     default:
@@ -75,7 +74,10 @@ function renderToken(token: MarkedToken): ComponentChildren {
   }
 }
 
-function renderTable({ header, rows }: Tokens.Table): JSX.Element {
+function renderTable({ header, rows, raw }: Tokens.Table): JSX.Element {
+  // The lexer drops the cells that a row has beyond its head.
+  const [headBars = 0, ...rowBars] = raw.split("\n").map((line) => line.split(/(?<!\\)\|/).length);
+  if (rowBars.some((bars) => bars > headBars)) return <pre>{raw}</pre>;
   const renderRow = (cells: readonly Tokens.TableCell[]): JSX.Element => (
     <tr>
       {cells.map(({ header, tokens }) => (header ? <th>{renderTokens(tokens)}</th> : <td>{renderTokens(tokens)}</td>))}

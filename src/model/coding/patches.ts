@@ -22,6 +22,8 @@ export const PATCH_GUIDE: string = [
 ].join("\n");
 
 const BOUNDARY: RegExp = /^\*\*\* (?:Begin|End) Patch[\s*]*$/;
+const BARE_PATCH: RegExp = /^\s*\*\*\* Begin Patch/;
+const PATCH_END: RegExp = /^\*\*\* End Patch[\s*]*$/;
 const FILE_HEADER: RegExp = /^\*\*\* (Add|Update|Delete) File: *(\S.*)\r?$/;
 const MOVE_HEADER: RegExp = /^\*\*\* Move to: *(\S.*)\r?$/;
 const DIFF_LINES: Readonly<Record<FileChange["action"], RegExp>> = {
@@ -34,7 +36,7 @@ const MAX_QUOTED_LENGTH: number = 200;
 /** A line that belongs to no file is a mistake, since skipping it could lose a change. */
 export function parsePatch(input: string): FileChange[] | CallMistake {
   const given = parseJson(input);
-  const patch = isJsonObject(given) ? (given.patch ?? given.input) : undefined;
+  const patch = isJsonObject(given) ? (given.patch ?? given.input) : BARE_PATCH.exec(input)?.input;
   if (typeof patch !== "string")
     return { mistake: 'the arguments must be JSON such as {"patch": "*** Begin Patch\\n…\\n*** End Patch"}' };
   const changes: FileChange[] = [];
@@ -50,7 +52,10 @@ export function parsePatch(input: string): FileChange[] | CallMistake {
     if ("mistake" in change) return change;
     changes.push(change);
   }
-  return changes.length > 0 ? changes : { mistake: "the patch changes no file" };
+  if (changes.length === 0) return { mistake: "the patch changes no file" };
+  // A patch that has broken off could remove lines without adding those that replace them.
+  const isWhole = PATCH_END.test(splitSections(patch).at(-1)?.[0] ?? "");
+  return isWhole ? changes : { mistake: 'no file was changed, because the patch does not end with "*** End Patch"' };
 }
 
 /** Each section is its header and its lines. The model sometimes joins several patches, so a boundary starts one too. */

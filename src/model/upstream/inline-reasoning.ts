@@ -30,6 +30,8 @@ const BARE_START: RegExp = /^analysis(?=[\p{Lu}\d"])/u;
 /** Held text is not counted yet, and a model may write white space without end. */
 const MAX_HELD_CHARACTERS: number = 256;
 
+const withoutSpace = (text: string): string => text.replace(/\s+/g, "");
+
 export class InlineReasoning {
   #place: Place;
   #held: string = "";
@@ -39,6 +41,7 @@ export class InlineReasoning {
   #hasSplit: boolean = false;
   /** The provider has a field for reasoning, so a tag in its content is something that the user asked for. */
   #hasOwnField: boolean = false;
+  #ownReasoning: string = "";
   /** The text so far of a reply that is taken to begin inside a tag, until the tag closes. */
   #unclosed: string | undefined;
   #output: { reasoning: string; content: string; calls: ToolCallChunk[] } = { reasoning: "", content: "", calls: [] };
@@ -55,6 +58,7 @@ export class InlineReasoning {
       if (this.#unclosed === "") [this.#place, this.#unclosed] = ["opening", undefined];
     }
     if (this.#place === "answer") return chunk;
+    this.#ownReasoning += chunk.reasoning;
     const isLast = chunk.finish !== undefined || chunk.failure !== undefined;
     this.#held += chunk.content;
     this.#heldScores = this.#heldScores.concat(chunk.logprobs ?? []);
@@ -99,13 +103,35 @@ export class InlineReasoning {
     const mayBeBare = !this.#hasOwnField && !this.#hasSplit;
     const found = Object.entries(openers).find(([opener]) => text.startsWith(opener));
     if (found !== undefined) return this.#enter(found[1], text.slice(found[0].length));
-    if (mayBeBare && BARE_START.test(text)) return this.#enter(this.#bare("reasoning"), text.replace(BARE_START, ""));
+    if (mayBeBare && BARE_START.test(text)) {
+      // It may also be an answer that begins with that word, such as a file's name.
+      this.#unclosed = "analysis";
+      return this.#enter(this.#bare("reasoning"), text.replace(BARE_START, ""));
+    }
+    const repeat = this.#findRepeat(text);
+    if (typeof repeat === "number") return this.#enter("opening", text.slice(repeat));
+    if (repeat === "so far" && !isLast) return false;
     const possible = [...Object.keys(openers), ...(mayBeBare ? ["analysis"] : [])];
     const mayOpen = !isLast && this.#held.length < MAX_HELD_CHARACTERS && possible.some((it) => it.startsWith(text));
     if (mayOpen || (isLast && this.#hasSplit && text === "")) return false;
-    if (this.#hasSplit) this.#held = text;
+    // The first line keeps its indent.
+    if (this.#hasSplit) this.#held = this.#held.replace(/^\s*\n|^ (?! )/, "");
     this.#place = "answer";
     return true;
+  }
+
+  /** Some gateways send the reasoning in its field, and again in a tag. Returns where that tag ends. */
+  #findRepeat(text: string): number | "so far" | undefined {
+    if (!this.#hasOwnField) return undefined;
+    for (const [opener, { ends }] of Object.entries(TAGS)) {
+      if (!opener.startsWith(text.slice(0, opener.length))) continue;
+      const [closing = ""] = Object.keys(ends);
+      const whole = withoutSpace(opener + this.#ownReasoning + closing);
+      const end = text.indexOf(closing) + closing.length;
+      if (text.includes(closing) && withoutSpace(text.slice(0, end)) === whole) return end;
+      if (text !== "" && whole.startsWith(withoutSpace(text))) return "so far";
+    }
+    return undefined;
   }
 
   #enter(place: Place, rest: string): true {

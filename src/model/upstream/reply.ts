@@ -102,10 +102,10 @@ export class UpstreamReply {
     return delta === "" ? events : [...events, { type: "text", delta }];
   }
 
-  /** A call that the client has begun to receive stays as it is. The client will say what is wrong with it. */
+  /** A call that the client has begun to receive cannot be taken back, and ends as incomplete. */
   reject(rejection: Rejection): void {
-    if (this.#open === "call") return;
     this.rejection = rejection;
+    if (this.#open === "call") return;
     this.#held = [];
     const meant = readRejectedCall(rejection);
     if (meant === undefined) {
@@ -131,8 +131,9 @@ export class UpstreamReply {
     const [first] = this.#drafts;
     const events: ScoredEvent[] = [];
     if (this.#open === "call" && first !== undefined) {
-      const delta = complete ? first.arguments.slice(first.shown.length) : "";
-      events.push(...(delta === "" ? [] : [{ type: "text", delta } as const]), ...this.#close(complete));
+      const isWhole = complete && this.rejection === undefined;
+      const delta = isWhole ? first.arguments.slice(first.shown.length) : "";
+      events.push(...(delta === "" ? [] : [{ type: "text", delta } as const]), ...this.#close(isWhole));
     }
     events.push(...this.#release(!this.hasCall));
     const passed = complete && this.rejection === undefined ? this.#calls : [];

@@ -57,6 +57,15 @@ onBoth((kind) => {
     expect((await client.files.list()).data.map(({ filename }) => filename).sort()).toEqual(["a.csv", "b.csv"]);
   });
 
+  test("a file that another container has too outlasts the one that it was uploaded to", async () => {
+    const { client } = await serve();
+    const [first, second] = await Promise.all(["a", "b"].map((name) => client.containers.create({ name })));
+    const { id } = await client.containers.files.create(first.id, { file: new File(["otter"], "x.txt") });
+    await client.containers.files.create(second.id, { file_id: id });
+    await client.containers.delete(first.id);
+    expect(await paths(client, second.id)).toEqual(["/mnt/data/x.txt"]);
+  });
+
   test("another key finds nothing of it, and cannot put its own or the owner's files anywhere", async () => {
     const { client, services, ask } = await serve([answers("ok")]);
     const bob = as(await keyFor(services, "bob"));
@@ -157,6 +166,8 @@ test.runIf(hasNative)("python sees what is put in and deleted, and each use rene
     { path: "/mnt/data/b", source: "user" },
     { path: "/mnt/data/out", source: "assistant", bytes: 4 },
   ]);
+  await client.files.delete((await client.containers.files.list(container, { order: "asc" })).data[0].id);
+  expect((await run("os.listdir()", { container })).printed).toBe("['out']");
   nowMs = 160_000;
   await expect(run("1", { container })).rejects.toMatchObject(NOT_FOUND);
 });

@@ -71,7 +71,7 @@ test("wrong files, months and amounts are refused with the cause", async () => {
   expect(await check(exported)).toEqual(oneLine(/does not begin with a statement's signed summary/));
   expect(await check(file, page)).toEqual(oneLine(/has no receipt/));
   expect(await check(file, `${key}x`)).toEqual(oneLine(/no such file/));
-  expect(await check(file, "--public-key", page)).toEqual(oneLine(/not an Ed25519 public key/));
+  expect(await run(["audit", "check", file, "--public-key", page])).toEqual(oneLine(/not an Ed25519 public key/));
   expect(await check(file, "--page", file)).toEqual(oneLine(/must end in \.html/));
   const statement = (name, month) => runtime("audit", "statement", "--key", name, "--month", month, "-o", dataDir);
   expect(await statement("eve", "2025-07")).toEqual(oneLine(/no key named "eve"/));

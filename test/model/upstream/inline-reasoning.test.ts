@@ -35,6 +35,8 @@ test.each([
   ['analysisSum.assistantcommentary to=functions.add json{"a":{}}', "Sum.", "", 'functions.add{"a":{}}'],
   ["<think>Sum.</think>Write <think> first.", "Sum.", "Write <think> first."],
   ["Use <reasoning>a</reasoning>.", "", "Use <reasoning>a</reasoning>."],
+  ["analysis2024.csv is it.", "2024.csv is it.", "analysis2024.csv is it."],
+  ["<think>Sum.</think>\n    x = 1", "Sum.", "    x = 1"],
   ["analysis of variance", "", "analysis of variance"],
   ["  <thin", "", "  <thin"],
   ["\n", "", "\n"],
@@ -63,4 +65,9 @@ test("the answer keeps its own log probabilities, and no others", () => {
   const logprobs = tokens.map((token) => ({ token, logprob: -1, bytes: [...Buffer.from(token)], top: [] }));
   const chunk = new InlineReasoning(false).split({ ...EMPTY_CHUNK, content: tokens.join(""), logprobs });
   expect(chunk.logprobs).toEqual(logprobs.slice(3));
+});
+
+test("a tag that only repeats the provider's reasoning is dropped", () => {
+  const chunks = [..."<think>\nSum.\n</think>\nFour."].map((content) => ({ content }));
+  expect(split([{ reasoning: "Sum." }, ...chunks])).toEqual(["Sum.", "Four.", ""]);
 });

@@ -27,6 +27,7 @@ class Hunk:
         # Each has its mark: a space, a minus or a plus.
         self.lines: list[str] = []
         self.is_at_end = False
+        self.has_line_numbers = False
 
 
 def split_sections(patch: str) -> list[tuple[str, str, list[str]]]:
@@ -58,6 +59,8 @@ def split_hunks(path: str, lines: list[str]) -> list[Hunk]:
                 hunks.append(Hunk())
             if (anchor := line[2:].strip()) and not LINE_NUMBERS.fullmatch(anchor):
                 hunks[-1].anchors.append(anchor)
+            elif anchor:
+                hunks[-1].has_line_numbers = True
         elif line.rstrip() == END_OF_FILE:
             hunks[-1].is_at_end = True
         elif line[:1] in " -+":
@@ -76,22 +79,41 @@ def find(lines: list[str], wanted: list[str], starts: range) -> int | None:
     return None
 
 
+def find_block_end(lines: list[str], head: int) -> int:
+    """The first line after `head` that is indented no further than it."""
+
+    def measure_indent(line: str) -> int:
+        return len(line) - len(line.lstrip())
+
+    later = range(head + 1, len(lines))
+    # A bracket closes a signature that goes over several lines, as well as a block.
+    with_code = (at for at in later if lines[at].strip()[:1] not in ")]}")
+    return next((at for at in with_code if measure_indent(lines[at]) <= measure_indent(lines[head])), len(lines))
+
+
 def locate(path: str, lines: list[str], hunk: Hunk, start: int) -> int:
     """Where the hunk applies, at `start` or later."""
     after_anchors = start
+    end = len(lines)
     for anchor in hunk.anchors:
         holding = [at for at in range(after_anchors, len(lines)) if anchor in lines[at]]
         if holding:
             start = next((at for at in holding if lines[at].strip() == anchor), holding[0])
             after_anchors = start + 1
         # An earlier hunk in the same class or function has already passed it.
-        elif not any(anchor in line for line in lines[:after_anchors]):
+        elif passed := [at for at in range(after_anchors) if anchor in lines[at]]:
+            end = min(end, find_block_end(lines, passed[-1]))
+        else:
             raise PatchError(f"{path} has no line: {anchor}")
     old = [line[1:] for line in hunk.lines if line[0] != "+"]
+    if not old and hunk.has_line_numbers and lines:
+        raise PatchError(f"In {path}, line numbers are not used. Give a few unchanged lines around the new ones.")
+    if after_anchors > end:
+        raise PatchError(f"The changes to {path} must be in the order of its lines.")
     if not old:
         return after_anchors if hunk.anchors and not hunk.is_at_end else len(lines)
     last = len(lines) - len(old)
-    found = find(lines, old, range(max(last, start) if hunk.is_at_end else start, last + 1))
+    found = find(lines, old, range(max(last, start) if hunk.is_at_end else start, min(last, end) + 1))
     if found is None:
         raise PatchError("\n".join([f"{path} does not have these lines:", *old]))
     return found
@@ -174,8 +196,10 @@ def write(texts: dict[str, str | None], origins: dict[str, str]) -> None:
     finally:
         for temporary in staged:
             os.unlink(temporary)
+    # A file that is moved onto a link to itself has just been written.
+    written = {os.path.realpath(path) for path, text in texts.items() if text is not None}
     for path, text in texts.items():
-        if text is None and os.path.lexists(path):
+        if text is None and (os.path.islink(path) or (os.path.exists(path) and os.path.realpath(path) not in written)):
             os.unlink(path)
 
 
