@@ -87,11 +87,12 @@ describe.runIf(hasNative)("needs bubblewrap and Python", () => {
 
   test("the model is told of a file that cannot be put back, and of a container that has expired", async () => {
     let nowMs = 0;
-    const { run, client } = await serve({ containers: { kept: 0 }, now: () => new Date(nowMs) });
+    const { run, client, services } = await serve({ containers: { kept: 0 }, now: () => new Date(nowMs) });
     const body = { store: false, ...inline("in.txt", "given") };
     const first = await run("open('a', 'w').write('1')", body);
     expect((await client.files.list()).data.map(({ filename }) => filename)).toEqual(["a"]);
-    await client.files.delete(first.item.files[0].file_id);
+    // Not through the API, which would also take it out of the container.
+    await services.forKey(null).files.delete({ id: first.item.files[0].file_id });
     const more = { store: false, input: [...body.input, ...first.output, { role: "user", content: "More" }] };
     expect((await run("import os; os.listdir()", more)).printed).toMatch(
       /\['in.txt'\]\n.*not put in \/mnt\/data: a\.$/,

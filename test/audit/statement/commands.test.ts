@@ -82,6 +82,10 @@ test("wrong files, months and amounts are refused with the cause", async () => {
   for (const amount of ["0", "-1", "1,000", "2e6"])
     expect(await adjust("--credit-usd", amount)).toEqual(oneLine(/dollars above 0/));
   expect(await adjust("--credit-usd", "1", "--charge-usd", "1")).toEqual(oneLine(/cannot be used with/));
-  expect(await adjust("--credit-usd", "1", "--reason", " ")).toEqual(oneLine(/A reason is one line/));
-  expect(await adjust("--credit-usd", "1", "--key", "eve")).toEqual(oneLine(/no key named "eve"/));
+  expect(await runtime("audit", "adjust", "--key", "ada", "--reason", " ", "--credit-usd", "1")).toEqual(
+    oneLine(/A reason is one line/),
+  );
+  expect(await runtime("audit", "adjust", "--key", "eve", "--reason", "why", "--credit-usd", "1")).toEqual(
+    oneLine(/no key named "eve"/),
+  );
 });
