@@ -81,7 +81,8 @@ export const BUGS = [
   },
   {
     name: "one key's runs keep every slot until they end",
-    symptom: /waits for a slot/,
+    // A slot that is held between two rounds looks free to the check, which then blames the pool.
+    symptom: /waits for (a slot|room in the pool)/,
     plant: () =>
       wrap(SlotTable, "findEntry", (findEntry, given) => {
         const entrant = findEntry(...given);
@@ -137,7 +138,7 @@ export const BUGS = [
   {
     name: "a model is unloaded without waiting for its runs",
     symptom: /unloaded while it generates/,
-    plant: () => wrap(OnDemandEngine, "unload", (_unload, _given, engine) => engine.close()),
+    plant: () => wrap(OnDemandEngine, "giveWayTo", (_giveWayTo, _given, engine) => engine.close()),
   },
   {
     name: "a model is loaded before the one that gives way has closed",
