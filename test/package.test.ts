@@ -37,7 +37,7 @@ slowTest("the tarball has the code, the data, the manual and the licence, and no
   const listing = execFileSync("npm", ["pack", "--dry-run", "--json", "--ignore-scripts"], { encoding: "utf8" });
   const paths = JSON.parse(listing)[0].files.map(({ path }) => path);
   const wanted =
-    /^(dist\/(src|harmony|tools)\/.*\.(js|d\.ts)|dist\/console\/[\w.]+|docs\/console\.png|tools\/python\/guest\/\w+\.py|src\/engine\/onnx\/kernels\/c\/[\w-]+\.[ch]|config\/\w+\.yaml|models\/demo\/.*|docs\/.*\.md|examples\/\w+\.js)$/;
+    /^(dist\/(src|harmony|tools)\/.*\.(js|d\.ts)|dist\/console\/[\w.]+|docs\/console\.png|tools\/(python|shell)\/guest\/\w+\.py|src\/engine\/onnx\/kernels\/c\/[\w-]+\.[ch]|config\/\w+\.yaml|models\/demo\/.*|docs\/.*\.md|examples\/\w+\.js)$/;
   expect(paths.filter((path) => !wanted.test(path)).sort()).toEqual([
     "CHANGELOG.md",
     "LICENSE",

@@ -142,7 +142,7 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     const { id } = await served.ask({ input: text, user: text, tools: [PYTHON] });
     const { page, shows, say } = await open(served);
     await say(text);
-    await shows(".message.final").toEqual([`Answer ${text} a b c`]);
+    await shows(".message.final").toEqual([`Answer ${text} [a](javascript:alert(3)) b c`]);
     await shows(".markdown a").toEqual(["c"]);
     for (const [fragment, selector] of [
       ["runs", ".rows a"],
