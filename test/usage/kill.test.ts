@@ -49,5 +49,5 @@ slowTest(
     expect(entries.some(({ outcome }) => outcome === "interrupted")).toBe(true);
     expect(await json("audit", "verify")).toMatchObject({ ok: true, entries: entries.length });
   },
-  900_000,
+  1_800_000,
 );

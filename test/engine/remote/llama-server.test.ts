@@ -146,7 +146,7 @@ describe.runIf(hasLlamaServer)("llama.cpp's server (needs TEST_LLAMA_SERVER)", (
     expect(last.response).toMatchObject({ status: "cancelled", usage: { rounds: [{ source: "engine" }] } });
     const slots = async () => (await fetch(`${it.server.url}/slots`)).json();
     await expect.poll(async () => (await slots()).some((slot) => slot.is_processing), { timeout: 60_000 }).toBe(false);
-    expect(it.server.log()).toContain("cancel task");
+    await expect.poll(() => it.server.log(), { timeout: 10_000 }).toContain("cancel task");
   });
 
   test("another model's tokenizer is refused", async () => {

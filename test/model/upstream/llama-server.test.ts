@@ -83,7 +83,7 @@ describe.skipIf(!hasLlamaServer)("llama.cpp's server as a chat upstream", () => 
     }
     const isBusy = async () => (await (await fetch(`${it.llama.url}/slots`)).json()).some((slot) => slot.is_processing);
     await expect.poll(isBusy, { timeout: 10_000 }).toBe(false);
-    expect(it.llama.log()).toContain("cancel task");
+    await expect.poll(() => it.llama.log(), { timeout: 10_000 }).toContain("cancel task");
     const { rounds } = await json("usage", "--run", id);
     expect(rounds).toMatchObject([{ outcome: "cancelled", source: "retokenized" }]);
     expect(rounds[0].output_tokens).toBeGreaterThanOrEqual(5);

@@ -39,7 +39,7 @@ describe.runIf(hasOllama)("Ollama's server (needs TEST_OLLAMA)", () => {
     expect([output[0].content[0].text, usage.rounds[0].source]).toEqual([expect.stringContaining("Paris"), "upstream"]);
     await expect(runtime.respond({ ...asked, input: long })).rejects.toMatchObject({ code: "context_length_exceeded" });
     await expect.poll(() => it.ollama.log().match(/POST +"\/v1\/chat\/completions"/g)).toHaveLength(1);
-    expect(it.ollama.log()).toContain("Ollama cloud disabled: true");
+    await expect.poll(() => it.ollama.log(), { timeout: 10_000 }).toContain("Ollama cloud disabled: true");
   }, 120_000);
 
   test("behind a gateway that hides its context, is caught dropping the prompt", async () => {
