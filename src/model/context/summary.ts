@@ -21,6 +21,7 @@ const ASK_FOR_SUMMARY: string =
 
 /** Generous, since a summary is full of names and numbers. */
 const TOKENS_PER_WORD: number = 2;
+const USUAL_WORDS: number = 500;
 /** Ordinary text has fewer bytes a token than this, so longer parts need not be counted. */
 const MOST_BYTES_PER_TOKEN: number = 8;
 /** The user's and developer's messages that are kept word for word take about an eighth of the context. */
@@ -33,6 +34,12 @@ export const callStillOpen = (): RuntimeError =>
     problem: "A history cannot be compacted while a call in it waits for its result or its approval.",
     remedy: "Finish that call first.",
   });
+
+/** The length is named only where room is short, since being told of one can make a small model leave facts out. */
+function askForSummary(maxTokens: number): string {
+  const words = Math.floor(maxTokens / TOKENS_PER_WORD);
+  return words < USUAL_WORDS ? `${ASK_FOR_SUMMARY} Use fewer than ${words} words.` : ASK_FOR_SUMMARY;
+}
 
 const toSummaryTurn = (summary: string): KeptTurn => ({ kind: "user", text: SUMMARY_LEAD + summary });
 
@@ -52,12 +59,7 @@ export class Summariser {
     this.maxOutputTokens = keptFreeTokens(model.engine.contextTokens);
     this.#model = model;
     this.#base = withoutConstraints(conversation, "isChat" in model);
-    this.#ask = {
-      kind: "user",
-      text:
-        instructions ??
-        `${ASK_FOR_SUMMARY} Use fewer than ${Math.floor(this.maxOutputTokens / TOKENS_PER_WORD)} words.`,
-    };
+    this.#ask = { kind: "user", text: instructions ?? askForSummary(this.maxOutputTokens) };
     this.#steps = groupSteps(dropFinishedReasoning(turns));
   }
 
