@@ -1,17 +1,6 @@
 /** The tables of stored history, as SQLite's format 3 and PostgreSQL's format 2 make them. ../tables.ts describes them. */
-
-/** What the two databases spell differently. */
-export interface SchemaDialect {
-  readonly text: string;
-  readonly integer: string;
-  readonly bytes: string;
-  /** A primary key that counts up. */
-  readonly serial: string;
-  /** Follows a table's columns. */
-  readonly options: string;
-  /** Selects `position` and `held_id` for each file or container that a row of `items` names. */
-  readonly heldIds: string;
-}
+import { createReportTables } from "../report-schema.ts";
+import type { SchemaDialect } from "../schema-dialect.ts";
 
 /** What a row is counted as in a key's storage, beside its text. */
 export const ROW_BYTES: number = 256;
@@ -39,11 +28,6 @@ export const RELEASED_COLUMNS: Readonly<Record<string, readonly string[]>> = {
   links: ["parent", "value_hash"],
   conversation_items: ["value_hash"],
 };
-
-const USAGE_SUMS: string = `runs rounds input_tokens cached_tokens output_tokens unpriced_rounds unpriced_tool_calls
-  inexact_rounds new_input reread reasoning other_output tool_calls provider saved billed_as_input new_input_pico_usd
-  reread_pico_usd reasoning_pico_usd other_output_pico_usd tool_calls_pico_usd provider_pico_usd saved_pico_usd
-  billed_as_input_pico_usd adjustments_pico_usd`;
 
 const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect): string[] => [
   `create table stored_values (
@@ -117,13 +101,6 @@ const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect):
     foreign key (owner, container_id) references containers (owner, id) on delete cascade
   ) ${options}`,
   "create index container_files_by_file on container_files (file_id)",
-
-  `create table usage_days (
-    day ${text} not null, key ${text} not null, model ${text} not null, end_user ${text} not null, project ${text} not null,
-    ${USAGE_SUMS.split(/\s+/).map((name) => `${name} ${integer} not null`)},
-    primary key (day, key, model, end_user, project)
-  ) ${options}`,
-  `create table usage_marks (chain integer primary key, sequence ${integer} not null) ${options}`,
 ];
 
 /** An item of an earlier release is named by its position, which no hash can equal. */
@@ -186,6 +163,7 @@ const countStorage = (): string => {
 /** Each database adds its own triggers after these, from `STORED_BYTES` and `RELEASED_COLUMNS`. */
 export const buildHistorySchema = (dialect: SchemaDialect): string[] => [
   ...createTables(dialect),
+  ...createReportTables(dialect),
   ...convertItems(dialect),
   countStorage(),
 ];
