@@ -105,7 +105,7 @@ function declareFunction({ name, description, parameters }: FunctionTool): strin
 }
 
 function toComment(text: string = ""): string {
-  const lines = text.split(/\r?\n/);
+  const lines = text.replaceAll("\r\n", "\n").split("\n");
   if (lines.at(-1) === "") lines.pop();
   return lines.length === 0 ? "" : `// ${lines.join("\n// ")}\n`;
 }

@@ -32,16 +32,16 @@ export function measureJson(text: string): { depth: number; parts: number } {
   return { depth, parts };
 }
 
-/** The position of the quote that closes the string at `start`, or the length of the text. */
-export function findStringEnd(text: string, start: number): number {
+/** The position of the quote that closes the string at `start`. It is `limit` if none comes before that. */
+export function findStringEnd(text: string, start: number, limit: number = text.length): number {
   const quoteAt = text.indexOf('"', start + 1);
-  if (quoteAt >= 0 && text[quoteAt - 1] !== "\\") return quoteAt;
-  for (let at = start + 1; at < text.length; at += 1) {
+  if (quoteAt >= 0 && text[quoteAt - 1] !== "\\") return Math.min(quoteAt, limit);
+  for (let at = start + 1; at < limit; at += 1) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) return at;
     if (code === BACKSLASH) at += 1;
   }
-  return text.length;
+  return limit;
 }
 
 /** Counts a parsed value's values, the objects among them, and the characters of its keys and strings. It stops once past `maxValues`. */

@@ -9,6 +9,8 @@ const SLICE_VALUES: number = 10_000;
 /** Scanning and parsing this many characters of strings takes as long as one value. */
 const CHARACTERS_PER_VALUE: number = 100;
 
+const COLON: RegExp = /\s*:/y;
+
 type Container = unknown[] | Record<string, unknown>;
 
 /** An array or object whose end has not been reached. */
@@ -24,7 +26,13 @@ interface Frame {
   /** Undefined while it is small enough to be parsed with its parent. */
   built?: Container;
   /** Its latest member, if that was built in slices. */
-  child?: { readonly value: Container; readonly openAt: number; readonly closeAt: number };
+  child?: Child;
+}
+
+interface Child {
+  readonly value: Container | string;
+  readonly openAt: number;
+  readonly closeAt: number;
 }
 
 const beyondLimit = (problem: string, remedy: string): RuntimeError =>
@@ -54,6 +62,7 @@ function* parseSlices(
   // The whole text is read as the one member of an array.
   const outermost: Frame = { isArray: true, openAt: -1, pendingAt: 0, pendingWork: 0, memberAt: 0, members: 1 };
   const outer: Frame[] = [];
+  const longString = (sliceValues + 1) * CHARACTERS_PER_VALUE;
   let [frame, parts, values, yieldedWork] = [outermost, 0, 0, 0];
   const build = (at: number, work: number): void => {
     countParts(parts);
@@ -65,8 +74,15 @@ function* parseSlices(
   for (let at = 0; at < text.length; at += 1) {
     const character = text[at];
     if (character === '"') {
-      at = findStringEnd(text, at);
+      const limit = Math.min(at + longString, text.length);
+      const closeAt = findStringEnd(text, at, limit);
       parts += 1;
+      if (closeAt < limit) at = closeAt;
+      else {
+        const child = yield* parseLongString(text, at, longString);
+        adopt(frame, child);
+        at = child.closeAt;
+      }
     } else if (character === "{" || character === "[") {
       if (outer.push(frame) > MAX_JSON_DEPTH)
         throw beyondLimit(`The body is nested more than ${MAX_JSON_DEPTH} levels deep.`, "Flatten it.");
@@ -81,9 +97,7 @@ function* parseSlices(
       const isDue = frame.child !== undefined || work - frame.pendingWork > sliceValues;
       if (isDue || (character !== "," && frame.built !== undefined)) build(at, work);
       if (character !== ",") {
-        if (frame.built !== undefined && parent.child !== undefined)
-          throw new SyntaxError(`No comma before position ${frame.openAt}`);
-        if (frame.built !== undefined) parent.child = { value: frame.built, openAt: frame.openAt, closeAt: at };
+        if (frame.built !== undefined) adopt(parent, { value: frame.built, openAt: frame.openAt, closeAt: at });
         frame = outer.pop() as Frame;
       } else if (++frame.members > MAX_KEYS && !frame.isArray)
         throw beyondLimit(`The body has an object with more than ${MAX_KEYS} keys.`, "Send fewer.");
@@ -98,6 +112,32 @@ function* parseSlices(
   if (outermost.child === undefined) return JSON.parse(text);
   addMembers(text, outermost, text.length);
   return outermost.child.value;
+}
+
+function adopt(parent: Frame, child: Child): void {
+  if (parent.child !== undefined) throw new SyntaxError(`No comma before position ${child.openAt}`);
+  parent.child = child;
+}
+
+/** Each escape costs as much as many plain characters, so a string of millions is parsed in pieces too. */
+function* parseLongString(text: string, openAt: number, pieceCharacters: number): Generator<void, Child> {
+  const wholeEscapes = new RegExp(String.raw`(?:[^"\\]{1,10}|\\u.{4}|\\.){1,${Math.ceil(pieceCharacters / 10)}}`, "y");
+  wholeEscapes.lastIndex = openAt + 1;
+  let value = "";
+  while (text[wholeEscapes.lastIndex] !== '"') {
+    const piece = wholeEscapes.exec(text);
+    if (piece === null) throw new SyntaxError(`Unterminated string at position ${openAt}`);
+    value += JSON.parse(`"${piece[0]}"`);
+    yield;
+  }
+  const closeAt = wholeEscapes.lastIndex;
+  COLON.lastIndex = closeAt + 1;
+  if (COLON.test(text))
+    throw beyondLimit(
+      `The body has a key of more than ${pieceCharacters - CHARACTERS_PER_VALUE} characters.`,
+      "Shorten it.",
+    );
+  return { value, openAt, closeAt };
 }
 
 /** Parses the frame's members up to `endAt`. A child that is built already is parsed as a placeholder. */

@@ -87,6 +87,7 @@ export async function decodeMessages(
     takesOneCall: request.tool_choice?.disable_parallel_tool_use === true,
     tools: tools.request(history, attachments, containerId),
   };
+  await yieldToEventLoop(messages.length);
   const carried = { ...listCarriedState(compacted, rest), toolChanges: offered.listChanges() };
   return { run, appliedEdits: applied, carried, omittedTools: tools.omitted, containerId };
 }
@@ -101,8 +102,8 @@ function listInstructions({ system, output_config }: MessagesRequest, offered: O
 }
 
 function chooseEffort(request: MessagesRequest, messages: readonly LocatedMessage[]): ReasoningEffort {
-  const changes = messages.flatMap((message) => (message.role === "system" && message.output_config?.effort) || []);
-  if (changes.length > 0) return decodeEffort(changes.at(-1));
+  const lastChange = messages.findLast((message) => message.role === "system" && message.output_config?.effort);
+  if (lastChange?.role === "system") return decodeEffort(lastChange.output_config?.effort);
   const budget = request.thinking?.budget_tokens ?? MEDIUM_BUDGET;
   const byBudget = budget < MEDIUM_BUDGET ? "low" : budget < HIGH_BUDGET ? "medium" : "high";
   return readReasoningSettings(request).effort ?? byBudget;

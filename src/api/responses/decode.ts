@@ -1,6 +1,7 @@
 import type { Tool } from "../../../tools/tool.ts";
 import type { ApprovedCall, ConversationRequest } from "../../agent/request.ts";
 import { type Conversation, toRecipient } from "../../model/conversation.ts";
+import { yieldToEventLoop } from "../../model/event-loop.ts";
 import { Attachments } from "../files/attachments.ts";
 import { chooseModel } from "../run/choose-model.ts";
 import { decodeFormat, decodeSampling, isoDate, JSON_OBJECT } from "../run/decode/common-fields.ts";
@@ -87,6 +88,7 @@ export async function decodeRequest(scope: KeyScope, request: ValidRequest, func
     label === "functions" || items.some((item) => item.type === "mcp_list_tools" && item.server_label === label);
   const listings = [...tools.listings].filter(([label]) => !wasListed(label));
   const { writers, loadingItems } = declared;
+  await yieldToEventLoop(declared.entries.length);
   return {
     model,
     run,

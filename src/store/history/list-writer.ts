@@ -129,8 +129,9 @@ async function openDraft(
   base: string | null,
   links: readonly Link[],
 ): Promise<number> {
-  const tried: string[] = [];
-  for (let back = 1; back <= links.length; back *= 2) tried.push((links.at(-back) as Link).hash);
+  const lengths = new Map<string | null | undefined, number>();
+  for (let back = 1; back <= links.length; back *= 2) lengths.set(links.at(-back)?.hash, links.length - back + 1);
+  const tried = [...lengths.keys()];
   const lookups = tried.map((_, index) => `(select hash from links where hash = ?${5 + index})`);
   const opening = `insert into lists (owner, name, expires_ms, head) values (?1, ?2, ?3, coalesce(${lookups}, ?4)) returning head`;
   const results = await database.write([
@@ -139,7 +140,7 @@ async function openDraft(
   ]);
   // If the answer was lost with a connection, the draft is given up for the whole list, written again.
   const [draft] = results.at(-1) as { head: string | null }[];
-  return links.findLastIndex(({ hash }) => hash === draft?.head) + 1;
+  return lengths.get(draft?.head) ?? 0;
 }
 
 export const deleteList = (owner: string, name: string): Compilable =>

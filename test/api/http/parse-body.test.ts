@@ -10,11 +10,15 @@ import { RUNS } from "../../support/slow.ts";
 const times = (count, make) => Array.from({ length: count }, (_, at) => make(at));
 const gap = fc.constantFrom("", "", " ");
 const key = fc.constantFrom('"a"', '"b"', '"1"', '"__proto__"', '"\\\\"', '"\\",]"');
+/** Long enough for the small slices below to cut it, between any two of its characters or escapes. */
+const longString = fc
+  .array(fc.constantFrom("a", '\\"', "\\\\", "\\n", "\\u00e9", "😀", ",]"), { minLength: 100, maxLength: 400 })
+  .map((all) => `"${all.join("")}"`);
 const { value } = fc.letrec((tie) => ({
   value: fc
     .tuple(gap, fc.oneof({ maxDepth: 4 }, tie("leaf"), tie("list"), tie("object")), gap)
     .map((it) => it.join("")),
-  leaf: fc.oneof(key, fc.constantFrom("1", "null", "-0.5")),
+  leaf: fc.oneof(key, longString, fc.constantFrom("1", "null", "-0.5")),
   list: fc.array(tie("value"), { maxLength: 4 }).map((all) => `[${all}]`),
   object: fc.array(fc.tuple(key, tie("value")), { maxLength: 4 }).map((all) => `{${all.map((it) => it.join(":"))}}`),
 }));
@@ -32,6 +36,8 @@ test("however a text is sliced, it gives what JSON.parse does, or fails as it do
         Promise.resolve()
           .then(parse)
           .then(JSON.stringify, ({ name }) => name);
+      // A changed quote can turn a long string into a key, which is refused.
+      fc.pre(!/"(?:[^"\\]|\\.){50,}" ?:/.test(text));
       let parts = 0;
       const expected = await settle(() => JSON.parse(text));
       expect(await settle(() => parseBody(text, (more) => (parts += more), sliceValues))).toBe(expected);
@@ -42,6 +48,7 @@ test("however a text is sliced, it gives what JSON.parse does, or fails as it do
 
 test("an object that is too wide is refused, with the limit", async () => {
   await expect(parseBody(`{${times(20_001, () => '"a":1')}}`, () => {})).rejects.toThrow("more than 20000 keys");
+  await expect(parseBody(`{"${"a".repeat(1_100_000)}" :1}`, () => {})).rejects.toThrow("1000000 characters");
 });
 
 test("a list that is validated in slices keeps its order, and an error names its entry", async () => {

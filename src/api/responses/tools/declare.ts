@@ -2,6 +2,7 @@
 import { RuntimeError } from "../../../errors.ts";
 import { CLIENT_EXEC } from "../../../model/coding/trained-tools.ts";
 import { type ClientTool, toRecipient } from "../../../model/conversation.ts";
+import { yieldToEventLoop } from "../../../model/event-loop.ts";
 import type { OtherTool } from "../../run/decode/fields.ts";
 import { locationHint } from "../../run/decode/hints.ts";
 import { ToolSet } from "../../run/decode/tool-set.ts";
@@ -30,9 +31,12 @@ export class DeclaredTools {
 
   static async read(scope: KeyScope, request: ValidRequest, items: readonly StoredItem[]): Promise<DeclaredTools> {
     const tools = new DeclaredTools(scope, request);
-    const { requested, added, unserved, newlyLoaded } = gatherTools(request, items);
+    const { requested, added, unserved, newlyLoaded } = await gatherTools(request, items);
+    const count = requested.length + added.length;
+    await yieldToEventLoop(count);
     for (const entry of requested) await tools.#declare(entry);
     for (const entry of added) await tools.#declareIfServed(entry);
+    await yieldToEventLoop(count);
     for (const type of new Set(unserved)) tools.set.omitted.push(type);
     tools.loadingItems = writeLoadedTools(newlyLoaded);
     return tools;

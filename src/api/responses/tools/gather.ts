@@ -1,5 +1,6 @@
 /** Finds all of a request's tools: those in `tools`, and those that items of its history have added. */
 import type { JsonObject } from "../../../../harmony/message.ts";
+import { endsStep, yieldToEventLoop } from "../../../model/event-loop.ts";
 import { MAX_TOOLS, type OtherTool, tooMany } from "../../run/decode/fields.ts";
 import type { StoredItem } from "../input.ts";
 import type { ValidRequest } from "../request.ts";
@@ -22,9 +23,9 @@ export interface GatheredTools {
   readonly newlyLoaded: readonly ServedTool[];
 }
 
-export function gatherTools({ tools }: ValidRequest, items: readonly StoredItem[]): GatheredTools {
+export async function gatherTools({ tools }: ValidRequest, items: readonly StoredItem[]): Promise<GatheredTools> {
   const given = (tools ?? []).flatMap((tool, at) => toEntries(tool, `tools[${at}]`));
-  const { entries, unserved } = readItemTools(items);
+  const { entries, unserved } = await readItemTools(items);
   const search = [...given, ...entries.values()].map(({ tool }) => tool).find((tool) => tool.type === "tool_search");
   const isWaiting = (entry: ToolEntry): boolean =>
     "defer_loading" in entry.tool && entry.tool.defer_loading === true && !entries.has(toKey(entry));
@@ -40,14 +41,17 @@ export function gatherTools({ tools }: ValidRequest, items: readonly StoredItem[
 }
 
 /** A later item replaces a tool of the same name. */
-function readItemTools(items: readonly StoredItem[]): { entries: Map<string, ToolEntry>; unserved: string[] } {
+async function readItemTools(
+  items: readonly StoredItem[],
+): Promise<{ entries: Map<string, ToolEntry>; unserved: string[] }> {
   const entries = new Map<string, ToolEntry>();
   const unserved: string[] = [];
   const listed = items.flatMap((item): readonly JsonObject[] =>
     item.type === "additional_tools" || item.type === "tool_search_output" ? item.tools : [],
   );
   if (listed.length > MAX_TOOLS) throw tooMany("tools", MAX_TOOLS);
-  for (const given of listed) {
+  for (const [index, given] of listed.entries()) {
+    if (endsStep(index)) await yieldToEventLoop(listed.length);
     const tool = TOOL.safeParse(given).data;
     if (tool === undefined || tool.type === "other") unserved.push(typeof given.type === "string" ? given.type : "");
     else for (const entry of toEntries(tool, "input")) entries.set(toKey(entry), entry);
