@@ -87,6 +87,20 @@ test("a conversation keeps its tools and its open approval, and an approved call
   expect(await run(["chat", ...dataFlags, "-c", "Hi"])).toEqual(oneLine(/held with the server at/));
 });
 
+test("a compacted conversation goes on from its full history where its summary cannot be read", async () => {
+  const { chat, chats, lastPrompt } = await chatting();
+  await chat("Otters");
+  const path = join(chats, readdirSync(chats)[0]);
+  const saved = JSON.parse(readFileSync(path, "utf8"));
+  const trigger = { type: "compaction_trigger" };
+  const elsewhere = await serveScript([answers("A summary.")]);
+  const { output } = await elsewhere.ask({ input: [...saved.exchanges[0].items, trigger] });
+  saved.exchanges.push({ said: "/compact", items: [trigger, ...output] });
+  writeFileSync(path, JSON.stringify(saved));
+  expect(await chat("-c", "Seals")).toMatchObject({ code: 0, stdout: "Noted.\n" });
+  expect(lastPrompt().match(/Otters|Noted|summary|Seals/g)).toEqual(["Otters", "Noted", "Seals"]);
+});
+
 test("two processes that go on with one conversation lose nothing", async () => {
   const gate = deferred();
   const script = [answers("ok"), { output: answers("ok"), gate: gate.promise }];

@@ -3,6 +3,7 @@ import type { ModelResponse, ResponseEvent, ResponseRequest } from "../../index.
 import { showControls } from "../output.ts";
 import type { ChatModels } from "./chat-models.ts";
 import { type FilePart, saveFiles } from "./files.ts";
+import { dropEncrypted, listHistory } from "./history.ts";
 import { type Items, newChatId, readSavedExchanges, type SavedChat, saveChat } from "./saved.ts";
 import type { ChatView } from "./views.ts";
 
@@ -107,13 +108,10 @@ export class Chat {
   async #send(item: Items[number], signal: AbortSignal, said?: string): Promise<ModelResponse["status"]> {
     const { view, dataDir } = this.options;
     const { exchanges } = this.state;
-    const all = exchanges.flatMap(({ items }) => items);
-    const latestCompaction = all.findLastIndex(({ type }) => type === "compaction");
-    const input = [...all.slice(Math.max(latestCompaction, 0)), item];
     let response: ModelResponse | undefined;
     let approvedCall: McpCall | undefined;
     try {
-      for await (const event of this.#stream(input, this.models.tools, signal)) {
+      for await (const event of this.#stream(item, this.models.tools, signal)) {
         view.show?.(event);
         if ("response" in event && event.response.status !== "in_progress") response = event.response;
         if ("item" in event && event.item.type === "mcp_call" && event.item.approval_request_id)
@@ -147,14 +145,14 @@ export class Chat {
     await this.save();
   }
 
-  /** An MCP server that is down is left out of this answer, and tried again for the next. */
-  async *#stream(input: Items, tools: readonly string[], signal: AbortSignal): AsyncGenerator<ResponseEvent> {
-    const { system, effort, sampling } = this.state;
+  /** Mends two refusals: history that was encrypted elsewhere, and an MCP server that is down, for this answer only. */
+  async *#stream(item: Items[number], tools: readonly string[], signal: AbortSignal): AsyncGenerator<ResponseEvent> {
+    const { system, effort, sampling, exchanges } = this.state;
     const request: ResponseRequest = {
       ...sampling,
       model: this.models.card.id,
       instructions: system,
-      input,
+      input: [...listHistory(exchanges), item],
       // Stored runs are what `runtime runs show` reads. Somebody else's server is given nothing to keep.
       store: this.options.saves && this.models.isLocal,
       include: ["reasoning.encrypted_content"],
@@ -166,11 +164,16 @@ export class Chat {
     try {
       yield* this.models.runtime.stream(request, { signal });
     } catch (error) {
-      if (!(error instanceof RuntimeError && error.code === "tool_unavailable")) throw error;
+      if (!(error instanceof RuntimeError)) throw error;
+      if (error.code === "invalid_encrypted_content" && dropEncrypted(exchanges)) {
+        console.error("Part of this conversation was encrypted elsewhere. Going on from its full history.");
+        return yield* this.#stream(item, tools, signal);
+      }
+      if (error.code !== "tool_unavailable") throw error;
       const others = tools.filter((_, index) => error.param !== `tools[${index}]`);
       if (others.length === tools.length) throw error;
       console.error(`warning: ${showControls(error.message)} Going on without them.`);
-      yield* this.#stream(input, others, signal);
+      yield* this.#stream(item, others, signal);
     }
   }
 }
