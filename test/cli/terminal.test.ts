@@ -1,15 +1,17 @@
 /** `runtime chat` in a real terminal, driven through tmux. */
 
 import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import manifest from "../../package.json";
 import { packagePath } from "../../src/package-path.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
+import { run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { ids, spell } from "../support/models/o200k.ts";
 import { browses, folderBrowser } from "../support/research.ts";
-import { answers, calls, deferred, serveScript, thinks } from "../support/scripted.ts";
+import { answers, calls, collect, deferred, serveScript, thinks } from "../support/scripted.ts";
 import { scriptedEngine } from "../support/scripted-engine.ts";
 import { startHttpServer } from "../support/servers/mcp-server.mjs";
 import { slowTest } from "../support/slow.ts";
@@ -144,6 +146,59 @@ describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tm
     expect([engine.generations.length, gulls.match(/Otters|Seals|thing|Gulls/g)]).toEqual([2, ["Otters", "Gulls"]]);
     expect(kelp).toMatch(/^(?!.*bold).*summary.*Kelp/s);
     expect(chat.screen("-e", "-S", "-50")).toContain("Some \u001b[1mbold");
+  });
+
+  slowTest(
+    "a long prompt shows its progress until the answer begins, and only a client that asks gets it",
+    async () => {
+      const gate = deferred();
+      const { server, engine, ask } = await serveScript([answers("Read.")]);
+      const { generate } = engine;
+      engine.generate = async function* (generation, signal) {
+        for await (const event of generate(generation, signal)) {
+          yield event;
+          if (event.type !== "admitted") continue;
+          yield { type: "promptProgress", doneTokens: 512, totalTokens: 2048 };
+          await gate.promise;
+        }
+      };
+      const chat = terminal(["--url", server.url, "Hi"]);
+      await chat.shows(/\nReading the prompt: 512 of 2,048 tokens \(25%\)$/);
+      gate.resolve();
+      await chat.shows(/\nRead\.\n.*exit 0/s);
+      expect(chat.screen()).not.toContain("Reading");
+
+      const progress = async (body) =>
+        (await collect(await ask({ stream: true, ...body }))).filter(({ type }) => type === "runtime.prompt_progress");
+      expect(await progress({ return_progress: true })).toMatchObject([{ done_tokens: 512, total_tokens: 2048 }]);
+      expect(await progress({})).toEqual([]);
+    },
+  );
+
+  slowTest("/model loads another model here, and keeps the present one if it cannot; /system reaches it", async () => {
+    const dataDir = temporaryFolder();
+    const [copy, empty] = [join(temporaryFolder(), "copy"), temporaryFolder()];
+    cpSync(packagePath("models/demo"), copy, { recursive: true });
+    const chat = terminal(["--model", "demo", "--tools", "none"], { dataDir });
+    await chat.shows(/>$/);
+    for (const line of [
+      "/system",
+      "/system Be brief.",
+      `/model ${empty}`,
+      "Hello",
+      `/model ${copy}`,
+      "Hi again",
+      "/exit",
+    ])
+      chat.type(line);
+    await chat.shows(/exit 0/);
+    expect(chat.screen("-S", "-200")).toMatch(/There is no system prompt.*The system prompt is: Be brief/s);
+    const runs = async (...args) => (await run(["runs", ...args, "--data-dir", dataDir])).stdout;
+    expect(JSON.parse(await runs("list", "--json")).data).toMatchObject([
+      { title: "Hi again", model: "copy" },
+      { title: "Hello", model: "demo" },
+    ]);
+    expect(await runs("show", "last", "--prompt")).toMatch(/Be brief.*Hello.*Hi again/s);
   });
 
   slowTest("Ctrl-C cancels an answer, and a second one leaves", async () => {
