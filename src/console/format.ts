@@ -1,26 +1,13 @@
 /** Figures as the console shows them. Money stays exact up to here. */
-import { toDollars } from "../usage/money.ts";
+import { roundedUsdText, toDollars } from "../usage/money.ts";
 
 const PICO_DIGITS: number = 12;
 
-/** Rounds to cents, or to three digits if that is more precise. */
-const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
-  style: "currency",
-  currency: "USD",
-  minimumFractionDigits: 2,
-  maximumFractionDigits: 2,
-  minimumSignificantDigits: 3,
-  maximumSignificantDigits: 3,
-  roundingPriority: "morePrecision",
-});
 const COMPACT: Intl.NumberFormat = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });
 const SHARE: Intl.NumberFormat = new Intl.NumberFormat("en-US", { style: "percent", maximumFractionDigits: 1 });
 const MOMENT: Intl.DateTimeFormat = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
-export function formatUsd(picoUsd: string | null): string {
-  if (picoUsd === null) return "unpriced";
-  return picoUsd === "0" ? "$0" : DOLLARS.format(toDollars(BigInt(picoUsd)) as `${number}`);
-}
+export const formatUsd = (picoUsd: string | null): string => (picoUsd === "0" ? "$0" : roundedUsdText(picoUsd));
 
 /** A part with as many decimals as its whole needs, and one more, so that a column of parts lines up. */
 export function formatUsdPart(picoUsd: string, wholePicoUsd: string): string {

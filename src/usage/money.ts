@@ -30,6 +30,25 @@ export function usdText(picoUsd: bigint | string | null): string {
   return `${whole.replace(/^(-?)/, "$1$$")}.${fraction.padEnd(2, "0")}`;
 }
 
+/** Rounds to cents, or to three digits if that is more precise. A string is rounded as a decimal, not as a float. */
+const ROUNDING: Intl.NumberFormatOptions = {
+  style: "currency",
+  currency: "USD",
+  minimumFractionDigits: 2,
+  maximumFractionDigits: 2,
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+  roundingPriority: "morePrecision",
+};
+
+/** Made at first use, since loading the locale would slow every command's start. */
+let rounded: Intl.NumberFormat | undefined;
+
+export function roundedUsdText(picoUsd: bigint | string | null): string {
+  rounded ??= new Intl.NumberFormat("en-US", ROUNDING);
+  return picoUsd === null ? "unpriced" : rounded.format(toDollars(BigInt(picoUsd)) as `${number}`);
+}
+
 const CENT_PICO_USD: bigint = 10n ** 10n;
 
 /** For display: half a cent is rounded away from zero. */

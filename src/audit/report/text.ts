@@ -1,8 +1,8 @@
-/** Figures and names as the page shows them. Nothing is rounded anywhere else. */
+/** Figures and names as the page shows them. */
 import { html } from "hono/html";
 import { DateTime } from "luxon";
 import { pluralize } from "../../usage/count-text.ts";
-import { toDollars, usdText } from "../../usage/money.ts";
+import { roundedUsdText, toDollars, usdText } from "../../usage/money.ts";
 import { knownCost } from "../../usage/totals.ts";
 import type { Amount, Tally } from "./tally.ts";
 import type { Unit } from "./timeline.ts";
@@ -10,22 +10,8 @@ import type { Unit } from "./timeline.ts";
 /** `html` escapes all that is put into it, unless that came from `html` too. */
 export type Html = ReturnType<typeof html>;
 
-/** Rounds to cents, or to three digits if that is more precise. A string is rounded as a decimal, not as a float. */
-const DOLLARS: Intl.NumberFormat = new Intl.NumberFormat("en-US", {
-  style: "currency",
-  currency: "USD",
-  minimumFractionDigits: 2,
-  maximumFractionDigits: 2,
-  minimumSignificantDigits: 3,
-  maximumSignificantDigits: 3,
-  roundingPriority: "morePrecision",
-});
-
 /** A count stays on one line with its noun. */
 export const countNoBreak = (count: number, noun: string): string => pluralize(count, noun).replace(" ", "\u00a0");
-
-const roundedUsd = (picoUsd: bigint | null): string =>
-  picoUsd === null ? "unpriced" : DOLLARS.format(toDollars(picoUsd) as `${number}`);
 
 /** Exact, and all with as many decimals, so that they can be compared down an axis. */
 export function alignedUsd(amounts: readonly bigint[]): string[] {
@@ -49,7 +35,7 @@ export const tallyCost = ({ totals }: Tally): Money => ({
 });
 
 /** Adds "+ unpriced" if the sum leaves out unpriced usage. */
-export const moneyText = ({ pico_usd, unpriced }: Money, formatUsd: typeof roundedUsd = roundedUsd): string =>
+export const moneyText = ({ pico_usd, unpriced }: Money, formatUsd: typeof roundedUsdText = roundedUsdText): string =>
   formatUsd(pico_usd) + (pico_usd !== null && unpriced > 0 ? " + unpriced" : "");
 
 /** Like `moneyText`, with the exact amount as a tooltip. */
@@ -57,7 +43,7 @@ export function money({ pico_usd, unpriced, unsplit }: Money): Html {
   const missing = [unpriced > 0 && "unpriced", unsplit && "not\u00a0split"].filter(Boolean);
   if (pico_usd === null) return html`<i>${missing.join(" + ") || "unpriced"}</i>`;
   const rest = missing.map((what) => html` <small>+&nbsp;${what}</small>`);
-  return html`<data value="${toDollars(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsd(pico_usd)}</data>${rest}`;
+  return html`<data value="${toDollars(pico_usd)}" title="${usdText(pico_usd)}">${roundedUsdText(pico_usd)}</data>${rest}`;
 }
 
 /** Replaces control characters and isolates text direction, so a name cannot distort the page. Null means that there is no `noun`. */
