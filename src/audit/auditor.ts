@@ -8,9 +8,11 @@ import { openStore, type StoreSettings } from "../store/open.ts";
 import type { LedgerAccess } from "../usage/inexact.ts";
 import { updateDailyUsage } from "./daily/update.ts";
 import type { AuditJob, AuditResults } from "./jobs/child.ts";
+import { poolReaders } from "./reader-pool.ts";
 
 const UPDATE_EVERY_MS: number = 60_000;
 const UPDATE_WAIT_MS: number = 500;
+/** A key runs one query at a time, so it always leaves a connection to the others. */
 const READER_CONNECTIONS: number = 2;
 
 type KeyName = string | null;
@@ -36,11 +38,11 @@ export class Auditor {
     this.#timer = setInterval(() => this.#queueUpdate(), UPDATE_EVERY_MS).unref();
   }
 
-  /** A connection of its own, opened at first use, so that no round waits to be written behind a long query. */
+  /** Connections of its own, opened at first use, so that no round waits to be written behind a long query. */
   async books(): Promise<LedgerAccess> {
     if (this.#closing.signal.aborted)
       throw new RuntimeError({ code: "unavailable", problem: "The server is closing." });
-    this.#reader ??= openStore(this.#settings).catch((error: unknown) => {
+    this.#reader ??= this.#openReader().catch((error: unknown) => {
       this.#reader = undefined;
       this.#onError(error);
       throw new RuntimeError({ code: "unavailable", problem: "The database is out of reach." });
@@ -49,10 +51,13 @@ export class Auditor {
     return { database, ledger: new LedgerReader(database) };
   }
 
-  /** One key's reads run one after another, so that keys take turns. One whose client has gone is skipped. */
+  /** One key's reads run one after another, so that keys take turns. One whose client has gone gives undefined. */
   read<T>(key: KeyName, hangUp: AbortSignal, use: (books: LedgerAccess) => Promise<T>): Promise<T | undefined> {
     const start = async (): Promise<T | undefined> => (hangUp.aborted ? undefined : use(await this.books()));
-    const reading = (this.#latestReads.get(key) ?? Promise.resolve()).then(start);
+    const reading = (this.#latestReads.get(key) ?? Promise.resolve()).then(start).catch((error: unknown) => {
+      if (!hangUp.aborted || error !== hangUp.reason) throw error;
+      return undefined;
+    });
     this.#latestReads.set(key, reading.then(Boolean, Boolean));
     return reading;
   }
@@ -83,6 +88,13 @@ export class Auditor {
     this.#closing.abort();
     await Promise.all([this.#update, this.#jobs.onIdle(), ...this.#latestReads.values()]);
     await this.#reader?.then((database) => database.close(), Boolean);
+  }
+
+  /** PostgreSQL's client has a pool already. */
+  async #openReader(): Promise<Database> {
+    const open = (): Promise<Database> => openStore(this.#settings);
+    const first = await open();
+    return first.kind === "sqlite" ? poolReaders(first, open, READER_CONNECTIONS) : first;
   }
 
   /** An update that has begun may miss the latest entries, so callers share one that has not. */

@@ -12,5 +12,6 @@ export const createReportTables = ({ text, integer, options }: SchemaDialect): s
     ${USAGE_SUMS.split(/\s+/).map((name) => `${name} ${integer} not null`)},
     primary key (day, key, model, end_user, project)
   ) ${options}`,
+  "create index usage_days_by_key on usage_days (key, day)",
   `create table usage_marks (chain integer primary key, sequence ${integer} not null) ${options}`,
 ];

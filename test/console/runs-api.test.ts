@@ -1,14 +1,15 @@
 import { expect, test } from "vitest";
 import { findKeptSpans } from "../../src/api/runs/prompt-spans.ts";
+import { findRuns } from "../../src/audit/runs/find-runs.ts";
 import { colourPrompt } from "../../src/console/runs/colour-prompt.ts";
 import { lines } from "../support/models/line-tokenizer.ts";
 import { spell } from "../support/models/o200k.ts";
-import { answers, calls, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { ADD, answers, calls, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 import { scriptedTool } from "../support/scripted-engine.ts";
 import { slowTest } from "../support/slow.ts";
 import { newPlace, onBoth } from "../support/store/databases.ts";
 import { as, keyFor } from "../support/store/keys.ts";
-import { PRICE } from "../support/store/rounds.ts";
+import { enter, PRICE, round, writerOn } from "../support/store/rounds.ts";
 import { OLD, oldFolder } from "../support/store/version-1.ts";
 import { workedExample } from "../support/worked-example.ts";
 import { connectApi } from "./api.ts";
@@ -169,6 +170,41 @@ onBoth((kind) => {
     expect(idsIn(seen[1])).toEqual([anas.id]);
     expect(seen[2].usage.input_tokens).toBe(anas.usage.input_tokens);
     expect(JSON.stringify(seen)).not.toMatch(/otters|Seals/i);
+  });
+
+  test("a run that stops after its tool is not shown as completed, and one that hands a call over is", async () => {
+    const script = [calls("functions.add", "{}")];
+    const { ask, client, get, engine, wait } = await serve(script);
+    await ask({ tools: [ADD], store: false });
+    script.splice(0, 1, runsPython("1"), { queued: true });
+    const statuses = async (query = "") => (await get(`runs${query}`)).data.map(({ status }) => status);
+
+    wait(1);
+    const { id } = await ask({ tools: [PYTHON], background: true });
+    await engine.stalled;
+    expect(await statuses()).toEqual(["in_progress", "completed"]);
+    await client.responses.cancel(id);
+    expect(await statuses("?has=failure")).toEqual(["cancelled"]);
+    await client.responses.delete(id);
+    expect(await statuses("?has=failure")).toEqual(["unfinished"]);
+    expect(await get(`runs/${id}`)).toMatchObject({ status: "unfinished" });
+  });
+
+  test("a search reads the ledger a window at a time, misses no run at an edge, and stops on a hang-up", async () => {
+    const database = await (await newPlace(kind)).open();
+    const ended = (index) => new Date(1000 * Math.floor(index / 2)).toISOString();
+    const rounds = [0, 1, 2, 3, 4, 5, 6, 7, 8].map((n) => round({ run_id: `r${n}`, ended_at: ended(n) }));
+    await enter(await writerOn(database), rounds);
+    const find = (query, signal) =>
+      findRuns(database, { filter: {}, limit: 9, ...query }, { signal, windowEntries: 2 });
+    expect(await find({ limit: 4 })).toEqual({ ids: ["r8", "r7", "r6", "r5"], hasMore: true });
+    expect(await find({ after: "r5" })).toEqual({ ids: ["r4", "r3", "r2", "r1", "r0"], hasMore: false });
+    expect((await find({ filter: { since: ended(2), until: ended(6) } })).ids).toEqual(["r5", "r4", "r3", "r2"]);
+
+    const hangUp = new AbortController();
+    const searching = find({ api: "chat" }, hangUp.signal);
+    hangUp.abort();
+    await expect(searching).rejects.toThrow("aborted");
   });
 
   test("the list filters, and its pages have each run once, also where runs end at the same time", async () => {

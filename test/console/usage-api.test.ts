@@ -3,8 +3,10 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readDailyUsage } from "../../src/audit/daily/read.ts";
 import { updateDailyUsage } from "../../src/audit/daily/update.ts";
+import { poolReaders } from "../../src/audit/reader-pool.ts";
 import { statement } from "../../src/store/database.ts";
 import { LedgerReader } from "../../src/store/ledger-reader.ts";
+import { deferred } from "../support/scripted.ts";
 import { slowTest } from "../support/slow.ts";
 import { newPlace, onBoth } from "../support/store/databases.ts";
 import { as, keyFor } from "../support/store/keys.ts";
@@ -108,6 +110,34 @@ onBoth((kind) => {
       expect(await get("usage/verify", ana, "POST")).toMatchObject({ scope: "key", entries: 4, fault: null });
     },
   );
+});
+
+test("a key's report reads only that key's daily sums", async () => {
+  const database = await (await newPlace("sqlite")).open();
+  const plans = [];
+  async function read(query) {
+    const { sql, parameters } = query.compile();
+    plans.push((await database.read(statement(`explain query plan ${sql}`, ...parameters)))[0].detail);
+    return [];
+  }
+  await readDailyUsage({ read }, { key: "ana" }, "user");
+  expect(plans).toEqual([1, 2].map(() => expect.stringContaining("(key=? AND day>? AND day<?)")));
+});
+
+test("reads go past one that is long, and open no more connections than allowed", async () => {
+  const states = [];
+  function connect() {
+    const number = states.push("open") - 1;
+    const close = async () => states.splice(number, 1, "closed");
+    return { read: (query) => query.then(() => number), close };
+  }
+  const pool = poolReaders(connect(), async () => connect(), 2);
+  const long = deferred();
+  const reading = pool.read(long.promise);
+  expect(await Promise.all([1, 2, 3].map(() => pool.read(Promise.resolve())))).toEqual([1, 1, 1]);
+  long.resolve();
+  await pool.close();
+  expect([await reading, states]).toEqual([0, ["closed", "closed"]]);
 });
 
 slowTest("verifying finds a changed entry, and a key has one verification at a time", async () => {

@@ -26,11 +26,15 @@ export const MESSAGE_LABELS: Readonly<Record<RoundMessage["type"], string>> = {
   result: "Result",
 };
 
+export type CostSums = Pick<UsageSums, "rounds" | "unpriced_rounds" | "unpriced_tool_calls" | "cost_pico_usd">;
+
 /** A sum says when it leaves out rounds or calls that have no price. */
-export function describeCost(usage: UsageSums, formatUsd: (picoUsd: string) => string): string {
+export function describeCost(usage: CostSums, formatUsd: (picoUsd: string) => string): string {
   if (usage.rounds > 0 && usage.unpriced_rounds === usage.rounds && usage.cost_pico_usd === "0") return "unpriced";
   return formatUsd(usage.cost_pico_usd) + (usage.unpriced_rounds + usage.unpriced_tool_calls > 0 ? " + unpriced" : "");
 }
+
+export const describeStatus = ({ status }: Pick<WireRun, "status">): string => status.replace("_", " ");
 
 /** What sets a round apart from an ordinary one. */
 export const listOddities = ({ kind, prompt_change, outcome, source, choice }: Entry): string[] =>

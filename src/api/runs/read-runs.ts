@@ -27,8 +27,9 @@ export async function listRuns(
   { ledger, database }: LedgerAccess,
   query: RunQuery,
   access: TextAccess,
+  signal?: AbortSignal,
 ): Promise<{ runs: ListedRun[]; hasMore: boolean }> {
-  const { ids, hasMore } = await findRuns(database, query);
+  const { ids, hasMore } = await findRuns(database, query, { signal });
   const entries = await readRunEntries(ledger, { runIds: ids });
   const runs = ids.map((id) => summariseRun(entries.get(id) as RunEntries));
   const titles = new Map<string, string>();
@@ -36,7 +37,18 @@ export async function listRuns(
     const ownIds = runs.filter((run) => run.key === key).map(({ id }) => id);
     for (const [id, item] of (await access.findResponses(key)?.lastInputs(ownIds)) ?? []) titles.set(id, toTitle(item));
   }
-  return { runs: runs.map((run) => ({ ...run, title: titles.get(run.id) ?? null })), hasMore };
+  const listed: ListedRun[] = [];
+  // One at a time, since a response may be large.
+  for (const run of runs) {
+    signal?.throwIfAborted();
+    const found = titles.has(run.id) ? await access.findResponses(run.key)?.find(run.id) : undefined;
+    listed.push({
+      ...run,
+      status: found ? showInterruption(found).status : run.status,
+      title: titles.get(run.id) ?? null,
+    });
+  }
+  return { runs: listed, hasMore };
 }
 
 export async function describeRun(entries: RunEntries, access: TextAccess): Promise<WireRun> {
@@ -53,6 +65,7 @@ export async function describeRun(entries: RunEntries, access: TextAccess): Prom
   const shownItems = output.filter(({ type }) => type !== "reasoning" || !access.hidesReasoning);
   return {
     ...run,
+    status,
     title: toTitle((await responses.lastInputs([run.id])).get(run.id)),
     response: {
       ...{ status, error, incomplete_details, answer_forced },

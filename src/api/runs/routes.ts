@@ -52,8 +52,9 @@ export const runRoutes = (loaded: (context: Context) => KeyScope): Router =>
       const scope = loaded(context);
       const { limit, after, api, has, ...given } = validate(QUERY, withoutBrackets(context.query));
       const filter = { ...parseFilter(given, resolveZone(given.timezone), ""), keys: visibleKeys(context, given.key) };
-      context.body = await scope.services.auditor.read(scope.key, hangUpSignal(context), async (books) => {
-        const { runs, hasMore } = await listRuns(books, { filter, limit, after, api, has }, ownText(scope));
+      const hangUp = hangUpSignal(context);
+      context.body = await scope.services.auditor.read(scope.key, hangUp, async (books) => {
+        const { runs, hasMore } = await listRuns(books, { filter, limit, after, api, has }, ownText(scope), hangUp);
         return toWireList(runs, (run) => run, hasMore);
       });
     })

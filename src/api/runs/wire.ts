@@ -6,7 +6,9 @@ import type { OutputSpan } from "../../model/round-text.ts";
 import type { Entry } from "../../store/entry.ts";
 import type { ModelResponse } from "../responses/wire.ts";
 
-export interface ListedRun extends RunSummary {
+export interface ListedRun extends Omit<RunSummary, "status"> {
+  /** That of the caller's stored response, or else what the ledger shows. */
+  readonly status: ModelResponse["status"] | RunSummary["status"];
   /** The start of the request's last input. Null if the caller has no stored response for it. */
   readonly title: string | null;
 }

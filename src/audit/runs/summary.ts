@@ -4,9 +4,11 @@ import type { Filter, LedgerReader } from "../../store/ledger-reader.ts";
 import { toSums, type UsageSums } from "../daily/sums.ts";
 import { addTallies, tallyEntry } from "../report/tally.ts";
 
-export interface RunSummary extends Pick<Entry, "key" | "model" | "api" | "started_at" | "ended_at" | "outcome"> {
+export interface RunSummary extends Pick<Entry, "key" | "model" | "api" | "started_at" | "ended_at"> {
   readonly id: string;
   readonly object: "run";
+  /** `unfinished`: its last round ran a tool, and no round has read the result. It is still running, or was stopped. */
+  readonly status: Entry["outcome"] | "unfinished";
   readonly user: string | null;
   readonly project: string | null;
   /** Each is listed once, in the order of its first use. */
@@ -44,7 +46,7 @@ export function summariseRun(entries: RunEntries): RunSummary {
     api: first.api,
     started_at: first.started_at,
     ended_at: last.ended_at,
-    outcome: last.outcome,
+    status: last.outcome === "completed" && last.tool_calls > 0 ? "unfinished" : last.outcome,
     tools: [...new Set(entries.flatMap(({ tool }) => tool ?? []))],
     repairs: [...new Set(entries.flatMap(({ repairs }) => repairs))],
     usage: toSums(entries.map(tallyEntry).reduce(addTallies)),

@@ -1,5 +1,5 @@
 import { DateTime } from "luxon";
-import { describeCost } from "../../api/runs/labels.ts";
+import { describeCost, describeStatus } from "../../api/runs/labels.ts";
 import type { ListedRun } from "../../api/runs/wire.ts";
 import { NO_KEY } from "../../store/keys.ts";
 import { usdText } from "../../usage/money.ts";
@@ -8,10 +8,10 @@ import { table } from "../table.ts";
 
 const TITLE_CHARACTERS: number = 40;
 
-function describeRow({ title, outcome, repairs }: ListedRun): string {
+function describeRow({ title, status, repairs }: ListedRun): string {
   const characters = [...(title ?? "(not stored)")];
   const shortened = characters.slice(0, TITLE_CHARACTERS).join("") + (characters.length > TITLE_CHARACTERS ? "…" : "");
-  const flags = [outcome !== "completed" && `[${outcome}]`, repairs.length > 0 && "[repaired]"];
+  const flags = [status !== "completed" && `[${describeStatus({ status })}]`, repairs.length > 0 && "[repaired]"];
   return [...flags, showControls(shortened)].filter(Boolean).join(" ");
 }
 

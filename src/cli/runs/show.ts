@@ -1,5 +1,12 @@
 /** One run as text. Whatever the model, a tool or a client wrote goes through `showControls`, and is indented. */
-import { describeCost, listEndings, listOddities, MESSAGE_LABELS, ROUND_PART_LABELS } from "../../api/runs/labels.ts";
+import {
+  describeCost,
+  describeStatus,
+  listEndings,
+  listOddities,
+  MESSAGE_LABELS,
+  ROUND_PART_LABELS,
+} from "../../api/runs/labels.ts";
 import type { WireRound, WireRoundText, WireRun, WireSpan } from "../../api/runs/wire.ts";
 import type { RoundMessage } from "../../audit/runs/record.ts";
 import type { RoundPartName } from "../../audit/runs/round-parts.ts";
@@ -21,7 +28,7 @@ export function formatRun(run: WireRun, view: "messages" | "tokens"): string {
   const { usage, rounds, messages } = run;
   const about = Object.entries({
     input: run.title,
-    status: run.response?.status ?? run.outcome,
+    status: describeStatus(run),
     started: run.started_at,
     model: run.model,
     api: run.api,

@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { Select } from "../parts/controls.tsx";
 import { changeQuery, linkTo, type RouteQuery } from "../route.tsx";
 
-const TRAITS = { "": "All runs", tool: "With a tool call", repair: "With a repair", failure: "Cancelled or failed" };
+const TRAITS = { "": "All runs", tool: "With a tool call", repair: "With a repair", failure: "Failed or unfinished" };
 const APIS = { "": "Any", responses: "Responses", chat: "Chat", completions: "Completions", messages: "Messages" };
 
 export function RunFilters({ query, showsKeys }: { query: RouteQuery; showsKeys: boolean }): JSX.Element {

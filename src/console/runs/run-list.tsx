@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import type { Caller } from "../../api/console/wire.ts";
+import { describeStatus } from "../../api/runs/labels.ts";
 import type { ListedRun } from "../../api/runs/wire.ts";
 import { countText } from "../../usage/count-text.ts";
 import { withQuery } from "../api.ts";
@@ -39,7 +40,7 @@ export function RunList({ query, caller }: { query: RouteQuery; caller: Caller }
             <a href={linkTo("runs")}>Clear the filters</a>
           ) : (
             <p>
-              Every request to this server will be here. <a href={linkTo("try")}>Ask the model something.</a>
+              A run is listed once its first round has ended. <a href={linkTo("try")}>Ask the model something.</a>
             </p>
           )}
         </Empty>
@@ -62,7 +63,7 @@ function RunTable({ runs, showsKeys }: { runs: readonly ListedRun[]; showsKeys: 
   const rows = runs.map((run) => {
     const { usage } = run;
     const facts = [formatMoment(run.started_at), showsKeys && run.key, run.model, run.api, ...run.tools.slice(0, 3)];
-    const flags = [...(run.outcome === "completed" ? [] : [run.outcome]), ...run.repairs];
+    const flags = [...(run.status === "completed" ? [] : [describeStatus(run)]), ...run.repairs];
     return (
       <tr key={run.id}>
         <th scope="row">

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Caller } from "../../api/console/wire.ts";
-import { listEndings } from "../../api/runs/labels.ts";
+import { describeStatus, listEndings } from "../../api/runs/labels.ts";
 import type { WireRun } from "../../api/runs/wire.ts";
 import { countText, pluralize } from "../../usage/count-text.ts";
 import { formatDuration, formatMoment } from "../format.ts";
@@ -18,9 +18,10 @@ import { Timeline } from "./timeline.tsx";
 
 const REFRESH_MS: number = 2000;
 
-/** Only a stored response says whether it has ended. */
-const refreshWhileRunning = ({ response }: WireRun): number | undefined =>
-  response?.status === "in_progress" ? REFRESH_MS : undefined;
+const UNFINISHED: string = "No round has read the last tool's result. The run is still going, or it was stopped there.";
+
+const refreshWhileRunning = ({ status }: WireRun): number | undefined =>
+  status === "in_progress" || status === "unfinished" ? REFRESH_MS : undefined;
 
 export function RunPage({ id, caller }: { id: string; caller: Caller }): JSX.Element {
   const { body: run, error, reload } = useResource<WireRun>(`runs/${encodeURIComponent(id)}`, refreshWhileRunning);
@@ -40,7 +41,11 @@ function Run({ run, caller }: { run: WireRun; caller: Caller }): JSX.Element {
   const [selected, setSelected] = useState(rounds.length - 1);
   const [measure, setMeasure] = useState<Measure>("tokens");
   const measures = { tokens: "Tokens", ...(usage.cost_pico_usd !== "0" && { cost: "Cost" }), time: "Time" };
-  const notes = [...listEndings(run.response), explainMissingText(run, caller)];
+  const notes = [
+    ...listEndings(run.response),
+    run.status === "unfinished" ? UNFINISHED : undefined,
+    explainMissingText(run, caller),
+  ];
   return (
     <>
       <RunHeading run={run} />
@@ -82,7 +87,7 @@ function explainMissingText({ response, messages, key }: WireRun, caller: Caller
 
 function RunHeading({ run }: { run: WireRun }): JSX.Element {
   const { usage, rounds, response } = run;
-  const status = (response?.status ?? run.outcome).replace("_", " ");
+  const status = describeStatus(run);
   const facts = Object.entries({ model: run.model, API: run.api, key: run.key, user: run.user, project: run.project });
   const context = rounds.at(-1)?.entry.context_tokens;
   return (
