@@ -1,7 +1,5 @@
 /** Calls the server that sent this page, as any other client would. */
-
-/** Kept for this tab only, and never put in a URL. */
-const KEY_ITEM: string = "harmony-runtime.key";
+import { clearStored, readStored, writeStored } from "./tab-storage.ts";
 
 export class ApiError extends Error {
   /** Zero if the server did not answer. */
@@ -13,17 +11,18 @@ export class ApiError extends Error {
   }
 }
 
-export const hasSecret = (): boolean => sessionStorage.getItem(KEY_ITEM) !== null;
+export const hasSecret = (): boolean => readStored("key") !== undefined;
 
+/** The key is never put in a URL. Nothing of the key before it is left for the next person. */
 export function setSecret(secret: string | undefined): void {
-  if (secret === undefined) sessionStorage.removeItem(KEY_ITEM);
-  else sessionStorage.setItem(KEY_ITEM, secret);
+  clearStored();
+  if (secret !== undefined) writeStored("key", secret);
 }
 
 /** `path` is relative to `/v1/`. Rejects with an ApiError, unless it was aborted. */
 export async function callApi(path: string, init: RequestInit = {}): Promise<Response> {
   const headers = new Headers(init.headers);
-  if (hasSecret()) headers.set("authorization", `Bearer ${sessionStorage.getItem(KEY_ITEM)}`);
+  if (hasSecret()) headers.set("authorization", `Bearer ${readStored("key")}`);
   const reply = await fetch(`v1/${path}`, { ...init, headers, cache: "no-store" }).catch((error: unknown) => {
     throw init.signal?.aborted ? error : new ApiError(0, "The server is not answering.");
   });

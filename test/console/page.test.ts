@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { temporaryFolder } from "../support/files.ts";
 import { answers, calls, deferred, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 import { scriptedTool } from "../support/scripted-engine.ts";
 import { isSlowTier } from "../support/slow.ts";
@@ -9,6 +11,7 @@ import { PRICE } from "../support/store/rounds.ts";
 import { workedExample } from "../support/worked-example.ts";
 import { executablePath, launchChromium, openConsole } from "./chromium.ts";
 
+const PNG_WIDTH_AT = 16;
 const canRun = isSlowTier && (executablePath || process.env.TEST_CHROMIUM);
 
 describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium on PATH)", () => {
@@ -65,7 +68,7 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
   test("Try streams, adds up each round as it ends, sends a file, goes on from its answer, and stops", async () => {
     const gate = deferred();
     const script = [thinks("Add.") + runsPython("1 + 1"), { output: answers("It is **two**."), gate: gate.promise }];
-    const served = await serveScript(script, { prices: () => PRICE });
+    const served = await serveScript(script, { prices: () => ({ ...PRICE, tools: new Map() }) });
     const { page, shows, say, press } = await open(served);
     const file = { name: "otters.csv", mimeType: "text/csv", buffer: Buffer.from("a,b") };
     await page.locator("input[type=file]").setInputFiles(file);
@@ -74,6 +77,7 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     await shows(".small-round .number").toEqual(["1"]);
     gate.resolve();
     await shows(".small-round .number").toEqual(["1", "2"]);
+    await shows(".tally .figure small").toEqual(["+ unpriced"]);
     expect(served.lastPrompt()).toContain('[Attached: "/mnt/data/otters.csv", 3 bytes]');
 
     script.splice(0, 2, { output: "<|channel|>final<|message|>And so on", after: "stall" });
@@ -108,8 +112,9 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
       ...["Call python plot()", "Result ok"],
       ...["Call shell ls", "Result 3 [Exit code 0]", "Answer Done."],
     ]);
-    // A PNG has its width at this offset.
-    await expect.poll(() => page.locator(".turn img").evaluate((it) => it.naturalWidth)).toBe(bytes.readUInt32BE(16));
+    await expect
+      .poll(() => page.locator(".turn img").evaluate((it) => it.naturalWidth))
+      .toBe(bytes.readUInt32BE(PNG_WIDTH_AT));
     const [download] = await Promise.all([page.waitForEvent("download"), press("Download plot.png")]);
     expect(readFileSync(await download.path()).equals(bytes)).toBe(true);
   });
@@ -133,6 +138,49 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
       await shows(".composer .primary").toEqual(["Send"]);
       expect(book.calls).toEqual(made);
     }
+  });
+
+  async function askToNote(script) {
+    const functions = [{ name: "note", parameters: { type: "object" } }];
+    const book = Object.assign(scriptedTool("Noted"), { list: async () => ({ functions }) });
+    const rounds = [calls("book.note", "{}"), ...script];
+    const served = await serveScript(() => rounds.shift(), { tools: { book } });
+    const opened = await open(served);
+    await opened.page.getByLabel("book").check();
+    await opened.say("Note it.");
+    await opened.shows(".approval button").toEqual(["Approve", "Deny"]);
+    return { ...served, ...opened, book };
+  }
+
+  test.each(["stall", "throw"])("the model learns of an approved call whose answer ended in a %s", async (after) => {
+    const script = [{ output: "<|channel|>final<|message|>So far", after }, answers("Fine.")];
+    const { shows, say, press, lastPrompt, book } = await askToNote(script);
+    await press("Approve");
+    await shows(".message.final").toEqual(["Answer So far"]);
+    if (after === "stall") await press("Stop");
+    await shows(".composer .primary").toEqual(["Send"]);
+    await shows(".approval button").toEqual([]);
+    await say("And now?");
+    await shows(".message.final").toContain("Answer Fine.");
+    expect([book.calls, lastPrompt()]).toEqual([["{}"], expect.stringMatching(/^(?!.*not approve).*Noted.*And now/s)]);
+  });
+
+  test("a reload keeps the conversation and its tools, and an approval whose reply was lost cannot be denied", async () => {
+    const { page, shows, press, lastPrompt, book } = await askToNote([answers("Lost."), answers("Fine.")]);
+    await page.reload();
+    await shows(".small-round .number").toEqual(["1"]);
+    const loseReply = (route) => route.fetch().then(() => route.abort());
+    await page.route("**/v1/responses", loseReply, { times: 1 });
+    await press("Approve");
+    await shows(".approval button").toEqual(["Go on"]);
+    await page.reload();
+    await shows(".approval button").toEqual(["Go on"]);
+    await press("Go on");
+    await shows(".message.final").toEqual(["Answer Fine."]);
+    expect([book.calls, lastPrompt()]).toEqual([["{}"], expect.stringMatching(/Note it.*Noted/s)]);
+    await press("New conversation");
+    await page.reload();
+    await shows(".log .empty h2").toEqual(["Try scripted"]);
   });
 
   test("text stays text in every view, and the policy stops markup that is put into the page", async () => {
@@ -166,7 +214,7 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     const ana = await keyFor(served.services, "ana", { budget_tokens: 1000, budget_period: "month" });
     const admin = await keyFor(served.services, "root", { admin: true });
     await served.ask({}, as(ana));
-    const { page, shows, press } = await open(served, "#/usage");
+    const { page, shows, press, say } = await open(served, "#/usage");
     for (const secret of ["sk-wrong", admin]) {
       await page.getByLabel("API key").fill(secret);
       await press("Sign in");
@@ -193,8 +241,12 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     await page.getByText("See the runs").click();
     await page.locator("[aria-label=Runs] a").first().click();
     await shows(".page .notice").toEqual([expect.stringContaining("none of its text")]);
+    await page.getByRole("link", { name: "Try" }).click();
+    await say("Otters");
+    await shows(".small-round .number").toEqual(["1", "2"]);
     await press("Sign out");
     await shows("h1").toEqual(["Sign in"]);
+    expect(await page.evaluate(() => Object.keys(sessionStorage))).toEqual([]);
   });
 
   test("it says when there is nothing, when a run is unknown, and when the server has gone", async () => {
@@ -212,6 +264,47 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     await served.server.close();
     await go("runs");
     await shows("[role=alert] span").toEqual(["The server is not answering."]);
+  });
+
+  test("each view shows a day's work, wide, on a phone and in the dark, and is saved as a picture", async () => {
+    const folder = process.env.TEST_SCREENSHOTS ?? temporaryFolder();
+    const script = [
+      thinks("I should add the column up.") + runsPython("sum(row.amount for row in sales)"),
+      { output: answers("Sales came to **$48,210**:\n\n- North: $30,110\n- South: $18,100"), cached: 128 },
+    ];
+    let day = 0;
+    const now = () => new Date(Date.UTC(2030, 4, day));
+    const served = await serveScript(script, { prices: () => PRICE, result: "48210", now });
+    for (const user of ["ana", "bo", "ana"]) {
+      day += 2;
+      await served.ask({ input: "What did we sell in April?", user, tools: [PYTHON] });
+    }
+    await served.chat();
+    const { page, shows, say } = await open(served);
+    await say("What did we sell in May?");
+    await shows(".small-round .number").toEqual(["1", "2"]);
+    const run = await page.locator(".small-run").getAttribute("href");
+    const views = [
+      ["try", "#/try", ".turn"],
+      ["runs", "#/runs", "[aria-label=Runs]"],
+      ["run", run, ".tokens"],
+      ["usage", "#/usage?by=user", ".chart"],
+    ];
+    const looks = [
+      ["wide", 1280, "light"],
+      ["phone", 375, "light"],
+      ["dark", 1280, "dark"],
+    ];
+    for (const [view, fragment, selector] of views) {
+      await page.goto(`${served.server.url}/console${fragment}`);
+      await page.locator(selector).first().waitFor();
+      for (const [look, width, colorScheme] of looks) {
+        await page.setViewportSize({ width, height: 800 });
+        await page.emulateMedia({ colorScheme });
+        const picture = await page.screenshot({ path: join(folder, `${view}-${look}.png`), fullPage: true });
+        expect([view, look, picture.readUInt32BE(PNG_WIDTH_AT)]).toEqual([view, look, width]);
+      }
+    }
   });
 
   test("every view fits a phone with long names and many rounds, and follows dark mode", async () => {

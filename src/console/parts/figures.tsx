@@ -1,7 +1,6 @@
 /** The pieces that every chart is made of. A `fill` is a class in styles/charts.css. */
 import type { ComponentChildren, JSX } from "preact";
-import { describeCost } from "../../api/runs/labels.ts";
-import type { UsageSums } from "../../audit/daily/sums.ts";
+import { type CostSums, describeCost } from "../../api/runs/labels.ts";
 import { usdText } from "../../usage/money.ts";
 import { formatUsd, formatUsdPart, toPercent } from "../format.ts";
 
@@ -44,7 +43,7 @@ export const Money = ({ picoUsd, whole }: { picoUsd: string | null; whole?: stri
   </span>
 );
 
-export function Cost({ usage }: { usage: UsageSums }): JSX.Element {
+export function Cost({ usage }: { usage: CostSums }): JSX.Element {
   const [amount, rest] = describeCost(usage, formatUsd).split(" + ");
   return (
     <span title={describeCost(usage, usdText)}>

@@ -39,7 +39,7 @@ export function Composer({ state, takesFiles, children, onSend, onStop }: Compos
     <form class="composer" onSubmit={send}>
       <textarea
         aria-label="Message"
-        placeholder={state === "awaitingApproval" ? "Approve or deny the call first" : "Ask something"}
+        placeholder={state === "awaitingApproval" ? "Answer about the call first" : "Ask something"}
         rows={2}
         value={text}
         onInput={(event) => setText(event.currentTarget.value)}

@@ -1,30 +1,19 @@
 /** The Try view's conversation. Each turn is a stored response, so it has a page under Runs. */
-import { useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ModelResponse } from "../../api/responses/wire.ts";
 import type { WireRun } from "../../api/runs/wire.ts";
 import { ApiError, callApi, fetchJson } from "../api.ts";
+import { readStored, writeStored } from "../tab-storage.ts";
 import { applyEvent, streamEvents } from "./stream.ts";
+import { type ChatTurn, findLatestResponse, type SavedTurn, toSavedTurn, type UserInput } from "./turns.ts";
 
 /** These items have a call's result, which is sent only once its round is in the ledger. */
 const RESULT_ITEMS: readonly string[] = ["code_interpreter_call", "web_search_call", "mcp_call", "shell_call_output"];
 
-export type UserInput =
-  | { readonly text: string; readonly files: readonly File[] }
-  | { readonly approvalId: string; readonly isApproved: boolean };
-
-export interface ChatTurn {
-  readonly input: UserInput;
-  readonly isRunning: boolean;
-  readonly response?: ModelResponse;
-  /** Its rounds, as far as the ledger has them. */
-  readonly run?: WireRun;
-  readonly error?: Error;
-}
+const CONNECTION_LOST: string = "The connection was lost before the answer ended.";
 
 export interface TryConversation {
   readonly turns: readonly ChatTurn[];
-  /** The response that the next turn goes on from. One that was cancelled or failed is left out. */
-  readonly latest: ModelResponse | undefined;
   /** `settings` are fields of the request. */
   send(input: UserInput, settings: object): Promise<void>;
   stop(): void;
@@ -59,16 +48,37 @@ function createRunReader(onRun: (run: WireRun) => void): (id: string) => void {
   };
 }
 
+/** A reload hangs up on a turn that is running. */
+async function readTurnAgain({ responseId }: SavedTurn): Promise<Partial<ChatTurn>> {
+  if (responseId === undefined) return { error: new Error("This turn got no reply.") };
+  try {
+    const response = await fetchJson<ModelResponse>(`responses/${responseId}`);
+    return { response, error: response.status === "in_progress" ? new Error(CONNECTION_LOST) : undefined };
+  } catch (error) {
+    return { error: error as Error };
+  }
+}
+
 export function useConversation(): TryConversation {
-  const [turns, setTurns] = useState<readonly ChatTurn[]>([]);
+  const [turns, setTurns] = useState<readonly ChatTurn[]>(() =>
+    (readStored<SavedTurn[]>("turns") ?? []).map((turn) => ({ ...turn, isRunning: true })),
+  );
   const running = useRef<{ controller: AbortController; id?: string } | undefined>(undefined);
-  const latest = turns.findLast(({ response }) =>
-    ["completed", "incomplete"].includes(response?.status ?? ""),
-  )?.response;
+  const changeTurn = (input: ChatTurn["input"], changes: Partial<ChatTurn>): void =>
+    setTurns((all) => all.map((turn) => (turn.input === input ? { ...turn, ...changes } : turn)));
+
+  async function restore(turn: SavedTurn): Promise<void> {
+    changeTurn(turn.input, { ...(await readTurnAgain(turn)), isRunning: false });
+    if (turn.responseId !== undefined) createRunReader((run) => changeTurn(turn.input, { run }))(turn.responseId);
+  }
+  useEffect(() => {
+    for (const turn of turns) void restore(turn);
+  }, []);
+  useLayoutEffect(() => writeStored("turns", turns.map(toSavedTurn)), [turns.length, turns.at(-1)?.responseId]);
 
   async function send(input: UserInput, settings: object): Promise<void> {
-    const change = (changes: Partial<ChatTurn>): void =>
-      setTurns((all) => all.map((turn) => (turn.input === input ? { ...turn, ...changes } : turn)));
+    const change = (changes: Partial<ChatTurn>): void => changeTurn(input, changes);
+    const latest = findLatestResponse(turns);
     const readRun = createRunReader((run) => change({ run }));
     const current: typeof running.current = { controller: new AbortController() };
     const { signal } = current.controller;
@@ -80,13 +90,13 @@ export function useConversation(): TryConversation {
       for await (const event of streamEvents(request, signal)) {
         response = applyEvent(response, event);
         current.id = response?.id;
-        change({ response });
+        change({ response, responseId: response?.id });
         if (event.type === "response.output_item.done" && RESULT_ITEMS.includes(event.item.type) && current.id)
           readRun(current.id);
       }
       if (response?.status === "in_progress") throw new Error("The stream ended early.");
     } catch (error) {
-      const message = signal.aborted ? "Stopped." : "The connection was lost before the answer ended.";
+      const message = signal.aborted ? "Stopped." : CONNECTION_LOST;
       change({ error: error instanceof ApiError ? error : new Error(message) });
     }
     if (current.id !== undefined) readRun(current.id);
@@ -104,5 +114,5 @@ export function useConversation(): TryConversation {
     running.current?.controller.abort();
     setTurns([]);
   }
-  return { turns, latest, send, stop, clear };
+  return { turns, send, stop, clear };
 }

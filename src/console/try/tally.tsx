@@ -1,13 +1,23 @@
 /** The conversation's rounds, adding up as they end. */
 import type { JSX } from "preact";
+import type { CostSums } from "../../api/runs/labels.ts";
 import type { WireRun } from "../../api/runs/wire.ts";
 import { countText, pluralize } from "../../usage/count-text.ts";
-import { totalCost } from "../../usage/money.ts";
 import { formatShare } from "../format.ts";
-import { Bar, Money, sumSegments, Tile } from "../parts/figures.tsx";
+import { Bar, Cost, Money, sumSegments, Tile } from "../parts/figures.tsx";
 import { linkToRun } from "../route.tsx";
 import { RoundLegend } from "../runs/legend.tsx";
 import { measureRound } from "../runs/measures.ts";
+
+function addCosts(runs: readonly WireRun[]): CostSums {
+  const add = (name: keyof CostSums): bigint => runs.reduce((sum, { usage }) => sum + BigInt(usage[name]), 0n);
+  return {
+    rounds: Number(add("rounds")),
+    unpriced_rounds: Number(add("unpriced_rounds")),
+    unpriced_tool_calls: Number(add("unpriced_tool_calls")),
+    cost_pico_usd: String(add("cost_pico_usd")),
+  };
+}
 
 export function RunningTally({
   runs,
@@ -18,14 +28,13 @@ export function RunningTally({
 }): JSX.Element {
   const rounds = runs.flatMap((run) => run.rounds);
   const most = Math.max(...rounds.map((round) => sumSegments(measureRound(round, "tokens"))));
-  const cost = totalCost(rounds.map(({ entry }) => entry.cost_pico_usd));
   const filled = rounds.at(-1)?.entry.context_tokens ?? 0;
   return (
     <section class="card tally" aria-label="Rounds so far">
       <h2>Rounds</h2>
       <dl class="tiles">
         <Tile name="Cost" note={pluralize(rounds.length, "round")}>
-          <Money picoUsd={cost?.toString() ?? null} />
+          <Cost usage={addCosts(runs)} />
         </Tile>
         <Tile name="Context" note={`${formatShare(filled, contextTokens)} of ${countText(contextTokens)}`}>
           {countText(filled)}

@@ -4,16 +4,33 @@ import type { ModelCard } from "../../api/run/scope.ts";
 import { Select } from "../parts/controls.tsx";
 import { Empty, Failure, Loading } from "../parts/states.tsx";
 import { useResource } from "../resource.tsx";
+import { readStored, writeStored } from "../tab-storage.ts";
+import { ApprovalNotice } from "./approval.tsx";
 import { Composer } from "./composer.tsx";
-import { type UserInput, useConversation } from "./conversation.tsx";
+import { useConversation } from "./conversation.tsx";
 import { RunningTally } from "./tally.tsx";
 import { TurnView } from "./turn.tsx";
+import { findOpenApproval, type UserInput } from "./turns.ts";
 
 const EFFORT_NAMES = { low: "Low", medium: "Medium", high: "High" } as const;
 /** Even the built-in model can answer this one. */
 const EXAMPLE: string = "What is 7351 * 482?";
 /** A reader who has scrolled further up than this is left there. */
 const FOLLOW_WITHIN_PX: number = 80;
+
+interface Choices {
+  readonly modelId: string;
+  readonly chosenTools: readonly string[];
+  readonly effort: keyof typeof EFFORT_NAMES;
+  readonly instructions: string;
+}
+
+const chooseDefaults = ({ id, native_tools }: ModelCard): Choices => ({
+  modelId: id,
+  chosenTools: native_tools ? ["python"] : [],
+  effort: "medium",
+  instructions: "",
+});
 
 /** As in `runtime chat`, an MCP call needs approval unless its server marks it as read-only. */
 function declareTool(name: string): object {
@@ -33,15 +50,15 @@ export function TryView(): JSX.Element {
 }
 
 function Chat({ models }: { models: readonly [ModelCard, ...ModelCard[]] }): JSX.Element {
-  const { turns, latest, send, stop, clear } = useConversation();
-  const [modelId, setModelId] = useState(models[0].id);
+  const { turns, send, stop, clear } = useConversation();
+  // An approval must be answered with the tools that it was asked with, so these outlast a reload too.
+  const [choices, setChoices] = useState<Choices>(() => readStored("choices") ?? chooseDefaults(models[0]));
+  const { modelId, chosenTools, effort, instructions } = choices;
+  const choose = (changes: Partial<Choices>): void => setChoices({ ...choices, ...changes });
   const model = models.find(({ id }) => id === modelId) ?? models[0];
-  const [chosenTools, setChosenTools] = useState<readonly string[]>(model.native_tools ? ["python"] : []);
-  const [effort, setEffort] = useState<keyof typeof EFFORT_NAMES>("medium");
-  const [instructions, setInstructions] = useState("");
   const tools = model.builtin_tools.filter((name) => chosenTools.includes(name));
   const isRunning = turns.some((turn) => turn.isRunning);
-  const approval = isRunning ? undefined : latest?.output.find(({ type }) => type === "mcp_approval_request");
+  const approval = isRunning ? undefined : findOpenApproval(turns);
 
   const log = useRef<HTMLDivElement>(null);
   const isFollowing = useRef(true);
@@ -53,6 +70,7 @@ function Chat({ models }: { models: readonly [ModelCard, ...ModelCard[]] }): JSX
   }
 
   function ask(input: UserInput): void {
+    writeStored("choices", choices);
     isFollowing.current = true;
     // The button that was pressed may go away.
     log.current?.parentElement?.querySelector("textarea")?.focus();
@@ -60,7 +78,7 @@ function Chat({ models }: { models: readonly [ModelCard, ...ModelCard[]] }): JSX
     void send(input, { ...settings, instructions: instructions || undefined });
   }
   const toggleTool = (name: string): void =>
-    setChosenTools(tools.includes(name) ? tools.filter((it) => it !== name) : [...tools, name]);
+    choose({ chosenTools: tools.includes(name) ? tools.filter((it) => it !== name) : [...tools, name] });
 
   return (
     <div class="try">
@@ -78,17 +96,7 @@ function Chat({ models }: { models: readonly [ModelCard, ...ModelCard[]] }): JSX
           {turns.map((turn, at) => (
             <TurnView key={at} turn={turn} />
           ))}
-          {approval && (
-            <div class="notice approval">
-              <span>The model asks to make the call above.</span>
-              <button type="button" class="primary" onClick={() => ask({ approvalId: approval.id, isApproved: true })}>
-                Approve
-              </button>
-              <button type="button" onClick={() => ask({ approvalId: approval.id, isApproved: false })}>
-                Deny
-              </button>
-            </div>
-          )}
+          {approval && <ApprovalNotice approval={approval} onAnswer={ask} />}
         </div>
         <Composer
           state={isRunning ? "running" : approval ? "awaitingApproval" : "ready"}
@@ -112,13 +120,17 @@ function Chat({ models }: { models: readonly [ModelCard, ...ModelCard[]] }): JSX
               label="Model"
               options={Object.fromEntries(models.map(({ id }) => [id, id]))}
               value={model.id}
-              onChange={setModelId}
+              onChange={(it) => choose({ modelId: it })}
             />
-            <Select label="Reasoning" options={EFFORT_NAMES} value={effort} onChange={(it) => setEffort(it)} />
+            <Select label="Reasoning" options={EFFORT_NAMES} value={effort} onChange={(it) => choose({ effort: it })} />
           </div>
           <label class="field">
             <span>Instructions</span>
-            <textarea rows={2} value={instructions} onInput={(event) => setInstructions(event.currentTarget.value)} />
+            <textarea
+              rows={2}
+              value={instructions}
+              onInput={(event) => choose({ instructions: event.currentTarget.value })}
+            />
           </label>
           <button type="button" onClick={clear}>
             New conversation

@@ -7,7 +7,7 @@ import { OutsideLink } from "../parts/markdown.tsx";
 import { Message } from "../parts/message.tsx";
 import { Failure, Loading } from "../parts/states.tsx";
 import { useAction } from "../resource.tsx";
-import type { ChatTurn } from "./conversation.tsx";
+import { type ChatTurn, isInHistory } from "./turns.ts";
 
 export function TurnView({ turn: { input, response, error, isRunning } }: { turn: ChatTurn }): JSX.Element {
   const endings = response ? listEndings(response) : [];
@@ -26,7 +26,12 @@ export function TurnView({ turn: { input, response, error, isRunning } }: { turn
         <Item key={item.id} item={item} />
       ))}
       {isRunning && <Loading>Working…</Loading>}
-      {response?.status === "cancelled" && <p class="notice">Stopped. The next turn goes on without this one.</p>}
+      {response?.status === "cancelled" && (
+        <p class="notice">
+          Stopped.{" "}
+          {isInHistory(response) ? "The next turn will know of the call." : "The next turn goes on without this one."}
+        </p>
+      )}
       {endings.map((message) => (
         <Failure key={message} error={{ message }} />
       ))}
