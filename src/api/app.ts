@@ -140,7 +140,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     .post("/v1/chat/completions", runJson, run(startChat))
     .post("/v1/completions", runJson, run(startCompletion))
     .post("/v1/messages", runJson, run(startMessage))
-    .post("/v1/messages/count_tokens", json, async (context) => {
+    .post("/v1/messages/count_tokens", runJson, async (context) => {
       context.body = await countMessage(loaded(context), requestBody(context), hangUpSignal(context));
     })
     .get("/v1/public-key", (context) => {
@@ -179,7 +179,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     .use(runRoutes(loaded).routes())
     .use(ownUsageRoutes(loaded).routes())
     .use(fileRoutes(loaded, readBody).routes())
-    .use(tokenizerRoutes({ json, loaded }).routes())
+    .use(tokenizerRoutes({ json: runJson, loaded }).routes())
     .use(containerRoutes({ json, loaded }, readBody).routes())
     .use(modelRoutes(ready).routes())
     .use(responseRoutes({ json, runJson, loaded, ready }).routes())

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import {
   type Compilable,
   type DeleteQueryBuilder,
@@ -76,20 +77,25 @@ export class ContainerRecords {
 
   /** Includes the paths that were removed, as long as something could bring them back. */
   listFiles(id: string): Promise<ContainerFile[]> {
-    return this.#database.read(
-      this.#database.sql
-        .selectFrom("container_files")
-        .selectAll()
-        .where("owner", "=", this.#owner)
-        .where("container_id", "=", id)
-        .orderBy("name"),
-    );
+    return this.#database.read(this.#paths(id).selectAll().orderBy("name"));
   }
 
-  /** Where a stored file is, in any of this owner's containers. */
-  listPlaces(fileId: string): Promise<{ container_id: string; name: string }[]> {
-    const rows = this.#database.sql.selectFrom("container_files").select(["container_id", "name"]);
-    return this.#database.read(rows.where("owner", "=", this.#owner).where("file_id", "=", fileId));
+  async countFiles(id: string): Promise<number> {
+    const [row] = await this.#database.read(this.#paths(id).select(raw<number>`count(*)`.as("count")));
+    return row?.count ?? 0;
+  }
+
+  async hasFile(id: string, fileId: string): Promise<boolean> {
+    return (await this.#database.read(this.#paths(id).select("name").where("file_id", "=", fileId))).length > 0;
+  }
+
+  /** The query that takes a file out of every container. The new version makes a running sandbox remove it too. */
+  stageRemoval(fileId: string): Compilable {
+    return this.#database.sql
+      .updateTable("container_files")
+      .set({ file_id: null, version: randomUUID(), source: "user", is_removed: 1 })
+      .where("owner", "=", this.#owner)
+      .where("file_id", "=", fileId);
   }
 
   /** `removed` are the paths that the code has removed. A path keeps its `input_identity` until it gets another. */
@@ -125,6 +131,13 @@ export class ContainerRecords {
       sql.deleteFrom("container_files").where(isNamed).where("input_identity", "is", null),
       sql.updateTable("container_files").set({ is_removed: 1, file_id: null, source: "assistant" }).where(isNamed),
     ];
+  }
+
+  #paths(id: string): SelectQueryBuilder<Tables, "container_files", object> {
+    return this.#database.sql
+      .selectFrom("container_files")
+      .where("owner", "=", this.#owner)
+      .where("container_id", "=", id);
   }
 
   #deleteExpired(): DeleteQueryBuilder<Tables, "containers", DeleteResult> {

@@ -1,5 +1,5 @@
 /** A file's bytes are kept in parts, so that other keys' queries get their turn while a large one is written or read. */
-import { sql as raw } from "kysely";
+import { type Compilable, sql as raw } from "kysely";
 import { type Database, statement } from "./database.ts";
 import { writeInTurn } from "./history/turns.ts";
 
@@ -31,16 +31,15 @@ export async function readContent(
   return content;
 }
 
-export async function removeFiles(database: Database, ids: readonly string[]): Promise<void> {
+/** `also` is written with the removal of the file's row. */
+export async function removeFile(database: Database, id: string, also: readonly Compilable[] = []): Promise<void> {
   const { sql } = database;
-  for (const id of ids) {
-    const laterParts = sql
-      .selectFrom("file_parts")
-      .select("start")
-      .where("file_id", "=", id)
-      .where("start", ">", raw.lit(0));
-    for (const { start } of await database.read(laterParts))
-      await database.write([sql.deleteFrom("file_parts").where("file_id", "=", id).where("start", "=", start)]);
-    await database.write([sql.deleteFrom("files").where("id", "=", id)]);
-  }
+  const laterParts = sql
+    .selectFrom("file_parts")
+    .select("start")
+    .where("file_id", "=", id)
+    .where("start", ">", raw.lit(0));
+  for (const { start } of await database.read(laterParts))
+    await database.write([sql.deleteFrom("file_parts").where("file_id", "=", id).where("start", "=", start)]);
+  await database.write([...also, sql.deleteFrom("files").where("id", "=", id)]);
 }

@@ -2,10 +2,25 @@ import { type RawBuilder, sql as raw, type SelectQueryBuilder } from "kysely";
 import { RuntimeError } from "../errors.ts";
 import { ContainerRecords, isContainerKept, isHeld } from "./containers.ts";
 import type { Database } from "./database.ts";
-import { readContent, removeFiles, writeContent } from "./file-content.ts";
+import { readContent, removeFile, writeContent } from "./file-content.ts";
+import type { Page, PageQuery } from "./history/scan.ts";
+import type { ReadBudget } from "./history/values.ts";
+import { LEDGER_SQL } from "./ledger-sql.ts";
 import type { Tables } from "./tables.ts";
 
 export type StoredFile = Omit<Tables["files"], "owner" | "content" | "deadline_ms">;
+
+export interface FileQuery extends PageQuery {
+  /** The page stops short of this id. */
+  readonly before?: string;
+  readonly purpose?: string;
+  readonly ids?: readonly string[];
+  /** Only the files that this container has now, without their earlier versions. */
+  readonly containerId?: string;
+}
+
+/** What a file's row counts as in a request's memory, with the longest name. */
+export const FILE_ROW_BYTES: number = 512;
 
 const COLUMNS = ["id", "name", "purpose", "container_id", "size_bytes", "created_ms", "expires_ms"] as const;
 
@@ -65,22 +80,21 @@ export class Files {
   }
 
   /** Sorted by id, which starts with the creation time. */
-  list(): Promise<StoredFile[]> {
-    return this.#database.read(this.#listed);
+  async list(query: FileQuery, budget: ReadBudget): Promise<Page<StoredFile>> {
+    const { limit, order } = query;
+    const page = this.#matching(query)
+      .orderBy("id", order)
+      .limit(limit + 1);
+    const counting = this.#database.sql.selectFrom(page.select("id").as("page"));
+    const [counted] = await this.#database.read(counting.select(raw<number>`count(*)`.as("count")));
+    budget((counted?.count ?? 0) * FILE_ROW_BYTES);
+    const files = await this.#database.read(page.select(COLUMNS));
+    return { data: files.slice(0, limit), hasMore: files.length > limit };
   }
 
-  /** The files that the container has now, without their earlier versions. */
-  listIn(containerId: string): Promise<StoredFile[]> {
-    const ids = this.#database.sql
-      .selectFrom("container_files")
-      .select("file_id")
-      .where("owner", "=", this.#owner)
-      .where("container_id", "=", containerId);
-    return this.#database.read(this.#listed.where("id", "in", ids));
-  }
-
+  /** The containers that have it lose it in the same write. */
   async delete({ id }: Pick<StoredFile, "id">): Promise<void> {
-    await removeFiles(this.#database, [id]);
+    await removeFile(this.#database, id, [this.containers.stageRemoval(id)]);
   }
 
   /** Deletes the container, with the files that were made in it or uploaded into it, unless another has them too. */
@@ -100,16 +114,34 @@ export class Files {
   }
 
   async #removeAll(query: SelectQueryBuilder<Tables, "files", { id: string }>): Promise<void> {
-    const ids = (await this.#database.read(query, "long")).map(({ id }) => id);
-    await removeFiles(this.#database, ids);
+    for (const { id } of await this.#database.read(query, "long")) await removeFile(this.#database, id);
   }
 
   get #ids(): SelectQueryBuilder<Tables, "files", { id: string }> {
     return this.#database.sql.selectFrom("files").select("id");
   }
 
-  get #listed(): SelectQueryBuilder<Tables, "files", StoredFile> {
-    return this.#own.select(COLUMNS).where("purpose", "!=", ARCHIVE_PURPOSE).orderBy("id");
+  /** A cursor is compared, not looked up, since a client may delete that file before it asks for the next page. */
+  #matching({
+    order,
+    after,
+    before,
+    purpose,
+    ids,
+    containerId,
+  }: FileQuery): SelectQueryBuilder<Tables, "files", object> {
+    const { sql, kind } = this.#database;
+    let query = this.#own.where("purpose", "!=", ARCHIVE_PURPOSE);
+    if (after) query = query.where("id", order === "asc" ? ">" : "<", after);
+    if (before) query = query.where("id", order === "asc" ? "<" : ">", before);
+    if (purpose !== undefined) query = query.where("purpose", "=", purpose);
+    if (ids !== undefined) query = query.where("id", "in", LEDGER_SQL[kind].listOf(ids));
+    if (containerId === undefined) return query;
+    const paths = sql
+      .selectFrom("container_files")
+      .where("owner", "=", this.#owner)
+      .where("container_id", "=", containerId);
+    return query.where("id", "in", paths.select("file_id"));
   }
 
   get #own(): SelectQueryBuilder<Tables, "files", object> {

@@ -130,6 +130,8 @@ export interface Tables {
     value_hash: string | null;
   };
   conversation_items: { conversation_id: string; position: number; owner: Owner; item_id: string; value_hash: string };
+  /** Positions of a conversation whose items are still being written. They are hidden for as long as the row exists. */
+  additions: { id: string; conversation_id: string; after_position: number; last_position: number; expires_ms: number };
   /** Links and values that a deleted row used. Each is removed if nothing else does. */
   released: { id: Generated<number>; owner: Owner; hash: string };
   /** An owner's stored bytes are the sum of its rows, which triggers keep. */

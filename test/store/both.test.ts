@@ -77,7 +77,7 @@ onBoth((kind) => {
     nowMs += 10;
     await others.sweep();
     nowMs -= 10;
-    expect(await files.list()).toEqual([]);
+    expect((await files.list({ limit: 9, order: "asc" }, () => {})).data).toEqual([]);
   });
 
   test("items keep any text, and what two processes add at once is not interleaved", async () => {
@@ -86,7 +86,8 @@ onBoth((kind) => {
     const [one, two] = [new Conversations(database, ""), new Conversations(await place.open(), "")];
     const odd = [HOSTILE, "a\0b", "\ud800"].map((text, index) => ({ id: `'?1${index}`.padEnd(512, "\\"), text }));
     await one.create({ id: "c", createdMs: 2e12, metadata: { a: "\0" } }, odd);
-    expect(await two.find("c")).toEqual({ id: "c", createdMs: 2e12, metadata: { a: "\0" }, end: 3 });
+    expect(await two.find("c")).toEqual({ id: "c", createdMs: 2e12, metadataBytes: 14, end: 3 });
+    expect(await two.readMetadata(await two.find("c"), () => {})).toEqual({ a: "\0" });
     const found = await (await responsesIn(await place.open(), "")).findItems(odd.map(({ id }) => id));
     expect(odd.map(({ id }) => found.get(id))).toEqual(odd);
 

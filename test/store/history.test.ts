@@ -1,11 +1,12 @@
 /** The store of lists, whichever database it is in. */
 import { expect, test } from "vitest";
+import { toUserPath } from "../../src/api/containers/paths.ts";
 import { Conversations } from "../../src/store/conversations.ts";
 import { readContent, writeContent } from "../../src/store/file-content.ts";
 import { Files } from "../../src/store/files.ts";
 import { Lists } from "../../src/store/history/lists.ts";
 import { sweepHistory } from "../../src/store/history/removal.ts";
-import { readPage } from "../../src/store/history/scan.ts";
+import { readCurrent, readPage } from "../../src/store/history/scan.ts";
 import { KeyStorage } from "../../src/store/history/storage.ts";
 import { Lease } from "../../src/store/lease.ts";
 import { Responses } from "../../src/store/responses.ts";
@@ -138,7 +139,7 @@ onBoth((kind) => {
   test("a file is held for as long as a list or a conversation names it", async () => {
     const database = await opened();
     const [lists, conversations] = [new Lists(database, "", () => 0), new Conversations(database, "")];
-    const item = { id: "m", content: [{ file_id: "f" }] };
+    const item = { id: "m", content: [{ file_id: "f" }, { file_id: "f".repeat(65) }] };
     await lists.put("a", [item], FOR_A_WHILE);
     await lists.put("b", [item, {}], FOR_A_WHILE);
     await conversations.create({ id: "c", createdMs: 0, metadata: {} }, [item]);
@@ -146,6 +147,55 @@ onBoth((kind) => {
     for (const release of [() => lists.delete("a"), () => conversations.deleteItem("c", "m"), () => lists.delete("b")])
       holds.push(await release().then(() => countRows(database, "holds")));
     expect(holds).toEqual([2, 2, 1, 0]);
+  });
+
+  test("each file that an item names or a container has is counted, and a deleted one leaves all its containers", async () => {
+    const database = await opened();
+    const [conversations, files] = [new Conversations(database, "ada"), new Files(database, "bob", () => 0)];
+    const item = { id: "m", content: [{ file_id: "f" }, { file_id: "gg" }] };
+    await conversations.create({ id: "c", createdMs: 0, metadata: {} }, [item]);
+    // The conversation with "{}", a value of 56 bytes, the item "m", and holds on "f" and "gg".
+    expect(await usedBy(database, "ada")).toBe(5 * 256 + 2 + 56 + 1 + 3);
+
+    const file = await files.add({ id: "f", name: "abc", purpose: "", container_id: null }, new Uint8Array(), 9);
+    const times = { created_ms: 0, active_ms: 0, expires_ms: 9, idle_ms: null };
+    for (const id of ["one", "two", "two"]) {
+      await files.containers.put({ id, name: "", ...times, revision: null, tools: "[]" });
+      await files.containers.changeFiles(id, [toUserPath("abc", "f")]);
+    }
+    // The file, two containers, and "abc" in each.
+    expect(await usedBy(database, "bob")).toBe(5 * 256 + 6);
+    await files.delete(file);
+    for (const id of ["one", "two"]) {
+      expect(await files.containers.listFiles(id)).toMatchObject([{ file_id: null, is_removed: 1, source: "user" }]);
+      await files.deleteContainer(id);
+    }
+    await conversations.delete("c");
+    expect([await usedBy(database, "ada"), await usedBy(database, "bob")]).toEqual([0, 0]);
+  });
+
+  test("a large addition to a conversation shows only with its last write, and is swept if that never comes", async () => {
+    const database = await opened();
+    const conversations = new Conversations(database, "", () => 0);
+    const items = numbers(0, 251).map(({ n }) => ({ id: `i${n}` }));
+    const count = async () =>
+      (await readCurrent(database, conversations.scan(await conversations.find("c")), FREE)).length;
+    await conversations.create({ id: "c", createdMs: 0, metadata: {} }, []);
+    await conversations.stage("c", items);
+    const retry = await conversations.stage("c", items);
+    await conversations.append("c", [{ id: "small" }]);
+    await sweepHistory(database, 0);
+    expect([await count(), await conversations.findItem("c", "i0", FREE)]).toEqual([1, undefined]);
+    expect(await conversations.deleteItem("c", "i0")).toBe(false);
+
+    // A reader that began before the last write sees none of it.
+    const scan = conversations.scan(await conversations.find("c"));
+    const seen = [...(await scan.next()).value];
+    await database.write(retry);
+    for await (const page of scan) seen.push(...page);
+    expect([seen.length, await count()]).toEqual([1, 252]);
+    await sweepHistory(database, 3_600_000);
+    expect([await count(), await countRows(database, "conversation_items")]).toEqual([252, 252]);
   });
 
   test("a file's parts come back whole, or not at all", async () => {

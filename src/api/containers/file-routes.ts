@@ -2,7 +2,7 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context, Middleware } from "koa";
 import { z } from "zod";
 import type { StoredFile } from "../../store/files.ts";
-import { pageOfFiles } from "../files/list.ts";
+import { readFilePage } from "../files/list.ts";
 import { requireFile, sendFile } from "../files/routes.ts";
 import { type Upload, uploadBody } from "../files/upload.ts";
 import { type BodyReader, requestBody } from "../http/bodies.ts";
@@ -37,15 +37,14 @@ async function storeUpload(scope: KeyScope, container_id: string, upload: Upload
 async function findFile({ files }: KeyScope, containerId: string, id: string): Promise<StoredFile> {
   const file = await requireFile(files, id);
   if (file.container_id === containerId) return file;
-  if ((await files.containers.listFiles(containerId)).some(({ file_id }) => file_id === id)) return file;
+  if (await files.containers.hasFile(containerId, id)) return file;
   throw notFound(`The container ${JSON.stringify(containerId)} has no file ${JSON.stringify(id)}.`);
 }
 
 /** An upload that was put in by its id stays among the key's files. */
 async function deleteFile({ files }: KeyScope, containerId: string, file: StoredFile): Promise<void> {
-  const isCurrent = (await files.containers.listFiles(containerId)).some(({ file_id }) => file_id === file.id);
-  if (isCurrent) await files.containers.changeFiles(containerId, [{ ...toUserPath(file.name, null), is_removed: 1 }]);
   if (file.container_id === containerId) await files.delete(file);
+  else await files.containers.changeFiles(containerId, [{ ...toUserPath(file.name, null), is_removed: 1 }]);
 }
 
 export function containerFileRoutes(
@@ -64,6 +63,7 @@ export function containerFileRoutes(
       async (context) => {
         const scope = loaded(context);
         const container = await requireContainer(scope, containerId(context));
+        await checkStorageRoom(scope);
         const file = context.is("json")
           ? await requireFile(scope.files, validate(BY_ID, requestBody(context)).file_id, "file_id")
           : await storeUpload(scope, container.id, requestBody(context) as Upload);
@@ -73,7 +73,7 @@ export function containerFileRoutes(
     )
     .get(root, async (context) => {
       const { id } = await requireContainer(loaded(context), containerId(context));
-      context.body = pageOfFiles(await loaded(context).files.listIn(id), context.query, (file) => toWireFile(file, id));
+      context.body = await readFilePage(loaded(context), context.query, (file) => toWireFile(file, id), id);
     })
     .get(`${root}/:id`, async (context) => {
       context.body = toWireFile(await fileIn(context), containerId(context));

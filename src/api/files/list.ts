@@ -2,9 +2,13 @@ import { z } from "zod";
 import type { StoredFile } from "../../store/files.ts";
 import { type Query, queryList, toWireList, withoutBrackets } from "../http/pages.ts";
 import { validate } from "../run/decode/fields.ts";
+import { memoryBudget } from "../run/history-budget.ts";
+import type { KeyScope } from "../run/scope.ts";
 
 /** OpenAI's maximum and default page size. */
 const MAX_FILES: number = 10_000;
+
+const OPPOSITE = { asc: "desc", desc: "asc" } as const;
 
 const PAGE = z.object({
   limit: z.coerce.number().int().min(1).max(MAX_FILES).default(MAX_FILES),
@@ -18,16 +22,20 @@ const PAGE = z.object({
   ids: queryList(z.string()),
 });
 
-/** The cursor is compared, not looked up, since a client may delete that file before it asks for the next page. */
-export function pageOfFiles(byId: readonly StoredFile[], query: Query, show: (file: StoredFile) => object): object {
-  const { limit, order, purpose, after, after_id, page, before_id, ids } = validate(PAGE, withoutBrackets(query));
+export async function readFilePage(
+  scope: KeyScope,
+  query: Query,
+  show: (file: StoredFile) => object,
+  containerId?: string,
+): Promise<object> {
+  const { order, after, after_id, page, before_id, ...filters } = validate(PAGE, withoutBrackets(query));
   const cursor = after || after_id || page;
-  const precedes = (one: string, other: string): boolean => (order === "asc" ? one < other : one > other);
-  const rest = (order === "asc" ? byId : byId.toReversed())
-    .filter((file) => (purpose === undefined || file.purpose === purpose) && (ids?.includes(file.id) ?? true))
-    .filter(({ id }) => (!cursor || precedes(cursor, id)) && (!before_id || precedes(id, before_id)));
   // Backwards, the page is the one that ends at `before_id`, and the client goes on from its `first_id`.
   const isBackwards = Boolean(before_id) && !cursor;
-  const [files, hasMore] = [isBackwards ? rest.slice(-limit) : rest.slice(0, limit), rest.length > limit];
+  const range = isBackwards
+    ? { order: OPPOSITE[order], after: before_id }
+    : { order, after: cursor, before: before_id };
+  const { data, hasMore } = await scope.files.list({ ...filters, ...range, containerId }, memoryBudget(scope));
+  const files = isBackwards ? data.toReversed() : data;
   return { ...toWireList(files, show, hasMore), next_page: hasMore && !isBackwards ? files.at(-1)?.id : null };
 }

@@ -3,7 +3,6 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context } from "koa";
 import { lookup } from "mime-types";
 import type { Files, StoredFile } from "../../store/files.ts";
-import { toUserPath } from "../containers/paths.ts";
 import { type BodyReader, requestBody } from "../http/bodies.ts";
 import { unixSeconds } from "../run/decode/common-fields.ts";
 import { memoryBudget } from "../run/history-budget.ts";
@@ -11,7 +10,7 @@ import { newId } from "../run/ids.ts";
 import { checkStorageRoom } from "../run/key-limits.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { notFound } from "../run/wire-errors.ts";
-import { pageOfFiles } from "./list.ts";
+import { readFilePage } from "./list.ts";
 import { type Upload, uploadBody } from "./upload.ts";
 
 const mimeType = ({ name }: StoredFile): string => lookup(name) || "application/octet-stream";
@@ -63,7 +62,7 @@ export function fileRoutes(loaded: (context: Context) => KeyScope, readBody: Bod
       context.body = show(await files.add(facts, bytes, services.retentionMs, lifetimeMs), context);
     })
     .get("/", async (context) => {
-      context.body = pageOfFiles(await loaded(context).files.list(), context.query, (file) => show(file, context));
+      context.body = await readFilePage(loaded(context), context.query, (file) => show(file, context));
     })
     .get("/:id", async (context) => {
       context.body = show(await fileIn(context), context);
@@ -71,10 +70,7 @@ export function fileRoutes(loaded: (context: Context) => KeyScope, readBody: Bod
     .get("/:id/content", async (context) => sendFile(context, loaded(context), await fileIn(context)))
     .delete("/:id", async (context) => {
       const file = await fileIn(context);
-      const { files } = loaded(context);
-      for (const { container_id, name } of await files.containers.listPlaces(file.id))
-        await files.containers.changeFiles(container_id, [{ ...toUserPath(name, null), is_removed: 1 }]);
-      await files.delete(file);
+      await loaded(context).files.delete(file);
       context.body = { id: file.id, object: "file", type: "file_deleted", deleted: true };
     });
 }

@@ -1,9 +1,10 @@
 /** Cancelling and following a response across processes, so that a load balancer may send a client to any of them. */
 import { setTimeout } from "node:timers/promises";
 import { RuntimeError } from "../../errors.ts";
-import type { FoundResponse } from "../../store/responses.ts";
+import type { ResponseState } from "../../store/responses.ts";
 import { memoryBudget } from "../run/history-budget.ts";
 import type { KeyScope } from "../run/scope.ts";
+import { showInterruption } from "../runs/response-list.ts";
 import { batchEvents } from "./live-response.ts";
 import type { ModelResponse, ResponseEvent } from "./wire.ts";
 
@@ -60,16 +61,17 @@ export async function cancelInOtherProcess({ responses, services: { relay } }: K
 /** Streams a background response that is not running in this process, from sequence number `first`. */
 export async function* storedEvents(
   scope: KeyScope,
-  find: () => Promise<FoundResponse<ModelResponse>>,
+  body: ModelResponse,
+  readState: () => Promise<ResponseState>,
   first: number,
   hangUp: AbortSignal,
 ): AsyncGenerator<ResponseEvent[]> {
   const { responses, services } = scope;
   const { relay } = services;
-  let { body, state } = await find();
+  let state = await readState();
   let next = first;
   if (state === "running") await relay.request(body.id, "follow");
-  for (; state === "running"; { body, state } = await find()) {
+  for (; state === "running"; state = await readState()) {
     const events = await relay.events(body.id, next);
     next += events.length;
     yield* batchEvents(events, 0);
@@ -78,8 +80,9 @@ export async function* storedEvents(
   }
   if (state === "ended") return yield* batchEvents(await responses.events(body.id, memoryBudget(scope)), next);
   // An interrupted response's events were lost with its process, but the client still needs a terminal event.
+  const response = showInterruption({ body, state });
   yield [
-    ...(next === 0 ? [{ type: "response.created", response: body, sequence_number: 0 } as const] : []),
-    { type: "response.failed", response: body, sequence_number: Math.max(next, 1) },
+    ...(next === 0 ? [{ type: "response.created", response, sequence_number: 0 } as const] : []),
+    { type: "response.failed", response, sequence_number: Math.max(next, 1) },
   ];
 }

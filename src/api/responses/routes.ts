@@ -3,10 +3,9 @@ import Router, { type RouterContext } from "@koa/router";
 import type { Context, Middleware } from "koa";
 import { z } from "zod";
 import type { RuntimeError } from "../../errors.ts";
-import type { ConversationMark, StoredConversation } from "../../store/conversations.ts";
+import type { ConversationMark, Metadata, NewConversation, StoredConversation } from "../../store/conversations.ts";
 import { readPage, type Scan } from "../../store/history/scan.ts";
-import type { ReadBudget } from "../../store/history/values.ts";
-import type { FoundResponse, ResponseHeading } from "../../store/responses.ts";
+import type { FoundResponse, ResponseHeading, ResponseState } from "../../store/responses.ts";
 import { requestBody } from "../http/bodies.ts";
 import { PAGE, type Query, toWireList, withoutBrackets } from "../http/pages.ts";
 import { hangUpSignal, sendStream, serveRun } from "../http/send.ts";
@@ -32,7 +31,7 @@ import type { ModelResponse } from "./wire.ts";
 
 interface RouteParts {
   readonly json: Middleware;
-  /** For the body of a run. */
+  /** For a body that leads to a model's work. It checks the key's limits first. */
   readonly runJson: Middleware;
   /** Both throw while the model loads. `loaded` still works when the engine is down, for reading stored data. */
   loaded(context: Context): KeyScope;
@@ -44,18 +43,18 @@ const RETRIEVAL = z.object({
   starting_after: z.coerce.number().int().min(-1).default(-1),
 });
 
-export const responseRoutes = ({ json, runJson, loaded, ready }: RouteParts): Router =>
+export const responseRoutes = ({ runJson, loaded, ready }: RouteParts): Router =>
   new Router({ prefix: "/v1/responses" })
     .post("/", runJson, (context) => serveRun(context, ready(context), startResponse))
     .post("/compact", runJson, (context) => serveRun(context, ready(context), startCompaction))
-    .post("/input_tokens", json, async (context) => {
+    .post("/input_tokens", runJson, async (context) => {
       context.body = await countResponse(loaded(context), requestBody(context), hangUpSignal(context));
     })
     .get("/:id", async (context) => {
       const { stream, starting_after } = validate(RETRIEVAL, context.query);
       const id = context.params.id as string;
       if (stream) return replay(context, loaded(context), id, starting_after + 1);
-      const { body } = await find(loaded(context), id, memoryBudget(loaded(context)));
+      const { body } = await find(loaded(context), id);
       context.body = wantsEncrypted(context.query) ? await addEncryptedReasoning(loaded(context), body) : body;
     })
     .get("/:id/input_items", async (context) => {
@@ -66,7 +65,7 @@ export const responseRoutes = ({ json, runJson, loaded, ready }: RouteParts): Ro
     .post("/:id/cancel", async (context) => {
       const [scope, id] = [loaded(context), context.params.id as string];
       await stop(scope, id);
-      context.body = (await find(scope, id, memoryBudget(scope))).body;
+      context.body = (await find(scope, id)).body;
     })
     .delete("/:id", async (context) => {
       const id = context.params.id as string;
@@ -84,8 +83,8 @@ async function findHeading({ responses }: KeyScope, id: string): Promise<Respons
   return heading;
 }
 
-async function find({ responses }: KeyScope, id: string, budget?: ReadBudget): Promise<FoundResponse<ModelResponse>> {
-  const found = await responses.find(id, budget);
+async function find(scope: KeyScope, id: string): Promise<FoundResponse<ModelResponse>> {
+  const found = await scope.responses.find(id, memoryBudget(scope));
   if (found === undefined) throw noResponse(id);
   return { ...found, body: showInterruption(found) };
 }
@@ -98,9 +97,10 @@ async function stop(scope: KeyScope, id: string): Promise<void> {
 async function replay(context: Context, scope: KeyScope, id: string, first: number): Promise<void> {
   const hangUp = hangUpSignal(context);
   const live = scope.services.live.get(id);
-  const { body } = await find(scope, id, memoryBudget(scope));
+  const { body } = await find(scope, id);
   if (!body.background) throw invalid("stream", "only a background response can be streamed again");
-  const batches = live?.follow(first, hangUp) ?? storedEvents(scope, () => find(scope, id), first, hangUp);
+  const readState = async (): Promise<ResponseState> => (await findHeading(scope, id)).state;
+  const batches = live?.follow(first, hangUp) ?? storedEvents(scope, body, readState, first, hangUp);
   return sendStream(context, scope, batches, RESPONSES_SYNTAX, hangUp);
 }
 
@@ -117,16 +117,38 @@ async function addEncryptedReasoning(scope: KeyScope, response: ModelResponse): 
   return { ...response, output };
 }
 
-const CREATION = z.object({ items: z.array(ITEM).nullish(), metadata: METADATA });
-const UPDATE = z.object({ metadata: METADATA });
+/** All that OpenAI accepts fits: 16 pairs, of 64 and 512 characters. */
+const MAX_METADATA_KB: number = 64;
+
+const measureMetadata = (metadata: Metadata | null | undefined): number =>
+  Buffer.byteLength(JSON.stringify(metadata ?? {}));
+
+const BOUNDED_METADATA = METADATA.refine(
+  (metadata) => measureMetadata(metadata) <= MAX_METADATA_KB * 1024,
+  `expected at most ${MAX_METADATA_KB} KB of JSON; keep longer text in an item or a file`,
+);
+const CREATION = z.object({ items: z.array(ITEM).nullish(), metadata: BOUNDED_METADATA });
+const UPDATE = z.object({ metadata: BOUNDED_METADATA });
 const ADDITION = z.object({ items: z.array(ITEM) });
 
-const toWireConversation = ({ id, createdMs, metadata }: Omit<StoredConversation, "end">): object => ({
+const toWireConversation = ({ id, createdMs, metadata }: NewConversation): object => ({
   id,
   object: "conversation",
   created_at: unixSeconds(new Date(createdMs)),
   metadata,
 });
+
+async function describeConversation(scope: KeyScope, conversation: StoredConversation): Promise<object> {
+  const metadata = await scope.conversations.readMetadata(conversation, memoryBudget(scope));
+  return toWireConversation({ ...conversation, metadata });
+}
+
+/** A key at its quota may still make its metadata smaller. */
+async function replaceMetadata(scope: KeyScope, conversation: StoredConversation, metadata: Metadata): Promise<object> {
+  if (measureMetadata(metadata) > conversation.metadataBytes) await checkStorageRoom(scope);
+  await scope.conversations.setMetadata(conversation.id, metadata);
+  return toWireConversation({ ...conversation, metadata });
+}
 
 export function conversationRoutes({ json, loaded }: RouteParts): Router {
   const named = (context: RouterContext): Promise<StoredConversation> =>
@@ -149,13 +171,13 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
       context.body = toWireConversation(conversation);
     })
     .get("/:id", async (context) => {
-      context.body = toWireConversation(await named(context));
+      context.body = await describeConversation(loaded(context), await named(context));
     })
     .post("/:id", json, async (context) => {
-      const conversation = await named(context);
-      const { metadata = conversation.metadata } = await validateBody(UPDATE, requestBody(context));
-      await loaded(context).conversations.setMetadata(conversation.id, metadata ?? {});
-      context.body = toWireConversation({ ...conversation, metadata: metadata ?? {} });
+      const [scope, conversation] = [loaded(context), await named(context)];
+      const { metadata } = await validateBody(UPDATE, requestBody(context));
+      if (metadata === undefined) context.body = await describeConversation(scope, conversation);
+      else context.body = await replaceMetadata(scope, conversation, metadata ?? {});
     })
     .delete("/:id", async (context) => {
       const { id } = await named(context);
@@ -181,9 +203,11 @@ export function conversationRoutes({ json, loaded }: RouteParts): Router {
     })
     .delete("/:id/items/:itemId", async (context) => {
       const conversation = await named(context);
+      // Read first, so that a refusal for memory does not follow a deletion.
+      const described = await describeConversation(loaded(context), conversation);
       const wasThere = await loaded(context).conversations.deleteItem(conversation.id, context.params.itemId as string);
       if (!wasThere) throw noItem(context);
-      context.body = toWireConversation(conversation);
+      context.body = described;
     });
 }
 

@@ -11,7 +11,7 @@ import { type EncodedValue, hashParts, mapInSlices, sumSizes } from "./values.ts
 /** A list of up to this many values is written whole, which is cheaper than asking how much of it is stored. */
 const SHORT_LIST: number = 16;
 /** A draft that a crash left behind is swept after this. */
-const DRAFT_LIFE_MS: number = 3_600_000;
+export const DRAFT_LIFE_MS: number = 3_600_000;
 
 export interface ListPlace {
   readonly database: Database;
@@ -67,10 +67,7 @@ export async function stageList(place: ListPlace, row: ListRow, content: ListCon
       "links",
       batch.map((link) => [link.hash, owner, link.parent, link.value_hash, link.item_id, madeBy]),
     ),
-    ...insertHolds(
-      owner,
-      batch.map((link) => [[link.hash, null, null], link.heldIds]),
-    ),
+    ...batch.flatMap((link) => insertHolds(database, owner, { linkHash: link.hash }, link.heldIds)),
     statement(
       UPSERT,
       owner,

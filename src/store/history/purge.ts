@@ -3,13 +3,7 @@ import { RuntimeError } from "../../errors.ts";
 import { type Database, statement } from "../database.ts";
 import { STORED_BYTES } from "./schema.ts";
 
-const TEXT_TABLES: readonly string[] = [
-  ...Object.keys(STORED_BYTES),
-  "relayed_events",
-  "file_parts",
-  "container_files",
-  "holds",
-];
+const TEXT_TABLES: readonly string[] = [...Object.keys(STORED_BYTES), "relayed_events", "file_parts"];
 
 /** Writers wait meanwhile: in SQLite all of them, and in PostgreSQL those of the table that is being rewritten. */
 export async function purgeDeleted(database: Database): Promise<void> {

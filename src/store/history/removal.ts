@@ -1,7 +1,7 @@
 /** Removing stored data: what has expired, a conversation, or all that a key has. */
 import { type Expression, sql as raw, type SqlBool } from "kysely";
 import { type Database, statement } from "../database.ts";
-import { removeFiles } from "../file-content.ts";
+import { removeFile } from "../file-content.ts";
 import { BATCH_ROWS, deleteInBatches } from "./batches.ts";
 import { collectAllUnused, collectUnused } from "./collect.ts";
 import { STORED_BYTES } from "./schema.ts";
@@ -41,6 +41,17 @@ export async function removeConversation(database: Database, id: string): Promis
   await database.write([sql.deleteFrom("conversations").where("id", "=", id)]);
 }
 
+/** Removes the items of the additions that a crash or a failed write left unfinished. */
+export async function removeExpiredAdditions(database: Database, nowMs: number): Promise<void> {
+  const { sql } = database;
+  const expired = await database.read(sql.selectFrom("additions").selectAll().where("expires_ms", "<=", nowMs));
+  for (const { id, conversation_id, after_position, last_position } of expired) {
+    const isAdded = raw<boolean>`position > ${after_position} and position <= ${last_position}`;
+    await deleteRows(database, "conversation_items", raw`conversation_id = ${conversation_id} and ${isAdded}`);
+    await database.write([sql.deleteFrom("additions").where("id", "=", id)]);
+  }
+}
+
 /** In PostgreSQL each connection adds to a row of its own, so that none waits for another. This sums them into one. */
 const FOLD_STORAGE: string = `
   with folded as (
@@ -54,6 +65,7 @@ export async function sweepHistory(database: Database, nowMs: number): Promise<v
   await deleteRows(database, "lists", raw`expires_ms <= ${nowMs}`);
   const deleted = database.sql.selectFrom("conversations").select("id").where(raw<boolean>`is_deleted = 1`);
   for (const { id } of await database.read(deleted)) await removeConversation(database, id);
+  await removeExpiredAdditions(database, nowMs);
   await collectAllUnused(database);
   if (database.kind === "postgres") await database.write([statement(FOLD_STORAGE)]);
 }
@@ -64,10 +76,7 @@ export async function eraseStoredData(database: Database, owner: string): Promis
   // The other lists go with their response or value. One that is being stored right now keeps its text.
   await deleteRows(database, "lists", raw`owner = ${owner} and expires_ms is not null`);
   const files = await database.read(database.sql.selectFrom("files").select("id").where("owner", "=", owner));
-  await removeFiles(
-    database,
-    files.map(({ id }) => id),
-  );
+  for (const { id } of files) await removeFile(database, id);
   const conversations = database.sql
     .selectFrom("conversations")
     .select("id")

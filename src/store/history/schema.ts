@@ -17,6 +17,8 @@ export const STORED_BYTES: Readonly<Record<string, (row: string) => string>> = {
   conversation_items: (row) => `${ROW_BYTES} + ${length(`${row}.item_id`)}`,
   files: (row) => `${ROW_BYTES} + ${row}.size_bytes`,
   containers: () => `${ROW_BYTES}`,
+  container_files: (row) => `${ROW_BYTES} + ${length(`${row}.name`)}`,
+  holds: (row) => `${ROW_BYTES} + ${length(`${row}.held_id`)}`,
 };
 
 /** The tables whose counted columns are ever updated. */
@@ -63,6 +65,11 @@ const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect):
   ) ${options}`,
   "create index conversation_items_by_item on conversation_items (owner, item_id, conversation_id, position)",
   "create index conversation_items_by_value on conversation_items (value_hash)",
+  `create table additions (
+    id ${text} primary key, conversation_id ${text} not null references conversations (id) on delete cascade,
+    after_position ${integer} not null, last_position ${integer} not null, expires_ms ${integer} not null
+  ) ${options}`,
+  "create index additions_by_conversation on additions (conversation_id)",
 
   `create table holds (
     owner ${text} not null, held_id ${text} not null, link_hash ${text} references links (hash) on delete cascade,
@@ -83,6 +90,7 @@ const createTables = ({ text, integer, bytes, serial, options }: SchemaDialect):
   ) ${options}`,
 
   `alter table files add column deadline_ms ${integer}`,
+  "create index files_in_order on files (owner, id)",
   // An upload that was to last less than the default 30 days may have had that deadline from its client.
   "update files set deadline_ms = expires_ms where container_id is null and expires_ms - created_ms < 2592000000",
   `create table file_parts (

@@ -5,6 +5,7 @@ import type { Compilable } from "kysely";
 import { RuntimeError } from "../../errors.ts";
 import { type Database, statement } from "../database.ts";
 import { collectAllUnused } from "../history/collect.ts";
+import { removeExpiredAdditions } from "../history/removal.ts";
 import { Lease } from "../lease.ts";
 import { Ledger } from "../ledger.ts";
 import { LedgerReader } from "../ledger-reader.ts";
@@ -45,7 +46,8 @@ const refusal = (problem: string, remedy: string): RuntimeError =>
 export async function move(source: Database, target: Postgres): Promise<Moved> {
   await checkNotInUse(source);
   await new Ledger(source, new Lease(source)).recover();
-  // What is left in `released` is not copied, and would never be removed.
+  // Neither `additions` nor `released` is copied, so what they name would never be removed.
+  await removeExpiredAdditions(source, Number.MAX_SAFE_INTEGER);
   await collectAllUnused(source);
   const ledger = new LedgerReader(source);
   const head = await ledger.head();

@@ -147,6 +147,44 @@ test("stored history counts towards the memory for bodies, and another key still
   await ask({ conversation }, ada);
 });
 
+test("metadata and listings are bounded or counted, and no route lets a key past its limits", async () => {
+  const script = [{ output: "", after: "stall" }];
+  const { ask, client, services, engine, server } = await serveScript(script, { intake: { bodiesMb: 0.2 } });
+  const { conversations } = client;
+  const ada = as(await keyFor(services, "ada", { storage_mb: 0.5 }));
+  const stored = services.forKey("ada");
+  const metadata = { text: "a".repeat(2 ** 16) };
+  await expect(conversations.create({ metadata }, ada)).rejects.toMatchObject({ status: 400, param: "metadata" });
+  const container = await client.containers.create({ name: "c" }, ada);
+  const addFile = (n) =>
+    stored.files.add({ id: `f${n}`, name: "f", purpose: "", container_id: null }, Buffer.of(), 1e9);
+  await Promise.all(Array.from({ length: 300 }, (_, n) => addFile(n)));
+  const { id } = await ask({ background: true }, ada);
+  await engine.stalled;
+
+  // An earlier release took metadata of any size.
+  const old = { text: "a".repeat(2 ** 19) };
+  await stored.conversations.create({ id: "old", createdMs: 0, metadata: old }, []);
+  await expect(conversations.retrieve("old", ada)).rejects.toMatchObject({ status: 503 });
+  await expect(client.files.list({}, ada)).rejects.toMatchObject({ status: 503 });
+  expect(await client.files.list({ limit: 1 }, ada)).toMatchObject({ data: [{ id: "f99" }], has_more: true });
+  await client.responses.cancel(id, ada);
+  await vi.waitFor(async () => expect((await conversations.retrieve("old", ada)).metadata).toEqual(old));
+
+  const full = { status: 429, code: "storage_quota_exceeded" };
+  await stored.conversations.create({ id: "new", createdMs: 0, metadata: {} }, []);
+  await expect(conversations.update("new", { metadata: { a: "b" } }, ada)).rejects.toMatchObject(full);
+  await expect(client.containers.files.create(container.id, { file_id: "f0" }, ada)).rejects.toMatchObject(full);
+  await conversations.update("old", { metadata: null }, ada);
+  await conversations.update("new", { metadata: { a: "b" } }, ada);
+
+  const spent = as(await keyFor(services, "bob", { budget_tokens: 0 }));
+  for (const path of ["/v1/responses/input_tokens", "/v1/messages/count_tokens", "/tokenize", "/detokenize"]) {
+    const reply = await fetch(server.url + path, { method: "POST", ...spent, body: "never read" });
+    expect([path, reply.status]).toEqual([path, 429]);
+  }
+});
+
 test("a key's requests leave as much memory free as they take, and no key is shut out of a small request", () => {
   const memory = new BodyMemory(16);
   const fits = (key, mb) => {

@@ -1,6 +1,7 @@
 /** A container's files after its sandbox has gone, with the real sandboxes and a scripted model. */
 import fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
+import { removeFile } from "../../../src/store/file-content.ts";
 import { PythonTool } from "../../../tools/python/python-tool.ts";
 import { servePython } from "../../support/python-server.ts";
 import { slowTest } from "../../support/slow.ts";
@@ -92,7 +93,7 @@ describe.runIf(hasNative)("needs bubblewrap and Python", () => {
     const first = await run("open('a', 'w').write('1')", body);
     expect((await client.files.list()).data.map(({ filename }) => filename)).toEqual(["a"]);
     // Not through the API, which would also take it out of the container.
-    await services.forKey(null).files.delete({ id: first.item.files[0].file_id });
+    await removeFile(services.database, first.item.files[0].file_id);
     const more = { store: false, input: [...body.input, ...first.output, { role: "user", content: "More" }] };
     expect((await run("import os; os.listdir()", more)).printed).toMatch(
       /\['in.txt'\]\n.*not put in \/mnt\/data: a\.$/,
