@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { Select } from "../parts/controls.tsx";
 import { changeQuery, linkTo, type RouteQuery } from "../route.tsx";
 
-const TRAITS = { "": "All runs", tool: "With a tool call", repair: "With a repair", failure: "Failed or unfinished" };
+const TRAITS = { "": "All runs", tool: "With a tool call", repair: "With a repair", failure: "Not completed" };
 const APIS = { "": "Any", responses: "Responses", chat: "Chat", completions: "Completions", messages: "Messages" };
 
 export function RunFilters({ query, showsKeys }: { query: RouteQuery; showsKeys: boolean }): JSX.Element {
@@ -19,8 +19,10 @@ export function RunFilters({ query, showsKeys }: { query: RouteQuery; showsKeys:
       {showsKeys && input("key", "Key")}
       {input("user", "User")}
       {input("project", "Project")}
-      {input("since", "From", "date")}
-      {input("until", "To", "date")}
+      <div class="period">
+        {input("since", "From", "date")}
+        {input("until", "To", "date")}
+      </div>
       {Object.keys(query).length > 0 && <a href={linkTo("runs")}>Clear</a>}
     </form>
   );
