@@ -172,7 +172,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
     })
     .use(holdMemory(memory))
     .use(router.routes())
-    .use(ownAccountRoutes().routes())
+    .use(ownAccountRoutes(loaded).routes())
     .use(adminRoutes(loaded).routes())
     .use(ownStorageRoutes(loaded).routes())
     .use(usageRoutes(loaded).routes())

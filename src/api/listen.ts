@@ -5,6 +5,7 @@ import { errorMessage, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
 import { Drain, type DrainSettings } from "./http/drain.ts";
 import { limitSockets } from "./http/intake.ts";
+import { findOwnerSecret } from "./http/own-account.ts";
 import { ApiRequest, Upgrades } from "./http/upgrades.ts";
 import type { Server } from "./server.ts";
 
@@ -44,6 +45,10 @@ export async function listen(
   const bound = server.address() as AddressInfo;
   return {
     url: `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`,
+    async ownerSecret(): Promise<string | undefined> {
+      const services = options.services();
+      return services && findOwnerSecret(services);
+    },
     async drain(): Promise<void> {
       options.log.info(options.drain, "draining");
       // A background response has no connection.

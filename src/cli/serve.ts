@@ -16,8 +16,10 @@ export const serveCommand = (): Command =>
       process.on("SIGHUP", () => void starting.then((it) => it.reloadPrices()).catch(() => undefined));
       const server = await starting;
       const stopped = new Promise<NodeJS.Signals>(onStopSignal);
-      console.log(flags.json ? JSON.stringify({ url: server.url }) : `Ready at ${server.url}/v1`);
-      if (!flags.json) console.log(`The console is at ${server.url}/console`);
+      const { url } = server;
+      const secret = await server.ownerSecret();
+      console.log(flags.json ? JSON.stringify({ url, owner_secret: secret }) : `Ready at ${url}/v1`);
+      if (!flags.json) console.log(`The console is at ${url}/console${secret ? `#secret=${secret}` : ""}`);
       if ((await stopped) === "SIGTERM") await server.drain();
       await server.close();
     });

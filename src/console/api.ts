@@ -13,10 +13,18 @@ export class ApiError extends Error {
 
 export const hasSecret = (): boolean => readStored("key") !== undefined;
 
-/** The key is never put in a URL. Nothing of the key before it is left for the next person. */
+/** The key is never sent in a URL. Nothing of the key before it is left for the next person. */
 export function setSecret(secret: string | undefined): void {
   clearStored();
   if (secret !== undefined) writeStored("key", secret);
+}
+
+/** Takes the owner's secret from the link that `runtime serve` printed, and out of the address bar. */
+export function takeSecretFromLink(): void {
+  const secret = /^#secret=([\da-f]+)$/.exec(location.hash)?.[1];
+  if (secret === undefined) return;
+  setSecret(secret);
+  history.replaceState(null, "", location.pathname);
 }
 
 /** `path` is relative to `/v1/`. Rejects with an ApiError, unless it was aborted. */

@@ -1,7 +1,7 @@
 import { type JSX, render } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { Caller } from "../api/console/wire.ts";
-import { ApiError, setSecret } from "./api.ts";
+import { ApiError, setSecret, takeSecretFromLink } from "./api.ts";
 import { Failure, Loading } from "./parts/states.tsx";
 import { useResource } from "./resource.tsx";
 import { linkTo, type Route, useRoute } from "./route.tsx";
@@ -89,4 +89,7 @@ function Console(): JSX.Element {
   );
 }
 
+takeSecretFromLink();
+// A link that is pasted into an open tab changes only its fragment.
+addEventListener("hashchange", takeSecretFromLink);
 render(<Console />, document.body);

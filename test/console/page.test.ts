@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { temporaryFolder } from "../support/files.ts";
+import { asPlatform } from "../support/platform.ts";
 import { answers, calls, deferred, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
 import { scriptedTool } from "../support/scripted-engine.ts";
 import { isSlowTier } from "../support/slow.ts";
@@ -247,6 +248,16 @@ describe.runIf(canRun)("the console in a browser (needs TEST_SLOW, and chromium 
     await press("Sign out");
     await shows("h1").toEqual(["Sign in"]);
     expect(await page.evaluate(() => Object.keys(sessionStorage))).toEqual([]);
+  });
+
+  test("off Linux, the printed link lets the owner in, and its secret leaves the address bar", async () => {
+    const served = await serveScript([]);
+    asPlatform("darwin");
+    const { page, shows } = await open(served, `#secret=${await served.server.ownerSecret()}`);
+    await page.getByRole("link", { name: "Runs" }).click();
+    await shows(".page .empty h2").toEqual(["No runs yet"]);
+    await page.goBack();
+    expect(page.url()).toBe(`${served.server.url}/console`);
   });
 
   test("it says when there is nothing, when a run is unknown, and when the server has gone", async () => {

@@ -31,11 +31,15 @@ export async function checkBind(host: string, settings: StoreSettings): Promise<
   throw new RuntimeError({ code: "cannot_listen", problem, remedy: CREATE_KEY });
 }
 
+/** Some clients fill both headers, one of them with a placeholder. */
+export function listSentSecrets({ headers }: IncomingMessage): string[] {
+  const bearer = /^bearer\s+(\S+)$/i.exec(headers.authorization ?? "")?.[1];
+  return [bearer, headers["x-api-key"]].flatMap((secret) => secret || []);
+}
+
 /** Returns the caller's key, or undefined on a server without keys. New and revoked keys take effect at once. */
 export async function authenticate(request: IncomingMessage, keys: Keys, boundHost: string): Promise<Key | undefined> {
-  const bearer = /^bearer\s+(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
-  // Some clients fill both headers, one of them with a placeholder.
-  const secrets = [bearer, request.headers["x-api-key"]].flatMap((secret) => secret || []);
+  const secrets = listSentSecrets(request);
   const [hasKeys, ...found] = await Promise.all([keys.exist(), ...secrets.map((secret) => keys.withSecret(secret))]);
   if (!hasKeys) return void checkLocal(request, boundHost);
   const key = found.find((each) => each?.revoked_at === null);

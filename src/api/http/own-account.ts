@@ -1,9 +1,13 @@
 /** A server without keys serves every account on its machine, but shows what it stores only to its own. */
+import { hash, timingSafeEqual } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import type { Socket } from "node:net";
 import Router from "@koa/router";
-import type { Middleware } from "koa";
+import type { Context, Middleware } from "koa";
 import { RuntimeError } from "../../errors.ts";
+import { loadSecret } from "../../store/secrets.ts";
+import type { KeyScope, Services } from "../run/scope.ts";
+import { listSentSecrets } from "./access.ts";
 import { callerKey } from "./request-log.ts";
 
 /** These list stored text or the ids that lead to it. Other routes to it need an id that cannot be guessed. */
@@ -31,21 +35,46 @@ async function listPeerAccounts({ localPort, remotePort }: Socket): Promise<numb
   });
 }
 
-/** Only Linux tells whose a connection is. */
-const checkAccount: Middleware = async (context, next) => {
-  if (callerKey(context) !== undefined || process.platform !== "linux") return next();
-  const accounts = await listPeerAccounts(context.socket);
-  if (accounts.length > 0 && accounts.every((uid) => uid === ROOT || uid === process.geteuid?.())) return next();
-  throw new RuntimeError({
+async function isOwnAccount(socket: Socket): Promise<boolean> {
+  const accounts = await listPeerAccounts(socket);
+  return accounts.length > 0 && accounts.every((uid) => uid === ROOT || uid === process.geteuid?.());
+}
+
+/** Only Linux tells whose a connection is. Elsewhere the owner shows a secret, which is as private as the database. */
+const needsOwnerSecret = (): boolean => process.platform !== "linux";
+
+/** Undefined where no request needs it. */
+export async function findOwnerSecret({ database, keys }: Services): Promise<string | undefined> {
+  if (!needsOwnerSecret() || (await keys.exist())) return undefined;
+  return (await loadSecret(database, "owner")).toString("hex");
+}
+
+async function hasOwnerSecret(context: Context, services: Services): Promise<boolean> {
+  const secret = await findOwnerSecret(services);
+  if (secret === undefined) return false;
+  const digest = (text: string): Buffer => hash("sha256", text, "buffer");
+  return listSentSecrets(context.req).some((sent) => timingSafeEqual(digest(sent), digest(secret)));
+}
+
+const notOwner = (): RuntimeError =>
+  new RuntimeError({
     code: "forbidden",
     problem: "Without an API key, this server shows what it has stored only to the account that it runs as.",
-    remedy: "Make a key with `runtime keys create`.",
+    remedy: needsOwnerSecret()
+      ? "Open the console's link that `runtime serve` printed, or send that link's secret as the API key."
+      : "Make a key with `runtime keys create`.",
   });
-};
 
 /** Goes before the routes that it guards. */
-export const ownAccountRoutes = (): Router =>
-  new Router()
-    .get([...LISTING_PATHS], checkAccount)
-    .post("/v1/usage/verify", checkAccount)
-    .delete("/v1/storage", checkAccount);
+export function ownAccountRoutes(loaded: (context: Context) => KeyScope): Router {
+  const isOwner = (context: Context): Promise<boolean> =>
+    needsOwnerSecret() ? hasOwnerSecret(context, loaded(context).services) : isOwnAccount(context.socket);
+  const checkOwner: Middleware = async (context, next) => {
+    if (callerKey(context) === undefined && !(await isOwner(context))) throw notOwner();
+    return next();
+  };
+  return new Router()
+    .get([...LISTING_PATHS], checkOwner)
+    .post("/v1/usage/verify", checkOwner)
+    .delete("/v1/storage", checkOwner);
+}

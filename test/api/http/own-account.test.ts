@@ -2,8 +2,9 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { asPlatform } from "../../support/platform.ts";
 import { answers, serveScript } from "../../support/scripted.ts";
-import { keyFor } from "../../support/store/keys.ts";
+import { as, keyFor } from "../../support/store/keys.ts";
 
 const NOBODY = 65_534;
 const canSwitch = process.platform === "linux" && process.geteuid() === 0 && existsSync("/bin/bash");
@@ -34,3 +35,18 @@ test.runIf(canSwitch)(
     expect(await statusFor(server, "GET /v1/responses", authorization)).toBe(200);
   },
 );
+
+test("off Linux, listing and erasing need the owner's secret, which is worth nothing once there are keys", async () => {
+  const { server, services, ask } = await serveScript([answers("ok")]);
+  asPlatform("darwin");
+  const secret = await server.ownerSecret();
+  const statuses = (method, path) =>
+    Promise.all(
+      [{}, as("unused"), as(secret)].map(async (sent) => (await fetch(server.url + path, { method, ...sent })).status),
+    );
+  expect((await ask()).output_text).toBe("ok");
+  expect(await statuses("GET", "/v1/responses")).toEqual([403, 403, 200]);
+  expect(await statuses("DELETE", "/v1/storage")).toEqual([403, 403, 200]);
+  await keyFor(services, "ada");
+  expect([await statuses("GET", "/v1/responses"), await server.ownerSecret()]).toEqual([[401, 401, 401], undefined]);
+});
