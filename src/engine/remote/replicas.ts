@@ -139,11 +139,10 @@ export class Replicas {
       } catch (error) {
         if (signal?.aborted) return;
         failure = this.#recordFailure(health, error);
+        const hasDied = wasUp && (await this.#hasDiedOn(health, error as HttpFailure));
+        if (hasDied && describe) this.#fatalCalls.add(describe(), health.lostCalls === 1);
         if (hasBegun || !isRetryable(failure)) throw failure;
-        if (wasUp && (await this.#hasDiedOn(health, error as HttpFailure))) {
-          if (describe) this.#fatalCalls.add(describe(), health.lostCalls === 1);
-          throw diedOnCall();
-        }
+        if (hasDied) throw diedOnCall();
         failures.set(health, (failures.get(health) ?? 0) + 1);
         attempts.count += 1;
         attempts.lastFailure = failure;

@@ -60,6 +60,19 @@ describe("a request that a replica dies on", () => {
     expect((await drain(engine)).error).toBeUndefined();
   });
 
+  test("after its first token reaches no other either", async () => {
+    const servers = await Promise.all([1, 2, 3].map(() => standIn("vllm")));
+    for (const server of servers)
+      server.options.script = (prompt) =>
+        prompt[0] === 7 ? [[40], (response) => DEATHS["vLLM's error event"](server, response)] : answers("Hi");
+    const engine = await engineOn("vllm", servers);
+    const codes = [];
+    for (const _ of [1, 2, 3]) codes.push((await drain(engine, { prompt: FATAL })).error.code);
+    expect(codes).toEqual(["unavailable", "engine_failed", "engine_failed"]);
+    expect(servers.flatMap(({ rounds }) => rounds)).toHaveLength(1);
+    expect((await drain(engine)).error).toBeUndefined();
+  });
+
   test("is told from one that only failed, which goes on to the next", async () => {
     let failures = 0;
     const { engine, asked } = await threeReplicas((_, response) => {
@@ -70,16 +83,19 @@ describe("a request that a replica dies on", () => {
     expect(asked()).toBe(3);
   });
 
-  test("leaves another that was lost with it free to come again", async () => {
+  test.each([
+    ["before", [], "engine_failed"],
+    ["after", [[40]], "unavailable"],
+  ])("leaves another that was lost with it %s its first token free to come again", async (_, tokens, code) => {
     const servers = [await standIn("vllm"), await standIn("vllm")];
     let arrived = 0;
     for (const server of servers)
-      server.options.script = () => (++arrived > 2 ? answers("Hi") : [(response) => waitOrDie(server, response)]);
-    const waitOrDie = (server, response) =>
-      arrived === 2 ? server.close() : new Promise((resolve) => response.once("close", resolve));
+      server.options.script = () => (++arrived > 2 ? answers("Hi") : [...tokens, waitOrDie(server, arrived)]);
+    const waitOrDie = (server, nth) => (response) =>
+      nth === 2 ? new Promise((sent) => response.write("\n", sent)).then(server.close) : once(response, "close");
     const engine = await engineOn("vllm", servers);
     const lost = await Promise.all([drain(engine, { maxTokens: 50 }), drain(engine)]);
-    expect(lost.map(({ error }) => error.code)).toEqual(["engine_failed", "engine_failed"]);
+    expect(lost.map(({ error }) => error.code)).toEqual([code, code]);
     expect((await drain(engine)).error).toBeUndefined();
   });
 });
