@@ -89,6 +89,13 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     ])
       expect(await run(code)).toEqual({ output: expect.stringContaining(expected), failed: true });
     expect(await output("(async () => { throw new Error('lost') })(); x")).toBe("Uncaught (in promise) Error: lost\n1");
+    for (const code of [
+      "Promise.resolve().then(() => { throw new Error('lost') })",
+      "const load = () => Promise.reject(new Error('lost'))\nload()",
+      "setTimeout(() => { Promise.reject(new Error('lost')).finally(() => {}) })",
+    ])
+      expect(await output(`${code}; x`)).toBe("Uncaught (in promise) Error: lost\n1");
+    expect(await output("Promise.reject(1).catch(() => {}); x")).toBe("1");
     expect(await notebook(tool, asCall).output("typeof x")).toBe("'undefined'");
   });
 
@@ -112,6 +119,9 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     expect(await output("x")).toBe("1");
     expect(await output("console.log('start'); await 0; for (;;);")).toMatch(/^start\n.*Timed out.*restarted/);
     expect(await output("typeof x")).toBe("'undefined'");
+    expect(await output("await 0; for (let n = 0; n < 5000; n++) console.log(); for (;;);")).toMatch(
+      /Any further output was lost.*Timed out/s,
+    );
   });
 
   test("the memory limit holds, on the heap and off it, and no other session notices", async () => {

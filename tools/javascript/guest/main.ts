@@ -7,6 +7,7 @@ import { VM } from "vm2";
 import { ClippedText } from "../../sandbox/clipped-text.ts";
 import { Inbox } from "../../sandbox/inbox.ts";
 import { type FromGuest, PROGRESS_LIMITS, toJsonLine } from "../../sandbox/protocol.ts";
+import { WATCH, watchDroppedPromises } from "./dropped-promises.ts";
 import { type Notebook, prelude } from "./prelude.ts";
 import { rewrite } from "./rewrite.ts";
 
@@ -25,9 +26,11 @@ const send = (message: FromGuest): void => void process.stdout.write(toJsonLine(
 function print(text: unknown): void {
   output.append(typeof text === "string" ? text : "");
   const intervals = (performance.now() - cellStartedMs) / PROGRESS_LIMITS.intervalMs;
-  if (cells === 0 || 2 * progressCount >= PROGRESS_LIMITS.burst + intervals) return;
+  const isRateSpent = (): boolean => 2 * progressCount >= PROGRESS_LIMITS.burst + intervals;
+  if (cells === 0 || isRateSpent()) return;
   progressCount += 1;
-  send({ type: "progress", output: output.toString() });
+  // The model reads progress only if the process is killed, and what is printed next may never be sent.
+  send({ type: "progress", output: output.toString() + (isRateSpent() ? "[Any further output was lost.]\n" : "") });
 }
 
 const vm: VM = new VM({ wasm: false });
@@ -36,7 +39,7 @@ const inspectSource: string = readFileSync(createRequire(import.meta.url).resolv
 const notebook: Notebook = vm.run(`(write) => {
   const module = {};
   ((require) => { ${inspectSource} })(() => ({}));
-  return (${prelude})(module.exports, write);
+  return (${prelude})(module.exports, write, "${WATCH}");
 }`)(print);
 
 // vm2's own timeout covers a script, but not a timer's callback or a getter that runs while a value is shown.
@@ -64,7 +67,7 @@ async function runCell(code: string): Promise<boolean> {
   const deadlineMs = Date.now() + timeoutMs + LAG_MS;
   let script: string;
   try {
-    script = rewrite(code);
+    script = rewrite(watchDroppedPromises(code));
   } catch (error) {
     output.append(`${error}\n`);
     return false;

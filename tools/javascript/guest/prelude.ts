@@ -25,7 +25,7 @@ type Inspect = (value: unknown, options: object) => string;
  * Its source is evaluated inside vm2, so it may name nothing outside itself. Values are formatted there, since Node
  * sees only empty proxies of them, and so that nothing but strings is passed out.
  */
-export function prelude(inspect: Inspect, write: (text: string) => void): Notebook {
+export function prelude(inspect: Inspect, write: (text: string) => void, watchName: string): Notebook {
   const show = (value: unknown): string => inspect(value, { depth: 6 });
   const format = (first: unknown, ...rest: unknown[]): string => {
     const plain = (value: unknown): string => (typeof value === "string" ? value : show(value));
@@ -70,6 +70,11 @@ export function prelude(inspect: Inspect, write: (text: string) => void): Notebo
   };
   const [setTimeout, setInterval] = [setter(false), setter(true)];
   Object.assign(globalThis, { setTimeout, setInterval, clearTimeout: clear, clearInterval: clear });
+
+  const watch = (value: unknown): void => {
+    if (value instanceof Promise) value.catch((reason) => log(`Uncaught (in promise) ${String(reason)}`));
+  };
+  Object.defineProperty(globalThis, watchName, { value: watch });
 
   let cell: { outcome?: { value: unknown }; hasFailed?: boolean } = {};
   const fail = (error: unknown): void => {
