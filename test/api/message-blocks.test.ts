@@ -58,3 +58,19 @@ test("an unstreamed call keeps every digit of its numbers", async () => {
     expect.stringContaining(`"input":${input}`),
   ]);
 });
+
+test("the model reads its long numbers back as it wrote them, unless the client has changed them", async () => {
+  const input = '{"a":1234567890123456789,"b":1234567890123456790}';
+  const { message, lastPrompt } = await serveScript([calls("functions.add", input)]);
+  const { id, content } = await message({ tools: [MESSAGES_ADD], thread: { type: "create" } });
+  const [use] = content;
+  const result = user([{ type: "tool_result", tool_use_id: use.id, content: "3" }]);
+  const resend = (input) =>
+    message({ tools: [MESSAGES_ADD], messages: [user("Hi"), assistant([{ ...use, input }]), result] });
+  await resend({ b: use.input.b, a: use.input.a });
+  expect(lastPrompt()).toContain(input);
+  await message({ thread: { type: "continue", previous_message_id: id }, messages: [result] });
+  expect(lastPrompt()).toContain(input);
+  await resend({ ...use.input, b: 2 });
+  expect(lastPrompt()).toContain('{"a":1234567890123456800,"b":2}');
+});

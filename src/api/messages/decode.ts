@@ -14,6 +14,7 @@ import type { KeyScope, ServedModel } from "../run/scope.ts";
 import { type CarriedState, decodeCompactionFields, listCarriedState, splitAtCompaction } from "./compaction.ts";
 import { type AppliedEdit, applyEdits } from "./context-edits.ts";
 import { declareOffered, decodeMessagesChoice } from "./decode-tools.ts";
+import { recallInputs } from "./exact-inputs.ts";
 import { addMessages } from "./history.ts";
 import { type LocatedMessage, locateBlocks } from "./locate.ts";
 import { OfferedTools } from "./offered-tools.ts";
@@ -58,7 +59,8 @@ export async function decodeMessages(
   const { compacted, rest } = splitAtCompaction(scope.seal, messages);
   if (compacted !== undefined) history.addCompacted(compacted);
   for (const file of compacted?.files ?? []) await attachments.add(file, "messages", true);
-  const answerStart = await addMessages(rest, { history, seal: scope.seal, attachments });
+  const writeInput = await recallInputs(scope, rest);
+  const answerStart = await addMessages(rest, { history, seal: scope.seal, attachments, writeInput });
   await yieldToEventLoop(messages.length);
   const containerId = namedContainer || newId("container");
 

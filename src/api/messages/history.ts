@@ -5,6 +5,7 @@ import { invalid } from "../run/decode/fields.ts";
 import { type History, joinParts, type TextPart } from "../run/decode/history.ts";
 import type { PartRefusal } from "../run/decode/left-out.ts";
 import type { Seal } from "../run/seal.ts";
+import type { WriteInput } from "./exact-inputs.ts";
 import { isPassing, type LocatedBlock, type LocatedMessage } from "./locate.ts";
 import { describeToolChange } from "./offered-tools.ts";
 import type { BlockByType } from "./request-blocks.ts";
@@ -19,6 +20,7 @@ interface Reading {
   readonly history: History;
   readonly seal: Seal;
   readonly attachments: Attachments;
+  readonly writeInput: WriteInput;
 }
 
 /** Returns the text that the client has begun the answer with, if any. */
@@ -110,7 +112,7 @@ function readResult({ content, is_error, status }: BlockByType<"tool_result">): 
   return status === "running" ? `Still running: ${text}` : text;
 }
 
-function addAnswer(blocks: readonly LocatedBlock[], { history, seal }: Reading): void {
+function addAnswer(blocks: readonly LocatedBlock[], { history, seal, writeInput }: Reading): void {
   const lastCall = blocks.findLastIndex(({ block }) => block.type.endsWith("tool_use"));
   // A result answers the last call before it that has its id, or else the first one after.
   const calls = blocks.flatMap(({ block }) => (block.type === "server_tool_use" ? [block] : []));
@@ -132,13 +134,13 @@ function addAnswer(blocks: readonly LocatedBlock[], { history, seal }: Reading):
         history.assistant("analysis", seal.decrypt(block.data));
         break;
       case "tool_use":
-        history.call(block.id, { kind: "function", name: block.name }, JSON.stringify(block.input));
+        history.call(block.id, { kind: "function", name: block.name }, writeInput(block));
         break;
       default: {
         if (block.type === "server_tool_use") uses.set(block.id, block);
         const replay = findReplay(block);
         if (replay === undefined) throw invalid(`${param}.type`, `${block.type} belongs in a user message`);
-        replay(block, { history, seal, uses, param });
+        replay(block, { history, seal, writeInput, uses, param });
       }
     }
   }

@@ -5,12 +5,13 @@ import { validateBody } from "../run/decode/fields.ts";
 import { type StartExchange, toSseEvent } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
 import type { KeyScope } from "../run/scope.ts";
-import { startRun } from "../run/start-run.ts";
+import { type StartOptions, startRun } from "../run/start-run.ts";
 import { decodeMessages } from "./decode.ts";
 import { MessageEncoder, type ThinkingDisplay } from "./encoder.ts";
+import { InputRecorder } from "./exact-inputs.ts";
 import { foldMessage } from "./fold.ts";
 import { COUNT_REQUEST, MESSAGES_REQUEST, type MessagesRequest } from "./request.ts";
-import { openThread, ThreadRecorder } from "./threads.ts";
+import { openThread, type Thread, ThreadRecorder } from "./threads.ts";
 import type { MessageEvent } from "./wire.ts";
 
 export const startMessage: StartExchange<MessageEvent> = async (scope, body, hangUp) => {
@@ -35,7 +36,7 @@ export const startMessage: StartExchange<MessageEvent> = async (scope, body, han
     now: services.now,
   });
   const order = { id, api: "messages", model, request: run, signals: [hangUp], encoder } as const;
-  const recorder = thread && new ThreadRecorder(scope, id, thread);
+  const recorder = createRecorder(scope, id, thread);
   const { frames, failure } = await startRun(scope, {
     ...order,
     fields: request,
@@ -67,6 +68,21 @@ export async function countMessage(scope: KeyScope, body: unknown, signal?: Abor
   if (!request.context_management) return { input_tokens };
   const original_input_tokens = appliedEdits.reduce((sum, edit) => sum + edit.cleared_input_tokens, input_tokens);
   return { input_tokens, context_management: { original_input_tokens } };
+}
+
+function createRecorder(
+  scope: KeyScope,
+  id: string,
+  thread: Thread | undefined,
+): StartOptions<MessageEvent>["recorder"] {
+  const inputs = new InputRecorder(scope);
+  const messages = thread && new ThreadRecorder(scope, id, thread);
+  return {
+    record(event, frames) {
+      const passOn = (): MessageEvent[] | Promise<MessageEvent[]> => messages?.record(event, frames) ?? frames;
+      return inputs.record(frames)?.then(passOn) ?? passOn();
+    },
+  };
 }
 
 /** A client that did not ask for thinking would treat the first block as the answer. */

@@ -7,6 +7,7 @@ import type { History } from "../../run/decode/history.ts";
 import type { ToolSet } from "../../run/decode/tool-set.ts";
 import { newId } from "../../run/ids.ts";
 import type { Seal } from "../../run/seal.ts";
+import type { WriteInput } from "../exact-inputs.ts";
 import type { OfferedTools } from "../offered-tools.ts";
 import type { MessagesRequest } from "../request.ts";
 import type { BlockByType, InputBlock } from "../request-blocks.ts";
@@ -38,6 +39,7 @@ interface Declaration {
 export interface Replay {
   readonly history: History;
   readonly seal: Seal;
+  readonly writeInput: WriteInput;
   /** The message's `server_tool_use` blocks, by id. */
   readonly uses: ReadonlyMap<string, BlockByType<"server_tool_use">>;
   readonly param: string;

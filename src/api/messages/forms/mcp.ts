@@ -37,10 +37,10 @@ export const MCP_FORM: WireForm<
       ...(made?.length && { files: made }),
     };
   },
-  replay(block, { history, param }) {
+  replay(block, { history, writeInput, param }) {
     if (block.type === "mcp_tool_result")
       return history.result(block.tool_use_id, joinParts(block.content ?? []), `${param}.tool_use_id`);
     const callee = { kind: "builtin", namespace: block.server_name, name: block.name } as const;
-    history.call(block.id, callee, JSON.stringify(block.input));
+    history.call(block.id, callee, writeInput(block));
   },
 };
