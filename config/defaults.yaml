@@ -16,6 +16,7 @@ chat:
   basePath: /v1
   stream: true
   maxTokensField: max_tokens
+  sharedCache: false
 device: auto
 tools: [python]
 context: null

@@ -76,6 +76,7 @@ export async function connectModel(settings: LoadedSettings, log: Logger, secret
           replicaOptions(settings, log),
           settings,
           await expectModel(settings, log),
+          secret,
         )
       : await connectTokenEngine(settings, log, secret);
   return { model, placement: remotePlacement(settings, model.engine.contextTokens) };

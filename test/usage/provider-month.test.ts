@@ -19,8 +19,8 @@ async function startProvider() {
   const dropped = new Set();
   const server = await loopback(async ({ body }, response) => {
     if (body === undefined) return sendJson(response, { data: [{ id: "openai/gpt-oss-20b" }] });
-    const question = body.messages[0].content;
-    const isLater = body.messages.length > 1;
+    const question = body.messages.find(({ role }) => role === "user").content;
+    const isLater = body.messages.at(-1).role === "tool";
     const prompt = 72 + JSON.stringify(body.messages).split(" ").length + (body.tools ? 60 : 0);
     const [cached, output] = [isLater ? prompt - 20 : 0, 8 + (bill.size % 5) * 7];
     const picoUsd = (prompt - cached) * 100_000 + cached * 10_000 + output * 500_000;

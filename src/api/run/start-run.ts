@@ -11,6 +11,7 @@ import type { RunLabel } from "../../usage/round-entry.ts";
 import { withRunStore } from "../containers/run-store.ts";
 import { type EventWithFiles, listMadeFiles } from "../files/output-files.ts";
 import { type AttributionFields, readAttribution } from "./attribution.ts";
+import { withCallStore } from "./call-store.ts";
 import { checkEngine } from "./choose-model.ts";
 import { findFailure } from "./endings.ts";
 import { countRefusal } from "./key-limits.ts";
@@ -63,7 +64,7 @@ async function admitRun<Frame>(scope: KeyScope, order: StartOptions<Frame>): Pro
   const label = { id, api, key, ...readAttribution(scope, api, order.fields) };
   const controller = new AbortController();
   setMaxListeners(0, controller.signal); // The engine listens once for each round.
-  const model = modelForCaller(order.model, { key, signal: controller.signal });
+  const model = modelForCaller(withCallStore(scope, order.model), { key, signal: controller.signal });
   const context = new HarmonyContext({ services, model, request, label }, controller.signal);
   const trace = services.tracer?.trace({ label, model: model.name, request, parent: scope.traceParent });
   const events = context.run();

@@ -1,14 +1,10 @@
 /**
  * What a provider wants back with a call, such as a thought signature. Clients send back only a call's name and
- * arguments, so the rest is kept here, and found again by those.
+ * arguments, so the rest is stored, and found again by those.
  */
 import { hash, randomUUID } from "node:crypto";
-import { LRUCache } from "lru-cache";
 import { parseJson } from "../../parse-json.ts";
 import type { Turn } from "../conversation.ts";
-
-const MAX_CHARACTERS: number = 32 * 2 ** 20;
-const KEPT_MS: number = 24 * 60 * 60 * 1000;
 
 type Fields = Readonly<Record<string, unknown>>;
 
@@ -26,16 +22,20 @@ export interface RememberedCall extends OriginalCall {
   readonly message: string;
 }
 
+/** Keeps one key's calls for its later requests, to any server. */
+export interface CallStore {
+  read(identities: readonly string[]): Promise<(RememberedCall | undefined)[]>;
+  put(identity: string, call: RememberedCall): Promise<void>;
+}
+
 export interface CallHistory {
-  /** The API key's name. No key may get another's fields. */
-  readonly owner: string | null | undefined;
   readonly turns: readonly Turn[];
   /** User turns after this many are the runtime's notes, which a client does not send back. */
   readonly clientTurns: number;
 }
 
 /** For each call: a digest of the question that led to it, its content, and how often that has come since. */
-function identifyCalls({ owner, turns, clientTurns }: CallHistory): string[] {
+function identifyCalls({ turns, clientTurns }: CallHistory): string[] {
   const identities: string[] = [];
   let question = "";
   const repeats = new Map<string, number>();
@@ -46,37 +46,49 @@ function identifyCalls({ owner, turns, clientTurns }: CallHistory): string[] {
     }
     if (turn.kind !== "call") continue;
     // Clients parse the arguments, and write them again with other spacing.
-    const content = hash(
-      "sha256",
-      JSON.stringify([owner, question, turn.callee.name, parseJson(turn.text) ?? turn.text]),
-    );
+    const content = hash("sha256", JSON.stringify([question, turn.callee.name, parseJson(turn.text) ?? turn.text]));
     repeats.set(content, (repeats.get(content) ?? 0) + 1);
     identities.push(`${content} ${repeats.get(content)}`);
   }
   return identities;
 }
 
+/** The calls of one run. What its store lacks room for still lasts until the run ends. */
 export class CallMemory {
-  readonly #calls: LRUCache<string, RememberedCall> = new LRUCache({
-    maxSize: MAX_CHARACTERS,
-    sizeCalculation: (call, identity) => JSON.stringify(call).length + identity.length,
-    ttl: KEPT_MS,
-  });
+  readonly #store: CallStore | undefined;
+  /** Holds undefined for a call that the store was asked for, and does not have. */
+  readonly #calls: Map<string, RememberedCall | undefined> = new Map();
+
+  constructor(store: CallStore | undefined) {
+    this.#store = store;
+  }
 
   /** `calls` are the last ones of `history`. */
-  remember(history: CallHistory, calls: readonly OriginalCall[]): void {
-    const isPlain = calls.length <= 1 && !calls.some(hasFields);
-    if (calls.length === 0 || (isPlain && this.#calls.size === 0)) return;
+  async remember(history: CallHistory, calls: readonly OriginalCall[]): Promise<void> {
+    if (calls.length === 0) return;
+    const identities = identifyCalls(history).slice(-calls.length);
+    const isPlain = calls.length === 1 && !calls.some(hasFields);
+    // A plain call is stored only to replace an earlier one that looks the same.
+    if (isPlain && (await this.#find(identities))[0] === undefined) return;
     const message = randomUUID();
-    for (const [index, identity] of identifyCalls(history).slice(-calls.length).entries()) {
-      if (isPlain) this.#calls.delete(identity);
-      else this.#calls.set(identity, { ...(calls[index] as OriginalCall), message });
+    for (const [index, identity] of identities.entries()) {
+      const call = { ...(calls[index] as OriginalCall), message };
+      this.#calls.set(identity, call);
+      await this.#store?.put(identity, call);
     }
   }
 
   /** In the order of the history's calls. */
-  recall(history: CallHistory): (RememberedCall | undefined)[] {
-    return this.#calls.size === 0 ? [] : identifyCalls(history).map((identity) => this.#calls.get(identity));
+  recall(history: CallHistory): Promise<(RememberedCall | undefined)[]> {
+    return this.#find(identifyCalls(history));
+  }
+
+  async #find(identities: readonly string[]): Promise<(RememberedCall | undefined)[]> {
+    const unknown = identities.filter((identity) => !this.#calls.has(identity));
+    const stored = await this.#store?.read(unknown);
+    for (const [index, identity] of unknown.entries())
+      this.#calls.set(identity, stored?.[index] ?? this.#calls.get(identity));
+    return identities.map((identity) => this.#calls.get(identity));
   }
 }
 

@@ -4,6 +4,7 @@ import type { PromptFormat } from "../formats/format.ts";
 import type { Model, Prompter } from "../model.ts";
 import { emptyPrompt, fitContext, type PromptSource } from "../prompt.ts";
 import { decodeIds, encodeWithin } from "../tokenizer/tokenizer.ts";
+import type { CallStore } from "./call-memory.ts";
 import { compileInputGrammars } from "./input-grammars.ts";
 import { ChatMapping } from "./offer.ts";
 import type { ChatUpstream } from "./upstream.ts";
@@ -12,6 +13,11 @@ import type { ChatUpstream } from "./upstream.ts";
 export interface ChatModel extends Prompter, Pick<Model, "name" | "sampling" | "grammars"> {
   readonly isChat: true;
   readonly engine: ChatUpstream;
+  /** What keys' cache labels are derived from. Undefined if keys share the upstream's cache. */
+  readonly labelSecret: Uint8Array | undefined;
+  /** These two are one key's, and are set only in a request's view of the model. */
+  readonly cacheLabel?: string;
+  readonly callStore?: CallStore;
 }
 
 export interface ChatPrompt {

@@ -6,7 +6,8 @@ import type { ScoredEvent } from "../logprobs.ts";
 import { type OutputSpan, type RoundText, toSpans } from "../round-text.ts";
 import { StopScanner } from "../stop-scanner.ts";
 import type { ModelEvent, RejectedCall, RoundRequest, Stop } from "../transcript.ts";
-import type { CallHistory } from "./call-memory.ts";
+import { addCacheLabel } from "./cache-label.ts";
+import { type CallHistory, CallMemory } from "./call-memory.ts";
 import { type ChatModel, type ChatPrompt, countLocally } from "./chat-model.ts";
 import { hasOutput } from "./chunks.ts";
 import { checkPromptWasRead } from "./dropped-prompt.ts";
@@ -51,6 +52,7 @@ export class ChatTranscript {
   isOver: boolean = false;
   readonly #model: ChatModel;
   readonly #nowMs: () => number;
+  readonly #calls: CallMemory;
   #prompt: ChatPrompt;
   #appendedTokens: number;
   #wasAskedToAnswer: boolean = false;
@@ -64,6 +66,7 @@ export class ChatTranscript {
   constructor(model: ChatModel, prompt: ChatPrompt, nowMs: () => number, appendedTokens: number = 0) {
     this.conversation = restrictTools(prompt.conversation, prompt.conversation.allowed);
     this.#model = model;
+    this.#calls = new CallMemory(model.callStore);
     this.#prompt = prompt;
     this.#nowMs = nowMs;
     this.#appendedTokens = appendedTokens;
@@ -115,7 +118,7 @@ export class ChatTranscript {
   async *generate(order: RoundRequest, signal: AbortSignal): AsyncGenerator<ModelEvent, Stop> {
     const { maxTokens: granted, isBudgetCapped, budget, shouldInterrupt, ...decoding } = order;
     const { conversation, tokens: inputTokens, isRaw } = this.#prompt;
-    const offer = new ChatMapping(conversation);
+    const offer = new ChatMapping(addCacheLabel(conversation, this.#model.cacheLabel));
     const { responseFormat, forced } = conversation;
     const mustCall = forced !== undefined;
     const reply = new UpstreamReply(offer, { showsReasoning: !isRaw, mustCall });
@@ -126,8 +129,8 @@ export class ChatTranscript {
     // Servers refuse a limit above what their own count leaves of the context.
     const isUseful = !isBudgetCapped || this.isUnstreamed || granted <= MAX_BUDGET_LIMIT_TOKENS;
     const maxTokens = isUseful && granted < this.roomTokens ? granted : undefined;
-    const history = { owner: order.cacheOwner, turns: conversation.turns, clientTurns: this.conversation.turns.length };
-    const remembered = this.#model.engine.calls.recall(history);
+    const history = { turns: conversation.turns, clientTurns: this.conversation.turns.length };
+    const remembered = await this.#calls.recall(history);
     const round = { ...decoding, sent: offer.sent, remembered, responseFormat, mustCall, maxTokens };
 
     let stop: Stop | undefined;
@@ -232,6 +235,6 @@ export class ChatTranscript {
     }
     await reply.checkCalls((callee, input) => findInputFault(this.#model, callee, input));
     const turns = [...history.turns, ...reply.listTurns([""])];
-    this.#model.engine.calls.remember({ ...history, turns }, reply.originalCalls);
+    await this.#calls.remember({ ...history, turns }, reply.originalCalls);
   }
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import type { Replica } from "../../engine/remote/replica.ts";
 import { type ReplicaOptions, Replicas } from "../../engine/remote/replicas.ts";
@@ -10,7 +11,8 @@ import { createModelParts } from "../load-model.ts";
 import type { Model } from "../model.ts";
 import { decodeIds, startTokenizer } from "../tokenizer/tokenizer.ts";
 import { type ChatModel, wrapForUpstream } from "./chat-model.ts";
-import { askOllamaForContext } from "./ollama.ts";
+import { UpstreamContext } from "./context.ts";
+import { askLoadedContext, askOllamaForContext } from "./ollama.ts";
 import { ChatUpstream, type UpstreamOptions } from "./upstream.ts";
 
 const USUAL_CONTEXT_TOKENS: number = 32_768;
@@ -31,7 +33,7 @@ type Listed = z.infer<typeof LISTED>;
 export interface ChatSettings {
   readonly engineModel: string | null;
   readonly context: number | null;
-  readonly chat: Omit<UpstreamOptions, "modelOn" | "contextTokens" | "opensThinking">;
+  readonly chat: Omit<UpstreamOptions, "modelOn" | "context" | "opensThinking"> & { readonly sharedCache: boolean };
 }
 
 /** A name that the user gave is trusted, since a server need not list all that it serves. */
@@ -55,22 +57,28 @@ export async function connectChat(
   pool: Omit<ReplicaOptions, "healthPath" | "vet">,
   { engineModel, context, chat }: ChatSettings,
   running: RunningModel = new RunningModel({ name: files.name, isGiven: true }, pool.log),
+  secret: Uint8Array = randomBytes(32),
 ): Promise<ChatModel> {
   const basePath = chat.basePath.replace(/\/$/, "");
   const healthPath = `${basePath}/models`;
   const listings = new Map<Replica, Listed>();
   const offered: number[] = [];
   let contextTokens: number | undefined;
+  const modelOn = (replica: Replica): string => listings.get(replica)?.id ?? running.name;
+  const followed = new UpstreamContext((replica) => askLoadedContext(replica, basePath, modelOn(replica)));
   async function findContext(replica: Replica, listed: Listed): Promise<number | undefined> {
     const stated = listed.max_model_len ?? listed.context_length ?? listed.context_window ?? listed.meta?.n_ctx;
     const loaded = stated === undefined ? await askOllamaForContext(replica, basePath, listed.id) : undefined;
     if (loaded !== undefined && loaded < (context ?? files.stated.maxPositions ?? 0))
       pool.log.warn(`Ollama gives ${listed.id} a context of only ${loaded} tokens. OLLAMA_CONTEXT_LENGTH raises it`);
+    followed.follow(replica, loaded);
     return stated ?? loaded;
   }
   /** Chooses once: a server that restarts with another model is still asked for this one, so billing stays right. */
   async function vet(replica: Replica): Promise<void> {
-    if (listings.has(replica)) return;
+    const known = listings.get(replica);
+    if (known !== undefined && followed.isFollowed(replica)) await findContext(replica, known);
+    if (known !== undefined) return;
     // The health check has just asked the same, so a failure here says only that there is no such route.
     const reply = await replica.json({ path: healthPath, timeoutSeconds: pool.connectSeconds }).catch(() => undefined);
     const listed = chooseModel(LIST.safeParse(reply).data ?? [], running.name, engineModel, replica);
@@ -82,7 +90,7 @@ export async function connectChat(
     )
       pool.log.warn(`The engine's only model, ${listed.id}, is taken for ${name}, and is counted and priced as that`);
     const tokens = await findContext(replica, listed);
-    if (tokens !== undefined && tokens < (contextTokens ?? 0)) {
+    if (tokens !== undefined && tokens < (contextTokens ?? 0) && !followed.isFollowed(replica)) {
       const problem = `The engine at ${replica.url} has a context of ${tokens} tokens, and ${contextTokens} are in use.`;
       throw new RuntimeError({ code: "engine_mismatch", problem, remedy: "Give it as many, or lower --context." });
     }
@@ -93,7 +101,7 @@ export async function connectChat(
   const { name } = running;
   const most = offered.length > 0 ? Math.min(...offered) : undefined;
   contextTokens = Math.min(context ?? most ?? files.stated.maxPositions ?? USUAL_CONTEXT_TOKENS, most ?? Infinity);
-  const modelOn = (replica: Replica): string => listings.get(replica)?.id ?? name;
+  followed.start(contextTokens);
 
   const tokenizer = await startTokenizer(files.tokenizerPath).catch((error: unknown) => {
     replicas.close();
@@ -101,9 +109,10 @@ export async function connectChat(
   });
   try {
     const parts = createModelParts(files, tokenizer);
-    const options = { ...chat, basePath, contextTokens, modelOn, opensThinking: await opensThinking(parts) };
+    const options = { ...chat, basePath, context: followed, modelOn, opensThinking: await opensThinking(parts) };
     const engine = new ChatUpstream(replicas, options);
-    return { ...parts, isChat: true, name, engine, format: wrapForUpstream(parts.format) };
+    const labelSecret = chat.sharedCache ? undefined : secret;
+    return { ...parts, isChat: true, name, engine, labelSecret, format: wrapForUpstream(parts.format) };
   } catch (error) {
     replicas.close();
     await tokenizer.close();

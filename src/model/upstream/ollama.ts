@@ -5,6 +5,20 @@ const RUNNING = z.object({
   models: z.array(z.object({ name: z.string(), context_length: z.int().min(1).optional() })),
 });
 
+const toRoot = (basePath: string): string => basePath.replace(/\/v1$/, "");
+
+async function listRunning(replica: Replica, basePath: string): Promise<z.infer<typeof RUNNING> | undefined> {
+  const call = { path: `${toRoot(basePath)}/api/ps`, timeoutSeconds: replica.timeouts.connectSeconds };
+  return RUNNING.safeParse(await replica.json(call).catch(() => undefined)).data;
+}
+
+/** Undefined unless Ollama has the model loaded. */
+export async function askLoadedContext(replica: Replica, basePath: string, model: string): Promise<number | undefined> {
+  const names = [model, `${model}:latest`].map((name) => name.toLowerCase());
+  const running = await listRunning(replica, basePath);
+  return running?.models.find(({ name }) => names.includes(name.toLowerCase()))?.context_length;
+}
+
 /**
  * Ollama lists no context, and cuts a longer prompt in silence. It settles the context when it loads the model, so the
  * model is loaded first. Undefined for any other server.
@@ -14,14 +28,8 @@ export async function askOllamaForContext(
   basePath: string,
   model: string,
 ): Promise<number | undefined> {
-  const root = basePath.replace(/\/v1$/, "");
-  const listRunning = async (): Promise<z.infer<typeof RUNNING> | undefined> => {
-    const call = { path: `${root}/api/ps`, timeoutSeconds: replica.timeouts.connectSeconds };
-    return RUNNING.safeParse(await replica.json(call).catch(() => undefined)).data;
-  };
-  if ((await listRunning()) === undefined) return undefined;
+  if ((await listRunning(replica, basePath)) === undefined) return undefined;
   // Without a prompt, nothing is generated. This also undoes another client's own `num_ctx`.
-  await replica.json({ path: `${root}/api/generate`, body: { model, stream: false } });
-  const names = [model, `${model}:latest`].map((name) => name.toLowerCase());
-  return (await listRunning())?.models.find(({ name }) => names.includes(name.toLowerCase()))?.context_length;
+  await replica.json({ path: `${toRoot(basePath)}/api/generate`, body: { model, stream: false } });
+  return askLoadedContext(replica, basePath, model);
 }

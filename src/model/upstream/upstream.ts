@@ -5,7 +5,6 @@ import { checkVllmLimits } from "../../engine/remote/sampling-limits.ts";
 import { RuntimeError } from "../../errors.ts";
 import { parseJson } from "../../parse-json.ts";
 import type { UpstreamOrigin } from "../../usage/counts.ts";
-import { CallMemory } from "./call-memory.ts";
 import {
   EMPTY_CHUNK,
   hasOutput,
@@ -15,13 +14,14 @@ import {
   toUpstreamError,
   type UpstreamChunk,
 } from "./chunks.ts";
+import type { UpstreamContext } from "./context.ts";
 import { InlineReasoning } from "./inline-reasoning.ts";
 import { buildChatBody, type ChatDialect, type ChatRound, type ReasoningField } from "./request.ts";
 
 export interface UpstreamOptions extends Omit<ChatDialect, "model" | "reasoningField"> {
   /** What stands between a server's root and `/chat/completions`. */
   readonly basePath: string;
-  readonly contextTokens: number;
+  readonly context: UpstreamContext;
   /** The model's template ends a prompt with an open `<think>`. */
   readonly opensThinking: boolean;
   /** What that server calls the model. */
@@ -44,8 +44,7 @@ const mergeOrigin = (earlier: UpstreamOrigin, later: UpstreamOrigin = {}): Upstr
 
 /** The servers that answer Chat Completions for one model. */
 export class ChatUpstream {
-  readonly contextTokens: number;
-  readonly calls: CallMemory = new CallMemory();
+  readonly context: UpstreamContext;
   readonly #replicas: Replicas;
   readonly #options: UpstreamOptions;
   /** Servers accept only their own field name, so reasoning is sent back under the name that it arrived in. */
@@ -54,7 +53,11 @@ export class ChatUpstream {
   constructor(replicas: Replicas, terms: UpstreamOptions) {
     this.#replicas = replicas;
     this.#options = terms;
-    this.contextTokens = terms.contextTokens;
+    this.context = terms.context;
+  }
+
+  get contextTokens(): number {
+    return this.context.tokens;
   }
 
   get fault(): string | undefined {
@@ -80,8 +83,10 @@ export class ChatUpstream {
       JSON.stringify([round.cacheOwner, buildChatBody(round, { ...dialect, model: "", reasoningField: "reasoning" })]);
     const route = { affinity, signal, attempts, describe, mayRetry: () => lost === undefined };
     let failure: unknown;
+    let asked: Replica | undefined;
     try {
       yield* this.#replicas.attempts(route, (replica) => {
+        asked = replica;
         const body = buildChatBody(round, {
           ...dialect,
           model: modelOn(replica),
@@ -99,6 +104,7 @@ export class ChatUpstream {
     const retries = failure instanceof RuntimeError && isRetryable(failure) && this.#replicas.canRetry(attempts);
     if (lost !== undefined) yield { ...lost, afterLoss: retries ? "retry" : "fail" };
     if (failure !== undefined) throw failure;
+    if (asked !== undefined && !signal.aborted) await this.context.refresh(asked);
   }
 
   async close(): Promise<void> {

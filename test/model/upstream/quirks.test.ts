@@ -1,5 +1,6 @@
 /** Providers that do not keep to the tidy form. */
 import { describe, expect, test } from "vitest";
+import { SealedNotes } from "../../../src/api/run/sealed-notes.ts";
 import { CallMemory } from "../../../src/model/upstream/call-memory.ts";
 import { WAYS } from "../../support/apis.ts";
 import { ADD, CHAT_ADD, collect, MESSAGES_ADD, PYTHON } from "../../support/scripted.ts";
@@ -190,15 +191,17 @@ describe("what a provider wants back with a call", () => {
     expect(JSON.stringify(lastMessages())).not.toContain("extra_content");
   });
 
-  test("is kept apart by key, and for each time that the same call is made", () => {
-    const memory = new CallMemory();
+  test("is kept for each time that the same call is made, until a plain call replaces it", async () => {
+    const store = new SealedNotes(served.services.forKey(null), "call", 1000);
     const call = { kind: "call", callee: { kind: "function", name: "add" }, text: "{}" };
-    const history = (owner, ...turns) => ({ owner, turns: [{ kind: "user", text: "Hi" }, ...turns], clientTurns: 1 });
-    const made = (id) => [{ id, position: 0, callFields: { extra_content }, messageFields: {} }];
-    memory.remember(history("ann", call), made("first"));
-    memory.remember(history("ann", call, call), made("second"));
-    expect(memory.recall(history("ann", call, call))).toMatchObject([{ id: "first" }, { id: "second" }]);
-    expect(memory.recall(history("bob", call))).toEqual([undefined]);
+    const history = (...turns) => ({ turns: [{ kind: "user", text: "Hi" }, ...turns], clientTurns: 1 });
+    const made = (id, callFields) => [{ id, position: 0, callFields, messageFields: {} }];
+    const recall = async () => (await new CallMemory(store).recall(history(call, call))).map((it) => it.callFields);
+    await new CallMemory(store).remember(history(call), made("first", { signature: 1 }));
+    await new CallMemory(store).remember(history(call, call), made("second", { signature: 2 }));
+    expect(await recall()).toEqual([{ signature: 1 }, { signature: 2 }]);
+    await new CallMemory(store).remember(history(call), made("third", {}));
+    expect(await recall()).toEqual([{}, { signature: 2 }]);
   });
 });
 

@@ -5,7 +5,7 @@ import { createRuntime, defineFunction } from "../../../src/index.ts";
 import { run, start } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { chatUpstream, DONE, figures, finishes, reports, says, stalls } from "../../support/servers/chat-upstream.ts";
-import { sendJson } from "../../support/servers/loopback.ts";
+import { loopback, sendEvent, sendJson } from "../../support/servers/loopback.ts";
 import { slowTest } from "../../support/slow.ts";
 import { commandsOn } from "../../support/store/ledger.ts";
 
@@ -52,6 +52,38 @@ test("the context is the upstream's, or less", async () => {
   const upstream = await upstreamOf([{ id: "demo", context_window: 300 }]);
   const runtimes = await Promise.all([null, 200, 400].map((context) => connect(upstream, { context })));
   expect(runtimes.map(({ model }) => model.context_window)).toEqual([300, 200, 300]);
+});
+
+test("Ollama's context is followed through a restart, so a small cut is no success", async () => {
+  const ollama = { tokens: 1000, isUp: true, rounds: 0 };
+  const server = await loopback(({ path }, response) => {
+    if (!ollama.isUp) return sendJson(response, {}, 503);
+    if (path === "/api/ps")
+      return sendJson(response, { models: [{ name: "demo:latest", context_length: ollama.tokens }] });
+    if (path !== "/v1/chat/completions") return sendJson(response, { data: [{ id: "demo" }] });
+    ollama.rounds += 1;
+    for (const step of [says("Yes."), finishes(), reports(400, 2), DONE]) sendEvent(response, step);
+    response.end();
+  });
+  onTestFinished(server.close);
+  const runtime = await connect(server, { model: "gpt-oss-20b", engineModel: "demo", remote: { retries: 0 } });
+  const ask = (words) =>
+    runtime.respond({ input: "word ".repeat(words) }).then(
+      ({ error }) => error?.code,
+      ({ code }) => code,
+    );
+  expect(await ask(400)).toBeUndefined();
+  ollama.tokens = 400;
+  expect([await ask(400), await ask(400), ollama.rounds]).toEqual([
+    "context_length_exceeded",
+    "context_length_exceeded",
+    2,
+  ]);
+
+  ollama.isUp = false;
+  await ask(1);
+  Object.assign(ollama, { isUp: true, tokens: 1000 });
+  await expect.poll(() => ask(400), { timeout: 20_000 }).toBeUndefined();
 });
 
 test("each replica is asked by its own name for the model, and the smallest context holds", async () => {

@@ -258,8 +258,10 @@ test("a key's budget is spent by the provider's figures, or without any by our c
   upstream.plays([finishes(), DONE], [says("A"), finishes(), reports(800, 90), DONE]);
   await respond();
   await respond();
-  expect(upstream.requests.map(({ max_tokens }) => max_tokens)).toEqual([1000 - HI, 1000 - 2 * HI]);
-  await expect(respond()).rejects.toThrow("has spent 958 of its 1000 tokens");
+  // The key's cache label has 6 tokens, and the developer message around it 7.
+  const prompt = HI + 13;
+  expect(upstream.requests.map(({ max_tokens }) => max_tokens)).toEqual([1000 - prompt, 1000 - 2 * prompt]);
+  await expect(respond()).rejects.toThrow("has spent 971 of its 1000 tokens");
 });
 
 test("the ledger of all these rounds verifies, and so does its export", async () => {
