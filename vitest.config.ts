@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { dirname, join, relative, resolve, sep } from "node:path";
+import { fileURLToPath } from "node:url";
 import { globSync } from "tinyglobby";
 import { defineConfig } from "vitest/config";
 
@@ -21,6 +23,20 @@ const V8_FLAGS = [
   "--interrupt-budget=1000000",
 ];
 
+const ROOT = fileURLToPath(new URL(".", import.meta.url));
+const COMPILED = /^(?:harmony|tools|src(?!\/console))\/.*\.ts$/;
+
+/** Loads the product from dist/, as its threads and its users do. Node runs that faster than Vite's rewrite of the source. */
+const useBuild = {
+  name: "use-build",
+  enforce: "pre" as const,
+  resolveId(id: string, importer?: string) {
+    if (importer === undefined || !id.startsWith(".")) return undefined;
+    const path = relative(ROOT, resolve(dirname(importer), id)).replaceAll(sep, "/");
+    return COMPILED.test(path) ? join(ROOT, "dist", path.replace(/\.ts$/, ".js")) : undefined;
+  },
+};
+
 export default defineConfig({
   test: {
     env: { ORT_DISABLE_TELEMETRY: "1" },
@@ -32,7 +48,17 @@ export default defineConfig({
     hookTimeout: 120_000,
     projects: [
       // Each worker loads the product, the clients and the tokenizer once, for all of its files.
-      { extends: true, test: { name: "shared", include: [ALL], exclude: ALONE, isolate: false } },
+      {
+        extends: true,
+        plugins: [useBuild],
+        test: {
+          name: "shared",
+          include: [ALL],
+          exclude: ALONE,
+          isolate: false,
+          server: { deps: { external: [/\/dist\//] } },
+        },
+      },
       { extends: true, test: { name: "alone", include: ALONE } },
     ],
   },

@@ -12,6 +12,8 @@ export interface Thread<Greeting> {
   readonly greeting: Greeting;
   readonly isAlive: boolean;
   ask<T>(message: unknown): Promise<T>;
+  /** Whether it stops the process from exiting, as it does at first. */
+  keepProcessAlive(keeps: boolean): void;
   close(): Promise<void>;
 }
 
@@ -50,6 +52,7 @@ export async function startThread<Greeting>(
       worker.postMessage(message);
       return next();
     },
+    keepProcessAlive: (keeps) => (keeps ? worker.ref() : worker.unref()),
     async close(): Promise<void> {
       isClosing = true;
       await worker.terminate();

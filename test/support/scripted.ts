@@ -1,15 +1,14 @@
-import { mkdtempSync } from "node:fs";
-import { join } from "node:path";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
 import { Grammars } from "../../src/grammar/grammars.ts";
 import { clientsOf } from "./clients.ts";
+import { newDataDir } from "./data-dir.ts";
 import { kept } from "./kept.ts";
 import * as o200k from "./models/o200k.ts";
 import { deferred, scriptedEngine, scriptedTool } from "./scripted-engine.ts";
 import { serveEngine } from "./server.ts";
 
-export { deferred };
+export { deferred, newDataDir };
 
 export const PYTHON = { type: "code_interpreter", container: { type: "auto" } };
 export const ADD = {
@@ -35,8 +34,6 @@ export function lastingGrammars(tokenizer) {
 
 /** It is slow to start, so all of a worker's tests share it. */
 export const sharedGrammars = lastingGrammars(o200k.tokenizer);
-
-export const newDataDir = () => mkdtempSync(join(process.env.RUNTIME_DATA_DIR, "server-"));
 
 /**
  * The real server on a loopback port, with only the engine and the tool scripted, and a client for each API.

@@ -1,8 +1,8 @@
 import { type Compilable, SqliteAdapter, SqliteIntrospector, SqliteQueryCompiler } from "kysely";
 import { RuntimeError } from "../../errors.ts";
-import { startThread } from "../../thread.ts";
 import { createBuilder, type Database } from "../database.ts";
-import type { Batch, SqliteJob } from "./worker.ts";
+import { connect } from "./connection.ts";
+import type { Batch } from "./worker.ts";
 
 const WATCH_MS: number = 500;
 
@@ -13,17 +13,15 @@ const sql: Database["sql"] = createBuilder({
 });
 
 export async function openSqlite(path: string): Promise<Database> {
-  const thread = await startThread<undefined>("dist/src/store/sqlite/worker.js", path, "storage_failed").catch(
-    (error: Error) => {
-      const problem = `Cannot open the database ${path}: ${error.message}.`;
-      throw new RuntimeError({ code: "storage_failed", problem, remedy: "Choose another folder with --data-dir." });
-    },
-  );
+  const connection = await connect(path).catch((error: Error) => {
+    const problem = `Cannot open the database ${path}: ${error.message}.`;
+    throw new RuntimeError({ code: "storage_failed", problem, remedy: "Choose another folder with --data-dir." });
+  });
   let lost: RuntimeError | undefined;
   let watching: NodeJS.Timeout | undefined;
 
   async function checkFile(): Promise<void> {
-    const change = await thread.ask<string | undefined>({ kind: "findChange" } satisfies SqliteJob);
+    const change = await connection.ask<string | undefined>({ kind: "findChange" });
     if (change === undefined) return;
     clearInterval(watching);
     lost ??= new RuntimeError({
@@ -36,7 +34,7 @@ export async function openSqlite(path: string): Promise<Database> {
   async function run(queries: readonly Compilable[], kind: Batch["kind"]): Promise<unknown[][]> {
     if (lost !== undefined) throw lost;
     const statements = queries.map((query) => query.compile()).map(({ sql, parameters }) => ({ sql, parameters }));
-    return thread.ask({ kind, statements } satisfies Batch);
+    return connection.ask({ kind, statements });
   }
 
   return {
@@ -47,16 +45,15 @@ export async function openSqlite(path: string): Promise<Database> {
     read: async <Row>(query: Compilable<Row>) => (await run([query], "read"))[0] as Row[],
     write: (queries) => run(queries, "write"),
     async lock(name): Promise<number> {
-      await thread.ask({ kind: "lock", name } satisfies SqliteJob);
+      await connection.ask({ kind: "lock", name });
       // A check that fails is made again.
       watching ??= setInterval(() => Promise.allSettled([checkFile()]), WATCH_MS).unref();
       return 0;
     },
-    isLocked: (name) => thread.ask({ kind: "isLocked", name } satisfies SqliteJob),
+    isLocked: (name) => connection.ask({ kind: "isLocked", name }),
     async close(): Promise<void> {
       clearInterval(watching);
-      await Promise.allSettled([thread.ask({ kind: "close" } satisfies SqliteJob)]);
-      await thread.close();
+      await connection.close();
     },
   };
 }

@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { type MessagePort, parentPort, receiveMessageOnPort } from "node:worker_threads";
 import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from "@photostructure/sqlite";
 import { LRUCache } from "lru-cache";
 import { errorMessage } from "../../errors.ts";
@@ -17,12 +17,15 @@ export interface Batch {
 }
 
 export type SqliteJob =
-  Batch | { readonly kind: "lock" | "isLocked"; readonly name: string } | { readonly kind: "close" | "findChange" };
+  | Batch
+  | { readonly kind: "open"; readonly path: string }
+  | { readonly kind: "lock" | "isLocked"; readonly name: string }
+  | { readonly kind: "close" | "findChange" };
 
 const LOCK_WAIT_MS: number = 10_000;
 const MAX_GROUP: number = 1024;
 
-async function open(path: string): Promise<DatabaseSyncInstance> {
+async function connect(path: string): Promise<DatabaseSyncInstance> {
   // The database holds conversations and an encryption key, so only its owner may read it.
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   try {
@@ -47,8 +50,10 @@ async function open(path: string): Promise<DatabaseSyncInstance> {
 }
 
 const port: MessagePort = parentPort as MessagePort;
-const database: DatabaseSyncInstance = await open(workerData);
-const locks: Locks = new Locks(`${workerData}-leases`);
+/** The file that this thread has open. Nothing else is asked of it until `open` has been answered. */
+let path: string;
+let database: DatabaseSyncInstance;
+let locks: Locks;
 const prepared: LRUCache<string, StatementSyncInstance> = new LRUCache({
   max: 200,
   memoMethod: (sql: string) => database.prepare(sql),
@@ -66,6 +71,19 @@ const runBatch = ({ statements }: Batch): unknown[][] =>
 
 const isBatch = (job: SqliteJob | undefined): job is Batch => job !== undefined && "statements" in job;
 
+async function open(given: string): Promise<ThreadReply<undefined>> {
+  try {
+    database = await connect(given);
+  } catch (error) {
+    return { failure: { code: "storage_failed", problem: errorMessage(error) } };
+  }
+  path = given;
+  locks = new Locks(`${path}-leases`);
+  watch = undefined;
+  prepared.clear();
+  return { value: undefined };
+}
+
 function close(): void {
   locks.releaseAll();
   // A checkpoint makes the main file self-contained, but is not worth waiting for another process.
@@ -79,7 +97,7 @@ function runAlone(job: SqliteJob): ThreadReply<unknown> {
     if (job.kind === "close") return { value: close() };
     if (!("name" in job)) return { value: watch?.findChange() };
     if (job.kind === "isLocked") return { value: locks.isHeld(job.name) };
-    watch ??= new FileWatch(workerData, database);
+    watch ??= new FileWatch(path, database);
     return { value: locks.take(job.name) };
   } catch (error) {
     return failure(error);
@@ -110,7 +128,8 @@ function commitGroup(batches: readonly Batch[]): ThreadReply<unknown>[] {
   }
 }
 
-port.on("message", (first: SqliteJob) => {
+port.on("message", async (first: SqliteJob) => {
+  if (first.kind === "open") return port.postMessage(await open(first.path));
   const group: Batch[] = [];
   let job: SqliteJob | undefined = first;
   while (isBatch(job)) {
