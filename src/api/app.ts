@@ -17,6 +17,7 @@ import { type Drain, shuttingDown } from "./http/drain.ts";
 import { replyWithErrors } from "./http/error-replies.ts";
 import { type ConnectionLimits, limitConnections } from "./http/intake.ts";
 import { ownAccountRoutes } from "./http/own-account.ts";
+import { paceRefusals } from "./http/refusal-pace.ts";
 import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
 import { holdMemory } from "./http/request-memory.ts";
 import { ResponsesSocket } from "./http/responses-socket.ts";
@@ -170,6 +171,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
       await checkKey(context);
       await next();
     })
+    .use(paceRefusals())
     .use(holdMemory(memory))
     .use(router.routes())
     .use(ownAccountRoutes(loaded).routes())

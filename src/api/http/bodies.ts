@@ -92,8 +92,9 @@ async function* readChunks(
   } finally {
     clearTimeout(timer);
     stopWatching();
-    // Discard the rest of the body, or the connection's next request would never be read.
-    request.unpipe(stream).resume();
+    // Discard the rest of the body after the reply, or the connection's next request would never be read.
+    request.unpipe(stream);
+    context.res.once("finish", () => request.resume());
   }
 }
 

@@ -1,6 +1,6 @@
 import { verify } from "../../../src/audit/verify.ts";
 import { run } from "../cli.ts";
-import { temporaryFolder } from "../files.ts";
+import { newDataDir } from "../data-dir.ts";
 import { fillLedger } from "./rounds.ts";
 
 /** The `runtime` command on a data folder. */
@@ -11,7 +11,7 @@ export function commandsOn(dataDir) {
 
 /** A new data folder that holds these rounds; rounds.ts makes them. */
 export async function ledgerOf(rounds) {
-  const dataDir = temporaryFolder();
+  const dataDir = newDataDir();
   await fillLedger(dataDir, rounds);
   return commandsOn(dataDir);
 }
