@@ -10,6 +10,7 @@ import { LOADS, ORDINARY, PYTHON, QUESTION } from "./neighbours/loads.ts";
 import { HEAP_MB, startDemo } from "./neighbours/server.ts";
 
 const MOST_RATIO = 3;
+const MOST_TURN_MS = 100;
 const PAUSE_MS = 20;
 
 const { values: flags, positionals } = parseArgs({
@@ -99,7 +100,7 @@ async function compare(server) {
       "loud key's replies": JSON.stringify(statuses).replace(/["{}]/g, ""),
     };
     if (errors.length > 0) console.error(`${name}: the quiet key got ${errors[0]}`);
-    if (errors.length > 0 || !(p99 <= MOST_RATIO * usualMs)) process.exitCode = 1;
+    if (errors.length > 0 || !(p99 <= MOST_RATIO * usualMs) || longestTurnMs > MOST_TURN_MS) process.exitCode = 1;
   }
   console.table(table);
   console.log(`The server survived with a heap of ${HEAP_MB} MB. A turn of its event loop is in CPU time.`);

@@ -64,6 +64,7 @@ const SINGLE_LOADS = {
       chat(user(times(400_000, () => ({ type: "text", text: "a" })))),
       chat(user(times(19_000, () => ({ type: "text", text: "a" })))),
       complete({ prompt: Array(MOST_TEXT / 2).fill(9) }),
+      complete({ prompt: times(7, () => Array(999_000).fill(9)) }),
       complete({ prompt: Array(299_000).fill(9) }),
       respond({
         input: times(30, (at) => ({ role: "user", content: "a", own: objectWith(19_000, () => at).properties })),
@@ -72,7 +73,7 @@ const SINGLE_LOADS = {
       respond({ metadata: Object.fromEntries(times(900_000, (at) => [at.toString(36), "a"])) }),
       respond({ metadata: Object.fromEntries(times(19_000, (at) => [`k${at}`, "a"])) }),
       respond({ instructions: "\n".repeat(MOST_TEXT / 2) }),
-      ...[2e6, MOST_TEXT / 2].map((size) => respond({ tools: [{ ...tool("f"), description: "\n".repeat(size) }] })),
+      ...[1e6, MOST_TEXT / 2].map((size) => respond({ tools: [{ ...tool("f"), description: "\n".repeat(size) }] })),
     ],
   },
   tools: {

@@ -43,7 +43,8 @@ export async function startDemo(keyNames) {
       return (await Promise.race([once(child, "message"), died]))[0];
     },
     async close() {
-      child.kill();
+      // The probe then stops the server. Its channel would otherwise keep the process alive.
+      if (child.connected) child.disconnect();
       await exited;
       rmSync(folder, { recursive: true, force: true });
     },

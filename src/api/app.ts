@@ -22,6 +22,7 @@ import { callerKey, requestLog, withRequestId } from "./http/request-log.ts";
 import { holdMemory } from "./http/request-memory.ts";
 import { ResponsesSocket } from "./http/responses-socket.ts";
 import { hangUpSignal, serveRun } from "./http/send.ts";
+import { StartTurns } from "./http/start-turns.ts";
 import type { ApiRequest, Upgrades } from "./http/upgrades.ts";
 import { countMessage, startMessage } from "./messages/messages.ts";
 import { modelRoutes } from "./model-routes.ts";
@@ -148,6 +149,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
       context.body = loaded(context).services.signer.publicJwk;
     });
 
+  const starts = new StartTurns();
   const app = new Koa();
   app.on("error", (error: Error, context: Context) =>
     requestLog(context).warn({ reason: error.message }, "connection failed"),
@@ -168,8 +170,10 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
   app
     .use(pageRoutes().routes())
     .use(async (context, next) => {
+      starts.noteArrival();
       await checkKey(context);
-      await next();
+      const key = callerKey(context)?.name;
+      await (key === undefined ? next() : starts.run(key, next));
     })
     .use(paceRefusals())
     .use(holdMemory(memory))

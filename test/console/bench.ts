@@ -96,5 +96,6 @@ try {
 } finally {
   await browser.close();
   await server.close();
+  await o200k.tokenizer.close();
   rmSync(dataDir, { recursive: true, force: true });
 }

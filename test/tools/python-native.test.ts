@@ -226,6 +226,19 @@ for _ in range(3): os.wait()
   });
 });
 
+describe.runIf(hasNative)("the processor", () => {
+  slowTest("a sandbox that keeps it busy gets a lower priority, and so does a session that it starts", async () => {
+    const { output } = notebook(native({ timeoutSeconds: 60 }));
+    const before = Number(await output("import os, subprocess, time; os.nice(0)"));
+    expect(before).toBeLessThan(10);
+    expect(await output("while os.nice(0) < 10: pass\ntime.process_time() > 0.5")).toBe("True");
+    if (!existsSync("/proc/self/autogroup")) return;
+    const wait = "until grep 'nice 10' /proc/self/autogroup; do sleep 0.1; done";
+    const shown = await output(`subprocess.run(${JSON.stringify(wait)}, shell=True, start_new_session=True);`);
+    expect(shown).toMatch(/nice 10$/);
+  });
+});
+
 describe.runIf(hasPackages)("the system's packages (needs numpy, pandas, matplotlib and sympy)", () => {
   const PNG = [0x89, 0x50, 0x4e, 0x47];
 

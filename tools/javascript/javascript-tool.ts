@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { z } from "zod";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import { findBubblewrap, type Jail, withRemedy } from "../sandbox/bubblewrap.ts";
-import type { CallLimits, Launcher } from "../sandbox/guest.ts";
+import { type CallLimits, type Launcher, STARTS_AT_ONCE } from "../sandbox/guest.ts";
 import { JailedGuest } from "../sandbox/jailed-guest.ts";
 import { type MemoryLimits, memoryBudgetBytes } from "../sandbox/memory.ts";
 import type { Secrets } from "../sandbox/mounts.ts";
@@ -74,6 +74,7 @@ async function prepare(limits: JavaScriptSettings, closing: AbortSignal): Promis
       diskMb: 0,
       warm: 1,
       startBytes: START_BYTES,
+      startsAtOnce: STARTS_AT_ONCE,
       start: (onMeasured) => new JailedGuest(bubblewrap, jail, onMeasured),
     };
     await runOnce(launcher, "", closing).catch((error: Error) => {

@@ -1,6 +1,5 @@
 /** The embedded sandbox: pyodide inside Deno. */
 import { readFileSync } from "node:fs";
-import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { Guest, Launcher } from "../sandbox/guest.ts";
 import { readRssBytes } from "../sandbox/process-tree.ts";
@@ -99,7 +98,6 @@ export function findEmbedded(settings: PythonSettings, closing: AbortSignal): Sa
       ...launcherDefaults(settings),
       warm: Math.min(settings.warm, MAX_SPARES),
       startBytes: START_BYTES,
-      startsAtOnce: availableParallelism(),
       start: (onMeasured) => start(snapshot, packages, settings, onMeasured),
     };
   }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../package-root.ts";
-import type { CallLimits, Launcher } from "../sandbox/guest.ts";
+import { type CallLimits, type Launcher, STARTS_AT_ONCE } from "../sandbox/guest.ts";
 import type { MemoryLimits } from "../sandbox/memory.ts";
 import type { Secrets } from "../sandbox/mounts.ts";
 import type { PoolLimits } from "../sandbox/pool.ts";
@@ -29,5 +29,6 @@ export const KERNEL_FOLDER: string = join(PACKAGE_ROOT, "tools/python/guest");
 
 /** What the two sandboxes have in common. */
 export function launcherDefaults(settings: PythonSettings): Omit<Launcher, "start" | "startBytes"> {
-  return { language: "Python", printer: "print()", limits: settings, diskMb: settings.diskMb, warm: settings.warm };
+  const { diskMb, warm } = settings;
+  return { language: "Python", printer: "print()", limits: settings, diskMb, warm, startsAtOnce: STARTS_AT_ONCE };
 }

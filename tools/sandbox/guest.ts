@@ -1,4 +1,5 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { availableParallelism } from "node:os";
 
 /** A sandboxed process that exchanges the messages of protocol.ts. */
 export interface Guest {
@@ -33,8 +34,11 @@ export interface Launcher {
   readonly warm: number;
   /** The memory that a sandbox counts for until it has been measured. */
   readonly startBytes: number;
-  /** Where a start takes much CPU, more at once than there are cores would only hold their memory for longer. */
+  /** Unlimited if left out. */
   readonly startsAtOnce?: number;
   /** `onMeasured` is told, now and then, how much memory the guest holds. */
   start(onMeasured: (bytes: number) => void): Guest;
 }
+
+/** A start keeps a core busy. The other half of the cores are left to the engine, and to other keys' requests. */
+export const STARTS_AT_ONCE: number = Math.ceil(availableParallelism() / 2);

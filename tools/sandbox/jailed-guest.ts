@@ -1,12 +1,25 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { type Jail, spawnJail } from "./bubblewrap.ts";
 import type { Guest } from "./guest.ts";
-import { descendants, measureFolder, readCpuMs, readPssBytes, readRssBytes, signalAll, sum } from "./process-tree.ts";
+import {
+  descendants,
+  measureFolder,
+  readCpuMs,
+  readPssBytes,
+  readRssBytes,
+  setGroupNice,
+  setNice,
+  signalAll,
+  sum,
+} from "./process-tree.ts";
 import { RESTING_CPU_MS, RESTING_WATCH_INTERVAL_MS } from "./protocol.ts";
 
 const WATCH_INTERVAL_MS: number = 100;
 /** A jail with more processes has forked, and they may share most of their memory. */
 const OWN_PROCESSES: number = 3;
+/** A jail that has computed for this long gives way to the engine: nine of its processes then weigh as one thread. */
+const BUSY_CPU_MS: number = 1000;
+const BUSY_NICE: number = 10;
 /** What V8 and the C++ library say when they abort for want of memory. */
 const OUT_OF_MEMORY: RegExp = /out of memory|bad_alloc|\bOOM\b/i;
 
@@ -19,6 +32,8 @@ export class JailedGuest implements Guest {
   #watch: NodeJS.Timeout | undefined;
   #isMeasuring: boolean = false;
   #wasTooLarge: boolean = false;
+  /** The processes whose priority has been lowered. */
+  #lowered: Set<number> = new Set();
 
   constructor(bubblewrap: string, jail: Jail, onMeasured: (bytes: number) => void) {
     this.#onMeasured = onMeasured;
@@ -51,7 +66,11 @@ export class JailedGuest implements Guest {
     if (this.#state === "awake") return;
     if (this.#state === "resting") signalAll(this.#processes(), "SIGCONT");
     this.#state = "awake";
-    this.#watchEvery(WATCH_INTERVAL_MS, () => this.#checkMemory());
+    this.#watchEvery(WATCH_INTERVAL_MS, () => {
+      const pids = this.#processes();
+      this.#lowerIfBusy(pids);
+      return this.#checkMemory(pids);
+    });
   }
 
   kill(): void {
@@ -82,9 +101,15 @@ export class JailedGuest implements Guest {
     if (this.#pid !== undefined) this.#watch = setInterval(check, intervalMs).unref();
   }
 
+  #lowerIfBusy(pids: readonly number[]): void {
+    if (this.#lowered.size === 0 && sum(pids.map(readCpuMs)) < BUSY_CPU_MS) return;
+    const others = pids.filter((pid) => !this.#lowered.has(pid));
+    for (const pid of others) setNice(pid, BUSY_NICE);
+    this.#lowered = new Set(pids.filter((pid) => this.#lowered.has(pid) || setGroupNice(pid, BUSY_NICE)));
+  }
+
   /** The kernel limits each process. This limits their sum, as a cgroup would if an ordinary user could make one. */
-  async #checkMemory(): Promise<void> {
-    const pids = this.#processes();
+  async #checkMemory(pids: readonly number[] = this.#processes()): Promise<void> {
     const [first] = pids;
     if (first === undefined || this.#isMeasuring) return;
     const { memoryMb, writable } = this.#jail;

@@ -1,6 +1,8 @@
-/** Reads a jail's processes from /proc. One that exits while it is being read counts as zero. */
-import { readdirSync, readFileSync, statfsSync } from "node:fs";
+/** A jail's processes, through /proc. One that exits while it is being read counts as zero. */
+import { readdirSync, readFileSync, statfsSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { setPriority } from "node:os";
+import { basename } from "node:path";
 import { orUndefined } from "../or-undefined.ts";
 
 const MS_PER_TICK: number = 10;
@@ -59,4 +61,22 @@ export function measureFolder(pid: number, folder: string): { inodeBytes: number
     inodeBytes: BYTES_PER_INODE * (stats.files - stats.ffree),
     contentBytes: stats.bsize * (stats.blocks - stats.bfree),
   };
+}
+
+/** Threads and children that it starts later inherit the value. */
+export function setNice(pid: number, nice: number): void {
+  for (const thread of listThreads(pid)) orUndefined(() => setPriority(Number(basename(thread)), nice));
+}
+
+/**
+ * Where the kernel groups processes by session, it divides the CPU among the groups first. Returns whether that is done,
+ * since the kernel takes only ten such changes a second from ordinary users.
+ */
+export function setGroupNice(pid: number, nice: number): boolean {
+  try {
+    writeFileSync(`/proc/${pid}/autogroup`, String(nice));
+    return true;
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== "EAGAIN";
+  }
 }

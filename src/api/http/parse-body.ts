@@ -5,6 +5,8 @@ import { findStringEnd, MAX_JSON_DEPTH } from "../../parse-json.ts";
 
 /** Listing an object's keys cannot be sliced, and is slow for a wide one. */
 const MAX_KEYS: number = 20_000;
+/** A list is copied whenever it grows. No field takes one this long. */
+const MAX_ENTRIES: number = 1_000_000;
 const SLICE_VALUES: number = 10_000;
 /** Scanning and parsing this many characters of strings takes as long as one value. */
 const CHARACTERS_PER_VALUE: number = 100;
@@ -101,6 +103,8 @@ function* parseSlices(
         frame = outer.pop() as Frame;
       } else if (++frame.members > MAX_KEYS && !frame.isArray)
         throw beyondLimit(`The body has an object with more than ${MAX_KEYS} keys.`, "Send fewer.");
+      else if (frame.members > MAX_ENTRIES)
+        throw beyondLimit(`The body has a list with more than ${MAX_ENTRIES} entries.`, "Send fewer.");
       else frame.memberAt = at + 1;
       if (work - yieldedWork <= sliceValues) continue;
       yieldedWork = work;

@@ -46,9 +46,10 @@ test("however a text is sliced, it gives what JSON.parse does, or fails as it do
     { numRuns: 25 * RUNS },
   ));
 
-test("an object that is too wide is refused, with the limit", async () => {
+test("an object, a key or a list that is too long is refused, with the limit", async () => {
   await expect(parseBody(`{${times(20_001, () => '"a":1')}}`, () => {})).rejects.toThrow("more than 20000 keys");
   await expect(parseBody(`{"${"a".repeat(1_100_000)}" :1}`, () => {})).rejects.toThrow("1000000 characters");
+  await expect(parseBody(`[${"1,".repeat(1_000_000)}1]`, () => {})).rejects.toThrow("1000000 entries");
 });
 
 test("a list that is validated in slices keeps its order, and an error names its entry", async () => {
@@ -68,6 +69,6 @@ test("what could never fit a context is refused before it is rendered", async ()
   const refusal = (words) => ({ code: "context_length_exceeded", message: expect.stringContaining(words) });
   const input = times(10_001, () => ({ role: "user", content: "Hi" }));
   await expect(ask({ input })).rejects.toMatchObject(refusal("10001 messages"));
-  const tools = [{ ...ADD, description: "a".repeat(2 ** 21) }];
-  await expect(ask({ tools })).rejects.toMatchObject(refusal("2097152 characters"));
+  const tools = [{ ...ADD, description: "a".repeat(2 ** 20) }];
+  await expect(ask({ tools })).rejects.toMatchObject(refusal("1048576 characters"));
 });

@@ -2,7 +2,7 @@
 import { RuntimeError } from "../../../errors.ts";
 import { CLIENT_EXEC } from "../../../model/coding/trained-tools.ts";
 import { type ClientTool, toRecipient } from "../../../model/conversation.ts";
-import { yieldToEventLoop } from "../../../model/event-loop.ts";
+import { endsStep, yieldToEventLoop } from "../../../model/event-loop.ts";
 import type { OtherTool } from "../../run/decode/fields.ts";
 import { locationHint } from "../../run/decode/hints.ts";
 import { ToolSet } from "../../run/decode/tool-set.ts";
@@ -34,8 +34,10 @@ export class DeclaredTools {
     const { requested, added, unserved, newlyLoaded } = await gatherTools(request, items);
     const count = requested.length + added.length;
     await yieldToEventLoop(count);
-    for (const entry of requested) await tools.#declare(entry);
-    for (const entry of added) await tools.#declareIfServed(entry);
+    for (const [index, entry] of [...requested, ...added].entries()) {
+      if (endsStep(index)) await yieldToEventLoop(count);
+      await (index < requested.length ? tools.#declare(entry) : tools.#declareIfServed(entry));
+    }
     await yieldToEventLoop(count);
     for (const type of new Set(unserved)) tools.set.omitted.push(type);
     tools.loadingItems = writeLoadedTools(newlyLoaded);
