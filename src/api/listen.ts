@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import { errorMessage, RuntimeError } from "../errors.ts";
 import { type AppOptions, createApp } from "./app.ts";
 import { Drain, type DrainSettings } from "./http/drain.ts";
@@ -31,6 +31,8 @@ export async function listen(
   );
   upgrades.route(server, handle);
   if (options.intake) limitSockets(server, options.intake);
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw new RuntimeError(
       error.code === "EADDRINUSE"
@@ -61,6 +63,8 @@ export async function listen(
       // A keep-alive connection becomes idle only after its last reply is sent.
       const sweep = setInterval(() => {
         server.closeIdleConnections();
+        // Clients open connections ahead of their requests, and Node does not count those as idle.
+        for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
         upgrades.close();
       }, SWEEP_MS);
       const deadline = setTimeout(() => {

@@ -2,6 +2,7 @@ import { Agent, MemorySession, OpenAIResponsesCompactionSession, OpenAIResponses
 import { expect, test } from "vitest";
 import { spell } from "../support/models/o200k.ts";
 import { answers, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { slowTest } from "../support/slow.ts";
 import { as, keyFor } from "../support/store/keys.ts";
 import { commandsOn } from "../support/store/ledger.ts";
 
@@ -38,17 +39,20 @@ async function longRun(calls, body) {
   return { ...served, response, rounds: response.usage.rounds };
 }
 
-test("200 calls in a context of 4,000 end with their answer by truncation, which seldom loses the cache", async () => {
-  const { response, rounds, lastPrompt } = await longRun(200, { truncation: "auto" });
-  const cuts = rounds.filter((round) => round.prompt_change === "truncated").length;
-  // A call takes about 115 tokens, and a cut frees a quarter of the context at least.
-  expect([cuts > 5, cuts < (200 * 115) / 1000]).toEqual([true, true]);
-  const shown = lastPrompt().match(/Seen/g).length;
-  expect(response.truncated.tool_results).toBe(200 - shown);
-  expect(lastPrompt()).toMatch(/Messages left out here.*This result is left out.*count\(200\)/s);
-});
+slowTest(
+  "200 calls in a context of 4,000 end with their answer by truncation, which seldom loses the cache",
+  async () => {
+    const { response, rounds, lastPrompt } = await longRun(200, { truncation: "auto" });
+    const cuts = rounds.filter((round) => round.prompt_change === "truncated").length;
+    // A call takes about 115 tokens, and a cut frees a quarter of the context at least.
+    expect([cuts > 5, cuts < (200 * 115) / 1000]).toEqual([true, true]);
+    const shown = lastPrompt().match(/Seen/g).length;
+    expect(response.truncated.tool_results).toBe(200 - shown);
+    expect(lastPrompt()).toMatch(/Messages left out here.*This result is left out.*count\(200\)/s);
+  },
+);
 
-test("the same by compaction, whose rounds are billed and marked, and whose item can be gone on from", async () => {
+slowTest("the same by compaction, whose rounds are billed and marked, and whose item can be gone on from", async () => {
   const { response, rounds, ask, lastPrompt } = await longRun(200, COMPACTS);
   const items = response.output.filter(({ type }) => type === "compaction");
   const summaries = rounds.filter(({ kind }) => kind === "compaction");
@@ -64,23 +68,26 @@ test("the same by compaction, whose rounds are billed and marked, and whose item
   expect(lastPrompt()).not.toContain("count(1)");
 });
 
-test("truncation keeps a task that was followed by many a 'go on', and the start of the prompt seldom changes", async () => {
-  const { ask, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 2000 });
-  const input = [
-    { role: "user", content: "Hello" },
-    { role: "assistant", content: "Hi" },
-    { role: "user", content: TASK },
-  ];
-  let [before, misses] = ["", 0];
-  for (let turn = 0; turn < 60; turn += 1) {
-    input.push({ role: "assistant", content: words(`A${turn}`, 60) }, { role: "user", content: "go on" });
-    await ask({ input, truncation: "auto", store: false });
-    expect(lastPrompt()).toContain(TASK);
-    if (!lastPrompt().startsWith(before)) misses += 1;
-    before = lastPrompt();
-  }
-  expect([misses > 0, misses < 15]).toEqual([true, true]);
-});
+slowTest(
+  "truncation keeps a task that was followed by many a 'go on', and the start of the prompt seldom changes",
+  async () => {
+    const { ask, lastPrompt } = await serveScript([answers("ok")], { contextTokens: 2000 });
+    const input = [
+      { role: "user", content: "Hello" },
+      { role: "assistant", content: "Hi" },
+      { role: "user", content: TASK },
+    ];
+    let [before, misses] = ["", 0];
+    for (let turn = 0; turn < 60; turn += 1) {
+      input.push({ role: "assistant", content: words(`A${turn}`, 60) }, { role: "user", content: "go on" });
+      await ask({ input, truncation: "auto", store: false });
+      expect(lastPrompt()).toContain(TASK);
+      if (!lastPrompt().startsWith(before)) misses += 1;
+      before = lastPrompt();
+    }
+    expect([misses > 0, misses < 15]).toEqual([true, true]);
+  },
+);
 
 test("a history larger than the context is compacted in parts, each of which reads the summary before", async () => {
   const { client, engine, ask, lastPrompt } = await serveScript(

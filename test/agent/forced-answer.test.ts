@@ -8,6 +8,7 @@ import { itemsOf } from "../support/items.ts";
 import { lines, lineTokenizer, WORKED } from "../support/models/line-tokenizer.ts";
 import * as o200k from "../support/models/o200k.ts";
 import { ADD, answers, CODE_EXECUTION, calls, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { slowTest } from "../support/slow.ts";
 import { entriesOf, verdictOf } from "../support/store/ledger.ts";
 
 const { limits: DEFAULT_LIMITS } = await loadSettings({}, {});
@@ -236,7 +237,7 @@ describe("constraints", () => {
 });
 
 describe("long honest work reaches its own answer on the default limits", () => {
-  test("96 calls, some of them repeated twice in a row", async () => {
+  slowTest("96 calls, some of them repeated twice in a row", async () => {
     const outputOf = (round) => (round <= 96 ? thinks("Go on.") + newCall(Math.ceil(round / 3)) : answers("Mine."));
     const { ask, tool } = await serveModel(outputOf);
     const response = await ask();
@@ -244,7 +245,7 @@ describe("long honest work reaches its own answer on the default limits", () => 
     expect(new Set(repairsOf(response))).toEqual(new Set([""]));
   });
 
-  test("100,000 tokens", async () => {
+  slowTest("100,000 tokens", async () => {
     const outputOf = (round) => (round <= 20 ? thinks(numbered(5000, round)) + newCall(round) : answers("Mine."));
     const { ask } = await serveModel((round) => ({ output: outputOf(round), chunks: Array(60).fill(100) }));
     const response = await ask();

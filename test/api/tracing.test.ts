@@ -5,6 +5,7 @@ import { answers, PYTHON, runsPython, serveScript, thinks } from "../support/scr
 import { callsFunction, DONE, finishes, says, serveUpstream } from "../support/servers/chat-upstream.ts";
 import { loopback, sendJson } from "../support/servers/loopback.ts";
 import { startHttpServer } from "../support/servers/mcp-server.mjs";
+import { slowTest } from "../support/slow.ts";
 import { workedExample } from "../support/worked-example.ts";
 
 const [TRACE, PARENT] = ["ab".repeat(16), "cd".repeat(8)];
@@ -81,7 +82,7 @@ test("an engine is told its round's span, and an MCP server its call's", async (
   expect(JSON.parse(output.find(({ type }) => type === "mcp_call").output).traceparent).toBe(call);
 });
 
-test("runs go on while the collector does not answer, and a failed one has its code", async () => {
+slowTest("runs go on while the collector does not answer, and a failed one has its code", async () => {
   const variables = { OTEL_BSP_MAX_EXPORT_BATCH_SIZE: "2" };
   const { tracer, collector } = await collecting(variables, () => undefined);
   const { ask } = await serveScript([{ output: answers("ok").slice(0, 30), after: "throw" }], { tracer });

@@ -8,6 +8,7 @@ import manifest from "../../package.json";
 import { alignedUsd, moneyText, shareText } from "../../src/audit/report/text.ts";
 import { packagePath } from "../../src/package-path.ts";
 import { oneLine } from "../support/cli.ts";
+import { slowTest } from "../support/slow.ts";
 import { ledgerOf } from "../support/store/ledger.ts";
 import { round, UNPRICED, workedRun } from "../support/store/rounds.ts";
 
@@ -106,14 +107,19 @@ describe("over time", () => {
   });
 });
 
-test("a run is among the dearest by its sum, though its rounds are small and thousands of entries apart", async () => {
-  const others = Array.from({ length: 4500 }, (_, index) => round({ run_id: `r${index}`, input_tokens: 1000 + index }));
-  const part = (number) => round({ run_id: "long", round: number, input_tokens: 1900 });
-  const rounds = [part(1), ...others.slice(0, 2200), part(2), ...others.slice(2200), part(3)];
-  const runs = (await figuresOf(rounds)).dearest_runs;
-  expect(runs.map(({ run_id }) => run_id)).toEqual(["long", ...[9, 8, 7, 6, 5, 4, 3, 2, 1].map((n) => `r449${n}`)]);
-  expect(runs[0]).toMatchObject({ totals: { rounds: 3, cost_pico_usd: "427500000" } }); // 5,700 × 75,000
-});
+slowTest(
+  "a run is among the dearest by its sum, though its rounds are small and thousands of entries apart",
+  async () => {
+    const others = Array.from({ length: 4500 }, (_, index) =>
+      round({ run_id: `r${index}`, input_tokens: 1000 + index }),
+    );
+    const part = (number) => round({ run_id: "long", round: number, input_tokens: 1900 });
+    const rounds = [part(1), ...others.slice(0, 2200), part(2), ...others.slice(2200), part(3)];
+    const runs = (await figuresOf(rounds)).dearest_runs;
+    expect(runs.map(({ run_id }) => run_id)).toEqual(["long", ...[9, 8, 7, 6, 5, 4, 3, 2, 1].map((n) => `r449${n}`)]);
+    expect(runs[0]).toMatchObject({ totals: { rounds: 3, cost_pico_usd: "427500000" } }); // 5,700 × 75,000
+  },
+);
 
 test("filters narrow every figure, and the head stays that of the whole chain", async () => {
   const [first, second] = workedRun({ key: "ana" });

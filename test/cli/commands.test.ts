@@ -8,6 +8,7 @@ import { oneLine, run, runBuilt, start } from "../support/cli.ts";
 import { copyOfDemo, DEMO, temporaryFolder } from "../support/files.ts";
 import { runInProcess } from "../support/in-process.ts";
 import { filesIn, startHub } from "../support/servers/hub.ts";
+import { slowTest } from "../support/slow.ts";
 
 const QUICK = ["--model", "demo", "--tools", "none"];
 
@@ -51,7 +52,7 @@ test("serve answers chat --url, keeps its port from a second server, logs usage,
   ]);
 });
 
-test("pull fetches a repository that chat can then use, and a large one needs --yes", async () => {
+slowTest("pull fetches a repository that chat can then use, and a large one needs --yes", async () => {
   const hub = await startHub("someone/tiny", filesIn(DEMO, "onnx/"));
   const env = { HF_ENDPOINT: hub.url, RUNTIME_MODELS_DIR: temporaryFolder() };
   hub.sizes["onnx/model.onnx.data"] = 1.2e9;

@@ -5,6 +5,7 @@ import { PythonTool } from "../../tools/python/python-tool.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 import { makeWheel, useIndex } from "../support/servers/wheels.ts";
+import { slowTest } from "../support/slow.ts";
 import { closedAfterTest, hasNative, notebook, PYTHON, SYSTEM_PYTHON } from "../tools/support.ts";
 
 const KELP = makeWheel("kelp-2.0-py3-none-any.whl", { "kelp.py": "metres = 30" });
@@ -72,20 +73,23 @@ test("with no index, pull of a model succeeds and warns, and pull of the package
 });
 
 describe.runIf(hasNative)("with the native sandbox (needs bubblewrap and python3)", () => {
-  test("a wheel file of the user's can be imported, also once it is built again, and both sandboxes get it", async () => {
-    const { packagesDir, packages, listAdded } = await setUp("native");
-    const path = join(temporaryFolder(), OTTER.filename);
-    const rebuilt = makeWheel(OTTER.filename, { "otter.py": "import kelp; metres = kelp.metres + 1" }, ["kelp"]);
-    for (const { bytes } of [OTTER, rebuilt]) {
-      writeFileSync(path, bytes);
-      expect(await packages("add", path)).toMatchObject({ code: 0 });
-    }
-    const python = closedAfterTest(new PythonTool({ ...PYTHON, sandbox: "native", packagesDir }));
-    expect(await notebook(python).output("import otter; otter.metres")).toBe("31");
-    expect(await listAdded({ RUNTIME_PYTHON_SANDBOX: "embedded" })).toEqual(["sea-otter added", "kelp dependency"]);
-  });
+  slowTest(
+    "a wheel file of the user's can be imported, also once it is built again, and both sandboxes get it",
+    async () => {
+      const { packagesDir, packages, listAdded } = await setUp("native");
+      const path = join(temporaryFolder(), OTTER.filename);
+      const rebuilt = makeWheel(OTTER.filename, { "otter.py": "import kelp; metres = kelp.metres + 1" }, ["kelp"]);
+      for (const { bytes } of [OTTER, rebuilt]) {
+        writeFileSync(path, bytes);
+        expect(await packages("add", path)).toMatchObject({ code: 0 });
+      }
+      const python = closedAfterTest(new PythonTool({ ...PYTHON, sandbox: "native", packagesDir }));
+      expect(await notebook(python).output("import otter; otter.metres")).toBe("31");
+      expect(await listAdded({ RUNTIME_PYTHON_SANDBOX: "embedded" })).toEqual(["sea-otter added", "kelp dependency"]);
+    },
+  );
 
-  test("a compiled wheel goes to the native sandbox alone, and that is said", async () => {
+  slowTest("a compiled wheel goes to the native sandbox alone, and that is said", async () => {
     const platforms = "manylinux2014_x86_64.manylinux2014_aarch64";
     const { packages, listAdded } = await setUp("native", [makeWheel(`fast-1.0-cp38-abi3-${platforms}.whl`, {})]);
     expect((await packages("add", "fast")).stderr).toMatch(/not to the embedded one.*no wheel of pure Python for fast/);

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { oneLine, run, runBuilt } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
+import { slowTest } from "../support/slow.ts";
 
 /** Variables under which the import of a package that matches fails. */
 function without(packages) {
@@ -32,7 +33,7 @@ test.each([
   }
 });
 
-test("an audit command loads neither the server nor the report", async () => {
+slowTest("an audit command loads neither the server nor the report", async () => {
   const refused = await runBuilt(
     ["audit", "verify", "--data-dir", temporaryFolder()],
     without(/^(koa|hono\/html|protobufjs)$/),

@@ -3,7 +3,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished } from "vitest";
 import manifest from "../../package.json";
 import { packagePath } from "../../src/package-path.ts";
 import { McpTool } from "../../tools/mcp/mcp-tool.ts";
@@ -43,7 +43,7 @@ function terminal(args, { noColour = "", dataDir = temporaryFolder() } = {}) {
 }
 
 describe.skipIf(spawnSync("tmux", ["-V"]).status !== 0)("in a terminal (needs tmux)", () => {
-  test("one question shows dimmed reasoning, the call, its result, the answer and two rounds", async () => {
+  slowTest("one question shows dimmed reasoning, the call, its result, the answer and two rounds", async () => {
     const chat = terminal(["--model", "demo", "What is 7351 * 482?"]);
     await chat.shows(/exit 0/);
     expect(chat.screen()).toMatch(

@@ -11,6 +11,7 @@ import { oneLine, run } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { answers, calls, runsPython, serveScript } from "../support/scripted.ts";
 import { startHttpServer, stdioServer } from "../support/servers/mcp-server.mjs";
+import { isSlowTier, slowTest } from "../support/slow.ts";
 import { copyOfFixtures } from "../tools/browser/support.ts";
 import { hasBubblewrap } from "../tools/support.ts";
 
@@ -29,7 +30,7 @@ async function doctor(settings, env) {
 const like = (patterns) =>
   Object.fromEntries(Object.entries(patterns).map(([part, pattern]) => [part, expect.stringMatching(pattern)]));
 
-test("doctor tries each part, with paths that start from the settings file", async () => {
+slowTest("doctor tries each part, with paths that start from the settings file", async () => {
   const settings = {
     tools: ["python", "browser"],
     browser: { folder: "documents" },
@@ -121,13 +122,18 @@ test("the table of rounds numbers an approved call 0, as the ledger does", async
   expect([asked, approved].map((response) => roundsTable(response).match(/^\d+/gm))).toEqual([["1"], ["0", "1"]]);
 });
 
-test.runIf(hasBubblewrap)("javascript needs no approval, and keeps its state (needs bubblewrap)", async () => {
-  const script = [calls("javascript.run", '{"code":"globalThis.n = (globalThis.n ?? 0) + 21"}'), answers("Done.")];
-  const { ask, server } = await serveScript(script, { tools: { javascript: new JavaScriptTool(defaults.javascript) } });
-  const resultOf = ({ output }) => output.find(({ type }) => type === "mcp_call").output;
-  const tools = [{ type: "mcp", server_label: "javascript" }];
-  const first = await ask({ tools });
-  const second = await ask({ tools, previous_response_id: first.id });
-  const fresh = JSON.parse((await run(["chat", "--url", server.url, "--json", "Hi"])).stdout);
-  expect([first, second, fresh].map(resultOf)).toEqual(["21", "42", "21"]);
-});
+test.runIf(isSlowTier && hasBubblewrap)(
+  "javascript needs no approval, and keeps its state (needs bubblewrap)",
+  async () => {
+    const script = [calls("javascript.run", '{"code":"globalThis.n = (globalThis.n ?? 0) + 21"}'), answers("Done.")];
+    const { ask, server } = await serveScript(script, {
+      tools: { javascript: new JavaScriptTool(defaults.javascript) },
+    });
+    const resultOf = ({ output }) => output.find(({ type }) => type === "mcp_call").output;
+    const tools = [{ type: "mcp", server_label: "javascript" }];
+    const first = await ask({ tools });
+    const second = await ask({ tools, previous_response_id: first.id });
+    const fresh = JSON.parse((await run(["chat", "--url", server.url, "--json", "Hi"])).stdout);
+    expect([first, second, fresh].map(resultOf)).toEqual(["21", "42", "21"]);
+  },
+);

@@ -11,6 +11,7 @@ import { run } from "../support/cli.ts";
 import { copyOfDemo, DEMO, editedDemo, temporaryFolder } from "../support/files.ts";
 import { engineOptions, largestGap, prefill } from "../support/models/decoder.ts";
 import { filesIn } from "../support/servers/hub.ts";
+import { slowTest } from "../support/slow.ts";
 import reference from "./fixtures/demo-logits.json";
 
 const [POSITIONS, PAIRS] = [8192, 16];
@@ -124,7 +125,7 @@ test("float16 tables, as a GPU's export has, are accepted when right and replace
   expect(yarnTable("sin", {}).every((sine, at) => Math.abs(sine - sines[at]) < 0.005)).toBe(true);
 });
 
-test("chat says that the tables were wrong", async () => {
+slowTest("chat says that the tables were wrong", async () => {
   const model = ["--model", exportWithTables(BUILDER_FAULT), "--tools", "none"];
   expect(await run(["chat", ...model, "Hi"])).toMatchObject({
     stdout: expect.stringMatching(/^I am demo/),

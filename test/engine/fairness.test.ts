@@ -5,6 +5,7 @@ import { STALE_MS } from "../../src/engine/onnx/schedule/eviction.ts";
 import { OVERDUE_STEPS } from "../../src/engine/onnx/schedule/pool.ts";
 import { DEMO } from "../support/files.ts";
 import { engineOptions } from "../support/models/decoder.ts";
+import { slowTest } from "../support/slow.ts";
 import { EAGER, harness, nextAfter } from "./scheduler-harness.ts";
 
 const [BUSY, QUIET] = [{ cacheOwner: "busy" }, { cacheOwner: "quiet" }];
@@ -147,7 +148,7 @@ test("under any mix of keys, every run ends with a cold run's output, and each s
   );
 });
 
-test("on the real engine, a displaced run is admitted once, and samples what it does alone", async () => {
+slowTest("on the real engine, a displaced run is admitted once, and samples what it does alone", async () => {
   const engine = await OnnxEngine.start(engineOptions(DEMO));
   onTestFinished(() => engine.close());
   const ended = [];

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { DEMO } from "../support/files.ts";
 import { engineOptions } from "../support/models/decoder.ts";
+import { slowTest } from "../support/slow.ts";
 
 const GREEDY = { temperature: 0, topP: 1, topK: 0 };
 const PROMPT = Array.from({ length: 150 }, (_, at) => 8 + ((at * 37) % 1500));
@@ -37,7 +38,7 @@ test("a seed repeats a sample, alone or among more runs than slots", async () =>
   expect(crowd[0]).not.toEqual(alone);
 });
 
-test("a run that outlasts a turn of the worker's event loop goes on with no further command", async () => {
+slowTest("a run that outlasts a turn of the worker's event loop goes on with no further command", async () => {
   const { generate } = await start();
   expect((await generate({ maxTokens: 1000, sampling: { ...GREEDY, temperature: 5, seed: 1 } })).ids).toHaveLength(
     1000,

@@ -1,8 +1,9 @@
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, vi } from "vitest";
 import { OnnxEngine } from "../../src/engine/onnx/onnx-engine.ts";
 import { createRuntime } from "../../src/index.ts";
 import { skipWebGpuProof } from "../gpu/good-verdict.ts";
 import { itemsOf } from "../support/items.ts";
+import { slowTest } from "../support/slow.ts";
 
 /** No two begin alike, so each finds exactly the system message in the cache, in whatever order they run. */
 const QUESTIONS = ["What is 7351 * 482?", "Compute 90210 + 4417.", "How much is 5521 - 38007?", "6120 * 7713"];
@@ -30,18 +31,22 @@ async function answersOf(device, drafting, isTogether) {
 }
 
 describe.each(["cpu", ...(process.env.TEST_WEBGPU ? ["webgpu"] : [])])("on %s", (device) => {
-  test("a run's output and usage are the same alone and in a batch, with drafting on and off", async () => {
-    const plain = await answersOf(device, false, false);
-    for (const [at, { items }] of plain.answers.entries()) expect(items.at(-1)).toContain(ANSWERS[at]);
-    expect(plain.drafts.proposed).toBe(0);
-    for (const [drafting, isTogether] of [
-      [false, true],
-      [true, false],
-      [true, true],
-    ]) {
-      const { answers, drafts } = await answersOf(device, drafting, isTogether);
-      expect(answers).toEqual(plain.answers);
-      expect(drafts.accepted > 0).toBe(drafting);
-    }
-  }, 600_000);
+  slowTest(
+    "a run's output and usage are the same alone and in a batch, with drafting on and off",
+    async () => {
+      const plain = await answersOf(device, false, false);
+      for (const [at, { items }] of plain.answers.entries()) expect(items.at(-1)).toContain(ANSWERS[at]);
+      expect(plain.drafts.proposed).toBe(0);
+      for (const [drafting, isTogether] of [
+        [false, true],
+        [true, false],
+        [true, true],
+      ]) {
+        const { answers, drafts } = await answersOf(device, drafting, isTogether);
+        expect(answers).toEqual(plain.answers);
+        expect(drafts.accepted > 0).toBe(drafting);
+      }
+    },
+    600_000,
+  );
 });

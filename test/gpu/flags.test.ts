@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import { packagePath } from "../../src/package-path.ts";
 import { slowTest } from "../support/slow.ts";
 
@@ -9,7 +9,7 @@ const check = (...flags) =>
     timeout: 60_000,
   });
 
-test("the GPU check's --help lists its flags", () => {
+slowTest("the GPU check's --help lists its flags", () => {
   expect(check("--help")).toMatchObject({ status: 0, stderr: "", stdout: expect.stringContaining("--contexts") });
 });
 

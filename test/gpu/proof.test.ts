@@ -8,6 +8,7 @@ import { proveDevice, verdictPath } from "../../src/engine/onnx/devices/prove-de
 import { ELEMENT } from "../../src/weights/onnx-proto.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { CPU } from "../support/models/decoder.ts";
+import { slowTest } from "../support/slow.ts";
 
 /** The CPU in float16 plays the GPU, whose graph `spoil` changes. */
 function spoilt(name, spoil) {
@@ -43,29 +44,32 @@ describe.runIf(process.platform === "linux")("a verdict", () => {
     return () => vi.unstubAllEnvs();
   });
 
-  test("is remembered, turns a device away, and lasts until the driver changes or the file is damaged", async () => {
-    await proveDevice(GPU);
-    const folder = join(process.env.XDG_CACHE_HOME, "harmony-runtime/devices");
-    const path = join(folder, readdirSync(folder)[0]);
-    expect(JSON.parse(readFileSync(path, "utf8"))).toEqual({ name: "a GPU", versions: "driver 1", wrongCases: [] });
+  slowTest(
+    "is remembered, turns a device away, and lasts until the driver changes or the file is damaged",
+    async () => {
+      await proveDevice(GPU);
+      const folder = join(process.env.XDG_CACHE_HOME, "harmony-runtime/devices");
+      const path = join(folder, readdirSync(folder)[0]);
+      expect(JSON.parse(readFileSync(path, "utf8"))).toEqual({ name: "a GPU", versions: "driver 1", wrongCases: [] });
 
-    writeFileSync(path, JSON.stringify({ wrongCases: ["Gemm"] }));
-    const finders = { cuda: () => GPU, webgpu: () => ({ ...GPU, isSoftware: true }), cpu: () => CPU };
-    const tell = async ({ name }, reason) => `${name}: ${reason}`;
-    const refusal = `a GPU gives other results than the CPU for Gemm. Update its driver, or use another --device. To try it again, delete ${path}.`;
-    await expect(onDevice("cuda", tell, finders)).rejects.toMatchObject({
-      code: "device_unavailable",
-      message: refusal,
-    });
-    const warnings = [];
-    const told = await onDevice("auto", tell, finders, (message) => warnings.push(message));
-    expect(told).toContain(`the CPU: Not cuda: ${refusal}`);
-    expect(warnings).toEqual([refusal]);
+      writeFileSync(path, JSON.stringify({ wrongCases: ["Gemm"] }));
+      const finders = { cuda: () => GPU, webgpu: () => ({ ...GPU, isSoftware: true }), cpu: () => CPU };
+      const tell = async ({ name }, reason) => `${name}: ${reason}`;
+      const refusal = `a GPU gives other results than the CPU for Gemm. Update its driver, or use another --device. To try it again, delete ${path}.`;
+      await expect(onDevice("cuda", tell, finders)).rejects.toMatchObject({
+        code: "device_unavailable",
+        message: refusal,
+      });
+      const warnings = [];
+      const told = await onDevice("auto", tell, finders, (message) => warnings.push(message));
+      expect(told).toContain(`the CPU: Not cuda: ${refusal}`);
+      expect(warnings).toEqual([refusal]);
 
-    await expect(proveDevice({ ...GPU, versions: "driver 2" })).resolves.toBeUndefined();
-    writeFileSync(path, "{");
-    await expect(proveDevice(GPU)).resolves.toBeUndefined();
-  });
+      await expect(proveDevice({ ...GPU, versions: "driver 2" })).resolves.toBeUndefined();
+      writeFileSync(path, "{");
+      await expect(proveDevice(GPU)).resolves.toBeUndefined();
+    },
+  );
 
   test.each([
     ["fails", "--require=./no-such-file", /could not run the test of its arithmetic/],

@@ -7,6 +7,7 @@ import { batchPieces } from "../../src/model/tokenizer/batches.ts";
 import { loadCodec } from "../../src/model/tokenizer/codec.ts";
 import { countTokens, encodeWithin, startTokenizer, tokenizerForCaller } from "../../src/model/tokenizer/tokenizer.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
+import { slowTest } from "../support/slow.ts";
 
 const DEMO_TOKENIZER = join(DEMO, "tokenizer.json");
 
@@ -114,7 +115,7 @@ test("many short texts are measured in a few round trips, and refused only if th
   await expect(encodeWithin(tokenizer, pieces, 1000)).rejects.toThrow(/at least \d{4} tokens/);
 });
 
-test("a long word has the reference's ids, and does not hold another key's prompt", async () => {
+slowTest("a long word has the reference's ids, and does not hold another key's prompt", async () => {
   const tokenizer = await start();
   const word = "ab".repeat(40_000);
   const long = tokenizerForCaller(tokenizer, { key: "loud" }).encode(["Hi ", word]);

@@ -7,6 +7,7 @@ import { oneLine, runBuilt } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { answers, serveScript } from "../support/scripted.ts";
 import { hasPostgres } from "../support/servers/postgres.ts";
+import { slowTest } from "../support/slow.ts";
 import { newPlace } from "../support/store/databases.ts";
 import { as, keyFor } from "../support/store/keys.ts";
 import { commandsOn, ledgerOf } from "../support/store/ledger.ts";
@@ -52,7 +53,7 @@ test("a backup has the entries that a plain copy of the file loses, and is serve
   expect(await restored.json("audit", "verify", "--head", head.hash)).toMatchObject({ ok: true, entries: 5 });
 });
 
-test("a backup made under load has every round that had ended, and a round that was open is entered", async () => {
+slowTest("a backup made under load has every round that had ended, and a round that was open is entered", async () => {
   const source = await newPlace("sqlite");
   const writer = await writerOn(await source.open());
   await writer.ledger.open(opening(round({ run_id: "open", outcome: "interrupted", input_tokens: 7 })));

@@ -9,6 +9,7 @@ import { Keys } from "../../src/store/keys.ts";
 import { inexactRounds, LedgerReader } from "../../src/store/ledger-reader.ts";
 import { Responses } from "../../src/store/responses.ts";
 import { loadSecret } from "../../src/store/secrets.ts";
+import { slowTest } from "../support/slow.ts";
 import { newPlace, onBoth } from "../support/store/databases.ts";
 import { entriesOf, verdictOf } from "../support/store/ledger.ts";
 import { chatRound, enter, opening, round, UNPRICED, workedRun, writerOn } from "../support/store/rounds.ts";
@@ -61,7 +62,7 @@ onBoth((kind) => {
     await expect(others.create({ name: "adá", admin: false }, {}, new Date())).rejects.toThrow(/or was, a key/);
   });
 
-  test("a file keeps its bytes, whatever their number, for its owner alone, until it expires", async () => {
+  slowTest("a file keeps its bytes, whatever their number, for its owner alone, until it expires", async () => {
     const database = await opened();
     let nowMs = 2e12;
     const [files, others] = ["ada", "bob"].map((owner) => new Files(database, owner, () => nowMs));

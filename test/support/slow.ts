@@ -6,4 +6,4 @@ export const isSlowTier = Boolean(process.env.TEST_SLOW);
 export const slowTest = test.runIf(isSlowTier);
 
 /** How many cases a property test draws. */
-export const RUNS = Number(process.env.TEST_RUNS ?? (isSlowTier ? 200 : 40));
+export const RUNS = Number(process.env.TEST_RUNS ?? (isSlowTier ? 200 : 20));

@@ -51,7 +51,11 @@ describe.runIf(process.platform === "linux")("an installed package", () => {
   });
   afterAll(() => rmSync(project, { recursive: true }));
 
-  for (const [kind, isHere] of Object.entries({ native: hasNative, embedded: isSlowTier, javascript: hasBubblewrap }))
+  for (const [kind, isHere] of Object.entries({
+    native: hasNative,
+    embedded: isSlowTier,
+    javascript: isSlowTier && hasBubblewrap,
+  }))
     test.runIf(isHere).each(USERS)(`${kind} works for %s, and no process outlives kill -9`, async (_, user) => {
       const args = ["--input-type=module", "-e", SERVER, JSON.stringify([kind, PYTHON, ...CELLS[kind]])];
       const options = { ...user, cwd: project, env: { PATH: process.env.PATH }, stdio: ["ignore", "pipe", "inherit"] };

@@ -99,7 +99,7 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     expect(await notebook(tool, asCall).output("typeof x")).toBe("'undefined'");
   });
 
-  test("a call that takes too long is stopped, and the state is kept", async () => {
+  slowTest("a call that takes too long is stopped, and the state is kept", async () => {
     const limits = { ...LIMITS, timeoutSeconds: 1 };
     const { output } = notebook(closedAfterTest(new JavaScriptTool(limits)), asCall);
     expect(await output("const x = 1; await new Promise(() => setTimeout(() => {}, 1e6))")).toBe(
@@ -124,7 +124,7 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     );
   });
 
-  test("the memory limit holds, on the heap and off it, and no other session notices", async () => {
+  slowTest("the memory limit holds, on the heap and off it, and no other session notices", async () => {
     const [{ output }, other] = [notebook(tool, asCall), notebook(tool, asCall)];
     await other.run("const y = 2");
     expect(await output("new Uint8Array(64 * 2 ** 20).fill(1).length")).toBe("67108864");

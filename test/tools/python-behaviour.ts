@@ -158,7 +158,7 @@ os.remove('${path}')`;
     expect(await output("x")).toBe("1");
   });
 
-  nativeOrSlow("a call that takes too long is stopped, and the state is kept", async () => {
+  slowTest("a call that takes too long is stopped, and the state is kept", async () => {
     const { output } = notebook(closedAfterTest(new PythonTool({ ...PYTHON, sandbox, timeoutSeconds: 2 })));
     expect(await output("x = 1; import time; time.sleep(600)")).toMatch(/Timed out after 2 seconds\.$/);
     expect(await output("x")).toBe("1");
@@ -182,7 +182,7 @@ os.remove('${path}')`;
     );
   });
 
-  nativeOrSlow("code that has to be killed keeps what it printed, to the last unfinished line", async () => {
+  slowTest("code that has to be killed keeps what it printed, to the last unfinished line", async () => {
     const { output } = notebook(closedAfterTest(new PythonTool({ ...PYTHON, sandbox, timeoutSeconds: 1 })));
     expect(await output("print('earlier')")).toBe("earlier");
     // A loop in C looks for no signal, or only in some versions of Python.
@@ -192,7 +192,7 @@ os.remove('${path}')`;
     );
   });
 
-  nativeOrSlow("the largest sandbox is ended when all together pass their memory, and keeps its output", async () => {
+  slowTest("the largest sandbox is ended when all together pass their memory, and keeps its output", async () => {
     const totalMemoryMb = sandbox === "native" ? 256 : 800;
     const shared = closedAfterTest(new PythonTool({ ...PYTHON, sandbox, memoryMb: 1024, totalMemoryMb }));
     const [small, large] = [notebook(shared), notebook(shared)];

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { PythonTool } from "../../tools/python/python-tool.ts";
-import { slowTest } from "../support/slow.ts";
+import { isSlowTier, slowTest } from "../support/slow.ts";
 import { testBehaviour } from "./python-behaviour.ts";
 import { notebook, outside, PYTHON, processesBelow } from "./support.ts";
 
@@ -9,7 +9,7 @@ const python = new PythonTool({ ...PYTHON, sandbox: "embedded", warm: 4 });
 afterAll(() => python.close());
 const inJavaScript = (code) => `import js\nawait js.eval(${JSON.stringify(`(async () => ${code})()`)})`;
 
-test.runIf(process.platform === "linux")("two spares are kept, however many are asked for", async () => {
+test.runIf(isSlowTier && process.platform === "linux")("two spares are kept, however many are asked for", async () => {
   await python.ready;
   await expect.poll(() => processesBelow(process.pid), { timeout: 60_000 }).toHaveLength(2);
 });

@@ -163,7 +163,7 @@ len(started)`;
     expect([await notebook(python).output(startSome), await notebook(python).output(startSome)]).toEqual(["7", "7"]);
   });
 
-  test("the memory limit is for all processes together, and counts what they share once", async () => {
+  slowTest("the memory limit is for all processes together, and counts what they share once", async () => {
     const { output } = notebook(native());
     const forks = (work) => `
 import os, time
@@ -212,7 +212,7 @@ for _ in range(3): os.wait()
     expect(await output("'subprocess' in globals()")).toMatch(/^\[WARN\] Python was restarted.*\nFalse$/);
   });
 
-  test("the pool is filled again, and a spare that died is passed over", async () => {
+  slowTest("the pool is filled again, and a spare that died is passed over", async () => {
     const python = native({ warm: 3 });
     await python.ready;
     const jails = () => processesBelow(process.pid).filter(({ parent }) => parent === process.pid);

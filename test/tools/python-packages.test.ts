@@ -37,20 +37,23 @@ const makeSettings = (sandbox) => ({
 
 for (const [sandbox, isHere] of Object.entries({ native: hasNative, embedded: isSlowTier }))
   describe.runIf(isHere)(`in the ${sandbox} sandbox`, () => {
-    test("a wheel is fetched when code first names it, shows in a running sandbox, and cannot be changed", async () => {
-      const index = await useIndex([OTTER]);
-      const python = closedAfterTest(new PythonTool(makeSettings(sandbox)));
-      const { output } = notebook(python);
-      expect(await output("import decimal; x = 2; x")).toBe("2");
-      expect(await python.check()).toContain("Not downloaded: otter. Run `runtime packages pull`");
-      expect(index.calls).toEqual([]);
+    slowTest(
+      "a wheel is fetched when code first names it, shows in a running sandbox, and cannot be changed",
+      async () => {
+        const index = await useIndex([OTTER]);
+        const python = closedAfterTest(new PythonTool(makeSettings(sandbox)));
+        const { output } = notebook(python);
+        expect(await output("import decimal; x = 2; x")).toBe("2");
+        expect(await python.check()).toContain("Not downloaded: otter. Run `runtime packages pull`");
+        expect(index.calls).toEqual([]);
 
-      expect(await output("import otter; x * otter.legs")).toBe("8");
-      expect(await output("open(otter.__file__, 'a')")).toMatch(/Read-only file system|Permission denied/);
-      expect(await notebook(python).output("import otter; otter.legs")).toBe("4");
-      expect(await python.check()).not.toContain("Not downloaded");
-      expect(index.calls).toHaveLength(2);
-    });
+        expect(await output("import otter; x * otter.legs")).toBe("8");
+        expect(await output("open(otter.__file__, 'a')")).toMatch(/Read-only file system|Permission denied/);
+        expect(await notebook(python).output("import otter; otter.legs")).toBe("4");
+        expect(await python.check()).not.toContain("Not downloaded");
+        expect(index.calls).toHaveLength(2);
+      },
+    );
 
     test("a failed import or an installer tells the model what there is, fetched by then", async () => {
       await useIndex([OTTER]);

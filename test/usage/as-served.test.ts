@@ -11,6 +11,7 @@ import { loadPrices } from "../../src/usage/prices/price-book.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { callsFunction, chatUpstream, DONE, figures, finishes, says } from "../support/servers/chat-upstream.ts";
 import { loopback, sendJson } from "../support/servers/loopback.ts";
+import { slowTest } from "../support/slow.ts";
 import { as } from "../support/store/keys.ts";
 import { commandsOn } from "../support/store/ledger.ts";
 import { round } from "../support/store/rounds.ts";
@@ -67,7 +68,7 @@ test("the model, service tier and cache writes that a reply names are what is bi
   });
 });
 
-test("a budget in dollars needs a rate for a paid search, which is added to the provider's cost", async () => {
+slowTest("a budget in dollars needs a rate for a paid search, which is added to the provider's cost", async () => {
   const service = await loopback((_, response) => sendJson(response, { results: [] }));
   onTestFinished(service.close);
   const browser = { search: "tavily", searchUrl: service.url, searchKey: "k" };

@@ -6,6 +6,7 @@ import { statement } from "../../src/store/database.ts";
 import { WAYS } from "../support/apis.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { answers, collect, deferred, runsPython, serveScript, thinks } from "../support/scripted.ts";
+import { slowTest } from "../support/slow.ts";
 import { commandsOn, entriesOf } from "../support/store/ledger.ts";
 import { PRICE } from "../support/store/rounds.ts";
 import { workedExample } from "../support/worked-example.ts";
@@ -166,32 +167,35 @@ test("an open round of a live process is left alone, and settled as interrupted 
   expect([await rival.services.ledger.openRounds(), (await json("audit", "verify")).ok]).toEqual([0, true]);
 });
 
-test("on a full disk runs are refused, and once there is room every token that was generated is entered", async () => {
-  const { ask, services, engine, server } = await workedExample();
-  const limitPages = (pages) => services.database.read(statement(`pragma max_page_count = ${pages}`));
-  await limitPages(1); // SQLite takes this for the size that the file has now.
-  let refusal = null;
-  for (let runs = 0; refusal === null && runs < 100; runs += 1)
-    refusal = await ask({ store: false }).then(
-      () => null,
-      (error) => error,
-    );
-  expect(refusal).toMatchObject({
-    status: 503,
-    code: "ledger_unavailable",
-    message: expect.stringMatching(/disk is full/),
-  });
-  const generations = engine.generations.length;
-  await expect(ask({ store: false })).rejects.toMatchObject({ status: 503, code: "ledger_unavailable" });
-  expect([engine.generations.length, (await fetch(`${server.url}/health`)).status]).toEqual([generations, 503]);
+slowTest(
+  "on a full disk runs are refused, and once there is room every token that was generated is entered",
+  async () => {
+    const { ask, services, engine, server } = await workedExample();
+    const limitPages = (pages) => services.database.read(statement(`pragma max_page_count = ${pages}`));
+    await limitPages(1); // SQLite takes this for the size that the file has now.
+    let refusal = null;
+    for (let runs = 0; refusal === null && runs < 100; runs += 1)
+      refusal = await ask({ store: false }).then(
+        () => null,
+        (error) => error,
+      );
+    expect(refusal).toMatchObject({
+      status: 503,
+      code: "ledger_unavailable",
+      message: expect.stringMatching(/disk is full/),
+    });
+    const generations = engine.generations.length;
+    await expect(ask({ store: false })).rejects.toMatchObject({ status: 503, code: "ledger_unavailable" });
+    expect([engine.generations.length, (await fetch(`${server.url}/health`)).status]).toEqual([generations, 503]);
 
-  await limitPages(1_000_000);
-  await vi.waitUntil(async () => (await fetch(`${server.url}/health`)).ok, { timeout: 60_000 });
-  await ask({ store: false });
-  const entries = await entriesOf(services);
-  expect(entries.reduce((sum, entry) => sum + entry.output_tokens, 0)).toBe(engine.generated);
-  expect(entries).toHaveLength(engine.generations.length);
-});
+    await limitPages(1_000_000);
+    await vi.waitUntil(async () => (await fetch(`${server.url}/health`)).ok, { timeout: 60_000 });
+    await ask({ store: false });
+    const entries = await entriesOf(services);
+    expect(entries.reduce((sum, entry) => sum + entry.output_tokens, 0)).toBe(engine.generated);
+    expect(entries).toHaveLength(engine.generations.length);
+  },
+);
 
 test("entries cannot be changed or removed through the database", async () => {
   const { ask, services } = await workedExample();
@@ -200,7 +204,7 @@ test("entries cannot be changed or removed through the database", async () => {
     await expect(services.database.write([statement(sql)])).rejects.toThrow(/append-only/);
 });
 
-test("the library and the chat command write to the one ledger, and leave no text in it", async () => {
+slowTest("the library and the chat command write to the one ledger, and leave no text in it", async () => {
   const { dataDir, runtime, json } = commandsOn(temporaryFolder());
   const library = await createRuntime({ model: "demo", tools: [], dataDir });
   const [events, chatted] = await Promise.all([

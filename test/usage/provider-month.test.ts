@@ -1,12 +1,13 @@
 /** A month behind a provider that keeps its own bill, through the real server on its default settings. */
 import { once } from "node:events";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { serve } from "../../src/index.ts";
 import { clientsOf } from "../support/clients.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { PYTHON } from "../support/scripted.ts";
 import { callsFunction, DONE, figures, finishes, says } from "../support/servers/chat-upstream.ts";
 import { loopback, sendEvent, sendJson } from "../support/servers/loopback.ts";
+import { slowTest } from "../support/slow.ts";
 import { as } from "../support/store/keys.ts";
 import { commandsOn } from "../support/store/ledger.ts";
 
@@ -40,50 +41,54 @@ async function startProvider() {
   return { url: server.url, bill };
 }
 
-test("each finished round costs what the provider charged, the rest are labelled, and the budget holds", async () => {
-  vi.useFakeTimers({ toFake: ["Date"], now: Date.UTC(2030, 5, 1, 12), shouldAdvanceTime: true });
-  onTestFinished(() => vi.useRealTimers());
-  const provider = await startProvider();
-  const dataDir = temporaryFolder();
-  const { runtime, json } = commandsOn(dataDir);
-  const secrets = {
-    rich: (await json("keys", "create", "rich", "--budget-usd", "50", "--per", "month")).secret,
-    poor: (await json("keys", "create", "poor", "--budget-usd", "0.004", "--per", "month")).secret,
-  };
-  const server = await serve({ engine: "chat", engineUrl: [provider.url], port: 0, dataDir, logLevel: "silent" });
-  onTestFinished(server.close);
-  const { ask, chat } = clientsOf(server);
+slowTest(
+  "each finished round costs what the provider charged, the rest are labelled, and the budget holds",
+  async () => {
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.UTC(2030, 5, 1, 12), shouldAdvanceTime: true });
+    onTestFinished(() => vi.useRealTimers());
+    const provider = await startProvider();
+    const dataDir = temporaryFolder();
+    const { runtime, json } = commandsOn(dataDir);
+    const secrets = {
+      rich: (await json("keys", "create", "rich", "--budget-usd", "50", "--per", "month")).secret,
+      poor: (await json("keys", "create", "poor", "--budget-usd", "0.004", "--per", "month")).secret,
+    };
+    const server = await serve({ engine: "chat", engineUrl: [provider.url], port: 0, dataDir, logLevel: "silent" });
+    onTestFinished(server.close);
+    const { ask, chat } = clientsOf(server);
 
-  async function work(name, day) {
-    const kind = KINDS[(day - 1) % KINDS.length];
-    const input = `${kind} ${name} ${day}${" word".repeat(500 + ((day * 617) % 2000))}`;
-    const [key, model] = [as(secrets[name]), "gpt-oss-20b"];
-    if (kind === "stop") return chat({ model, messages: [{ role: "user", content: input }], stop: ["END"] }, key);
-    if (kind !== "hang-up") return ask({ model, input, tools: kind === "tool" ? [PYTHON] : [] }, key);
-    for await (const { type } of await ask({ model, input, stream: true }, key)) if (type.endsWith("text.delta")) break;
-  }
-  const refused = [];
-  for (let day = 1; day <= 30; day += 1) {
-    vi.setSystemTime(Date.UTC(2030, 5, day, 12));
-    const refusal = (name) => (error) => refused.push(`${name} ${error.code}`);
-    await Promise.all(Object.keys(secrets).map((name) => work(name, day).catch(refusal(name))));
-  }
-  await server.close();
-  expect(new Set(refused)).toEqual(new Set(["poor budget_exceeded"]));
+    async function work(name, day) {
+      const kind = KINDS[(day - 1) % KINDS.length];
+      const input = `${kind} ${name} ${day}${" word".repeat(500 + ((day * 617) % 2000))}`;
+      const [key, model] = [as(secrets[name]), "gpt-oss-20b"];
+      if (kind === "stop") return chat({ model, messages: [{ role: "user", content: input }], stop: ["END"] }, key);
+      if (kind !== "hang-up") return ask({ model, input, tools: kind === "tool" ? [PYTHON] : [] }, key);
+      for await (const { type } of await ask({ model, input, stream: true }, key))
+        if (type.endsWith("text.delta")) break;
+    }
+    const refused = [];
+    for (let day = 1; day <= 30; day += 1) {
+      vi.setSystemTime(Date.UTC(2030, 5, day, 12));
+      const refusal = (name) => (error) => refused.push(`${name} ${error.code}`);
+      await Promise.all(Object.keys(secrets).map((name) => work(name, day).catch(refusal(name))));
+    }
+    await server.close();
+    expect(new Set(refused)).toEqual(new Set(["poor budget_exceeded"]));
 
-  const entries = (await runtime("audit", "export")).stdout.trim().split("\n").map(JSON.parse);
-  expect(entries).toHaveLength(provider.bill.size);
-  const finished = entries.filter(({ outcome }) => outcome === "completed");
-  expect(finished.map((it) => [it.cost_pico_usd, it.billed_cached_tokens])).toEqual(
-    finished.map((it) => [String(provider.bill.get(it.upstream_id).picoUsd), it.cached_tokens]),
-  );
-  expect(finished.filter(({ cached_tokens }) => cached_tokens > 0).length).toBeGreaterThan(4);
-  const others = entries.filter(({ outcome }) => outcome !== "completed");
-  expect(new Set(others.map((it) => `${it.outcome} ${it.source} ${it.cost_pico_usd}`))).toEqual(
-    new Set(["cancelled retokenized null", "failed unknown null"]),
-  );
-  const charged = [...provider.bill.values()].filter(({ isPoor }) => isPoor).map(({ picoUsd }) => picoUsd);
-  const total = charged.reduce((sum, picoUsd) => sum + picoUsd);
-  expect(Math.abs(total - BUDGET_PICO_USD)).toBeLessThan(Math.max(...charged));
-  expect((await json("audit", "verify")).ok).toBe(true);
-});
+    const entries = (await runtime("audit", "export")).stdout.trim().split("\n").map(JSON.parse);
+    expect(entries).toHaveLength(provider.bill.size);
+    const finished = entries.filter(({ outcome }) => outcome === "completed");
+    expect(finished.map((it) => [it.cost_pico_usd, it.billed_cached_tokens])).toEqual(
+      finished.map((it) => [String(provider.bill.get(it.upstream_id).picoUsd), it.cached_tokens]),
+    );
+    expect(finished.filter(({ cached_tokens }) => cached_tokens > 0).length).toBeGreaterThan(4);
+    const others = entries.filter(({ outcome }) => outcome !== "completed");
+    expect(new Set(others.map((it) => `${it.outcome} ${it.source} ${it.cost_pico_usd}`))).toEqual(
+      new Set(["cancelled retokenized null", "failed unknown null"]),
+    );
+    const charged = [...provider.bill.values()].filter(({ isPoor }) => isPoor).map(({ picoUsd }) => picoUsd);
+    const total = charged.reduce((sum, picoUsd) => sum + picoUsd);
+    expect(Math.abs(total - BUDGET_PICO_USD)).toBeLessThan(Math.max(...charged));
+    expect((await json("audit", "verify")).ok).toBe(true);
+  },
+);

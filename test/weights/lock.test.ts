@@ -7,6 +7,7 @@ import { whileLocked } from "../../src/weights/lock.ts";
 import { start } from "../support/cli.ts";
 import { temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/servers/hub.ts";
+import { slowTest } from "../support/slow.ts";
 import { checkpoint } from "./checkpoints.ts";
 
 const WEIGHTS = "model.safetensors";
@@ -46,7 +47,7 @@ test("the same holds for the conversion of a folder", async () => {
   expect([first, finished.size]).toEqual([second, 1]);
 });
 
-test("the lock of a pull that was killed is taken over, and its download resumed", async () => {
+slowTest("the lock of a pull that was killed is taken over, and its download resumed", async () => {
   const { hub, files, half, modelsDir, locate, offsets } = await stallingHub();
   const child = start(["pull", "a/b"], { HF_ENDPOINT: hub.url, RUNTIME_MODELS_DIR: modelsDir });
   await once(child.stderr, "data"); // Its progress bar.

@@ -6,6 +6,7 @@ import { locateModel, locateOnDisk } from "../../src/weights/locate.ts";
 import { oneLine, run } from "../support/cli.ts";
 import { DEMO, temporaryFolder } from "../support/files.ts";
 import { filesIn, startHub } from "../support/servers/hub.ts";
+import { slowTest } from "../support/slow.ts";
 import { checkpoint } from "./checkpoints.ts";
 
 const SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -93,7 +94,7 @@ test("a folder is only read, is converted once, and again when it has changed", 
   expect(await locateModel(source, context)).toEqual(model);
 });
 
-test("pull converts a folder at the precision of its flag, and chat then answers with it", async () => {
+slowTest("pull converts a folder at the precision of its flag, and chat then answers with it", async () => {
   const [source, env] = [packagePath("training/demo/checkpoint"), { RUNTIME_MODELS_DIR: temporaryFolder() }];
   expect(await run(["pull", source, "--precision", "int3"], { env })).toEqual(oneLine(/precision.*int4/));
   expect(await run(["pull", source, "--precision", "int8"], { env })).toMatchObject({

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { mxfp4Band } from "../../src/weights/convert/mxfp4.ts";
 import { quantise } from "../../src/weights/convert/quantise.ts";
 import { halfValues, narrowFloats, widenHalves } from "../../src/weights/float16.ts";
+import { slowTest } from "../support/slow.ts";
 
 const generator = xoroshiro128plus(1);
 const gaussian = () =>
@@ -85,7 +86,7 @@ test("half-precision numbers are widened exactly", () => {
   expect([...widened]).toEqual([1, -2.5, 65504, 2 ** -24, -Infinity, NaN]);
 });
 
-test("floats are narrowed to the nearest half, ties to the even one", () => {
+slowTest("floats are narrowed to the nearest half, ties to the even one", () => {
   const [values, all] = [halfValues(), Array.from({ length: 0x7bff }, (_, bits) => bits)];
   const between = (share) =>
     narrowFloats(Float32Array.from(all, (bits) => -(values[bits] + share * (values[bits + 1] - values[bits]))));

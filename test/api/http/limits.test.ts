@@ -108,7 +108,7 @@ async function lastReplyOn(socket) {
   return { status: Number(headers.split(" ")[1]), headers, body: body && JSON.parse(body) };
 }
 
-test("a slow sender gets a 408 and is cut off, and a slow answer is not", async () => {
+slowTest("a slow sender gets a 408 and is cut off, and a slow answer is not", async () => {
   const gate = deferred();
   const served = await serveScript([{ output: answers("ok"), gate: gate.promise }], { intake: { receiveSeconds: 1 } });
   const slowAnswer = served.ask();

@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { ids } from "../../support/models/o200k.ts";
 import { answers, CODE_EXECUTION, collect, deferred, PYTHON, runsPython, serveScript } from "../../support/scripted.ts";
-import { isSlowTier } from "../../support/slow.ts";
+import { slowTest } from "../../support/slow.ts";
 
 const messages = [{ role: "user", content: "Hi" }];
 const APIS = [
@@ -66,22 +66,19 @@ describe.each(APIS)("$path", ({ path, body, python, beat }) => {
     expect(await served.settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 8 } });
   });
 
-  test.runIf(isSlowTier || path === "responses")(
-    "a reader who stops reading stops the run from being read, and later gets all of it",
-    async () => {
-      const tokens = 150_000;
-      const output = [...ids("<|channel|>final<|message|>"), ...Array(tokens).fill(ids("-".repeat(64))[0]), 200002];
-      const served = await serveScript([{ output }], { contextTokens: 2 * tokens });
-      const stream = await open(served, path, body);
-      for (let quietTurns = 0, seen = -1; quietTurns < 50; seen = served.engine.generated) {
-        await setImmediate();
-        quietTurns = served.engine.generated === seen && seen > 0 ? quietTurns + 1 : 0;
-      }
-      expect(served.engine.generated).toBeLessThan(tokens / 2);
-      await stream.rest();
-      expect(await served.settled).toMatchObject({ reason: "answered", usage: { output_tokens: tokens + 4 } });
-    },
-  );
+  slowTest("a reader who stops reading stops the run from being read, and later gets all of it", async () => {
+    const tokens = 150_000;
+    const output = [...ids("<|channel|>final<|message|>"), ...Array(tokens).fill(ids("-".repeat(64))[0]), 200002];
+    const served = await serveScript([{ output }], { contextTokens: 2 * tokens });
+    const stream = await open(served, path, body);
+    for (let quietTurns = 0, seen = -1; quietTurns < 50; seen = served.engine.generated) {
+      await setImmediate();
+      quietTurns = served.engine.generated === seen && seen > 0 ? quietTurns + 1 : 0;
+    }
+    expect(served.engine.generated).toBeLessThan(tokens / 2);
+    await stream.rest();
+    expect(await served.settled).toMatchObject({ reason: "answered", usage: { output_tokens: tokens + 4 } });
+  });
 });
 
 test("an engine failure is each API's own error, with the usage so far", async () => {

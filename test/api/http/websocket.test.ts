@@ -6,6 +6,7 @@ import { ResponsesWS } from "openai/resources/responses/ws";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { CONNECTION_MS } from "../../../src/api/http/responses-socket.ts";
 import { ADD, answers, calls, deferred, serveScript, thinks } from "../../support/scripted.ts";
+import { slowTest } from "../../support/slow.ts";
 import { keyFor } from "../../support/store/keys.ts";
 import { commandsOn } from "../../support/store/ledger.ts";
 
@@ -118,7 +119,7 @@ test("a hang-up cancels the run, which is billed for what it generated", async (
   expect(await settled).toMatchObject({ reason: "cancelled", usage: { output_tokens: 5 } });
 });
 
-test("a client that does not read holds its run back", async () => {
+slowTest("a client that does not read holds its run back", async () => {
   const tokens = 60_000;
   const { server, engine } = await serveScript([answers(" otter".repeat(tokens))], { contextTokens: 4 * tokens });
   const { send, raw } = connect(server);

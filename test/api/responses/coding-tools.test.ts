@@ -10,6 +10,7 @@ import { serveTemplate, WITH_TOOLS } from "../../model/serve-template.ts";
 import { spell, unspell } from "../../support/models/o200k.ts";
 import { ADD, answers, collect, serveScript, thinks } from "../../support/scripted.ts";
 import { callsFunction, DONE, finishes, serveUpstream } from "../../support/servers/chat-upstream.ts";
+import { slowTest } from "../../support/slow.ts";
 
 const SHELL = { type: "shell" };
 const HOSTED = { type: "shell", environment: { type: "container_auto" } };
@@ -124,7 +125,7 @@ test.each([false, true])("the Agents SDK runs a command, and every file of a pat
   expect(lastPrompt().match(/Fix\.|‹message›Done\./g)).toHaveLength(1 + 3);
 });
 
-test("the AI SDK runs its shell, local shell and patch tools", async () => {
+slowTest("the AI SDK runs its shell, local shell and patch tools", async () => {
   for (const [name, key, reply] of [
     ["shell", "shell", { output: [{ stdout: "hello", stderr: "", outcome: { type: "exit", exitCode: 0 } }] }],
     ["localShell", "local_shell", { output: "hello" }],

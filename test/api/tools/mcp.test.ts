@@ -10,6 +10,7 @@ import { McpTool } from "../../../tools/mcp/mcp-tool.ts";
 import { ids, spell } from "../../support/models/o200k.ts";
 import { answers, calls, collect, serveScript, thinks } from "../../support/scripted.ts";
 import { startHttpServer } from "../../support/servers/mcp-server.mjs";
+import { slowTest } from "../../support/slow.ts";
 import { commandsOn, entriesOf } from "../../support/store/ledger.ts";
 import { PRICE } from "../../support/store/rounds.ts";
 
@@ -261,7 +262,7 @@ test.each([
   );
 });
 
-test("the library offers a program's functions to a real model", async () => {
+slowTest("the library offers a program's functions to a real model", async () => {
   const runtime = await createRuntime({ model: "demo", tools: [] });
   onTestFinished(() => runtime.close());
   const functions = [defineFunction({ name: "now", parameters: z.strictObject({}), run: () => "noon" })];

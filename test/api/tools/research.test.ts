@@ -17,6 +17,7 @@ import {
   serveScript,
   thinks,
 } from "../../support/scripted.ts";
+import { slowTest } from "../../support/slow.ts";
 import { commandsOn, entriesOf } from "../../support/store/ledger.ts";
 import { PRICE } from "../../support/store/rounds.ts";
 
@@ -128,7 +129,7 @@ test("Chat Completions and Messages cite in their own ways, with the same counts
   expect(reply.usage).toMatchObject({ input_tokens: usage.input_tokens, output_tokens: usage.output_tokens });
 });
 
-test("the AI SDK finds the source through either API", async () => {
+slowTest("the AI SDK finds the source through either API", async () => {
   const { server } = await researching(SCRIPT.toSpliced(3, 1));
   const at = { baseURL: `${server.url}/v1`, apiKey: "unused" };
   const [openai, anthropic] = [createOpenAI(at), createAnthropic(at)];

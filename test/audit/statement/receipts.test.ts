@@ -7,6 +7,7 @@ import { packagePath } from "../../../src/package-path.ts";
 import { statement } from "../../../src/store/database.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { answers, collect, PYTHON, runsPython, serveScript } from "../../support/scripted.ts";
+import { slowTest } from "../../support/slow.ts";
 import { newPlace, onBoth } from "../../support/store/databases.ts";
 import { as, keyFor } from "../../support/store/keys.ts";
 import { entriesOf } from "../../support/store/ledger.ts";
@@ -96,7 +97,7 @@ test("the manual's script accepts a receipt and works out its cost, and refuses 
 });
 
 onBoth((kind) => {
-  test("a team checks two months offline, with a run across their border, a hang-up and refusals", async () => {
+  slowTest("a team checks two months offline, with a run across their border, a hang-up and refusals", async () => {
     const { settings, runtime, json } = await newPlace(kind);
     let time = "2025-07-31T23:59:59Z";
     let script = [runsPython("1+1"), answers("2")];

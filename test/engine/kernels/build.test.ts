@@ -6,6 +6,7 @@ import { supportedInstructionSets } from "../../../src/engine/onnx/kernels/instr
 import { run } from "../../support/cli.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { KERNELS, TESTS_KERNELS } from "../../support/models/kernels.ts";
+import { slowTest } from "../../support/slow.ts";
 
 const instructionSet = "avx2";
 
@@ -41,7 +42,7 @@ test("a cache folder that cannot be made is named as the cause", async () => {
   expect(whyNot).toMatch(/could not be stored or loaded \(ENOTDIR.*Use a cache folder/);
 });
 
-test("with the kernels turned off, demo still answers, and doctor says what that costs", async () => {
+slowTest("with the kernels turned off, demo still answers, and doctor says what that costs", async () => {
   const options = { env: { RUNTIME_KERNELS: "false" } };
   const model = ["--model", "demo", "--tools", "none"];
   expect((await run(["chat", ...model, "Hi"], options)).stdout).toMatch(/^I am demo/);

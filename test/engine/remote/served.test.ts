@@ -11,7 +11,7 @@ import { kept } from "../../support/kept.ts";
 import { ids, spell } from "../../support/models/o200k.ts";
 import { filesIn, startHub } from "../../support/servers/hub.ts";
 import { loopback, sendJson } from "../../support/servers/loopback.ts";
-import { isSlowTier, slowTest } from "../../support/slow.ts";
+import { slowTest } from "../../support/slow.ts";
 import { answers, KINDS, says, standIn } from "./support.ts";
 
 // gpt-oss needs no download, and would fail here if it tried one.
@@ -28,8 +28,6 @@ const textOf = (response) => response.output.at(-1).content[0].text;
 describe.each(KINDS)("%s", async (engine) => {
   const server = await standIn(engine);
   const runtime = kept(await createRuntime({ engine, engineUrl: [`${server.url}/v1/`], tools: [] }));
-  // Each runtime takes seconds to start its matcher.
-  const hasGrammars = isSlowTier || engine === "vllm";
 
   test("a run with a tool has the server's own counts, round by round", async () => {
     server.options.script = withTool;
@@ -56,7 +54,7 @@ describe.each(KINDS)("%s", async (engine) => {
     expect(response.usage.rounds).toMatchObject([{ output_tokens: 5, reasoning_tokens: 2 }, { tool_output_tokens: 6 }]);
   });
 
-  test.runIf(hasGrammars)("a schema is passed on as a grammar, and output that breaks it fails by name", async () => {
+  slowTest("a schema is passed on as a grammar, and output that breaks it fails by name", async () => {
     server.options.script = () => answers('{"n": 7}');
     expect(textOf(await runtime.respond({ input: "A number?", text }))).toBe('{"n": 7}');
     const { grammar, sampling_params, structured_outputs } = server.rounds.at(-1).body;
@@ -72,7 +70,7 @@ describe.each(KINDS)("%s", async (engine) => {
     }
   });
 
-  test.runIf(hasGrammars)("a grammar that the server will not take is refused by name", async () => {
+  slowTest("a grammar that the server will not take is refused by name", async () => {
     const error = { code: 400, message: "Failed to parse grammar" };
     server.options.script = () => [(response) => sendJson(response, { error }, 400)];
     const outcome = await runtime.respond({ input: "A number?", text }).catch((thrown) => ({ error: thrown }));
@@ -115,7 +113,7 @@ describe("two replicas", async () => {
   const ask = (fields) => client.responses.create({ model: "gpt-oss-20b", ...fields });
   const health = async () => (await fetch(`${url}/health`)).status;
 
-  test("conversations with one system prompt are spread out, and each stays with its cache", async () => {
+  slowTest("conversations with one system prompt are spread out, and each stays with its cache", async () => {
     const instructions = "Be brief. ".repeat(400);
     const questions = Array.from({ length: 24 }, (_, at) => `Question ${at}?`);
     for (const input of questions) {
@@ -151,7 +149,7 @@ describe("the command line", async () => {
   const server = await standIn("vllm");
   const flags = ["--engine", "vllm", "--engine-url", server.url, "--tools", "none"];
 
-  test("chat answers, and says what is missing or wrong", async () => {
+  slowTest("chat answers, and says what is missing or wrong", async () => {
     expect(await run(["chat", "Hello", ...flags])).toMatchObject({ code: 0, stdout: "Hi\n" });
     expect(await run(["chat", "Hello", "--engine", "vllm"])).toEqual(oneLine(/--engine-url/));
     expect(await run(["chat", "Hello", "--engine-url", server.url])).toEqual(oneLine(/--engine-url.*--engine /));
@@ -159,7 +157,7 @@ describe("the command line", async () => {
     expect(await run(["chat", "Hello", ...flags.with(1, "llamacpp")])).toEqual(oneLine(/HTTP 404.*Check --engine/));
   });
 
-  test("doctor tries each replica", async () => {
+  slowTest("doctor tries each replica", async () => {
     const down = await standIn("vllm", { health: 503 });
     const { stdout, code } = await run(["doctor", "--json", ...flags, "--engine-url", down.url]);
     expect(JSON.parse(stdout).slice(0, 3)).toEqual([
@@ -170,14 +168,14 @@ describe("the command line", async () => {
     expect(code).toBe(1);
   });
 
-  test("bench times the server", async () => {
+  slowTest("bench times the server", async () => {
     server.options.script = () => says(" a".repeat(100));
     const { results } = JSON.parse((await run(["bench", "--json", ...flags])).stdout);
     expect(results.map(({ context_tokens }) => context_tokens)).toEqual([128, 2048, 4031]);
     expect(server.rounds.slice(-3).map(({ output }) => output.length)).toEqual([65, 65, 65]);
   });
 
-  test("pull fetches a model's tokenizer and configuration, and none of its weights", async () => {
+  slowTest("pull fetches a model's tokenizer and configuration, and none of its weights", async () => {
     const hub = await startHub("acme/demo", filesIn("models/demo"));
     const env = { HF_ENDPOINT: hub.url, RUNTIME_MODELS_DIR: temporaryFolder() };
     const { folder } = JSON.parse((await run(["pull", "acme/demo", "--engine", "vllm", "--json"], { env })).stdout);

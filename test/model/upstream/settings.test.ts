@@ -54,7 +54,7 @@ test("the context is the upstream's, or less", async () => {
   expect(runtimes.map(({ model }) => model.context_window)).toEqual([300, 200, 300]);
 });
 
-test("Ollama's context is followed through a restart, so a small cut is no success", async () => {
+slowTest("Ollama's context is followed through a restart, so a small cut is no success", async () => {
   const ollama = { tokens: 1000, isUp: true, rounds: 0 };
   const server = await loopback(({ path }, response) => {
     if (!ollama.isUp) return sendJson(response, {}, 503);

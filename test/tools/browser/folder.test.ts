@@ -173,7 +173,7 @@ test.each([
   }
 });
 
-test("tools that share an index, on the same folder or another, each find their own documents", async () => {
+slowTest("tools that share an index, on the same folder or another, each find their own documents", async () => {
   const indexPath = join(temporaryFolder(), "data/index.sqlite");
   const first = library({}, { indexPath });
   const twin = library({}, { indexPath, folder: first.folder });
