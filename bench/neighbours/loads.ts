@@ -88,7 +88,7 @@ const SINGLE_LOADS = {
         ),
       }),
       respond({
-        tools: times(3900, (at) =>
+        tools: times(1950, (at) =>
           tool(
             `f${at}`,
             objectWith(1, () => ({ type: "string" })),
@@ -107,7 +107,7 @@ const SINGLE_LOADS = {
         tools: [
           tool(
             "f",
-            objectWith(11_900, () => ({})),
+            objectWith(5900, () => ({})),
           ),
         ],
       }),

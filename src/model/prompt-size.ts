@@ -4,8 +4,8 @@ import { weighJson } from "../parse-json.ts";
 import { dropFinishedReasoning } from "./context/steps.ts";
 import type { Conversation } from "./conversation.ts";
 
-/** Real tools that reach any of these are about as large as a context of 131,072 tokens, or larger. */
-const TOOL_LIMITS = { values: 60_000, objects: 12_000, characters: 2 ** 20 } as const;
+/** Rendering more would hold the event loop too long. Even terse tools that reach these fill half of 131,072 tokens. */
+const TOOL_LIMITS = { values: 30_000, objects: 6000, characters: 2 ** 20 } as const;
 /** No format spends fewer on a message. */
 const LEAST_TOKENS_PER_MESSAGE: number = 4;
 /** This many are always rendered, so that a refusal or a count can be exact. */

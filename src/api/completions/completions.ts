@@ -5,7 +5,7 @@ import { decodeIds } from "../../model/tokenizer/tokenizer.ts";
 import { CHOICE_REQUEST, type ChoiceChunk, type ChoiceFormat, streamChoices } from "../run/choice-stream.ts";
 import { chooseModel } from "../run/choose-model.ts";
 import { checkTokenId, decodeSampling } from "../run/decode/common-fields.ts";
-import { invalid, unsupported, validateBody } from "../run/decode/fields.ts";
+import { invalid, tokenIds, unsupported, validateBody } from "../run/decode/fields.ts";
 import { UNSUPPORTED_SAMPLING } from "../run/decode/other-servers.ts";
 import type { StartExchange } from "../run/exchange.ts";
 import { newId } from "../run/ids.ts";
@@ -13,12 +13,14 @@ import { completionEncoder, foldText, type TextChoice } from "./encoder.ts";
 import { checkScorable, createScoreEncoder } from "./scored-echo.ts";
 
 // The request body of `POST /v1/completions`.
-const ids = z.array(z.int());
-
 const COMPLETION_REQUEST = CHOICE_REQUEST.extend({
   ...UNSUPPORTED_SAMPLING.shape,
   prompt: z
-    .union([z.string(), ids.min(1), z.array(z.union([z.string(), ids])).min(1)])
+    .union(
+      [z.string(), tokenIds, z.array(z.union([z.string(), tokenIds]))],
+      "expected text, token ids, or a list of either",
+    )
+    .refine((prompt) => typeof prompt === "string" || prompt.length > 0, "the list is empty")
     .transform(
       (prompt) =>
         (typeof prompt === "string" || typeof prompt[0] === "number" ? [prompt] : prompt) as (string | number[])[],

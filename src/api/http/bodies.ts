@@ -126,12 +126,12 @@ export async function parseJsonChunks(
     const decoder = new StringDecoder();
     let text = "";
     for await (const chunk of chunks) text += decoder.write(chunk);
+    // The first search of the text joins its pieces, which is a long step of its own.
+    await yieldToEventLoop(text.length / BYTES_PER_MESSAGE);
     // Windows tools begin a file with a byte order mark.
-    return await parseWithinLimits(
-      (text + decoder.end()).replace(/^\uFEFF/, ""),
-      Math.ceil(limitMb * PARTS_PER_MB),
-      memory,
-    );
+    text = (text + decoder.end()).replace(/^\uFEFF/, "");
+    await yieldToEventLoop(text.length / BYTES_PER_MESSAGE);
+    return await parseWithinLimits(text, Math.ceil(limitMb * PARTS_PER_MB), memory);
   } catch (error) {
     if (error instanceof RuntimeError) throw error;
     throw new RuntimeError({ code: "invalid_json", problem: `The body is not valid JSON: ${errorMessage(error)}.` });

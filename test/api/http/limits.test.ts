@@ -69,10 +69,10 @@ test.each([
 
 slowTest.each([
   ["depth", () => ({ items: "[".repeat(8e6) + "]".repeat(8e6) }), 400, /nested .*512/],
-  ["parts", () => ({ items: list("{}", 5e6) }), 413, /(?=.*2097152).*objects, lists, keys and strings/],
+  ["parts", () => ({ items: list(list("{}", 1e6), 5) }), 413, /(?=.*2097152).*objects, lists, keys and strings/],
   [
     "faults",
-    () => ({ items: `[{"role":"user","content":${list(1, 3e6)}}]` }),
+    () => ({ items: `[{"role":"user","content":${list(1, 1e6)}}]` }),
     400,
     /\[0\]: it has more than 60000 JSON values/,
   ],
@@ -83,6 +83,12 @@ slowTest("at the limits on items and tools, a request is still read, and the ser
   const reply = await post(url, "messages", bodyOf("messages", { items: list(HI, 100_000), tools }));
   expect((await reply.json()).error.code).toBe("context_length_exceeded");
   expect((await post(url, "messages", bodyOf("messages"))).status).toBe(200);
+});
+
+test("tools that no context could hold are refused before they are rendered", async () => {
+  const properties = Object.fromEntries(Array.from({ length: 6001 }, (_, at) => [`p${at}`, {}]));
+  const body = { input: "Hi", tools: [{ type: "function", name: "f", parameters: { type: "object", properties } }] };
+  expectShape("responses", await (await post(url, "responses", JSON.stringify(body))).json(), /more than 6000 objects/);
 });
 
 test("the tools of namespaces count towards the limit", async () => {

@@ -56,9 +56,9 @@ export async function validateBody<Schema extends z.ZodType>(schema: Schema, bod
     if (most !== undefined && Array.isArray(value)) {
       if (value.length > most) throw tooMany(field, most);
       if (field === "tools") countValues(value, field, MAX_TOOL_VALUES);
-      const slices = await sliceList(value, field);
+      const { slices, listValues } = await sliceList(value, field);
       if (slices.length > 1 && shape[field] !== undefined) slicedLists.set(field, slices);
-      values += Math.max(value.length * VALUES_PER_MESSAGE, (slices.length - 1) * SLICE_VALUES);
+      values += Math.max(value.length * VALUES_PER_MESSAGE, listValues);
     } else if (ID_FIELDS.includes(field)) values += countValues(value, field, MAX_IDS);
     else otherValues += countValues(value, field, MAX_VALUES);
     if (otherValues > MAX_VALUES)
@@ -82,19 +82,22 @@ export async function validateBody<Schema extends z.ZodType>(schema: Schema, bod
   return valid;
 }
 
-async function sliceList(list: readonly unknown[], field: string): Promise<unknown[][]> {
+async function sliceList(
+  list: readonly unknown[],
+  field: string,
+): Promise<{ slices: unknown[][]; listValues: number }> {
   const slices: unknown[][] = [[]];
-  let values = 0;
+  let [listValues, sliceStart] = [0, 0];
   for (const [index, entry] of list.entries()) {
-    if (values >= SLICE_VALUES) {
+    if (listValues - sliceStart >= SLICE_VALUES) {
       slices.push([]);
-      values = 0;
+      sliceStart = listValues;
       await yieldToEventLoop(Math.max(list.length, SLICE_VALUES / VALUES_PER_MESSAGE));
     }
-    values += countValues(entry, `${field}[${index}]`, MAX_VALUES);
+    listValues += countValues(entry, `${field}[${index}]`, MAX_VALUES);
     slices.at(-1)?.push(entry);
   }
-  return slices;
+  return { slices, listValues };
 }
 
 function validateSlice(schema: z.ZodType<unknown[]>, slice: unknown[], field: string, offset: number): unknown[] {
@@ -119,6 +122,12 @@ const isShallow = (value: unknown, levels: number): boolean =>
 export const jsonObject = z
   .custom<JsonObject>(isJsonObject, "expected a JSON object")
   .refine((value) => isShallow(value, MAX_SCHEMA_DEPTH), `nested more than ${MAX_SCHEMA_DEPTH} levels deep`);
+
+/** `z.array(z.int())` would hold the event loop too long on the longest prompts. */
+export const tokenIds = z.custom<number[]>(
+  (value) => Array.isArray(value) && value.every(Number.isSafeInteger),
+  "expected a list of token ids",
+);
 
 export const name = z.string().regex(/^[\w-]{1,128}$/, "expected 1 to 128 letters, digits, underscores or dashes");
 
