@@ -12,6 +12,9 @@ export interface HealthOptions {
   readonly log: Pick<Logger, "info" | "warn">;
   /** Throws if the server is not the expected one. Called at startup, and after a server has been down. */
   vet?(replica: Replica): Promise<void>;
+  /** Whether to call `vet` at this check although the server has stayed up. */
+  isDueForVetting?(replica: Replica): boolean;
+  onDown?(replica: Replica): void;
 }
 
 /** The health and load of one replica. */
@@ -83,12 +86,12 @@ export class Health {
   }
 
   async #check(): Promise<void> {
-    const { healthPath, vet, log } = this.#options;
+    const { healthPath, vet, isDueForVetting, onDown, log } = this.#options;
     const { replica } = this;
     this.hasAnswered = false;
     try {
       await this.#ask(healthPath);
-      if (this.fault !== undefined || this.isSuspect) await vet?.(replica);
+      if (this.fault !== undefined || this.isSuspect || isDueForVetting?.(replica)) await vet?.(replica);
       this.#markUp();
       this.isVetted = true;
       this.isSuspect = false;
@@ -97,6 +100,7 @@ export class Health {
       if (replica.isClosed) return;
       if (this.fault === undefined) log.warn({ url: replica.url, reason: errorMessage(error) }, "engine is down");
       this.fault = error as Error;
+      onDown?.(replica);
       this.isVetted &&= error instanceof RuntimeError && isRetryable(error);
     }
   }

@@ -69,9 +69,9 @@ export async function connectChat(
   async function findContext(replica: Replica, listed: Listed): Promise<number | undefined> {
     const stated = listed.max_model_len ?? listed.context_length ?? listed.context_window ?? listed.meta?.n_ctx;
     const loaded = stated === undefined ? await askOllamaForContext(replica, basePath, listed.id) : undefined;
-    if (loaded !== undefined && loaded < (context ?? files.stated.maxPositions ?? 0))
+    const isNews = followed.follow(replica, loaded);
+    if (isNews && loaded !== undefined && loaded < (context ?? files.stated.maxPositions ?? 0))
       pool.log.warn(`Ollama gives ${listed.id} a context of only ${loaded} tokens. OLLAMA_CONTEXT_LENGTH raises it`);
-    followed.follow(replica, loaded);
     return stated ?? loaded;
   }
   /** Chooses once: a server that restarts with another model is still asked for this one, so billing stays right. */
@@ -97,7 +97,13 @@ export async function connectChat(
     if (tokens !== undefined) offered.push(tokens);
     listings.set(replica, listed);
   }
-  const replicas = await Replicas.start({ ...pool, healthPath, vet });
+  const replicas = await Replicas.start({
+    ...pool,
+    healthPath,
+    vet,
+    isDueForVetting: (replica) => followed.hasShrunk(replica),
+    onDown: (replica) => followed.forgetSize(replica),
+  });
   const { name } = running;
   const most = offered.length > 0 ? Math.min(...offered) : undefined;
   contextTokens = Math.min(context ?? most ?? files.stated.maxPositions ?? USUAL_CONTEXT_TOKENS, most ?? Infinity);

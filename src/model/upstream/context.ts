@@ -25,8 +25,21 @@ export class UpstreamContext {
     return this.#ollamas.has(replica);
   }
 
-  follow(replica: Replica, tokens: number | undefined): void {
-    if (tokens !== undefined) this.#ollamas.set(replica, tokens);
+  /** Prompts that are too long for it are refused here, so no round would show that it has grown again. */
+  hasShrunk(replica: Replica): boolean {
+    return Number.isFinite(this.#startTokens) && (this.#ollamas.get(replica) ?? Infinity) < this.#startTokens;
+  }
+
+  /** Returns whether that size is news. */
+  follow(replica: Replica, tokens: number | undefined): boolean {
+    if (tokens === undefined || tokens === this.#ollamas.get(replica)) return false;
+    this.#ollamas.set(replica, tokens);
+    return true;
+  }
+
+  /** A replica that is down limits no other. It is asked again when it is back. */
+  forgetSize(replica: Replica): void {
+    if (this.isFollowed(replica)) this.#ollamas.set(replica, Infinity);
   }
 
   /** Asks about the model that the replica has loaded, so call it just after a round. */

@@ -80,6 +80,12 @@ slowTest("Ollama's context is followed through a restart, so a small cut is no s
     2,
   ]);
 
+  // It restarts between two health checks, and is sent no prompt that is short enough to reach it.
+  ollama.tokens = 1000;
+  await expect.poll(() => ask(400), { timeout: 20_000 }).toBeUndefined();
+
+  ollama.tokens = 400;
+  expect(await ask(400)).toBe("context_length_exceeded");
   ollama.isUp = false;
   await ask(1);
   Object.assign(ollama, { isUp: true, tokens: 1000 });
