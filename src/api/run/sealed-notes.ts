@@ -5,6 +5,9 @@ import { historyBudget } from "./history-budget.ts";
 import type { KeyScope } from "./scope.ts";
 import { Seal } from "./seal.ts";
 
+/** A key at its quota still needs its notes to finish a tool loop, and has paid for the output that they hold. */
+const OVER_QUOTA_MS: number = 86_400_000;
+
 /**
  * Stores, for one API key, what a client's history loses on its way back. A note's `subject` is the part of the history
  * that it belongs to. That is not stored, and both names and encrypts the note, so only that history can read it.
@@ -39,8 +42,8 @@ export class SealedNotes<Note> {
     const { lists, storage, log } = this.#scope;
     const sealed = this.#toSeal(subject).encrypt(JSON.stringify(note));
     try {
-      await storage.checkRoom();
-      await lists.put(this.#toName(subject), [{ sealed }], { lifetimeMs: this.#lifetimeMs });
+      const lifetimeMs = (await storage.hasRoom()) ? this.#lifetimeMs : Math.min(this.#lifetimeMs, OVER_QUOTA_MS);
+      await lists.put(this.#toName(subject), [{ sealed }], { lifetimeMs });
     } catch (error) {
       log.warn({ kind: this.#kind, reason: errorMessage(error) }, "a note on a call was not stored");
     }

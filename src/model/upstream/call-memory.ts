@@ -53,7 +53,7 @@ function identifyCalls({ turns, clientTurns }: CallHistory): string[] {
   return identities;
 }
 
-/** The calls of one run. What its store lacks room for still lasts until the run ends. */
+/** The calls of one run. What its store fails to keep still lasts until the run ends. */
 export class CallMemory {
   readonly #store: CallStore | undefined;
   /** Holds undefined for a call that the store was asked for, and does not have. */

@@ -53,6 +53,10 @@ export class KeyStorage {
     });
   }
 
+  async hasRoom(): Promise<boolean> {
+    return (await this.#findExcess(0)) === undefined;
+  }
+
   async #findExcess(neededBytes: number): Promise<StorageUse | undefined> {
     if (this.#key === null) return undefined;
     const use = await this.read();

@@ -17,6 +17,7 @@ import {
 } from "../../support/servers/chat-upstream.ts";
 import { sendJson } from "../../support/servers/loopback.ts";
 import { slowTest } from "../../support/slow.ts";
+import { as, keyFor } from "../../support/store/keys.ts";
 import { commandsOn } from "../../support/store/ledger.ts";
 
 const served = await serveUpstream();
@@ -189,6 +190,20 @@ describe("what a provider wants back with a call", () => {
     ]);
     await message({ messages: [{ role: "user", content: "Another question" }, ...rest], tools: [MESSAGES_ADD] });
     expect(JSON.stringify(lastMessages())).not.toContain("extra_content");
+  });
+
+  test("is kept for a key that has no room left", async () => {
+    const { upstream, services, client } = await serveUpstream();
+    const full = as(await keyFor(services, "full", { storage_mb: 0.0001 }));
+    upstream.plays(ANSWER, calling(signed("add", '{"a":1}')), ANSWER);
+    await client.responses.create({ input: "Fill the quota" }, full);
+    await expect(client.responses.create({ input: "More" }, full)).rejects.toMatchObject({ status: 429 });
+
+    const ask = (input) => client.responses.create({ input, tools: [ADD], store: false }, full);
+    const asked = { role: "user", content: "Add" };
+    const [call] = (await ask([asked])).output;
+    await ask([asked, call, { type: "function_call_output", call_id: call.call_id, output: "1" }]);
+    expect(upstream.requests.at(-1).messages.at(-2).tool_calls).toMatchObject([{ id: "theirs", extra_content }]);
   });
 
   test("is kept for each time that the same call is made, until a plain call replaces it", async () => {
