@@ -1,7 +1,8 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { findKeptSpans } from "../../src/api/runs/prompt-spans.ts";
 import { findRuns } from "../../src/audit/runs/find-runs.ts";
 import { colourPrompt } from "../../src/console/runs/colour-prompt.ts";
+import { Responses } from "../../src/store/responses.ts";
 import { lines } from "../support/models/line-tokenizer.ts";
 import { spell } from "../support/models/o200k.ts";
 import { ADD, answers, calls, PYTHON, runsPython, serveScript, thinks } from "../support/scripted.ts";
@@ -188,6 +189,21 @@ onBoth((kind) => {
     await client.responses.delete(id);
     expect(await statuses("?has=failure")).toEqual(["unfinished"]);
     expect(await get(`runs/${id}`)).toMatchObject({ status: "unfinished" });
+  });
+
+  test("a list does not load a large response for its status", async () => {
+    const { ask, get } = await serve([answers("Yes.")]);
+    const small = await ask({});
+    await ask({
+      tools: [
+        { ...ADD, defer_loading: true, description: "a".repeat(300_000) },
+        { type: "tool_search", execution: "client", description: "Finds", parameters: {} },
+      ],
+    });
+    const find = vi.spyOn(Responses.prototype, "find");
+    onTestFinished(() => find.mockRestore());
+    expect((await get("runs")).data.map(({ status }) => status)).toEqual(["completed", "completed"]);
+    expect(find.mock.calls).toEqual([[small.id]]);
   });
 
   test("a search reads the ledger a window at a time, misses no run at an edge, and stops on a hang-up", async () => {

@@ -14,6 +14,8 @@ import { showInterruption } from "./response-list.ts";
 import type { ListedRun, WireRoundText, WireRun, WireSpan } from "./wire.ts";
 
 const TITLE_CHARACTERS: number = 200;
+/** A list reads a response only for its status, which is not worth loading a larger one for. */
+const LISTED_RESPONSE_BYTES: number = 2 ** 18;
 
 export interface TextAccess {
   /** Undefined for a key whose text the reader may not see. */
@@ -38,17 +40,25 @@ export async function listRuns(
     for (const [id, item] of (await access.findResponses(key)?.lastInputs(ownIds)) ?? []) titles.set(id, toTitle(item));
   }
   const listed: ListedRun[] = [];
-  // One at a time, since a response may be large.
   for (const run of runs) {
     signal?.throwIfAborted();
-    const found = titles.has(run.id) ? await access.findResponses(run.key)?.find(run.id) : undefined;
-    listed.push({
-      ...run,
-      status: found ? showInterruption(found).status : run.status,
-      title: titles.get(run.id) ?? null,
-    });
+    const responses = titles.has(run.id) ? access.findResponses(run.key) : undefined;
+    const status = responses && (await findStoredStatus(responses, run.id));
+    listed.push({ ...run, status: status ?? run.status, title: titles.get(run.id) ?? null });
   }
   return { runs: listed, hasMore };
+}
+
+/** Undefined where the ledger's status has to serve. */
+async function findStoredStatus(
+  responses: KeyScope["responses"],
+  id: string,
+): Promise<ListedRun["status"] | undefined> {
+  const heading = await responses.findHeading(id);
+  if (heading?.state === "interrupted") return "failed";
+  if (heading?.state === "running") return "in_progress";
+  if (heading === undefined || heading.size_bytes > LISTED_RESPONSE_BYTES) return undefined;
+  return (await responses.find(id))?.body.status;
 }
 
 export async function describeRun(entries: RunEntries, access: TextAccess): Promise<WireRun> {
