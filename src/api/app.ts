@@ -170,7 +170,7 @@ export function createApp(options: AppOptions, host: string, drain: Drain, upgra
   app
     .use(pageRoutes().routes())
     .use(async (context, next) => {
-      starts.noteArrival();
+      starts.noteArrival(context.socket);
       await checkKey(context);
       const key = callerKey(context)?.name;
       await (key === undefined ? next() : starts.run(key, next));

@@ -6,20 +6,22 @@ import { setImmediate } from "node:timers/promises";
 
 /** A key's requests begin at once while it has no more than this many in progress. */
 const FEW_REQUESTS: number = 4;
-/** However many requests go on arriving, one of those that wait begins after this many turns. */
+/** However many connections go on arriving, one of those that wait begins after this many turns. */
 const MAX_SKIPPED_TURNS: number = 100;
 
-/** Begins busy keys' requests one at a time, in turns that no request has arrived in. */
+/** Begins busy keys' requests one at a time, in turns that no connection has arrived in. */
 export class StartTurns {
   readonly #inProgress: Map<string, number> = new Map();
   /** The key whose turn is next comes first. */
   readonly #waiting: Map<string, (() => void)[]> = new Map();
+  readonly #connections: WeakSet<object> = new WeakSet();
   #hasArrival: boolean = false;
   #isServing: boolean = false;
 
-  /** Call for each request, before its key is known. */
-  noteArrival(): void {
-    this.#hasArrival = true;
+  /** Call for each request, before its key is known. Only a new connection suggests that more wait to be accepted. */
+  noteArrival(connection: object): void {
+    this.#hasArrival ||= !this.#connections.has(connection);
+    this.#connections.add(connection);
   }
 
   async run(key: string, handle: () => Promise<unknown>): Promise<void> {

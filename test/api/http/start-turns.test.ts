@@ -7,9 +7,9 @@ function queue() {
   const send = (key, count) => {
     for (let at = 0; at < count; at += 1) void turns.run(key, () => new Promise(() => begun.push(key)));
   };
-  async function pass(count, { arrivals }) {
+  async function pass(count, { arrivals, connection }) {
     for (let turn = 0; turn < count; turn += 1) {
-      if (arrivals) turns.noteArrival();
+      if (arrivals) turns.noteArrival(connection ?? {});
       await setImmediate();
     }
   }
@@ -36,4 +36,11 @@ test("arrivals that never stop do not starve a key, and a request that failed no
   expect(begun()).toBe("aaaa");
   await pass(150, { arrivals: true });
   expect(begun()).toBe("aaaaa");
+});
+
+test("requests on a connection that is kept alive hold nobody back", async () => {
+  const { send, pass, begun } = queue();
+  send("a", 7);
+  await pass(5, { arrivals: true, connection: {} });
+  expect(begun()).toBe("aaaaaaa");
 });
