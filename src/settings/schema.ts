@@ -93,7 +93,7 @@ const MODEL_SETTINGS = z.strictObject({
     basePath: z.string().regex(/^(?:\/[\w.~%-]+)*\/?$/, "expected a path such as /v1"),
     stream: flag,
     maxTokensField: z.enum(["max_tokens", "max_completion_tokens"]),
-    sharedCache: z.boolean(),
+    sharedCache: flag,
   }),
   device: z.enum(["auto", ...DEVICE_KINDS]),
   context: numeric(z.int().min(16)).nullable(),

@@ -18,6 +18,7 @@ test("options override variables, which override the file, which overrides the d
     RUNTIME_PYTHON_MEMORY_MB: "256",
     RUNTIME_TOOLS: "none",
     RUNTIME_HOST: "",
+    RUNTIME_CHAT_SHARED_CACHE: "true",
   };
   expect(await loadSettings({ config, port: "3" }, env)).toMatchObject({
     port: 3,
@@ -26,6 +27,7 @@ test("options override variables, which override the file, which overrides the d
     host: "127.0.0.1",
     model: "gpt-oss-20b",
     tools: [],
+    chat: { sharedCache: true },
     usage: { cachedTokens: "all-rounds" },
     limits: { rounds: 160 },
     python: { memoryMb: 256, timeoutSeconds: 120 },
