@@ -91,6 +91,7 @@ describe.runIf(hasBubblewrap)("javascript (needs bubblewrap)", () => {
     expect(await output("(async () => { throw new Error('lost') })(); x")).toBe("Uncaught (in promise) Error: lost\n1");
     for (const code of [
       "Promise.resolve().then(() => { throw new Error('lost') })",
+      "if (!x) {} else(Promise.reject(new Error('lost'))).then(() => {})",
       "const load = () => Promise.reject(new Error('lost'))\nload()",
       "setTimeout(() => { Promise.reject(new Error('lost')).finally(() => {}) })",
     ])

@@ -27,7 +27,7 @@ export function watchDroppedPromises(code: string): string {
       const mayDrop = topLevel.has(statement) ? isCall : isChain(expression);
       // The last statement gives the cell's value, whose rejection fails the call.
       if (!mayDrop || statement === program.body.at(-1)) return;
-      insertions.push({ at: expression.start, text: `${WATCH}(` }, { at: expression.end, text: ")" });
+      insertions.push({ at: expression.start, text: ` ${WATCH}(` }, { at: expression.end, text: ")" });
     },
   });
   insertions.sort((a, b) => a.at - b.at);
