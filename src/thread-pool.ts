@@ -1,5 +1,6 @@
 /** Shares worker threads among API keys, so that what one key sends does not hold up another. */
 import { RuntimeError } from "./errors.ts";
+import type { ThreadRole } from "./thread.ts";
 
 /** Whom a piece of work is for. */
 export interface Caller {
@@ -18,7 +19,7 @@ export interface PooledThread {
 }
 
 export interface PoolOptions<T> {
-  start(): Promise<T>;
+  start(role: ThreadRole): Promise<T>;
   readonly maxThreads: number;
   /** A thread that has been started already. */
   readonly first?: T;
@@ -138,7 +139,7 @@ export class ThreadPool<T extends PooledThread> {
       this.#rest(worker);
     };
     this.#starting = this.#options
-      .start()
+      .start({ isSpare: this.#options.isDisposable || this.#workers.length > 0 })
       .then(add, (error) => this.#failWaiting(error))
       .finally(() => {
         this.#starting = undefined;

@@ -17,13 +17,20 @@ export interface Thread<Greeting> {
   close(): Promise<void>;
 }
 
+export interface ThreadRole {
+  /** It takes work that is too slow for the thread that everyone needs, and so has a lower priority. */
+  readonly isSpare?: boolean;
+}
+
 /** Runs a script of this package in a worker thread. If the worker dies, every `ask` rejects with `failureCode`. */
 export async function startThread<Greeting>(
   script: string,
   workerData: unknown,
   failureCode: string,
+  { isSpare = false }: ThreadRole = {},
 ): Promise<Thread<Greeting>> {
-  const worker = new Worker(packagePath(script), { workerData, execArgv: [], resourceLimits: LIMITS });
+  const entry = packagePath(isSpare ? "dist/src/spare-thread.js" : script);
+  const worker = new Worker(entry, { workerData, argv: [packagePath(script)], execArgv: [], resourceLimits: LIMITS });
   const waiting: ((reply: ThreadReply<unknown>) => void)[] = [];
   let gone: ThreadReply<never> | undefined;
   let isClosing = false;

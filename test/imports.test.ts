@@ -16,7 +16,8 @@ const LAYERS = [
   ["src/model/tokenizer"],
   ["src/engine", "src/usage"],
   ["src/weights", "src/store"],
-  ["src/thread.ts", "src/thread-pool.ts"],
+  ["src/thread-pool.ts"],
+  ["src/thread.ts", "src/spare-thread.ts"],
   [
     "src/errors.ts",
     "src/markdown-marks.ts",

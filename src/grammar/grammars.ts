@@ -33,7 +33,7 @@ export class Grammars {
   readonly #tokenizer: GrammarTokenizer;
   readonly #guides: Guides;
   readonly #translators: ThreadPool<Thread<undefined>> = new ThreadPool({
-    start: () => startThread<undefined>(TRANSLATOR, undefined, "server_error"),
+    start: (role) => startThread<undefined>(TRANSLATOR, undefined, "server_error", role),
     maxThreads: 4,
   });
   /** The EBNF of grammars that `compile` has seen. */

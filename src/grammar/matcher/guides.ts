@@ -35,7 +35,7 @@ export class Guides {
   #isClosed: boolean = false;
 
   constructor(tokenizer: TokenBytes, deadlineMs: number = DEADLINE_MS) {
-    this.#pool = new ThreadPool({ start: () => MatcherThread.start(tokenizer), maxThreads: 2 });
+    this.#pool = new ThreadPool({ start: (role) => MatcherThread.start(tokenizer, role), maxThreads: 2 });
     this.#deadlineMs = deadlineMs;
   }
 

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { Tokenizer } from "../../model/tokenizer/tokenizer.ts";
-import { startThread, type Thread } from "../../thread.ts";
+import { startThread, type Thread, type ThreadRole } from "../../thread.ts";
 import type { MatcherReply, MatcherRequest } from "./matchers.ts";
 import type { PackedVocabulary } from "./token-table.ts";
 
@@ -32,8 +32,8 @@ export class MatcherThread {
   readonly #thread: Thread<undefined>;
   #fault: unknown;
 
-  static async start(tokenizer: TokenBytes): Promise<MatcherThread> {
-    return new MatcherThread(await startThread(WORKER, await packVocabulary(tokenizer), "server_error"));
+  static async start(tokenizer: TokenBytes, role: ThreadRole): Promise<MatcherThread> {
+    return new MatcherThread(await startThread(WORKER, await packVocabulary(tokenizer), "server_error", role));
   }
 
   private constructor(thread: Thread<undefined>) {

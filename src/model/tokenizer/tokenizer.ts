@@ -1,6 +1,6 @@
 import type { Piece } from "../../../harmony/tokens.ts";
 import { RuntimeError } from "../../errors.ts";
-import { startThread, type Thread } from "../../thread.ts";
+import { startThread, type Thread, type ThreadRole } from "../../thread.ts";
 import { type Caller, THE_RUNTIME, ThreadPool } from "../../thread-pool.ts";
 import { BATCH_CHARACTERS, batchPieces, countCharacters, MAX_UNBROKEN_CHARACTERS } from "./batches.ts";
 import type { TokenizerData } from "./worker.ts";
@@ -55,8 +55,8 @@ const unbrokenText = (): RuntimeError =>
 
 /** Loads a tokenizer.json, or without a path the built-in o200k_harmony. */
 export async function startTokenizer(path?: string): Promise<Tokenizer> {
-  const start = (): Promise<Thread<TokenizerData>> =>
-    startThread("dist/src/model/tokenizer/worker.js", path, "tokenizer_failed");
+  const start = (role?: ThreadRole): Promise<Thread<TokenizerData>> =>
+    startThread("dist/src/model/tokenizer/worker.js", path, "tokenizer_failed", role);
   const first = await start();
   const { markers, bytes, offsets, seam, batchCharacters } = first.greeting;
   const forShort = new ThreadPool({ start, first, maxThreads: 1 });
