@@ -1,6 +1,5 @@
 /** What a receipt adds to a run over HTTP. The engine takes no time, so a real run's share is smaller. */
-import { Agent, request } from "node:http";
-import { text } from "node:stream/consumers";
+import { postResponse, quantile } from "../streaming/post.ts";
 import { startServer } from "../streaming/start.ts";
 
 const WARM_UP = { tokens: 8, clients: 32, runs: 1920 };
@@ -9,15 +8,6 @@ const CASES = [
   { tokens: 8, clients: 32, runs: 64, pairs: 80 },
   { tokens: 200, clients: 1, runs: 1, pairs: 450 },
 ];
-const agent = new Agent({ keepAlive: true });
-
-const post = (url, body) =>
-  new Promise((resolve, reject) => {
-    const options = { method: "POST", agent, headers: { "content-type": "application/json" } };
-    request(`${url}/v1/responses`, options, (reply) => resolve(text(reply)))
-      .on("error", reject)
-      .end(body);
-  });
 
 async function timeRuns(server, { tokens, clients, runs }, isSigned) {
   await server.ask("setSigning", isSigned);
@@ -25,15 +15,13 @@ async function timeRuns(server, { tokens, clients, runs }, isSigned) {
   const started = performance.now();
   const client = async () => {
     for (let run = 0; run < runs / clients; run += 1) {
-      const reply = await post(server.url, body);
+      const reply = await postResponse(server.url, body);
       if (!reply.includes(isSigned ? '"receipt":"' : '"receipt":null')) throw new Error(`Unexpected reply: ${reply}`);
     }
   };
   await Promise.all(Array.from({ length: clients }, client));
   return (performance.now() - started) / runs;
 }
-
-const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
 
 export async function measureSigning() {
   const server = await startServer("runtime-server");
@@ -57,7 +45,6 @@ export async function measureSigning() {
       quartiles: [0.25, 0.75].map((share) => quantile(added, share).toFixed(1)).join(" to "),
     });
   }
-  agent.destroy();
   await server.close();
   console.log("\nSigning, switched on and off in one server. Medians of the pairs. Target: under 3%.");
   console.table(rows);

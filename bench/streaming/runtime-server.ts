@@ -3,6 +3,7 @@ import "../../src/index.ts"; // So that the memory has every module that `runtim
 import { limitHeapGrowth } from "../../src/cli/heap.ts";
 import { startTokenizer } from "../../src/model/tokenizer/tokenizer.ts";
 import { createLog } from "../../src/runtime/assemble.ts";
+import { startTracing } from "../../src/runtime/start-tracing.ts";
 import { serveEngine } from "../../test/support/server.ts";
 import { answerParent } from "./child.ts";
 import { Steps } from "./steps.ts";
@@ -35,6 +36,7 @@ const { server, services } = await serveEngine({
   log: createLog("info"),
   bodyMb: 16,
 });
+services.tracer = await startTracing(services.log);
 const { signer } = services;
 answerParent(server.url, {
   restart: (stepMs) => steps.restart(stepMs),

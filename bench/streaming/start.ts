@@ -6,12 +6,13 @@ import { join } from "node:path";
 import { bundle } from "../../test/support/bundle.ts";
 
 /** Starts a server of this folder in a process of its own. */
-export async function startServer(name) {
+export async function startServer(name, variables = {}) {
   const folder = mkdtempSync(join(tmpdir(), "runtime-bench-"));
   const [script, logPath] = [join(folder, "server.mjs"), join(folder, "log")];
   await bundle(`bench/streaming/${name}.ts`, script);
   const log = openSync(logPath, "w");
-  const child = fork(script, { cwd: folder, execArgv: [], stdio: ["ignore", "inherit", log, "ipc"] });
+  const env = { ...process.env, ...variables };
+  const child = fork(script, { cwd: folder, env, execArgv: [], stdio: ["ignore", "inherit", log, "ipc"] });
   closeSync(log);
 
   const exited = once(child, "exit");

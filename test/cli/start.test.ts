@@ -42,6 +42,14 @@ slowTest("an audit command loads neither the server nor the report", async () =>
   expect((await runBuilt(["audit", "--help"], without(/^commander$/))).stderr).toContain("commander was loaded");
 });
 
+slowTest("OpenTelemetry is loaded only once an endpoint is set", async () => {
+  const { env } = without(/^@opentelemetry\/(?!api)/);
+  const args = ["chat", "--model", "demo", "--tools", "none", "--data-dir", temporaryFolder(), "Hi"];
+  expect(await runBuilt(args, { env })).toMatchObject({ code: 0 });
+  const traced = await runBuilt(args, { env: { ...env, OTEL_EXPORTER_OTLP_ENDPOINT: "http://127.0.0.1:1" } });
+  expect(traced.stderr).toMatch(/@opentelemetry.* was loaded/);
+});
+
 test.each([
   [["help", "pull"], /^Usage: runtime pull \[options\] <model>\n\ndownload and convert/],
   [["audit", "help", "verify"], /^Usage: runtime audit verify .*--head <hash>/s],
