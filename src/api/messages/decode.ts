@@ -15,6 +15,7 @@ import { type CarriedState, decodeCompactionFields, listCarriedState, splitAtCom
 import { type AppliedEdit, applyEdits } from "./context-edits.ts";
 import { declareOffered, decodeMessagesChoice } from "./decode-tools.ts";
 import { recallInputs } from "./exact-inputs.ts";
+import { restoreHiddenReasoning } from "./hidden-reasoning.ts";
 import { addMessages } from "./history.ts";
 import { type LocatedMessage, locateBlocks } from "./locate.ts";
 import { OfferedTools } from "./offered-tools.ts";
@@ -60,7 +61,8 @@ export async function decodeMessages(
   if (compacted !== undefined) history.addCompacted(compacted);
   for (const file of compacted?.files ?? []) await attachments.add(file, "messages", true);
   const writeInput = await recallInputs(scope, rest);
-  const answerStart = await addMessages(rest, { history, seal: scope.seal, attachments, writeInput });
+  const withReasoning = await restoreHiddenReasoning(scope, rest);
+  const answerStart = await addMessages(withReasoning, { history, seal: scope.seal, attachments, writeInput });
   await yieldToEventLoop(messages.length);
   const containerId = namedContainer || newId("container");
 

@@ -10,6 +10,7 @@ import { decodeMessages } from "./decode.ts";
 import { MessageEncoder, type ThinkingDisplay } from "./encoder.ts";
 import { InputRecorder } from "./exact-inputs.ts";
 import { foldMessage } from "./fold.ts";
+import { HiddenReasoningRecorder } from "./hidden-reasoning.ts";
 import { COUNT_REQUEST, MESSAGES_REQUEST, type MessagesRequest } from "./request.ts";
 import { openThread, type Thread, ThreadRecorder } from "./threads.ts";
 import type { MessageEvent } from "./wire.ts";
@@ -36,7 +37,7 @@ export const startMessage: StartExchange<MessageEvent> = async (scope, body, han
     now: services.now,
   });
   const order = { id, api: "messages", model, request: run, signals: [hangUp], encoder } as const;
-  const recorder = createRecorder(scope, id, thread);
+  const recorder = createRecorder(scope, id, thread, display);
   const { frames, failure } = await startRun(scope, {
     ...order,
     fields: request,
@@ -74,13 +75,17 @@ function createRecorder(
   scope: KeyScope,
   id: string,
   thread: Thread | undefined,
+  display: ThinkingDisplay,
 ): StartOptions<MessageEvent>["recorder"] {
   const inputs = new InputRecorder(scope);
   const messages = thread && new ThreadRecorder(scope, id, thread);
+  // A thread keeps the reasoning itself.
+  const reasoning = display === "none" && thread === undefined ? new HiddenReasoningRecorder(scope) : undefined;
   return {
     record(event, frames) {
       const passOn = (): MessageEvent[] | Promise<MessageEvent[]> => messages?.record(event, frames) ?? frames;
-      return inputs.record(frames)?.then(passOn) ?? passOn();
+      const writes = [inputs.record(frames), reasoning?.record(event, frames)];
+      return writes.some(Boolean) ? Promise.all(writes).then(passOn) : passOn();
     },
   };
 }
