@@ -137,6 +137,13 @@ const SINGLE_LOADS = {
         }),
       ),
   },
+  files: {
+    connections: 3,
+    requests() {
+      const naming = (item) => times(2000, (at) => ({ type: "input_file", file_id: `file-${item}-${at}` }));
+      return [prepare("/v1/conversations", { items: times(20, (item) => ({ role: "user", content: naming(item) })) })];
+    },
+  },
   logit_bias: {
     connections: 4,
     requests: () => [

@@ -18,6 +18,14 @@ export const FILE_REFERENCE = z.object({
   file_url: unsupported("upload the file, or send it as file_data"),
 });
 
+/** A message's references to files are stored in one write, which other keys wait for. */
+const MAX_FILE_IDS: number = 2000;
+
+export const FEW_FILE_IDS = z.refine<readonly object[]>(
+  (parts) => parts.filter((part) => "file_id" in part).length <= MAX_FILE_IDS,
+  `it names more than ${MAX_FILE_IDS} files, which is the limit; spread them over several messages`,
+);
+
 type FileReference = z.output<typeof FILE_REFERENCE>;
 
 export type MessagePart = string | { readonly file: FileReference; readonly param: string };

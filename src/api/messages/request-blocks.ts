@@ -1,5 +1,6 @@
 /** The blocks of a request's messages. */
 import { z } from "zod";
+import { FEW_FILE_IDS } from "../files/attachments.ts";
 import { calledName, jsonObject, name } from "../run/decode/fields.ts";
 import { joinParts, type TextPart } from "../run/decode/history.ts";
 import { type LeftOutPart, leaveOut, type PartRefusal, partsUnion } from "../run/decode/left-out.ts";
@@ -161,7 +162,7 @@ const block = partsUnion([
   z.object({ type: z.enum(["fallback", "mcp_tool_listing", "cache_edits"]) }).transform(() => DROPPED),
 ]);
 
-export const BLOCKS = blockList(block);
+export const BLOCKS = blockList(block).check(FEW_FILE_IDS);
 
 export type InputBlock = z.output<typeof block>;
 export type BlockByType<Type> = Extract<InputBlock, { type: Type }>;

@@ -10,6 +10,8 @@ import { readInTurn, Turns } from "./turns.ts";
 
 /** An empty object takes 3 bytes as text, and about 60 in memory. So each part of JSON counts as at least this. */
 const PART_BYTES: number = 16;
+/** Each file that a value names is a row to write and to delete, so a batch must not have too many. */
+const HOLD_BYTES: number = 256;
 const READ_ROWS: number = 1000;
 const SLICE_MS: number = 5;
 const EVENT_LOOP: Turns = new Turns();
@@ -62,13 +64,14 @@ export const isCompaction = (value: object): boolean => "type" in value && value
 export function encodeValue(owner: string, value: object, itemId: string | null): EncodedValue {
   // The id's place is kept, so that the item comes back with its fields in their order.
   const body = JSON.stringify(itemId === null ? value : { ...value, id: null });
+  const heldIds = listHeldIds(value);
   return {
     value_hash: hashParts(owner, body),
     item_id: itemId,
-    size_bytes: measureValue(body),
+    size_bytes: Math.max(measureValue(body), HOLD_BYTES * heldIds.length),
     is_compaction: isCompaction(value) ? 1 : 0,
     body,
-    heldIds: listHeldIds(value),
+    heldIds,
   };
 }
 

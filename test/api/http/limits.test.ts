@@ -91,6 +91,14 @@ test("tools that no context could hold are refused before they are rendered", as
   expectShape("responses", await (await post(url, "responses", JSON.stringify(body))).json(), /more than 6000 objects/);
 });
 
+test.each([
+  ["responses", "input_file"],
+  ["messages", "container_upload"],
+])("a message of %s may not name more files than one write should hold", async (api, type) => {
+  const items = `[{"role":"user","content":${list(JSON.stringify({ type, file_id: "f" }), 2001)}}]`;
+  expectShape(api, await (await post(url, api, bodyOf(api, { items }))).json(), /more than 2000 files/);
+});
+
 test("the tools of namespaces count towards the limit", async () => {
   const tools = Array.from({ length: 10_001 }, (_, at) => ({ type: "function", name: `t${at}` }));
   const body = JSON.stringify({ input: "Hi", tools: ["a", "b"].map((name) => ({ type: "namespace", name, tools })) });

@@ -1,7 +1,7 @@
 /** The parts of a message or of a tool's output. */
 import { z } from "zod";
 import { isJsonObject } from "../../../../harmony/message.ts";
-import { FILE_REFERENCE } from "../../files/attachments.ts";
+import { FEW_FILE_IDS, FILE_REFERENCE } from "../../files/attachments.ts";
 import { joinParts, type TextPart } from "../../run/decode/history.ts";
 import { leftOutNote } from "../../run/decode/left-out.ts";
 
@@ -36,7 +36,7 @@ const part = z.unknown().transform((given, context): ContentPart => {
   return result.data ?? z.NEVER;
 }) as z.ZodType<ContentPart, z.input<typeof readablePart>>;
 
-export const CONTENT = z.union([z.string(), z.array(part)]);
+export const CONTENT = z.union([z.string(), z.array(part).check(FEW_FILE_IDS)]);
 
 export type ItemContent = z.output<typeof CONTENT>;
 
