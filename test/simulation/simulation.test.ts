@@ -30,8 +30,9 @@ test("those seeds met each common kind of fault", () => {
   expect(Object.keys(seenIn(results))).toEqual(expect.arrayContaining([...kinds, ...paths, "thinned window"]));
 });
 
-slowTest("more seeds force an answer for each cause, and meet the rarer paths", async () => {
-  const more = await launch({ seed: SEED + SEEDS, seeds: 14 });
+slowTest("more seeds force an answer for each cause, and meet the rarer paths", { timeout: 600_000 }, async () => {
+  // The rarest comes in one seed of twelve, and any change to a run deals the seeds anew.
+  const more = await launch({ seed: SEED + SEEDS, seeds: 54 });
   expect(more.flatMap(({ failure }) => failure ?? [])).toEqual([]);
   const endings = FORCING_CAUSES.map((cause) => `answer forced: ${cause}`);
   expect(Object.keys(seenIn([...results, ...more]))).toEqual(
