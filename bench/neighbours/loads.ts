@@ -55,7 +55,17 @@ const SINGLE_LOADS = {
     connections: 3,
     requests() {
       const many = turns(MAX_ITEMS, prose(MOST_TEXT / MAX_ITEMS - 40));
-      return [respond({ input: many, truncation: "auto" }), chat(many), message(many), message(many, "/count_tokens")];
+      const loop = times(MAX_ITEMS / 2, (at) => [
+        { role: "assistant", content: [{ type: "tool_use", id: `c${at}`, name: "f", input: {} }] },
+        { role: "user", content: [{ type: "tool_result", tool_use_id: `c${at}` }] },
+      ]).flat();
+      return [
+        message(loop),
+        respond({ input: many, truncation: "auto" }),
+        chat(many),
+        message(many),
+        message(many, "/count_tokens"),
+      ];
     },
   },
   values: {

@@ -5,7 +5,7 @@ import { type CompactedHistory, openHistory, sealHistory } from "../run/compacte
 import { invalid } from "../run/decode/fields.ts";
 import { joinParts } from "../run/decode/history.ts";
 import type { Seal } from "../run/seal.ts";
-import { isPassing, type LocatedMessage } from "./locate.ts";
+import { isPassing, type LocatedMessage, listBlocks } from "./locate.ts";
 import type { BlockByType } from "./request-blocks.ts";
 import type { ContextFields } from "./request-context.ts";
 import type { CompactionBlock } from "./wire.ts";
@@ -81,9 +81,7 @@ export function listCarriedState(
   compacted: CompactedHistory | undefined,
   rest: readonly LocatedMessage[],
 ): Omit<CarriedState, "toolChanges"> {
-  const uploads = rest.flatMap(({ blocks }) =>
-    blocks.flatMap(({ block }) => (block.type === "container_upload" ? [block] : [])),
-  );
+  const uploads = listBlocks(rest).filter((block) => block.type === "container_upload");
   const files = [...(compacted?.files ?? []), ...uploads.map(({ file_id }) => ({ file_id }))];
   if (compacted !== undefined) return { instructions: compacted.instructions, files };
   const leadingEnd = rest.findIndex(({ role }) => role !== "system");

@@ -8,7 +8,7 @@ import { parseCallInput } from "../run/decode/history.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { SealedNotes } from "../run/sealed-notes.ts";
 import { BlockFolder } from "./fold.ts";
-import type { LocatedMessage } from "./locate.ts";
+import { type LocatedMessage, listBlocks } from "./locate.ts";
 import type { MessageEvent } from "./wire.ts";
 
 /** A double keeps 15 digits. Written again, a longer number has at least as many, or an exponent. */
@@ -35,8 +35,8 @@ const toSubject = ({ id, input }: CallBlock): string => JSON.stringify([id, inpu
 
 export async function recallInputs(scope: KeyScope, messages: readonly LocatedMessage[]): Promise<WriteInput> {
   const subjects = new Map<CallBlock, string>();
-  const blocks = messages.flatMap((message) => message.blocks);
-  for (const [index, { block }] of blocks.entries()) {
+  const blocks = listBlocks(messages);
+  for (const [index, block] of blocks.entries()) {
     if (endsStep(index)) await yieldToEventLoop(blocks.length);
     if ("input" in block && hasLongNumber(block.input)) subjects.set(block, toSubject(block));
   }

@@ -3,9 +3,10 @@
  * without it. So what led to each call is stored under the call's id, and put back.
  */
 import type { RunEvent } from "../../agent/events.ts";
+import { yieldToEventLoop } from "../../model/event-loop.ts";
 import type { KeyScope } from "../run/scope.ts";
 import { SealedNotes } from "../run/sealed-notes.ts";
-import type { LocatedBlock, LocatedMessage } from "./locate.ts";
+import { type LocatedBlock, type LocatedMessage, listBlocks } from "./locate.ts";
 import type { MessageEvent } from "./wire.ts";
 
 /** It is needed only until the turn has its answer. */
@@ -13,7 +14,7 @@ const LIFETIME_MS: number = 86_400_000;
 
 const openNotes = (scope: KeyScope): SealedNotes<string[]> => new SealedNotes(scope, "thinking", LIFETIME_MS);
 
-const isCall = (block: { readonly type: string }): block is { readonly type: string; readonly id: string } =>
+const isCall = <Block extends { readonly type: string }>(block: Block): block is Block & { readonly id: string } =>
   block.type.endsWith("tool_use");
 
 const hasBlock = ({ blocks }: LocatedMessage, ...types: string[]): boolean =>
@@ -53,11 +54,14 @@ export async function restoreHiddenReasoning(
   scope: KeyScope,
   messages: readonly LocatedMessage[],
 ): Promise<readonly LocatedMessage[]> {
+  await yieldToEventLoop(messages.length);
   const lastAnswer = messages.findLastIndex((it) => it.role === "assistant" && !hasBlock(it, "tool_use"));
   const bare = messages.slice(lastAnswer + 1).filter((it) => !hasBlock(it, "thinking", "redacted_thinking"));
-  const calls = bare.flatMap(({ blocks }) => blocks.flatMap(({ block }) => (isCall(block) ? [block] : [])));
+  const calls = listBlocks(bare).filter(isCall);
   if (calls.length === 0) return messages;
   const found = await openNotes(scope).read(calls.map(({ id }) => id));
+  if (!found.some(Boolean)) return messages;
+  await yieldToEventLoop(messages.length);
   const thoughtsByCall = new Map<object, string[] | undefined>(calls.map((call, index) => [call, found[index]]));
   return messages.map((message, index) =>
     index > lastAnswer ? { ...message, blocks: insertThoughts(message.blocks, thoughtsByCall) } : message,

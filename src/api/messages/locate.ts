@@ -16,9 +16,17 @@ export async function locateBlocks(messages: readonly InputMessage[], field: str
   for (const [index, message] of messages.entries()) {
     if (endsStep(index)) await yieldToEventLoop(messages.length);
     const blocks = message.content.map((block, at) => ({ block, param: `${field}[${index}].content[${at}]` }));
-    located.push({ ...message, blocks: blocks.filter(({ block }) => block.type !== "dropped") });
+    // A field that is added after a spread gives each object a shape of its own in V8, which makes every read slow.
+    located.push({ blocks: blocks.filter(({ block }) => block.type !== "dropped"), ...message });
   }
   return located;
+}
+
+/** `flatMap` would hold the event loop several times as long on the longest histories. */
+export function listBlocks(messages: readonly LocatedMessage[]): InputBlock[] {
+  const all: InputBlock[] = [];
+  for (const { blocks } of messages) for (const { block } of blocks) all.push(block);
+  return all;
 }
 
 /** A system message that the model reads only until the user's next. */

@@ -120,6 +120,7 @@ export class OfferedTools {
 function listLoadedNames(block: InputBlock): string[] {
   if (block.type === "tool_search_tool_result")
     return "tool_references" in block.content ? block.content.tool_references.map((found) => found.tool_name) : [];
+  if (block.type !== "tool_result" && !("loads" in block)) return [];
   const parts = block.type === "tool_result" ? (block.content ?? []) : [block];
   return parts.flatMap((part) => ("loads" in part && part.loads) || []);
 }

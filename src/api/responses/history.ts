@@ -39,6 +39,7 @@ export async function replayItems(
   const lost = await findLostReasoning(scope, items);
   await yieldToEventLoop(items.length);
   const approvals = new Approvals(items, input);
+  await yieldToEventLoop(items.length);
   const clientItems = new ClientItems(history);
   const lastQuestion = items.findLastIndex(isUserMessage);
   const justAsked = findJustAsked(items, lastQuestion);

@@ -58,7 +58,7 @@ export async function stageList(place: ListPlace, row: ListRow, content: ListCon
   const links = await mapInSlices(values, (value): Link => {
     const parent = head;
     head = hashParts(parent ?? "", value.value_hash, madeBy ?? "", value.item_id ?? "");
-    return { ...value, hash: head, parent };
+    return { hash: head, parent, ...value };
   });
   const stage = async (batch: readonly Link[], list: ListRow, newHead: string | null): Promise<Compilable[]> => [
     ...lockHistory(database, owner, "shared"),

@@ -44,7 +44,9 @@ export async function resolveItems(scope: KeyScope, items: readonly InputItem[],
       if (texts === undefined && index > lastTurnEnd) throw unreadable(`${param}[${index}].encrypted_content`);
       return { type: "reasoning", ...own, content: (texts ?? []).map((text) => ({ type: "reasoning_text", text })) };
     }
-    return "content" in item && "role" in item ? { ...item, ...own, type: "message" } : { ...item, ...own };
+    // With a spread, V8 would give each item a shape of its own, which makes every later read slow.
+    const whole = Object.assign({}, item, own);
+    return "content" in whole && "role" in whole ? Object.assign(whole, { type: "message" } as const) : whole;
   });
 }
 
