@@ -12,6 +12,8 @@ import { HEAP_MB, startDemo } from "./neighbours/server.ts";
 const MOST_RATIO = 3;
 const MOST_TURN_MS = 100;
 const PAUSE_MS = 20;
+/** In a second. It leaves room for the probe's own work. */
+const IDLE_CPU_MS = 150;
 
 const { values: flags, positionals } = parseArgs({
   options: { seconds: { type: "string", default: "8" }, each: { type: "boolean" } },
@@ -35,6 +37,17 @@ async function sendInLoop(send, requests, first, signal) {
     const reply = await send(requests[at % requests.length]).catch(() => undefined);
     if (reply?.status !== 200) await setTimeout(PAUSE_MS);
   }
+}
+
+/** What the loud key has begun belongs to its case, and would get the next case's requests refused. */
+async function probeUntilIdle(server) {
+  const probes = [await server.readProbe()];
+  do {
+    await setTimeout(1000);
+    probes.push(await server.readProbe());
+  } while (probes.at(-1).cpuMs - probes.at(-2).cpuMs > IDLE_CPU_MS);
+  const largest = (field) => Math.max(...probes.map((probe) => probe[field]));
+  return { longestTurnMs: largest("longestTurnMs"), heapBytes: largest("heapBytes") };
 }
 
 async function measure(server, { connections, requests, quiet: kind = "text" }) {
@@ -64,9 +77,7 @@ async function measure(server, { connections, requests, quiet: kind = "text" }) 
   await Promise.all(loops);
   timesMs.sort((a, b) => a - b);
   const percentile = (share) => timesMs[Math.ceil(share * timesMs.length) - 1];
-  const probe = await server.readProbe();
-  // What the loud key began must not count against the next case.
-  await setTimeout(1000);
+  const probe = await probeUntilIdle(server);
   return {
     ...probe,
     slowestAdmissionMs,

@@ -16,7 +16,8 @@ setInterval(() => {
 }, 2).unref();
 
 process.on("message", () => {
-  process.send({ longestTurnMs, heapBytes });
+  const { user, system } = process.cpuUsage();
+  process.send({ longestTurnMs, heapBytes, cpuMs: (user + system) / 1000 });
   [longestTurnMs, heapBytes] = [0, 0];
 });
 process.on("disconnect", () => process.kill(process.pid, "SIGTERM"));
