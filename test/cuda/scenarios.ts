@@ -16,6 +16,8 @@ async function expectSoundLoad(machine, { output, isRunning }) {
   const findLine = () => output.stderr.match(/^.*"placement":.*\n/m)?.[0];
   const hasFault = () => machine.counters().illegalCalls + machine.counters().refusedAllocations > 0;
   await waitFor(() => findLine() !== undefined || !isRunning() || hasFault()).toBe(true);
+  // The counters are in a file, and can be ahead of the pipe that says which call it was.
+  if (machine.counters().illegalCalls > 0) await waitFor(() => output.stderr).toMatch(/CUDA: illegal .*\n/);
   expectNoFaultyCall(machine, output);
   expect(findLine(), `a crash or an error:\n${output.stderr}`).toBeDefined();
   const { placement } = JSON.parse(findLine());
