@@ -7,12 +7,10 @@ import { errorMessage } from "../../errors.ts";
 import type { ChoiceChunk } from "../run/choice-stream.ts";
 import { historyBudget } from "../run/history-budget.ts";
 import type { KeyScope } from "../run/scope.ts";
+import { TURN_LIFETIME_MS } from "../run/sealed-notes.ts";
 import type { ChoiceDelta } from "./encoder.ts";
 import { readAnswerReasoning } from "./history.ts";
 import type { ChatAnswer, ChatMessage } from "./request-messages.ts";
-
-/** It is needed only until the turn has its answer. */
-const LIFETIME_MS: number = 86_400_000;
 
 const OWN_CALL_ID: RegExp = /^call_[\da-f]{32}$/;
 
@@ -58,7 +56,7 @@ export class ReasoningRecorder {
     if (callId === undefined || !(stored.reasoning || stored.builtin_calls)) return;
     try {
       await storage.checkRoom();
-      await lists.put(toListName(callId), [stored], { lifetimeMs: Math.min(LIFETIME_MS, services.retentionMs) });
+      await lists.put(toListName(callId), [stored], { lifetimeMs: Math.min(TURN_LIFETIME_MS, services.retentionMs) });
     } catch (error) {
       log.warn({ reason: errorMessage(error) }, "the reasoning before a call was not stored");
     }

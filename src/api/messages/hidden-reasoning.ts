@@ -5,14 +5,11 @@
 import type { RunEvent } from "../../agent/events.ts";
 import { yieldToEventLoop } from "../../model/event-loop.ts";
 import type { KeyScope } from "../run/scope.ts";
-import { SealedNotes } from "../run/sealed-notes.ts";
+import { SealedNotes, TURN_LIFETIME_MS } from "../run/sealed-notes.ts";
 import { type LocatedBlock, type LocatedMessage, listBlocks } from "./locate.ts";
 import type { MessageEvent } from "./wire.ts";
 
-/** It is needed only until the turn has its answer. */
-const LIFETIME_MS: number = 86_400_000;
-
-const openNotes = (scope: KeyScope): SealedNotes<string[]> => new SealedNotes(scope, "thinking", LIFETIME_MS);
+const openNotes = (scope: KeyScope): SealedNotes<string[]> => new SealedNotes(scope, "thinking", TURN_LIFETIME_MS);
 
 const isCall = <Block extends { readonly type: string }>(block: Block): block is Block & { readonly id: string } =>
   block.type.endsWith("tool_use");

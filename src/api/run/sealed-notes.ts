@@ -5,8 +5,8 @@ import { historyBudget } from "./history-budget.ts";
 import type { KeyScope } from "./scope.ts";
 import { Seal } from "./seal.ts";
 
-/** A key at its quota still needs its notes to finish a tool loop, and has paid for the output that they hold. */
-const OVER_QUOTA_MS: number = 86_400_000;
+/** How long to keep what is needed only until a turn has its answer. */
+export const TURN_LIFETIME_MS: number = 86_400_000;
 
 /**
  * Stores, for one API key, what a client's history loses on its way back. A note's `subject` is the part of the history
@@ -42,7 +42,9 @@ export class SealedNotes<Note> {
     const { lists, storage, log } = this.#scope;
     const sealed = this.#toSeal(subject).encrypt(JSON.stringify(note));
     try {
-      const lifetimeMs = (await storage.hasRoom()) ? this.#lifetimeMs : Math.min(this.#lifetimeMs, OVER_QUOTA_MS);
+      // A key at its quota still needs its notes to finish a tool loop, so the quota only shortens a longer life.
+      const isShortened = this.#lifetimeMs > TURN_LIFETIME_MS && !(await storage.hasRoom());
+      const lifetimeMs = isShortened ? TURN_LIFETIME_MS : this.#lifetimeMs;
       await lists.put(this.#toName(subject), [{ sealed }], { lifetimeMs });
     } catch (error) {
       log.warn({ kind: this.#kind, reason: errorMessage(error) }, "a note on a call was not stored");
